@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: install demo test lint soak bench
+
+.venv/.product: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.dev: .venv/.product
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+install: .venv/.dev
+
+demo: .venv/.product
+	PATH="$(BIN):$$PATH" sh examples/mnist/demo.sh
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: .venv/.dev
+	$(BIN)/pytest -m soak --timeout 3600
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,0 +1,1 @@
+"""job.yml and providers.yml as typed values."""

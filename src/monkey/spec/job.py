@@ -1,0 +1,66 @@
+"""What job.yml says, as values. Durations are seconds and sizes are bytes."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+EnvType = Literal["none", "pip", "uv", "conda", "docker"]
+
+
+@dataclass(frozen=True)
+class Resources:
+    cpus: float = 1
+    memory: int = 0  # 0 reserves none
+    gpus: int = 0
+    gpu_type: str | None = None
+    nodes: int = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    env_type: EnvType | None = None  # None: the file does not say
+    env_file: str | None = None
+    image: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    setup: tuple[str, ...] = ()
+    before: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Code:
+    path: str = "."
+    ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Data:
+    path: str  # where the job sees it
+    type: Literal["copy", "mount"] = "copy"
+    # A copy takes a local path, a URL or `job:JOB/SUBPATH`; None means `path` itself.
+    # A mount takes one path, or a path for each provider.
+    source: str | dict[str, str] | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class ProviderChoice:
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)  # such as machine_type; empty values are left out
+
+
+@dataclass(frozen=True)
+class JobFile:
+    name: str | None = None
+    project_name: str | None = None
+    run: Run = field(default_factory=Run)
+    install: tuple[str, ...] = ()
+    code: tuple[Code, ...] = (Code(),)
+    persist: tuple[str, ...] = ()
+    data: tuple[Data, ...] = ()
+    resources: Resources | None = None  # None: the file does not say
+    timeout: float | None = None
+    retries: int = 0
+    max_interruptions: int = 20
+    checkpoint_every: float = 60
+    grace: float = 30
+    providers: tuple[ProviderChoice, ...] = ()

@@ -1,0 +1,54 @@
+"""Durations, sizes and GPU requests as people write them. The readers raise ValueError with the form to use."""
+
+import re
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
+_SPAN = re.compile(_NUMBER + r"\s*(ms|s|m|h|d)\s*")
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `90s`, `15m`, `1h30m`, or a bare number of seconds."""
+    written = text.strip().lower()
+    if re.fullmatch(_NUMBER, written):
+        return float(written)
+    if not written or _SPAN.sub("", written):
+        raise ValueError(f"{text!r} is not a duration; write it like 90s, 15m or 2h")
+    return sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(written))
+
+
+def parse_size(text: str) -> int:
+    """Bytes in `512M`, `16G`, `16GB` or `16GiB`, all powers of 1024. A bare number other than 0 is ambiguous."""
+    match = re.fullmatch(_NUMBER + r"\s*(?:([kmgt])(?:i?b|i)?|b)|0", text.strip().lower())
+    if not match:
+        raise ValueError(f"{text!r} is not a size; write it with a unit, like 512M or 16G")
+    return int(float(match[1] or 0) * 1024 ** " kmgt".index(match[2] or " "))
+
+
+def parse_gpus(text: str) -> tuple[int, str | None]:
+    """The count and type in `2` or `a100:2`."""
+    kind, _, count = text.strip().rpartition(":")
+    if not count.strip().isdecimal():
+        raise ValueError(f"{text!r} is not a GPU request; write a count like 2, or a type and a count like a100:2")
+    return int(count), kind.strip() or None
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{round(seconds, 1):g}s"
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    if days:
+        return f"{days}d{hour:02}h"
+    if hours:
+        return f"{hour}h{minute:02}m"
+    return f"{minute}m{second:02}s" if minute else f"{second}s"
+
+
+def format_size(size: float) -> str:
+    for unit in "BKMG":
+        if size < 1000:
+            return f"{size:.3g}{unit}"
+        size /= 1024
+    return f"{size:.3g}T"
