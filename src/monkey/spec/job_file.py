@@ -1,0 +1,165 @@
+"""Reads job.yml."""
+
+import re
+from typing import Any, get_args
+
+from monkey.spec.document import load_document
+from monkey.spec.job import Code, Data, EnvType, JobFile, ProviderChoice, Resources, Run
+from monkey.spec.paths import OverlapError, check_overlaps, code_path, project_path
+from monkey.spec.provider_keys import CHOICE_KEYS
+from monkey.spec.readers import count, duration, gpu_request, number, one_of, positive, size, text, texts
+from monkey.spec.value import Value
+
+_INSTALLABLE = ("pip", "conda", "docker", "nvidia-docker", "cudaX.Y", "pytorch")
+
+
+def load_job_file(path: str) -> JobFile:
+    document = load_document(path)
+    fields = document.fields(
+        {
+            "name": Value.text,
+            "project_name": Value.text,
+            "run": _run,
+            "install": lambda value: tuple(map(_installable, value.items())),
+            "code": lambda value: tuple(map(_code, value.items())) or (Code(),),
+            "persist": lambda value: tuple(dict.fromkeys(map(_path, value.items()))),
+            "data": lambda value: value.items(),  # read below, once `persist` is known
+            "resources": _resources,
+            "timeout": positive(duration),
+            "retries": count,
+            "max_interruptions": count,
+            "checkpoint_every": positive(duration),
+            "grace": duration,
+            "providers": _providers,
+        }
+    )
+    fields["data"] = _datasets(fields.get("data", []), fields.get("persist", ()))
+    resources = fields.pop("resources", {})
+    if "timeout" in resources:
+        if "timeout" in fields:
+            raise document.pairs()["timeout"].error("`timeout` is also given under `resources`; keep one")
+        fields["timeout"] = resources.pop("timeout")
+    return JobFile(**fields, resources=Resources(**resources) if resources else None)
+
+
+def _run(value: Value) -> Run:
+    fields = value.fields(
+        {
+            "env_type": one_of(*get_args(EnvType)),
+            "env_file": lambda file: None if _says_none(file) else _path(file),
+            "image": lambda image: None if _says_none(image) else image.text(),
+            "env": lambda env: {_variable(name, typed): typed.text() for name, typed in env.pairs().items()},
+            "secrets": lambda names: tuple(_variable(name.text(), name) for name in names.items()),
+            "setup": texts,
+            "before": texts,
+        }
+    )
+    return Run(**fields)
+
+
+def _says_none(value: Value) -> bool:
+    return value.text().lower() in ("", "none")
+
+
+def _variable(name: str, place: Value) -> str:
+    if "=" in name:  # what follows may be a secret, so it is not repeated
+        raise place.error("a variable's name cannot hold `=`; write `NAME: value` in `env`, or `NAME` in `secrets`")
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise place.error(f"{name!r} is not a variable name; use letters, digits and _, and start with a letter")
+    return name
+
+
+def _installable(value: Value) -> str:
+    return value.text() if re.fullmatch(r"cuda\d+(\.\d+)*", value.text()) else one_of(*_INSTALLABLE)(value)
+
+
+def _path(value: Value) -> str:
+    return value.parse(project_path)
+
+
+def _code(value: Value) -> Code:
+    if not value.is_mapping:
+        return Code(value.parse(code_path))
+    return Code(**value.fields({"path": lambda path: path.parse(code_path), "ignore": texts}))
+
+
+def _datasets(items: list[Value], persist: tuple[str, ...]) -> tuple[Data, ...]:
+    datasets = [(item, _dataset(item)) for item in items if not _is_blank_entry(item)]
+    try:
+        check_overlaps([data.path for _, data in datasets], persist)
+    except OverlapError as error:
+        raise datasets[error.index][0].error(str(error)) from None
+    return tuple(data for _, data in datasets)
+
+
+def _is_blank_entry(value: Value) -> bool:
+    """An entry of a template that nobody filled in."""
+    return value.is_mapping and all(
+        field.is_empty or key in ("type", "compression") for key, field in value.pairs().items()
+    )
+
+
+def _dataset(value: Value) -> Data:
+    if not value.is_mapping:
+        return Data(_path(value))
+    fields = value.fields(
+        {
+            "name": text,
+            "path": _path,
+            "type": one_of("copy", "mount"),
+            "source": lambda source: source,  # read below, once `type` is known
+            "compression": Value.text,
+        }
+    )
+    fields.pop("compression", None)
+    if "path" not in fields:
+        if "name" not in fields:
+            raise value.error("this `data` entry has no `path`; add the place where the job should find it")
+        fields["path"] = _path(value.pairs()["name"])
+    if fields.get("type") == "mount":
+        fields["source"] = _mount_source(fields.get("source"), entry=value)
+    elif source := fields.get("source"):
+        if source.is_mapping:
+            raise source.error("only a mount has a `source` for each provider; add `type: mount`, or give one source")
+        fields["source"] = text(source)
+    return Data(**fields)
+
+
+def _mount_source(source: Value | None, entry: Value) -> str | dict[str, str]:
+    if source and not source.is_mapping:
+        return _machine_path(source)
+    if source and (paths := source.fields({}, others=_machine_path)):
+        return paths
+    raise entry.error("a mount needs a `source`; add the path on the machine, like `source: /data/imagenet`")
+
+
+def _machine_path(value: Value) -> str:
+    path = value.text()
+    if not path.startswith(("/", "~")):
+        raise value.error(f"a mount's source {path!r} is not a full path on the machine; start it with / or ~")
+    return path
+
+
+def _resources(value: Value) -> dict[str, Any]:
+    fields = value.fields(
+        {
+            "cpus": positive(number),
+            "memory": size,
+            "gpus": gpu_request,
+            "nodes": positive(count),
+            "timeout": positive(duration),
+        }
+    )
+    if "gpus" in fields:
+        fields["gpus"], fields["gpu_type"] = fields["gpus"]
+    return fields
+
+
+def _providers(value: Value) -> tuple[ProviderChoice, ...]:
+    choices = []
+    for item in value.items():
+        options = item.fields({"name": text, **CHOICE_KEYS}) if item.is_mapping else {"name": text(item)}
+        if "name" not in options:
+            raise item.error("this provider has no `name`; add one that `monkey list providers` shows")
+        choices.append(ProviderChoice(options.pop("name"), options))
+    return tuple(choices)

@@ -1,0 +1,40 @@
+"""Paths that name a place in the project. The checks raise ValueError with the next step."""
+
+import posixpath
+from collections.abc import Iterable
+
+
+class OverlapError(ValueError):
+    def __init__(self, message: str, index: int) -> None:
+        super().__init__(message)
+        self.index = index  # of the data path at fault
+
+
+def code_path(text: str) -> str:
+    """The plain form of a path in the project, which may be the whole of it: `./src/` gives `src`."""
+    path = posixpath.normpath(text)
+    first = path.partition("/")[0]
+    if first in ("", "..") or first.startswith("~"):
+        raise ValueError(
+            f"{text!r} is not a relative path inside the project; write it from the project's root "
+            "(for files kept elsewhere, make a link in the project or give a `data` entry a `source`)"
+        )
+    return path
+
+
+def project_path(text: str) -> str:
+    """The plain form of a path to one part of the project: `./output/` gives `output`."""
+    path = code_path(text)
+    if path == ".":
+        raise ValueError(f"{text!r} is the whole project; name a folder or file inside it")
+    return path
+
+
+def check_overlaps(data_paths: Iterable[str], persist_paths: Iterable[str]) -> None:
+    """Data is read-only, so it shares a place with nothing. Takes paths as `project_path` returns them."""
+    taken = [("persist", path) for path in persist_paths]
+    for index, path in enumerate(data_paths):
+        for kind, other in taken:
+            if f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/"):
+                raise OverlapError(f"data path {path!r} overlaps {kind} path {other!r}; keep them apart", index)
+        taken.append(("data", path))

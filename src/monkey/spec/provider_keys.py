@@ -1,0 +1,103 @@
+"""The keys that each type of provider takes. To add one, put it in a table here with its reader."""
+
+import re
+from typing import Any
+
+from monkey.spec.readers import count, duration, flag, number, positive, size, text
+from monkey.spec.value import Reader, Value
+
+
+def _gpus(value: Value) -> int | list[int]:
+    if not value.is_list:
+        return count(value)
+    indices = [count(item) for item in value.items()]
+    if len(set(indices)) < len(indices):
+        raise value.error("`gpus` lists a GPU twice; give each index once")
+    return indices
+
+
+def _address(value: Value) -> str:
+    host = text(value)
+    if host.startswith("-") or " " in host or not host.isprintable():  # ssh would read an option
+        raise value.error(f"{host!r} is not a host; write one like gpu01 or me@gpu01, and several as a list")
+    return host
+
+
+def _hosts(value: Value) -> list[dict[str, Any]]:
+    hosts: dict[str, dict[str, Any]] = {}
+    for item in value.items():
+        host = item.fields(HOST_KEYS) if item.is_mapping else {"host": _address(item)}
+        if "host" not in host:
+            raise item.error("this entry of `hosts` names no machine; add `host: NAME`")
+        if host["host"] in hosts:
+            raise item.error(f"host {host['host']!r} is listed twice; keep one")
+        hosts[host["host"]] = host
+    return list(hosts.values())
+
+
+def _time_limit(value: Value) -> float:
+    """A duration, or Slurm's own [D-]HH:MM:SS."""
+    written = value.text().strip()
+    if clock := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,4}):(\d\d):(\d\d)", written):
+        days, hours, minutes, seconds = map(int, clock.groups("0"))
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    if written[-1:].isdigit() and written.replace(".", "").isdigit():  # minutes to Slurm, seconds to us
+        raise value.error(f"`time` needs a unit; write it like {written}m or {written}h")
+    return duration(value)
+
+
+def _disk_size(value: Value) -> int:
+    """Clouds count disks in gigabytes, so a bare number is that."""
+    return count(value) * 1024**3 if value.text().isdigit() else size(value)
+
+
+def _sbatch(value: Value) -> dict[str, str | bool]:
+    """Options as typed; true and false switch one that takes no value."""
+    return value.fields({}, others=lambda option: flag(option) if type(option.plain()) is bool else option.text())
+
+
+_CAPACITY: dict[str, Reader] = {"cpus": positive(number), "memory": size, "gpus": _gpus}
+_SITE: dict[str, Reader] = {"path": text, "python": text}
+_SLURM_JOB: dict[str, Reader] = {"partition": text, "time": positive(_time_limit), "sbatch": _sbatch}
+_POD: dict[str, Reader] = {"namespace": text, "image": text}
+_CLOUD_MACHINE: dict[str, Reader] = {
+    "region": text,
+    "zone": text,
+    "machine_type": text,
+    "disk_size": positive(_disk_size),
+    "disk_type": text,
+    "base_image": text,
+    "spot": flag,
+    "spot_price": number,
+}
+_CLOUD: dict[str, Reader] = {
+    "credentials": text,
+    "bucket": text,
+    "max_instances": count,
+    "budget": number,
+    **_CLOUD_MACHINE,
+}
+
+# An entry of `hosts`.
+HOST_KEYS: dict[str, Reader] = {"host": _address, **_CAPACITY, **_SITE}
+
+# An entry of providers.yml, by type.
+TYPE_KEYS: dict[str, dict[str, Reader]] = {
+    "local": _CAPACITY,
+    "ssh": {
+        "hosts": _hosts,
+        "inventory": text,
+        "group": text,
+        "ssh_config": text,
+        "lost_after": positive(duration),
+        **_SITE,
+        **_CAPACITY,
+    },
+    "slurm": {"host": _address, "ssh_config": text, **_SITE, **_SLURM_JOB},
+    "kubernetes": {"kubeconfig": text, "volume": text, **_POD},
+    "aws": _CLOUD,
+    "gcp": _CLOUD,
+}
+
+# An entry of `providers` in job.yml, whose type only the core knows.
+CHOICE_KEYS: dict[str, Reader] = {"instance": _address, **_CLOUD_MACHINE, **_SLURM_JOB, **_POD}
