@@ -1,5 +1,6 @@
 """Opens a YAML file as a `Value`, or says on which line it is broken."""
 
+import re
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -68,6 +69,10 @@ def _explain(error: MarkedYAMLError) -> tuple[int, str]:
     problem = error.problem
     if mark.buffer[mark.pointer : mark.pointer + 1] == "\t":
         return mark.line + 1, "YAML does not allow a tab here; use spaces"
+    if mark.buffer.startswith("```", mark.pointer):
+        return mark.line + 1, "``` is Markdown, not YAML; remove the lines that hold it"
+    if pasted := re.search(r"(?m)^[^#\n]*?(?:^|[ :-])\xa0", mark.buffer):
+        return pasted.string.count("\n", 0, pasted.end()) + 1, "this line has a no-break space; type a plain one"
     if "alias" in f"{error.context} {problem}":
         return mark.line + 1, f"not valid YAML ({problem}); put text that starts with * in quotes"
     if "simple key" in str(error.context):

@@ -6,8 +6,8 @@ import re
 from monkey.spec.document import load_document
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.provider_keys import TYPE_KEYS
-from monkey.spec.readers import count, text, texts
-from monkey.spec.value import Reader, Value
+from monkey.spec.readers import count, texts
+from monkey.spec.value import Reader, Value, suggest
 
 
 def load_providers(path: str) -> list[ProviderSpec]:
@@ -57,7 +57,9 @@ def _name(value: Value) -> str:
 
 
 def _type(value: Value) -> str:
-    kind = text(value)
+    kind = value.text()
+    if not re.fullmatch(r"[\w.-]*\w", kind, re.ASCII):
+        raise value.error(f"{kind!r} is not a type of provider; {suggest(kind, TYPE_KEYS)}")
     return kind.lower() if kind.lower() in TYPE_KEYS else kind
 
 

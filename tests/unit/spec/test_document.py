@@ -52,6 +52,8 @@ def test_plain_values_fit_json(load):
         ("a: 1\nb: café\n".encode("cp1252"), "f.yml:2: this is not UTF-8"),
         ("a: 1\nb: [1, 2\nc: 3\n", "f.yml:3: not valid YAML .* from line 2"),
         ("a: 1\nb:2\nc: 3\n", "f.yml:2: this line is not a `key: value` pair"),
+        ("a: 1\nb:\xa02\nc:\n  d: 3\n", "f.yml:2: .* no-break space"),
+        ("```yaml\na: 1\n```\n", "f.yml:1: ``` is Markdown"),
         ("a: [*.pyc]\n", r"f.yml:1: .* starts with \* in quotes"),
         ("a:\n  - !keep\n", "f.yml:2: .* starts with ! in quotes"),
         ('a: "\\0"\n', "f.yml:1: .* not a character"),

@@ -71,6 +71,7 @@ providers:
         ("{type: local}", "no `name`"),
         ("{nmae: a, type: local}", "did you mean `name`?"),
         ("{name: lab}", "no `type`"),
+        ("{name: lab, type: ssh.}", "did you mean `ssh`?"),
         ("{name: a/b, type: local}", "cannot name a provider"),
         ("{name: local, cpu: 2}", "did you mean `cpus`?"),
         ("{name: local, gpus: [0, 0]}", "a GPU twice"),
