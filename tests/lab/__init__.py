@@ -1,0 +1,24 @@
+"""Real servers for tests, in private namespaces with no route out. See README.md."""
+
+from tests.lab.base import Lab
+from tests.lab.containers import IMAGE
+from tests.lab.gpus import FakeGpus
+from tests.lab.host import Host
+from tests.lab.needs import missing, require
+from tests.lab.paths import LOCAL_PYTHON38
+from tests.lab.process import LabError, Process, wait_for
+from tests.lab.ssh import SshLab
+
+__all__ = [
+    "IMAGE",
+    "LOCAL_PYTHON38",
+    "FakeGpus",
+    "Host",
+    "Lab",
+    "LabError",
+    "Process",
+    "SshLab",
+    "missing",
+    "require",
+    "wait_for",
+]

@@ -1,0 +1,100 @@
+#!/bin/bash
+# Installs the lab's servers and fetches all that its offline hosts need. For Debian 12, as root.
+# Usage: install.sh [ssh] [containers]    (default: all)
+set -euo pipefail
+umask 022
+HERE=$(cd "$(dirname "$0")" && pwd)
+CACHE=$(realpath -m "${MONKEY_LAB:-/var/tmp/monkey-lab}")
+
+die() { echo "install.sh: $*" >&2; exit 1; }
+
+debian() {
+  local package absent=()
+  for package; do
+    [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || absent+=("$package")
+  done
+  [ ${#absent[@]} -gt 0 ] || return 0
+  echo "Installing ${absent[*]}"
+  apt-get update -qq
+  (
+    # Debian starts a daemon on install unless this hook forbids it. The machine's own hook is put back.
+    hook=/usr/sbin/policy-rc.d
+    if ! grep -qsx 'exit 101' $hook; then
+      [ ! -e $hook ] || mv $hook $hook.before-lab
+      trap 'rm $hook; [ ! -e $hook.before-lab ] || mv $hook.before-lab $hook' EXIT
+      printf '#!/bin/sh\nexit 101\n' > $hook
+      chmod +x $hook
+    fi
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${absent[@]}" > /dev/null
+  )
+}
+
+conda_env() {
+  command -v micromamba > /dev/null ||
+    die "micromamba is not on PATH. It is one file: unpack bin/micromamba from conda-forge's micromamba package" \
+      "into /usr/local, or follow the Mamba project's installation guide."
+  micromamba create --yes --quiet --root-prefix "$SCRATCH/mamba" --override-channels --channel conda-forge --prefix "$@"
+}
+
+# fetch NAME [SCRIPT]: has fetch_NAME fill $CACHE/NAME, unless this very recipe has done so already.
+fetch() {
+  local recipe
+  recipe=$({ declare -f "fetch_$1"; cat /dev/null "${@:2}"; } | sha256sum)
+  [ ! -d "$CACHE/$1" ] || [ "$(cat "$CACHE/$1.recipe" 2> /dev/null)" != "$recipe" ] || return 0
+  echo "Fetching $1"
+  rm -rf "${CACHE:?}/$1" "$CACHE/$1.recipe"
+  "fetch_$1" "$CACHE/$1"
+  echo "$recipe" > "$CACHE/$1.recipe"
+}
+
+fetch_python38() {
+  conda_env "$1" python=3.8
+  rm -rf "$1"/bin/{pip*,wheel} "$1"/lib/python3.8/{ensurepip,site-packages/*}
+}
+
+fetch_simple() {
+  local version download
+  for version in 3.8 3.11; do  # each Python's own pip, since dependencies differ by version
+    conda_env "$SCRATCH/$version" python=$version pip
+    download=("$SCRATCH/$version/bin/python" -m pip download --quiet --only-binary :all: --dest "$SCRATCH/wheels")
+    "${download[@]}" pip uv setuptools wheel hatchling editables six
+  done
+  "${download[@]}" numpy
+  "${download[@]}" --no-deps mlxtend
+  /usr/bin/python3 "$HERE/setup/wheel_index.py" "$SCRATCH/wheels" "$1"
+}
+
+fetch_conda() {
+  conda_env "$SCRATCH/solved" python=3.11 pip six
+  /usr/bin/python3 "$HERE/setup/conda_channel.py" "$SCRATCH/solved" "$SCRATCH/mamba/pkgs" "$1/conda-forge"
+  cp -L "$(command -v micromamba)" "$1/micromamba"
+}
+
+fetch_images() {
+  bash "$HERE/setup/images.sh" "$SCRATCH/image" "$1"
+}
+
+part_ssh() {
+  debian python3 tini iproute2 procps openssh-server openssh-client rsync tcsh fish
+  fetch python38
+  fetch simple "$HERE/setup/wheel_index.py"
+  fetch conda "$HERE/setup/conda_channel.py"
+}
+
+part_containers() {
+  part_ssh
+  debian busybox-static docker.io podman crun uidmap slirp4netns catatonit
+  fetch images "$HERE/setup/images.sh"
+}
+
+[ $# -gt 0 ] || set -- ssh containers
+for part; do declare -F "part_$part" > /dev/null || die "there is no part called '$part'"; done
+[ "$(id -u)" = 0 ] || die "run this as root"
+command -v apt-get > /dev/null || die "this needs Debian's apt"
+
+mkdir -p "$CACHE"
+exec 9> "$CACHE/lock"
+flock 9
+SCRATCH=$(mktemp -d -p "$CACHE")
+trap 'rm -rf "$SCRATCH"' EXIT
+for part; do "part_$part"; done
