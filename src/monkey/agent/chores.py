@@ -1,0 +1,44 @@
+"""Requests that may take long. The agent serves each in a child process, so that none delays a start or a stop."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from . import files, housekeeping, machine, trees
+from .member import Member
+from .site import Site
+from .wire import Refused
+from .workspace import Workspace
+
+
+def peek(site: Site, name: str, include: list[str], exclude: list[str]) -> dict[str, Any]:
+    """A snapshot of a running launch's outputs so far, or None if it has no folder now."""
+    launch = site.launch(name)
+    order, records = launch.order(), launch.records()
+    if not order or not records or "started_at" not in records[-1].facts:
+        return {"snapshot": None}
+    wanted = trees.glob_filter(include, exclude)
+    output = Workspace(Member(launch, order, records[-1])).collect(final=False, wanted=wanted).ref
+    final = launch.records()[-1].facts.get("output")  # if it ended meanwhile, its folder was being removed
+    return select(site, final, include, exclude) if final else {"snapshot": output}
+
+
+def select(site: Site, snapshot: str, include: list[str], exclude: list[str]) -> dict[str, Any]:
+    with site.store.writer() as writer:
+        return {"snapshot": trees.select(writer, snapshot, trees.glob_filter(include, exclude)).ref}
+
+
+def collect_garbage(site: Site, snapshots: list[str], jobs: list[str], caches: bool) -> dict[str, Any]:
+    try:
+        with site.store.lock(shared=False, patience=housekeeping.PATIENCE):
+            return {"freed": housekeeping.collect_garbage(site, lambda: snapshots, set(jobs), caches=caches)}
+    except files.Busy:
+        raise Refused("files are being stored there; try again later") from None
+
+
+CHORES: dict[str, Callable[..., dict[str, Any]]] = {
+    "peek": peek,
+    "select": select,
+    "collect_garbage": collect_garbage,
+    "survey_gpus": machine.survey_gpus,
+}

@@ -1,0 +1,69 @@
+"""What a command runs in: its variables, and the Python environment or container that Monkey builds for it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+
+from .. import processes
+from ..member import Member
+from . import conda, container, python
+from .builder import Builder
+
+HOOK_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "injob")
+
+
+def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
+    """Build what is missing, and return the argv and variables to start."""
+    order, private = member.order, member.launch.private()
+    own = {**order.env, **private.secrets, **_job_variables(member)}
+    base = dict(os.environ if private.shell is None else private.shell)
+    for name in ("PATH", "PYTHONPATH"):
+        if name in base and private.shell is not None:
+            base[name] = os.pathsep.join(_into_snapshot(member, path) for path in base[name].split(os.pathsep))
+    builder = Builder(member, {**base, **own}, held)
+    if order.before:
+        builder.source(order.before, "`before`")
+    if order.env_type == "docker" and (order.image or order.env_file):
+        return container.wrap(builder, own, [*linked, HOOK_FOLDER], HOOK_FOLDER), builder.env
+
+    if order.env_type == "conda":
+        conda.provide(builder)
+    elif order.env_type in ("pip", "uv"):
+        python.provide(builder)
+    elif order.setup:
+        builder.cached("set-up", [], lambda folder: builder.run_setup())
+    env = builder.env
+    if order.gpus or order.hide_gpus:
+        env.update(CUDA_VISIBLE_DEVICES=",".join(order.gpus), CUDA_DEVICE_ORDER="PCI_BUS_ID")
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [HOOK_FOLDER, env.get("PYTHONPATH")]))
+    env["MONKEY_SOURCES"] = "\n".join(builder.sources)
+    return [shell_in(env), "-c", order.command[0]] if order.shell else order.command, env
+
+
+def shell_in(env: dict[str, str]) -> str:
+    return shutil.which("bash", path=env.get("PATH")) or "/bin/sh"
+
+
+def _job_variables(member: Member) -> dict[str, str]:
+    return {
+        processes.MARK: member.token,
+        "MONKEY_JOB_ID": member.order.job,
+        "MONKEY_ATTEMPT": str(member.attempt),
+        "MONKEY_METRICS": f"{member.control}/metrics.jsonl",
+        "MONKEY_CONTROL": member.control,
+        "MONKEY_PROJECT": member.project,
+        "MONKEY_PERSIST": "\n".join(member.order.persist),
+        "PYTHONUNBUFFERED": "1",
+    }
+
+
+def _into_snapshot(member: Member, path: str) -> str:
+    """A search path that led into the user's folder leads into the job's copy."""
+    origin = member.order.origin
+    if f"{path}/".startswith(f"{origin}/"):
+        moved = member.project + path[len(origin) :]
+        if os.path.realpath(moved).startswith(os.path.realpath(member.project)) and os.path.exists(moved):
+            return moved
+    return path

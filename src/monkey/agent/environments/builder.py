@@ -1,0 +1,148 @@
+"""Runs build steps for one member, and caches what they make at the site."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import platform
+import resource
+import select
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from typing import Callable, Sequence
+
+from .. import files, manifest, trees
+from ..layout import lay_out
+from ..member import Member
+from ..order import Unprepared
+
+_DUMP = (
+    "import json,os,resource,sys;"
+    "limits={n:resource.getrlimit(getattr(resource,n)) for n in dir(resource) if n.startswith('RLIMIT_')};"
+    "json.dump([dict(os.environ),limits,os.umask(0)],open(os.open(sys.argv[1],os.O_WRONLY|os.O_CREAT,0o600),'w'))"
+)
+# `module` is a function that only login shells define.
+_FIND_MODULE = """if ! command -v module >/dev/null 2>&1; then
+  for f in /etc/profile.d/*modules*.sh /etc/profile.d/*lmod*.sh; do if [ -r "$f" ]; then . "$f"; fi; done
+fi"""
+
+
+class Builder:
+    def __init__(self, member: Member, env: dict[str, str], held: contextlib.ExitStack) -> None:
+        self.member = member
+        self.order = member.order
+        self.store = member.site.store
+        self.env = env
+        self.held = held
+        self.cwd = member.project
+        # Folders that an editable install may point at, and that stand for the job's own copy of the code.
+        self.sources = [member.order.origin] if member.order.origin else []
+        self._locks: list[int] = []
+
+    def which(self, *names: str) -> str | None:
+        found = (shutil.which(os.path.expanduser(name), path=self.env.get("PATH")) for name in names)
+        return next(filter(None, found), None)
+
+    def put_on_path(self, folder: str) -> None:
+        self.env["PATH"] = os.pathsep.join(filter(None, [folder, self.env.get("PATH", os.defpath)]))
+
+    def run(self, argv: Sequence[str], what: str) -> None:
+        """Run a step with its output in the notes. A failure is told in the step's own last words."""
+        step = subprocess.Popen(
+            argv,
+            env=self.env,
+            cwd=self.cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=self._locks,  # a step that outlives its runner still keeps other builders out
+        )
+        assert step.stdout
+        tail = b""
+        with step.stdout as output:
+            while (ready := select.select([output], [], [], 0.5)[0]) or step.poll() is None:
+                if ready:
+                    if not (chunk := os.read(output.fileno(), 65536)):
+                        break
+                    self.member.add_to_notes(chunk)
+                    tail = (tail + chunk)[-4000:]
+        if step.wait():
+            lines = [line.strip() for line in tail.decode(errors="replace").splitlines() if line.strip()]
+            words = " ".join(lines[-4:])[-600:] or f"exit status {step.returncode}"
+            for secret in filter(None, self.member.launch.private().secrets.values()):
+                words = words.replace(secret, "***")  # these words go into the database
+            raise Unprepared(f"{what} failed: {words}")
+
+    def shell(self, lines: Sequence[str], what: str) -> None:
+        self.run([self.which("bash") or "/bin/sh", "-c", "\n".join([_FIND_MODULE, "set -e", *lines])], what)
+
+    def source(self, lines: Sequence[str], what: str) -> None:
+        """Run shell lines and keep the variables, limits and umask that they leave."""
+        dump = f"{self.member.scratch}/sourced.json"
+        files.remove(dump)
+        self.shell([*lines, shlex.join([sys.executable, "-I", "-S", "-c", _DUMP, dump])], what)
+        left = files.read_json(dump)
+        files.remove(dump)
+        if not left:
+            raise Unprepared(f"{what} left the shell early; remove its `exit` or `exec`")
+        self.env, limits, umask = left
+        os.umask(umask)
+        for name, limit in limits.items():
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(getattr(resource, name), tuple(limit))
+
+    def run_setup(self) -> None:
+        if self.order.setup:
+            self.shell(self.order.setup, "`setup`")
+
+    def cached(self, kind: str, inputs: list[object], build: Callable[[str], None], *, of_job: bool = True) -> str:
+        """The folder that `build` filled for these inputs, built now unless this site has it.
+
+        A job's build runs in a copy of the code that is emptied afterwards, so the cache holds dependencies only.
+        """
+        lines = [self.order.setup, self.order.before] if of_job else []
+        key = manifest.digest_of(json.dumps([kind, inputs, lines, _platform()]).encode())[:20]
+        folder = f"{self.member.site.path}/envs/{key}"
+        os.makedirs(os.path.dirname(folder), exist_ok=True)
+        self.held.enter_context(files.locked(f"{folder}.use", shared=True))
+        if not os.path.exists(f"{folder}/ready"):
+            self.member.stage(f"building the {kind} environment")
+            with files.locked(f"{folder}.build") as lock:
+                if not os.path.exists(f"{folder}/ready"):
+                    self._build(folder, lock, build, of_job)
+        os.utime(f"{folder}/ready")  # `gc` goes by the last use
+        if of_job:
+            self.sources.append(f"{folder}/source")
+        return folder
+
+    def _build(self, folder: str, lock: int, build: Callable[[str], None], of_job: bool) -> None:
+        started, env, cwd = time.monotonic(), dict(self.env), self.cwd
+        code = self.order.code if of_job else manifest.EMPTY
+        files.remove(folder)
+        self._locks.append(lock)
+        try:
+            self.cwd = f"{folder}/source"
+            lay_out(self.store, code, self.cwd)
+            build(folder)
+            for path, entry in trees.walk(self.store, code):
+                if entry.kind == manifest.FILE:
+                    files.remove(f"{self.cwd}/{path}")
+            files.sync_file_system(folder)
+            files.write_atomically(f"{folder}/ready", b"")
+        except Unprepared:
+            files.remove(folder)
+            raise
+        finally:
+            self.env, self.cwd = env, cwd
+            self._locks.pop()
+        self.member.note(f"built in {time.monotonic() - started:.1f}s; later jobs reuse it")
+
+
+def _platform() -> list[str]:
+    """Hosts that share a site share its environments only if these match."""
+    libc = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else ""
+    return [sys.platform, platform.machine(), libc or ""]

@@ -1,0 +1,126 @@
+"""Running a command in Docker or Podman. The code is mounted, so an edit to it builds no image."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+from typing import Any
+
+from .. import files, manifest, trees
+from ..order import Unprepared
+from .builder import Builder
+from .recipe import Recipe
+
+
+def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_folder: str) -> list[str]:
+    """The argv that runs the job's command in its image. `visible` paths appear at the same place inside."""
+    member, order = builder.member, builder.order
+    engine, rootless = _find_engine(builder)
+    is_podman = os.path.basename(engine) == "podman"
+    image = _provide_image(builder, engine)
+    name = f"monkey-{member.token}"
+    member.record.add(container=[engine, name], image=(image.get("RepoDigests") or [image["Id"]])[0])
+
+    argv = [engine, "run", "--rm", "--name", name, "--network=host", "--ipc=host", "--entrypoint="]
+    argv += ["--log-driver=none", "--workdir", os.path.normpath(f"{member.project}/{order.workdir}")]
+    if not is_podman or builder.which("catatonit", "/usr/libexec/podman/catatonit"):
+        argv.append("--init")  # as process 1 the command would ignore SIGTERM
+    if not rootless:  # where it is, the container's root is the user already
+        argv.append(f"--user={os.getuid()}:{os.getgid()}")
+        argv += [f"--group-add={group}" for group in os.getgroups()]
+    if order.memory:
+        argv.append(f"--memory={order.memory}")
+    argv += _gpu_options(order.gpus, is_podman)
+    mounts = {os.path.expanduser(path) for path in order.mounts.values()}
+    for path in dict.fromkeys([member.scratch, *visible]):
+        fields = ['"' + f"{key}={path}".replace('"', '""') + '"' for key in ("source", "target")]
+        read_only = [] if path == member.scratch or path in mounts else ["readonly"]
+        argv += ["--mount", ",".join(["type=bind", *fields, *read_only])]
+
+    inherited = dict(each.partition("=")[::2] for each in image["Config"].get("Env") or [])
+    search_path = variables.get("PYTHONPATH", inherited.get("PYTHONPATH"))
+    os.makedirs(f"{member.scratch}/home", exist_ok=True)
+    inside = {
+        "HOME": f"{member.scratch}/home",  # the image knows no such user
+        "USER": builder.env.get("USER", "monkey"),
+        "TINI_KILL_PROCESS_GROUP": "1",
+        **({} if order.gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}),
+        **variables,
+        "PYTHONPATH": ":".join(filter(None, [hook_folder, search_path])),
+    }
+    secrets = member.launch.private().secrets
+    argv += [f"--env={key}" if key in secrets else f"--env={key}={value}" for key, value in inside.items()]
+    if not order.shell:
+        return [*argv, image["Id"], *order.command]
+    # The container ends with its shell, so the trap makes that wait for a program that is saving its state.
+    best_shell = 'exec "$(command -v bash || echo sh)" -c "$1"'
+    return [*argv, image["Id"], "sh", "-c", best_shell, "sh", f"trap exit TERM; {order.command[0]}"]
+
+
+def _gpu_options(gpus: dict[str, str], is_podman: bool) -> list[str]:
+    if is_podman:  # it accepts --gpus and may do nothing
+        return [f"--device=nvidia.com/gpu={index}" for index in gpus]
+    devices = ",".join(uuid or index for index, uuid in gpus.items())
+    return ["--gpus", f'"device={devices}"'] if gpus else []
+
+
+def _ask(builder: Builder, *argv: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(argv, env=builder.env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+
+
+def _find_engine(builder: Builder) -> tuple[str, bool]:
+    """The first engine that answers this user, and whether it runs without root."""
+    trouble = "has neither docker nor podman"
+    for name, question in (("docker", "{{.SecurityOptions}}"), ("podman", "rootless={{.Host.Security.Rootless}}")):
+        if engine := builder.which(name):
+            answer = _ask(builder, engine, "info", "--format", question)
+            if answer.returncode == 0 and "cannot connect" not in answer.stderr.lower():
+                return engine, bool(re.search("name=rootless|rootless=true", answer.stdout))
+            trouble = f"cannot use {name} ({answer.stderr.strip()[-300:]})"
+    raise Unprepared(f"{builder.member.site.host} {trouble}; fix that there, or choose another `env_type`")
+
+
+def _inspect(builder: Builder, engine: str, image: str) -> dict[str, Any] | None:
+    answer = _ask(builder, engine, "image", "inspect", "--", image)
+    return json.loads(answer.stdout)[0] if answer.returncode == 0 else None
+
+
+def _provide_image(builder: Builder, engine: str) -> dict[str, Any]:
+    order = builder.order
+    image = order.image
+    if not image:
+        assert order.env_file
+        inputs = Recipe(builder.store, order.code, None)
+        text = trees.read(builder.store, order.code, order.env_file)
+        if text is None:
+            raise Unprepared(f"{order.env_file} is not in the job's code; is it ignored?")
+        inputs.add_copied(text.decode("utf-8-sig", errors="replace"))
+        image = _build(builder, engine, [manifest.digest_of(text), inputs.inputs], order.env_file)
+    elif not _inspect(builder, engine, image):
+        builder.member.stage(f"pulling {image}")
+        builder.run([engine, "pull", "--", image], f"pulling {image}")
+    if order.setup:
+        steps = json.dumps(["sh", "-ec", "\n".join(order.setup)])
+        recipe = f"{builder.member.scratch}/setup/Dockerfile"
+        os.makedirs(os.path.dirname(recipe), exist_ok=True)
+        copy = "COPY . /tmp/monkey-setup\nWORKDIR /tmp/monkey-setup"
+        files.write_atomically(recipe, f"FROM {image}\nUSER root\n{copy}\nRUN {steps}\n".encode())
+        image = _build(builder, engine, [(_inspect(builder, engine, image) or {}).get("Id"), order.setup], recipe)
+    found = _inspect(builder, engine, image)
+    if not found:
+        raise Unprepared(f"the image {image} went missing; run the job again")
+    return found
+
+
+def _build(builder: Builder, engine: str, inputs: list[object], dockerfile: str) -> str:
+    key = manifest.digest_of(json.dumps(inputs).encode())[:20]
+    tag = f"localhost/monkey-env:{key}"
+    if not _inspect(builder, engine, tag):
+        builder.member.stage("building the image")
+        with files.locked(f"{builder.member.site.host_folder}/image-{key}.lock"):
+            if not _inspect(builder, engine, tag):
+                options = ["--network=host", "--force-rm", "--tag", tag, "--file", dockerfile]
+                builder.run([engine, "build", *options, "."], f"{os.path.basename(engine)} build")
+    return tag

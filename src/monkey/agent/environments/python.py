@@ -1,0 +1,93 @@
+"""Virtual environments, filled by pip or uv. The machine needs neither."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ..layout import lay_out
+from ..order import Unprepared
+from .builder import Builder
+from .recipe import Recipe
+
+_PIP = ["-m", "pip", "--disable-pip-version-check", "--no-input", "install", "--progress-bar", "off"]
+
+
+def provide(builder: Builder) -> None:
+    order = builder.order
+    recipe = Recipe(builder.store, order.code, order.env_file)
+    # `before` is how a cluster's users choose their Python.
+    python = os.path.realpath((order.before and builder.which("python3")) or sys.executable)
+    builder.env.pop("PYTHONHOME", None)
+
+    def build(folder: str) -> None:
+        recipe.apply(builder.cwd)
+        (_build_with_uv if order.env_type == "uv" else _build_with_pip)(builder, python, f"{folder}/env")
+        builder.run_setup()
+
+    if order.env_type == "uv":
+        builder.put_on_path(_find_uv(builder, python))
+    inputs: list[object] = [python, os.stat(python).st_size, order.env_file, recipe.inputs]
+    prefix = builder.cached(order.env_type, inputs, build) + "/env"
+    _activate(builder, prefix)
+    builder.env["UV_NO_SYNC"] = "1"  # `uv run` in a job must not change what other jobs share
+
+
+def _activate(builder: Builder, prefix: str) -> None:
+    builder.env.update(VIRTUAL_ENV=prefix, UV_PROJECT_ENVIRONMENT=prefix)
+    builder.put_on_path(f"{prefix}/bin")
+
+
+def _create_with_pip(builder: Builder, python: str, prefix: str) -> None:
+    builder.run([python, "-m", "venv", "--without-pip", prefix], "creating a virtual environment")
+    if builder.order.installer:
+        (wheel,) = lay_out(builder.store, builder.order.installer, f"{prefix}/installer")
+        wheel = f"{prefix}/installer/{wheel}"
+        steps = [f"{wheel}/pip", "--disable-pip-version-check", "install", "--quiet", "--no-index", wheel]
+    else:
+        steps = ["-m", "ensurepip", "--default-pip"]
+    builder.run([f"{prefix}/bin/python", *steps], "installing pip")
+
+
+def _build_with_pip(builder: Builder, python: str, prefix: str) -> None:
+    _create_with_pip(builder, python, prefix)
+    _activate(builder, prefix)
+    file = builder.order.env_file
+    if file:
+        folder, name = os.path.split(file)
+        if name == "uv.lock":
+            raise Unprepared("pip cannot read uv.lock; set `env_type: uv` in job.yml")
+        wanted = ["--editable", f"./{folder}"] if name == "pyproject.toml" else ["--requirement", file]
+        builder.run([f"{prefix}/bin/python", *_PIP, *wanted], "pip")
+
+
+def _build_with_uv(builder: Builder, python: str, prefix: str) -> None:
+    file = builder.order.env_file
+    folder, name = os.path.split(file or "")
+    builder.env.pop("VIRTUAL_ENV", None)
+    builder.env.pop("UV_NO_SYNC", None)
+    if name in ("uv.lock", "pyproject.toml"):
+        builder.env["UV_PROJECT_ENVIRONMENT"] = prefix
+        builder.put_on_path(os.path.dirname(python))  # uv picks another only if the project needs it
+        frozen = ["--frozen"] if os.path.exists(os.path.join(builder.cwd, folder, "uv.lock")) else []
+        builder.run(["uv", "sync", "--project", f"./{folder}", *frozen], "uv")
+        _activate(builder, prefix)
+        return
+    builder.run(["uv", "venv", "--no-project", "--python", python, prefix], "uv")
+    _activate(builder, prefix)
+    if file:
+        builder.run(["uv", "pip", "install", "--requirement", file], "uv")
+
+
+def _find_uv(builder: Builder, python: str) -> str:
+    """A folder with uv in it, and nothing that would shadow the job's other programs."""
+    found = builder.which("uv", "~/.local/bin/uv", "~/.cargo/bin/uv")
+
+    def build(folder: str) -> None:
+        if not found:
+            _create_with_pip(builder, python, f"{folder}/env")
+            builder.run([f"{folder}/env/bin/python", *_PIP, "--only-binary", ":all:", "uv"], "installing uv")
+        os.mkdir(f"{folder}/bin")
+        os.symlink(found or f"{folder}/env/bin/uv", f"{folder}/bin/uv")
+
+    return builder.cached("uv installer", [found], build, of_job=False) + "/bin"

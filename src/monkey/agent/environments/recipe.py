@@ -1,0 +1,104 @@
+"""Which files of the project decide what an environment file installs."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from .. import trees
+from ..manifest import FILE
+from ..order import Unprepared
+from ..store import Store
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+# A line of a requirements file, or of the `pip:` list in a conda file.
+_LINE = re.compile(r"^(\s*(?:-\s+)?)(-[rcef]\s*|--(?:requirement|constraint|editable|find-links)[=\s]+)?([^\s#]+)")
+_QUOTED = re.compile(r"""["']([^"'\n]{1,200})["']""")
+_COPY = re.compile(r"^\s*(?:COPY|ADD)\s+(.*)$", re.IGNORECASE | re.MULTILINE)
+_UV_SOURCE = re.compile(r'\b(editable|virtual|directory|path)\s*=\s*"([^"]+)"')
+
+
+class Recipe:
+    """`inputs` changes when, and only when, the dependencies may: an edit to the project's own code is no reason."""
+
+    def __init__(self, store: Store, code: str, env_file: str | None) -> None:
+        self.store = store
+        self.code = code
+        self.inputs: dict[str, str] = {}
+        self.rewritten: dict[str, str] = {}  # files that the build sees changed
+        if env_file:
+            if not self._add(env_file):
+                raise Unprepared(f"the environment file {env_file} is not in the job's code; is it ignored?")
+            if posixpath.basename(env_file) in ("uv.lock", "pyproject.toml"):
+                self._add_uv_project(posixpath.dirname(env_file))
+            else:
+                self._add_requirements(env_file)
+
+    def _add(self, path: str) -> bool:
+        path = posixpath.normpath(path)
+        entry = trees.find(self.store, self.code, path)
+        if entry:
+            self.inputs[path] = entry.ref
+        return entry is not None
+
+    def _text(self, path: str) -> str:
+        data = trees.read(self.store, self.code, posixpath.normpath(path)) or b""
+        return data.decode("utf-8-sig", errors="surrogateescape")
+
+    def _add_project(self, folder: str) -> None:
+        for name in _PROJECT_FILES:
+            path = posixpath.join(folder, name)
+            self._add(path)
+            for quoted in _QUOTED.findall(self._text(path)):  # dependencies are often read from such a file
+                if quoted.endswith((".txt", ".in")):
+                    self._add(posixpath.join(folder, quoted))
+
+    def _add_uv_project(self, folder: str) -> None:
+        self._add_project(folder)
+        for name in ("uv.lock", "uv.toml", ".python-version"):
+            self._add(posixpath.join(folder, name))
+        text = self._text(posixpath.join(folder, "uv.lock")) or self._text(posixpath.join(folder, "pyproject.toml"))
+        for kind, path in _UV_SOURCE.findall(text):
+            path = posixpath.normpath(posixpath.join(folder, path))
+            if kind in ("editable", "virtual") or path == (folder or "."):
+                self._add_project(path)
+            elif not path.endswith(".py"):
+                self._add(path)
+
+    def _add_requirements(self, file: str) -> None:
+        lines = self._text(file).splitlines()
+        for number, line in enumerate(lines):
+            match = _LINE.match(line)
+            if not match:
+                continue
+            lead, option, target = match[1], (match[2] or "").strip("-= \t")[:1], match[3]
+            path = re.sub(r"^file:|\[.*\]$", "", target)
+            if option in ("r", "c"):
+                included = posixpath.normpath(posixpath.join(posixpath.dirname(file), path))
+                if included not in self.inputs and self._add(included):
+                    self._add_requirements(included)
+            elif option == "e":
+                self._add_project(path)
+            elif not option and posixpath.normpath(path or "-") == ".":
+                self._add_project(".")
+                lines[number] = f"{lead}-e {line[len(lead) :]}"  # so that the job's own copy is what gets imported
+                self.rewritten[file] = "\n".join(lines) + "\n"
+            elif option or "/" in path or path.endswith((".whl", ".tar.gz", ".zip")):
+                self._add(path)
+
+    def add_copied(self, dockerfile: str) -> None:
+        """Count all that a Dockerfile takes from the project."""
+        for sources in _COPY.findall(re.sub(r"\\\s*\n", " ", dockerfile)):
+            if "--from=" not in sources:
+                for source in [word for word in re.findall(r'[^\s\[\]",]+', sources) if word[:2] != "--"][:-1]:
+                    if not self._add(source.lstrip("/") or "."):
+                        self._add(".")  # a pattern or a variable: it could be anything
+        if "--mount=type=bind" in dockerfile:
+            self._add(".")
+
+    def apply(self, source: str) -> None:
+        for path, text in self.rewritten.items():
+            entry = trees.find(self.store, self.code, path)
+            if entry and entry.kind == FILE:
+                with open(f"{source}/{path}", "w", encoding="utf-8", errors="surrogateescape") as file:
+                    file.write(text)

@@ -1,0 +1,186 @@
+"""File operations that survive a crash, and locks that end with their holder."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import functools
+import json
+import os
+import stat
+import sys
+import time
+from typing import Any, Iterator
+
+CHUNK = 1 << 20
+_FICLONE = 0x40049409
+_FEW_FILES = 64
+
+
+def unique_name() -> str:
+    return os.urandom(10).hex()
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def sync_path(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@functools.lru_cache(maxsize=None)
+def linux_libc() -> Any:
+    """For the calls that only Linux has. None elsewhere, or in a Python built without ctypes."""
+    try:
+        import ctypes
+    except ImportError:
+        return None
+    return ctypes.CDLL(None) if sys.platform == "linux" else None
+
+
+def sync_file_system(path: str) -> bool:
+    """Flush the whole file system that `path` is on, and say whether this system can."""
+    libc = linux_libc()
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return libc is not None and libc.syncfs(descriptor) == 0
+    finally:
+        os.close(descriptor)
+
+
+def sync_paths(paths: list[str]) -> None:
+    """Make files or folders of one file system durable. For many, one flush of it all is far quicker."""
+    if len(paths) <= _FEW_FILES or not sync_file_system(paths[0]):
+        for path in paths:
+            sync_path(path)
+
+
+def write_atomically(path: str, data: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
+    temporary = os.path.join(os.path.dirname(path), f".{unique_name()}.tmp")
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        remove(temporary)
+        raise
+    if durable:
+        sync_path(os.path.dirname(path))
+
+
+def write_json(path: str, value: Any, *, durable: bool = True) -> None:
+    write_atomically(path, json.dumps(value).encode(), durable=durable)
+
+
+def read_json(path: str) -> Any:
+    """The value in a file, or None if it is absent or was cut short by a power failure."""
+    try:
+        with open(path, "rb") as file:
+            return json.load(file)
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def names_in(folder: str) -> list[str]:
+    """The entries of a folder that may not exist, less those being written."""
+    try:
+        return [name for name in os.listdir(folder) if not name.startswith(".")]
+    except FileNotFoundError:
+        return []
+
+
+def size_of(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
+
+
+def disk_use(folder: str) -> int:
+    found = [os.lstat(f"{parent}/{name}") for parent, _, names in os.walk(folder) for name in names]
+    return sum({each.st_ino: each.st_size for each in found}.values())
+
+
+def copy_file(source: str, target: str) -> None:
+    """Copy content into a new file, sharing blocks where the file system can."""
+    with open(source, "rb", buffering=0) as reader, open(target, "xb") as writer:
+        if os.fstat(reader.fileno()).st_size <= 65536:
+            writer.write(reader.readall())
+            return
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                fcntl.ioctl(writer.fileno(), _FICLONE, reader.fileno())
+                return
+    import shutil
+
+    shutil.copyfile(source, target)
+
+
+def open_up(folder: str) -> None:
+    """Give the owner back the rights to everything in a folder, which a job may have taken away."""
+    os.chmod(folder, 0o700)
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            open_up(entry.path)
+        elif entry.is_file(follow_symlinks=False) and not entry.stat().st_mode & stat.S_IRUSR:
+            os.chmod(entry.path, entry.stat().st_mode | stat.S_IRUSR)
+
+
+def remove(path: str) -> None:
+    """Remove whatever is at a path, read-only folders included. Links are not followed."""
+    try:
+        if not stat.S_ISDIR(os.lstat(path).st_mode):
+            os.unlink(path)
+            return
+        import shutil
+
+        try:
+            shutil.rmtree(path)
+        except PermissionError:
+            open_up(path)
+            shutil.rmtree(path)
+    except FileNotFoundError:
+        pass
+
+
+class Busy(Exception):
+    """Someone else holds the lock."""
+
+
+@contextlib.contextmanager
+def locked(path: str, *, shared: bool = False, patience: float | None = None) -> Iterator[int]:
+    """Hold a lock file, waiting for ever or for `patience` seconds."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        take_lock(descriptor, shared=shared, patience=patience)
+        try:
+            yield descriptor
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a child inherited it
+    finally:
+        os.close(descriptor)
+
+
+def take_lock(descriptor: int, *, shared: bool = False, patience: float | None = None) -> None:
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if patience is None:
+        fcntl.flock(descriptor, kind)
+        return
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+            return
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                raise Busy from None
+            time.sleep(0.01)

@@ -1,0 +1,114 @@
+"""The host's GPUs: what nvidia-smi says of them, and the locks that keep two jobs off one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import subprocess
+from typing import Any
+
+from . import files
+from .site import Site
+
+_PATIENCE = 20  # nvidia-smi hangs on a sick driver
+
+
+class Taken(Exception):
+    pass
+
+
+def _query(what: str) -> list[list[str]]:
+    command = ["nvidia-smi", what, "--format=csv,noheader,nounits"]
+    try:
+        answer = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=_PATIENCE)
+    except subprocess.TimeoutExpired:
+        raise OSError(f"nvidia-smi did not answer in {_PATIENCE} seconds") from None
+    if answer.returncode:
+        raise OSError(f"nvidia-smi failed: {(answer.stdout + answer.stderr).decode(errors='replace').strip()[:300]}")
+    lines = answer.stdout.decode(errors="replace").splitlines()
+    return [[cell.strip() for cell in line.split(",")] for line in lines if "," in line]
+
+
+def _number(cell: str) -> int:
+    return int(cell) if cell.isdigit() else 0  # a field may read [N/A]
+
+
+def installed() -> list[dict[str, Any]]:
+    """Each GPU, and whether any process holds it."""
+    if not shutil.which("nvidia-smi"):
+        return []
+    held = {row[1] for row in _query("--query-compute-apps=pid,gpu_uuid")}
+    return [
+        {
+            "index": int(index),
+            "uuid": uuid,
+            "name": ", ".join(name),
+            "memory": _number(total) << 20,
+            # From inside a container other people's processes are invisible, but their memory is not.
+            "busy": uuid in held or _number(used) > max(1024, _number(total) // 10),
+        }
+        for index, uuid, total, used, *name in _query("--query-gpu=index,uuid,memory.total,memory.used,name")
+    ]
+
+
+def survey(site: Site) -> list[dict[str, Any]]:
+    """Each GPU, `busy` if it is held by anyone but this site's jobs, which the core counts itself."""
+
+    def ours() -> set[str]:
+        locks = [name for name in files.names_in(site.host_folder) if name.endswith(".gpu")]
+        return {name[:-4] for name in locks if _is_locked(f"{site.host_folder}/{name}")}
+
+    own = ours()
+    found = installed()
+    for gpu in found:
+        gpu["busy"] = gpu["busy"] or _is_locked(_host_lock(gpu["uuid"]))
+    own |= ours()
+    return [{**gpu, "busy": gpu["busy"] and gpu["uuid"] not in own} for gpu in found]
+
+
+def take(site: Site, granted: dict[str, str], held: contextlib.ExitStack) -> None:
+    """Lock the granted GPUs for as long as `held` lasts, and make sure that no one else is on them."""
+    real = {uuid: index for index, uuid in granted.items() if uuid}
+    for uuid, index in real.items():
+        descriptor = _open_lock(_host_lock(uuid))
+        held.callback(os.close, descriptor)
+        try:
+            files.take_lock(descriptor, patience=1)  # a survey holds it for an instant
+        except files.Busy:
+            raise Taken(f"GPU {index} is held by another Monkey job") from None
+    try:
+        free = {gpu["uuid"] for gpu in installed() if not gpu["busy"]} if real else set()
+    except OSError as error:
+        raise Taken(str(error)) from None
+    for uuid, index in real.items():
+        if uuid not in free:
+            raise Taken(f"GPU {index} is held by another process")
+        held.enter_context(files.locked(f"{site.host_folder}/{uuid}.gpu"))
+
+
+def _host_lock(uuid: str) -> str:
+    return f"/tmp/monkey-{os.path.basename(uuid)}.lock"  # one place for every user and core
+
+
+def _open_lock(path: str) -> int:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
+        os.fchmod(descriptor, 0o444)
+        return descriptor
+    except FileExistsError:
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+
+
+def _is_locked(path: str) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    except OSError:
+        return False
+    try:
+        files.take_lock(descriptor, shared=True, patience=0)
+    except files.Busy:
+        return True
+    finally:
+        os.close(descriptor)
+    return False

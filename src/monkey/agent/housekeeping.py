@@ -1,0 +1,68 @@
+"""Giving a site's disk back."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from typing import Callable, Iterable, Iterator
+
+from . import downloads, files
+from .datasets import Datasets
+from .site import Site
+
+_DAY = 86400
+_CACHE_LIFE = 14 * _DAY
+_MARKER_LIFE = 30 * _DAY
+PATIENCE = 30
+
+
+def collect_garbage(site: Site, snapshots: Callable[[], Iterable[str]], jobs: set[str], *, caches: bool) -> int:
+    """Remove all that neither the core nor a launch needs, and return the bytes freed.
+
+    The caller holds the store's lock alone. `jobs` are those whose logs and checkpoints stay.
+    With `caches`, idle environments and downloads go too, however lately they were used.
+    """
+    now = time.time()
+    used_after = now if caches else now - _CACHE_LIFE
+    roots = [*_launch_snapshots(site), *snapshots(), *downloads.snapshots(site, used_after)]
+    freed = site.store.sweep(roots) + Datasets(site).remove_idle(retired_only=False)
+    launches = {launch.name for launch in site.launches()}
+    needed = jobs | {name.rpartition(".")[0] for name in launches}
+    doomed = [f"logs/{name}" for name in _names(site, "logs") if name.rpartition(".")[0] not in needed]
+    doomed += [f"checkpoints/{name}" for name in _names(site, "checkpoints") if name not in needed]
+    doomed += [f"work/{name}" for name in _names(site, "work") if name.rsplit(".", 2)[0] not in launches]
+    for path in doomed:
+        with contextlib.suppress(OSError):  # a runner may be removing its own folder
+            freed += _remove(f"{site.path}/{path}")
+    for name in _names(site, "stopped"):
+        if os.stat(f"{site.path}/stopped/{name}").st_mtime < now - _MARKER_LIFE and name not in launches:
+            files.remove(f"{site.path}/stopped/{name}")
+    for name in _names(site, "envs"):
+        folder = f"{site.path}/envs/{name}"
+        if "." not in name:
+            with contextlib.suppress(files.Busy), files.locked(f"{folder}.use", patience=0):
+                if not os.path.exists(f"{folder}/ready") or os.stat(f"{folder}/ready").st_mtime < used_after:
+                    files.remove(f"{folder}/ready")
+                    freed += _remove(folder)
+    return freed
+
+
+def _names(site: Site, folder: str) -> list[str]:
+    return files.names_in(f"{site.path}/{folder}")
+
+
+def _remove(folder: str) -> int:
+    size = files.disk_use(folder)
+    files.remove(folder)
+    return size
+
+
+def _launch_snapshots(site: Site) -> Iterator[str]:
+    for launch in site.launches():
+        if order := launch.order():
+            yield from order.snapshots()
+        for record in launch.records():
+            yield from record.facts.get("datasets", {}).get("snapshots", {}).values()
+            if "output" in record.facts:
+                yield record.facts["output"]

@@ -1,0 +1,66 @@
+"""Run by every Python in a job as it starts: points editable installs at the snapshot, and offers `import monkey`."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+
+
+def _into_snapshot(path: str) -> str:
+    real = os.path.realpath(path)
+    for source in _SOURCES:
+        if (real + "/").startswith(source + "/"):
+            moved = _PROJECT + real[len(source) :]
+            # What leads back out of the snapshot, such as a linked virtual environment, stays as it is.
+            if os.path.realpath(moved) != real and (os.path.exists(moved) or os.path.exists(moved + ".py")):
+                return moved
+    return path
+
+
+def _redirect_editable_installs() -> None:
+    sys.path[:] = [_into_snapshot(path) for path in sys.path]
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):  # setuptools
+            mapping, namespaces = getattr(module, "MAPPING", {}), getattr(module, "NAMESPACES", {})
+            mapping.update({package: _into_snapshot(path) for package, path in mapping.items()})
+            namespaces.update({package: [_into_snapshot(p) for p in paths] for package, paths in namespaces.items()})
+        elif name == "editables.redirector":  # hatch and pdm
+            mapping = getattr(module.RedirectingFinder, "_redirections", {})
+            mapping.update({package: _into_snapshot(path) for package, path in mapping.items()})
+
+
+class _LastResort:
+    """Asked only when no real `monkey` is installed."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if name != "monkey":
+            return None
+        from importlib.util import spec_from_file_location
+
+        return spec_from_file_location(name, os.path.join(_HERE, "monkey_in_job.py"))
+
+
+def _run_the_hidden_sitecustomize() -> None:
+    from importlib.machinery import PathFinder
+
+    others = [path for path in sys.path if not os.path.exists(os.path.join(path, "monkey_in_job.py"))]
+    spec = PathFinder.find_spec("sitecustomize", others)
+    if spec and spec.loader:
+        from importlib.util import module_from_spec
+
+        module = sys.modules["sitecustomize"] = module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+_PROJECT = os.environ.get("MONKEY_PROJECT", "")
+_SOURCES = [os.path.realpath(path) for path in os.environ.get("MONKEY_SOURCES", "").split("\n") if path]
+
+if __name__ == "sitecustomize":
+    _redirect_editable_installs()
+    sys.meta_path.append(_LastResort())
+    _run_the_hidden_sitecustomize()

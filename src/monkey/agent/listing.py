@@ -1,0 +1,77 @@
+"""What is in a folder right now, as cheap stamps that change whenever a file does."""
+
+from __future__ import annotations
+
+import os
+import stat
+from typing import Callable, Dict, Iterator, Tuple, Union
+
+# Mode, size, mtime, ctime and inode. No program can set ctime, so it shows an edit that keeps size and mtime.
+Stamp = Tuple[int, int, int, int, int]
+Listing = Dict[str, Union[Stamp, "Listing"]]
+Skip = Callable[[str, "os.DirEntry[str]"], bool]
+
+
+def stamp_of(found: os.stat_result) -> Stamp:
+    return (found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+
+
+def is_storable(mode: int) -> bool:
+    return stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+
+
+def list_folder(folder: str, skip: Skip | None = None, prefix: str = "") -> Listing:
+    """Files, links and folders, less sockets, devices and whatever vanishes meanwhile."""
+    listing: Listing = {}
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if skip and skip(prefix + entry.name, entry):
+                continue
+            try:
+                if entry.is_dir(follow_symlinks=False):
+                    listing[entry.name] = list_folder(entry.path, skip, f"{prefix}{entry.name}/")
+                else:
+                    found = entry.stat(follow_symlinks=False)
+                    if is_storable(found.st_mode):
+                        listing[entry.name] = stamp_of(found)
+            except FileNotFoundError:
+                continue
+    return listing
+
+
+def list_paths(root: str, paths: list[str]) -> Listing:
+    """A listing of `root` that holds only these paths. A path that is itself a link is followed."""
+    listing: Listing = {}
+    for path in paths:
+        full = os.path.join(root, path)
+        if os.path.isdir(full):
+            insert(listing, path, list_folder(full))
+        elif os.path.isfile(full):
+            insert(listing, path, stamp_of(os.stat(full)))
+    return listing
+
+
+def insert(listing: Listing, path: str, value: Stamp | Listing) -> None:
+    *folders, name = path.split("/")
+    for folder in folders:
+        below = listing.get(folder)
+        if not isinstance(below, dict):
+            below = listing[folder] = {}
+        listing = below
+    listing[name] = value
+
+
+def stamps(listing: Listing, prefix: str = "") -> Iterator[tuple[str, Stamp]]:
+    for name, value in listing.items():
+        if isinstance(value, dict):
+            yield from stamps(value, f"{prefix}{name}/")
+        else:
+            yield prefix + name, value
+
+
+def listed_size(listing: Listing) -> int:
+    return sum(listed_size(value) if isinstance(value, dict) else value[1] for value in listing.values())
+
+
+def is_environment(folder: str) -> bool:
+    return any(os.access(f"{folder}/{sign}", os.F_OK) for sign in ("pyvenv.cfg", "conda-meta"))

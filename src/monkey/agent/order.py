@@ -1,0 +1,76 @@
+"""A launch as the site sees it: all that a runner needs, with nothing secret in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+VERSION = 1
+
+
+@dataclass
+class Order:
+    launch: str
+    job: str
+    attempt: int  # the number of the launch's first attempt
+    command: list[str]
+    code: str
+    shell: bool = False  # the command is one shell line, not an argv
+    workdir: str = "."
+    origin: str = ""  # the project's folder on the machine that submitted it
+    persist: list[str] = field(default_factory=list)
+    seed: str | None = None  # the persisted folders as submitted, in the site's store
+    checkpoint: str | None = None  # replaces the seed; in the job's checkpoint store
+    data: dict[str, str] = field(default_factory=dict)  # path: a snapshot with one entry
+    downloads: dict[str, str] = field(default_factory=dict)  # path: URL
+    mounts: dict[str, str] = field(default_factory=dict)  # path: path on the machine
+    env_type: str = "none"
+    env_file: str | None = None
+    image: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    setup: list[str] = field(default_factory=list)
+    before: list[str] = field(default_factory=list)
+    installer: str | None = None  # a snapshot holding a pip wheel, for a Python that has none
+    cpus: float = 1
+    memory: int = 0
+    gpus: dict[str, str] = field(default_factory=dict)  # index: UUID, or "" for a GPU that was only declared
+    hide_gpus: bool = False  # the machine has GPUs and none is this job's
+    timeout: float | None = None  # the running time that is left
+    grace: float = 30
+    checkpoint_every: float = 60
+    v: int = VERSION
+
+    @classmethod
+    def from_json(cls, value: dict[str, Any]) -> Order:
+        known = {each.name for each in fields(cls)}
+        return cls(**{key: item for key, item in value.items() if key in known})
+
+    def snapshots(self) -> list[str]:
+        """What must be in the site's store before it starts."""
+        optional = [self.installer, None if self.checkpoint else self.seed]
+        return [self.code, *self.data.values(), *(digest for digest in optional if digest)]
+
+
+@dataclass
+class Private:
+    """What is kept in owner-only files and never printed."""
+
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    shell: dict[str, str] | None = field(default=None, repr=False)  # replaces the machine's own environment
+
+
+class Cause:
+    """Why a member ended."""
+
+    EXITED = "exited"  # by itself
+    TIMEOUT = "timeout"
+    BROKEN = "broken"  # its folder or environment could not be prepared, or its command not started
+    STOPPED = "stopped"  # the core asked
+    SIGNALLED = "signalled"  # the machine asked, as when it shuts down
+    RUNNER_DIED = "runner_died"
+    REBOOTED = "rebooted"
+    DECLINED = "declined"  # someone else has its GPUs; nothing was run
+
+
+class Unprepared(Exception):
+    """The job's folder or environment cannot be made. The message is the user's to read."""

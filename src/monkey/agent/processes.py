@@ -1,0 +1,144 @@
+"""Finding and ending the processes that a job started, and no others. Without /proc, as on macOS, `ps` tells."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import signal
+import subprocess
+import sys
+from typing import Iterable, NamedTuple
+
+from . import files
+
+HAS_PROC = os.path.exists("/proc/self/stat")
+MARK = "MONKEY_MEMBER"  # in the environment of all that a member starts; survives `setsid` and the runner's death
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    group: int
+    started: str  # with the pid, tells it from a later process
+    name: str
+
+
+def _ps(*arguments: str) -> list[str]:
+    listed = subprocess.run(["ps", *arguments], capture_output=True, env={**os.environ, "LC_ALL": "C", "TZ": "UTC"})
+    return os.fsdecode(listed.stdout).splitlines()
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _from_proc(pid: int) -> Process | None:
+    head, _, tail = os.fsdecode(_read(f"/proc/{pid}/stat")).rpartition(")")
+    fields = tail.split()
+    # A zombie with several threads is a live process whose first thread has ended.
+    if not fields or (fields[0] in "ZX" and fields[17] in ("0", "1")):
+        return None
+    return Process(pid, int(fields[1]), int(fields[2]), fields[19], head.partition("(")[2])
+
+
+def _from_ps(*which: str) -> list[Process]:
+    rows = [line.split(None, 9) for line in _ps(*which, "-o", "pid=,ppid=,pgid=,stat=,lstart=,comm=")]
+    return [
+        Process(int(row[0]), int(row[1]), int(row[2]), " ".join(row[4:9]), os.path.basename(row[-1]))
+        for row in rows
+        if not row[3].startswith("Z")
+    ]
+
+
+def find(pid: int) -> Process | None:
+    return _from_proc(pid) if HAS_PROC else next(iter(_from_ps("-p", str(pid))), None)
+
+
+def identity(pid: int) -> list[object]:
+    process = find(pid)
+    return [pid, process.started if process else None]
+
+
+def is_alive(known: list[object]) -> bool:
+    pid, started = known
+    return isinstance(pid, int) and started is not None and identity(pid) == [pid, started]
+
+
+@functools.lru_cache(maxsize=None)
+def boot_id() -> str:
+    """Changes when the machine, or the container that stands for one, restarts."""
+    return f"{_read('/proc/sys/kernel/random/boot_id').decode().strip()}+{identity(1)[1]}"
+
+
+def _table() -> list[Process]:
+    if not HAS_PROC:
+        return _from_ps("-A")
+    found = (_from_proc(int(name)) for name in os.listdir("/proc") if name.isdigit())
+    return [process for process in found if process]
+
+
+def _marked(token: str, table: list[Process]) -> set[int]:
+    mark = f"{MARK}={token}"
+    if HAS_PROC:
+        return {each.pid for each in table if mark.encode() in _read(f"/proc/{each.pid}/environ").split(b"\0")}
+    with_environment = ["-A", "-E", "-ww"] if sys.platform == "darwin" else ["axeww"]
+    return {int(line.split()[0]) for line in _ps(*with_environment, "-o", "pid=,command=") if mark in line.split()}
+
+
+def family(token: str, leader: list[object] | None) -> list[Process]:
+    """All that bear the mark, are in the command's process group, or descend from those or from this process."""
+    table = _table()
+    mine = os.getpid()
+    pids = _marked(token, table) | {mine}
+    if leader and all(each.started == leader[1] for each in table if each.pid == leader[0]):
+        pids.update(each.pid for each in table if each.group == leader[0])
+    while more := {each.pid for each in table if each.parent in pids} - pids:
+        pids |= more
+    # `ps` lists itself, as a child of this process.
+    return [each for each in table if each.pid in pids - {mine} and (HAS_PROC or each.parent != mine or find(each.pid))]
+
+
+def send(members: Iterable[Process], number: signal.Signals) -> None:
+    for process in members:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(process.pid, number)
+            if number == signal.SIGTERM:
+                os.kill(process.pid, signal.SIGCONT)  # a stopped process could not act on it
+
+
+def adopt_orphans() -> bool:
+    """Become the parent of every orphaned descendant, where the system allows it."""
+    set_child_subreaper = 36
+    libc = files.linux_libc() if HAS_PROC else None
+    return libc is not None and libc.prctl(set_child_subreaper, 1, 0, 0, 0) == 0
+
+
+def open_for_writing(members: list[Process]) -> dict[str, bool]:
+    """The files that these processes have open for writing, and whether only for appending."""
+    opened: dict[str, bool] = {}
+    if not HAS_PROC:
+        pids = ",".join(str(process.pid) for process in members)
+        listed = subprocess.run(["lsof", "-w", "+fg", "-F", "aGn", "-p", pids], capture_output=True)
+        writes = appends = False
+        for line in os.fsdecode(listed.stdout).splitlines():
+            if line.startswith("a"):
+                writes, appends = line[1:] in ("w", "u"), False
+            elif line.startswith("G"):
+                appends = "AP" in line[1:].split(";")[0].split(",")
+            elif line.startswith("n") and writes:
+                opened[line[1:]] = appends and opened.get(line[1:], True)
+        return opened
+    for process in members:
+        with contextlib.suppress(OSError):
+            for number in os.listdir(f"/proc/{process.pid}/fd"):
+                with contextlib.suppress(OSError, IndexError):
+                    flags = int(_read(f"/proc/{process.pid}/fdinfo/{number}").split(b"flags:")[1].split()[0], 8)
+                    if flags & (os.O_WRONLY | os.O_RDWR):
+                        path = os.readlink(f"/proc/{process.pid}/fd/{number}")
+                        opened[path] = bool(flags & os.O_APPEND) and opened.get(path, True)
+    return opened

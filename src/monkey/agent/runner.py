@@ -1,0 +1,223 @@
+"""Supervises one member, detached from agent and core: prepare, run, checkpoint, record the exit, collect."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+import traceback
+from typing import Any
+
+from . import environments, files, gpus, processes
+from .checkpointer import Checkpointer
+from .command import Command, signal_of
+from .datasets import Datasets
+from .manifest import BadManifest
+from .member import Member
+from .order import Cause, Order, Unprepared
+from .record import Record
+from .site import Launch
+from .workspace import Workspace
+
+WAKE = signal.SIGUSR2  # from the agent: look for a stop marker
+_WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_MARKER_POLL = 2.0
+
+
+class _Stopped(BaseException):
+    """Raised by a signal while preparing, which may be blocked on anything."""
+
+
+def owner(launch: Launch) -> dict[str, Any]:
+    """What lets this host, and only this host, judge later whether this process lives."""
+    return {"host": launch.site.host, "boot": processes.boot_id(), "runner": processes.identity(os.getpid())}
+
+
+class Runner:
+    def __init__(self, launch: Launch, order: Order) -> None:
+        self.launch = launch
+        self.order = order
+        self.warned = False
+        self.woken = False
+        self.preparing = False
+        self.wakeup, sink = os.pipe()
+        os.set_blocking(self.wakeup, False)
+        os.set_blocking(sink, False)
+        signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in (WAKE, *_WARNINGS):
+            signal.signal(number, self._on_signal)
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self.warned = self.warned or number != WAKE
+        self.woken = True
+        if self.preparing and self._stop_cause():
+            self.preparing = False
+            raise _Stopped
+
+    def _stop_cause(self) -> str | None:
+        return Cause.STOPPED if self.launch.is_stopped() else Cause.SIGNALLED if self.warned else None
+
+    def claim(self, rank: int = 0) -> bool:
+        attempt = self.order.attempt
+        record = Record.claim(
+            self.launch.record_path(attempt, rank),
+            attempt=attempt,
+            rank=rank,
+            token=files.unique_name(),
+            **owner(self.launch),
+        )
+        if record:
+            self._take_charge(record)
+        return record is not None
+
+    def inherit(self, path: str) -> bool:
+        """Take over from a runner that died, unless another heir was first."""
+        with files.locked(f"{self.launch.folder}/.heir"):
+            record = Record(path)
+            rebooted = record.facts["boot"] != processes.boot_id()
+            if record.facts.get("done") or (not rebooted and processes.is_alive(record.facts["runner"])):
+                return False
+            if "ending" not in record.facts:
+                stopped = self.launch.is_stopped() and Cause.STOPPED
+                cause = stopped or (Cause.REBOOTED if rebooted else Cause.RUNNER_DIED)
+                record.add(ending={"cause": cause, "at": time.time()})
+            record.add(**owner(self.launch), **({"leader": None} if rebooted else {}))
+        self._take_charge(record)
+        return True
+
+    def _take_charge(self, record: Record) -> None:
+        self.member = Member(self.launch, self.order, record)
+        self.workspace = Workspace(self.member)
+        self.command = Command(self.member, self.wakeup)
+
+    def run(self) -> None:
+        with contextlib.ExitStack() as held:
+            if "ending" in self.member.record.facts:
+                self.command.stop(0)
+            else:
+                ending = self._prepare_and_start(held) or self._supervise()
+                self._record_ending({"at": time.time(), **ending})
+                self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
+                self.command.close_log(give_up=self.launch.is_stopped)
+            with self.member.site.store.lock():  # until the record names the output
+                results = self._collect()
+                held.close()
+                self.member.report(durable=True, done=True, stage=None, **results)
+        files.remove(self.member.scratch)
+        if self.member.record.facts.get("datasets"):
+            Datasets(self.member.site).remove_idle(retired_only=True)
+
+    def _record_ending(self, ending: dict[str, Any]) -> None:
+        while True:
+            try:
+                self.member.record.add(durable=True, ending=ending)
+                return
+            except OSError:
+                time.sleep(1)  # a copy-on-write file system cannot reserve the space
+
+    def _prepare_and_start(self, held: contextlib.ExitStack) -> dict[str, Any] | None:
+        """Returns an ending if the command never started."""
+        try:
+            try:
+                self.preparing = True
+                if self._stop_cause():
+                    raise _Stopped
+                gpus.take(self.member.site, self.order.gpus, held)
+                self.member.record.add(began_at=time.time())
+                os.makedirs(self.launch.logs, exist_ok=True)
+                self.workspace.prepare(held)
+                argv, env = environments.prepare(self.member, self.workspace.linked, held)
+            finally:
+                self.preparing = False
+            return self._start(argv, env)
+        except _Stopped:
+            return {"cause": self._stop_cause()}
+        except gpus.Taken as error:
+            return {"cause": Cause.DECLINED, "detail": str(error)}
+        except Exception as error:
+            if files.is_out_of_space(error):
+                detail = f"the disk of {self.member.site.host} is full; free some space (`monkey gc` may) and retry"
+            elif isinstance(error, (Unprepared, BadManifest, OSError)):
+                detail = str(error)
+            else:
+                detail = f"Monkey's runner failed: {error!r}"
+                self.member.note(traceback.format_exc())
+            return {"cause": Cause.BROKEN, "detail": detail[:1000]}
+
+    def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
+        cwd = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
+        try:
+            self.command.start(argv, {**env, "PWD": cwd}, cwd)
+        except (FileNotFoundError, NotADirectoryError):
+            if "/" in argv[0] and os.path.exists(os.path.join(cwd, argv[0])):
+                code, why = 127, "its interpreter was not found; check its #! line, and that it has no CRLF line ends"
+            else:
+                code, why = 127, "command not found"
+        except PermissionError:
+            code, why = 126, "permission denied; is it executable (`chmod +x`)?"
+        else:
+            return None
+        return {"cause": Cause.BROKEN, "code": code, "detail": f"{argv[0][:200]}: {why}"}
+
+    def _supervise(self) -> dict[str, Any]:
+        command, order = self.command, self.order
+        started = time.monotonic()
+        deadline = started + order.timeout if order.timeout is not None else float("inf")
+        leader = self.member.record.facts["leader"]
+        checkpointer = Checkpointer(
+            self.workspace,
+            command.family,
+            lambda: not (command.signalled or self.warned) and processes.is_alive(leader),
+        )
+        if order.persist:
+            checkpointer.start()
+        cause = None
+        next_look = started + _MARKER_POLL
+        while command.code is None and not cause:
+            command.wait(min(next_look, deadline) - time.monotonic())
+            now = time.monotonic()
+            if command.code is None and (self.woken or now >= min(next_look, deadline)):
+                self.woken, next_look = False, now + _MARKER_POLL
+                cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
+        if cause:
+            command.stop(order.grace, self.launch.is_stopped_hard)
+        elif command.code and signal_of(command.code) == signal.SIGTERM:
+            command.wait(0.2)  # a shutdown signals every process, in no fixed order
+        ran_for = time.monotonic() - started
+        if order.persist:
+            checkpointer.finish()
+        cause = cause or (Cause.SIGNALLED if self.warned else Cause.EXITED)
+        return {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
+
+    def _collect(self) -> dict[str, Any]:
+        """Store the last checkpoint and the outputs. Unlike the command, this may be tried again and again."""
+        facts = self.member.record.facts
+        if "leader" not in facts and facts["ending"]["cause"] not in (Cause.RUNNER_DIED, Cause.REBOOTED):
+            return {}
+        ending = facts["ending"]
+        succeeded = ending["cause"] == Cause.EXITED and ending["code"] == 0
+        self.workspace.check_datasets()
+        failures = 0
+        while True:
+            try:
+                if self.order.persist and ending.get("clean") and not succeeded:
+                    self.workspace.checkpoint(self.workspace.list_persisted(), lambda: True, final=True)
+                output = self.workspace.collect(final=True)
+                return {"output": output.ref, "output_size": output.size}
+            except (OSError, RecursionError) as error:
+                if files.is_out_of_space(error):
+                    self.member.stage(f"the disk of {self.member.site.host} is full; the outputs wait for some space")
+                    time.sleep(1)
+                elif (failures := failures + 1) < 3:
+                    with contextlib.suppress(OSError, RecursionError):
+                        files.open_up(self.member.project)
+                else:
+                    return self._set_aside(error)
+
+    def _set_aside(self, error: Exception) -> dict[str, Any]:
+        kept = f"{self.member.site.path}/uncollected/{os.path.basename(self.member.scratch)}"
+        os.makedirs(os.path.dirname(kept), exist_ok=True)
+        os.rename(self.member.scratch, kept)
+        return {"uncollected": f"its outputs could not be stored ({error!s:.200}) and are in {kept}"}

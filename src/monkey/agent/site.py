@@ -1,0 +1,151 @@
+"""The folder that jobs can see, and where each thing lives in it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import socket
+import time
+from typing import Any
+
+from . import files
+from .order import Order, Private
+from .record import Record
+from .store import Store
+
+STREAMS = ("notes", "log", "metrics")
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise ValueError(f"{name!r} is not the name of a job or launch")
+    return name
+
+
+class Site:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.store = Store(f"{path}/store")
+        self.host = socket.gethostname()
+        # FIFOs and GPUs belong to one host, and many hosts may share a site.
+        self.host_folder = f"{path}/hosts/{self.host}"
+        self.doorbell = f"{self.host_folder}/doorbell"
+
+    def create(self) -> None:
+        os.makedirs(self.path, 0o700, exist_ok=True)
+        os.makedirs(self.host_folder, exist_ok=True)
+        for name in ("launches", "logs", "stopped", "work"):
+            os.makedirs(f"{self.path}/{name}", exist_ok=True)
+
+    def launch(self, name: str) -> Launch:
+        return Launch(self, checked_name(name))
+
+    def launches(self) -> list[Launch]:
+        return [Launch(self, name) for name in files.names_in(f"{self.path}/launches")]
+
+    def checkpoints(self, job: str) -> Checkpoints:
+        return Checkpoints(f"{self.path}/checkpoints/{checked_name(job)}")
+
+    def store_for(self, job: str | None) -> Store:
+        """A job's checkpoint store, or with no job the main one."""
+        return self.checkpoints(job).store if job else self.store
+
+    def ring(self, launch: str) -> None:
+        """Tell this host's agent, if there is one, that a launch has news."""
+        with contextlib.suppress(OSError):
+            descriptor = os.open(self.doorbell, os.O_WRONLY | os.O_NONBLOCK)
+            try:
+                os.write(descriptor, launch.encode() + b"\n")
+            finally:
+                os.close(descriptor)
+
+
+class Launch:
+    def __init__(self, site: Site, name: str) -> None:
+        self.site = site
+        self.name = name
+        self.job = name.rpartition(".")[0]
+        self.folder = f"{site.path}/launches/{name}"
+        self.logs = f"{site.path}/logs/{name}"
+        self._marker = f"{site.path}/stopped/{name}"
+
+    def write(self, order: Order, private: Private) -> None:
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        files.write_json(f"{self.folder}/private.json", vars(private), durable=False)
+        files.write_json(f"{self.folder}/order.json", vars(order))
+
+    def order(self) -> Order | None:
+        value = files.read_json(f"{self.folder}/order.json")
+        return Order.from_json(value) if value else None
+
+    def private(self) -> Private:
+        return Private(**files.read_json(f"{self.folder}/private.json") or {})
+
+    def record_path(self, attempt: int, rank: int) -> str:
+        return f"{self.folder}/{attempt}.{rank}.record"
+
+    def records(self) -> list[Record]:
+        records = []
+        for name in files.names_in(self.folder):
+            if name.endswith(".record"):
+                with contextlib.suppress(FileNotFoundError):
+                    records.append(Record(f"{self.folder}/{name}"))
+        return sorted(records, key=lambda record: (record.facts.get("attempt", 0), record.facts.get("rank", 0)))
+
+    def stream_path(self, attempt: int, rank: int, stream: str) -> str:
+        if stream not in STREAMS:
+            raise ValueError(f"{stream!r} is not one of {STREAMS}")
+        return f"{self.logs}/{attempt:d}.{rank:d}.{stream}"
+
+    def stream_sizes(self, attempt: int, rank: int) -> dict[str, int]:
+        return {stream: files.size_of(self.stream_path(attempt, rank, stream)) for stream in STREAMS}
+
+    def scratch(self, attempt: int, rank: int) -> str:
+        return f"{self.site.path}/work/{self.name}.{attempt}.{rank}"
+
+    def mark_stopped(self, *, hard: bool = False) -> None:
+        """The marker outlives the launch's folder, so that a late start cannot undo a cancel.
+
+        It is an empty file, since stopping a job is how one gets room back on a full disk.
+        """
+        for path in [self._marker + ".hard"] * hard + [self._marker]:
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+
+    def is_stopped(self) -> bool:
+        return os.access(self._marker, os.F_OK)
+
+    def is_stopped_hard(self) -> bool:
+        return os.access(self._marker + ".hard", os.F_OK)
+
+
+class Checkpoints:
+    """One job's checkpoints, in a store of their own so that old ones can be dropped cheaply while it runs.
+
+    Each holder (a launch, or the core) keeps its last two.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.store = Store(path)
+
+    def held_by(self, holder: str) -> list[dict[str, Any]]:
+        held: list[dict[str, Any]] = (files.read_json(f"{self.path}/holders/{holder}") or {}).get("checkpoints", [])
+        return held
+
+    def commit(self, holder: str, digest: str, attempt: int = 0) -> None:
+        """Name a snapshot that is already in the store. The caller holds the store's lock."""
+        held = [each for each in self.held_by(holder) if each["digest"] != digest][-1:]
+        held.append({"digest": digest, "attempt": attempt, "at": time.time()})
+        os.makedirs(f"{self.path}/holders", exist_ok=True)
+        files.write_json(f"{self.path}/holders/{holder}", {"v": 1, "checkpoints": held})
+
+    def prune(self) -> None:
+        with contextlib.suppress(files.Busy), self.store.lock(shared=False, patience=0):
+            holders = files.names_in(f"{self.path}/holders")
+            self.store.sweep(each["digest"] for holder in holders for each in self.held_by(holder))
+
+    def release(self, holder: str) -> None:
+        if os.path.isdir(self.path):
+            files.remove(f"{self.path}/holders/{holder}")
+            self.prune()

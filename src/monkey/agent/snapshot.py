@@ -1,0 +1,151 @@
+"""Turn a listed folder into a snapshot, reading only the files that changed."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import stat
+import time
+from typing import Callable, Dict, Tuple
+
+from . import files, manifest, parallel
+from .listing import Listing, Stamp, stamp_of, stamps
+from .manifest import FILE, LINK, Entry, Tree
+from .store import Writer
+
+StatCache = Dict[str, Tuple[Stamp, str]]  # path: the digest it had with that stamp
+Progress = Callable[[int, int], None]  # bytes done, bytes in all
+
+
+def take_snapshot(
+    writer: Writer,
+    root: str,
+    listing: Listing,
+    cache: StatCache,
+    *,
+    keep_times: bool = False,
+    adopt: bool = False,
+    progress: Progress | None = None,
+) -> Entry:
+    """Store the listed files and update `cache`. With `adopt`, nothing writes to them again, so none is copied."""
+    return _Snapshot(writer, root, cache, keep_times, adopt, progress).take(listing)
+
+
+def hash_file(path: str) -> str:
+    hasher = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(files.CHUNK):
+            hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def _is_settled(stamp: Stamp) -> bool:
+    """Whether a further edit would change the stamp: file systems keep time in ticks, some of 2 seconds."""
+    changed_ns = stamp[3]
+    tick_ns = 20_000_000 if changed_ns % 1_000_000_000 else 2_000_000_000
+    return time.time_ns() - changed_ns > tick_ns
+
+
+class _Snapshot:
+    def __init__(
+        self, writer: Writer, root: str, cache: StatCache, keep_times: bool, adopt: bool, progress: Progress | None
+    ) -> None:
+        self.writer = writer
+        self.root = root
+        self.cache = cache
+        self.keep_times = keep_times
+        self.adopt = adopt
+        self.progress = progress
+        self.fresh: dict[str, tuple[str, int] | None] = {}  # path: digest and size as read; None if it vanished
+        self.done = self.total = 0
+
+    def take(self, listing: Listing) -> Entry:
+        known = self.cache.get
+        self._read_all(
+            [
+                (path, stamp)
+                for path, stamp in stamps(listing)
+                if stat.S_ISREG(stamp[0]) and (known(path) or (None,))[0] != stamp
+            ]
+        )
+        return self._folder(listing, "")
+
+    def _folder(self, listing: Listing, prefix: str) -> Entry:
+        tree: Tree = {}
+        listed: dict[str, Stamp] = {}
+        for name, value in listing.items():
+            if isinstance(value, dict):
+                tree[name] = self._folder(value, f"{prefix}{name}/")
+            else:
+                listed[name] = value
+        whole = {**tree, **self._files(listed, prefix)}
+        if not self.writer.has_tree(manifest.digest_of(manifest.encode(whole))):
+            # The cache knows digests, not whether this store holds their blobs.
+            absent = [name for name, entry in whole.items() if entry.kind == FILE and not self.writer.has_blob(entry.ref)]
+            if absent:
+                self._read_all([(prefix + name, listed[name]) for name in absent])
+                whole = {**tree, **self._files(listed, prefix)}
+        return self.writer.add_tree(whole)
+
+    def _files(self, listed: dict[str, Stamp], prefix: str) -> Tree:
+        tree = {}
+        for name, (mode, size, mtime_ns, _, _) in listed.items():
+            path = prefix + name
+            if stat.S_ISLNK(mode):
+                with contextlib.suppress(FileNotFoundError):
+                    tree[name] = Entry(LINK, os.readlink(f"{self.root}/{path}"))
+            elif content := self.fresh[path] if path in self.fresh else (self.cache[path][1], size):
+                tree[name] = Entry(FILE, *content, mode & 0o777, mtime_ns if self.keep_times else 0)
+        return tree
+
+    def _read_all(self, changed: list[tuple[str, Stamp]]) -> None:
+        size = sum(stamp[1] for _, stamp in changed)
+        self.total += size
+        parallel.for_each(self._read, changed, size)
+
+    def _read(self, item: tuple[str, Stamp]) -> None:
+        path, stamp = item
+        try:
+            file = open(f"{self.root}/{path}", "rb")  # noqa: SIM115
+        except FileNotFoundError:
+            self.fresh[path] = None
+            return
+        with file:
+            if self.adopt and self._adopt(path, stamp):
+                return
+            settled = _is_settled(stamp)
+            remaining = stamp[1]
+
+            def read(limit: int) -> bytes:
+                nonlocal remaining
+                chunk = file.read(min(limit, remaining))  # a growing log would otherwise never end
+                remaining -= len(chunk)
+                self._advance(len(chunk))
+                return chunk
+
+            # An editor may have replaced the file since it was listed.
+            opened = stamp_of(os.fstat(file.fileno()))
+            remaining = opened[1]
+            self.fresh[path] = content = self.writer.add_stream(read)
+            if settled and stamp == opened == stamp_of(os.fstat(file.fileno())):
+                self.cache[path] = (stamp, content[0])
+
+    def _adopt(self, path: str, stamp: Stamp) -> bool:
+        full = f"{self.root}/{path}"
+        found = os.lstat(full)
+        if found.st_nlink > 1 or not stat.S_ISREG(found.st_mode) or found.st_uid != os.getuid():
+            return False  # its other name may be one of the user's files
+        digest = hash_file(full)
+        try:
+            self.writer.adopt(full, digest)
+        except OSError:
+            return False  # a file system without hard links
+        self.fresh[path] = (digest, stamp[1])
+        self.cache[path] = (stamp_of(os.lstat(full)), digest)
+        return True
+
+    def _advance(self, size: int) -> None:
+        self.done += size
+        if self.progress:
+            self.progress(self.done, self.total)

@@ -1,0 +1,112 @@
+"""Reading snapshots, and making new ones out of others, without touching a file's content."""
+
+from __future__ import annotations
+
+import fnmatch
+from typing import Callable, Iterator, Sequence
+
+from .manifest import EMPTY, FILE, FOLDER, Entry
+from .store import Store, Writer
+
+
+def walk(store: Store | Writer, digest: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+    """Every path in a snapshot, each folder before what it holds."""
+    for name, entry in store.tree(digest).items():
+        yield prefix + name, entry
+        if entry.kind == FOLDER:
+            yield from walk(store, entry.ref, f"{prefix}{name}/")
+
+
+def total_size(store: Store, digest: str) -> int:
+    return sum(entry.size for entry in store.tree(digest).values())
+
+
+def find(store: Store | Writer, digest: str, path: str) -> Entry | None:
+    entry: Entry | None = Entry(FOLDER, digest)
+    for name in path.split("/"):
+        if name not in ("", "."):
+            entry = store.tree(entry.ref).get(name) if entry and entry.kind == FOLDER else None
+    return entry
+
+
+def read(store: Store, digest: str, path: str) -> bytes | None:
+    """The content of one small file."""
+    entry = find(store, digest, path)
+    if entry is None or entry.kind != FILE:
+        return None
+    with open(store.blob_path(entry.ref), "rb") as file:
+        return file.read()
+
+
+def put(writer: Writer, digest: str, path: str, entry: Entry) -> Entry:
+    """A snapshot with `entry` at `path`."""
+    name, _, rest = path.partition("/")
+    tree = writer.tree(digest)
+    if rest:
+        below = tree.get(name)
+        entry = put(writer, below.ref if below and below.kind == FOLDER else EMPTY, rest, entry)
+    return writer.add_tree({**tree, name: entry})
+
+
+def select(writer: Writer, digest: str, wanted: Callable[[str], bool], prefix: str = "") -> Entry:
+    """A snapshot of the wanted files, links and empty folders."""
+    tree = {}
+    for name, entry in writer.tree(digest).items():
+        if entry.kind == FOLDER and entry.ref != EMPTY:
+            below = select(writer, entry.ref, wanted, f"{prefix}{name}/")
+            if below.ref != EMPTY:
+                tree[name] = below
+        elif wanted(prefix + name):
+            tree[name] = entry
+    return writer.add_tree(tree)
+
+
+def changes(writer: Writer, digest: str, base: str) -> Entry:
+    """What a snapshot adds to `base` or has different."""
+    before = writer.tree(base)
+    tree = {}
+    for name, entry in writer.tree(digest).items():
+        old = before.get(name)
+        if old and old.kind == entry.kind == FOLDER:
+            below = changes(writer, entry.ref, old.ref)
+            if below.ref != EMPTY:
+                tree[name] = below
+        elif not old or (old.kind, old.ref, old.mode) != (entry.kind, entry.ref, entry.mode):
+            tree[name] = entry
+    return writer.add_tree(tree)
+
+
+def copy(source: Store, target: Store, digest: str) -> None:
+    """Put a snapshot into another store on the same disk."""
+    with target.writer(siblings=[source]) as writer:
+
+        def copy_tree(folder: str) -> None:
+            tree = source.tree(folder)
+            for entry in tree.values():
+                if entry.kind == FOLDER:
+                    copy_tree(entry.ref)
+                elif entry.kind == FILE and not writer.has_blob(entry.ref):
+                    with open(source.blob_path(entry.ref), "rb") as file:
+                        writer.add_stream(file.read)
+            writer.add_tree(tree)
+
+        copy_tree(digest)
+
+
+def glob_filter(include: Sequence[str], exclude: Sequence[str]) -> Callable[[str], bool]:
+    """A pattern matches a path or any folder above it; one without a slash matches a name at any depth."""
+
+    def matches(path: str, pattern: str) -> bool:
+        names = path.split("/")
+        pattern = pattern.rstrip("/")
+        if "/" not in pattern:
+            return any(fnmatch.fnmatchcase(name, pattern) for name in names)
+        pattern = pattern[2:] if pattern.startswith("./") else pattern.lstrip("/")
+        forms = {pattern, pattern.replace("**/", "")}
+        return any(fnmatch.fnmatchcase("/".join(names[: n + 1]), form) for n in range(len(names)) for form in forms)
+
+    def wanted(path: str) -> bool:
+        included = not include or any(matches(path, pattern) for pattern in include)
+        return included and not any(matches(path, pattern) for pattern in exclude)
+
+    return wanted

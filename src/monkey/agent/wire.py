@@ -1,0 +1,83 @@
+"""The agent's protocol: frames of a length and a JSON object. Bulk bytes follow a frame that gives their size."""
+
+from __future__ import annotations
+
+import json
+import struct
+from typing import IO, Any, Iterator
+
+from .files import CHUNK
+
+VERSION = 1
+HEADER = struct.Struct(">I")
+LARGEST_FRAME = 256 << 20
+
+
+class Broken(ConnectionError):
+    """The other side went away, or sent something that is not the protocol."""
+
+
+class Refused(Exception):
+    """The other side could not do what was asked, and said why."""
+
+
+def pack(message: dict[str, Any]) -> bytes:
+    data = json.dumps(message, separators=(",", ":")).encode()
+    return HEADER.pack(len(data)) + data
+
+
+def frame_size(header: bytes) -> int:
+    size: int = HEADER.unpack(header)[0]
+    if size > LARGEST_FRAME:
+        raise Broken(f"expected a frame and got {header!r}")
+    return size
+
+
+def unpack(data: bytes) -> dict[str, Any]:
+    try:
+        message = json.loads(data)
+    except (ValueError, RecursionError):
+        message = None
+    if not isinstance(message, dict):
+        raise Broken(f"expected a frame and got {data[:60]!r}")
+    return message
+
+
+class Channel:
+    """A blocking conversation over two buffered streams."""
+
+    def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
+        self.reader = reader
+        self.writer = writer
+
+    def send(self, **message: Any) -> None:
+        self.writer.write(pack(message))
+        self.writer.flush()
+
+    def receive(self) -> dict[str, Any]:
+        message = unpack(self.read(frame_size(self.read(HEADER.size))))
+        if "error" in message:
+            raise Refused(message["error"])
+        return message
+
+    def read(self, size: int) -> bytes:
+        data = self.reader.read(size)
+        if len(data) < size:
+            raise Broken("the connection was lost")
+        return data
+
+    def chunks(self, size: int) -> Iterator[bytes]:
+        while size > 0:
+            chunk = self.read(min(size, CHUNK))
+            size -= len(chunk)
+            yield chunk
+
+    def send_file(self, file: IO[bytes], size: int) -> None:
+        """Announce `size` bytes, then send them from where the file stands. The caller flushes."""
+        self.writer.write(pack({"size": size}))
+        while size > 0:
+            chunk = file.read(min(size, CHUNK))
+            if not chunk:
+                raise Broken("a file shrank while it was being sent")
+            self.writer.write(chunk)
+            size -= len(chunk)
