@@ -70,6 +70,7 @@ class Cause:
     RUNNER_DIED = "runner_died"
     REBOOTED = "rebooted"
     DECLINED = "declined"  # someone else has its GPUs; nothing was run
+    UNFIT = "unfit"  # the machine lacks one of its mounts; nothing was run
 
 
 class Unprepared(Exception):

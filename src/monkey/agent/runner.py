@@ -82,7 +82,7 @@ class Runner:
             if "ending" not in record.facts:
                 stopped = self.launch.is_stopped() and Cause.STOPPED
                 cause = stopped or (Cause.REBOOTED if rebooted else Cause.RUNNER_DIED)
-                record.add(ending={"cause": cause, "at": time.time()})
+                record.add(ending={"cause": cause, "at": os.stat(path).st_mtime})
             record.add(**owner(self.launch), **({"leader": None} if rebooted else {}))
         self._take_charge(record)
         return True
@@ -124,6 +124,9 @@ class Runner:
                 self.preparing = True
                 if self._stop_cause():
                     raise _Stopped
+                for source in self.order.mounts.values():
+                    if not os.path.exists(os.path.expanduser(source)):
+                        return {"cause": Cause.UNFIT, "detail": f"has no {source} to mount"}
                 gpus.take(self.member.site, self.order.gpus, held)
                 self.member.record.add(began_at=time.time())
                 os.makedirs(self.launch.logs, exist_ok=True)
@@ -181,6 +184,8 @@ class Runner:
             if command.code is None and (self.woken or now >= min(next_look, deadline)):
                 self.woken, next_look = False, now + _MARKER_POLL
                 cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
+                with contextlib.suppress(OSError):
+                    os.utime(self.member.record.path)  # if the machine dies, this tells how long the job ran
         if cause:
             command.stop(order.grace, self.launch.is_stopped_hard)
         elif command.code and signal_of(command.code) == signal.SIGTERM:

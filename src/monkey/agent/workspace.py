@@ -12,7 +12,6 @@ from .layout import lay_out, make_parents
 from .listing import Listing, is_environment, list_folder, list_paths
 from .manifest import Entry
 from .member import Member
-from .order import Unprepared
 from .snapshot import StatCache, take_snapshot
 
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".cache"}
@@ -35,10 +34,7 @@ class Workspace:
         if self.order.data or self.order.downloads:
             self._link_datasets(held)
         for path, source in self.order.mounts.items():
-            source = os.path.expanduser(source)
-            if not os.path.exists(source):
-                raise Unprepared(f"the mount `{path}` needs {source}, which {self.member.site.host} does not have")
-            self._link(path, source)
+            self._link(path, os.path.expanduser(source))
         os.makedirs(f"{self.root}/{self.order.workdir}", exist_ok=True)
 
     def _restore(self) -> None:

@@ -54,7 +54,7 @@ def _run(value: Value) -> Run:
             "before": texts,
         }
     )
-    return Run(**fields)
+    return Run(**fields, finds_env_file="env_file" not in value.pairs())
 
 
 def _says_none(value: Value) -> bool:

@@ -90,6 +90,7 @@ TYPE_KEYS: dict[str, dict[str, Reader]] = {
         "group": text,
         "ssh_config": text,
         "lost_after": positive(duration),
+        "fetch_limit": size,
         **_SITE,
         **_CAPACITY,
     },

@@ -3,7 +3,7 @@
 import re
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
+_NUMBER = r"(?<![\d.])(\d{1,15}(?:\.\d+)?|\.\d+)"
 _SPAN = re.compile(_NUMBER + r"\s*(ms|s|m|h|d)\s*")
 
 
@@ -48,7 +48,7 @@ def format_duration(seconds: float) -> str:
 
 def format_size(size: float) -> str:
     for unit in "BKMG":
-        if size < 1000:
+        if size < 999.5:
             return f"{size:.3g}{unit}"
         size /= 1024
     return f"{size:.3g}T"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
 
@@ -44,8 +45,13 @@ def _create_with_pip(builder: Builder, python: str, prefix: str) -> None:
         (wheel,) = lay_out(builder.store, builder.order.installer, f"{prefix}/installer")
         wheel = f"{prefix}/installer/{wheel}"
         steps = [f"{wheel}/pip", "--disable-pip-version-check", "install", "--quiet", "--no-index", wheel]
-    else:
+    elif builder.order.before or importlib.util.find_spec("ensurepip"):
         steps = ["-m", "ensurepip", "--default-pip"]
+    else:
+        raise Unprepared(
+            f"{python} on {builder.member.site.host} has no pip, and the core could not download one to send; "
+            "monkey.log says why"
+        )
     builder.run([f"{prefix}/bin/python", *steps], "installing pip")
 
 

@@ -1,0 +1,1 @@
+"""The coordinator: API, queue, placement and history."""

@@ -1,0 +1,83 @@
+"""The active jobs, and the queue and usage that follow from them. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from monkey.core import lifecycle, placement
+from monkey.core.model import Grant, Job, Needs, State
+from monkey.core.placement import Pool, Usage
+from monkey.core.queue import Queue
+
+
+class Ledger:
+    def __init__(self, stored_state: Callable[[str], State | None]) -> None:
+        """`stored_state` tells the state of a job that is no longer active."""
+        self.jobs: dict[str, Job] = {}
+        self.queue = Queue()
+        self.usage = Usage()
+        self.needs_placing = False
+        self._stored_state = stored_state
+        self._reasons: dict[Needs, str] = {}
+        self._blocked_by: dict[str, str] = {}  # job: the one it runs after, which has not succeeded
+        self._dependents: defaultdict[str, set[str]] = defaultdict(set)
+
+    def put(self, job: Job) -> None:
+        old = self.jobs.get(job.id)
+        self.jobs[job.id] = job
+        if not old or old.launches != job.launches:
+            before, after = _held(old), _held(job)
+            for name in before.keys() ^ after.keys():
+                self.usage.count((before.get(name) or after[name]), -1 if name in before else +1)
+                self.needs_placing |= name in before
+        if job.state is State.QUEUED or (old and old.state is State.QUEUED):
+            self._line_up(job)
+        if job.state is State.SUCCEEDED:
+            for dependent in self._dependents.pop(job.id, ()):
+                if dependent in self.jobs:
+                    self._line_up(self.jobs[dependent])
+
+    def forget(self, job_id: str) -> None:
+        for grant in _held(self.jobs.pop(job_id)).values():
+            self.usage.count(grant, -1)
+            self.needs_placing = True
+        self.queue.discard(job_id)
+        self._blocked_by.pop(job_id, None)
+
+    def _line_up(self, job: Job) -> None:
+        self.queue.discard(job.id)
+        self._blocked_by.pop(job.id, None)
+        self.needs_placing = True
+        if job.state is State.QUEUED:
+            blocker = next((other for other in job.after if self._state_of(other) is not State.SUCCEEDED), None)
+            if blocker:
+                self._blocked_by[job.id] = blocker
+                self._dependents[blocker].add(job.id)
+            else:
+                self.queue.add(job)
+
+    def _state_of(self, job_id: str) -> State | None:
+        return self.jobs[job_id].state if job_id in self.jobs else self._stored_state(job_id)
+
+    def place(self, pools: Mapping[str, Pool], now: float) -> list[Job]:
+        """The next values of the jobs that leave the queue. The caller `put`s each."""
+        decision = placement.place(self.queue, pools, self.usage)
+        self._reasons = decision.reasons
+        started = [lifecycle.placed(job, grant) for job, grant in decision.starts]
+        return started + [lifecycle.hopeless(job, why, now) for job, why in decision.hopeless]
+
+    def reason(self, job: Job) -> str | None:
+        """Why it waits. That changes with every start and exit, so it is worked out here and not stored."""
+        if job.state is not State.QUEUED:
+            return job.reason
+        if blocker := self._blocked_by.get(job.id):
+            state = self._state_of(blocker)
+            if state in (State.FAILED, State.CANCELLED):
+                ended = "failed" if state is State.FAILED else "was cancelled"
+                return f"it runs after {blocker}, which {ended}; `monkey retry {blocker}` revives both"
+            return f"it runs after {blocker}, which is {state or 'removed'}"
+        waiting = self._reasons.get(job.needs, "waiting for its turn")
+        return f"{job.reason}; {waiting}" if job.reason else waiting
+
+
+def _held(job: Job | None) -> dict[str, Grant]:
+    return {launch.name: launch.grant for launch in job.launches if launch.holds} if job else {}

@@ -1,0 +1,315 @@
+"""A job's life, as pure functions: the job, what happened and the time go in, and the next job comes out."""
+
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+from monkey._errors import MonkeyError
+from monkey.agent.order import Cause
+from monkey.core import endings
+from monkey.core.model import FINAL, Attempt, Grant, Job, Launch, Member, Needs, Outcome, Output, Standing, State, Stop
+from monkey.providers.contract import MemberReport, Presence, Seen
+
+NEXT_STATES: dict[State, set[State]] = {
+    # A queued or paused job succeeds when an attempt that was given up for lost turns out to have finished.
+    State.QUEUED: {State.PROVISIONING, State.PREPARING, State.PAUSED, *FINAL},
+    State.PROVISIONING: {State.PREPARING, State.RUNNING, State.STOPPING, State.QUEUED, *FINAL},
+    State.PREPARING: {State.RUNNING, State.STOPPING, State.QUEUED, *FINAL},
+    State.RUNNING: {State.STOPPING, State.QUEUED, *FINAL},
+    State.STOPPING: {State.QUEUED, State.PAUSED, *FINAL},
+    State.PAUSED: {State.QUEUED, State.CANCELLED, State.SUCCEEDED},
+    State.SUCCEEDED: set(),
+    State.FAILED: {State.QUEUED},
+    State.CANCELLED: {State.QUEUED},
+}
+
+
+class IllegalMove(Exception):
+    """A bug in this module, never a user's mistake."""
+
+
+class Step(Enum):
+    """What the core should do next about a launch."""
+
+    START = "start"
+    STOP = "stop"
+    COLLECT = "collect"
+    RELEASE = "release"
+    WAIT = "wait"
+
+
+def next_step(launch: Launch, seen: Seen) -> Step:
+    if launch.standing is Standing.SETTLED:
+        return Step.RELEASE
+    if launch.standing is Standing.CLOSED or seen.presence in (Presence.UNKNOWN, Presence.LOST):
+        return Step.WAIT
+    if seen.done:
+        return Step.COLLECT
+    if launch.stop and not seen.stopped:
+        return Step.STOP
+    return Step.START if seen.presence is Presence.GONE and not launch.stop else Step.WAIT
+
+
+def counts(job: Job, launch: Launch, seen: Seen) -> bool:
+    """Whether a finished launch's result would be the job's."""
+    if launch.standing is Standing.REPLACED and job.state not in FINAL:
+        return endings.judge(job, launch, seen.members[-1])[0] is Outcome.SUCCEEDED
+    return launch.standing is Standing.LIVE
+
+
+# What the sites report
+
+
+def placed(job: Job, grant: Grant) -> Job:
+    number = job.attempts[-1].number + 1 if job.attempts else 1
+    launch = Launch(f"{job.id}.{len(job.launches) + 1}", grant, number)
+    return _move(replace(job, launches=(*job.launches, launch)), State.PREPARING, None)
+
+
+def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
+    launch = job.launch(name)
+    if launch.standing in (Standing.SETTLED, Standing.CLOSED):
+        return job
+    if seen.presence is Presence.GONE and (seen.stopped or _attempts_of(job, launch)):
+        if launch.stop and not seen.stopped:
+            return job  # a start may still be on its way there
+        return _vanished(job, launch, now)
+    if seen.done and launch.holds:
+        job = _update(job, launch, holds=False)
+    if launch.standing is not Standing.LIVE:
+        return job
+    if seen.presence is Presence.LOST:
+        return _given_up(job, launch, Standing.REPLACED, seen.reason, seen.heard_at or now, now)
+    if seen.presence is Presence.UNKNOWN:
+        return stalled(job, name, seen.reason)
+    for member in seen.members:
+        if member.began_at is not None and not job.attempt(member.attempt):
+            job = _record(job, Attempt(member.attempt, name, (Member(member.rank, member.host),)))
+        if member.started_at and (attempt := job.attempt(member.attempt)) and not attempt.started_at:
+            job = _record(job, replace(attempt, started_at=member.started_at))
+    if not seen.members:
+        return job
+    last = seen.members[-1]
+    if job.state is State.STOPPING:
+        return stalled(job, name, last.stage or (launch.stop and endings.STOPS[launch.stop]))
+    return _move(job, State.RUNNING if last.started_at else job.state, last.stage)
+
+
+def stalled(job: Job, name: str, reason: str | None) -> Job:
+    """The launch stands as it did, and this is why."""
+    return replace(job, reason=reason) if job.launch(name) is job.live and reason != job.reason else job
+
+
+def checkpointed(job: Job, name: str, snapshot: str) -> Job:
+    """A checkpoint of the launch is safe at home."""
+    launch = job.launch(name)
+    if launch.standing is not Standing.LIVE or snapshot == job.checkpoint:
+        return job
+    # The outputs of an earlier attempt are now older than the checkpoint.
+    return replace(_update(job, launch, checkpointed=True), checkpoint=snapshot, interruptions=0, output=None)
+
+
+def collected(job: Job, name: str, seen: Seen, output: Output | None, logs_at_site: bool, now: float) -> Job:
+    """The launch is over, and what the core wants of it is at home."""
+    launch, last = job.launch(name), seen.members[-1]
+    if launch.standing in (Standing.SETTLED, Standing.CLOSED):
+        return job
+    wins = counts(job, launch, seen)
+    outcome, reason = endings.judge(job, launch, last)
+    job = _update(job, launch, standing=Standing.SETTLED, holds=False, logs_at_site=logs_at_site)
+    if last.began_at is not None:
+        job = _end_attempt(job, launch, last, outcome if wins else None, reason)
+    if not wins:
+        return job
+    assert last.ending
+    if output:
+        job = replace(job, output=output)
+    if outcome is Outcome.SUCCEEDED:
+        return _finish(_abandon(job, now), State.SUCCEEDED, reason, now, 0)
+    if outcome is Outcome.FAILED:
+        return _failed(job, launch, reason, last, now)
+    if last.ending.cause == Cause.UNFIT:
+        unfit = (launch.grant.provider, launch.grant.instance, last.ending.detail or "")
+        job = replace(job, needs=replace(job.needs, unfit=(*job.needs.unfit, unfit)))
+    free = last.began_at is None and last.ending.cause in (Cause.DECLINED, Cause.UNFIT, Cause.STOPPED)
+    return _interrupted(job, launch, reason, now, free=free)
+
+
+def withdrawn(job: Job, name: str, reason: str, now: float) -> Job:
+    """Its machine went away before the order was sent, so the job need not wait to be sure."""
+    launch = job.launch(name)
+    if launch.standing is not Standing.LIVE:
+        return job
+    job = _update(job, launch, standing=Standing.VOID, stop=Stop.REPLACED)
+    return _interrupted(job, launch, reason, now, free=True)
+
+
+def hopeless(job: Job, reason: str, now: float) -> Job:
+    """It cannot be started, here or anywhere."""
+    return job if job.state in FINAL else _finish(_abandon(job, now), State.FAILED, reason, now)
+
+
+def released(job: Job, name: str) -> Job:
+    return _update(job, job.launch(name), standing=Standing.CLOSED)
+
+
+# What the user asks
+
+
+def cancel(job: Job, now: float, *, force: bool = False) -> Job:
+    """With `force` it does not wait to hear that the command has stopped."""
+    if job.state in FINAL:
+        return job
+    if job.live and not force:
+        return _stop(job, Stop.CANCEL)
+    return _finish(_abandon(job, now, Outcome.CANCELLED, "cancelled"), State.CANCELLED, "cancelled", now)
+
+
+def pause(job: Job) -> Job:
+    _require(job, "paused", job.state not in FINAL and not (job.live and job.live.stop is Stop.CANCEL))
+    return _stop(job, Stop.PAUSE) if job.live else _move(job, State.PAUSED, _paused_reason(job))
+
+
+def resume(job: Job) -> Job:
+    _require(job, "resumed", job.state not in FINAL, "`monkey retry` queues a failed or cancelled job again")
+    if job.live and job.live.stop is Stop.PAUSE:
+        return _stop(job, Stop.MOVE)
+    return _move(job, State.QUEUED, None) if job.state is State.PAUSED else job
+
+
+def move(job: Job, needs: Needs) -> Job:
+    _require(job, "moved", job.state not in FINAL and not (job.live and job.live.stop is Stop.CANCEL))
+    job = replace(job, needs=needs)
+    return _stop(job, Stop.MOVE) if job.live else _move(job, State.QUEUED, None)
+
+
+def preempt(job: Job, *, hard: bool) -> Job:
+    _require(job, "preempted", job.state in (State.PREPARING, State.RUNNING))
+    return _stop(job, Stop.KILL if hard else Stop.PREEMPT)
+
+
+def retry(job: Job) -> Job:
+    _require(job, "retried", job.state in (State.FAILED, State.CANCELLED), "only a failed or cancelled job can")
+    for launch in job.launches:
+        if launch.standing is Standing.REPLACED:
+            job = _update(job, launch, standing=Standing.VOID)
+    fresh: dict[str, Any] = {"failures": 0, "interruptions": 0, "time_used": 0, "exit_code": None, "ended_at": None}
+    return _move(replace(job, needs=replace(job.needs, unfit=()), **fresh), State.QUEUED, None)
+
+
+def _require(job: Job, done: str, possible: bool, advice: str = "") -> None:
+    if not possible:
+        state = f"has {job.state}" if job.state in (State.SUCCEEDED, State.FAILED) else f"is {job.state}"
+        raise MonkeyError(f"{job.id} {state}, so it cannot be {done}{advice and '; ' + advice}.")
+
+
+# The moves themselves
+
+
+def _move(job: Job, state: State, reason: str | None) -> Job:
+    if state is not job.state and state not in NEXT_STATES[job.state]:
+        raise IllegalMove(f"{job.state} to {state} ({reason}): {job}")
+    return job if (state, reason) == (job.state, job.reason) else replace(job, state=state, reason=reason)
+
+
+def _finish(job: Job, state: State, reason: str | None, now: float, code: int | None = None) -> Job:
+    return replace(_move(job, state, reason), ended_at=now, exit_code=code)
+
+
+def _update(job: Job, launch: Launch, **changes: Any) -> Job:
+    launches = tuple(replace(each, **changes) if each.name == launch.name else each for each in job.launches)
+    return replace(job, launches=launches)
+
+
+def _record(job: Job, attempt: Attempt) -> Job:
+    others = [each for each in job.attempts if each.number != attempt.number]
+    return replace(job, attempts=tuple(sorted([*others, attempt], key=lambda each: each.number)))
+
+
+def _attempts_of(job: Job, launch: Launch) -> list[Attempt]:
+    return [attempt for attempt in job.attempts if attempt.launch == launch.name]
+
+
+def _stop(job: Job, why: Stop) -> Job:
+    assert job.live
+    return _move(_update(job, job.live, stop=why), State.STOPPING, endings.STOPS[why])
+
+
+def _paused_reason(job: Job) -> str:
+    return f"paused; `monkey resume {job.id}` goes on"
+
+
+def _end_attempt(job: Job, launch: Launch, member: MemberReport, outcome: Outcome | None, reason: str | None) -> Job:
+    """With no `outcome`, the attempt was written off before, and only its logs are news."""
+    assert member.ending
+    attempt = job.attempt(member.attempt) or Attempt(member.attempt, launch.name)
+    if attempt.launch != launch.name:
+        return job
+    code = endings.exit_status(member.ending.code)
+    attempt = replace(attempt, members=(Member(member.rank, member.host, code, member.sizes, member.facts),))
+    if not outcome:
+        return _record(job, attempt) if attempt.outcome else job
+    runtime = member.ending.ran_for
+    if runtime is None:
+        runtime = max(0, member.ending.at - member.started_at) if member.started_at else 0
+    ended: dict[str, Any] = {"started_at": attempt.started_at or member.started_at, "ended_at": member.ending.at}
+    job = replace(job, time_used=job.time_used + runtime - attempt.runtime)
+    return _record(job, replace(attempt, outcome=outcome, reason=reason, runtime=runtime, **ended))
+
+
+def _write_off(job: Job, launch: Launch, outcome: Outcome, reason: str | None, heard_at: float) -> Job:
+    """End an attempt without word from its site. Its number is spent even if it was never seen to begin."""
+    attempt = next(reversed(_attempts_of(job, launch)), Attempt(launch.attempt, launch.name))
+    runtime = max(0, heard_at - attempt.started_at) if attempt.started_at else 0
+    job = _record(job, replace(attempt, outcome=outcome, reason=reason, ended_at=heard_at, runtime=runtime))
+    return replace(job, time_used=job.time_used + runtime)
+
+
+def _abandon(job: Job, now: float, outcome: Outcome = Outcome.CANCELLED, reason: str = "no longer needed") -> Job:
+    """The job is ending, so its live launch, if it has one, no longer matters."""
+    if not (launch := job.live):
+        return job
+    if _attempts_of(job, launch):
+        job = _write_off(job, launch, outcome, reason, now)
+    return _update(job, launch, standing=Standing.VOID, stop=launch.stop or Stop.REPLACED)
+
+
+def _given_up(job: Job, launch: Launch, standing: Standing, reason: str | None, heard_at: float, now: float) -> Job:
+    outcome = Outcome.CANCELLED if launch.stop is Stop.CANCEL else Outcome.INTERRUPTED
+    job = _write_off(job, launch, outcome, reason, heard_at)
+    job = _update(job, launch, standing=standing, stop=launch.stop or Stop.REPLACED)
+    return _interrupted(job, launch, reason, now)
+
+
+def _vanished(job: Job, launch: Launch, now: float) -> Job:
+    """The site has no trace of a runner, and none can start there now."""
+    if launch.standing is Standing.LIVE and _attempts_of(job, launch):
+        reason = f"its files on {launch.grant.instance} were removed while it ran"
+        job = _given_up(job, launch, Standing.SETTLED, reason, now, now)
+    elif launch.standing is Standing.LIVE:
+        job = _interrupted(_update(job, launch, standing=Standing.SETTLED), launch, None, now, free=True)
+    return _update(job, launch, standing=Standing.SETTLED, holds=False)
+
+
+def _failed(job: Job, launch: Launch, reason: str | None, member: MemberReport, now: float) -> Job:
+    assert member.ending
+    job = replace(job, failures=job.failures + 1)
+    if job.failures <= job.retries and member.ending.cause != Cause.TIMEOUT:
+        return _interrupted(job, launch, f"retry {job.failures} of {job.retries}: {reason}", now, free=True)
+    code = None if member.ending.cause == Cause.TIMEOUT else endings.exit_status(member.ending.code)
+    return _finish(job, State.FAILED, reason, now, code)
+
+
+def _interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, free: bool = False) -> Job:
+    """The launch ended with no verdict on the job. What follows depends on why it was being stopped, if it was."""
+    if launch.stop is Stop.CANCEL:
+        return _finish(job, State.CANCELLED, "cancelled", now)
+    if launch.stop is Stop.PAUSE:
+        return _move(job, State.PAUSED, _paused_reason(job))
+    if not (free or launch.checkpointed or launch.stop is Stop.MOVE):
+        job = replace(job, interruptions=job.interruptions + 1)
+        if job.interruptions > job.max_interruptions:
+            advice = "have it save to a `persist` folder more often, or raise `max_interruptions`"
+            story = f"interrupted {job.interruptions} times in a row with no new checkpoint (last: {reason}); {advice}"
+            return _finish(job, State.FAILED, story, now)
+    return _move(job, State.QUEUED, reason)

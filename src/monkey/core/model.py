@@ -1,0 +1,148 @@
+"""What the core knows of a job's progress. The values are immutable; `lifecycle` makes the next ones."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from monkey.spec.job import Resources
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    PROVISIONING = "provisioning"
+    PREPARING = "preparing"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    PAUSED = "paused"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+FINAL = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+
+
+class Stop(StrEnum):
+    """Why the core wants a launch stopped."""
+
+    CANCEL = "cancel"
+    PAUSE = "pause"
+    MOVE = "move"
+    PREEMPT = "preempt"
+    KILL = "kill"  # a preemption with no warning
+    REPLACED = "replaced"
+
+
+class Standing(StrEnum):
+    LIVE = "live"  # the job's one current launch
+    REPLACED = "replaced"  # given up for lost; it may yet contribute a success
+    VOID = "void"  # to be stopped and ignored
+    SETTLED = "settled"  # over and accounted for; its files at the site are still to be released
+    CLOSED = "closed"
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """All that placement looks at. Jobs with equal needs wait in one line."""
+
+    places: tuple[tuple[str, str | None], ...]  # provider and, if pinned, instance; the preferred one first
+    resources: Resources = field(default_factory=Resources)
+    priority: int = 0
+    unfit: tuple[tuple[str, str, str], ...] = ()  # provider, instance, and why it cannot run there
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    provider: str
+    instance: str
+    cpus: float = 1
+    memory: int = 0
+    gpus: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    name: str
+    grant: Grant
+    attempt: int  # the number of its first attempt
+    standing: Standing = Standing.LIVE
+    stop: Stop | None = None
+    holds: bool = True  # its grant, until the site says that no process is left
+    checkpointed: bool = False
+    logs_at_site: bool = False  # too large to bring home
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    rank: int
+    host: str
+    exit_code: int | None = None
+    sizes: dict[str, int] = field(default_factory=dict)  # of its streams, once it is over
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    number: int
+    launch: str
+    members: tuple[Member, ...] = ()
+    started_at: float | None = None
+    ended_at: float | None = None
+    runtime: float = 0
+    outcome: Outcome | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    snapshot: str
+    size: int
+    provider: str | None = None  # with `instance`: where it stays; None if it is at home
+    instance: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    id: str
+    serial: int
+    needs: Needs
+    created_at: float
+    retries: int = 0
+    max_interruptions: int = 20
+    timeout: float | None = None
+    after: tuple[str, ...] = ()
+    state: State = State.QUEUED
+    reason: str | None = None
+    exit_code: int | None = None
+    ended_at: float | None = None
+    # These three count from submission or the last `retry`.
+    failures: int = 0
+    interruptions: int = 0  # in a row, with no new checkpoint
+    time_used: float = 0
+    checkpoint: str | None = None  # in the home site's checkpoint store
+    output: Output | None = None
+    launches: tuple[Launch, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+
+    @property
+    def live(self) -> Launch | None:
+        last = self.launches[-1] if self.launches else None
+        return last if last and last.standing is Standing.LIVE else None
+
+    @property
+    def is_active(self) -> bool:
+        """Whether the core still has something to do for it."""
+        return self.state not in FINAL or any(launch.standing is not Standing.CLOSED for launch in self.launches)
+
+    def launch(self, name: str) -> Launch:
+        return next(launch for launch in reversed(self.launches) if launch.name == name)
+
+    def attempt(self, number: int) -> Attempt | None:
+        return next((attempt for attempt in reversed(self.attempts) if attempt.number == number), None)

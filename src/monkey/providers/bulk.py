@@ -1,0 +1,124 @@
+"""Files to and from a site, over connections of their own so that they never delay a control message."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from monkey.agent import files, transfer, wire
+from monkey.agent.manifest import BadManifest
+from monkey.agent.site import Site
+from monkey.agent.snapshot import Progress
+from monkey.providers.connection import Connection, Transport, in_thread
+from monkey.providers.contract import Trouble
+
+T = TypeVar("T")
+
+_CONNECTIONS = 4  # sshd allows ten sessions on a shared connection
+
+
+class Bulk:
+    def __init__(self, name: str, transport: Transport, home: Site, check: Callable[[], None]) -> None:
+        """`check` raises if the machine is known to be out of reach."""
+        self.name = name
+        self.transport = transport
+        self.home = home
+        self._check = check
+        self._idle: list[tuple[Connection, wire.Channel]] = []
+        self._busy: set[Connection] = set()
+        self._slots = asyncio.Semaphore(_CONNECTIONS)
+
+    async def push(self, roots: Sequence[str], job: str | None = None, progress: Progress | None = None) -> None:
+        """Send snapshots from the home site's main store, or from a job's checkpoint store."""
+
+        def converse(channel: wire.Channel) -> None:
+            channel.send(op="fetch", roots=list(roots), job=job)
+            transfer.offer(self.home.store_for(job), channel, progress)
+
+        await self._use(converse)
+
+    async def pull(self, root: str, job: str, *, checkpoint: bool = False) -> None:
+        """Bring a job's checkpoint or output home, unless it is there."""
+        stores = [self.home.store, self.home.checkpoints(job).store]
+        target, sibling = reversed(stores) if checkpoint else stores
+
+        def converse(channel: wire.Channel) -> None:
+            channel.send(op="offer", job=job if checkpoint else None)
+            transfer.fetch(target, channel, [root], [sibling])
+
+        if not target.has_tree(root):
+            await self._use(converse)
+
+    async def read(self, launch: str, stream: tuple[int, int, str], start: int, end: int) -> bytes:
+        def converse(channel: wire.Channel) -> bytes:
+            channel.send(op="read", launch=launch, stream=stream, start=start, end=end)
+            return channel.read(min(channel.receive()["size"], end - start))
+
+        return await self._use(converse)
+
+    async def mirror(self, launch: str, stream: tuple[int, int, str], end: int, *, durable: bool) -> None:
+        """Extend the home site's copy of a log. Bytes go to their own offsets, so none can be doubled."""
+        path = self.home.launch(launch).stream_path(*stream)
+
+        def converse(channel: wire.Channel) -> None:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                channel.send(op="read", launch=launch, stream=stream, start=file.seek(0, os.SEEK_END), end=end)
+                file.writelines(channel.chunks(channel.receive()["size"]))
+
+        if files.size_of(path) < end:
+            await self._use(converse)
+        if durable and end:
+            await in_thread(lambda: files.sync_paths([path, os.path.dirname(path)]))
+
+    async def _use(self, converse: Callable[[wire.Channel], T]) -> T:
+        async with self._slots:
+            self._check()
+            while self._idle and self._idle[-1][0].process.poll() is not None:
+                self._idle.pop()[0].close()
+            connection, channel = self._idle.pop() if self._idle else (Connection(self.transport), None)
+
+            def work() -> T:
+                nonlocal channel
+                try:
+                    if not channel:
+                        connection.greet("bulk")
+                        channel = connection.channel()
+                    return converse(channel)
+                except (OSError, BadManifest, wire.Refused) as error:
+                    raise self._explain(error, connection.close()) from None
+
+            self._busy.add(connection)
+            try:
+                result = await in_thread(work)
+            except asyncio.CancelledError:
+                _hang_up(connection)
+                raise
+            finally:
+                self._busy.discard(connection)
+            assert channel
+            self._idle.append((connection, channel))
+            while len(self._idle) > 2:
+                _hang_up(self._idle.pop(0)[0])
+            return result
+
+    def _explain(self, error: Exception, last_words: str) -> Trouble:
+        if files.is_out_of_space(error):
+            return Trouble(f"the disk that holds {self.home.path} is full; free some space (`monkey gc` may)")
+        lines = last_words.splitlines()
+        if isinstance(error, ConnectionError | TimeoutError):
+            return Trouble(f"a transfer with {self.name} broke off: {lines[-1] if lines else error}")
+        return Trouble(f"a transfer with {self.name} failed: {error}")
+
+    def drop(self) -> None:
+        """Hang up everything: the machine has gone silent, or the provider is closing."""
+        for connection in [*self._busy, *(connection for connection, _ in self._idle)]:
+            _hang_up(connection)
+        self._idle = []
+
+
+def _hang_up(connection: Connection) -> None:
+    with contextlib.suppress(OSError):
+        connection.process.kill()
+    asyncio.get_running_loop().run_in_executor(None, connection.close)

@@ -1,0 +1,78 @@
+"""The agent as one small zip, and the few lines that unpack and start it on a machine."""
+
+import functools
+import hashlib
+import io
+import os
+import shlex
+import zipfile
+
+import monkey.agent
+
+# Sent as source, so it must at least parse on any Python. It answers with a marker, since rc files may print first.
+_LOADER = """
+import os, sys
+marker, base, digest, role = sys.argv[1:]
+def say(word): os.write(1, ("\\n%s %s\\n" % (marker, word)).encode())
+if sys.version_info < (3, 8): sys.exit("Monkey needs Python 3.8 or newer, and %s is %d.%d" % ((sys.executable,) + sys.version_info[:2]))
+site = os.path.abspath(os.path.expanduser(base))
+folder = os.path.join(site, "agents", digest)
+try:
+    if not os.path.isdir(folder):
+        import io, tempfile, zipfile, shutil
+        os.makedirs(site, 0o700, True)
+        os.makedirs(os.path.dirname(folder), 0o700, True)
+        say("send")
+        source = open(0, "rb", closefd=False)
+        archive = zipfile.ZipFile(io.BytesIO(source.read(int(source.readline()))))
+        draft = tempfile.mkdtemp(dir=os.path.dirname(folder))
+        try:
+            archive.extractall(draft)
+            for parent, _, names in os.walk(draft):
+                for name in names:
+                    with open(os.path.join(parent, name), "rb") as file: os.fsync(file.fileno())
+            os.rename(draft, folder)
+        except OSError:
+            shutil.rmtree(draft)
+            if not os.path.isdir(folder): raise
+except OSError as error:
+    sys.exit("cannot write to %s: %s" % (site, error.strerror))
+sys.path.insert(0, folder)
+from monkey_agent.server import main
+say("ready")
+main(os.path.realpath(site), role)
+"""  # noqa: E501
+
+
+@functools.cache
+def _sources() -> dict[str, bytes]:
+    root = os.path.dirname(monkey.agent.__file__)
+    sources = {}
+    for parent, _, names in os.walk(root):
+        for name in names:
+            if name.endswith(".py"):
+                with open(os.path.join(parent, name), "rb") as file:
+                    sources[f"monkey_agent{parent[len(root) :]}/{name}"] = file.read()
+    return dict(sorted(sources.items()))
+
+
+@functools.cache
+def digest() -> str:
+    return hashlib.sha256(repr(_sources()).encode()).hexdigest()[:16]
+
+
+def archive() -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+        for name, source in _sources().items():
+            zipped.writestr(name, source)
+    return packed.getvalue()
+
+
+def script(python: str, site: str, role: str, marker: str) -> bytes:
+    """One command for `sh -s`, which is all that every login shell can be trusted to start."""
+    interpreter = '"$HOME"/' + shlex.quote(python[2:]) if python.startswith("~/") else shlex.quote(python)
+    # The loader travels in a variable, which keeps the agent's line in `ps` short.
+    start = "import os;exec(os.environ.pop('MONKEY_LOADER'))"
+    arguments = shlex.join([start, marker, site, digest(), role])
+    return os.fsencode(f"export MONKEY_LOADER={shlex.quote(_LOADER)}; exec {interpreter} -I -S -c {arguments}\n")

@@ -1,0 +1,128 @@
+"""One agent process at the far end of a stream."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import subprocess
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TypeVar
+
+from monkey.agent import wire
+from monkey.agent.files import CHUNK
+from monkey.providers import bundle
+
+T = TypeVar("T")
+
+_MARKER = "monkey-agent"
+_HANDSHAKE_PATIENCE = 60
+
+
+@dataclass(frozen=True)
+class Transport:
+    """How to start an agent on one machine."""
+
+    shell: Callable[[], list[str]]  # the argv of an `sh` there that reads its script from stdin
+    site: str
+    python: str = "python3"
+    # Given what a failed connection printed: a remedy if trying again is useless or unwelcome, else None.
+    refusal: Callable[[str], str | None] = lambda _: None
+
+
+class Connection:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self.socket, theirs = socket.socketpair()
+        self._errors, errors_sink = os.pipe()
+        os.set_blocking(self._errors, False)
+        self._said = b""
+        self._closing = threading.Lock()
+        try:
+            self.process = subprocess.Popen(
+                transport.shell(),
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=errors_sink,
+                start_new_session=True,
+                env={**os.environ, "SSH_ASKPASS_REQUIRE": "never"},
+            )
+        except OSError:
+            self.socket.close()
+            os.close(self._errors)
+            raise
+        finally:
+            theirs.close()
+            os.close(errors_sink)
+
+    def greet(self, role: str) -> None:
+        """Blocks until the agent is serving."""
+        self.socket.settimeout(_HANDSHAKE_PATIENCE)
+        self.socket.sendall(bundle.script(self.transport.python, self.transport.site, role, _MARKER))
+        with self.socket.makefile("rb", buffering=0) as raw:  # unbuffered: what follows is not ours to read
+            while (line := raw.readline(4096)) != f"{_MARKER} ready\n".encode():
+                if not line:
+                    raise wire.Broken("the connection closed")
+                if line == f"{_MARKER} send\n".encode():
+                    archive = bundle.archive()
+                    self.socket.sendall(b"%d\n%b" % (len(archive), archive))
+        size = wire.frame_size(self._read(wire.HEADER.size))
+        if wire.unpack(self._read(size)).get("protocol") != wire.VERSION:
+            raise wire.Broken("the agent speaks another version of the protocol")
+        self.socket.settimeout(None)
+        self.last_words()
+        self._said = b""  # banners and rc files
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := self.socket.recv(size - len(data))):
+                raise wire.Broken("the connection closed")
+            data += more
+        return data
+
+    def channel(self) -> wire.Channel:
+        for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+            self.socket.setsockopt(socket.SOL_SOCKET, option, CHUNK)
+        return wire.Channel(self.socket.makefile("rb", CHUNK // 4), self.socket.makefile("wb", CHUNK // 4))
+
+    def last_words(self) -> str:
+        """The end of what the far side has printed. Reading it also keeps that side from blocking."""
+        with contextlib.suppress(OSError):
+            while self._errors >= 0 and (more := os.read(self._errors, 65536)):
+                self._said = (self._said + more)[-2000:]
+        return self._said.decode(errors="replace").strip()
+
+    def close(self) -> str:
+        """Hang up, and return the far side's last words. May block for a moment."""
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        try:
+            self.process.wait(0.5)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        with self._closing:  # a cancelled transfer is closed from two threads
+            words = self.last_words()
+            if self._errors >= 0:
+                os.close(self._errors)
+                self._errors = -1
+                self.socket.close()
+        return words
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, without its pool: silent hosts would fill that and delay the others."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)

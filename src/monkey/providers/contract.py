@@ -1,0 +1,137 @@
+"""What the core asks of a provider, and what it hears back."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Protocol
+
+from monkey._home import Home
+from monkey.agent.order import Order, Private
+from monkey.spec.provider import ProviderSpec
+
+if TYPE_CHECKING:
+    from monkey.providers.link import Link
+
+
+class Trouble(Exception):
+    """A site could not do it this time. The message is the user's to read, and the core tries again."""
+
+
+class Unreachable(Trouble):
+    """No answer came, so what was asked may or may not have happened."""
+
+
+class NotSent(Unreachable):
+    """The site could not be reached, and certainly did not act on this request."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    uuid: str = ""  # empty for one that providers.yml declares and nvidia-smi does not show
+    name: str = ""
+    memory: int = 0
+    busy: bool = False  # held by someone else's process
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    cpus: float = 0
+    memory: int = 0
+    gpus: tuple[Gpu, ...] = ()
+    known: bool = True  # whether it has ever said what it has
+    trouble: str | None = None  # why it takes no job now
+    connecting: bool = False  # the first contact is moments away, and worth waiting for
+    facts: dict[str, Any] = field(default_factory=dict, compare=False)  # load, free disk, Python and the like
+
+
+class Presence(Enum):
+    PRESENT = "present"  # a runner has claimed it
+    GONE = "gone"  # the site answered, and no runner has
+    UNKNOWN = "unknown"  # no answer; it may well be running
+    LOST = "lost"  # no answer, for so long that it is given up
+
+
+@dataclass(frozen=True)
+class Ending:
+    cause: str  # an `agent.order.Cause`
+    at: float
+    code: int | None = None
+    detail: str | None = None
+    ran_for: float | None = None
+
+
+@dataclass(frozen=True)
+class MemberReport:
+    attempt: int
+    rank: int = 0
+    host: str = ""
+    began_at: float | None = None  # None: it has not taken the attempt on
+    started_at: float | None = None  # of the command
+    stage: str | None = None
+    ending: Ending | None = None
+    done: bool = False  # no process is left, and its outputs are in the site's store
+    output: str | None = None
+    output_size: int = 0
+    uncollected: str | None = None
+    sizes: dict[str, int] = field(default_factory=dict)  # of its log and other streams
+    facts: dict[str, Any] = field(default_factory=dict)  # what it ran on and with
+
+
+@dataclass(frozen=True)
+class Seen:
+    presence: Presence
+    reason: str | None = None
+    members: tuple[MemberReport, ...] = ()
+    stopped: bool = False  # the site has the stop marker
+    checkpoint: str | None = None  # the newest that this launch committed
+    heard_at: float | None = None  # of one that is lost: the last contact
+
+    @property
+    def done(self) -> bool:
+        return bool(self.members) and all(member.done for member in self.members)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the core gives each provider."""
+
+    home: Home
+    core_id: str
+    on_news: Callable[[Iterable[str]], None]  # call with the launches that should be observed now
+    on_machines: Callable[[], None]  # call when `machines()` has changed
+    jobs_wait: Callable[[], bool]  # whether anything is queued
+
+
+class Provider(Protocol):
+    """Every method may be called again with the same arguments, after a crash at any point, to no harm."""
+
+    spec: ProviderSpec
+
+    def __init__(self, spec: ProviderSpec, context: Context) -> None:
+        """Called on the event loop; must not block. Raises UsageError for a bad setting."""
+
+    def machines(self) -> list[Machine]:
+        """Where the core may place jobs, as last heard."""
+
+    def plan(self, instance: str, order: Order) -> str:
+        """What `start` would do. Changes nothing."""
+
+    async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
+        """Send what the site lacks and start the launch, unless it has started or been stopped before."""
+
+    async def stop(self, instance: str, launch: str, *, hard: bool) -> None:
+        """Succeeds if it is over, or never began; then it never will."""
+
+    async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
+        """One query for all of them. Silence is UNKNOWN, never GONE."""
+
+    def site(self, instance: str) -> "Link":
+        """The way to that instance's files."""
+
+    async def refresh(self, *, log_in: bool = False) -> None:
+        """Bring `machines()` up to date. With `log_in`, try refused logins once more."""
+
+    async def close(self) -> None:
+        """Let go of connections. Launches run on."""

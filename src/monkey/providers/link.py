@@ -1,0 +1,150 @@
+"""The core's line to one site: a control connection that it keeps dialling, and bulk connections on demand."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from monkey.agent import wire
+from monkey.agent.site import Site
+from monkey.providers.bulk import Bulk
+from monkey.providers.connection import Connection, Transport, in_thread
+from monkey.providers.contract import NotSent, Trouble, Unreachable
+
+log = logging.getLogger(__name__)
+
+
+class Link:
+    def __init__(
+        self,
+        name: str,
+        transport: Transport,
+        home: Site,
+        *,
+        pace: float,
+        fetch_limit: int,
+        on_news: Callable[[Iterable[str]], None],
+        on_change: Callable[["Link"], None],
+    ) -> None:
+        """`pace` is the time between heartbeats. `on_change` hears of each one, and of each failure to connect."""
+        self.name = name
+        self.transport = transport
+        self.is_home = transport.site == home.path
+        self.bulk = Bulk(name, transport, home, self._check)
+        self.fetch_limit = fetch_limit  # larger outputs and logs stay at the site until they are asked for
+        self.facts: dict[str, Any] = {}  # the agent's last description of its machine
+        self.trouble: str | None = f"connecting to {name}"
+        self.refused = False
+        self.tried = asyncio.Event()  # set when a dial has ended, either way
+        self.connected_at = self.heard_at = 0.0  # on the monotonic clock
+        self._pace = pace
+        self._on_news = on_news
+        self._on_change = on_change
+        self._writer: asyncio.StreamWriter | None = None
+        self._numbers = itertools.count()
+        self._calls: dict[int, asyncio.Future[Any]] = {}
+        self._redial = asyncio.Event()
+        self._task = asyncio.create_task(self._keep_connected())
+
+    async def call(self, op: str, **arguments: Any) -> Any:
+        self._check()
+        return await self._request(op, arguments)
+
+    def redial(self) -> None:
+        if self.trouble:
+            self.tried.clear()
+            self._redial.set()
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    def _check(self) -> None:
+        if self.trouble:
+            raise NotSent(self.trouble)
+
+    async def _request(self, op: str, arguments: dict[str, Any]) -> Any:
+        assert self._writer
+        number = next(self._numbers)
+        answer = self._calls[number] = asyncio.get_running_loop().create_future()
+        self._writer.write(wire.pack({"id": number, "op": op, "arguments": arguments}))
+        try:
+            return await answer
+        finally:
+            del self._calls[number]
+
+    async def _keep_connected(self) -> None:
+        pause = 0.0
+        while True:
+            began = time.monotonic()
+            self._redial.clear()
+            said = await self._session()
+            remedy = self.transport.refusal(said) if self.connected_at < began else None
+            self.refused = remedy is not None
+            last_line = said.splitlines()[-1].strip()[:300]
+            trouble = f"{self.name} refused the login ({last_line}); {remedy}" if remedy else None
+            trouble = trouble or f"{self.name} is unreachable ({last_line})"
+            if trouble != self.trouble:
+                log.warning("%s", trouble)
+            self.trouble = trouble
+            self.tried.set()
+            self._on_change(self)
+            pause = 0.0 if self.connected_at > began and pause else min(max(0.1, pause * 2), self._pace * 2)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._redial.wait(), None if self.refused else pause)
+
+    async def _session(self) -> str:
+        """Connect, and serve until the connection fails. Returns why it did."""
+        try:
+            connection = Connection(self.transport)
+        except OSError as error:
+            return str(error)
+        try:
+            await in_thread(lambda: connection.greet("home" if self.is_home else "control"))
+            reader, self._writer = await asyncio.open_unix_connection(sock=connection.socket.dup())
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._listen(reader))
+                tasks.create_task(self._beat(connection))
+        except* Exception as errors:
+            error_ = errors.exceptions[0]
+            why = "it stopped answering" if isinstance(error_, TimeoutError) else "the connection closed"
+            if not isinstance(error_, OSError | EOFError):
+                why = str(error_)
+        finally:
+            self.trouble = self.trouble or f"{self.name} is unreachable"
+            for answer in self._calls.values():
+                if not answer.done():
+                    answer.set_exception(Unreachable(self.trouble))
+            if self._writer:
+                self._writer.transport.abort()
+                self._writer = None
+            self.bulk.drop()
+            said = await in_thread(connection.close)
+        return said or why
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        while True:
+            message = wire.unpack(await reader.readexactly(wire.frame_size(await reader.readexactly(wire.HEADER.size))))
+            self.heard_at = time.monotonic()
+            if "news" in message:
+                self._on_news(message["news"])
+            elif (answer := self._calls.get(message["id"])) and not answer.done():
+                if "error" in message:
+                    answer.set_exception(Trouble(message["error"]))
+                else:
+                    answer.set_result(message["result"])
+
+    async def _beat(self, connection: Connection) -> None:
+        while True:
+            async with asyncio.timeout(max(4.0, self._pace * 4)):
+                self.facts = await self._request("describe", {})
+            if self.trouble:
+                log.info("connected to %s", self.name)
+                self.trouble, self.refused, self.connected_at = None, False, time.monotonic()
+                self.tried.set()
+            self._on_change(self)
+            connection.last_words()
+            await asyncio.sleep(self._pace)

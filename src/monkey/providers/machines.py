@@ -1,0 +1,233 @@
+"""Providers whose machines the core places jobs on, each reached through an agent of its own."""
+
+import asyncio
+import contextlib
+import time
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from monkey.agent.order import Order, Private
+from monkey.agent.site import Site
+from monkey.providers.connection import Transport
+from monkey.providers.contract import Context, Gpu, Machine, NotSent, Presence, Seen, Trouble, Unreachable
+from monkey.providers.link import Link
+from monkey.providers.reports import read_report
+from monkey.providers.silence import Silence
+from monkey.spec.provider import ProviderSpec
+from monkey.spec.units import format_duration, format_size
+
+_FIRST_CONTACT = 3.0  # how long a job waits for a host's first answer before it looks further
+_GPU_POLL, _IDLE_GPU_POLL = 2.0, 30.0
+
+
+@dataclass(frozen=True)
+class Host:
+    """A machine, and what providers.yml says it has in place of what is detected."""
+
+    transport: Transport
+    cpus: float | None = None
+    memory: int | None = None
+    gpus: int | list[int] | None = None
+
+
+class MachineProvider:
+    """A subclass says which hosts there are and how to get a shell on one; this does the rest."""
+
+    def host_names(self) -> list[str]:
+        raise NotImplementedError
+
+    def host(self, name: str) -> Host:
+        """Also asked for a host that has left the settings and still has a job or its results."""
+        raise NotImplementedError
+
+    def __init__(self, spec: ProviderSpec, context: Context) -> None:
+        self.spec = spec
+        self.context = context
+        self.lost_after: float = spec.options.get("lost_after", 600)
+        self._names = self.host_names()
+        self._watches: dict[str, _Watch] = {}
+        self._sending: weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock] = weakref.WeakValueDictionary()
+        for name in self._names:
+            self._watch(name)
+
+    def machines(self) -> list[Machine]:
+        return [self._watches[name].machine for name in self._names]
+
+    def site(self, instance: str) -> Link:
+        return self._watch(instance).link
+
+    def plan(self, instance: str, order: Order) -> str:
+        site = self.site(instance)
+        return f"A runner on {instance} would start it in a new folder under {site.facts.get('site', 'its site')}/work."
+
+    async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
+        link = self.site(instance)
+        while "report" not in (answer := await link.call("start", order=vars(order), private=vars(private))):
+            try:
+                await self._send(link, answer["missing"], None, say)
+                if answer.get("missing_checkpoint") and order.checkpoint:
+                    await self._send(link, [order.checkpoint], order.job, say)
+            except Trouble as error:
+                raise NotSent(str(error)) if link.trouble else error from None
+        return read_report(answer["report"], instance)
+
+    async def _send(self, link: Link, roots: list[str], job: str | None, say: Callable[[str], None]) -> None:
+        loop, said_at = asyncio.get_running_loop(), time.monotonic()
+
+        def progress(done: int, total: int) -> None:
+            nonlocal said_at
+            if time.monotonic() - said_at > 0.5:
+                said_at = time.monotonic()
+                loop.call_soon_threadsafe(say, f"sending {format_size(total)} to {link.name}: {done / (total or 1):.0%}")
+
+        async with contextlib.AsyncExitStack() as stack:
+            for root in sorted(set(roots)):  # ten jobs that want one dataset send it once
+                await stack.enter_async_context(self._sending.setdefault((link.name, root), asyncio.Lock()))
+            if roots:
+                await link.bulk.push(roots, job, progress)
+
+    async def stop(self, instance: str, launch: str, *, hard: bool) -> None:
+        await self.site(instance).call("stop", name=launch, hard=hard)
+
+    async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
+        watch = self._watch(instance)
+        watch.observed = set(launches) | (watch.observed if watch.link.trouble else set())
+        if not watch.link.connected_at:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(watch.link.tried.wait(), _FIRST_CONTACT)
+        try:
+            reports = await watch.link.call("observe", names=launches)
+        except Trouble as error:
+            seen = Seen(Presence.UNKNOWN, str(error))
+            if isinstance(error, Unreachable) and self._is_lost(watch):
+                reason = f"{instance} was lost: no answer for {format_duration(self.lost_after)}"
+                seen = Seen(Presence.LOST, reason, heard_at=watch.heard_at)
+            return dict.fromkeys(launches, seen)
+        return {name: read_report(reports[name], instance) for name in launches}
+
+    def _is_lost(self, watch: "_Watch") -> bool:
+        return watch.silence.seconds >= self.lost_after and not watch.link.refused
+
+    async def refresh(self, *, log_in: bool = False) -> None:
+        tasks = [asyncio.create_task(self._watches[name].refresh(log_in)) for name in self._names]
+        if tasks:
+            await asyncio.wait(tasks, timeout=25 if log_in else _FIRST_CONTACT)
+        for task in tasks:
+            task.cancel()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(watch.close() for watch in self._watches.values()))
+
+    def _watch(self, name: str) -> "_Watch":
+        if name not in self._watches:
+            self._watches[name] = _Watch(name, self.host(name), self)
+        return self._watches[name]
+
+    def _witnesses(self) -> list[tuple[float, float]]:
+        links = [watch.link for watch in self._watches.values()]
+        return [(link.connected_at, link.heard_at) for link in links if not link.trouble]
+
+
+class _Watch:
+    """Keeps one host's `Machine` current."""
+
+    def __init__(self, name: str, host: Host, provider: MachineProvider) -> None:
+        self.host = host
+        self.provider = provider
+        self.context = provider.context
+        self.silence = Silence()
+        self.heard_at: float | None = None
+        self.observed: set[str] = set()  # launches to look at again as soon as the host is back
+        self.link = Link(
+            name,
+            host.transport,
+            Site(self.context.home.site),
+            pace=min(5.0, max(0.25, provider.lost_after / 8)),
+            fetch_limit=provider.spec.options.get("fetch_limit", 1 << 30),
+            on_news=self.context.on_news,
+            on_change=self._on_change,
+        )
+        self.machine = Machine(name, known=False, trouble=self.link.trouble, connecting=True)
+        self._found: tuple[Gpu, ...] | None = None
+        self._gpu_trouble: str | None = None
+        self._surveyed_at = 0.0
+        self._patience = asyncio.get_running_loop().call_later(_FIRST_CONTACT, self._stop_waiting)
+        self._surveys: asyncio.Task[None] | None = None
+
+    def _stop_waiting(self) -> None:
+        self._publish(replace(self.machine, connecting=False))
+
+    def _on_change(self, link: Link) -> None:
+        if link.trouble:
+            self.silence.on_failure(time.monotonic(), self.provider._witnesses(), refused=link.refused)
+        else:
+            self.silence.end()
+            self.heard_at = time.time()
+            if link.facts["has_gpus"] and not self._surveys:
+                self._surveys = asyncio.create_task(self._keep_surveying())
+        if bool(link.trouble) != bool(self.machine.trouble) or self.provider._is_lost(self):
+            self.context.on_news(list(self.observed))
+        self._describe()
+
+    def _describe(self) -> None:
+        link, host, facts = self.link, self.host, self.link.facts
+        if not facts:
+            self._publish(Machine(link.name, known=False, trouble=link.trouble))
+            return
+        surveyed = self._found is not None or not facts["has_gpus"]
+        self._publish(
+            Machine(
+                link.name,
+                cpus=host.cpus or facts["cpus"],
+                memory=host.memory or facts["memory"],
+                gpus=_allowed(self._found or (), host.gpus),
+                known=surveyed and not self._gpu_trouble,
+                trouble=link.trouble,
+                connecting=not surveyed and self.machine.connecting,
+                facts={**facts, "gpu_trouble": self._gpu_trouble, "is_home": link.is_home},
+            )
+        )
+
+    def _publish(self, machine: Machine) -> None:
+        changed, self.machine = machine != self.machine, machine
+        if changed:
+            self.context.on_machines()
+
+    async def _keep_surveying(self) -> None:
+        while True:
+            if self.context.jobs_wait() or time.monotonic() - self._surveyed_at > _IDLE_GPU_POLL:
+                await self._survey()
+            await asyncio.sleep(_GPU_POLL)
+
+    async def _survey(self) -> None:
+        with contextlib.suppress(Trouble):
+            answer = await self.link.call("survey_gpus")
+            self._gpu_trouble = answer.get("trouble")
+            blind = tuple(replace(gpu, busy=True) for gpu in self._found or ())
+            self._found = blind if self._gpu_trouble else tuple(Gpu(**gpu) for gpu in answer["gpus"])
+            self._surveyed_at = time.monotonic()
+            self._describe()
+
+    async def refresh(self, log_in: bool) -> None:
+        if log_in:
+            self.link.redial()
+        await self.link.tried.wait()
+        with contextlib.suppress(Trouble):
+            self.link.facts = await self.link.call("describe")
+            self._on_change(self.link)
+            if self.link.facts["has_gpus"]:
+                await self._survey()
+
+    async def close(self) -> None:
+        self._patience.cancel()
+        if self._surveys:
+            self._surveys.cancel()
+        await self.link.close()
+
+
+def _allowed(found: tuple[Gpu, ...], setting: int | list[int] | None) -> tuple[Gpu, ...]:
+    if setting is None:
+        return found
+    by_index = {gpu.index: gpu for gpu in found}
+    return tuple(by_index.get(index, Gpu(index)) for index in (range(setting) if isinstance(setting, int) else setting))

@@ -1,0 +1,43 @@
+"""An agent's report on a launch, as typed values."""
+
+import time
+from typing import Any
+
+from monkey.agent.manifest import checked_digest
+from monkey.providers.contract import Ending, MemberReport, Presence, Seen
+
+_FACTS = ("image", "packages", "python", "hardware")
+
+
+def read_report(report: dict[str, Any], instance: str) -> Seen:
+    skew = time.time() - report["now"]
+    skew = skew if abs(skew) > 2 else 0.0  # less than that may be the report's own delay
+    for member in report["members"]:
+        if member.get("elsewhere"):
+            return Seen(
+                Presence.UNKNOWN,
+                f"it runs on {member['host']}, but {instance} now leads to another machine; give each its own name",
+            )
+    members = tuple(_member(member, skew) for member in report["members"])
+    checkpoint = report["checkpoint"] and checked_digest(report["checkpoint"]["digest"])
+    return Seen(Presence.PRESENT if members else Presence.GONE, None, members, report["stopped"], checkpoint)
+
+
+def _member(record: dict[str, Any], skew: float) -> MemberReport:
+    ending = record.get("ending")
+    return MemberReport(
+        attempt=int(record["attempt"]),
+        rank=int(record["rank"]),
+        host=record["host"],
+        began_at=record["began_at"] + skew if "began_at" in record else None,
+        started_at=record["started_at"] + skew if "started_at" in record else None,
+        stage=record.get("stage"),
+        ending=ending
+        and Ending(ending["cause"], ending["at"] + skew, ending.get("code"), ending.get("detail"), ending.get("ran_for")),
+        done=record.get("done", False),
+        output=checked_digest(record["output"]) if "output" in record else None,
+        output_size=record.get("output_size", 0),
+        uncollected=record.get("uncollected"),
+        sizes=record["sizes"],
+        facts={name: record[name] for name in _FACTS if name in record},
+    )

@@ -1,0 +1,60 @@
+"""What a client hands to the core: a job's frozen inputs."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from monkey.spec.job import EnvType, ProviderChoice, Resources
+
+
+@dataclass(frozen=True)
+class Environment:
+    type: EnvType = "none"
+    file: str | None = None
+    image: str | None = None
+    remote_only: bool = False  # it was found, not asked for, so a local job uses the shell's instead
+
+
+@dataclass(frozen=True)
+class JobOutput:
+    job: str
+    path: str
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """All but the command, so that many jobs can share one. Snapshots are named by their digests."""
+
+    project: str
+    origin: str  # the project's folder on the submitting machine
+    code: str
+    workdir: str = "."
+    commit: str | None = None
+    dirty: bool = False
+    persist: tuple[str, ...] = ()
+    seed: str | None = None  # the persisted folders as submitted
+    data: dict[str, str] = field(default_factory=dict)  # path: a snapshot with one entry
+    downloads: dict[str, str] = field(default_factory=dict)  # path: URL
+    outputs: dict[str, JobOutput] = field(default_factory=dict)
+    mounts: dict[str, str | dict[str, str]] = field(default_factory=dict)  # path: its source, or one for each provider
+    local_environments: tuple[str, ...] = ()  # left out of the code, and linked into a job that uses the shell's
+    environment: Environment = field(default_factory=Environment)
+    env: dict[str, str] = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()  # names only
+    setup: tuple[str, ...] = ()
+    before: tuple[str, ...] = ()
+    install: tuple[str, ...] = ()
+    resources: Resources | None = None
+    timeout: float | None = None
+    retries: int = 0
+    max_interruptions: int = 20
+    checkpoint_every: float = 60
+    grace: float = 30
+    priority: int = 0
+    providers: tuple[ProviderChoice, ...] = ()  # as job.yml lists them; those that the core lacks are passed over
+    only_providers: tuple[str, ...] = ()  # from -p; each must exist
+    instance: str | None = None
+    after: tuple[str, ...] = ()
+    v: Literal[1] = 1
+
+    def snapshots(self) -> list[str]:
+        return [self.code, *self.data.values(), *([self.seed] if self.seed else [])]
