@@ -159,14 +159,14 @@ def test_conda_solves_and_installs_from_the_channel(lab):
 @pytest.mark.parametrize(("engine", "as_user"), [("docker", "--user $(id -u)"), ("podman", "--userns keep-id")])
 def test_the_user_builds_and_runs_containers(lab, engine, as_user):
     require("containers")
-    host = lab.hosts["h3"]
+    host = lab.hosts["h3" if engine == "docker" else "h2"]
     host.start_docker() if engine == "docker" else host.install_podman()
     url = lab.publish(engine, b"fetched")
     dockerfile = f"FROM {IMAGE}\nRUN wget -O /built {url}\n"
     host.run(f"mkdir {engine} && cat > {engine}/Dockerfile && {engine} build -t built {engine}", input=dockerfile)
     host.boot()
     line = f"python -c 'import ssl' && cp /built /out && wget -O /out/again {url}"
-    run = ssh(lab, "h3", f'{engine} run --rm --network=host {as_user} -v ~/{engine}:/out built sh -c "{line}"')
+    run = ssh(lab, host.name, f'{engine} run --rm --network=host {as_user} -v ~/{engine}:/out built sh -c "{line}"')
     assert run.returncode == 0, run.stderr
     assert (host.home / engine / "built").stat().st_uid == host.uid
 

@@ -7,6 +7,8 @@ hostname "$2"
 
 mount -t proc proc proc
 mount -t sysfs sysfs sys
+mount --rbind /sys/fs/cgroup sys/fs/cgroup  # rootless Podman uses none, but expects to see them
+! mountpoint -q sys/fs/cgroup/unified || umount sys/fs/cgroup/unified  # crun refuses v1 and v2 side by side
 mount -t tmpfs tmpfs tmp
 mount -t tmpfs -o mode=755 tmpfs run
 mount -t tmpfs -o mode=755 tmpfs dev

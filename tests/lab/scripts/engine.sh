@@ -11,6 +11,7 @@ for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/p
   mount --bind "$file" "/proc/sys/${setting%=*}"
 done
 
+umount --lazy /sys/fs/cgroup
 cd /sys/fs/cgroup
 if [ "$CGROUP_VERSION" = 2 ]; then
   mount -t cgroup2 cgroup2 "$PWD"
