@@ -1,12 +1,10 @@
 """A machine that people log in to over SSH."""
 
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
 from tests.lab import containers
 from tests.lab.box import Box
-from tests.lab.gpus import FakeGpus
 from tests.lab.machine import USER, Machine
 from tests.lab.paths import CACHE
 from tests.lab.process import run
@@ -17,8 +15,6 @@ _RC_FILES = (".bashrc", ".profile", ".cshrc", ".config/fish/config.fish")
 
 class Host(Machine):
     """Adds its name to the box's ssh_config. With `via`, it takes logins only through that host."""
-
-    gpus: FakeGpus
 
     def __init__(
         self,
@@ -85,15 +81,6 @@ class Host(Machine):
     def sshd_log(self) -> str:
         """Has a line for each login, accepted or not."""
         return self.path("/var/log/sshd.log").read_text()
-
-    def set_gpus(self, names: Sequence[str]) -> None:
-        self.gpus = FakeGpus(self.path("/usr/local/bin"), names)
-
-    def hold_gpu(self, index: int) -> None:
-        self.gpus.hold(index)
-
-    def free_gpu(self, index: int) -> None:
-        self.gpus.free(index)
 
     def install_conda(self) -> None:
         self.install(CACHE / "conda/micromamba")

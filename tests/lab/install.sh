@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the lab's servers and fetches all that its offline hosts need. For Debian 12, as root.
-# Usage: install.sh [ssh] [containers]    (default: all)
+# Usage: install.sh [ssh] [containers] [slurm] [sacct] [kubernetes]    (default: all)
 set -euo pipefail
 umask 022
 HERE=$(cd "$(dirname "$0")" && pwd)
@@ -74,6 +74,10 @@ fetch_images() {
   bash "$HERE/setup/images.sh" "$SCRATCH/image" "$1"
 }
 
+fetch_kubernetes() {
+  conda_env "$1" kubernetes-{server,node,client}=1.34 etcd
+}
+
 part_ssh() {
   debian python3 tini iproute2 procps openssh-server openssh-client rsync tcsh fish
   fetch python38
@@ -87,7 +91,24 @@ part_containers() {
   fetch images "$HERE/setup/images.sh"
 }
 
-[ $# -gt 0 ] || set -- ssh containers
+part_slurm() {
+  part_ssh
+  debian slurmctld slurmd slurm-client munge
+}
+
+part_sacct() {
+  part_slurm
+  debian slurmdbd mariadb-server-core mariadb-client-core
+}
+
+part_kubernetes() {
+  part_ssh
+  debian busybox-static containerd runc containernetworking-plugins iptables openssl
+  fetch images "$HERE/setup/images.sh"
+  fetch kubernetes
+}
+
+[ $# -gt 0 ] || set -- ssh containers slurm sacct kubernetes
 for part; do declare -F "part_$part" > /dev/null || die "there is no part called '$part'"; done
 [ "$(id -u)" = 0 ] || die "run this as root"
 command -v apt-get > /dev/null || die "this needs Debian's apt"

@@ -2,11 +2,12 @@
 
 import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tests.lab import cgroups, mirror
 from tests.lab.box import Box
+from tests.lab.gpus import FakeGpus
 from tests.lab.paths import CACHE, SCRIPTS
 from tests.lab.process import ENV, LabError, Namespaces, Process, Result, run, wait_for
 
@@ -89,6 +90,15 @@ class Machine:
         if self.is_on:
             self._namespaces.end()
             self._namespaces = None
+
+    def set_gpus(self, names: Sequence[str]) -> None:
+        self.gpus = FakeGpus(self.path("/usr/local/bin"), names)
+
+    def hold_gpu(self, index: int) -> None:
+        self.gpus.hold(index)
+
+    def free_gpu(self, index: int) -> None:
+        self.gpus.free(index)
 
     def path(self, inside: str) -> Path:
         """Where the test finds a path on the machine's disk, on or off. /tmp and /run are not on the disk."""

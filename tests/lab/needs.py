@@ -16,6 +16,9 @@ _SSH = ["tini", "ip", "sshd", "ssh", "tcsh", "fish"], ["python38", "simple", "co
 _NEEDS = {
     "ssh": ([], []),
     "containers": (["dockerd", "podman", "newuidmap", "slirp4netns"], ["images"]),
+    "slurm": (["slurmctld", "slurmd", "sbatch", "munged"], []),
+    "sacct": (["slurmctld", "slurmd", "sbatch", "munged", "slurmdbd", "mariadbd"], []),
+    "kubernetes": (["containerd", "runc", "openssl", "/usr/lib/cni/bridge"], ["images", "kubernetes"]),
 }
 
 
