@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo test lint soak bench
+.PHONY: install demo test lint lab soak chaos bench
 
 .venv/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -25,6 +25,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lab:
+	tests/lab/install.sh
+
+chaos: .venv/.dev
+	$(BIN)/python -m tests.chaos
 
 soak: .venv/.dev
 	$(BIN)/pytest -m soak --timeout 3600

@@ -12,7 +12,7 @@ def main() -> None:
     states = []
     for rate, job in jobs.items():
         states.append(job.wait())
-        epochs = [line for line in job.logs().decode(errors="replace").splitlines() if line.startswith("epoch:")]
+        epochs = [line for line in job.logs().splitlines() if line.startswith("epoch:")]
         print(f"{job.id}  learning rate {rate:<5} {states[-1]:<10}", *epochs[-1:])
     sys.exit(0 if set(states) == {"succeeded"} else 1)
 

@@ -1,1 +1,33 @@
+"""Monkey runs your command where there is room, exactly as it was on disk, and brings the results home.
+
+The names in `__all__` are the public API. They are imported on first use, since every command starts here.
+"""
+
 __version__ = "0.1.0"
+
+_HOMES = {
+    "Job": "monkey.client.job",
+    "MonkeyError": "monkey._errors",
+    "UsageError": "monkey._errors",
+    "checkpoint": "monkey.agent.injob.monkey_in_job",
+    "run": "monkey.client.job",
+}
+__all__ = ["Job", "MonkeyError", "UsageError", "checkpoint", "run"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from monkey._errors import MonkeyError, UsageError
+    from monkey.agent.injob.monkey_in_job import checkpoint
+    from monkey.client.job import Job, run
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'monkey' has no attribute {name!r}")
+        from importlib import import_module
+
+        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -28,6 +28,10 @@ class Home:
     def join(self, *names: str) -> str:
         return os.path.join(self.path, *names)
 
+    def locate(self, setting: str) -> str:
+        """A path as providers.yml gives it: from `~`, or relative to that file."""
+        return self.join(os.path.expanduser(setting))
+
     def create(self) -> None:
         try:
             os.makedirs(self.path, 0o700, exist_ok=True)

@@ -1,8 +1,8 @@
 """Plain-text tables, for the terminal and for monkey.status."""
 
 import shlex
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from monkey.spec.units import format_duration
@@ -23,28 +23,41 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], width: int | 
     return [line if not width or len(line) <= width else line[: width - 1] + "…" for line in lines]
 
 
+def with_reasons(lines: list[str], reasons: Sequence[str | None]) -> list[str]:
+    """A table with each row's reason, if it has one, on a line below it."""
+    shown = lines[:1]
+    for line, reason in zip(lines[1:], reasons, strict=True):
+        shown += [line, f"  └ {printable(reason)}"] if reason else [line]
+    return shown
+
+
+def facts(rows: Mapping[str, object]) -> list[str]:
+    """Labels and values in two columns, less those that are empty."""
+    shown = {label: ", ".join(value) if isinstance(value, list) else value for label, value in rows.items() if value}
+    size = max(map(len, shown))
+    return [f"{label:<{size}}  {printable(value)}" for label, value in shown.items()]
+
+
+def local_time(moment: str, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromisoformat(moment).astimezone().strftime(form)
+
+
 def command_line(command: Sequence[str]) -> str:
     return command[0] if len(command) == 1 else shlex.join(command)
 
 
 def job_table(jobs: Sequence[dict[str, Any]], width: int | None = None) -> list[str]:
-    """Under a job that is waiting or went wrong stands its reason."""
     rows = [
         [
             job["id"],
             job["name"],
             job["state"],
-            time.strftime("%b %d %H:%M", time.localtime(job["created_epoch"])),
+            local_time(job["created_at"], "%b %d %H:%M"),
             format_duration(job["elapsed"]),
             format_duration(job["runtime"]) if job["started_at"] else None,
             job["command"],
         ]
         for job in jobs
     ]
-    header, *lines = table(["ID", "NAME", "STATUS", "CREATED", "ELAPSED", "RUNTIME", "COMMAND"], rows, width)
-    shown = [header]
-    for job, line in zip(jobs, lines, strict=True):
-        shown.append(line)
-        if job["reason"] and job["state"] not in ("succeeded", "cancelled"):
-            shown += table([f"  └ {printable(job['reason'])}"], [], width)
-    return shown
+    lines = table(["ID", "NAME", "STATUS", "CREATED", "ELAPSED", "RUNTIME", "COMMAND"], rows, width)
+    return with_reasons(lines, [job["reason"] if job["state"] != "cancelled" else None for job in jobs])

@@ -31,7 +31,7 @@ def select(site: Site, snapshot: str, include: list[str], exclude: list[str]) ->
 def collect_garbage(site: Site, snapshots: list[str], jobs: list[str], caches: bool) -> dict[str, Any]:
     try:
         with site.store.lock(shared=False, patience=housekeeping.PATIENCE):
-            return {"freed": housekeeping.collect_garbage(site, lambda: snapshots, set(jobs), caches=caches)}
+            return {"freed": housekeeping.collect_garbage(site, snapshots, set(jobs), caches=caches)}
     except files.Busy:
         raise Refused("files are being stored there; try again later") from None
 

@@ -114,10 +114,9 @@ class Datasets:
             if entry.kind != FILE:
                 if os.readlink(f"{root}/{path}") != entry.ref:
                     return False
-            elif (mode, size, mtime_ns) != (stat.S_IFREG | _mode(entry), entry.size, _DATE_NS):
-                return False
-            # A new ctime is either another layout's link or an edit that put the date back.
-            elif ctime_ns > since_ns and hash_file(f"{root}/{path}") != entry.ref:
+            elif (mode, size, mtime_ns) != (stat.S_IFREG | _mode(entry), entry.size, _DATE_NS) or (
+                ctime_ns > since_ns and hash_file(f"{root}/{path}") != entry.ref
+            ):
                 return False
         return not found
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from typing import Callable, Iterable, Iterator
+from typing import Iterable, Iterator
 
 from . import downloads, files
 from .datasets import Datasets
@@ -17,7 +17,7 @@ _MARKER_LIFE = 30 * _DAY
 PATIENCE = 30
 
 
-def collect_garbage(site: Site, snapshots: Callable[[], Iterable[str]], jobs: set[str], *, caches: bool) -> int:
+def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, caches: bool) -> int:
     """Remove all that neither the core nor a launch needs, and return the bytes freed.
 
     The caller holds the store's lock alone. `jobs` are those whose logs and checkpoints stay.
@@ -25,7 +25,7 @@ def collect_garbage(site: Site, snapshots: Callable[[], Iterable[str]], jobs: se
     """
     now = time.time()
     used_after = now if caches else now - _CACHE_LIFE
-    roots = [*_launch_snapshots(site), *snapshots(), *downloads.snapshots(site, used_after)]
+    roots = [*_launch_snapshots(site), *snapshots, *downloads.snapshots(site, used_after)]
     freed = site.store.sweep(roots) + Datasets(site).remove_idle(retired_only=False)
     launches = {launch.name for launch in site.launches()}
     needed = jobs | {name.rpartition(".")[0] for name in launches}

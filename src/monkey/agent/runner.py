@@ -83,7 +83,7 @@ class Runner:
                 stopped = self.launch.is_stopped() and Cause.STOPPED
                 cause = stopped or (Cause.REBOOTED if rebooted else Cause.RUNNER_DIED)
                 record.add(ending={"cause": cause, "at": os.stat(path).st_mtime})
-            record.add(**owner(self.launch), **({"leader": None} if rebooted else {}))
+            record.add(**owner(self.launch), leader=None if rebooted else record.facts.get("leader"))
         self._take_charge(record)
         return True
 

@@ -148,7 +148,9 @@ class _Control:
             raise wire.Broken("the core hung up")
         self.received += data
         start = wire.HEADER.size
-        while len(self.received) >= start and len(self.received) >= (end := start + wire.frame_size(self.received[:start])):
+        while len(self.received) >= start and len(self.received) >= (
+            end := start + wire.frame_size(self.received[:start])
+        ):
             request, self.received = wire.unpack(self.received[start:end]), self.received[end:]
             if request["op"] in CHORES:
                 self._begin_chore(request)

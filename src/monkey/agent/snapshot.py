@@ -82,7 +82,9 @@ class _Snapshot:
         whole = {**tree, **self._files(listed, prefix)}
         if not self.writer.has_tree(manifest.digest_of(manifest.encode(whole))):
             # The cache knows digests, not whether this store holds their blobs.
-            absent = [name for name, entry in whole.items() if entry.kind == FILE and not self.writer.has_blob(entry.ref)]
+            absent = [
+                name for name, entry in whole.items() if entry.kind == FILE and not self.writer.has_blob(entry.ref)
+            ]
             if absent:
                 self._read_all([(prefix + name, listed[name]) for name in absent])
                 whole = {**tree, **self._files(listed, prefix)}

@@ -73,8 +73,8 @@ class Workspace:
         self.linked.append(target)
 
     def check_datasets(self) -> None:
-        used = self.member.record.facts.get("datasets")
-        for path, digest in used["snapshots"].items() if used else ():
+        used = self.member.record.facts.get("datasets", {})
+        for path, digest in used.get("snapshots", {}).items():
             if not Datasets(self.member.site).check(used["generation"], digest, used["since_ns"]):
                 self.member.note(f"`{path}` is read-only data but was changed; later jobs get a fresh copy")
 
@@ -113,7 +113,9 @@ class Workspace:
                 return True
             if not entry.is_dir(follow_symlinks=False):
                 return wanted is not None and not wanted(path)
-            persisted = any(f"{each}/".startswith(f"{path}/") or path.startswith(f"{each}/") for each in self.order.persist)
+            persisted = any(
+                f"{each}/".startswith(f"{path}/") or path.startswith(f"{each}/") for each in self.order.persist
+            )
             return not persisted and (entry.name in CACHES or is_environment(entry.path))
 
         listing = list_folder(self.root, skip) if os.path.isdir(self.root) else {}

@@ -8,6 +8,8 @@ from monkey.core.model import Grant, Job, Needs, State
 from monkey.core.placement import Pool, Usage
 from monkey.core.queue import Queue
 
+_Hold = tuple[str, Grant, bool]  # a launch, its grant, and whether it is live
+
 
 class Ledger:
     def __init__(self, stored_state: Callable[[str], State | None]) -> None:
@@ -25,10 +27,7 @@ class Ledger:
         old = self.jobs.get(job.id)
         self.jobs[job.id] = job
         if not old or old.launches != job.launches:
-            before, after = _held(old), _held(job)
-            for name in before.keys() ^ after.keys():
-                self.usage.count((before.get(name) or after[name]), -1 if name in before else +1)
-                self.needs_placing |= name in before
+            self._recount(_held(old), _held(job))
         if job.state is State.QUEUED or (old and old.state is State.QUEUED):
             self._line_up(job)
         if job.state is State.SUCCEEDED:
@@ -37,11 +36,16 @@ class Ledger:
                     self._line_up(self.jobs[dependent])
 
     def forget(self, job_id: str) -> None:
-        for grant in _held(self.jobs.pop(job_id)).values():
-            self.usage.count(grant, -1)
-            self.needs_placing = True
+        self._recount(_held(self.jobs.pop(job_id)), set())
         self.queue.discard(job_id)
         self._blocked_by.pop(job_id, None)
+
+    def _recount(self, before: set[_Hold], after: set[_Hold]) -> None:
+        for _, grant, live in before - after:
+            self.usage.count(grant, -1, live=live)
+            self.needs_placing = True
+        for _, grant, live in after - before:
+            self.usage.count(grant, +1, live=live)
 
     def _line_up(self, job: Job) -> None:
         self.queue.discard(job.id)
@@ -79,5 +83,5 @@ class Ledger:
         return f"{job.reason}; {waiting}" if job.reason else waiting
 
 
-def _held(job: Job | None) -> dict[str, Grant]:
-    return {launch.name: launch.grant for launch in job.launches if launch.holds} if job else {}
+def _held(job: Job | None) -> set[_Hold]:
+    return {(each.name, each.grant, each is job.live) for each in job.launches if each.holds} if job else set()

@@ -14,7 +14,7 @@ from monkey.core.model import Grant, Job, Needs
 from monkey.core.queue import Queue
 from monkey.providers.contract import Gpu, Machine
 from monkey.spec.job import Resources
-from monkey.spec.units import format_size
+from monkey.spec.units import format_resources, format_size, plural
 
 _ROUNDING = 1e-6
 
@@ -45,8 +45,9 @@ class Usage:
     def of(self, provider: str, instance: str | None = None) -> Use:
         return self._uses[provider, instance]
 
-    def count(self, grant: Grant, sign: int) -> None:
-        for use in (self.of(grant.provider), self.of(grant.provider, grant.instance)):
+    def count(self, grant: Grant, sign: int, *, live: bool = True) -> None:
+        """A launch that was given up holds its machine still, but no longer counts against its provider's limits."""
+        for use in [self.of(grant.provider, grant.instance)] + [self.of(grant.provider)] * live:
             use.jobs += sign
             use.cpus = round(use.cpus + sign * grant.cpus, 6)
             use.memory += sign * grant.memory
@@ -106,7 +107,7 @@ def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
             if not (lack := _lack(needs, provider, pools[provider], machine)):
                 return None
             lacks.append(lack)
-    return f"no machine can run a job of {describe(needs.resources)}: {_some(lacks)}"
+    return f"no machine can run a job of {format_resources(**vars(needs.resources))}: {_some(lacks)}"
 
 
 def could_run(needs: Needs, pools: Mapping[str, Pool]) -> Iterator[tuple[str, Machine]]:
@@ -114,13 +115,6 @@ def could_run(needs: Needs, pools: Mapping[str, Pool]) -> Iterator[tuple[str, Ma
         for machine in _machines(pools, provider, instance):
             if machine.cpus and not _lack(needs, provider, pools[provider], machine, trust=False):
                 yield provider, machine
-
-
-def describe(resources: Resources) -> str:
-    parts = [_plural(resources.cpus, "CPU")]
-    parts += [f"{format_size(resources.memory)} of memory"] if resources.memory else []
-    parts += [_plural(resources.gpus, _gpu_noun(resources))] if resources.gpus else []
-    return ", ".join(parts)
 
 
 def matching_gpus(machine: Machine, gpu_type: str | None) -> list[Gpu]:
@@ -146,14 +140,16 @@ def _lack(needs: Needs, provider: str, pool: Pool, machine: Machine, *, trust: b
     if trust and not machine.cpus:
         return None
     if wanted.cpus > machine.cpus:
-        return f"{machine.name} has {_plural(machine.cpus, 'CPU')}"
+        return f"{machine.name} has {plural(machine.cpus, 'CPU')}"
     if wanted.memory > machine.memory:
         return f"{machine.name} has {format_size(machine.memory)} of memory"
     if wanted.gpus and (machine.known or not trust):
         count = len(matching_gpus(machine, wanted.gpu_type))
         if count < wanted.gpus:
             others = sorted({gpu.name for gpu in machine.gpus if gpu.name}) if wanted.gpu_type and not count else []
-            return f"{machine.name} has {_plural(count, _gpu_noun(wanted))}" + (f" (only {_some(others)})" * bool(others))
+            return f"{machine.name} has {plural(count, _gpu_noun(wanted))}" + (
+                f" (only {_some(others)})" * bool(others)
+            )
     return None
 
 
@@ -170,7 +166,9 @@ class _Planner:
         crowded: list[tuple[str, Machine]] = []
         for provider, instance in needs.places:
             if provider not in self.pools:
-                obstacles.append(f"provider {provider} is no longer in providers.yml; put it back or `monkey move` the job")
+                obstacles.append(
+                    f"provider {provider} is no longer in providers.yml; put it back or `monkey move` the job"
+                )
                 continue
             if limit := self._limit(provider, job):
                 obstacles.append(limit)
@@ -180,7 +178,9 @@ class _Planner:
                 if _lack(needs, provider, self.pools[provider], machine):
                     continue
                 if machine.trouble or _lack(needs, provider, self.pools[provider], machine, trust=False):
-                    obstacles.append(machine.trouble or machine.facts.get("gpu_trouble") or f"{machine.name} is starting")
+                    obstacles.append(
+                        machine.trouble or machine.facts.get("gpu_trouble") or f"{machine.name} is starting"
+                    )
                 elif obstacle := self._obstacle(provider, machine, wanted):
                     obstacles.append(obstacle)
                     crowded.append((provider, machine))
@@ -191,11 +191,11 @@ class _Planner:
             if any(machine.connecting for machine in machines):
                 break  # or the next provider would get it only for having answered first
         if crowded:
-            provider, machine = min(crowded, key=lambda each: self._distance(*each, wanted))
+            provider, machine = min(crowded, key=lambda each: self._distance(each[0], each[1], wanted))
             self._keep(provider, machine.name, job)
         if not obstacles:
             return f"{impossible(needs, self.pools)}; change providers.yml or `monkey move` the job"
-        return f"waiting for {describe(wanted)}: {_some(obstacles)}"
+        return f"waiting for {format_resources(**vars(wanted))}: {_some(obstacles)}"
 
     def _limit(self, provider: str, job: Job) -> str | None:
         pool, use, gpus = self.pools[provider], self.usage.of(provider), job.needs.resources.gpus
@@ -228,9 +228,9 @@ class _Planner:
         if gpus < wanted.gpus:
             held = sum(gpu.busy for gpu in machine.gpus)
             others = f" ({held} held by other processes)" if held else ""
-            return f"{machine.name} has {gpus} of {_plural(len(machine.gpus), 'GPU')} free{others}"
+            return f"{machine.name} has {gpus} of {plural(len(machine.gpus), 'GPU')} free{others}"
         if cpus + _ROUNDING < wanted.cpus:
-            return f"{machine.name} has {max(0, cpus):g} of {_plural(machine.cpus, 'CPU')} free"
+            return f"{machine.name} has {max(0, cpus):g} of {plural(machine.cpus, 'CPU')} free"
         if wanted.memory and memory < wanted.memory:
             return f"{machine.name} has {format_size(max(0, memory))} of memory free"
         kept = self.kept.get((provider, machine.name))
@@ -264,10 +264,6 @@ class _Planner:
 
 def _gpu_noun(resources: Resources) -> str:
     return f"{resources.gpu_type} GPU" if resources.gpu_type else "GPU"
-
-
-def _plural(count: float, noun: str) -> str:
-    return f"{count:g} {noun}" + "s" * (count != 1)
 
 
 def _some(reasons: list[str]) -> str:

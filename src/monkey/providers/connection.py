@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import IO, TypeVar, cast
 
 from monkey.agent import wire
 from monkey.agent.files import CHUNK
@@ -86,7 +86,7 @@ class Connection:
     def channel(self) -> wire.Channel:
         for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
             self.socket.setsockopt(socket.SOL_SOCKET, option, CHUNK)
-        return wire.Channel(self.socket.makefile("rb", CHUNK // 4), self.socket.makefile("wb", CHUNK // 4))
+        return wire.Channel(cast(IO[bytes], self.socket.makefile("rb")), cast(IO[bytes], self.socket.makefile("wb")))
 
     def last_words(self) -> str:
         """The end of what the far side has printed. Reading it also keeps that side from blocking."""

@@ -79,7 +79,9 @@ class MachineProvider:
             nonlocal said_at
             if time.monotonic() - said_at > 0.5:
                 said_at = time.monotonic()
-                loop.call_soon_threadsafe(say, f"sending {format_size(total)} to {link.name}: {done / (total or 1):.0%}")
+                loop.call_soon_threadsafe(
+                    say, f"sending {format_size(total)} to {link.name}: {done / (total or 1):.0%}"
+                )
 
         async with contextlib.AsyncExitStack() as stack:
             for root in sorted(set(roots)):  # ten jobs that want one dataset send it once

@@ -33,7 +33,9 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         started_at=record["started_at"] + skew if "started_at" in record else None,
         stage=record.get("stage"),
         ending=ending
-        and Ending(ending["cause"], ending["at"] + skew, ending.get("code"), ending.get("detail"), ending.get("ran_for")),
+        and Ending(
+            ending["cause"], ending["at"] + skew, ending.get("code"), ending.get("detail"), ending.get("ran_for")
+        ),
         done=record.get("done", False),
         output=checked_digest(record["output"]) if "output" in record else None,
         output_size=record.get("output_size", 0),

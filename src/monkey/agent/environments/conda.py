@@ -38,7 +38,9 @@ def provide(builder: Builder) -> None:
         if not file:
             words = ["create", "python", "pip"]
         else:
-            words = ["env", "create", "--file", file] if file.endswith((".yml", ".yaml")) else ["create", "--file", file]
+            words = (
+                ["env", "create", "--file", file] if file.endswith((".yml", ".yaml")) else ["create", "--file", file]
+            )
         builder.run([tool, *words, "--prefix", f"{folder}/env"], os.path.basename(tool))
         _activate(builder, f"{folder}/env")
         builder.run_setup()

@@ -1,0 +1,3 @@
+from monkey.cli import main
+
+main()

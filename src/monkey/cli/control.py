@@ -1,0 +1,72 @@
+"""Commands that change a job's course."""
+
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, complete_provider, jobs_argument, json_option, note, outcome, print_json
+
+
+def _act(verb: str, jobs: tuple[str, ...], as_json: bool, **how: Any) -> None:
+    changed = client().post(f"actions/{verb}", jobs=jobs, **how)
+    if as_json:
+        print_json(changed)
+        return
+    for job in changed[:20]:
+        note(outcome(job))
+    if len(changed) > 20:
+        note(f"and {len(changed) - 20} more")
+
+
+@click.command()
+@jobs_argument()
+@click.option("--force", is_flag=True, help="Do not wait to hear from its machine; it is stopped when that answers.")
+@json_option
+def cancel(jobs: tuple[str, ...], force: bool, as_json: bool) -> None:
+    """Stop jobs for good, keeping their outputs so far."""
+    _act("cancel", jobs, as_json, force=force)
+
+
+@click.command()
+@jobs_argument()
+@json_option
+def pause(jobs: tuple[str, ...], as_json: bool) -> None:
+    """Checkpoint jobs and free their machines."""
+    _act("pause", jobs, as_json)
+
+
+@click.command()
+@jobs_argument()
+@json_option
+def resume(jobs: tuple[str, ...], as_json: bool) -> None:
+    """Queue paused jobs again."""
+    _act("resume", jobs, as_json)
+
+
+@click.command()
+@jobs_argument()
+@json_option
+def retry(jobs: tuple[str, ...], as_json: bool) -> None:
+    """Queue failed or cancelled jobs again, from their checkpoints."""
+    _act("retry", jobs, as_json)
+
+
+@click.command()
+@jobs_argument()
+@click.option("-p", "--provider", metavar="NAME[,NAME]", shell_complete=complete_provider, help="Where to.")
+@click.option("-i", "--instance", metavar="HOST", help="To this machine only.")
+@json_option
+def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, as_json: bool) -> None:
+    """Checkpoint a job here and resume it there."""
+    if not provider and not instance:
+        raise click.UsageError("Say where to, with -p NAME or -i HOST.")
+    _act("move", jobs, as_json, providers=provider.split(",") if provider else [], instance=instance)
+
+
+@click.command()
+@jobs_argument()
+@click.option("--hard", is_flag=True, help="With no warning, as when a machine dies.")
+@json_option
+def preempt(jobs: tuple[str, ...], hard: bool, as_json: bool) -> None:
+    """Interrupt a job on purpose, to see that it resumes."""
+    _act("preempt", jobs, as_json, hard=hard)

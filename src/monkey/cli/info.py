@@ -1,0 +1,102 @@
+"""`monkey info`."""
+
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, complete_provider, jobs_argument, json_option, print_json, print_lines
+
+
+class _JobByDefault(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        return super().resolve_command(
+            ctx, args if args[0] in self.commands or ctx.resilient_parsing else ["job", *args]
+        )
+
+
+@click.group(cls=_JobByDefault)
+def info() -> None:
+    """Tell the whole story of a job or a provider."""
+
+
+@info.command()
+@jobs_argument()
+@json_option
+def job(jobs: tuple[str, ...], as_json: bool) -> None:
+    """Each attempt, where it ran, why it ended, and why it waits."""
+    found = [client().get("job", job=each) for each in jobs]
+    if as_json:
+        print_json(found[0] if len(found) == 1 else found)
+    else:
+        print_lines([line for each in found for line in ["", *_story(each)]][1:])
+
+
+def _story(job: dict[str, Any]) -> list[str]:
+    from monkey._table import facts, local_time, table
+    from monkey.spec.units import format_duration, format_resources, format_size
+
+    environment = job["environment"]
+    source = environment["image"] or environment["file"]
+    only = " on other machines" if environment["remote_only"] else ""
+    kept = f", kept on {job['output_instance']}" if job["output_instance"] else ""
+    rows = {
+        "Job": f"{job['id']} ({job['name']})",
+        "State": job["state"],
+        "Reason": job["reason"] != job["state"] and job["reason"],
+        "Exit code": job["exit_code"] is not None and str(job["exit_code"]),
+        "Command": job["command"],
+        "Project": f"{job['project']}, in {job['folder']}",
+        "Starts in": job["workdir"] != "." and job["workdir"],
+        "Commit": job["commit"] and job["commit"][:12] + " with uncommitted changes" * job["dirty"],
+        "Snapshot": job["snapshot"][:12],
+        "Environment": environment["type"] != "none"
+        and environment["type"] + (f", from {source}" if source else "") + only,
+        "Variables": [f"{name}={value}" for name, value in job["env"].items()],
+        "Secrets": job["secrets"],
+        "Data": job["data"],
+        "Persist": job["persist"],
+        "Resources": format_resources(**job["resources"]),
+        "Providers": job["providers"],
+        "Priority": job["priority"],
+        "After": job["after"],
+        "Timeout": job["timeout"] and format_duration(job["timeout"]),
+        "Created": local_time(job["created_at"]),
+        "Ended": job["ended_at"] and local_time(job["ended_at"]),
+        "Runtime": job["started_at"] and format_duration(job["runtime"]),
+        "Checkpoint": job["state"] != "succeeded" and job["checkpoint"] and job["checkpoint"][:12],
+        "Outputs": job["output_size"] and format_size(job["output_size"]) + kept,
+    }
+    attempts = [
+        [
+            each["number"],
+            f"{each['provider']}/{each['instance']}" + "".join(f" gpu{index}" for index in each["gpus"]),
+            each["started_at"] and local_time(each["started_at"]),
+            each["started_at"] and format_duration(each["runtime"]),
+            each["outcome"],
+            each["reason"],
+        ]
+        for each in job["attempts"]
+    ]
+    header = ["ATTEMPT", "WHERE", "STARTED", "RUNTIME", "OUTCOME", "REASON"]
+    return [*facts(rows), *(["", *table(header, attempts)] if attempts else [])]
+
+
+@info.command()
+@click.argument("name", shell_complete=complete_provider)
+@json_option
+def provider(name: str, as_json: bool) -> None:
+    """Its settings and machines."""
+    import json
+
+    from monkey._table import facts
+    from monkey.cli.listing import instance_table
+
+    (found,) = client().post("providers", name=name)
+    if as_json:
+        print_json(found)
+        return
+    rows = {key: found[key] for key in ("name", "type", "reason", "max_jobs", "max_gpus", "before")}
+    rows |= {key: value if isinstance(value, str) else json.dumps(value) for key, value in found["settings"].items()}
+    print_lines([*facts(rows), "", *instance_table(found["instances"])])

@@ -1,0 +1,106 @@
+"""`monkey list`."""
+
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines, width
+
+STATES = ["queued", "provisioning", "preparing", "running", "stopping", "paused", "succeeded", "failed", "cancelled"]
+_SHOWN = 20
+
+
+def _states(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [click.Choice(STATES).convert(state, param, ctx) for each in given for state in each.split(",")]
+
+
+provider_option = click.option(
+    "-p", "--provider", multiple=True, metavar="NAME", shell_complete=complete_provider, help="Only on this provider."
+)
+
+
+@click.group("list")
+def list_() -> None:
+    """List jobs, instances or providers."""
+
+
+@list_.command()
+@provider_option
+@click.option(
+    "-n", "--num-jobs", type=click.IntRange(0, 10**9), help=f"How many; 0 is all.  [default: {_SHOWN}; all as JSON]"
+)
+@click.option("--state", multiple=True, metavar="STATE", callback=_states, help=f"Only these: {', '.join(STATES)}.")
+@click.option("--project", help="Only of this project.")
+@json_option
+def jobs(provider: tuple[str, ...], num_jobs: int | None, state: list[str], project: str | None, as_json: bool) -> None:
+    """List jobs, newest first."""
+    from monkey._table import job_table
+
+    limit = num_jobs if num_jobs is not None else 0 if as_json else _SHOWN + 1
+    providers = [name for each in provider for name in each.split(",")]
+    found = client().get("jobs", limit=limit, state=state, provider=providers, project=project)
+    if as_json:
+        print_json(found)
+    elif not found:
+        note("No job matches." if state or provider or project else "No jobs yet. Try: monkey run -f echo hello")
+    else:
+        print_lines(job_table(found[:_SHOWN] if num_jobs is None else found, width()))
+        if num_jobs is None and len(found) > _SHOWN:
+            note(f"These are the newest {_SHOWN}; -n 0 shows all.")
+
+
+@list_.command()
+@provider_option
+@json_option
+def instances(provider: tuple[str, ...], as_json: bool) -> None:
+    """List machines, with their load and what is free."""
+    names: list[str | None] = [name for each in provider for name in each.split(",")] or [None]
+    found = [each for name in names for one in client().post("providers", name=name) for each in one["instances"]]
+    print_json(found) if as_json else print_lines(instance_table(found))
+
+
+def instance_table(found: list[dict[str, Any]]) -> list[str]:
+    from monkey._table import table, with_reasons
+    from monkey.spec.units import format_size
+
+    def row(each: dict[str, Any]) -> list[object]:
+        head = [each["name"], each["provider"], each["state"], each["jobs"]]
+        if each["state"] == "unreachable":
+            return [*head, *[None] * 5]
+        names = ", ".join(sorted({gpu["name"] for gpu in each["gpus"]}))
+        return [
+            *head,
+            f"{each['load']:.1f}",
+            f"{each['cpus_free']:g}/{each['cpus']:g}",
+            f"{format_size(each['memory_free'])}/{format_size(each['memory'])}",
+            format_size(each["disk_free"]),
+            f"{each['gpus_free']}/{len(each['gpus'])} {names}".strip() if each["gpus"] else None,
+        ]
+
+    header = ["INSTANCE", "PROVIDER", "STATE", "JOBS", "LOAD", "FREE CPUS", "FREE MEMORY", "FREE DISK", "FREE GPUS"]
+    return with_reasons(table(header, list(map(row, found)), width()), [each["reason"] for each in found])
+
+
+@list_.command()
+@json_option
+def providers(as_json: bool) -> None:
+    """List providers. The first is the default."""
+    from monkey._table import table, with_reasons
+
+    found = client().post("providers")
+    if as_json:
+        print_json(found)
+        return
+    rows = [
+        [
+            each["name"],
+            each["type"],
+            f"{sum(one['state'] != 'unreachable' for one in each['instances'])}/{len(each['instances'])}",
+            each["jobs"],
+            each["max_jobs"],
+            each["max_gpus"],
+        ]
+        for each in found
+    ]
+    header = ["NAME", "TYPE", "INSTANCES UP", "JOBS", "MAX JOBS", "MAX GPUS"]
+    print_lines(with_reasons(table(header, rows, width()), [each["reason"] for each in found]))

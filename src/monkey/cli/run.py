@@ -1,0 +1,128 @@
+"""`monkey run`."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from monkey.cli.common import Handler, client, complete_provider, json_option, note, outcome, print_json, print_lines
+
+if TYPE_CHECKING:
+    from monkey.client.options import Options
+
+UP_TO_THE_COMMAND = {"allow_interspersed_args": False}
+
+_OPTIONS = [
+    click.option("-p", "--provider", multiple=True, metavar="NAME[,NAME]", shell_complete=complete_provider,
+                 help="Where it may run, the preferred one first."),
+    click.option("-i", "--instance", metavar="HOST", help="Run on this machine only."),
+    click.option("-jf", "--job-file", "--job_file", type=click.Path(), help="In place of the nearest job.yml."),
+    click.option("-f", "--foreground", is_flag=True, help="Stream the log, and exit with the command's status."),
+    click.option("--name", help="A name to show in lists."),
+    click.option("--cpus", type=float, metavar="N", help="CPUs to reserve.  [default: 1]"),
+    click.option("--memory", metavar="SIZE", help="Memory to reserve, like 16G."),
+    click.option("--gpus", metavar="[TYPE:]N", help="GPUs, like 2 or a100:2."),
+    click.option("--nodes", type=int, metavar="N", help="Machines; this version takes only 1."),
+    click.option("--timeout", metavar="TIME", help="Fail after this much running time, like 90s or 2h."),
+    click.option("--retries", type=int, metavar="N", help="Run it again this many times if it fails."),
+    click.option("--priority", type=int, default=0, metavar="N", help="Higher goes first.  [default: 0]"),
+    click.option("--env", multiple=True, metavar="K=V", help="Set a variable in the job."),
+    click.option("--secret", multiple=True, metavar="K", help="Pass a variable of this shell, and never show it."),
+    click.option("--persist", multiple=True, metavar="PATH", type=click.Path(),
+                 help="Save this folder while it runs, and restore it on every attempt."),
+    click.option("--fresh", is_flag=True, help="Start the persisted folders empty."),
+    click.option("--data", multiple=True, metavar="PATH[=SOURCE]", type=click.Path(),
+                 help="Read-only data, from a path, a URL or job:JOB/SUBPATH."),
+    click.option("--after", multiple=True, metavar="JOB", help="Wait until that job has succeeded."),
+    click.option("--dry-run", is_flag=True, help="Show what would happen, and submit nothing."),
+    click.option("-y", "--yes", is_flag=True, help="Agree to everything that would be asked."),
+    json_option,
+]  # fmt: skip
+
+
+def run_options(handler: Handler) -> Handler:
+    for option in reversed(_OPTIONS):
+        handler = option(handler)
+    return handler
+
+
+def options_from(flags: dict[str, Any]) -> "Options":
+    from monkey._errors import UsageError
+    from monkey.client.options import Options
+
+    for pair in flags["env"]:
+        if "=" not in pair:
+            raise UsageError(f"--env takes NAME=VALUE. To pass {pair} from this shell unseen, use --secret {pair}.")
+    return Options(**{**flags, "env": dict(pair.split("=", 1) for pair in flags["env"])})
+
+
+@click.command(context_settings=UP_TO_THE_COMMAND)
+@run_options
+@click.argument("command", nargs=-1, type=click.UNPROCESSED)
+def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool, **flags: Any) -> None:
+    """Snapshot the project and run a command as a job.
+
+    Prints the job's id. Options end at the command's first word. Several words are passed exactly as they are; a
+    single word is a shell line.
+    """
+    from monkey.cli.terminal import Terminal
+    from monkey.client.submit import submit
+
+    job = submit(command, options_from(flags), Terminal(), dry_run=dry_run)
+    if dry_run:
+        print_json(job) if as_json else print_lines(describe_plan(job))
+    else:
+        report_submitted(job, foreground=foreground, as_json=as_json)
+
+
+def report_submitted(job: dict[str, Any], *, foreground: bool, as_json: bool) -> None:
+    if foreground:
+        status = follow(job["id"], to_stderr=as_json)
+        if as_json:
+            print_json(client().get("job", job=job["id"]))
+        sys.exit(status)
+    print_json(job) if as_json else click.echo(job["id"])
+
+
+def follow(job_id: str, *, to_stderr: bool = False) -> int:
+    """Stream a job's log to its end, and return the status to exit with."""
+    from monkey.cli.terminal import show_log
+
+    note(job_id)
+    try:
+        status = show_log(client(), job_id, follow=True, to_stderr=to_stderr)
+    except KeyboardInterrupt:
+        letters = job_id[-3:]
+        note(f"\nmonkey: {job_id} runs on. `monkey logs -f {letters}` watches it; `monkey cancel {letters}` ends it.")
+        raise
+    if status["state"] == "succeeded":
+        return 0
+    note(f"monkey: {outcome(status)}")
+    return int(status["exit_code"] or 1)
+
+
+def describe_plan(plan: dict[str, Any]) -> list[str]:
+    from monkey._table import command_line, facts
+    from monkey.spec.units import format_duration, format_resources, format_size
+
+    def amount(measured: dict[str, int]) -> str:
+        return f"{measured['files']} files, {format_size(measured['size'])}"
+
+    source = plan.get("image") or plan.get("env_file")
+    rows = {
+        "Command": command_line(plan["command"]),
+        "Project": plan["folder"],
+        "Starts in": plan.get("workdir"),
+        "Code": amount(plan["code"]),
+        "Data": [f"{path} ({amount(measured)})" for path, measured in plan["data"].items()],
+        "Mounts": [f"{path} -> {source}" for path, source in plan.get("mounts", {}).items()],
+        "Persist": plan.get("persist"),
+        "Environment": plan.get("env_type") and plan["env_type"] + (f", from {source}" if source else ""),
+        "Variables": [f"{name}={value}" for name, value in plan.get("env", {}).items()],
+        "Secrets": plan["secrets"],
+        "Resources": format_resources(**plan["resources"]),
+        "Timeout": plan.get("timeout") and format_duration(plan["timeout"]),
+        "After": plan["after"],
+        "Provider": plan["provider"],
+    }
+    return [*facts(rows), "", plan["plan"]]

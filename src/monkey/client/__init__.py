@@ -1,0 +1,1 @@
+"""Talks to the core, and takes the snapshots that it is given."""

@@ -1,0 +1,45 @@
+"""Which environment a job gets, where job.yml leaves it open."""
+
+import os
+import re
+
+from monkey._errors import UsageError
+from monkey.spec.job import EnvType, Run
+from monkey.spec.submission import Environment
+
+_CANDIDATES: dict[EnvType | None, tuple[str, ...]] = {
+    None: ("uv.lock", "requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml"),
+    "pip": ("requirements.txt", "pyproject.toml"),
+    "uv": ("uv.lock", "requirements.txt", "pyproject.toml"),
+    "conda": ("environment.yml", "environment.yaml"),
+    "docker": ("Dockerfile",),
+}
+
+
+def choose(root: str, run: Run) -> Environment:
+    if run.env_type == "none":
+        return Environment()
+    if run.image and run.env_type in (None, "docker"):
+        return Environment("docker", image=run.image)
+    if run.env_file and not os.path.isfile(os.path.join(root, run.env_file)):
+        raise UsageError(f"`env_file` in job.yml names {run.env_file}, which is not a file in {root}.")
+    file = run.env_file
+    if not file and run.finds_env_file:
+        file = next((name for name in _CANDIDATES[run.env_type] if _lists_dependencies(os.path.join(root, name))), None)
+    if run.env_type or not file:
+        return Environment(run.env_type or "none", file)
+    return Environment(_type_for(file), file, remote_only=not run.env_file)
+
+
+def _lists_dependencies(path: str) -> bool:
+    """A pyproject.toml may hold nothing but a linter's settings."""
+    if not os.path.isfile(path) or not path.endswith(".toml"):
+        return os.path.isfile(path)
+    with open(path, "rb") as file:
+        return bool(re.search(rb"\[(project|build-system)\]", file.read()))
+
+
+def _type_for(file: str) -> EnvType:
+    if "dockerfile" in file.lower():
+        return "docker"
+    return "conda" if file.endswith((".yml", ".yaml")) else "uv" if file.endswith((".lock", ".toml")) else "pip"

@@ -1,0 +1,77 @@
+"""Reading a job's logs by offset, so that no byte is lost or doubled whatever restarts meanwhile."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.client.connection import Client
+
+FINAL = ("succeeded", "failed", "cancelled")
+_BLOCK = 1 << 18
+
+Key = tuple[int, int, str]  # attempt, rank, stream
+
+
+class LogReader:
+    def __init__(self, client: Client, job: str, attempt: int | None = None) -> None:
+        self.client = client
+        self.attempt = attempt
+        self.status: dict[str, Any] = client.get("streams", job=job)
+        self.job: str = self.status["id"]
+        self._offsets: dict[Key, int] = {}
+
+    def read(self, *, follow: bool = False, tail: int | None = None) -> Iterator[tuple[str, bytes]]:
+        """Pieces of `log`, the command's output, and of `notes`, Monkey's; and an empty `status` when that changes."""
+        if self.attempt is not None and not self._sizes() and (not follow or self.status["state"] in FINAL):
+            count = len({member["attempt"] for member in self.status["members"]})
+            raise UsageError(f"{self.job} has no log for attempt {self.attempt}; it has {count} with one.")
+        if tail is not None:
+            self._skip_to_last(tail)
+        announced = set()
+        while True:
+            for key, size in self._sizes().items():
+                if key[0] not in announced and key[0] > 1 and self.attempt is None and tail is None:
+                    announced.add(key[0])
+                    before = self.status["ended"].get(str(key[0] - 1))
+                    yield "notes", f"monkey: attempt {key[0]}{f', after: {before}' if before else ''}\n".encode()
+                for piece in self._range(key, self._offsets.get(key, 0), size):
+                    self._offsets[key] = self._offsets.get(key, 0) + len(piece)
+                    yield key[2], piece
+            yield "status", b""
+            if not follow or self.status["state"] in FINAL or str(self.attempt) in self.status["ended"]:
+                return
+            self.status = self.client.get("streams", job=self.job, unlike=self.status["tag"])
+
+    def _sizes(self) -> dict[Key, int]:
+        return {
+            (member["attempt"], member["rank"], stream): member[stream]
+            for member in self.status["members"]
+            for stream in ("notes", "log")
+            if self.attempt in (None, member["attempt"])
+        }
+
+    def _range(self, key: Key, start: int, end: int) -> Iterator[bytes]:
+        fruitless = 0
+        while start < end:
+            fruitless += 1
+            if fruitless > 3:
+                raise MonkeyError(f"The log of attempt {key[0]} of {self.job} is missing after byte {start}.")
+            query = {"job": self.job, "attempt": key[0], "rank": key[1], "name": key[2]}
+            for piece in self.client.download("stream", **query, start=start, end=end):
+                start, fruitless = start + len(piece), 0
+                yield piece
+
+    def _skip_to_last(self, lines: int) -> None:
+        """Reads backwards, so a log's size does not matter."""
+        self._offsets = self._sizes()
+        for key, size in reversed(self._sizes().items()):
+            end = size if key[2] == "log" else 0
+            while lines and end:
+                start = max(0, end - _BLOCK)
+                block = b"".join(self._range(key, start, end))
+                cut = len(block) - (end == size)  # a final newline starts no line
+                while lines and (cut := block.rfind(b"\n", 0, cut)) >= 0:
+                    lines -= 1
+                self._offsets[key] = end = start + cut + 1
+                if lines and not end:
+                    lines -= 1

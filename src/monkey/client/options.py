@@ -1,0 +1,124 @@
+"""The options of `monkey run`, and how they override job.yml."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from monkey._errors import UsageError
+from monkey.client.project import Project
+from monkey.spec import units
+from monkey.spec.job import Data, JobFile, Resources
+from monkey.spec.paths import check_overlaps, project_path
+
+T = TypeVar("T")
+
+Words = str | Sequence[str]
+_LARGEST = 10**9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    provider: Words = ()
+    instance: str | None = None
+    job_file: str | os.PathLike[str] | None = None
+    name: str | None = None
+    cpus: float | None = None
+    memory: str | int | None = None  # a number is bytes
+    gpus: str | int | None = None
+    nodes: int | None = None
+    timeout: str | float | None = None  # a number is seconds
+    retries: int | None = None
+    priority: int = 0
+    env: Mapping[str, object] = field(default_factory=dict)
+    secret: Words = ()
+    persist: Words = ()
+    fresh: bool = False
+    data: Words = ()
+    after: Words = ()
+    yes: bool = False
+
+
+def words(value: object) -> list[str]:
+    return [str(each) for each in value] if isinstance(value, list | tuple | set) else [str(value)]
+
+
+def provider_names(value: Words) -> tuple[str, ...]:
+    return tuple(name.strip() for each in words(value) for name in each.split(",") if name.strip())
+
+
+def apply(options: Options, project: Project) -> JobFile:
+    settings = project.settings()
+    env = {**settings.run.env, **{name: str(value) for name, value in options.env.items()}}
+    secrets = tuple(dict.fromkeys([*settings.run.secrets, *words(options.secret)]))
+    for flag, names in (("--env", env), ("--secret", secrets)):
+        for name in names:
+            if "=" in name:  # not repeated, as what follows may be the secret
+                raise UsageError(f"{flag} takes a variable's name. Export the value in your shell, and pass the name.")
+            _check(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII), flag, f"{name!r} is not a variable's name")
+    _check(not any("\0" in value for value in env.values()), "--env", "a value holds a NUL byte")
+    given = [_parse("--persist", lambda path: _in_project(project, path), path) for path in words(options.persist)]
+    persist = tuple(dict.fromkeys([*settings.persist, *given]))
+    data = {each.path: each for each in [*settings.data, *(_data(project, text) for text in words(options.data))]}
+    _parse("--data", lambda _: check_overlaps(data, persist), "")
+    _check(options.retries is None or 0 <= options.retries < _LARGEST, "--retries", "give a count of 0 or more")
+    _check(abs(options.priority) < _LARGEST, "--priority", "give a smaller number")
+    timeout = (
+        settings.timeout if options.timeout is None else _parse("--timeout", units.parse_duration, options.timeout)
+    )
+    _check(timeout is None or timeout > 0, "--timeout", "give a time longer than 0")
+    return replace(
+        settings,
+        name=options.name or settings.name,
+        run=replace(settings.run, env={name: env[name] for name in env if name not in secrets}, secrets=secrets),
+        persist=persist,
+        data=tuple(data.values()),
+        resources=_resources(options, settings.resources),
+        timeout=timeout,
+        retries=settings.retries if options.retries is None else options.retries,
+    )
+
+
+def _resources(options: Options, resources: Resources | None) -> Resources | None:
+    if options.cpus is not None:
+        _check(0 < options.cpus < _LARGEST, "--cpus", "give a number above 0")
+        resources = replace(resources or Resources(), cpus=options.cpus)
+    if options.memory is not None:
+        size = options.memory
+        memory = size if isinstance(size, int) else _parse("--memory", units.parse_size, size)
+        _check(0 <= memory < 2**62, "--memory", "give a size like 16G")
+        resources = replace(resources or Resources(), memory=memory)
+    if options.gpus is not None:
+        count, kind = _parse("--gpus", units.parse_gpus, options.gpus)
+        resources = replace(resources or Resources(), gpus=count, gpu_type=kind)
+    if options.nodes is not None:
+        _check(options.nodes > 0, "--nodes", "give a count of 1 or more")
+        resources = replace(resources or Resources(), nodes=options.nodes)
+    return resources
+
+
+def _data(project: Project, text: str) -> Data:
+    path, _, source = text.partition("=")
+    if source and not re.match(r"job:|\w+://", source):
+        source = os.path.abspath(os.path.expanduser(source))
+    return Data(_parse("--data", lambda each: _in_project(project, each), path), source=source or None)
+
+
+def _in_project(project: Project, path: str) -> str:
+    """On the command line a path starts from where the user stands."""
+    full = os.path.normpath(os.path.join(project.root, project.workdir, path))
+    inside = f"{full}/".startswith(f"{project.root.rstrip('/')}/") and not path.startswith("~")
+    return project_path(os.path.relpath(full, project.root) if inside else path)
+
+
+def _parse(flag: str, parser: Callable[[str], T], value: object) -> T:
+    try:
+        return parser(str(value))
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}.") from None
+
+
+def _check(holds: object, flag: str, advice: str) -> None:
+    if not holds:
+        raise UsageError(f"{flag}: {advice}.")

@@ -1,0 +1,59 @@
+"""Which folder is the project, and what its job.yml says."""
+
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from monkey._errors import UsageError
+from monkey.agent.listing import Stamp, stamp_of
+from monkey.spec.job import JobFile
+
+
+@dataclass(frozen=True)
+class Project:
+    root: str
+    job_file: str | None
+    workdir: str  # where the user stands, from the root
+
+    def settings(self) -> JobFile:
+        if not self.job_file:
+            return JobFile()
+        try:
+            with open(self.job_file, "rb") as file:
+                return _parse(self.job_file, file.read(1 << 20), stamp_of(os.fstat(file.fileno())))
+        except OSError as error:
+            raise UsageError(f"Cannot read {self.job_file}: {error.strerror}.") from None
+
+
+@functools.lru_cache(8)
+def _parse(path: str, content: bytes, stamp: Stamp) -> JobFile:
+    """Remembered, since a loop of submits would otherwise spend most of its time here."""
+    from monkey.spec.job_file import load_job_file
+
+    return load_job_file(path)
+
+
+def find_project(job_file: str | None = None) -> Project:
+    try:
+        here = os.getcwd()
+    except FileNotFoundError:
+        raise UsageError("The current folder has been removed. Change to one that exists.") from None
+    if job_file:
+        root = os.path.realpath(os.path.dirname(os.path.abspath(job_file)))
+        job_file = os.path.join(root, os.path.basename(job_file))
+    else:
+        job_file = next(filter(os.path.lexists, (os.path.join(folder, "job.yml") for folder in _upwards(here))), None)
+        root = os.path.dirname(job_file) if job_file else git_top(here) or here
+    workdir = os.path.relpath(here, root)
+    return Project(root, job_file, "." if workdir.split("/")[0] == ".." else workdir)
+
+
+def git_top(folder: str) -> str | None:
+    return next((each for each in _upwards(folder) if os.path.exists(os.path.join(each, ".git"))), None)
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)

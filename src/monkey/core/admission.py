@@ -1,0 +1,139 @@
+"""Checks a submission, and either accepts it for good or refuses it with the reason."""
+
+import asyncio
+import getpass
+import os
+import time
+from dataclasses import replace
+from typing import Any
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.agent.order import Private
+from monkey.core import lifecycle, orders, placement
+from monkey.core.core import Core
+from monkey.core.db.rows import Details
+from monkey.core.model import Grant, Job, Needs
+from monkey.core.registry import NotBuilt
+from monkey.spec.job import Resources
+from monkey.spec.submission import JobSpec
+from monkey.spec.value import suggest
+
+
+async def check(core: Core, spec: JobSpec, private: Private) -> tuple[JobSpec, Job, list[str]]:
+    """The spec with full ids in it, the job that it would be, and notes for its user."""
+    _refuse_what_is_not_built(spec)
+    resolve = core.engine.resolve
+    outputs = {path: replace(each, job=resolve(each.job)) for path, each in spec.outputs.items()}
+    after = tuple(dict.fromkeys([*map(resolve, spec.after), *(each.job for each in outputs.values())]))
+    spec = replace(spec, outputs=outputs, after=after)
+    use_ssh_agent(core, (private.shell or {}).get("SSH_AUTH_SOCK"))
+    needs, notes = await needs_of(core, spec), []
+    job = Job("", 0, needs, time.time(), spec.retries, spec.max_interruptions, spec.timeout, after)
+    if not spec.persist and any(core.registry.current[name].spec.type != "local" for name, _ in needs.places):
+        notes.append("If its machine is lost this job starts over, as it has no `persist` folder to resume from.")
+    return spec, job, notes
+
+
+async def submit(
+    core: Core, request: str, name: str, command: list[str], spec: JobSpec, private: Private
+) -> tuple[str, list[str]]:
+    """Returns the job's id once it is durable. The same `request` again returns the same id."""
+    spec, job, notes = await check(core, spec, private)
+    job_id = core.engine.pending_request(request) or core.db.id_for_request(request)
+    if not job_id:
+        for snapshot in spec.snapshots():
+            if not core.site.store.has_tree(snapshot):
+                raise MonkeyError(f"The job's files are not in {core.site.store.path}. Submit it again.")
+        details = Details(name, spec.project, owner(), command, "", core.vault.put(private), request)
+        job_id = core.engine.admit(job, details, spec).id
+    await core.engine.written()
+    return job_id, notes
+
+
+async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec, private: Private) -> dict[str, Any]:
+    spec, job, notes = await check(core, spec, private)
+    plan: dict[str, Any] = {"name": name, "command": command, "notes": notes, "after": spec.after}
+    plan["resources"] = vars(job.needs.resources)
+    for provider_name, machine in placement.could_run(job.needs, core.registry.pools()):
+        provider = core.registry.get(provider_name)
+        job = lifecycle.placed(job, Grant(provider_name, machine.name))
+        order = orders.compose(job, job.launches[0], Details(name, "", "", command, ""), spec, provider.spec, machine)
+        shown = ("workdir", "persist", "mounts", "env_type", "env_file", "image", "env", "setup", "before", "timeout")
+        plan |= {key: getattr(order, key) for key in shown}
+        return {**plan, "provider": provider_name, "instance": machine.name, "plan": provider.plan(machine.name, order)}
+    return {**plan, "provider": None, "instance": None, "plan": "It would wait: none of its machines answers now."}
+
+
+async def needs_of(core: Core, spec: JobSpec) -> Needs:
+    core.registry.reload()
+    if core.registry.error:
+        raise UsageError(core.registry.error)
+    places = _places(core, spec)
+    needs = Needs(tuple(places), spec.resources or Resources(), spec.priority)
+    deadline = time.monotonic() + 3
+    while not any(placement.could_run(needs, pools := core.registry.pools())) and time.monotonic() < deadline:
+        if not any(machine.connecting for name, _ in places if name in pools for machine in pools[name].machines):
+            break
+        await asyncio.sleep(0.005)
+    if why := placement.impossible(needs, pools):
+        raise UsageError(f"{why[0].upper()}{why[1:]}. Ask for less, or see `monkey list instances`.")
+    return needs
+
+
+def _places(core: Core, spec: JobSpec) -> list[tuple[str, str | None]]:
+    known = core.registry.current
+    listed = {choice.name: choice.options for choice in spec.providers}
+    for name in spec.only_providers:
+        if name not in known:
+            raise UsageError(f"There is no provider {name!r}; {suggest(name, known)}")
+    usable = [name for name, provider in known.items() if not isinstance(provider, NotBuilt)]
+    names = list(spec.only_providers) or [name for name in listed if name in known]
+    if listed and not names:
+        raise UsageError(
+            f"job.yml allows only {', '.join(listed)}, and this core has {', '.join(known)}. "
+            "Choose one with -p, or add a provider with `monkey provider add`."
+        )
+    if spec.instance:
+        owners = [name for name in names or known if any(each.name == spec.instance for each in known[name].machines())]
+        if not owners:
+            hosts = [machine.name for name in names or known for machine in known[name].machines()]
+            raise UsageError(f"There is no instance {spec.instance!r} for this job; {suggest(spec.instance, hosts)}")
+        names = owners
+    names = names or list(known)[:1]
+    if not set(names) & set(usable):
+        raise UsageError(
+            f"This version of Monkey cannot run jobs on {known[names[0]].spec.type}. Choose another with -p."
+        )
+    names = [name for name in names if name in usable]
+    for path, source in spec.mounts.items():
+        if isinstance(source, dict):
+            names = [name for name in names if name in source]
+            if not names:
+                raise UsageError(f"The mount `{path}` is only on {', '.join(source)}. Choose one of those with -p.")
+    return [(name, spec.instance or listed.get(name, {}).get("instance")) for name in dict.fromkeys(names)]
+
+
+def _refuse_what_is_not_built(spec: JobSpec) -> None:
+    if spec.resources and spec.resources.nodes > 1:
+        raise UsageError("This version of Monkey runs a job on one machine. Leave `nodes` at 1.")
+    for path, url in spec.downloads.items():
+        if not url.startswith(("http://", "https://")):
+            raise UsageError(
+                f"This version of Monkey cannot fetch `{path}` from {url}. Give an https:// URL or a path."
+            )
+
+
+def use_ssh_agent(core: Core, address: str | None) -> None:
+    """The core outlives the login that started it, and with that its ssh agent; a newer shell has a live one."""
+    if address and address != os.environ.get("SSH_AUTH_SOCK") and os.path.exists(address):
+        os.environ["SSH_AUTH_SOCK"] = address
+        for provider in core.registry.current.values():
+            for machine in provider.machines():
+                provider.site(machine.name).redial()
+
+
+def owner() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())

@@ -1,0 +1,81 @@
+"""Logs and outputs."""
+
+import hashlib
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from monkey._errors import UsageError
+from monkey.core import outputs, streams
+from monkey.core.api.common import LONGEST_WAIT, answer, core_of
+from monkey.providers.contract import Trouble
+
+router = APIRouter(prefix="/v1")
+
+Offset = Annotated[int, Query(ge=0, lt=2**62)]
+
+
+@dataclass
+class Selection:
+    job: str
+    include: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+
+
+@router.get("/streams")
+async def list_streams(request: Request, job: str, unlike: str | None = None) -> Response:
+    """The job's state and the length of its logs. Given the last answer's `tag`, it waits for a different one."""
+    core, began = core_of(request), time.monotonic()
+    job_id = core.engine.resolve(job)
+    while True:
+        current = await core.engine.stored(job_id) or core.engine.job(job_id)
+        status = {
+            "id": job_id,
+            "state": current.state.value,
+            "reason": core.engine.ledger.reason(current),
+            "exit_code": current.exit_code,
+            "ended": {attempt.number: attempt.reason for attempt in current.attempts if attempt.outcome},
+            "members": await streams.sizes(core, current),
+        }
+        tag = hashlib.sha256(ascii(status).encode()).hexdigest()[:16]
+        waited = time.monotonic() - began
+        if tag != unlike or waited > LONGEST_WAIT or core.stopping.is_set():
+            return answer({**status, "tag": tag})
+        if core.engine.ledger.jobs.get(job_id, current) is current:
+            await core.engine.next_change(job_id, min(0.2, 0.02 + waited / 10))
+
+
+@router.get("/stream")
+async def read_stream(
+    request: Request, job: str, attempt: int, rank: int, name: Literal["log", "notes"], start: Offset, end: Offset
+) -> Response:
+    core = core_of(request)
+    current = core.engine.job(core.engine.resolve(job))
+    if not (found := current.attempt(attempt)):
+        raise UsageError(f"{current.id} has no attempt {attempt}.")
+    pieces = streams.read(core, current.launch(found.launch), (attempt, rank, name), start, end)
+    first = await anext(pieces, b"")  # before the headers, so that trouble can still be told as an error
+    if len(first) >= end - start:
+        return Response(first, media_type="application/octet-stream")
+
+    async def body() -> AsyncIterator[bytes]:
+        yield first
+        try:
+            async for piece in pieces:
+                yield piece
+        except Trouble:
+            return  # the client asks for the rest, and hears why then
+
+    return StreamingResponse(body(), media_type="application/octet-stream")
+
+
+@router.post("/output")
+async def get_output(request: Request, body: Selection) -> Response:
+    core = core_of(request)
+    job_id = core.engine.resolve(body.job)
+    async with core.keeping_store():
+        return answer({"snapshot": await outputs.fetch(core, job_id, body.include, body.exclude)})

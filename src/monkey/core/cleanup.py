@@ -1,0 +1,79 @@
+"""`rm` and `gc`."""
+
+import asyncio
+import contextlib
+import time
+from typing import Any
+
+from monkey._errors import MonkeyError
+from monkey.agent import files, housekeeping
+from monkey.core.core import Core
+from monkey.core.db.schema import jobs
+from monkey.core.model import FINAL
+from monkey.providers.contract import Trouble
+
+
+async def remove(core: Core, job_ids: list[str], *, force: bool) -> None:
+    """Forget finished jobs. `force` does so even if a machine has yet to hear that one is over."""
+    engine, deadline = core.engine, time.monotonic() + 3
+    for job_id in job_ids:
+        while job_id in engine.ledger.jobs and engine.job(job_id).state in FINAL and time.monotonic() < deadline:
+            await engine.next_change(job_id, deadline - time.monotonic())
+    await engine.written()
+    doomed = [engine.job(job_id) for job_id in job_ids]
+    for job in doomed:
+        if job.state not in FINAL:
+            raise MonkeyError(f"{job.id} is {job.state}. Cancel it first: monkey cancel {job.id}")
+        if job.is_active and not force:
+            raise MonkeyError(
+                f"A machine has yet to hear that {job.id} is over, and may still run it. Add --force to leave it be."
+            )
+    for waiting in engine.ledger.jobs.values():
+        if waiting.state not in FINAL and (needed := set(waiting.after).intersection(job_ids)):
+            raise MonkeyError(f"{waiting.id} runs after {min(needed)}. Cancel it first, or wait until it has ended.")
+    core.db.delete(job_ids)
+    core.vault.keep_only(set(core.db.distinct("private")))
+    paths = [core.site.checkpoints(job.id).path for job in doomed]
+    for job in doomed:
+        if job.is_active:
+            engine.ledger.forget(job.id)
+            engine.replan()
+        for launch in job.launches:
+            paths.append(core.site.launch(launch.name).logs)
+            if follower := core.reconciler.followers.get(launch.name):
+                follower.task.cancel()
+    for path in paths:
+        await asyncio.to_thread(files.remove, path)
+
+
+async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:
+    """What was freed at each site. Holding the home store alone also holds off every submit and collection."""
+    with contextlib.ExitStack() as held:
+        try:
+            lock = core.site.store.lock(shared=False, patience=housekeeping.PATIENCE)
+            await asyncio.to_thread(held.enter_context, lock)
+        except files.Busy:
+            raise MonkeyError("Files are being stored or sent right now. Run `monkey gc` again later.") from None
+        db, every_job = core.db, set(core.db.ids())
+        inputs = [each for name in db.distinct("spec") for each in db.spec(name).snapshots()]
+        roots = [*inputs, *db.distinct("output")]
+        freed = await asyncio.to_thread(housekeeping.collect_garbage, core.site, roots, every_job, caches=caches)
+        unfinished = [each for name in db.distinct("spec", jobs.c.active) for each in db.spec(name).snapshots()]
+        # Hosts may share a site, so each is told of all that was left on any.
+        keep = [*unfinished, *db.distinct("output", jobs.c.output_provider.is_not(None))]
+
+        async def at(provider: str, instance: str) -> dict[str, Any]:
+            link = core.registry.get(provider).site(instance)
+            try:
+                answer = await link.call("collect_garbage", snapshots=keep, jobs=list(every_job), caches=caches)
+            except Trouble as error:
+                return {"site": instance, "freed": 0, "reason": str(error)}
+            return {"site": instance, "freed": answer["freed"], "reason": None}
+
+        remote = [
+            at(name, machine.name)
+            for name, provider in core.registry.current.items()
+            for machine in provider.machines()
+            if not provider.site(machine.name).is_home
+        ]
+        return [{"site": core.home.path, "freed": freed, "reason": None}, *await asyncio.gather(*remote)]

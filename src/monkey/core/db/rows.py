@@ -1,0 +1,180 @@
+"""Jobs to rows and back."""
+
+import dataclasses
+import functools
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from monkey.core.model import Attempt, Grant, Job, Launch, Member, Needs, Outcome, Output, Standing, State, Stop
+from monkey.spec.job import Resources
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """What a job is, apart from its progress. Read when needed, so that a long queue stays small in memory."""
+
+    name: str
+    project: str
+    owner: str
+    command: list[str]  # one word is a shell line
+    spec: str
+    private: str | None = None
+    request: str | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+
+_DETAILS = [each.name for each in dataclasses.fields(Details)]
+
+
+def storable(text: str | None) -> str | None:
+    """File names that are not UTF-8 find their way into names and reasons."""
+    return text if text is None or text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def new_job_row(job: Job, details: Details) -> Row:
+    return {
+        **{name: getattr(details, name) for name in _DETAILS},
+        **progress_row(job),
+        "name": storable(details.name),
+        "project": storable(details.project),
+        "serial": job.serial,
+        "id": job.id,
+        "letters": job.id[-3:],
+        "retries": job.retries,
+        "max_interruptions": job.max_interruptions,
+        "timeout": job.timeout,
+        "after": job.after,
+        "created_at": job.created_at,
+        "awaited": False,
+    }
+
+
+def progress_row(job: Job) -> Row:
+    output = job.output
+    return {
+        "needs": _needs_text(job.needs),
+        "state": job.state.value,
+        "active": job.is_active,
+        "provider": job.launches[-1].grant.provider if job.launches else None,
+        "reason": storable(job.reason),
+        "exit_code": job.exit_code,
+        "ended_at": job.ended_at,
+        "failures": job.failures,
+        "interruptions": job.interruptions,
+        "time_used": job.time_used,
+        "checkpoint": job.checkpoint,
+        "output": output and output.snapshot,
+        "output_size": output and output.size,
+        "output_provider": output and output.provider,
+        "output_instance": output and output.instance,
+    }
+
+
+def launch_row(job: Job, launch: Launch) -> Row:
+    grant = launch.grant
+    return {
+        "name": launch.name,
+        "job": job.serial,
+        "attempt": launch.attempt,
+        "provider": grant.provider,
+        "instance": grant.instance,
+        "cpus": grant.cpus,
+        "memory": grant.memory,
+        "gpus": grant.gpus,
+        "standing": launch.standing.value,
+        "stop": launch.stop and launch.stop.value,
+        "holds": launch.holds,
+        "checkpointed": launch.checkpointed,
+        "logs_at_site": launch.logs_at_site,
+    }
+
+
+def attempt_row(job: Job, attempt: Attempt) -> Row:
+    return {
+        "job": job.serial,
+        "number": attempt.number,
+        "launch": attempt.launch,
+        "started_at": attempt.started_at,
+        "ended_at": attempt.ended_at,
+        "runtime": attempt.runtime,
+        "outcome": attempt.outcome and attempt.outcome.value,
+        "reason": storable(attempt.reason),
+    }
+
+
+def member_row(job: Job, attempt: Attempt, member: Member) -> Row:
+    return {
+        "job": job.serial,
+        "attempt": attempt.number,
+        "rank": member.rank,
+        "host": member.host,
+        "exit_code": member.exit_code,
+        "sizes": member.sizes,
+        "facts": member.facts,
+    }
+
+
+def read_details(row: Any) -> Details:
+    return Details(*(getattr(row, name) for name in _DETAILS))
+
+
+def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[Any]) -> Job:
+    return Job(
+        id=row.id,
+        serial=row.serial,
+        needs=_read_needs(row.needs),
+        created_at=row.created_at,
+        retries=row.retries,
+        max_interruptions=row.max_interruptions,
+        timeout=row.timeout,
+        after=tuple(row.after),
+        state=State(row.state),
+        reason=row.reason,
+        exit_code=row.exit_code,
+        ended_at=row.ended_at,
+        failures=row.failures,
+        interruptions=row.interruptions,
+        time_used=row.time_used,
+        checkpoint=row.checkpoint,
+        output=row.output and Output(row.output, row.output_size, row.output_provider, row.output_instance),
+        launches=tuple(map(_read_launch, sorted(launches, key=lambda each: (len(each.name), each.name)))),
+        attempts=tuple(_read_attempt(each, members) for each in sorted(attempts, key=lambda each: each.number)),
+    )
+
+
+def _read_launch(row: Any) -> Launch:
+    grant = Grant(row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus))
+    stop = row.stop and Stop(row.stop)
+    return Launch(
+        row.name, grant, row.attempt, Standing(row.standing), stop, row.holds, row.checkpointed, row.logs_at_site
+    )
+
+
+def _read_attempt(row: Any, members: list[Any]) -> Attempt:
+    own = sorted((each for each in members if each.attempt == row.number), key=lambda each: each.rank)
+    return Attempt(
+        row.number,
+        row.launch,
+        tuple(Member(each.rank, each.host, each.exit_code, each.sizes, each.facts) for each in own),
+        row.started_at,
+        row.ended_at,
+        row.runtime,
+        row.outcome and Outcome(row.outcome),
+        row.reason,
+    )
+
+
+@functools.lru_cache(256)
+def _needs_text(needs: Needs) -> str:
+    return json.dumps(dataclasses.asdict(needs))
+
+
+@functools.lru_cache(256)
+def _read_needs(text: str) -> Needs:
+    needs = json.loads(text)
+    places, unfit = (tuple(map(tuple, needs[key])) for key in ("places", "unfit"))
+    return Needs(places, Resources(**needs["resources"]), needs["priority"], unfit)

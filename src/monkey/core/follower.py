@@ -1,0 +1,195 @@
+"""Brings one launch at its site into line with what the database intends. After a restart it is the same path."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from monkey._errors import MonkeyError
+from monkey.agent import files
+from monkey.core import endings, lifecycle, orders
+from monkey.core.lifecycle import Step
+from monkey.core.model import Job, Launch, Outcome, Output, Standing, State, Stop
+from monkey.providers.contract import NotSent, Presence, Provider, Seen, Trouble
+from monkey.providers.link import Link
+
+if TYPE_CHECKING:
+    from monkey.core.core import Core
+
+log = logging.getLogger(__name__)
+
+HOLDER = "core"
+
+
+class Follower:
+    def __init__(self, core: "Core", job_id: str, name: str, *, fresh: bool) -> None:
+        """`fresh`: no order for it can have been sent yet."""
+        self.core = core
+        self.engine = core.engine
+        self.job_id = job_id
+        self.name = name
+        self.fresh = fresh
+        self.grant = self.engine.job(job_id).launch(name).grant
+        self.seen = Seen(Presence.GONE)
+        self._woken = asyncio.Event()
+        self._copying: asyncio.Task[None] | None = None
+        self._trouble: str | None = None
+        self.task = asyncio.create_task(self._follow())
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    @property
+    def provider(self) -> Provider:
+        return self.core.registry.get(self.grant.provider)
+
+    @property
+    def link(self) -> Link:
+        return self.provider.site(self.grant.instance)
+
+    def _apply(self, event: Callable[..., Job], *arguments: Any) -> Job:
+        return self.engine.change(self.job_id, lambda job: event(job, self.name, *arguments))
+
+    async def _follow(self) -> None:
+        stale = not self.fresh
+        try:
+            while (job := await self.engine.stored(self.job_id)) and job.launch(self.name).standing != Standing.CLOSED:
+                try:
+                    if stale and job.launch(self.name).standing is not Standing.SETTLED:
+                        self._woken.clear()
+                        self._see(await self.core.reconciler.observe(self.grant, self.name))
+                        stale = False
+                    else:
+                        stale = True
+                        await self._act(job, job.launch(self.name))
+                except Exception as error:
+                    self._complain(error)
+                    self._woken.clear()
+                    await self._woken.wait()
+        finally:
+            if self._copying:
+                self._copying.cancel()
+
+    def _see(self, seen: Seen) -> None:
+        self.seen = seen
+        self._apply(lifecycle.observed, seen, time.time())
+
+    def _complain(self, error: Exception) -> None:
+        if files.is_out_of_space(error):
+            reason = f"the disk that holds {self.core.home.path} is full; free some space"
+        else:
+            reason = str(error) if isinstance(error, Trouble) else f"the core failed on it ({error!r}); see monkey.log"
+        if reason != self._trouble:
+            log.warning("%s: %s", self.name, reason, exc_info=not isinstance(error, Trouble))
+        self._trouble = reason
+        if self.job_id in self.engine.ledger.jobs:
+            self._apply(lifecycle.stalled, reason)
+
+    async def _act(self, job: Job, launch: Launch) -> None:
+        step = lifecycle.next_step(launch, self.seen)
+        if step is Step.START:
+            await self._start(job, launch)
+        elif step is Step.STOP:
+            await self.provider.stop(self.grant.instance, self.name, hard=launch.stop is Stop.KILL)
+        elif step is Step.COLLECT:
+            await self._collect(job, launch)
+        elif step is Step.RELEASE:
+            await self._release(job, launch)
+        else:
+            if self.seen.presence is Presence.PRESENT and (not self._copying or self._copying.done()):
+                self._copying = asyncio.create_task(self._copy_meanwhile(self.seen))
+            await self._woken.wait()
+
+    async def _start(self, job: Job, launch: Launch) -> None:
+        """A start may upload for hours, so it gives way to a stop."""
+        fresh, self.fresh = self.fresh, False
+        starting = asyncio.create_task(self._send_order(job, launch))
+        starting.add_done_callback(lambda _: self.wake())
+        try:
+            while not starting.done():
+                await self._woken.wait()
+                self._woken.clear()
+                if not starting.done() and self.engine.job(self.job_id).launch(self.name).stop:
+                    return
+            self._see(starting.result())
+        except NotSent as error:
+            if not fresh:
+                raise
+            self._apply(lifecycle.withdrawn, str(error), time.time())
+        except MonkeyError as error:
+            reason = str(error)
+            self.engine.change(job.id, lambda now: lifecycle.hopeless(now, reason, time.time()))
+        finally:
+            starting.cancel()
+
+    async def _send_order(self, job: Job, launch: Launch) -> Seen:
+        async with self.core.keeping_store():
+            order, private = await orders.prepare(self.core, job, launch)
+            return await self.provider.start(self.grant.instance, order, private, self._say)
+
+    def _say(self, doing: str) -> None:
+        if self.job_id in self.engine.ledger.jobs:
+            self._apply(lifecycle.stalled, doing)
+
+    async def _copy_meanwhile(self, seen: Seen) -> None:
+        try:
+            await self._bring_checkpoint(seen)
+            await self._bring_logs(seen, durable=False)
+        except Exception as error:
+            self._complain(error)
+        else:
+            if self.seen.checkpoint != seen.checkpoint:
+                self.wake()
+
+    async def _bring_checkpoint(self, seen: Seen) -> None:
+        job = self.engine.job(self.job_id)
+        if not seen.checkpoint or seen.checkpoint == job.checkpoint or job.launch(self.name) is not job.live:
+            return
+        checkpoints = self.core.site.checkpoints(self.job_id)
+        with checkpoints.store.lock():
+            await self.link.bulk.pull(seen.checkpoint, self.job_id, checkpoint=True)
+            if self.engine.job(self.job_id).launch(self.name).standing is Standing.LIVE:
+                checkpoints.commit(HOLDER, seen.checkpoint)
+                self._apply(lifecycle.checkpointed, seen.checkpoint)
+        await self.engine.stored(self.job_id)  # before the one that the database names can be dropped
+        await asyncio.to_thread(checkpoints.prune)
+
+    async def _bring_logs(self, seen: Seen, *, durable: bool) -> bool:
+        """Returns whether any of them is too large, and stays at the site."""
+        link = self.link
+        if link.is_home:
+            return False
+        too_large = False
+        for member in seen.members:
+            for stream, size in member.sizes.items():
+                too_large |= size > link.fetch_limit and stream == "log"
+                end = min(size, link.fetch_limit) if stream == "log" else size
+                await link.bulk.mirror(self.name, (member.attempt, member.rank, stream), end, durable=durable)
+        return too_large
+
+    async def _collect(self, job: Job, launch: Launch) -> None:
+        seen, last, output = self.seen, self.seen.members[-1], None
+        if self._copying:
+            await asyncio.wait([self._copying])
+        async with self.core.keeping_store():
+            if lifecycle.counts(job, launch, seen):
+                if endings.judge(job, launch, last)[0] is not Outcome.SUCCEEDED:
+                    await self._bring_checkpoint(seen)
+                if last.output and last.output_size > self.link.fetch_limit and not self.link.is_home:
+                    output = Output(last.output, last.output_size, self.grant.provider, self.grant.instance)
+                elif last.output:
+                    await self.link.bulk.pull(last.output, self.job_id)
+                    output = Output(last.output, last.output_size)
+            logs_at_site = await self._bring_logs(seen, durable=True)
+            self._apply(lifecycle.collected, seen, output, logs_at_site, time.time())
+            await self.engine.stored(self.job_id)
+
+    async def _release(self, job: Job, launch: Launch) -> None:
+        async with self.core.keeping_store():  # `gc` must find an output in the database or at its launch
+            await self.link.call("release", name=self.name, keep_logs=launch.logs_at_site or self.link.is_home)
+        if job.state is State.SUCCEEDED and job.checkpoint:
+            with contextlib.suppress(OSError):
+                await asyncio.to_thread(files.remove, self.core.site.checkpoints(job.id).path)
+        self._apply(lifecycle.released)

@@ -1,0 +1,94 @@
+"""Turns a job and its launch into the order that a site gets."""
+
+import glob
+import os
+from typing import TYPE_CHECKING
+
+from monkey._errors import MonkeyError
+from monkey.agent import trees
+from monkey.agent.manifest import LINK
+from monkey.agent.order import Order, Private
+from monkey.core import installer, outputs
+from monkey.core.db.rows import Details
+from monkey.core.model import Job, Launch
+from monkey.providers.connection import in_thread
+from monkey.providers.contract import Machine, NotSent
+from monkey.spec.provider import ProviderSpec
+from monkey.spec.submission import Environment, JobOutput, JobSpec
+
+if TYPE_CHECKING:
+    from monkey.core.core import Core
+
+
+def compose(
+    job: Job, launch: Launch, details: Details, spec: JobSpec, provider: ProviderSpec, machine: Machine
+) -> Order:
+    """Changes nothing, so `--dry-run` shows what a real run sends."""
+    at_home = machine.facts.get("is_home", False)
+    environment = Environment() if at_home and spec.environment.remote_only else spec.environment
+    mounts = {path: each if isinstance(each, str) else each[provider.name] for path, each in spec.mounts.items()}
+    if at_home and environment.type == "none":
+        linked = {path: os.path.join(spec.origin, path) for path in spec.local_environments}
+        mounts |= {path: source for path, source in linked.items() if os.path.isdir(source)}
+    uuids = {gpu.index: gpu.uuid for gpu in machine.gpus}
+    return Order(
+        launch=launch.name,
+        job=job.id,
+        attempt=launch.attempt,
+        command=details.command,
+        shell=len(details.command) == 1,
+        code=spec.code,
+        workdir=spec.workdir,
+        origin=spec.origin,
+        persist=list(spec.persist),
+        seed=spec.seed,
+        checkpoint=job.checkpoint,
+        data=dict(spec.data),
+        downloads=spec.downloads,
+        mounts=mounts,
+        env_type=environment.type,
+        env_file=environment.file,
+        image=environment.image,
+        env=spec.env,
+        setup=list(spec.setup),
+        before=[*provider.before, *spec.before],
+        cpus=launch.grant.cpus,
+        memory=launch.grant.memory,
+        gpus={str(index): uuids.get(index, "") for index in launch.grant.gpus},
+        hide_gpus=bool(machine.gpus or machine.facts.get("has_gpus")) and not launch.grant.gpus,
+        timeout=None if job.timeout is None else max(0, job.timeout - job.time_used),
+        grace=spec.grace,
+        checkpoint_every=spec.checkpoint_every,
+    )
+
+
+async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Private]:
+    """The order, with all that it names in the home site's store. Raises MonkeyError if there can never be one."""
+    details = core.db.details(job.id)
+    spec = core.db.spec(details.spec)
+    provider = core.registry.get(launch.grant.provider)
+    machine = next((each for each in provider.machines() if each.name == launch.grant.instance), None)
+    if not machine:
+        raise MonkeyError(f"{launch.grant.instance} left providers.yml as the job was starting; `monkey retry` it")
+    if machine.trouble or (launch.grant.gpus and not machine.known):
+        raise NotSent(machine.trouble or f"waiting to hear of the GPUs of {machine.name}")
+    stored = core.vault.get(details.private)
+    if not stored:
+        raise MonkeyError(f"its secrets and shell variables are gone from {core.vault.folder}; submit it again")
+    order = compose(job, launch, details, spec, provider.spec, machine)
+    for path, source in spec.outputs.items():
+        order.data[path] = await _other_jobs_output(core, path, source)
+    if order.env_type in ("pip", "uv") and not machine.facts["has_pip"]:
+        python = machine.facts["python"]
+        order.installer = await in_thread(lambda: installer.pip_for(core.site, python, stored.shell))
+    return order, Private(stored.secrets, stored.shell if machine.facts.get("is_home") else None)
+
+
+async def _other_jobs_output(core: "Core", path: str, source: JobOutput) -> str:
+    include = ["/" + glob.escape(source.path)] if source.path != "." else []
+    snapshot = await outputs.fetch(core, source.job, include, [])
+    entry = trees.find(core.site.store, snapshot, source.path)
+    if not entry or entry.kind == LINK:
+        raise MonkeyError(f"{source.job} has no output `{source.path}`; `monkey output {source.job}` shows what it has")
+    with core.site.store.writer() as writer:
+        return writer.add_tree({os.path.basename(path): entry}).ref

@@ -1,0 +1,124 @@
+"""The providers that providers.yml names, kept in step with the file."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.agent.listing import stamp_of
+from monkey.core.placement import Pool
+from monkey.providers.contract import Context, Provider, Trouble
+from monkey.providers.machines import Host, MachineProvider
+from monkey.spec.provider import ProviderSpec
+from monkey.spec.provider_keys import TYPE_KEYS
+from monkey.spec.providers_file import load_providers
+from monkey.spec.value import suggest
+
+log = logging.getLogger(__name__)
+
+
+class NotBuilt(MachineProvider):
+    """Stands for a type whose settings parse but which this version cannot run, so that the others still work."""
+
+    def host_names(self) -> list[str]:
+        return []
+
+    def host(self, name: str) -> Host:
+        raise Trouble(f"this version of Monkey cannot run jobs on {self.spec.type}")
+
+
+class Registry:
+    def __init__(self, context: Context, past: dict[str, Any], remember: Callable[[dict[str, Any]], None]) -> None:
+        """`past` has the last settings of every provider ever named: one that is removed may still hold jobs."""
+        self.context = context
+        self.current: dict[str, Provider] = {}
+        self.error: str | None = None  # what is wrong with the file; the last good settings stay in force
+        self._past = past
+        self._remember = remember
+        self._retired: dict[str, Provider] = {}
+        self._stamps: dict[str, object] = {context.home.providers_file: "unread"}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def reload(self) -> None:
+        """Cheap when nothing has changed."""
+        stamps = {path: _stamp(path) for path in self._stamps}
+        if stamps == self._stamps:
+            return
+        edited = {path for path, stamp in stamps.items() if stamp != self._stamps[path]}
+        self._stamps = stamps
+        fresh: dict[str, Provider] = {}
+        try:
+            specs = load_providers(self.context.home.providers_file)
+            for spec in specs:
+                fresh[spec.name] = self._provider_for(spec, edited)
+        except MonkeyError as error:
+            log.warning("%s", error)
+            self.error = str(error)
+            self._close(set(fresh.values()) - set(self.current.values()))
+            return
+        revived = [self._retired.pop(name) for name in fresh if name in self._retired]
+        self._close({*self.current.values(), *revived} - set(fresh.values()))
+        self.current, self.error = fresh, None
+        for spec in specs:
+            fresh[spec.name].spec = spec
+        settings = {**self._past, **{spec.name: {**asdict(spec), "before": list(spec.before)} for spec in specs}}
+        if settings != self._past:
+            self._past = settings
+            self._remember(settings)
+        self.context.on_machines()
+
+    def _provider_for(self, spec: ProviderSpec, edited: set[str]) -> Provider:
+        """The one in use, if only its limits or `before` have changed: those need no new connection."""
+        inventory = spec.options.get("inventory") and self.context.home.locate(spec.options["inventory"])
+        if inventory:
+            self._stamps.setdefault(inventory, _stamp(inventory))
+        known = self.current.get(spec.name)
+        if known and inventory not in edited and (known.spec.type, known.spec.options) == (spec.type, spec.options):
+            return known
+        return self._create(spec)
+
+    def _create(self, spec: ProviderSpec) -> Provider:
+        from importlib.metadata import entry_points
+
+        types = entry_points(group="monkey.providers")
+        where = f"{self.context.home.providers_file}: provider {spec.name!r}"
+        if spec.type in types.names:
+            provider: Provider = types[spec.type].load()(spec, self.context)
+            return provider
+        if spec.type in TYPE_KEYS:
+            return NotBuilt(spec, self.context)
+        raise UsageError(f"{where} has the unknown type {spec.type!r}; {suggest(spec.type, sorted(types.names))}")
+
+    def get(self, name: str) -> Provider:
+        if name not in self.current and name not in self._retired:
+            try:
+                self._retired[name] = self._create(ProviderSpec(**self._past[name]))
+            except (KeyError, MonkeyError) as error:
+                raise Trouble(f"provider {name} cannot be reached: {error}") from None
+        return self.current.get(name) or self._retired[name]
+
+    def pools(self) -> dict[str, Pool]:
+        return {
+            name: Pool(each.machines(), each.spec.max_jobs, each.spec.max_gpus) for name, each in self.current.items()
+        }
+
+    def _close(self, providers: set[Provider]) -> None:
+        for provider in providers:
+            task = asyncio.create_task(provider.close())
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+
+    async def close(self) -> None:
+        await asyncio.gather(
+            *self._closing, *(each.close() for each in [*self.current.values(), *self._retired.values()])
+        )
+
+
+def _stamp(path: str) -> object:
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return None

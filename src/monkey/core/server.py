@@ -1,0 +1,125 @@
+"""Serves the API on the home's private socket until the core is asked to stop."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import resource
+import signal
+import socket
+from collections.abc import Iterator
+from logging.handlers import RotatingFileHandler
+
+import uvicorn
+
+from monkey import __version__
+from monkey._home import Home
+from monkey.agent import files
+from monkey.core import status_file
+from monkey.core.api.app import create_app
+from monkey.core.core import Core
+from monkey.core.db.connect import connect
+from monkey.core.db.database import Database
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.5
+_TICKS_TO_A_POLL = 4
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the core handles them
+
+
+def serve(home: Home, *, on_network: bool) -> None:
+    handler = RotatingFileHandler(home.log, maxBytes=10 << 20, backupCount=3, errors="backslashreplace")
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
+    logging.raiseExceptions = False
+    os.chmod(home.log, 0o600)
+    # Each host takes a few descriptors, and macOS starts a process with 256.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))
+    db = Database(connect(home.database, on_network=on_network))
+    asyncio.run(_serve(home, db))
+    db.close()
+
+
+async def _serve(home: Home, db: Database) -> None:
+    core = Core(home, db)
+    await core.open()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, core.stopping.set)
+    path = home.socket()
+    files.remove(path)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(path)
+    os.chmod(path, 0o600)
+    listener.listen(1024)
+    config = uvicorn.Config(
+        create_app(core),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=60,
+        timeout_graceful_shutdown=2,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    _say_ready()
+    log.info("core %s started, as process %d", __version__, os.getpid())
+    gc.freeze()
+    gc.enable()
+    await _tick(core, path)
+    server.should_exit = True
+    await serving
+    await core.close()
+    status_file.write(core, running=False)
+    log.info("core stopped")
+
+
+def _say_ready() -> None:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(1, b"ready\n")
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, 1)
+    os.dup2(null, 2)
+
+
+async def _tick(core: Core, socket_path: str) -> None:
+    """The little that no event announces. Returns when the core should stop."""
+    inode, ticks, outdated = os.stat(socket_path).st_ino, 0, True
+
+    def note_change(*_: object) -> None:
+        nonlocal outdated
+        outdated = True
+
+    core.engine.listeners.append(note_change)
+    while not core.stopping.is_set():
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(core.stopping.wait(), _TICK)
+        # If the home or a cleaner of /tmp took the socket, no client can find this core; the next starts another.
+        if not (
+            os.path.exists(core.home.database) and os.path.exists(socket_path) and os.stat(socket_path).st_ino == inode
+        ):
+            return
+        ticks += 1
+        try:
+            core.registry.reload()
+            if ticks % _TICKS_TO_A_POLL == 0:
+                core.reconciler.poll()
+                core.ballast.restore()
+                outdated = outdated or bool(core.engine.ledger.jobs)
+            if outdated:
+                outdated = False
+                status_file.write(core)
+        except Exception:
+            log.exception("housekeeping failed")
+    files.remove(socket_path)

@@ -1,0 +1,34 @@
+"""Secrets and captured shell variables, in owner-only files and nowhere else."""
+
+import hmac
+import json
+import os
+
+from monkey.agent import files
+from monkey.agent.order import Private
+
+
+class Vault:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        os.makedirs(folder, 0o700, exist_ok=True)
+        if not os.path.exists(f"{folder}/.key"):
+            files.write_atomically(f"{folder}/.key", os.urandom(32))
+        with open(f"{folder}/.key", "rb") as file:
+            self._key = file.read()
+
+    def put(self, private: Private) -> str:
+        """A name for the database. Equal contents share a file, and the name tells nothing about them."""
+        data = json.dumps({"v": 1, **vars(private)}, sort_keys=True).encode()
+        name = hmac.digest(self._key, data, "sha256").hex()[:32]
+        if not os.path.exists(f"{self.folder}/{name}"):
+            files.write_atomically(f"{self.folder}/{name}", data)
+        return name
+
+    def get(self, name: str | None) -> Private | None:
+        stored = files.read_json(f"{self.folder}/{name}") if name else {"secrets": {}, "shell": None}
+        return Private(stored["secrets"], stored["shell"]) if stored else None
+
+    def keep_only(self, names: set[str]) -> None:
+        for name in set(files.names_in(self.folder)) - names:
+            files.remove(f"{self.folder}/{name}")

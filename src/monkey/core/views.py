@@ -1,0 +1,151 @@
+"""Jobs, machines and providers as users see them in JSON."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, or_
+
+from monkey._table import command_line
+from monkey.core.core import Core
+from monkey.core.db.rows import Details
+from monkey.core.db.schema import jobs
+from monkey.core.model import FINAL, Attempt, Job
+from monkey.core.registry import NotBuilt
+from monkey.providers.contract import Machine
+
+View = dict[str, Any]
+
+
+def moment(epoch: float | None) -> str | None:
+    return datetime.fromtimestamp(epoch, UTC).isoformat(timespec="milliseconds") if epoch else None
+
+
+def job_view(core: Core, job: Job, details: Details) -> View:
+    now, last = time.time(), job.launches[-1].grant if job.launches else None
+    attempts = [_attempt_view(job, attempt, now) for attempt in job.attempts]
+    reason = core.engine.ledger.reason(job)
+    return {
+        "id": job.id,
+        "name": details.name,
+        "project": details.project,
+        "owner": details.owner,
+        "command": command_line(details.command),
+        "argv": details.command if len(details.command) > 1 else None,
+        "state": job.state.value,
+        "reason": reason if job.state in FINAL else core.engine.trouble or reason,
+        "exit_code": job.exit_code,
+        "provider": last and last.provider,
+        "instance": last and last.instance,
+        "created_at": moment(job.created_at),
+        "started_at": next((attempt["started_at"] for attempt in attempts if attempt["started_at"]), None),
+        "ended_at": moment(job.ended_at),
+        "elapsed": round((job.ended_at or now) - job.created_at, 3),
+        "runtime": round(sum(attempt["runtime"] for attempt in attempts), 3),
+        "params": details.params,
+        "metrics": details.metrics,
+        "attempts": attempts,
+    }
+
+
+def _attempt_view(job: Job, attempt: Attempt, now: float) -> View:
+    grant = job.launch(attempt.launch).grant
+    running = attempt.started_at and not attempt.outcome
+    return {
+        "number": attempt.number,
+        "provider": grant.provider,
+        "instance": grant.instance,
+        "gpus": grant.gpus,
+        "outcome": attempt.outcome,
+        "reason": attempt.reason,
+        "exit_code": attempt.members[0].exit_code if attempt.members else None,
+        "started_at": moment(attempt.started_at),
+        "ended_at": moment(attempt.ended_at),
+        "runtime": round(max(0, now - (attempt.started_at or now)) if running else attempt.runtime, 3),
+    }
+
+
+def full_job_view(core: Core, job_id: str) -> View:
+    job, details = core.engine.job(job_id), core.db.details(job_id)
+    spec = core.db.spec(details.spec)
+    return {
+        **job_view(core, job, details),
+        "folder": spec.origin,
+        "workdir": spec.workdir,
+        "snapshot": spec.code,
+        "commit": spec.commit,
+        "dirty": spec.dirty,
+        "resources": vars(job.needs.resources),
+        "priority": job.needs.priority,
+        "providers": [name for name, _ in job.needs.places],
+        "after": job.after,
+        "timeout": job.timeout,
+        "retries": job.retries,
+        "environment": vars(spec.environment),
+        "env": spec.env,
+        "secrets": spec.secrets,
+        "persist": spec.persist,
+        "data": [*spec.data, *spec.downloads, *spec.outputs, *spec.mounts],
+        "checkpoint": job.checkpoint,
+        "output_size": job.output and job.output.size,
+        "output_instance": job.output and job.output.instance,
+    }
+
+
+def of_jobs(core: Core, job_ids: list[str]) -> list[View]:
+    """In the order given."""
+    live, found = core.engine.ledger.jobs, {}
+    for start in range(0, len(job_ids), 5000):
+        for job, details in core.db.find(jobs.c.id.in_(job_ids[start : start + 5000])):
+            found[job.id] = job_view(core, live.get(job.id, job), details)
+    return [found[job_id] for job_id in job_ids if job_id in found]
+
+
+def job_list(
+    core: Core, *, limit: int | None, states: list[str], providers: list[str], project: str | None = None
+) -> list[View]:
+    conditions: list[ColumnElement[bool]] = [jobs.c.state.in_(states)] if states else []
+    conditions += [jobs.c.project == project] if project else []
+    if providers:  # where it last ran, or where it may if it has yet to
+        waits = [
+            jobs.c.provider.is_(None) & jobs.c.needs.contains(f'["{name}",', autoescape=True) for name in providers
+        ]
+        conditions.append(or_(jobs.c.provider.in_(providers), *waits))
+    live = core.engine.ledger.jobs
+    return [job_view(core, live.get(job.id, job), details) for job, details in core.db.find(*conditions, limit=limit)]
+
+
+def instance_view(core: Core, provider: str, machine: Machine) -> View:
+    use = core.engine.ledger.usage.of(provider, machine.name)
+    gpus = [{**vars(gpu), "free": not gpu.busy and gpu.index not in use.gpus} for gpu in machine.gpus]
+    return {
+        "name": machine.name,
+        "provider": provider,
+        "state": "unreachable" if machine.trouble else "busy" if use.jobs else "idle",
+        "reason": machine.trouble or machine.facts.get("gpu_trouble"),
+        "jobs": use.jobs,
+        "cpus": machine.cpus,
+        "cpus_free": max(0, machine.cpus - use.cpus),
+        "memory": machine.memory,
+        "memory_free": max(0, machine.memory - use.memory),
+        "gpus": gpus,
+        "gpus_free": sum(gpu["free"] for gpu in gpus),
+        **{key: machine.facts.get(key) for key in ("load", "disk_free", "python", "system", "site")},
+        "agent_pid": None if machine.trouble else machine.facts.get("pid"),
+    }
+
+
+def provider_view(core: Core, name: str) -> View:
+    provider = core.registry.current[name]
+    spec = provider.spec
+    return {
+        "name": name,
+        "type": spec.type,
+        "reason": f"this version of Monkey cannot run jobs on {spec.type}" if isinstance(provider, NotBuilt) else None,
+        "jobs": core.engine.ledger.usage.of(name).jobs,
+        "max_jobs": spec.max_jobs,
+        "max_gpus": spec.max_gpus,
+        "before": spec.before,
+        "settings": spec.options,
+        "instances": [instance_view(core, name, machine) for machine in provider.machines()],
+    }

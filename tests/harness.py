@@ -1,0 +1,190 @@
+"""Drives the real `monkey` command in a home and a project of its own."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+
+BIN = Path(sys.executable).parent
+FINAL = ("succeeded", "failed", "cancelled")
+
+
+def until(condition, what="a condition", patience=90, explain=None):
+    """The first true value of `condition`."""
+    deadline, pause = time.monotonic() + patience, 0.01
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}\n{explain() if explain else ''}"
+        time.sleep(pause := min(0.2, pause * 1.5))
+    return value
+
+
+class Monkey:
+    """`monkey("run", ...)` runs the command. With a `lab`, it and its core live in that lab's box."""
+
+    def __init__(self, folder, lab=None):
+        self.home = Path(folder, "home")
+        self.project = Path(folder, "project")
+        self.project.mkdir(parents=True, exist_ok=True)
+        self.home.mkdir(exist_ok=True)
+        self.lab = lab
+        self.prefix = list(lab.prefix) if lab else []
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("MONKEY_")}
+        self.env = {**inherited, **(lab.env if lab else {}), "MONKEY_HOME": str(self.home)}
+        self.env["PATH"] = f"{BIN}:{self.env['PATH']}"
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def __call__(self, *words, status=0, cwd=".", env=None, text=True, **how):
+        """`status=None` takes any exit status."""
+        done = subprocess.run(self.argv(*words), capture_output=True, text=text, **self._context(cwd, env, how))
+        assert status in (None, done.returncode), f"monkey {words} gave {done.returncode}:\n{done.stderr}{self.story()}"
+        assert ("Traceback" if text else b"Traceback") not in done.stderr, done.stderr
+        return done
+
+    def argv(self, *words):
+        return [*self.prefix, str(BIN / "monkey"), *(w if isinstance(w, bytes) else str(w) for w in words)]
+
+    def _context(self, cwd, env, how):
+        stdin = {} if "input" in how else {"stdin": subprocess.DEVNULL}
+        return {"cwd": self.project / cwd, "env": {**self.env, **(env or {})}, **stdin, **how}
+
+    def start(self, *words, cwd=".", env=None, **how):
+        """In the background, with pipes of bytes."""
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **how}
+        self._started.append(subprocess.Popen(self.argv(*words), **self._context(cwd, env, pipes)))
+        return self._started[-1]
+
+    def python(self, code, cwd=".", env=None):
+        """What a script that uses the Python API prints."""
+        argv = [*self.prefix, sys.executable, "-c", textwrap.dedent(code)]
+        done = subprocess.run(argv, capture_output=True, text=True, **self._context(cwd, env, {}))
+        assert done.returncode == 0, done.stderr + self.story()
+        return done.stdout
+
+    def write(self, path, content="", mode=None):
+        file = self.project / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+        if mode:
+            file.chmod(mode)
+        return file
+
+    def set_providers(self, *providers):
+        draft = self.home / "providers.draft"
+        draft.write_text(json.dumps({"providers": providers}, default=str))
+        draft.replace(self.home / "providers.yml")
+
+    def json(self, *words, **how):
+        return json.loads(self(*words, "--json", **how).stdout)
+
+    def submit(self, *words, **how):
+        return self("run", *words, **how).stdout.strip()
+
+    def _client(self):
+        """Polling through the command would spend most of a test's time on starting Python."""
+        from monkey._home import Home
+        from monkey.client.connection import Client
+
+        return Client(Home(str(self.home)), autostart=False)
+
+    def _ask(self, question):
+        from monkey.client.connection import NotRunning
+
+        while True:
+            try:
+                return question(self._client())
+            except NotRunning:
+                self("core", "start")
+
+    def info(self, job):
+        return self._ask(lambda client: client.get("job", job=job))
+
+    def jobs(self):
+        return self._ask(lambda client: client.get("jobs"))
+
+    def log(self, job):
+        from monkey.client.logs import LogReader
+
+        pieces = self._ask(lambda client: list(LogReader(client, job).read()))
+        return b"".join(piece for stream, piece in pieces if stream == "log").decode(errors="replace")
+
+    def until(self, job, condition, what="a condition", **how):
+        """The job, once `condition` holds of it."""
+        return until(lambda: condition(info := self.info(job)) and info, f"{what} of {job}", explain=self.story, **how)
+
+    def until_state(self, job, *states, **how):
+        info = self.until(job, lambda info: info["state"] in (*states, *FINAL), f"state {states}", **how)
+        assert info["state"] in states, f"{info['state']}: {info['reason']}\n{self('logs', job).stderr}{self.log(job)}"
+        return info
+
+    def until_logged(self, job, text, **how):
+        until(lambda: text in self.log(job), f"{text!r} in the log of {job}", explain=self.story, **how)
+
+    def run(self, *words, state="succeeded", **how):
+        """Submit, wait, and return the job's id."""
+        return self.until_state(self.submit(*words, **how), state)["id"]
+
+    def output(self, job, *words):
+        return Path(self("output", job, *words).stdout.strip())
+
+    def core_pid(self):
+        """None if no core is running."""
+        from monkey.client.connection import NotRunning
+
+        try:
+            pid = self._client().get("core")["pid"]
+        except NotRunning:
+            return None
+        return self.lab.outer_pid(pid) if self.lab else pid
+
+    def kill_core(self):
+        if pid := self.core_pid():
+            kill(pid)
+
+    def story(self):
+        log = self.home / "monkey.log"
+        return "\nmonkey.log:\n" + log.read_text()[-3000:] if log.exists() else ""
+
+    def processes(self):
+        """All that descend from this home's commands: each has its MONKEY_HOME."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("MONKEY_HOME") == self.env["MONKEY_HOME"] and process.status() != "zombie":
+                    found.append(process)
+        return found
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.communicate()
+        while left := self.processes():
+            for process in left:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def kill(pid, number=signal.SIGKILL):
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, number)
+    until(lambda: not is_alive(pid), f"process {pid} to end")
