@@ -41,4 +41,5 @@ class OpenSsh:
         """Trying a refused login again and again gets accounts locked, so the user is told what to do instead."""
         if not _REFUSED.search(said):
             return None
-        return f"run `monkey provider login {self.provider}`, or mend your key and run `monkey provider check {self.provider}`"
+        name = self.provider
+        return f"run `monkey provider login {name}`, or mend your key and run `monkey provider check {name}`"
