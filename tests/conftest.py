@@ -1,6 +1,6 @@
 import pytest
 
-from tests.harness import Monkey
+from tests.harness import FINAL, Monkey
 
 
 @pytest.fixture
@@ -9,3 +9,20 @@ def monkey(tmp_path):
     with Monkey(tmp_path) as fresh:
         fresh.set_providers({"name": "local", "cpus": 4})
         yield fresh
+
+
+@pytest.fixture(scope="session")
+def _lasting(tmp_path_factory):
+    with Monkey(tmp_path_factory.mktemp("lasting")) as lasting:
+        lasting.set_providers({"name": "local", "cpus": 4})
+        yield lasting
+
+
+@pytest.fixture
+def warm(_lasting, tmp_path):
+    """As `monkey`, but only the project is fresh: it saves a core's start to tests that leave the home alone."""
+    _lasting.project = tmp_path / "project"
+    _lasting.project.mkdir()
+    yield _lasting
+    if unfinished := [job["id"] for job in _lasting.jobs() if job["state"] not in FINAL]:
+        _lasting("cancel", *unfinished)

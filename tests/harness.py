@@ -3,9 +3,11 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
+import termios
 import textwrap
 import time
 from pathlib import Path
@@ -23,6 +25,17 @@ def until(condition, what="a condition", patience=90, explain=None):
         assert time.monotonic() < deadline, f"gave up waiting for {what}\n{explain() if explain else ''}"
         time.sleep(pause := min(0.2, pause * 1.5))
     return value
+
+
+class Gate:
+    """Holds a job still: `wait` is a shell line that blocks until the test opens it."""
+
+    def __init__(self, path):
+        self.path = path
+        self.wait = f"until [ -e {shlex.quote(str(path))} ]; do sleep 0.05; done"
+
+    def open(self):
+        self.path.touch()
 
 
 class Monkey:
@@ -81,6 +94,25 @@ class Monkey:
         if mode:
             file.chmod(mode)
         return file
+
+    def gate(self, name="gate"):
+        return Gate(self.project.parent / name)
+
+    def git(self, *words, cwd="."):
+        return git(self.project / cwd, *words)
+
+    def in_terminal(self, *words, typed=b"", meanwhile=lambda shown: None):
+        """The exit status, and all that a terminal was shown. `meanwhile` sees that as it grows."""
+        ours, theirs = os.openpty()
+        termios.tcsetwinsize(theirs, (24, 100))
+        process = self.start(*words, env={"TERM": "xterm"}, stdin=theirs, stdout=theirs, stderr=theirs)
+        os.close(theirs)
+        os.write(ours, typed)
+        shown = b""
+        with open(ours, "rb", buffering=0) as screen, contextlib.suppress(OSError):  # Linux ends a pty with EIO
+            while piece := screen.read(65536):
+                meanwhile(shown := shown + piece)
+        return process.wait(), shown.decode(errors="replace")
 
     def set_providers(self, *providers):
         draft = self.home / "providers.draft"
@@ -154,6 +186,13 @@ class Monkey:
         if pid := self.core_pid():
             kill(pid)
 
+    def agent_pid(self):
+        """Of the first machine. None while it is not connected."""
+        return self._ask(lambda client: client.post("providers"))[0]["instances"][0]["agent_pid"]
+
+    def until_reason(self, job, text, **how):
+        return self.until(job, lambda info: text in (info["reason"] or ""), f"the reason {text!r}", **how)
+
     def story(self):
         log = self.home / "monkey.log"
         return "\nmonkey.log:\n" + log.read_text()[-3000:] if log.exists() else ""
@@ -188,3 +227,23 @@ def kill(pid, number=signal.SIGKILL):
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, number)
     until(lambda: not is_alive(pid), f"process {pid} to end")
+
+
+def git(folder, *words):
+    settings = ["user.name=Test", "user.email=test@example.com", "protocol.file.allow=always", "commit.gpgsign=false"]
+    argv = ["git", *(word for setting in settings for word in ("-c", setting)), *map(str, words)]
+    return subprocess.run(argv, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def files_in(folder):
+    """Each file's path from `folder`, and its text."""
+    found = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes().decode(errors="replace") for path in found}
+
+
+def read_until(pipe, ending):
+    seen = b""
+    while not seen.endswith(ending):
+        assert (piece := os.read(pipe.fileno(), 65536)), f"it ended after {seen!r}, without {ending!r}"
+        seen += piece
+    return seen
