@@ -1,0 +1,20 @@
+"""The benchmarks by name. Each takes a `Bench` and yields rows of the table."""
+
+from collections.abc import Callable, Iterator
+
+from benchmarks import commands, data, memory, remote, start, throughput
+from benchmarks.bench import Bench
+from benchmarks.report import Row
+
+BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "start": start.measure,
+    "commands": commands.measure,
+    "throughput": throughput.measure,
+    "data": data.measure,
+    "idle": memory.idle,
+    "memory": memory.moving_here,
+    "ssh-start": remote.start,
+    "ssh-data": remote.data,
+    "ssh-preempt": remote.preempt,
+    "ssh-memory": memory.moving_over_ssh,
+}
