@@ -10,7 +10,7 @@ import time
 from typing import Callable
 
 from . import files, processes
-from .listing import Listing, Stamp, stamps
+from .listing import Stamp, stamps
 from .workspace import Workspace
 
 _TICK = 0.05
@@ -91,19 +91,23 @@ class Checkpointer(threading.Thread):
         def is_log(path: str) -> bool:
             return opened.get(path, False) or bool(_LOG_NAME.fullmatch(os.path.basename(path)))
 
-        def state(listing: Listing) -> dict[str, Stamp]:
-            return {path: stamp for path, stamp in stamps(listing) if not is_log(path)}
-
-        expected = state(before)
+        expected = dict(stamps(before))
         for path in opened:
-            if path in expected:
+            if path in expected and not is_log(path):
                 self._pause(min(0.5, overdue / 20))
                 return f"`{path}` is open for writing"
 
         def is_whole() -> bool:
-            unchanged = state(self.workspace.list_persisted()) == expected
-            return unchanged and self.is_healthy() and not self.job_decides
+            found = dict(stamps(self.workspace.list_persisted()))
+            changed = {path for path, _ in found.items() ^ expected.items()}
+            quiet = all(is_log(path) and _only_grew(expected.get(path), found.get(path)) for path in changed)
+            return quiet and self.is_healthy() and not self.job_decides
 
         if is_whole() and self.workspace.checkpoint(before, is_whole):
             return None
         return "the persisted files keep changing"
+
+
+def _only_grew(old: Stamp | None, new: Stamp | None) -> bool:
+    """A file that is rewritten is no log, whatever its name."""
+    return new is not None and (old is None or (new[4] == old[4] and new[1] >= old[1]))

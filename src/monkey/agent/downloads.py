@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import string
 from typing import Callable
 
 from . import files, manifest
@@ -29,8 +30,10 @@ def fetch(site: Site, url: str, name: str, announce: Callable[[str], None]) -> s
 
 def _download(site: Site, url: str, shown: str, name: str) -> str:
     import http.client
+    import urllib.parse
     import urllib.request
 
+    url = urllib.parse.quote(url, safe=string.punctuation)  # as a browser takes spaces and accents
     try:
         with site.store.writer() as writer, urllib.request.urlopen(url, timeout=60) as response:
             expected = response.length
@@ -38,7 +41,9 @@ def _download(site: Site, url: str, shown: str, name: str) -> str:
             if expected is not None and size != expected:
                 raise OSError(f"it broke off after {size} of {expected} bytes")
             return writer.add_tree({name: Entry(FILE, blob, size, 0o644)}).ref
-    except (OSError, http.client.HTTPException) as error:
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        if files.is_out_of_space(error):
+            raise
         raise Unprepared(f"could not download {shown}: {error}. Check that {site.host} can reach it") from None
 
 

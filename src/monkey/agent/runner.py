@@ -194,7 +194,9 @@ class Runner:
         if order.persist:
             checkpointer.finish()
         cause = cause or (Cause.SIGNALLED if self.warned else Cause.EXITED)
-        return {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
+        # A job that names its own safe moments may have crashed between two of them.
+        clean = command.ended_cleanly() and not (checkpointer.job_decides and (command.code or 0) > 0)
+        return {"cause": cause, "code": command.code, "clean": clean, "ran_for": ran_for}
 
     def _collect(self) -> dict[str, Any]:
         """Store the last checkpoint and the outputs. Unlike the command, this may be tried again and again."""

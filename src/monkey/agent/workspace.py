@@ -50,6 +50,7 @@ class Workspace:
             if not os.path.lexists(make_parents(self.root, path)):
                 os.mkdir(f"{self.root}/{path}")
         self.saved = self.list_persisted()
+        _date_folders(self.root, self.saved)
 
     def _link_datasets(self, held: contextlib.ExitStack) -> None:
         member, datasets = self.member, Datasets(self.member.site)
@@ -127,3 +128,11 @@ class Workspace:
                 output = trees.select(writer, output.ref, wanted)
             writer.keep_only(output.ref)
         return output
+
+
+def _date_folders(folder: str, listing: Listing) -> int:
+    """Give each folder the time of its newest file: scripts resume from "the newest folder" too."""
+    times = [_date_folders(f"{folder}/{name}", v) if isinstance(v, dict) else v[2] for name, v in listing.items()]
+    if newest := max(times, default=0):
+        os.utime(folder, ns=(newest, newest))
+    return newest

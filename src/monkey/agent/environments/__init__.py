@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import sys
 
 from .. import processes
 from ..member import Member
@@ -23,6 +24,7 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
         if name in base and private.shell is not None:
             base[name] = os.pathsep.join(_into_snapshot(member, path) for path in base[name].split(os.pathsep))
     builder = Builder(member, {**base, **own}, held)
+    usual_python = builder.which("python3")
     if order.before:
         builder.source(order.before, "`before`")
     if order.env_type == "docker" and (order.image or order.env_file):
@@ -31,14 +33,15 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     if order.env_type == "conda":
         conda.provide(builder)
     elif order.env_type in ("pip", "uv"):
-        python.provide(builder)
+        chosen = builder.which("python3")  # `before` is how a cluster's users choose their Python
+        python.provide(builder, os.path.realpath(chosen if chosen and chosen != usual_python else sys.executable))
     elif order.setup:
         builder.cached("set-up", [], lambda folder: builder.run_setup())
     env = builder.env
     if order.gpus or order.hide_gpus:
         env.update(CUDA_VISIBLE_DEVICES=",".join(order.gpus), CUDA_DEVICE_ORDER="PCI_BUS_ID")
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [HOOK_FOLDER, env.get("PYTHONPATH")]))
-    env["MONKEY_SOURCES"] = "\n".join(builder.sources)
+    env.update(MONKEY_HOOK=HOOK_FOLDER, MONKEY_SOURCES="\n".join(builder.sources))
     return [shell_in(env), "-c", order.command[0]] if order.shell else order.command, env
 
 

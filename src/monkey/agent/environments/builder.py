@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import json
 import os
 import platform
@@ -10,15 +11,17 @@ import resource
 import select
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from typing import Callable, Sequence
 
-from .. import files, manifest, trees
+from .. import files, manifest, processes, trees
 from ..layout import lay_out
 from ..member import Member
 from ..order import Unprepared
+from .recipe import named_in
 
 _DUMP = (
     "import json,os,resource,sys;"
@@ -29,6 +32,7 @@ _DUMP = (
 _FIND_MODULE = """if ! command -v module >/dev/null 2>&1; then
   for f in /etc/profile.d/*modules*.sh /etc/profile.d/*lmod*.sh; do if [ -r "$f" ]; then . "$f"; fi; done
 fi"""
+_FIND_HOOK = b"import os, sys; h = os.getenv('MONKEY_HOOK'); h and h not in sys.path and sys.path.insert(0, h)\n"
 
 
 class Builder:
@@ -49,6 +53,11 @@ class Builder:
 
     def put_on_path(self, folder: str) -> None:
         self.env["PATH"] = os.pathsep.join(filter(None, [folder, self.env.get("PATH", os.defpath)]))
+
+    def keep_hook_in(self, prefix: str) -> None:
+        """Have this environment's Python find Monkey's hook even when the command sets its own PYTHONPATH."""
+        for folder in glob.glob(f"{glob.escape(prefix)}/lib/python*/site-packages"):
+            files.write_atomically(f"{folder}/monkey-hook.pth", _FIND_HOOK, durable=False)
 
     def run(self, argv: Sequence[str], what: str) -> None:
         """Run a step with its output in the notes. A failure is told in the step's own last words."""
@@ -95,6 +104,9 @@ class Builder:
             with contextlib.suppress(ValueError, OSError):
                 resource.setrlimit(getattr(resource, name), tuple(limit))
 
+    def setup_inputs(self) -> list[object]:
+        return [self.order.setup, named_in(self.store, self.order.code, self.order.setup)]
+
     def run_setup(self) -> None:
         if self.order.setup:
             self.shell(self.order.setup, "`setup`")
@@ -104,7 +116,7 @@ class Builder:
 
         A job's build runs in a copy of the code that is emptied afterwards, so the cache holds dependencies only.
         """
-        lines = [self.order.setup, self.order.before] if of_job else []
+        lines = [self.setup_inputs(), self.order.before] if of_job else []
         key = manifest.digest_of(json.dumps([kind, inputs, lines, _platform()]).encode())[:20]
         folder = f"{self.member.site.path}/envs/{key}"
         os.makedirs(os.path.dirname(folder), exist_ok=True)
@@ -133,7 +145,11 @@ class Builder:
                     files.remove(f"{self.cwd}/{path}")
             files.sync_file_system(folder)
             files.write_atomically(f"{folder}/ready", b"")
-        except Unprepared:
+        except BaseException:
+            # While the lock is still held: a step that was cut short must not write into the next job's build.
+            while steps := processes.family(self.member.token, None):
+                processes.send(steps, signal.SIGKILL)
+                time.sleep(0.01)
             files.remove(folder)
             raise
         finally:

@@ -44,6 +44,7 @@ def provide(builder: Builder) -> None:
         builder.run([tool, *words, "--prefix", f"{folder}/env"], os.path.basename(tool))
         _activate(builder, f"{folder}/env")
         builder.run_setup()
+        builder.keep_hook_in(f"{folder}/env")
 
     _activate(builder, builder.cached("conda", [file, recipe.inputs], build) + "/env")
 

@@ -107,7 +107,9 @@ def _provide_image(builder: Builder, engine: str) -> dict[str, Any]:
         os.makedirs(os.path.dirname(recipe), exist_ok=True)
         copy = "COPY . /tmp/monkey-setup\nWORKDIR /tmp/monkey-setup"
         files.write_atomically(recipe, f"FROM {image}\nUSER root\n{copy}\nRUN {steps}\n".encode())
-        image = _build(builder, engine, [(_inspect(builder, engine, image) or {}).get("Id"), order.setup], recipe)
+        image = _build(
+            builder, engine, [(_inspect(builder, engine, image) or {}).get("Id"), builder.setup_inputs()], recipe
+        )
     found = _inspect(builder, engine, image)
     if not found:
         raise Unprepared(f"the image {image} went missing; run the job again")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
-import sys
+import subprocess
 
 from ..layout import lay_out
 from ..order import Unprepared
@@ -14,17 +13,16 @@ from .recipe import Recipe
 _PIP = ["-m", "pip", "--disable-pip-version-check", "--no-input", "install", "--progress-bar", "off"]
 
 
-def provide(builder: Builder) -> None:
+def provide(builder: Builder, python: str) -> None:
     order = builder.order
     recipe = Recipe(builder.store, order.code, order.env_file)
-    # `before` is how a cluster's users choose their Python.
-    python = os.path.realpath((order.before and builder.which("python3")) or sys.executable)
     builder.env.pop("PYTHONHOME", None)
 
     def build(folder: str) -> None:
         recipe.apply(builder.cwd)
         (_build_with_uv if order.env_type == "uv" else _build_with_pip)(builder, python, f"{folder}/env")
         builder.run_setup()
+        builder.keep_hook_in(f"{folder}/env")
 
     if order.env_type == "uv":
         builder.put_on_path(_find_uv(builder, python))
@@ -41,16 +39,24 @@ def _activate(builder: Builder, prefix: str) -> None:
 
 def _create_with_pip(builder: Builder, python: str, prefix: str) -> None:
     builder.run([python, "-m", "venv", "--without-pip", prefix], "creating a virtual environment")
-    if builder.order.installer:
+    if subprocess.run([python, "-I", "-c", "import ensurepip"], env=builder.env, capture_output=True).returncode == 0:
+        steps = ["-m", "ensurepip", "--default-pip"]
+    elif builder.order.installer:
         (wheel,) = lay_out(builder.store, builder.order.installer, f"{prefix}/installer")
         wheel = f"{prefix}/installer/{wheel}"
-        steps = [f"{wheel}/pip", "--disable-pip-version-check", "install", "--quiet", "--no-index", wheel]
-    elif builder.order.before or importlib.util.find_spec("ensurepip"):
-        steps = ["-m", "ensurepip", "--default-pip"]
+        steps = [
+            f"{wheel}/pip",
+            "--disable-pip-version-check",
+            "install",
+            "--quiet",
+            "--no-index",
+            "--no-compile",
+            wheel,
+        ]
     else:
         raise Unprepared(
-            f"{python} on {builder.member.site.host} has no pip, and the core could not download one to send; "
-            "monkey.log says why"
+            f"{python} on {builder.member.site.host} has no pip and the core sent none; "
+            "see monkey.log, or make it the provider's `python`"
         )
     builder.run([f"{prefix}/bin/python", *steps], "installing pip")
 

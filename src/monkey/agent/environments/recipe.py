@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import codecs
 import posixpath
 import re
+from typing import Sequence
 
 from .. import trees
-from ..manifest import FILE
+from ..manifest import FILE, LINK
 from ..order import Unprepared
 from ..store import Store
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 # A line of a requirements file, or of the `pip:` list in a conda file.
-_LINE = re.compile(r"^(\s*(?:-\s+)?)(-[rcef]\s*|--(?:requirement|constraint|editable|find-links)[=\s]+)?([^\s#]+)")
+_LINE = re.compile(
+    r"^(\s*(?:-\s+['\"]?)?)(-[rcef]\s*|--(?:requirement|constraint|editable|find-links)[=\s]+)?([^\s#]+)"
+)
 _QUOTED = re.compile(r"""["']([^"'\n]{1,200})["']""")
 _COPY = re.compile(r"^\s*(?:COPY|ADD)\s+(.*)$", re.IGNORECASE | re.MULTILINE)
 _UV_SOURCE = re.compile(r'\b(editable|virtual|directory|path)\s*=\s*"([^"]+)"')
@@ -36,14 +40,24 @@ class Recipe:
 
     def _add(self, path: str) -> bool:
         path = posixpath.normpath(path)
-        entry = trees.find(self.store, self.code, path)
+        entry = trees.find(self.store, self.code, self._followed(path))
         if entry:
             self.inputs[path] = entry.ref
         return entry is not None
 
     def _text(self, path: str) -> str:
-        data = trees.read(self.store, self.code, posixpath.normpath(path)) or b""
+        data = trees.read(self.store, self.code, self._followed(path)) or b""
+        if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # PowerShell's `pip freeze >`
+            return data.decode("utf-16", errors="replace")
         return data.decode("utf-8-sig", errors="surrogateescape")
+
+    def _followed(self, path: str) -> str:
+        path = posixpath.normpath(path)
+        for _ in range(8):
+            entry = trees.find(self.store, self.code, path)
+            if entry and entry.kind == LINK:
+                path = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.ref))
+        return path
 
     def _add_project(self, folder: str) -> None:
         for name in _PROJECT_FILES:
@@ -66,25 +80,29 @@ class Recipe:
                 self._add(path)
 
     def _add_requirements(self, file: str) -> None:
-        lines = self._text(file).splitlines()
+        lines, folder = self._text(file).splitlines(), posixpath.dirname(file)
+        base = folder if file.endswith((".yml", ".yaml")) else ""  # conda runs pip beside its file
         for number, line in enumerate(lines):
             match = _LINE.match(line)
             if not match:
                 continue
             lead, option, target = match[1], (match[2] or "").strip("-= \t")[:1], match[3]
-            path = re.sub(r"^file:|\[.*\]$", "", target)
+            path = re.sub(r"^file:|\[.*\]$", "", target.strip("'\""))
             if option in ("r", "c"):
-                included = posixpath.normpath(posixpath.join(posixpath.dirname(file), path))
+                included = posixpath.normpath(posixpath.join(folder, path))
                 if included not in self.inputs and self._add(included):
                     self._add_requirements(included)
             elif option == "e":
-                self._add_project(path)
+                self._add_project(posixpath.join(base, path))
             elif not option and posixpath.normpath(path or "-") == ".":
-                self._add_project(".")
+                self._add_project(base)
                 lines[number] = f"{lead}-e {line[len(lead) :]}"  # so that the job's own copy is what gets imported
                 self.rewritten[file] = "\n".join(lines) + "\n"
-            elif option or "/" in path or path.endswith((".whl", ".tar.gz", ".zip")):
+            elif option == "f":
+                self._add(posixpath.join(folder, path))
                 self._add(path)
+            elif "/" in path or path.endswith((".whl", ".tar.gz", ".zip")):
+                self._add(posixpath.join(base, path))
 
     def add_copied(self, dockerfile: str) -> None:
         """Count all that a Dockerfile takes from the project."""
@@ -102,3 +120,9 @@ class Recipe:
             if entry and entry.kind == FILE:
                 with open(f"{source}/{path}", "w", encoding="utf-8", errors="surrogateescape") as file:
                     file.write(text)
+
+
+def named_in(store: Store, code: str, lines: Sequence[str]) -> dict[str, str]:
+    """The digests of the project's files that shell lines mention, as `bash install.sh` does."""
+    found = {word: trees.find(store, code, word) for line in lines for word in re.findall(r"[\w./+-]+", line)}
+    return {word: entry.ref for word, entry in found.items() if entry and entry.kind == FILE}
