@@ -1,0 +1,38 @@
+"""Small values for the tests of the pure core."""
+
+from monkey.agent.order import Cause
+from monkey.core import lifecycle
+from monkey.core.model import Grant, Job, Needs
+from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
+from monkey.spec.job import Resources
+
+LOST = Seen(Presence.LOST, "h1 was lost", heard_at=15)
+
+
+def job(serial=1, *, places=(("lab", None),), priority=0, resources=None, **fields):
+    needs = Needs(places, Resources(**resources or {}), priority)
+    return Job(f"j{serial}", serial, needs, created_at=0, **fields)
+
+
+def machine(name="h1", cpus=4, gpus=(), busy=(), memory=16 << 30, **fields):
+    cards = tuple(Gpu(index, name=kind, busy=index in busy) for index, kind in enumerate(gpus))
+    return Machine(name, cpus, memory, cards, **fields)
+
+
+def running(job, host="h1"):
+    job = lifecycle.placed(job, Grant("lab", host))
+    seen = Seen(Presence.PRESENT, members=(MemberReport(job.live.attempt, began_at=9, started_at=10),))
+    return lifecycle.observed(job, job.live.name, seen, 10)
+
+
+def ended(job, cause=Cause.EXITED, code=0, *, launch=None, output=None, began=True, detail=None):
+    """The job once that launch, by default its live one, has ended so and been collected."""
+    launch = launch or job.live
+    times = {"began_at": 9, "started_at": 10} if began else {}
+    member = MemberReport(launch.attempt, ending=Ending(cause, 20, code, detail), done=True, **times)
+    seen = Seen(Presence.PRESENT, members=(member,))
+    return lifecycle.collected(lifecycle.observed(job, launch.name, seen, 20), launch.name, seen, output, False, 20)
+
+
+def lost(job):
+    return lifecycle.observed(job, job.live.name, LOST, 30)
