@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 from typing import Sequence
@@ -19,6 +20,13 @@ _RESUMABLE = 8 << 20
 def offer(store: Store, channel: Channel, progress: Progress | None = None) -> None:
     """Answer a `fetch` until it has all it wants."""
     done = 0
+
+    def count(size: int) -> None:
+        nonlocal done
+        if progress and "total" in request:
+            done += size
+            progress(done, request["total"])
+
     with store.lock():
         while "done" not in (request := channel.receive()):
             wanted = [(store.tree_path(manifest.checked_digest(digest)), 0) for digest in request.get("trees", ())]
@@ -26,10 +34,7 @@ def offer(store: Store, channel: Channel, progress: Progress | None = None) -> N
             for path, offset in wanted:
                 with open(path, "rb") as file:
                     size = os.fstat(file.fileno()).st_size - file.seek(offset)
-                    channel.send_file(file, size)
-                if progress and "total" in request:
-                    done += size
-                    progress(done, request["total"])
+                    channel.send_file(file, size, count)
             channel.writer.flush()
 
 
@@ -77,38 +82,52 @@ def _add_children_first(writer: Writer, trees: dict[str, Tree], digest: str) -> 
 def _fetch_blobs(writer: Writer, channel: Channel, wanted: list[tuple[str, int]], total: int) -> None:
     store = writer.store
     paths = {digest: store.temporary_path() for digest, _ in wanted}
-    offsets = dict.fromkeys(paths, 0)
+    parts = [name for name in files.names_in(store.temporary_path(".")) if name.endswith(".part")]
+    offsets = {digest: _inherit(store, parts, digest, paths[digest]) if parts else 0 for digest in paths}
+    wanted.sort(key=lambda blob: not offsets[blob[0]])  # or another break would lose what was just inherited
+    channel.send(blobs=[(digest, offsets[digest]) for digest, _ in wanted], total=total - sum(offsets.values()))
     for digest, size in wanted:
-        if size >= _RESUMABLE:
-            try:
-                # Renaming claims it: another transfer may want the same blob.
-                os.rename(store.temporary_path(f"{digest}.part"), paths[digest])
-                offsets[digest] = files.size_of(paths[digest])
-            except FileNotFoundError:
-                pass
-    channel.send(blobs=list(offsets.items()), total=total)
-    for digest, size in wanted:
-        try:
-            _receive_blob(channel, paths[digest], digest)
-        except ConnectionError:
-            if size >= _RESUMABLE:
-                os.replace(paths[digest], store.temporary_path(f"{digest}.part"))
-            raise
-        except BaseException:
-            files.remove(paths[digest])
-            raise
+        part = store.temporary_path(f"{digest}.{files.unique_name()}.part") if size >= _RESUMABLE else None
+        _receive_blob(channel, paths[digest], digest, part)
         writer.stage(paths[digest], digest, size)
 
 
-def _receive_blob(channel: Channel, path: str, digest: str) -> None:
+def _inherit(store: Store, parts: list[str], digest: str, path: str) -> int:
+    """Put at `path` the longest start of a blob that another transfer has received. Returns its length."""
+    starts = [store.temporary_path(name) for name in parts if name.startswith(digest)]
+    if not starts:
+        return 0
+    longest = max(starts, key=files.size_of)
+    with contextlib.suppress(FileNotFoundError), open(longest, "r+b") as file:
+        try:
+            files.take_lock(file.fileno(), patience=0)
+            os.rename(longest, path)
+        except files.Busy:  # its receiver may be at work, or waiting on a link that was cut
+            files.copy_file(longest, path)
+    return files.size_of(path)
+
+
+def _receive_blob(channel: Channel, path: str, digest: str, part: str | None) -> None:
+    """With `part`, it has that name while it grows, so that it is found again however this process ends."""
     hasher = hashlib.sha256()
-    with open(path, "a+b") as file:
-        if file.tell():
-            file.seek(0)
-            while chunk := file.read(files.CHUNK):
+    try:
+        with open(path, "a+b") as file:
+            if part:
+                files.take_lock(file.fileno())
+                os.rename(path, part)
+            if file.tell():
+                file.seek(0)
+                while chunk := file.read(files.CHUNK):
+                    hasher.update(chunk)
+            for chunk in channel.chunks(channel.receive()["size"]):
                 hasher.update(chunk)
-        for chunk in channel.chunks(channel.receive()["size"]):
-            hasher.update(chunk)
-            file.write(chunk)
-    if hasher.hexdigest() != digest:
-        raise BadManifest(f"blob {digest[:12]} arrived damaged")
+                file.write(chunk)
+            if part:
+                os.rename(part, path)
+        if hasher.hexdigest() != digest:
+            raise BadManifest(f"blob {digest[:12]} arrived damaged")
+    except BaseException as error:
+        files.remove(path)
+        if part and not isinstance(error, ConnectionError):
+            files.remove(part)
+        raise

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
-from typing import IO, Any, Iterator
+from typing import IO, Any, Callable, Iterator
 
 from .files import CHUNK
 
@@ -72,7 +72,7 @@ class Channel:
             size -= len(chunk)
             yield chunk
 
-    def send_file(self, file: IO[bytes], size: int) -> None:
+    def send_file(self, file: IO[bytes], size: int, on_sent: Callable[[int], None] | None = None) -> None:
         """Announce `size` bytes, then send them from where the file stands. The caller flushes."""
         self.writer.write(pack({"size": size}))
         while size > 0:
@@ -81,3 +81,5 @@ class Channel:
                 raise Broken("a file shrank while it was being sent")
             self.writer.write(chunk)
             size -= len(chunk)
+            if on_sent:
+                on_sent(len(chunk))

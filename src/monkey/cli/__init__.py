@@ -14,6 +14,7 @@ _COMMANDS = {
     "Run": {"run": "run", "init": "init"},
     "Look": {"list": "listing", "info": "info", "logs": "results", "output": "results", "wait": "results"},
     "Steer": dict.fromkeys(["cancel", "pause", "resume", "retry", "move", "preempt"], "control"),
+    "Machines": {"provider": "provider", **dict.fromkeys(["ssh", "exec", "cp"], "machines")},
     "Keep house": dict.fromkeys(["rm", "gc", "core", "completion"], "system"),
 }
 _MODULES = {name: module for section in _COMMANDS.values() for name, module in section.items()}

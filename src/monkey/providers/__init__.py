@@ -3,8 +3,42 @@
 These names are for those who write one. Register its class under the entry-point group `monkey.providers`.
 """
 
+from monkey.agent.order import Order, Private
 from monkey.providers.connection import Transport
-from monkey.providers.contract import Context, Gpu, Machine, Presence, Provider, Seen
+from monkey.providers.contract import (
+    Context,
+    Ending,
+    Gpu,
+    Machine,
+    MemberReport,
+    NotSent,
+    Presence,
+    Provider,
+    Seen,
+    Trouble,
+    Unreachable,
+)
+from monkey.providers.link import Link
 from monkey.providers.machines import Host, MachineProvider
+from monkey.spec.provider import ProviderSpec
 
-__all__ = ["Context", "Gpu", "Host", "Machine", "MachineProvider", "Presence", "Provider", "Seen", "Transport"]
+__all__ = [
+    "Context",
+    "Ending",
+    "Gpu",
+    "Host",
+    "Link",
+    "Machine",
+    "MachineProvider",
+    "MemberReport",
+    "NotSent",
+    "Order",
+    "Presence",
+    "Private",
+    "Provider",
+    "ProviderSpec",
+    "Seen",
+    "Transport",
+    "Trouble",
+    "Unreachable",
+]

@@ -1,7 +1,6 @@
 """Files to and from a site, over connections of their own so that they never delay a control message."""
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -19,12 +18,15 @@ _CONNECTIONS = 4  # sshd allows ten sessions on a shared connection
 
 
 class Bulk:
-    def __init__(self, name: str, transport: Transport, home: Site, check: Callable[[], None]) -> None:
+    def __init__(
+        self, name: str, transport: Transport, home: Site, check: Callable[[], None], on_refusal: Callable[[str], None]
+    ) -> None:
         """`check` raises if the machine is known to be out of reach."""
         self.name = name
         self.transport = transport
         self.home = home
         self._check = check
+        self._on_refusal = on_refusal
         self._idle: list[tuple[Connection, wire.Channel]] = []
         self._busy: set[Connection] = set()
         self._slots = asyncio.Semaphore(_CONNECTIONS)
@@ -79,21 +81,27 @@ class Bulk:
                 self._idle.pop()[0].close()
             connection, channel = self._idle.pop() if self._idle else (Connection(self.transport), None)
 
+            said = ""
+
             def work() -> T:
-                nonlocal channel
+                nonlocal channel, said
                 try:
                     if not channel:
                         connection.greet("bulk")
                         channel = connection.channel()
                     return converse(channel)
                 except (OSError, BadManifest, wire.Refused) as error:
-                    raise self._explain(error, connection.close()) from None
+                    raise self._explain(error, said := connection.close()) from None
 
             self._busy.add(connection)
             try:
                 result = await in_thread(work)
             except asyncio.CancelledError:
                 _hang_up(connection)
+                raise
+            except Trouble:
+                if not channel and self.transport.refusal(said):
+                    self._on_refusal(said)
                 raise
             finally:
                 self._busy.discard(connection)
@@ -119,6 +127,5 @@ class Bulk:
 
 
 def _hang_up(connection: Connection) -> None:
-    with contextlib.suppress(OSError):
-        connection.process.kill()
+    connection.kill()
     asyncio.get_running_loop().run_in_executor(None, connection.close)

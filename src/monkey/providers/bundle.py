@@ -14,7 +14,8 @@ _LOADER = """
 import os, sys
 marker, base, digest, role = sys.argv[1:]
 def say(word): os.write(1, ("\\n%s %s\\n" % (marker, word)).encode())
-if sys.version_info < (3, 8): sys.exit("Monkey needs Python 3.8 or newer, and %s is %d.%d" % ((sys.executable,) + sys.version_info[:2]))
+def fail(status, why): sys.stderr.write("\\n%s\\n" % why); sys.exit(status)
+if sys.version_info < (3, 8): fail(126, "%s is Python %d.%d" % ((sys.executable,) + sys.version_info[:2]))
 site = os.path.abspath(os.path.expanduser(base))
 folder = os.path.join(site, "agents", digest)
 try:
@@ -36,12 +37,13 @@ try:
             shutil.rmtree(draft)
             if not os.path.isdir(folder): raise
 except OSError as error:
-    sys.exit("cannot write to %s: %s" % (site, error.strerror))
+    fail(73, "cannot write to %s: %s" % (site, error.strerror))
 sys.path.insert(0, folder)
 from monkey_agent.server import main
 say("ready")
 main(os.path.realpath(site), role)
-"""  # noqa: E501
+"""
+NO_PYTHON, NO_SITE = (126, 127), (73,)  # exit statuses of the shell or the loader
 
 
 @functools.cache
@@ -69,10 +71,15 @@ def archive() -> bytes:
     return packed.getvalue()
 
 
+def interpreter(python: str) -> str:
+    """The `python` setting as a word for sh."""
+    return '"$HOME"/' + shlex.quote(python[2:]) if python.startswith("~/") else shlex.quote(python)
+
+
 def script(python: str, site: str, role: str, marker: str) -> bytes:
     """One command for `sh -s`, which is all that every login shell can be trusted to start."""
-    interpreter = '"$HOME"/' + shlex.quote(python[2:]) if python.startswith("~/") else shlex.quote(python)
     # The loader travels in a variable, which keeps the agent's line in `ps` short.
     start = "import os;exec(os.environ.pop('MONKEY_LOADER'))"
     arguments = shlex.join([start, marker, site, digest(), role])
-    return os.fsencode(f"export MONKEY_LOADER={shlex.quote(_LOADER)}; exec {interpreter} -I -S -c {arguments}\n")
+    loader = shlex.quote(_LOADER)
+    return os.fsencode(f"export MONKEY_LOADER={loader}; exec {interpreter(python)} -I -S -c {arguments}\n")

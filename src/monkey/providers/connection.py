@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -14,6 +15,7 @@ from typing import IO, TypeVar, cast
 from monkey.agent import wire
 from monkey.agent.files import CHUNK
 from monkey.providers import bundle
+from monkey.providers.openssh import OpenSsh
 
 T = TypeVar("T")
 
@@ -30,6 +32,7 @@ class Transport:
     python: str = "python3"
     # Given what a failed connection printed: a remedy if trying again is useless or unwelcome, else None.
     refusal: Callable[[str], str | None] = lambda _: None
+    ssh: OpenSsh | None = None  # for `monkey ssh`, `exec`, `cp` and `provider login`
 
 
 class Connection:
@@ -95,6 +98,12 @@ class Connection:
                 self._said = (self._said + more)[-2000:]
         return self._said.decode(errors="replace").strip()
 
+    def kill(self) -> None:
+        """With its group: the ssh to a jump host would go on dialling."""
+        if self.process.poll() is None:
+            with contextlib.suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
     def close(self) -> str:
         """Hang up, and return the far side's last words. May block for a moment."""
         with contextlib.suppress(OSError):
@@ -102,7 +111,7 @@ class Connection:
         try:
             self.process.wait(0.5)
         except subprocess.TimeoutExpired:
-            self.process.kill()
+            self.kill()
             self.process.wait()
         with self._closing:  # a cancelled transfer is closed from two threads
             words = self.last_words()

@@ -6,15 +6,26 @@ import itertools
 import logging
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from monkey.agent import wire
 from monkey.agent.site import Site
+from monkey.providers import bundle
 from monkey.providers.bulk import Bulk
 from monkey.providers.connection import Connection, Transport, in_thread
 from monkey.providers.contract import NotSent, Trouble, Unreachable
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a dial failed."""
+
+    check: str  # what `monkey provider check` calls it
+    said: str
+    remedy: str
 
 
 class Link:
@@ -33,11 +44,12 @@ class Link:
         self.name = name
         self.transport = transport
         self.is_home = transport.site == home.path
-        self.bulk = Bulk(name, transport, home, self._check)
+        self.bulk = Bulk(name, transport, home, self._check, self._on_refusal)
         self.fetch_limit = fetch_limit  # larger outputs and logs stay at the site until they are asked for
         self.facts: dict[str, Any] = {}  # the agent's last description of its machine
         self.trouble: str | None = f"connecting to {name}"
         self.refused = False
+        self.fault: Fault | None = None
         self.tried = asyncio.Event()  # set when a dial has ended, either way
         self.connected_at = self.heard_at = 0.0  # on the monotonic clock
         self._pace = pace
@@ -66,6 +78,29 @@ class Link:
         if self.trouble:
             raise NotSent(self.trouble)
 
+    def _on_refusal(self, said: str) -> None:
+        """No file can travel without new logins. Hanging up makes that the host's state, and stops the tries."""
+        if self._writer and not self.trouble:
+            self.trouble = self._diagnose(said, None, dialling=True)
+            self._writer.transport.abort()
+
+    def _diagnose(self, said: str, status: int | None, *, dialling: bool) -> str:
+        line = said.splitlines()[-1].strip()[:300]
+        remedy = self.transport.refusal(said) if dialling else None
+        self.refused = remedy is not None
+        if remedy:
+            self.fault, what = Fault("login", line, remedy), "refused the login"
+        elif dialling and status in bundle.NO_PYTHON:
+            remedy = "set `python` in providers.yml to a Python 3.8 or newer there"
+            self.fault, what = Fault("python", line, remedy), "has no usable Python"
+        elif dialling and status in bundle.NO_SITE:
+            remedy = "set `path` in providers.yml to a folder there that you can write to"
+            self.fault, what = Fault("disk", line, remedy), "has no place for jobs"
+        else:
+            self.fault = Fault("login", line, "see that it is on, that you are on its network, and that ssh reaches it")
+            return f"{self.name} is unreachable ({line})"
+        return f"{self.name} {what} ({line}); {remedy}"
+
     async def _request(self, op: str, arguments: dict[str, Any]) -> Any:
         assert self._writer
         number = next(self._numbers)
@@ -81,12 +116,8 @@ class Link:
         while True:
             began = time.monotonic()
             self._redial.clear()
-            said = await self._session()
-            remedy = self.transport.refusal(said) if self.connected_at < began else None
-            self.refused = remedy is not None
-            last_line = said.splitlines()[-1].strip()[:300]
-            trouble = f"{self.name} refused the login ({last_line}); {remedy}" if remedy else None
-            trouble = trouble or f"{self.name} is unreachable ({last_line})"
+            said, status = await self._session()
+            trouble = self._diagnose(said, status, dialling=self.connected_at < began)
             if trouble != self.trouble:
                 log.warning("%s", trouble)
             self.trouble = trouble
@@ -96,12 +127,12 @@ class Link:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._redial.wait(), None if self.refused else pause)
 
-    async def _session(self) -> str:
-        """Connect, and serve until the connection fails. Returns why it did."""
+    async def _session(self) -> tuple[str, int | None]:
+        """Connect, and serve until the connection fails. Returns why it did, and its exit status."""
         try:
             connection = Connection(self.transport)
         except OSError as error:
-            return str(error)
+            return str(error), None
         try:
             await in_thread(lambda: connection.greet("home" if self.is_home else "control"))
             reader, self._writer = await asyncio.open_unix_connection(sock=connection.socket.dup())
@@ -112,7 +143,7 @@ class Link:
             error_ = errors.exceptions[0]
             why = "it stopped answering" if isinstance(error_, TimeoutError) else "the connection closed"
             if not isinstance(error_, OSError | EOFError):
-                why = str(error_)
+                why = str(error_) or repr(error_)
         finally:
             self.trouble = self.trouble or f"{self.name} is unreachable"
             for answer in self._calls.values():
@@ -123,7 +154,7 @@ class Link:
                 self._writer = None
             self.bulk.drop()
             said = await in_thread(connection.close)
-        return said or why
+        return said or why, connection.process.returncode
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         while True:

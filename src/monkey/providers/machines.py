@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from monkey.agent.order import Order, Private
+from monkey.agent.order import Cause, Order, Private
 from monkey.agent.site import Site
 from monkey.providers.connection import Transport
 from monkey.providers.contract import Context, Gpu, Machine, NotSent, Presence, Seen, Trouble, Unreachable
@@ -70,7 +70,9 @@ class MachineProvider:
                     await self._send(link, [order.checkpoint], order.job, say)
             except Trouble as error:
                 raise NotSent(str(error)) if link.trouble else error from None
-        return read_report(answer["report"], instance)
+        seen = read_report(answer["report"], instance)
+        await self._watch(instance).learn_from([seen])
+        return seen
 
     async def _send(self, link: Link, roots: list[str], job: str | None, say: Callable[[str], None]) -> None:
         loop, said_at = asyncio.get_running_loop(), time.monotonic()
@@ -106,7 +108,9 @@ class MachineProvider:
                 reason = f"{instance} was lost: no answer for {format_duration(self.lost_after)}"
                 seen = Seen(Presence.LOST, reason, heard_at=watch.heard_at)
             return dict.fromkeys(launches, seen)
-        return {name: read_report(reports[name], instance) for name in launches}
+        found = {name: read_report(reports[name], instance) for name in launches}
+        await watch.learn_from(found.values())
+        return found
 
     def _is_lost(self, watch: "_Watch") -> bool:
         return watch.silence.seconds >= self.lost_after and not watch.link.refused
@@ -210,6 +214,11 @@ class _Watch:
             self._found = blind if self._gpu_trouble else tuple(Gpu(**gpu) for gpu in answer["gpus"])
             self._surveyed_at = time.monotonic()
             self._describe()
+
+    async def learn_from(self, reports: Iterable[Seen]) -> None:
+        """A runner that found its GPU taken knows better than the last survey, which would send the job back to it."""
+        if any(member.ending and member.ending.cause == Cause.DECLINED for seen in reports for member in seen.members):
+            await self._survey()
 
     async def refresh(self, log_in: bool) -> None:
         if log_in:

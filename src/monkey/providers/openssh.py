@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from dataclasses import dataclass
 
 from monkey._home import Home
 
@@ -11,35 +12,63 @@ _REFUSED = re.compile(
 )
 
 
+@dataclass(frozen=True)
 class OpenSsh:
-    """One provider's way to its hosts."""
+    """The way to one host."""
 
-    def __init__(self, home: Home, provider: str, config: str | None) -> None:
-        self.home = home
-        self.provider = provider
-        self.config = home.locate(config) if config else None
+    home: Home
+    provider: str
+    address: str
+    options: tuple[str, ...] = ()
+    patience: int = 10  # seconds, for the host to answer
 
-    def master_socket(self, host: str) -> str:
+    @property
+    def master_socket(self) -> str:
         """Where `monkey provider login` keeps its connection."""
-        return self.home.socket(hashlib.sha256(f"{self.config} {host}".encode()).hexdigest()[:12])
+        login = ascii((self.provider, self.address, self.options))
+        return self.home.socket(hashlib.sha256(login.encode()).hexdigest()[:12])
 
-    def base(self, host: str) -> list[str]:
-        """`ssh` and the options of every connection, to which a caller adds its own, then `--` and the host."""
-        argv = ["ssh", *(["-F", self.config] if self.config else [])]
-        # No connection becomes a master: each would then hang on another, which may be the one that is cut.
-        argv += ["-oControlMaster=no", "-oRemoteCommand=none", "-oConnectTimeout=10"]
-        argv += ["-oServerAliveInterval=5", "-oServerAliveCountMax=3"]
-        if os.path.exists(master := self.master_socket(host)):
-            argv += ["-S", master.replace("%", "%%")]
-        return argv
+    def command(self) -> list[str]:
+        """Add a line for the login shell. It never prompts."""
+        return self._session("-T", "-oBatchMode=yes", "-oClearAllForwardings=yes")
 
-    def shell(self, host: str) -> list[str]:
-        """An `sh` on the host that reads its script from stdin, whatever the login shell is. It never prompts."""
-        return [*self.base(host), "-T", "-oBatchMode=yes", "-oClearAllForwardings=yes", "--", host, "sh -s"]
+    def shell(self) -> list[str]:
+        """An `sh` on the host that reads its script from stdin, whatever the login shell is."""
+        return [*self.command(), "sh -s"]
+
+    def terminal(self) -> list[str]:
+        """Like `command`, for a person."""
+        return self._session("-t")
+
+    def master(self) -> list[str]:
+        """Asks for whatever the login needs, then stays behind for the other connections to share."""
+        stay = ["-f", "-N", "-oControlMaster=yes", "-oControlPersist=yes", "-oClearAllForwardings=yes"]
+        # It sits out five minutes of silence, since only a person can open another.
+        alive = ["-oServerAliveInterval=30", "-oServerAliveCountMax=10"]
+        return self._argv(*stay, *alive, "-oBatchMode=no", *self._shared())
+
+    def tell_master(self, what: str) -> list[str]:
+        return self._argv("-O", what, *self._shared())
 
     def refusal(self, said: str) -> str | None:
         """Trying a refused login again and again gets accounts locked, so the user is told what to do instead."""
         if not _REFUSED.search(said):
             return None
         name = self.provider
+        if "HOST IDENTIFICATION HAS CHANGED" in said:
+            return f"its host key has changed; if it should have, `ssh-keygen -R` it and `monkey provider login {name}`"
         return f"run `monkey provider login {name}`, or mend your key and run `monkey provider check {name}`"
+
+    def _session(self, *options: str) -> list[str]:
+        # No connection becomes a master: each would then hang on another, which may be the one that is cut.
+        # The log level is fixed because a quiet ssh would hide a refusal.
+        own = ["-oControlMaster=no", "-oLogLevel=ERROR", "-oServerAliveInterval=5", "-oServerAliveCountMax=3"]
+        return self._argv(*options, *own, *(self._shared() if os.path.exists(self.master_socket) else []))
+
+    def _shared(self) -> list[str]:
+        return ["-S", self.master_socket.replace("%", "%%")]
+
+    def _argv(self, *options: str) -> list[str]:
+        """Ours come first, as ssh takes the first value that it is given."""
+        common = ["-oRemoteCommand=none", f"-oConnectTimeout={self.patience}"]
+        return ["ssh", *options, *common, *self.options, "--", self.address]

@@ -1,26 +1,50 @@
 """Machines that the user has a login on."""
 
+import contextlib
+import os
 from typing import Any
 
+from monkey.agent import files
 from monkey.providers.connection import Transport
 from monkey.providers.contract import Context
 from monkey.providers.machines import Host, MachineProvider
 from monkey.providers.openssh import OpenSsh
+from monkey.spec.inventory import load_inventory
 from monkey.spec.provider import ProviderSpec
 
 
 class SshProvider(MachineProvider):
     def __init__(self, spec: ProviderSpec, context: Context) -> None:
-        self.ssh = OpenSsh(context.home, spec.name, spec.options.get("ssh_config"))
-        self.hosts: dict[str, dict[str, Any]] = {each["host"]: each for each in spec.options.get("hosts", [])}
+        options = spec.options
+        self._listed: dict[str, dict[str, Any]] = {}
+        if "inventory" in options:
+            self._listed = load_inventory(context.home.locate(options["inventory"]), options.get("group"))
+        for each in options.get("hosts", []):
+            self._listed[each["host"]] = {**self._listed.get(each["host"], {}), **each}
+        self._ever = _remember(context.home.join("hosts", f"{spec.name}.json"), self._listed)
         super().__init__(spec, context)
 
     def host_names(self) -> list[str]:
-        return list(self.hosts)
+        return list(self._listed)
 
     def host(self, name: str) -> Host:
-        settings = {**self.spec.options, **self.hosts.get(name, {})}
+        home, settings = self.context.home, {**self.spec.options, **self._ever.get(name, {})}
+        config = ["-F", home.locate(settings["ssh_config"])] if "ssh_config" in settings else []
+        options = (*config, *settings.get("ssh_options", ()))
+        patience = int(min(10, max(4, self.lost_after)))
+        ssh = OpenSsh(home, self.spec.name, settings.get("address", name), options, patience)
         # Under the core's id, so that two cores with one login never touch each other's jobs.
         site = f"{settings.get('path', '~/.monkey-site')}/{self.context.core_id}"
-        transport = Transport(lambda: self.ssh.shell(name), site, settings.get("python", "python3"), self.ssh.refusal)
+        transport = Transport(ssh.shell, site, settings.get("python", "python3"), ssh.refusal, ssh)
         return Host(transport, settings.get("cpus"), settings.get("memory"), settings.get("gpus"))
+
+
+def _remember(path: str, listed: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Every host ever listed. One that is taken off the list may still hold a job, at an address or path of its own."""
+    past = files.read_json(path) or {}
+    ever = {**past.get("hosts", {}), **listed}
+    if ever != past.get("hosts"):
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            files.write_json(path, {"v": 1, "hosts": ever}, durable=False)
+    return ever

@@ -1,0 +1,203 @@
+"""`monkey provider`."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines
+
+name_argument = click.argument("name", shell_complete=complete_provider)
+
+
+@click.group()
+def provider() -> None:
+    """Add, check, log in to or remove a provider."""
+
+
+class _Types(click.Group):
+    """A command for each type, whose flags are that type's keys in providers.yml."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from monkey.client.provider_forms import FORMS
+
+        return list(FORMS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        from monkey.client import provider_forms as forms
+
+        if cmd_name not in forms.FORMS:
+            if not ctx.resilient_parsing:
+                ctx.fail(f"This version of Monkey cannot add {cmd_name!r}. Choose from {', '.join(forms.FORMS)}.")
+            return None
+        flags: list[click.Parameter] = [
+            click.Option(
+                [key, *dict.fromkeys([f"--{key.replace('_', '-')}", f"--{key}"])],
+                multiple=key in forms.REPEATED,
+                help=forms.HELP.get(key),
+            )
+            for key in forms.keys(cmd_name)
+        ]
+        flags += [
+            click.Option(["--default/--no-default"], default=None, help="Whether jobs go here unless told otherwise."),
+            click.Option(["--replace"], is_flag=True, help="In place of a provider of the same name."),
+            click.Option(["-y", "--yes"], is_flag=True, help="Ask nothing."),
+        ]
+        command = click.Command(cmd_name, params=flags, help=forms.FORMS[cmd_name].summary)
+        command.callback = functools.partial(_add, cmd_name)
+        return json_option(command)
+
+
+@provider.group(cls=_Types, subcommand_metavar="TYPE [OPTIONS]")
+def add() -> None:
+    """Write a provider into providers.yml, asking what it needs."""
+
+
+def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: bool, **flags: Any) -> None:
+    from monkey._home import Home
+    from monkey.client import provider_forms as forms
+    from monkey.spec import providers_edit
+    from monkey.spec.providers_file import load_providers
+
+    home, form, entry = Home.default(), forms.FORMS[kind], {"name": kind, "type": kind}
+    home.create()
+    leader = load_providers(home.providers_file)[0]
+    for key in forms.keys(kind):
+        if flags[key] not in (None, ()):
+            forms.put(entry, key, flags[key])
+    if not yes:
+        if flags["name"] is None:
+            _ask("Name", kind, lambda answer: forms.put(entry, "name", answer))
+        form.interview(entry, _ask)
+    forms.verify(entry)
+    first = form.leads and leader.type == "local" if default is None else default
+    providers_edit.add(home.providers_file, entry, first=first, replace=replace)
+
+    name, names = entry["name"], [each.name for each in load_providers(home.providers_file)]
+    use = "`monkey run` now goes there" if names[0] == name else f"Use it with `monkey run -p {name}`"
+    stay = "; `-p local` keeps a job here" if names[0] == name and "local" in names[1:] else ""
+    note(f"Added {name} to {home.providers_file}. {use}{stay}.\nNext: monkey provider check {name}")
+    if as_json:
+        spec = providers_edit.read_entry(entry)
+        print_json({"name": name, "type": kind, "default": names[0] == name, "settings": spec.options})
+
+
+def _ask(question: str, default: str, take: Callable[[str], None]) -> None:
+    from monkey._errors import UsageError
+
+    while True:
+        try:
+            with contextlib.redirect_stdout(sys.stderr):  # input() writes the end of the prompt to stdout
+                return take(click.prompt(question, default=default or None, err=True).strip())
+        except UsageError as error:
+            if not sys.stdin.isatty():  # asking again would take the answer meant for the next question
+                raise
+            note(str(error))
+        except click.Abort:
+            if sys.stdin.isatty():
+                raise
+            note("")
+            raise UsageError("There is no terminal to answer questions. Add --yes, and give flags.") from None
+
+
+def _reconnect(name: str | None) -> list[dict[str, Any]]:
+    """Have the core try refused logins once more, with this shell's ssh agent."""
+    found: list[dict[str, Any]] = client().post(
+        "providers", name=name, log_in=True, ssh_agent=os.environ.get("SSH_AUTH_SOCK")
+    )
+    return found
+
+
+@provider.command()
+@click.argument("name", required=False, shell_complete=complete_provider)
+@json_option
+def check(name: str | None, as_json: bool) -> None:
+    """Try everything that a job will need. With no NAME, on every provider."""
+    from monkey._errors import MonkeyError
+    from monkey._table import table, with_reasons
+
+    found = _reconnect(name)
+    if name and found[0]["reason"]:
+        raise MonkeyError(f"{name} cannot be checked: {found[0]['reason']}.")
+    machines = client().post("checks", providers=[each["name"] for each in found])
+    if as_json:
+        print_json(machines)
+    else:
+        findings = [(machine["name"], each) for machine in machines for each in machine["checks"]]
+        rows = [[host, each["check"], "ok" if each["ok"] else "FAULT", each["detail"]] for host, each in findings]
+        lines = table(["INSTANCE", "CHECK", "RESULT", "DETAIL"], rows)
+        print_lines(with_reasons(lines, [each["remedy"] for _, each in findings]))
+    sys.exit(int(not all(machine["ok"] for machine in machines)))
+
+
+@provider.command()
+@name_argument
+@click.option("-i", "--instance", multiple=True, metavar="HOST[,HOST]", help="To these, even if they are connected.")
+def login(name: str, instance: tuple[str, ...]) -> None:
+    """Log in where ssh asks for a password, a code or a new host key.
+
+    The connection stays open, and Monkey uses it from then on.
+    """
+    import subprocess
+
+    from monkey._table import printable
+    from monkey.agent import files
+    from monkey.cli.machines import find_routes
+
+    client().post("providers", name=name)  # so that the core has tried each
+    routes = [route for route in find_routes((name,), instance) if route["ssh"]]
+    for route in sorted(routes, key=lambda route: not route["refused"]):
+        if (instance or route["trouble"]) and not _tell_master(route, "ping"):
+            note(f"Logging in to {route['name']}.")
+            files.remove(route["ssh"]["socket"])  # one left by a master that was killed
+            subprocess.run(route["ssh"]["open"], stdout=subprocess.DEVNULL)
+    wanted = {route["name"] for route in routes}
+    machines = [each for each in _reconnect(name)[0]["instances"] if each["name"] in wanted or not wanted]
+    for each in machines:
+        note(printable(each["reason"]) if each["state"] == "unreachable" else f"{each['name']} is connected.")
+    sys.exit(int(any(each["state"] == "unreachable" for each in machines)))
+
+
+def _tell_master(route: dict[str, Any], what: str) -> bool:
+    import subprocess
+
+    if not (route["ssh"] and os.path.exists(route["ssh"]["socket"])):
+        return False
+    return not subprocess.run(route["ssh"][what], stdin=subprocess.DEVNULL, capture_output=True).returncode
+
+
+@provider.command()
+@name_argument
+@click.option("--force", is_flag=True, help="Even with jobs there. Running ones finish; queued ones wait to be moved.")
+@json_option
+def remove(name: str, force: bool, as_json: bool) -> None:
+    """Take a provider out of providers.yml. Its machines keep their files."""
+    from monkey._errors import MonkeyError, UsageError
+    from monkey._home import Home
+    from monkey.cli.machines import find_routes
+    from monkey.spec import providers_edit
+    from monkey.spec.providers_file import load_providers
+    from monkey.spec.units import plural
+    from monkey.spec.value import suggest
+
+    path = Home.default().providers_file
+    if name not in (names := [each.name for each in load_providers(path)]):
+        raise UsageError(f"There is no provider {name!r}; {suggest(name, names)}")
+    jobs, routes = client().get("dependants", provider=name), []
+    if jobs and not force:
+        shown = ", ".join(jobs[:3]) + ", ..." * (len(jobs) > 3)
+        count = plural(len(jobs), "unfinished job")
+        raise MonkeyError(f"{name} has {count} ({shown}). Move or cancel them first, or add --force.")
+    with contextlib.suppress(UsageError):  # it may be going because its settings are broken
+        routes = [] if jobs else find_routes((name,), ())
+    providers_edit.remove(path, name)
+    left = load_providers(path)
+    for route in routes:
+        _tell_master(route, "close")
+    note(f"Removed {name}. The default provider is {left[0].name}.")
+    if as_json:
+        print_json({"removed": name, "default": left[0].name, "jobs": jobs})

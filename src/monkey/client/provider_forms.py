@@ -1,0 +1,120 @@
+"""What `monkey provider add` offers for each type. To add a type, give it a form here; its keys become its flags."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from monkey._errors import UsageError
+from monkey.spec import ssh_config
+from monkey.spec.inventory import load_inventory
+from monkey.spec.provider_keys import TYPE_KEYS
+from monkey.spec.providers_edit import Entry, read_entry
+
+# Given a question, its default and what to do with the answer, which raises UsageError for a bad one.
+Ask = Callable[[str, str, Callable[[str], None]], None]
+
+HELP = {
+    "name": "What -p will call it.  [default: the type]",
+    "hosts": "Aliases, names or user@host, separated by commas.",
+    "inventory": "An Ansible inventory, INI or YAML.",
+    "group": "Only this group of the inventory.",
+    "ssh_config": "In place of ~/.ssh/config.",
+    "lost_after": "How long a silent host keeps its jobs.  [default: 10m]",
+    "fetch_limit": "Larger outputs stay on the host until asked for.  [default: 1G]",
+    "path": "Monkey's folder on each host.  [default: ~/.monkey-site]",
+    "python": "A Python 3.8 or newer on each host.  [default: python3]",
+    "cpus": "Of each machine, in place of what is detected.",
+    "memory": "Of each machine, such as 64G.",
+    "gpus": "A count, or indices such as 0,2 or [1].",
+    "max_jobs": "The most jobs at once.",
+    "max_gpus": "The most GPUs at once.",
+    "before": "A shell line to source before each job; may be repeated.",
+}
+REPEATED = ("hosts", "before")
+_LOCAL_FILES = ("inventory", "ssh_config")
+
+
+@dataclass(frozen=True)
+class Form:
+    summary: str
+    interview: Callable[[Entry, Ask], None]  # asks for what the flags left out
+    leads: bool = False  # it becomes the default in place of `local`; one that costs money should not
+
+
+def keys(kind: str) -> list[str]:
+    return ["name", *TYPE_KEYS[kind], "max_jobs", "max_gpus", "before"]
+
+
+def put(entry: Entry, key: str, given: str | Sequence[str]) -> None:
+    """Set a key from what was typed for it."""
+    text = given if isinstance(given, str) else ",".join(given)
+    value: Any = text
+    if key == "before":
+        value = list(given)
+    elif key == "hosts" or (key == "gpus" and set(text) & set(",[")):
+        value = re.findall(r"[^\s,]+", text.strip("[]"))
+    elif key in _LOCAL_FILES:
+        value = os.path.abspath(os.path.expanduser(text))  # the core runs in another folder
+        if not os.path.exists(value) or os.path.isdir(value):
+            raise UsageError(f"there is no file {value}; check the path given for `{key}`")
+    needed = {"hosts": ["any"]} if "hosts" in TYPE_KEYS[entry["type"]] else {}
+    read_entry({**needed, **entry, key: value})
+    entry[key] = value
+
+
+def verify(entry: Entry) -> None:
+    """What no single key shows."""
+    if entry["type"] == "ssh" and not (entry.get("hosts") or "inventory" in entry):
+        raise UsageError("Say which machines, with --hosts gpu01,gpu02 or --inventory FILE.")
+    if "inventory" in entry:
+        load_inventory(entry["inventory"], entry.get("group"))
+    elif "group" in entry:
+        raise UsageError("A group is part of an inventory. Add --inventory FILE.")
+
+
+def _ask_for(entry: Entry, ask: Ask, key: str, question: str, default: str) -> None:
+    """The default is left out of the file, so that it stays a default."""
+    if key not in entry:
+        ask(question, default, lambda answer: put(entry, key, answer) if answer != default else None)
+
+
+def _interview_local(entry: Entry, ask: Ask) -> None:
+    _ask_for(entry, ask, "cpus", "CPUs that jobs may use", "all")
+    _ask_for(entry, ask, "memory", "Memory that jobs may use, such as 16G", "all")
+    _ask_for(entry, ask, "gpus", "GPUs that jobs may use: a count, or indices such as 0,2", "all")
+
+
+def _interview_ssh(entry: Entry, ask: Ask) -> None:
+    offered = dict(enumerate(ssh_config.aliases(entry.get("ssh_config", ssh_config.USUAL)), 1))
+
+    def take_hosts(answer: str) -> None:
+        entry.pop("inventory", None)
+        if os.path.isfile(os.path.expanduser(answer)) or "/" in answer:
+            put(entry, "inventory", answer)
+            load_inventory(entry["inventory"])
+            return
+        words = re.findall(r"[^\s,]+", answer)
+        if stray := [word for word in words if word.isdecimal() and int(word) not in offered]:
+            raise UsageError(f"{stray[0]} is not in the list; give a number from it, or a host's name")
+        put(entry, "hosts", [offered[int(word)] if word.isdecimal() else word for word in words])
+
+    def take_group(answer: str) -> None:
+        load_inventory(entry["inventory"], answer)
+        if answer != "all":
+            put(entry, "group", answer)
+
+    if "hosts" not in entry and "inventory" not in entry:
+        menu = "".join(f"{number:>4}  {alias}\n" for number, alias in offered.items())
+        question = f"Your ssh config has:\n{menu}Hosts, by number or name" if menu else "Hosts, such as gpu01, me@gpu02"
+        ask(f"{question}, or an Ansible inventory file", "", take_hosts)
+    if "inventory" in entry and "group" not in entry:
+        ask("Group of the inventory", "all", take_group)
+    _ask_for(entry, ask, "path", "Folder on the hosts for code, data and environments", "~/.monkey-site")
+
+
+FORMS = {
+    "ssh": Form("Machines that you have a login on.", _interview_ssh, leads=True),
+    "local": Form("This machine, or a part of it.", _interview_local),
+}

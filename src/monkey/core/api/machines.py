@@ -1,0 +1,136 @@
+"""What a client needs to work on machines itself: the way to each, and their health."""
+
+import asyncio
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.agent.site import Site
+from monkey.core.api.common import answer, core_of
+from monkey.core.core import Core
+from monkey.core.model import FINAL, Job
+from monkey.providers import bundle, checkup
+from monkey.providers.contract import Provider
+from monkey.spec.value import suggest
+
+router = APIRouter(prefix="/v1")
+
+
+@dataclass
+class Choice:
+    providers: list[str] = field(default_factory=list)  # with no instances either: the default provider
+    instances: list[str] = field(default_factory=list)  # HOST or PROVIDER/HOST; a provider stands for its hosts
+
+
+@router.post("/routes")
+async def routes(request: Request, body: Choice) -> Response:
+    """Answers without asking the machines, so that one that is down delays nothing."""
+    core = core_of(request)
+    return answer([_route(core, *place) for place in _choose(core, body)])
+
+
+@router.get("/route")
+async def route(request: Request, to: str) -> Response:
+    """The way to an instance, or to a running job's folder."""
+    core = core_of(request)
+    if to in _names(core) or "/" in to:
+        places = _choose(core, Choice(instances=[to]))
+        if len(places) > 1:
+            raise UsageError(f"{to} has several machines; name one of {', '.join(name for _, name in places)}.")
+        return answer({**_route(core, *places[0]), "folder": None})
+    try:
+        job = core.engine.job(core.engine.resolve(to))
+    except UsageError:
+        raise UsageError(f"There is no job or instance {to!r}. See `monkey list jobs` or `list instances`.") from None
+    if job.state in FINAL:
+        raise MonkeyError(
+            f"{job.id} has ended, and its folder is gone. `monkey output {job.id}` fetches what it wrote."
+        )
+    if not (job.live and job.attempts and job.attempts[-1].launch == job.live.name):
+        raise MonkeyError(f"{job.id} is {job.state}, so it has no folder now. Try again once it runs.")
+    grant = job.live.grant
+    link = core.registry.get(grant.provider).site(grant.instance)
+    site = Site(link.facts.get("site", link.transport.site))
+    scratch = site.launch(job.live.name).scratch(job.attempts[-1].number, 0)
+    folder = os.path.normpath(f"{scratch}/project/{core.db.spec(core.db.details(job.id).spec).workdir}")
+    return answer({**_route(core, grant.provider, grant.instance), "folder": folder})
+
+
+@router.post("/checks")
+async def checks(request: Request, body: Choice) -> Response:
+    core = core_of(request)
+
+    async def check(name: str, instance: str) -> dict[str, Any]:
+        provider = core.registry.get(name)
+        machine = next(each for each in provider.machines() if each.name == instance)
+        findings = await checkup.examine(provider.site(instance), machine)
+        sound = all(each.ok for each in findings)
+        return {"name": instance, "provider": name, "ok": sound, "checks": list(map(vars, findings))}
+
+    return answer(await asyncio.gather(*(check(*place) for place in _choose(core, body))))
+
+
+@router.get("/dependants")
+async def dependants(request: Request, provider: str) -> Response:
+    """The unfinished jobs that are on a provider, or can go nowhere else."""
+
+    def depends(job: Job) -> bool:
+        names = {job.live.grant.provider} if job.live else {name for name, _ in job.needs.places}
+        return job.state not in FINAL and names == {provider}
+
+    return answer([job.id for job in core_of(request).engine.ledger.jobs.values() if depends(job)])
+
+
+def _providers(core: Core) -> dict[str, Provider]:
+    core.registry.reload()
+    if core.registry.error and not core.registry.current:
+        raise UsageError(core.registry.error)
+    return core.registry.current
+
+
+def _names(core: Core) -> list[str]:
+    known = _providers(core)
+    return [*(machine.name for provider in known.values() for machine in provider.machines()), *known]
+
+
+def _choose(core: Core, choice: Choice) -> list[tuple[str, str]]:
+    known = _providers(core)
+    for name in choice.providers:
+        if name not in known:
+            raise UsageError(f"There is no provider {name!r}; {suggest(name, known)}")
+    names = choice.providers or list(known)[: None if choice.instances else 1]
+    places = [(name, machine.name) for name in dict.fromkeys(names) for machine in known[name].machines()]
+    if not places:
+        raise UsageError(f"{', '.join(names)} has no machines. Choose another provider.")
+    chosen = []
+    for wanted in choice.instances:
+        found = [place for place in places if wanted in (place[1], "/".join(place))][:1]
+        if not (found := found or [place for place in places if place[0] == wanted]):
+            raise UsageError(f"There is no instance {wanted!r}; {suggest(wanted, [name for _, name in places])}")
+        chosen += found
+    return list(dict.fromkeys(chosen)) or places
+
+
+def _route(core: Core, provider: str, instance: str) -> dict[str, Any]:
+    link = core.registry.get(provider).site(instance)
+    if not (ssh := link.transport.ssh) and not link.is_home:
+        raise UsageError(f"{provider} gives no shell on its machines. Run the command as a job.")
+    return {
+        "name": instance,
+        "provider": provider,
+        "trouble": link.trouble,
+        "refused": link.refused,
+        "python": bundle.interpreter(link.transport.python),
+        "ssh": ssh
+        and {
+            "command": ssh.command(),
+            "terminal": ssh.terminal(),
+            "socket": ssh.master_socket,
+            "open": ssh.master(),
+            "ping": ssh.tell_master("check"),
+            "close": ssh.tell_master("exit"),
+        },
+    }
