@@ -2,19 +2,17 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from monkey._errors import UsageError
 from monkey.agent.listing import Listing, insert, is_environment, is_storable, stamp_of
 from monkey.client import git
+from monkey.client.ignores import Rule, is_ignored, job_file_rule, read_gitignore
 from monkey.spec.job import Code
 
 _NEVER = {".git", "monkey-output", "__pycache__"}
 _LARGE_BYTES, _LARGE_FILES = 10 << 20, 500
-
-# Given a path from the root and whether it is a folder: ignored, taken back by a `!`, or None for no opinion.
-Rule = Callable[[str, bool], bool | None]
 
 
 @dataclass
@@ -26,7 +24,7 @@ class CodeListing:
     notes: list[str] = field(default_factory=list)
 
 
-def list_code(root: str, parts: Iterable[Code], leave_out: set[str], always: Iterable[str] = ()) -> CodeListing:
+def list_code(root: str, parts: Sequence[Code], leave_out: set[str], always: Iterable[str] = ()) -> CodeListing:
     """Every tracked or unignored file of `parts`, less `leave_out`. What is named outright is taken even if ignored."""
     lister = _Lister(root, leave_out)
     rules = lister.ask_git(root, "")
@@ -34,11 +32,11 @@ def list_code(root: str, parts: Iterable[Code], leave_out: set[str], always: Ite
         full = os.path.join(root, part.path)
         if not os.path.exists(full):
             raise UsageError(f"`code` in job.yml names {part.path}, which is not in {root}.")
-        lister.own_rule = _job_file_rule(part.ignore)
+        lister.own_rule = job_file_rule(part.ignore)
         if part.path == ".":
             lister.found.listing = lister.walk(root, "", rules)
         elif os.path.isdir(full):
-            above = rules if rules is None else [*rules, *_gitignore(root, "")]
+            above = lister.rules_above(part.path, rules)
             insert(lister.found.listing, part.path, lister.enter(full, f"{part.path}/", above))
         else:
             insert(lister.found.listing, part.path, stamp_of(os.stat(full)))
@@ -73,24 +71,36 @@ class _Lister:
         self.found.dirty |= status.dirty
         return None
 
+    def rules_in(self, folder: str, prefix: str, outer: list[Rule] | None) -> list[Rule] | None:
+        return self.ask_git(os.path.realpath(folder), prefix) if os.access(f"{folder}/.git", os.F_OK) else outer
+
+    def rules_above(self, path: str, rules: list[Rule] | None) -> list[Rule] | None:
+        """Those that a walk from the root would have gathered on its way to `path`."""
+        prefix = ""
+        for name in path.split("/"):
+            folder = os.path.join(self.root, prefix)
+            rules = self.rules_in(folder, prefix, rules) if prefix else rules
+            rules = rules if rules is None else [*rules, *read_gitignore(folder, prefix)]
+            prefix += f"{name}/"
+        return rules
+
     def enter(self, folder: str, prefix: str, rules: list[Rule] | None) -> Listing:
-        is_repository = os.access(f"{folder}/.git", os.F_OK)
-        return self.walk(folder, prefix, self.ask_git(os.path.realpath(folder), prefix) if is_repository else rules)
+        return self.walk(folder, prefix, self.rules_in(folder, prefix, rules))
 
     def walk(self, folder: str, prefix: str, rules: list[Rule] | None) -> Listing:
         if rules is not None:
-            rules = [*rules, *_gitignore(folder, prefix)]
+            rules = [*rules, *read_gitignore(folder, prefix)]
         listing: Listing = {}
         with os.scandir(folder) as entries:
             for entry in entries:
                 path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
                 if entry.name in _NEVER or path in self.leave_out:
                     continue
-                if entry.is_dir() and is_environment(entry.path):
+                if (is_folder or entry.is_symlink()) and is_environment(entry.path):
                     self.found.environments.append(path)
                 elif (own := self.own_rule and self.own_rule(path, is_folder)) is True:
                     continue
-                elif own is None and (path in self.git_ignored or (rules and _ignores(rules, path, is_folder))):
+                elif own is None and (path in self.git_ignored or (rules and is_ignored(rules, path, is_folder))):
                     self.ignored.append(path)
                 else:
                     self._take(entry, path, listing, rules)
@@ -142,32 +152,3 @@ def _is_large(path: str) -> bool:
         except OSError:
             continue
     return count > _LARGE_FILES or size > _LARGE_BYTES
-
-
-def _ignores(rules: list[Rule], path: str, is_folder: bool) -> bool:
-    return next((verdict for rule in reversed(rules) if (verdict := rule(path, is_folder)) is not None), False)
-
-
-def _gitignore(folder: str, prefix: str) -> list[Rule]:
-    try:
-        with open(f"{folder}/.gitignore", encoding="utf-8-sig", errors="surrogateescape") as file:
-            return [_pattern_rule(file.read().splitlines(), prefix)]
-    except (FileNotFoundError, IsADirectoryError):
-        return []
-
-
-def _job_file_rule(entries: tuple[str, ...]) -> Rule | None:
-    """A plain entry is a path from the root. One with a wildcard or a `!` reads as in .gitignore."""
-    entries = tuple(entry.removeprefix("./") for entry in entries)
-    patterns = {entry for entry in entries if entry.startswith("!") or set(entry) & set("*?[")}
-    if not patterns:
-        paths = {entry.strip("/") for entry in entries}
-        return (lambda path, _: path in paths or None) if paths else None
-    return _pattern_rule([entry if entry in patterns else "/" + entry.lstrip("/") for entry in entries], "")
-
-
-def _pattern_rule(lines: list[str], prefix: str) -> Rule:
-    from pathspec import GitIgnoreSpec
-
-    spec = GitIgnoreSpec.from_lines(lines)
-    return lambda path, is_folder: spec.check_file(path[len(prefix) :] + "/" * is_folder).include
