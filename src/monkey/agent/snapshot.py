@@ -96,10 +96,18 @@ class _Snapshot:
             path = prefix + name
             if stat.S_ISLNK(mode):
                 with contextlib.suppress(FileNotFoundError):
-                    tree[name] = Entry(LINK, os.readlink(f"{self.root}/{path}"))
+                    tree[name] = Entry(LINK, self._link_target(path))
             elif content := self.fresh[path] if path in self.fresh else (self.cache[path][1], size):
                 tree[name] = Entry(FILE, *content, mode & 0o777, mtime_ns if self.keep_times else 0)
         return tree
+
+    def _link_target(self, path: str) -> str:
+        """An absolute link into the folder becomes relative, or every copy of it would lead to the original."""
+        target = os.readlink(f"{self.root}/{path}")
+        for root in (self.root, os.path.realpath(self.root)) if os.path.isabs(target) else ():
+            if f"{os.path.normpath(target)}/".startswith(f"{root}/"):
+                return os.path.relpath(target, os.path.dirname(f"{root}/{path}"))
+        return target
 
     def _read_all(self, changed: list[tuple[str, Stamp]]) -> None:
         size = sum(stamp[1] for _, stamp in changed)
@@ -136,13 +144,16 @@ class _Snapshot:
     def _adopt(self, path: str, stamp: Stamp) -> bool:
         full = f"{self.root}/{path}"
         found = os.lstat(full)
-        if found.st_nlink > 1 or not stat.S_ISREG(found.st_mode) or found.st_uid != os.getuid():
-            return False  # its other name may be one of the user's files
+        if not stat.S_ISREG(found.st_mode):
+            return False
         digest = hash_file(full)
-        try:
-            self.writer.adopt(full, digest)
-        except OSError:
-            return False  # a file system without hard links
+        if not self.writer.has_blob(digest):
+            if found.st_nlink > 1 or found.st_uid != os.getuid():
+                return False  # its other name may be one of the user's files
+            try:
+                self.writer.adopt(full, digest)
+            except OSError:
+                return False  # a file system without hard links
         self.fresh[path] = (digest, stamp[1])
         self.cache[path] = (stamp_of(os.lstat(full)), digest)
         return True

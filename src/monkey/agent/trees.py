@@ -99,6 +99,8 @@ def glob_filter(include: Sequence[str], exclude: Sequence[str]) -> Callable[[str
     def matches(path: str, pattern: str) -> bool:
         names = path.split("/")
         pattern = pattern.rstrip("/")
+        if pattern in ("", "."):
+            return True
         if "/" not in pattern:
             return any(fnmatch.fnmatchcase(name, pattern) for name in names)
         pattern = pattern[2:] if pattern.startswith("./") else pattern.lstrip("/")
