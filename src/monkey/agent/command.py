@@ -128,7 +128,8 @@ class Command:
             self._note_workers(survivors)
             # One warning each: to many trainers a second means "do not save".
             if not (container and self.code is None and _engine(container, "kill", "--signal", "TERM")):
-                processes.send(survivors, signal.SIGTERM)
+                # `tee` ends with its input. Gone sooner, it would break the pipe of a command that is still saving.
+                processes.send([each for each in survivors if each.name != "tee"], signal.SIGTERM)
             while time.monotonic() < deadline and not is_urgent() and self._survivors():
                 self._wait_a_little()
         while survivors := self._survivors():

@@ -121,15 +121,15 @@ def adopt_orphans() -> bool:
 def open_for_writing(members: list[Process]) -> dict[str, bool]:
     """The files that these processes have open for writing, and whether only for appending."""
     opened: dict[str, bool] = {}
-    if not HAS_PROC:
+    if members and not HAS_PROC:
         pids = ",".join(str(process.pid) for process in members)
-        listed = subprocess.run(["lsof", "-w", "+fg", "-F", "aGn", "-p", pids], capture_output=True)
+        listed = subprocess.run(["lsof", "-w", "+fG", "-F", "aGn", "-p", pids], capture_output=True)
         writes = appends = False
         for line in os.fsdecode(listed.stdout).splitlines():
             if line.startswith("a"):
                 writes, appends = line[1:] in ("w", "u"), False
             elif line.startswith("G"):
-                appends = "AP" in line[1:].split(";")[0].split(",")
+                appends = bool(int(line[1:].split(";")[0], 16) & os.O_APPEND)
             elif line.startswith("n") and writes:
                 opened[line[1:]] = appends and opened.get(line[1:], True)
         return opened
