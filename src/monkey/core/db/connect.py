@@ -23,7 +23,6 @@ def connect(path: str, *, on_network: bool) -> Connection:
         # The write-ahead log needs shared memory, which a network file system does not give.
         raw.execute(f"PRAGMA journal_mode = {'TRUNCATE' if on_network else 'WAL'}")
         raw.execute("PRAGMA synchronous = FULL")
-        raw.execute("PRAGMA foreign_keys = ON")
 
     sqlalchemy.event.listen(
         engine, "begin", lambda connection: connection.connection.driver_connection.execute("BEGIN")
@@ -32,6 +31,8 @@ def connect(path: str, *, on_network: bool) -> Connection:
         connection = engine.connect()
         with connection.begin():
             _bring_up_to_date(connection, path)
+        # Only now: a migration alters a table by dropping the old one, which would cascade.
+        connection.connection.driver_connection.execute("PRAGMA foreign_keys = ON")  # type: ignore[union-attr]
     except sqlalchemy.exc.DBAPIError as error:
         raise MonkeyError(f"Cannot open {path}: {error.orig}.") from None
     return connection
