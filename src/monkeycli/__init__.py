@@ -1,6 +1,7 @@
 """`monkey run` as a Python call that takes the same text."""
 
 import io
+import re
 import shlex
 
 import click
@@ -18,7 +19,7 @@ class MonkeyCLI:
         """Submit `line`: the options of `monkey run`, then a shell line, which is passed on untouched."""
         options, shell_line = _split(line)
         try:
-            flags = _command.run.make_context("monkey run", options).params
+            flags = _command.run.make_context("monkey run", options, help_option_names=[]).params
         except click.ClickException as error:
             raise UsageError(error.format_message()) from None
         foreground, dry_run = flags.pop("foreground"), flags.pop("dry_run")
@@ -40,7 +41,8 @@ def _split(line: str) -> tuple[list[str], str]:
     try:
         while line[source.tell() :].lstrip().startswith("-") and (word := lexer.get_token()) != "--":
             options.append(word or "")
-            if word in takes_value and (value := lexer.get_token()) is not None:
+            last = f"-{word[-1]}" if word and re.fullmatch(r"-[fy]+\w", word) else word  # as in -fp NAME
+            if last in takes_value and (value := lexer.get_token()) is not None:
                 options.append(value)
     except ValueError as error:
         raise UsageError(f"The options in {line!r} cannot be read: {error}.") from None

@@ -44,7 +44,7 @@ def width() -> int | None:
 def outcome(job: dict[str, Any]) -> str:
     from monkey._table import printable
 
-    reason = job["reason"] if job["reason"] != job["state"] else None
+    reason = (job["reason"] or "").removeprefix(job["state"]).removeprefix("; ")
     return f"{job['id']} {job['state']}" + (f": {printable(reason)}" if reason else "")
 
 

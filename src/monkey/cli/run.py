@@ -103,10 +103,10 @@ def follow(job_id: str, *, to_stderr: bool = False) -> int:
 
 def describe_plan(plan: dict[str, Any]) -> list[str]:
     from monkey._table import command_line, facts
-    from monkey.spec.units import format_duration, format_resources, format_size
+    from monkey.spec.units import format_duration, format_resources, format_size, plural
 
     def amount(measured: dict[str, int]) -> str:
-        return f"{measured['files']} files, {format_size(measured['size'])}"
+        return f"{plural(measured['files'], 'file')}, {format_size(measured['size'])}"
 
     source = plan.get("image") or plan.get("env_file")
     rows = {
