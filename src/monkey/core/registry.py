@@ -1,9 +1,10 @@
 """The providers that providers.yml names, kept in step with the file."""
 
 import asyncio
+import contextlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -49,26 +50,41 @@ class Registry:
             return
         edited = {path for path, stamp in stamps.items() if stamp != self._stamps[path]}
         self._stamps = stamps
-        fresh: dict[str, Provider] = {}
         try:
-            specs = load_providers(self.context.home.providers_file)
-            for spec in specs:
-                fresh[spec.name] = self._provider_for(spec, edited)
+            self._switch_to(load_providers(self.context.home.providers_file), edited)
+            self.error = None
         except MonkeyError as error:
             log.warning("%s", error)
             self.error = str(error)
+            if not self.current:  # a new core
+                with contextlib.suppress(MonkeyError):
+                    self._switch_to(
+                        [self._last_spec(name) for name in self._past if self._past[name]["listed"]], edited
+                    )
+
+    def _switch_to(self, specs: Sequence[ProviderSpec], edited: set[str]) -> None:
+        """All of them or, if one is wrong, none."""
+        fresh: dict[str, Provider] = {}
+        try:
+            for spec in specs:
+                fresh[spec.name] = self._provider_for(spec, edited)
+        except MonkeyError:
             self._close(set(fresh.values()) - set(self.current.values()))
-            return
+            raise
         revived = [self._retired.pop(name) for name in fresh if name in self._retired]
         self._close({*self.current.values(), *revived} - set(fresh.values()))
-        self.current, self.error = fresh, None
+        self.current = fresh
         for spec in specs:
             fresh[spec.name].spec = spec
-        settings = {**self._past, **{spec.name: {**asdict(spec), "before": list(spec.before)} for spec in specs}}
+        settings = {name: {**each, "listed": False} for name, each in self._past.items()}
+        settings |= {spec.name: {**asdict(spec), "before": list(spec.before), "listed": True} for spec in specs}
         if settings != self._past:
             self._past = settings
             self._remember(settings)
         self.context.on_machines()
+
+    def _last_spec(self, name: str) -> ProviderSpec:
+        return ProviderSpec(**{key: value for key, value in self._past[name].items() if key != "listed"})
 
     def _provider_for(self, spec: ProviderSpec, edited: set[str]) -> Provider:
         """The one in use, if only its limits or `before` have changed: those need no new connection."""
@@ -86,7 +102,13 @@ class Registry:
         types = entry_points(group="monkey.providers")
         where = f"{self.context.home.providers_file}: provider {spec.name!r}"
         if spec.type in types.names:
-            provider: Provider = types[spec.type].load()(spec, self.context)
+            try:
+                provider: Provider = types[spec.type].load()(spec, self.context)
+            except MonkeyError:
+                raise
+            except Exception as error:  # a third party's code must not keep the core from starting
+                log.exception("%s failed", types[spec.type].value)
+                raise UsageError(f"{where} could not be set up: {error!r}. monkey.log has the details.") from None
             return provider
         if spec.type in TYPE_KEYS:
             return NotBuilt(spec, self.context)
@@ -95,7 +117,7 @@ class Registry:
     def get(self, name: str) -> Provider:
         if name not in self.current and name not in self._retired:
             try:
-                self._retired[name] = self._create(ProviderSpec(**self._past[name]))
+                self._retired[name] = self._create(self._last_spec(name))
             except (KeyError, MonkeyError) as error:
                 raise Trouble(f"provider {name} cannot be reached: {error}") from None
         return self.current.get(name) or self._retired[name]
