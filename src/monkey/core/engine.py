@@ -70,6 +70,9 @@ class Engine:
     def pending_request(self, request: str) -> str | None:
         return next((job_id for job_id, each in self._changes.new.items() if each.request == request), None)
 
+    def being_admitted(self) -> list[Details]:
+        return list(self._changes.new.values())
+
     def change(self, job_id: str, next_value: Callable[[Job], Job]) -> Job:
         old = self.job(job_id)
         job = next_value(old)

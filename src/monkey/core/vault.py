@@ -29,6 +29,6 @@ class Vault:
         stored = files.read_json(f"{self.folder}/{name}") if name else {"secrets": {}, "shell": None}
         return Private(stored["secrets"], stored["shell"]) if stored else None
 
-    def keep_only(self, names: set[str]) -> None:
+    def keep_only(self, names: set[str | None]) -> None:
         for name in set(files.names_in(self.folder)) - names:
             files.remove(f"{self.folder}/{name}")
