@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import io
 import logging
 import os
 import resource
@@ -34,11 +35,17 @@ class _Server(uvicorn.Server):
         yield  # the core handles them
 
 
+class _PrivateLog(RotatingFileHandler):
+    def _open(self) -> io.TextIOWrapper:
+        stream = super()._open()
+        os.fchmod(stream.fileno(), 0o600)
+        return stream
+
+
 def serve(home: Home, *, on_network: bool) -> None:
-    handler = RotatingFileHandler(home.log, maxBytes=10 << 20, backupCount=3, errors="backslashreplace")
+    handler = _PrivateLog(home.log, maxBytes=10 << 20, backupCount=3, errors="backslashreplace")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
     logging.raiseExceptions = False
-    os.chmod(home.log, 0o600)
     # Each host takes a few descriptors, and macOS starts a process with 256.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
