@@ -66,8 +66,8 @@ class Follower:
                         await self._act(job, job.launch(self.name))
                 except Exception as error:
                     self._complain(error)
+                    await self._woken.wait()  # at once if there was news while it failed
                     self._woken.clear()
-                    await self._woken.wait()
         finally:
             if self._copying:
                 self._copying.cancel()
@@ -119,8 +119,7 @@ class Follower:
                 raise
             self._apply(lifecycle.withdrawn, str(error), time.time())
         except MonkeyError as error:
-            reason = str(error)
-            self.engine.change(job.id, lambda now: lifecycle.hopeless(now, reason, time.time()))
+            self._apply(lifecycle.unorderable, str(error), time.time())
         finally:
             starting.cancel()
 

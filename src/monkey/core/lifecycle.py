@@ -149,6 +149,11 @@ def hopeless(job: Job, reason: str, now: float) -> Job:
     return job if job.state in FINAL else _finish(_abandon(job, now), State.FAILED, reason, now)
 
 
+def unorderable(job: Job, name: str, reason: str, now: float) -> Job:
+    """No order can be made for the launch. If the user has since stopped it, that stands."""
+    return job if job.launch(name).stop else hopeless(job, reason, now)
+
+
 def released(job: Job, name: str) -> Job:
     return _update(job, job.launch(name), standing=Standing.CLOSED)
 

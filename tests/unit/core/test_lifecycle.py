@@ -119,6 +119,13 @@ def test_a_launch_whose_files_were_removed_is_not_started_twice():
     assert (again.state, lifecycle.next_step(again.launches[0], GONE)) == (State.QUEUED, Step.RELEASE)
 
 
+def test_a_launch_that_can_have_no_order_fails_its_job_unless_the_user_was_first():
+    placed = lifecycle.placed(job(), Grant("lab", "h1"))
+    assert lifecycle.unorderable(placed, "j1.1", "its secrets are gone", 1).state is State.FAILED
+    retried = lifecycle.retry(lifecycle.cancel(placed, 1, force=True))
+    assert lifecycle.unorderable(retried, "j1.1", "its secrets are gone", 2) is retried
+
+
 @pytest.mark.parametrize("verb", [lifecycle.pause, lifecycle.resume, lifecycle.retry])
 def test_a_request_that_makes_no_sense_is_refused(verb):
     with pytest.raises(MonkeyError, match="j1 has succeeded, so it cannot be"):
