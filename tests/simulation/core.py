@@ -1,0 +1,109 @@
+"""A core with the real engine and reconciler, and a disk that outlives it."""
+
+import asyncio
+import contextlib
+from types import SimpleNamespace
+from unittest import mock
+
+from monkey.core import follower
+from monkey.core.engine import Engine
+from monkey.core.fit import Pool
+from monkey.core.reconciler import Reconciler
+from monkey.providers.contract import Trouble
+from tests.simulation.network import Line, Provider
+from tests.simulation.site import Order
+
+
+class Database:
+    def __init__(self, on_commit):
+        self.jobs, self.settings = {}, {"counter": {"offset": 0}}
+        self.on_commit = on_commit
+
+    def write(self, changes):
+        self.settings |= {key: dict(value) for key, value in changes.settings.items()}
+        before = {job_id: self.jobs.get(job_id) for job_id in changes.jobs}
+        self.jobs |= {job_id: job for job_id, (_, job) in changes.jobs.items()}
+        for job_id, old in before.items():
+            self.on_commit(old, self.jobs[job_id])
+
+    def setting(self, key):
+        return self.settings.get(key)
+
+    def job(self, job_id):
+        return self.jobs.get(job_id)
+
+    def state_of(self, job_id):
+        return self.jobs[job_id].state if job_id in self.jobs else None
+
+    def active_jobs(self):
+        return [job for job in self.jobs.values() if job.is_active]
+
+
+class Checkpoints:
+    """One job's, at home."""
+
+    store = SimpleNamespace(lock=contextlib.nullcontext)
+    path = None
+
+    def __init__(self):
+        self.blobs, self.held = set(), []
+
+    def held_by(self, holder):
+        return [{"digest": digest} for digest in self.held]
+
+    def commit(self, holder, digest):
+        self.held = [*[each for each in self.held if each != digest][-1:], digest]
+
+    def prune(self):
+        self.blobs.intersection_update(self.held)
+
+
+class Core:
+    keeping_store = contextlib.nullcontext
+
+    def __init__(self, world):
+        self.world = self.site = world
+        self.registry = self
+        self.engine = Engine(world.db, None, self.pools)
+        self.reconciler = Reconciler(self)
+        self.lines = {site.name: Line(world, self, site) for site in world.sites}
+        self.engine.load()
+
+    def get(self, provider):
+        return Provider(self.world, self.lines)
+
+    def pools(self):
+        return {
+            name: Pool([line.machine for line in self.lines.values() if line.site.provider == name], **limits)
+            for name, limits in self.world.limits.items()
+        }
+
+    async def crash(self):
+        """All that was not committed is lost."""
+        self.engine._flush = lambda: None
+        self.engine.db = SimpleNamespace(write=lambda changes: None, job=self.world.db.job)
+        self.engine.listeners.clear()
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        await asyncio.get_running_loop().settle()
+
+
+async def _prepare(core, job, launch):
+    return Order(job.id, launch.name, launch.attempt, launch.grant, job.checkpoint), None
+
+
+@contextlib.contextmanager
+def without_files(on_bug):
+    """Followers get their orders from nowhere, and an error that one would log and survive goes to `on_bug`."""
+    complain = follower.Follower._complain
+
+    def complain_strictly(self, error):
+        complain(self, error) if isinstance(error, Trouble) else on_bug(error)
+
+    files = SimpleNamespace(remove=lambda path: None, is_out_of_space=lambda error: False)
+    log = SimpleNamespace(warning=lambda *_, **__: None)
+    with (
+        mock.patch.multiple(follower, orders=SimpleNamespace(prepare=_prepare), files=files, log=log),
+        mock.patch.object(follower.Follower, "_complain", complain_strictly),
+    ):
+        yield
