@@ -59,7 +59,7 @@ class Registry:
             if not self.current:  # a new core
                 with contextlib.suppress(MonkeyError):
                     self._switch_to(
-                        [self._last_spec(name) for name in self._past if self._past[name]["listed"]], edited
+                        [self._last_spec(name) for name in self._past if self._past[name].get("listed")], edited
                     )
 
     def _switch_to(self, specs: Sequence[ProviderSpec], edited: set[str]) -> None:
