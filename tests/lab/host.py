@@ -10,6 +10,10 @@ from tests.lab.paths import CACHE
 from tests.lab.process import run
 
 _NOISE = "echo Welcome to the lab; printf 'no newline'; sh -c 'echo quota nearly used >&2'\n"  # valid in every shell
+_MORTAL_SESSION = """LAB_SESSION=$$ sh -c "$SSH_ORIGINAL_COMMAND"
+kill -KILL $(grep -lxz LAB_SESSION=$$ /proc/[0-9]*/environ 2> /dev/null | cut -d/ -f3) 2> /dev/null
+exit 0
+"""
 _RC_FILES = (".bashrc", ".profile", ".cshrc", ".config/fish/config.fish")
 
 
@@ -76,6 +80,21 @@ class Host(Machine):
         """Refuse the key and accept this password, until `allow_logins`."""
         self.run("chpasswd --crypt-method SHA512", root=True, input=f"{self.user}:{password}\n")
         self._reconfigure(AuthorizedKeysFile="none", PasswordAuthentication="yes")
+
+    def kill_at_logout(self) -> None:
+        """End all that a login started when its command does, as logind's KillUserProcesses=yes would."""
+        self.write("/etc/ssh/session", _MORTAL_SESSION)
+        self._reconfigure(ForceCommand="sh /etc/ssh/session")
+
+    def throttle(self, rate: str | None) -> None:
+        """Limit what the machine receives, as in "80mbit"."""
+        change = f"replace dev {self._port} root tbf rate {rate} burst 256k latency 50ms"
+        self.box.run(f"tc qdisc {change if rate else f'delete dev {self._port} root'}")
+
+    @property
+    def refusals(self) -> int:
+        """How many logins it has turned away."""
+        return self.sshd_log.count("Connection closed by authenticating user")
 
     @property
     def sshd_log(self) -> str:

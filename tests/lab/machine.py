@@ -68,6 +68,11 @@ class Machine:
         if self.is_on:
             self.box.run(f"ip link set {self._port} master br0")
 
+    @property
+    def received(self) -> int:
+        """The bytes sent to the machine since it booted."""
+        return int(self.run("cat /sys/class/net/eth0/statistics/rx_bytes").stdout)
+
     def kill(self) -> None:
         """Pull the plug. The link goes first, so that no peer hears its connection close."""
         if self.is_on:
