@@ -55,6 +55,7 @@ def _answer(request: dict[str, Any], serve: Callable[..., Any]) -> bytes:
 
 
 def _serve_bulk(site: Site, channel: Channel) -> None:
+    channel.die_after_silence()
     while True:
         request = channel.receive()
         try:

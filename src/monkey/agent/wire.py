@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import signal
 import struct
 from typing import IO, Any, Callable, Iterator
 
@@ -11,6 +12,7 @@ from .files import CHUNK
 VERSION = 1
 HEADER = struct.Struct(">I")
 LARGEST_FRAME = 256 << 20
+PATIENCE = 900  # seconds; long enough for the other side to hash or sync a very large file
 
 
 class Broken(ConnectionError):
@@ -49,6 +51,12 @@ class Channel:
     def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
         self.reader = reader
         self.writer = writer
+        self.on_traffic: Callable[[], object] = lambda: None
+
+    def die_after_silence(self) -> None:
+        """End this process once nothing has moved for PATIENCE: a link that was cut never says so."""
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        self.on_traffic = lambda: signal.alarm(PATIENCE)
 
     def send(self, **message: Any) -> None:
         self.writer.write(pack(message))
@@ -61,6 +69,7 @@ class Channel:
         return message
 
     def read(self, size: int) -> bytes:
+        self.on_traffic()
         data = self.reader.read(size)
         if len(data) < size:
             raise Broken("the connection was lost")
@@ -79,6 +88,7 @@ class Channel:
             chunk = file.read(min(size, CHUNK))
             if not chunk:
                 raise Broken("a file shrank while it was being sent")
+            self.on_traffic()
             self.writer.write(chunk)
             size -= len(chunk)
             if on_sent:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -28,6 +29,7 @@ class Bulk:
         self._check = check
         self._on_refusal = on_refusal
         self._idle: list[tuple[Connection, wire.Channel]] = []
+        self._used_at = 0.0
         self._busy: set[Connection] = set()
         self._slots = asyncio.Semaphore(_CONNECTIONS)
 
@@ -77,6 +79,10 @@ class Bulk:
     async def _use(self, converse: Callable[[wire.Channel], T]) -> T:
         async with self._slots:
             self._check()
+            if time.monotonic() - self._used_at > wire.PATIENCE / 2:  # their agents are about to leave
+                while self._idle:
+                    _hang_up(self._idle.pop()[0])
+            self._used_at = time.monotonic()
             while self._idle and self._idle[-1][0].process.poll() is not None:
                 self._idle.pop()[0].close()
             connection, channel = self._idle.pop() if self._idle else (Connection(self.transport), None)
