@@ -126,11 +126,22 @@ class _Lister:
                 f"Left out because git ignores them, though large: {', '.join(large)}. To send one, add "
                 f"`--data {large[0]}` or list it under `data` in job.yml; to hear no more, list it under `ignore`."
             )
+        if modules := [path for path in ignored if _is_in_package(os.path.join(self.root, path))]:
+            self.found.notes.append(
+                f"Left out because git ignores them, though the job may import them: {', '.join(modules[:5])}. "
+                f"To send one, write `code: [{{path: .}}, {{path: {modules[0]}}}]` in job.yml; to hear no more, list it "
+                "under `ignore`."
+            )
         if self.stray_links:
             self.found.notes.append(
                 f"These links lead out of the project, so the job cannot use them: {', '.join(self.stray_links[:5])}. "
                 "Name one under `data` or `code` in job.yml to send what it leads to."
             )
+
+
+def _is_in_package(path: str) -> bool:
+    """As an extension built in place is, or a generated _version.py."""
+    return path.endswith((".py", ".so")) and os.path.exists(f"{os.path.dirname(path)}/__init__.py")
 
 
 def _is_large(path: str) -> bool:
