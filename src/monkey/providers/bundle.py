@@ -81,5 +81,6 @@ def script(python: str, site: str, role: str, marker: str) -> bytes:
     # The loader travels in a variable, which keeps the agent's line in `ps` short.
     start = "import os;exec(os.environ.pop('MONKEY_LOADER'))"
     arguments = shlex.join([start, marker, site, digest(), role])
-    loader = shlex.quote(_LOADER)
-    return os.fsencode(f"export MONKEY_LOADER={loader}; exec {interpreter(python)} -I -S -c {arguments}\n")
+    # At a lower SHLVL, a job's bash would take itself for sshd's own and read .bashrc again.
+    variables = f"MONKEY_LOADER={shlex.quote(_LOADER)} SHLVL=2"
+    return os.fsencode(f"export {variables}; exec {interpreter(python)} -I -S -c {arguments}\n")
