@@ -101,8 +101,8 @@ class Runner:
                 self._record_ending({"at": time.time(), **ending})
                 self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
                 self.command.close_log(give_up=self.launch.is_stopped)
-            with self.member.site.store.lock():  # until the record names the output
-                results = self._collect()
+            with contextlib.ExitStack() as store_lock:  # until the record names the output
+                results = self._collect(store_lock)
                 held.close()
                 self.member.report(durable=True, done=True, stage=None, **results)
         files.remove(self.member.scratch)
@@ -198,7 +198,7 @@ class Runner:
         clean = command.ended_cleanly() and not (checkpointer.job_decides and (command.code or 0) > 0)
         return {"cause": cause, "code": command.code, "clean": clean, "ran_for": ran_for}
 
-    def _collect(self) -> dict[str, Any]:
+    def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
         """Store the last checkpoint and the outputs. Unlike the command, this may be tried again and again."""
         facts = self.member.record.facts
         if "leader" not in facts and facts["ending"]["cause"] not in (Cause.RUNNER_DIED, Cause.REBOOTED):
@@ -209,11 +209,13 @@ class Runner:
         failures = 0
         while True:
             try:
+                store_lock.enter_context(self.member.site.store.lock())
                 if self.order.persist and ending.get("clean") and not succeeded:
                     self.workspace.checkpoint(self.workspace.list_persisted(), lambda: True, final=True)
                 output = self.workspace.collect(final=True)
                 return {"output": output.ref, "output_size": output.size}
             except (OSError, RecursionError) as error:
+                store_lock.close()  # `monkey gc` is how room is made
                 if files.is_out_of_space(error):
                     self.member.stage(f"the disk of {self.member.site.host} is full; the outputs wait for some space")
                     time.sleep(1)

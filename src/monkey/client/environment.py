@@ -31,6 +31,15 @@ def choose(root: str, run: Run) -> Environment:
     return Environment(_type_for(file), file, remote_only=not run.env_file)
 
 
+def notes(run: Run) -> list[str]:
+    """What job.yml asks for that `choose` passes over."""
+    if run.image and run.env_type not in (None, "docker"):
+        return [f"`image` in job.yml is not used, because `env_type` is {run.env_type} and not docker."]
+    if run.image and run.env_file:
+        return [f"{run.env_file} is not used, because job.yml names an `image`. Install into that with `setup`."]
+    return []
+
+
 def _lists_dependencies(path: str) -> bool:
     """A pyproject.toml may hold nothing but a linter's settings."""
     if not os.path.isfile(path) or not path.endswith(".toml"):

@@ -8,10 +8,12 @@ import re
 import subprocess
 from typing import Any
 
-from .. import files, manifest, trees
+from .. import files, manifest, processes, trees
 from ..order import Unprepared
 from .builder import Builder
 from .recipe import Recipe
+
+_SET_CHILD_SUBREAPER = 36
 
 
 def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_folder: str) -> list[str]:
@@ -23,10 +25,16 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
     name = f"monkey-{member.token}"
     member.record.add(container=[engine, name], image=(image.get("RepoDigests") or [image["Id"]])[0])
 
-    argv = [engine, "run", "--rm", "--name", name, "--network=host", "--ipc=host", "--entrypoint="]
+    argv = [engine, "run", "--rm", "--name", name, "--network=host", "--entrypoint="]
     argv += ["--log-driver=none", "--workdir", os.path.normpath(f"{member.project}/{order.workdir}")]
-    if not is_podman or builder.which("catatonit", "/usr/libexec/podman/catatonit"):
-        argv.append("--init")  # as process 1 the command would ignore SIGTERM
+    # Data loaders pass batches through /dev/shm, and the default is 64M.
+    argv.append(f"--shm-size={order.memory or os.sysconf('SC_PAGE_SIZE') * os.sysconf('SC_PHYS_PAGES') // 2}")
+    # As process 1 the command would ignore SIGTERM. Podman's own --init would warn a shell but not its children.
+    init = []
+    if is_podman and (catatonit := builder.which("catatonit", "/usr/libexec/podman/catatonit")):
+        init, visible = [catatonit, "-g", "--"], [*visible, catatonit]
+    elif not is_podman:
+        argv.append("--init")
     if not rootless:  # where it is, the container's root is the user already
         argv.append(f"--user={os.getuid()}:{os.getgid()}")
         argv += [f"--group-add={group}" for group in os.getgroups()]
@@ -53,10 +61,10 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
     secrets = member.launch.private().secrets
     argv += [f"--env={key}" if key in secrets else f"--env={key}={value}" for key, value in inside.items()]
     if not order.shell:
-        return [*argv, image["Id"], *order.command]
+        return [*argv, image["Id"], *init, *order.command]
     # The container ends with its shell, so the trap makes that wait for a program that is saving its state.
     best_shell = 'exec "$(command -v bash || echo sh)" -c "$1"'
-    return [*argv, image["Id"], "sh", "-c", best_shell, "sh", f"trap exit TERM; {order.command[0]}"]
+    return [*argv, image["Id"], *init, "sh", "-c", best_shell, "sh", f"trap exit TERM; {order.command[0]}"]
 
 
 def _gpu_options(gpus: dict[str, str], is_podman: bool) -> list[str]:
@@ -67,7 +75,14 @@ def _gpu_options(gpus: dict[str, str], is_podman: bool) -> list[str]:
 
 
 def _ask(builder: Builder, *argv: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(argv, env=builder.env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    """Podman's first call leaves a process that serves all the user's containers. It must not count as the job's."""
+    env = {name: value for name, value in builder.env.items() if name != processes.MARK}
+    if libc := files.linux_libc():
+        libc.prctl(_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+    try:
+        return subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    finally:
+        processes.adopt_orphans()
 
 
 def _find_engine(builder: Builder) -> tuple[str, bool]:
