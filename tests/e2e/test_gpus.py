@@ -1,0 +1,146 @@
+"""Giving out GPUs, on this machine and over SSH. The GPUs are a stand-in nvidia-smi's."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+
+from tests.harness import Monkey
+from tests.lab import FakeGpus, SshLab, require
+
+pytestmark = pytest.mark.xdist_group("gpus")
+
+NAMES = ["NVIDIA A100-SXM4-40GB", "NVIDIA A100-SXM4-40GB", "Tesla T4", "NVIDIA GeForce RTX 3090"]
+SHOW = 'echo "sees [${CUDA_VISIBLE_DEVICES-all}] $CUDA_DEVICE_ORDER"'
+HOLD = f"{SHOW}; sleep 600"
+
+
+@pytest.fixture(scope="module")
+def lab():
+    require("ssh")
+    with SshLab(hosts=1) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module", params=["local", "ssh"])
+def host(request, tmp_path_factory):
+    """Makes cores that all use one machine with four GPUs."""
+    lab = request.getfixturevalue("lab") if request.param == "ssh" else None
+    if lab:
+        lab.hosts["h1"].set_gpus(NAMES)
+    gpus = lab.hosts["h1"].gpus if lab else FakeGpus(tmp_path_factory.mktemp("bin"), NAMES)
+
+    def new_core():
+        monkey = Monkey(tmp_path_factory.mktemp("gpus"), lab)
+        monkey.gpus = gpus
+        if lab:
+            monkey.set_providers({"name": "lab", "type": "ssh", "hosts": ["h1"], "ssh_config": lab.ssh_config})
+        else:
+            monkey.env["PATH"] = f"{gpus.folder}:{monkey.env['PATH']}"
+        return monkey
+
+    yield new_core
+    for uuid in gpus.uuids:
+        Path(f"/tmp/monkey-{uuid}.lock").unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="module")
+def shared(host):
+    with host() as monkey:
+        yield monkey
+
+
+@pytest.fixture
+def monkey(shared):
+    yield shared
+    for index in range(len(NAMES)):
+        shared.gpus.free(index)
+    end_jobs(shared)
+    shared("list", "instances")  # surveys the GPUs
+
+
+def end_jobs(monkey):
+    if jobs := [job["id"] for job in monkey.jobs() if not job["ended_at"]]:
+        monkey("cancel", *jobs)
+        for job in jobs:
+            monkey.until_state(job, "cancelled", "succeeded")
+
+
+def submit(monkey, gpus, line=HOLD):
+    return monkey.submit("--cpus", 0.1, "--gpus", gpus, line)
+
+
+def seen_by(monkey, job):
+    monkey.until_logged(job, "] PCI_BUS_ID")
+    return monkey.log(job).partition("[")[2].partition("]")[0]
+
+
+def until_waiting(monkey, job, words):
+    return monkey.until(job, lambda info: info["state"] == "queued" and words in (info["reason"] or ""), words)
+
+
+def test_four_jobs_get_four_gpus_and_a_fifth_waits_for_one(monkey):
+    *jobs, fifth = (submit(monkey, 1) for _ in range(5))
+    assert sorted(seen_by(monkey, job) for job in jobs) == ["0", "1", "2", "3"]
+    until_waiting(monkey, fifth, "0 of 4 GPUs free")
+    monkey("cancel", jobs[2])
+    assert seen_by(monkey, fifth) == seen_by(monkey, jobs[2])
+
+
+def test_gpus_are_asked_for_by_count_and_type(monkey):
+    assert [seen_by(monkey, submit(monkey, each)) for each in ("rtx3090:1", "a100:2", "T4:1")] == ["3", "0,1", "2"]
+    assert "Tesla T4" in monkey("run", "--gpus", "h100:1", "true", status=2).stderr
+    assert "has 4 GPUs" in monkey("run", "--gpus", 5, "true", status=2).stderr
+
+
+def test_a_job_without_gpus_sees_none(monkey):
+    assert seen_by(monkey, monkey.run(SHOW, env={"CUDA_VISIBLE_DEVICES": "1"})) == ""
+
+
+def test_a_gpu_that_someone_else_holds_is_avoided_until_it_is_free(monkey):
+    monkey.gpus.hold(0)
+    assert monkey.json("list", "instances")[0]["gpus_free"] == 3
+    assert seen_by(monkey, submit(monkey, 3)) == "1,2,3"
+    job = submit(monkey, 1)
+    until_waiting(monkey, job, "1 held by other processes")
+    monkey.gpus.free(0)
+    assert seen_by(monkey, job) == "0"
+
+
+def test_a_process_that_arrives_after_placement_costs_no_attempt(monkey):
+    assert monkey.json("list", "instances")[0]["gpus_free"] == 4
+    monkey.gpus.hold(0)  # an idle core does not look again for a while
+    job = submit(monkey, 1, f"{SHOW}; echo $MONKEY_PROJECT")
+    assert len(monkey.until_state(job, "succeeded")["attempts"]) == 1
+    assert seen_by(monkey, job) == "1"
+    launch = int(monkey.log(job).rpartition(f"{job}.")[2].partition(".")[0])
+    assert launch <= 2
+
+
+def test_two_cores_never_give_out_the_same_gpu(monkey, host):
+    with host() as other:
+        other("list", "instances")
+        jobs = [(core, submit(core, 1)) for core in (monkey, other, monkey, other)]
+        assert sorted(seen_by(*each) for each in jobs) == ["0", "1", "2", "3"]
+        end_jobs(other)
+
+
+@contextlib.contextmanager
+def broken(gpus):
+    program = gpus.folder / "nvidia-smi"
+    working = program.read_text()
+    program.write_text("#!/bin/sh\necho 'Failed to initialize NVML: Driver/library version mismatch'; exit 18\n")
+    try:
+        yield
+    finally:
+        program.write_text(working)
+
+
+def test_a_broken_nvidia_smi_holds_up_only_gpu_jobs_and_says_why(monkey):
+    with broken(monkey.gpus):
+        job = submit(monkey, 1, SHOW)
+        assert seen_by(monkey, monkey.run(SHOW)) == ""
+        assert "version mismatch" in monkey.json("list", "instances")[0]["reason"]
+        monkey.until(job, lambda info: "waiting for" in (info["reason"] or ""))
+        assert "version mismatch" in monkey.info(job)["reason"]
+    assert len(monkey.until_state(job, "succeeded")["attempts"]) == 1

@@ -1,0 +1,71 @@
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from monkey.agent import files
+from monkey.agent.datasets import Datasets
+from monkey.agent.listing import list_folder
+from monkey.agent.site import Site
+from monkey.agent.snapshot import take_snapshot
+
+
+@pytest.fixture
+def laid_out(tmp_path):
+    """The datasets of a site, what holds the one in use, its generation, its digest and its folder."""
+    (tmp_path / "in/d/empty").mkdir(parents=True)
+    (tmp_path / "in/d/file").write_text("right")
+    (tmp_path / "in/d/link").symlink_to("file")
+    site = Site(str(tmp_path / "site"))
+    with site.store.writer() as writer:
+        digest = take_snapshot(writer, f"{tmp_path}/in", list_folder(f"{tmp_path}/in"), {}).ref
+    datasets = Datasets(site)
+    with contextlib.ExitStack() as held:
+        generation = datasets.hold(held)
+        yield datasets, held, generation, digest, Path(datasets.provide(generation, digest))
+    files.remove(site.path)
+
+
+def edit_in_disguise(folder):
+    file, before = folder / "file", (folder / "file").stat()
+    file.chmod(0o644)
+    file.write_text("wrong")
+    file.chmod(before.st_mode)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def redirect_link(folder):
+    (folder / "link").unlink()
+    (folder / "link").symlink_to("empty")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        edit_in_disguise,
+        redirect_link,
+        lambda folder: (folder / "file").unlink(),
+        lambda folder: (folder / "empty").rmdir(),
+        lambda folder: (folder / "extra").touch(),
+    ],
+)
+def test_any_change_is_noticed_and_the_next_job_gets_a_fresh_copy(laid_out, spoil):
+    datasets, held, generation, digest, folder = laid_out
+    assert datasets.check(generation, digest, 0)
+    folder.chmod(0o755)
+    spoil(folder)
+    assert not datasets.check(generation, digest, 0)
+    fresh = Path(datasets.provide(datasets.hold(held), digest))
+    assert sorted(os.listdir(fresh)) == ["empty", "file", "link"]
+    assert (fresh / "link").read_text() == "right"
+
+
+def test_a_layout_is_removed_only_when_no_job_holds_it(laid_out):
+    datasets, held, _, _, folder = laid_out
+    datasets.remove_idle(retired_only=False)
+    held.close()
+    datasets.remove_idle(retired_only=True)
+    assert folder.exists()
+    datasets.remove_idle(retired_only=False)
+    assert not folder.exists()
