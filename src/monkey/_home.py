@@ -15,6 +15,7 @@ class Home:
         self.database = self.join("monkey.db")
         self.log = self.join("monkey.log")
         self.status = self.join("monkey.status")
+        self.ballast = self.join("ballast")
         self.core_lock = self.join("core.lock")
         self.core_record = self.join("core.json")
         # Results are brought home to this site, and the local provider runs jobs in it.

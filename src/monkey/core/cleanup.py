@@ -8,7 +8,6 @@ from typing import Any
 from monkey._errors import MonkeyError
 from monkey.agent import files, housekeeping
 from monkey.core.core import Core
-from monkey.core.db.database import Unwritable
 from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL
 from monkey.providers.contract import Trouble
@@ -32,11 +31,8 @@ async def remove(core: Core, job_ids: list[str], *, force: bool) -> None:
     for waiting in engine.ledger.jobs.values():
         if waiting.state not in FINAL and (needed := set(waiting.after).intersection(job_ids)):
             raise MonkeyError(f"{waiting.id} runs after {min(needed)}. Cancel it first, or wait until it has ended.")
-    try:
-        core.db.delete(job_ids)
-    except Unwritable:  # `rm` is how one gets room back
-        core.ballast.drop()
-        core.db.delete(job_ids)
+    core.ballast.make_room()
+    core.db.delete(job_ids)
     core.vault.keep_only({*core.db.distinct("private"), *(each.private for each in engine.being_admitted())})
     paths = [core.site.checkpoints(job.id).path for job in doomed]
     for job in doomed:

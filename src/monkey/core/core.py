@@ -22,7 +22,7 @@ class Core:
         self.db = db
         self.site = Site(home.site)
         self.vault = Vault(home.join("private"))
-        self.ballast = Ballast(home.join("ballast"))
+        self.ballast = Ballast(home.ballast)
         self.engine = Engine(db, self.ballast, lambda: self.registry.pools())
         self.reconciler = Reconciler(self)
         self.stopping = asyncio.Event()

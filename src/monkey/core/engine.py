@@ -146,13 +146,12 @@ class Engine:
         written.set_result(error)
 
     def _write(self) -> None:
-        if self._changes.jobs or self._changes.settings:
+        while self._changes.jobs or self._changes.settings:
             try:
-                self.db.write(self._changes)
+                return self.db.write(self._changes)
             except Unwritable:
                 if not self._ballast.drop():
                     raise
-                self.db.write(self._changes)
 
     def _turn_away_new_jobs(self) -> None:
         """Their clients are told that they were refused, so they must never run."""

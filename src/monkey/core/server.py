@@ -19,9 +19,11 @@ from monkey._home import Home
 from monkey.agent import files
 from monkey.core import status_file
 from monkey.core.api.app import create_app
+from monkey.core.ballast import Ballast
 from monkey.core.core import Core
 from monkey.core.db.connect import connect
 from monkey.core.db.database import Database
+from monkey.core.model import State
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,7 @@ def serve(home: Home, *, on_network: bool) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))
+    Ballast(home.ballast).make_room()  # even opening the database takes some
     db = Database(connect(home.database, on_network=on_network))
     asyncio.run(_serve(home, db))
     db.close()
@@ -123,6 +126,8 @@ async def _tick(core: Core, socket_path: str) -> None:
             if ticks % _TICKS_TO_A_POLL == 0:
                 core.reconciler.poll()
                 core.ballast.restore()
+                if any(job.state is State.STOPPING for job in core.engine.ledger.jobs.values()):
+                    core.ballast.make_room()  # for its outputs' manifest
                 outdated = outdated or bool(core.engine.ledger.jobs)
             if outdated:
                 outdated = False
