@@ -129,8 +129,8 @@ class _Lister:
         if modules := [path for path in ignored if _is_in_package(os.path.join(self.root, path))]:
             self.found.notes.append(
                 f"Left out because git ignores them, though the job may import them: {', '.join(modules[:5])}. "
-                f"To send one, write `code: [{{path: .}}, {{path: {modules[0]}}}]` in job.yml; to hear no more, list it "
-                "under `ignore`."
+                f"To send one, write `code: [{{path: .}}, {{path: {modules[0]}}}]` in job.yml; "
+                "to hear no more, list it under `ignore`."
             )
         if self.stray_links:
             self.found.notes.append(

@@ -109,7 +109,7 @@ class Inputs:
                     raise UsageError(f"The data `{data.path}` is not at {full}. Put it there, or give it a `source`.")
 
     def notes(self) -> list[str]:
-        notes = list(self.code.notes)
+        notes = [*self.code.notes, *environment.notes(self.settings.run)]
         filled = {path for path, _ in stamps(self.persisted)}
         for path in self.settings.persist:
             if any(f"{each}/".startswith(f"{path}/") for each in filled):
