@@ -207,13 +207,14 @@ class Monkey:
         return found
 
     def close(self):
-        for process in self._started:
-            process.kill()
-            process.communicate()
         while left := self.processes():
             for process in left:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
+        for process in self._started:
+            process.kill()
+            with process:  # closes its pipes and reaps it
+                pass
 
 
 def is_alive(pid):
