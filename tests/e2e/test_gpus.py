@@ -117,6 +117,16 @@ def test_a_process_that_arrives_after_placement_costs_no_attempt(monkey):
     assert launch <= 2
 
 
+def test_a_process_that_arrives_while_the_job_prepares_sends_it_elsewhere(monkey):
+    waits = "test $MONKEY_ATTEMPT = 2 || until nvidia-smi --query-compute-apps=pid | grep -q 1; do sleep 0.1; done"
+    job_file = monkey.write("slow.yml", f"run: {{before: ['sleep 1', '{waits}']}}")
+    job = monkey.submit("--job-file", job_file, "--gpus", 1, SHOW)
+    monkey.until(job, lambda info: info["attempts"])
+    monkey.gpus.hold(0)
+    assert "GPU 0 is held by another process" in monkey.until_state(job, "succeeded")["attempts"][0]["reason"]
+    assert seen_by(monkey, job) == "1"
+
+
 def test_two_cores_never_give_out_the_same_gpu(monkey, host):
     with host() as other:
         other("list", "instances")

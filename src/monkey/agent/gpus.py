@@ -77,14 +77,19 @@ def take(site: Site, granted: dict[str, str], held: contextlib.ExitStack) -> Non
             files.take_lock(descriptor, patience=1)  # a survey holds it for an instant
         except files.Busy:
             raise Taken(f"GPU {index} is held by another Monkey job") from None
-    try:
-        free = {gpu["uuid"] for gpu in installed() if not gpu["busy"]} if real else set()
-    except OSError as error:
-        raise Taken(str(error)) from None
-    for uuid, index in real.items():
-        if uuid not in free:
-            raise Taken(f"GPU {index} is held by another process")
+    require_free(granted)
+    for uuid in real:
         held.enter_context(files.locked(f"{site.host_folder}/{uuid}.gpu"))
+
+
+def require_free(granted: dict[str, str]) -> None:
+    try:
+        free = {gpu["uuid"] for gpu in installed() if not gpu["busy"]} if any(granted.values()) else set()
+    except (OSError, ValueError) as error:
+        raise Taken(str(error)) from None
+    for index, uuid in granted.items():
+        if uuid and uuid not in free:
+            raise Taken(f"GPU {index} is held by another process")
 
 
 def _host_lock(uuid: str) -> str:

@@ -129,9 +129,12 @@ class Runner:
                         return {"cause": Cause.UNFIT, "detail": f"has no {source} to mount"}
                 gpus.take(self.member.site, self.order.gpus, held)
                 self.member.record.add(began_at=time.time())
+                began = time.monotonic()
                 os.makedirs(self.launch.logs, exist_ok=True)
                 self.workspace.prepare(held)
                 argv, env = environments.prepare(self.member, self.workspace.linked, held)
+                if time.monotonic() - began > 1:  # to other people, the GPUs looked idle all through a build
+                    gpus.require_free(self.order.gpus)
             finally:
                 self.preparing = False
             return self._start(argv, env)
