@@ -86,6 +86,10 @@ class Host(Machine):
         self.write("/etc/ssh/session", _MORTAL_SESSION)
         self._reconfigure(ForceCommand="sh /etc/ssh/session")
 
+    def limit_logins(self, at_once: int) -> None:
+        """Drop a new connection while this many have yet to log in."""
+        self._reconfigure(MaxStartups=str(at_once))
+
     def throttle(self, rate: str | None) -> None:
         """Limit what the machine receives, as in "80mbit"."""
         change = f"replace dev {self._port} root tbf rate {rate} burst 256k latency 50ms"

@@ -152,6 +152,9 @@ def login(name: str, instance: tuple[str, ...]) -> None:
     routes = [route for route in find_routes((name,), instance) if route["ssh"]]
     for route in sorted(routes, key=lambda route: not route["refused"]):
         if (instance or route["trouble"]) and not _tell_master(route, "ping"):
+            if not _can_prompt():  # ssh would try empty passwords, which count as failed logins
+                note(f"There is no terminal for ssh to ask on, so {route['name']} is tried with keys only.")
+                continue
             note(f"Logging in to {route['name']}.")
             files.remove(route["ssh"]["socket"])  # one left by a master that was killed
             subprocess.run(route["ssh"]["open"], stdout=subprocess.DEVNULL)
@@ -160,6 +163,14 @@ def login(name: str, instance: tuple[str, ...]) -> None:
     for each in machines:
         note(printable(each["reason"]) if each["state"] == "unreachable" else f"{each['name']} is connected.")
     sys.exit(int(any(each["state"] == "unreachable" for each in machines)))
+
+
+def _can_prompt() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDWR))
+    except OSError:
+        return bool(os.environ.get("SSH_ASKPASS"))
+    return True
 
 
 def _tell_master(route: dict[str, Any], what: str) -> bool:

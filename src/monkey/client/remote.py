@@ -1,10 +1,13 @@
 """Commands on machines, over the user's own ssh. The core only says how to reach each."""
 
+import contextlib
 import os
+import random
 import shlex
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import IO, Any
@@ -16,6 +19,10 @@ Sink = Callable[[bytes], None]
 
 _AT_ONCE = 64
 _MARKER = b"monkey-begins\n"
+
+
+class _TurnedAway(MonkeyError):
+    """By an sshd with too many logins under way, as a jump host is when all its hosts are dialled at once."""
 
 
 def as_script(command: Sequence[str]) -> str:
@@ -61,7 +68,8 @@ class Session:
         said = self._login_said.decode(errors="replace").strip().splitlines() or ["the connection closed"]
         refused = "Permission denied" in said[-1] or "Host key" in said[-1]
         advice = f"; run `monkey provider login {self.route['provider']}`" * refused
-        raise MonkeyError(f"could not log in ({said[-1].strip()}){advice}")
+        kind = _TurnedAway if b"exchange_identification" in self._login_said else MonkeyError
+        raise kind(f"could not log in ({said[-1].strip()}){advice}")
 
     def finish(self) -> int:
         """The exit status, as a shell gives it."""
@@ -100,6 +108,10 @@ def on_each(routes: list[Route], work: Callable[[Route], dict[str, Any]]) -> Ite
     def attempt(route: Route) -> dict[str, Any]:
         head = {"name": route["name"], "provider": route["provider"], "reason": None}
         try:
+            for pause in (0.3, 1, 2, 4):
+                with contextlib.suppress(_TurnedAway):
+                    return head | work(route)
+                time.sleep(pause * random.uniform(0.5, 1.5))
             return head | work(route)
         except MonkeyError as error:
             return head | {"reason": str(error)}

@@ -1,5 +1,6 @@
 """Tries on a machine what a job will need there."""
 
+import asyncio
 import os
 import shlex
 import subprocess
@@ -13,6 +14,7 @@ from monkey.providers.contract import Machine, Trouble
 from monkey.providers.link import Link
 from monkey.spec.units import format_size
 
+LOGINS_AT_ONCE = 8  # a jump host starts to drop them at ten
 _LITTLE_DISK = 1 << 30
 _MARKER = "monkey-probe"
 
@@ -57,7 +59,7 @@ class Finding:
     remedy: str | None = None
 
 
-async def examine(link: Link, machine: Machine) -> list[Finding]:
+async def examine(link: Link, machine: Machine, logins: asyncio.Semaphore) -> list[Finding]:
     if link.trouble:
         if fault := link.fault:
             reached = [Finding("login", True, "accepted")] if fault.check != "login" else []
@@ -68,7 +70,8 @@ async def examine(link: Link, machine: Machine) -> list[Finding]:
     if link.is_home:
         return findings
     try:
-        return [Finding("login", True, "accepted"), *findings, await _logout(link.transport, facts["site"])]
+        async with logins:
+            return [Finding("login", True, "accepted"), *findings, await _logout(link.transport, facts["site"])]
     except Trouble as error:
         remedy = link.transport.refusal(str(error)) or "check again; if it stays so, try `ssh -v` to it"
         return [Finding("login", False, f"a new login failed: {str(error).splitlines()[-1]}", remedy), *findings]

@@ -61,12 +61,12 @@ async def route(request: Request, to: str) -> Response:
 
 @router.post("/checks")
 async def checks(request: Request, body: Choice) -> Response:
-    core = core_of(request)
+    core, logins = core_of(request), asyncio.Semaphore(checkup.LOGINS_AT_ONCE)
 
     async def check(name: str, instance: str) -> dict[str, Any]:
         provider = core.registry.get(name)
         machine = next(each for each in provider.machines() if each.name == instance)
-        findings = await checkup.examine(provider.site(instance), machine)
+        findings = await checkup.examine(provider.site(instance), machine, logins)
         sound = all(each.ok for each in findings)
         return {"name": instance, "provider": name, "ok": sound, "checks": list(map(vars, findings))}
 
