@@ -21,8 +21,8 @@ def _lasting(tmp_path_factory):
 @pytest.fixture
 def warm(_lasting, tmp_path):
     """As `monkey`, but only the project is fresh: it saves a core's start to tests that leave the home alone."""
-    _lasting.project = tmp_path / "project"
-    _lasting.project.mkdir()
+    _lasting.project = tmp_path / "warm/project"
+    _lasting.project.mkdir(parents=True)
     yield _lasting
     if unfinished := [job["id"] for job in _lasting.jobs() if job["state"] not in FINAL]:
         _lasting("cancel", *unfinished)

@@ -245,6 +245,7 @@ def files_in(folder):
 def read_until(pipe, ending):
     seen = b""
     while not seen.endswith(ending):
-        assert (piece := os.read(pipe.fileno(), 65536)), f"it ended after {seen!r}, without {ending!r}"
+        piece = os.read(pipe.fileno(), 65536)
+        assert piece, f"it ended after {seen!r}, without {ending!r}"
         seen += piece
     return seen

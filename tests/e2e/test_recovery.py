@@ -1,0 +1,99 @@
+"""Whatever is killed, an accepted job ends, its command runs once and its log is whole."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from tests.harness import is_alive, kill, read_until, until
+
+STREAM = """
+import os, monkey
+number = 0
+while not os.path.exists({enough!r}):
+    job = monkey.run(f"echo {{number}} >> {ran}; seq 2000; echo {{number}} > o")
+    print(job, number)
+    number += 1
+    if number % 3 == 0:
+        job.wait()
+"""
+
+
+@pytest.mark.parametrize("kills", [8, pytest.param(300, marks=pytest.mark.soak)])
+def test_killing_core_and_agent_under_a_stream_of_submits(monkey, kills):
+    ran, enough, chance = monkey.project.parent / "ran", monkey.gate("enough"), random.Random()
+    ran.touch()
+    counter = f"n=0; until [ -e {enough.path} ]; do n=$((n+1)); echo $n; sleep 0.05; done; echo end $n"
+    counting = monkey.submit(counter)
+    follower = monkey.start("logs", "-f", counting)
+    log = monkey.home / "monkey.log"
+    with ThreadPoolExecutor() as pool:
+        stream = pool.submit(monkey.python, STREAM.format(enough=str(enough.path), ran=ran))
+        followed = pool.submit(follower.communicate)
+        try:
+            for turn in range(kills):
+                # Each change of a job is logged, so a random count of lines is a random point in some job's life.
+                core, agent = monkey.core_pid() or monkey.json("core", "start")["pid"], until(monkey.agent_pid)
+                lines = log.read_text().count("\n") + chance.randint(1, 9)
+                until(lambda: log.read_text().count("\n") >= lines or stream.done())  # noqa: B023
+                for pid in [[core], [agent], [agent, core], [agent]][turn % 4]:
+                    kill(pid)
+        finally:
+            enough.open()
+    accepted = dict(line.split() for line in stream.result().splitlines())
+    monkey("wait", counting, *accepted)
+    assert {job["id"]: len(job["attempts"]) for job in monkey.jobs()} == dict.fromkeys([counting, *accepted], 1)
+    assert sorted(ran.read_text().split()) == sorted(accepted.values())
+    assert {monkey.log(job) for job in accepted} == {"".join(f"{n}\n" for n in range(1, 2001))}
+    *counted, _, last = followed.result()[0].split()
+    assert follower.returncode == 0 and list(map(int, counted)) == list(range(1, int(last) + 1))
+
+
+SABOTEUR = """
+import os, sys
+
+def die_once(name):
+    if not os.path.exists(flag := os.path.join(os.environ["MONKEY_HOME"], name)):
+        open(flag, "w").close()
+        os.kill(os.getpid(), 9)
+
+if "monkey.core" in sys.orig_argv:
+    from monkey.core import admission
+    from monkey.providers.machines import MachineProvider
+
+    def around(real, before, after):
+        async def wrapped(*arguments):
+            before and die_once(before)
+            result = await real(*arguments)
+            after and die_once(after)
+            return result
+        return wrapped
+
+    admission.submit = around(admission.submit, None, "before the reply")
+    MachineProvider.start = around(MachineProvider.start, "before the start", "after the start")
+"""
+
+
+def test_the_core_dies_before_its_reply_and_on_both_sides_of_a_start(monkey):
+    monkey.write("hook/sitecustomize.py", SABOTEUR)
+    monkey.env["PYTHONPATH"] = str(monkey.project / "hook")
+    ran = monkey.project.parent / "ran"
+    monkey("run", "-f", f"echo once >> {ran}")
+    assert all((monkey.home / name).exists() for name in ("before the reply", "before the start", "after the start"))
+    assert [len(job["attempts"]) for job in monkey.jobs()] == [1] and ran.read_text() == "once\n"
+
+
+def test_a_killed_runners_processes_are_ended_before_the_job_runs_again(warm):
+    pid_file = warm.project.parent / "pid"
+    second = f"exec ps -o stat= -p $(cat {pid_file}) -p $$"
+    job = warm.submit(f"[ $MONKEY_ATTEMPT = 2 ] && {second}; echo $$ > {pid_file}; echo up; exec sleep 999")
+    follower = warm.start("logs", "-f", job)
+    read_until(follower.stdout, b"up\n")
+    command = int(pid_file.read_text())
+    kill(psutil.Process(command).ppid())
+    attempts = warm.until_state(job, "succeeded")["attempts"]
+    assert [each["outcome"] for each in attempts] == ["interrupted", "succeeded"]
+    assert "runner" in attempts[0]["reason"] and not is_alive(command)
+    states = follower.communicate()[0].split()
+    assert len([state for state in states if not state.startswith(b"Z")]) == 1
