@@ -62,6 +62,11 @@ def _serve_bulk(site: Site, channel: Channel) -> None:
             if request["op"] == "fetch":
                 store = site.store_for(request["job"])
                 transfer.fetch(store, channel, request["roots"], [site.store] if request["job"] else [])
+            elif request["op"] == "offer_checkpoint":
+                checkpoints = site.checkpoints(request["job"])
+                with checkpoints.store.lock():
+                    channel.send(root=checkpoints.held_by(request["launch"])[-1]["digest"])
+                    transfer.offer(checkpoints.store, channel)
             elif request["op"] == "offer":
                 transfer.offer(site.store_for(request["job"]), channel)
             else:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from monkey.agent import files, transfer, wire
-from monkey.agent.manifest import BadManifest
+from monkey.agent.manifest import BadManifest, checked_digest
 from monkey.agent.site import Site
 from monkey.agent.snapshot import Progress
 from monkey.providers.connection import Connection, Transport, in_thread
@@ -53,6 +53,18 @@ class Bulk:
 
         if not target.has_tree(root):
             await self._use(converse)
+
+    async def pull_checkpoint(self, job: str, launch: str, reported: str) -> str:
+        """Bring a launch's newest checkpoint home, and name it. The site may have dropped the `reported` one by now."""
+        target = self.home.checkpoints(job).store
+
+        def converse(channel: wire.Channel) -> str:
+            channel.send(op="offer_checkpoint", job=job, launch=launch)
+            root = checked_digest(channel.receive()["root"])
+            transfer.fetch(target, channel, [root], [self.home.store])
+            return root
+
+        return reported if target.has_tree(reported) else await self._use(converse)
 
     async def read(self, launch: str, stream: tuple[int, int, str], start: int, end: int) -> bytes:
         def converse(channel: wire.Channel) -> bytes:
