@@ -44,6 +44,8 @@ def shared(tmp_path_factory):
     require("containers")
     with SshLab(hosts=2) as lab, Monkey(tmp_path_factory.mktemp("containers"), lab) as monkey:
         lab.hosts["h1"].start_docker()
+        storage = "mkdir -p .config/containers && cat > .config/containers/storage.conf"
+        lab.hosts["h2"].run(storage, input='[storage]\ndriver = "overlay"\n')  # the default copies whole images
         lab.hosts["h2"].install_podman()
         lab.hosts["h2"].run("podman system migrate")  # ends its pause process, so that the first job starts one
         for host in lab.hosts.values():
