@@ -48,9 +48,6 @@ class Checkpoints:
     def __init__(self):
         self.blobs, self.held = set(), []
 
-    def held_by(self, holder):
-        return [{"digest": digest} for digest in self.held]
-
     def commit(self, holder, digest):
         self.held = [*[each for each in self.held if each != digest][-1:], digest]
 

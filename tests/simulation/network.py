@@ -51,11 +51,16 @@ class Line:
     async def call(self, operation, *, name, **_):
         return await self.ask(operation, name)
 
-    async def pull(self, digest, job, *, checkpoint=False):
-        if not await self.ask("has_checkpoint", digest) and checkpoint:
-            raise Trouble(f"{self.site.name} no longer has {digest}")
-        if checkpoint:
-            self.world.checkpoints(job).blobs.add(digest)
+    async def pull(self, digest, job):
+        await self.ask("offer", digest)
+
+    async def pull_checkpoint(self, job, launch, reported):
+        at_home = self.world.checkpoints(job).blobs
+        newest = reported if reported in at_home else await self.ask("offer_checkpoint", launch)
+        if not newest:
+            raise Trouble(f"{self.site.name} has no checkpoint of {launch}")
+        at_home.add(newest)
+        return newest
 
 
 class Provider:

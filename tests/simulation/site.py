@@ -66,8 +66,11 @@ class Site:
         run = self.runs.pop(name, None)
         assert not run or run.record.done, f"{name} was released before it was over"
 
-    def has_checkpoint(self, digest):
-        return any(digest in run.checkpoints[-2:] for run in self.runs.values())
+    def offer(self, digest):
+        pass
+
+    def offer_checkpoint(self, name):
+        return self.runs[name].checkpoints[-1] if name in self.runs and self.runs[name].checkpoints else None
 
     def _report(self, name):
         stopped, run = name in self.markers, self.runs.get(name)

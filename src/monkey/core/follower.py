@@ -148,10 +148,11 @@ class Follower:
             return
         checkpoints = self.core.site.checkpoints(self.job_id)
         with checkpoints.store.lock():
-            await self.link.bulk.pull(seen.checkpoint, self.job_id, checkpoint=True)
-            if self.engine.job(self.job_id).launch(self.name).standing is Standing.LIVE:
-                checkpoints.commit(HOLDER, seen.checkpoint)
-                self._apply(lifecycle.checkpointed, seen.checkpoint)
+            newest = await self.link.bulk.pull_checkpoint(self.job_id, self.name, seen.checkpoint)
+            if self.engine.job(self.job_id).launch(self.name).standing is not Standing.LIVE:
+                return
+            checkpoints.commit(HOLDER, newest)
+            self._apply(lifecycle.checkpointed, newest)
         await self.engine.stored(self.job_id)  # before the one that the database names can be dropped
         await asyncio.to_thread(checkpoints.prune)
 
