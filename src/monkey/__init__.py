@@ -10,15 +10,20 @@ _HOMES = {
     "MonkeyError": "monkey._errors",
     "UsageError": "monkey._errors",
     "checkpoint": "monkey.agent.injob.monkey_in_job",
+    "init": "monkey.agent.injob.monkey_in_job",
+    "log": "monkey.agent.injob.monkey_in_job",
     "run": "monkey.client.job",
+    "Sweep": "monkey.client.sweep",
+    "sweep": "monkey.client.sweep",
 }
-__all__ = ["Job", "MonkeyError", "UsageError", "checkpoint", "run"]
+__all__ = ["Job", "MonkeyError", "Sweep", "UsageError", "checkpoint", "init", "log", "run", "sweep"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from monkey._errors import MonkeyError, UsageError
-    from monkey.agent.injob.monkey_in_job import checkpoint
+    from monkey.agent.injob.monkey_in_job import checkpoint, init, log
     from monkey.client.job import Job, run
+    from monkey.client.sweep import Sweep, sweep
 else:
 
     def __getattr__(name: str) -> object:

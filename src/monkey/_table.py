@@ -23,6 +23,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], width: int | 
     return [line if not width or len(line) <= width else line[: width - 1] + "…" for line in lines]
 
 
+def number_text(value: float | str | None) -> str | None:
+    if isinstance(value, str | None):
+        return value
+    return str(int(value)) if float(value).is_integer() and abs(value) < 1e12 else f"{value:.5g}"
+
+
 def with_reasons(lines: list[str], reasons: Sequence[str | None]) -> list[str]:
     """A table with each row's reason, if it has one, on a line below it."""
     shown = lines[:1]
@@ -60,4 +66,4 @@ def job_table(jobs: Sequence[dict[str, Any]], width: int | None = None) -> list[
         for job in jobs
     ]
     lines = table(["ID", "NAME", "STATUS", "CREATED", "ELAPSED", "RUNTIME", "COMMAND"], rows, width)
-    return with_reasons(lines, [job["reason"] if job["state"] != "cancelled" else None for job in jobs])
+    return with_reasons(lines, [job["reason"] if job["reason"] != job["state"] else None for job in jobs])

@@ -38,6 +38,12 @@ class Order:
     timeout: float | None = None  # the running time that is left
     grace: float = 30
     checkpoint_every: float = 60
+    gpu_names: list[str] = field(default_factory=list)
+    output_metrics: bool = True
+    metric_patterns: list[str] = field(default_factory=list)
+    watched: bool = False  # a pruner waits for each metric
+    pins: dict[str, Any] = field(default_factory=dict)  # of a rerun: what the first run recorded of its environment
+    local_environments: list[str] = field(default_factory=list)  # where the project had virtual environments
     v: int = VERSION
 
     @classmethod

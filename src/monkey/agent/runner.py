@@ -9,12 +9,13 @@ import time
 import traceback
 from typing import Any
 
-from . import environments, files, gpus, processes
+from . import environments, files, gpus, processes, runtime, trees
 from .checkpointer import Checkpointer
 from .command import Command, signal_of
 from .datasets import Datasets
 from .manifest import BadManifest
 from .member import Member
+from .metrics.recorder import Recorder
 from .order import Cause, Order, Unprepared
 from .record import Record
 from .site import Launch
@@ -91,6 +92,8 @@ class Runner:
         self.member = Member(self.launch, self.order, record)
         self.workspace = Workspace(self.member)
         self.command = Command(self.member, self.wakeup)
+        self.recorder = Recorder(self.member)
+        self.command.on_output = self.recorder.hear
 
     def run(self) -> None:
         with contextlib.ExitStack() as held:
@@ -172,6 +175,7 @@ class Runner:
         started = time.monotonic()
         deadline = started + order.timeout if order.timeout is not None else float("inf")
         leader = self.member.record.facts["leader"]
+        runtime.record_start(self.member)
         checkpointer = Checkpointer(
             self.workspace,
             command.family,
@@ -182,8 +186,10 @@ class Runner:
         cause = None
         next_look = started + _MARKER_POLL
         while command.code is None and not cause:
-            command.wait(min(next_look, deadline) - time.monotonic())
+            command.wait(min(next_look, deadline, self.recorder.due) - time.monotonic())
             now = time.monotonic()
+            if now >= self.recorder.due:
+                self.recorder.record()
             if command.code is None and (self.woken or now >= min(next_look, deadline)):
                 self.woken, next_look = False, now + _MARKER_POLL
                 cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
@@ -216,6 +222,8 @@ class Runner:
                 if self.order.persist and ending.get("clean") and not succeeded:
                     self.workspace.checkpoint(self.workspace.list_persisted(), lambda: True, final=True)
                 output = self.workspace.collect(final=True)
+                self.recorder.finish(path for path, _ in trees.walk(self.member.site.store, output.ref))
+                runtime.record_python(self.member)
                 return {"output": output.ref, "output_size": output.size}
             except (OSError, RecursionError) as error:
                 store_lock.close()  # `monkey gc` is how room is made

@@ -15,7 +15,7 @@ import time
 import traceback
 from typing import IO, Any, Callable
 
-from . import files, machine, transfer, wire
+from . import files, machine, runtime, transfer, wire
 from .chores import CHORES
 from .launches import Launches, detach
 from .manifest import BadManifest
@@ -99,7 +99,8 @@ class _Control:
             "release": self.launches.release,
             "sizes": lambda name, members: [site.launch(name).stream_sizes(*member) for member in members],
         }
-        files.linux_libc()  # loaded once here, not in every runner
+        files.linux_libc()  # both once here, not in every runner
+        runtime.hardware()
 
     def serve(self) -> None:
         """Serve until the core hangs up, or has been silent so long that the link must have been cut."""

@@ -43,6 +43,7 @@ class Workspace:
         held = self.checkpoints.held_by(self.order.launch)
         if held:
             self.member.note("resuming from the last checkpoint")
+            self.member.record.add(resumed=True)
             self.cache.update(lay_out(self.checkpoints.store, held[-1]["digest"], self.root))
         elif self.order.seed:
             self.cache.update(lay_out(self.member.site.store, self.order.seed, self.root))

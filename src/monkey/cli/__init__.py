@@ -11,8 +11,9 @@ from monkey._errors import MonkeyError
 
 # Section, then each command and its module.
 _COMMANDS = {
-    "Run": {"run": "run", "init": "init"},
+    "Run": {"run": "run", "sweep": "sweep", "init": "init"},
     "Look": {"list": "listing", "info": "info", "logs": "results", "output": "results", "wait": "results"},
+    "Compare": {"compare": "compare", "metrics": "compare", **dict.fromkeys(["diff", "rerun", "checkout"], "history")},
     "Steer": dict.fromkeys(["cancel", "pause", "resume", "retry", "move", "preempt"], "control"),
     "Machines": {"provider": "provider", **dict.fromkeys(["ssh", "exec", "cp"], "machines")},
     "Keep house": dict.fromkeys(["rm", "gc", "core", "completion"], "system"),

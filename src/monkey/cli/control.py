@@ -8,7 +8,10 @@ from monkey.cli.common import client, complete_provider, jobs_argument, json_opt
 
 
 def _act(verb: str, jobs: tuple[str, ...], as_json: bool, **how: Any) -> None:
-    changed = client().post(f"actions/{verb}", jobs=jobs, **how)
+    _report(client().post(f"actions/{verb}", jobs=jobs, **how), as_json)
+
+
+def _report(changed: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         print_json(changed)
         return
@@ -45,10 +48,14 @@ def resume(jobs: tuple[str, ...], as_json: bool) -> None:
 
 @click.command()
 @jobs_argument()
+@click.option("--latest-code", is_flag=True, help="With the project's code as it is now.")
 @json_option
-def retry(jobs: tuple[str, ...], as_json: bool) -> None:
+def retry(jobs: tuple[str, ...], latest_code: bool, as_json: bool) -> None:
     """Queue failed or cancelled jobs again, from their checkpoints."""
-    _act("retry", jobs, as_json)
+    from monkey.cli.terminal import Terminal
+    from monkey.client import history
+
+    _report(history.retry(client(), jobs, latest_code=latest_code, voice=Terminal()), as_json)
 
 
 @click.command()

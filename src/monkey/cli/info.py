@@ -18,7 +18,7 @@ class _JobByDefault(click.Group):
 
 @click.group(cls=_JobByDefault)
 def info() -> None:
-    """Tell the whole story of a job or a provider."""
+    """Tell the whole story of a job, a sweep or a provider."""
 
 
 @info.command()
@@ -26,18 +26,56 @@ def info() -> None:
 @json_option
 def job(jobs: tuple[str, ...], as_json: bool) -> None:
     """Each attempt, where it ran, why it ended, and why it waits."""
-    found = [client().get("job", job=each) for each in jobs]
+    _tell([client().get("thing", id=each) for each in jobs], as_json)
+
+
+@info.command()
+@click.argument("sweep_id", metavar="ID")
+@json_option
+def sweep(sweep_id: str, as_json: bool) -> None:
+    """Its progress, its best trial, and why it waits."""
+    _tell([client().get("thing", id=sweep_id)], as_json)
+
+
+def _tell(found: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         print_json(found[0] if len(found) == 1 else found)
     else:
-        print_lines([line for each in found for line in ["", *_story(each)]][1:])
+        stories = [_sweep_story(each) if "trials" in each else _story(each) for each in found]
+        print_lines([line for story in stories for line in ["", *story]][1:])
+
+
+def _sweep_story(sweep: dict[str, Any]) -> list[str]:
+    from monkey._table import facts, local_time
+    from monkey.cli.sweep import best_of, progress_of
+
+    goal = sweep["goal"]
+    return facts(
+        {
+            "Sweep": f"{sweep['id']} ({sweep['name']})",
+            "State": sweep["state"],
+            "Reason": sweep["reason"],
+            "Command": sweep["command"],
+            "Project": f"{sweep['project']}, in {sweep['folder']}",
+            "Trials": progress_of(sweep),
+            "Best": best_of(sweep),
+            "Goal": goal and f"{'maximize' if goal['maximize'] else 'minimize'} {goal['metric']}",
+            "Search": sweep["search"] == "tpe" and "TPE",
+            "Pruner": sweep["pruner"],
+            "Seed": str(sweep["seed"]),
+            "At once": sweep["max_parallel"],
+            "Created": local_time(sweep["created_at"]),
+            "Ended": sweep["ended_at"] and local_time(sweep["ended_at"]),
+        }
+    )
 
 
 def _story(job: dict[str, Any]) -> list[str]:
-    from monkey._table import facts, local_time, table
-    from monkey.spec.units import format_duration, format_resources, format_size
+    from monkey._table import facts, local_time, number_text, table
+    from monkey.spec.units import format_duration, format_resources, format_size, plural
 
-    environment = job["environment"]
+    environment, ran = job["environment"], job["ran_with"]
+    hardware = ran.get("hardware")
     source = environment["image"] or environment["file"]
     only = " on other machines" if environment["remote_only"] else ""
     kept = f", kept on {job['output_instance']}" if job["output_instance"] else ""
@@ -47,10 +85,18 @@ def _story(job: dict[str, Any]) -> list[str]:
         "Reason": job["reason"] != job["state"] and job["reason"],
         "Exit code": job["exit_code"] is not None and str(job["exit_code"]),
         "Command": job["command"],
+        "Parameters": [f"{name}={value}" for name, value in job["params"].items()],
+        "Metrics": [f"{name}={number_text(value)}" for name, value in job["metrics"].items()],
+        "Sweep": job["sweep"],
+        "Rerun of": job["rerun_of"],
         "Project": f"{job['project']}, in {job['folder']}",
         "Starts in": job["workdir"] != "." and job["workdir"],
         "Commit": job["commit"] and job["commit"][:12] + " with uncommitted changes" * job["dirty"],
         "Snapshot": job["snapshot"][:12],
+        "Earlier code": [f"{each[:12]} (resumed from its checkpoint)" for each in job["earlier_code"]],
+        "Python": ran.get("python") and f"{ran['python']}, with {plural(len(ran.get('packages', ())), 'package')}",
+        "Image": ran.get("image"),
+        "Hardware": hardware and [*filter(None, hardware["gpus"]), hardware["processor"], hardware["system"]],
         "Environment": environment["type"] != "none"
         and environment["type"] + (f", from {source}" if source else "") + only,
         "Variables": [f"{name}={value}" for name, value in job["env"].items()],

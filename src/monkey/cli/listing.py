@@ -21,7 +21,7 @@ provider_option = click.option(
 
 @click.group("list")
 def list_() -> None:
-    """List jobs, instances or providers."""
+    """List jobs, sweeps, instances or providers."""
 
 
 @list_.command()
@@ -47,6 +47,37 @@ def jobs(provider: tuple[str, ...], num_jobs: int | None, state: list[str], proj
         print_lines(job_table(found[:_SHOWN] if num_jobs is None else found, width()))
         if num_jobs is None and len(found) > _SHOWN:
             note(f"These are the newest {_SHOWN}; -n 0 shows all.")
+
+
+@list_.command()
+@click.option(
+    "-n", "--num-sweeps", type=click.IntRange(0, 10**9), default=_SHOWN, show_default=True, help="How many; 0 is all."
+)
+@json_option
+def sweeps(num_sweeps: int, as_json: bool) -> None:
+    """List sweeps, newest first."""
+    from monkey._table import local_time, table, with_reasons
+    from monkey.cli.sweep import progress_of
+
+    found = client().get("sweeps", limit=num_sweeps)
+    if as_json:
+        print_json(found)
+    elif not found:
+        note("No sweeps yet. Try: monkey sweep -f -P n=1..3 echo score={n}")
+    else:
+        rows = [
+            [
+                each["id"],
+                each["name"],
+                each["state"],
+                local_time(each["created_at"], "%b %d %H:%M"),
+                progress_of(each),
+                each["command"],
+            ]
+            for each in found
+        ]
+        lines = table(["ID", "NAME", "STATUS", "CREATED", "TRIALS", "COMMAND"], rows, width())
+        print_lines(with_reasons(lines, [each["reason"] for each in found]))
 
 
 @list_.command()

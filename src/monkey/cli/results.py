@@ -74,8 +74,7 @@ def output(job: str, to: str | None, include: tuple[str, ...], exclude: tuple[st
 @json_option
 def wait(jobs: tuple[str, ...], every: bool, timeout: str | None, as_json: bool) -> None:
     """Block until jobs end; exit 0 only if all succeeded."""
-    from monkey.client.logs import FINAL
-    from monkey.client.waiting import wait_for
+    from monkey.client.waiting import SETTLED, wait_for
     from monkey.spec.units import parse_duration
 
     if bool(jobs) == every:
@@ -95,7 +94,7 @@ def wait(jobs: tuple[str, ...], every: bool, timeout: str | None, as_json: bool)
     found = wait_for(client(), jobs or None, seconds, explain)
     others = [job for job in found if job["state"] != "succeeded"]
     for job in others[:20]:
-        note(outcome(job) if job["state"] in FINAL else f"Timed out: {outcome(job)}")
+        note(outcome(job) if job["state"] in SETTLED else f"Timed out: {outcome(job)}")
     if len(others) > 20:
         note(f"{len(others) - 20} more did not succeed.")
     if as_json:

@@ -13,7 +13,7 @@ from monkey.agent.snapshot import Progress
 from monkey.cli.common import note, outcome
 from monkey.client.connection import Client
 from monkey.client.logs import FINAL, LogReader
-from monkey.client.submit import Voice
+from monkey.client.voice import Voice
 
 _WORTH_A_BAR = 0.5  # seconds
 

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
+from monkey.client import history
 from monkey.client.connection import Client
-from monkey.client.logs import FINAL, LogReader
+from monkey.client.logs import LogReader
 from monkey.client.options import Options, words
 from monkey.client.outputs import fetch_output
-from monkey.client.submit import Voice, submit
-from monkey.client.waiting import wait_for
+from monkey.client.submit import submit
+from monkey.client.voice import Voice
+from monkey.client.waiting import SETTLED, wait_for
 from monkey.spec.units import parse_duration
 
 
@@ -44,10 +46,7 @@ class Job:
 
     def wait(self, timeout: float | str | None = None) -> str:
         """Block until it ends, and return `succeeded`, `failed` or `cancelled`. Raises TimeoutError."""
-        (job,) = wait_for(self._client, [self.id], parse_duration(timeout) if isinstance(timeout, str) else timeout)
-        if job["state"] not in FINAL:
-            raise TimeoutError(f"{self.id} is still {job['state']}" + (f": {job['reason']}" if job["reason"] else ""))
-        return str(job["state"])
+        return wait_until_settled(self._client, self.id, timeout)
 
     def logs(self, *, tail: int | None = None, attempt: int | None = None) -> str:
         """The command's output so far, as text."""
@@ -73,9 +72,14 @@ class Job:
         )
         return Path(fetched["path"])
 
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, float]:
         """The last value of each metric."""
-        return dict(self.info()["metrics"])
+        return as_numbers(self.info()["metrics"])
+
+    def curves(self, *names: str, points: int = 0) -> dict[str, list[tuple[float, float]]]:
+        """Each metric's steps and values, or with `points` about that many of them, spikes kept."""
+        found = self._client.get("curves", job=self.id, name=names, points=points)
+        return {name: list(zip(each["steps"], map(float, each["values"]), strict=True)) for name, each in found.items()}
 
     def cancel(self) -> None:
         self._client.post("actions/cancel", jobs=[self.id])
@@ -86,54 +90,64 @@ class Job:
     def resume(self) -> None:
         self._client.post("actions/resume", jobs=[self.id])
 
-    def retry(self) -> None:
-        self._client.post("actions/retry", jobs=[self.id])
+    def retry(self, *, latest_code: bool = False) -> None:
+        history.retry(self._client, [self.id], latest_code=latest_code, voice=Voice())
+
+    def rerun(self, command: str | Sequence[object] | None = None, *, provider: str | Sequence[str] = ()) -> "Job":
+        """A new job from the same inputs."""
+        return Job(history.rerun(self._client, self.id, command, Voice(), provider=provider)["id"])
 
 
-def run(
-    command: str | Sequence[object],
-    *,
-    provider: str | Sequence[str] = (),
-    instance: str | None = None,
-    job_file: str | os.PathLike[str] | None = None,
-    name: str | None = None,
-    cpus: float | None = None,
-    memory: str | int | None = None,
-    gpus: str | int | None = None,
-    nodes: int | None = None,
-    timeout: str | float | None = None,
-    retries: int | None = None,
-    priority: int = 0,
-    env: Mapping[str, object] | None = None,
-    secrets: str | Sequence[str] = (),
-    persist: str | Sequence[str] = (),
-    fresh: bool = False,
-    data: str | Sequence[str] = (),
-    after: "str | Job | Sequence[str | Job]" = (),
-    yes: bool = False,
-) -> Job:
+class RunOptions(TypedDict, total=False):
+    """The options of `monkey run`."""
+
+    provider: str | Sequence[str]
+    instance: str | None
+    job_file: str | os.PathLike[str] | None
+    name: str | None
+    cpus: float | None
+    memory: str | int | None
+    gpus: str | int | None
+    nodes: int | None
+    timeout: str | float | None
+    retries: int | None
+    priority: int
+    env: Mapping[str, object] | None
+    secrets: str | Sequence[str]
+    persist: str | Sequence[str]
+    fresh: bool
+    data: str | Sequence[str]
+    after: object  # a job, a sweep, the id of one, or a list of these
+    notify: str | Sequence[str]
+    metric_pattern: str | Sequence[str]
+    output_metrics: bool | None
+    yes: bool
+
+
+def as_options(given: RunOptions) -> Options:
+    for name in given.keys() - RunOptions.__annotations__:
+        raise TypeError(
+            f"unexpected keyword argument {name!r}; the options are {', '.join(RunOptions.__annotations__)}"
+        )
+    named: dict[str, Any] = {"secret" if name == "secrets" else name: value for name, value in given.items()}
+    return Options(**{name: value for name, value in named.items() if value is not None})
+
+
+def run(command: str | Sequence[object], **options: Unpack[RunOptions]) -> Job:
     """Snapshot the project and submit a command: a list is an exact argv, a string a shell line.
 
     The keywords are the options of `monkey run`. Raises UsageError for a wrong request and MonkeyError otherwise.
     """
-    options = Options(
-        provider=provider,
-        instance=instance,
-        job_file=job_file,
-        name=name,
-        cpus=cpus,
-        memory=memory,
-        gpus=gpus,
-        nodes=nodes,
-        timeout=timeout,
-        retries=retries,
-        priority=priority,
-        env=env or {},
-        secret=secrets,
-        persist=persist,
-        fresh=fresh,
-        data=data,
-        after=words(after),
-        yes=yes,
-    )
-    return Job(submit(command, options, Voice())["id"])
+    return Job(submit(command, as_options(options), Voice())["id"])
+
+
+def wait_until_settled(client: Client, any_id: str, timeout: float | str | None) -> str:
+    (found,) = wait_for(client, [any_id], parse_duration(timeout) if isinstance(timeout, str) else timeout)
+    if found["state"] not in SETTLED:
+        raise TimeoutError(f"{any_id} is still {found['state']}" + (f": {found['reason']}" if found["reason"] else ""))
+    return str(found["state"])
+
+
+def as_numbers(metrics: dict[str, Any]) -> dict[str, float]:
+    """NaN and the infinities travel as strings."""
+    return {name: float(value) for name, value in metrics.items()}

@@ -9,7 +9,7 @@ from typing import TypeVar
 from monkey._errors import UsageError
 from monkey.client.project import Project
 from monkey.spec import units
-from monkey.spec.job import Data, JobFile, Resources
+from monkey.spec.job import Data, JobFile, Metrics, Resources, checked_pattern
 from monkey.spec.paths import check_overlaps, project_path
 
 T = TypeVar("T")
@@ -37,6 +37,9 @@ class Options:
     fresh: bool = False
     data: Words = ()
     after: Words = ()
+    notify: Words = ()
+    metric_pattern: Words = ()
+    output_metrics: bool | None = None
     yes: bool = False
 
 
@@ -76,6 +79,8 @@ def apply(options: Options, project: Project) -> JobFile:
         data=tuple(data.values()),
         resources=_resources(options, settings.resources),
         timeout=timeout,
+        metrics=_metrics(options, settings.metrics),
+        notify=tuple(map(_notify_target, words(options.notify) or settings.notify)),
         retries=settings.retries if options.retries is None else options.retries,
     )
 
@@ -96,6 +101,21 @@ def _resources(options: Options, resources: Resources | None) -> Resources | Non
         _check(options.nodes > 0, "--nodes", "give a count of 1 or more")
         resources = replace(resources or Resources(), nodes=options.nodes)
     return resources
+
+
+def _metrics(options: Options, metrics: Metrics) -> Metrics:
+    patterns = tuple(_parse("--metric-pattern", checked_pattern, each) for each in words(options.metric_pattern))
+    from_output = metrics.from_output or bool(patterns) if options.output_metrics is None else options.output_metrics
+    return Metrics(from_output, patterns or metrics.patterns)
+
+
+def _notify_target(text: str) -> str:
+    """`$NAME` stands for a variable of this shell, which keeps a webhook's URL out of job.yml."""
+    if re.fullmatch(r"\$\w+", text):
+        _check(os.environ.get(text[1:]), "notify", f"{text} is not set in this shell; export it and submit again")
+        text = os.environ[text[1:]]
+    _check(text.strip() and "\0" not in text, "notify", "give a command or a URL")
+    return text
 
 
 def _data(project: Project, text: str) -> Data:

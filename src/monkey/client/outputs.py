@@ -2,37 +2,47 @@
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from monkey._errors import MonkeyError
 from monkey.agent import files, trees
 from monkey.agent.layout import lay_out
-from monkey.agent.manifest import FOLDER, BadManifest
+from monkey.agent.manifest import EMPTY, FOLDER, BadManifest
 from monkey.agent.store import Store
 from monkey.client.connection import Client
 from monkey.client.project import find_project
-from monkey.client.submit import Voice
+from monkey.client.voice import Voice
 
 
 def fetch_output(
     client: Client, job: str, to: str | None, include: Sequence[str], exclude: Sequence[str], voice: Voice
 ) -> dict[str, Any]:
-    info = client.get("job", job=job)
-    store = Store(client.home.store)
+    """Of a job; or of a sweep, with a folder for each trial that has any."""
+    info = client.get("thing", id=job)
+    store, trials = Store(client.home.store), info.get("jobs")
+    letters = Counter(each[-3:] for each in trials or ())
+    places = {each: f"{each[-3:] if letters[each[-3:]] == 1 else each}/" for each in trials or ()}
+    names, size = [], 0
     with store.lock():
-        with voice.progress("fetching outputs"):
-            snapshot = client.post("output", job=info["id"], include=list(include), exclude=list(exclude))["snapshot"]
         try:
             folder = os.path.abspath(to) if to else _default_folder(info)
-            with voice.progress("copying outputs") as progress:
-                lay_out(store, snapshot, folder, progress)
+            os.makedirs(folder, exist_ok=True)
+            for job_id, place in ({info["id"]: ""} if trials is None else places).items():
+                with voice.progress("fetching outputs"):
+                    snapshot = client.post("output", job=job_id, include=list(include), exclude=list(exclude))[
+                        "snapshot"
+                    ]
+                if snapshot != EMPTY:
+                    with voice.progress("copying outputs") as progress:
+                        lay_out(store, snapshot, os.path.join(folder, place).rstrip("/"), progress)
+                names += [path for path, entry in trees.walk(store, snapshot, place) if entry.kind != FOLDER]
+                size += trees.total_size(store, snapshot)
         except (OSError, BadManifest) as error:
             raise MonkeyError(
                 f"Could not write the outputs of {info['id']}: {error}. They are safe; try --to DIR."
             ) from None
-        names = [path for path, entry in trees.walk(store, snapshot) if entry.kind != FOLDER]
-        size = trees.total_size(store, snapshot)
     return {"id": info["id"], "state": info["state"], "path": folder, "files": names, "size": size}
 
 

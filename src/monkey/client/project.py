@@ -16,6 +16,9 @@ class Project:
     job_file: str | None
     workdir: str  # where the user stands, from the root
 
+    def name(self) -> str:
+        return self.settings().project_name or os.path.basename(self.root) or "root"
+
     def settings(self) -> JobFile:
         if not self.job_file:
             return JobFile()

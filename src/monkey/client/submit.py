@@ -1,195 +1,18 @@
-"""From a command and options to an accepted job: freeze the inputs, then hand them to the core."""
+"""From a command and options to an accepted job."""
 
 import contextlib
 import os
 import re
-import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
-from monkey._errors import MonkeyError, UsageError
-from monkey._home import Home
+from monkey._errors import UsageError
 from monkey.agent import files
-from monkey.agent.listing import Listing, list_folder, list_paths, listed_size, stamps
-from monkey.agent.manifest import EMPTY
-from monkey.agent.snapshot import Progress
 from monkey.agent.store import Store
-from monkey.client import environment
-from monkey.client.code import list_code
 from monkey.client.connection import Client
-from monkey.client.options import Options, apply, provider_names, words
-from monkey.client.project import find_project
-from monkey.client.snapshots import snapshot, snapshot_data
-from monkey.spec.submission import JobOutput, JobSpec
-from monkey.spec.units import format_size
-
-LARGE_CODE = 1 << 30
-_OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
-
-
-class Voice:
-    """How a submit talks to its user. As it stands it suits a script: each note once, and no questions."""
-
-    _said: set[str] = set()  # noqa: RUF012
-
-    def note(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            print(f"monkey: {text}", file=sys.stderr)
-
-    def agree(self, question: str) -> bool:
-        return False
-
-    @contextlib.contextmanager
-    def progress(self, doing: str) -> Iterator[Progress | None]:
-        yield None
-
-
-class Inputs:
-    """A project as it is now, listed but not yet stored."""
-
-    def __init__(self, options: Options, home: Home) -> None:
-        self.options = options
-        self.home = home
-        project = find_project(os.fspath(options.job_file) if options.job_file else None)
-        self.root = root = project.root
-        self.settings = settings = apply(options, project)
-        if unset := [name for name in settings.run.secrets if name not in os.environ]:
-            raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and submit again.")
-        self.secrets = {name: os.environ[name] for name in settings.run.secrets}
-        self.shell = {name: value for name, value in os.environ.items() if not _OF_THIS_SHELL.fullmatch(name)}
-        self.copies: dict[str, str] = {}  # path: the file or folder here
-        self.spec = JobSpec(
-            project=settings.project_name or os.path.basename(root) or "root",
-            origin=root,
-            code=EMPTY,
-            workdir=project.workdir,
-            persist=settings.persist,
-            environment=environment.choose(root, settings.run),
-            env=settings.run.env,
-            secrets=settings.run.secrets,
-            setup=settings.run.setup,
-            before=settings.run.before,
-            install=settings.install,
-            resources=settings.resources,
-            timeout=settings.timeout,
-            retries=settings.retries,
-            max_interruptions=settings.max_interruptions,
-            checkpoint_every=settings.checkpoint_every,
-            grace=settings.grace,
-            priority=options.priority,
-            providers=settings.providers,
-            only_providers=provider_names(options.provider),
-            instance=options.instance,
-            after=tuple(words(options.after)),
-        )
-        self._sort_data()
-        leave_out = {*settings.persist, *(each.path for each in settings.data)}
-        for path in [home.path, *self.copies.values()]:
-            if path.startswith(f"{root}/"):
-                leave_out.add(os.path.relpath(path, root))
-        with _reading():
-            self.code = list_code(root, settings.code, leave_out, filter(None, [self.spec.environment.file]))
-            self.persisted: Listing = {} if options.fresh else list_paths(root, list(settings.persist))
-
-    def _sort_data(self) -> None:
-        for data in self.settings.data:
-            source = data.source or data.path
-            if data.type == "mount" or isinstance(source, dict):
-                self.spec.mounts[data.path] = source
-            elif source.startswith("job:"):
-                job, _, path = source.removeprefix("job:").partition("/")
-                self.spec.outputs[data.path] = JobOutput(job, os.path.normpath(path).strip("/") or ".")
-            elif re.match(r"\w+://", source):
-                self.spec.downloads[data.path] = source
-            else:
-                self.copies[data.path] = full = os.path.normpath(os.path.join(self.root, os.path.expanduser(source)))
-                if not (os.path.isdir(full) or os.path.isfile(full)):
-                    raise UsageError(f"The data `{data.path}` is not at {full}. Put it there, or give it a `source`.")
-
-    def notes(self) -> list[str]:
-        notes = [*self.code.notes, *environment.notes(self.settings.run)]
-        filled = {path for path, _ in stamps(self.persisted)}
-        for path in self.settings.persist:
-            if any(f"{each}/".startswith(f"{path}/") for each in filled):
-                notes.append(f"`{path}` is not empty, and the job starts with what is in it. --fresh starts it empty.")
-        if _below(self.code.listing, self.spec.workdir) is None and self.spec.workdir not in self.settings.persist:
-            notes.append(
-                f"The current folder, {self.spec.workdir}, is left out of the code, so the job starts in an empty one."
-            )
-        return notes
-
-    def summary(self) -> dict[str, Any]:
-        def measure(listing: Listing) -> dict[str, int]:
-            return {"files": sum(1 for _ in stamps(listing)), "size": listed_size(listing)}
-
-        with _reading():
-            data = {
-                path: list_folder(at) if os.path.isdir(at) else list_paths("/", [at[1:]])
-                for path, at in self.copies.items()
-            }
-        return {
-            "folder": self.root,
-            "code": measure(self.code.listing),
-            "data": {path: measure(listing) for path, listing in data.items()},
-            "secrets": list(self.secrets),
-        }
-
-    def freeze(self, voice: Voice) -> JobSpec:
-        """Store the files. The caller keeps `gc` out until the core has accepted them."""
-        self._confirm_size(voice)
-        home, data = self.home, {}
-        with _reading(home), Store(home.store).writer() as writer:
-            with voice.progress("code") as progress:
-                code = snapshot(home, writer, self.root, self.code.listing, "code", progress).ref
-            for path, source in self.copies.items():
-                with voice.progress(path) as progress:
-                    data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress)
-            with voice.progress("persisted files") as progress:
-                seed = (
-                    snapshot(home, writer, self.root, self.persisted, "persist", progress) if self.persisted else None
-                )
-        return replace(
-            self.spec,
-            code=code,
-            data=data,
-            seed=seed and seed.ref,
-            commit=self.code.commit,
-            dirty=self.code.dirty,
-            local_environments=tuple(sorted(self.code.environments)),
-        )
-
-    def _confirm_size(self, voice: Voice) -> None:
-        listing = self.code.listing
-        if self.options.yes or (size := listed_size(listing)) <= LARGE_CODE:
-            return
-        sizes = sorted(((listed_size({name: listing[name]}), name) for name in listing), reverse=True)[:3]
-        largest = ", ".join(f"{name} {format_size(each)}" for each, name in sizes)
-        story = f"The code in {self.root} is {format_size(size)} ({largest})."
-        if not voice.agree(f"{story} Take it all?"):
-            raise UsageError(f"{story} Name what is not code under `data` or `ignore` in job.yml, or add --yes.")
-
-
-def _below(listing: Listing, path: str) -> object:
-    found: Any = listing
-    for name in path.split("/") if path != "." else ():
-        found = found.get(name) if isinstance(found, dict) else None
-    return found
-
-
-@contextlib.contextmanager
-def _reading(home: Home | None = None) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if home and files.is_out_of_space(error):
-            raise MonkeyError(
-                f"The disk that holds {home.path} is full, so nothing was submitted. Free some space; `monkey gc` may."
-            ) from None
-        if isinstance(error, PermissionError):
-            raise UsageError(f"Cannot read {error.filename}. Fix its permissions, or `ignore` it in job.yml.") from None
-        raise MonkeyError(f"Nothing was submitted: {error}.") from None
+from monkey.client.inputs import Inputs, reading
+from monkey.client.options import Options
+from monkey.client.voice import Voice
 
 
 def as_command(command: str | Sequence[object]) -> list[str]:
@@ -208,26 +31,41 @@ def default_name(command: list[str]) -> str:
     return os.path.splitext(os.path.basename(script))[0] if script else os.path.basename(tokens[0])[:40] or "job"
 
 
+class Submitter:
+    def __init__(self, command: list[str], options: Options, voice: Voice) -> None:
+        self.voice = voice
+        self.client = Client()
+        self.inputs = Inputs(options, self.client.home)
+        self.client.secrets = self.inputs.secrets
+        name = self.inputs.settings.name or default_name(command)
+        self._request = {"request": files.unique_name(), "name": name, "command": command}
+
+    def dry_run(self) -> dict[str, Any]:
+        self._tell(self.inputs.notes())
+        answer = self.client.post("jobs", **self._request, spec=self.inputs.spec, dry_run=True)
+        self._tell(answer["notes"])
+        return {**answer, **self.inputs.summary()}
+
+    def send(self, route: str, **more: Any) -> dict[str, Any]:
+        inputs, home = self.inputs, self.client.home
+        self._tell(inputs.notes())
+        home.create()
+        with contextlib.ExitStack() as held:
+            with reading(home):
+                held.enter_context(Store(home.store).lock())
+            confidential = {"secrets": inputs.secrets, "shell": inputs.shell, "notify": inputs.settings.notify}
+            answer: dict[str, Any] = self.client.post(
+                route, **self._request, spec=inputs.freeze(self.voice), **confidential, **more
+            )
+        self._tell(answer["notes"])
+        return answer
+
+    def _tell(self, notes: list[str]) -> None:
+        for note in notes:
+            self.voice.note(note)
+
+
 def submit(command: str | Sequence[object], options: Options, voice: Voice, *, dry_run: bool = False) -> dict[str, Any]:
     """The accepted job, as JSON; for a dry run, what would happen."""
-    argv, client = as_command(command), Client()
-    inputs = Inputs(options, client.home)
-    client.secrets = inputs.secrets
-    for note in inputs.notes():
-        voice.note(note)
-    request = {"request": files.unique_name(), "name": inputs.settings.name or default_name(argv), "command": argv}
-    if dry_run:
-        answer = client.post("jobs", **request, spec=inputs.spec, dry_run=True)
-        result = {**answer, **inputs.summary()}
-    else:
-        client.home.create()
-        with contextlib.ExitStack() as held:
-            with _reading(client.home):
-                held.enter_context(Store(client.home.store).lock())
-            answer = client.post(
-                "jobs", **request, spec=inputs.freeze(voice), secrets=inputs.secrets, shell=inputs.shell
-            )
-        result = answer["job"]
-    for note in answer["notes"]:
-        voice.note(note)
-    return result
+    submitter = Submitter(as_command(command), options, voice)
+    return submitter.dry_run() if dry_run else submitter.send("jobs")["job"]

@@ -7,6 +7,8 @@ from typing import Any
 from monkey.client.connection import Client
 from monkey.client.logs import FINAL
 
+SETTLED = (*FINAL, "held")  # a held sweep would wait for ever
+
 
 def wait_for(
     client: Client,
@@ -21,7 +23,7 @@ def wait_for(
     while True:
         seconds = max(0, min(patience, deadline - time.monotonic()))
         known.update((job["id"], job) for job in client.post("wait", jobs=jobs, seconds=seconds))
-        unfinished = [job for job in known.values() if job["state"] not in FINAL]
+        unfinished = [job for job in known.values() if job["state"] not in SETTLED]
         if not unfinished or time.monotonic() >= deadline:
             return list(known.values())
         if on_wait:

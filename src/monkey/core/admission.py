@@ -4,54 +4,76 @@ import asyncio
 import getpass
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
-from monkey.agent.order import Private
 from monkey.core import lifecycle, orders, placement
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.registry import NotBuilt
+from monkey.core.vault import Confidential
 from monkey.spec.job import Resources
+from monkey.spec.params import command_params
 from monkey.spec.submission import JobSpec
 from monkey.spec.value import suggest
 
 
-async def check(core: Core, spec: JobSpec, private: Private) -> tuple[JobSpec, Job, list[str]]:
-    """The spec with full ids in it, the job that it would be, and notes for its user."""
+async def check(core: Core, spec: JobSpec, confidential: Confidential) -> tuple[JobSpec, Needs, list[str]]:
+    """The spec with full ids in it, what it needs, and notes for its user."""
     _refuse_what_is_not_built(spec)
     resolve = core.engine.resolve
     outputs = {path: replace(each, job=resolve(each.job)) for path, each in spec.outputs.items()}
-    after = tuple(dict.fromkeys([*map(resolve, spec.after), *(each.job for each in outputs.values())]))
-    spec = replace(spec, outputs=outputs, after=after)
-    use_ssh_agent(core, (private.shell or {}).get("SSH_AUTH_SOCK"))
+    after = [*(resolve(each, sweeps=True) for each in spec.after), *(each.job for each in outputs.values())]
+    spec = replace(spec, outputs=outputs, after=tuple(dict.fromkeys(after)))
+    use_ssh_agent(core, (confidential.shell or {}).get("SSH_AUTH_SOCK"))
     needs, notes = await needs_of(core, spec), []
-    job = Job("", 0, needs, time.time(), spec.retries, spec.max_interruptions, spec.timeout, after)
     if not spec.persist and any(core.registry.current[name].spec.type != "local" for name, _ in needs.places):
         notes.append("If its machine is lost this job starts over, as it has no `persist` folder to resume from.")
-    return spec, job, notes
+    return spec, needs, notes
+
+
+def details_of(
+    core: Core, request: str, name: str, command: list[str], spec: JobSpec, confidential: Confidential
+) -> Details:
+    if not all(map(core.site.store.has_tree, spec.snapshots())):
+        raise MonkeyError(f"The job's files are not in {core.site.store.path}. Submit it again.")
+    private = core.vault.put(confidential)
+    return Details(
+        name, spec.project, owner(), command, core.engine.add_spec(spec), private, request, command_params(command)
+    )
 
 
 async def submit(
-    core: Core, request: str, name: str, command: list[str], spec: JobSpec, private: Private
+    core: Core,
+    request: str,
+    name: str,
+    command: list[str],
+    spec: JobSpec,
+    confidential: Confidential,
+    params: Mapping[str, Any] | None = None,
 ) -> tuple[str, list[str]]:
     """Returns the job's id once it is durable. The same `request` again returns the same id."""
-    spec, job, notes = await check(core, spec, private)
+    spec, needs, notes = await check(core, spec, confidential)
     job_id = core.engine.pending_request(request) or core.db.id_for_request(request)
     if not job_id:
-        for snapshot in spec.snapshots():
-            if not core.site.store.has_tree(snapshot):
-                raise MonkeyError(f"The job's files are not in {core.site.store.path}. Submit it again.")
-        details = Details(name, spec.project, owner(), command, "", core.vault.put(private), request)
-        job_id = core.engine.admit(job, details, spec).id
+        details, counter, now = (
+            details_of(core, request, name, command, spec, confidential),
+            core.engine.counter,
+            time.time(),
+        )
+        job_id = counter.next_id("monkey", now)
+        job = Job.of(spec, job_id, counter.serial, needs, now, notifies=bool(confidential.notify))
+        core.engine.admit([(job, replace(details, params=params) if params else details)])
     await core.engine.written()
     return job_id, notes
 
 
-async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec, private: Private) -> dict[str, Any]:
-    spec, job, notes = await check(core, spec, private)
+async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec) -> dict[str, Any]:
+    spec, needs, notes = await check(core, spec, Confidential())
+    job = Job.of(spec, "", 0, needs, time.time())
     plan: dict[str, Any] = {"name": name, "command": command, "notes": notes, "after": spec.after}
     plan["resources"] = vars(job.needs.resources)
     for provider_name, machine in placement.could_run(job.needs, core.registry.pools()):

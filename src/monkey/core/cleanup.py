@@ -13,7 +13,7 @@ from monkey.core.model import FINAL
 from monkey.providers.contract import Trouble
 
 
-async def remove(core: Core, job_ids: list[str], *, force: bool) -> None:
+async def remove(core: Core, job_ids: list[str], sweep_ids: list[str], *, force: bool) -> None:
     """Forget finished jobs. `force` does so even if a machine has yet to hear that one is over."""
     engine, deadline = core.engine, time.monotonic() + 3
     for job_id in job_ids:
@@ -21,6 +21,8 @@ async def remove(core: Core, job_ids: list[str], *, force: bool) -> None:
             await engine.next_change(job_id, deadline - time.monotonic())
     await engine.written()
     doomed = [engine.job(job_id) for job_id in job_ids]
+    for sweep_id in core.sweeps.pilots.keys() & {*sweep_ids, *(job.sweep for job in doomed)}:
+        raise MonkeyError(f"{sweep_id} is under way. Cancel it first: monkey cancel {sweep_id}")
     for job in doomed:
         if job.state not in FINAL:
             raise MonkeyError(f"{job.id} is {job.state}. Cancel it first: monkey cancel {job.id}")
@@ -29,10 +31,10 @@ async def remove(core: Core, job_ids: list[str], *, force: bool) -> None:
                 f"A machine has yet to hear that {job.id} is over, and may still run it. Add --force to leave it be."
             )
     for waiting in engine.ledger.jobs.values():
-        if waiting.state not in FINAL and (needed := set(waiting.after).intersection(job_ids)):
+        if waiting.state not in FINAL and (needed := set(waiting.after).intersection([*job_ids, *sweep_ids])):
             raise MonkeyError(f"{waiting.id} runs after {min(needed)}. Cancel it first, or wait until it has ended.")
     core.ballast.make_room()
-    core.db.delete(job_ids)
+    core.db.delete([*job_ids, *sweep_ids])
     core.vault.keep_only({*core.db.distinct("private"), *(each.private for each in engine.being_admitted())})
     paths = [core.site.checkpoints(job.id).path for job in doomed]
     for job in doomed:

@@ -1,81 +1,181 @@
-"""What users ask of jobs that exist: to change their course, or to wait for them."""
+"""What users ask of jobs and sweeps that exist: to change their course, or to wait for them."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import false
 
-from monkey.core import admission, lifecycle
+from monkey._errors import MonkeyError
+from monkey.core import admission, lifecycle, views
 from monkey.core.core import Core
-from monkey.core.db.database import Unwritable
 from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL, Job, Needs, State
+from monkey.core.sweeps.fleet import PREFIX
+from monkey.core.sweeps.views import sweep_view
+from monkey.spec.submission import LatestCode
 
 _MOMENT = 3  # most commands stop at once, and a script's next line then finds them stopped
+_HALTS = {"cancel": "cancelled", "pause": "paused", "resume": None, "retry": None}
+
+
+@dataclass
+class Action:
+    jobs: list[str]
+    force: bool = False
+    hard: bool = False
+    providers: tuple[str, ...] = ()
+    instance: str | None = None
+    code: dict[str, LatestCode] = field(default_factory=dict)  # for a retry, by the id of a job or sweep
 
 
 def resolve_all(core: Core, references: list[str]) -> list[str]:
-    return list(dict.fromkeys(map(core.engine.resolve, references)))
+    return list(dict.fromkeys(core.engine.resolve(each, sweeps=True) for each in references))
 
 
-async def act(
-    core: Core,
-    verb: str,
-    references: list[str],
-    *,
-    force: bool,
-    hard: bool,
-    providers: tuple[str, ...],
-    instance: str | None,
-) -> list[str]:
-    """Do it to all of the jobs or, if one refuses, to none."""
-    job_ids, now = resolve_all(core, references), time.time()
+def job_ids(core: Core, ids: list[str]) -> list[str]:
+    """With each sweep's trials in its place."""
+    expanded = (core.db.ids(jobs.c.sweep == each)[::-1] if each.startswith(PREFIX) else [each] for each in ids)
+    return list(dict.fromkeys(job_id for group in expanded for job_id in group))
+
+
+def views_of(core: Core, ids: list[str]) -> list[views.View]:
+    found = {view["id"]: view for view in views.of_jobs(core, ids)}
+    return [
+        sweep_view(core, core.sweeps.get(i)) if i.startswith(PREFIX) else found[i]
+        for i in ids
+        if i in found or i.startswith(PREFIX)
+    ]
+
+
+async def act(core: Core, verb: str, action: Action) -> list[str]:
+    """Do it to all of the jobs or, if one refuses, to none. Of a sweep, to the trials that it can be done to."""
+    ids, now, engine = resolve_all(core, action.jobs), time.time(), core.engine
     needs: dict[str, Needs] = {}
-    if verb == "move":
-        for job_id in job_ids:
-            spec = core.db.spec(core.db.details(job_id).spec)
-            needs[job_id] = await admission.needs_of(
-                core, replace(spec, providers=(), only_providers=providers, instance=instance)
-            )
+    for each in ids if verb == "move" else ():
+        spec = core.db.spec(_details_spec(core, each))
+        needs[each] = await admission.needs_of(
+            core, replace(spec, providers=(), only_providers=action.providers, instance=action.instance)
+        )
+    await engine.written()
     moves: dict[str, Callable[[Job], Job]] = {
-        "cancel": lambda job: lifecycle.cancel(job, now, force=force),
+        "cancel": lambda job: lifecycle.cancel(job, now, force=action.force),
         "pause": lifecycle.pause,
         "resume": lifecycle.resume,
         "retry": lifecycle.retry,
-        "move": lambda job: lifecycle.move(job, needs[job.id]),
-        "preempt": lambda job: lifecycle.preempt(job, hard=hard),
+        "move": lambda job: lifecycle.move(job, needs.get(job.id) or needs[job.sweep or ""]),
+        "preempt": lambda job: lifecycle.preempt(job, hard=action.hard),
     }
-    for job_id in job_ids:
-        moves[verb](core.engine.job(job_id))
+    changes: dict[str, tuple[Job, Job]] = {}
+    for each in ids:
+        found = (
+            _trials(core, each, verb, moves[verb])
+            if each.startswith(PREFIX)
+            else [(job := engine.job(each), moves[verb](job))]
+        )
+        changes.update((old.id, (old, new)) for old, new in found)
     if verb == "retry":
-        core.db.update(job_ids, awaited=False)
-    for job_id in job_ids:
-        core.engine.change(job_id, moves[verb])
-    await core.engine.written()
+        _prepare_retry(core, ids, [old for old, _ in changes.values()], action.code)
+    for each in ids:
+        if each.startswith(PREFIX):
+            _steer(core, each, verb, needs.get(each))
+    for old, new in changes.values():
+        engine.replace(old, new)
+    await engine.written()
     deadline = time.monotonic() + _MOMENT
-    for job_id in job_ids:
-        while core.engine.job(job_id).state is State.STOPPING and (left := deadline - time.monotonic()) > 0:
-            await core.engine.next_change(job_id, left)
-    return job_ids
+    for job_id in changes:
+        while (
+            (active := engine.ledger.jobs.get(job_id))
+            and active.state is State.STOPPING
+            and (left := deadline - time.monotonic()) > 0
+        ):
+            await engine.next_change(job_id, left)
+    await asyncio.sleep(0.01 if any(each.startswith(PREFIX) for each in ids) else 0)  # for a pilot to note its end
+    return ids
+
+
+def _details_spec(core: Core, any_id: str) -> str:
+    return (core.sweeps.get(any_id).details if any_id.startswith(PREFIX) else core.db.details(any_id)).spec
+
+
+def _trials(core: Core, sweep_id: str, verb: str, move: Callable[[Job], Job]) -> list[tuple[Job, Job]]:
+    live, pilot = core.engine.ledger.jobs, core.sweeps.pilots.get(sweep_id)
+    if verb == "retry":
+        ended = core.db.find(jobs.c.sweep == sweep_id, jobs.c.state.in_([State.FAILED.value, State.CANCELLED.value]))
+        trials = [live.get(job.id, job) for job, _ in ended if not (job.pruned and job.state is State.CANCELLED)]
+        if not (trials or pilot or core.sweeps.get(sweep_id).halt):
+            raise MonkeyError(f"{sweep_id} has no failed or cancelled trial to retry.")
+    elif pilot:
+        trials = [live[job_id] for job_id in pilot.gate.unfinished]
+    elif verb == "cancel":
+        trials = []
+    else:
+        raise MonkeyError(
+            f"{sweep_id} has ended. `monkey retry {sweep_id}` queues its failed and cancelled trials again."
+        )
+    changes = []
+    for job in trials:
+        with contextlib.suppress(MonkeyError):
+            changes.append((job, move(job)))
+    return changes
+
+
+def _steer(core: Core, sweep_id: str, verb: str, needs: Needs | None) -> None:
+    pilot = core.sweeps.pilots.get(sweep_id)
+    if pilot and not (pilot.sweep.halt == "cancelled" and verb != "retry"):
+        sweep = pilot.sweep
+        sweep.released = verb != "retry" and (sweep.released or (verb == "resume" and bool(pilot.gate.hold)))
+        sweep.halt, sweep.needs = _HALTS.get(verb, sweep.halt), needs or sweep.needs
+        core.sweeps.save(sweep)
+
+
+def _prepare_retry(core: Core, ids: list[str], retried: list[Job], code: dict[str, LatestCode]) -> None:
+    engine = core.engine
+    if not all(core.site.store.has_tree(each.code) for each in code.values()):
+        raise MonkeyError(f"The new code is not in {core.site.store.path}. Retry again.")
+    for sweep_id in {*(each for each in ids if each.startswith(PREFIX)), *filter(None, (job.sweep for job in retried))}:
+        sweep = core.sweeps.reopen(sweep_id)
+        if sweep_id in code:  # also for the trials that have yet to start, or to be made
+            spec = engine.add_spec(engine.spec(sweep.details.spec).with_code(code[sweep_id], remember=False))
+            sweep.details = replace(sweep.details, spec=spec)
+            for job_id in core.sweeps.pilots[sweep_id].gate.unfinished:
+                if not engine.job(job_id).launches:
+                    engine.annotate(job_id, spec=spec)
+    renewed: dict[tuple[str, str, bool], str] = {}
+    for job in retried:
+        engine.annotate(job.id, awaited=False)
+        if owner := next((each for each in (job.id, job.sweep) if each in code), None):
+            key = (owner, core.db.details(job.id).spec, bool(job.checkpoint))
+            if key not in renewed:
+                renewed[key] = engine.add_spec(engine.spec(key[1]).with_code(code[owner], remember=key[2]))
+            engine.annotate(job.id, spec=renewed[key])
 
 
 async def wait(core: Core, references: list[str] | None, deadline: float) -> list[str]:
-    """With no references, as a shell's `wait`: every unfinished job, and every failure not yet waited for."""
-    engine = core.engine
+    """With no references, as a shell's `wait`: all that is unfinished, and every failure not yet waited for."""
+    engine, unheard = core.engine, (jobs.c.state == State.FAILED.value, jobs.c.awaited == false())
     if references is None:
-        unheard = core.db.ids(jobs.c.state == State.FAILED.value, jobs.c.awaited == false())
-        job_ids = [*unheard, *(job.id for job in engine.ledger.jobs.values() if job.state not in FINAL)]
+        unfinished = [job.id for job in engine.ledger.jobs.values() if job.state not in FINAL and not job.sweep]
+        ids = [*core.db.ids(*unheard), *unfinished, *core.sweeps.pilots]
     else:
-        job_ids = resolve_all(core, references)
-    for job_id in job_ids:
-        while (job := engine.ledger.jobs.get(job_id)) and job.state not in FINAL:
+        ids = resolve_all(core, references)
+    for each in ids:
+        while _is_under_way(core, each):
             if time.monotonic() >= deadline or core.stopping.is_set():
-                return job_ids
-            await engine.next_change(job_id, min(1, deadline - time.monotonic()))
+                return ids
+            await engine.next_change(each, min(0.05 if each.startswith(PREFIX) else 1, deadline - time.monotonic()))
     await engine.written()
-    with contextlib.suppress(Unwritable):
-        unheard = core.db.ids(jobs.c.state == State.FAILED.value, jobs.c.awaited == false())
-        core.db.update(set(unheard).intersection(job_ids), awaited=True)
-    return job_ids
+    if failed := core.db.ids(*unheard):
+        for job_id in set(failed).intersection(job_ids(core, ids)):
+            engine.annotate(job_id, awaited=True)
+        await engine.written()
+    return ids
+
+
+def _is_under_way(core: Core, any_id: str) -> bool:
+    if pilot := core.sweeps.pilots.get(any_id):
+        return not pilot.is_held
+    job = core.engine.ledger.jobs.get(any_id)
+    return job is not None and job.state not in FINAL

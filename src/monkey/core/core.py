@@ -10,8 +10,11 @@ from monkey.agent.site import Site
 from monkey.core.ballast import Ballast
 from monkey.core.db.database import Database
 from monkey.core.engine import Engine
+from monkey.core.model import State
+from monkey.core.notices import Notifier
 from monkey.core.reconciler import Reconciler
 from monkey.core.registry import Registry
+from monkey.core.sweeps.fleet import PREFIX, Sweeps
 from monkey.core.vault import Vault
 from monkey.providers.contract import Context
 
@@ -23,8 +26,11 @@ class Core:
         self.site = Site(home.site)
         self.vault = Vault(home.join("private"))
         self.ballast = Ballast(home.ballast)
-        self.engine = Engine(db, self.ballast, lambda: self.registry.pools())
+        self.engine = Engine(db, self.ballast, lambda: self.registry.pools(), self._stored_state)
         self.reconciler = Reconciler(self)
+        self.sweeps = Sweeps(self)
+        self.notifier = Notifier(self)
+        self.engine.on_notices = self.notifier.send_due
         self.stopping = asyncio.Event()
         self.id: str = db.setting("core_id") or files.unique_name()[:12]
         context = Context(
@@ -39,9 +45,18 @@ class Core:
             self.engine.remember("core_id", self.id)
             await self.engine.written()
         self.registry.reload()
+        self.sweeps.load()
         self.engine.load()
+        self.notifier.send_due()
+
+    def _stored_state(self, any_id: str) -> State | None:
+        if any_id.startswith(PREFIX):
+            return self.sweeps.state_of(any_id) if self.db.has_sweep(any_id) else None
+        return self.db.state_of(any_id)
 
     async def close(self) -> None:
+        await self.sweeps.close()
+        await self.notifier.close()
         await self.reconciler.close()
         await self.registry.close()
         with contextlib.suppress(Exception):

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import hashlib
+import json
 import logging
 import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from monkey._errors import UsageError
 from monkey.core.ballast import Ballast
@@ -15,7 +16,7 @@ from monkey.core.db.database import Changes, Database, Unwritable
 from monkey.core.db.rows import Details
 from monkey.core.ids import Counter
 from monkey.core.ledger import Ledger
-from monkey.core.model import Job
+from monkey.core.model import FINAL, Job, State
 from monkey.core.placement import Pool
 from monkey.spec.submission import JobSpec
 
@@ -23,15 +24,23 @@ log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(self, db: Database, ballast: Ballast, pools: Callable[[], Mapping[str, Pool]]) -> None:
+    def __init__(
+        self,
+        db: Database,
+        ballast: Ballast,
+        pools: Callable[[], Mapping[str, Pool]],
+        stored_state: Callable[[str], State | None],
+    ) -> None:
         self.db = db
-        self.ledger = Ledger(db.state_of)
+        self.ledger = Ledger(stored_state)
         self.listeners: list[Callable[[Job | None, Job], None]] = []  # told of each change once it is stored
+        self.on_notices: Callable[[], None] = lambda: None
         self.trouble: str | None = None
         self.counter = Counter(**db.setting("counter") or {"offset": int.from_bytes(os.urandom(2))})
         self._ballast = ballast
         self._pools = pools
-        self._changes = Changes()
+        self.pending = Changes()
+        self._unwritten_specs: dict[str, JobSpec] = {}
         self._written: asyncio.Future[Unwritable | None] | None = None
         self._watchers: defaultdict[str, set[asyncio.Future[None]]] = defaultdict(set)
 
@@ -42,16 +51,21 @@ class Engine:
                 listener(job, job)
         self.replan()
 
-    def resolve(self, reference: str) -> str:
+    def resolve(self, reference: str, *, sweeps: bool = False) -> str:
         """The id that a user means by an id or its three letters."""
         if reference.isascii() and len(reference) == 3:
             found = self.db.newest_with_letters(reference.lower())
         else:
-            known = reference in self.ledger.jobs or (reference.isascii() and self.db.state_of(reference))
-            found = reference if known else None
+            found = reference if reference.isascii() and self.knows(reference) else None
         if not found:
-            raise UsageError(f"There is no job {reference!r}. `monkey list jobs` shows their ids.")
+            kind = "sweep" if reference.startswith("sweep") else "job"
+            raise UsageError(f"There is no {kind} {reference!r}. `monkey list {kind}s` shows their ids.")
+        if found.startswith("sweep") and not sweeps:
+            raise UsageError(f"{found} is a sweep, and this takes one job. `monkey compare {found}` lists its jobs.")
         return found
+
+    def knows(self, any_id: str) -> bool:
+        return bool(any_id in self.ledger.jobs or self.db.state_of(any_id) or self.db.has_sweep(any_id))
 
     def job(self, job_id: str) -> Job:
         job = self.ledger.jobs.get(job_id) or self.db.job(job_id)
@@ -59,29 +73,45 @@ class Engine:
             raise UsageError(f"{job_id} has been removed.")
         return job
 
-    def admit(self, job: Job, details: Details, spec: JobSpec) -> Job:
-        """Give a job its id and queue it. It is accepted only once `written` returns."""
-        job = replace(job, id=self.counter.next_id("monkey", job.created_at), serial=self.counter.serial)
-        self._changes.settings["counter"] = vars(self.counter)
-        self._changes.new[job.id] = replace(details, spec=self._changes.add_spec(spec))
-        self._note(None, job)
-        return job
+    def admit(self, newcomers: list[tuple[Job, Details]]) -> None:
+        """Queue jobs whose ids `counter` gave. They are accepted only once `written` returns."""
+        self.remember("counter", vars(self.counter))
+        for job, details in newcomers:
+            self.pending.new[job.id] = details
+            self._note(None, job)
+
+    def add_spec(self, spec: JobSpec) -> str:
+        body = json.dumps(spec, default=vars)
+        name = hashlib.sha256(body.encode()).hexdigest()[:24]
+        self.pending.specs[name] = body
+        self._unwritten_specs[name] = spec
+        return name
+
+    def spec(self, name: str) -> JobSpec:
+        return self._unwritten_specs.get(name) or self.db.spec(name)
+
+    def annotate(self, job_id: str, **columns: object) -> None:
+        """Store something of a job that is no part of its progress."""
+        self.pending.columns.setdefault(job_id, {}).update(columns)
+        self._schedule()
 
     def pending_request(self, request: str) -> str | None:
-        return next((job_id for job_id, each in self._changes.new.items() if each.request == request), None)
+        return next((job_id for job_id, each in self.pending.new.items() if each.request == request), None)
 
     def being_admitted(self) -> list[Details]:
-        return list(self._changes.new.values())
+        return list(self.pending.new.values())
 
     def change(self, job_id: str, next_value: Callable[[Job], Job]) -> Job:
         old = self.job(job_id)
-        job = next_value(old)
+        return self.replace(old, next_value(old))
+
+    def replace(self, old: Job, job: Job) -> Job:
         if job is not old:
             self._note(old, job)
         return job
 
     def remember(self, key: str, value: object) -> None:
-        self._changes.settings[key] = value
+        self.pending.settings[key] = value
         self._schedule()
 
     def replan(self) -> None:
@@ -95,7 +125,7 @@ class Engine:
 
     async def stored(self, job_id: str) -> Job | None:
         """The job, once the database agrees with it. None if it is no longer active."""
-        while job_id in self._changes.jobs:
+        while job_id in self.pending.jobs:
             with contextlib.suppress(Unwritable):
                 await self.written()
         return self.ledger.jobs.get(job_id)
@@ -111,9 +141,11 @@ class Engine:
                 del self._watchers[job_id]
 
     def _note(self, old: Job | None, job: Job) -> None:
-        stored = self._changes.jobs[job.id][0] if job.id in self._changes.jobs else old
-        self._changes.jobs[job.id] = (stored, job)
+        stored = self.pending.jobs[job.id][0] if job.id in self.pending.jobs else old
+        self.pending.jobs[job.id] = (stored, job)
         self.ledger.put(job)
+        if job.notifies and job.state in FINAL and old and old.state not in FINAL:
+            self.pending.notices.append(job.id)
         self._schedule()
 
     def _schedule(self, delay: float = 0) -> None:
@@ -126,7 +158,7 @@ class Engine:
         written, error = self._written, None
         assert written
         try:
-            if self.ledger.needs_placing and self.ledger.queue:
+            if self.ledger.needs_placing and (self.ledger.queue or self.ledger.gates):
                 self.ledger.needs_placing = False
                 for job in self.ledger.place(self._pools(), time.time()):
                     self._note(self.ledger.jobs[job.id], job)
@@ -146,24 +178,27 @@ class Engine:
         written.set_result(error)
 
     def _write(self) -> None:
-        while self._changes.jobs or self._changes.settings:
+        while self.pending:
             try:
-                return self.db.write(self._changes)
+                return self.db.write(self.pending)
             except Unwritable:
                 if not self._ballast.drop():
                     raise
 
     def _turn_away_new_jobs(self) -> None:
         """Their clients are told that they were refused, so they must never run."""
-        for job_id in self._changes.new:
-            del self._changes.jobs[job_id]
+        for job_id in self.pending.new:
+            del self.pending.jobs[job_id]
             self.ledger.forget(job_id)
-        self._changes.new, self._changes.specs = {}, {}
+        self.pending.new = {}
 
     def _announce(self) -> None:
-        changes, self._changes = self._changes, Changes()
+        changes, self.pending = self.pending, Changes()
+        self._unwritten_specs = {}
+        if changes.notices:
+            self.on_notices()
         for stored, job in changes.jobs.values():
-            if not stored or stored.state is not job.state:
+            if stored.state is not job.state if stored else not job.sweep:
                 log.info("%s %s%s", job.id, job.state, f": {job.reason}" if job.reason else "")
             if not job.is_active:
                 self.ledger.forget(job.id)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import time
 from collections.abc import Callable
@@ -9,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
 from monkey.agent import files
-from monkey.core import endings, lifecycle, orders
+from monkey.core import curves, endings, lifecycle, orders
 from monkey.core.lifecycle import Step
 from monkey.core.model import Job, Launch, Outcome, Output, Standing, State, Stop
+from monkey.providers.connection import in_thread
 from monkey.providers.contract import NotSent, Presence, Provider, Seen, Trouble
 from monkey.providers.link import Link
+from monkey.spec import params
 
 if TYPE_CHECKING:
     from monkey.core.core import Core
@@ -35,6 +38,7 @@ class Follower:
         self.seen = Seen(Presence.GONE)
         self._woken = asyncio.Event()
         self._copying: asyncio.Task[None] | None = None
+        self._metrics_read: dict[int, int] = {}  # attempt: offset
         self._trouble: str | None = None
         self.task = asyncio.create_task(self._follow())
 
@@ -136,10 +140,11 @@ class Follower:
         try:
             await self._bring_checkpoint(seen)
             await self._bring_logs(seen, durable=False)
+            await self._read_metrics(seen)
         except Exception as error:
             self._complain(error)
         else:
-            if self.seen.checkpoint != seen.checkpoint:
+            if self.seen.checkpoint != seen.checkpoint or _metrics_size(self.seen) > _metrics_size(seen):
                 self.wake()
 
     async def _bring_checkpoint(self, seen: Seen) -> None:
@@ -169,6 +174,22 @@ class Follower:
                 await link.bulk.mirror(self.name, (member.attempt, member.rank, stream), end, durable=durable)
         return too_large
 
+    async def _read_metrics(self, seen: Seen) -> None:
+        """Keep the job's last values and declared parameters current."""
+        for member in seen.members:
+            offset, size = self._metrics_read.get(member.attempt, 0), member.sizes.get("metrics", 0)
+            standing = self.engine.job(self.job_id).launch(self.name).standing
+            if member.rank or offset >= size or not (standing is Standing.LIVE or seen.done):
+                continue
+            await self.engine.written()
+            details = self.core.db.details(self.job_id)
+            path = self.core.site.launch(self.name).stream_path(member.attempt, 0, "metrics")
+            read = functools.partial(curves.read_latest, path, offset, details.metrics)
+            metrics, declared, offset = await in_thread(read) if size - offset > 1 << 18 else read()
+            self._metrics_read[member.attempt] = offset
+            self.engine.annotate(self.job_id, metrics=metrics, params=params.merged(details.params, declared))
+            self.core.sweeps.hear_of(self.engine.job(self.job_id))
+
     async def _collect(self, job: Job, launch: Launch) -> None:
         seen, last, output = self.seen, self.seen.members[-1], None
         if self._copying:
@@ -183,6 +204,8 @@ class Follower:
                     await self.link.bulk.pull(last.output, self.job_id)
                     output = Output(last.output, last.output_size)
             logs_at_site = await self._bring_logs(seen, durable=True)
+            if lifecycle.counts(job, launch, seen):
+                await self._read_metrics(seen)
             self._apply(lifecycle.collected, seen, output, logs_at_site, time.time())
             await self.engine.stored(self.job_id)
 
@@ -193,3 +216,7 @@ class Follower:
             with contextlib.suppress(OSError):
                 await asyncio.to_thread(files.remove, self.core.site.checkpoints(job.id).path)
         self._apply(lifecycle.released)
+
+
+def _metrics_size(seen: Seen) -> int:
+    return sum(member.sizes.get("metrics", 0) for member in seen.members)

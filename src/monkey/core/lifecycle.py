@@ -170,6 +170,11 @@ def cancel(job: Job, now: float, *, force: bool = False) -> Job:
     return _finish(_abandon(job, now, Outcome.CANCELLED, "cancelled"), State.CANCELLED, "cancelled", now)
 
 
+def prune(job: Job) -> Job:
+    """Cancel a running trial that is doing poorly."""
+    return replace(_stop(job, Stop.CANCEL), pruned=True) if job.state is State.RUNNING else job
+
+
 def pause(job: Job) -> Job:
     _require(job, "paused", job.state not in FINAL and not (job.live and job.live.stop is Stop.CANCEL))
     return _stop(job, Stop.PAUSE) if job.live else _move(job, State.PAUSED, _paused_reason(job))
@@ -199,7 +204,7 @@ def retry(job: Job) -> Job:
         if launch.standing is Standing.REPLACED:
             job = _update(job, launch, standing=Standing.VOID)
     fresh: dict[str, Any] = {"failures": 0, "interruptions": 0, "time_used": 0, "exit_code": None, "ended_at": None}
-    return _move(replace(job, needs=replace(job.needs, unfit=()), **fresh), State.QUEUED, None)
+    return _move(replace(job, needs=replace(job.needs, unfit=()), pruned=False, **fresh), State.QUEUED, None)
 
 
 def _require(job: Job, done: str, possible: bool, advice: str = "") -> None:
@@ -251,7 +256,7 @@ def _end_attempt(job: Job, launch: Launch, member: MemberReport, outcome: Outcom
     if attempt.launch != launch.name:
         return job
     code = endings.exit_status(member.ending.code)
-    attempt = replace(attempt, members=(Member(member.rank, member.host, code, member.sizes, member.facts),))
+    attempt = replace(attempt, members=(Member(member.rank, member.host, code, member.sizes),))
     if not outcome:
         return _record(job, attempt) if attempt.outcome else job
     runtime = member.ending.ran_for

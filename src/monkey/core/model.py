@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from monkey.spec.job import Resources
+from monkey.spec.submission import JobSpec
 
 
 class State(StrEnum):
@@ -85,7 +86,6 @@ class Member:
     host: str
     exit_code: int | None = None
     sizes: dict[str, int] = field(default_factory=dict)  # of its streams, once it is over
-    facts: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +130,14 @@ class Job:
     output: Output | None = None
     launches: tuple[Launch, ...] = ()
     attempts: tuple[Attempt, ...] = ()
+    sweep: str | None = None
+    trial: int | None = None  # its place in the sweep, from 1
+    pruned: bool = False  # it was the sweep's pruner that asked to cancel it
+    notifies: bool = False
+
+    @classmethod
+    def of(cls, spec: JobSpec, job_id: str, serial: int, needs: Needs, now: float, **more: Any) -> "Job":
+        return cls(job_id, serial, needs, now, spec.retries, spec.max_interruptions, spec.timeout, spec.after, **more)
 
     @property
     def live(self) -> Launch | None:

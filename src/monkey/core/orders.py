@@ -13,6 +13,7 @@ from monkey.core.db.rows import Details
 from monkey.core.model import Job, Launch
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Machine, NotSent
+from monkey.spec import template
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.submission import Environment, JobOutput, JobSpec
 
@@ -49,7 +50,7 @@ def compose(
         env_type=environment.type,
         env_file=environment.file,
         image=environment.image,
-        env=spec.env,
+        env={name: template.fill(text, details.point) for name, text in spec.env.items()},
         setup=list(spec.setup),
         before=[*provider.before, *spec.before],
         cpus=launch.grant.cpus,
@@ -59,6 +60,11 @@ def compose(
         timeout=None if job.timeout is None else max(0, job.timeout - job.time_used),
         grace=spec.grace,
         checkpoint_every=spec.checkpoint_every,
+        gpu_names=[gpu.name for gpu in machine.gpus if gpu.index in launch.grant.gpus],
+        output_metrics=spec.metrics.from_output,
+        metric_patterns=list(spec.metrics.patterns),
+        pins=spec.pins,
+        local_environments=list(spec.local_environments),
     )
 
 
@@ -76,6 +82,8 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     if not stored:
         raise MonkeyError(f"its secrets and shell variables are gone from {core.vault.folder}; submit it again")
     order = compose(job, launch, details, spec, provider.spec, machine)
+    pilot = core.sweeps.pilots.get(job.sweep or "")
+    order.watched = bool(pilot and pilot.sweep.plan.pruner)
     for path, source in spec.outputs.items():
         order.data[path] = await _other_jobs_output(core, path, source)
     if order.env_type in ("pip", "uv") and not machine.facts["has_pip"]:

@@ -3,9 +3,16 @@
 import hmac
 import json
 import os
+from dataclasses import dataclass, field
 
 from monkey.agent import files
-from monkey.agent.order import Private
+
+
+@dataclass(frozen=True, repr=False)
+class Confidential:
+    secrets: dict[str, str] = field(default_factory=dict)
+    shell: dict[str, str] | None = None
+    notify: tuple[str, ...] = ()  # a webhook's URL is its password
 
 
 class Vault:
@@ -17,7 +24,7 @@ class Vault:
         with open(f"{folder}/.key", "rb") as file:
             self._key = file.read()
 
-    def put(self, private: Private) -> str:
+    def put(self, private: Confidential) -> str:
         """A name for the database. Equal contents share a file, and the name tells nothing about them."""
         data = json.dumps({"v": 1, **vars(private)}, sort_keys=True).encode()
         name = hmac.digest(self._key, data, "sha256").hex()[:32]
@@ -25,9 +32,9 @@ class Vault:
             files.write_atomically(f"{self.folder}/{name}", data)
         return name
 
-    def get(self, name: str | None) -> Private | None:
-        stored = files.read_json(f"{self.folder}/{name}") if name else {"secrets": {}, "shell": None}
-        return Private(stored["secrets"], stored["shell"]) if stored else None
+    def get(self, name: str | None) -> Confidential | None:
+        stored = files.read_json(f"{self.folder}/{name}") if name else {"secrets": {}, "shell": None, "notify": []}
+        return Confidential(stored["secrets"], stored["shell"], tuple(stored["notify"])) if stored else None
 
     def keep_only(self, names: set[str | None]) -> None:
         for name in set(files.names_in(self.folder)) - names:

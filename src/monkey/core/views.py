@@ -2,17 +2,20 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, or_
 
 from monkey._table import command_line
-from monkey.core.core import Core
+from monkey.agent.metrics.batch import read_lines
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs
-from monkey.core.model import FINAL, Attempt, Job
+from monkey.core.model import FINAL, Attempt, Job, Outcome
 from monkey.core.registry import NotBuilt
 from monkey.providers.contract import Machine
+
+if TYPE_CHECKING:
+    from monkey.core.core import Core
 
 View = dict[str, Any]
 
@@ -21,7 +24,7 @@ def moment(epoch: float | None) -> str | None:
     return datetime.fromtimestamp(epoch, UTC).isoformat(timespec="milliseconds") if epoch else None
 
 
-def job_view(core: Core, job: Job, details: Details) -> View:
+def job_view(core: "Core", job: Job, details: Details) -> View:
     now, last = time.time(), job.launches[-1].grant if job.launches else None
     attempts = [_attempt_view(job, attempt, now) for attempt in job.attempts]
     reason = core.engine.ledger.reason(job)
@@ -42,6 +45,7 @@ def job_view(core: Core, job: Job, details: Details) -> View:
         "ended_at": moment(job.ended_at),
         "elapsed": round((job.ended_at or now) - job.created_at, 3),
         "runtime": round(sum(attempt["runtime"] for attempt in attempts), 3),
+        "sweep": job.sweep,
         "params": details.params,
         "metrics": details.metrics,
         "attempts": attempts,
@@ -65,7 +69,7 @@ def _attempt_view(job: Job, attempt: Attempt, now: float) -> View:
     }
 
 
-def full_job_view(core: Core, job_id: str) -> View:
+def full_job_view(core: "Core", job_id: str) -> View:
     job, details = core.engine.job(job_id), core.db.details(job_id)
     spec = core.db.spec(details.spec)
     return {
@@ -73,6 +77,11 @@ def full_job_view(core: Core, job_id: str) -> View:
         "folder": spec.origin,
         "workdir": spec.workdir,
         "snapshot": spec.code,
+        "earlier_code": spec.earlier_code,
+        "job_file": spec.job_file,
+        "not_code": spec.not_code(),
+        "rerun_of": spec.rerun_of,
+        "ran_with": ran_with(core, job),
         "commit": spec.commit,
         "dirty": spec.dirty,
         "resources": vars(job.needs.resources),
@@ -92,7 +101,16 @@ def full_job_view(core: Core, job_id: str) -> View:
     }
 
 
-def of_jobs(core: Core, job_ids: list[str]) -> list[View]:
+def ran_with(core: "Core", job: Job) -> dict[str, Any]:
+    """Of the attempt that succeeded, or else of the last that started."""
+    for attempt in sorted(job.attempts, key=lambda each: (each.outcome is not Outcome.SUCCEEDED, -each.number)):
+        path = core.site.launch(attempt.launch).stream_path(attempt.number, 0, "runtime")
+        if facts := {key: value for line, _ in read_lines(path) for key, value in line.items() if key != "v"}:
+            return facts
+    return {}
+
+
+def of_jobs(core: "Core", job_ids: list[str]) -> list[View]:
     """In the order given."""
     live, found = core.engine.ledger.jobs, {}
     for start in range(0, len(job_ids), 5000):
@@ -102,7 +120,7 @@ def of_jobs(core: Core, job_ids: list[str]) -> list[View]:
 
 
 def job_list(
-    core: Core, *, limit: int | None, states: list[str], providers: list[str], project: str | None = None
+    core: "Core", *, limit: int | None, states: list[str], providers: list[str], project: str | None = None
 ) -> list[View]:
     conditions: list[ColumnElement[bool]] = [jobs.c.state.in_(states)] if states else []
     conditions += [jobs.c.project == project] if project else []
@@ -115,7 +133,7 @@ def job_list(
     return [job_view(core, live.get(job.id, job), details) for job, details in core.db.find(*conditions, limit=limit)]
 
 
-def instance_view(core: Core, provider: str, machine: Machine) -> View:
+def instance_view(core: "Core", provider: str, machine: Machine) -> View:
     use = core.engine.ledger.usage.of(provider, machine.name)
     gpus = [{**vars(gpu), "free": not gpu.busy and gpu.index not in use.gpus} for gpu in machine.gpus]
     return {
@@ -135,7 +153,7 @@ def instance_view(core: Core, provider: str, machine: Machine) -> View:
     }
 
 
-def provider_view(core: Core, name: str) -> View:
+def provider_view(core: "Core", name: str) -> View:
     provider = core.registry.current[name]
     spec = provider.spec
     return {

@@ -76,7 +76,6 @@ class MemberReport:
     output_size: int = 0
     uncollected: str | None = None
     sizes: dict[str, int] = field(default_factory=dict)  # of its log and other streams
-    facts: dict[str, Any] = field(default_factory=dict)  # what it ran on and with
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ from typing import Any
 from monkey.agent.manifest import checked_digest
 from monkey.providers.contract import Ending, MemberReport, Presence, Seen
 
-_FACTS = ("image", "packages", "python", "hardware")
-
 
 def read_report(report: dict[str, Any], instance: str) -> Seen:
     skew = time.time() - report["now"]
@@ -41,5 +39,4 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         output_size=record.get("output_size", 0),
         uncollected=record.get("uncollected"),
         sizes=record["sizes"],
-        facts={name: record[name] for name in _FACTS if name in record},
     )

@@ -1,5 +1,6 @@
 """What job.yml says, as values. Durations are seconds and sizes are bytes."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -50,6 +51,22 @@ class ProviderChoice:
 
 
 @dataclass(frozen=True)
+class Metrics:
+    from_output: bool = True
+    patterns: tuple[str, ...] = ()
+
+
+def checked_pattern(text: str) -> str:
+    try:
+        pattern = re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{text!r} is not a regular expression ({error})") from None
+    if not pattern.groupindex and pattern.groups != 2:
+        raise ValueError(rf"{text!r} names no metric; use named groups, like 'score is (?P<score>\S+)'")
+    return text
+
+
+@dataclass(frozen=True)
 class JobFile:
     name: str | None = None
     project_name: str | None = None
@@ -65,3 +82,5 @@ class JobFile:
     checkpoint_every: float = 60
     grace: float = 30
     providers: tuple[ProviderChoice, ...] = ()
+    metrics: Metrics = field(default_factory=Metrics)
+    notify: tuple[str, ...] = ()

@@ -4,10 +4,10 @@ import re
 from typing import Any, get_args
 
 from monkey.spec.document import load_document
-from monkey.spec.job import Code, Data, EnvType, JobFile, ProviderChoice, Resources, Run
+from monkey.spec.job import Code, Data, EnvType, JobFile, Metrics, ProviderChoice, Resources, Run, checked_pattern
 from monkey.spec.paths import OverlapError, check_overlaps, code_path, project_path
 from monkey.spec.provider_keys import CHOICE_KEYS
-from monkey.spec.readers import count, duration, gpu_request, number, one_of, positive, size, text, texts
+from monkey.spec.readers import count, duration, flag, gpu_request, number, one_of, positive, size, text, texts
 from monkey.spec.value import Value
 
 _INSTALLABLE = ("pip", "conda", "docker", "nvidia-docker", "cudaX.Y", "pytorch")
@@ -31,6 +31,8 @@ def load_job_file(path: str) -> JobFile:
             "checkpoint_every": positive(duration),
             "grace": duration,
             "providers": _providers,
+            "metrics": _metrics,
+            "notify": texts,
         }
     )
     fields["data"] = _datasets(fields.get("data", []), fields.get("persist", ()))
@@ -55,6 +57,14 @@ def _run(value: Value) -> Run:
         }
     )
     return Run(**fields, finds_env_file="env_file" not in value.pairs())
+
+
+def _metrics(value: Value) -> Metrics:
+    if not value.is_mapping:
+        return Metrics(from_output=flag(value))
+    patterns = lambda each: tuple(item.parse(checked_pattern) for item in each.items())  # noqa: E731
+    fields = value.fields({"from_output": flag, "pattern": patterns})
+    return Metrics(fields.get("from_output", True), fields.get("pattern", ()))
 
 
 def _says_none(value: Value) -> bool:

@@ -1,9 +1,9 @@
 """What a client hands to the core: a job's frozen inputs."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from monkey.spec.job import EnvType, ProviderChoice, Resources
+from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,15 @@ class Environment:
 class JobOutput:
     job: str
     path: str
+
+
+@dataclass(frozen=True)
+class LatestCode:
+    code: str
+    commit: str | None
+    dirty: bool
+    environment: Environment
+    local_environments: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,20 @@ class JobSpec:
     only_providers: tuple[str, ...] = ()  # from -p; each must exist
     instance: str | None = None
     after: tuple[str, ...] = ()
+    metrics: Metrics = field(default_factory=Metrics)
+    job_file: str | None = None
+    data_sources: tuple[str, ...] = ()  # where in the project its data was taken from
+    earlier_code: tuple[str, ...] = ()  # that wrote the checkpoint which a retry with newer code resumed from
+    rerun_of: str | None = None
+    pins: dict[str, Any] = field(default_factory=dict)  # what that job recorded of its environment
     v: Literal[1] = 1
 
+    def not_code(self) -> list[str]:
+        return [*self.persist, *self.data, *self.downloads, *self.outputs, *self.mounts, *self.data_sources]
+
+    def with_code(self, latest: LatestCode, *, remember: bool) -> "JobSpec":
+        earlier = (*self.earlier_code, self.code) if remember and self.code != latest.code else self.earlier_code
+        return replace(self, **vars(latest), earlier_code=earlier, pins={})
+
     def snapshots(self) -> list[str]:
-        return [self.code, *self.data.values(), *([self.seed] if self.seed else [])]
+        return [self.code, *self.earlier_code, *self.data.values(), *([self.seed] if self.seed else [])]

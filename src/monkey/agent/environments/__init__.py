@@ -9,7 +9,7 @@ import sys
 
 from .. import processes
 from ..member import Member
-from . import conda, container, python
+from . import conda, container, pins, python
 from .builder import Builder
 
 HOOK_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "injob")
@@ -37,6 +37,13 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
         python.provide(builder, os.path.realpath(chosen if chosen and chosen != usual_python else sys.executable))
     elif order.setup:
         builder.cached("set-up", [], lambda folder: builder.run_setup())
+    if order.env_type == "none" and pins.has_drifted(order.pins):
+        if order.pins["isolated"]:
+            python.stand_in(builder)
+        else:
+            member.note(
+                f"the packages in {order.pins['prefix']} are not those of the first run; `monkey diff` shows how"
+            )
     env = builder.env
     if order.gpus or order.hide_gpus:
         env.update(CUDA_VISIBLE_DEVICES=",".join(order.gpus), CUDA_DEVICE_ORDER="PCI_BUS_ID")

@@ -111,14 +111,17 @@ class Builder:
         if self.order.setup:
             self.shell(self.order.setup, "`setup`")
 
+    def folder_for(self, kind: str, inputs: list[object], *, of_job: bool = True) -> str:
+        lines = [self.setup_inputs(), self.order.before] if of_job else []
+        key = manifest.digest_of(json.dumps([kind, inputs, lines, _platform()]).encode())[:20]
+        return f"{self.member.site.path}/envs/{key}"
+
     def cached(self, kind: str, inputs: list[object], build: Callable[[str], None], *, of_job: bool = True) -> str:
         """The folder that `build` filled for these inputs, built now unless this site has it.
 
         A job's build runs in a copy of the code that is emptied afterwards, so the cache holds dependencies only.
         """
-        lines = [self.setup_inputs(), self.order.before] if of_job else []
-        key = manifest.digest_of(json.dumps([kind, inputs, lines, _platform()]).encode())[:20]
-        folder = f"{self.member.site.path}/envs/{key}"
+        folder = self.folder_for(kind, inputs, of_job=of_job)
         os.makedirs(os.path.dirname(folder), exist_ok=True)
         self.held.enter_context(files.locked(f"{folder}.use", shared=True))
         if not os.path.exists(f"{folder}/ready"):

@@ -7,6 +7,7 @@ import os
 import shlex
 
 from ..order import Unprepared
+from . import pins
 from .builder import Builder
 from .recipe import Recipe
 
@@ -24,6 +25,7 @@ _USUAL_PLACES = (
 def provide(builder: Builder) -> None:
     file = builder.order.env_file
     recipe = Recipe(builder.store, builder.order.code, file)
+    exact = builder.order.pins.get("conda")
 
     def build(folder: str) -> None:
         named = [builder.env[name] for name in ("MAMBA_EXE", "CONDA_EXE") if builder.env.get(name)]
@@ -35,7 +37,11 @@ def provide(builder: Builder) -> None:
             )
         recipe.apply(builder.cwd)
         builder.env.update(CONDA_ALWAYS_YES="true", MAMBA_ALWAYS_YES="true")
-        if not file:
+        if exact:
+            with open(f"{folder}/explicit.txt", "w") as listed:
+                listed.write("\n".join(["@EXPLICIT", *exact, ""]))
+            words = ["create", "--file", listed.name]
+        elif not file:
             words = ["create", "python", "pip"]
         else:
             words = (
@@ -46,7 +52,7 @@ def provide(builder: Builder) -> None:
         builder.run_setup()
         builder.keep_hook_in(f"{folder}/env")
 
-    _activate(builder, builder.cached("conda", [file, recipe.inputs], build) + "/env")
+    _activate(builder, pins.cached(builder, "conda", [file, recipe.inputs], build, whole=bool(exact)))
 
 
 def _activate(builder: Builder, prefix: str) -> None:

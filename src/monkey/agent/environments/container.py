@@ -21,7 +21,7 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
     member, order = builder.member, builder.order
     engine, rootless = _find_engine(builder)
     is_podman = os.path.basename(engine) == "podman"
-    image = _provide_image(builder, engine)
+    image = _pinned_image(builder, engine) or _provide_image(builder, engine)
     name = f"monkey-{member.token}"
     member.record.add(container=[engine, name], image=(image.get("RepoDigests") or [image["Id"]])[0])
 
@@ -100,6 +100,19 @@ def _find_engine(builder: Builder) -> tuple[str, bool]:
 def _inspect(builder: Builder, engine: str, image: str) -> dict[str, Any] | None:
     answer = _ask(builder, engine, "image", "inspect", "--", image)
     return json.loads(answer.stdout)[0] if answer.returncode == 0 else None
+
+
+def _pinned_image(builder: Builder, engine: str) -> dict[str, Any] | None:
+    """The very image of a rerun's first run. One that was built has no registry, and lives only where it was built."""
+    pinned = builder.order.pins.get("image")
+    if not pinned:
+        return None
+    if "@" in pinned and not pinned.startswith("localhost/") and not _inspect(builder, engine, pinned):
+        builder.run([engine, "pull", "--", pinned], f"pulling {pinned}")
+    found = _inspect(builder, engine, pinned)
+    if not found:
+        builder.member.note(f"the first run's image {pinned} is not here, so this one may differ")
+    return found
 
 
 def _provide_image(builder: Builder, engine: str) -> dict[str, Any]:

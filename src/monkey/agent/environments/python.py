@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 
-from ..layout import lay_out
+from .. import files
+from ..layout import lay_out, make_parents
 from ..order import Unprepared
+from . import pins
 from .builder import Builder
 from .recipe import Recipe
 
@@ -27,9 +30,28 @@ def provide(builder: Builder, python: str) -> None:
     if order.env_type == "uv":
         builder.put_on_path(_find_uv(builder, python))
     inputs: list[object] = [python, os.stat(python).st_size, order.env_file, recipe.inputs]
-    prefix = builder.cached(order.env_type, inputs, build) + "/env"
+    prefix = pins.cached(builder, order.env_type, inputs, build)
     _activate(builder, prefix)
     builder.env["UV_NO_SYNC"] = "1"  # `uv run` in a job must not change what other jobs share
+
+
+def stand_in(builder: Builder) -> None:
+    """For a rerun whose first run used an environment of the user's own that has since changed or gone."""
+    recorded, project = builder.order.pins, builder.member.project
+    python = recorded["executable"] if os.path.exists(recorded["executable"]) else os.path.realpath(sys.executable)
+    builder.member.note(f"{recorded['prefix']} is not as it was, so its packages are installed anew (--unpinned: not)")
+
+    def build(folder: str) -> None:
+        _create_with_pip(builder, python, f"{folder}/env")
+        builder.keep_hook_in(f"{folder}/env")
+
+    prefix = pins.cached(builder, "pinned", [python], build, whole=True)
+    _activate(builder, prefix)
+    paths = [os.path.normpath(f"{project}/{path}") for path in recorded["paths"]]  # its editable installs
+    builder.env["PYTHONPATH"] = os.pathsep.join(filter(None, [builder.env.get("PYTHONPATH"), *paths]))
+    for path in builder.order.local_environments:  # for a command such as .venv/bin/python
+        files.remove(make_parents(project, path))
+        os.symlink(prefix, f"{project}/{path}")
 
 
 def _activate(builder: Builder, prefix: str) -> None:

@@ -4,7 +4,77 @@ import os
 import sys
 import time
 
-__all__ = ["checkpoint"]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Mapping
+
+__all__ = ["checkpoint", "init", "log"]
+
+_write: "Callable[[dict[str, Any]], None] | None" = None
+_warned: "set[str]" = set()
+
+
+def init(params: object = None, **more: object) -> None:
+    """Record the run's parameters: a mapping, an argparse namespace, a dataclass or keywords."""
+    if os.environ.get("MONKEY_METRICS"):
+        given: Any = params or {}
+        _append({"_params": _plain({**(given if hasattr(given, "keys") else vars(given)), **more})})
+
+
+def log(metrics: "Mapping[str, object] | None" = None, step: object = None, **more: object) -> None:
+    """Record numbers, such as `log(step=3, loss=0.2)` or `log({"val/loss": 0.3})`. Tensors of one value will do."""
+    if metrics:
+        more.update(metrics)
+    if step is not None:
+        more["step"] = step
+    _append(more)
+
+
+def _append(record: "dict[str, Any]") -> None:
+    global _write
+    try:
+        _write = _write or _open()
+        _write(record)
+    except (OSError, TypeError, ValueError) as error:  # a metric is never worth a run
+        _warn(f"a metric was not recorded: {error}")
+
+
+def _open() -> "Callable[[dict[str, Any]], None]":
+    path = os.environ.get("MONKEY_METRICS")
+    if not path:
+        return lambda record: None
+    import json
+
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    encode = json.JSONEncoder(default=_scalar, check_circular=False, separators=(",", ":")).encode
+
+    def write(record: "dict[str, Any]") -> None:
+        os.write(descriptor, (encode(record) + "\n").encode())  # one write, so that processes do not interleave
+
+    return write
+
+
+def _scalar(value: "Any") -> object:
+    try:
+        return value.item() if hasattr(value, "item") else float(value)
+    except Exception:  # each library has its own for "more than one value"
+        _warn(f"monkey.log takes single numbers, and left out a {type(value).__name__}")
+        return None
+
+
+def _plain(value: "Any") -> object:
+    if hasattr(value, "keys"):
+        return {str(key): _plain(value[key]) for key in value}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, (list, tuple)):
+        return [_plain(each) for each in value]
+    return value if value is None or isinstance(value, (bool, int, float, str)) else str(value)
+
+
+def _warn(text: str) -> None:
+    if text not in _warned:
+        _warned.add(text)
+        print(f"monkey: {text}", file=sys.stderr)
 
 
 def checkpoint() -> bool:

@@ -33,6 +33,30 @@ def _redirect_editable_installs() -> None:
             mapping.update({package: _into_snapshot(path) for package, path in mapping.items()})
 
 
+def _describe_this_python() -> None:
+    """For reruns. Only the job's first Python does, and without importing anything."""
+    try:
+        descriptor = os.open(os.environ["MONKEY_CONTROL"] + "/python", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        sites = [path for path in sys.path if path.endswith("-packages") and os.path.isdir(path)]
+        found = [f"{site}/{name}" for site in sites for name in sorted(os.listdir(site)) if name.endswith(".dist-info")]
+        facts = {
+            "python": sys.version.split()[0],
+            "executable": os.path.realpath(sys.executable),
+            "prefix": os.path.realpath(sys.prefix),
+            "isolated": sys.prefix != sys.base_prefix or os.path.isdir(sys.prefix + "/conda-meta"),
+            "sites": [os.path.realpath(site) for site in sites],
+            "paths": [
+                os.path.relpath(p, _PROJECT) for p in sys.path if (os.path.realpath(p) + "/").startswith(_PROJECT + "/")
+            ],
+            "distributions": found,
+            "direct": [path for path in found if os.path.exists(path + "/direct_url.json")],
+        }
+        with open(descriptor, "w") as file:
+            file.write(ascii(facts))
+    except (KeyError, OSError):
+        pass
+
+
 class _LastResort:
     """Asked only when no real `monkey` is installed."""
 
@@ -62,5 +86,6 @@ _SOURCES = [os.path.realpath(path) for path in os.environ.get("MONKEY_SOURCES", 
 
 if __name__ == "sitecustomize":
     _redirect_editable_installs()
+    _describe_this_python()
     sys.meta_path.append(_LastResort())
     _run_the_hidden_sitecustomize()

@@ -17,4 +17,4 @@ def core_of(request: Request) -> Core:
 
 def answer(value: Any, status: int = 200) -> Response:
     """As ASCII JSON, which also carries arguments and file names that are not UTF-8."""
-    return Response(json.dumps(value), status, media_type="application/json")
+    return Response(json.dumps(value, default=vars), status, media_type="application/json")

@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from monkey.agent.order import Private
 from monkey.core import admission, cleanup, control, views
 from monkey.core.api.common import LONGEST_WAIT, answer, core_of
+from monkey.core.control import Action
 from monkey.core.model import State
+from monkey.core.vault import Confidential
 from monkey.spec.submission import JobSpec
 
 router = APIRouter(prefix="/v1")
@@ -23,16 +24,11 @@ class Submission:
     spec: JobSpec
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     shell: dict[str, str] | None = field(default=None, repr=False)
+    notify: tuple[str, ...] = field(default=(), repr=False)
     dry_run: bool = False
 
-
-@dataclass
-class Action:
-    jobs: list[str]
-    force: bool = False
-    hard: bool = False
-    providers: tuple[str, ...] = ()
-    instance: str | None = None
+    def confidential(self) -> Confidential:
+        return Confidential(self.secrets, self.shell, self.notify)
 
 
 @dataclass
@@ -43,10 +39,10 @@ class Wait:
 
 @router.post("/jobs")
 async def submit(request: Request, body: Submission) -> Response:
-    core, private = core_of(request), Private(body.secrets, body.shell)
+    core = core_of(request)
     if body.dry_run:
-        return answer(await admission.dry_run(core, body.name, body.command, body.spec, private))
-    job_id, notes = await admission.submit(core, body.request, body.name, body.command, body.spec, private)
+        return answer(await admission.dry_run(core, body.name, body.command, body.spec))
+    job_id, notes = await admission.submit(core, body.request, body.name, body.command, body.spec, body.confidential())
     return answer({"job": views.job_view(core, core.engine.job(job_id), core.db.details(job_id)), "notes": notes})
 
 
@@ -75,10 +71,7 @@ async def act(
     request: Request, verb: Literal["cancel", "pause", "resume", "retry", "move", "preempt"], body: Action
 ) -> Response:
     core = core_of(request)
-    job_ids = await control.act(
-        core, verb, body.jobs, force=body.force, hard=body.hard, providers=body.providers, instance=body.instance
-    )
-    return answer(views.of_jobs(core, job_ids))
+    return answer(control.views_of(core, await control.act(core, verb, body)))
 
 
 @router.post("/wait")
@@ -86,12 +79,13 @@ async def wait(request: Request, body: Wait) -> Response:
     """The jobs, once all have ended or the time is up."""
     core = core_of(request)
     deadline = time.monotonic() + min(body.seconds, LONGEST_WAIT)
-    return answer(views.of_jobs(core, await control.wait(core, body.jobs, deadline)))
+    return answer(control.views_of(core, await control.wait(core, body.jobs, deadline)))
 
 
 @router.post("/remove")
 async def remove(request: Request, body: Action) -> Response:
     core = core_of(request)
-    job_ids = control.resolve_all(core, body.jobs)
-    await cleanup.remove(core, job_ids, force=body.force)
+    ids = control.resolve_all(core, body.jobs)
+    job_ids = control.job_ids(core, ids)
+    await cleanup.remove(core, job_ids, list(set(ids) - set(job_ids)), force=body.force)
     return answer({"removed": job_ids})

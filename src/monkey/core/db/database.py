@@ -2,21 +2,21 @@
 
 import contextlib
 import functools
-import hashlib
 import json
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, exc, func, select, true
+from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, case, exc, func, select, true, union_all
 from sqlalchemy.dialects.sqlite import insert
 
 from monkey._errors import MonkeyError
 from monkey.core.db import rows
 from monkey.core.db.rows import Details, Row
-from monkey.core.db.schema import attempts, jobs, launches, members, settings, specs
+from monkey.core.db.schema import attempts, jobs, launches, members, notices, settings, specs, sweeps
 from monkey.core.model import Job, State
 from monkey.spec.submission import JobSpec
 
@@ -33,12 +33,12 @@ class Changes:
     new: dict[str, Details] = field(default_factory=dict)
     specs: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+    sweeps: dict[str, Row] = field(default_factory=dict)
+    columns: dict[str, Row] = field(default_factory=dict)  # by job: those that are no part of its progress
+    notices: list[str] = field(default_factory=list)
 
-    def add_spec(self, spec: JobSpec) -> str:
-        body = json.dumps(spec, default=vars)
-        name = hashlib.sha256(body.encode()).hexdigest()[:24]
-        self.specs[name] = body
-        return name
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
 
 
 @functools.cache
@@ -48,9 +48,19 @@ def _upsert(table: Table) -> Executable:
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
 
 
+@functools.cache
+def _update_of(columns: tuple[str, ...]) -> Executable:
+    """A statement of its own for each set of columns, since a batch must have the same ones throughout."""
+    return jobs.update().where(jobs.c.id == bindparam("which"))
+
+
+_INSERT_NOTICE = notices.insert()
 _INSERT_SPEC = insert(specs).on_conflict_do_nothing()
 _INSERT_JOB = jobs.insert()
 _UPDATE_JOB = jobs.update().where(jobs.c.serial == bindparam("which"))
+_SHOWN_STATE = case((jobs.c.pruned & (jobs.c.state == State.CANCELLED.value), "pruned"), else_=jobs.c.state).label(
+    "shown"
+)
 _JOB_BY_ID = jobs.select().where(jobs.c.id == bindparam("id"))
 _ID_BY_REQUEST = select(jobs.c.id).where(jobs.c.request == bindparam("request"))
 
@@ -86,6 +96,7 @@ class Database:
         batches: defaultdict[Executable, list[Row]] = defaultdict(list)
         batches[_upsert(settings)] = [{"key": key, "value": value} for key, value in changes.settings.items()]
         batches[_INSERT_SPEC] = [{"id": name, "body": body} for name, body in changes.specs.items()]
+        batches[_upsert(sweeps)] = list(changes.sweeps.values())
         batches[_INSERT_JOB] = []  # listed now, since rows come before those that refer to them
         for stored, job in changes.jobs.values():
             if not stored:
@@ -99,6 +110,11 @@ class Database:
                 if not stored or attempt not in stored.attempts:
                     batches[_upsert(attempts)].append(rows.attempt_row(job, attempt))
                     batches[_upsert(members)] += [rows.member_row(job, attempt, each) for each in attempt.members]
+        for job_id, columns in changes.columns.items():
+            batches[_update_of(tuple(columns))].append({"which": job_id, **columns})
+        batches[_INSERT_NOTICE] = [
+            {"subject": each, "created_at": time.time(), "tried": []} for each in changes.notices
+        ]
         with self.writing() as connection:
             for statement, batch in batches.items():
                 if batch:
@@ -121,7 +137,31 @@ class Database:
         return next((row.id for row in self.read(_ID_BY_REQUEST, request=request)), None)
 
     def newest_with_letters(self, letters: str) -> str | None:
-        return next(iter(self.ids(jobs.c.letters == letters, limit=1)), None)
+        queries = [select(table.c.serial, table.c.id).where(table.c.letters == letters) for table in (jobs, sweeps)]
+        found = self.read(union_all(*queries))
+        return max(found, key=lambda row: row.serial).id if found else None
+
+    def has_sweep(self, sweep_id: str) -> bool:
+        return bool(self.read(select(sweeps.c.id).where(sweeps.c.id == sweep_id)))
+
+    def last_trial(self, sweep_id: str) -> int:
+        return int(self.read(select(func.max(jobs.c.trial)).where(jobs.c.sweep == sweep_id))[0][0] or 0)
+
+    def tally(self, sweep_id: str) -> Counter[str]:
+        return Counter(
+            dict(self.read(select(_SHOWN_STATE, func.count()).where(jobs.c.sweep == sweep_id).group_by("shown")))
+        )
+
+    def results(self, *conditions: ColumnElement[bool]) -> list[Row]:
+        """Just what a comparison needs, oldest first."""
+        columns = (jobs.c.id, jobs.c.name, _SHOWN_STATE, jobs.c.params, jobs.c.metrics)
+        found = self.read(select(*columns).where(*conditions).order_by(jobs.c.serial))
+        return [dict(zip(("id", "name", "state", "params", "metrics"), row, strict=True)) for row in found]
+
+    def results_of(self, job_ids: list[str]) -> list[Row]:
+        groups = (job_ids[start : start + 5000] for start in range(0, len(job_ids), 5000))
+        found = {row["id"]: row for group in groups for row in self.results(jobs.c.id.in_(group))}
+        return [found[job_id] for job_id in job_ids]
 
     def ids(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[str]:
         query = select(jobs.c.id).where(*conditions).order_by(jobs.c.serial.desc()).limit(limit)
@@ -151,17 +191,17 @@ class Database:
         return dict(self.read(select(jobs.c.state, func.count()).group_by(jobs.c.state)))
 
     def distinct(self, column: str, *conditions: ColumnElement[bool]) -> list[str]:
-        query = select(jobs.c[column]).where(jobs.c[column].is_not(None), *conditions).distinct()
-        return [value for (value,) in self.read(query)]
+        """Over the jobs that meet the conditions, and over all sweeps if they have the column too."""
+        queries = [
+            select(jobs.c[column]).where(*conditions),
+            *([select(sweeps.c[column])] if column in sweeps.c else []),
+        ]
+        return list({value for query in queries for (value,) in self.read(query.distinct()) if value is not None})
 
-    def update(self, job_ids: Iterable[str], **values: Any) -> None:
-        """Set columns that are no part of a job's progress."""
-        if batch := [{"which": job_id} for job_id in job_ids]:
+    def delete(self, ids: Iterable[str]) -> None:
+        """Of jobs and of sweeps."""
+        if batch := [{"which": each} for each in ids]:
             with self.writing() as connection:
-                connection.execute(jobs.update().where(jobs.c.id == bindparam("which")).values(values), batch)
-
-    def delete(self, job_ids: Iterable[str]) -> None:
-        if batch := [{"which": job_id} for job_id in job_ids]:
-            with self.writing() as connection:
-                connection.execute(jobs.delete().where(jobs.c.id == bindparam("which")), batch)
-                connection.execute(specs.delete().where(specs.c.id.not_in(select(jobs.c.spec))))
+                for table in (jobs, sweeps):
+                    connection.execute(table.delete().where(table.c.id == bindparam("which")), batch)
+                connection.execute(specs.delete().where(*(specs.c.id.not_in(select(t.c.spec)) for t in (jobs, sweeps))))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,8 +24,9 @@ class Details:
     spec: str
     private: str | None = None
     request: str | None = None
-    params: dict[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
+    point: dict[str, str | None] = field(default_factory=dict)
 
 
 _DETAILS = [each.name for each in dataclasses.fields(Details)]
@@ -50,13 +52,16 @@ def new_job_row(job: Job, details: Details) -> Row:
         "after": job.after,
         "created_at": job.created_at,
         "awaited": False,
+        "notifies": job.notifies,
+        "sweep": job.sweep,
+        "trial": job.trial,
     }
 
 
 def progress_row(job: Job) -> Row:
     output = job.output
     return {
-        "needs": _needs_text(job.needs),
+        "needs": needs_text(job.needs),
         "state": job.state.value,
         "active": job.is_active,
         "provider": job.launches[-1].grant.provider if job.launches else None,
@@ -67,6 +72,7 @@ def progress_row(job: Job) -> Row:
         "interruptions": job.interruptions,
         "time_used": job.time_used,
         "checkpoint": job.checkpoint,
+        "pruned": job.pruned,
         "output": output and output.snapshot,
         "output_size": output and output.size,
         "output_provider": output and output.provider,
@@ -114,7 +120,6 @@ def member_row(job: Job, attempt: Attempt, member: Member) -> Row:
         "host": member.host,
         "exit_code": member.exit_code,
         "sizes": member.sizes,
-        "facts": member.facts,
     }
 
 
@@ -126,7 +131,7 @@ def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[A
     return Job(
         id=row.id,
         serial=row.serial,
-        needs=_read_needs(row.needs),
+        needs=read_needs(row.needs),
         created_at=row.created_at,
         retries=row.retries,
         max_interruptions=row.max_interruptions,
@@ -140,6 +145,10 @@ def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[A
         interruptions=row.interruptions,
         time_used=row.time_used,
         checkpoint=row.checkpoint,
+        sweep=row.sweep,
+        trial=row.trial,
+        pruned=row.pruned,
+        notifies=row.notifies,
         output=row.output and Output(row.output, row.output_size, row.output_provider, row.output_instance),
         launches=tuple(map(_read_launch, sorted(launches, key=lambda each: (len(each.name), each.name)))),
         attempts=tuple(_read_attempt(each, members) for each in sorted(attempts, key=lambda each: each.number)),
@@ -159,7 +168,7 @@ def _read_attempt(row: Any, members: list[Any]) -> Attempt:
     return Attempt(
         row.number,
         row.launch,
-        tuple(Member(each.rank, each.host, each.exit_code, each.sizes, each.facts) for each in own),
+        tuple(Member(each.rank, each.host, each.exit_code, each.sizes) for each in own),
         row.started_at,
         row.ended_at,
         row.runtime,
@@ -169,12 +178,12 @@ def _read_attempt(row: Any, members: list[Any]) -> Attempt:
 
 
 @functools.lru_cache(256)
-def _needs_text(needs: Needs) -> str:
+def needs_text(needs: Needs) -> str:
     return json.dumps(dataclasses.asdict(needs))
 
 
 @functools.lru_cache(256)
-def _read_needs(text: str) -> Needs:
+def read_needs(text: str) -> Needs:
     needs = json.loads(text)
     places, unfit = (tuple(map(tuple, needs[key])) for key in ("places", "unfit"))
     return Needs(places, Resources(**needs["resources"]), needs["priority"], unfit)

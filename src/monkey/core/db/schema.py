@@ -34,6 +34,40 @@ specs = Table(
     Column("body", Text, nullable=False),
 )
 
+sweeps = Table(
+    "sweeps",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("serial", Integer, nullable=False, unique=True),  # from the same counter as the jobs'
+    Column("letters", Text, nullable=False),
+    Column("request", Text, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("command", JSON, nullable=False),
+    Column("spec", ForeignKey("specs.id"), nullable=False),
+    Column("private", Text),
+    Column("plan", Text, nullable=False),
+    Column("needs", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("notifies", Boolean, nullable=False),
+    Column("ended_at", Double),
+    Column("halt", Text),
+    Column("released", Boolean, nullable=False),
+    Column("announced_hold", Boolean, nullable=False),
+)
+
+# Endings that the user has yet to be told of.
+notices = Table(
+    "notices",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("subject", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("tried", JSON, nullable=False),
+    sqlite_autoincrement=True,
+)
+
 jobs = Table(
     "jobs",
     metadata,
@@ -70,6 +104,12 @@ jobs = Table(
     Column("output_provider", Text),
     Column("output_instance", Text),
     Column("awaited", Boolean, nullable=False),  # `wait` has told someone how it ended
+    Column("notifies", Boolean, nullable=False),
+    Column("sweep", ForeignKey("sweeps.id")),
+    Column("trial", Integer),
+    Column("point", JSON, nullable=False),  # what a trial's placeholders stand for
+    Column("pruned", Boolean, nullable=False),
+    Index("trials", "sweep", "trial", unique=True),
 )
 
 launches = Table(
@@ -120,6 +160,5 @@ members = Table(
     Column("host", Text, nullable=False),
     Column("exit_code", Integer),
     Column("sizes", JSON, nullable=False),
-    Column("facts", JSON, nullable=False),
     ForeignKeyConstraint(["job", "attempt"], ["attempts.job", "attempts.number"], ondelete="CASCADE"),
 )

@@ -9,6 +9,15 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "notices",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("tried", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "settings",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("value", sa.JSON(), nullable=False),
@@ -19,6 +28,34 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "sweeps",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("serial", sa.Integer(), nullable=False),
+        sa.Column("letters", sa.Text(), nullable=False),
+        sa.Column("request", sa.Text(), nullable=True),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("command", sa.JSON(), nullable=False),
+        sa.Column("spec", sa.Text(), nullable=False),
+        sa.Column("private", sa.Text(), nullable=True),
+        sa.Column("plan", sa.Text(), nullable=False),
+        sa.Column("needs", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("notifies", sa.Boolean(), nullable=False),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.Column("halt", sa.Text(), nullable=True),
+        sa.Column("released", sa.Boolean(), nullable=False),
+        sa.Column("announced_hold", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["spec"],
+            ["specs.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("request"),
+        sa.UniqueConstraint("serial"),
     )
     op.create_table(
         "jobs",
@@ -55,9 +92,18 @@ def upgrade() -> None:
         sa.Column("output_provider", sa.Text(), nullable=True),
         sa.Column("output_instance", sa.Text(), nullable=True),
         sa.Column("awaited", sa.Boolean(), nullable=False),
+        sa.Column("notifies", sa.Boolean(), nullable=False),
+        sa.Column("sweep", sa.Text(), nullable=True),
+        sa.Column("trial", sa.Integer(), nullable=True),
+        sa.Column("point", sa.JSON(), nullable=False),
+        sa.Column("pruned", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["spec"],
             ["specs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["sweep"],
+            ["sweeps.id"],
         ),
         sa.PrimaryKeyConstraint("serial"),
         sa.UniqueConstraint("id"),
@@ -67,6 +113,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_letters"), "jobs", ["letters"], unique=False)
     op.create_index(op.f("ix_jobs_project"), "jobs", ["project"], unique=False)
     op.create_index(op.f("ix_jobs_state"), "jobs", ["state"], unique=False)
+    op.create_index("trials", "jobs", ["sweep", "trial"], unique=True)
     op.create_table(
         "attempts",
         sa.Column("job", sa.Integer(), nullable=False),
@@ -115,7 +162,6 @@ def upgrade() -> None:
         sa.Column("host", sa.Text(), nullable=False),
         sa.Column("exit_code", sa.Integer(), nullable=True),
         sa.Column("sizes", sa.JSON(), nullable=False),
-        sa.Column("facts", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["job", "attempt"], ["attempts.job", "attempts.number"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job", "attempt", "rank"),
     )

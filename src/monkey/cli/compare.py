@@ -1,0 +1,150 @@
+"""`monkey compare` and `monkey metrics`."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, job_argument, jobs_argument, json_option, note, print_json, print_lines, width
+
+_WIDEST_TABLE = 8  # metrics; --csv has them all
+csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+
+
+@click.command()
+@jobs_argument(required=False)
+@click.option("--sort", metavar="METRIC", help="Best first by this metric or parameter; a name like `loss` ascends.")
+@click.option("--reverse", is_flag=True, help="Turn the order round.")
+@click.option("-m", "--metric", "wanted", multiple=True, metavar="NAME", help="Show only these metrics.")
+@click.option("-n", "--num-jobs", type=click.IntRange(0, 10**9), default=0, metavar="N", help="Show only the first N.")
+@csv_option
+@json_option
+def compare(
+    jobs: tuple[str, ...],
+    sort: str | None,
+    reverse: bool,
+    wanted: tuple[str, ...],
+    num_jobs: int,
+    as_csv: bool,
+    as_json: bool,
+) -> None:
+    """Show parameters and results side by side.
+
+    Of jobs or a sweep; with none, of this project's newest 20 jobs.
+    """
+    from monkey._errors import UsageError
+    from monkey._table import number_text, table
+    from monkey.client.project import find_project
+    from monkey.spec import ranking
+    from monkey.spec.sweep import Goal
+
+    project = None if jobs else find_project().name()
+    answer = client().post("results", jobs=jobs, project=project, limit=max(20, num_jobs), whole=as_json)
+    found = answer["jobs"]
+    params = list({name: None for job in found for name in job["params"]})
+    names = list({name: None for job in found for name in job["metrics"]})
+    for name in [*wanted, *filter(None, [sort])]:
+        if names and name not in names and name not in params:
+            raise UsageError(f"None of these jobs has `{name}`. Their metrics are {', '.join(names)}.")
+    goal = Goal(**answer["goal"]) if answer["goal"] else ranking.guess_goal(names)
+    if sort and not (goal and goal.metric == sort):
+        goal = ranking.goal_for(sort) if sort in names else Goal(sort, maximize=False)
+    if goal:
+        found = ranking.ranked(found, Goal(goal.metric, goal.maximize != reverse))
+    elif reverse:
+        found = found[::-1]
+    if len(found) > 1:
+        params = [
+            name for name in params if any(job["params"].get(name) != found[0]["params"].get(name) for job in found)
+        ]
+    found = found[: num_jobs or None]
+    if as_json:
+        print_json(found)
+        return
+    given = {name.replace("-", "_") for job in found[:50] for name in job["params"]}  # a script may print them too
+    names = list(wanted) or sorted(
+        (name for name in names if name not in given), key=lambda name: not goal or name != goal.metric
+    )
+    if as_csv:
+        rows = (
+            [job["id"], job["name"], job["state"], *map(job["params"].get, params), *map(job["metrics"].get, names)]
+            for job in found
+        )
+        own = ["id", "name", "state"]
+        print_csv([*own, *(f"params.{name}" if name in own else name for name in params), *names], rows)
+    elif not found:
+        note(f"The project {project} has no jobs yet." if project else "It has no trials yet.")
+    else:
+        shown = names if wanted else names[:_WIDEST_TABLE]
+        cells = [
+            [
+                job["id"],
+                job["state"],
+                *map(job["params"].get, params),
+                *(number_text(job["metrics"].get(n)) for n in shown),
+            ]
+            for job in found
+        ]
+        print_lines(table(["ID", "STATE", *params, *shown], cells, width()))
+        if len(shown) < len(names):
+            note(f"{len(names) - len(shown)} more metrics: choose with -m NAME, or see all with --csv.")
+
+
+def print_csv(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    import csv
+    import io
+
+    sink = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8", errors="backslashreplace", newline="")
+    writer = csv.writer(sink)
+    writer.writerow(map(_as_text, header))
+    writer.writerows(map(_as_text, row) for row in rows)
+    sink.flush()
+    sink.detach()
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet runs what starts like a formula; a leading apostrophe keeps it text."""
+    looks_like_formula = isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in ("\t", "\r"))
+    if looks_like_formula and not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-Infinity", str(cell)):
+        return f"'{cell}"
+    return cell
+
+
+@click.command()
+@job_argument
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--points", type=click.IntRange(4, 10**9), metavar="N", help="Thin each curve to about N, spikes kept.")
+@csv_option
+@json_option
+def metrics(job: str, names: tuple[str, ...], points: int | None, as_csv: bool, as_json: bool) -> None:
+    """Draw a job's curves, or print their points."""
+    from monkey._errors import UsageError
+    from monkey.cli.plot import plot
+
+    columns = min(width() or 100, 160)
+    curves = client().get("curves", job=job, name=names, points=points or (0 if as_csv or as_json else columns * 6))
+    if missing := [name for name in names if name not in curves]:
+        known = ", ".join(client().get("job", job=job)["metrics"]) or "none so far"
+        raise UsageError(f"The job has no metric `{missing[0]}`. It has {known}.")
+    if as_json:
+        print_json(curves)
+    elif as_csv:
+        print_csv(["step", *curves], _by_step(list(curves.values())))
+    elif not curves:
+        note("It has no metrics so far. They come from output like `loss: 0.3`, monkey.log() and TensorBoard files.")
+    else:
+        drawn = {name: curve for name, curve in curves.items() if name != "epoch" or name in names or len(curves) == 1}
+        print_lines([line for name, curve in drawn.items() for line in ["", *plot(name, curve, columns)]][1:])
+
+
+def _by_step(curves: list[dict[str, Any]]) -> Iterable[list[object]]:
+    """A row for each step, and a further one each time that a metric has the same step again."""
+    rows: dict[tuple[float, int], list[object]] = {}
+    for column, curve in enumerate(curves, 1):
+        repeats: dict[float, int] = {}
+        for step, value in zip(curve["steps"], curve["values"], strict=True):
+            repeats[step] = repeats.get(step, -1) + 1
+            rows.setdefault((step, repeats[step]), [step, *[None] * len(curves)])[column] = value
+    return (rows[key] for key in sorted(rows))

@@ -1,0 +1,110 @@
+"""What differs between two jobs."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+from monkey.agent.manifest import EMPTY, FILE, FOLDER, Entry
+from monkey.agent.store import Store
+from monkey.client.connection import Client
+
+_LARGEST_TEXT = 1 << 20
+_SETTINGS = ("workdir", "environment", "setup", "before", "persist", "secrets", "timeout")
+
+Change = tuple[str, Entry | None, Entry | None]
+
+
+def between(client: Client, first: str, second: str) -> dict[str, Any]:
+    """Each part maps what differs to its two values, and is empty where the jobs agree."""
+    a, b = jobs = [client.get("inputs", job=each) for each in (first, second)]
+    store = Store(client.home.store)
+    code = list(_changes(store, a["snapshot"], b["snapshot"]))
+    ran = [job["ran_with"] for job in jobs]
+    # A job that started no Python recorded no packages, which is not the same as having none.
+    packages = [each.get("packages") for each in ran]
+    return {
+        "jobs": [a["id"], b["id"]],
+        "command": [a["command"], b["command"]] if a["command"] != b["command"] else [],
+        "params": _pairs(a["params"], b["params"]),
+        "settings": _pairs(*(_settings(job) for job in jobs)),
+        "env": _pairs(a["spec"]["env"], b["spec"]["env"]),
+        "files": {path: _verb(old, new) for path, old, new in code},
+        "code": "".join(line for change in code for line in _unified(store, *change)),
+        "data": _data(store, a["spec"], b["spec"]),
+        "packages": _pairs(*packages) if None not in packages else {},
+        "runtime": _pairs(
+            *({**each.get("hardware", {}), **{k: each.get(k) for k in ("python", "image")}} for each in ran)
+        ),
+    }
+
+
+def _settings(job: dict[str, Any]) -> dict[str, Any]:
+    return {"commit": job["commit"], **job["resources"], **{key: job["spec"][key] for key in _SETTINGS}}
+
+
+def _pairs(a: dict[str, Any], b: dict[str, Any]) -> dict[str, list[Any]]:
+    return {key: [a.get(key), b.get(key)] for key in {**a, **b} if a.get(key) != b.get(key)}
+
+
+def _verb(old: Entry | None, new: Entry | None) -> str:
+    return "added" if not old else "removed" if not new else "changed"
+
+
+def _data(store: Store, a: dict[str, Any], b: dict[str, Any]) -> dict[str, str]:
+    changed = {}
+    for path in {**a["data"], **b["data"]}:
+        folder = path.rpartition("/")[0] + "/" * ("/" in path)
+        for name, old, new in _changes(store, a["data"].get(path, EMPTY), b["data"].get(path, EMPTY), folder):
+            changed[name] = _verb(old, new)
+    for name, old, new in _changes(store, a["seed"] or EMPTY, b["seed"] or EMPTY):
+        changed[name] = _verb(old, new)
+    for kind in ("downloads", "mounts", "outputs"):
+        changed |= {
+            path: f"from {old or 'nowhere'}, then {new or 'nowhere'}"
+            for path, (old, new) in _pairs(a[kind], b[kind]).items()
+        }
+    return changed
+
+
+def _changes(store: Store, first: str, second: str, prefix: str = "") -> Iterator[Change]:
+    """The files and links that differ. Folders that are the same are never opened."""
+    before, after = (store.tree(first), store.tree(second)) if first != second else ({}, {})
+    for name in sorted({*before, *after}):
+        both = before.get(name), after.get(name)
+        old, new = (entry if entry and entry.kind != FOLDER else None for entry in both)
+        if (old and old[:4]) != (new and new[:4]):  # all but the time
+            yield prefix + name, old, new
+        below = [entry.ref if entry and entry.kind == FOLDER else EMPTY for entry in both]
+        yield from _changes(store, below[0], below[1], f"{prefix}{name}/")
+
+
+def _unified(store: Store, path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
+    """As git writes it, so that `git apply` and `patch -p1` take it."""
+    yield f"diff --git a/{path} b/{path}\n"
+    modes = [
+        entry and ("120000" if entry.kind != FILE else "100755" if entry.mode & 0o100 else "100644")
+        for entry in (old, new)
+    ]
+    if not (old and new):
+        yield f"new file mode {modes[1]}\n" if new else f"deleted file mode {modes[0]}\n"
+    elif modes[0] != modes[1]:
+        yield f"old mode {modes[0]}\nnew mode {modes[1]}\n"
+    before, after = _lines(store, old), _lines(store, new)
+    names = f"a/{path}" if old else "/dev/null", f"b/{path}" if new else "/dev/null"
+    if before is None or after is None:
+        if (old and old.ref) != (new and new.ref):
+            yield f"Binary files {names[0]} and {names[1]} differ\n"
+        return
+    for line in difflib.unified_diff(before, after, *names):
+        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+
+def _lines(store: Store, entry: Entry | None) -> list[str] | None:
+    """None for what is not text, or too much of it."""
+    if not entry or entry.kind != FILE:
+        return [entry.ref] if entry else []
+    if entry.size > _LARGEST_TEXT:
+        return None
+    with open(store.blob_path(entry.ref), encoding="utf-8", errors="surrogateescape", newline="\n") as file:
+        lines = file.readlines()
+    return None if any("\0" in line for line in lines) else lines

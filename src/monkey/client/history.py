@@ -1,0 +1,66 @@
+"""Going back to a job: running it again, with its own code or with today's, and taking its code out."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.agent import files
+from monkey.agent.layout import lay_out
+from monkey.agent.manifest import BadManifest
+from monkey.agent.store import Store
+from monkey.client.connection import Client
+from monkey.client.inputs import code_as_it_is_now
+from monkey.client.options import Words, provider_names
+from monkey.client.submit import as_command
+from monkey.client.voice import Voice
+
+
+def retry(client: Client, jobs: Sequence[str], *, latest_code: bool, voice: Voice) -> list[dict[str, Any]]:
+    client.home.create()
+    with Store(client.home.store).lock():
+        found = [client.get("thing", id=each) for each in jobs] if latest_code else []
+        code = {each["id"]: code_as_it_is_now(client.home, each, voice) for each in found}
+        changed: list[dict[str, Any]] = client.post("actions/retry", jobs=jobs, code=code)
+    return changed
+
+
+def rerun(
+    client: Client,
+    job: str,
+    command: str | Sequence[object] | None,
+    voice: Voice,
+    *,
+    provider: Words = (),
+    instance: str | None = None,
+    name: str | None = None,
+    unpinned: bool = False,
+) -> dict[str, Any]:
+    original = client.get("job", job=job)
+    answer = client.post(
+        "reruns",
+        request=files.unique_name(),
+        job=original["id"],
+        name=name,
+        command=as_command(command) if command else None,
+        providers=provider_names(provider),
+        instance=instance,
+        secrets={each: os.environ[each] for each in original["secrets"] if each in os.environ},  # tokens expire
+        unpinned=unpinned,
+    )
+    for note in answer["notes"]:
+        voice.note(note)
+    accepted: dict[str, Any] = answer["job"]
+    return accepted
+
+
+def checkout(client: Client, job: str, folder: str) -> dict[str, Any]:
+    info = client.get("job", job=job)
+    if os.path.lexists(folder) and not (os.path.isdir(folder) and not os.listdir(folder)):
+        raise UsageError(f"{folder} is in the way. Name a folder that is empty or does not exist.")
+    try:
+        written = lay_out(Store(client.home.store), info["snapshot"], folder)
+    except (OSError, BadManifest) as error:
+        raise MonkeyError(f"Could not write the code of {info['id']}: {error}.") from None
+    facts = {key: info[key] for key in ("id", "snapshot", "commit", "dirty", "command", "workdir")}
+    return {**facts, "path": os.path.abspath(folder), "files": len(written)}

@@ -1,0 +1,198 @@
+"""A job's inputs: finding them in the project, and freezing them in the store."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from monkey._errors import MonkeyError, UsageError
+from monkey._home import Home
+from monkey.agent import files
+from monkey.agent.listing import Listing, list_folder, list_paths, listed_size, stamps
+from monkey.agent.manifest import EMPTY
+from monkey.agent.store import Store
+from monkey.client import environment
+from monkey.client.code import CodeListing, list_code
+from monkey.client.options import Options, apply, provider_names, words
+from monkey.client.project import Project, find_project
+from monkey.client.snapshots import snapshot, snapshot_data
+from monkey.client.voice import Voice
+from monkey.spec.job import JobFile
+from monkey.spec.submission import Environment, JobOutput, JobSpec, LatestCode
+from monkey.spec.units import format_size
+
+LARGE_CODE = 1 << 30
+_OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
+
+
+class Inputs:
+    """A project as it is now, listed but not yet stored."""
+
+    def __init__(self, options: Options, home: Home) -> None:
+        self.options = options
+        self.home = home
+        project = find_project(os.fspath(options.job_file) if options.job_file else None)
+        self.root = root = project.root
+        self.settings = settings = apply(options, project)
+        if unset := [name for name in settings.run.secrets if name not in os.environ]:
+            raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and submit again.")
+        self.secrets = {name: os.environ[name] for name in settings.run.secrets}
+        self.shell = {name: value for name, value in os.environ.items() if not _OF_THIS_SHELL.fullmatch(name)}
+        self.copies: dict[str, str] = {}  # path: the file or folder here
+        self.spec = JobSpec(
+            project=project.name(),
+            origin=root,
+            code=EMPTY,
+            workdir=project.workdir,
+            persist=settings.persist,
+            environment=environment.choose(root, settings.run),
+            env=settings.run.env,
+            secrets=settings.run.secrets,
+            setup=settings.run.setup,
+            before=settings.run.before,
+            install=settings.install,
+            resources=settings.resources,
+            timeout=settings.timeout,
+            retries=settings.retries,
+            max_interruptions=settings.max_interruptions,
+            checkpoint_every=settings.checkpoint_every,
+            grace=settings.grace,
+            priority=options.priority,
+            providers=settings.providers,
+            only_providers=provider_names(options.provider),
+            instance=options.instance,
+            after=tuple(words(options.after)),
+            metrics=settings.metrics,
+            job_file=project.job_file,
+        )
+        self._sort_data()
+        sources = tuple(_inside(root, self.copies.values()))
+        self.spec = replace(self.spec, data_sources=sources)
+        with reading():
+            self.code = _list_code(
+                home, root, settings, self.spec.environment, self.spec.not_code() + list(self.copies)
+            )
+            self.persisted: Listing = {} if options.fresh else list_paths(root, list(settings.persist))
+
+    def _sort_data(self) -> None:
+        for data in self.settings.data:
+            source = data.source or data.path
+            if data.type == "mount" or isinstance(source, dict):
+                self.spec.mounts[data.path] = source
+            elif source.startswith("job:"):
+                job, _, path = source.removeprefix("job:").partition("/")
+                self.spec.outputs[data.path] = JobOutput(job, os.path.normpath(path).strip("/") or ".")
+            elif re.match(r"\w+://", source):
+                self.spec.downloads[data.path] = source
+            else:
+                self.copies[data.path] = full = os.path.normpath(os.path.join(self.root, os.path.expanduser(source)))
+                if not (os.path.isdir(full) or os.path.isfile(full)):
+                    raise UsageError(f"The data `{data.path}` is not at {full}. Put it there, or give it a `source`.")
+
+    def notes(self) -> list[str]:
+        notes = [*self.code.notes, *environment.notes(self.settings.run)]
+        filled = {path for path, _ in stamps(self.persisted)}
+        for path in self.settings.persist:
+            if any(f"{each}/".startswith(f"{path}/") for each in filled):
+                notes.append(f"`{path}` is not empty, and the job starts with what is in it. --fresh starts it empty.")
+        if _below(self.code.listing, self.spec.workdir) is None and self.spec.workdir not in self.settings.persist:
+            notes.append(
+                f"The current folder, {self.spec.workdir}, is left out of the code, so the job starts in an empty one."
+            )
+        return notes
+
+    def summary(self) -> dict[str, Any]:
+        def measure(listing: Listing) -> dict[str, int]:
+            return {"files": sum(1 for _ in stamps(listing)), "size": listed_size(listing)}
+
+        with reading():
+            data = {
+                path: list_folder(at) if os.path.isdir(at) else list_paths("/", [at[1:]])
+                for path, at in self.copies.items()
+            }
+        return {
+            "folder": self.root,
+            "code": measure(self.code.listing),
+            "data": {path: measure(listing) for path, listing in data.items()},
+            "secrets": list(self.secrets),
+        }
+
+    def freeze(self, voice: Voice) -> JobSpec:
+        """Store the files. The caller keeps `gc` out until the core has accepted them."""
+        if not self.options.yes:
+            _confirm_size(self.root, self.code.listing, voice)
+        home, data = self.home, {}
+        with reading(home), Store(home.store).writer() as writer:
+            with voice.progress("code") as progress:
+                code = snapshot(home, writer, self.root, self.code.listing, "code", progress).ref
+            for path, source in self.copies.items():
+                with voice.progress(path) as progress:
+                    data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress)
+            with voice.progress("persisted files") as progress:
+                seed = (
+                    snapshot(home, writer, self.root, self.persisted, "persist", progress) if self.persisted else None
+                )
+        return replace(
+            self.spec,
+            code=code,
+            data=data,
+            seed=seed and seed.ref,
+            commit=self.code.commit,
+            dirty=self.code.dirty,
+            local_environments=tuple(sorted(self.code.environments)),
+        )
+
+
+def code_as_it_is_now(home: Home, job: dict[str, Any], voice: Voice) -> LatestCode:
+    """Of the project that a job or sweep came from. The caller keeps `gc` out."""
+    root, job_file = job["folder"], job["job_file"]
+    if not os.path.isdir(root):
+        raise UsageError(f"{job['id']} came from {root}, which is gone, so it has no latest code.")
+    settings = Project(root, job_file, ".").settings()
+    chosen = environment.choose(root, settings.run)
+    with reading(home), Store(home.store).writer() as writer, voice.progress("code") as progress:
+        found = _list_code(home, root, settings, chosen, job["not_code"])
+        _confirm_size(root, found.listing, voice)
+        code = snapshot(home, writer, root, found.listing, "code", progress).ref
+    return LatestCode(code, found.commit, found.dirty, chosen, tuple(sorted(found.environments)))
+
+
+def _list_code(home: Home, root: str, settings: JobFile, chosen: Environment, not_code: list[str]) -> CodeListing:
+    return list_code(root, settings.code, {*not_code, *_inside(root, [home.path])}, filter(None, [chosen.file]))
+
+
+def _inside(root: str, paths: Iterable[str]) -> list[str]:
+    return [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/")]
+
+
+def _confirm_size(root: str, listing: Listing, voice: Voice) -> None:
+    if (size := listed_size(listing)) <= LARGE_CODE:
+        return
+    sizes = sorted(((listed_size({name: listing[name]}), name) for name in listing), reverse=True)[:3]
+    largest = ", ".join(f"{name} {format_size(each)}" for each, name in sizes)
+    story = f"The code in {root} is {format_size(size)} ({largest})."
+    if not voice.agree(f"{story} Take it all?"):
+        raise UsageError(f"{story} Name what is not code under `data` or `ignore` in job.yml, or add --yes.")
+
+
+def _below(listing: Listing, path: str) -> object:
+    found: Any = listing
+    for name in path.split("/") if path != "." else ():
+        found = found.get(name) if isinstance(found, dict) else None
+    return found
+
+
+@contextlib.contextmanager
+def reading(home: Home | None = None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if home and files.is_out_of_space(error):
+            raise MonkeyError(
+                f"The disk that holds {home.path} is full, so nothing was submitted. Free some space; `monkey gc` may."
+            ) from None
+        if isinstance(error, PermissionError):
+            raise UsageError(f"Cannot read {error.filename}. Fix its permissions, or `ignore` it in job.yml.") from None
+        raise MonkeyError(f"Nothing was submitted: {error}.") from None

@@ -1,0 +1,96 @@
+"""Sweeps in the Python API."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Unpack
+
+from monkey._errors import UsageError
+from monkey.client import history
+from monkey.client.connection import Client
+from monkey.client.job import Job, RunOptions, as_numbers, as_options, wait_until_settled
+from monkey.client.sweeping import SweepOptions, submit_sweep
+from monkey.client.voice import Voice
+from monkey.spec.sweep import Pruner
+
+
+class Sweep:
+    """Many jobs as one. `Sweep("qra")` finds one by its id or three letters."""
+
+    def __init__(self, id: str) -> None:
+        self._client = Client()
+        self.id: str = id if id.startswith("sweep-") else self._client.get("thing", id=id)["id"]
+        if not self.id.startswith("sweep-"):
+            raise UsageError(f"{self.id} is a job, not a sweep.")
+
+    def __str__(self) -> str:
+        return self.id
+
+    def __repr__(self) -> str:
+        return f"Sweep({self.id!r})"
+
+    def info(self) -> dict[str, Any]:
+        """What `monkey info sweep --json` prints."""
+        info: dict[str, Any] = self._client.get("thing", id=self.id)
+        return info
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Its trials so far, in order."""
+        return [Job(job_id) for job_id in self.info()["jobs"]]
+
+    def wait(self, timeout: float | str | None = None) -> str:
+        """Block until it ends, and return `succeeded`, `failed`, `cancelled` or `held`. Raises TimeoutError."""
+        return wait_until_settled(self._client, self.id, timeout)
+
+    def results(self) -> list[dict[str, Any]]:
+        """Each trial's `id`, `name`, `state`, `params` and `metrics`."""
+        found = self._client.post("results", jobs=[self.id])["jobs"]
+        return [{**each, "metrics": as_numbers(each["metrics"])} for each in found]
+
+    def best(self) -> Job | None:
+        best = self.info()["best"]
+        return Job(best["id"]) if best else None
+
+    def cancel(self) -> None:
+        self._client.post("actions/cancel", jobs=[self.id])
+
+    def pause(self) -> None:
+        self._client.post("actions/pause", jobs=[self.id])
+
+    def resume(self) -> None:
+        self._client.post("actions/resume", jobs=[self.id])
+
+    def retry(self, *, latest_code: bool = False) -> None:
+        history.retry(self._client, [self.id], latest_code=latest_code, voice=Voice())
+
+
+def sweep(
+    command: str | Sequence[object],
+    params: Mapping[str, object] | None = None,
+    *,
+    points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None = None,
+    trials: int | None = None,
+    seed: int | None = None,
+    maximize: str | None = None,
+    minimize: str | None = None,
+    sampler: str | None = None,
+    pruner: Pruner | None = None,
+    max_parallel: int | None = None,
+    **options: Unpack[RunOptions],
+) -> Sweep:
+    """Run a command once for each point, with `{name}` replaced. The other keywords are those of `run`.
+
+    Each of `params` is a list of values, or a string such as "0..4" or "loguniform(1e-4,1e-1)".
+    """
+    wishes = SweepOptions(
+        params=params or {},
+        points=points,
+        trials=trials,
+        seed=seed,
+        maximize=maximize,
+        minimize=minimize,
+        sampler=sampler,
+        pruner=pruner,
+        max_parallel=max_parallel,
+    )
+    return Sweep(submit_sweep(command, wishes, as_options(options), Voice())["id"])

@@ -1,0 +1,120 @@
+"""From a command with placeholders and the values for them to an accepted sweep."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from monkey._errors import UsageError
+from monkey.client.options import Options
+from monkey.client.submit import Submitter, as_command
+from monkey.client.voice import Voice
+from monkey.spec import space, template
+from monkey.spec.sweep import MOST_TRIALS, Axis, Goal, Plan, Point, Pruner
+
+_TRUE, _FALSE = {"true", "yes", "on", "1"}, {"false", "no", "off", "0", ""}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions:
+    params: Mapping[str, object] = field(default_factory=dict)  # a string reads as after `-P NAME=`
+    points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None = None
+    trials: int | None = None
+    seed: int | None = None
+    maximize: str | None = None
+    minimize: str | None = None
+    sampler: str | None = None
+    pruner: Pruner | None = None
+    max_parallel: int | None = None
+
+
+def plan_sweep(wishes: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[Point]]:
+    """`texts` are those that placeholders may stand in."""
+    rows = _rows(wishes.points)
+    switches = {
+        name: flag for name, each in wishes.params.items() if isinstance(each, str) and (flag := space.switch_in(each))
+    }
+    axes = {space.check_name(name): _axis(name, values) for name, values in wishes.params.items()}
+    for name in set(axes) & set(rows[0]):
+        if name not in switches:
+            raise UsageError(f"`{name}` has values both in -P and in the points. Keep one.")
+        del axes[name]
+        rows = [{**row, name: _switch_value(name, row[name])} for row in rows]
+    names, used = [*rows[0], *axes], template.names_in(texts)
+    if not names:
+        raise UsageError("There is nothing to sweep over. Give -P NAME=VALUES, as in -P lr=0.1,0.01, or --points FILE.")
+    if unused := [name for name in names if name not in used]:
+        raise UsageError(f"The command does not use {{{unused[0]}}}. Put it where the value should go, or drop it.")
+    goal = _goal(wishes)
+    for flag, count in (("--trials", wishes.trials), ("--max-parallel", wishes.max_parallel)):
+        if count is not None and count < 1:
+            raise UsageError(f"{flag}: give a count of 1 or more.")
+    seed = int.from_bytes(os.urandom(3)) if wishes.seed is None else wishes.seed
+    if wishes.sampler == "tpe" or (not wishes.sampler and goal and wishes.trials and not wishes.points):
+        if not (goal and wishes.trials) or wishes.points:
+            raise UsageError("TPE needs --trials and one of --maximize and --minimize, and takes no --points.")
+        space.refuse_too_many(max(wishes.trials, *(len(axis.values) for axis in axes.values())))
+        # With all started at once, no trial would learn from another.
+        at_once = wishes.max_parallel or min(8, max(2, wishes.trials // 5))
+        return Plan(wishes.trials, axes, switches, goal, wishes.pruner, seed, at_once), []
+    points = space.choose_points(rows, axes, wishes.trials, seed)
+    return Plan(len(points), {}, switches, goal, wishes.pruner, seed, wishes.max_parallel), points
+
+
+def _goal(wishes: SweepOptions) -> Goal | None:
+    if wishes.maximize and wishes.minimize:
+        raise UsageError("Give one of --maximize and --minimize.")
+    if wishes.sampler not in (None, "tpe", "random") or wishes.pruner not in (None, *get_args(Pruner)):
+        raise UsageError(f"The samplers are tpe and random, and the pruners {', '.join(get_args(Pruner))}.")
+    metric = wishes.maximize or wishes.minimize
+    if wishes.pruner and not metric:
+        raise UsageError("A pruner needs to know what is good. Add --maximize METRIC or --minimize METRIC.")
+    return Goal(metric, bool(wishes.maximize)) if metric else None
+
+
+def _axis(name: str, values: object) -> Axis:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return space.parse_axis(name, str(values))
+    listed = tuple(str(value) for value, _ in zip(values, range(MOST_TRIALS + 1), strict=False))
+    if not listed:
+        raise UsageError(f"`{name}` has no values.")
+    return Axis(listed)
+
+
+def _rows(points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None) -> list[Point]:
+    if points is None:
+        return [{}]
+    if isinstance(points, str | os.PathLike):
+        from monkey.spec.points_file import load_points
+
+        return load_points(os.fspath(points))
+    rows = [{space.check_name(name): str(value) for name, value in point.items()} for point in points]
+    if not rows or any(row.keys() != rows[0].keys() for row in rows):
+        raise UsageError("Give at least one point, and the same names in each.")
+    return rows
+
+
+def _switch_value(name: str, text: str) -> str:
+    if text.lower() not in _TRUE | _FALSE:
+        raise UsageError(f"`{name}` is a flag, so each point needs true or false for it, not {text!r}.")
+    return "true" if text.lower() in _TRUE else "false"
+
+
+def submit_sweep(
+    command: str | Sequence[object], wishes: SweepOptions, options: Options, voice: Voice, *, dry_run: bool = False
+) -> dict[str, Any]:
+    """The accepted sweep, as JSON; for a dry run, what would happen."""
+    argv = as_command(command)
+    submitter = Submitter(argv, options, voice)
+    plan, points = plan_sweep(wishes, [*argv, *submitter.inputs.spec.env.values()])
+    if any("\0" in value for point in points for value in point.values()):
+        raise UsageError("A value holds a NUL byte, which no program can be given.")
+    if len(argv) == 1:  # a value that cannot be quoted is refused now, not when TPE comes to choose it
+        for name, axis in plan.space.items():
+            for value in axis.values:
+                template.fill_command(argv, template.replacements({name: value}, plan.switches))
+    if dry_run:
+        commands = [template.fill_command(argv, template.replacements(point, plan.switches)) for point in points]
+        return {**submitter.dry_run(), "trials": plan.trials, "commands": commands}
+    sweep: dict[str, Any] = submitter.send("sweeps", plan=plan, points=points)["sweep"]
+    return sweep

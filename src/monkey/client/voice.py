@@ -1,0 +1,25 @@
+"""How the client talks to its user."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+from monkey.agent.snapshot import Progress
+
+
+class Voice:
+    """As it stands it suits a script: each note once, and no questions."""
+
+    _said: set[str] = set()  # noqa: RUF012
+
+    def note(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            print(f"monkey: {text}", file=sys.stderr)
+
+    def agree(self, question: str) -> bool:
+        return False
+
+    @contextlib.contextmanager
+    def progress(self, doing: str) -> Iterator[Progress | None]:
+        yield None

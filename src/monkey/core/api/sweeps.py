@@ -1,0 +1,133 @@
+"""Sweeps, and what is read across jobs: results, curves and what each ran with."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from monkey.core import admission, control, curves, reruns, views
+from monkey.core.api.common import answer, core_of
+from monkey.core.api.jobs import Submission
+from monkey.core.db.schema import jobs
+from monkey.core.sweeps.fleet import PREFIX
+from monkey.core.sweeps.views import full_sweep_view, sweep_view
+from monkey.providers.connection import in_thread
+from monkey.spec.sweep import Plan, Point
+
+router = APIRouter(prefix="/v1")
+
+Count = Annotated[int, Query(ge=0, le=10**9)]
+
+
+@dataclass
+class SweepSubmission(Submission):
+    plan: Plan = field(default_factory=lambda: Plan(0))
+    points: list[Point] = field(default_factory=list)
+
+
+@dataclass
+class Rerun:
+    request: str
+    job: str
+    name: str | None = None
+    command: list[str] | None = None
+    providers: tuple[str, ...] = ()
+    instance: str | None = None
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    unpinned: bool = False
+
+
+@dataclass
+class Comparison:
+    jobs: list[str] = field(default_factory=list)
+    project: str | None = None  # with no jobs: the newest of this project
+    limit: int = 20
+    whole: bool = False  # each as `list jobs` gives it, which is far slower
+
+
+@router.post("/sweeps")
+async def submit_sweep(request: Request, body: SweepSubmission) -> Response:
+    core, confidential = core_of(request), body.confidential()
+    spec, needs, notes = await admission.check(core, body.spec, confidential)
+    details = admission.details_of(core, body.request, body.name, body.command, spec, confidential)
+    sweep = await core.sweeps.accept(details, body.plan, body.points, needs, notifies=bool(body.notify))
+    trials = core.db.ids(jobs.c.sweep == sweep.id)[::-1]
+    return answer({"sweep": {**sweep_view(core, sweep), "jobs": trials}, "notes": notes})
+
+
+@router.get("/sweeps")
+async def list_sweeps(request: Request, limit: Count = 0) -> Response:
+    core = core_of(request)
+    return answer([sweep_view(core, sweep) for sweep in core.sweeps.find(limit=limit or None)])
+
+
+@router.get("/thing")
+async def get_job_or_sweep(request: Request, id: str) -> Response:
+    core = core_of(request)
+    found = core.engine.resolve(id, sweeps=True)
+    if found.startswith(PREFIX):
+        return answer(full_sweep_view(core, core.sweeps.get(found)))
+    return answer(views.full_job_view(core, found))
+
+
+@router.post("/results")
+async def results(request: Request, body: Comparison) -> Response:
+    core = core_of(request)
+    references = [core.engine.resolve(each, sweeps=True) for each in body.jobs]
+    goals = [core.sweeps.get(each).plan.goal for each in references if each.startswith(PREFIX)]
+    if len(references) == len(goals) == 1:
+        found = core.db.results(jobs.c.sweep == references[0])
+    else:
+        newest = core.db.ids(jobs.c.project == body.project, limit=body.limit or None)[::-1] if not references else []
+        found = core.db.results_of(newest or control.job_ids(core, references))
+    shown = views.of_jobs(core, [each["id"] for each in found]) if body.whole else found
+    return answer({"jobs": shown, "goal": next((vars(goal) for goal in goals if goal), None)})
+
+
+@router.get("/curves")
+async def get_curves(
+    request: Request, job: str, name: Annotated[list[str] | None, Query()] = None, points: Count = 0
+) -> Response:
+    """Thinned to about `points` each, if that is given."""
+    core = core_of(request)
+    paths = curves.paths_of(core.site, core.engine.job(core.engine.resolve(job)))
+
+    def read() -> Response:
+        shown = {}
+        for metric, curve in curves.read_curves(paths, name or ()).items():
+            kept = curves.thinned(curve, points)
+            steps = [int(step) if step.is_integer() else step for step in map(curve.steps.__getitem__, kept)]
+            values = curves.in_json([curve.values[index] for index in kept])
+            shown[metric] = {"count": len(curve.values), "steps": steps, "values": values}
+        return answer(shown)
+
+    return await in_thread(read)
+
+
+@router.get("/inputs")
+async def get_inputs(request: Request, job: str) -> Response:
+    """All that went into a job, for comparing it with another."""
+    core = core_of(request)
+    job_id = core.engine.resolve(job)
+    return answer({**views.full_job_view(core, job_id), "spec": reruns.as_it_ran(core, job_id)})
+
+
+@router.post("/reruns")
+async def rerun(request: Request, body: Rerun) -> Response:
+    core = core_of(request)
+    original = core.engine.resolve(body.job)
+    async with core.keeping_store():
+        spec, confidential, notes = await reruns.again(
+            core,
+            original,
+            providers=body.providers,
+            instance=body.instance,
+            secrets=body.secrets,
+            unpinned=body.unpinned,
+        )
+        old = core.db.details(original)
+        job_id, more = await admission.submit(
+            core, body.request, body.name or old.name, body.command or old.command, spec, confidential,
+            params=None if body.command else old.params,
+        )  # fmt: skip
+    return answer({"job": views.of_jobs(core, [job_id])[0], "notes": notes + more})

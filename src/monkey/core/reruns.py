@@ -1,0 +1,63 @@
+"""What a job ran with, and a new job that runs with the same."""
+
+import contextlib
+from dataclasses import replace
+
+from monkey._errors import UsageError
+from monkey.core import admission, views
+from monkey.core.core import Core
+from monkey.core.vault import Confidential
+from monkey.spec import template
+from monkey.spec.job import ProviderChoice, Resources
+from monkey.spec.submission import JobSpec
+
+_PINNED = ("packages", "direct", "conda", "image", "python", "executable", "prefix", "isolated", "sites", "paths")
+
+
+def as_it_ran(core: Core, job_id: str) -> JobSpec:
+    """With a trial's values in its variables."""
+    details = core.db.details(job_id)
+    spec = core.db.spec(details.spec)
+    return replace(spec, env={name: template.fill(text, details.point) for name, text in spec.env.items()})
+
+
+async def again(
+    core: Core,
+    job_id: str,
+    *,
+    providers: tuple[str, ...],
+    instance: str | None,
+    secrets: dict[str, str],
+    unpinned: bool,
+) -> tuple[JobSpec, Confidential, list[str]]:
+    """The inputs of a rerun, and notes on where it cannot be the same."""
+    job, spec, notes = core.engine.job(job_id), as_it_ran(core, job_id), []
+    stored = core.vault.get(core.db.details(job_id).private)
+    if not stored:
+        raise UsageError(f"The secrets and shell variables of {job_id} are gone from {core.vault.folder}.")
+    ran = views.ran_with(core, job)
+    pins = {} if unpinned else {key: ran[key] for key in _PINNED if key in ran} or spec.pins
+    spec = replace(spec, pins=pins, rerun_of=job_id, after=(), earlier_code=())
+    if providers or instance:
+        spec = replace(spec, providers=(), only_providers=providers, instance=instance)
+    elif job.launches:  # where it ended up, and else wherever it was allowed
+        names = [job.launches[-1].grant.provider, *(name for name, _ in job.needs.places)]
+        pinned_to = dict(job.needs.places)
+        listed = {choice.name: choice.options for choice in spec.providers}
+        choices = [
+            ProviderChoice(name, {**listed.get(name, {}), "instance": pinned_to.get(name)})
+            for name in dict.fromkeys(names)
+        ]
+        spec = replace(spec, providers=tuple(choices), only_providers=(), instance=None)
+    models = set(filter(None, ran.get("hardware", {}).get("gpus", ())))
+    if len(models) == 1 and not unpinned:
+        model = models.pop()
+        alike = replace(spec, resources=replace(spec.resources or Resources(), gpu_type=model))
+        with contextlib.suppress(UsageError):
+            await admission.needs_of(core, alike)
+            spec = alike
+        if spec is not alike:
+            notes.append(f"{job_id} ran on a {model}, and there is none now, so this runs on another GPU.")
+    if spec.mounts or spec.downloads:
+        notes.append("Mounts and URLs are no part of a snapshot, so they are used as they are now.")
+    return spec, replace(stored, secrets={name: secrets.get(name, old) for name, old in stored.secrets.items()}), notes

@@ -1,0 +1,78 @@
+"""The parameters that a command line spells out, such as `--lr 0.1` and `lr=0.1`."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+_FLAG = re.compile(r"--?([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
+_ASSIGNMENT = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
+_INTERPRETER = re.compile(r"python[\d.]*|bash|sh|Rscript|julia")
+_SEPARATORS = {";", "&", "&&", "||"}
+
+
+def command_params(command: Sequence[str]) -> dict[str, str | bool]:
+    """Values as typed; a flag with no value is True."""
+    params: dict[str, str | bool] = {}
+    for words in _simple_commands(command[0]) if len(command) == 1 else [list(command)]:
+        params.update(_of_words(words))
+    return params
+
+
+def _simple_commands(line: str) -> list[list[str]]:
+    """The parts of a shell line, less what follows a pipe or a redirection."""
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    commands: list[list[str]] = [[]]
+    plumbing = False
+    try:
+        for word in lexer:
+            if word in _SEPARATORS:
+                commands.append([])
+                plumbing = False
+            elif word and not word.strip("|<>&()"):
+                plumbing = True
+                if word[0] == ">" and commands[-1][-1:] == ["2"]:
+                    commands[-1].pop()
+            elif not plumbing:
+                commands[-1].append(word)
+    except ValueError:
+        return []
+    return [words for words in commands if words[:1] not in (["mkdir"], ["rm"], ["cp"], ["set"], ["["], ["test"])]
+
+
+def _of_words(words: list[str]) -> dict[str, str | bool]:
+    params: dict[str, str | bool] = {}
+    interpreters_own = False  # `python -u -m module` says nothing of the experiment
+    while words:
+        word, *words = words
+        flag = _FLAG.fullmatch(word)
+        if interpreters_own:
+            if word in ("-c", "-W", "-X"):
+                words = words[1:]
+            interpreters_own = flag is not None and word != "-c"
+        elif flag and flag[2] is not None:
+            params[flag[1]] = flag[2]
+        elif flag:
+            values: list[str] = []
+            while words and _is_value(words[0], first=not values):
+                values.append(words.pop(0))
+            params[flag[1]] = " ".join(values) if values else True
+        elif assignment := _ASSIGNMENT.fullmatch(word):
+            params[assignment[1]] = assignment[2]
+        else:
+            interpreters_own = bool(_INTERPRETER.fullmatch(os.path.basename(word)))
+    return params
+
+
+def _is_value(word: str, *, first: bool) -> bool:
+    """A flag's first value is anything that is no flag; further ones must be numbers, as in `--sizes 64 32`."""
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", word, re.IGNORECASE):
+        return True
+    return first and not (word.startswith("-") or _ASSIGNMENT.fullmatch(word) or word.endswith(".py"))
+
+
+def merged(params: Mapping[str, object], more: dict[str, object]) -> dict[str, object]:
+    """`--learning-rate` and argparse's `learning_rate` are one parameter, and it keeps the form it was typed in."""
+    known = {name.replace("-", "_") for name in params}
+    return {**params, **{name: value for name, value in more.items() if name not in params and name not in known}}

@@ -1,0 +1,40 @@
+"""A sweep as a value: its parameters, how points are chosen, and what counts as good."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+MOST_TRIALS = 100_000
+
+Point = dict[str, str]  # each value as typed; a switch's is "true" or "false"
+Pruner = Literal["median", "asha", "hyperband"]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One parameter: a list of values, or a range to draw from."""
+
+    values: tuple[str, ...] = ()
+    draw: Literal["uniform", "loguniform", "randint"] | None = None
+    low: float = 0
+    high: float = 0
+
+    def text(self, number: float) -> str:
+        return str(round(number)) if self.draw == "randint" else f"{number:.6g}"
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: str
+    maximize: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: int
+    space: dict[str, Axis] = field(default_factory=dict)  # given only if the core chooses the points, by TPE
+    switches: dict[str, str] = field(default_factory=dict)  # name: the flag that is there or not
+    goal: Goal | None = None
+    pruner: Pruner | None = None
+    seed: int = 0
+    max_parallel: int | None = None
+    v: Literal[1] = 1

@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness import Monkey
+from tests.lab import SshLab, require
+
+SCRIPT = """
+import json, os, time
+import monkey
+
+class Tensor:
+    def item(self):
+        return 0.5
+
+monkey.init({"lr": 0.1, "where": os})
+start = int(open("out/step").read()) if os.path.exists("out/step") else 0
+for step in range(start, 6):
+    monkey.log(step=step, loss=step + int(os.environ["MONKEY_ATTEMPT"]) / 10, t=Tensor(), odd=float("nan"))
+    print(f"step {step} loss: 99 printed={step}")
+    if step == 1:
+        open("out/step", "w").write("2")
+        monkey.checkpoint()
+    if step == 4 and start == 0:
+        time.sleep(1000)
+with open(os.environ["MONKEY_METRICS"], "a") as file:
+    file.write('{"other": -Infinity}\\n{"cut": 1')
+"""
+
+
+@pytest.fixture(params=["local", "ssh"])
+def anywhere(request, tmp_path):
+    if request.param == "local":
+        with Monkey(tmp_path) as monkey:
+            yield monkey
+        return
+    require("ssh")
+    with SshLab(hosts=1) as lab, Monkey(tmp_path, lab) as monkey:
+        monkey.set_providers(
+            {"name": "lab", "type": "ssh", "hosts": ["h1"], "ssh_config": lab.ssh_config, "python": lab.python38}
+        )
+        yield monkey
+
+
+def refuse(constant):
+    raise AssertionError(f"{constant} is not JSON")
+
+
+def test_every_source_comes_out_right_across_a_preemption(anywhere):
+    monkey = anywhere
+    monkey.write("t.py", SCRIPT)
+    job = monkey.submit("--persist", "out", "python3", "t.py", "--size", "3")
+    monkey.until(job, lambda info: info["metrics"].get("loss") == 4.1, "a live metric")
+    monkey("preempt", "--hard", job)
+    info = monkey.until_state(job, "succeeded")
+    assert info["metrics"] == {"loss": 5.2, "t": 0.5, "odd": "NaN", "printed": 5, "other": "-Infinity"}
+    assert {key: info["params"][key] for key in ("size", "lr")} == {"size": "3", "lr": 0.1}
+    curves = json.loads(monkey("metrics", job, "--json").stdout, parse_constant=refuse)
+    assert curves["loss"] == {"count": 6, "steps": [0, 1, 2, 3, 4, 5], "values": [0.1, 1.1, 2.2, 3.2, 4.2, 5.2]}
+    assert curves["printed"]["values"] == [0, 1, 2, 3, 4, 5]
+    assert monkey("metrics", job, "loss", "--csv").stdout.splitlines()[:2] == ["step,loss", "0,0.1"]
+    drawing = monkey("metrics", job).stdout
+    assert "loss: 5.2 at step 5" in drawing
+    assert any("\u2800" < each <= "\u28ff" for each in drawing)
+
+
+def test_output_metrics_can_be_turned_off_or_given_a_pattern(monkey):
+    line = "echo 'loss: 1 reward is 2'"
+    assert monkey.info(monkey.run("--no-output-metrics", line))["metrics"] == {}
+    monkey.write("job.yml", r"metrics: {pattern: 'reward is (?P<reward>\S+)'}")
+    assert monkey.info(monkey.run(line))["metrics"] == {"reward": 2}
+    assert "names no metric" in monkey("run", "--metric-pattern", "x", "true", status=2).stderr
+
+
+def test_real_tensorboard_files_and_numpy_scalars(monkey):
+    monkey.write(
+        "t.py",
+        """
+        import monkey, numpy
+        from tensorboardX import SummaryWriter
+        with SummaryWriter("runs/a") as writer:
+            for step in (1, 2):
+                writer.add_scalar("train/loss", 0.3 / step, step)
+                writer.add_scalars("acc", {"val": 0.25 * step}, step)
+        monkey.log(a=numpy.float32(0.5), b=numpy.int64(3), whole=numpy.zeros(3))
+        """,
+    )
+    job = monkey.run("python", "t.py")
+    assert monkey.info(job)["metrics"] == {"train/loss": 0.15, "acc/val": 0.5, "a": 0.5, "b": 3}
+    assert "left out a ndarray" in monkey.log(job)
+
+
+def test_logging_outside_a_job_does_nothing(tmp_path):
+    code = "import monkey; monkey.init({'a': 1}); monkey.log(step=1, a=2); print(monkey.checkpoint())"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr, list(tmp_path.iterdir())) == ("False\n", "", [])

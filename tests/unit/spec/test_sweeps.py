@@ -1,0 +1,125 @@
+import subprocess
+
+import pytest
+
+from monkey._errors import UsageError
+from monkey.client.sweeping import SweepOptions, plan_sweep
+from monkey.spec import template
+from monkey.spec.params import command_params
+from monkey.spec.points_file import load_points
+from monkey.spec.ranking import guess_goal, ranked
+from monkey.spec.space import parse_axis
+from monkey.spec.sweep import Goal
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("012,1.10,1e-3", ["012", "1.10", "1e-3"]),
+        ("[64,32],(1,2),{a:1,b:[2,3]}", ["[64,32]", "(1,2)", "{a:1,b:[2,3]}"]),
+        ("0..2,7,-1..0", ["0", "1", "2", "7", "-1", "0"]),
+        ("0..100..50", ["0", "50", "100"]),
+        ("08..10", ["08", "09", "10"]),
+        (r"a\,b,../data,", ["a,b", "../data", ""]),
+    ],
+)
+def test_values_are_as_typed(text, values):
+    assert list(parse_axis("x", text).values) == values
+
+
+def points(command="{a}{b}", **wishes):
+    return plan_sweep(SweepOptions(**wishes), [command])[1]
+
+
+@pytest.mark.parametrize(
+    ("wishes", "said"),
+    [
+        ({"params": {"a": "1", "b": "1", "c": "1"}}, "does not use {c}"),
+        ({"params": {"a": "1..1000", "b": "1..101"}}, "at most 100,000"),
+        ({"params": {"a": "1..999999999999"}}, "at most 100,000"),
+        ({"params": {"a": "uniform(0,1)"}, "trials": 10**12}, "at most 100,000"),
+        ({"params": {"a": "uniform(0,1)"}}, "--trials"),
+        ({"params": {"a": "loguniform(0,1)"}, "trials": 2}, "loguniform\\(1e-5"),
+        ({"params": {"a": "0.1..0.5"}}, "whole numbers"),
+        ({"params": {"a": "[1,2"}}, "bracket"),
+        ({"params": {"a": "1"}, "pruner": "median"}, "--maximize"),
+        ({}, "nothing to sweep"),
+    ],
+)
+def test_a_wrong_sweep_is_refused(wishes, said):
+    with pytest.raises(UsageError, match=said):
+        points(**wishes)
+
+
+def test_a_seed_gives_the_same_draws_and_loguniform_covers_each_decade():
+    wishes = {"params": {"a": "loguniform(1e-4,1)", "b": "randint(1,3)"}, "trials": 400}
+    drawn = points(**wishes, seed=1)
+    assert drawn == points(**wishes, seed=1) != points(**wishes, seed=2)
+    assert 70 < sum(float(point["a"]) < 1e-3 for point in drawn) < 130
+    assert {point["b"] for point in drawn} == {"1", "2", "3"}
+
+
+def test_a_sample_of_a_grid_repeats_no_point():
+    sample = points(params={"a": "1..4", "b": "1..4"}, trials=15, seed=0)
+    assert len({tuple(sorted(point.items())) for point in sample}) == 15
+
+
+def test_only_placeholders_are_replaced_and_a_switch_leaves_no_empty_word():
+    command = ["t", "{a}", "${a}", "{'k': {a}}", "{other}", "{amp}", ""]
+    fill = lambda amp: template.fill_command(command, template.replacements({"a": "{amp}", "amp": amp}, {"amp": "-x"}))  # noqa: E731
+    assert fill("true") == ["t", "{amp}", "${a}", "{'k': {amp}}", "{other}", "-x", ""]
+    assert fill("false") == ["t", "{amp}", "${a}", "{'k': {amp}}", "{other}", ""]
+
+
+@pytest.mark.parametrize(
+    "line", ["printf %s {v}", "printf %s '{v}'", 'printf %s "{v}"', 'printf %s "$(printf %s {v})"']
+)
+@pytest.mark.parametrize("value", ["a b", "it's", '"$(echo no)"; echo no', "`echo no`\\", "*", ""])
+def test_a_value_stays_text_in_a_shell_line(line, value):
+    (filled,) = template.fill_command([line], {"v": value})
+    assert subprocess.run(["sh", "-c", filled], capture_output=True, text=True).stdout == value
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.csv", b'lr,sizes\n1.10,"[1,2]"\n012,x\n'),
+        ("p.csv", b'\xef\xbb\xbf\r\nlr, sizes,\r\n1.10, "[1,2]",\r\n,,\r\n012 ,x,\r\n'),
+        ("p.csv", b"lr;sizes\n1.10;[1,2]\n012;x"),
+        ("p.yml", b"---\r\n- {lr: 1.10, sizes: [1, 2]}\r\n- lr: 012\r\n  sizes: x\r\n"),
+    ],
+)
+def test_points_files_as_people_save_them(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert load_points(str(tmp_path / name)) == [{"lr": "1.10", "sizes": "[1,2]"}, {"lr": "012", "sizes": "x"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"), [("a,b\n1,2\n3\n", ":3: "), ("a;b\n0,1;2\n", "one number or two"), ("a\n", "no points")]
+)
+def test_a_doubtful_points_file_is_refused(tmp_path, content, said):
+    (tmp_path / "p.csv").write_text(content)
+    with pytest.raises(UsageError, match=said):
+        load_points(str(tmp_path / "p.csv"))
+
+
+@pytest.mark.parametrize(
+    ("command", "params"),
+    [
+        (["python", "-u", "t.py", "--lr", "0.1", "--amp", "-b", "-3", "wd=1e-4"], {"lr": "0.1", "amp": True, "b": "-3", "wd": "1e-4"}),
+        (["python -m train --lr=0.10 +model.depth=2 --sizes 64 32 2>&1 | tee -a log"], {"lr": "0.10", "model.depth": "2", "sizes": "64 32"}),
+        (["mkdir -p out && SEED=1 python t.py --name 'a b'"], {"SEED": "1", "name": "a b"}),
+        (["sh", "-c", "x=1"], {}),
+        (["echo 'unclosed"], {}),
+    ],
+)  # fmt: skip
+def test_flags_become_params(command, params):
+    assert command_params(command) == params
+
+
+def test_ranking_puts_what_has_no_number_last():
+    jobs = [
+        {"id": n, "params": {}, "metrics": m} for n, m in enumerate([{}, {"a": "NaN"}, {"a": 1}, {"a": "Infinity"}])
+    ]
+    assert [job["id"] for job in ranked(jobs, Goal("a", maximize=True))] == [3, 2, 1, 0]
+    assert guess_goal(["epoch", "loss", "acc", "val_loss"]) == Goal("val_loss", maximize=False)
