@@ -72,7 +72,7 @@ async def _storm(world):
         else:
             for _ in range(chance.randrange(3)):
                 await asyncio.sleep(0)
-        if chance.random() < crashes * (4 if world.core.engine._changes.jobs else 1):
+        if chance.random() < crashes * (4 if world.core.engine.pending.jobs else 1):
             world.tell("core crash")
             await world.core.crash()
             world.start_core()

@@ -31,7 +31,9 @@ def submit(world):
     resources = Resources(chance.choice([0.5, 1, 1, 2]), chance.choice([0, 0, 3, 6]), *chance.choice(_GPUS))
     after = (chance.choice(accepted),) if accepted and chance.random() < 0.15 else ()
     limits = {"retries": chance.choice([0, 1]), "max_interruptions": chance.choice([1, 20, 20])}
-    job = engine.admit(Job("", 0, _needs(world, resources), 0, after=after, **limits), Details("", "", "", [], ""), {})
+    job_id = engine.counter.next_id("monkey", 0)
+    job = Job(job_id, engine.counter.serial, _needs(world, resources), 0, after=after, **limits)
+    engine.admit([(job, Details("", "", "", [], ""))])
     world.tell("submit", f"{job.id} {job.needs} after {after}")
     if chance.random() < 0.25:
         world.flaky.add(job.id)

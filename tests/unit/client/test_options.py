@@ -5,9 +5,11 @@ import pytest
 import monkeycli
 from monkey._errors import UsageError
 from monkey._home import Home
+from monkey.client.inputs import Inputs
 from monkey.client.options import Options, apply
 from monkey.client.project import Project, find_project
-from monkey.client.submit import Inputs, Voice, as_command, default_name
+from monkey.client.submit import as_command, default_name
+from monkey.client.voice import Voice
 from monkey.spec.job import Resources
 
 
@@ -74,7 +76,7 @@ def test_large_code_is_taken_once_agreed_to(root, monkeypatch):
         def agree(self, question):
             return True
 
-    monkeypatch.setattr("monkey.client.submit.LARGE_CODE", 1)
+    monkeypatch.setattr("monkey.client.inputs.LARGE_CODE", 1)
     home = Home(f"{root}/home")
     with pytest.raises(UsageError, match="--yes"):
         Inputs(Options(), home).freeze(Voice())
