@@ -23,7 +23,7 @@ def results(monkey, seeds, steps, folder):
         counts["attempts"] += len(job["attempts"])
         counts["resumed from a checkpoint"] += len(re.findall(r"from step [1-9]", log))
         counts["torn checkpoints restored"] += log.count("TORN")
-        counts.update(f"interrupted: {_kind(each)}" for each in job["attempts"] if each["outcome"] == "interrupted")
+        counts.update(_ending(each) for each in job["attempts"] if each["outcome"] != "succeeded")
         if job_id not in succeeded or "TORN" in log:
             wrong.append(f"{job_id} {job['state']}: {job['reason']}\n{log}")
         elif _files(folder / job_id) != _undisturbed(seed, steps, folder / f"undisturbed-{seed}"):
@@ -53,8 +53,8 @@ def leftovers(monkey, lab):
     return launches(), processes()
 
 
-def _kind(attempt):
-    return attempt["reason"].replace(attempt["instance"], "HOST")
+def _ending(attempt):
+    return f"attempts {attempt['outcome']}: {attempt['reason']}".replace(attempt["instance"], "HOST")
 
 
 def _files(folder):

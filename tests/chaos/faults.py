@@ -55,7 +55,7 @@ class Faults:
         if len(self.outages) == len(self.hosts) - 1 or not (host := self._busy_host()):
             return False
         getattr(host, how)()
-        until = None if self._outages_begun % 5 == 0 else time.monotonic() + self.random.uniform(0.5, 6)
+        until = None if self._outages_begun % 6 == 0 else time.monotonic() + self.random.uniform(0.5, 6)
         self._outages_begun += 1
         self.outages[host.name] = Outage(getattr(host, undo), until)
         return True

@@ -28,24 +28,26 @@ class Storm:
         """)
         self.seeds |= zip(printed.split(), seeds, strict=True)
 
-    def blow(self, faults):
-        deck = [kind for kind in self.hits for _ in range(faults)]
-        self.random.shuffle(deck)
+    def blow(self, jobs, faults):
         progress, progress_at = None, time.monotonic()
         while True:
-            jobs = self.monkey.jobs()
-            left = [job for job in jobs if job["state"] not in FINAL]
+            left = [job for job in self.monkey.jobs() if job["state"] not in FINAL]
             self.faults.heal(left)
-            if not (left or deck or self.faults.outages):
-                return
-            if deck and len(left) < SLOTS:
+            fewest = min(self.hits.values())
+            if len(self.seeds) < jobs and len(left) < 4 * SLOTS:
+                self.submit(min(3 * SLOTS, jobs - len(self.seeds)))
+            elif fewest < faults and len(left) < SLOTS:
                 self.submit(SLOTS)  # or the last faults would have nothing to hit
-            if kind := next((kind for kind in dict.fromkeys(deck) if self.faults.kinds[kind]()), None):
-                deck.remove(kind)
+            elif not (left or self.faults.outages):
+                return
+            # No kind runs far ahead of the others, so they stay mixed.
+            due = [kind for kind, count in self.hits.items() if count < min(faults, fewest + 3)]
+            self.random.shuffle(due)
+            if kind := next((kind for kind in due if self.faults.kinds[kind]()), None):
                 self.hits[kind] += 1
-                self.say(f"{kind}: {self.hits[kind]}; {len(jobs) - len(left)} of {len(jobs)} jobs have ended")
-            if progress != (len(left), len(deck)):
-                progress, progress_at = (len(left), len(deck)), time.monotonic()
+                self.say(f"{kind}: {self.hits[kind]}; {len(self.seeds)} jobs so far")
+            if progress != (len(left), self.hits.total()):
+                progress, progress_at = (len(left), self.hits.total()), time.monotonic()
             stuck = [(job["id"], job["state"], job["reason"]) for job in left[-12:]]
             assert time.monotonic() - progress_at < _STALL, f"nothing moves: {stuck}{self.monkey.story()}"
             time.sleep(self.random.uniform(0.5, 2.5) if kind else 0.5)

@@ -50,9 +50,9 @@ def train(seed, steps, seconds, declared):
     if declared:
         monkey.checkpoint()  # from here on there are no periodic ones
     for step in range(done + 1, steps + 1):
-        time.sleep(seconds * 0.6)
+        time.sleep(seconds / 2)
         value = hashlib.sha256(f"{step} {value}".encode()).hexdigest()
-        save(step, value, seconds * 0.4, declared)
+        save(step, value, seconds / 2, declared)
     with open("result", "w") as file:
         file.write(value)
 
