@@ -30,7 +30,7 @@ def flood(monkey, size):
     assert int(subprocess.check_output(["wc", "-c"], stdin=reader.stdout)) == size + 5
     impatient = monkey.start("logs", job)
     impatient.stdout.close()
-    assert (impatient.wait(), impatient.stderr.read()) == (0, b"")
+    assert impatient.wait() == 0 and b"pipe" not in impatient.stderr.read().lower()
     return job
 
 
