@@ -42,14 +42,13 @@ class Bulk:
 
         await self._use(converse)
 
-    async def pull(self, root: str, job: str, *, checkpoint: bool = False) -> None:
-        """Bring a job's checkpoint or output home, unless it is there."""
-        stores = [self.home.store, self.home.checkpoints(job).store]
-        target, sibling = reversed(stores) if checkpoint else stores
+    async def pull(self, root: str, job: str) -> None:
+        """Bring a job's output home, unless it is there."""
+        target = self.home.store
 
         def converse(channel: wire.Channel) -> None:
-            channel.send(op="offer", job=job if checkpoint else None)
-            transfer.fetch(target, channel, [root], [sibling])
+            channel.send(op="offer", job=None)
+            transfer.fetch(target, channel, [root], [self.home.checkpoints(job).store])
 
         if not target.has_tree(root):
             await self._use(converse)
