@@ -182,6 +182,7 @@ def test_a_broken_transfer_resumes(tmp_path, fault):
         assert host.received - before < size - kept // 2
 
 
+@pytest.mark.timeout(600)  # it builds an environment on each host
 def test_mnist_finishes_on_another_host_with_the_same_weights(hasty):
     lab, monkey = hasty
     shutil.copytree(MNIST, monkey.project, dirs_exist_ok=True, ignore=shutil.ignore_patterns("data", "*output"))
