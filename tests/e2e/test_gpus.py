@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import Monkey
+from tests.harness import Monkey, until
 from tests.lab import FakeGpus, SshLab, require
 
 pytestmark = pytest.mark.xdist_group("gpus")
@@ -52,11 +52,20 @@ def shared(host):
 
 @pytest.fixture
 def monkey(shared):
+    until_free(shared, 4)
     yield shared
     for index in range(len(NAMES)):
         shared.gpus.free(index)
     end_jobs(shared)
-    shared("list", "instances")  # surveys the GPUs
+
+
+def machine(monkey):
+    """Listing it surveys its GPUs."""
+    return monkey.json("list", "instances")[0]
+
+
+def until_free(monkey, count):
+    until(lambda: machine(monkey)["gpus_free"] == count, f"{count} free GPUs")
 
 
 def end_jobs(monkey):
@@ -99,7 +108,7 @@ def test_a_job_without_gpus_sees_none(monkey):
 
 def test_a_gpu_that_someone_else_holds_is_avoided_until_it_is_free(monkey):
     monkey.gpus.hold(0)
-    assert monkey.json("list", "instances")[0]["gpus_free"] == 3
+    until_free(monkey, 3)
     assert seen_by(monkey, submit(monkey, 3)) == "1,2,3"
     job = submit(monkey, 1)
     until_waiting(monkey, job, "1 held by other processes")
@@ -108,7 +117,6 @@ def test_a_gpu_that_someone_else_holds_is_avoided_until_it_is_free(monkey):
 
 
 def test_a_process_that_arrives_after_placement_costs_no_attempt(monkey):
-    assert monkey.json("list", "instances")[0]["gpus_free"] == 4
     monkey.gpus.hold(0)  # an idle core does not look again for a while
     job = submit(monkey, 1, f"{SHOW}; echo $MONKEY_PROJECT")
     assert len(monkey.until_state(job, "succeeded")["attempts"]) == 1
@@ -129,7 +137,7 @@ def test_a_process_that_arrives_while_the_job_prepares_sends_it_elsewhere(monkey
 
 def test_two_cores_never_give_out_the_same_gpu(monkey, host):
     with host() as other:
-        other("list", "instances")
+        until_free(other, 4)
         jobs = [(core, submit(core, 1)) for core in (monkey, other, monkey, other)]
         assert sorted(seen_by(*each) for each in jobs) == ["0", "1", "2", "3"]
         end_jobs(other)
@@ -150,7 +158,7 @@ def test_a_broken_nvidia_smi_holds_up_only_gpu_jobs_and_says_why(monkey):
     with broken(monkey.gpus):
         job = submit(monkey, 1, SHOW)
         assert seen_by(monkey, monkey.run(SHOW)) == ""
-        assert "version mismatch" in monkey.json("list", "instances")[0]["reason"]
+        until(lambda: "version mismatch" in (machine(monkey)["reason"] or ""), "the machine's reason")
         monkey.until(job, lambda info: "waiting for" in (info["reason"] or ""))
         assert "version mismatch" in monkey.info(job)["reason"]
     assert len(monkey.until_state(job, "succeeded")["attempts"]) == 1
