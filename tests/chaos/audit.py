@@ -15,6 +15,7 @@ def results(monkey, seeds, steps, folder):
     jobs = {job["id"]: job for job in monkey.jobs()}
     succeeded = [job_id for job_id in seeds if jobs.get(job_id, {}).get("state") == "succeeded"]
     monkey.python(f"import monkey\nfor job in {succeeded}: monkey.Job(job).output({str(folder)!r} + '/' + job)")
+    wrong += [f"{job_id} was never submitted, or is a double" for job_id in jobs if job_id not in seeds]
     for job_id, seed in seeds.items():
         if job_id not in jobs:
             wrong.append(f"{job_id} is gone")

@@ -3,6 +3,7 @@
 import random
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.chaos.faults import Faults
 from tests.harness import FINAL
@@ -29,23 +30,26 @@ class Storm:
         self.seeds |= zip(printed.split(), seeds, strict=True)
 
     def blow(self, jobs, faults):
+        with ThreadPoolExecutor() as pool:  # submitting goes on while cores are killed
+            self._blow(pool, pool.submit(self.submit, jobs), faults)
+
+    def _blow(self, pool, submitting, faults):
         progress, progress_at = None, time.monotonic()
         while True:
+            submitted = submitting.done() and not submitting.result()  # which raises if it failed
             left = [job for job in self.monkey.jobs() if job["state"] not in FINAL]
             self.faults.heal(left)
             fewest = min(self.hits.values())
-            if len(self.seeds) < jobs and len(left) < 4 * SLOTS:
-                self.submit(min(3 * SLOTS, jobs - len(self.seeds)))
-            elif fewest < faults and len(left) < SLOTS:
-                self.submit(SLOTS)  # or the last faults would have nothing to hit
-            elif not (left or self.faults.outages):
+            if submitted and fewest < faults and len(left) < SLOTS:
+                submitting = pool.submit(self.submit, SLOTS)  # or the last faults would have nothing to hit
+            elif submitted and not (left or self.faults.outages):
                 return
             # No kind runs far ahead of the others, so they stay mixed.
             due = [kind for kind, count in self.hits.items() if count < min(faults, fewest + 3)]
             self.random.shuffle(due)
             if kind := next((kind for kind in due if self.faults.kinds[kind]()), None):
                 self.hits[kind] += 1
-                self.say(f"{kind}: {self.hits[kind]}; {len(self.seeds)} jobs so far")
+                self.say(f"{kind}: {self.hits[kind]}; {len(left)} jobs are unfinished")
             if progress != (len(left), self.hits.total()):
                 progress, progress_at = (len(left), self.hits.total()), time.monotonic()
             stuck = [(job["id"], job["state"], job["reason"]) for job in left[-12:]]
