@@ -10,6 +10,7 @@ import json
 import os
 import platform
 import re
+import urllib.parse
 from typing import Any, Iterable
 
 from . import files
@@ -54,11 +55,29 @@ def site_folders(prefix: str) -> list[str]:
     return sorted({os.path.realpath(path) for path in glob.glob(f"{glob.escape(prefix)}/lib/python*/site-packages")})
 
 
-def describe_prefix(prefix: str) -> dict[str, Any]:
-    """Of an environment that Monkey built."""
+def _source_of(path: str, project: str) -> list[str] | None:
+    """The words with which pip installs a `.dist-info` folder's package again from the same path, file or commit."""
+    origin = files.read_json(f"{path}/direct_url.json") or {}
+    url = origin.get("url", "")
+    if "vcs_info" in origin:
+        url = f"{origin['vcs_info']['vcs']}+{url}@{origin['vcs_info']['commit_id']}"
+    elif url.startswith("file://"):
+        place = os.path.realpath(urllib.parse.unquote(url[len("file://") :]))
+        if not os.path.exists(place):  # conda's packages name the folder that they were built in
+            return None
+        url = "." + place[len(project) :] if f"{place}/".startswith(f"{project}/") else place
+    if "subdirectory" in origin:
+        url += f"#subdirectory={origin['subdirectory']}"
+    return ["--editable", url] if origin.get("dir_info", {}).get("editable") else [url] if url else None
+
+
+def describe_prefix(prefix: str, project: str) -> dict[str, Any]:
+    """Of an environment that Monkey built from the copy of the code in `project`."""
     paths = distributions(site_folders(prefix))
     direct = [path for path in paths if os.path.exists(f"{path}/direct_url.json")]
     described: dict[str, Any] = {"packages": versions(paths), "direct": sorted(versions(direct))}
+    sources = {name: _source_of(path, os.path.realpath(project)) for path in direct for name in versions([path])}
+    described["sources"] = {name: words for name, words in sources.items() if words}
     records = [files.read_json(path) or {} for path in sorted(glob.glob(f"{glob.escape(prefix)}/conda-meta/*.json"))]
     if records:
         # A private channel's address may carry a password or a token.

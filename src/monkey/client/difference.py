@@ -1,6 +1,7 @@
 """What differs between two jobs."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -79,8 +80,16 @@ def _changes(store: Store, first: str, second: str, prefix: str = "") -> Iterato
 
 
 def _unified(store: Store, path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
-    """As git writes it, so that `git apply` and `patch -p1` take it."""
-    yield f"diff --git a/{path} b/{path}\n"
+    """As git writes it, so that `git apply` takes it."""
+    if old and new and old.kind != new.kind:
+        yield from (*_unified(store, path, old, None), *_unified(store, path, None, new))
+        return
+    before, after = ([], []) if old and new and old.ref == new.ref else (_lines(store, old), _lines(store, new))
+    if before is None or after is None:  # with a header, git would refuse the whole patch
+        yield f"Not shown, as it is binary or large: {_quoted(path)} ({_verb(old, new)})\n"
+        return
+    a, b = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+    yield f"diff --git {a} {b}\n"
     modes = [
         entry and ("120000" if entry.kind != FILE else "100755" if entry.mode & 0o100 else "100644")
         for entry in (old, new)
@@ -89,14 +98,13 @@ def _unified(store: Store, path: str, old: Entry | None, new: Entry | None) -> I
         yield f"new file mode {modes[1]}\n" if new else f"deleted file mode {modes[0]}\n"
     elif modes[0] != modes[1]:
         yield f"old mode {modes[0]}\nnew mode {modes[1]}\n"
-    before, after = _lines(store, old), _lines(store, new)
-    names = f"a/{path}" if old else "/dev/null", f"b/{path}" if new else "/dev/null"
-    if before is None or after is None:
-        if (old and old.ref) != (new and new.ref):
-            yield f"Binary files {names[0]} and {names[1]} differ\n"
-        return
-    for line in difflib.unified_diff(before, after, *names):
+    for line in difflib.unified_diff(before, after, a if old else "/dev/null", b if new else "/dev/null"):
         yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+
+def _quoted(name: str) -> str:
+    escaped = re.sub(r'[\x00-\x1f"\\]', lambda match: f"\\{ord(match[0]):03o}", name)
+    return name if escaped == name else f'"{escaped}"'
 
 
 def _lines(store: Store, entry: Entry | None) -> list[str] | None:

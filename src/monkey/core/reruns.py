@@ -11,7 +11,7 @@ from monkey.spec import template
 from monkey.spec.job import ProviderChoice, Resources
 from monkey.spec.submission import JobSpec
 
-_PINNED = ("packages", "direct", "conda", "image", "python", "executable", "prefix", "isolated", "sites", "paths")
+_NOT_PINNED = ("host", "hardware", "code")
 
 
 def as_it_ran(core: Core, job_id: str) -> JobSpec:
@@ -36,7 +36,10 @@ async def again(
     if not stored:
         raise UsageError(f"The secrets and shell variables of {job_id} are gone from {core.vault.folder}.")
     ran = views.ran_with(core, job)
-    pins = {} if unpinned else {key: ran[key] for key in _PINNED if key in ran} or spec.pins
+    # A rerun that stood in for the user's own environment recorded only the packages, and not what it stood in for.
+    pins = {} if unpinned else {key: value for key, value in {**spec.pins, **ran}.items() if key not in _NOT_PINNED}
+    if spec.earlier_code:
+        notes.append(f"{job_id} went on from a checkpoint of earlier code. This runs its latest code from the start.")
     spec = replace(spec, pins=pins, rerun_of=job_id, after=(), earlier_code=())
     if providers or instance:
         spec = replace(spec, providers=(), only_providers=providers, instance=instance)

@@ -9,6 +9,9 @@ from typing import Any, Callable
 from .. import files, runtime
 from .builder import Builder
 
+# pip holds isolated builds to the constraints too, and those may need newer ones of these than the job had.
+_BUILD_TOOLS = ("setuptools", "wheel", "packaging")
+
 
 def requirements(pins: dict[str, Any]) -> dict[str, str]:
     """What an index can give again: not conda's packages, those from a path or URL, or the installer itself."""
@@ -23,27 +26,33 @@ def cached(
 ) -> str:
     """The environment's prefix. With `whole`, pinned packages that `build` did not install are added too."""
     pins = builder.order.pins
+    wanted, sources = requirements(pins), pins.get("sources", {})
     if pins.get("packages"):
         usual = files.read_json(f"{builder.folder_for(kind, inputs)}/packages.json") or {}
-        if usual.get("packages") != pins["packages"]:
-            inputs = [*inputs, pins["packages"]]
+        if any(usual.get(key) != pins.get(key) for key in ("packages", "sources", "conda")):
+            inputs = [*inputs, wanted, sources, pins.get("conda")]
 
     def build_as_pinned(folder: str) -> None:
-        wanted, prefix = requirements(pins), f"{folder}/env"
+        prefix = f"{folder}/env"
         if wanted:
             with open(f"{folder}/pins.txt", "w") as file:
-                file.writelines(f"{name}=={version}\n" for name, version in wanted.items())
+                file.writelines(f"{name}=={wanted[name]}\n" for name in wanted if name not in _BUILD_TOOLS)
             address = "file://" + urllib.parse.quote(f"{folder}/pins.txt")
             builder.env.update(PIP_CONSTRAINT=address, UV_CONSTRAINT=address)
         build(folder)
-        present = runtime.describe_prefix(prefix)["packages"]
+        # `uv sync` and conda know no constraints, and none can name a commit.
+        built = runtime.describe_prefix(prefix, builder.cwd)
+        due = {name for name in (*wanted, *sources) if whole or name in built["packages"]}
         astray = [
-            f"{n}=={version}" for n, version in wanted.items() if present.get(n, not whole and version) != version
+            f"{n}=={version}" for n, version in wanted.items() if n in due and built["packages"].get(n) != version
         ]
-        if astray:  # `uv sync` and conda know no constraints
+        for name, words in sources.items():
+            astray += words if name in due and built["sources"].get(name) != words else []
+        if astray:
             pip = ["uv", "pip"] if kind == "uv" else [f"{prefix}/bin/python", "-m", "pip"]
-            builder.run([*pip, "install", "--no-deps", *astray], "installing the first run's packages")
-        files.write_json(f"{folder}/packages.json", runtime.describe_prefix(prefix), durable=False)
+            step = [*pip, "install", "--no-deps", "--force-reinstall", *astray]
+            builder.run(step, "installing the first run's packages (`monkey rerun --unpinned` does without)")
+        files.write_json(f"{folder}/packages.json", runtime.describe_prefix(prefix, builder.cwd), durable=False)
 
     folder = builder.cached(kind, inputs, build_as_pinned)
     builder.member.record.add(built=folder)
