@@ -1,7 +1,8 @@
 """From a command with placeholders and the values for them to an accepted sweep."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
@@ -30,10 +31,10 @@ class SweepOptions:
 
 def plan_sweep(wishes: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[Point]]:
     """`texts` are those that placeholders may stand in."""
-    rows = _rows(wishes.points)
     switches = {
         name: flag for name, each in wishes.params.items() if isinstance(each, str) and (flag := space.switch_in(each))
     }
+    rows = _rows(wishes.points, switches)
     axes = {space.check_name(name): _axis(name, values) for name, values in wishes.params.items()}
     for name in set(axes) & set(rows[0]):
         if name not in switches:
@@ -81,13 +82,15 @@ def _axis(name: str, values: object) -> Axis:
     return Axis(listed)
 
 
-def _rows(points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None) -> list[Point]:
+def _rows(
+    points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None, switches: Container[str]
+) -> list[Point]:
     if points is None:
         return [{}]
     if isinstance(points, str | os.PathLike):
         from monkey.spec.points_file import load_points
 
-        return load_points(os.fspath(points))
+        return load_points(os.fspath(points), switches)
     rows = [{space.check_name(name): str(value) for name, value in point.items()} for point in points]
     if not rows or any(row.keys() != rows[0].keys() for row in rows):
         raise UsageError("Give at least one point, and the same names in each.")
@@ -109,6 +112,10 @@ def submit_sweep(
     plan, points = plan_sweep(wishes, [*argv, *submitter.inputs.spec.env.values()])
     if any("\0" in value for point in points for value in point.values()):
         raise UsageError("A value holds a NUL byte, which no program can be given.")
+    given = plan.space or points[0]
+    for name in sorted(template.names_in(argv) - given.keys()):
+        if re.search(rf"(^|[ =])\{{{re.escape(name)}\}}( |$)", " ".join(argv)):  # not Python's f"{x}"
+            voice.note(f"{{{name}}} is given no values, so it stays as it is.")
     if len(argv) == 1:  # a value that cannot be quoted is refused now, not when TPE comes to choose it
         for name, axis in plan.space.items():
             for value in axis.values:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Container
 
 from monkey._errors import UsageError
 from monkey.spec.space import check_name, refuse_too_many
@@ -9,14 +10,17 @@ from monkey.spec.sweep import Point
 from monkey.spec.value import Value
 
 
-def load_points(path: str) -> list[Point]:
-    points = _from_yaml(path) if path.lower().endswith((".yml", ".yaml", ".json")) else _from_csv(path)
+def load_points(path: str, switches: Container[str] = ()) -> list[Point]:
+    """Only `switches` may be left blank: elsewhere a blank is a slip, or a row of units or totals."""
+    points = (
+        _from_yaml(path, switches) if path.lower().endswith((".yml", ".yaml", ".json")) else _from_csv(path, switches)
+    )
     if not points:
         raise UsageError(f"{path} has no points. Give a header and a row for each trial, or a YAML list of mappings.")
     return points
 
 
-def _from_yaml(path: str) -> list[Point]:
+def _from_yaml(path: str, switches: Container[str]) -> list[Point]:
     from monkey.spec.document import load_document
 
     document = load_document(path)
@@ -24,6 +28,9 @@ def _from_yaml(path: str) -> list[Point]:
         raise document.error("the points should be a list; start each with a dash, like `- {lr: 0.1, seed: 1}`")
     points: list[Point] = []
     for item in document.items():
+        for name, value in item.pairs().items():
+            if value.is_empty and not value.text() and name not in switches:
+                raise value.error(f'`{name}` has no value; give one, or "" for an empty word')
         points.append({check_name(name): _typed(value) for name, value in item.pairs().items()})
         if odd := set(points[0]) ^ set(points[-1]):
             raise item.error(f"this point and the first differ in having `{min(odd)}`; give every point the same names")
@@ -38,7 +45,7 @@ def _typed(value: Value) -> str:
     return value.text()
 
 
-def _from_csv(path: str) -> list[Point]:
+def _from_csv(path: str, switches: Container[str]) -> list[Point]:
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
             # Names hold no separator, so the first one in the header is the file's.
@@ -47,11 +54,16 @@ def _from_csv(path: str) -> list[Point]:
             reader = csv.reader(file, delimiter=separator[0] if separator else ",", skipinitialspace=True, strict=True)
             rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader if any(map(str.strip, row)))
             header, points = next(rows, (0, []))[1], []
-            names = [check_name(name) for name in header if name]
+            try:
+                names = [check_name(name) for name in header if name]
+            except UsageError as error:
+                raise UsageError(f"{path}:{reader.line_num}: the first row must be the header. {error}") from None
             if len(set(names)) < len(names):
                 raise UsageError(f"{path}: the header has a name twice. Keep one column for each parameter.")
             for line, cells in rows:
                 points.append(_point(header, cells, f"{path}:{line}", reader.dialect.delimiter))
+                if blank := [name for name, cell in points[-1].items() if not cell and name not in switches]:
+                    raise UsageError(f"{path}:{line}: `{blank[0]}` is blank. Fill it in, or remove the row.")
                 refuse_too_many(len(points))
             return points
     except OSError as error:

@@ -106,13 +106,19 @@ def test_a_doubtful_points_file_is_refused(tmp_path, content, said):
 @pytest.mark.parametrize(
     ("command", "params"),
     [
-        (["python", "-u", "t.py", "--lr", "0.1", "--amp", "-b", "-3", "wd=1e-4"], {"lr": "0.1", "amp": True, "b": "-3", "wd": "1e-4"}),
-        (["python -m train --lr=0.10 +model.depth=2 --sizes 64 32 2>&1 | tee -a log"], {"lr": "0.10", "model.depth": "2", "sizes": "64 32"}),
+        (
+            ["python", "-u", "t.py", "--lr", "0.1", "--amp", "-b", "-3", "wd=1e-4"],
+            {"lr": "0.1", "amp": True, "b": "-3", "wd": "1e-4"},
+        ),
+        (
+            ["python -m train --lr=0.10 +model.depth=2 --sizes 64 32 2>&1 | tee -a log"],
+            {"lr": "0.10", "model.depth": "2", "sizes": "64 32"},
+        ),
         (["mkdir -p out && SEED=1 python t.py --name 'a b'"], {"SEED": "1", "name": "a b"}),
         (["sh", "-c", "x=1"], {}),
         (["echo 'unclosed"], {}),
     ],
-)  # fmt: skip
+)
 def test_flags_become_params(command, params):
     assert command_params(command) == params
 
@@ -123,3 +129,17 @@ def test_ranking_puts_what_has_no_number_last():
     ]
     assert [job["id"] for job in ranked(jobs, Goal("a", maximize=True))] == [3, 2, 1, 0]
     assert guess_goal(["epoch", "loss", "acc", "val_loss"]) == Goal("val_loss", maximize=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "refusal"),
+    [
+        ("p.csv", "lr,amp\n0.1,\n,true\n", "p.csv:3: `lr` is blank"),
+        ("p.csv", "My points\nlr,amp\n0.1,\n", "p.csv:1: the first row must be the header"),
+        ("p.yml", '- {lr: "", amp: }\n- {lr: , amp: true}\n', "p.yml:2: `lr` has no value"),
+    ],
+)
+def test_only_a_switch_may_be_left_blank_in_a_file_of_points(tmp_path, name, text, refusal):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UsageError, match=refusal):
+        load_points(str(tmp_path / name), {"amp"})
