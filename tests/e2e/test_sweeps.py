@@ -116,3 +116,13 @@ def test_the_python_api_sweeps_and_a_plain_loop_compares(monkey):
     assert printed == "succeeded {'x': '3'} {'score': [(1, 1.0), (2, 2.0), (3, 3.0)]}\n"
     table = monkey("compare", *(job["id"] for job in monkey.jobs()[:2])).stdout.splitlines()
     assert [line.split()[2] for line in table] == ["lr", "0.20", "0.1"]
+
+
+def test_without_optuna_a_grid_runs_and_tpe_says_what_to_install(monkey, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['optuna'] = None")
+    monkey.env["PYTHONPATH"] = str(tmp_path)
+    goal = ["-P", "x=1,2", "--maximize", "score"]
+    for how in (["--trials", "2"], ["--pruner", "asha"]):
+        assert "pip install optuna" in monkey("sweep", *goal, *how, "echo score={x}", status=2).stderr
+    assert monkey.jobs() == []
+    monkey("wait", sweep(monkey, *goal, "echo score={x}"))
