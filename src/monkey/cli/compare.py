@@ -34,13 +34,15 @@ def compare(
 
     Of jobs or a sweep; with none, of this project's newest 20 jobs.
     """
+    import gc
+
     from monkey._errors import UsageError
     from monkey._table import number_text, table
-    from monkey.client.project import find_project
     from monkey.spec import ranking
     from monkey.spec.sweep import Goal
 
-    project = None if jobs else find_project().name()
+    gc.disable()  # a large sweep is many small objects, and none is garbage
+    project = None if jobs else _this_project()
     answer = client().post("results", jobs=jobs, project=project, limit=max(20, num_jobs), whole=as_json)
     found = answer["jobs"]
     params = list({name: None for job in found for name in job["params"]})
@@ -90,6 +92,12 @@ def compare(
         print_lines(table(["ID", "STATE", *params, *shown], cells, width()))
         if len(shown) < len(names):
             note(f"{len(names) - len(shown)} more metrics: choose with -m NAME, or see all with --csv.")
+
+
+def _this_project() -> str:
+    from monkey.client.project import find_project
+
+    return find_project().name()
 
 
 def print_csv(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
