@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks import commands, data, memory, remote, start, throughput
+from benchmarks import commands, data, memory, metrics, remote, start, sweep, throughput
 from benchmarks.bench import Bench
 from benchmarks.report import Row
 
@@ -10,6 +10,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "start": start.measure,
     "commands": commands.measure,
     "throughput": throughput.measure,
+    "sweep": sweep.measure,
+    "metrics": metrics.measure,
     "data": data.measure,
     "idle": memory.idle,
     "memory": memory.moving_here,
