@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import pytest
 
-from monkey.cli import cli
+from monkey.cli.group import cli
 
 ROOT = Path(__file__).parents[2]
 DOCS = sorted(ROOT.glob("docs/*.md"))

@@ -1,12 +1,11 @@
 """Requests to the core. One that is not running is started, and a request that it died on is sent again."""
 
-import http.client
 import json
 import os
 import socket
 import time
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import IO, Any
 from urllib.parse import urlencode
 
 from monkey._errors import MonkeyError, UsageError
@@ -45,26 +44,25 @@ class Client:
         given = {key: value for key, value in query.items() if value is not None}
         url = f"/v1/{path}?{urlencode(given, doseq=True, errors='replace')}"
         for tries in range(_TRIES):
-            connection = http.client.HTTPConnection("monkey")
-            connection.sock = self._connect()
             begun = False
-            try:
-                connection.request(method, url, body, {"Content-Type": "application/json"})
-                response = connection.getresponse()
-                if response.status != 200:
-                    raise self._refusal(response.status, response.read())
-                if whole:
-                    yield response.read()
-                begun = True
-                while not whole and (chunk := response.read1(1 << 20)):
-                    yield chunk
-                return
-            except (OSError, http.client.HTTPException):
-                if begun:
+            with self._connect() as connection, connection.makefile("rb") as reply:
+                try:
+                    connection.sendall(_request(method, url, body or b""))
+                    status, length = _read_head(reply)
+                    if whole or status != 200:
+                        if len(data := reply.read(length)) < length:
+                            raise ConnectionError
+                        if status != 200:
+                            raise self._refusal(status, data)
+                        yield data
+                        return
+                    begun = True
+                    yield from iter(lambda: reply.read1(1 << 20), b"")
                     return
-                time.sleep(0.02 * tries)
-            finally:
-                connection.close()
+                except OSError:
+                    if begun:
+                        return
+                    time.sleep(0.02 * tries)
         raise MonkeyError(f"The core keeps hanging up. {self.home.log} may say why.")
 
     def _refusal(self, status: int, body: bytes) -> MonkeyError:
@@ -95,3 +93,19 @@ class Client:
             connection.close()
             return None
         return connection
+
+
+def _request(method: str, url: str, body: bytes) -> bytes:
+    """HTTP/1.0, whose replies are never chunked. `http.client` would add a fifth to the time of every command."""
+    head = f"{method} {url} HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
+
+
+def _read_head(reply: IO[bytes]) -> tuple[int, int]:
+    """The status, and the body's length or -1."""
+    lines = []
+    while (line := reply.readline()) != b"\r\n":
+        if not line:
+            raise ConnectionError
+        lines.append(line.lower().split())
+    return int(lines[0][1]), next((int(words[1]) for words in lines if words[0] == b"content-length:"), -1)

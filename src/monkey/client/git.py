@@ -28,9 +28,8 @@ def status(folder: str, leave_out: Iterable[str] = ()) -> Status | None:
     options += ["--untracked-files=normal", "--ignore-submodules=dirty"]
     paths = [".", *(f":(exclude,literal){path}" for path in leave_out if not _crosses_link(folder, path))]
     # A hook's GIT_DIR would point git at the wrong repository for a submodule.
-    env = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    }
+    own = {"GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"}
+    env = {name: os.environ[name] for name in os.environ.keys() - own} if any(map(os.getenv, own)) else None
     try:
         command = ["git", "--no-optional-locks", "status", *options, "--", *paths]
         answer = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)

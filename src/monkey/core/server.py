@@ -9,16 +9,13 @@ import os
 import resource
 import signal
 import socket
-from collections.abc import Iterator
+import time
 from logging.handlers import RotatingFileHandler
-
-import uvicorn
 
 from monkey import __version__
 from monkey._home import Home
 from monkey.agent import files
 from monkey.core import status_file
-from monkey.core.api.app import create_app
 from monkey.core.ballast import Ballast
 from monkey.core.core import Core
 from monkey.core.db.connect import connect
@@ -29,12 +26,6 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.5
 _TICKS_TO_A_POLL = 4
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # the core handles them
 
 
 class _PrivateLog(RotatingFileHandler):
@@ -61,6 +52,9 @@ def serve(home: Home, *, on_network: bool) -> None:
 async def _serve(home: Home, db: Database) -> None:
     core = Core(home, db)
     await core.open()
+    await asyncio.sleep(0.001)  # the agents get going, and start up while the rest is imported
+    from monkey.core.api.app import create_server
+
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, core.stopping.set)
     path = home.socket()
@@ -69,19 +63,7 @@ async def _serve(home: Home, db: Database) -> None:
     listener.bind(path)
     os.chmod(path, 0o600)
     listener.listen(1024)
-    config = uvicorn.Config(
-        create_app(core),
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level="warning",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=60,
-        timeout_graceful_shutdown=2,
-    )
-    server = _Server(config)
+    server = create_server(core)
     serving = asyncio.create_task(server.serve([listener]))
     _say_ready()
     log.info("core %s started, as process %d", __version__, os.getpid())
@@ -107,6 +89,8 @@ async def _tick(core: Core, socket_path: str) -> None:
     """The little that no event announces. Returns when the core should stop."""
     inode, ticks, outdated = os.stat(socket_path).st_ino, 0, True
 
+    next_status = 0.0
+
     def note_change(*_: object) -> None:
         nonlocal outdated
         outdated = True
@@ -129,9 +113,10 @@ async def _tick(core: Core, socket_path: str) -> None:
                 if any(job.state is State.STOPPING for job in core.engine.ledger.jobs.values()):
                     core.ballast.make_room()  # for its outputs' manifest
                 outdated = outdated or bool(core.engine.ledger.jobs)
-            if outdated:
-                outdated = False
+            if outdated and time.monotonic() >= next_status:
+                outdated, began = False, time.thread_time()
                 status_file.write(core)
+                next_status = time.monotonic() + 50 * (time.thread_time() - began)  # at most 2% of the core's time
         except Exception:
             log.exception("housekeeping failed")
     files.remove(socket_path)

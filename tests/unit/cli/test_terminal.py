@@ -5,7 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from monkey import __version__
-from monkey.cli import cli, terminal
+from monkey.cli import terminal
+from monkey.cli.group import cli
 
 
 def test_a_long_transfer_draws_a_bar_in_a_terminal(monkeypatch):

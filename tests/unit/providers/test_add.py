@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from monkey._errors import UsageError
-from monkey.cli import cli
+from monkey.cli.group import cli
 from monkey.spec import providers_edit
 from monkey.spec.providers_file import load_providers
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import time
 from collections import Counter, defaultdict
@@ -54,6 +55,7 @@ def _update_of(columns: tuple[str, ...]) -> Executable:
     return jobs.update().where(jobs.c.id == bindparam("which"))
 
 
+_RECENT = 1000
 _INSERT_NOTICE = notices.insert()
 _INSERT_SPEC = insert(specs).on_conflict_do_nothing()
 _INSERT_JOB = jobs.insert()
@@ -61,6 +63,7 @@ _UPDATE_JOB = jobs.update().where(jobs.c.serial == bindparam("which"))
 _SHOWN_STATE = case((jobs.c.pruned & (jobs.c.state == State.CANCELLED.value), "pruned"), else_=jobs.c.state).label(
     "shown"
 )
+_PARTS_OF = [table.select().where(table.c.job.in_(bindparam("serials"))) for table in (launches, attempts, members)]
 _JOB_BY_ID = jobs.select().where(jobs.c.id == bindparam("id"))
 _ID_BY_REQUEST = select(jobs.c.id).where(jobs.c.request == bindparam("request"))
 
@@ -74,6 +77,7 @@ class Database:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.spec = functools.lru_cache(64)(self._spec)
+        self._recent: dict[str, Details] = {}  # of the newest jobs, which are asked for again at once
 
     def close(self) -> None:
         self._connection.close()
@@ -119,6 +123,11 @@ class Database:
             for statement, batch in batches.items():
                 if batch:
                     connection.execute(statement, batch)
+        if len(self._recent) > _RECENT:
+            self._recent = {}
+        self._recent.update(itertools.islice(changes.new.items(), _RECENT))
+        for job_id in changes.columns:
+            self._recent.pop(job_id, None)
 
     def setting(self, key: str) -> Any:
         return next((row.value for row in self.read(settings.select().where(settings.c.key == key))), None)
@@ -128,7 +137,7 @@ class Database:
         return _spec_reader().validate_python(json.loads(body))
 
     def details(self, job_id: str) -> Details:
-        return rows.read_details(self.read(_JOB_BY_ID, id=job_id)[0])
+        return self._recent.get(job_id) or rows.read_details(self.read(_JOB_BY_ID, id=job_id)[0])
 
     def state_of(self, job_id: str) -> State | None:
         return next((State(row.state) for row in self.read(_JOB_BY_ID, id=job_id)), None)
@@ -171,12 +180,12 @@ class Database:
         """Newest first."""
         query = jobs.select().where(*conditions).order_by(jobs.c.serial.desc()).limit(limit)
         found = self.read(query)
-        serials = [row.serial for row in found] if len(found) < 500 else query.with_only_columns(jobs.c.serial)
-        parts: list[defaultdict[int, list[Any]]] = []
-        for table in (launches, attempts, members):
-            parts.append(defaultdict(list))
-            for row in self.read(table.select().where(table.c.job.in_(serials))) if found else ():
-                parts[-1][row.job].append(row)
+        parts: list[defaultdict[int, list[Any]]] = [defaultdict(list) for _ in _PARTS_OF]
+        launched = [row.serial for row in found if row.provider]
+        for start in range(0, len(launched), 5000):
+            for part, statement in zip(parts, _PARTS_OF, strict=True):
+                for row in self.read(statement, serials=launched[start : start + 5000]):
+                    part[row.job].append(row)
         return [
             (rows.read_job(row, *(part.get(row.serial, []) for part in parts)), rows.read_details(row)) for row in found
         ]

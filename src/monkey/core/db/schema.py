@@ -129,13 +129,7 @@ launches = Table(
     Column("checkpointed", Boolean, nullable=False),
     Column("logs_at_site", Boolean, nullable=False),
     # Two live launches would both count as the job's result.
-    Index(
-        "one_live_launch",
-        "job",
-        unique=True,
-        sqlite_where=text("standing = 'live'"),
-        postgresql_where=text("standing = 'live'"),
-    ),
+    Index("one_live_launch", "job", unique=True, sqlite_where=text("standing = 'live'")),
 )
 
 attempts = Table(

@@ -146,14 +146,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_index(op.f("ix_launches_job"), "launches", ["job"], unique=False)
-    op.create_index(
-        "one_live_launch",
-        "launches",
-        ["job"],
-        unique=True,
-        sqlite_where=sa.text("standing = 'live'"),
-        postgresql_where=sa.text("standing = 'live'"),
-    )
+    op.create_index("one_live_launch", "launches", ["job"], unique=True, sqlite_where=sa.text("standing = 'live'"))
     op.create_table(
         "members",
         sa.Column("job", sa.Integer(), nullable=False),
