@@ -13,6 +13,10 @@ class Loop(asyncio.BaseEventLoop):
     def _write_to_self(self):
         pass
 
+    def call_later(self, delay, callback, *arguments, context=None):
+        """After all that is ready now: a short delay is over before the world's next move."""
+        return self.call_soon(callback, *arguments, context=context)
+
     def run_in_executor(self, executor, function, *arguments):
         future = self.create_future()
         future.set_result(function(*arguments))

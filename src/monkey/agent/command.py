@@ -59,7 +59,7 @@ class Command:
             self._process = spawn(["/bin/sh", "-c", '"$@"', "sh", *argv])  # a script with no #! line
         finally:
             os.close(sink)
-        self.member.report(started_at=time.time(), stage=None, leader=processes.identity(self._process.pid))
+        self.member.record.add(started_at=time.time(), stage=None, leader=processes.identity(self._process.pid))
 
     def family(self) -> list[processes.Process]:
         return processes.family(self.member.token, self.member.record.facts.get("leader"))

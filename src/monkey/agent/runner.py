@@ -24,6 +24,7 @@ from .workspace import Workspace
 WAKE = signal.SIGUSR2  # from the agent: look for a stop marker
 _WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _MARKER_POLL = 2.0
+_A_MOMENT = 0.02
 
 
 class _Stopped(BaseException):
@@ -185,8 +186,12 @@ class Runner:
             checkpointer.start()
         cause = None
         next_look = started + _MARKER_POLL
+        while command.code is None and (left := min(started + _A_MOMENT, deadline) - time.monotonic()) > 0:
+            command.wait(left)
+        if command.code is None:  # of a job that is over already, the core need hear only once
+            self.member.site.ring(order.launch)
         while command.code is None and not cause:
-            command.wait(min(next_look, deadline, self.recorder.due) - time.monotonic())
+            command.wait(0 if self.woken else min(next_look, deadline, self.recorder.due) - time.monotonic())
             now = time.monotonic()
             if now >= self.recorder.due:
                 self.recorder.record()

@@ -7,6 +7,7 @@ connections, each a process of its own, for files.
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import select
 import signal
@@ -101,6 +102,7 @@ class _Control:
         }
         files.linux_libc()  # both once here, not in every runner
         runtime.hardware()
+        gc.freeze()  # or each runner's collector would make it copy all of this memory
 
     def serve(self) -> None:
         """Serve until the core hangs up, or has been silent so long that the link must have been cut."""

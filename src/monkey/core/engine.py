@@ -1,7 +1,6 @@
 """Makes each change to a job durable before anything is done about it, many to a transaction."""
 
 import asyncio
-import contextlib
 import hashlib
 import json
 import logging
@@ -42,6 +41,7 @@ class Engine:
         self.pending = Changes()
         self._unwritten_specs: dict[str, JobSpec] = {}
         self._written: asyncio.Future[Unwritable | None] | None = None
+        self._delayed: asyncio.TimerHandle | None = None
         self._watchers: defaultdict[str, set[asyncio.Future[None]]] = defaultdict(set)
 
     def load(self) -> None:
@@ -101,13 +101,15 @@ class Engine:
     def being_admitted(self) -> list[Details]:
         return list(self.pending.new.values())
 
-    def change(self, job_id: str, next_value: Callable[[Job], Job]) -> Job:
+    def change(self, job_id: str, next_value: Callable[[Job], Job], *, urgent: bool = True) -> Job:
+        """One that is not `urgent` waits a moment, to share the next transaction."""
         old = self.job(job_id)
-        return self.replace(old, next_value(old))
+        return self.replace(old, next_value(old), urgent=urgent)
 
-    def replace(self, old: Job, job: Job) -> Job:
+    def replace(self, old: Job, job: Job, *, urgent: bool = True) -> Job:
         if job is not old:
             self._note(old, job)
+            self._schedule(0 if urgent else 0.05)
         return job
 
     def remember(self, key: str, value: object) -> None:
@@ -120,14 +122,16 @@ class Engine:
 
     async def written(self) -> None:
         """Wait until every change so far is durable. Raises Unwritable if it cannot be."""
+        if self._written:
+            self._schedule()
         if self._written and (error := await asyncio.shield(self._written)):
             raise error
 
     async def stored(self, job_id: str) -> Job | None:
         """The job, once the database agrees with it. None if it is no longer active."""
         while job_id in self.pending.jobs:
-            with contextlib.suppress(Unwritable):
-                await self.written()
+            assert self._written
+            await asyncio.shield(self._written)
         return self.ledger.jobs.get(job_id)
 
     async def next_change(self, job_id: str, patience: float) -> None:
@@ -146,16 +150,21 @@ class Engine:
         self.ledger.put(job)
         if job.notifies and job.state in FINAL and old and old.state not in FINAL:
             self.pending.notices.append(job.id)
-        self._schedule()
 
     def _schedule(self, delay: float = 0) -> None:
+        loop = asyncio.get_running_loop()
         if not self._written:
-            loop = asyncio.get_running_loop()
             self._written = loop.create_future()
-            loop.call_later(delay, self._flush) if delay else loop.call_soon(self._flush)
+        elif self._delayed and not delay and not self.trouble:
+            self._delayed.cancel()
+        else:
+            return
+        self._delayed = loop.call_later(delay, self._flush) if delay else None
+        if not delay:
+            loop.call_soon(self._flush)
 
     def _flush(self) -> None:
-        written, error = self._written, None
+        written, error, self._delayed = self._written, None, None
         assert written
         try:
             if self.ledger.needs_placing and (self.ledger.queue or self.ledger.gates):

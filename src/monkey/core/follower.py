@@ -36,6 +36,7 @@ class Follower:
         self.fresh = fresh
         self.grant = self.engine.job(job_id).launch(name).grant
         self.seen = Seen(Presence.GONE)
+        self._stale = not fresh  # the site may have more to tell than `seen`
         self._woken = asyncio.Event()
         self._copying: asyncio.Task[None] | None = None
         self._metrics_read: dict[int, int] = {}  # attempt: offset
@@ -43,6 +44,7 @@ class Follower:
         self.task = asyncio.create_task(self._follow())
 
     def wake(self) -> None:
+        self._stale = True
         self._woken.set()
 
     @property
@@ -57,19 +59,20 @@ class Follower:
         return self.engine.change(self.job_id, lambda job: event(job, self.name, *arguments))
 
     async def _follow(self) -> None:
-        stale = not self.fresh
         try:
             while (job := await self.engine.stored(self.job_id)) and job.launch(self.name).standing != Standing.CLOSED:
                 try:
-                    if stale and job.launch(self.name).standing is not Standing.SETTLED:
+                    if self._stale and job.launch(self.name).standing is not Standing.SETTLED:
                         self._woken.clear()
+                        self._stale = False
                         self._see(await self.core.reconciler.observe(self.grant, self.name))
-                        stale = False
-                    else:
-                        stale = True
-                        await self._act(job, job.launch(self.name))
+                        if not self.seen.done:
+                            continue
+                        job = self.engine.job(self.job_id)  # collecting only reads, so one commit serves both
+                    await self._act(job, job.launch(self.name))
                 except Exception as error:
                     self._complain(error)
+                    self._stale = True
                     await self._woken.wait()  # at once if there was news while it failed
                     self._woken.clear()
         finally:
@@ -97,6 +100,7 @@ class Follower:
             await self._start(job, launch)
         elif step is Step.STOP:
             await self.provider.stop(self.grant.instance, self.name, hard=launch.stop is Stop.KILL)
+            self._stale = True
         elif step is Step.COLLECT:
             await self._collect(job, launch)
         elif step is Step.RELEASE:
@@ -110,7 +114,7 @@ class Follower:
         """A start may upload for hours, so it gives way to a stop."""
         fresh, self.fresh = self.fresh, False
         starting = asyncio.create_task(self._send_order(job, launch))
-        starting.add_done_callback(lambda _: self.wake())
+        starting.add_done_callback(lambda _: self._woken.set())
         try:
             while not starting.done():
                 await self._woken.wait()
@@ -118,12 +122,15 @@ class Follower:
                 if not starting.done() and self.engine.job(self.job_id).launch(self.name).stop:
                     return
             self._see(starting.result())
+            self._stale |= self.seen.presence is not Presence.PRESENT
         except NotSent as error:
             if not fresh:
                 raise
             self._apply(lifecycle.withdrawn, str(error), time.time())
+            self._stale = True
         except MonkeyError as error:
             self._apply(lifecycle.unorderable, str(error), time.time())
+            self._stale = True
         finally:
             starting.cancel()
 
@@ -215,7 +222,7 @@ class Follower:
         if job.state is State.SUCCEEDED and job.checkpoint:
             with contextlib.suppress(OSError):
                 await asyncio.to_thread(files.remove, self.core.site.checkpoints(job.id).path)
-        self._apply(lifecycle.released)
+        self.engine.change(self.job_id, lambda now: lifecycle.released(now, self.name), urgent=False)
 
 
 def _metrics_size(seen: Seen) -> int:

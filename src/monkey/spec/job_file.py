@@ -56,7 +56,7 @@ def _run(value: Value) -> Run:
             "before": texts,
         }
     )
-    return Run(**fields, finds_env_file="env_file" not in value.pairs())
+    return Run(**fields, finds_env_file=bool(fields.get("env_file")) or "env_file" not in value.pairs())
 
 
 def _metrics(value: Value) -> Metrics:

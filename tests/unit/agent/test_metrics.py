@@ -27,7 +27,7 @@ def printed(text, *patterns):
         ("epoch 1 step=20 \x1b[1mloss\x1b[0m=tensor(2., grad_fn=<X>)", {"loss": [(20, 2)]}),
         ("1/2 [00:01<00:01, loss=3]\r2/2 [00:02<00:00, loss=2]", {"loss": [(None, 3), (None, 2)]}),
         (
-            "cuda:0 t.py:12 http://h:80/?a=1 --lr=0.1 took: 3s v=1.2.3 at: 12:30 on: 2026-01-02 KeyError: 0 level: info",
+            "cuda:0 t.py:12 http://h:80/?a=1 --lr=0.1 took: 3s v=1.2.3 at: 12:30 on: 2026-01-02 KeyError: 0 x: info",
             {},
         ),
     ],

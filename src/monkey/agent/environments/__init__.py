@@ -24,7 +24,7 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
         if name in base and private.shell is not None:
             base[name] = os.pathsep.join(_into_snapshot(member, path) for path in base[name].split(os.pathsep))
     builder = Builder(member, {**base, **own}, held)
-    usual_python = builder.which("python3")
+    usual_path = builder.env.get("PATH")
     if order.before:
         builder.source(order.before, "`before`")
     if order.env_type == "docker" and (order.image or order.env_file):
@@ -34,6 +34,7 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
         conda.provide(builder)
     elif order.env_type in ("pip", "uv"):
         chosen = builder.which("python3")  # `before` is how a cluster's users choose their Python
+        usual_python = shutil.which("python3", path=usual_path)
         python.provide(builder, os.path.realpath(chosen if chosen and chosen != usual_python else sys.executable))
     elif order.setup:
         builder.cached("set-up", [], lambda folder: builder.run_setup())
