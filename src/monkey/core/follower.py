@@ -109,6 +109,7 @@ class Follower:
             if self.seen.presence is Presence.PRESENT and (not self._copying or self._copying.done()):
                 self._copying = asyncio.create_task(self._copy_meanwhile(self.seen))
             await self._woken.wait()
+            self._woken.clear()
 
     async def _start(self, job: Job, launch: Launch) -> None:
         """A start may upload for hours, so it gives way to a stop."""
