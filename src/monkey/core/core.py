@@ -37,7 +37,10 @@ class Core:
             home, self.id, self.reconciler.wake, self.engine.replan, lambda: bool(self.engine.ledger.queue)
         )
         self.registry: Registry = Registry(
-            context, db.setting("providers") or {}, lambda settings: self.engine.remember("providers", settings)
+            context,
+            db.setting("providers") or {},
+            lambda settings: self.engine.remember("providers", settings),
+            db.places_in_use,
         )
 
     async def open(self) -> None:

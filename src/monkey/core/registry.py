@@ -32,13 +32,23 @@ class NotBuilt(MachineProvider):
 
 
 class Registry:
-    def __init__(self, context: Context, past: dict[str, Any], remember: Callable[[dict[str, Any]], None]) -> None:
-        """`past` has the last settings of every provider ever named: one that is removed may still hold jobs."""
+    def __init__(
+        self,
+        context: Context,
+        past: dict[str, Any],
+        remember: Callable[[dict[str, Any]], None],
+        in_use: Callable[[], set[tuple[str, str]]],
+    ) -> None:
+        """`past` has the last settings of every provider ever named: one that is removed may still hold jobs.
+
+        `in_use` gives each provider and instance that has a launch whose end is not yet known.
+        """
         self.context = context
         self.current: dict[str, Provider] = {}
         self.error: str | None = None  # what is wrong with the file; the last good settings stay in force
         self._past = past
         self._remember = remember
+        self._in_use = in_use
         self._retired: dict[str, Provider] = {}
         self._stamps: dict[str, object] = {context.home.providers_file: "unread"}
         self._closing: set[asyncio.Task[None]] = set()
@@ -51,16 +61,33 @@ class Registry:
         edited = {path for path, stamp in stamps.items() if stamp != self._stamps[path]}
         self._stamps = stamps
         try:
-            self._switch_to(load_providers(self.context.home.providers_file), edited)
+            specs = load_providers(self.context.home.providers_file)
+            self._refuse_to_move_sites(specs)
+            self._switch_to(specs, edited)
             self.error = None
         except MonkeyError as error:
-            log.warning("%s", error)
+            if str(error) != self.error:
+                log.warning("%s", error)
             self.error = str(error)
             if not self.current:  # a new core
                 with contextlib.suppress(MonkeyError):
                     self._switch_to(
                         [self._last_spec(name) for name in self._past if self._past[name].get("listed")], edited
                     )
+
+    def _refuse_to_move_sites(self, specs: Sequence[ProviderSpec]) -> None:
+        """Looked for in a new folder, a running job would seem gone, and be started a second time."""
+        named = {spec.name: spec for spec in specs if spec.name in self._past}
+        for name, instance in self._in_use():
+            sites = (
+                {_site_of(spec, instance) for spec in (named[name], self._last_spec(name))} if name in named else set()
+            )
+            if len(sites - {None}) > 1:
+                self._stamps[self.context.home.providers_file] = "unread"  # it takes effect once the jobs are gone
+                raise UsageError(
+                    f"{self.context.home.providers_file} changes the `path` or type of {instance}, which still has jobs. "
+                    "Undo that, or wait until they have ended or been paused."
+                )
 
     def _switch_to(self, specs: Sequence[ProviderSpec], edited: set[str]) -> None:
         """All of them or, if one is wrong, none."""
@@ -137,6 +164,14 @@ class Registry:
         await asyncio.gather(
             *self._closing, *(each.close() for each in [*self.current.values(), *self._retired.values()])
         )
+
+
+def _site_of(spec: ProviderSpec, instance: str) -> object:
+    """None for a host that is no longer listed, which keeps its old settings."""
+    hosts = {each["host"]: each for each in spec.options.get("hosts", ())} if spec.type == "ssh" else {}
+    if hosts and instance not in hosts and "inventory" not in spec.options:
+        return None
+    return spec.type, {**spec.options, **hosts.get(instance, {})}.get("path")
 
 
 def _stamp(path: str) -> object:

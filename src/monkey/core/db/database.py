@@ -196,6 +196,14 @@ class Database:
     def active_jobs(self) -> list[Job]:
         return [job for job, _ in reversed(self.find(jobs.c.active == true()))]
 
+    def places_in_use(self) -> set[tuple[str, str]]:
+        query = (
+            select(launches.c.provider, launches.c.instance)
+            .join(jobs)
+            .where(jobs.c.active == true(), launches.c.standing.in_(["live", "replaced"]))
+        )
+        return {(row.provider, row.instance) for row in self.read(query)}
+
     def counts(self) -> dict[str, int]:
         return dict(self.read(select(jobs.c.state, func.count()).group_by(jobs.c.state)))
 
