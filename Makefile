@@ -27,7 +27,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 lab:
-	tests/lab/install.sh
+	tests/lab/install.sh $(PARTS)
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos

@@ -215,3 +215,14 @@ def test_mnist_finishes_on_another_host_with_the_same_weights(hasty):
 def weights(folder):
     with zipfile.ZipFile(folder / "output/model.npz") as model:
         return {name: model.read(name) for name in model.namelist()}
+
+
+def test_a_host_keeps_its_path_while_it_has_jobs(tmp_path):
+    with lab_and_monkey(tmp_path, hosts=1) as (lab, monkey):
+        job, host = start_traveller(monkey)
+        monkey.set_providers(provider(lab, path="~/elsewhere"))
+        monkey.kill_core()
+        assert "which has jobs" in monkey("run", "true", status=2).stderr
+        lab.hosts[host].run("touch go")
+        assert story_of(monkey.until_state(job, "succeeded")) == [(host, "succeeded")]
+        assert "/elsewhere/" in monkey.log(monkey.run("pwd"))

@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import IMAGE, KubeLab, SlurmLab, SshLab, require
 
-pytestmark = pytest.mark.xdist_group("lab")
+pytestmark = pytest.mark.soak  # no provider uses this lab yet
 
 
 def test_a_pod_runs_beside_ssh_hosts_and_slurm():

@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab import SlurmLab, require, wait_for
 
-pytestmark = pytest.mark.xdist_group("lab")
+pytestmark = pytest.mark.soak  # no provider uses this lab yet
 
 
 def test_jobs_run_on_the_nodes():

@@ -54,6 +54,16 @@ def sync_file_system(path: str) -> bool:
         os.close(descriptor)
 
 
+def start_writing_out(path: str) -> None:
+    """Have the disk work on a file while the next is hashed, so that the sync after them has little left to do."""
+    if libc := linux_libc():
+        import ctypes
+
+        descriptor, write_only = os.open(path, os.O_RDONLY), 2
+        libc.sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), write_only)
+        os.close(descriptor)
+
+
 def sync_paths(paths: list[str]) -> None:
     """Make files or folders of one file system durable. For many, one flush of it all is far quicker."""
     if len(paths) <= _FEW_FILES or not sync_file_system(paths[0]):

@@ -16,6 +16,7 @@ from . import files, manifest
 from .manifest import EMPTY, FILE, FOLDER, Entry, Tree
 
 _FLUSH_BYTES = 256 << 20
+_WORTH_A_HEAD_START = 256 << 10
 _FLUSH_FILES = 10_000
 
 
@@ -167,6 +168,8 @@ class Writer:
 
     def stage(self, path: str, digest: str, size: int) -> None:
         """Hand over a verified file in the store's temporary folder."""
+        if size >= _WORTH_A_HEAD_START:
+            files.start_writing_out(path)
         with self._mutex:
             if digest in self._blobs or self.store.has_blob(digest):
                 os.unlink(path)

@@ -85,7 +85,7 @@ class Registry:
             if len(sites - {None}) > 1:
                 self._stamps[self.context.home.providers_file] = "unread"  # it takes effect once the jobs are gone
                 raise UsageError(
-                    f"{self.context.home.providers_file} changes the `path` or type of {instance}, which still has jobs. "
+                    f"{self.context.home.providers_file} changes the `path` or type of {instance}, which has jobs. "
                     "Undo that, or wait until they have ended or been paused."
                 )
 
