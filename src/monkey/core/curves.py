@@ -1,34 +1,60 @@
 """A job's metrics as curves, joined across its attempts."""
 
+import bisect
 import math
 from array import array
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from monkey.agent.metrics.batch import read_lines, unpack
+from monkey.agent.metrics.batch import read_lines, unpack, unpack_steps
 from monkey.agent.site import Site
 from monkey.core.model import Job, Outcome
+
+
+class Steps:
+    """Kept in the pieces that they came in, since most are ranges and a plot looks at few of them."""
+
+    def __init__(self) -> None:
+        self._pieces: list[Sequence[float]] = []
+        self._starts: list[int] = []
+
+    def __getitem__(self, index: int) -> float:
+        piece = bisect.bisect(self._starts, index) - 1
+        return float(self._pieces[piece][index - self._starts[piece]])
+
+    def __iter__(self) -> Iterator[float]:
+        return (float(step) for piece in self._pieces for step in piece)
+
+    def put(self, start: int, piece: Sequence[float]) -> None:
+        """In place of all from that index on."""
+        kept = bisect.bisect_left(self._starts, start)
+        del self._pieces[kept:], self._starts[kept:]
+        if kept and len(self._pieces[-1]) > start - self._starts[-1]:
+            self._pieces[-1] = self._pieces[-1][: start - self._starts[-1]]
+        self._pieces.append(piece)
+        self._starts.append(start)
 
 
 @dataclass
 class Curve:
     source: int
-    steps: "array[float]" = field(default_factory=lambda: array("d"))
+    steps: Steps = field(default_factory=Steps)
     values: "array[float]" = field(default_factory=lambda: array("d"))
 
     def rewind(self, step: float) -> None:
         """Drop the points that a resumed attempt is about to make again."""
-        keep = len(self.steps)
+        keep = len(self.values)
         while keep and self.steps[keep - 1] >= step:
             keep -= 1
-        del self.steps[keep:], self.values[keep:]
+        self.steps.put(keep, ())
+        del self.values[keep:]
 
-    def extend(self, steps: "array[float]", values: "array[float]") -> None:
-        if not math.isfinite(sum(steps)):  # some were given no step, and follow the point before
-            last = self.steps[-1] if self.steps else -1
+    def extend(self, steps: Sequence[float], values: "array[float]") -> None:
+        if not (isinstance(steps, range) or math.isfinite(sum(steps))):  # a point with no step follows the one before
+            last = self.steps[len(self.values) - 1] if self.values else -1
             steps = array("d", [last := step if math.isfinite(step) else last + 1 for step in steps])
-        self.steps += steps
+        self.steps.put(len(self.values), steps)
         self.values += values
 
 
@@ -53,7 +79,7 @@ def read_curves(paths: Iterable[str], names: Collection[str] = ()) -> dict[str, 
                 if not curve or curve.source < line["source"]:
                     curve = curves[name] = Curve(line["source"])
                 if curve.source == line["source"]:
-                    steps = unpack(packed_steps)
+                    steps = unpack_steps(packed_steps)
                     if name not in begun:
                         curve.rewind(steps[0])
                         begun.add(name)

@@ -98,6 +98,15 @@ def test_a_resumed_attempt_replaces_the_steps_that_it_repeats(tmp_path):
     assert points_of([first, stream(tmp_path / "4", [(math.nan, 5)], resumed=False)]) == [(0, 5)]
 
 
+def test_even_and_uneven_steps_join_and_rewind_across_lines(tmp_path):
+    for steps in ([0, 10, 20], [30, 40, 55], [60.5, 61.5, 62.5], [math.nan]):
+        first = stream(tmp_path / "1", [(step, 1) for step in steps])
+    assert [step for step, _ in points_of([first])] == [0, 10, 20, 30, 40, 55, 60.5, 61.5, 62.5, 63.5]
+    paths = [first, stream(tmp_path / "2", [(20, 2), (21, 2), (22, 2)], resumed=True)]
+    assert points_of(paths) == [(0, 1), (10, 1), (20, 2), (21, 2), (22, 2)]
+    assert read_curves(paths)["m"].steps[3] == 21
+
+
 def test_what_is_logged_outranks_what_is_printed(tmp_path):
     stream(tmp_path / "1", [(1, 0.1)], PRINTED)
     assert points_of([stream(tmp_path / "1", [(1, 0.123)])]) == [(1, 0.123)]

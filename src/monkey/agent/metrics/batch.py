@@ -5,7 +5,7 @@ from __future__ import annotations
 import binascii
 import json
 from array import array
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 VERSION = 1
 # Where one name comes from several sources, the highest counts.
@@ -31,7 +31,7 @@ class Batch:
         column[1].append(value)
 
     def line(self, **more: Any) -> bytes:
-        points = {name[:200]: [_pack(steps), _pack(values)] for name, (steps, values) in self.columns.items()}
+        points = {name[:200]: [_pack_steps(x), _pack(y)] for name, (x, y) in self.columns.items()}
         record = {"v": VERSION, "source": self.source, "points": points, "params": self.params, **more}
         return json.dumps(record).encode() + b"\n"
 
@@ -44,10 +44,24 @@ def unpack(text: str) -> array[float]:
     return array("d", binascii.a2b_base64(text))
 
 
+def _pack_steps(steps: list[float]) -> str | list[int]:
+    """Evenly spaced ones go as a range, which halves the stream and the time to read it."""
+    if len(steps) > 2 and steps[0] % 1 == 0 and steps[1] % 1 == 0 and steps[0] < steps[1]:
+        first, stride = int(steps[0]), int(steps[1]) - int(steps[0])
+        bounds = [first, first + stride * len(steps), stride]
+        if steps == list(range(*bounds)):
+            return bounds
+    return _pack(steps)
+
+
+def unpack_steps(packed: str | list[int]) -> Sequence[float]:
+    return unpack(packed) if isinstance(packed, str) else range(*packed)
+
+
 def read_lines(path: str, offset: int = 0) -> Iterator[tuple[dict[str, Any], int]]:
     """Each whole line from `offset` on, with the offset that follows it."""
     try:
-        file = open(path, "rb")  # noqa: SIM115
+        file = open(path, "rb", buffering=1 << 18)  # noqa: SIM115
     except FileNotFoundError:
         return
     with file:
