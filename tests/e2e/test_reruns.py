@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 from tests import wheels
-from tests.harness import Monkey, files_in, git
+from tests.harness import Monkey, files_in, git, until
 from tests.lab import IMAGE, FakeGpus, SshLab, require
 from tests.lab.paths import CACHE
 from tests.wheels import make_wheel
 
 pytestmark = [pytest.mark.xdist_group("reruns"), pytest.mark.timeout(600)]  # some build three environments
 
+BACKEND = '[build-system]\nrequires = []\nbuild-backend = "wheels"\nbackend-path = ["."]\n'
 SHOW = "import tiny, mine; print(tiny.VERSION, mine.WORD)"
 
 
@@ -46,7 +47,7 @@ def delete_project(monkey):
 def make_package(monkey):
     """The project becomes the package `mine`, which can be built with no index."""
     monkey.write("wheels.py", Path(wheels.__file__).read_bytes())
-    monkey.write("pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "wheels"\nbackend-path = ["."]\n')
+    monkey.write("pyproject.toml", BACKEND)
     monkey.write("src/mine.py", "WORD = 'mine'")
 
 
@@ -94,13 +95,39 @@ def test_pip_installs_the_recorded_versions(monkey, tmp_path):
     check_versions_are_kept(monkey, tmp_path / "index", "pip")
 
 
-def test_uv_installs_the_recorded_versions(monkey, tmp_path):
+@pytest.fixture
+def with_uv(monkey, tmp_path):
     require("ssh")  # for the lab's copy of uv
     shutil.unpack_archive(next(CACHE.glob("simple/uv/*.whl")), tmp_path / "uv", "zip")
     (uv,) = tmp_path.glob("uv/*/scripts/uv")
     uv.chmod(0o755)
-    monkey.env.update(PATH=f"{uv.parent}:{monkey.env['PATH']}", UV_NO_CACHE="1", UV_OFFLINE="1")
-    check_versions_are_kept(monkey, tmp_path / "index", "uv")
+    monkey.env.update(PATH=f"{uv.parent}:{monkey.env['PATH']}", UV_NO_CACHE="1")
+    return monkey
+
+
+def test_uv_installs_the_recorded_versions(with_uv, tmp_path):
+    check_versions_are_kept(with_uv, tmp_path / "index", "uv")
+
+
+def test_a_git_requirement_is_installed_at_the_recorded_commit(with_uv, tmp_path):
+    monkey, library = with_uv, tmp_path / "library"
+    library.mkdir()
+    git(library, "init")
+    (library / "pyproject.toml").write_text(BACKEND)
+
+    def commit(word):
+        builder = f"def build_wheel(to, *_): return make_wheel(to, 'lib', files={{'lib.py': 'print({word})'}}).name"
+        (library / "wheels.py").write_text(Path(wheels.__file__).read_text() + builder)
+        git(library, "add", ".")
+        git(library, "commit", "-m", word)
+
+    commit(1)
+    monkey.write("requirements.txt", f"--no-index\nlib @ git+{library.as_uri()}")
+    monkey.write("job.yml", "run: {env_type: uv, env_file: requirements.txt}")
+    first = monkey.run("python", "-c", "import lib")
+    commit(2)
+    monkey("gc", "--caches")
+    assert [monkey.log(rerun(monkey, first, *how)) for how in (["--unpinned"], [])] == ["2\n", "1\n"]
 
 
 def test_the_users_own_environment_is_replaced_once_it_has_changed_or_gone(monkey, tmp_path):
@@ -159,16 +186,20 @@ def test_the_recorded_image_is_used_when_its_tag_has_moved(remote):
 
 
 def test_a_rerun_takes_the_same_model_of_gpu_while_there_is_one(monkey, tmp_path):
+    def restart():
+        monkey("core", "stop")
+        until(lambda: monkey.json("list", "instances")[0]["gpus"])
+
     gpus = FakeGpus(tmp_path / "bin", ["Tesla T4", "NVIDIA A100"])
     monkey.env["PATH"] = f"{gpus.folder}:{monkey.env['PATH']}"
     gpus.hold(0)
     first = monkey.run("--gpus", 1, "echo $CUDA_VISIBLE_DEVICES")
     assert monkey.info(first)["ran_with"]["hardware"]["gpus"] == ["NVIDIA A100"]
-    monkey("core", "stop")
     gpus.free(0)
+    restart()
     assert [monkey.log(rerun(monkey, first, *how)) for how in ([], ["--unpinned"])] == ["1\n", "0\n"]
-    monkey("core", "stop")
     FakeGpus(gpus.folder, ["Tesla T4"])
+    restart()
     assert "ran on a NVIDIA A100, and there is none now" in monkey("rerun", "-f", first).stderr
 
 

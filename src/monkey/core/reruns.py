@@ -1,10 +1,9 @@
 """What a job ran with, and a new job that runs with the same."""
 
-import contextlib
 from dataclasses import replace
 
 from monkey._errors import UsageError
-from monkey.core import admission, views
+from monkey.core import admission, placement, views
 from monkey.core.core import Core
 from monkey.core.vault import Confidential
 from monkey.spec import template
@@ -56,11 +55,18 @@ async def again(
     if len(models) == 1 and not unpinned:
         model = models.pop()
         alike = replace(spec, resources=replace(spec.resources or Resources(), gpu_type=model))
-        with contextlib.suppress(UsageError):
-            await admission.needs_of(core, alike)
+        if await _has_a_machine(core, alike):
             spec = alike
-        if spec is not alike:
-            notes.append(f"{job_id} ran on a {model}, and there is none now, so this runs on another GPU.")
+        else:
+            notes.append(f"{job_id} ran on a {model}, and there is none now, so this may run on another GPU.")
     if spec.mounts or spec.downloads:
         notes.append("Mounts and URLs are no part of a snapshot, so they are used as they are now.")
     return spec, replace(stored, secrets={name: secrets.get(name, old) for name, old in stored.secrets.items()}), notes
+
+
+async def _has_a_machine(core: Core, spec: JobSpec) -> bool:
+    """One that has not said what it has does not count: the rerun might wait for it for ever."""
+    try:
+        return any(placement.could_run(await admission.needs_of(core, spec), core.registry.pools()))
+    except UsageError:
+        return False
