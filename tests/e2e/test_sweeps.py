@@ -74,6 +74,9 @@ def test_max_parallel_pause_resume_and_cancel(monkey):
     assert "at most 2 at once" in monkey.jobs()[0]["reason"]
     monkey("pause", found)
     until(lambda: counts() == {"paused": 6})
+    monkey("retry", found, "--latest-code")
+    until(lambda: counts() == {"running": 2, "queued": 4})
+    monkey("pause", found)
     monkey("resume", found)
     monkey.kill_core()
     until(lambda: counts() == {"running": 2, "queued": 4})
@@ -101,6 +104,11 @@ def test_a_pruner_stops_poor_trials_and_that_is_no_failure(monkey):
     assert "1 pruned, 3 succeeded; best: score 3 by" in done.stderr
     assert "pruned" in monkey.jobs()[0]["reason"]
     assert "no failed or cancelled" in monkey("retry", done.stdout.strip(), status=1).stderr
+    monkey.write("t.py", "print('epoch: 1 score: 7')")
+    pruned = monkey.jobs()[0]["id"]
+    monkey("retry", "--latest-code", pruned)
+    monkey("wait", done.stdout.strip())
+    assert monkey.json("info", "sweep", done.stdout.strip())["best"]["id"] == pruned
 
 
 def test_the_python_api_sweeps_and_a_plain_loop_compares(monkey):

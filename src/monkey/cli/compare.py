@@ -50,7 +50,9 @@ def compare(
     for name in [*wanted, *filter(None, [sort])]:
         if names and name not in names and name not in params:
             raise UsageError(f"None of these jobs has `{name}`. Their metrics are {', '.join(names)}.")
-    goal = Goal(**answer["goal"]) if answer["goal"] else ranking.guess_goal(names)
+    goal = Goal(**answer["goal"]).among(names) if answer["goal"] else ranking.guess_goal(names)
+    if goal and names and goal.metric not in names and not sort:
+        note(f"No trial has reported `{goal.metric}`, so they are in order of submission.")
     if sort and not (goal and goal.metric == sort):
         goal = ranking.goal_for(sort) if sort in names else Goal(sort, maximize=False)
     if goal:
@@ -65,17 +67,17 @@ def compare(
     if as_json:
         print_json(found)
         return
-    given = {name.replace("-", "_") for job in found[:50] for name in job["params"]}  # a script may print them too
+    echoes = {name for name in names if _echoes_a_parameter(name, found)}
     names = list(wanted) or sorted(
-        (name for name in names if name not in given), key=lambda name: not goal or name != goal.metric
+        (name for name in names if name not in echoes), key=lambda name: not goal or name != goal.metric
     )
+    headings = [f"params.{name}" if name in ("id", "name", "state", *names) else name for name in params]
     if as_csv:
         rows = (
             [job["id"], job["name"], job["state"], *map(job["params"].get, params), *map(job["metrics"].get, names)]
             for job in found
         )
-        own = ["id", "name", "state"]
-        print_csv([*own, *(f"params.{name}" if name in own else name for name in params), *names], rows)
+        print_csv(["id", "name", "state", *headings, *names], rows)
     elif not found:
         note(f"The project {project} has no jobs yet." if project else "It has no trials yet.")
     else:
@@ -89,9 +91,18 @@ def compare(
             ]
             for job in found
         ]
-        print_lines(table(["ID", "STATE", *params, *shown], cells, width()))
+        print_lines(table(["ID", "STATE", *headings, *shown], cells, width()))
         if len(shown) < len(names):
             note(f"{len(names) - len(shown)} more metrics: choose with -m NAME, or see all with --csv.")
+
+
+def _echoes_a_parameter(name: str, jobs: list[dict[str, Any]]) -> bool:
+    """Scripts often print their settings, as in `lr=0.1`."""
+    from monkey.spec.ranking import number
+
+    dashed = name.replace("_", "-")
+    having = (job for job in jobs if name in job["metrics"])
+    return all(number(job["params"].get(name, job["params"].get(dashed))) == job["metrics"][name] for job in having)
 
 
 def _this_project() -> str:

@@ -10,7 +10,18 @@ from monkey.cli.common import client, complete_provider, job_argument, json_opti
 _SHOWN_OF_A_PART = 50
 
 
-@click.command()
+class _CommandEndsOptions(click.Command):
+    """Options may follow JOB, but as in `monkey run` they end at the command's first word."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        takes_value = {name for each in self.params if not getattr(each, "is_flag", True) for name in each.opts}
+        words = [at for at, word in enumerate(args) if word[:1] != "-" and (not at or args[at - 1] not in takes_value)]
+        if len(words) > 1 and "--" not in args[: words[1]]:
+            args = [*args[: words[1]], "--", *args[words[1] :]]
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_CommandEndsOptions)
 @job_argument
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
 @click.option(

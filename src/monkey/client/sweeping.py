@@ -11,7 +11,7 @@ from monkey.client.options import Options
 from monkey.client.submit import Submitter, as_command
 from monkey.client.voice import Voice
 from monkey.spec import space, template
-from monkey.spec.sweep import MOST_TRIALS, Axis, Goal, Plan, Point, Pruner
+from monkey.spec.sweep import Axis, Goal, Plan, Point, Pruner
 
 _TRUE, _FALSE = {"true", "yes", "on", "1"}, {"false", "no", "off", "0", ""}
 
@@ -51,10 +51,11 @@ def plan_sweep(wishes: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[P
         if count is not None and count < 1:
             raise UsageError(f"{flag}: give a count of 1 or more.")
     seed = int.from_bytes(os.urandom(3)) if wishes.seed is None else wishes.seed
-    if wishes.sampler == "tpe" or (not wishes.sampler and goal and wishes.trials and not wishes.points):
+    if is_tpe := wishes.sampler == "tpe" or (not wishes.sampler and goal and wishes.trials and not wishes.points):
         if not (goal and wishes.trials) or wishes.points:
             raise UsageError("TPE needs --trials and one of --maximize and --minimize, and takes no --points.")
-        space.refuse_too_many(max(wishes.trials, *(len(axis.values) for axis in axes.values())))
+        space.refuse_too_many(wishes.trials)
+    if is_tpe and wishes.trials and wishes.trials < space.size_of(axes):
         # With all started at once, no trial would learn from another.
         at_once = wishes.max_parallel or min(8, max(2, wishes.trials // 5))
         return Plan(wishes.trials, axes, switches, goal, wishes.pruner, seed, at_once), []
@@ -76,10 +77,7 @@ def _goal(wishes: SweepOptions) -> Goal | None:
 def _axis(name: str, values: object) -> Axis:
     if isinstance(values, str) or not isinstance(values, Iterable):
         return space.parse_axis(name, str(values))
-    listed = tuple(str(value) for value, _ in zip(values, range(MOST_TRIALS + 1), strict=False))
-    if not listed:
-        raise UsageError(f"`{name}` has no values.")
-    return Axis(listed)
+    return space.listed(name, map(str, values))
 
 
 def _rows(
@@ -116,10 +114,17 @@ def submit_sweep(
     for name in sorted(template.names_in(argv) - given.keys()):
         if re.search(rf"(^|[ =])\{{{re.escape(name)}\}}( |$)", " ".join(argv)):  # not Python's f"{x}"
             voice.note(f"{{{name}}} is given no values, so it stays as it is.")
-    if len(argv) == 1:  # a value that cannot be quoted is refused now, not when TPE comes to choose it
-        for name, axis in plan.space.items():
-            for value in axis.values:
-                template.fill_command(argv, template.replacements({name: value}, plan.switches))
+    for name, axis in plan.space.items():  # a value that cannot be quoted is refused now, not when TPE chooses it
+        for value in axis.values:
+            template.fill_command(argv, template.replacements({name: value}, plan.switches))
+    spec = submitter.inputs.spec
+    if stray := template.names_in([*spec.not_code(), *submitter.inputs.copies]) & {
+        *plan.space,
+        *(points[0] if points else ()),
+    }:
+        raise UsageError(f"{{{min(stray)}}} is not replaced in `persist` or `data`. Each trial has folders of its own.")
+    if wishes.trials and plan.trials < wishes.trials:
+        voice.note(f"There are only {plan.trials} different points, so that is how many trials run.")
     if dry_run:
         commands = [template.fill_command(argv, template.replacements(point, plan.switches)) for point in points]
         return {**submitter.dry_run(), "trials": plan.trials, "commands": commands}

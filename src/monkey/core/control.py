@@ -12,7 +12,7 @@ from monkey._errors import MonkeyError
 from monkey.core import admission, lifecycle, views
 from monkey.core.core import Core
 from monkey.core.db.schema import jobs
-from monkey.core.model import FINAL, Job, Needs, State
+from monkey.core.model import FINAL, Job, Needs, State, Stop
 from monkey.core.sweeps.fleet import PREFIX
 from monkey.core.sweeps.views import sweep_view
 from monkey.spec.submission import LatestCode
@@ -107,7 +107,12 @@ def _trials(core: Core, sweep_id: str, verb: str, move: Callable[[Job], Job]) ->
         trials = [live.get(job.id, job) for job, _ in ended if not (job.pruned and job.state is State.CANCELLED)]
         if not (trials or pilot or core.sweeps.get(sweep_id).halt):
             raise MonkeyError(f"{sweep_id} has no failed or cancelled trial to retry.")
-    elif pilot:
+        unfinished = [live[job_id] for job_id in pilot.gate.unfinished] if pilot else []
+        paused = [job for job in unfinished if job.state is State.PAUSED or (job.live and job.live.stop is Stop.PAUSE)]
+        return [(job, move(job)) for job in trials if job.state in FINAL] + [
+            (job, lifecycle.resume(job)) for job in paused
+        ]
+    if pilot:
         trials = [live[job_id] for job_id in pilot.gate.unfinished]
     elif verb == "cancel":
         trials = []

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from monkey.agent.metrics.batch import read_lines, unpack, unpack_steps
+from monkey.agent.metrics.batch import PRINTED, UNNUMBERED, read_lines, unpack, unpack_steps
 from monkey.agent.site import Site
 from monkey.core.model import Job, Outcome
 
@@ -41,6 +41,7 @@ class Curve:
     source: int
     steps: Steps = field(default_factory=Steps)
     values: "array[float]" = field(default_factory=lambda: array("d"))
+    counted: bool = False  # its printed steps are no axis, so its points are numbered as they come
 
     def rewind(self, step: float) -> None:
         """Drop the points that a resumed attempt is about to make again."""
@@ -52,6 +53,7 @@ class Curve:
 
     def extend(self, steps: Sequence[float], values: "array[float]") -> None:
         if not (isinstance(steps, range) or math.isfinite(sum(steps))):  # a point with no step follows the one before
+            self.counted = self.source == PRINTED
             last = self.steps[len(self.values) - 1] if self.values else -1
             steps = array("d", [last := step if math.isfinite(step) else last + 1 for step in steps])
         self.steps.put(len(self.values), steps)
@@ -69,6 +71,7 @@ def read_curves(paths: Iterable[str], names: Collection[str] = ()) -> dict[str, 
     curves: dict[str, Curve] = {}
     for path in paths:
         begun: set[str] = set()
+        inherited = {name for name, curve in curves.items() if curve.counted}
         for line, _ in read_lines(path):
             if line.get("resumed") is False:
                 curves.clear()  # it started over
@@ -80,7 +83,9 @@ def read_curves(paths: Iterable[str], names: Collection[str] = ()) -> dict[str, 
                     curve = curves[name] = Curve(line["source"])
                 if curve.source == line["source"]:
                     steps = unpack_steps(packed_steps)
-                    if name not in begun:
+                    if curve.counted and name in inherited:
+                        steps = [UNNUMBERED] * len(steps)
+                    elif name not in begun:
                         curve.rewind(steps[0])
                         begun.add(name)
                     curve.extend(steps, unpack(packed_values))

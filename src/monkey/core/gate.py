@@ -60,7 +60,7 @@ class Gate:
             return None
         if len(self._failed_openers) == OPENERS and not self._any_succeeded:
             return (
-                f"held, since the first five trials all failed ({self._failed_openers[1]}); mend it and "
+                f"the first five trials all failed ({self._failed_openers[1]}); mend it and "
                 f"`monkey retry {self.sweep} --latest-code`, or `monkey resume {self.sweep}` to go on"
             )
         return self.doubt
@@ -68,4 +68,6 @@ class Gate:
     def reason(self, job_id: str) -> str | None:
         if job_id not in self._waiting:
             return None
-        return self.hold or (f"waiting: its sweep runs at most {self.limit} at once" if self.limit else None)
+        if self.hold:
+            return f"held, since {self.hold}"
+        return f"waiting: its sweep runs at most {self.limit} at once" if self.limit else None

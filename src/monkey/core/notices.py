@@ -132,7 +132,9 @@ def _post(url: str, payload: dict[str, Any]) -> None:
     body = json.dumps({**payload, "content": payload["text"][:2000]}).encode()
     headers = {"Content-Type": "application/json", "User-Agent": "monkey"}
     try:
-        urllib.request.urlopen(urllib.request.Request(url, body, headers), timeout=30).close()
+        with urllib.request.urlopen(urllib.request.Request(url, body, headers), timeout=30) as response:
+            if response.url != url:
+                log.warning("the webhook of %s redirects, which drops the message; give its last URL", payload["id"])
     except urllib.error.HTTPError as error:
         if error.code in (408, 429) or error.code >= 500:
             raise NotDelivered(f"HTTP {error.code}") from None

@@ -61,7 +61,15 @@ async def again(
             notes.append(f"{job_id} ran on a {model}, and there is none now, so this may run on another GPU.")
     if spec.mounts or spec.downloads:
         notes.append("Mounts and URLs are no part of a snapshot, so they are used as they are now.")
-    return spec, replace(stored, secrets={name: secrets.get(name, old) for name, old in stored.secrets.items()}), notes
+    return (
+        spec,
+        replace(
+            stored,
+            notify=() if job.sweep else stored.notify,
+            secrets={name: secrets.get(name, old) for name, old in stored.secrets.items()},
+        ),
+        notes,
+    )
 
 
 async def _has_a_machine(core: Core, spec: JobSpec) -> bool:

@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from monkey._errors import UsageError
@@ -13,6 +13,7 @@ from monkey.spec.sweep import MOST_TRIALS, Axis, Point
 SWITCH = Axis(("true", "false"))
 
 _RANGE = re.compile(r"(-?\d{1,18})\.\.(-?\d{1,18})(?:\.\.(\d{1,18}))?")
+_LIKE_A_DRAW = re.compile(r"\s*(log[_-]?)?(uniform|rand_?int)\(.*\)\s*", re.IGNORECASE)
 _CALL = re.compile(r"(uniform|loguniform|randint|flag)\((.*)\)", re.DOTALL)
 
 
@@ -36,8 +37,23 @@ def parse_axis(name: str, text: str) -> Axis:
     items = _split(name, text)
     if len(items) == 1 and (call := _CALL.fullmatch(text.strip())):
         return _drawn(name, call[1], call[2])
-    values = (value for item in items for value in _expand(name, item))
-    return Axis(tuple(itertools.islice(values, MOST_TRIALS + 1)))
+    if near_miss := next(filter(_LIKE_A_DRAW.fullmatch, items), None):
+        raise UsageError(f"-P {name}={near_miss}: a range is one of uniform, loguniform and randint, and stands alone.")
+    return listed(name, (value for item in items for value in _expand(name, item)))
+
+
+def listed(name: str, values: Iterable[str]) -> Axis:
+    taken = tuple(itertools.islice(values, MOST_TRIALS + 1))
+    if not 0 < len(taken) <= MOST_TRIALS:
+        raise UsageError(
+            f"`{name}` needs at least one value and at most {MOST_TRIALS:,}. To draw from more, use randint(LOW,HIGH)."
+        )
+    return Axis(taken)
+
+
+def size_of(space: dict[str, Axis]) -> float:
+    """How many different points it has."""
+    return math.prod(math.inf if axis.draw else len(axis.values) for axis in space.values())
 
 
 def _split(name: str, text: str) -> list[str]:
@@ -93,7 +109,7 @@ def choose_points(rows: list[Point], space: dict[str, Axis], trials: int | None,
     if drawn := [name for name, axis in space.items() if axis.draw]:
         if not trials:
             raise UsageError(f"-P {drawn[0]} is a range to draw from. Say how many points to draw, with --trials N.")
-        return [{**chance.choice(rows), **{n: _draw(axis, chance) for n, axis in space.items()}} for _ in range(trials)]
+        return [{**chance.choice(rows), **{n: draw(axis, chance) for n, axis in space.items()}} for _ in range(trials)]
     size = len(rows) * math.prod(len(axis.values) for axis in space.values())
     if not trials or trials >= size:
         refuse_too_many(size)
@@ -113,7 +129,7 @@ def _point_at(index: int, rows: list[Point], space: dict[str, Axis]) -> Point:
     return {**rows[index], **point}
 
 
-def _draw(axis: Axis, chance: random.Random) -> str:
+def draw(axis: Axis, chance: random.Random) -> str:
     if axis.draw == "loguniform":
         return axis.text(math.exp(chance.uniform(math.log(axis.low), math.log(axis.high))))
     if axis.draw == "randint":

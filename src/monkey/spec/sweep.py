@@ -1,5 +1,6 @@
 """A sweep as a value: its parameters, how points are chosen, and what counts as good."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -26,6 +27,14 @@ class Axis:
 class Goal:
     metric: str
     maximize: bool
+
+    def among(self, names: Container[str]) -> "Goal":
+        """Names found in a job's output are in lower case, however they were printed."""
+        return (
+            Goal(self.metric.lower(), self.maximize)
+            if self.metric not in names and self.metric.lower() in names
+            else self
+        )
 
 
 @dataclass(frozen=True)

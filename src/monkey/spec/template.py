@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from monkey._errors import UsageError
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([\w.-]+)\}")
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
+_HARD_TO_FOLLOW = re.compile(r"<<|`|\$'|\$\(\(|(^|[\s;&|(])#|\\$")  # here-documents, comments and the like
 _SHELL_TOKEN = re.compile(r"""\\.|\$\(|['"()]""", re.DOTALL)
 
 
@@ -27,11 +29,26 @@ def fill(text: str, values: Mapping[str, str | None]) -> str:
 
 
 def fill_command(command: Sequence[str], values: Mapping[str, str | None]) -> list[str]:
+    off, line = [f"{{{name}}}" for name, value in values.items() if value is None], _shell_line_in(command)
+    words = [
+        _PLACEHOLDER.sub(lambda match: _for_the_shell(match, values), word) if place == line else fill(word, values)
+        for place, word in enumerate(command)
+        if word not in off or place == line
+    ]
+    return words if len(words) > 1 or line == 0 else [shlex.join(words)]  # a single word is a shell line
+
+
+def _shell_line_in(command: Sequence[str]) -> int | None:
+    """Which word a shell will read: the only one, or that after `bash -c`."""
     if len(command) == 1:
-        return [_PLACEHOLDER.sub(lambda match: _for_the_shell(match, values), command[0])]
-    off = [f"{{{name}}}" for name, value in values.items() if value is None]
-    words = [fill(word, values) for word in command if word not in off]
-    return words if len(words) > 1 else [shlex.join(words)]  # a single word is a shell line
+        return 0
+    shell = next((place for place, word in enumerate(command) if word.rpartition("/")[2] in _SHELLS), len(command))
+    for place in range(shell + 1, len(command)):
+        if re.fullmatch(r"-[a-z]*c[a-z]*", command[place]):
+            return place + 1
+        if command[place][:1] != "-" and not command[place - 1].endswith("o"):  # a script, whose options are its own
+            break
+    return None
 
 
 def _for_the_shell(match: re.Match[str], values: Mapping[str, str | None]) -> str:
@@ -39,7 +56,7 @@ def _for_the_shell(match: re.Match[str], values: Mapping[str, str | None]) -> st
     if match[1] not in values or value is None or shlex.quote(value) == value:
         return value or ""
     before = match.string[: match.start()]
-    if "<<" in before or "`" in before or "$'" in before or before.endswith("\\"):
+    if _HARD_TO_FOLLOW.search(before):
         raise UsageError(
             f"The value {value!r} cannot be quoted safely at {match[0]} in this shell line. "
             f"Pass it with --env NAME={match[0]}, and use $NAME."

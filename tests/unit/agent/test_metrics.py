@@ -118,3 +118,9 @@ def test_thinning_keeps_spikes_and_gaps(tmp_path):
     kept = set(thinned(curve, 50))
     assert kept >= {0, *odd, 9999}
     assert len(kept) <= 52
+
+
+def test_steps_that_restart_each_epoch_are_not_rewound_by_a_resume(tmp_path):
+    first = stream(tmp_path / "1", [(0, 1), (1, 2), (math.nan, 3)], PRINTED, resumed=False)
+    second = stream(tmp_path / "2", [(0, 4), (1, 5)], PRINTED, resumed=True)
+    assert points_of([first, second]) == [(0, 1), (1, 2), (2, 3), (3, 4), (4, 5)]

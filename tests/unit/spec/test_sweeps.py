@@ -43,6 +43,8 @@ def points(command="{a}{b}", **wishes):
         ({"params": {"a": "0.1..0.5"}}, "whole numbers"),
         ({"params": {"a": "[1,2"}}, "bracket"),
         ({"params": {"a": "1"}, "pruner": "median"}, "--maximize"),
+        ({"params": {"a": "0..1000000"}, "trials": 5}, "randint"),
+        ({"params": {"a": "log_uniform(1,2)"}, "trials": 5}, "stands alone"),
         ({}, "nothing to sweep"),
     ],
 )
@@ -125,7 +127,8 @@ def test_flags_become_params(command, params):
 
 def test_ranking_puts_what_has_no_number_last():
     jobs = [
-        {"id": n, "params": {}, "metrics": m} for n, m in enumerate([{}, {"a": "NaN"}, {"a": 1}, {"a": "Infinity"}])
+        {"id": n, "state": "succeeded", "params": {}, "metrics": m}
+        for n, m in enumerate([{}, {"a": "NaN"}, {"a": 1}, {"a": "Infinity"}])
     ]
     assert [job["id"] for job in ranked(jobs, Goal("a", maximize=True))] == [3, 2, 1, 0]
     assert guess_goal(["epoch", "loss", "acc", "val_loss"]) == Goal("val_loss", maximize=False)
@@ -143,3 +146,35 @@ def test_only_a_switch_may_be_left_blank_in_a_file_of_points(tmp_path, name, tex
     (tmp_path / name).write_text(text)
     with pytest.raises(UsageError, match=refusal):
         load_points(str(tmp_path / name), {"amp"})
+
+
+def test_goals_are_guessed_from_whole_words():
+    assert guess_goal(["grad_accum", "loss"]) == Goal("loss", maximize=False)
+    assert guess_goal(["value_loss", "reward"]) == Goal("reward", maximize=True)
+    assert guess_goal(["sentiment_acc"]) == Goal("sentiment_acc", maximize=True)
+
+
+def test_a_job_that_was_cut_short_ranks_after_those_that_finished():
+    jobs = [{"state": state, "params": {}, "metrics": {"a": a}} for state, a in (("failed", 9), ("succeeded", 1))]
+    assert ranked(jobs, Goal("a", maximize=True))[0]["state"] == "succeeded"
+
+
+def test_a_value_stays_text_after_sh_c_and_is_refused_after_a_comment():
+    value = {"v": "a; echo no"}
+    filled = template.fill_command(["bash", "-euo", "pipefail", "-c", "printf %s {v}"], value)
+    assert subprocess.run(filled, capture_output=True, text=True).stdout == "a; echo no"
+    assert template.fill_command(["sh", "t.sh", "-c", "{v}"], value)[-1] == "a; echo no"
+    with pytest.raises(UsageError, match="cannot be quoted"):
+        template.fill_command(["# don't\necho {v}"], value)
+
+
+def test_tpe_tries_no_listed_point_twice():
+    from monkey.core.sweeps.search import Search
+
+    plan, _ = plan_sweep(SweepOptions(params={"a": "1..16"}, trials=15, maximize="m", seed=1), ["{a}"])
+    search, chosen = Search(plan, 0), set()
+    for number in range(15):
+        point = search.propose(number)
+        search.conclude(number, point, float(point["a"]), pruned=False)
+        chosen.add(point["a"])
+    assert len(chosen) == 15

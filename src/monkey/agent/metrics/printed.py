@@ -13,7 +13,7 @@ _PAIR = r"""
     (?<![\w./@=:?&-]) (?:(%s)\ )? ([a-z][\w./@-]{0,60}) ['"]?
     (?: \ *=\ * | \ *:[\ \t]+ | :(?=-?\d*\.\d) )        # `cuda:0` and `train.py:12` are not metrics
     (?:tensor\(|np\.float\d+\(|['"])? (%s)
-    (?! \w | [.:/-]\w )                                 # nor are units, versions, times and dates
+    (?! \w | [.:/-]\w | ,\d{3}\b )                      # nor are units, versions, times, dates and 1,234
 """
 _STEP = r"\b(global[_ ]step|step|iter|iteration|epoch)['\"]?[ :=]*\[? *(\d+(?:\.\d+)?)(?![\w.]\w)"
 _STEP_NAMES = {"global_step", "step", "iter", "iteration"}

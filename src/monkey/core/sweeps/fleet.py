@@ -118,10 +118,10 @@ class Sweeps:
                 State.PAUSED if pilot.sweep.halt == "paused" else State.RUNNING if pilot.gate.inside else State.QUEUED
             )
         tally = self.tally(sweep_id) if tally is None else tally
-        cancelled = tally[State.CANCELLED] or (
-            self.get(sweep_id).halt and tally.total() < self.get(sweep_id).plan.trials
-        )
-        return State.CANCELLED if cancelled else State.FAILED if tally[State.FAILED] else State.SUCCEEDED
+        sweep = self.get(sweep_id)
+        if sweep.halt == "cancelled" and (tally[State.CANCELLED] or tally.total() < sweep.plan.trials):
+            return State.CANCELLED
+        return State.FAILED if tally[State.FAILED] else State.CANCELLED if tally[State.CANCELLED] else State.SUCCEEDED
 
     async def close(self) -> None:
         for pilot in self.pilots.values():

@@ -10,7 +10,7 @@ from sqlalchemy import or_
 from monkey.core import curves, lifecycle
 from monkey.core.db.schema import jobs
 from monkey.core.gate import OPENERS, Gate
-from monkey.core.model import FINAL, Job, State
+from monkey.core.model import FINAL, Job, Outcome, State
 from monkey.core.sweeps.model import Sweep
 from monkey.providers.connection import in_thread
 from monkey.spec import ranking
@@ -118,7 +118,10 @@ class Pilot:
         await self.core.engine.written()
         plan, job, details = self.sweep.plan, self.core.engine.job(job_id), self.core.db.details(job_id)
         assert plan.goal and job.trial
-        metric, number = plan.goal.metric, job.trial
+        # A trial that is given a second chance is not judged by its first, and runs to its end.
+        if job.state not in FINAL and any(each.outcome in (Outcome.FAILED, Outcome.CANCELLED) for each in job.attempts):
+            return
+        metric, number = plan.goal.among(details.metrics).metric, job.trial
         point: Point = {name: _as_typed(details.params[name]) for name in plan.space}
         paths = curves.paths_of(self.core.site, job) if plan.pruner else []
         value = ranking.number(details.metrics.get(metric)) if job.state is State.SUCCEEDED else math.nan
@@ -141,7 +144,7 @@ class Pilot:
             self._silent += 1
             if self._silent >= OPENERS:
                 self.gate.doubt = (
-                    f"held, since five trials ended without reporting `{metric}` (they report "
+                    f"five trials ended without reporting `{metric}` (they report "
                     f"{', '.join(details.metrics) or 'nothing'}); cancel it, or `monkey resume {self.sweep.id}`"
                 )
                 self.core.engine.replan()

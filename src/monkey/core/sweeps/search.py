@@ -1,6 +1,7 @@
 """Optuna's TPE and pruners. The study lives in memory, and is rebuilt from the jobs when the core starts again."""
 
 import math
+import random
 import warnings
 from collections.abc import Callable
 
@@ -9,6 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from monkey.core.curves import Curve
+from monkey.spec.space import draw
 from monkey.spec.sweep import Axis, Plan, Point
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -35,12 +37,28 @@ class Search:
             pruner=_PRUNERS[plan.pruner](),
         )
         self._trials: dict[int, optuna.Trial] = {}
+        self._tried: set[frozenset[tuple[str, str]]] = set()
+        self._chance = random.Random(plan.seed + made)
         self._reported: dict[int, int] = {}  # trial: how many points of its curve
 
     def propose(self, number: int) -> Point:
-        trial = self._trials[number] = self._study.ask(self._space)
-        axes = self.plan.space
-        return {name: axes[name].text(value) if axes[name].draw else value for name, value in trial.params.items()}
+        """Among listed values TPE soon repeats itself; a point not yet tried, at random, is worth more."""
+        trial, axes = self._study.ask(self._space), self.plan.space
+        point = {name: axes[name].text(value) if axes[name].draw else value for name, value in trial.params.items()}
+        if frozenset(point.items()) in self._tried:
+            self._study.tell(trial, state=TrialState.FAIL)
+            self._trial(number, point := self._untried())
+        else:
+            self._trials[number] = trial
+            self._tried.add(frozenset(point.items()))
+        return point
+
+    def _untried(self) -> Point:
+        for _ in range(1000):
+            point = {name: draw(axis, self._chance) for name, axis in self.plan.space.items()}
+            if frozenset(point.items()) not in self._tried:
+                break
+        return point
 
     def report(self, number: int, point: Point, curve: Curve | None) -> bool:
         """Tell it of a trial's progress, and hear whether the trial should stop."""
@@ -68,6 +86,7 @@ class Search:
             if self._space:
                 self._study.enqueue_trial({name: _value(axis, point[name]) for name, axis in self.plan.space.items()})
             self._trials[number] = self._study.ask(self._space)
+            self._tried.add(frozenset(point.items()))
         return self._trials[number]
 
 

@@ -29,8 +29,9 @@ def sweep_view(core: "Core", sweep: Sweep) -> View:
             or pilot.gate.hold
             or (core.engine.ledger.reason(core.engine.job(first[0])) if first else None)
         )
-    elif state is State.FAILED:
-        reason = f"{tally[State.FAILED]} of {tally.total()} trials failed; `monkey retry {sweep.id}` runs those again"
+    elif state is not State.SUCCEEDED:
+        counts = [f"{tally[each]} {each}" for each in (State.FAILED, State.CANCELLED) if tally[each]]
+        reason = f"{' and '.join(counts) or 'stopped short'} of {plan.trials} trials; `monkey retry {sweep.id}` goes on"
     return {
         "id": sweep.id,
         "name": sweep.details.name,
@@ -53,16 +54,17 @@ def sweep_view(core: "Core", sweep: Sweep) -> View:
 
 def full_sweep_view(core: "Core", sweep: Sweep) -> View:
     results, spec = core.db.results(jobs.c.sweep == sweep.id), core.engine.spec(sweep.details.spec)
-    goal = sweep.plan.goal or ranking.guess_goal({name: None for each in results for name in each["metrics"]})
+    names, view = {name: None for each in results for name in each["metrics"]}, sweep_view(core, sweep)
+    goal = sweep.plan.goal.among(names) if sweep.plan.goal else ranking.guess_goal(names)
     scored = [each for each in results if goal and not math.isnan(ranking.number(each["metrics"].get(goal.metric)))]
-    # A trial that failed or was cut short may have stopped on a lucky value.
-    contenders = [each for each in scored if each["state"] not in ("failed", "cancelled", "pruned")] or scored
+    if goal and goal.metric not in names and view["state"] == State.SUCCEEDED:
+        view["reason"] = f"no trial reported `{goal.metric}`; they report {', '.join(names) or 'nothing'}"
     return {
-        **sweep_view(core, sweep),
+        **view,
         "folder": spec.origin,
         "job_file": spec.job_file,
         "not_code": spec.not_code(),
         "ranked_by": goal and vars(goal),
-        "best": ranking.ranked(contenders, goal)[0] if goal and contenders else None,
+        "best": ranking.ranked(scored, goal)[0] if goal and scored else None,
         "jobs": [each["id"] for each in results],
     }
