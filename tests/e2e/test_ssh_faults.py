@@ -226,3 +226,16 @@ def test_a_host_keeps_its_path_while_it_has_jobs(tmp_path):
         lab.hosts[host].run("touch go")
         assert story_of(monkey.until_state(job, "succeeded")) == [(host, "succeeded")]
         assert "/elsewhere/" in monkey.log(monkey.run("pwd"))
+
+
+def test_a_job_is_not_taken_for_gone_when_its_hosts_name_leads_elsewhere(tmp_path):
+    with lab_and_monkey(tmp_path) as (lab, monkey):
+        inventory = tmp_path / "hosts.ini"
+        inventory.write_text("gpu ansible_host=h1\n")
+        monkey.set_providers({"name": "lab", "type": "ssh", "inventory": inventory, "ssh_config": lab.ssh_config})
+        job, _ = start_traveller(monkey)
+        inventory.write_text("gpu ansible_host=h2\n")
+        assert monkey.until_reason(job, "leads to another machine")["state"] == "running"
+        inventory.write_text("gpu ansible_host=h1\n")
+        lab.hosts["h1"].run("touch go")
+        assert story_of(monkey.until_state(job, "succeeded")) == [("gpu", "succeeded")]

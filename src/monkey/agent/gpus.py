@@ -53,21 +53,21 @@ def installed() -> list[dict[str, Any]]:
 
 
 def survey(site: Site) -> list[dict[str, Any]]:
-    """Each GPU, `busy` if it is held by anyone but this site's jobs, which the core counts itself."""
+    """Each GPU, and for one that a job of this site holds, its `launch`: the core counts those itself."""
 
-    def ours() -> set[str]:
-        locks = [name for name in files.names_in(site.host_folder) if name.endswith(".gpu")]
-        return {name[:-4] for name in locks if _is_locked(f"{site.host_folder}/{name}")}
+    def ours() -> dict[str, str]:
+        locks = [f"{site.host_folder}/{name}" for name in files.names_in(site.host_folder) if name.endswith(".gpu")]
+        return {os.path.basename(path)[:-4]: files.read_json(path) for path in locks if _is_locked(path)}
 
     own = ours()
     found = installed()
     for gpu in found:
         gpu["busy"] = gpu["busy"] or _is_locked(_host_lock(gpu["uuid"]))
-    own |= ours()
-    return [{**gpu, "busy": gpu["busy"] and gpu["uuid"] not in own} for gpu in found]
+    own.update(ours())
+    return [{**gpu, "launch": own.get(gpu["uuid"])} for gpu in found]
 
 
-def take(site: Site, granted: dict[str, str], held: contextlib.ExitStack) -> None:
+def take(site: Site, launch: str, granted: dict[str, str], held: contextlib.ExitStack) -> None:
     """Lock the granted GPUs for as long as `held` lasts, and make sure that no one else is on them."""
     real = {uuid: index for index, uuid in granted.items() if uuid}
     for uuid, index in real.items():
@@ -79,6 +79,7 @@ def take(site: Site, granted: dict[str, str], held: contextlib.ExitStack) -> Non
             raise Taken(f"GPU {index} is held by another Monkey job") from None
     require_free(granted)
     for uuid in real:
+        files.write_json(f"{site.host_folder}/{uuid}.gpu", launch, durable=False)
         held.enter_context(files.locked(f"{site.host_folder}/{uuid}.gpu"))
 
 

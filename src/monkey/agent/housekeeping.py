@@ -25,6 +25,10 @@ def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, cac
     """
     now = time.time()
     used_after = now if caches else now - _CACHE_LIFE
+    for launch in site.launches():  # of a job that was removed by force; it holds that job's secrets
+        if launch.job not in jobs and all(record.facts.get("done") for record in launch.records()):
+            launch.mark_stopped()
+            files.remove(launch.folder)
     roots = [*_launch_snapshots(site), *snapshots, *downloads.snapshots(site, used_after)]
     freed = site.store.sweep(roots) + Datasets(site).remove_idle(retired_only=False)
     launches = {launch.name for launch in site.launches()}

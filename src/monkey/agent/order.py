@@ -76,8 +76,12 @@ class Cause:
     RUNNER_DIED = "runner_died"
     REBOOTED = "rebooted"
     DECLINED = "declined"  # someone else has its GPUs; nothing was run
-    UNFIT = "unfit"  # the machine lacks one of its mounts; nothing was run
+    UNFIT = "unfit"  # the machine lacks a mount or a tool; nothing was run
 
 
 class Unprepared(Exception):
     """The job's folder or environment cannot be made. The message is the user's to read."""
+
+
+class Unfit(Exception):
+    """This machine lacks what the job needs, and another may have it. The message follows the machine's name."""

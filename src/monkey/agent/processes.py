@@ -14,6 +14,7 @@ from . import files
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 MARK = "MONKEY_MEMBER"  # in the environment of all that a member starts; survives `setsid` and the runner's death
+CORE = "core"  # the mark of a core, and of its agents and runners
 
 
 class Process(NamedTuple):
@@ -97,7 +98,8 @@ def family(token: str, leader: list[object] | None) -> list[Process]:
     pids = _marked(token, table) | {mine}
     if leader and all(each.started == leader[1] for each in table if each.pid == leader[0]):
         pids.update(each.pid for each in table if each.group == leader[0])
-    while more := {each.pid for each in table if each.parent in pids} - pids:
+    cores = _marked(CORE, table) - {mine}  # one that the job started serves other jobs too
+    while more := {each.pid for each in table if each.parent in pids} - pids - cores:
         pids |= more
     # `ps` lists itself, as a child of this process.
     return [each for each in table if each.pid in pids - {mine} and (HAS_PROC or each.parent != mine or find(each.pid))]
@@ -111,11 +113,11 @@ def send(members: Iterable[Process], number: signal.Signals) -> None:
                 os.kill(process.pid, signal.SIGCONT)  # a stopped process could not act on it
 
 
-def adopt_orphans() -> bool:
+def adopt_orphans(on: bool = True) -> bool:
     """Become the parent of every orphaned descendant, where the system allows it."""
     set_child_subreaper = 36
     libc = files.linux_libc() if HAS_PROC else None
-    return libc is not None and libc.prctl(set_child_subreaper, 1, 0, 0, 0) == 0
+    return libc is not None and libc.prctl(set_child_subreaper, int(on), 0, 0, 0) == 0
 
 
 def open_for_writing(members: list[Process]) -> dict[str, bool]:

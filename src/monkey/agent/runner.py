@@ -16,7 +16,7 @@ from .datasets import Datasets
 from .manifest import BadManifest
 from .member import Member
 from .metrics.recorder import Recorder
-from .order import Cause, Order, Unprepared
+from .order import Cause, Order, Unfit, Unprepared
 from .record import Record
 from .site import Launch
 from .workspace import Workspace
@@ -130,8 +130,8 @@ class Runner:
                     raise _Stopped
                 for source in self.order.mounts.values():
                     if not os.path.exists(os.path.expanduser(source)):
-                        return {"cause": Cause.UNFIT, "detail": f"has no {source} to mount"}
-                gpus.take(self.member.site, self.order.gpus, held)
+                        raise Unfit(f"has no {source} to mount")
+                gpus.take(self.member.site, self.launch.name, self.order.gpus, held)
                 self.member.record.add(began_at=time.time())
                 began = time.monotonic()
                 os.makedirs(self.launch.logs, exist_ok=True)
@@ -144,6 +144,8 @@ class Runner:
             return self._start(argv, env)
         except _Stopped:
             return {"cause": self._stop_cause()}
+        except Unfit as error:
+            return {"cause": Cause.UNFIT, "detail": str(error)}
         except gpus.Taken as error:
             return {"cause": Cause.DECLINED, "detail": str(error)}
         except Exception as error:
@@ -164,7 +166,8 @@ class Runner:
             if "/" in argv[0] and os.path.exists(os.path.join(cwd, argv[0])):
                 code, why = 127, "its interpreter was not found; check its #! line, and that it has no CRLF line ends"
             else:
-                code, why = 127, "command not found"
+                advice = "; use `python3`, or list the job's packages in a requirements.txt"
+                code, why = 127, "command not found" + advice * (argv[0] == "python")
         except PermissionError:
             code, why = 126, "permission denied; is it executable (`chmod +x`)?"
         else:

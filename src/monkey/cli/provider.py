@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
@@ -75,7 +75,8 @@ def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: boo
         form.interview(entry, _ask)
     forms.verify(entry)
     first = form.leads and leader.type == "local" if default is None else default
-    providers_edit.add(home.providers_file, entry, first=first, replace=replace)
+    with _undone_if_the_core_refuses(home.providers_file) if replace else contextlib.nullcontext():
+        providers_edit.add(home.providers_file, entry, first=first, replace=replace)
 
     name, names = entry["name"], [each.name for each in load_providers(home.providers_file)]
     use = "`monkey run` now goes there" if names[0] == name else f"Use it with `monkey run -p {name}`"
@@ -84,6 +85,23 @@ def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: boo
     if as_json:
         spec = providers_edit.read_entry(entry)
         print_json({"name": name, "type": kind, "default": names[0] == name, "settings": spec.options})
+
+
+@contextlib.contextmanager
+def _undone_if_the_core_refuses(path: str) -> Iterator[None]:
+    """It does if a host that has jobs would get a new folder."""
+    from monkey._errors import UsageError
+    from monkey.agent import files
+
+    if not os.path.exists(path):
+        yield
+        return
+    with open(path, "rb") as file:
+        before = file.read()
+    yield
+    if trouble := client().get("core")["trouble"]:
+        files.write_atomically(os.path.realpath(path), before)
+        raise UsageError(f"Nothing was changed. {trouble}")
 
 
 def _ask(question: str, default: str, take: Callable[[str], None]) -> None:

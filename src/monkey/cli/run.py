@@ -1,5 +1,6 @@
 """`monkey run`."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -94,6 +95,9 @@ def follow(job_id: str, *, to_stderr: bool = False) -> int:
     note(job_id)
     try:
         status = show_log(client(), job_id, follow=True, to_stderr=to_stderr)
+    except BrokenPipeError:  # how the job ends is not known, so this must not read as success
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
     except KeyboardInterrupt:
         letters = job_id[-3:]
         note(f"\nmonkey: {job_id} runs on. `monkey logs -f {letters}` watches it; `monkey cancel {letters}` ends it.")

@@ -21,7 +21,7 @@ def read_gitignore(folder: str, prefix: str) -> list[Rule]:
     try:
         with open(f"{folder}/.gitignore", encoding="utf-8-sig", errors="surrogateescape") as file:
             return [_pattern_rule(file.read().split("\n"), prefix)]
-    except (FileNotFoundError, IsADirectoryError):
+    except (FileNotFoundError, IsADirectoryError, PermissionError):
         return []
 
 

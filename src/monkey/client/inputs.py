@@ -1,6 +1,7 @@
 """A job's inputs: finding them in the project, and freezing them in the store."""
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,7 @@ from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
 from monkey._home import Home
-from monkey.agent import files
+from monkey.agent import files, limits
 from monkey.agent.listing import Listing, list_folder, list_paths, listed_size, stamps
 from monkey.agent.manifest import EMPTY
 from monkey.agent.store import Store
@@ -24,6 +25,7 @@ from monkey.spec.submission import Environment, JobOutput, JobSpec, LatestCode
 from monkey.spec.units import format_size
 
 LARGE_CODE = 1 << 30
+_FULL_PATH = re.compile(r"""(?<![\w./~}-])/[^\s"':;,|&<>()]+""")
 _OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
 
 
@@ -40,6 +42,7 @@ class Inputs:
             raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and submit again.")
         self.secrets = {name: os.environ[name] for name in settings.run.secrets}
         self.shell = {name: value for name, value in os.environ.items() if not _OF_THIS_SHELL.fullmatch(name)}
+        self.shell["MONKEY_LIMITS"] = json.dumps(limits.current())
         self.copies: dict[str, str] = {}  # path: the file or folder here
         self.spec = JobSpec(
             project=project.name(),
@@ -85,13 +88,17 @@ class Inputs:
                 job, _, path = source.removeprefix("job:").partition("/")
                 self.spec.outputs[data.path] = JobOutput(job, os.path.normpath(path).strip("/") or ".")
             elif re.match(r"\w+://", source):
+                if re.match(r"\w+://[^/]*@", source):
+                    raise UsageError(
+                        f"The URL of `{data.path}` holds a login, which would be stored. Use a signed URL."
+                    )
                 self.spec.downloads[data.path] = source
             else:
                 self.copies[data.path] = full = os.path.normpath(os.path.join(self.root, os.path.expanduser(source)))
                 if not (os.path.isdir(full) or os.path.isfile(full)):
                     raise UsageError(f"The data `{data.path}` is not at {full}. Put it there, or give it a `source`.")
 
-    def notes(self) -> list[str]:
+    def notes(self, command: list[str]) -> list[str]:
         notes = [*self.code.notes, *environment.notes(self.settings.run)]
         filled = {path for path, _ in stamps(self.persisted)}
         for path in self.settings.persist:
@@ -101,7 +108,15 @@ class Inputs:
             notes.append(
                 f"The current folder, {self.spec.workdir}, is left out of the code, so the job starts in an empty one."
             )
+        if live := next(filter(self._is_code, _FULL_PATH.findall(" ".join([*command, *self.spec.env.values()]))), None):
+            notes.append(
+                f"{live} is the file in your folder, which may change. A relative path means the job's own copy."
+            )
         return notes
+
+    def _is_code(self, path: str) -> bool:
+        inside = _inside(self.root, [os.path.realpath(path)])
+        return bool(inside) and _below(self.code.listing, inside[0]) is not None
 
     def summary(self) -> dict[str, Any]:
         def measure(listing: Listing) -> dict[str, int]:
@@ -194,5 +209,7 @@ def reading(home: Home | None = None) -> Iterator[None]:
                 f"The disk that holds {home.path} is full, so nothing was submitted. Free some space; `monkey gc` may."
             ) from None
         if isinstance(error, PermissionError):
-            raise UsageError(f"Cannot read {error.filename}. Fix its permissions, or `ignore` it in job.yml.") from None
+            raise UsageError(
+                f"Cannot read {error.filename}. Fix its permissions or, if it is code, `ignore` it in job.yml."
+            ) from None
         raise MonkeyError(f"Nothing was submitted: {error}.") from None

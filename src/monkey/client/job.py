@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from monkey._errors import UsageError
 from monkey.client import history
 from monkey.client.connection import Client
 from monkey.client.logs import LogReader
@@ -106,7 +107,7 @@ class RunOptions(TypedDict, total=False):
     job_file: str | os.PathLike[str] | None
     name: str | None
     cpus: float | None
-    memory: str | int | None
+    memory: str | float | None
     gpus: str | int | None
     nodes: int | None
     timeout: str | float | None
@@ -142,7 +143,11 @@ def run(command: str | Sequence[object], **options: Unpack[RunOptions]) -> Job:
 
 
 def wait_until_settled(client: Client, any_id: str, timeout: float | str | None) -> str:
-    (found,) = wait_for(client, [any_id], parse_duration(timeout) if isinstance(timeout, str) else timeout)
+    try:
+        seconds = parse_duration(timeout) if isinstance(timeout, str) else timeout
+    except ValueError as error:
+        raise UsageError(f"timeout: {error}.") from None
+    (found,) = wait_for(client, [any_id], seconds)
     if found["state"] not in SETTLED:
         raise TimeoutError(f"{any_id} is still {found['state']}" + (f": {found['reason']}" if found["reason"] else ""))
     return str(found["state"])

@@ -8,14 +8,15 @@ from collections.abc import Callable, Collection
 
 from monkey._errors import MonkeyError
 from monkey._home import Home
-from monkey.agent import files
+from monkey.agent import files, processes
 
 _TRIES = 5
 
 
 def start_core(home: Home, dial: Callable[[], socket.socket | None], secrets: Collection[str]) -> socket.socket:
     # A core that a job starts is no part of that job.
-    env = {name: value for name, value in os.environ.items() if name not in secrets and name != "MONKEY_MEMBER"}
+    env = {name: value for name, value in os.environ.items() if name not in secrets}
+    env[processes.MARK] = processes.CORE
     with files.locked(home.join("start.lock")):
         for _ in range(_TRIES):
             if connection := dial():

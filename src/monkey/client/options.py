@@ -25,7 +25,7 @@ class Options:
     job_file: str | os.PathLike[str] | None = None
     name: str | None = None
     cpus: float | None = None
-    memory: str | int | None = None  # a number is bytes
+    memory: str | float | None = None  # a number is bytes
     gpus: str | int | None = None
     nodes: int | None = None
     timeout: str | float | None = None  # a number is seconds
@@ -87,11 +87,12 @@ def apply(options: Options, project: Project) -> JobFile:
 
 def _resources(options: Options, resources: Resources | None) -> Resources | None:
     if options.cpus is not None:
-        _check(0 < options.cpus < _LARGEST, "--cpus", "give a number above 0")
-        resources = replace(resources or Resources(), cpus=options.cpus)
+        cpus = _parse("--cpus", float, options.cpus)
+        _check(0 < cpus < _LARGEST, "--cpus", "give a number above 0")
+        resources = replace(resources or Resources(), cpus=cpus)
     if options.memory is not None:
         size = options.memory
-        memory = size if isinstance(size, int) else _parse("--memory", units.parse_size, size)
+        memory = int(min(size, 2**62)) if isinstance(size, int | float) else _parse("--memory", units.parse_size, size)
         _check(0 <= memory < 2**62, "--memory", "give a size like 16G")
         resources = replace(resources or Resources(), memory=memory)
     if options.gpus is not None:

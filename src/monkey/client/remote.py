@@ -66,7 +66,7 @@ class Session:
             return self.process.stdout
         self.finish()
         said = self._login_said.decode(errors="replace").strip().splitlines() or ["the connection closed"]
-        refused = "Permission denied" in said[-1] or "Host key" in said[-1]
+        refused = any(words in said[-1] for words in ("Permission denied", "Host key", "authentication failures"))
         advice = f"; run `monkey provider login {self.route['provider']}`" * refused
         kind = _TurnedAway if b"exchange_identification" in self._login_said else MonkeyError
         raise kind(f"could not log in ({said[-1].strip()}){advice}")

@@ -34,6 +34,7 @@ def default_name(command: list[str]) -> str:
 class Submitter:
     def __init__(self, command: list[str], options: Options, voice: Voice) -> None:
         self.voice = voice
+        self._command = command
         self.client = Client()
         self.inputs = Inputs(options, self.client.home)
         self.client.secrets = self.inputs.secrets
@@ -41,14 +42,14 @@ class Submitter:
         self._request = {"request": files.unique_name(), "name": name, "command": command}
 
     def dry_run(self) -> dict[str, Any]:
-        self._tell(self.inputs.notes())
+        self._tell(self.inputs.notes(self._command))
         answer = self.client.post("jobs", **self._request, spec=self.inputs.spec, dry_run=True)
         self._tell(answer["notes"])
         return {**answer, **self.inputs.summary()}
 
     def send(self, route: str, **more: Any) -> dict[str, Any]:
         inputs, home = self.inputs, self.client.home
-        self._tell(inputs.notes())
+        self._tell(inputs.notes(self._command))
         home.create()
         with contextlib.ExitStack() as held:
             with reading(home):

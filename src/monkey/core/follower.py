@@ -40,6 +40,7 @@ class Follower:
         self._woken = asyncio.Event()
         self._copying: asyncio.Task[None] | None = None
         self._metrics_read: dict[int, int] = {}  # attempt: offset
+        self._astray_since: float | None = None
         self._trouble: str | None = None
         self.task = asyncio.create_task(self._follow())
 
@@ -80,8 +81,19 @@ class Follower:
                 self._copying.cancel()
 
     def _see(self, seen: Seen) -> None:
-        self.seen = seen
-        self._apply(lifecycle.observed, seen, time.time())
+        self.seen = self._unless_astray(seen)
+        self._apply(lifecycle.observed, self.seen, time.time())
+
+    def _unless_astray(self, seen: Seen) -> Seen:
+        """An address may come to lead elsewhere. That the launch is not there says nothing of whether it runs."""
+        site = self.grant.site
+        if not (seen.astray or (seen.presence is Presence.GONE and site and seen.site != site)):
+            self._astray_since = None
+            return seen
+        self._astray_since = self._astray_since or time.monotonic()
+        lost = time.monotonic() - self._astray_since >= self.provider.lost_after
+        reason = f"it was started at {site}, and {self.grant.instance} now leads to another machine or folder"
+        return Seen(Presence.LOST if lost else Presence.UNKNOWN, reason, astray=True)
 
     def _complain(self, error: Exception) -> None:
         if files.is_out_of_space(error):
@@ -99,7 +111,9 @@ class Follower:
         if step is Step.START:
             await self._start(job, launch)
         elif step is Step.STOP:
-            await self.provider.stop(self.grant.instance, self.name, hard=launch.stop is Stop.KILL)
+            await self.provider.stop(
+                self.grant.instance, self.name, hard=launch.stop is Stop.KILL or launch.standing is Standing.VOID
+            )
             self._stale = True
         elif step is Step.COLLECT:
             await self._collect(job, launch)

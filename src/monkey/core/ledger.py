@@ -9,6 +9,7 @@ from monkey.core.model import FINAL, Grant, Job, Needs, State
 from monkey.core.placement import Pool, Usage
 from monkey.core.queue import Queue
 
+_OUT_OF_THE_WAY = (State.SUCCEEDED, None)  # None: removed, which `rm` allows only once its dependents have ended
 _Hold = tuple[str, Grant, bool]  # a launch, its grant, and whether it is live
 
 
@@ -62,7 +63,7 @@ class Ledger:
         self._blocked_by.pop(job.id, None)
         self.needs_placing = True
         if job.state is State.QUEUED:
-            blocker = next((other for other in job.after if self._state_of(other) is not State.SUCCEEDED), None)
+            blocker = next((other for other in job.after if self._state_of(other) not in _OUT_OF_THE_WAY), None)
             if blocker:
                 self._blocked_by[job.id] = blocker
                 self._dependents[blocker].add(job.id)
@@ -102,7 +103,7 @@ class Ledger:
             if state in (State.FAILED, State.CANCELLED):
                 ended = "failed" if state is State.FAILED else "was cancelled"
                 return f"it runs after {blocker}, which {ended}; `monkey retry {blocker}` revives both"
-            return f"it runs after {blocker}, which is {state or 'removed'}"
+            return f"it runs after {blocker}, which is {state}"
         gate = self.gates.get(job.sweep or "")
         waiting = (gate and gate.reason(job.id)) or self._reasons.get(job.needs, "waiting for its turn")
         return f"{job.reason}; {waiting}" if job.reason else waiting

@@ -74,7 +74,7 @@ def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
         if launch.stop and not seen.stopped:
             return job  # a start may still be on its way there
         return _vanished(job, launch, now)
-    if seen.done and launch.holds:
+    if launch.holds and (seen.done or (seen.astray and seen.presence is Presence.LOST)):
         job = _update(job, launch, holds=False)
     if launch.standing is not Standing.LIVE:
         return job
@@ -131,7 +131,9 @@ def collected(job: Job, name: str, seen: Seen, output: Output | None, logs_at_si
     if last.ending.cause == Cause.UNFIT:
         unfit = (launch.grant.provider, launch.grant.instance, last.ending.detail or "")
         job = replace(job, needs=replace(job.needs, unfit=(*job.needs.unfit, unfit)))
-    free = last.began_at is None and last.ending.cause in (Cause.DECLINED, Cause.UNFIT, Cause.STOPPED)
+    free = last.ending.cause == Cause.UNFIT or (
+        last.began_at is None and last.ending.cause in (Cause.DECLINED, Cause.STOPPED)
+    )
     return _interrupted(job, launch, reason, now, free=free)
 
 

@@ -66,6 +66,7 @@ class Grant:
     cpus: float = 1
     memory: int = 0
     gpus: tuple[int, ...] = ()
+    site: str = ""  # as the machine named it then
 
 
 @dataclass(frozen=True, slots=True)

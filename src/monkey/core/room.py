@@ -70,7 +70,7 @@ class Room:
 
     def grant(self, wanted: Resources) -> Grant:
         gpus = [index for index in self._free_gpus(wanted) if index not in self._kept_gpus][: wanted.gpus]
-        return Grant(self.quota.provider, self.machine.name, wanted.cpus, wanted.memory, tuple(gpus))
+        return Grant(self.quota.provider, self.machine.name, wanted.cpus, wanted.memory, tuple(gpus), self.machine.site)
 
     def keep(self, job: Job) -> None:
         """Only the most that any one job needs: the first in line gets its turn, and the rest idle nothing more."""

@@ -67,6 +67,7 @@ async def _serve(home: Home, db: Database) -> None:
     serving = asyncio.create_task(server.serve([listener]))
     _say_ready()
     log.info("core %s started, as process %d", __version__, os.getpid())
+    core.ballast.restore()
     gc.freeze()
     gc.enable()
     await _tick(core, path)

@@ -43,6 +43,7 @@ class Machine:
     known: bool = True  # whether it has ever said what it has
     trouble: str | None = None  # why it takes no job now
     connecting: bool = False  # the first contact is moments away, and worth waiting for
+    site: str = ""  # its own name for itself and its folder, which tells it from another at the same address
     facts: dict[str, Any] = field(default_factory=dict, compare=False)  # load, free disk, Python and the like
 
 
@@ -86,6 +87,8 @@ class Seen:
     stopped: bool = False  # the site has the stop marker
     checkpoint: str | None = None  # the newest that this launch committed
     heard_at: float | None = None  # of one that is lost: the last contact
+    site: str = ""  # who answered, as in `Machine.site`
+    astray: bool = False  # a machine answered, but not the one that it runs on
 
     @property
     def done(self) -> bool:
@@ -107,6 +110,7 @@ class Provider(Protocol):
     """Every method may be called again with the same arguments, after a crash at any point, to no harm."""
 
     spec: ProviderSpec
+    lost_after: float  # seconds without word of a launch before it is given up
 
     def __init__(self, spec: ProviderSpec, context: Context) -> None:
         """Called on the event loop; must not block. Raises UsageError for a bad setting."""

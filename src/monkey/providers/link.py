@@ -61,6 +61,11 @@ class Link:
         self._redial = asyncio.Event()
         self._task = asyncio.create_task(self._keep_connected())
 
+    @property
+    def site(self) -> str:
+        """Empty at home, where the machine is the same whatever it is called."""
+        return "" if self.is_home or not self.facts else f"{self.facts['host']}:{self.facts['site']}"
+
     async def call(self, op: str, **arguments: Any) -> Any:
         self._check()
         return await self._request(op, arguments)

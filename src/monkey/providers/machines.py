@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from monkey.agent.order import Cause, Order, Private
 from monkey.agent.site import Site
@@ -63,6 +64,7 @@ class MachineProvider:
 
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
         link = self.site(instance)
+        self._watch(instance).note_launches([order.launch])
         while "report" not in (answer := await link.call("start", order=vars(order), private=vars(private))):
             try:
                 await self._send(link, answer["missing"], None, say)
@@ -70,7 +72,7 @@ class MachineProvider:
                     await self._send(link, [order.checkpoint], order.job, say)
             except Trouble as error:
                 raise NotSent(str(error)) if link.trouble else error from None
-        seen = read_report(answer["report"], instance)
+        seen = read_report(answer["report"], link.site)
         await self._watch(instance).learn_from([seen])
         return seen
 
@@ -96,6 +98,7 @@ class MachineProvider:
 
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
         watch = self._watch(instance)
+        watch.note_launches(launches)
         watch.observed = set(launches) | (watch.observed if watch.link.trouble else set())
         if not watch.link.connected_at:
             with contextlib.suppress(TimeoutError):
@@ -108,7 +111,7 @@ class MachineProvider:
                 reason = f"{instance} was lost: no answer for {format_duration(self.lost_after)}"
                 seen = Seen(Presence.LOST, reason, heard_at=watch.heard_at)
             return dict.fromkeys(launches, seen)
-        found = {name: read_report(reports[name], instance) for name in launches}
+        found = {name: read_report(reports[name], watch.link.site) for name in launches}
         await watch.learn_from(found.values())
         return found
 
@@ -158,6 +161,7 @@ class _Watch:
         self._found: tuple[Gpu, ...] | None = None
         self._gpu_trouble: str | None = None
         self._surveyed_at = 0.0
+        self._launches: dict[str, float] = {}
         self._patience = asyncio.get_running_loop().call_later(_FIRST_CONTACT, self._stop_waiting)
         self._surveys: asyncio.Task[None] | None = None
 
@@ -191,6 +195,7 @@ class _Watch:
                 known=surveyed and not self._gpu_trouble,
                 trouble=link.trouble,
                 connecting=not surveyed and self.machine.connecting,
+                site=link.site,
                 facts={**facts, "gpu_trouble": self._gpu_trouble, "is_home": link.is_home},
             )
         )
@@ -211,9 +216,21 @@ class _Watch:
             answer = await self.link.call("survey_gpus")
             self._gpu_trouble = answer.get("trouble")
             blind = tuple(replace(gpu, busy=True) for gpu in self._found or ())
-            self._found = blind if self._gpu_trouble else tuple(Gpu(**gpu) for gpu in answer["gpus"])
+            self._found = blind if self._gpu_trouble else tuple(map(self._read_gpu, answer["gpus"]))
             self._surveyed_at = time.monotonic()
             self._describe()
+
+    def _read_gpu(self, gpu: dict[str, Any]) -> Gpu:
+        """One that a job holds through another provider or alias is busy: the core does not count it against this."""
+        is_counted = gpu.pop("launch") in self._launches
+        return Gpu(**{**gpu, "busy": gpu["busy"] and not is_counted})
+
+    def note_launches(self, names: Iterable[str]) -> None:
+        """Every open launch is observed every few seconds, so an old name is of one that is over."""
+        now = time.monotonic()
+        self._launches.update(dict.fromkeys(names, now))
+        if len(self._launches) > 1000:
+            self._launches = {name: at for name, at in self._launches.items() if now - at < 60}
 
     async def learn_from(self, reports: Iterable[Seen]) -> None:
         """A runner that found its GPU taken knows better than the last survey, which would send the job back to it."""

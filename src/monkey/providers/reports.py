@@ -7,18 +7,14 @@ from monkey.agent.manifest import checked_digest
 from monkey.providers.contract import Ending, MemberReport, Presence, Seen
 
 
-def read_report(report: dict[str, Any], instance: str) -> Seen:
+def read_report(report: dict[str, Any], site: str) -> Seen:
     skew = time.time() - report["now"]
     skew = skew if abs(skew) > 2 else 0.0  # less than that may be the report's own delay
-    for member in report["members"]:
-        if member.get("elsewhere"):
-            return Seen(
-                Presence.UNKNOWN,
-                f"it runs on {member['host']}, but {instance} now leads to another machine; give each its own name",
-            )
+    if any(member.get("elsewhere") for member in report["members"]):
+        return Seen(Presence.UNKNOWN, astray=True)
     members = tuple(_member(member, skew) for member in report["members"])
     checkpoint = report["checkpoint"] and checked_digest(report["checkpoint"]["digest"])
-    return Seen(Presence.PRESENT if members else Presence.GONE, None, members, report["stopped"], checkpoint)
+    return Seen(Presence.PRESENT if members else Presence.GONE, None, members, report["stopped"], checkpoint, site=site)
 
 
 def _member(record: dict[str, Any], skew: float) -> MemberReport:

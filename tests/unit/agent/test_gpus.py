@@ -37,8 +37,11 @@ def test_a_taken_gpu_is_busy_to_other_sites_until_it_is_let_go(answer, tmp_path)
     ours, theirs = Site(f"{tmp_path}/ours"), Site(f"{tmp_path}/theirs")
     ours.create()
     with contextlib.ExitStack() as held:
-        gpus.take(ours, {"0": "A"}, held)
-        assert [gpus.survey(site)[0]["busy"] for site in (ours, theirs)] == [False, True]
+        gpus.take(ours, "job.1", {"0": "A"}, held)
+        assert [(gpu["busy"], gpu["launch"]) for site in (ours, theirs) for gpu in gpus.survey(site)] == [
+            (True, "job.1"),
+            (True, None),
+        ]
         with pytest.raises(gpus.Taken, match="another Monkey job"):
-            gpus.take(theirs, {"0": "A"}, held)
+            gpus.take(theirs, "job.2", {"0": "A"}, held)
     assert not gpus.survey(theirs)[0]["busy"]

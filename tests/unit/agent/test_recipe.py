@@ -83,3 +83,7 @@ def test_what_a_dockerfile_copies_counts(code, dockerfile, counted):
 
 def test_files_that_setup_names_count_and_folders_do_not(code):
     assert set(named_in(*code({}), ["cd lib && pip install -e . -r 'base.txt'"])) == {"base.txt"}
+
+
+def test_a_folder_that_setup_copies_into_the_environment_counts(code):
+    assert set(named_in(*code({}), ["pip install -q '.[dev]' numpy", "python -m pip install ./lib"])) == {".", "./lib"}

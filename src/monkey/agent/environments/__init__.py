@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import shutil
 import sys
 
-from .. import processes
+from .. import limits, processes
 from ..member import Member
 from . import conda, container, pins, python
 from .builder import Builder
@@ -20,6 +21,8 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     order, private = member.order, member.launch.private()
     own = {**order.env, **private.secrets, **_job_variables(member)}
     base = dict(os.environ if private.shell is None else private.shell)
+    if "MONKEY_LIMITS" in base:  # the submitting shell's, not those of the one that happened to start the core
+        limits.apply(json.loads(base.pop("MONKEY_LIMITS")))
     for name in ("PATH", "PYTHONPATH"):
         if name in base and private.shell is not None:
             base[name] = os.pathsep.join(_into_snapshot(member, path) for path in base[name].split(os.pathsep))
@@ -72,9 +75,9 @@ def _job_variables(member: Member) -> dict[str, str]:
 
 def _into_snapshot(member: Member, path: str) -> str:
     """A search path that led into the user's folder leads into the job's copy."""
-    origin = member.order.origin
-    if f"{path}/".startswith(f"{origin}/"):
-        moved = member.project + path[len(origin) :]
+    origin, real = member.order.origin, os.path.realpath(path) if os.path.isabs(path) else path
+    if f"{real}/".startswith(f"{origin}/"):
+        moved = member.project + real[len(origin) :]
         if os.path.realpath(moved).startswith(os.path.realpath(member.project)) and os.path.exists(moved):
             return moved
     return path

@@ -7,7 +7,6 @@ import glob
 import json
 import os
 import platform
-import resource
 import select
 import shlex
 import shutil
@@ -17,7 +16,7 @@ import sys
 import time
 from typing import Callable, Sequence
 
-from .. import files, manifest, processes, trees
+from .. import files, limits, manifest, processes, trees
 from ..layout import lay_out
 from ..member import Member
 from ..order import Unprepared
@@ -78,12 +77,14 @@ class Builder:
                     if not (chunk := os.read(output.fileno(), 65536)):
                         break
                     self.member.add_to_notes(chunk)
-                    tail = (tail + chunk)[-4000:]
+                    tail = (tail + chunk)[-65536:]
         if step.wait():
-            lines = [line.strip() for line in tail.decode(errors="replace").splitlines() if line.strip()]
+            said = tail.decode(errors="replace")
+            for secret in self.member.launch.private().secrets.values():  # these words go into the database
+                for part in filter(None, map(str.strip, secret.splitlines())):
+                    said = said.replace(part, "***")
+            lines = [line.strip() for line in said.splitlines() if line.strip()]
             words = " ".join(lines[-4:])[-600:] or f"exit status {step.returncode}"
-            for secret in filter(None, self.member.launch.private().secrets.values()):
-                words = words.replace(secret, "***")  # these words go into the database
             raise Unprepared(f"{what} failed: {words}")
 
     def shell(self, lines: Sequence[str], what: str) -> None:
@@ -98,11 +99,8 @@ class Builder:
         files.remove(dump)
         if not left:
             raise Unprepared(f"{what} left the shell early; remove its `exit` or `exec`")
-        self.env, limits, umask = left
-        os.umask(umask)
-        for name, limit in limits.items():
-            with contextlib.suppress(ValueError, OSError):
-                resource.setrlimit(getattr(resource, name), tuple(limit))
+        self.env = left[0]
+        limits.apply({"limits": left[1], "umask": left[2]})
 
     def setup_inputs(self) -> list[object]:
         return [self.order.setup, named_in(self.store, self.order.code, self.order.setup)]

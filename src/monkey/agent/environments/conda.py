@@ -6,7 +6,7 @@ import glob
 import os
 import shlex
 
-from ..order import Unprepared
+from ..order import Unfit
 from . import pins
 from .builder import Builder
 from .recipe import Recipe
@@ -31,10 +31,7 @@ def provide(builder: Builder) -> None:
         named = [builder.env[name] for name in ("MAMBA_EXE", "CONDA_EXE") if builder.env.get(name)]
         tool = builder.which(*named, "micromamba", "mamba", "conda", *_USUAL_PLACES)
         if not tool:
-            raise Unprepared(
-                f"{builder.member.site.host} has no conda, mamba or micromamba; "
-                "install one there, or put it on the PATH with `before`"
-            )
+            raise Unfit("has no conda, mamba or micromamba (install one, or put it on the PATH with `before`)")
         recipe.apply(builder.cwd)
         builder.env.update(CONDA_ALWAYS_YES="true", MAMBA_ALWAYS_YES="true")
         if exact:

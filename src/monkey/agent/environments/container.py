@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import subprocess
 from typing import Any
 
 from .. import files, manifest, processes, trees
-from ..order import Unprepared
+from ..order import Unfit, Unprepared
 from .builder import Builder
 from .recipe import Recipe
 
-_SET_CHILD_SUBREAPER = 36
+_SETUP_FOLDER = "/tmp/monkey-setup"
 
 
 def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_folder: str) -> list[str]:
@@ -56,6 +57,7 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
         "TINI_KILL_PROCESS_GROUP": "1",
         **({} if order.gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}),
         **variables,
+        "MONKEY_SOURCES": _SETUP_FOLDER,  # an editable install made by `setup` then imports the job's own code
         "PYTHONPATH": ":".join(filter(None, [hook_folder, search_path])),
     }
     secrets = member.launch.private().secrets
@@ -77,8 +79,7 @@ def _gpu_options(gpus: dict[str, str], is_podman: bool) -> list[str]:
 def _ask(builder: Builder, *argv: str) -> subprocess.CompletedProcess[str]:
     """Podman's first call leaves a process that serves all the user's containers. It must not count as the job's."""
     env = {name: value for name, value in builder.env.items() if name != processes.MARK}
-    if libc := files.linux_libc():
-        libc.prctl(_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+    processes.adopt_orphans(False)
     try:
         return subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     finally:
@@ -94,7 +95,7 @@ def _find_engine(builder: Builder) -> tuple[str, bool]:
             if answer.returncode == 0 and "cannot connect" not in answer.stderr.lower():
                 return engine, bool(re.search("name=rootless|rootless=true", answer.stdout))
             trouble = f"cannot use {name} ({answer.stderr.strip()[-300:]})"
-    raise Unprepared(f"{builder.member.site.host} {trouble}; fix that there, or choose another `env_type`")
+    raise Unfit(trouble)
 
 
 def _inspect(builder: Builder, engine: str, image: str) -> dict[str, Any] | None:
@@ -130,10 +131,11 @@ def _provide_image(builder: Builder, engine: str) -> dict[str, Any]:
         builder.member.stage(f"pulling {image}")
         builder.run([engine, "pull", "--", image], f"pulling {image}")
     if order.setup:
-        steps = json.dumps(["sh", "-ec", "\n".join(order.setup)])
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in order.env.items()]
+        steps = json.dumps(["sh", "-ec", "\n".join([*exports, *order.setup])])
         recipe = f"{builder.member.scratch}/setup/Dockerfile"
         os.makedirs(os.path.dirname(recipe), exist_ok=True)
-        copy = "COPY . /tmp/monkey-setup\nWORKDIR /tmp/monkey-setup"
+        copy = f"COPY . {_SETUP_FOLDER}\nWORKDIR {_SETUP_FOLDER}"
         files.write_atomically(recipe, f"FROM {image}\nUSER root\n{copy}\nRUN {steps}\n".encode())
         image = _build(
             builder, engine, [(_inspect(builder, engine, image) or {}).get("Id"), builder.setup_inputs()], recipe

@@ -19,6 +19,7 @@ _LINE = re.compile(
 )
 _QUOTED = re.compile(r"""["']([^"'\n]{1,200})["']""")
 _COPY = re.compile(r"^\s*(?:COPY|ADD)\s+(.*)$", re.IGNORECASE | re.MULTILINE)
+_INSTALL = re.compile(r"\bpip[\d.]*\s+install\b([^;&|\n]*)")
 _UV_SOURCE = re.compile(r'\b(editable|virtual|directory|path)\s*=\s*"([^"]+)"')
 
 
@@ -125,4 +126,13 @@ class Recipe:
 def named_in(store: Store, code: str, lines: Sequence[str]) -> dict[str, str]:
     """The digests of the project's files that shell lines mention, as `bash install.sh` does."""
     found = {word: trees.find(store, code, word) for line in lines for word in re.findall(r"[\w./+-]+", line)}
-    return {word: entry.ref for word, entry in found.items() if entry and entry.kind == FILE}
+    named = {word: entry.ref for word, entry in found.items() if entry and entry.kind == FILE}
+    # `pip install .` copies the project's code into the environment, which is then good for that code alone.
+    for arguments in _INSTALL.findall("\n".join(lines)):
+        words = re.sub(r"(-e|--editable)\s+\S+|\[.*?\]|['\"]", "", arguments).split()
+        for word in words:
+            if (word == "." or "/" in word) and (entry := trees.find(store, code, word)):
+                named[word] = entry.ref
+    if re.search(r"setup\.py\s+install", "\n".join(lines)):
+        named["."] = code
+    return named

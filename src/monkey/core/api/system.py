@@ -31,6 +31,7 @@ class Collection:
 @router.get("/core")
 async def status(request: Request) -> Response:
     core = core_of(request)
+    core.registry.reload()
     facts: dict[str, Any] = {"pid": os.getpid(), "version": __version__, "id": core.id, "jobs": core.db.counts()}
     return answer({**facts, "trouble": core.engine.trouble or core.registry.error})
 

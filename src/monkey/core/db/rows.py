@@ -91,6 +91,7 @@ def launch_row(job: Job, launch: Launch) -> Row:
         "cpus": grant.cpus,
         "memory": grant.memory,
         "gpus": grant.gpus,
+        "site": grant.site,
         "standing": launch.standing.value,
         "stop": launch.stop and launch.stop.value,
         "holds": launch.holds,
@@ -156,7 +157,7 @@ def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[A
 
 
 def _read_launch(row: Any) -> Launch:
-    grant = Grant(row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus))
+    grant = Grant(row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus), row.site)
     stop = row.stop and Stop(row.stop)
     return Launch(
         row.name, grant, row.attempt, Standing(row.standing), stop, row.holds, row.checkpointed, row.logs_at_site

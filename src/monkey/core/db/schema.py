@@ -123,6 +123,7 @@ launches = Table(
     Column("cpus", Double, nullable=False),
     Column("memory", BigInteger, nullable=False),
     Column("gpus", JSON, nullable=False),
+    Column("site", Text, nullable=False),
     Column("standing", Text, nullable=False),
     Column("stop", Text),
     Column("holds", Boolean, nullable=False),
