@@ -130,7 +130,7 @@ def test_without_optuna_a_grid_runs_and_tpe_says_what_to_install(monkey, tmp_pat
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['optuna'] = None")
     monkey.env["PYTHONPATH"] = str(tmp_path)
     goal = ["-P", "x=1,2", "--maximize", "score"]
-    for how in (["--trials", "2"], ["--pruner", "asha"]):
+    for how in (["--trials", "1"], ["--pruner", "asha"]):
         assert "pip install optuna" in monkey("sweep", *goal, *how, "echo score={x}", status=2).stderr
     assert monkey.jobs() == []
     monkey("wait", sweep(monkey, *goal, "echo score={x}"))

@@ -169,6 +169,11 @@ class Command:
             with contextlib.suppress(OSError):
                 os.fsync(self._log)
 
+    def close(self) -> None:
+        for descriptor in (self._log, self._output):
+            if descriptor is not None:
+                os.close(descriptor)
+
 
 def signal_of(code: int) -> int:
     """The signal behind an exit status, as a shell would report it too; 0 if there was none."""

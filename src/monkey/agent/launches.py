@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import time
-import traceback
-from typing import Any, Callable
+from typing import Any
 
 from . import files, processes
+from .forks import Forks
 from .order import Order, Private
-from .runner import WAKE, Runner
+from .runner import WAKE
 from .site import Launch, Site
-from .wire import Refused
 
 
 class Launches:
@@ -21,7 +19,7 @@ class Launches:
         """`sole_host`: no other machine uses this site, whatever this one was called before."""
         self.site = site
         self.sole_host = sole_host
-        self.runners: dict[int, str] = {}  # this process's children, and their launches
+        self.forks = Forks(site)
 
     def start(self, order: dict[str, Any], private: dict[str, Any]) -> dict[str, Any]:
         """Answers with what is `missing` from the site's stores, or else with a `report`."""
@@ -40,7 +38,7 @@ class Launches:
                 if missing:
                     return {"missing": missing}
                 launch.write(ordered, Private(**private))
-            self._fork(launch, ordered, Runner.claim)
+            self.forks.start(launch, ordered)
         return {"report": self._report(launch)}
 
     def stop(self, name: str, hard: bool = False) -> None:
@@ -77,7 +75,7 @@ class Launches:
                 if not self._is_ours(facts):
                     facts["elsewhere"] = True
                 elif not self._is_running(facts) and (order := launch.order()):
-                    self._fork(launch, order, lambda runner, path=record.path: runner.inherit(path))  # type: ignore[misc]
+                    self.forks.fork(launch, order, lambda runner, path=record.path: runner.inherit(path))  # type: ignore[misc]
             members.append({**facts, "sizes": launch.stream_sizes(facts["attempt"], facts["rank"])})
         held = self.site.checkpoints(launch.job).held_by(launch.name)
         checkpoint = held[-1] if held and held[-1]["attempt"] else None
@@ -88,49 +86,3 @@ class Launches:
 
     def _is_running(self, facts: dict[str, Any]) -> bool:
         return facts.get("boot") == processes.boot_id() and processes.is_alive(facts["runner"])
-
-    def _fork(self, launch: Launch, order: Order, take_charge: Callable[[Runner], bool]) -> None:
-        """Start a detached runner, and wait only until it has claimed its work or found that another has."""
-        reader, writer = os.pipe()
-        pid = os.fork()
-        if pid == 0:
-            try:
-                detach(keep=writer)
-                try:
-                    runner = Runner(launch, order)
-                    in_charge = take_charge(runner)
-                except Exception as error:
-                    os.write(writer, str(error).encode(errors="replace"))
-                    raise
-                os.close(writer)
-                if in_charge:
-                    _run(runner)
-            finally:
-                os._exit(0)
-        os.close(writer)
-        with open(reader, "rb") as pipe:
-            trouble = pipe.read().decode()
-        if trouble:
-            raise Refused(f"a runner could not start on {self.site.host}: {trouble}")
-        self.runners[pid] = launch.name
-
-
-def detach(keep: int) -> None:
-    """Leave the agent's session and let go of all its files, or its connection would stay open after it ends."""
-    os.setsid()
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    null = os.open(os.devnull, os.O_RDWR)
-    for standard in (0, 1, 2):
-        os.dup2(null, standard)
-    os.closerange(3, keep)
-    os.closerange(keep + 1, 1024)
-
-
-def _run(runner: Runner) -> None:
-    try:
-        runner.run()
-    except Exception:
-        if not runner.member.record.facts.get("done"):
-            runner.member.note(f"the runner failed, and another will take over:\n{traceback.format_exc()}")
-            time.sleep(2)  # so that a lasting fault is not met in a tight loop

@@ -43,10 +43,10 @@ class Runner:
         self.warned = False
         self.woken = False
         self.preparing = False
-        self.wakeup, sink = os.pipe()
+        self.wakeup, self._wakeup_sink = os.pipe()
         os.set_blocking(self.wakeup, False)
-        os.set_blocking(sink, False)
-        signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
+        os.set_blocking(self._wakeup_sink, False)
+        signal.set_wakeup_fd(self._wakeup_sink, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in (WAKE, *_WARNINGS):
             signal.signal(number, self._on_signal)
@@ -112,6 +112,15 @@ class Runner:
         files.remove(self.member.scratch)
         if self.member.record.facts.get("datasets"):
             Datasets(self.member.site).remove_idle(retired_only=True)
+
+    def close(self) -> None:
+        """Leave the process fit for another launch."""
+        signal.set_wakeup_fd(-1)
+        for number in _WARNINGS:
+            signal.signal(number, signal.SIG_DFL)
+        self.command.close()
+        os.close(self.wakeup)
+        os.close(self._wakeup_sink)
 
     def _record_ending(self, ending: dict[str, Any]) -> None:
         while True:

@@ -18,7 +18,8 @@ from typing import IO, Any, Callable
 
 from . import files, machine, runtime, transfer, wire
 from .chores import CHORES
-from .launches import Launches, detach
+from .forks import detach
+from .launches import Launches
 from .manifest import BadManifest
 from .site import Site
 from .wire import Channel
@@ -146,7 +147,7 @@ class _Control:
         died = []
         with contextlib.suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
-                launch = self.launches.runners.pop(reaped[0], None)
+                launch = self.launches.forks.launches.pop(reaped[0], None)
                 if launch and (reaped[1] or not os.path.exists(self.site.doorbell)):
                     died.append(launch)
         return died

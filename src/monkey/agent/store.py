@@ -7,6 +7,7 @@ Writers share a lock that the garbage collector takes alone.
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import threading
@@ -18,6 +19,8 @@ from .manifest import EMPTY, FILE, FOLDER, Entry, Tree
 _FLUSH_BYTES = 256 << 20
 _WORTH_A_HEAD_START = 256 << 10
 _FLUSH_FILES = 10_000
+
+_decode_small = functools.lru_cache(32)(manifest.decode)  # a job reads its code's trees several times
 
 
 class Store:
@@ -43,7 +46,8 @@ class Store:
         if digest == EMPTY:
             return {}
         with open(self.tree_path(digest), "rb") as file:
-            return manifest.decode(file.read())
+            data = file.read()
+        return dict(_decode_small(data)) if len(data) < 1 << 15 else manifest.decode(data)
 
     def lock(self, *, shared: bool = True, patience: float | None = None) -> ContextManager[int]:
         """Shared, it keeps the garbage collector away."""

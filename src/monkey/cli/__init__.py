@@ -1,8 +1,10 @@
 """The `monkey` command. Each module here parses, calls the client and prints, and imports the rest only when run."""
 
 import gc
+import os
 import sys
 
+from monkey._home import Home
 from monkey.cli import overview
 
 
@@ -11,6 +13,10 @@ def main() -> None:
     if sys.argv[1:] in (["--help"], ["-h"]):
         print(overview.text())  # without click, which takes far longer to import than this to print
         return
+    if sys.argv[1:2] in (["run"], ["sweep"]) and not os.path.exists((home := Home.default()).core_record):
+        from monkey.client.launcher import start_ahead
+
+        start_ahead(home)
     from monkey.cli.group import cli
 
     cli(prog_name="monkey")

@@ -1,12 +1,16 @@
 """Which folder is the project, and what its job.yml says."""
 
+import contextlib
 import functools
 import os
+import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from monkey import __version__, spec
 from monkey._errors import UsageError
-from monkey.agent.listing import Stamp, stamp_of
+from monkey._home import Home
+from monkey.agent import files, manifest
 from monkey.spec.job import JobFile
 
 
@@ -24,17 +28,28 @@ class Project:
             return JobFile()
         try:
             with open(self.job_file, "rb") as file:
-                return _parse(self.job_file, file.read(1 << 20), stamp_of(os.fstat(file.fileno())))
+                return _parse(self.job_file, file.read(1 << 21))
         except OSError as error:
             raise UsageError(f"Cannot read {self.job_file}: {error.strerror}.") from None
 
 
 @functools.lru_cache(8)
-def _parse(path: str, content: bytes, stamp: Stamp) -> JobFile:
-    """Remembered, since a loop of submits would otherwise spend most of its time here."""
+def _parse(path: str, content: bytes) -> JobFile:
+    """Remembered, on disk too: importing a YAML parser would be a sixth of the time of a submit."""
+    reader = os.stat(os.path.join(os.path.dirname(spec.__file__), "job_file.py"))
+    key = (content, __version__, reader.st_mtime_ns, [*JobFile.__annotations__])
+    cache = Home.default().join("cache", manifest.digest_of(os.fsencode(path))[:24])
+    with contextlib.suppress(Exception), open(cache, "rb") as file:
+        known, settings = pickle.load(file)
+        if known == key and isinstance(settings, JobFile):
+            return settings
     from monkey.spec.job_file import load_job_file
 
-    return load_job_file(path)
+    settings = load_job_file(path)
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        if file.read(1 << 21) == content:  # it may have been saved again meanwhile
+            files.write_atomically(cache, pickle.dumps((key, settings)), durable=False)
+    return settings
 
 
 def find_project(job_file: str | None = None) -> Project:

@@ -1,7 +1,8 @@
-"""The core's process. A client starts it, and reads `ready` or the reason why not from its stdout."""
+"""The core's process. A client sends it its environment, and reads `ready` or the reason why not."""
 
 import contextlib
 import gc
+import marshal
 import os
 import sys
 
@@ -13,14 +14,16 @@ from monkey.core import tenancy
 def main() -> None:
     if os.fork():  # so that a long-lived client is not left with a child
         os._exit(0)
+    gc.disable()  # the imports below make no garbage, and looking for some is a tenth of their time
+    from monkey.core.server import serve
+
+    if not (environment := sys.stdin.buffer.read()):
+        os._exit(0)  # it was started ahead of need, and the need never came
+    os.environ.update(marshal.loads(environment))
     home = Home(sys.argv[1])
     try:
         with contextlib.ExitStack() as held:
-            on_network = tenancy.occupy(home, held)
-            gc.disable()  # the imports below make no garbage, and looking for some is a tenth of their time
-            from monkey.core.server import serve
-
-            serve(home, on_network=on_network)
+            serve(home, on_network=tenancy.occupy(home, held))
     except (MonkeyError, OSError) as error:
         os.write(1, f"{error}\n".encode(errors="backslashreplace"))
         os._exit(1)

@@ -53,7 +53,7 @@ async def _serve(home: Home, db: Database) -> None:
     core = Core(home, db)
     await core.open()
     await asyncio.sleep(0.001)  # the agents get going, and start up while the rest is imported
-    from monkey.core.api.app import create_server
+    from monkey.core.api.front import create_server
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, core.stopping.set)
@@ -69,6 +69,7 @@ async def _serve(home: Home, db: Database) -> None:
     log.info("core %s started, as process %d", __version__, os.getpid())
     core.ballast.restore()
     gc.freeze()
+    gc.set_threshold(20_000)  # a large sweep is many small objects, and none is garbage
     gc.enable()
     await _tick(core, path)
     server.should_exit = True

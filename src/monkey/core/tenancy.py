@@ -34,6 +34,8 @@ def occupy(home: Home, held: contextlib.ExitStack) -> bool:
         files.write_json(
             home.core_record, {"v": 1, "host": host, "pid": os.getpid(), "version": __version__}, durable=False
         )
+    if not on_network:  # its absence tells a command, at no cost, to start a core early
+        held.callback(files.remove, home.core_record)
     return on_network
 
 

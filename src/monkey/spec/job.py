@@ -20,12 +20,12 @@ class Resources:
 class Run:
     env_type: EnvType | None = None  # None: the file does not say
     env_file: str | None = None
-    finds_env_file: bool = True  # False: `env_file` says "none", which is not the same as being absent
     image: str | None = None
     env: dict[str, str] = field(default_factory=dict)
     secrets: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()
     before: tuple[str, ...] = ()
+    finds_env_file: bool = True  # False: `env_file` says "none", which is not the same as being absent
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def test_every_key(load):
         "",
         "---\nname:\nrun:\ncode:\ndata:\npersist:\nresources:\ntimeout:\nproviders:\n",
         "install: []\ndata: []\ncode: []\npersist:\n  -\nresources: {cpus: }\n",
-        "run: {env_type: , env_file: None, env: }\ndata: {}\n",
+        "run: {env_type: , image: None, env: }\ndata: {}\n",
         "data:\n  - name:\n    path:\n    compression:\n",
         "x-shared: &shared {cpus: 2}\n",
     ],

@@ -1,9 +1,5 @@
 """The application, and how its errors reach the client."""
 
-import contextlib
-from collections.abc import Iterator
-
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 
@@ -14,28 +10,6 @@ from monkey.core.api import jobs, machines, results, sweeps, system
 from monkey.core.api.common import answer, core_of
 from monkey.core.core import Core
 from monkey.providers.contract import Trouble
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # the core handles them
-
-
-def create_server(core: Core) -> uvicorn.Server:
-    config = uvicorn.Config(
-        create_app(core),
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level="warning",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=60,
-        timeout_graceful_shutdown=2,
-    )
-    return _Server(config)
 
 
 def create_app(core: Core) -> FastAPI:

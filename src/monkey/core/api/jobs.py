@@ -1,34 +1,18 @@
 """Submitting jobs, looking at them and changing their course."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from monkey.core import admission, cleanup, control, views
+from monkey.core import cleanup, control, views
 from monkey.core.api.common import LONGEST_WAIT, answer, core_of
+from monkey.core.api.submission import Submission, accept
 from monkey.core.control import Action
 from monkey.core.model import State
-from monkey.core.vault import Confidential
-from monkey.spec.submission import JobSpec
 
 router = APIRouter(prefix="/v1")
-
-
-@dataclass
-class Submission:
-    request: str  # chosen by the client, so that it can safely send this again
-    name: str
-    command: list[str]
-    spec: JobSpec
-    secrets: dict[str, str] = field(default_factory=dict, repr=False)
-    shell: dict[str, str] | None = field(default=None, repr=False)
-    notify: tuple[str, ...] = field(default=(), repr=False)
-    dry_run: bool = False
-
-    def confidential(self) -> Confidential:
-        return Confidential(self.secrets, self.shell, self.notify)
 
 
 @dataclass
@@ -39,11 +23,7 @@ class Wait:
 
 @router.post("/jobs")
 async def submit(request: Request, body: Submission) -> Response:
-    core = core_of(request)
-    if body.dry_run:
-        return answer(await admission.dry_run(core, body.name, body.command, body.spec))
-    job_id, notes = await admission.submit(core, body.request, body.name, body.command, body.spec, body.confidential())
-    return answer({"job": views.job_view(core, core.engine.job(job_id), core.db.details(job_id)), "notes": notes})
+    return answer(await accept(core_of(request), body))
 
 
 @router.get("/jobs")

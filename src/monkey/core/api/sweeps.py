@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from monkey.core import admission, control, curves, reruns, views
 from monkey.core.api.common import answer, core_of
-from monkey.core.api.jobs import Submission
+from monkey.core.api.submission import Submission
 from monkey.core.db.schema import jobs
 from monkey.core.sweeps.fleet import PREFIX
 from monkey.core.sweeps.views import full_sweep_view, sweep_view

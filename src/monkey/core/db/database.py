@@ -11,7 +11,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, case, exc, func, select, true, union_all
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    Connection,
+    Executable,
+    Table,
+    bindparam,
+    case,
+    exc,
+    func,
+    select,
+    true,
+    union_all,
+)
 from sqlalchemy.dialects.sqlite import insert
 
 from monkey._errors import MonkeyError
@@ -55,6 +68,7 @@ def _update_of(columns: tuple[str, ...]) -> Executable:
     return jobs.update().where(jobs.c.id == bindparam("which"))
 
 
+_JSON_COLUMNS = [column.name for column in jobs.c if isinstance(column.type, JSON)]
 _RECENT = 1000
 _INSERT_NOTICE = notices.insert()
 _INSERT_SPEC = insert(specs).on_conflict_do_nothing()
@@ -71,6 +85,17 @@ _ID_BY_REQUEST = select(jobs.c.id).where(jobs.c.request == bindparam("request"))
 @functools.cache
 def _spec_reader() -> TypeAdapter[JobSpec]:
     return TypeAdapter(JobSpec)
+
+
+def _insert_jobs(connection: Connection, batch: list[Row]) -> None:
+    """Straight to the driver: SQLAlchemy's work on each row would be most of the time that a large sweep takes."""
+    encode, names = json.JSONEncoder(check_circular=False).encode, list(batch[0])
+    for name in _JSON_COLUMNS:
+        empty = encode(type(batch[0][name])())
+        for row in batch:
+            row[name] = encode(row[name]) if row[name] else empty
+    statement = f"INSERT INTO jobs ({', '.join(map(json.dumps, names))}) VALUES ({', '.join('?' * len(names))})"
+    connection.exec_driver_sql(statement, [tuple(row.values()) for row in batch])
 
 
 class Database:
@@ -121,7 +146,9 @@ class Database:
         ]
         with self.writing() as connection:
             for statement, batch in batches.items():
-                if batch:
+                if batch and statement is _INSERT_JOB:
+                    _insert_jobs(connection, batch)
+                elif batch:
                     connection.execute(statement, batch)
         if len(self._recent) > _RECENT:
             self._recent = {}

@@ -1,0 +1,75 @@
+"""The HTTP server. Importing FastAPI is a third of a core's start, so a new core takes submits before it has."""
+
+import contextlib
+import gc
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import uvicorn
+from pydantic import TypeAdapter
+
+from monkey.core.api.submission import Submission, accept
+from monkey.core.core import Core
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+
+class Front:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self._app: ASGIApp | None = None
+        self._submission = TypeAdapter(Submission)
+
+    def app(self) -> "ASGIApp":
+        if not self._app:
+            from monkey.core.api.app import create_app
+
+            self._app = create_app(self.core)
+            gc.freeze()
+        return self._app
+
+    async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
+        if self._app or (scope["method"], scope["path"]) != ("POST", "/v1/jobs"):
+            await self.app()(scope, receive, send)
+            return
+        messages = [await receive()]
+        while messages[-1].get("more_body"):
+            messages.append(await receive())
+        try:
+            body = json.loads(b"".join(message.get("body", b"") for message in messages))
+            answer = json.dumps(await accept(self.core, self._submission.validate_python(body))).encode()
+        except Exception:  # a submit can be repeated, and the application knows how to explain a refusal
+
+            async def replay() -> "Message":
+                return messages.pop(0) if messages else await receive()
+
+            await self.app()(scope, replay, send)
+            return
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": answer})
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the core handles them
+
+
+def create_server(core: Core) -> uvicorn.Server:
+    config = uvicorn.Config(
+        Front(core),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=60,
+        timeout_graceful_shutdown=2,
+    )
+    return _Server(config)
