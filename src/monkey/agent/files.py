@@ -15,6 +15,7 @@ from typing import Any, Iterator
 
 CHUNK = 1 << 20
 _FICLONE = 0x40049409
+_SMALL = 1 << 16
 _FEW_FILES = 64
 
 
@@ -122,9 +123,10 @@ def disk_use(folder: str) -> int:
 
 def copy_file(source: str, target: str) -> None:
     """Copy content into a new file, sharing blocks where the file system can."""
-    with open(source, "rb", buffering=0) as reader, open(target, "xb") as writer:
-        if os.fstat(reader.fileno()).st_size <= 65536:
-            writer.write(reader.readall())
+    with open(source, "rb", buffering=0) as reader, open(target, "xb", buffering=0) as writer:
+        if len(head := reader.read(_SMALL + 1)) <= _SMALL and not reader.read(1):
+            while head:
+                head = head[writer.write(head) :]
             return
         if sys.platform == "linux":
             with contextlib.suppress(OSError):

@@ -1,5 +1,6 @@
 """Ids such as monkey-26-12-25-1-sxj: the date, the day's running number, and three letters."""
 
+import functools
 import time
 from dataclasses import dataclass
 from string import ascii_lowercase
@@ -18,11 +19,16 @@ class Counter:
     number: int = 0
 
     def next_id(self, kind: str, now: float) -> str:
-        day = time.strftime("%y-%m-%d", time.localtime(now))
+        day = _date_of(now)
         if day > self.day:  # flying west must not bring back a date whose numbers are used
             self.day, self.number = day, 0
         self.serial += 1
         self.number += 1
         index = (self.offset + self.serial * _STRIDE) % _COMBINATIONS
-        letters = "".join(ascii_lowercase[index // 26**place % 26] for place in range(3))
+        letters = ascii_lowercase[index % 26] + ascii_lowercase[index // 26 % 26] + ascii_lowercase[index // 676]
         return f"{kind}-{self.day}-{self.number}-{letters}"
+
+
+@functools.lru_cache(1)  # all of a sweep's trials are made at one moment
+def _date_of(now: float) -> str:
+    return time.strftime("%y-%m-%d", time.localtime(now))

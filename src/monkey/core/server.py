@@ -67,7 +67,7 @@ async def _serve(home: Home, db: Database) -> None:
     serving = asyncio.create_task(server.serve([listener]))
     _say_ready()
     log.info("core %s started, as process %d", __version__, os.getpid())
-    core.ballast.restore()
+    asyncio.get_running_loop().call_later(0.1, core.ballast.restore)  # once the first job is on its way
     gc.freeze()
     gc.set_threshold(20_000)  # a large sweep is many small objects, and none is garbage
     gc.enable()

@@ -96,7 +96,7 @@ class Bulk:
             self._used_at = time.monotonic()
             while self._idle and self._idle[-1][0].process.poll() is not None:
                 self._idle.pop()[0].close()
-            connection, channel = self._idle.pop() if self._idle else (Connection(self.transport), None)
+            connection, channel = self._idle.pop() if self._idle else (Connection(self.transport, bulk=True), None)
 
             said = ""
 

@@ -36,7 +36,7 @@ class Transport:
 
 
 class Connection:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, *, bulk: bool = False) -> None:
         self.transport = transport
         self.socket, theirs = socket.socketpair()
         self._errors, errors_sink = os.pipe()
@@ -45,7 +45,7 @@ class Connection:
         self._closing = threading.Lock()
         try:
             self.process = subprocess.Popen(
-                transport.shell(),
+                transport.ssh.bulk_shell() if bulk and transport.ssh else transport.shell(),
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
                 stderr=errors_sink,

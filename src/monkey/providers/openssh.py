@@ -1,8 +1,10 @@
 """The system's `ssh`, so that aliases, ProxyJump, agents and open masters work as they do for the user."""
 
+import functools
 import hashlib
 import os
 import re
+import subprocess
 from dataclasses import dataclass
 
 from monkey._home import Home
@@ -35,6 +37,20 @@ class OpenSsh:
     def shell(self) -> list[str]:
         """An `sh` on the host that reads its script from stdin, whatever the login shell is."""
         return [*self.command(), "sh -s"]
+
+    def bulk_shell(self) -> list[str]:
+        """Like `shell`, with AES-GCM first if the user's ciphers include it: CPUs do it several times faster."""
+        return ["ssh", *self._fastest_ciphers, *self.shell()[1:]]
+
+    @functools.cached_property
+    def _fastest_ciphers(self) -> list[str]:
+        try:
+            settings = subprocess.run(self._argv("-G"), stdin=subprocess.DEVNULL, capture_output=True, timeout=2).stdout
+        except (OSError, subprocess.TimeoutExpired):
+            return []
+        allowed = re.search(r"^ciphers (\S+)$", settings.decode(errors="replace"), re.MULTILINE)
+        ordered = sorted(allowed[1].split(","), key=lambda name: "-gcm" not in name) if allowed else []
+        return [f"-oCiphers={','.join(ordered)}"] if ordered else []
 
     def terminal(self) -> list[str]:
         """Like `command`, for a person."""

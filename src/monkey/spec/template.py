@@ -1,5 +1,6 @@
 """Putting a trial's values into a command. A value stays one piece of text, whatever is in it."""
 
+import functools
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,7 +30,7 @@ def fill(text: str, values: Mapping[str, str | None]) -> str:
 
 
 def fill_command(command: Sequence[str], values: Mapping[str, str | None]) -> list[str]:
-    off, line = [f"{{{name}}}" for name, value in values.items() if value is None], _shell_line_in(command)
+    off, line = [f"{{{name}}}" for name, value in values.items() if value is None], _shell_line_in(tuple(command))
     words = [
         _PLACEHOLDER.sub(lambda match: _for_the_shell(match, values), word) if place == line else fill(word, values)
         for place, word in enumerate(command)
@@ -38,7 +39,8 @@ def fill_command(command: Sequence[str], values: Mapping[str, str | None]) -> li
     return words if len(words) > 1 or line == 0 else [shlex.join(words)]  # a single word is a shell line
 
 
-def _shell_line_in(command: Sequence[str]) -> int | None:
+@functools.lru_cache(8)
+def _shell_line_in(command: tuple[str, ...]) -> int | None:
     """Which word a shell will read: the only one, or that after `bash -c`."""
     if len(command) == 1:
         return 0

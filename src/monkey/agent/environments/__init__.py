@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ from . import conda, container, pins, python
 from .builder import Builder
 
 HOOK_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "injob")
+_resolved = functools.lru_cache(None)(os.path.realpath)  # a runner outlives only jobs that take a moment
 
 
 def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
@@ -75,7 +77,7 @@ def _job_variables(member: Member) -> dict[str, str]:
 
 def _into_snapshot(member: Member, path: str) -> str:
     """A search path that led into the user's folder leads into the job's copy."""
-    origin, real = member.order.origin, os.path.realpath(path) if os.path.isabs(path) else path
+    origin, real = member.order.origin, _resolved(path) if os.path.isabs(path) else path
     if f"{real}/".startswith(f"{origin}/"):
         moved = member.project + real[len(origin) :]
         if os.path.realpath(moved).startswith(os.path.realpath(member.project)) and os.path.exists(moved):
