@@ -17,4 +17,4 @@ def test_another_hosts_home_is_refused_only_on_a_shared_disk(tmp_path, monkeypat
             tenancy.occupy(home, held)
         monkeypatch.setattr(tenancy, "is_on_network", lambda _: False)
         tenancy.occupy(home, held)
-    assert files.read_json(home.core_record)["host"] != "elsewhere"
+        assert files.read_json(home.core_record)["host"] != "elsewhere"
