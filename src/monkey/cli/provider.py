@@ -75,7 +75,8 @@ def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: boo
         form.interview(entry, _ask)
     forms.verify(entry)
     first = form.leads and leader.type == "local" if default is None else default
-    with _undone_if_the_core_refuses(home.providers_file) if replace else contextlib.nullcontext():
+    may_have_jobs = replace and os.path.exists(home.database)
+    with _undone_if_the_core_refuses(home.providers_file) if may_have_jobs else contextlib.nullcontext():
         providers_edit.add(home.providers_file, entry, first=first, replace=replace)
 
     name, names = entry["name"], [each.name for each in load_providers(home.providers_file)]
