@@ -69,12 +69,23 @@ _CLOUD_MACHINE: dict[str, Reader] = {
     "base_image": text,
     "spot": flag,
     "spot_price": number,
+    "on_demand": flag,
 }
 _CLOUD: dict[str, Reader] = {
     "credentials": text,
     "bucket": text,
     "max_instances": count,
     "budget": number,
+    "idle_timeout": duration,
+    "boot_timeout": positive(duration),
+    "max_lifetime": positive(duration),
+    "lost_after": positive(duration),
+    "fetch_limit": size,
+    "key_name": text,
+    "network": text,
+    "endpoint": text,
+    "storage_endpoint": text,
+    "metadata_url": text,
     **_CLOUD_MACHINE,
 }
 
@@ -96,8 +107,8 @@ TYPE_KEYS: dict[str, dict[str, Reader]] = {
     },
     "slurm": {"host": _address, "ssh_config": text, **_SITE, **_SLURM_JOB},
     "kubernetes": {"kubeconfig": text, "volume": text, **_POD},
-    "aws": _CLOUD,
-    "gcp": _CLOUD,
+    "aws": {"profile": text, **_CLOUD},
+    "gcp": {"project": text, **_CLOUD},
 }
 
 # An entry of `providers` in job.yml, whose type only the core knows.
