@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from . import files, housekeeping, machine, trees
+from . import browse, files, housekeeping, machine, trees
 from .member import Member
 from .site import Site
 from .wire import Refused
@@ -36,9 +36,11 @@ def collect_garbage(site: Site, snapshots: list[str], jobs: list[str], caches: b
         raise Refused("files are being stored there; try again later") from None
 
 
-CHORES: dict[str, Callable[..., dict[str, Any]]] = {
+CHORES: dict[str, Callable[..., Any]] = {
     "peek": peek,
     "select": select,
+    "survey": browse.survey,
+    "event_files": browse.event_files,
     "collect_garbage": collect_garbage,
     "survey_gpus": machine.survey_gpus,
 }

@@ -52,6 +52,16 @@ def installed() -> list[dict[str, Any]]:
     ]
 
 
+def use_of(granted: dict[str, str]) -> dict[str, list[int]]:
+    """For each of these GPUs that answers, how busy it is in percent, and the bytes in use."""
+    try:
+        rows = _query("--query-gpu=uuid,utilization.gpu,memory.used") if any(granted.values()) else []
+        use = {uuid: [_number(busy), _number(used) << 20] for uuid, busy, used in rows}
+    except (OSError, ValueError):
+        return {}
+    return {index: use[uuid] for index, uuid in granted.items() if uuid in use}
+
+
 def survey(site: Site) -> list[dict[str, Any]]:
     """Each GPU, and for one that a job of this site holds, its `launch`: the core counts those itself."""
 

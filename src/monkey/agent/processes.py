@@ -25,12 +25,12 @@ class Process(NamedTuple):
     name: str
 
 
-def _ps(*arguments: str) -> list[str]:
+def ps(*arguments: str) -> list[str]:
     listed = subprocess.run(["ps", *arguments], capture_output=True, env={**os.environ, "LC_ALL": "C", "TZ": "UTC"})
     return os.fsdecode(listed.stdout).splitlines()
 
 
-def _read(path: str) -> bytes:
+def read(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read()
@@ -39,7 +39,7 @@ def _read(path: str) -> bytes:
 
 
 def _from_proc(pid: int) -> Process | None:
-    head, _, tail = os.fsdecode(_read(f"/proc/{pid}/stat")).rpartition(")")
+    head, _, tail = os.fsdecode(read(f"/proc/{pid}/stat")).rpartition(")")
     fields = tail.split()
     # A zombie with several threads is a live process whose first thread has ended.
     if not fields or (fields[0] in "ZX" and fields[17] in ("0", "1")):
@@ -48,7 +48,7 @@ def _from_proc(pid: int) -> Process | None:
 
 
 def _from_ps(*which: str) -> list[Process]:
-    rows = [line.split(None, 9) for line in _ps(*which, "-o", "pid=,ppid=,pgid=,stat=,lstart=,comm=")]
+    rows = [line.split(None, 9) for line in ps(*which, "-o", "pid=,ppid=,pgid=,stat=,lstart=,comm=")]
     return [
         Process(int(row[0]), int(row[1]), int(row[2]), " ".join(row[4:9]), os.path.basename(row[-1]))
         for row in rows
@@ -73,7 +73,7 @@ def is_alive(known: list[object]) -> bool:
 @functools.lru_cache(maxsize=None)
 def boot_id() -> str:
     """Changes when the machine, or the container that stands for one, restarts."""
-    return f"{_read('/proc/sys/kernel/random/boot_id').decode().strip()}+{identity(1)[1]}"
+    return f"{read('/proc/sys/kernel/random/boot_id').decode().strip()}+{identity(1)[1]}"
 
 
 def _table() -> list[Process]:
@@ -86,9 +86,9 @@ def _table() -> list[Process]:
 def _marked(token: str, table: list[Process]) -> set[int]:
     mark = f"{MARK}={token}"
     if HAS_PROC:
-        return {each.pid for each in table if mark.encode() in _read(f"/proc/{each.pid}/environ").split(b"\0")}
+        return {each.pid for each in table if mark.encode() in read(f"/proc/{each.pid}/environ").split(b"\0")}
     with_environment = ["-A", "-E", "-ww"] if sys.platform == "darwin" else ["axeww"]
-    return {int(line.split()[0]) for line in _ps(*with_environment, "-o", "pid=,command=") if mark in line.split()}
+    return {int(line.split()[0]) for line in ps(*with_environment, "-o", "pid=,command=") if mark in line.split()}
 
 
 def family(token: str, leader: list[object] | None) -> list[Process]:
@@ -139,7 +139,7 @@ def open_for_writing(members: list[Process]) -> dict[str, bool]:
         with contextlib.suppress(OSError):
             for number in os.listdir(f"/proc/{process.pid}/fd"):
                 with contextlib.suppress(OSError, IndexError):
-                    flags = int(_read(f"/proc/{process.pid}/fdinfo/{number}").split(b"flags:")[1].split()[0], 8)
+                    flags = int(read(f"/proc/{process.pid}/fdinfo/{number}").split(b"flags:")[1].split()[0], 8)
                     if flags & (os.O_WRONLY | os.O_RDWR):
                         path = os.readlink(f"/proc/{process.pid}/fd/{number}")
                         opened[path] = bool(flags & os.O_APPEND) and opened.get(path, True)

@@ -19,6 +19,7 @@ from .metrics.recorder import Recorder
 from .order import Cause, Order, Unfit, Unprepared
 from .record import Record
 from .site import Launch
+from .usage import Sampler
 from .workspace import Workspace
 
 WAKE = signal.SIGUSR2  # from the agent: look for a stop marker
@@ -200,8 +201,10 @@ class Runner:
         next_look = started + _MARKER_POLL
         while command.code is None and (left := min(started + _A_MOMENT, deadline) - time.monotonic()) > 0:
             command.wait(left)
+        sampler = Sampler(self.member, command.family)
         if command.code is None:  # of a job that is over already, the core need hear only once
             self.member.site.ring(order.launch)
+            sampler.start()
         while command.code is None and not cause:
             command.wait(0 if self.woken else min(next_look, deadline, self.recorder.due) - time.monotonic())
             now = time.monotonic()
@@ -212,6 +215,7 @@ class Runner:
                 cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
                 with contextlib.suppress(OSError):
                     os.utime(self.member.record.path)  # if the machine dies, this tells how long the job ran
+        sampler.ended.set()
         if cause:
             command.stop(order.grace, self.launch.is_stopped_hard)
         elif command.code and signal_of(command.code) == signal.SIGTERM:

@@ -16,7 +16,7 @@ import time
 import traceback
 from typing import IO, Any, Callable
 
-from . import files, machine, runtime, transfer, wire
+from . import browse, files, machine, runtime, transfer, wire
 from .chores import CHORES
 from .forks import detach
 from .launches import Launches
@@ -72,7 +72,10 @@ def _serve_bulk(site: Site, channel: Channel) -> None:
             elif request["op"] == "offer":
                 transfer.offer(site.store_for(request["job"]), channel)
             else:
-                path = site.launch(request["launch"]).stream_path(*request["stream"])
+                if request["op"] == "read_output":
+                    path = browse.locate(site, request["source"], request["path"])
+                else:
+                    path = site.launch(request["launch"]).stream_path(*request["stream"])
                 with open(path, "rb") as file:
                     start = file.seek(request["start"])
                     channel.send_file(file, max(0, min(request["end"], files.size_of(path)) - start))

@@ -14,7 +14,7 @@ from .order import Order, Private
 from .record import Record
 from .store import Store
 
-STREAMS = ("notes", "log", "metrics", "runtime")
+STREAMS = ("notes", "log", "metrics", "runtime", "usage")
 
 
 def checked_name(name: str) -> str:

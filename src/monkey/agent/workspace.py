@@ -106,8 +106,8 @@ class Workspace:
         self.saved = listing
         return True
 
-    def collect(self, *, final: bool, wanted: Callable[[str], bool] | None = None) -> Entry:
-        """Store all that the job created or changed."""
+    def list_results(self, wanted: Callable[[str], bool] | None = None) -> Listing:
+        """The folder, less data, caches and environments."""
         inputs = {*self.order.data, *self.order.downloads, *self.order.mounts}
 
         def skip(path: str, entry: os.DirEntry[str]) -> bool:
@@ -120,7 +120,11 @@ class Workspace:
             )
             return not persisted and (entry.name in CACHES or is_environment(entry.path))
 
-        listing = list_folder(self.root, skip) if os.path.isdir(self.root) else {}
+        return list_folder(self.root, skip) if os.path.isdir(self.root) else {}
+
+    def collect(self, *, final: bool, wanted: Callable[[str], bool] | None = None) -> Entry:
+        """Store all that the job created or changed."""
+        listing = self.list_results(wanted)
         siblings = [self.checkpoints.store] if self.order.persist else []
         with self.member.site.store.writer(siblings) as writer:
             whole = take_snapshot(writer, self.root, listing, self.cache, keep_times=True, adopt=final)

@@ -47,10 +47,12 @@ def rerun(job: str, command: tuple[str, ...], foreground: bool, as_json: bool, *
 @json_option
 def diff(first: str, second: str, as_json: bool) -> None:
     """Show what differs between two jobs."""
+    from monkey._difference import between
     from monkey._table import printable
-    from monkey.client import difference
+    from monkey.agent.store import Store
 
-    found = difference.between(client(), first, second)
+    asker = client()
+    found = between(Store(asker.home.store), asker.get("inputs", job=first), asker.get("inputs", job=second))
     if as_json:
         print_json(found)
         return

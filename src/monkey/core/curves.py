@@ -42,6 +42,7 @@ class Curve:
     steps: Steps = field(default_factory=Steps)
     values: "array[float]" = field(default_factory=lambda: array("d"))
     counted: bool = False  # its printed steps are no axis, so its points are numbered as they come
+    ends: dict[str, float] = field(default_factory=dict)  # by each attempt's path: the step that it had reached
 
     def rewind(self, step: float) -> None:
         """Drop the points that a resumed attempt is about to make again."""
@@ -89,6 +90,8 @@ def read_curves(paths: Iterable[str], names: Collection[str] = ()) -> dict[str, 
                         curve.rewind(steps[0])
                         begun.add(name)
                     curve.extend(steps, unpack(packed_values))
+        for curve in curves.values():
+            curve.ends[path] = curve.steps[len(curve.values) - 1]
     return curves
 
 

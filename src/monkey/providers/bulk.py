@@ -66,8 +66,14 @@ class Bulk:
         return reported if target.has_tree(reported) else await self._use(converse)
 
     async def read(self, launch: str, stream: tuple[int, int, str], start: int, end: int) -> bytes:
+        return await self._read(start, end, op="read", launch=launch, stream=stream)
+
+    async def read_output(self, source: dict[str, str], path: str, start: int, end: int) -> bytes:
+        return await self._read(start, end, op="read_output", source=source, path=path)
+
+    async def _read(self, start: int, end: int, **what: object) -> bytes:
         def converse(channel: wire.Channel) -> bytes:
-            channel.send(op="read", launch=launch, stream=stream, start=start, end=end)
+            channel.send(start=start, end=end, **what)
             return channel.read(min(channel.receive()["size"], end - start))
 
         return await self._use(converse)

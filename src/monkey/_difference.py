@@ -7,7 +7,6 @@ from typing import Any
 
 from monkey.agent.manifest import EMPTY, FILE, FOLDER, Entry
 from monkey.agent.store import Store
-from monkey.client.connection import Client
 
 _LARGEST_TEXT = 1 << 20
 _SETTINGS = ("workdir", "environment", "setup", "before", "persist", "secrets", "timeout")
@@ -15,10 +14,9 @@ _SETTINGS = ("workdir", "environment", "setup", "before", "persist", "secrets", 
 Change = tuple[str, Entry | None, Entry | None]
 
 
-def between(client: Client, first: str, second: str) -> dict[str, Any]:
-    """Each part maps what differs to its two values, and is empty where the jobs agree."""
-    a, b = jobs = [client.get("inputs", job=each) for each in (first, second)]
-    store = Store(client.home.store)
+def between(store: Store, a: dict[str, Any], b: dict[str, Any]) -> dict[str, Any]:
+    """Given the inputs of each. Each part maps what differs to its two values, and is empty where the jobs agree."""
+    jobs = [a, b]
     code = list(_changes(store, a["snapshot"], b["snapshot"]))
     ran = [job["ran_with"] for job in jobs]
     # A job that started no Python recorded no packages, which is not the same as having none.

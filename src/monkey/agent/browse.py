@@ -1,0 +1,118 @@
+"""Looking into a job's outputs where they lie, without storing or sending them whole.
+
+A *source* is `{"launch": name}` for a running launch's folder, `{"snapshot": digest}` for a stored result, or that
+with `"job"` for one of a job's checkpoints.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from typing import Any, Dict, Iterator, NamedTuple
+
+from . import trees
+from .listing import stamps
+from .manifest import FILE, FOLDER, LINK
+from .member import Member
+from .metrics.tensorboard import is_event_file
+from .site import Site
+from .wire import Refused
+from .workspace import Workspace
+
+Source = Dict[str, str]
+
+_MOST_LISTED = 2000
+_MODEL = re.compile(r".*\.(pt|pth|ckpt|safetensors|bin|h5|keras|npz|onnx|pb|pkl|joblib|gguf|msgpack|distcp|data-\d.*)")
+_LARGE_MODEL, _LARGE_FILE = 1 << 20, 100 << 20
+
+
+class File(NamedTuple):
+    path: str
+    kind: str
+    size: int
+    modified: float
+
+
+def is_large_model(file: File) -> bool:
+    """By its suffix, or by a size that little else has."""
+    return file.size > (_LARGE_MODEL if _MODEL.fullmatch(file.path.lower()) else _LARGE_FILE)
+
+
+def survey(site: Site, source: Source, path: str) -> dict[str, Any] | None:
+    """What is at `path`: one file, or a folder's entries. None if the launch has no folder now."""
+    found = _files(site, source)
+    if found is None:
+        return None
+    prefix, large = path + "/" * bool(path), []
+    entries: dict[str, File] = {}
+    for file in found:
+        if file.path == path:
+            return {"file": file}
+        if file.path.startswith(prefix):
+            name, deeper, _ = file.path[len(prefix) :].partition("/")
+            known = entries.setdefault(name, File(name, FOLDER if deeper else file.kind, 0, 0))
+            entries[name] = known._replace(size=known.size + file.size, modified=max(known.modified, file.modified))
+            large += [file] if is_large_model(file) else []
+    listed = sorted(entries.values(), key=lambda each: (each.kind != FOLDER, _naturally(each.path)))
+    size = sum(each.size for each in listed)
+    return {"entries": listed[:_MOST_LISTED], "count": len(listed), "size": size, "large": large}
+
+
+def event_files(site: Site, source: Source) -> dict[str, int] | None:
+    """TensorBoard's files, with their sizes."""
+    found = _files(site, source)
+    if found is None:
+        return None
+    return {file.path: file.size for file in found if file.kind == FILE and is_event_file(file.path)}
+
+
+def locate(site: Site, source: Source, path: str) -> str:
+    """Where a file's bytes are. A link is never followed, since it may lead anywhere on the machine."""
+    place = _open(site, source)
+    if isinstance(place, Workspace):
+        full = f"{os.path.realpath(place.root)}/{path}"
+        if "\0" not in full and os.path.realpath(full) == full and os.path.isfile(full):
+            return full
+    elif place:
+        store = site.store_for(place.get("job"))
+        entry = trees.find(store, place["snapshot"], path)
+        if entry and entry.kind == FILE:
+            return store.blob_path(entry.ref)
+    raise Refused(f"there is no file {path!r}")
+
+
+def _open(site: Site, source: Source) -> Workspace | Source | None:
+    if "launch" not in source:
+        return source
+    launch = site.launch(source["launch"])
+    order, records = launch.order(), launch.records()
+    if not order or not records or "started_at" not in records[-1].facts:
+        return None
+    final = records[-1].facts.get("output")
+    return {"snapshot": final} if final else Workspace(Member(launch, order, records[-1]))
+
+
+def _files(site: Site, source: Source) -> Iterator[File] | None:
+    place = _open(site, source)
+    if isinstance(place, Workspace):
+        return _written(place)
+    if not place:
+        return None
+    walked = trees.walk(site.store_for(place.get("job")), place["snapshot"])
+    return (File(path, each.kind, each.size, each.mtime_ns / 1e9) for path, each in walked if each.kind != FOLDER)
+
+
+def _written(workspace: Workspace) -> Iterator[File]:
+    """Code is laid out with a time from before the start, so what has changed shows without being read."""
+    code = dict(trees.walk(workspace.member.site.store, workspace.order.code))
+    started_at = workspace.member.record.facts["started_at"]
+    for path, (mode, size, mtime_ns, _, _) in stamps(workspace.list_results()):
+        is_link = stat.S_ISLNK(mode)
+        if path not in code or (not is_link and (size != code[path].size or mtime_ns / 1e9 > started_at - 1)):
+            yield File(path, LINK if is_link else FILE, 0 if is_link else size, mtime_ns / 1e9)
+
+
+def _naturally(name: str) -> str:
+    """Sorts `epoch-9` before `epoch-10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.lower())
