@@ -1,13 +1,19 @@
 """The box: private namespaces with no route out. It is the user's laptop, and every lab is built inside one."""
 
+import contextlib
+import ctypes
 import itertools
 import os
+import socket
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.lab import mirror
 from tests.lab.paths import CACHE, SCRIPTS
 from tests.lab.process import ENV, LabError, Namespaces, Process, Result, run, wait_for
+
+_CLONE_NEWNET = 0x40000000
 
 
 class Box:
@@ -19,6 +25,7 @@ class Box:
         self.prefix = [*self.namespaces.enter, "--wd=.", "--"]
         self.numbers = itertools.count(11)  # the last byte of each machine's address
         self.machines: list = []
+        self.closing = contextlib.ExitStack()  # what the test itself runs for the box, and must end first
         self.mirror = mirror.Mirror(self.folder / "mirror")
         self.ssh_config = self.folder / "ssh_config"
         self.key = self.folder / "id_ed25519"
@@ -45,9 +52,27 @@ class Box:
         wait_for(self.mirror.is_up, "the mirror", logs=[self.mirror.log])
 
     def close(self) -> None:
-        self.namespaces.end()
-        for machine in self.machines:
-            machine.release()
+        try:
+            self.closing.close()
+        finally:
+            self.namespaces.end()
+            for machine in self.machines:
+                machine.release()
+
+    def enter_network(self) -> None:
+        """Move the calling thread, and those that it starts, into the box's network for good."""
+        with open(f"/proc/{self.namespaces.pid}/ns/net") as network:
+            if ctypes.CDLL(None, use_errno=True).setns(network.fileno(), _CLONE_NEWNET):
+                raise LabError(f"Cannot enter the box's network: {os.strerror(ctypes.get_errno())}")
+
+    def call(self, function, *args, **keywords):
+        """Call a function on a thread that has the box's network, and no other."""
+        with ThreadPoolExecutor(1, initializer=self.enter_network) as thread:
+            return thread.submit(function, *args, **keywords).result()
+
+    def listen(self, port: int) -> socket.socket:
+        """A listening socket on the bridge, for a server that runs in the test's own process."""
+        return self.call(socket.create_server, (mirror.ADDRESS, port), backlog=128)
 
     def run(self, line: str, *, check: bool = True, input: str = "") -> Result:
         env = ENV | self.env | {"HOME": str(self.folder)}

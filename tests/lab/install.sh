@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the lab's servers and fetches all that its offline hosts need. For Debian 12, as root.
-# Usage: install.sh [ssh] [containers] [slurm] [sacct] [kubernetes]    (default: all)
+# Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes]    (default: all)
 set -euo pipefail
 umask 022
 HERE=$(cd "$(dirname "$0")" && pwd)
@@ -78,6 +78,14 @@ fetch_kubernetes() {
   conda_env "$1" kubernetes-{server,node,client}=1.34 etcd
 }
 
+fetch_apptainer() {
+  conda_env "$1" apptainer=1.4
+}
+
+fetch_minio() {
+  conda_env "$1" minio-server
+}
+
 part_ssh() {
   debian python3 tini iproute2 procps openssh-server openssh-client rsync tcsh fish
   fetch python38
@@ -89,6 +97,12 @@ part_containers() {
   part_ssh
   debian busybox-static docker.io podman crun uidmap slirp4netns catatonit
   fetch images "$HERE/setup/images.sh"
+}
+
+part_images() {
+  part_containers
+  debian docker-registry openssl
+  fetch apptainer
 }
 
 part_slurm() {
@@ -108,7 +122,12 @@ part_kubernetes() {
   fetch kubernetes
 }
 
-[ $# -gt 0 ] || set -- ssh containers slurm sacct kubernetes
+part_aws() {
+  part_ssh
+  fetch minio
+}
+
+[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes
 for part; do declare -F "part_$part" > /dev/null || die "there is no part called '$part'"; done
 [ "$(id -u)" = 0 ] || die "run this as root"
 command -v apt-get > /dev/null || die "this needs Debian's apt"

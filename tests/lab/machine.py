@@ -19,9 +19,13 @@ PYTHON38 = "/opt/python38/bin/python3.8"
 class Machine:
     """Starts switched off. `homes` is a folder to mount as /home, for machines that share one."""
 
-    def __init__(self, box: Box, name: str, *, user: str = USER, homes: Path | None = None) -> None:
-        self.box, self.name, self.user, self.uid = box, name, user, UID
-        self.number = next(box.numbers)
+    uid = UID
+
+    def __init__(
+        self, box: Box, name: str, *, user: str = USER, homes: Path | None = None, number: int | None = None
+    ) -> None:
+        self.box, self.name, self.user = box, name, user
+        self.number = number or next(box.numbers)
         self.address = f"10.79.0.{self.number}"
         self.folder = box.folder / name
         self.root = self.folder / "root"
@@ -34,6 +38,7 @@ class Machine:
 
         box.run(shlex.join(["bash", str(SCRIPTS / "disk.sh"), str(self.folder)]))
         self.mount(CACHE / "python38", "/opt/python38", readonly=True)
+        self._remove_people()
         self._add_user()
         if homes:
             self.mount(homes, "/home")
@@ -51,13 +56,13 @@ class Machine:
         if root:
             return run([*self._on.enter, "sh", "-c", line], check=check, input=input, env=ENV | {"HOME": "/root"})
         home = f"/home/{self.user}"
-        login = ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--init-groups", "env", f"--chdir={home}"]
+        login = ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--init-groups", "env", f"--chdir={home}"]
         env = ENV | {"HOME": home, "USER": self.user, "LOGNAME": self.user}
         return run([*self._on.enter, *login, "sh", "-c", line], check=check, input=input, env=env)
 
     def processes(self) -> list[Process]:
         """The user's processes, the sshd of each open connection included."""
-        return self._namespaces.processes(UID) if self.is_on else []
+        return self._namespaces.processes(self.uid) if self.is_on else []
 
     def cut(self) -> None:
         """Drop every packet to and from the machine, with no error at either end."""
@@ -149,10 +154,12 @@ class Machine:
             raise LabError(f"{self.name} is switched off")
         return self._namespaces
 
-    def _add_user(self) -> None:
+    def _remove_people(self) -> None:
         for table in (self.path("/etc/passwd"), self.path("/etc/group")):  # this computer's people have no account
             rows = table.read_text().splitlines(keepends=True)
             table.write_text("".join(row for row in rows if not 1000 <= int(row.split(":")[2]) < 65534))
+
+    def _add_user(self) -> None:
         self.write("/etc/passwd", f"{self.user}:x:{UID}:{UID}::/home/{self.user}:/bin/bash\n", append=True)
         self.write("/etc/group", f"{self.user}:x:{UID}:\n", append=True)
         self.write("/etc/shadow", f"{self.user}:*:::::::\n")  # with "!", sshd would call the account locked

@@ -15,7 +15,9 @@ from tests.lab.process import ENV
 _SSH = ["tini", "ip", "sshd", "ssh", "tcsh", "fish"], ["python38", "simple", "conda"]
 _NEEDS = {
     "ssh": ([], []),
+    "aws": ([], ["minio"]),
     "containers": (["dockerd", "podman", "newuidmap", "slirp4netns"], ["images"]),
+    "images": (["dockerd", "podman", "docker-registry", "openssl"], ["images", "apptainer"]),
     "slurm": (["slurmctld", "slurmd", "sbatch", "munged"], []),
     "sacct": (["slurmctld", "slurmd", "sbatch", "munged", "slurmdbd", "mariadbd"], []),
     "kubernetes": (["containerd", "runc", "openssl", "/usr/lib/cni/bridge"], ["images", "kubernetes"]),
