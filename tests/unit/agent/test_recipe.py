@@ -72,7 +72,11 @@ def test_a_file_that_was_not_sent_is_named(code):
     [
         ("COPY --chown=1 base.txt \\\n  lib /app/", {"base.txt", "lib"}),
         ('add ["base.txt", "/"]\nCOPY --from=other train.py /', {"base.txt"}),
-        ("COPY *.txt /", {"."}),
+        ("COPY bas*.txt /", {"base.txt"}),
+        ("COPY $WHAT /", {"."}),
+        ("ADD https://example.com/w.pt /\nRUN --mount=type=cache,target=/c true", set()),
+        ("RUN --mount=type=bind,source=base.txt,target=/b true", {"base.txt"}),
+        ("RUN --mount=target=/src true", {"."}),
     ],
 )
 def test_what_a_dockerfile_copies_counts(code, dockerfile, counted):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import fnmatch
 import posixpath
 import re
 from typing import Sequence
@@ -19,6 +20,7 @@ _LINE = re.compile(
 )
 _QUOTED = re.compile(r"""["']([^"'\n]{1,200})["']""")
 _COPY = re.compile(r"^\s*(?:COPY|ADD)\s+(.*)$", re.IGNORECASE | re.MULTILINE)
+_MOUNT = re.compile(r"--mount=(\S+)")
 _INSTALL = re.compile(r"\bpip[\d.]*\s+install\b([^;&|\n]*)")
 _UV_SOURCE = re.compile(r'\b(editable|virtual|directory|path)\s*=\s*"([^"]+)"')
 
@@ -110,10 +112,21 @@ class Recipe:
         for sources in _COPY.findall(re.sub(r"\\\s*\n", " ", dockerfile)):
             if "--from=" not in sources:
                 for source in [word for word in re.findall(r'[^\s\[\]",]+', sources) if word[:2] != "--"][:-1]:
-                    if not self._add(source.lstrip("/") or "."):
-                        self._add(".")  # a pattern or a variable: it could be anything
-        if "--mount=type=bind" in dockerfile:
-            self._add(".")
+                    self._add_source(source)
+        for options in _MOUNT.findall(dockerfile):
+            mount = dict(option.partition("=")[::2] for option in options.split(","))
+            if mount.get("type", "bind") == "bind" and "from" not in mount:
+                self._add_source(mount.get("source") or mount.get("src") or ".")
+
+    def _add_source(self, source: str) -> None:
+        path = posixpath.normpath(source.lstrip("/") or ".")
+        if "://" in source or source.startswith("<<") or self._add(path):
+            return
+        if "$" not in path and "**" not in path and re.search(r"[*?]", path):
+            for match in fnmatch.filter([name for name, _ in trees.walk(self.store, self.code)], path):
+                self._add(match)
+        else:
+            self._add(".")  # such as a variable, which could be anything
 
     def apply(self, source: str) -> None:
         for path, text in self.rewritten.items():
@@ -121,6 +134,17 @@ class Recipe:
             if entry and entry.kind == FILE:
                 with open(f"{source}/{path}", "w", encoding="utf-8", errors="surrogateescape") as file:
                     file.write(text)
+
+
+def dockerfile_inputs(store: Store, code: str, dockerfile: str) -> dict[str, str]:
+    """What changes when, and only when, the image may."""
+    recipe = Recipe(store, code, None)
+    if not recipe._add(dockerfile):
+        raise Unprepared(f"{dockerfile} is not in the job's code; is it ignored?")
+    for ignores in (".dockerignore", ".containerignore", f"{dockerfile}.dockerignore"):
+        recipe._add(ignores)
+    recipe.add_copied(recipe._text(dockerfile))
+    return recipe.inputs
 
 
 def named_in(store: Store, code: str, lines: Sequence[str]) -> dict[str, str]:
