@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.e2e.clusters import slurm_and_monkey, slurm_provider
 from tests.e2e.hosts import lab_and_monkey, provider
 from tests.harness import FINAL, Monkey, files_in, until
 
@@ -37,7 +38,13 @@ def ssh(folder):
         yield Place(monkey, provider(lab), "/tmp", lambda line: lab.hosts["h1"].run(line, check=False).stdout)
 
 
-PROVIDERS = [local, ssh]
+@contextlib.contextmanager
+def slurm(folder):
+    with slurm_and_monkey(folder) as (lab, monkey):
+        yield Place(monkey, slurm_provider(lab), str(lab.shared), lambda line: lab.login.run(line, check=False).stdout)
+
+
+PROVIDERS = [local, ssh, slurm]
 
 
 class Signal:

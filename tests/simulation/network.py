@@ -48,9 +48,6 @@ class Line:
         self.world.send(self.site, operation, argument, answer)
         return await answer
 
-    async def call(self, operation, *, name, **_):
-        return await self.ask(operation, name)
-
     async def pull(self, digest, job):
         await self.ask("offer", digest)
 
@@ -69,6 +66,9 @@ class Provider:
 
     def site(self, instance):
         return self.lines[instance]
+
+    async def release(self, instance, launch, *, keep_logs):
+        await self.lines[instance].ask("release", launch)
 
     async def start(self, instance, order, private, say):
         self.world.promises.on_order(order)

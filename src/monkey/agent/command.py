@@ -17,6 +17,8 @@ from . import files, processes
 from .member import Member
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
+# `tee` ends with its input, and the others serve Apptainer's image. A command that is still saving needs them.
+_SPARED = {"tee", "squashfuse", "squashfuse_ll", "fuse-overlayfs"}
 _SET_PIPE_SIZE = 1031
 
 
@@ -118,8 +120,8 @@ class Command:
             return []  # every descendant would be a child by now
         return self.family()
 
-    def stop(self, grace: float, is_urgent: Callable[[], bool] = lambda: False) -> None:
-        """SIGTERM, the grace period, then SIGKILL until nothing is left."""
+    def stop(self, grace: float, is_urgent: Callable[[], bool] = lambda: False, *, warn: bool = True) -> None:
+        """SIGTERM, unless it has had one, then the grace period, then SIGKILL until nothing is left."""
         deadline = time.monotonic() + grace
         container = self.member.record.facts.get("container")
         survivors = self._survivors()
@@ -127,9 +129,8 @@ class Command:
         if survivors and grace and not is_urgent():
             self._note_workers(survivors)
             # One warning each: to many trainers a second means "do not save".
-            if not (container and self.code is None and _engine(container, "kill", "--signal", "TERM")):
-                # `tee` ends with its input. Gone sooner, it would break the pipe of a command that is still saving.
-                processes.send([each for each in survivors if each.name != "tee"], signal.SIGTERM)
+            if warn and not (container and self.code is None and _engine(container, "kill", "--signal", "TERM")):
+                processes.send([each for each in survivors if each.name not in _SPARED], signal.SIGTERM)
             while time.monotonic() < deadline and not is_urgent() and self._survivors():
                 self._wait_a_little()
         while survivors := self._survivors():

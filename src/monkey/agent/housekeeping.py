@@ -29,7 +29,7 @@ def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, cac
         if launch.job not in jobs and all(record.facts.get("done") for record in launch.records()):
             launch.mark_stopped()
             files.remove(launch.folder)
-    roots = [*_launch_snapshots(site), *snapshots, *downloads.snapshots(site, used_after)]
+    roots = [*_launch_snapshots(site), *_awaited_outputs(site), *snapshots, *downloads.snapshots(site, used_after)]
     freed = site.store.sweep(roots) + Datasets(site).remove_idle(retired_only=False)
     launches = {launch.name for launch in site.launches()}
     needed = jobs | {name.rpartition(".")[0] for name in launches}
@@ -70,3 +70,14 @@ def _launch_snapshots(site: Site) -> Iterator[str]:
             yield from record.facts.get("datasets", {}).get("snapshots", {}).values()
             if "output" in record.facts:
                 yield record.facts["output"]
+
+
+def _awaited_outputs(site: Site) -> Iterator[str]:
+    """Of the jobs that others are queued behind. The notes of all other jobs' results are removed."""
+    orders = filter(None, (launch.order() for launch in site.launches()))
+    awaited = {job for order in orders for job in (order.job, *order.after)}
+    for job in _names(site, "results"):
+        if job not in awaited:
+            files.remove(site.result_path(job))
+        elif output := (files.read_json(site.result_path(job)) or {}).get("output"):
+            yield output

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from typing import Any
+from typing import Any, Callable
 
 from . import files, processes
 from .forks import Forks
 from .order import Order, Private
+from .record import Record
 from .runner import WAKE
 from .site import Launch, Site
 
@@ -26,20 +27,10 @@ class Launches:
         ordered = Order.from_json(order)
         launch = self.site.launch(ordered.launch)
         if not launch.is_stopped() and not launch.records():
-            checkpoints = self.site.checkpoints(ordered.job)
-            with contextlib.ExitStack() as locks:
-                locks.enter_context(self.site.store.lock())
-                missing = [digest for digest in ordered.snapshots() if not self.site.store.has_tree(digest)]
-                if ordered.checkpoint:
-                    locks.enter_context(checkpoints.store.lock())
-                    if not checkpoints.store.has_tree(ordered.checkpoint):
-                        return {"missing": missing, "missing_checkpoint": True}
-                    checkpoints.commit(launch.name, ordered.checkpoint)
-                if missing:
-                    return {"missing": missing}
-                launch.write(ordered, Private(**private))
+            if lacking := accept(launch, ordered, Private(**private)):
+                return lacking
             self.forks.start(launch, ordered)
-        return {"report": self._report(launch)}
+        return {"report": report(launch, self._tend)}
 
     def stop(self, name: str, hard: bool = False) -> None:
         launch = self.site.launch(name)
@@ -50,39 +41,64 @@ class Launches:
                     os.kill(record.facts["runner"][0], WAKE)
 
     def observe(self, names: list[str]) -> dict[str, Any]:
-        return {name: self._report(self.site.launch(name)) for name in names}
+        return {name: report(self.site.launch(name), self._tend) for name in names}
 
     def release(self, name: str, keep_logs: bool) -> None:
-        """Forget a launch whose results the core has."""
-        launch = self.site.launch(name)
-        launch.mark_stopped()
-        files.remove(launch.folder)
-        if not keep_logs:
-            files.remove(launch.logs)
-        self.site.checkpoints(launch.job).release(name)
+        release(self.site.launch(name), keep_logs)
 
-    def _report(self, launch: Launch) -> dict[str, Any]:
-        # The marker is read before the claims, and a runner claims before it reads the marker. So "stopped, with
-        # no member" means that nothing will ever run.
-        stopped = launch.is_stopped()
-        members = []
-        for record in launch.records():
-            facts = record.facts
-            if "runner" not in facts:  # emptied by a power failure
-                files.remove(record.path)
-                continue
-            if not facts.get("done"):
-                if not self._is_ours(facts):
-                    facts["elsewhere"] = True
-                elif not self._is_running(facts) and (order := launch.order()):
-                    self.forks.fork(launch, order, lambda runner, path=record.path: runner.inherit(path))  # type: ignore[misc]
-            members.append({**facts, "sizes": launch.stream_sizes(facts["attempt"], facts["rank"])})
-        held = self.site.checkpoints(launch.job).held_by(launch.name)
-        checkpoint = held[-1] if held and held[-1]["attempt"] else None
-        return {"stopped": stopped, "members": members, "checkpoint": checkpoint, "now": time.time()}
+    def _tend(self, launch: Launch, record: Record) -> None:
+        if not self._is_ours(record.facts):
+            record.facts["elsewhere"] = True
+        elif not self._is_running(record.facts) and (order := launch.order()):
+            self.forks.fork(launch, order, lambda runner: runner.inherit(record.path))
 
     def _is_ours(self, facts: dict[str, Any]) -> bool:
         return self.sole_host or facts.get("host") == self.site.host
 
     def _is_running(self, facts: dict[str, Any]) -> bool:
         return facts.get("boot") == processes.boot_id() and processes.is_alive(facts["runner"])
+
+
+def accept(launch: Launch, order: Order, private: Private, *, durable: bool = True) -> dict[str, Any] | None:
+    """Write the order down, or else say what it names that the site's stores lack."""
+    site, checkpoints = launch.site, launch.site.checkpoints(order.job)
+    with contextlib.ExitStack() as locks:
+        locks.enter_context(site.store.lock())
+        missing = [digest for digest in order.snapshots() if not site.store.has_tree(digest)]
+        if order.checkpoint:
+            locks.enter_context(checkpoints.store.lock())
+            if not checkpoints.store.has_tree(order.checkpoint):
+                return {"missing": missing, "missing_checkpoint": True}
+            checkpoints.commit(launch.name, order.checkpoint)
+        if missing:
+            return {"missing": missing}
+        launch.write(order, private, durable=durable)
+    return None
+
+
+def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None) -> dict[str, Any]:
+    """`tend` is given each member that is not done."""
+    # The marker is read before the claims, and a runner claims before it reads the marker. So "stopped, with
+    # no member" means that nothing will ever run.
+    stopped = launch.is_stopped()
+    members = []
+    for record in launch.records():
+        facts = record.facts
+        if "runner" not in facts:  # emptied by a power failure
+            files.remove(record.path)
+            continue
+        if tend and not facts.get("done"):
+            tend(launch, record)
+        members.append({**facts, "sizes": launch.stream_sizes(facts["attempt"], facts["rank"])})
+    held = launch.site.checkpoints(launch.job).held_by(launch.name)
+    checkpoint = held[-1] if held and held[-1]["attempt"] else None
+    return {"stopped": stopped, "members": members, "checkpoint": checkpoint, "now": time.time()}
+
+
+def release(launch: Launch, keep_logs: bool) -> None:
+    """Forget a launch whose results the core has."""
+    launch.mark_stopped()
+    files.remove(launch.folder)
+    if not keep_logs:
+        files.remove(launch.logs)
+    launch.site.checkpoints(launch.job).release(launch.name)

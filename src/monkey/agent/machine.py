@@ -19,6 +19,7 @@ def describe(site: Site) -> dict[str, Any]:
         "host": site.host,
         "site": site.path,
         "pid": os.getpid(),
+        "uid": os.getuid(),
         "python": platform.python_version(),
         "has_pip": importlib.util.find_spec("ensurepip") is not None,
         "has_gpus": shutil.which("nvidia-smi") is not None,

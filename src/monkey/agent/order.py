@@ -44,6 +44,16 @@ class Order:
     watched: bool = False  # a pruner waits for each metric
     pins: dict[str, Any] = field(default_factory=dict)  # of a rerun: what the first run recorded of its environment
     local_environments: list[str] = field(default_factory=list)  # where the project had virtual environments
+    # The rest is for a site where Slurm or Kubernetes starts the runner, and may do so again with the core away.
+    engine: str | None = None
+    request: dict[str, Any] = field(default_factory=dict)  # its GPUs, and job.yml's settings for this provider
+    interruptions: int = 0  # in a row with no new checkpoint, before this launch
+    max_interruptions: int = 20
+    after: dict[str, str] = field(default_factory=dict)  # a job that has yet to succeed at this site: its launch
+    outputs: dict[str, list[str]] = field(default_factory=dict)  # path: one of those jobs, and a path in its output
+    sweep: str | None = None
+    at_once: int | None = None  # the most trials of that sweep that may run
+    batch: str | None = None  # the launches that it was handed over with
     v: int = VERSION
 
     @classmethod
@@ -63,6 +73,7 @@ class Private:
 
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     shell: dict[str, str] | None = field(default=None, repr=False)  # replaces the machine's own environment
+    file: str | None = None  # where the runner finds these instead, so that they stay off the site's disk
 
 
 class Cause:
@@ -77,6 +88,10 @@ class Cause:
     REBOOTED = "rebooted"
     DECLINED = "declined"  # someone else has its GPUs; nothing was run
     UNFIT = "unfit"  # the machine lacks a mount or a tool; nothing was run
+    TIME_LIMIT = "time_limit"  # the engine's, not the job's own `timeout`
+    OUT_OF_MEMORY = "out_of_memory"
+    VANISHED = "vanished"  # its node or pod went, and the runner with it
+    CANCELLED = "cancelled"  # with the engine's own tools
 
 
 class Unprepared(Exception):

@@ -62,8 +62,8 @@ class Runner:
     def _stop_cause(self) -> str | None:
         return Cause.STOPPED if self.launch.is_stopped() else Cause.SIGNALLED if self.warned else None
 
-    def claim(self, rank: int = 0) -> bool:
-        attempt = self.order.attempt
+    def claim(self, rank: int = 0, attempt: int | None = None) -> bool:
+        attempt = attempt or self.order.attempt
         record = Record.claim(
             self.launch.record_path(attempt, rank),
             attempt=attempt,
@@ -75,8 +75,8 @@ class Runner:
             self._take_charge(record)
         return record is not None
 
-    def inherit(self, path: str) -> bool:
-        """Take over from a runner that died, unless another heir was first."""
+    def inherit(self, path: str, ending: dict[str, Any] | None = None) -> bool:
+        """Take over from a runner that died, unless another heir was first. `ending` says how, if that is known."""
         with files.locked(f"{self.launch.folder}/.heir"):
             record = Record(path)
             rebooted = record.facts["boot"] != processes.boot_id()
@@ -85,7 +85,7 @@ class Runner:
             if "ending" not in record.facts:
                 stopped = self.launch.is_stopped() and Cause.STOPPED
                 cause = stopped or (Cause.REBOOTED if rebooted else Cause.RUNNER_DIED)
-                record.add(ending={"cause": cause, "at": os.stat(path).st_mtime})
+                record.add(ending={"cause": cause, "at": os.stat(path).st_mtime, **(ending or {})})
             record.add(**owner(self.launch), leader=None if rebooted else record.facts.get("leader"))
         self._take_charge(record)
         return True
@@ -103,7 +103,7 @@ class Runner:
                 self.command.stop(0)
             else:
                 ending = self._prepare_and_start(held) or self._supervise()
-                self._record_ending({"at": time.time(), **ending})
+                self._record_ending({"at": time.time(), **self._explained(ending)})
                 self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
                 self.command.close_log(give_up=self.launch.is_stopped)
             with contextlib.ExitStack() as store_lock:  # until the record names the output
@@ -122,6 +122,9 @@ class Runner:
         self.command.close()
         os.close(self.wakeup)
         os.close(self._wakeup_sink)
+
+    def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
+        return ending
 
     def _record_ending(self, ending: dict[str, Any]) -> None:
         while True:
@@ -145,8 +148,7 @@ class Runner:
                 self.member.record.add(began_at=time.time())
                 began = time.monotonic()
                 os.makedirs(self.launch.logs, exist_ok=True)
-                self.workspace.prepare(held)
-                argv, env = environments.prepare(self.member, self.workspace.linked, held)
+                argv, env = self._prepare(held)
                 if time.monotonic() - began > 1:  # to other people, the GPUs looked idle all through a build
                     gpus.require_free(self.order.gpus)
             finally:
@@ -167,6 +169,10 @@ class Runner:
                 detail = f"Monkey's runner failed: {error!r}"
                 self.member.note(traceback.format_exc())
             return {"cause": Cause.BROKEN, "detail": detail[:1000]}
+
+    def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
+        self.workspace.prepare(held)
+        return environments.prepare(self.member, self.workspace.linked, held)
 
     def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
         cwd = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
@@ -216,10 +222,7 @@ class Runner:
                 with contextlib.suppress(OSError):
                     os.utime(self.member.record.path)  # if the machine dies, this tells how long the job ran
         sampler.ended.set()
-        if cause:
-            command.stop(order.grace, self.launch.is_stopped_hard)
-        elif command.code and signal_of(command.code) == signal.SIGTERM:
-            command.wait(0.2)  # a shutdown signals every process, in no fixed order
+        self._wind_up(cause)
         ran_for = time.monotonic() - started
         if order.persist:
             checkpointer.finish()
@@ -227,6 +230,13 @@ class Runner:
         # A job that names its own safe moments may have crashed between two of them.
         clean = command.ended_cleanly() and not (checkpointer.job_decides and (command.code or 0) > 0)
         return {"cause": cause, "code": command.code, "clean": clean, "ran_for": ran_for}
+
+    def _wind_up(self, cause: str | None) -> None:
+        """Stop the command, for this cause. With none, it has exited."""
+        if cause:
+            self.command.stop(self.order.grace, self.launch.is_stopped_hard)
+        elif self.command.code and signal_of(self.command.code) == signal.SIGTERM:
+            self.command.wait(0.2)  # a shutdown signals every process, in no fixed order
 
     def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
         """Store the last checkpoint and the outputs. Unlike the command, this may be tried again and again."""

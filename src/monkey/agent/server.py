@@ -25,6 +25,7 @@ from .site import Site
 from .wire import Channel
 
 _PATIENCE = 120.0
+_NEWS_POLL = 0.1
 
 
 def main(path: str, role: str) -> None:
@@ -117,8 +118,11 @@ class _Control:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         heard, patience = time.monotonic(), self.patience
         while patience is None or time.monotonic() - heard < patience:
-            ready = select.select([0, doorbell, signals, *self.chores], [], [], patience)[0]
-            news = set()
+            has_engine = not self.launches.sole_host and os.path.isdir(self.site.news)
+            ready = select.select([0, doorbell, signals, *self.chores], [], [], _NEWS_POLL if has_engine else patience)[
+                0
+            ]
+            news = set(self.site.take_news() if has_engine else ())
             if doorbell in ready:
                 news.update(os.read(doorbell, 1 << 16).decode(errors="replace").split())
             if signals in ready:

@@ -24,8 +24,11 @@ def checked_name(name: str) -> str:
 
 
 class Site:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, afar: bool = False) -> None:
+        """`afar`: the agent is on another host, where this one's FIFO is not heard."""
         self.path = path
+        self.afar = afar
+        self.news = f"{path}/news"
         self.store = Store(f"{path}/store")
         self.host = socket.gethostname()
         # FIFOs and GPUs belong to one host, and many hosts may share a site.
@@ -52,13 +55,25 @@ class Site:
         return self.checkpoints(job).store if job else self.store
 
     def ring(self, launch: str) -> None:
-        """Tell this host's agent, if there is one, that a launch has news."""
+        """Tell the agent, if there is one, that a launch has news."""
         with contextlib.suppress(OSError):
-            descriptor = os.open(self.doorbell, os.O_WRONLY | os.O_NONBLOCK)
+            path, create = (f"{self.news}/{launch}", os.O_CREAT) if self.afar else (self.doorbell, 0)
+            descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | create, 0o600)
             try:
                 os.write(descriptor, launch.encode() + b"\n")
             finally:
                 os.close(descriptor)
+
+    def take_news(self) -> list[str]:
+        """The launches that have rung from afar since this was last asked."""
+        names = files.names_in(self.news)
+        for name in names:
+            files.remove(f"{self.news}/{name}")
+        return names
+
+    def result_path(self, job: str) -> str:
+        """Names the output of a job that succeeded under an engine, for the jobs that are queued behind it."""
+        return f"{self.path}/results/{checked_name(job)}"
 
 
 class Launch:
@@ -70,10 +85,14 @@ class Launch:
         self.logs = f"{site.path}/logs/{name}"
         self._marker = f"{site.path}/stopped/{name}"
 
-    def write(self, order: Order, private: Private) -> None:
+    def write(self, order: Order, private: Private, *, durable: bool = True) -> None:
         os.makedirs(self.folder, 0o700, exist_ok=True)
-        files.write_json(f"{self.folder}/private.json", vars(private), durable=False)
-        files.write_json(f"{self.folder}/order.json", vars(order))
+        if private.file:
+            files.remove(f"{self.folder}/private.json")
+            os.symlink(private.file, f"{self.folder}/private.json")
+        else:
+            files.write_json(f"{self.folder}/private.json", vars(private), durable=False)
+        files.write_json(f"{self.folder}/order.json", vars(order), durable=durable)
 
     def order(self) -> Order | None:
         value = files.read_json(f"{self.folder}/order.json")

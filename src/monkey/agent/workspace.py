@@ -100,6 +100,8 @@ class Workspace:
                 held = self.checkpoints.held_by(self.order.launch)
                 if top.ref != (held[-1]["digest"] if held else self.order.seed):
                     self.checkpoints.commit(self.order.launch, top.ref, self.member.attempt)
+                    if "checkpointed" not in self.member.record.facts:
+                        self.member.record.add(checkpointed=True)
                     self.member.site.ring(self.order.launch)
         finally:
             self.checkpoints.prune()

@@ -73,7 +73,7 @@ async def submit(
 
 async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec) -> dict[str, Any]:
     spec, needs, notes = await check(core, spec, Confidential())
-    job = Job.of(spec, "", 0, needs, time.time())
+    job = Job.of(spec, "monkey-dry-run", 0, needs, time.time())
     plan: dict[str, Any] = {"name": name, "command": command, "notes": notes, "after": spec.after}
     plan["resources"] = vars(job.needs.resources)
     for provider_name, machine in placement.could_run(job.needs, core.registry.pools()):

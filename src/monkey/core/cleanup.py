@@ -77,6 +77,6 @@ async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:
             at(name, machine.name)
             for name, provider in core.registry.current.items()
             for machine in provider.machines()
-            if not provider.site(machine.name).is_home
+            if not (machine.site_per_launch or provider.site(machine.name).is_home)
         ]
         return [{"site": core.home.path, "freed": freed, "reason": None}, *await asyncio.gather(*remote)]

@@ -31,6 +31,9 @@ class Core:
         self.sweeps = Sweeps(self)
         self.notifier = Notifier(self)
         self.engine.on_notices = self.notifier.send_due
+        self._store_lock = contextlib.ExitStack()  # one for all: a sweep would use up the file descriptors
+        self._keepers = 0
+        self.engine.ledger.chains = lambda name: self.registry.chains(name)
         self.stopping = asyncio.Event()
         self.id: str = db.setting("core_id") or files.unique_name()[:12]
         context = Context(
@@ -68,11 +71,16 @@ class Core:
     @contextlib.asynccontextmanager
     async def keeping_store(self) -> AsyncIterator[None]:
         """Keep `gc` out while snapshots that nothing stored refers to yet are in use."""
-        with contextlib.ExitStack() as held:
-            while True:
-                try:
-                    held.enter_context(self.site.store.lock(patience=0))
-                    break
-                except files.Busy:
-                    await asyncio.sleep(0.05)
+        while not self._keepers:
+            try:
+                self._store_lock.enter_context(self.site.store.lock(patience=0))
+                break
+            except files.Busy:
+                await asyncio.sleep(0.05)
+        self._keepers += 1
+        try:
             yield
+        finally:
+            self._keepers -= 1
+            if not self._keepers:
+                self._store_lock.close()

@@ -5,7 +5,7 @@ import signal
 from monkey.agent.order import Cause
 from monkey.core.model import Job, Launch, Outcome, Stop
 from monkey.providers.contract import MemberReport
-from monkey.spec.units import format_duration
+from monkey.spec.units import format_duration, format_size
 
 STOPS = {
     Stop.CANCEL: "cancelled",
@@ -19,6 +19,7 @@ _INTERRUPTIONS = {
     Cause.SIGNALLED: "{} told it to stop, as when a machine shuts down",
     Cause.RUNNER_DIED: "its runner on {} was killed",
     Cause.REBOOTED: "{} restarted",
+    Cause.VANISHED: "its node or pod on {} was lost",
     Cause.STOPPED: "it was stopped on {}",
 }
 
@@ -34,12 +35,26 @@ def judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str 
         return Outcome.FAILED, f"it reached its timeout of {format_duration(job.timeout or 0)}"
     if ending.cause == Cause.BROKEN:
         return Outcome.FAILED, ending.detail
+    if ending.cause == Cause.OUT_OF_MEMORY:
+        limit = f" (it had {format_size(launch.grant.memory)})" if launch.grant.memory else ""
+        return Outcome.FAILED, f"it ran out of memory{limit}; ask for more with --memory"
     if launch.stop is Stop.CANCEL:
         return Outcome.CANCELLED, STOPS[Stop.CANCEL]
-    if launch.stop and ending.cause == Cause.STOPPED:
+    if launch.stop and ending.cause in (Cause.STOPPED, Cause.CANCELLED):
         return Outcome.INTERRUPTED, STOPS[launch.stop]
-    template = _INTERRUPTIONS.get(ending.cause)
-    return Outcome.INTERRUPTED, template.format(launch.grant.instance) if template else ending.detail or ending.cause
+    if ending.cause == Cause.CANCELLED:
+        return Outcome.CANCELLED, ending.detail
+    if ending.cause == Cause.TIME_LIMIT and not member.checkpointed and not launch.stop:
+        advice = "have it save to a `persist` folder and resume from there, or raise the provider's `time`"
+        return Outcome.FAILED, f"{ending.detail} with no new checkpoint, so another would get no further; {advice}"
+    return Outcome.INTERRUPTED, interruption(launch, member)
+
+
+def interruption(launch: Launch, member: MemberReport) -> str:
+    assert member.ending
+    return member.ending.detail or _INTERRUPTIONS.get(member.ending.cause, member.ending.cause).format(
+        launch.grant.instance
+    )
 
 
 def exit_status(code: int | None) -> int | None:

@@ -167,7 +167,7 @@ class Engine:
         written, error, self._delayed = self._written, None, None
         assert written
         try:
-            if self.ledger.needs_placing and (self.ledger.queue or self.ledger.gates):
+            if self.ledger.has_work:
                 self.ledger.needs_placing = False
                 for job in self.ledger.place(self._pools(), time.time()):
                     self._note(self.ledger.jobs[job.id], job)

@@ -1,12 +1,11 @@
 """Which machines could run a job if nothing else were running. No I/O."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from monkey.core.model import Needs
 from monkey.providers.contract import Gpu, Machine
-from monkey.spec.job import Resources
+from monkey.spec.job import Resources, is_gpu_of_type
 from monkey.spec.units import format_resources, format_size, plural
 
 
@@ -47,7 +46,7 @@ def could_run(needs: Needs, pools: Mapping[str, Pool]) -> Iterator[tuple[str, Ma
 
 def has_told(machine: Machine, wanted: Resources) -> bool:
     """Whether it has said enough about itself to be given such a job."""
-    return bool(machine.cpus) and (machine.known or not wanted.gpus)
+    return machine.known if machine.engine else bool(machine.cpus) and (machine.known or not wanted.gpus)
 
 
 def lack(needs: Needs, provider: str, pool: Pool, machine: Machine) -> str | None:
@@ -72,12 +71,7 @@ def lack(needs: Needs, provider: str, pool: Pool, machine: Machine) -> str | Non
 
 
 def matching_gpus(machine: Machine, gpu_type: str | None) -> list[Gpu]:
-    """Each word of a type must be in the name, however spaced: `rtx3090` and `a100-80gb` match; `a10` is no A100."""
-    if not gpu_type:
-        return list(machine.gpus)
-    words = [re.findall(r"[a-z]+|\d+", word) for word in re.findall(r"[a-z\d]+", gpu_type.lower())]
-    patterns = [r"(?<![a-z\d])" + r"[\s_-]*".join(parts) + r"(?!\d)" for parts in words]
-    return [gpu for gpu in machine.gpus if all(re.search(pattern, gpu.name.lower()) for pattern in patterns)]
+    return [gpu for gpu in machine.gpus if not gpu_type or is_gpu_of_type(gpu.name, gpu_type)]
 
 
 def some(reasons: list[str]) -> str:

@@ -14,7 +14,7 @@ from monkey.core import curves, endings, lifecycle, orders
 from monkey.core.lifecycle import Step
 from monkey.core.model import Job, Launch, Outcome, Output, Standing, State, Stop
 from monkey.providers.connection import in_thread
-from monkey.providers.contract import NotSent, Presence, Provider, Seen, Trouble
+from monkey.providers.contract import NotSent, Postponed, Presence, Provider, Seen, Trouble
 from monkey.providers.link import Link
 from monkey.spec import params
 
@@ -104,7 +104,7 @@ class Follower:
             log.warning("%s: %s", self.name, reason, exc_info=not isinstance(error, Trouble))
         self._trouble = reason
         if self.job_id in self.engine.ledger.jobs:
-            self._apply(lifecycle.stalled, reason)
+            self._apply(lifecycle.postponed if isinstance(error, Postponed) else lifecycle.stalled, reason)
 
     async def _act(self, job: Job, launch: Launch) -> None:
         step = lifecycle.next_step(launch, self.seen)
@@ -120,7 +120,7 @@ class Follower:
         elif step is Step.RELEASE:
             await self._release(job, launch)
         else:
-            if self.seen.presence is Presence.PRESENT and (not self._copying or self._copying.done()):
+            if self.seen.members and (not self._copying or self._copying.done()):
                 self._copying = asyncio.create_task(self._copy_meanwhile(self.seen))
             await self._woken.wait()
             self._woken.clear()
@@ -213,18 +213,19 @@ class Follower:
             self.core.sweeps.hear_of(self.engine.job(self.job_id))
 
     async def _collect(self, job: Job, launch: Launch) -> None:
-        seen, last, output = self.seen, self.seen.members[-1], None
+        seen, output = self.seen, None
+        stored = next((member for member in reversed(seen.members) if member.output), seen.members[-1])
         if self._copying:
             await asyncio.wait([self._copying])
         async with self.core.keeping_store():
             if lifecycle.counts(job, launch, seen):
-                if endings.judge(job, launch, last)[0] is not Outcome.SUCCEEDED:
+                if endings.judge(job, launch, seen.members[-1])[0] is not Outcome.SUCCEEDED:
                     await self._bring_checkpoint(seen)
-                if last.output and last.output_size > self.link.fetch_limit and not self.link.is_home:
-                    output = Output(last.output, last.output_size, self.grant.provider, self.grant.instance)
-                elif last.output:
-                    await self.link.bulk.pull(last.output, self.job_id)
-                    output = Output(last.output, last.output_size)
+                if stored.output and stored.output_size > self.link.fetch_limit and not self.link.is_home:
+                    output = Output(stored.output, stored.output_size, self.grant.provider, self.grant.instance)
+                elif stored.output:
+                    await self.link.bulk.pull(stored.output, self.job_id)
+                    output = Output(stored.output, stored.output_size)
             logs_at_site = await self._bring_logs(seen, durable=True)
             if lifecycle.counts(job, launch, seen):
                 await self._read_metrics(seen)
@@ -233,7 +234,7 @@ class Follower:
 
     async def _release(self, job: Job, launch: Launch) -> None:
         async with self.core.keeping_store():  # `gc` must find an output in the database or at its launch
-            await self.link.call("release", name=self.name, keep_logs=launch.logs_at_site or self.link.is_home)
+            await self.provider.release(self.grant.instance, self.name, keep_logs=launch.logs_at_site)
         if job.state is State.SUCCEEDED and job.checkpoint:
             with contextlib.suppress(OSError):
                 await asyncio.to_thread(files.remove, self.core.site.checkpoints(job.id).path)

@@ -20,6 +20,7 @@ class Gate:
         self._order: list[tuple[int, str]] = []
         self._failed_openers: dict[int, str | None] = {}
         self._any_succeeded = False
+        self._unlimited = False
 
     def note(self, job: Job) -> None:
         assert job.trial
@@ -39,15 +40,17 @@ class Gate:
         self.unfinished.discard(job_id)
         self.inside.discard(job_id)
 
-    def line_up(self, job: Job) -> None:
+    def line_up(self, job: Job, *, unlimited: bool = False) -> None:
+        """`unlimited`: the engine that it goes to keeps to the limit."""
         assert job.trial
+        self._unlimited = unlimited
         self.inside.discard(job.id)
         self._waiting[job.id] = job.trial
         heapq.heappush(self._order, (job.trial, job.id))
 
     def let_in(self) -> str | None:
         """The next job that may join the queue."""
-        while self._order and (self.limit is None or len(self.inside) < self.limit):
+        while self._order and (self.limit is None or self._unlimited or len(self.inside) < self.limit):
             job_id = heapq.heappop(self._order)[1]
             if self._waiting.pop(job_id, None):
                 self.inside.add(job_id)

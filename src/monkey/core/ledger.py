@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from monkey.core import lifecycle, placement
 from monkey.core.gate import Gate
-from monkey.core.model import FINAL, Grant, Job, Needs, State
+from monkey.core.model import FINAL, Grant, Job, Launch, Needs, State
 from monkey.core.placement import Pool, Usage
 from monkey.core.queue import Queue
 
@@ -21,7 +22,9 @@ class Ledger:
         self.usage = Usage()
         self.gates: dict[str, Gate] = {}  # of the sweeps that are under way
         self.needs_placing = False
+        self.chains: Callable[[str], bool] = lambda provider: False  # as in `Machine.chains`
         self._stored_state = stored_state
+        self._recalls: set[str] = set()  # in an engine's queue, and no longer due to run
         self._reasons: dict[Needs, str] = {}
         self._blocked_by: dict[str, str] = {}  # job: the one it runs after, which has not succeeded
         self._dependents: defaultdict[str, set[str]] = defaultdict(set)
@@ -34,10 +37,28 @@ class Ledger:
         if gate := self.gates.get(job.sweep or ""):
             gate.note(job)
             self.needs_placing |= job.state in FINAL or job.state is State.PAUSED
-        if job.state is State.QUEUED or (old and old.state is State.QUEUED):
+        if _waits(job) or (old and _waits(old)):
             self._line_up(job)
-        if job.state is State.SUCCEEDED:
+        if job.id in self._dependents and (job.state is State.SUCCEEDED or self._lead(job) != self._lead(old)):
             self.line_up_dependents(job.id)
+
+    def _lead(self, job: Job | None) -> Launch | None:
+        """Its launch, if an engine has that and can queue other jobs behind it."""
+        launch = job and job.live
+        return launch if launch and not launch.stop and self.chains(launch.grant.provider) else None
+
+    def leads(self, job: Job, provider: str) -> dict[str, str] | None:
+        """The jobs that it must still run after, and their launches. None unless that provider has them all."""
+        launches = {other: self._lead(self.jobs.get(other)) for other in self._blockers(job)}
+        found = {other: each.name for other, each in launches.items() if each and each.grant.provider == provider}
+        return found if len(found) == len(launches) else None
+
+    def _blockers(self, job: Job) -> list[str]:
+        return [other for other in job.after if self._state_of(other) not in _OUT_OF_THE_WAY]
+
+    def throttles(self, job: Job) -> bool:
+        """Whether it can only go to an engine that keeps to a sweep's limit by itself."""
+        return len(job.needs.places) == 1 and self.chains(job.needs.places[0][0])
 
     def line_up_dependents(self, ended: str) -> None:
         for dependent in self._dependents.pop(ended, ()):
@@ -50,6 +71,7 @@ class Ledger:
         self._recount(_held(self.jobs.pop(job_id)), set())
         self.queue.discard(job_id)
         self._blocked_by.pop(job_id, None)
+        self._recalls.discard(job_id)
 
     def _recount(self, before: set[_Hold], after: set[_Hold]) -> None:
         for _, grant, live in before - after:
@@ -61,25 +83,49 @@ class Ledger:
     def _line_up(self, job: Job) -> None:
         self.queue.discard(job.id)
         self._blocked_by.pop(job.id, None)
-        self.needs_placing = True
-        if job.state is State.QUEUED:
-            blocker = next((other for other in job.after if self._state_of(other) not in _OUT_OF_THE_WAY), None)
-            if blocker:
-                self._blocked_by[job.id] = blocker
+        self._recalls.discard(job.id)
+        self.needs_placing |= not job.live
+        if not _waits(job):
+            return
+        if blockers := self._blockers(job):
+            self._blocked_by[job.id] = blockers[0]
+            for blocker in blockers:
                 self._dependents[blocker].add(job.id)
-            elif gate := self.gates.get(job.sweep or ""):
-                gate.line_up(job)
-            else:
-                self.queue.add(job)
+            if self.leads(job, job.live.grant.provider if job.live else job.needs.places[0][0]) is None:
+                self._recall(job)
+                return
+        if job.live:
+            return
+        if gate := self.gates.get(job.sweep or ""):
+            gate.line_up(job, unlimited=self.throttles(job))
+        else:
+            self._enqueue(job)
+
+    def _enqueue(self, job: Job) -> None:
+        """One that is to wait behind others in an engine's queue can go nowhere else."""
+        is_led = job.id in self._blocked_by
+        self.queue.add(replace(job, needs=replace(job.needs, places=job.needs.places[:1])) if is_led else job)
+
+    def _recall(self, job: Job) -> None:
+        if job.live:
+            self._recalls.add(job.id)
+            self.needs_placing = True
 
     def _work_gates(self) -> None:
         for gate in self.gates.values():
             if gate.hold:
-                for job in [self.jobs[job_id] for job_id in gate.inside if not self.jobs[job_id].live]:
-                    self._line_up(job)
+                for job in [self.jobs[job_id] for job_id in gate.inside]:
+                    if not job.live:
+                        self._line_up(job)
+                    elif job.state is State.QUEUED:
+                        self._recall(job)
             else:
                 while job_id := gate.let_in():
-                    self.queue.add(self.jobs[job_id])
+                    self._enqueue(self.jobs[job_id])
+
+    @property
+    def has_work(self) -> bool:
+        return self.needs_placing and bool(self.queue or self.gates or self._recalls)
 
     def _state_of(self, job_id: str) -> State | None:
         return self.jobs[job_id].state if job_id in self.jobs else self._stored_state(job_id)
@@ -89,8 +135,12 @@ class Ledger:
         self._work_gates()
         decision = placement.place(self.queue, pools, self.usage)
         self._reasons = decision.reasons
-        started = [lifecycle.placed(job, grant) for job, grant in decision.starts]
-        return started + [lifecycle.hopeless(job, why, now) for job, why in decision.hopeless]
+        recalls, self._recalls = self._recalls, set()
+        return [
+            *(lifecycle.recalled(self.jobs[job_id]) for job_id in recalls),
+            *(lifecycle.placed(self.jobs[job.id], grant) for job, grant in decision.starts),
+            *(lifecycle.hopeless(self.jobs[job.id], why, now) for job, why in decision.hopeless),
+        ]
 
     def reason(self, job: Job) -> str | None:
         """Why it waits. That changes with every start and exit, so it is worked out here and not stored."""
@@ -104,9 +154,15 @@ class Ledger:
                 ended = "failed" if state is State.FAILED else "was cancelled"
                 return f"it runs after {blocker}, which {ended}; `monkey retry {blocker}` revives both"
             return f"it runs after {blocker}, which is {state}"
+        if job.live:
+            return job.reason
         gate = self.gates.get(job.sweep or "")
         waiting = (gate and gate.reason(job.id)) or self._reasons.get(job.needs, "waiting for its turn")
         return f"{job.reason}; {waiting}" if job.reason else waiting
+
+
+def _waits(job: Job) -> bool:
+    return job.state is State.QUEUED or (job.state is State.PREPARING and bool(job.after))
 
 
 def _held(job: Job | None) -> set[_Hold]:

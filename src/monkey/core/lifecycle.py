@@ -12,10 +12,11 @@ from monkey.providers.contract import MemberReport, Presence, Seen
 
 NEXT_STATES: dict[State, set[State]] = {
     # A queued or paused job succeeds when an attempt that was given up for lost turns out to have finished.
-    State.QUEUED: {State.PROVISIONING, State.PREPARING, State.PAUSED, *FINAL},
+    # One in an engine's queue is queued, with a live launch, and goes back there after each interruption.
+    State.QUEUED: {State.PROVISIONING, State.PREPARING, State.RUNNING, State.STOPPING, State.PAUSED, *FINAL},
     State.PROVISIONING: {State.PREPARING, State.RUNNING, State.STOPPING, State.QUEUED, *FINAL},
     State.PREPARING: {State.RUNNING, State.STOPPING, State.QUEUED, *FINAL},
-    State.RUNNING: {State.STOPPING, State.QUEUED, *FINAL},
+    State.RUNNING: {State.PREPARING, State.STOPPING, State.QUEUED, *FINAL},
     State.STOPPING: {State.QUEUED, State.PAUSED, *FINAL},
     State.PAUSED: {State.QUEUED, State.CANCELLED, State.SUCCEEDED},
     State.SUCCEEDED: set(),
@@ -62,7 +63,8 @@ def counts(job: Job, launch: Launch, seen: Seen) -> bool:
 
 def placed(job: Job, grant: Grant) -> Job:
     number = job.attempts[-1].number + 1 if job.attempts else 1
-    launch = Launch(f"{job.id}.{len(job.launches) + 1}", grant, number)
+    name = f"{job.id}.{len(job.launches) + 1}"
+    launch = Launch(name, grant if grant.instance else replace(grant, instance=name), number)
     return _move(replace(job, launches=(*job.launches, launch)), State.PREPARING, None)
 
 
@@ -73,7 +75,7 @@ def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
     if seen.presence is Presence.GONE and (seen.stopped or _attempts_of(job, launch)):
         if launch.stop and not seen.stopped:
             return job  # a start may still be on its way there
-        return _vanished(job, launch, now)
+        return _vanished(job, launch, seen.reason, now)
     if launch.holds and (seen.done or (seen.astray and seen.presence is Presence.LOST)):
         job = _update(job, launch, holds=False)
     if launch.standing is not Standing.LIVE:
@@ -87,12 +89,33 @@ def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
             job = _record(job, Attempt(member.attempt, name, (Member(member.rank, member.host),)))
         if member.started_at and (attempt := job.attempt(member.attempt)) and not attempt.started_at:
             job = _record(job, replace(attempt, started_at=member.started_at))
-    if not seen.members:
+        if _is_behind(job, member, seen):
+            job = _end_attempt(job, launch, member, Outcome.INTERRUPTED, endings.interruption(launch, member))
+    if seen.presence is Presence.GONE:
         return job
-    last = seen.members[-1]
+    current = next((member for member in seen.members[-1:] if seen.done or not member.done), None)
+    reason = seen.reason or (current.stage if current else None)
     if job.state is State.STOPPING:
-        return stalled(job, name, last.stage or (launch.stop and endings.STOPS[launch.stop]))
-    return _move(job, State.RUNNING if last.started_at else job.state, last.stage)
+        return stalled(job, name, reason or (launch.stop and endings.STOPS[launch.stop]))
+    if seen.queued:
+        return _move(job, State.QUEUED, reason)
+    return _move(job, State.RUNNING if current and current.started_at else State.PREPARING, reason)
+
+
+def _is_behind(job: Job, member: MemberReport, seen: Seen) -> bool:
+    """Whether it is news that its attempt was interrupted, and that the engine has gone on, or will, to another."""
+    attempt = job.attempt(member.attempt)
+    return bool(member.done and attempt and not attempt.outcome) and not (seen.done and member is seen.members[-1])
+
+
+def postponed(job: Job, name: str, reason: str) -> Job:
+    """Its engine will not take it yet."""
+    return _move(job, State.QUEUED, reason) if job.launch(name) is job.live and job.state != State.STOPPING else job
+
+
+def recalled(job: Job) -> Job:
+    """Take a job back from an engine's queue, as it is no longer due to run."""
+    return _stop(job, Stop.MOVE)
 
 
 def stalled(job: Job, name: str, reason: str | None) -> Job:
@@ -122,12 +145,16 @@ def collected(job: Job, name: str, seen: Seen, output: Output | None, logs_at_si
     if not wins:
         return job
     assert last.ending
+    if len(seen.members) > 1:
+        job, launch = _count_restarts(job, launch, seen.members)
     if output:
         job = replace(job, output=output)
     if outcome is Outcome.SUCCEEDED:
         return _finish(_abandon(job, now), State.SUCCEEDED, reason, now, 0)
     if outcome is Outcome.FAILED:
         return _failed(job, launch, reason, last, now)
+    if outcome is Outcome.CANCELLED:
+        return _finish(job, State.CANCELLED, reason, now)
     if last.ending.cause == Cause.UNFIT:
         unfit = (launch.grant.provider, launch.grant.instance, last.ending.detail or "")
         job = replace(job, needs=replace(job.needs, unfit=(*job.needs.unfit, unfit)))
@@ -135,6 +162,15 @@ def collected(job: Job, name: str, seen: Seen, output: Output | None, logs_at_si
         last.began_at is None and last.ending.cause in (Cause.DECLINED, Cause.STOPPED)
     )
     return _interrupted(job, launch, reason, now, free=free)
+
+
+def _count_restarts(job: Job, launch: Launch, members: tuple[MemberReport, ...]) -> tuple[Job, Launch]:
+    """Count the interruptions that the engine dealt with. The last member's is still to be."""
+    count = job.interruptions
+    for member in members[:-1]:
+        count = 0 if member.checkpointed else count + 1
+    saved = members[-1].checkpointed
+    return replace(job, interruptions=0 if saved else count), replace(launch, checkpointed=saved)
 
 
 def withdrawn(job: Job, name: str, reason: str, now: float) -> Job:
@@ -259,11 +295,11 @@ def _end_attempt(job: Job, launch: Launch, member: MemberReport, outcome: Outcom
         return job
     code = endings.exit_status(member.ending.code)
     attempt = replace(attempt, members=(Member(member.rank, member.host, code, member.sizes),))
-    if not outcome:
+    if not outcome or (attempt.outcome and outcome is Outcome.CANCELLED):
         return _record(job, attempt) if attempt.outcome else job
     runtime = member.ending.ran_for
     if runtime is None:
-        runtime = max(0, member.ending.at - member.started_at) if member.started_at else 0
+        runtime = max(0, member.ending.at - (member.started_at or attempt.started_at or member.ending.at))
     ended: dict[str, Any] = {"started_at": attempt.started_at or member.started_at, "ended_at": member.ending.at}
     job = replace(job, time_used=job.time_used + runtime - attempt.runtime)
     return _record(job, replace(attempt, outcome=outcome, reason=reason, runtime=runtime, **ended))
@@ -272,6 +308,8 @@ def _end_attempt(job: Job, launch: Launch, member: MemberReport, outcome: Outcom
 def _write_off(job: Job, launch: Launch, outcome: Outcome, reason: str | None, heard_at: float) -> Job:
     """End an attempt without word from its site. Its number is spent even if it was never seen to begin."""
     attempt = next(reversed(_attempts_of(job, launch)), Attempt(launch.attempt, launch.name))
+    if attempt.outcome:  # and the launch was back in its engine's queue
+        return job
     runtime = max(0, heard_at - attempt.started_at) if attempt.started_at else 0
     job = _record(job, replace(attempt, outcome=outcome, reason=reason, ended_at=heard_at, runtime=runtime))
     return replace(job, time_used=job.time_used + runtime)
@@ -293,10 +331,10 @@ def _given_up(job: Job, launch: Launch, standing: Standing, reason: str | None, 
     return _interrupted(job, launch, reason, now)
 
 
-def _vanished(job: Job, launch: Launch, now: float) -> Job:
+def _vanished(job: Job, launch: Launch, reason: str | None, now: float) -> Job:
     """The site has no trace of a runner, and none can start there now."""
     if launch.standing is Standing.LIVE and _attempts_of(job, launch):
-        reason = f"its files on {launch.grant.instance} were removed while it ran"
+        reason = reason or f"its files on {launch.grant.instance} were removed while it ran"
         job = _given_up(job, launch, Standing.SETTLED, reason, now, now)
     elif launch.standing is Standing.LIVE:
         job = _interrupted(_update(job, launch, standing=Standing.SETTLED), launch, None, now, free=True)
@@ -306,9 +344,10 @@ def _vanished(job: Job, launch: Launch, now: float) -> Job:
 def _failed(job: Job, launch: Launch, reason: str | None, member: MemberReport, now: float) -> Job:
     assert member.ending
     job = replace(job, failures=job.failures + 1)
-    if job.failures <= job.retries and member.ending.cause != Cause.TIMEOUT:
+    out_of_time = member.ending.cause in (Cause.TIMEOUT, Cause.TIME_LIMIT)
+    if job.failures <= job.retries and not out_of_time:
         return _interrupted(job, launch, f"retry {job.failures} of {job.retries}: {reason}", now, free=True)
-    code = None if member.ending.cause == Cause.TIMEOUT else endings.exit_status(member.ending.code)
+    code = None if out_of_time else endings.exit_status(member.ending.code)
     return _finish(job, State.FAILED, reason, now, code)
 
 

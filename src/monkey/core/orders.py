@@ -2,23 +2,25 @@
 
 import glob
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
 from monkey.agent import trees
-from monkey.agent.manifest import LINK
 from monkey.agent.order import Order, Private
 from monkey.core import installer, outputs
 from monkey.core.db.rows import Details
 from monkey.core.model import Job, Launch
 from monkey.providers.connection import in_thread
-from monkey.providers.contract import Machine, NotSent
+from monkey.providers.contract import Machine, NotSent, Trouble
+from monkey.providers.together import Shared
 from monkey.spec import template
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.submission import Environment, JobOutput, JobSpec
 
 if TYPE_CHECKING:
     from monkey.core.core import Core
+
+_installers: Shared[str | None] = Shared()
 
 
 def compose(
@@ -31,6 +33,7 @@ def compose(
     if at_home and environment.type == "none":
         linked = {path: os.path.join(spec.origin, path) for path in spec.local_environments}
         mounts |= {path: source for path, source in linked.items() if os.path.isdir(source)}
+    gpus = () if machine.engine else launch.grant.gpus
     uuids = {gpu.index: gpu.uuid for gpu in machine.gpus}
     return Order(
         launch=launch.name,
@@ -55,7 +58,7 @@ def compose(
         before=[*provider.before, *spec.before],
         cpus=launch.grant.cpus,
         memory=launch.grant.memory,
-        gpus={str(index): uuids.get(index, "") for index in launch.grant.gpus},
+        gpus={str(index): uuids.get(index, "") for index in gpus},
         hide_gpus=bool(machine.gpus or machine.facts.get("has_gpus")) and not launch.grant.gpus,
         timeout=None if job.timeout is None else max(0, job.timeout - job.time_used),
         grace=spec.grace,
@@ -65,7 +68,19 @@ def compose(
         metric_patterns=list(spec.metrics.patterns),
         pins=spec.pins,
         local_environments=list(spec.local_environments),
+        **(_for_engine(job, spec, provider, machine) if machine.engine else {}),
     )
+
+
+def _for_engine(job: Job, spec: JobSpec, provider: ProviderSpec, machine: Machine) -> dict[str, Any]:
+    chosen = next((choice.options for choice in spec.providers if choice.name == provider.name), {})
+    return {
+        "engine": machine.engine,
+        "request": {**chosen, "gpus": job.needs.resources.gpus, "gpu_type": job.needs.resources.gpu_type},
+        "interruptions": job.interruptions,
+        "max_interruptions": job.max_interruptions,
+        "sweep": job.sweep,
+    }
 
 
 async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Private]:
@@ -73,7 +88,7 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     details = core.db.details(job.id)
     spec = core.db.spec(details.spec)
     provider = core.registry.get(launch.grant.provider)
-    machine = next((each for each in provider.machines() if each.name == launch.grant.instance), None)
+    machine = next((each for each in provider.machines() if each.engine or each.name == launch.grant.instance), None)
     if not machine:
         raise MonkeyError(f"{launch.grant.instance} left providers.yml as the job was starting; `monkey retry` it")
     if machine.trouble or (launch.grant.gpus and not machine.known):
@@ -84,19 +99,27 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     order = compose(job, launch, details, spec, provider.spec, machine)
     pilot = core.sweeps.pilots.get(job.sweep or "")
     order.watched = bool(pilot and pilot.sweep.plan.pruner)
+    if pilot and not pilot.sweep.plan.space and core.engine.ledger.throttles(job):
+        order.at_once = pilot.gate.limit
+    if (leads := core.engine.ledger.leads(job, provider.spec.name)) is None:
+        raise Trouble("a job that it runs after has left the queue")  # and this launch is being recalled
+    order.after = leads
     for path, source in spec.outputs.items():
-        order.data[path] = await _other_jobs_output(core, path, source)
+        if source.job in leads:
+            order.outputs[path] = [source.job, source.path]
+        else:
+            order.data[path] = await _other_jobs_output(core, path, source)
     if order.env_type in ("pip", "uv") and not machine.facts["has_pip"]:
         python = machine.facts["python"]
-        order.installer = await in_thread(lambda: installer.pip_for(core.site, python, stored.shell))
+        order.installer = await _installers.run(
+            python, lambda: in_thread(lambda: installer.pip_for(core.site, python, stored.shell))
+        )
     return order, Private(stored.secrets, stored.shell if machine.facts.get("is_home") else None)
 
 
 async def _other_jobs_output(core: "Core", path: str, source: JobOutput) -> str:
     include = ["/" + glob.escape(source.path)] if source.path != "." else []
     snapshot = await outputs.fetch(core, source.job, include, [])
-    entry = trees.find(core.site.store, snapshot, source.path)
-    if not entry or entry.kind == LINK:
+    if not (found := trees.extract(core.site.store, snapshot, source.path, os.path.basename(path))):
         raise MonkeyError(f"{source.job} has no output `{source.path}`; `monkey output {source.job}` shows what it has")
-    with core.site.store.writer() as writer:
-        return writer.add_tree({os.path.basename(path): entry}).ref
+    return found

@@ -12,6 +12,8 @@ from monkey.providers.contract import Presence, Seen, Trouble
 if TYPE_CHECKING:
     from monkey.core.core import Core
 
+_POLLS_TO_A_QUEUED = 15  # an engine's queue may hold thousands, and its provider says when one moves
+
 
 class Reconciler:
     def __init__(self, core: "Core") -> None:
@@ -19,6 +21,7 @@ class Reconciler:
         self.followers: dict[str, Follower] = {}
         self._asked: defaultdict[tuple[str, str], dict[str, asyncio.Future[Seen]]] = defaultdict(dict)
         self._queries: set[asyncio.Task[None]] = set()
+        self._polls = 0
         core.engine.listeners.append(self._on_change)
 
     def _on_change(self, stored: Job | None, job: Job) -> None:
@@ -40,7 +43,9 @@ class Reconciler:
 
     def poll(self) -> None:
         """Backs the events up: NFS sends none, and a runner that an earlier agent started is no child of this one."""
-        self.wake(list(self.followers))
+        self._polls += 1
+        everyone = self._polls % _POLLS_TO_A_QUEUED == 0
+        self.wake([name for name, follower in self.followers.items() if everyone or not follower.seen.queued])
 
     async def observe(self, grant: Grant, launch: str) -> Seen:
         place = (grant.provider, grant.instance)

@@ -85,8 +85,8 @@ class Registry:
             if len(sites - {None}) > 1:
                 self._stamps[self.context.home.providers_file] = "unread"  # it takes effect once the jobs are gone
                 raise UsageError(
-                    f"{self.context.home.providers_file} changes the `path` or type of {instance}, which has jobs. "
-                    "Undo that, or wait until they have ended or been paused."
+                    f"{self.context.home.providers_file} changes the `path`, volume or type of {instance}, "
+                    "which has jobs. Undo that, or wait until they have ended or been paused."
                 )
 
     def _switch_to(self, specs: Sequence[ProviderSpec], edited: set[str]) -> None:
@@ -154,6 +154,9 @@ class Registry:
             name: Pool(each.machines(), each.spec.max_jobs, each.spec.max_gpus) for name, each in self.current.items()
         }
 
+    def chains(self, name: str) -> bool:
+        return name in self.current and any(machine.chains for machine in self.current[name].machines())
+
     def _close(self, providers: set[Provider]) -> None:
         for provider in providers:
             task = asyncio.create_task(provider.close())
@@ -171,7 +174,8 @@ def _site_of(spec: ProviderSpec, instance: str) -> object:
     hosts = {each["host"]: each for each in spec.options.get("hosts", ())} if spec.type == "ssh" else {}
     if hosts and instance not in hosts and "inventory" not in spec.options:
         return None
-    return spec.type, {**spec.options, **hosts.get(instance, {})}.get("path")
+    settings = {**spec.options, **hosts.get(instance, {})}
+    return spec.type, *(settings.get(key) for key in ("path", "namespace", "volume"))
 
 
 def _stamp(path: str) -> object:

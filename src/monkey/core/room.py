@@ -48,7 +48,7 @@ class Room:
 
     def obstacle(self, wanted: Resources) -> str | None:
         machine = self.machine
-        if limit := self.quota.obstacle(wanted):
+        if (limit := self.quota.obstacle(wanted)) or machine.engine:
             return limit
         cpus, memory, gpus = machine.cpus - self.use.cpus, machine.memory - self.use.memory, self._free_gpus(wanted)
         if len(gpus) < wanted.gpus:
@@ -70,7 +70,10 @@ class Room:
 
     def grant(self, wanted: Resources) -> Grant:
         gpus = [index for index in self._free_gpus(wanted) if index not in self._kept_gpus][: wanted.gpus]
-        return Grant(self.quota.provider, self.machine.name, wanted.cpus, wanted.memory, tuple(gpus), self.machine.site)
+        if self.machine.engine:
+            gpus = list(range(wanted.gpus))  # only to be counted against max_gpus
+        instance = "" if self.machine.site_per_launch else self.machine.name
+        return Grant(self.quota.provider, instance, wanted.cpus, wanted.memory, tuple(gpus), self.machine.site)
 
     def keep(self, job: Job) -> None:
         """Only the most that any one job needs: the first in line gets its turn, and the rest idle nothing more."""
@@ -83,7 +86,8 @@ class Room:
 
     def will_clear(self, wanted: Resources) -> bool:
         """Someone else's process may hold a GPU for weeks, and idling the rest of the machine would not hurry it."""
-        return sum(not gpu.busy for gpu in matching_gpus(self.machine, wanted.gpu_type)) >= wanted.gpus
+        idle = sum(not gpu.busy for gpu in matching_gpus(self.machine, wanted.gpu_type))
+        return bool(self.machine.engine) or idle >= wanted.gpus
 
     def shortfall(self, wanted: Resources) -> tuple[int, float, int]:
         return (
@@ -96,7 +100,7 @@ class Room:
         """Not where it was just stopped; GPU jobs packed, so that whole machines stay free; the others spread."""
         last = job.launches[-1].grant if job.launches else None
         again = bool(last and (last.provider, last.instance) == (self.quota.provider, self.machine.name))
-        return again, len(self._free_gpus(job.needs.resources)), self.use.cpus / self.machine.cpus
+        return again, len(self._free_gpus(job.needs.resources)), self.use.cpus / (self.machine.cpus or 1)
 
     def _free_gpus(self, wanted: Resources) -> list[int]:
         usable = matching_gpus(self.machine, wanted.gpu_type) if wanted.gpus else []

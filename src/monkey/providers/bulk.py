@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from monkey.agent import files, transfer, wire
@@ -20,7 +20,12 @@ _CONNECTIONS = 4  # sshd allows ten sessions on a shared connection
 
 class Bulk:
     def __init__(
-        self, name: str, transport: Transport, home: Site, check: Callable[[], None], on_refusal: Callable[[str], None]
+        self,
+        name: str,
+        transport: Transport,
+        home: Site,
+        check: Callable[[], Awaitable[None]],
+        on_refusal: Callable[[str], None],
     ) -> None:
         """`check` raises if the machine is known to be out of reach."""
         self.name = name
@@ -32,6 +37,10 @@ class Bulk:
         self._used_at = 0.0
         self._busy: set[Connection] = set()
         self._slots = asyncio.Semaphore(_CONNECTIONS)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._busy)
 
     async def push(self, roots: Sequence[str], job: str | None = None, progress: Progress | None = None) -> None:
         """Send snapshots from the home site's main store, or from a job's checkpoint store."""
@@ -95,7 +104,7 @@ class Bulk:
 
     async def _use(self, converse: Callable[[wire.Channel], T]) -> T:
         async with self._slots:
-            self._check()
+            await self._check()
             if time.monotonic() - self._used_at > wire.PATIENCE / 2:  # their agents are about to leave
                 while self._idle:
                     _hang_up(self._idle.pop()[0])

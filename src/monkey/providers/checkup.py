@@ -5,12 +5,11 @@ import os
 import shlex
 import subprocess
 from collections import Counter
-from dataclasses import dataclass
 
 from monkey.agent import files
 from monkey.providers import bundle
 from monkey.providers.connection import Transport, in_thread
-from monkey.providers.contract import Machine, Trouble
+from monkey.providers.contract import Finding, Machine, Trouble
 from monkey.providers.link import Link
 from monkey.spec.units import format_size
 
@@ -51,22 +50,20 @@ print("\\n" + marker, survived)
 """
 
 
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    ok: bool
-    detail: str
-    remedy: str | None = None
-
-
-async def examine(link: Link, machine: Machine, logins: asyncio.Semaphore) -> list[Finding]:
+def basics(link: Link) -> list[Finding]:
+    """Why there is no contact, or else the machine's Python and disk."""
     if link.trouble:
         if fault := link.fault:
             reached = [Finding("login", True, "accepted")] if fault.check != "login" else []
             return [*reached, Finding(fault.check, False, fault.said, fault.remedy)]
         return [Finding("login", False, "no answer yet", "check again in a minute")]
-    facts = link.facts
-    findings = [Finding("python", True, facts["python"]), _disk(facts["disk_free"], facts["site"]), _gpus(machine)]
+    return [Finding("python", True, link.facts["python"]), _disk(link.facts["disk_free"], link.facts["site"])]
+
+
+async def examine(link: Link, machine: Machine, logins: asyncio.Semaphore) -> list[Finding]:
+    if link.trouble:
+        return basics(link)
+    facts, findings = link.facts, [*basics(link), _gpus(machine)]
     if link.is_home:
         return findings
     try:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import IO, TypeVar, cast
+from typing import IO, Protocol, TypeVar, cast
 
 from monkey.agent import wire
 from monkey.agent.files import CHUNK
@@ -19,8 +19,26 @@ from monkey.providers.openssh import OpenSsh
 
 T = TypeVar("T")
 
+HERE = ["/bin/sh", "-s"]
 _MARKER = "monkey-agent"
 _HANDSHAKE_PATIENCE = 60
+
+
+class Process(Protocol):
+    """What carries the stream."""
+
+    returncode: int | None
+
+    def poll(self) -> int | None: ...
+    def wait(self, timeout: float | None = None) -> int: ...
+    def kill(self) -> None: ...
+
+
+class _Group(subprocess.Popen[bytes]):
+    def kill(self) -> None:
+        """With its group: the ssh to a jump host would go on dialling."""
+        with contextlib.suppress(OSError):
+            os.killpg(self.pid, signal.SIGKILL)
 
 
 @dataclass(frozen=True)
@@ -33,6 +51,13 @@ class Transport:
     # Given what a failed connection printed: a remedy if trying again is useless or unwelcome, else None.
     refusal: Callable[[str], str | None] = lambda _: None
     ssh: OpenSsh | None = None  # for `monkey ssh`, `exec`, `cp` and `provider login`
+    env: dict[str, str] | None = None  # of `shell`, in place of the core's own
+    # Runs `shell` somewhere that no program here reaches, given the socket for its input and output and its stderr.
+    remote: Callable[[list[str], socket.socket, int], Process] | None = None
+
+    @property
+    def is_here(self) -> bool:
+        return not (self.ssh or self.remote) and self.shell() == HERE
 
 
 class Connection:
@@ -44,14 +69,7 @@ class Connection:
         self._said = b""
         self._closing = threading.Lock()
         try:
-            self.process = subprocess.Popen(
-                transport.ssh.bulk_shell() if bulk and transport.ssh else transport.shell(),
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                stderr=errors_sink,
-                start_new_session=True,
-                env={**os.environ, "SSH_ASKPASS_REQUIRE": "never"},
-            )
+            self.process = _start(transport, bulk, theirs, errors_sink)
         except OSError:
             self.socket.close()
             os.close(self._errors)
@@ -99,10 +117,8 @@ class Connection:
         return self._said.decode(errors="replace").strip()
 
     def kill(self) -> None:
-        """With its group: the ssh to a jump host would go on dialling."""
         if self.process.poll() is None:
-            with contextlib.suppress(OSError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.kill()
 
     def close(self) -> str:
         """Hang up, and return the far side's last words. May block for a moment."""
@@ -120,6 +136,14 @@ class Connection:
                 self._errors = -1
                 self.socket.close()
         return words
+
+
+def _start(transport: Transport, bulk: bool, stream: socket.socket, errors: int) -> Process:
+    argv = transport.ssh.bulk_shell() if bulk and transport.ssh else transport.shell()
+    if transport.remote:
+        return transport.remote(argv, stream, errors)
+    env = {**(transport.env or os.environ), "SSH_ASKPASS_REQUIRE": "never"}
+    return _Group(argv, stdin=stream.fileno(), stdout=stream.fileno(), stderr=errors, start_new_session=True, env=env)
 
 
 async def in_thread(work: Callable[[], T]) -> T:

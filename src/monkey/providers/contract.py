@@ -25,6 +25,20 @@ class NotSent(Unreachable):
     """The site could not be reached, and certainly did not act on this request."""
 
 
+class Postponed(Trouble):
+    """The engine will not take the launch yet, so the job counts as queued."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `monkey provider check`."""
+
+    check: str
+    ok: bool
+    detail: str
+    remedy: str | None = None
+
+
 @dataclass(frozen=True)
 class Gpu:
     index: int
@@ -45,10 +59,13 @@ class Machine:
     connecting: bool = False  # the first contact is moments away, and worth waiting for
     site: str = ""  # its own name for itself and its folder, which tells it from another at the same address
     facts: dict[str, Any] = field(default_factory=dict, compare=False)  # load, free disk, Python and the like
+    engine: str | None = None  # it stands for a whole cluster, where this engine finds the room
+    chains: bool = False  # that engine can hold a job until another has succeeded, and run a few trials at a time
+    site_per_launch: bool = False  # each launch is an instance of its own, under its own name
 
 
 class Presence(Enum):
-    PRESENT = "present"  # a runner has claimed it
+    PRESENT = "present"  # a runner has claimed it, or an engine has it
     GONE = "gone"  # the site answered, and no runner has
     UNKNOWN = "unknown"  # no answer; it may well be running
     LOST = "lost"  # no answer, for so long that it is given up
@@ -76,6 +93,7 @@ class MemberReport:
     output: str | None = None
     output_size: int = 0
     uncollected: str | None = None
+    checkpointed: bool = False
     sizes: dict[str, int] = field(default_factory=dict)  # of its log and other streams
 
 
@@ -89,10 +107,12 @@ class Seen:
     heard_at: float | None = None  # of one that is lost: the last contact
     site: str = ""  # who answered, as in `Machine.site`
     astray: bool = False  # a machine answered, but not the one that it runs on
+    queued: bool = False  # it waits in an engine's queue, for `reason`
+    restartable: bool = False  # its engine may yet start another attempt
 
     @property
     def done(self) -> bool:
-        return bool(self.members) and all(member.done for member in self.members)
+        return bool(self.members) and not self.restartable and all(member.done for member in self.members)
 
 
 @dataclass(frozen=True)
@@ -129,6 +149,12 @@ class Provider(Protocol):
 
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
         """One query for all of them. Silence is UNKNOWN, never GONE."""
+
+    async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
+        """The core has all that it wants of the launch. Remove what is left."""
+
+    async def examine(self, instance: str) -> list[Finding]:
+        """Try what a job will need."""
 
     def site(self, instance: str) -> "Link":
         """The way to that instance's files."""

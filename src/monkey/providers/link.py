@@ -44,7 +44,7 @@ class Link:
         self.name = name
         self.transport = transport
         self.is_home = transport.site == home.path
-        self.bulk = Bulk(name, transport, home, self._check, self._on_refusal)
+        self.bulk = Bulk(name, transport, home, self.ready, self._on_refusal)
         self.fetch_limit = fetch_limit  # larger outputs and logs stay at the site until they are asked for
         self.facts: dict[str, Any] = {}  # the agent's last description of its machine
         self.trouble: str | None = f"connecting to {name}"
@@ -67,7 +67,7 @@ class Link:
         return "" if self.is_home or not self.facts else f"{self.facts['host']}:{self.facts['site']}"
 
     async def call(self, op: str, **arguments: Any) -> Any:
-        self._check()
+        await self.ready()
         return await self._request(op, arguments)
 
     def redial(self) -> None:
@@ -79,7 +79,8 @@ class Link:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    def _check(self) -> None:
+    async def ready(self) -> None:
+        """Raises if the site is known to be out of reach."""
         if self.trouble:
             raise NotSent(self.trouble)
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from monkey.providers.connection import Transport
+from monkey.providers.connection import HERE, Transport
 from monkey.providers.machines import Host, MachineProvider
 
 
@@ -12,5 +12,5 @@ class LocalProvider(MachineProvider):
 
     def host(self, name: str) -> Host:
         options = self.spec.options
-        transport = Transport(lambda: ["/bin/sh", "-s"], self.context.home.site, sys.executable)
+        transport = Transport(lambda: HERE, self.context.home.site, sys.executable)
         return Host(transport, options.get("cpus"), options.get("memory"), options.get("gpus"))

@@ -3,20 +3,21 @@
 import asyncio
 import contextlib
 import time
-import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from monkey.agent.order import Cause, Order, Private
 from monkey.agent.site import Site
+from monkey.providers import checkup
 from monkey.providers.connection import Transport
-from monkey.providers.contract import Context, Gpu, Machine, NotSent, Presence, Seen, Trouble, Unreachable
+from monkey.providers.contract import Context, Finding, Gpu, Machine, Presence, Seen, Trouble, Unreachable
 from monkey.providers.link import Link
 from monkey.providers.reports import read_report
+from monkey.providers.sending import Sender
 from monkey.providers.silence import Silence
 from monkey.spec.provider import ProviderSpec
-from monkey.spec.units import format_duration, format_size
+from monkey.spec.units import format_duration
 
 _FIRST_CONTACT = 3.0  # how long a job waits for a host's first answer before it looks further
 _GPU_POLL, _IDLE_GPU_POLL = 2.0, 30.0
@@ -48,7 +49,8 @@ class MachineProvider:
         self.lost_after: float = spec.options.get("lost_after", 600)
         self._names = self.host_names()
         self._watches: dict[str, _Watch] = {}
-        self._sending: weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock] = weakref.WeakValueDictionary()
+        self._sender = Sender()
+        self._logins = asyncio.Semaphore(checkup.LOGINS_AT_ONCE)
         for name in self._names:
             self._watch(name)
 
@@ -66,35 +68,20 @@ class MachineProvider:
         link = self.site(instance)
         self._watch(instance).note_launches([order.launch])
         while "report" not in (answer := await link.call("start", order=vars(order), private=vars(private))):
-            try:
-                await self._send(link, answer["missing"], None, say)
-                if answer.get("missing_checkpoint") and order.checkpoint:
-                    await self._send(link, [order.checkpoint], order.job, say)
-            except Trouble as error:
-                raise NotSent(str(error)) if link.trouble else error from None
+            await self._sender.supply(link, order, answer, say)
         seen = read_report(answer["report"], link.site)
         await self._watch(instance).learn_from([seen])
         return seen
 
-    async def _send(self, link: Link, roots: list[str], job: str | None, say: Callable[[str], None]) -> None:
-        loop, said_at = asyncio.get_running_loop(), time.monotonic()
-
-        def progress(done: int, total: int) -> None:
-            nonlocal said_at
-            if time.monotonic() - said_at > 0.5:
-                said_at = time.monotonic()
-                loop.call_soon_threadsafe(
-                    say, f"sending {format_size(total)} to {link.name}: {done / (total or 1):.0%}"
-                )
-
-        async with contextlib.AsyncExitStack() as stack:
-            for root in sorted(set(roots)):  # ten jobs that want one dataset send it once
-                await stack.enter_async_context(self._sending.setdefault((link.name, root), asyncio.Lock()))
-            if roots:
-                await link.bulk.push(roots, job, progress)
-
     async def stop(self, instance: str, launch: str, *, hard: bool) -> None:
         await self.site(instance).call("stop", name=launch, hard=hard)
+
+    async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
+        link = self.site(instance)
+        await link.call("release", name=launch, keep_logs=keep_logs or link.is_home)
+
+    async def examine(self, instance: str) -> list[Finding]:
+        return await checkup.examine(self.site(instance), self._watch(instance).machine, self._logins)
 
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
         watch = self._watch(instance)

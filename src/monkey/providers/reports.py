@@ -14,7 +14,8 @@ def read_report(report: dict[str, Any], site: str) -> Seen:
         return Seen(Presence.UNKNOWN, astray=True)
     members = tuple(_member(member, skew) for member in report["members"])
     checkpoint = report["checkpoint"] and checked_digest(report["checkpoint"]["digest"])
-    return Seen(Presence.PRESENT if members else Presence.GONE, None, members, report["stopped"], checkpoint, site=site)
+    presence, restartable = Presence.PRESENT if members else Presence.GONE, report.get("restartable", False)
+    return Seen(presence, None, members, report["stopped"], checkpoint, site=site, restartable=restartable)
 
 
 def _member(record: dict[str, Any], skew: float) -> MemberReport:
@@ -34,5 +35,6 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         output=checked_digest(record["output"]) if "output" in record else None,
         output_size=record.get("output_size", 0),
         uncollected=record.get("uncollected"),
+        checkpointed=record.get("checkpointed", False),
         sizes=record["sizes"],
     )

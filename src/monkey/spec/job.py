@@ -16,6 +16,12 @@ class Resources:
     nodes: int = 1
 
 
+def is_gpu_of_type(name: str, gpu_type: str) -> bool:
+    """Each word of a type must be in the name, however spaced: `rtx3090` and `a100-80gb` match; `a10` is no A100."""
+    words = [re.findall(r"[a-z]+|\d+", word) for word in re.findall(r"[a-z\d]+", gpu_type.lower())]
+    return all(re.search(r"(?<![a-z\d])" + r"[\s_-]*".join(parts) + r"(?!\d)", name.lower()) for parts in words)
+
+
 @dataclass(frozen=True)
 class Run:
     env_type: EnvType | None = None  # None: the file does not say

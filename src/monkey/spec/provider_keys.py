@@ -53,13 +53,56 @@ def _disk_size(value: Value) -> int:
 
 def _sbatch(value: Value) -> dict[str, str | bool]:
     """Options as typed; true and false switch one that takes no value."""
-    return value.fields({}, others=lambda option: flag(option) if type(option.plain()) is bool else option.text())
+    options = value.fields({}, others=lambda option: flag(option) if type(option.plain()) is bool else option.text())
+    options = {name.lstrip("-").replace("_", "-"): given for name, given in options.items()}
+    for name, given in options.items():
+        if not re.fullmatch(r"[a-z][a-z\d-]+", name):
+            raise value.error(f"`sbatch` takes the long names of options, such as qos or account, and not {name!r}")
+        if name in _MONKEYS_OWN:
+            raise value.error(f"Monkey sets sbatch's --{name} itself; take it out of `sbatch`")
+        if not str(given).isprintable():
+            raise value.error(f"sbatch's --{name} has a line break or control character; write it on one line")
+    return options
 
 
+def _line(value: Value) -> str:
+    if not (line := text(value)).isprintable():
+        raise value.error(f"{line!r} has a line break or control character; write it on one line")
+    return line
+
+
+def _kubernetes_name(value: Value) -> str:
+    if not re.fullmatch(r"[a-z\d]([a-z\d.-]{0,251}[a-z\d])?", name := text(value)):
+        raise value.error(f"{name!r} is no name in Kubernetes; use lower-case letters, digits and hyphens")
+    return name
+
+
+def _pod_template(value: Value) -> dict[str, Any]:
+    def strings(part: Value) -> dict[str, Any]:
+        return part.fields({}, others=Value.text)
+
+    def metadata(part: Value) -> dict[str, Any]:
+        return part.fields({"labels": strings, "annotations": strings})
+
+    def named(part: Value) -> list[dict[str, Any]]:
+        entries = [item.fields({"name": text}, others=Value.plain) for item in part.items()]
+        if not all("name" in entry for entry in entries):
+            raise part.error("each entry here needs a `name`; the job's own container is called job")
+        return entries
+
+    def spec(part: Value) -> dict[str, Any]:
+        lists = dict.fromkeys(("containers", "initContainers", "volumes"), named)
+        return part.fields({**lists, "nodeSelector": strings}, others=Value.plain)
+
+    return value.fields({"metadata": metadata, "spec": spec})
+
+
+_MONKEYS_OWN = {"array", "clusters", "dependency", "error", "job-name", "output", "test-only", "wait", "wrap"}
 _CAPACITY: dict[str, Reader] = {"cpus": positive(number), "memory": size, "gpus": _gpus}
 _SITE: dict[str, Reader] = {"path": text, "python": text}
-_SLURM_JOB: dict[str, Reader] = {"partition": text, "time": positive(_time_limit), "sbatch": _sbatch}
-_POD: dict[str, Reader] = {"namespace": text, "image": text}
+_SLURM_JOB: dict[str, Reader] = {"partition": _line, "time": positive(_time_limit), "sbatch": _sbatch}
+_POD: dict[str, Reader] = {"image": text, "pod_template": _pod_template}
+_ENGINE: dict[str, Reader] = {"registry": text, "platform": text, "fetch_limit": size, **_SITE}
 _CLOUD_MACHINE: dict[str, Reader] = {
     "region": text,
     "zone": text,
@@ -105,8 +148,24 @@ TYPE_KEYS: dict[str, dict[str, Reader]] = {
         **_SITE,
         **_CAPACITY,
     },
-    "slurm": {"host": _address, "ssh_config": text, **_SITE, **_SLURM_JOB},
-    "kubernetes": {"kubeconfig": text, "volume": text, **_POD},
+    "slurm": {
+        "host": _address,
+        "ssh_config": text,
+        **_SLURM_JOB,
+        **_ENGINE,
+        "poll": positive(duration),
+        "lost_after": positive(duration),
+    },
+    "kubernetes": {
+        "kubeconfig": text,
+        "context": text,
+        "namespace": _kubernetes_name,
+        "volume": _kubernetes_name,
+        **_POD,
+        **_ENGINE,
+        "gpu_resource": text,
+        "idle_timeout": positive(duration),
+    },
     "aws": {"profile": text, **_CLOUD},
     "gcp": {"project": text, **_CLOUD},
 }

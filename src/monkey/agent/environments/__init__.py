@@ -32,10 +32,11 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     usual_path = builder.env.get("PATH")
     if order.before:
         builder.source(order.before, "`before`")
-    if order.env_type == "docker" and (order.image or order.env_file):
+    if order.engine == "kubernetes" and order.env_type == "docker":
+        builder.run_setup()  # the pod is the container, and nothing that this does to it lasts
+    elif order.env_type == "docker" and (order.image or order.env_file):
         return container.wrap(builder, own, [*linked, HOOK_FOLDER], HOOK_FOLDER), builder.env
-
-    if order.env_type == "conda":
+    elif order.env_type == "conda":
         conda.provide(builder)
     elif order.env_type in ("pip", "uv"):
         chosen = builder.which("python3")  # `before` is how a cluster's users choose their Python

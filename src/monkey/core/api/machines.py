@@ -12,7 +12,7 @@ from monkey.agent.site import Site
 from monkey.core.api.common import answer, core_of
 from monkey.core.core import Core
 from monkey.core.model import FINAL, Job
-from monkey.providers import bundle, checkup
+from monkey.providers import bundle
 from monkey.providers.contract import Provider
 from monkey.spec.value import suggest
 
@@ -61,12 +61,10 @@ async def route(request: Request, to: str) -> Response:
 
 @router.post("/checks")
 async def checks(request: Request, body: Choice) -> Response:
-    core, logins = core_of(request), asyncio.Semaphore(checkup.LOGINS_AT_ONCE)
+    core = core_of(request)
 
     async def check(name: str, instance: str) -> dict[str, Any]:
-        provider = core.registry.get(name)
-        machine = next(each for each in provider.machines() if each.name == instance)
-        findings = await checkup.examine(provider.site(instance), machine, logins)
+        findings = await core.registry.get(name).examine(instance)
         sound = all(each.ok for each in findings)
         return {"name": instance, "provider": name, "ok": sound, "checks": list(map(vars, findings))}
 
@@ -116,7 +114,7 @@ def _choose(core: Core, choice: Choice) -> list[tuple[str, str]]:
 
 def _route(core: Core, provider: str, instance: str) -> dict[str, Any]:
     link = core.registry.get(provider).site(instance)
-    if not (ssh := link.transport.ssh) and not link.is_home:
+    if not (ssh := link.transport.ssh) and not link.transport.is_here:
         raise UsageError(f"{provider} gives no shell on its machines. Run the command as a job.")
     return {
         "name": instance,

@@ -91,7 +91,7 @@ class Pilot:
         # A point is chosen as late as can be, so that it learns from the most: one trial waits, and no more.
         engine, limit = self.core.engine, self.sweep.plan.max_parallel or math.inf
         may = self._wants_more() and not (self.sweep.halt or self.gate.hold) and len(self.gate.inside) < limit
-        if may and not any(engine.job(job_id).state is State.QUEUED for job_id in self.gate.unfinished):
+        if may and not any(_is_next(engine.job(job_id)) for job_id in self.gate.unfinished):
             point = await in_thread(lambda: search.propose(self._made + 1))
             if self.sweep.halt:
                 self._search = None
@@ -149,6 +149,11 @@ class Pilot:
                 )
                 self.core.engine.replan()
                 self.wake()
+
+
+def _is_next(job: Job) -> bool:
+    """An engine takes any number of jobs, so one that has been placed may not have found room yet."""
+    return job.state is State.QUEUED or (job.state is State.PREPARING and not job.attempts)
 
 
 def _as_typed(value: object) -> str:

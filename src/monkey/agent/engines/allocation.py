@@ -1,0 +1,114 @@
+"""The runner as a Slurm batch script. It stops ahead of the time limit, and has itself requeued."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import signal
+import sys
+import time
+from typing import Any
+
+from ..order import Cause, Order
+from ..site import Launch, Site
+from . import slurm
+from .batch import Batch
+from .runner import RESTART, EngineRunner, run_next
+
+_QUICKLY = 3.0  # Slurm's SIGKILL follows its SIGTERM in seconds
+
+
+def lead(limit: float, grace: float) -> float:
+    """How long before the time limit a job is stopped: enough to save and to store that, but little of a short one."""
+    return min(limit / 10, grace + 120)
+
+
+def _job_id() -> str:
+    """An array's own id stands for all of its tasks."""
+    task = os.environ.get("SLURM_ARRAY_TASK_ID")
+    return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{task}" if task else os.environ["SLURM_JOB_ID"]
+
+
+class AllocationRunner(EngineRunner):
+    def __init__(self, launch: Launch, order: Order) -> None:
+        super().__init__(launch, order)
+        self._cause: str | None = None  # of Slurm's warning, once that has been asked
+        self._warned_all = False  # Slurm has signalled the command too
+        self._continued_at = -math.inf
+        signal.signal(signal.SIGUSR1, self._on_signal)
+        signal.signal(signal.SIGCONT, self._on_continue)
+        self._limit = order.request.get("time") or math.inf
+        self._ends_at = time.monotonic() + self._limit
+        self._ask_slurm(patience=20)
+
+    def _on_continue(self, *_: object) -> None:
+        self._continued_at = time.monotonic()
+
+    def _ask_slurm(self, patience: float) -> dict[str, str]:
+        job = slurm.show(_job_id(), patience)
+        if job:
+            self._limit = slurm.seconds(job.get("TimeLimit")) or math.inf
+            self._ends_at = time.monotonic() + self._limit - (slurm.seconds(job.get("RunTime")) or 0)
+        return job
+
+    def _is_out_of_time(self, slack: float = 0) -> bool:
+        return self._ends_at - time.monotonic() <= lead(self._limit, self.order.grace) + slack
+
+    def _stop_cause(self) -> str | None:
+        cause = super()._stop_cause()
+        if not cause and not self.preparing and self._is_out_of_time():
+            self._ask_slurm(_QUICKLY)  # it may have been suspended, or given more time
+            return Cause.TIME_LIMIT if self._is_out_of_time(slack=2) else None
+        return cause
+
+    def _hear_warning(self) -> str:
+        """Slurm gives every ending the same signal, so ask it what this one is."""
+        if not self._cause:
+            job = self._ask_slurm(_QUICKLY)
+            self._warned_all = job.get("JobState", "RUNNING") != "RUNNING"
+            self._cause, self.detail = Cause.SIGNALLED, f"Slurm told it to stop on {self.launch.site.host}"
+            if int(job.get("Restarts", 0)) > int(os.environ.get("SLURM_RESTART_COUNT", 0)):
+                self.detail = "Slurm preempted or requeued it"
+            elif job.get("PreemptTime", "None") != "None":
+                self.detail = "Slurm preempted it"
+            elif self._is_out_of_time(slack=0 if self._warned_all else 70):  # --signal may come a minute early
+                self._cause = Cause.TIME_LIMIT
+            elif self._warned_all and job["JobState"] in ("COMPLETING", "CANCELLED"):
+                self._cause, self.detail = Cause.CANCELLED, "cancelled in Slurm"
+        return self._cause
+
+    def _wind_up(self, cause: str | None) -> None:
+        # Slurm sends SIGCONT and then SIGTERM to every process, and a command may exit on that before it gets here.
+        while not (cause or self.warned) and time.monotonic() < self._continued_at + 2:
+            self.command.wait(0.05)
+        cause = cause or (Cause.SIGNALLED if self.warned else None)
+        if cause == Cause.SIGNALLED:
+            self._hear_warning()
+        if cause in (Cause.SIGNALLED, Cause.TIME_LIMIT):
+            grace = max(1, min(self.order.grace, (self._ends_at - time.monotonic()) * 2 / 3))
+            self.command.stop(grace, self.launch.is_stopped_hard, warn=not self._warned_all)
+        else:
+            super()._wind_up(cause)
+
+    def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
+        cause = self._hear_warning() if ending["cause"] == Cause.SIGNALLED else ending["cause"]
+        if cause == Cause.TIME_LIMIT:
+            hours, minutes = divmod(int(self._limit) // 60, 60)
+            self.detail = f"it reached Slurm's time limit of {f'{hours}h' * bool(hours)}{f'{minutes}m' * bool(minutes)}"
+        return super()._explained({**ending, "cause": cause})
+
+    def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
+        # Under this name Lightning and its like leave requeueing, and SIGTERM, alone.
+        return super()._start(argv, {**env, "SLURM_JOB_NAME": "bash"})
+
+
+def main(path: str, batch: str) -> None:
+    site = Site(path, afar=True)
+    site.create()
+    name = Batch(site, batch).launch_at(os.environ["SLURM_JOB_NAME"], int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)))
+    status = run_next(site.launch(name), AllocationRunner) if name else 1
+    if status == RESTART:
+        with contextlib.suppress(slurm.Failed):  # Slurm has done so already, or the site forbids it and the core will
+            slurm.run(["scontrol", "requeue", _job_id()])
+    sys.exit(status)

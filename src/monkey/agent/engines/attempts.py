@@ -1,0 +1,44 @@
+"""What a launch's records say of whether it should have another attempt. The runner and the agent must agree."""
+
+from __future__ import annotations
+
+from itertools import takewhile
+from typing import Any
+
+from ..order import Cause, Order
+
+_VERDICTS = (
+    Cause.EXITED,
+    Cause.TIMEOUT,
+    Cause.BROKEN,
+    Cause.OUT_OF_MEMORY,
+    Cause.UNFIT,
+    Cause.STOPPED,
+    Cause.CANCELLED,
+)
+
+
+def is_verdict(member: dict[str, Any]) -> bool:
+    """Whether it ended in a way that another attempt would not mend."""
+    cause = member.get("ending", {}).get("cause")
+    return cause in _VERDICTS or (cause == Cause.TIME_LIMIT and not member.get("checkpointed"))
+
+
+def has_succeeded(member: dict[str, Any]) -> bool:
+    ending = member.get("ending", {})
+    return ending.get("cause") == Cause.EXITED and not ending["code"]
+
+
+def is_spent(order: Order, members: list[dict[str, Any]]) -> bool:
+    """Given the launch's members so far, all of them done."""
+    fruitless = len(list(takewhile(lambda member: not member.get("checkpointed"), reversed(members))))
+    if fruitless == len(members):
+        fruitless += order.interruptions
+    return bool(members) and (is_verdict(members[-1]) or fruitless > order.max_interruptions)
+
+
+def time_used(members: list[dict[str, Any]]) -> float:
+    ran = [member for member in members if "started_at" in member and "ending" in member]
+    return float(
+        sum(each["ending"].get("ran_for") or max(0, each["ending"]["at"] - each["started_at"]) for each in ran)
+    )

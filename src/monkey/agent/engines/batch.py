@@ -1,0 +1,75 @@
+"""Launches that go to Slurm together, under one script, and which of them have gone as which job."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from .. import files
+from ..site import Launch, Site, checked_name
+
+
+def queue_folder(site: Site) -> str:
+    return f"{site.path}/slurm/.queue"
+
+
+class Batch:
+    """Each `part` is one sbatch call, written down before it is made, so no launch is ever submitted twice."""
+
+    def __init__(self, site: Site, name: str) -> None:
+        self.site = site
+        self.name = name
+        self.folder = f"{site.path}/slurm/{checked_name(name)}"
+        self.rehearsal = f"{self.folder}/rehearsal.record"
+        stored = files.read_json(f"{self.folder}/batch.json") or {}
+        self.exists = bool(stored)
+        self.options: list[str] = stored.get("options", [])
+        self.script: str = stored.get("script", "")
+        self.pause: float = stored.get("pause", 30)  # between tries, when Slurm will take no more
+        self.waiting: list[str] = stored.get("waiting", [])
+        self.obstacle: str | None = stored.get("obstacle")
+        self.parts: list[dict[str, Any]] = stored.get("parts", [])  # name, launches, and id once Slurm has given one
+
+    def save(self) -> None:
+        keys = ("options", "script", "pause", "waiting", "obstacle", "parts")
+        files.write_json(f"{self.folder}/batch.json", {"v": 1, **{key: getattr(self, key) for key in keys}})
+
+    def launch_at(self, part_name: str, index: int) -> str | None:
+        parts = [part for part in self.parts if part["name"] == part_name]
+        return str(parts[0]["launches"][index]) if parts else None
+
+    def tickets(self) -> dict[str, dict[str, Any]]:
+        """For each launch that was submitted, what Slurm knows it by."""
+        return {
+            launch: {"name": part["name"], "id": part["id"], "index": index if len(part["launches"]) > 1 else None}
+            for part in self.parts
+            for index, launch in enumerate(part["launches"])
+        }
+
+    def is_abandoned(self) -> bool:
+        names = [*(name for part in self.parts for name in part["launches"]), *self.waiting]
+        return not any(os.path.isdir(self.site.launch(name).folder) for name in reversed(names))
+
+
+class Batches:
+    """Reads each batch once, however many of its launches are asked about."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.read: dict[str, tuple[Batch, dict[str, dict[str, Any]]]] = {}
+
+    def of(self, launch: Launch) -> tuple[Batch | None, dict[str, Any] | None]:
+        """Its batch, and its ticket if it has been submitted."""
+        order = launch.order()
+        if not (order and order.batch):
+            return None, None
+        if order.batch not in self.read:
+            batch = Batch(self.site, order.batch)
+            self.read[order.batch] = batch, batch.tickets()
+        batch, tickets = self.read[order.batch]
+        return batch if batch.exists else None, tickets.get(launch.name)
+
+
+def slurm_id(ticket: dict[str, Any], found: str | None = None) -> str | None:
+    job = ticket["id"] or found
+    return job and (job if ticket["index"] is None else f"{job}_{ticket['index']}")

@@ -1,0 +1,48 @@
+"""The runner as the main process of a Kubernetes pod."""
+
+from __future__ import annotations
+
+import re
+import signal
+import sys
+import time
+from typing import Any
+
+from .. import processes
+from ..order import Cause, Order
+from ..site import Launch, Site
+from .runner import EngineRunner, run_next
+
+_MEMORY_EVENTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+
+
+class PodRunner(EngineRunner):
+    def __init__(self, launch: Launch, order: Order) -> None:
+        super().__init__(launch, order)
+        self._oom_kills = _oom_kills()
+
+    def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
+        if ending["cause"] == Cause.SIGNALLED:
+            return {**ending, "detail": "its pod was evicted or deleted"}
+        has_failed = ending["cause"] == Cause.BROKEN or (ending["cause"] == Cause.EXITED and ending["code"])
+        if has_failed and _oom_kills() > self._oom_kills:
+            return {**ending, "cause": Cause.OUT_OF_MEMORY}
+        return ending
+
+    def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
+        self.member.record.add(image=self.order.image)
+        return super()._start(argv, env)
+
+
+def main(site: str, launch: str, *, is_site: bool) -> None:
+    """`is_site`: the files are in this pod alone, so it stays until the core has them and deletes it."""
+    status = run_next(Site(site, afar=not is_site).launch(launch), PodRunner)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(status))
+    while is_site:
+        time.sleep(60)
+    sys.exit(status)
+
+
+def _oom_kills() -> int:
+    found = re.search(rb"^oom_kill (\d+)", b"".join(map(processes.read, _MEMORY_EVENTS)), re.MULTILINE)
+    return int(found[1]) if found else 0

@@ -1,0 +1,56 @@
+"""Prepares a batch's environment and data on the login node, since compute nodes may have no network."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from dataclasses import replace
+from typing import Any
+
+from .. import files
+from ..order import Cause, Order
+from ..record import Record
+from ..runner import Runner, owner
+from ..site import Launch
+from .batch import Batch
+
+
+def needs(order: Order) -> list[object]:
+    """What there is to prepare. Launches for which this is equal would mostly wait for each other."""
+    found = [order.env_type != "none" and order.env_type, order.env_file, order.image, order.setup, order.downloads]
+    return [each for each in [*found, order.data] if each]
+
+
+class _Rehearsal(Runner):
+    """Goes as far as the start of the command."""
+
+    def _stop_cause(self) -> str | None:
+        return Cause.SIGNALLED if self.warned else None  # the other launches need it, even if this one is stopped
+
+    def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
+        return None
+
+    def play(self, path: str) -> None:
+        files.remove(path)
+        record = Record.claim(path, attempt=self.order.attempt, rank=0, token=files.unique_name(), **owner(self.launch))
+        assert record
+        self._take_charge(record)
+        self.workspace.order = replace(self.order, persist=[])  # there is no need to restore them
+        files.remove(self.member.scratch)
+        with contextlib.ExitStack() as held:
+            ending = self._prepare_and_start(held)
+        self.command.stop(0)
+        files.remove(self.member.scratch)
+        if not self.warned:
+            # A tool that the login node lacks may well be on the compute nodes.
+            self.member.report(done=True, failure=ending if ending and ending["cause"] == Cause.BROKEN else None)
+
+
+def rehearse(batch: Batch, launch: Launch, order: Order) -> None:
+    with files.locked(f"{batch.rehearsal}.lock"):
+        if not facts_of(batch).get("done"):
+            _Rehearsal(launch, replace(order, mounts={}, outputs={})).play(batch.rehearsal)
+
+
+def facts_of(batch: Batch) -> dict[str, Any]:
+    return Record(batch.rehearsal).facts if os.path.exists(batch.rehearsal) else {}

@@ -1,0 +1,102 @@
+"""A runner that an engine started. It finds out for itself which attempt it is, and whether to run at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+from dataclasses import replace
+from typing import Any, Callable
+
+from .. import files, trees
+from ..order import Cause, Order, Unprepared
+from ..runner import WAKE, Runner
+from ..site import Launch
+from . import attempts
+
+RESTART = 75  # the exit status that asks for another attempt
+_LOOK_EVERY = 0.5
+
+
+class EngineRunner(Runner):
+    def __init__(self, launch: Launch, order: Order) -> None:
+        super().__init__(launch, order)
+        self.detail: str | None = None  # why the engine ends it
+        # No agent on this host can wake it.
+        signal.signal(signal.SIGALRM, lambda _, frame: self._on_signal(WAKE, frame))
+        signal.setitimer(signal.ITIMER_REAL, _LOOK_EVERY, _LOOK_EVERY)
+
+    def close(self) -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        super().close()
+
+    def _stop_cause(self) -> str | None:
+        # Opening a folder makes NFS look again for names that were not in it.
+        for folder in (f"{self.launch.site.path}/stopped", self.launch.folder):
+            with contextlib.suppress(OSError):
+                os.close(os.open(folder, os.O_RDONLY))
+        return Cause.VANISHED if self._is_replaced() else super()._stop_cause()
+
+    def _is_replaced(self) -> bool:
+        """The engine has given this node up and started the next attempt, as after a cut in the network."""
+        return os.path.exists(self.launch.record_path(self.member.attempt + 1, self.member.rank))
+
+    def _wind_up(self, cause: str | None) -> None:
+        if cause == Cause.VANISHED:
+            self.command.stop(0)
+        else:
+            super()._wind_up(cause)
+
+    def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
+        return {"detail": self.detail, **ending}
+
+    def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
+        site = self.launch.site
+        for path, (job, source) in self.order.outputs.items():
+            output = files.read_json(site.result_path(job))["output"]
+            snapshot = output and trees.extract(site.store, output, source, os.path.basename(path))
+            if not snapshot:
+                raise Unprepared(f"{job} has no output `{source}`; `monkey output {job}` shows what it has")
+            self.order.data[path] = snapshot
+        return super()._prepare(held)
+
+    def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
+        facts = self.member.record.facts
+        if facts["ending"]["cause"] == Cause.VANISHED and not self.launch.is_stopped():
+            return {}  # the next attempt's outputs will stand for these
+        results = super()._collect(store_lock)
+        if attempts.has_succeeded(facts):
+            path = self.launch.site.result_path(self.order.job)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            files.write_json(path, {"v": 1, "output": results.get("output")})
+        return results
+
+
+def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> int:
+    """Run the launch's next attempt, if it is to have one. Returns the exit status for the engine."""
+    order = launch.order()
+    if not order:
+        return 1
+    for record in launch.records():
+        heir = EngineRunner(launch, order) if not record.facts.get("done") else None
+        if heir and heir.inherit(record.path, {"cause": Cause.VANISHED}):
+            heir.run()
+            heir.close()
+    before = _members(launch)
+    is_due = all(os.path.exists(launch.site.result_path(job)) for job in order.after)
+    if is_due and not launch.is_stopped() and not attempts.is_spent(order, before):
+        timeout = None if order.timeout is None else max(0, order.timeout - attempts.time_used(before))
+        runner = make(launch, replace(order, timeout=timeout))
+        if not runner.claim(attempt=before[-1]["attempt"] + 1 if before else order.attempt):
+            return RESTART
+        runner.run()
+        runner.close()
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        before = [*before, runner.member.record.facts]  # its folder may have been released by now
+    if before and attempts.has_succeeded(before[-1]):
+        return 0
+    return RESTART if before and not (launch.is_stopped() or attempts.is_spent(order, before)) else 1
+
+
+def _members(launch: Launch) -> list[dict[str, Any]]:
+    return [record.facts for record in launch.records() if "runner" in record.facts]

@@ -1,0 +1,93 @@
+"""Slurm's own commands."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+from typing import Sequence
+
+from ..wire import Refused
+
+_PATIENCE = 60.0
+# These would change what a command prints or picks, or tie a new job to the allocation that the agent runs in.
+_UNWANTED = re.compile(r"SQUEUE_|SACCT_|SCANCEL_|SBATCH_(ARRAY|WAIT|NO_REQUEUE)|SLURM_(?!CONF)")
+
+
+class Failed(Refused):
+    """The message is the command's own."""
+
+
+class NoAnswer(Failed):
+    pass
+
+
+def run(argv: Sequence[str], script: str = "", patience: float = _PATIENCE) -> str:
+    env = {name: value for name, value in os.environ.items() if not _UNWANTED.match(name)}
+    # Many sites put Slurm on the PATH of login shells only.
+    through = [] if shutil.which(argv[0]) else [shutil.which("bash") or "sh", "-lc", 'exec "$@"', "sh"]
+    try:
+        done = subprocess.run(
+            [*through, *argv], input=os.fsencode(script), env=env, capture_output=True, timeout=patience
+        )
+    except subprocess.TimeoutExpired:
+        raise NoAnswer(f"{argv[0]} gave no answer in {patience:g} seconds") from None
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").splitlines()
+        words = [re.sub(rf"^{argv[0]}: (error: )?(Batch job submission failed: )?", "", line).strip() for line in lines]
+        said = "; ".join(dict.fromkeys(filter(None, words[-4:])))[-500:] or f"{argv[0]} ended with {done.returncode}"
+        raise (NoAnswer if done.returncode < 0 else Failed)(said)
+    return done.stdout.decode(errors="replace")
+
+
+def submit(options: Sequence[str], script: str) -> str:
+    """The new job's id."""
+    ids = re.findall(r"^(\d+)(?:;.*)?$", run(["sbatch", "--parsable", *options], script), re.MULTILINE)
+    if not ids:
+        raise NoAnswer("sbatch printed no job id")
+    return str(ids[-1])
+
+
+def queue(*options: str) -> list[list[str]]:
+    """This user's jobs and array tasks: id, array index, state, nodes, reason and name."""
+    everything = ["--noheader", "--all", "--array", "--states=all", f"--user={os.getuid()}"]
+    listed = run(["squeue", *everything, "--format=%F|%K|%T|%N|%r|%j", *options])
+    return [row for row in (line.split("|", 5) for line in listed.splitlines()) if len(row) == 6]
+
+
+def find(name: str) -> str | None:
+    return next((row[0] for row in queue(f"--name={name}")), None)
+
+
+def history(ids: Sequence[str]) -> dict[str, str]:
+    """The last state of jobs that the controller has forgotten. Nothing where there is no accounting."""
+    with contextlib.suppress(Failed):
+        listed = run(["sacct", "-X", "-P", "-n", "--format=JobID,State", f"--jobs={','.join(ids)}"])
+        return dict(re.findall(r"^(\S+)\|([A-Z_]+)", listed, re.MULTILINE))
+    return {}
+
+
+def cancel(ids: Sequence[str]) -> None:
+    try:
+        run(["scancel", "--quiet", *ids])
+    except Failed as error:
+        if not re.search("Invalid job id|already complet", str(error)):
+            raise
+
+
+def show(job: str, patience: float) -> dict[str, str]:
+    """Empty if the controller does not say."""
+    with contextlib.suppress(Failed):
+        pairs = re.findall(r"(?:^|\s)(\w+)=(\S*)", run(["scontrol", "show", "job", job], patience=patience))
+        return dict(reversed(pairs))
+    return {}
+
+
+def seconds(clock: str | None) -> float | None:
+    """Of [D-]HH:MM:SS. None for UNLIMITED and the like."""
+    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d+):(\d+)", clock or "")):
+        return None
+    days, hours, minutes, rest = map(int, found.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + rest

@@ -1,0 +1,34 @@
+"""Ends a launch that its engine will not run, or run again, and that has no runner left to say so."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Any
+
+from .. import files
+from ..forks import Forks
+from ..order import Cause
+from ..record import Record
+from ..runner import owner
+from ..site import Launch
+from . import attempts
+
+
+def conclude(launch: Launch, ending: dict[str, Any] | None) -> None:
+    """With no `ending`, it is merely withdrawn."""
+    order, records = launch.order(), launch.records()
+    last = records[-1].facts if records else None
+    if order and last and not last.get("done"):
+        launch.mark_stopped()
+        Forks(launch.site).fork(launch, order, lambda runner: runner.inherit(records[-1].path, ending))
+        return
+    is_news = ending and not (last and (attempts.is_verdict(last) or ending["cause"] == Cause.VANISHED))
+    if order and ending and is_news and not launch.is_stopped():
+        number, now = last["attempt"] + 1 if last else order.attempt, time.time()
+        began = {"began_at": now} if ending["cause"] in (Cause.BROKEN, Cause.OUT_OF_MEMORY) else {}
+        facts = {"token": files.unique_name(), **owner(launch), "host": "", "ending": {"at": now, **ending}, **began}
+        with contextlib.suppress(FileNotFoundError):
+            Record.claim(launch.record_path(number, 0), attempt=number, rank=0, done=True, **facts)
+    launch.mark_stopped()
+    launch.site.ring(launch.name)

@@ -1,0 +1,46 @@
+"""Gives a site what an order names and it lacks."""
+
+import asyncio
+import contextlib
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from monkey.agent.order import Order
+from monkey.providers.contract import NotSent, Trouble
+from monkey.providers.link import Link
+from monkey.providers.together import Shared
+from monkey.spec.units import format_size
+
+
+class Sender:
+    def __init__(self) -> None:
+        self._sending: weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock] = weakref.WeakValueDictionary()
+        self._shared: Shared[None] = Shared()
+
+    async def supply(self, link: Link, order: Order, lacking: dict[str, Any], say: Callable[[str], None]) -> None:
+        """`lacking` is the agent's answer to the order."""
+        try:
+            if roots := sorted(set(lacking["missing"])):
+                await self._shared.run((link.name, *roots), lambda: self._send(link, roots, None, say))
+            if lacking.get("missing_checkpoint") and order.checkpoint:
+                await self._send(link, [order.checkpoint], order.job, say)
+        except Trouble as error:
+            raise NotSent(str(error)) if link.trouble else error from None
+
+    async def _send(self, link: Link, roots: list[str], job: str | None, say: Callable[[str], None]) -> None:
+        loop, said_at = asyncio.get_running_loop(), time.monotonic()
+
+        def progress(done: int, total: int) -> None:
+            nonlocal said_at
+            if time.monotonic() - said_at > 0.5:
+                said_at = time.monotonic()
+                loop.call_soon_threadsafe(
+                    say, f"sending {format_size(total)} to {link.name}: {done / (total or 1):.0%}"
+                )
+
+        async with contextlib.AsyncExitStack() as stack:
+            for root in roots:  # ten jobs that want one dataset send it once
+                await stack.enter_async_context(self._sending.setdefault((link.name, root), asyncio.Lock()))
+            await link.bulk.push(roots, job, progress)

@@ -1,0 +1,157 @@
+"""A Slurm cluster, through its login node or from the core's own machine."""
+
+import asyncio
+import contextlib
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from monkey.agent import files
+from monkey.agent.engines.batch import slurm_id
+from monkey.agent.order import Order, Private
+from monkey.providers import checkup
+from monkey.providers.connection import HERE, Transport
+from monkey.providers.contract import Context, Finding, Machine, Seen, Trouble
+from monkey.providers.engines import EngineProvider
+from monkey.providers.link import Link
+from monkey.providers.openssh import OpenSsh
+from monkey.providers.rollcall import Rollcall, Status
+from monkey.providers.slurm import script, states
+from monkey.providers.together import Batcher
+from monkey.spec.provider import ProviderSpec
+
+_FIRST_CONTACT = 3.0
+# Slurm stores a job's environment, and the core's is that of whichever shell started it, secrets and all.
+_PASSED_ON = re.compile(
+    r"HOME|PATH|USER|LOGNAME|SHELL|LANG|TZ|LD_LIBRARY_PATH|MODULEPATH|SLURM_CONF|MONKEY_(HOME|MEMBER)"
+    r"|(LC|SBATCH|LMOD|PIP|UV)_.*|(?i:(https?|no)_proxy)"
+)
+
+
+class SlurmProvider(EngineProvider):
+    title = "Slurm"
+
+    def __init__(self, spec: ProviderSpec, context: Context) -> None:
+        super().__init__(spec, context)
+        self._poll: float = spec.options.get("poll", 30)
+        self._name: str = spec.options.get("host", spec.name)
+        self._is_new = True
+        self._trouble: str | None = None
+        self._link = Link(
+            self._name,
+            self._transport(),
+            self.home,
+            pace=5,
+            fetch_limit=spec.options.get("fetch_limit", 1 << 30),
+            on_news=context.on_news,
+            on_change=self._on_change,
+        )
+        self._patience = asyncio.get_running_loop().call_later(_FIRST_CONTACT, self._on_change, self._link)
+        self._releasing: Batcher[bool] = Batcher(lambda keep: self.ask(self._name, "release", keep_logs=keep))
+        self.rollcall = Rollcall(self._list, context.on_news, usually=self._poll, at_most=self._poll / 3)
+
+    def _transport(self) -> Transport:
+        home, options = self.context.home, self.spec.options
+        site, python = (
+            f"{options.get('path', '~/.monkey-site')}/{self.context.core_id}",
+            options.get("python", "python3"),
+        )
+        if "host" not in options:
+            env = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+            return Transport(lambda: HERE, site, python, env=env)
+        config = ("-F", home.locate(options["ssh_config"])) if "ssh_config" in options else ()
+        ssh = OpenSsh(home, self.spec.name, options["host"], config)
+        return Transport(ssh.shell, site, python, ssh.refusal, ssh)
+
+    def _on_change(self, link: Link) -> None:
+        if self._is_new or link.trouble != self._trouble:
+            self._is_new, self._trouble = False, link.trouble
+            self.context.on_machines()
+
+    def machines(self) -> list[Machine]:
+        link = self._link
+        return [
+            Machine(
+                self._name,
+                known=bool(link.facts),
+                trouble=link.trouble,
+                connecting=self._is_new,
+                facts={key: value for key, value in link.facts.items() if key not in ("has_gpus", "load")},
+                engine="slurm",
+                chains=True,
+            )
+        ]
+
+    def site(self, instance: str) -> Link:
+        return self._link
+
+    def script(self, order: Order) -> dict[str, Any]:
+        name, transport = f"{order.sweep or order.job}.{files.unique_name()[:6]}", self._link.transport
+        options = script.options(order, self.spec.options)
+        text = script.text(options, transport.python, self._link.facts.get("site", transport.site), name)
+        # As arguments too: SBATCH_* variables beat a script's own lines.
+        return {
+            "name": name,
+            "options": [*options, f"--chdir={self._link.facts.get('site')}"],
+            "text": text,
+            "pause": self._poll,
+        }
+
+    def plan(self, instance: str, order: Order) -> str:
+        return f"{self._name} would prepare its environment and give this to sbatch:\n\n{self.script(order)['text']}"
+
+    async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
+        order.request.setdefault("time", self.spec.options.get("time"))
+        await self.stage(instance, order, private, say)
+        return await self.look(instance, order.launch)
+
+    async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
+        await self._first_contact()
+        return await super().observe(instance, launches)
+
+    async def _first_contact(self, patience: float = _FIRST_CONTACT) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._link.tried.wait(), patience)
+
+    async def _list(self, tickets: dict[str, Any]) -> dict[str, Status]:
+        ids = {name: (ticket and slurm_id(ticket)) or "" for name, ticket in tickets.items()}
+        answer = await self.ask(self._name, "list_slurm", ids=list(filter(None, ids.values())))
+        rows = {
+            (name, int(index) if index.isdigit() else None): (job, *rest) for job, index, *rest, name in answer["rows"]
+        }
+        found = {}
+        for launch, ticket in tickets.items():
+            if ticket and (row := rows.get((ticket["name"], ticket["index"]))):
+                found[launch] = states.status_of(slurm_id(ticket, row[0]) or "", *row[1:])
+            elif state := answer["history"].get(ids[launch]):
+                found[launch] = states.status_of(ids[launch], state)
+            else:
+                found[launch] = states.unlisted(ids[launch], self.lost_after)
+        return found
+
+    async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
+        self.rollcall.forget(launch)
+        await self._releasing.ask(launch, keep_logs)
+
+    async def examine(self, instance: str) -> list[Finding]:
+        findings = checkup.basics(self._link)
+        if self._link.trouble:
+            return findings
+        trial = self.script(Order("check.1", "check", 1, [], ""))
+        try:
+            version = await self.ask(instance, "try_slurm", options=trial["options"], text=trial["text"])
+        except Trouble as error:
+            remedy = "see that sbatch works there, and correct `partition`, `time` or `sbatch` in providers.yml"
+            return [*findings, Finding("sbatch", False, str(error), remedy)]
+        return [*findings, Finding("sbatch", True, f"{version} would accept a job")]
+
+    async def refresh(self, *, log_in: bool = False) -> None:
+        if log_in:
+            self._link.redial()
+        await self._first_contact(25 if log_in else _FIRST_CONTACT)
+
+    async def close(self) -> None:
+        self._patience.cancel()
+        await self.rollcall.close()
+        await self._link.close()
