@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from monkey.spec.units import format_duration
+from monkey.spec.units import format_duration, format_money
 
 
 def printable(text: object) -> str:
@@ -52,7 +52,14 @@ def command_line(command: Sequence[str]) -> str:
     return command[0] if len(command) == 1 else shlex.join(command)
 
 
+def cost_text(cost: float | None, budget: float | None = None) -> str | None:
+    if budget is not None:
+        return f"{format_money(cost or 0)} of {format_money(budget)}"
+    return None if cost is None else format_money(cost)
+
+
 def job_table(jobs: Sequence[dict[str, Any]], width: int | None = None) -> list[str]:
+    paid = any(job["cost"] is not None for job in jobs)
     rows = [
         [
             job["id"],
@@ -61,9 +68,10 @@ def job_table(jobs: Sequence[dict[str, Any]], width: int | None = None) -> list[
             local_time(job["created_at"], "%b %d %H:%M"),
             format_duration(job["elapsed"]),
             format_duration(job["runtime"]) if job["started_at"] else None,
+            *[cost_text(job["cost"])] * paid,
             job["command"],
         ]
         for job in jobs
     ]
-    lines = table(["ID", "NAME", "STATUS", "CREATED", "ELAPSED", "RUNTIME", "COMMAND"], rows, width)
+    lines = table(["ID", "NAME", "STATUS", "CREATED", "ELAPSED", "RUNTIME", *["COST"] * paid, "COMMAND"], rows, width)
     return with_reasons(lines, [job["reason"] if job["reason"] != job["state"] else None for job in jobs])

@@ -66,6 +66,9 @@ class Core:
         self.lines = {site.name: Line(world, self, site) for site in world.sites}
         self.engine.load()
 
+    def cloud(self, provider):
+        return None
+
     def get(self, provider):
         return Provider(self.world, self.lines)
 

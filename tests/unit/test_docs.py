@@ -56,6 +56,6 @@ def test_every_command_and_option_is_named():
     unnamed = []
     for line, command in commands():
         options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
-        flags = [flag for option in options for flag in (*option.opts, *option.secondary_opts)]
+        flags = [flag.replace("_", "-") for option in options for flag in (*option.opts, *option.secondary_opts)]
         unnamed += [f"{line}: {word}" for word in (line, *flags) if not command.hidden and not names(manual, word)]
     assert unnamed == []

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from . import browse, files, housekeeping, machine, trees
+from .cloud import lease
+from .cloud.fetch import fetch_packs
 from .member import Member
 from .site import Site
 from .wire import Refused
@@ -45,6 +47,8 @@ def _desk() -> dict[str, Callable[..., Any]]:
 CHORES: dict[str, Callable[..., Any]] = {
     "peek": peek,
     "select": select,
+    "lease": lease.renew,
+    "fetch_packs": fetch_packs,
     "survey": browse.survey,
     "event_files": browse.event_files,
     "collect_garbage": collect_garbage,

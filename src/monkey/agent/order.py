@@ -92,6 +92,8 @@ class Cause:
     OUT_OF_MEMORY = "out_of_memory"
     VANISHED = "vanished"  # its node or pod went, and the runner with it
     CANCELLED = "cancelled"  # with the engine's own tools
+    PREEMPTED = "preempted"  # its cloud machine was taken back, or has had to end
+    BUDGET = "budget"  # its cloud machine stopped it at a deadline that the core had set
 
 
 class Unprepared(Exception):

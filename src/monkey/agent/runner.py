@@ -11,6 +11,7 @@ from typing import Any
 
 from . import environments, files, gpus, processes, runtime, trees
 from .checkpointer import Checkpointer
+from .cloud import lease
 from .command import Command, signal_of
 from .datasets import Datasets
 from .manifest import BadManifest
@@ -98,6 +99,7 @@ class Runner:
         self.command.on_output = self.recorder.hear
 
     def run(self) -> None:
+        courier = lease.courier_for(self.member)
         with contextlib.ExitStack() as held:
             if "ending" in self.member.record.facts:
                 self.command.stop(0)
@@ -109,6 +111,7 @@ class Runner:
             with contextlib.ExitStack() as store_lock:  # until the record names the output
                 results = self._collect(store_lock)
                 held.close()
+                results = courier.finish(results) if courier else results
                 self.member.report(durable=True, done=True, stage=None, **results)
         files.remove(self.member.scratch)
         if self.member.record.facts.get("datasets"):
@@ -127,6 +130,7 @@ class Runner:
         return ending
 
     def _record_ending(self, ending: dict[str, Any]) -> None:
+        ending = lease.explained(self.launch, ending)
         while True:
             try:
                 self.member.record.add(durable=True, ending=ending)

@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 import fnmatch
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator, Protocol, Sequence
 
-from .manifest import EMPTY, FILE, FOLDER, LINK, Entry
+from .manifest import EMPTY, FILE, FOLDER, LINK, Entry, Tree
 from .store import Store, Writer
+
+
+class Forest(Protocol):
+    """Where trees can be read and added."""
+
+    def tree(self, digest: str) -> Tree: ...
+
+    def add_tree(self, tree: Tree) -> Entry: ...
 
 
 def walk(store: Store | Writer, digest: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:
@@ -48,7 +56,7 @@ def put(writer: Writer, digest: str, path: str, entry: Entry) -> Entry:
     return writer.add_tree({**tree, name: entry})
 
 
-def select(writer: Writer, digest: str, wanted: Callable[[str], bool], prefix: str = "") -> Entry:
+def select(writer: Forest, digest: str, wanted: Callable[[str], bool], prefix: str = "") -> Entry:
     """A snapshot of the wanted files, links and empty folders."""
     tree = {}
     for name, entry in writer.tree(digest).items():

@@ -40,10 +40,14 @@ def pause(jobs: tuple[str, ...], as_json: bool) -> None:
 
 @click.command()
 @jobs_argument()
+@click.option("--budget", type=float, metavar="DOLLARS", help="A new budget, which counts what is already spent.")
+@click.option("-y", "--yes", is_flag=True, help="Let them spill from a free provider to a paid one.")
 @json_option
-def resume(jobs: tuple[str, ...], as_json: bool) -> None:
+def resume(jobs: tuple[str, ...], budget: float | None, yes: bool, as_json: bool) -> None:
     """Queue paused jobs again."""
-    _act("resume", jobs, as_json)
+    from monkey.client.options import checked_budget
+
+    _act("resume", jobs, as_json, budget=checked_budget(budget), may_spill=yes)
 
 
 @click.command()

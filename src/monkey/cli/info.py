@@ -46,7 +46,7 @@ def _tell(found: list[dict[str, Any]], as_json: bool) -> None:
 
 
 def _sweep_story(sweep: dict[str, Any]) -> list[str]:
-    from monkey._table import facts, local_time
+    from monkey._table import cost_text, facts, local_time
     from monkey.cli.sweep import best_of, progress_of
 
     goal = sweep["goal"]
@@ -64,6 +64,7 @@ def _sweep_story(sweep: dict[str, Any]) -> list[str]:
             "Pruner": sweep["pruner"],
             "Seed": str(sweep["seed"]),
             "At once": sweep["max_parallel"],
+            "Cost (estimated)": cost_text(sweep["cost"], sweep["budget"]),
             "Created": local_time(sweep["created_at"]),
             "Ended": sweep["ended_at"] and local_time(sweep["ended_at"]),
         }
@@ -71,7 +72,7 @@ def _sweep_story(sweep: dict[str, Any]) -> list[str]:
 
 
 def _story(job: dict[str, Any]) -> list[str]:
-    from monkey._table import facts, local_time, number_text, table
+    from monkey._table import cost_text, facts, local_time, number_text, table
     from monkey.spec.units import format_duration, format_resources, format_size, plural
 
     environment, ran = job["environment"], job["ran_with"]
@@ -111,6 +112,7 @@ def _story(job: dict[str, Any]) -> list[str]:
         "Created": local_time(job["created_at"]),
         "Ended": job["ended_at"] and local_time(job["ended_at"]),
         "Runtime": job["started_at"] and format_duration(job["runtime"]),
+        "Cost (estimated)": cost_text(job["cost"], job["budget"]),
         "Checkpoint": job["state"] != "succeeded" and job["checkpoint"] and job["checkpoint"][:12],
         "Outputs": job["output_size"] and format_size(job["output_size"]) + kept,
     }
@@ -136,7 +138,7 @@ def provider(name: str, as_json: bool) -> None:
     """Its settings and machines."""
     import json
 
-    from monkey._table import facts
+    from monkey._table import cost_text, facts
     from monkey.cli.listing import instance_table
 
     (found,) = client().post("providers", name=name)
@@ -144,5 +146,6 @@ def provider(name: str, as_json: bool) -> None:
         print_json(found)
         return
     rows = {key: found[key] for key in ("name", "type", "reason", "max_jobs", "max_gpus", "before")}
+    rows["spent (estimated)"] = cost_text(found["spent"], found["budget"])
     rows |= {key: value if isinstance(value, str) else json.dumps(value) for key, value in found["settings"].items()}
     print_lines([*facts(rows), "", *instance_table(found["instances"])])

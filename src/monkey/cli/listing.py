@@ -56,7 +56,7 @@ def jobs(provider: tuple[str, ...], num_jobs: int | None, state: list[str], proj
 @json_option
 def sweeps(num_sweeps: int, as_json: bool) -> None:
     """List sweeps, newest first."""
-    from monkey._table import local_time, table, with_reasons
+    from monkey._table import cost_text, local_time, table, with_reasons
     from monkey.cli.sweep import progress_of
 
     found = client().get("sweeps", limit=num_sweeps)
@@ -65,6 +65,7 @@ def sweeps(num_sweeps: int, as_json: bool) -> None:
     elif not found:
         note("No sweeps yet. Try: monkey sweep -f -P n=1..3 echo score={n}")
     else:
+        paid = any(each["cost"] is not None for each in found)
         rows = [
             [
                 each["id"],
@@ -72,11 +73,12 @@ def sweeps(num_sweeps: int, as_json: bool) -> None:
                 each["state"],
                 local_time(each["created_at"], "%b %d %H:%M"),
                 progress_of(each),
+                *[cost_text(each["cost"], each["budget"])] * paid,
                 each["command"],
             ]
             for each in found
         ]
-        lines = table(["ID", "NAME", "STATUS", "CREATED", "TRIALS", "COMMAND"], rows, width())
+        lines = table(["ID", "NAME", "STATUS", "CREATED", "TRIALS", *["COST"] * paid, "COMMAND"], rows, width())
         print_lines(with_reasons(lines, [each["reason"] for each in found]))
 
 
@@ -91,12 +93,18 @@ def instances(provider: tuple[str, ...], as_json: bool) -> None:
 
 
 def instance_table(found: list[dict[str, Any]]) -> list[str]:
-    from monkey._table import table, with_reasons
+    from monkey._table import cost_text, table, with_reasons
     from monkey.spec.units import format_size
 
+    paid = any(each["price"] is not None for each in found)
+
+    def rental(each: dict[str, Any]) -> list[object]:
+        kind = each["machine_type"] and each["machine_type"] + " spot" * each["spot"]
+        return [each["address"], kind, cost_text(each["price"]), cost_text(each["cost"])] if paid else []
+
     def row(each: dict[str, Any]) -> list[object]:
-        head = [each["name"], each["provider"], each["state"], each["jobs"]]
-        if each["state"] == "unreachable":
+        head = [each["name"], each["provider"], each["state"], *rental(each), each["jobs"]]
+        if each["state"] == "unreachable" or each["load"] is None:
             return [*head, *[None] * 5]
         names = ", ".join(sorted({gpu["name"] for gpu in each["gpus"]}))
         return [
@@ -108,7 +116,18 @@ def instance_table(found: list[dict[str, Any]]) -> list[str]:
             f"{each['gpus_free']}/{len(each['gpus'])} {names}".strip() if each["gpus"] else None,
         ]
 
-    header = ["INSTANCE", "PROVIDER", "STATE", "JOBS", "LOAD", "FREE CPUS", "FREE MEMORY", "FREE DISK", "FREE GPUS"]
+    header = [
+        "INSTANCE",
+        "PROVIDER",
+        "STATE",
+        *["ADDRESS", "TYPE", "AN HOUR", "COST"] * paid,
+        "JOBS",
+        "LOAD",
+        "FREE CPUS",
+        "FREE MEMORY",
+        "FREE DISK",
+        "FREE GPUS",
+    ]
     return with_reasons(table(header, list(map(row, found)), width()), [each["reason"] for each in found])
 
 
@@ -116,22 +135,24 @@ def instance_table(found: list[dict[str, Any]]) -> list[str]:
 @json_option
 def providers(as_json: bool) -> None:
     """List providers. The first is the default."""
-    from monkey._table import table, with_reasons
+    from monkey._table import cost_text, table, with_reasons
 
     found = client().post("providers")
     if as_json:
         print_json(found)
         return
+    paid = any(each["spent"] is not None for each in found)
     rows = [
         [
             each["name"],
             each["type"],
-            f"{sum(one['state'] != 'unreachable' for one in each['instances'])}/{len(each['instances'])}",
+            f"{sum(one['state'] in ('idle', 'busy') for one in each['instances'])}/{len(each['instances'])}",
             each["jobs"],
             each["max_jobs"],
             each["max_gpus"],
+            *[cost_text(each["spent"], each["budget"])] * paid,
         ]
         for each in found
     ]
-    header = ["NAME", "TYPE", "INSTANCES UP", "JOBS", "MAX JOBS", "MAX GPUS"]
+    header = ["NAME", "TYPE", "INSTANCES UP", "JOBS", "MAX JOBS", "MAX GPUS", *["SPENT"] * paid]
     print_lines(with_reasons(table(header, rows, width()), [each["reason"] for each in found]))

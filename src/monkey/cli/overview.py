@@ -30,6 +30,8 @@ SECTIONS = {
     ],
     "Machines": [
         ("provider", "provider", "Add, check, log in to or remove a provider."),
+        ("create", "instances", "Make a cloud machine by hand."),
+        ("delete", "instances", "End cloud machines."),
         ("ssh", "machines", "Open a shell in a running job's folder, or on a machine."),
         ("exec", "machines", "Run a command on many machines at once."),
         ("cp", "machines", "Copy files to or from many machines at once."),

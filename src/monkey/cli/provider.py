@@ -69,11 +69,17 @@ def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: boo
     for key in forms.keys(kind):
         if flags[key] not in (None, ()):
             forms.put(entry, key, flags[key])
-    if not yes:
-        if flags["name"] is None:
-            _ask("Name", kind, lambda answer: forms.put(entry, "name", answer))
+    if not yes and flags["name"] is None:
+        _ask("Name", kind, lambda answer: forms.put(entry, "name", answer))
+    written = form.set_up and not replace and providers_edit.written_entry(home.providers_file, entry["name"], kind)
+    if isinstance(written, dict):  # it is being repaired
+        entry, replace = {**written, **entry}, True
+    elif not yes:
         form.interview(entry, _ask)
     forms.verify(entry)
+    if form.set_up:
+        providers_edit.refuse_if_taken(home.providers_file, entry["name"], replace=replace)
+        form.set_up(entry, note)
     first = form.leads and leader.type == "local" if default is None else default
     may_have_jobs = replace and os.path.exists(home.database)
     with _undone_if_the_core_refuses(home.providers_file) if may_have_jobs else contextlib.nullcontext():
@@ -82,7 +88,8 @@ def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: boo
     name, names = entry["name"], [each.name for each in load_providers(home.providers_file)]
     use = "`monkey run` now goes there" if names[0] == name else f"Use it with `monkey run -p {name}`"
     stay = "; `-p local` keeps a job here" if names[0] == name and "local" in names[1:] else ""
-    note(f"Added {name} to {home.providers_file}. {use}{stay}.\nNext: monkey provider check {name}")
+    done = f"Repaired {name} in" if isinstance(written, dict) else f"Added {name} to"
+    note(f"{done} {home.providers_file}. {use}{stay}.\nNext: monkey provider check {name}")
     if as_json:
         spec = providers_edit.read_entry(entry)
         print_json({"name": name, "type": kind, "default": names[0] == name, "settings": spec.options})
@@ -140,7 +147,7 @@ def check(name: str | None, as_json: bool) -> None:
     from monkey._table import table, with_reasons
 
     found = _reconnect(name)
-    if name and found[0]["reason"]:
+    if name and found[0]["reason"] and found[0]["spent"] is None:
         raise MonkeyError(f"{name} cannot be checked: {found[0]['reason']}.")
     machines = client().post("checks", providers=[each["name"] for each in found])
     if as_json:
@@ -203,25 +210,33 @@ def _tell_master(route: dict[str, Any], what: str) -> bool:
 @provider.command()
 @name_argument
 @click.option("--force", is_flag=True, help="Even with jobs there. Running ones finish; queued ones wait to be moved.")
+@click.option("--keep", is_flag=True, help="Of a cloud: take nothing down.")
+@click.option("-y", "--yes", is_flag=True, help="Of a cloud: delete the results that only its bucket has.")
 @json_option
-def remove(name: str, force: bool, as_json: bool) -> None:
-    """Take a provider out of providers.yml. Its machines keep their files."""
+def remove(name: str, force: bool, keep: bool, yes: bool, as_json: bool) -> None:
+    """Take a provider out of providers.yml.
+
+    Of a cloud, the machines, network, key and bucket that Monkey made are deleted. Other machines keep their files.
+    """
     from monkey._errors import MonkeyError, UsageError
     from monkey._home import Home
     from monkey.cli.machines import find_routes
-    from monkey.spec import providers_edit
+    from monkey.spec import cloud, providers_edit
     from monkey.spec.providers_file import load_providers
     from monkey.spec.units import plural
     from monkey.spec.value import suggest
 
     path = Home.default().providers_file
-    if name not in (names := [each.name for each in load_providers(path)]):
+    if name not in (names := {each.name: each.type for each in load_providers(path)}):
         raise UsageError(f"There is no provider {name!r}; {suggest(name, names)}")
     jobs, routes = client().get("dependants", provider=name), []
-    if jobs and not force:
+    takes_down = names[name] in cloud.TYPES and not keep
+    if jobs and (takes_down or not force):
         shown = ", ".join(jobs[:3]) + ", ..." * (len(jobs) > 3)
-        count = plural(len(jobs), "unfinished job")
-        raise MonkeyError(f"{name} has {count} ({shown}). Move or cancel them first, or add --force.")
+        count, flags = plural(len(jobs), "unfinished job"), "--force --keep" if takes_down else "--force"
+        raise MonkeyError(f"{name} has {count} ({shown}). Move or cancel them first, or add {flags}.")
+    if takes_down:
+        _take_down(name, yes)
     with contextlib.suppress(UsageError):  # it may be going because its settings are broken
         routes = [] if jobs else find_routes((name,), ())
     providers_edit.remove(path, name)
@@ -231,3 +246,24 @@ def remove(name: str, force: bool, as_json: bool) -> None:
     note(f"Removed {name}. The default provider is {left[0].name}.")
     if as_json:
         print_json({"removed": name, "default": left[0].name, "jobs": jobs})
+
+
+def _take_down(name: str, yes: bool) -> None:
+    from monkey._errors import MonkeyError, UsageError
+
+    delete = True
+    if (jobs := client().get(f"clouds/{name}/results")) and not yes:
+        found = (
+            f"Only the bucket of {name} has the outputs or logs of {', '.join(jobs[:3])}{', ...' * (len(jobs) > 3)}."
+        )
+        if not sys.stdin.isatty():
+            raise UsageError(f"{found} Fetch them with `monkey output`, then add --yes to delete them.")
+        delete = click.confirm(f"{found} Delete them with it?", err=True)
+    try:
+        said = client().post(f"clouds/{name}/take-down", results=delete)
+    except MonkeyError as error:
+        raise MonkeyError(
+            f"{error}\n{name} is still in providers.yml. Try again, or add --keep to leave the rest."
+        ) from None
+    for line in said:
+        note(line)

@@ -27,6 +27,7 @@ _OPTIONS = [
     click.option("--timeout", metavar="TIME", help="Fail after this much running time, like 90s or 2h."),
     click.option("--retries", type=int, metavar="N", help="Run it again this many times if it fails."),
     click.option("--priority", type=int, default=0, metavar="N", help="Higher goes first.  [default: 0]"),
+    click.option("--budget", type=float, metavar="DOLLARS", help="Checkpoint and pause once it has cost this much."),
     click.option("--env", multiple=True, metavar="K=V", help="Set a variable in the job."),
     click.option("--secret", multiple=True, metavar="K", help="Pass a variable of this shell, and never show it."),
     click.option("--persist", multiple=True, metavar="PATH", type=click.Path(),
@@ -39,7 +40,7 @@ _OPTIONS = [
     click.option("--metric-pattern", multiple=True, metavar="REGEX", help="Take metrics from the output by this."),
     click.option("--output-metrics/--no-output-metrics", default=None, help="Whether to look for `loss: 0.3` there."),
     click.option("--dry-run", is_flag=True, help="Show what would happen, and submit nothing."),
-    click.option("-y", "--yes", is_flag=True, help="Agree to everything that would be asked."),
+    click.option("-y", "--yes", is_flag=True, help="Agree to all that would be asked, such as paying for a cloud."),
     json_option,
 ]  # fmt: skip
 

@@ -63,6 +63,8 @@ class Inputs:
             checkpoint_every=settings.checkpoint_every,
             grace=settings.grace,
             priority=options.priority,
+            budget=settings.budget,
+            may_spill=options.yes,
             providers=settings.providers,
             only_providers=provider_names(options.provider),
             instance=options.instance,

@@ -31,6 +31,7 @@ class Options:
     timeout: str | float | None = None  # a number is seconds
     retries: int | None = None
     priority: int = 0
+    budget: float | None = None  # dollars
     env: Mapping[str, object] = field(default_factory=dict)
     secret: Words = ()
     persist: Words = ()
@@ -79,10 +80,16 @@ def apply(options: Options, project: Project) -> JobFile:
         data=tuple(data.values()),
         resources=_resources(options, settings.resources),
         timeout=timeout,
+        budget=settings.budget if options.budget is None else checked_budget(options.budget),
         metrics=_metrics(options, settings.metrics),
         notify=tuple(map(_notify_target, words(options.notify) or settings.notify)),
         retries=settings.retries if options.retries is None else options.retries,
     )
+
+
+def checked_budget(dollars: float | None) -> float | None:
+    _check(dollars is None or 0 <= dollars < _LARGEST, "--budget", "give dollars, like 20 or 0.50")
+    return dollars
 
 
 def _resources(options: Options, resources: Resources | None) -> Resources | None:

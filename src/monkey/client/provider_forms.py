@@ -1,5 +1,6 @@
 """What `monkey provider add` offers for each type. To add a type, give it a form here; its keys become its flags."""
 
+import functools
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from monkey._errors import UsageError
+from monkey.client import clouds
 from monkey.spec import ssh_config
 from monkey.spec.inventory import load_inventory
 from monkey.spec.provider_keys import TYPE_KEYS
@@ -28,12 +30,35 @@ HELP = {
     "cpus": "Of each machine, in place of what is detected.",
     "memory": "Of each machine, such as 64G.",
     "gpus": "A count, or indices such as 0,2 or [1].",
+    "credentials": "An IAM .csv or a service account's .json.  [default: the SDK's usual ones]",
+    "profile": "Of ~/.aws/config.",
+    "project": "The Google Cloud project.",
+    "region": "Where machines and the bucket are.",
+    "zone": "The one to try first.",
+    "bucket": "For data and results; made if it does not exist.",
+    "key_name": "The name of the SSH key in the cloud.",
+    "network": "An existing network, in place of one that Monkey makes.",
+    "max_instances": "The most machines at once.  [default: 2]",
+    "budget": "Dollars, in all; jobs checkpoint and pause at the limit.",
+    "idle_timeout": "How long a machine waits for another job.  [default: 5m]",
+    "boot_timeout": "How long a machine may take to boot and install.  [default: 20m]",
+    "max_lifetime": "After this a machine ends, and its jobs resume on another.  [default: 30d]",
+    "machine_type": "For jobs that name none.  [default: the cheapest that fits]",
+    "disk_size": "A bare number is gigabytes.",
+    "disk_type": "As the cloud names it.",
+    "base_image": "[default: Ubuntu]",
+    "spot": "true or false.  [default: true]",
+    "spot_price": "The most to pay an hour for a spot machine.",
+    "on_demand": "true allows on-demand machines when there are no spot ones.  [default: false]",
+    "endpoint": "In place of the cloud's own API.",
+    "storage_endpoint": "In place of the cloud's own storage.",
+    "metadata_url": "Where a machine hears of its preemption.",
     "max_jobs": "The most jobs at once.",
     "max_gpus": "The most GPUs at once.",
     "before": "A shell line to source before each job; may be repeated.",
 }
 REPEATED = ("hosts", "before")
-_LOCAL_FILES = ("inventory", "ssh_config")
+_LOCAL_FILES = ("inventory", "ssh_config", "credentials")
 
 
 @dataclass(frozen=True)
@@ -41,6 +66,8 @@ class Form:
     summary: str
     interview: Callable[[Entry, Ask], None]  # asks for what the flags left out
     leads: bool = False  # it becomes the default in place of `local`; one that costs money should not
+    # Makes or mends what the provider needs, before it is written down, and may add to the entry.
+    set_up: Callable[[Entry, Callable[[str], None]], None] | None = None
 
 
 def keys(kind: str) -> list[str]:
@@ -114,7 +141,19 @@ def _interview_ssh(entry: Entry, ask: Ask) -> None:
     _ask_for(entry, ask, "path", "Folder on the hosts for code, data and environments", "~/.monkey-site")
 
 
+def _interview_cloud(entry: Entry, ask: Ask) -> None:
+    kind = {"aws": "an IAM user's .csv", "gcp": "a service account's .json"}[entry["type"]]
+    _ask_for(entry, ask, "credentials", f"Key file: {kind}", "the usual credentials")
+    for key in clouds.defaults(entry):
+        if key not in entry:
+            ask(key.replace("_", " ").capitalize(), clouds.defaults(entry)[key], functools.partial(put, entry, key))
+    _ask_for(entry, ask, "max_instances", "The most machines at once", "2")
+    _ask_for(entry, ask, "budget", "The most dollars to spend, in all", "no limit")
+
+
 FORMS = {
     "ssh": Form("Machines that you have a login on.", _interview_ssh, leads=True),
+    "aws": Form("Machines that Monkey makes on Amazon EC2.", _interview_cloud, set_up=clouds.set_up),
+    "gcp": Form("Machines that Monkey makes on Google Compute Engine.", _interview_cloud, set_up=clouds.set_up),
     "local": Form("This machine, or a part of it.", _interview_local),
 }

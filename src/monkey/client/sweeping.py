@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from monkey._errors import UsageError
-from monkey.client.options import Options
+from monkey.client.options import Options, checked_budget
 from monkey.client.submit import Submitter, as_command
 from monkey.client.voice import Voice
 from monkey.spec import space, template
@@ -106,8 +106,9 @@ def submit_sweep(
 ) -> dict[str, Any]:
     """The accepted sweep, as JSON; for a dry run, what would happen."""
     argv = as_command(command)
-    submitter = Submitter(argv, options, voice)
+    submitter = Submitter(argv, replace(options, budget=None), voice)  # --budget is the sweep's; job.yml's is a trial's
     plan, points = plan_sweep(wishes, [*argv, *submitter.inputs.spec.env.values()])
+    plan = replace(plan, budget=checked_budget(options.budget))
     if any("\0" in value for point in points for value in point.values()):
         raise UsageError("A value holds a NUL byte, which no program can be given.")
     given = plan.space or points[0]

@@ -4,17 +4,18 @@ import asyncio
 import getpass
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
-from monkey.core import lifecycle, orders, placement
+from monkey.core import lifecycle, orders, placement, spending
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.registry import NotBuilt
 from monkey.core.vault import Confidential
+from monkey.providers.contract import Machine
 from monkey.spec.job import Resources
 from monkey.spec.params import command_params
 from monkey.spec.submission import JobSpec
@@ -29,7 +30,8 @@ async def check(core: Core, spec: JobSpec, confidential: Confidential) -> tuple[
     after = [*(resolve(each, sweeps=True) for each in spec.after), *(each.job for each in outputs.values())]
     spec = replace(spec, outputs=outputs, after=tuple(dict.fromkeys(after)))
     use_ssh_agent(core, (confidential.shell or {}).get("SSH_AUTH_SOCK"))
-    needs, notes = await needs_of(core, spec), []
+    needs = await needs_of(core, spec)
+    notes = spending.notes_on(core, needs)
     if not spec.persist and any(core.registry.current[name].spec.type != "local" for name, _ in needs.places):
         notes.append("If its machine is lost this job starts over, as it has no `persist` folder to resume from.")
     return spec, needs, notes
@@ -76,7 +78,7 @@ async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec) -> d
     job = Job.of(spec, "monkey-dry-run", 0, needs, time.time())
     plan: dict[str, Any] = {"name": name, "command": command, "notes": notes, "after": spec.after}
     plan["resources"] = vars(job.needs.resources)
-    for provider_name, machine in placement.could_run(job.needs, core.registry.pools()):
+    for provider_name, machine in _candidates(core, job.needs):
         provider = core.registry.get(provider_name)
         job = lifecycle.placed(job, Grant(provider_name, machine.name))
         order = orders.compose(job, job.launches[0], Details(name, "", "", command, ""), spec, provider.spec, machine)
@@ -86,12 +88,21 @@ async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec) -> d
     return {**plan, "provider": None, "instance": None, "plan": "It would wait: none of its machines answers now."}
 
 
+def _candidates(core: Core, needs: Needs) -> Iterator[tuple[str, Machine]]:
+    for place in needs.places:
+        yield from placement.could_run(replace(needs, places=(place,)), core.registry.pools())
+        cloud = core.registry.cloud(place[0])
+        if cloud and (machine := cloud.sample(needs.terms.wish_for(place[0]), needs.resources)):
+            yield place[0], machine
+
+
 async def needs_of(core: Core, spec: JobSpec) -> Needs:
     core.registry.reload()
     if core.registry.error:
         raise UsageError(core.registry.error)
     places = _places(core, spec)
-    needs = Needs(tuple(places), spec.resources or Resources(), spec.priority)
+    needs = Needs(tuple(places), spec.resources or Resources(), spec.priority, terms=spending.terms_of(spec))
+    await spending.learn_prices(core, needs)
     deadline = time.monotonic() + 3
     while not any(placement.could_run(needs, pools := core.registry.pools())) and time.monotonic() < deadline:
         if not any(machine.connecting for name, _ in places if name in pools for machine in pools[name].machines):

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
 from monkey.agent import files, housekeeping
@@ -11,6 +11,9 @@ from monkey.core.core import Core
 from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL
 from monkey.providers.contract import Trouble
+
+if TYPE_CHECKING:
+    from monkey.providers.cloud.provider import CloudProvider
 
 
 async def remove(core: Core, job_ids: list[str], sweep_ids: list[str], *, force: bool) -> None:
@@ -79,4 +82,17 @@ async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:
             for machine in provider.machines()
             if not (machine.site_per_launch or provider.site(machine.name).is_home)
         ]
+        remote += [
+            _in_bucket(cloud, unfinished, every_job) for cloud in core.registry.clouds() if cloud.access.is_set_up
+        ]
         return [{"site": core.home.path, "freed": freed, "reason": None}, *await asyncio.gather(*remote)]
+
+
+async def _in_bucket(cloud: "CloudProvider", snapshots: list[str], every_job: set[str]) -> dict[str, Any]:
+    from monkey.providers.cloud import upkeep
+
+    site = f"the bucket of {cloud.spec.name}"
+    try:
+        return {"site": site, "freed": await upkeep.collect_garbage(cloud, snapshots, every_job), "reason": None}
+    except Trouble as error:
+        return {"site": site, "freed": 0, "reason": str(error)}

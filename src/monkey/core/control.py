@@ -5,11 +5,12 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sqlalchemy import false
 
 from monkey._errors import MonkeyError
-from monkey.core import admission, lifecycle, views
+from monkey.core import admission, lifecycle, spending, views
 from monkey.core.core import Core
 from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL, Job, Needs, State, Stop
@@ -28,6 +29,8 @@ class Action:
     hard: bool = False
     providers: tuple[str, ...] = ()
     instance: str | None = None
+    budget: float | None = None
+    may_spill: bool = False
     code: dict[str, LatestCode] = field(default_factory=dict)  # for a retry, by the id of a job or sweep
 
 
@@ -60,10 +63,11 @@ async def act(core: Core, verb: str, action: Action) -> list[str]:
             core, replace(spec, providers=(), only_providers=action.providers, instance=action.instance)
         )
     await engine.written()
+    terms = spending.amend(core, ids, action.budget, action.may_spill)
     moves: dict[str, Callable[[Job], Job]] = {
         "cancel": lambda job: lifecycle.cancel(job, now, force=action.force),
         "pause": lifecycle.pause,
-        "resume": lifecycle.resume,
+        "resume": lambda job: spending.amended(lifecycle.resume(job), terms),
         "retry": lifecycle.retry,
         "move": lambda job: lifecycle.move(job, needs.get(job.id) or needs[job.sweep or ""]),
         "preempt": lambda job: lifecycle.preempt(job, hard=action.hard),
@@ -80,7 +84,7 @@ async def act(core: Core, verb: str, action: Action) -> list[str]:
         _prepare_retry(core, ids, [old for old, _ in changes.values()], action.code)
     for each in ids:
         if each.startswith(PREFIX):
-            _steer(core, each, verb, needs.get(each))
+            _steer(core, each, verb, needs.get(each), terms[each])
     for old, new in changes.values():
         engine.replace(old, new)
     await engine.written()
@@ -127,12 +131,13 @@ def _trials(core: Core, sweep_id: str, verb: str, move: Callable[[Job], Job]) ->
     return changes
 
 
-def _steer(core: Core, sweep_id: str, verb: str, needs: Needs | None) -> None:
+def _steer(core: Core, sweep_id: str, verb: str, needs: Needs | None, terms: dict[str, Any]) -> None:
     pilot = core.sweeps.pilots.get(sweep_id)
     if pilot and not (pilot.sweep.halt == "cancelled" and verb != "retry"):
         sweep = pilot.sweep
         sweep.released = verb != "retry" and (sweep.released or (verb == "resume" and bool(pilot.gate.hold)))
-        sweep.halt, sweep.needs = _HALTS.get(verb, sweep.halt), needs or sweep.needs
+        sweep.halt = _HALTS.get(verb, sweep.halt)
+        sweep.needs = replace(needs or sweep.needs, terms=replace(sweep.needs.terms, **terms))
         core.sweeps.save(sweep)
 
 

@@ -15,6 +15,7 @@ from monkey.core.notices import Notifier
 from monkey.core.reconciler import Reconciler
 from monkey.core.registry import Registry
 from monkey.core.sweeps.fleet import PREFIX, Sweeps
+from monkey.core.treasury import Treasury
 from monkey.core.vault import Vault
 from monkey.providers.contract import Context
 
@@ -29,6 +30,7 @@ class Core:
         self.engine = Engine(db, self.ballast, lambda: self.registry.pools(), self._stored_state)
         self.reconciler = Reconciler(self)
         self.sweeps = Sweeps(self)
+        self.treasury = Treasury(self)
         self.notifier = Notifier(self)
         self.engine.on_notices = self.notifier.send_due
         self._store_lock = contextlib.ExitStack()  # one for all: a sweep would use up the file descriptors
@@ -37,7 +39,13 @@ class Core:
         self.stopping = asyncio.Event()
         self.id: str = db.setting("core_id") or files.unique_name()[:12]
         context = Context(
-            home, self.id, self.reconciler.wake, self.engine.replan, lambda: bool(self.engine.ledger.queue)
+            home,
+            self.id,
+            self.reconciler.wake,
+            self.engine.replan,
+            lambda: bool(self.engine.ledger.queue),
+            launches_on=self.reconciler.launches_on,
+            deadline=lambda launch: self.treasury.deadlines.get(launch),
         )
         self.registry: Registry = Registry(
             context,

@@ -41,7 +41,7 @@ def judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str 
     if launch.stop is Stop.CANCEL:
         return Outcome.CANCELLED, STOPS[Stop.CANCEL]
     if launch.stop and ending.cause in (Cause.STOPPED, Cause.CANCELLED):
-        return Outcome.INTERRUPTED, STOPS[launch.stop]
+        return Outcome.INTERRUPTED, launch.over_budget or STOPS[launch.stop]
     if ending.cause == Cause.CANCELLED:
         return Outcome.CANCELLED, ending.detail
     if ending.cause == Cause.TIME_LIMIT and not member.checkpointed and not launch.stop:

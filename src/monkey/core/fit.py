@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from monkey.core.model import Needs
 from monkey.providers.contract import Gpu, Machine
 from monkey.spec.job import Resources, is_gpu_of_type
 from monkey.spec.units import format_resources, format_size, plural
+
+if TYPE_CHECKING:
+    from monkey.providers.cloud.shop import Shop
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Pool:
     machines: list[Machine]
     max_jobs: int | None = None
     max_gpus: int | None = None
+    shop: "Shop | None" = None  # of a provider that makes machines to order
 
     def named(self, instance: str | None) -> list[Machine]:
         """With no instance, all of them."""
@@ -27,6 +32,12 @@ def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
     lacks = []
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
+        if pool.shop and not instance:
+            unfit = [f"a new machine of {provider} {why}" for name, _, why in needs.unfit if name == provider]
+            if not (unsold := pool.shop.lack(needs.terms.wish_for(provider), needs.resources) or some(unfit)):
+                return None
+            lacks.append(unsold)
+            continue
         if not pool.named(instance):
             lacks.append(f"{provider} has no machine {instance}" if instance else f"{provider} has no machines")
         for machine in pool.named(instance):

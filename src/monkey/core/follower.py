@@ -150,6 +150,11 @@ class Follower:
             starting.cancel()
 
     async def _send_order(self, job: Job, launch: Launch) -> Seen:
+        if cloud := self.core.registry.cloud(self.grant.provider):
+            spec = self.core.db.spec(self.core.db.details(job.id).spec)
+            await cloud.provision(self.grant.instance, [spec.code, *spec.data.values()], self._say)
+            self._apply(lifecycle.provisioned)
+            self.core.treasury.review()  # so that the machine is told its deadline with the order
         async with self.core.keeping_store():
             order, private = await orders.prepare(self.core, job, launch)
             return await self.provider.start(self.grant.instance, order, private, self._say)

@@ -65,7 +65,13 @@ def placed(job: Job, grant: Grant) -> Job:
     number = job.attempts[-1].number + 1 if job.attempts else 1
     name = f"{job.id}.{len(job.launches) + 1}"
     launch = Launch(name, grant if grant.instance else replace(grant, instance=name), number)
-    return _move(replace(job, launches=(*job.launches, launch)), State.PREPARING, None)
+    state = State.PROVISIONING if grant.unready else State.PREPARING
+    return _move(replace(job, launches=(*job.launches, launch)), state, None)
+
+
+def provisioned(job: Job, name: str) -> Job:
+    was_waiting = job.state is State.PROVISIONING and job.launch(name) is job.live
+    return _move(job, State.PREPARING, None) if was_waiting else job
 
 
 def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
@@ -155,6 +161,9 @@ def collected(job: Job, name: str, seen: Seen, output: Output | None, logs_at_si
         return _failed(job, launch, reason, last, now)
     if outcome is Outcome.CANCELLED:
         return _finish(job, State.CANCELLED, reason, now)
+    if last.ending.cause == Cause.BUDGET and not launch.stop:
+        launch = replace(launch, stop=Stop.PAUSE, over_budget=last.ending.detail)
+        job = _move(job, State.STOPPING, None)
     if last.ending.cause == Cause.UNFIT:
         unfit = (launch.grant.provider, launch.grant.instance, last.ending.detail or "")
         job = replace(job, needs=replace(job.needs, unfit=(*job.needs.unfit, unfit)))
@@ -192,6 +201,11 @@ def unorderable(job: Job, name: str, reason: str, now: float) -> Job:
     return job if job.launch(name).stop else hopeless(job, reason, now)
 
 
+def out_of_budget(job: Job, name: str, why: str) -> Job:
+    launch = job.launch(name)
+    return _stop(_update(job, launch, over_budget=why), Stop.PAUSE) if launch is job.live and not launch.stop else job
+
+
 def released(job: Job, name: str) -> Job:
     return _update(job, job.launch(name), standing=Standing.CLOSED)
 
@@ -227,7 +241,7 @@ def resume(job: Job) -> Job:
 
 def move(job: Job, needs: Needs) -> Job:
     _require(job, "moved", job.state not in FINAL and not (job.live and job.live.stop is Stop.CANCEL))
-    job = replace(job, needs=needs)
+    job = replace(job, needs=replace(needs, terms=job.needs.terms))
     return _stop(job, Stop.MOVE) if job.live else _move(job, State.QUEUED, None)
 
 
@@ -356,7 +370,7 @@ def _interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, fr
     if launch.stop is Stop.CANCEL:
         return _finish(job, State.CANCELLED, "cancelled", now)
     if launch.stop is Stop.PAUSE:
-        return _move(job, State.PAUSED, _paused_reason(job))
+        return _move(job, State.PAUSED, launch.over_budget or _paused_reason(job))
     if not (free or launch.checkpointed or launch.stop is Stop.MOVE):
         job = replace(job, interruptions=job.interruptions + 1)
         if job.interruptions > job.max_interruptions:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from monkey.spec.cloud import Terms
 from monkey.spec.job import Resources
 from monkey.spec.submission import JobSpec
 
@@ -57,6 +58,7 @@ class Needs:
     resources: Resources = field(default_factory=Resources)
     priority: int = 0
     unfit: tuple[tuple[str, str, str], ...] = ()  # provider, instance, and why it cannot run there
+    terms: Terms = field(default_factory=Terms)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,19 @@ class Grant:
     memory: int = 0
     gpus: tuple[int, ...] = ()
     site: str = ""  # as the machine named it then
+    unready: bool = field(default=False, compare=False)  # the machine has yet to be made, or to boot
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    """In dollars: what a launch had cost by `since`, and what it costs an hour from then on."""
+
+    cost: float
+    rate: float
+    since: float
+
+    def at(self, now: float) -> float:
+        return self.cost + self.rate * max(0, now - self.since) / 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +94,8 @@ class Launch:
     holds: bool = True  # its grant, until the site says that no process is left
     checkpointed: bool = False
     logs_at_site: bool = False  # too large to bring home
+    bill: Bill | None = None
+    over_budget: str | None = None  # why it was paused, if the user did not ask
 
 
 @dataclass(frozen=True, slots=True)

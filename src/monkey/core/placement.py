@@ -8,6 +8,7 @@ import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from monkey.core import buying
 from monkey.core.fit import Pool, could_run, has_told, impossible, lack, some
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.queue import Queue
@@ -32,7 +33,7 @@ def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
     heapq.heapify(turns)
     while turns:
         job = heapq.heappop(turns)[2]
-        answer = _find(job, pools, rooms)
+        answer = _find(job, pools, rooms, usage)
         if isinstance(answer, Grant):
             usage.count(answer, +1)
             decision.starts.append((job, answer))
@@ -54,7 +55,7 @@ def _rooms(provider: str, pool: Pool, usage: Usage) -> dict[str, Room]:
     return {machine.name: Room(quota, machine, usage) for machine in pool.machines}
 
 
-def _find(job: Job, pools: Mapping[str, Pool], rooms: Mapping[str, Mapping[str, Room]]) -> Grant | str:
+def _find(job: Job, pools: Mapping[str, Pool], rooms: Mapping[str, dict[str, Room]], usage: Usage) -> Grant | str:
     """Where it can start now, or else why it cannot."""
     needs, wanted = job.needs, job.needs.resources
     obstacles: list[str] = []
@@ -62,6 +63,11 @@ def _find(job: Job, pools: Mapping[str, Pool], rooms: Mapping[str, Mapping[str, 
     for provider, instance in needs.places:
         if not (pool := pools.get(provider)):
             obstacles.append(f"provider {provider} is no longer in providers.yml; put it back or `monkey move` the job")
+            continue
+        if pool.shop:
+            if isinstance(found := buying.find(job, provider, instance, pools, rooms[provider], usage), Grant):
+                return found
+            obstacles.append(found)
             continue
         machines = [machine for machine in pool.named(instance) if not lack(needs, provider, pool, machine)]
         roomy = []

@@ -41,6 +41,10 @@ class Reconciler:
             if follower := self.followers.get(name):
                 follower.wake()
 
+    def launches_on(self, provider: str, instance: str) -> list[str]:
+        grants = ((name, follower.grant) for name, follower in self.followers.items())
+        return [name for name, grant in grants if (grant.provider, grant.instance) == (provider, instance)]
+
     def poll(self) -> None:
         """Backs the events up: NFS sends none, and a runner that an earlier agent started is no child of this one."""
         self._polls += 1

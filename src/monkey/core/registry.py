@@ -6,17 +6,21 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent.listing import stamp_of
 from monkey.core.placement import Pool
 from monkey.providers.contract import Context, Provider, Trouble
 from monkey.providers.machines import Host, MachineProvider
+from monkey.spec import cloud
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.provider_keys import TYPE_KEYS
 from monkey.spec.providers_file import load_providers
 from monkey.spec.value import suggest
+
+if TYPE_CHECKING:
+    from monkey.providers.cloud.provider import CloudProvider
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +66,7 @@ class Registry:
         self._stamps = stamps
         try:
             specs = load_providers(self.context.home.providers_file)
-            self._refuse_to_move_sites(specs)
+            self.refuse_to_move_sites(specs)
             self._switch_to(specs, edited)
             self.error = None
         except MonkeyError as error:
@@ -75,7 +79,7 @@ class Registry:
                         [self._last_spec(name) for name in self._past if self._past[name].get("listed")], edited
                     )
 
-    def _refuse_to_move_sites(self, specs: Sequence[ProviderSpec]) -> None:
+    def refuse_to_move_sites(self, specs: Sequence[ProviderSpec]) -> None:
         """Looked for in a new folder, a running job would seem gone, and be started a second time."""
         named = {spec.name: spec for spec in specs if spec.name in self._past}
         for name, instance in self._in_use():
@@ -85,7 +89,7 @@ class Registry:
             if len(sites - {None}) > 1:
                 self._stamps[self.context.home.providers_file] = "unread"  # it takes effect once the jobs are gone
                 raise UsageError(
-                    f"{self.context.home.providers_file} changes the `path`, volume or type of {instance}, "
+                    f"{self.context.home.providers_file} changes the `path`, volume, region or type of {instance}, "
                     "which has jobs. Undo that, or wait until they have ended or been paused."
                 )
 
@@ -151,11 +155,19 @@ class Registry:
 
     def pools(self) -> dict[str, Pool]:
         return {
-            name: Pool(each.machines(), each.spec.max_jobs, each.spec.max_gpus) for name, each in self.current.items()
+            name: Pool(each.machines(), each.spec.max_jobs, each.spec.max_gpus, shop=getattr(each, "shop", None))
+            for name, each in self.current.items()
         }
 
     def chains(self, name: str) -> bool:
         return name in self.current and any(machine.chains for machine in self.current[name].machines())
+
+    def cloud(self, name: str) -> "CloudProvider | None":
+        """That provider, if it is one that makes machines."""
+        return cast("CloudProvider", self.get(name)) if self._past.get(name, {}).get("type") in cloud.TYPES else None
+
+    def clouds(self) -> list["CloudProvider"]:
+        return [found for name in self.current if (found := self.cloud(name))]
 
     def _close(self, providers: set[Provider]) -> None:
         for provider in providers:
@@ -171,6 +183,8 @@ class Registry:
 
 def _site_of(spec: ProviderSpec, instance: str) -> object:
     """None for a host that is no longer listed, which keeps its old settings."""
+    if spec.type in cloud.TYPES:
+        return spec.type, *(spec.options.get(key) for key in ("project", "region", "bucket"))
     hosts = {each["host"]: each for each in spec.options.get("hosts", ())} if spec.type == "ssh" else {}
     if hosts and instance not in hosts and "inventory" not in spec.options:
         return None

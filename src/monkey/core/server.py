@@ -111,6 +111,7 @@ async def _tick(core: Core, socket_path: str) -> None:
             core.registry.reload()
             if ticks % _TICKS_TO_A_POLL == 0:
                 core.reconciler.poll()
+                core.treasury.review()
                 core.ballast.restore()
                 if any(job.state is State.STOPPING for job in core.engine.ledger.jobs.values()):
                     core.ballast.make_room()  # for its outputs' manifest

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, or_
 
 from monkey._table import command_line
 from monkey.agent.metrics.batch import read_lines
+from monkey.core import money
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL, Attempt, Job, Outcome
@@ -45,6 +46,8 @@ def job_view(core: "Core", job: Job, details: Details) -> View:
         "ended_at": moment(job.ended_at),
         "elapsed": round((job.ended_at or now) - job.created_at, 3),
         "runtime": round(sum(attempt["runtime"] for attempt in attempts), 3),
+        "cost": money.cost(job, now),
+        "budget": job.needs.terms.budget,
         "sweep": job.sweep,
         "params": details.params,
         "metrics": details.metrics,
@@ -152,19 +155,27 @@ def instance_view(core: "Core", provider: str, machine: Machine) -> View:
         "gpus_free": sum(gpu["free"] for gpu in gpus),
         **{key: machine.facts.get(key) for key in ("load", "disk_free", "python", "system", "site")},
         "agent_pid": None if machine.trouble else machine.facts.get("pid"),
+        **dict.fromkeys(("address", "machine_type", "zone", "spot", "price", "cost")),
+        **machine.facts.get("rental", {}),
     }
 
 
 def provider_view(core: "Core", name: str) -> View:
     provider = core.registry.current[name]
-    spec = provider.spec
+    spec, cloud = provider.spec, core.registry.cloud(name)
     return {
         "name": name,
         "type": spec.type,
-        "reason": f"this version of Monkey cannot run jobs on {spec.type}" if isinstance(provider, NotBuilt) else None,
+        "reason": f"this version of Monkey cannot run jobs on {spec.type}"
+        if isinstance(provider, NotBuilt)
+        else cloud and cloud.trouble,
         "jobs": core.engine.ledger.usage.of(name).jobs,
         "max_jobs": spec.max_jobs,
         "max_gpus": spec.max_gpus,
+        "max_instances": cloud and cloud.shop.max_instances,
+        "budget": cloud and cloud.shop.budget,
+        "spent": cloud and cloud.book.spent(),
+        "price": cloud and cloud.book.rate(),
         "before": spec.before,
         "settings": spec.options,
         "instances": [instance_view(core, name, machine) for machine in provider.machines()],

@@ -124,6 +124,8 @@ class Context:
     on_news: Callable[[Iterable[str]], None]  # call with the launches that should be observed now
     on_machines: Callable[[], None]  # call when `machines()` has changed
     jobs_wait: Callable[[], bool]  # whether anything is queued
+    launches_on: Callable[[str, str], list[str]] = lambda _, __: []  # that a provider's instance has open
+    deadline: Callable[[str], tuple[float, str] | None] = lambda _: None  # when a launch's budget runs out, and why
 
 
 class Provider(Protocol):

@@ -84,6 +84,7 @@ class JobFile:
     resources: Resources | None = None  # None: the file does not say
     timeout: float | None = None
     retries: int = 0
+    budget: float | None = None  # dollars
     max_interruptions: int = 20
     checkpoint_every: float = 60
     grace: float = 30

@@ -8,7 +8,7 @@ from monkey.spec.job import Code, Data, EnvType, JobFile, Metrics, ProviderChoic
 from monkey.spec.paths import OverlapError, check_overlaps, code_path, project_path
 from monkey.spec.provider_keys import CHOICE_KEYS
 from monkey.spec.readers import count, duration, flag, gpu_request, number, one_of, positive, size, text, texts
-from monkey.spec.value import Value
+from monkey.spec.value import Value, suggest
 
 _INSTALLABLE = ("pip", "conda", "docker", "nvidia-docker", "cudaX.Y", "pytorch")
 
@@ -20,13 +20,14 @@ def load_job_file(path: str) -> JobFile:
             "name": Value.text,
             "project_name": Value.text,
             "run": _run,
-            "install": lambda value: tuple(map(_installable, value.items())),
+            "install": lambda value: tuple(item.parse(checked_installable) for item in value.items()),
             "code": lambda value: tuple(map(_code, value.items())) or (Code(),),
             "persist": lambda value: tuple(dict.fromkeys(map(_path, value.items()))),
             "data": lambda value: value.items(),  # read below, once `persist` is known
             "resources": _resources,
             "timeout": positive(duration),
             "retries": count,
+            "budget": number,
             "max_interruptions": count,
             "checkpoint_every": positive(duration),
             "grace": duration,
@@ -79,8 +80,11 @@ def _variable(name: str, place: Value) -> str:
     return name
 
 
-def _installable(value: Value) -> str:
-    return value.text() if re.fullmatch(r"cuda\d+(\.\d+)*", value.text()) else one_of(*_INSTALLABLE)(value)
+def checked_installable(text: str) -> str:
+    name = text.lower()
+    if name not in _INSTALLABLE and not re.fullmatch(r"cuda\d+(\.\d+)*", name):
+        raise ValueError(f"`install` cannot be {text!r}; {suggest(name, _INSTALLABLE)}")
+    return name
 
 
 def _path(value: Value) -> str:

@@ -14,8 +14,10 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from monkey._errors import UsageError
 from monkey.agent import files
+from monkey.spec.document import load_document
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.providers_file import load_providers
+from monkey.spec.readers import texts
 
 Entry = dict[str, Any]  # each value is text or a list of texts
 
@@ -28,6 +30,21 @@ def read_entry(entry: Entry) -> ProviderSpec:
     return _parse(f"providers: [{_flow(entry)}]")[0]
 
 
+def written_entry(path: str, name: str, kind: str) -> Entry | None:
+    """That provider as the file has it, if it is of that type."""
+    for place, spec in enumerate(load_providers(path) if os.path.exists(path) else ()):
+        if (spec.name, spec.type) == (name, kind):
+            item = load_document(path).pairs()["providers"].items()[place]
+            given = {key: value for key, value in item.pairs().items() if not value.is_empty} if item.is_mapping else {}
+            return {key: list(texts(value)) if value.is_list else value.text() for key, value in given.items()}
+    return None
+
+
+def refuse_if_taken(path: str, name: str, *, replace: bool) -> None:
+    if not replace and any(spec.name == name and spec != read_entry(_LOCAL) for spec in load_providers(path)):
+        raise UsageError(f"There is a provider {name!r} already. Choose another --name, or add --replace.")
+
+
 def add(path: str, entry: Entry, *, first: bool, replace: bool = False) -> None:
     new = read_entry(entry)
     with _Draft.of(path) as draft:
@@ -37,8 +54,7 @@ def add(path: str, entry: Entry, *, first: bool, replace: bool = False) -> None:
         place = 0 if first else len(names)
         if new.name in names:
             old = names.index(new.name)
-            if not replace and draft.specs[old] != read_entry(_LOCAL):
-                raise UsageError(f"There is a provider {new.name!r} already. Choose another --name, or add --replace.")
+            refuse_if_taken(path, new.name, replace=replace)
             draft.delete(old)
             place = 0 if first else old
         draft.insert(place, entry)

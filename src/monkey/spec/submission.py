@@ -59,6 +59,8 @@ class JobSpec:
     checkpoint_every: float = 60
     grace: float = 30
     priority: int = 0
+    budget: float | None = None  # dollars
+    may_spill: bool = False  # from a free provider to a paid one
     providers: tuple[ProviderChoice, ...] = ()  # as job.yml lists them; those that the core lacks are passed over
     only_providers: tuple[str, ...] = ()  # from -p; each must exist
     instance: str | None = None

@@ -46,4 +46,5 @@ class Plan:
     pruner: Pruner | None = None
     seed: int = 0
     max_parallel: int | None = None
+    budget: float | None = None  # dollars, for all its trials
     v: Literal[1] = 1

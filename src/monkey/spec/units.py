@@ -63,3 +63,10 @@ def format_resources(cpus: float, memory: int, gpus: int, gpu_type: str | None, 
     parts += [f"{format_size(memory)} of memory"] if memory else []
     parts += [plural(gpus, f"{gpu_type} GPU" if gpu_type else "GPU")] if gpus else []
     return ", ".join(parts) + (f" on each of {nodes} machines" if nodes > 1 else "")
+
+
+def format_money(dollars: float) -> str:
+    """In cents, or finer for an amount that cents would hide."""
+    if dollars >= 1 or round(dollars, 2) == dollars:
+        return f"${dollars:,.2f}"
+    return f"${dollars:.4f}"

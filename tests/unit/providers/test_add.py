@@ -90,7 +90,7 @@ def test_the_interview_offers_the_aliases_of_the_ssh_config(file, tmp_path):
         ("ssh --yes --hosts a --lost-after soon", "monkey: `lost_after`"),
         ("ssh --yes --hosts a --group gpu", "--inventory"),
         ("ssh --yes --inventory absent", "there is no file"),
-        ("shh", "Choose from ssh, local"),
+        ("shh", "Choose from ssh, "),
     ],
 )
 def test_a_mistake_writes_nothing(file, words, message):

@@ -6,14 +6,14 @@ from fastapi.exceptions import RequestValidationError
 from monkey import __version__
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent import files
-from monkey.core.api import jobs, machines, results, sweeps, system
+from monkey.core.api import clouds, jobs, machines, results, sweeps, system
 from monkey.core.api.common import answer, core_of
 from monkey.core.core import Core
 from monkey.providers.contract import Trouble
 
 
 def create_app(core: Core) -> FastAPI:
-    routes = [route for module in (jobs, machines, results, sweeps, system) for route in module.router.routes]
+    routes = [route for module in (clouds, jobs, machines, results, sweeps, system) for route in module.router.routes]
     app = FastAPI(title="Monkey", version=__version__, routes=routes, docs_url=None, redoc_url=None)
     app.state.core = core
     for kind in (MonkeyError, Trouble, OSError, RequestValidationError):

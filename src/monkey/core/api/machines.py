@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -68,7 +68,11 @@ async def checks(request: Request, body: Choice) -> Response:
         sound = all(each.ok for each in findings)
         return {"name": instance, "provider": name, "ok": sound, "checks": list(map(vars, findings))}
 
-    return answer(await asyncio.gather(*(check(*place) for place in _choose(core, body))))
+    clouds = [cloud.spec.name for cloud in core.registry.clouds() if cloud.spec.name in body.providers]
+    others = replace(body, providers=[name for name in body.providers if name not in clouds])
+    places = _choose(core, others) if others.providers or not clouds else []
+    places += [(name, name) for name in clouds]
+    return answer(await asyncio.gather(*(check(*place) for place in places)))
 
 
 @router.get("/dependants")

@@ -1,6 +1,6 @@
 """Sweeps, and what is read across jobs: results, curves and what each ran with."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -49,6 +49,7 @@ class Comparison:
 async def submit_sweep(request: Request, body: SweepSubmission) -> Response:
     core, confidential = core_of(request), body.confidential()
     spec, needs, notes = await admission.check(core, body.spec, confidential)
+    needs = replace(needs, terms=replace(needs.terms, sweep_budget=body.plan.budget))
     details = admission.details_of(core, body.request, body.name, body.command, spec, confidential)
     sweep = await core.sweeps.accept(details, body.plan, body.points, needs, notifies=bool(body.notify))
     trials = core.db.ids(jobs.c.sweep == sweep.id)[::-1]

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from monkey.core.model import Attempt, Grant, Job, Launch, Member, Needs, Outcome, Output, Standing, State, Stop
+from monkey.core.model import Attempt, Bill, Grant, Job, Launch, Member, Needs, Outcome, Output, Standing, State, Stop
+from monkey.spec.cloud import Terms
 from monkey.spec.job import Resources
 
 Row = dict[str, Any]
@@ -97,6 +98,10 @@ def launch_row(job: Job, launch: Launch) -> Row:
         "holds": launch.holds,
         "checkpointed": launch.checkpointed,
         "logs_at_site": launch.logs_at_site,
+        "cost": launch.bill and launch.bill.cost,
+        "rate": launch.bill and launch.bill.rate,
+        "rate_since": launch.bill and launch.bill.since,
+        "over_budget": launch.over_budget,
     }
 
 
@@ -160,7 +165,16 @@ def _read_launch(row: Any) -> Launch:
     grant = Grant(row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus), row.site)
     stop = row.stop and Stop(row.stop)
     return Launch(
-        row.name, grant, row.attempt, Standing(row.standing), stop, row.holds, row.checkpointed, row.logs_at_site
+        row.name,
+        grant,
+        row.attempt,
+        Standing(row.standing),
+        stop,
+        row.holds,
+        row.checkpointed,
+        row.logs_at_site,
+        bill=None if row.cost is None else Bill(row.cost, row.rate, row.rate_since),
+        over_budget=row.over_budget,
     )
 
 
@@ -187,4 +201,6 @@ def needs_text(needs: Needs) -> str:
 def read_needs(text: str) -> Needs:
     needs = json.loads(text)
     places, unfit = (tuple(map(tuple, needs[key])) for key in ("places", "unfit"))
-    return Needs(places, Resources(**needs["resources"]), needs["priority"], unfit)
+    return Needs(
+        places, Resources(**needs["resources"]), needs["priority"], unfit, terms=Terms.from_json(needs["terms"])
+    )

@@ -129,6 +129,10 @@ launches = Table(
     Column("holds", Boolean, nullable=False),
     Column("checkpointed", Boolean, nullable=False),
     Column("logs_at_site", Boolean, nullable=False),
+    Column("cost", Double),
+    Column("rate", Double),
+    Column("rate_since", Double),
+    Column("over_budget", Text),
     # Two live launches would both count as the job's result.
     Index("one_live_launch", "job", unique=True, sqlite_where=text("standing = 'live'")),
 )

@@ -46,6 +46,8 @@ def sweep_view(core: "Core", sweep: Sweep) -> View:
         "pruner": plan.pruner,
         "seed": plan.seed,
         "max_parallel": plan.max_parallel,
+        "cost": core.treasury.sweep_cost(sweep.id),
+        "budget": sweep.needs.terms.sweep_budget,
         "created_at": moment(sweep.created_at),
         "ended_at": moment(sweep.ended_at),
         "elapsed": round((sweep.ended_at or time.time()) - sweep.created_at, 3),

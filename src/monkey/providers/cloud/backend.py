@@ -102,7 +102,10 @@ class Download:
 
 @dataclass(frozen=True)
 class Upload:
-    """Lets its holder write any key under one prefix, by a multipart POST of `key`, then `fields`, then `file`."""
+    """Lets its holder write any key under one prefix, by a multipart POST of `key`, then `fields`, then `file`.
+
+    With no fields, it is by a PUT to the key below `url`.
+    """
 
     url: str
     fields: dict[str, str] = field(repr=False)  # without `key`

@@ -143,6 +143,10 @@ def upgrade() -> None:
         sa.Column("holds", sa.Boolean(), nullable=False),
         sa.Column("checkpointed", sa.Boolean(), nullable=False),
         sa.Column("logs_at_site", sa.Boolean(), nullable=False),
+        sa.Column("cost", sa.Double(), nullable=True),
+        sa.Column("rate", sa.Double(), nullable=True),
+        sa.Column("rate_since", sa.Double(), nullable=True),
+        sa.Column("over_budget", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["job"], ["jobs.serial"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("name"),
     )

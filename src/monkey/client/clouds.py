@@ -1,0 +1,56 @@
+"""Adding a cloud, and ordering a machine from one. The core makes every call to the cloud itself."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from monkey._errors import UsageError
+from monkey.client.connection import Client
+from monkey.spec import units
+from monkey.spec.cloud import VARIABLES, Wish
+from monkey.spec.job import Resources
+from monkey.spec.job_file import checked_installable
+from monkey.spec.providers_edit import Entry, read_entry
+
+_OF_FILES = ("_FILE", "_CREDENTIALS", "_CONFIG", "_BUNDLE")
+_WISHED = ("machine_type", "zone", "disk_size", "disk_type", "base_image", "spot", "spot_price")
+
+
+def defaults(entry: Entry) -> dict[str, str]:
+    found: dict[str, str] = Client().post("clouds/defaults", **_draft(entry))
+    return found
+
+
+def set_up(entry: Entry, say: Callable[[str], None]) -> None:
+    """The defaults are written into the entry, so that they stay what they were when its bucket was made."""
+    entry |= {key: value for key, value in defaults(entry).items() if value and key not in entry}
+    say(f"Setting up {entry['name']} in {entry.get('region')}.")
+    for line in Client().post("clouds/set-up", **_draft(entry)):
+        say(line)
+
+
+def _draft(entry: Entry) -> dict[str, Any]:
+    environ = {
+        name: os.path.abspath(os.path.expanduser(value)) if name.endswith(_OF_FILES) and value else value
+        for name, value in os.environ.items()
+        if name.startswith(VARIABLES)
+    }
+    return {"spec": read_entry(entry), "environ": environ}
+
+
+def purchase(flags: dict[str, Any]) -> dict[str, Any]:
+    """From the flags of `monkey create instance`."""
+
+    def parsed(key: str, parse: Callable[[str], Any], text: str | None = None) -> Any:
+        try:
+            return parse(flags[key] if text is None else text)
+        except ValueError as error:
+            raise UsageError(f"--{key.replace('_', '-')}: {error}.") from None
+
+    given = {key: str(flags[key]) for key in _WISHED if flags[key] is not None}
+    install = [parsed("install", checked_installable, name) for each in flags["install"] for name in each.split(",")]
+    return {
+        "wish": Wish.of(read_entry({"name": "aws", **given}).options, install),
+        "resources": Resources(flags["cpus"], parsed("memory", units.parse_size), *parsed("gpus", units.parse_gpus)),
+        "idle_timeout": parsed("idle_timeout", units.parse_duration),
+    }

@@ -1,0 +1,81 @@
+"""One provider's machines and what they have cost, in a file that is synced before anything is asked of the cloud."""
+
+import functools
+import os
+import time
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+
+from monkey.agent import files
+from monkey.providers.cloud.backend import Blueprint, Instance, Offer
+from monkey.spec.cloud import Wish
+
+_LEAST_BILLED = 60
+
+
+@dataclass
+class Entry:
+    name: str
+    wish: Wish
+    offer: Offer
+    price: float  # an hour, with its disk
+    idle_timeout: float
+    request: str | None = None  # of the `monkey create instance` that made it
+    blueprint: Blueprint | None = None  # a try whose outcome is not yet known
+    instance: Instance | None = None
+    created_at: float | None = None
+    expires_at: float | None = None
+    ready: bool = False  # it has booted and answered
+    ending: str | None = None  # why it takes no more jobs
+    ended_at: float | None = None
+
+    def cost(self, now: float) -> float:
+        if not (self.instance and self.created_at):
+            return 0
+        seconds = max(_LEAST_BILLED, self.ended_at - self.created_at) if self.ended_at else now - self.created_at
+        return self.price * max(0, seconds) / 3600
+
+
+@dataclass
+class _Pages:
+    entries: dict[str, Entry] = field(default_factory=dict)
+    closed: float = 0  # the cost of the machines that are no longer listed
+    v: int = 1
+
+
+class Book:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._reader = TypeAdapter(_Pages)
+        self._pages = self._reader.validate_python(files.read_json(path) or {})
+        self.entries = self._pages.entries
+
+    def save(self) -> None:
+        os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
+        files.write_atomically(self._path, self._reader.dump_json(self._pages))
+
+    def close(self, entry: Entry) -> None:
+        if self.entries.pop(entry.name, None):
+            self._pages.closed += entry.cost(time.time())
+            self.save()
+
+    def forget_costs(self) -> None:
+        self._pages.closed = 0
+
+    def alive(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if not entry.ended_at]
+
+    def spent(self) -> float:
+        now = time.time()
+        return self._pages.closed + sum(entry.cost(now) for entry in self.entries.values())
+
+    def rate(self) -> float:
+        """Dollars an hour, of all its machines now."""
+        return sum(entry.price for entry in self.alive())
+
+
+@functools.cache
+def book_at(path: str) -> Book:
+    """A change of settings makes a new provider before the old one has closed, and the two must agree."""
+    return Book(path)

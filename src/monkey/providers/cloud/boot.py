@@ -1,0 +1,88 @@
+"""The script that a new machine runs as root. It holds nothing secret, since any process there can read it."""
+
+import base64
+import gzip
+import json
+import shlex
+from importlib.resources import files
+
+from monkey.providers.cloud import install
+from monkey.providers.cloud.book import Entry
+
+USER = "monkey"
+SITE = f"/home/{USER}/.monkey-site"
+_LEAST_PATIENCE = 10  # the core renews a machine's lease every two seconds
+
+# It runs at every boot, and every step may be cut short by a reboot. The watchdog comes first, so that a machine ends
+# whatever fails after it. The login comes last, so that the core finds the machine ready, or finds why it is not.
+_SCRIPT = """\
+#!/bin/sh
+PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+umask 022
+mkdir -p /var/lib/monkey /var/lib/cloud/scripts/per-boot
+again=/var/lib/cloud/scripts/per-boot/monkey.sh
+[ -e $again ] || {{ cp "$0" $again.new && chmod +x $again.new && sync && mv $again.new $again; }}
+cd /var/lib/monkey || poweroff
+exec 9> boot.lock
+flock -n 9 || exit 0
+unpack() {{ echo "$2" | base64 -d | gunzip > "$1"; }}
+unpack watchdog.py {watchdog}
+unpack install.sh {install}
+
+watch() {{
+  command -v python3 > /dev/null || return 1
+  set -- flock -n /var/lib/monkey/watchdog.lock python3 -I /var/lib/monkey/watchdog.py {settings}
+  if [ -d /run/systemd/system ]; then
+    systemctl is-active --quiet monkey-watchdog ||
+      systemd-run --unit monkey-watchdog -p Restart=always -p OOMScoreAdjust=-1000 "$@"
+  else
+    setsid "$@" >> /var/log/monkey-watchdog.log 2>&1 < /dev/null 9>&- &
+  fi
+}}
+watch
+
+id {user} > /dev/null 2>&1 || useradd --create-home --home-dir /home/{user} --shell /bin/bash --password '*' {user}
+[ ! -d /etc/sudoers.d ] || echo '{user} ALL=(ALL) NOPASSWD:ALL' > /etc/sudoers.d/monkey
+if [ ! -e booted ]; then
+  sh install.sh > /var/log/monkey-install.log 2>&1 < /dev/null 9>&-
+  status=$?
+  cat /var/log/monkey-install.log
+  # Killed by a signal, or failing as the machine goes down, it gets another try at the next boot.
+  if [ $status -gt 128 ] || [ "$(systemctl is-system-running 2> /dev/null)" = stopping ]; then exit 0; fi
+  [ $status = 0 ] || {{ echo "status $status"; grep . /var/log/monkey-install.log; }} | tail -n 1 > failure
+fi
+watch || poweroff
+
+mkdir -p /home/{user}/.ssh
+echo {key} > /home/{user}/.ssh/authorized_keys
+chown -R {user}: /home/{user}/.ssh
+touch booted
+sync
+"""
+
+
+def script(entry: Entry, public_key: str, notice: tuple[str, str], boot_timeout: float) -> str:
+    settings = {
+        "name": entry.name,
+        "site": SITE,
+        "notice": notice,
+        "boot_timeout": boot_timeout,
+        "idle_timeout": patience(entry),
+    }
+    return _SCRIPT.format(
+        watchdog=_packed(files("monkey.agent.cloud").joinpath("watchdog.py").read_text()),
+        install=_packed(install.script(entry.wish.install)),
+        settings=shlex.quote(json.dumps(settings)),
+        user=USER,
+        key=shlex.quote(public_key),
+    )
+
+
+def patience(entry: Entry) -> float:
+    """How long the machine waits, with no job and no word from the core, before it ends itself."""
+    return max(_LEAST_PATIENCE, entry.idle_timeout)
+
+
+def _packed(text: str) -> str:
+    """EC2 takes 16 KB in all."""
+    return base64.b64encode(gzip.compress(text.encode(), mtime=0)).decode()

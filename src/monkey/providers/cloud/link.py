@@ -1,0 +1,133 @@
+"""The way to a cloud machine's files: over ssh while it answers, and through the bucket when it does not."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from monkey.agent import files, trees
+from monkey.agent.site import Site
+from monkey.providers.bulk import Bulk
+from monkey.providers.cloud import boot
+from monkey.providers.cloud.access import Access
+from monkey.providers.cloud.archive import Archive, Status
+from monkey.providers.connection import Transport
+from monkey.providers.link import Link
+from monkey.providers.openssh import OpenSsh
+
+T = TypeVar("T")
+
+
+class CloudLink(Link):
+    def __init__(
+        self, name: str, access: Access, on_news: Callable[[Iterable[str]], None], on_change: Callable[[Link], None]
+    ) -> None:
+        """It dials only once it is given an address."""
+        self.access = access
+        self.home = Site(access.context.home.site)
+        self.prefix = f"{access.prefix}machines/{name}/"
+        self.address: str | None = None
+        self.known_hosts = f"{access.folder}/{name}.known_hosts"
+        self.reported: dict[str, dict[str, Any]] = {}  # each launch's newest checkpoint, as the machine told it
+        self._addressed = asyncio.Event()
+        limit = access.spec.options.get("fetch_limit", 1 << 30)
+        nowhere = Transport(lambda: ["false"], boot.SITE)
+        super().__init__(name, nowhere, self.home, pace=2.0, fetch_limit=limit, on_news=on_news, on_change=on_change)
+        self.trouble = f"{name} has no address"
+        self.bulk = _Bulk(self)
+
+    @property
+    def site(self) -> str:
+        return self.name
+
+    def dial(self, address: str) -> None:
+        # The host key is filed under the machine's name, since addresses pass from one machine to the next.
+        settings = {
+            "HostKeyAlias": self.name,
+            "UserKnownHostsFile": _quoted(self.known_hosts),
+            "StrictHostKeyChecking": "accept-new",
+            "CheckHostIP": "no",
+            "IdentityFile": _quoted(self.access.key),
+            "IdentitiesOnly": "yes",
+            "PreferredAuthentications": "publickey",
+            "User": boot.USER,
+        }
+        options = tuple(f"-o{key}={value}" for key, value in settings.items())
+        ssh = OpenSsh(self.access.context.home, self.access.spec.name, address, options, patience=5)
+        # A refused login is tried again: the machine lets nobody in until it is ready.
+        self.address, self.transport = address, Transport(ssh.shell, boot.SITE, ssh=ssh)
+        self.bulk.transport = self.transport
+        self._addressed.set()
+
+    async def _keep_connected(self) -> None:
+        await self._addressed.wait()
+        await super()._keep_connected()
+
+    async def call(self, op: str, **arguments: Any) -> Any:
+        if op == "select":  # of an output that was too large to bring home
+            wanted = trees.glob_filter(arguments["include"], arguments["exclude"])
+            root = arguments["snapshot"]
+            return {"snapshot": await self.archive(lambda archive: archive.fetch_output(root, self.home.store, wanted))}
+        return await super().call(op, **arguments)
+
+    async def archive(self, work: Callable[[Archive], T]) -> T:
+        return await self.access.call(lambda cloud: work(Archive(cloud.bucket, self.prefix)))
+
+    def note_report(self, launch: str, report: dict[str, Any]) -> None:
+        if report["checkpoint"]:
+            self.reported[launch] = report["checkpoint"]
+        if any(member.get("unpublished") for member in report["members"]):
+            self.fetch_limit = sys.maxsize  # nothing may be left on a machine that is about to go
+
+    def newest_checkpoint(self, launch: str, status: Status) -> dict[str, Any] | None:
+        """One that came home over ssh may be newer than the last that reached the bucket."""
+        published: dict[str, Any] | None = status["checkpoint"]
+        own: dict[str, Any] | None = files.read_json(self.pulled_path(launch))
+        store = self.home.checkpoints(self.home.launch(launch).job).store
+        if own and store.has_tree(own["digest"]) and not (published and published["at"] > own["at"]):
+            return own
+        return published
+
+    def pulled_path(self, launch: str) -> str:
+        return f"{self.home.launch(launch).logs}/checkpoint.json"
+
+
+class _Bulk(Bulk):
+    def __init__(self, link: CloudLink) -> None:
+        super().__init__(link.name, link.transport, link.home, link._check, link._on_refusal)
+        self.link = link
+
+    async def pull(self, root: str, job: str) -> None:
+        if not self.link.trouble:
+            await super().pull(root, job)
+        elif not self.home.store.has_tree(root):
+            await self.link.archive(lambda archive: archive.fetch_output(root, self.home.store))
+
+    async def pull_checkpoint(self, job: str, launch: str, reported: str) -> str:
+        store = self.home.checkpoints(job).store
+        if store.has_tree(reported):
+            return reported
+        if self.link.trouble:
+            return await self.link.archive(lambda each: each.fetch(launch, "checkpoint", store, [self.home.store]))
+        known = self.link.reported.get(launch, {"at": 0})
+        root = await super().pull_checkpoint(job, launch, reported)
+        os.makedirs(self.home.launch(launch).logs, exist_ok=True)
+        files.write_json(self.link.pulled_path(launch), {**known, "digest": root})
+        return root
+
+    async def read(self, launch: str, stream: tuple[int, int, str], start: int, end: int) -> bytes:
+        if not self.link.trouble:
+            return await super().read(launch, stream, start, end)
+        return await self.link.archive(lambda archive: b"".join(archive.read(launch, stream, start, end)))
+
+    async def mirror(self, launch: str, stream: tuple[int, int, str], end: int, *, durable: bool) -> None:
+        path = self.home.launch(launch).stream_path(*stream)
+        if self.link.trouble and files.size_of(path) < end:
+            await self.link.archive(lambda archive: archive.mirror(launch, stream, end, path))
+        await super().mirror(launch, stream, end, durable=durable)
+
+
+def _quoted(path: str) -> str:
+    """As a value of ssh's configuration."""
+    return '"{}"'.format(path.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%"))

@@ -1,0 +1,105 @@
+"""Jobs' code and data in the bucket. A blob goes there once, whichever snapshots hold it."""
+
+import asyncio
+import os
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from monkey.agent import files
+from monkey.agent.cloud import packs
+from monkey.agent.cloud.packs import Index
+from monkey.agent.manifest import checked_digest
+from monkey.agent.snapshot import Progress
+from monkey.agent.store import Store
+from monkey.providers.cloud.access import Access
+from monkey.providers.cloud.backend import Backend, Bucket
+
+
+class Shelf:
+    def __init__(self, access: Access, store: Store) -> None:
+        self._access = access
+        self._store = store
+        self._prefix = f"{access.prefix}inputs/"
+        self._packs: dict[str, set[str]] = {}  # of the snapshots that are known to be there
+        self._stocking: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    async def stock(self, root: str, progress: Progress | None = None) -> None:
+        async with self._stocking.setdefault(root, asyncio.Lock()):  # ten jobs that want one dataset send it once
+            if root not in self._packs:
+                self._packs[root] = await self._access.call(lambda cloud: self._put(cloud.bucket, root, progress))
+
+    def doubt(self, root: str) -> None:
+        """A machine could not fetch it, and someone may have emptied the bucket."""
+        self._packs.pop(root, None)
+
+    async def links(self, root: str) -> dict[str, Any]:
+        """What a machine needs to fetch a snapshot that is in stock."""
+        names = self._packs[root]
+
+        def sign(cloud: Backend) -> dict[str, Any]:
+            signed = {name: vars(cloud.bucket.download(self._pack(name))) for name in names}
+            return {"index": vars(cloud.bucket.download(self._index(root))), "packs": signed}
+
+        return await self._access.call(sign)
+
+    async def keep_only(self, roots: Iterable[str]) -> int:
+        """Returns the bytes freed. The caller keeps uploads out."""
+        self._packs = {}
+
+        def sweep(cloud: Backend) -> int:
+            sizes = dict(cloud.bucket.list(self._prefix))
+            kept = {self._index(root) for root in roots} & sizes.keys()
+            kept |= {self._pack(name) for key in kept for name in self._read(cloud.bucket, key).packs()}
+            doomed = sorted(sizes.keys() - kept)  # indexes before packs
+            cloud.bucket.delete(doomed)
+            return sum(sizes[key] for key in doomed)
+
+        freed = await self._access.call(sweep)
+        files.remove(f"{self._access.folder}/indexes")
+        return freed
+
+    def _put(self, bucket: Bucket, root: str, progress: Progress | None) -> set[str]:
+        there = dict(bucket.list(self._prefix))
+
+        def is_there(pieces: list[packs.Piece]) -> bool:
+            return all(self._pack(piece.pack) in there for piece in pieces)
+
+        if self._index(root) in there and all(
+            map(is_there, (index := self._read(bucket, self._index(root))).blobs.values())
+        ):
+            return index.packs()
+        known = {
+            digest: pieces
+            for key in there
+            if key.startswith(self._index(""))
+            for digest, pieces in self._read(bucket, key).blobs.items()
+            if is_there(pieces)
+        }
+        names = iter(files.unique_name, None)
+        with self._store.lock():
+            index = packs.pack(
+                self._store, root, known, names, lambda name, data: bucket.put(self._pack(name), data), progress
+            )
+        files.remove(self._copy_of(self._index(root)))
+        bucket.put(self._index(root), index.encode())
+        return index.packs()
+
+    def _read(self, bucket: Bucket, key: str) -> Index:
+        """From a copy at home if there is one, as every upload looks at every index."""
+        path = self._copy_of(key)
+        if not files.size_of(path):
+            files.write_atomically(path, bucket.get(key) or b"")
+        with open(path, "rb") as file:
+            return Index.decode(file.read())
+
+    def _copy_of(self, key: str) -> str:
+        folder = f"{self._access.folder}/indexes"
+        os.makedirs(folder, 0o700, exist_ok=True)
+        return f"{folder}/{checked_digest(key.rpartition('/')[2])}"
+
+    def _index(self, root: str) -> str:
+        return f"{self._prefix}indexes/{root}"
+
+    def _pack(self, name: str) -> str:
+        return f"{self._prefix}packs/{name}"
