@@ -17,6 +17,7 @@ from .manifest import FILE, FOLDER, LINK
 from .member import Member
 from .metrics.tensorboard import is_event_file
 from .site import Site
+from .store import Store
 from .wire import Refused
 from .workspace import Workspace
 
@@ -42,8 +43,10 @@ def is_large_model(file: File) -> bool:
 def survey(site: Site, source: Source, path: str) -> dict[str, Any] | None:
     """What is at `path`: one file, or a folder's entries. None if the launch has no folder now."""
     found = _files(site, source)
-    if found is None:
-        return None
+    return None if found is None else listing(found, path)
+
+
+def listing(found: Iterator[File], path: str) -> dict[str, Any]:
     prefix, large = path + "/" * bool(path), []
     entries: dict[str, File] = {}
     for file in found:
@@ -62,8 +65,10 @@ def survey(site: Site, source: Source, path: str) -> dict[str, Any] | None:
 def event_files(site: Site, source: Source) -> dict[str, int] | None:
     """TensorBoard's files, with their sizes."""
     found = _files(site, source)
-    if found is None:
-        return None
+    return None if found is None else events_among(found)
+
+
+def events_among(found: Iterator[File]) -> dict[str, int]:
     return {file.path: file.size for file in found if file.kind == FILE and is_event_file(file.path)}
 
 
@@ -99,7 +104,11 @@ def _files(site: Site, source: Source) -> Iterator[File] | None:
         return _written(place)
     if not place:
         return None
-    walked = trees.walk(site.store_for(place.get("job")), place["snapshot"])
+    return stored_files(site.store_for(place.get("job")), place["snapshot"])
+
+
+def stored_files(store: Store | trees.Forest, snapshot: str) -> Iterator[File]:
+    walked = trees.walk(store, snapshot)
     return (File(path, each.kind, each.size, each.mtime_ns / 1e9) for path, each in walked if each.kind != FOLDER)
 
 

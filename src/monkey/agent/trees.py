@@ -17,7 +17,7 @@ class Forest(Protocol):
     def add_tree(self, tree: Tree) -> Entry: ...
 
 
-def walk(store: Store | Writer, digest: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+def walk(store: Store | Forest, digest: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:
     """Every path in a snapshot, each folder before what it holds."""
     for name, entry in store.tree(digest).items():
         yield prefix + name, entry
@@ -29,7 +29,7 @@ def total_size(store: Store, digest: str) -> int:
     return sum(entry.size for entry in store.tree(digest).values())
 
 
-def find(store: Store | Writer, digest: str, path: str) -> Entry | None:
+def find(store: Store | Forest, digest: str, path: str) -> Entry | None:
     entry: Entry | None = Entry(FOLDER, digest)
     for name in path.split("/"):
         if name not in ("", "."):

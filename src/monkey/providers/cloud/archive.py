@@ -9,6 +9,7 @@ from monkey.agent import trees
 from monkey.agent.cloud import packs
 from monkey.agent.cloud.courier import SEGMENT, segment_name
 from monkey.agent.cloud.packs import Index
+from monkey.agent.manifest import FILE
 from monkey.agent.store import Store
 from monkey.providers.cloud.backend import Bucket
 from monkey.providers.contract import Trouble
@@ -35,12 +36,28 @@ class Archive:
         packs.unpack(store, index, self._ranges(launch), siblings)
         return index.root
 
-    def fetch_output(self, root: str, store: Store, wanted: Callable[[str], bool] | None = None) -> str:
-        """Bring the wanted part of an output into a store, and name that."""
+    def output(self, root: str) -> tuple[str, Index]:
+        """The launch that made this output, and its index."""
         launch = next((name for name, each in self.statuses().items() if each["member"].get("output") == root), None)
         if not launch:
             raise Trouble(f"the outputs are no longer in the bucket, under {self._prefix}")
-        index = self._index(launch, "output")
+        return launch, self._index(launch, "output")
+
+    def read_output(self, root: str, path: str, start: int, end: int) -> bytes:
+        launch, index = self.output(root)
+        entry = trees.find(index, root, path)
+        if not entry or entry.kind != FILE:
+            raise Trouble(f"there is no file {path!r}")
+        data, get = b"", self._ranges(launch)
+        for piece in index.blobs[entry.ref]:
+            if max(0, start) < min(end, piece.size):
+                data += get(piece.pack, piece.start + max(0, start), piece.start + min(end, piece.size))
+            start, end = start - piece.size, end - piece.size
+        return data
+
+    def fetch_output(self, root: str, store: Store, wanted: Callable[[str], bool] | None = None) -> str:
+        """Bring the wanted part of an output into a store, and name that."""
+        launch, index = self.output(root)
         if wanted:
             index.root = trees.select(index, index.root, wanted).ref
         packs.unpack(store, index, self._ranges(launch))

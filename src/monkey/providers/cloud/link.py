@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from monkey.agent import files, trees
+from monkey.agent import browse, files, trees
 from monkey.agent.site import Site
 from monkey.providers.bulk import Bulk
 from monkey.providers.cloud import boot
@@ -17,6 +17,8 @@ from monkey.providers.link import Link
 from monkey.providers.openssh import OpenSsh
 
 T = TypeVar("T")
+
+_QUESTIONS: dict[str, Callable[..., Any]] = {"survey": browse.listing, "event_files": browse.events_among}
 
 
 class CloudLink(Link):
@@ -65,10 +67,14 @@ class CloudLink(Link):
         await super()._keep_connected()
 
     async def call(self, op: str, **arguments: Any) -> Any:
-        if op == "select":  # of an output that was too large to bring home
-            wanted = trees.glob_filter(arguments["include"], arguments["exclude"])
-            root = arguments["snapshot"]
+        """An output that was too large to bring home is read from the bucket, since the machine will not last."""
+        if op == "select":
+            wanted, root = trees.glob_filter(arguments["include"], arguments["exclude"]), arguments["snapshot"]
             return {"snapshot": await self.archive(lambda archive: archive.fetch_output(root, self.home.store, wanted))}
+        if op in _QUESTIONS and (root := arguments["source"].get("snapshot")):
+            index = await self.archive(lambda archive: archive.output(root)[1])
+            del arguments["source"]
+            return _QUESTIONS[op](browse.stored_files(index, root), **arguments)
         return await super().call(op, **arguments)
 
     async def archive(self, work: Callable[[Archive], T]) -> T:
@@ -95,7 +101,7 @@ class CloudLink(Link):
 
 class _Bulk(Bulk):
     def __init__(self, link: CloudLink) -> None:
-        super().__init__(link.name, link.transport, link.home, link._check, link._on_refusal)
+        super().__init__(link.name, link.transport, link.home, link.ready, link._on_refusal)
         self.link = link
 
     async def pull(self, root: str, job: str) -> None:
@@ -120,6 +126,11 @@ class _Bulk(Bulk):
         if not self.link.trouble:
             return await super().read(launch, stream, start, end)
         return await self.link.archive(lambda archive: b"".join(archive.read(launch, stream, start, end)))
+
+    async def read_output(self, source: dict[str, str], path: str, start: int, end: int) -> bytes:
+        if "snapshot" not in source:
+            return await super().read_output(source, path, start, end)
+        return await self.link.archive(lambda archive: archive.read_output(source["snapshot"], path, start, end))
 
     async def mirror(self, launch: str, stream: tuple[int, int, str], end: int, *, durable: bool) -> None:
         path = self.home.launch(launch).stream_path(*stream)
