@@ -1,4 +1,4 @@
-"""Jobs in Docker and in rootless Podman, on lab hosts."""
+"""Jobs in Docker, rootless Podman and Apptainer, on lab hosts."""
 
 import json
 
@@ -7,14 +7,17 @@ import pytest
 
 from tests.harness import Monkey, kill
 from tests.lab import IMAGE, SshLab, require
+from tests.lab.images import Registry, install_apptainer
 
 pytestmark = pytest.mark.xdist_group("containers")
 
-HOSTS = {"docker": "h1", "podman": "h2"}
+HOSTS = {"docker": "h1", "podman": "h2", "apptainer": "h3"}
 TRAINER = """
     import os, signal, sys, time, monkey
     def leave(*_):
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a second one would be fatal
         time.sleep(0.3)
+        import decimal  # the image must still be there
         open("out/state", "w").write("saved")
         sys.exit(0)
     attempt = os.environ["MONKEY_ATTEMPT"]
@@ -41,9 +44,13 @@ os.execv("/usr/local/bin/" + os.path.basename(sys.argv[0]), line.split("\\0"))
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    require("containers")
-    with SshLab(hosts=2) as lab, Monkey(tmp_path_factory.mktemp("containers"), lab) as monkey:
+    require("images")
+    with SshLab(hosts=3) as lab, Monkey(tmp_path_factory.mktemp("containers"), lab) as monkey:
+        monkey.registry = Registry(lab)
+        monkey.pushed = f"{monkey.registry.address}/python:lab"
         lab.hosts["h1"].start_docker()
+        lab.hosts["h1"].run(f"docker tag {IMAGE} {monkey.pushed} && docker push {monkey.pushed}")
+        install_apptainer(lab.hosts["h3"])
         storage = "mkdir -p .config/containers && cat > .config/containers/storage.conf"
         lab.hosts["h2"].run(storage, input='[storage]\ndriver = "overlay"\n')  # the default copies whole images
         lab.hosts["h2"].install_podman()
@@ -68,12 +75,18 @@ def monkey(shared, tmp_path, request):
     return shared
 
 
+def only(*engines):
+    return pytest.mark.parametrize("monkey", engines, indirect=True)
+
+
 def configure(monkey, settings=None, **run):
-    run = {"env_type": "docker", "image": IMAGE, **run}
+    run = {"env_type": "docker", "image": monkey.pushed, **run}
     monkey.write("job.yml", json.dumps({"run": run, "providers": [monkey.engine], **(settings or {})}))
 
 
 def containers(monkey):
+    if monkey.engine == "apptainer":
+        return [each for each in monkey.host.processes() if "apptainer" in each.command.lower()]
     return monkey.host.run(f"{monkey.engine} ps --all --quiet").stdout.split()
 
 
@@ -95,6 +108,7 @@ def test_a_job_sees_its_inputs_and_leaves_files_that_are_the_users(monkey):
     assert ("catatonit -P" in command_lines(monkey)) == (monkey.engine == "podman")
 
 
+@only("docker", "podman")
 def test_a_dockerfile_and_setup_are_built_again_only_for_what_they_copy(monkey):
     monkey.write("Dockerfile", f"FROM {IMAGE}\nCOPY wanted /\n")
     configure(monkey, image=None, setup=["cat /wanted /wanted > /twice"])
@@ -106,6 +120,7 @@ def test_a_dockerfile_and_setup_are_built_again_only_for_what_they_copy(monkey):
         assert ("building" in monkey("logs", job).stderr) == builds
 
 
+@only("docker", "podman")
 def test_a_failed_build_or_pull_is_told_in_the_engines_words(monkey):
     monkey.write("Dockerfile", f"FROM {IMAGE}\nRUN echo it broke && exit 3\n")
     configure(monkey, image=None)
@@ -131,7 +146,7 @@ def test_a_killed_runners_container_is_removed_before_the_job_runs_again(monkey)
     job = monkey.submit("echo attempt $MONKEY_ATTEMPT; test $MONKEY_ATTEMPT = 2 || sleep 600")
     monkey.until_logged(job, "attempt 1")
     own = [psutil.Process(each.pid) for each in monkey.host.processes()]
-    kill(next(each for each in own if each.cmdline()[1:3] == ["run", "--rm"]).ppid())
+    kill(next(each for each in own if each.cmdline()[1:3] == ["run", "--rm"] or each.name() == "starter").ppid())
     monkey.until_state(job, "succeeded")
     assert not containers(monkey)
 
@@ -148,6 +163,7 @@ def test_checkpoints_and_preemption(monkey, command):
     assert [line for line in monkey.log(job).splitlines() if "restored" in line] == ["restored named", "restored saved"]
 
 
+@only("docker", "podman")
 def test_gpus_are_asked_of_the_engine(monkey):
     monkey.host.run(f"mkdir -p spy && cat > spy/{monkey.engine} && chmod +x spy/*", input=WITHOUT_GPUS)
     configure(monkey, before=["export PATH=~/spy:$PATH"])
@@ -158,3 +174,52 @@ def test_gpus_are_asked_of_the_engine(monkey):
     show = "echo ${NVIDIA_VISIBLE_DEVICES-unset} ${CUDA_VISIBLE_DEVICES-unset}"
     assert monkey.log(monkey.run("--gpus", 2, show)).split() == [*asked[monkey.engine].split(), "unset", "unset"]
     assert monkey.log(monkey.run(show)) == "void unset\n"
+
+
+@only("apptainer")
+def test_apptainer_passes_words_and_variables_as_they_are(monkey):
+    odd = ["$(id) `id`", "a,b:c", "two\nlines", 'it\'s "so" \\', ""]
+    configure(monkey, env={f"V{n}": text for n, text in enumerate(odd)}, before=["export OF_THE_HOST=1"])
+    show = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))"
+    words, variables = json.loads(monkey.log(monkey.run("python", "-c", show, *odd)))
+    assert words == [variables[f"V{n}"] for n in range(len(odd))] == odd
+    assert variables["HOME"].startswith("/home/labuser/.monkey-site/")
+    assert "OF_THE_HOST" not in variables
+    assert variables["CUDA_VISIBLE_DEVICES"] == ""
+
+    spy = '#!/bin/sh\necho "$@" | grep -ow -- --nv; exec /usr/local/bin/apptainer "$@"\n'
+    monkey.host.run("mkdir -p spy && cat > spy/apptainer && chmod +x spy/*", input=spy)
+    configure(monkey, before=["export PATH=~/spy:$PATH"])
+    assert monkey.log(monkey.run("--gpus", 2, "echo $CUDA_VISIBLE_DEVICES")) == "--nv\n0,1\n"
+
+
+@only("apptainer")
+def test_apptainer_pulls_once_and_builds_setup_in_once(monkey):
+    monkey.run("true")
+    asked = monkey.registry.log.count(monkey.host.address)
+    setup = ["cat wanted wanted > /twice", "cat >> /twice <<END\n%post {{ x }} $WORD\nEND"]
+    configure(monkey, image=f"docker://{monkey.pushed}", setup=setup, env={"WORD": "word"})
+    for wanted, code, builds in [("a", "1", True), ("a", "2", False), ("b", "2", True)]:
+        monkey.write("wanted", wanted)
+        monkey.write("code", code)
+        job = monkey.run("cat", "/twice", "code")
+        assert monkey.log(job) == wanted * 2 + "%post {{ x }} word\n" + code
+        assert ("building" in monkey("logs", job).stderr) == builds
+    assert monkey.registry.log.count(monkey.host.address) == asked > 0
+
+
+@only("apptainer")
+def test_apptainer_runs_a_sif_file_where_it_lies_and_explains_what_it_cannot_run(monkey):
+    monkey.run("true")
+    monkey.host.run("ln -f $(find .monkey-site -name image.sif | head -1) 'my image.sif'")
+    configure(monkey, image="~/my image.sif")
+    assert monkey.log(monkey.run("echo $APPTAINER_CONTAINER")) == "/home/labuser/my image.sif\n"
+    monkey.write("Dockerfile", f"FROM {IMAGE}\n")
+    for run, words in [
+        ({"image": "/no/such.sif"}, "has no image at /no/such.sif"),
+        ({"image": f"{monkey.registry.address}/absent"}, "manifest unknown"),
+        ({"setup": ["echo it broke", "false", "true"]}, "it broke"),
+        ({"image": None}, "cannot build Dockerfile"),
+    ]:
+        configure(monkey, **run)
+        assert words in monkey.info(monkey.run("true", state="failed"))["reason"]

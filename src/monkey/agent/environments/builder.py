@@ -109,17 +109,26 @@ class Builder:
         if self.order.setup:
             self.shell(self.order.setup, "`setup`")
 
-    def folder_for(self, kind: str, inputs: list[object], *, of_job: bool = True) -> str:
+    def folder_for(self, kind: str, inputs: list[object], *, of_job: bool = True, any_libc: bool = False) -> str:
         lines = [self.setup_inputs(), self.order.before] if of_job else []
-        key = manifest.digest_of(json.dumps([kind, inputs, lines, _platform()]).encode())[:20]
+        key = manifest.digest_of(json.dumps([kind, inputs, lines, _platform(any_libc)]).encode())[:20]
         return f"{self.member.site.path}/envs/{key}"
 
-    def cached(self, kind: str, inputs: list[object], build: Callable[[str], None], *, of_job: bool = True) -> str:
+    def cached(
+        self,
+        kind: str,
+        inputs: list[object],
+        build: Callable[[str], None],
+        *,
+        of_job: bool = True,
+        any_libc: bool = False,
+    ) -> str:
         """The folder that `build` filled for these inputs, built now unless this site has it.
 
         A job's build runs in a copy of the code that is emptied afterwards, so the cache holds dependencies only.
+        With `any_libc` it serves hosts of another Linux release too, as an image does.
         """
-        folder = self.folder_for(kind, inputs, of_job=of_job)
+        folder = self.folder_for(kind, inputs, of_job=of_job, any_libc=any_libc)
         os.makedirs(os.path.dirname(folder), exist_ok=True)
         self.held.enter_context(files.locked(f"{folder}.use", shared=True))
         if not os.path.exists(f"{folder}/ready"):
@@ -159,7 +168,7 @@ class Builder:
         self.member.note(f"built in {time.monotonic() - started:.1f}s; later jobs reuse it")
 
 
-def _platform() -> list[str]:
+def _platform(any_libc: bool) -> list[str]:
     """Hosts that share a site share its environments only if these match."""
-    libc = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else ""
+    libc = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names and not any_libc else ""
     return [sys.platform, platform.machine(), libc or ""]

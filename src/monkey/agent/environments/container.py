@@ -1,4 +1,4 @@
-"""Running a command in Docker or Podman. The code is mounted, so an edit to it builds no image."""
+"""Running a command in a container. The code is mounted, so an edit to it builds no image."""
 
 from __future__ import annotations
 
@@ -9,18 +9,45 @@ import shlex
 import subprocess
 from typing import Any
 
-from .. import files, manifest, processes, trees
+from .. import files, manifest, processes
 from ..order import Unfit, Unprepared
+from . import apptainer
 from .builder import Builder
-from .recipe import Recipe
+from .recipe import dockerfile_inputs
 
 _SETUP_FOLDER = "/tmp/monkey-setup"
+_APPTAINER = ("apptainer", "singularity")
 
 
 def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_folder: str) -> list[str]:
     """The argv that runs the job's command in its image. `visible` paths appear at the same place inside."""
-    member, order = builder.member, builder.order
+    order = builder.order
     engine, rootless = _find_engine(builder)
+    os.makedirs(f"{builder.member.scratch}/home", exist_ok=True)
+    if os.path.basename(engine) in _APPTAINER:
+        argv = apptainer.wrap(builder, engine, variables, _mount_options(builder, visible), hook_folder)
+    else:
+        argv = _docker_run(builder, engine, rootless, variables, visible, hook_folder)
+    if not order.shell:
+        return [*argv, *order.command]
+    # The container ends with its shell, so the trap makes that wait for a program that is saving its state.
+    best_shell = 'exec "$(command -v bash || echo sh)" -c "$1"'
+    return [*argv, "sh", "-c", best_shell, "sh", f"trap exit TERM; {order.command[0]}"]
+
+
+def _mount_options(builder: Builder, visible: list[str]) -> list[str]:
+    writable = {builder.member.scratch, *map(os.path.expanduser, builder.order.mounts.values())}
+    options = []
+    for path in dict.fromkeys([builder.member.scratch, *visible]):
+        fields = ['"' + f"{key}={path}".replace('"', '""') + '"' for key in ("source", "target")]
+        options += ["--mount", ",".join(["type=bind", *fields, *([] if path in writable else ["readonly"])])]
+    return options
+
+
+def _docker_run(
+    builder: Builder, engine: str, rootless: bool, variables: dict[str, str], visible: list[str], hook_folder: str
+) -> list[str]:
+    member, order = builder.member, builder.order
     is_podman = os.path.basename(engine) == "podman"
     image = _pinned_image(builder, engine) or _provide_image(builder, engine)
     name = f"monkey-{member.token}"
@@ -42,15 +69,10 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
     if order.memory:
         argv.append(f"--memory={order.memory}")
     argv += _gpu_options(order.gpus, is_podman)
-    mounts = {os.path.expanduser(path) for path in order.mounts.values()}
-    for path in dict.fromkeys([member.scratch, *visible]):
-        fields = ['"' + f"{key}={path}".replace('"', '""') + '"' for key in ("source", "target")]
-        read_only = [] if path == member.scratch or path in mounts else ["readonly"]
-        argv += ["--mount", ",".join(["type=bind", *fields, *read_only])]
+    argv += _mount_options(builder, visible)
 
     inherited = dict(each.partition("=")[::2] for each in image["Config"].get("Env") or [])
     search_path = variables.get("PYTHONPATH", inherited.get("PYTHONPATH"))
-    os.makedirs(f"{member.scratch}/home", exist_ok=True)
     inside = {
         "HOME": f"{member.scratch}/home",  # the image knows no such user
         "USER": builder.env.get("USER", "monkey"),
@@ -62,11 +84,7 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
     }
     secrets = member.launch.private().secrets
     argv += [f"--env={key}" if key in secrets else f"--env={key}={value}" for key, value in inside.items()]
-    if not order.shell:
-        return [*argv, image["Id"], *init, *order.command]
-    # The container ends with its shell, so the trap makes that wait for a program that is saving its state.
-    best_shell = 'exec "$(command -v bash || echo sh)" -c "$1"'
-    return [*argv, image["Id"], *init, "sh", "-c", best_shell, "sh", f"trap exit TERM; {order.command[0]}"]
+    return [*argv, image["Id"], *init]
 
 
 def _gpu_options(gpus: dict[str, str], is_podman: bool) -> list[str]:
@@ -88,13 +106,20 @@ def _ask(builder: Builder, *argv: str) -> subprocess.CompletedProcess[str]:
 
 def _find_engine(builder: Builder) -> tuple[str, bool]:
     """The first engine that answers this user, and whether it runs without root."""
-    trouble = "has neither docker nor podman"
+    fallback = builder.which(*_APPTAINER)
+    if fallback and (builder.order.engine == "slurm" or apptainer.is_needed_for(builder.order.image)):
+        return fallback, True
+    if apptainer.is_needed_for(builder.order.image):
+        raise Unfit(f"has no apptainer, which the image {builder.order.image} needs")
+    trouble = "has no docker, podman or apptainer"
     for name, question in (("docker", "{{.SecurityOptions}}"), ("podman", "rootless={{.Host.Security.Rootless}}")):
         if engine := builder.which(name):
             answer = _ask(builder, engine, "info", "--format", question)
             if answer.returncode == 0 and "cannot connect" not in answer.stderr.lower():
                 return engine, bool(re.search("name=rootless|rootless=true", answer.stdout))
             trouble = f"cannot use {name} ({answer.stderr.strip()[-300:]})"
+    if fallback:
+        return fallback, True
     raise Unfit(trouble)
 
 
@@ -118,15 +143,10 @@ def _pinned_image(builder: Builder, engine: str) -> dict[str, Any] | None:
 
 def _provide_image(builder: Builder, engine: str) -> dict[str, Any]:
     order = builder.order
-    image = order.image
+    image = re.sub("^docker://", "", order.image or "")
     if not image:
         assert order.env_file
-        inputs = Recipe(builder.store, order.code, None)
-        text = trees.read(builder.store, order.code, order.env_file)
-        if text is None:
-            raise Unprepared(f"{order.env_file} is not in the job's code; is it ignored?")
-        inputs.add_copied(text.decode("utf-8-sig", errors="replace"))
-        image = _build(builder, engine, [manifest.digest_of(text), inputs.inputs], order.env_file)
+        image = _build(builder, engine, [dockerfile_inputs(builder.store, order.code, order.env_file)], order.env_file)
     elif not _inspect(builder, engine, image):
         builder.member.stage(f"pulling {image}")
         builder.run([engine, "pull", "--", image], f"pulling {image}")
