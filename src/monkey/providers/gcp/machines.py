@@ -1,0 +1,120 @@
+"""Making, listing and deleting this provider's instances."""
+
+import contextlib
+import threading
+import time
+from dataclasses import replace
+
+from monkey.providers.cloud.backend import Blueprint, CloudError, Instance, Phase, Unsure
+from monkey.providers.gcp.api import Json
+from monkey.providers.gcp.compute import Compute, last
+from monkey.providers.gcp.errors import Exists, Missing
+from monkey.providers.gcp.marks import OWNER, Marks
+
+_PHASES = {
+    "PENDING": Phase.STARTING,
+    "PROVISIONING": Phase.STARTING,
+    "STAGING": Phase.STARTING,
+    "PENDING_STOP": Phase.STOPPED,
+    "STOPPING": Phase.STOPPED,
+    "STOPPED": Phase.STOPPED,
+    "TERMINATED": Phase.STOPPED,  # not deleted
+    "SUSPENDING": Phase.STOPPED,
+    "SUSPENDED": Phase.STOPPED,
+    "DEPROVISIONING": Phase.ENDING,
+}
+_PREEMPTED = "compute.instances.preempted"
+_REASONS = {
+    _PREEMPTED: "Google preempted it",
+    "compute.instances.hostError": "its host failed",
+    "compute.instances.terminateOnHostMaintenance": "Google stopped it to maintain its host",
+    "compute.instances.deferredDelete": "it reached its `max_lifetime`",
+    "compute.instances.guestTerminate": "it shut itself down",
+}
+_REMEMBERED = 3600  # seconds for which one that has gone is still reported
+
+
+class Machines:
+    def __init__(self, compute: Compute, marks: Marks, region: str) -> None:
+        self._compute, self._marks, self._region = compute, marks, region
+        self._seen: dict[str, tuple[Instance, float]] = {}  # by id; Google forgets a machine as it deletes it
+        self._lock = threading.Lock()
+
+    def create(self, blueprint: Blueprint, request: Json) -> Instance:
+        zone = blueprint.offer.zone
+        path = f"zones/{zone}/instances/{request['name']}"
+        # Google remembers a token only for a while. After that, the name is the guard.
+        if (found := self._compute.get(path)) is None or _PHASES.get(found["status"]) is Phase.STARTING:
+            with contextlib.suppress(Exists):
+                self._compute.change("POST", f"zones/{zone}/instances", request, blueprint.token)
+            try:
+                found = self._compute.get(path)
+            except CloudError as error:  # it has been made, whatever this says
+                raise Unsure(str(error)) from None
+        if found is None:
+            return Instance(blueprint.name, "", zone, Phase.GONE, reason="it was deleted soon after it was made")
+        instance = self._instance(found)
+        with self._lock:
+            self._seen.setdefault(instance.id, (instance, time.time()))
+        return instance
+
+    def all(self) -> list[Instance]:
+        """In every region, so that none is left behind by a change of `region`."""
+        with self._lock:
+            before = dict(self._seen)
+        now = time.time()
+        listed = {instance.id: (instance, now) for instance in self._list()}
+        for id, (instance, at) in before.items():
+            # One that never ran was a try that failed, and its name may pass to the next try.
+            if id not in listed and instance.phase is not Phase.STARTING and now - at < _REMEMBERED:
+                listed[id] = self._unlisted(instance), at
+        for id, (instance, at) in listed.items():
+            if instance.phase not in (Phase.STARTING, Phase.RUNNING):
+                listed[id] = self._explained(instance, before[id][0] if id in before else None), at
+        with self._lock:
+            self._seen = {id: each for id, each in self._seen.items() if id not in before} | listed
+        return [instance for instance, _ in listed.values()]
+
+    def delete(self, instance: Instance) -> None:
+        if instance.id:
+            with contextlib.suppress(Missing):
+                self._compute.begin("DELETE", _path(instance))
+
+    def _list(self) -> list[Instance]:
+        found = []
+        for page in self._compute.pages("aggregated/instances", filter=f'labels.{OWNER} = "{self._marks.owner}"'):
+            if silent := [place for place in page.get("unreachables", []) if self._region in place]:
+                raise Unsure(f"Google can't reach {last(silent[0])} just now")
+            found += [each for zone in page.get("items", {}).values() for each in zone.get("instances", [])]
+        # "Create similar" in the console copies labels to a machine that is its maker's own.
+        return [self._instance(each) for each in found if each["name"].startswith(f"{self._marks.stem}-")]
+
+    def _unlisted(self, instance: Instance) -> Instance:
+        """A list can lag, so only asking for it shows that it has gone."""
+        if instance.phase is not Phase.GONE and (found := self._compute.get(_path(instance))):
+            return self._instance(found)
+        return replace(instance, phase=Phase.GONE, address=None)
+
+    def _explained(self, instance: Instance, before: Instance | None) -> Instance:
+        if before and (before.reason or before.phase is instance.phase):
+            return replace(instance, preempted=before.preempted, reason=before.reason)
+        with contextlib.suppress(CloudError):  # that it has ended matters more than why
+            history = self._compute.items(f"zones/{instance.zone}/operations", filter=f"targetId = {instance.id}")
+            kinds = {operation["operationType"] for operation in history}
+            reason = next((reason for kind, reason in _REASONS.items() if kind in kinds), None)
+            return replace(instance, preempted=_PREEMPTED in kinds, reason=reason)
+        return instance
+
+    def _instance(self, found: Json) -> Instance:
+        access = [each for interface in found["networkInterfaces"] for each in interface.get("accessConfigs", [])]
+        return Instance(
+            name=found["name"].removeprefix(f"{self._marks.stem}-"),
+            id=found["id"],
+            zone=last(found["zone"]),
+            phase=_PHASES.get(found["status"], Phase.RUNNING),
+            address=access[0].get("natIP") if access else None,
+        )
+
+
+def _path(instance: Instance) -> str:
+    return f"zones/{instance.zone}/instances/{instance.id}"
