@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from monkey._errors import UsageError
+from monkey._errors import MonkeyError, UsageError
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _NOTHING = "none"  # an empty answer takes the default, so clearing one needs a word
+_CHEAPEST, _ALL = "cheapest", "all"
 
 
 @click.command()
@@ -35,9 +37,11 @@ def init(yes: bool, as_json: bool) -> None:
 
     from monkey._home import Home
     from monkey.client import scaffold
+    from monkey.spec.cloud import TYPES
     from monkey.spec.providers_file import load_providers
 
-    providers = [provider.name for provider in load_providers(str(Home.default().providers_file))]
+    types = {provider.name: provider.type for provider in load_providers(str(Home.default().providers_file))}
+    providers = list(types)
     try:
         root = Path.cwd()
         draft = scaffold.survey(root)
@@ -47,6 +51,9 @@ def init(yes: bool, as_json: bool) -> None:
         draft = replace(draft, providers=(providers[0],))  # the others may cost money, so they are opted into
     if not yes:
         draft = _interview(draft, root, providers)
+        used = draft.providers or (providers[0],)
+        if chosen := {name: kind for name in used if types[name] in TYPES and (kind := _ask_machine_type(name))}:
+            draft = replace(draft, providers=used, machine_types=chosen)
 
     path = root / "job.yml"
     kept = scaffold.save(draft, path)
@@ -102,6 +109,32 @@ def _ask_environment(guess: Draft, root: Path) -> tuple[str | None, str | None]:
     usable = ("uv", "pip") if kind == "uv" else (kind,)  # uv also reads pip's files
     default = next((file for file in env_files(root) if ENV_FILES[file] in usable), _NOTHING)
     return kind, _ask("File to build it from", default, read_file)
+
+
+def _ask_machine_type(provider: str) -> str | None:
+    from monkey.cli.common import client, note
+    from monkey.client import machine_types
+    from monkey.spec.value import suggest
+
+    try:
+        types = client().get(f"clouds/{provider}/offers")
+    except MonkeyError as error:
+        note(f"Cannot list the machine types of {provider}, so jobs will get the cheapest that fits: {error}")
+        return None
+    names = [_CHEAPEST, _ALL, *(each["machine_type"] for each in types)]
+
+    def read(answer: str) -> str:
+        if answer.strip().lower() in names:
+            return answer.strip().lower()
+        close = suggest(answer.strip(), names)
+        raise ValueError(f"{provider} sells no {answer!r}; {close if len(close) < 200 else f'{_ALL} lists its types'}")
+
+    question = f"Machine type on {provider} ({_CHEAPEST}: the cheapest that fits each job; {_ALL}: list them all)"
+    for shown in itertools.chain([machine_types.shortlist(types)], itertools.repeat(types)):
+        note("\n".join(machine_types.lines(shown)))
+        if (answer := _ask(question, _CHEAPEST, read)) != _ALL:
+            break
+    return None if answer == _CHEAPEST else answer
 
 
 def _ask(question: str, default: str, read: Callable[[str], T]) -> T:

@@ -5,7 +5,7 @@ import itertools
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from monkey._errors import MonkeyError
@@ -31,6 +31,7 @@ class Draft:
     data: tuple[str, ...] = ()
     persist: tuple[str, ...] = ()
     providers: tuple[str, ...] = ()
+    machine_types: dict[str, str] = field(default_factory=dict)  # by provider
 
 
 def survey(root: Path) -> Draft:
@@ -93,7 +94,7 @@ name: {_scalar(draft.name)}
 {_entries("persist", draft.persist, "", example="output")}
 
 # Where the job may run, the preferred one first. With none, the first in providers.yml.
-{_entries("providers", draft.providers, "name: ", example="local")}
+{_providers(draft)}
 
 # Every other file that git does not ignore is sent as code.
 # code: {{ignore: [notebooks, "*.log"]}}
@@ -102,6 +103,14 @@ name: {_scalar(draft.name)}
 # timeout: 12h
 # retries: 0
 """
+
+
+def _providers(draft: Draft) -> str:
+    lines = _entries("providers", draft.providers, "name: ", example="local").split("\n")
+    for number, name in enumerate(draft.providers, start=1):
+        if name in draft.machine_types:
+            lines[number] += f"\n    machine_type: {_scalar(draft.machine_types[name])}"
+    return "\n".join(lines)
 
 
 def _entries(key: str, values: tuple[str, ...], prefix: str, example: str) -> str:

@@ -21,8 +21,10 @@ from monkey.providers.cloud.backend import (
 
 try:
     from monkey.providers.gcp import credentials, images, offers, prices
-except ModuleNotFoundError as error:
-    raise UsageError(f"Google Cloud needs {error.name}; run `pip install 'monkey-runner[gcp]'`") from None
+except ModuleNotFoundError:
+    raise UsageError(
+        "GCP needs the `gcp` extra. Where Monkey is installed: pip install 'google-auth[requests]'"
+    ) from None
 from monkey.providers.gcp.api import Api, Endpoints
 from monkey.providers.gcp.bucket import BucketKeeper, GcsBucket
 from monkey.providers.gcp.compute import Compute, last

@@ -151,4 +151,4 @@ def test_endpoints_follow_gclouds_overrides(tmp_path):
 def test_a_missing_extra_names_its_install_command():
     program = "import sys; sys.modules['requests'] = None; import monkey.providers.gcp.backend"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "pip install 'monkey-runner[gcp]'" in result.stderr.splitlines()[-1]
+    assert "pip install 'google-auth[requests]'" in result.stderr.splitlines()[-1]
