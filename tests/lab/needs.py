@@ -15,6 +15,7 @@ from tests.lab.process import ENV
 _SSH = ["tini", "ip", "sshd", "ssh", "tcsh", "fish"], ["python38", "simple", "conda"]
 _NEEDS = {
     "ssh": ([], []),
+    "gcp": ([], []),
     "aws": ([], ["minio"]),
     "containers": (["dockerd", "podman", "newuidmap", "slirp4netns"], ["images"]),
     "images": (["dockerd", "podman", "docker-registry", "openssl"], ["images", "apptainer"]),
