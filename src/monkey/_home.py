@@ -63,3 +63,12 @@ def _private_folder(path: str) -> str:
     if found.st_mode & 0o077:
         os.chmod(path, 0o700)
     return path
+
+
+def user_name() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())

@@ -5,6 +5,7 @@ and share nothing with the test but the place's folder.
 """
 
 import contextlib
+import functools
 import json
 import subprocess
 import uuid
@@ -13,7 +14,14 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.e2e.clusters import slurm_and_monkey, slurm_provider
+from tests.e2e.clusters import (
+    in_volume,
+    kube_and_monkey,
+    kube_provider,
+    slurm_and_monkey,
+    slurm_provider,
+    solo_provider,
+)
 from tests.e2e.hosts import lab_and_monkey, provider
 from tests.harness import FINAL, Monkey, files_in, until
 
@@ -44,7 +52,26 @@ def slurm(folder):
         yield Place(monkey, slurm_provider(lab), str(lab.shared), lambda line: lab.login.run(line, check=False).stdout)
 
 
-PROVIDERS = [local, ssh, slurm]
+@contextlib.contextmanager
+def kubernetes(folder):
+    with kube_and_monkey(folder) as (lab, monkey):
+        yield Place(monkey, kube_provider(lab), "/shared", functools.partial(in_volume, lab))
+
+
+@contextlib.contextmanager
+def kubernetes_with_no_volume(folder):
+    """The lab's volume is there for the tests' signals alone."""
+    with kube_and_monkey(folder) as (lab, monkey):
+        yield Place(monkey, solo_provider(lab), "/shared", functools.partial(in_volume, lab))
+
+
+PROVIDERS = [
+    local,
+    ssh,
+    pytest.param(slurm, marks=pytest.mark.xdist_group("contract-slurm")),
+    pytest.param(kubernetes, marks=pytest.mark.xdist_group("contract-kubernetes")),
+    pytest.param(kubernetes_with_no_volume, marks=pytest.mark.soak),
+]
 
 
 class Signal:

@@ -47,6 +47,7 @@ class Order:
     # The rest is for a site where Slurm or Kubernetes starts the runner, and may do so again with the core away.
     engine: str | None = None
     request: dict[str, Any] = field(default_factory=dict)  # its GPUs, and job.yml's settings for this provider
+    secrets: list[str] = field(default_factory=list)  # their names
     interruptions: int = 0  # in a row with no new checkpoint, before this launch
     max_interruptions: int = 20
     after: dict[str, str] = field(default_factory=dict)  # a job that has yet to succeed at this site: its launch

@@ -1,7 +1,6 @@
 """Checks a submission, and either accepts it for good or refuses it with the reason."""
 
 import asyncio
-import getpass
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -9,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
+from monkey._home import user_name
 from monkey.core import lifecycle, orders, placement, spending
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
@@ -44,7 +44,7 @@ def details_of(
         raise MonkeyError(f"The job's files are not in {core.site.store.path}. Submit it again.")
     private = core.vault.put(confidential)
     return Details(
-        name, spec.project, owner(), command, core.engine.add_spec(spec), private, request, command_params(command)
+        name, spec.project, user_name(), command, core.engine.add_spec(spec), private, request, command_params(command)
     )
 
 
@@ -163,10 +163,3 @@ def use_ssh_agent(core: Core, address: str | None) -> None:
         for provider in core.registry.current.values():
             for machine in provider.machines():
                 provider.site(machine.name).redial()
-
-
-def owner() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return str(os.getuid())

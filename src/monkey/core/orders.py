@@ -77,6 +77,7 @@ def _for_engine(job: Job, spec: JobSpec, provider: ProviderSpec, machine: Machin
     return {
         "engine": machine.engine,
         "request": {**chosen, "gpus": job.needs.resources.gpus, "gpu_type": job.needs.resources.gpu_type},
+        "secrets": list(spec.secrets),
         "interruptions": job.interruptions,
         "max_interruptions": job.max_interruptions,
         "sweep": job.sweep,
@@ -109,8 +110,8 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
             order.outputs[path] = [source.job, source.path]
         else:
             order.data[path] = await _other_jobs_output(core, path, source)
-    if order.env_type in ("pip", "uv") and not machine.facts["has_pip"]:
-        python = machine.facts["python"]
+    if order.env_type in ("pip", "uv") and not machine.facts.get("has_pip"):
+        python = machine.facts.get("python", "3.8")  # a pod's is not known yet
         order.installer = await _installers.run(
             python, lambda: in_thread(lambda: installer.pip_for(core.site, python, stored.shell))
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 from monkey.agent.order import Cause, Order, Private
 from monkey.agent.site import Site
+from monkey.providers import images
 from monkey.providers.contract import Context, Ending, Presence, Seen, Trouble
 from monkey.providers.link import Link
 from monkey.providers.reports import read_report
@@ -43,6 +44,15 @@ class EngineProvider:
     def script(self, order: Order) -> dict[str, Any] | None:
         """What the site is to submit for the order, if it is the site that does."""
         return None
+
+    async def with_built_image(self, order: Order, say: Callable[[str], None]) -> Order:
+        """A cluster's nodes cannot build a Dockerfile, so with a `registry` this machine does."""
+        options = self.spec.options
+        if not (order.env_type == "docker" and order.env_file and not order.image and "registry" in options):
+            return order
+        platform = options.get("platform", "linux/amd64")
+        image = await images.pushed_image(self.home, order, options["registry"], say, platform=platform)
+        return replace(order, image=image, env_file=None)
 
     async def stage(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> None:
         """Leave the order at the site, with all that it names. A sweep's trials wait for each other."""

@@ -102,6 +102,7 @@ class SlurmProvider(EngineProvider):
         return f"{self._name} would prepare its environment and give this to sbatch:\n\n{self.script(order)['text']}"
 
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
+        order = await self.with_built_image(order, say)
         order.request.setdefault("time", self.spec.options.get("time"))
         await self.stage(instance, order, private, say)
         return await self.look(instance, order.launch)

@@ -1,0 +1,153 @@
+"""Requests to a cluster's API server. The official client reads the kubeconfig and keeps its credentials fresh."""
+
+import json
+import os
+import ssl
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+
+from monkey._home import Home
+from monkey.providers.connection import in_thread
+from monkey.providers.contract import Trouble, Unreachable
+from monkey.providers.together import Shared
+
+Object = dict[str, Any]
+
+ROLE_ADVICE = "have an administrator give you Monkey's Role (see docs/kubernetes.md)"
+_GROUPS = {"jobs": "apis/batch/v1", "selfsubjectaccessreviews": "apis/authorization.k8s.io/v1"}
+_CLUSTER_WIDE = ("nodes", "persistentvolumes", "selfsubjectaccessreviews")
+
+
+class Refusal(Trouble):
+    def __init__(self, status: int, message: str) -> None:
+        lacks_right = status == 403 and " cannot " in message
+        super().__init__(f"Kubernetes refused: {message[:600]}" + f"; {ROLE_ADVICE}" * lacks_right)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Login:
+    server: str
+    namespace: str
+    context: str
+    tls: ssl.SSLContext
+    configuration: Any
+
+    def arguments(self) -> dict[str, Any]:
+        """For aiohttp. May block, while a credential plugin runs."""
+        settings = self.configuration.auth_settings().values()
+        return {
+            "headers": {each["key"]: each["value"] for each in settings},
+            "ssl": self.tls,
+            "proxy": self.configuration.proxy,
+            "server_hostname": self.configuration.tls_server_name,
+        }
+
+
+def _log_in(path: str, context: str | None, namespace: str | None) -> Login:
+    from kubernetes import client, config
+
+    configuration = client.Configuration()
+    try:
+        config.load_kube_config(path, context, configuration, persist_config=False)
+        contexts, current = config.list_kube_config_contexts(path) if not context else (_contexts(path, context), None)
+        chosen = current or next(each for each in contexts if each["name"] == context)
+        tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # kubectl accepts the older certificates that many clusters have
+        if not configuration.verify_ssl:
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        if configuration.cert_file:
+            tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+    except Exception as error:
+        # A parser's message would quote the file, credentials and all.
+        said = str(error) if isinstance(error, config.ConfigException | OSError) else "it is not a kubeconfig"
+        raise Trouble(f"{path} cannot be used ({said}); check `kubeconfig` and `context` in providers.yml") from None
+    namespace = namespace or chosen["context"].get("namespace") or "default"
+    return Login(configuration.host.rstrip("/"), namespace, chosen["name"], tls, configuration)
+
+
+def _contexts(path: str, context: str) -> list[Object]:
+    """The library's own listing fails on a file with no current context."""
+    from kubernetes.config import kube_config
+
+    found: list[Object] = kube_config.KubeConfigLoader(
+        kube_config.KubeConfigMerger(path).config, context
+    ).list_contexts()
+    return found
+
+
+class Cluster:
+    def __init__(self, home: Home, settings: dict[str, Any]) -> None:
+        usual = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+        self._path = home.locate(settings["kubeconfig"]) if "kubeconfig" in settings else usual
+        self._settings = settings
+        self.login: Login | None = None
+        self._is_stale = False
+        self._loading: Shared[Login] = Shared()
+        self._session: aiohttp.ClientSession | None = None
+
+    async def log_in(self) -> Login:
+        """Reads the kubeconfig, if need be. The first context stays, whatever `kubectl config` does later."""
+        if not self.login or self._is_stale:
+            context = self.login.context if self.login else self._settings.get("context")
+            arguments = (self._path, context, self._settings.get("namespace"))
+            self.login = await self._loading.run(None, lambda: in_thread(lambda: _log_in(*arguments)))
+            self._is_stale = False
+        return self.login
+
+    async def url(self, path: str) -> str:
+        login, kind = await self.log_in(), path.partition("/")[0]
+        scope = "" if kind in _CLUSTER_WIDE else f"namespaces/{login.namespace}/"
+        return f"{login.server}/{_GROUPS.get(kind, 'api/v1')}/{scope}{path}"
+
+    async def request(self, method: str, path: str, body: Object | None = None, /, **query: str) -> Object:
+        url, login = await self.url(path), await self.log_in()
+        arguments = await in_thread(login.arguments)
+        arguments["headers"]["Content-Type"] = f"application/{'merge-patch+' * (method == 'PATCH')}json"
+        if not self._session:
+            timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
+            self._session = aiohttp.ClientSession(timeout=timeout, connector=aiohttp.TCPConnector(limit=8))
+        try:
+            data = body and json.dumps(body)
+            async with self._session.request(method, url, params=query, data=data, **arguments) as response:
+                status, text = response.status, await response.text(errors="replace")
+        except (aiohttp.ClientError, TimeoutError) as error:
+            self._is_stale |= isinstance(error, aiohttp.ClientSSLError)
+            raise Unreachable(f"Kubernetes is unreachable at {login.server} ({error or 'no answer'})") from None
+        try:
+            answer: Object = json.loads(text)
+        except ValueError:
+            raise Unreachable(f"{login.server} gave an answer that is not Kubernetes' (HTTP {status})") from None
+        if status == 401 or "system:anonymous" in answer.get("message", ""):
+            self._is_stale = True
+            raise Trouble(f"Kubernetes does not accept the credentials in {self._path}; renew them, as for kubectl")
+        if status >= 400:
+            raise Refusal(status, answer.get("message", f"HTTP {status}"))
+        return answer
+
+    async def list(self, kind: str, **selectors: str) -> list[Object]:
+        items: list[Object] = (await self.request("GET", kind, **selectors))["items"]
+        return items
+
+    async def create(self, kind: str, manifest: Object) -> Object:
+        """If it is there already, gives that one: names make a repeat harmless."""
+        try:
+            return await self.request("POST", kind, manifest, fieldValidation="Strict")
+        except Refusal as refusal:
+            if refusal.status != 409:
+                raise
+        return manifest if kind == "secrets" else await self.request("GET", f"{kind}/{manifest['metadata']['name']}")
+
+    async def delete(self, kind: str, name: str, **options: str) -> None:
+        try:
+            # Without a policy, a Job's pods would run on.
+            await self.request("DELETE", f"{kind}/{name}", propagationPolicy="Background", **options)
+        except Refusal as refusal:
+            if refusal.status != 404:
+                raise
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()

@@ -1,0 +1,139 @@
+"""What is common to clusters with a shared volume and without: a Job and a Secret for each launch."""
+
+import asyncio
+import contextlib
+import io
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import walk_tree
+
+from monkey._errors import MonkeyError
+from monkey.agent.order import Order, Private
+from monkey.providers.contract import Context, Finding, Machine, Postponed, Trouble
+from monkey.providers.engines import EngineProvider
+from monkey.providers.kubernetes import gpus, rights, states
+from monkey.providers.kubernetes.api import Cluster, Object, Refusal
+from monkey.providers.kubernetes.manifests import CORE, PRIVATE_FILE, Manifests
+from monkey.providers.rollcall import Rollcall, Status
+from monkey.providers.together import Shared
+from monkey.spec.provider import ProviderSpec
+
+_AFTER_A_REFUSAL = 5.0
+
+
+class KubernetesProvider(EngineProvider):
+    title = "Kubernetes"
+
+    def __init__(self, spec: ProviderSpec, context: Context, site: str) -> None:
+        super().__init__(spec, context)
+        self.cluster = Cluster(context.home, spec.options)
+        self.manifests = Manifests(spec.options, context.core_id, site)
+        self.rollcall = Rollcall(self._list, context.on_news, usually=1.5, at_most=0.5)
+        self.jobs: dict[str, Object | None] = {}  # as last listed
+        self._trouble: str | None = None
+        self._refused: tuple[float, str] = (0, "")
+        self._nodes: list[dict[str, str]] = []
+        self._listing_nodes: Shared[None] = Shared()
+        self._first_login = asyncio.create_task(self._keep_trying_to_log_in())
+
+    async def _keep_trying_to_log_in(self) -> None:
+        while not self.cluster.login:
+            try:
+                await self.cluster.log_in()
+                self._trouble = None
+            except Trouble as error:
+                self._trouble = str(error)
+            self.context.on_machines()
+            await asyncio.sleep(5 if self._trouble else 0)
+
+    @property
+    def identity(self) -> str:
+        login = self.cluster.login
+        return f"{login.server}, namespace {login.namespace}" if login else ""
+
+    def machines(self) -> list[Machine]:
+        known = bool(self.cluster.login)
+        machine = Machine(self.spec.name, known=known, trouble=self._trouble, site=self.identity, engine="kubernetes")
+        return [replace(machine, connecting=not (known or self._trouble), facts={"site": self.manifests.site})]
+
+    def _job(self, order: Order, *, has_secrets: bool, uid: int | None) -> Object:
+        terms = gpus.expressions(order.request.get("gpu_type"), self._nodes)
+        return self.manifests.job(order, has_secrets=has_secrets, uid=uid, gpu_terms=terms)
+
+    def plan(self, instance: str, order: Order) -> str:
+        builds = order.env_type == "docker" and order.env_file and not order.image
+        shown = replace(order, image=f"{self.spec.options.get('registry')}/monkey-env") if builds else order
+        manifest, text, yaml = self._job(shown, has_secrets=bool(order.secrets), uid=None), io.StringIO(), YAML()
+        walk_tree(manifest)
+        yaml.width = 200
+        yaml.dump(manifest, text)
+        first = f"{order.env_file} would be built and pushed if it has changed. " if builds else ""
+        return f"{first}This Job would be created at {self.identity}:\n\n{text.getvalue()}"
+
+    async def prepared(self, order: Order, private: Private, say: Callable[[str], None]) -> tuple[Order, Private]:
+        """As they are to be left at the site."""
+        if time.monotonic() < self._refused[0]:
+            raise Postponed(self._refused[1])
+        order = await self.with_built_image(order, say)
+        if order.env_type == "docker" and not order.image:
+            lack = f"a `registry` for {self.spec.name} to push it to" if order.env_file else "an `image` in job.yml"
+            raise MonkeyError(f"{order.env_file or '`env_type: docker`'} needs {lack}; add one and `monkey retry`")
+        image = order.image or order.request.get("image", self.manifests.image)
+        return replace(order, image=image), Private(file=PRIVATE_FILE) if private.secrets else Private()
+
+    async def create(self, order: Order, private: Private, uid: int | None) -> None:
+        name = self.manifests.name(order.launch)
+        if order.request.get("gpu_type"):
+            await self._listing_nodes.run(None, self._list_nodes)
+        try:
+            if private.secrets:
+                await self.cluster.create("secrets", self.manifests.secret(order, private))
+            job = await self.cluster.create("jobs", self._job(order, has_secrets=bool(private.secrets), uid=uid))
+            if private.secrets:  # so that it goes with the Job, even if the core never returns
+                owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": job["metadata"]["uid"]}
+                await self.cluster.request("PATCH", f"secrets/{name}", {"metadata": {"ownerReferences": [owner]}})
+        except Trouble as error:
+            if isinstance(error, Refusal) and error.status in (400, 413, 422):
+                raise MonkeyError(f"{error}; `monkey run --dry-run` shows the manifest") from None
+            self._refused = time.monotonic() + _AFTER_A_REFUSAL, str(error)
+            raise Postponed(str(error)) from None
+
+    async def _list_nodes(self) -> None:
+        with contextlib.suppress(Trouble):  # the Role does not allow it
+            self._nodes = [node["metadata"].get("labels", {}) for node in await self.cluster.list("nodes")]
+
+    async def delete(self, launch: str) -> None:
+        self.rollcall.forget(launch)
+        for kind in ("jobs", "secrets"):
+            try:
+                await self.cluster.delete(kind, self.manifests.name(launch))
+            except Refusal as refusal:
+                if kind == "jobs" or refusal.status != 403:  # with no right to Secrets, none was made
+                    raise
+
+    async def _list(self, tickets: dict[str, Any]) -> dict[str, Status]:
+        found = await states.survey(self.cluster, f"{CORE}={self.context.core_id}")
+        ours = {launch: found.get(self.manifests.name(launch), (None, states.DELETED)) for launch in tickets}
+        self.jobs = {launch: job for launch, (job, _) in ours.items()}
+        return {launch: status for launch, (_, status) in ours.items()}
+
+    async def examine(self, instance: str) -> list[Finding]:
+        try:
+            missing = await rights.missing(self.cluster)
+        except Trouble as error:
+            return [Finding("cluster", False, str(error), "see that `kubectl get pods` works with this kubeconfig")]
+        return [Finding("cluster", True, self.identity), rights.finding(missing)]
+
+    async def refresh(self, *, log_in: bool = False) -> None:
+        with contextlib.suppress(Trouble):
+            await self.cluster.log_in()
+            self._trouble = None
+
+    async def close(self) -> None:
+        self._first_login.cancel()
+        await self.rollcall.close()
+        await self.cluster.close()

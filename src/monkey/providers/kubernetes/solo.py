@@ -1,0 +1,120 @@
+"""A cluster with no shared volume. Each pod is its own site, which the core must fill and then empty."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from monkey.agent.order import Order, Private
+from monkey.providers.contract import Context, Ending, Machine, MemberReport, Postponed, Presence, Seen, Trouble
+from monkey.providers.kubernetes import states
+from monkey.providers.kubernetes.link import PodLink
+from monkey.providers.kubernetes.manifests import ATTEMPT, NAME, OWN_DISK
+from monkey.providers.kubernetes.provider import KubernetesProvider
+from monkey.providers.reports import read_report
+from monkey.providers.rollcall import Phase, Status
+from monkey.spec.provider import ProviderSpec
+
+
+class SoloPodProvider(KubernetesProvider):
+    """An instance is a launch."""
+
+    def __init__(self, spec: ProviderSpec, context: Context) -> None:
+        super().__init__(spec, context, f"{OWN_DISK}/site")
+        self._links: dict[str, PodLink] = {}
+        self._created: dict[str, int] = {}  # since the core started, with the number of the attempt
+        self._withdrawn: set[str] = set()
+
+    def machines(self) -> list[Machine]:
+        return [replace(machine, site_per_launch=True) for machine in super().machines()]
+
+    def site(self, instance: str) -> PodLink:
+        async def find_pod() -> str:
+            if not ((status := self._status_of(instance)) and status.where):
+                raise Trouble("its pod is not running")
+            return status.where
+
+        if instance not in self._links:
+            self._links[instance] = PodLink(
+                instance,
+                self.cluster,
+                self.manifests,
+                self.context,
+                fetch_limit=sys.maxsize,  # what stayed would go with the pod
+                idle_timeout=60,
+                find_pod=find_pod,
+            )
+        return self._links[instance]
+
+    def _status_of(self, launch: str) -> Status | None:
+        return self.rollcall.status(launch, progress=launch in self._created)
+
+    async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
+        order, at_site = await self.prepared(order, private, say)
+        if order.launch not in self._created:
+            await self.create(order, private, None)
+            self._created[order.launch] = order.attempt
+        status = self._status_of(order.launch)
+        if not (status and status.where):
+            reason = (status and status.reason) or self.rollcall.trouble or "waiting for its pod"
+            raise (Trouble if status and status.phase is Phase.ALIVE else Postponed)(reason)
+        await self.stage(instance, order, at_site, say)
+        await self.ask(instance, "note_ticket", name=order.launch, ticket={"pod": status.where})
+        return await self.look(instance, order.launch)
+
+    async def stop(self, instance: str, launch: str, *, hard: bool) -> None:
+        if (status := self._status_of(launch)) and status.where:
+            await super().stop(instance, launch, hard=hard)
+        else:
+            await self.delete(launch)
+            self._withdrawn.add(launch)
+
+    async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
+        return {launch: replace(await self._observe(launch), site=self.identity) for launch in launches}
+
+    async def _observe(self, launch: str) -> Seen:
+        if launch in self._withdrawn:
+            return Seen(Presence.GONE, "its pod was deleted", stopped=True)
+        if not (status := self._status_of(launch)):
+            return Seen(Presence.UNKNOWN, self.rollcall.trouble or "waiting for Kubernetes")
+        if status == states.DELETED:
+            if launch in self._created:
+                return self._ended(launch, status.ending, self._created[launch])
+            return Seen(Presence.GONE, "its Job was deleted, and its files with it")
+        if status.phase is Phase.ENDED and (job := self.jobs.get(launch)):
+            return self._ended(launch, status.ending, int(job["metadata"]["annotations"][ATTEMPT]))
+        if status == states.ENDING:
+            return Seen(Presence.UNKNOWN, status.reason)
+        if not status.where:
+            return Seen(Presence.GONE, "its pod was evicted or deleted")
+        try:
+            report = (await self.ask(launch, "observe", names=[launch]))[launch]
+        except Trouble as error:
+            return Seen(Presence.UNKNOWN, str(error))
+        seen = replace(read_report(report, ""), restartable=False)  # a new pod would have none of its files
+        is_starting = report["ticket"] and not (seen.members or seen.stopped)
+        return replace(seen, presence=Presence.PRESENT) if is_starting else seen
+
+    def _ended(self, launch: str, ending: dict[str, Any] | None, attempt: int) -> Seen:
+        """What its runner would have recorded, had the record outlived the pod."""
+        assert ending
+        now = time.time()
+        end = Ending(ending["cause"], now, detail=ending.get("detail"))
+        return Seen(Presence.PRESENT, members=(MemberReport(attempt, began_at=now, ending=end, done=True),))
+
+    async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
+        await self.delete(launch)
+        # One that is being evicted would sit out its grace period.
+        for pod in await self.cluster.list("pods", labelSelector=f"{NAME}={self.manifests.name(launch)}"):
+            await self.cluster.delete("pods", pod["metadata"]["name"], gracePeriodSeconds="1")
+        if link := self._links.pop(launch, None):
+            await link.close()
+        self.rollcall.forget(launch)
+        self._created.pop(launch, None)
+        self._withdrawn.discard(launch)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(link.close() for link in self._links.values()))
+        await super().close()

@@ -1,0 +1,118 @@
+"""What a Job and its pods say of a launch whose runner has not said how it ended."""
+
+import re
+from collections import defaultdict
+
+from monkey.agent.order import Cause
+from monkey.providers.contract import Trouble
+from monkey.providers.kubernetes.api import Cluster, Object
+from monkey.providers.kubernetes.manifests import CONTAINER, NAME
+from monkey.providers.rollcall import Phase, Status
+
+DELETED = Status(Phase.ENDED, "its Job was deleted", {"cause": Cause.CANCELLED, "detail": "its Job was deleted"})
+ENDING = Status(Phase.ALIVE, "its pod has ended")  # and the Job is a moment behind
+_HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+_MAY_PASS = ("ErrImagePull", "ImagePullBackOff", "CreateContainerConfigError", "CreateContainerError")
+_NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|access denied|does not exist|unauthorized", re.IGNORECASE)
+_PATIENCE = 45.0
+_SILENT_NODE = 300.0
+
+
+async def survey(cluster: Cluster, selector: str) -> dict[str, tuple[Object | None, Status]]:
+    """Each Job that the labels pick, by name. One that has been deleted is there for as long as it has a pod."""
+    jobs = {job["metadata"]["name"]: job for job in await cluster.list("jobs", labelSelector=selector)}
+    pods: defaultdict[str, list[Object]] = defaultdict(list)
+    for pod in await cluster.list("pods", labelSelector=selector):
+        pods[pod["metadata"]["labels"][NAME]].append(pod)
+    warnings: dict[str, str] = {}
+    if any(all(pod["status"]["phase"] == "Pending" for pod in pods.get(name, ())) for name in jobs):
+        warnings = await _warnings(cluster)
+    return {name: (jobs.get(name), status_of(jobs.get(name), pods[name], warnings)) for name in {*jobs, *pods}}
+
+
+async def _warnings(cluster: Cluster) -> dict[str, str]:
+    """The latest, by object. Only an event says why a pod cannot be made or its volume mounted."""
+    try:
+        events = await cluster.list("events", fieldSelector="type=Warning")
+    except Trouble:
+        return {}
+    events = [each for each in events if each.get("reason") in ("FailedCreate", "FailedMount", "FailedAttachVolume")]
+    events.sort(key=lambda event: event.get("lastTimestamp") or "")
+    # Each try names another pod, which is no news.
+    return {e["involvedObject"]["name"]: re.sub(r'^Error creating: pods "\S+" is ', "", e["message"]) for e in events}
+
+
+def status_of(job: Object | None, pods: list[Object], warnings: dict[str, str]) -> Status:
+    pods = sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
+    if live := [pod for pod in pods if pod["status"]["phase"] not in ("Succeeded", "Failed")]:
+        return _of_live(live[-1], warnings)
+    if not job:
+        return DELETED
+    ended = _condition(job, "Failed", "True") or _condition(job, "Complete", "True")
+    if ended:
+        return _of_ended(pods[-1] if pods else None, ended)
+    if job["spec"].get("suspend"):
+        return Status(Phase.WAITING, "its Job is suspended, as while it waits in a Kueue queue")
+    if any(map(_has_failed_for_good, pods)):
+        return ENDING
+    refusal = warnings.get(job["metadata"]["name"])
+    return Status(Phase.WAITING, f"its pod cannot be created: {refusal}" if refusal else "waiting for its pod")
+
+
+def _has_failed_for_good(pod: Object) -> bool:
+    return not _condition(pod, "DisruptionTarget", "True") and "deletionTimestamp" not in pod["metadata"]
+
+
+def _of_live(pod: Object, warnings: dict[str, str]) -> Status:
+    name, status = pod["metadata"]["name"], pod["status"]
+    where = name if "running" in _state(pod) else None
+    if "deletionTimestamp" in pod["metadata"]:
+        ending = {"cause": Cause.VANISHED, "detail": "its pod was deleted, and its node does not answer"}
+        patience = pod["spec"]["terminationGracePeriodSeconds"] + _SILENT_NODE
+        return Status(Phase.ALIVE, f"its pod {name} is being evicted or deleted", ending, patience, where)
+    if "terminated" in _state(pod):
+        return ENDING
+    if not pod["spec"].get("nodeName"):
+        unplaced = (_condition(pod, "PodScheduled", "False") or {}).get("message", "").partition(" preemption:")[0]
+        return Status(Phase.WAITING, f"no node has room for its pod: {unplaced}" if unplaced else "waiting for a node")
+    for container in [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]:
+        waiting = container["state"].get("waiting", {})
+        if (reason := waiting.get("reason")) in (*_HOPELESS, *_MAY_PASS):
+            said, is_image = waiting.get("message", reason)[:600], "Image" in reason
+            story = f"the image {container['image']} cannot be pulled" if is_image else "its container cannot be made"
+            ending = {"cause": Cause.BROKEN, "detail": f"{story} ({said})" + "; check its name" * is_image}
+            if reason in _HOPELESS or (is_image and _NO_SUCH_IMAGE.search(said)):
+                return Status(Phase.ENDED, ending["detail"], ending)
+            return Status(Phase.ALIVE, ending["detail"], ending, _PATIENCE)
+    if not where and name in warnings:
+        return Status(Phase.WAITING, f"its pod cannot start: {warnings[name][:600]}")
+    return Status(Phase.ALIVE, f"its pod is starting on {pod['spec']['nodeName']}", where=where)
+
+
+def _of_ended(pod: Object | None, condition: Object) -> Status:
+    end = _state(pod).get("terminated", {}) if pod else {}
+    said = " ".join((end.get("message") or (pod and pod["status"].get("message")) or "").split())[-400:]
+    ending: Object = {"cause": Cause.BROKEN}
+    if end.get("reason") == "OOMKilled":
+        ending = {"cause": Cause.OUT_OF_MEMORY}
+    elif condition.get("reason") == "DeadlineExceeded":
+        ending["detail"] = "its Job reached the deadline that the cluster gave it"
+    elif end.get("reason") in ("StartError", "ContainerCannotRun"):
+        ending["detail"] = f"its container could not start ({said}); the image needs Python 3.8 or newer, as python3"
+    elif pod and pod["status"].get("reason") == "Evicted" and _has_failed_for_good(pod):
+        ending["detail"] = f"its pod broke a limit of its own: {said}"
+    elif not pod or not _has_failed_for_good(pod) or end.get("exitCode") in (75, 137, 143):
+        ending = {"cause": Cause.VANISHED, "detail": "its pod was evicted or deleted"}
+    else:
+        ending["detail"] = f"its pod ended before Monkey's runner did: {said or 'see its init containers'}"
+    return Status(Phase.ENDED, ending.get("detail", "it ran out of memory"), ending)
+
+
+def _state(pod: Object) -> Object:
+    states = (each["state"] for each in pod["status"].get("containerStatuses", ()) if each["name"] == CONTAINER)
+    return next(states, {})
+
+
+def _condition(thing: Object, kind: str, value: str) -> Object | None:
+    conditions = thing["status"].get("conditions") or ()
+    return next((each for each in conditions if (each["type"], each["status"]) == (kind, value)), None)
