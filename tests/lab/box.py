@@ -62,8 +62,17 @@ class Box:
     def enter_network(self) -> None:
         """Move the calling thread, and those that it starts, into the box's network for good."""
         with open(f"/proc/{self.namespaces.pid}/ns/net") as network:
-            if ctypes.CDLL(None, use_errno=True).setns(network.fileno(), _CLONE_NEWNET):
-                raise LabError(f"Cannot enter the box's network: {os.strerror(ctypes.get_errno())}")
+            _join(network)
+
+    @contextlib.contextmanager
+    def network(self):
+        """As `enter_network`, for a while."""
+        with open("/proc/thread-self/ns/net") as outside:
+            self.enter_network()
+            try:
+                yield
+            finally:
+                _join(outside)
 
     def call(self, function, *args, **keywords):
         """Call a function on a thread that has the box's network, and no other."""
@@ -97,6 +106,11 @@ class Box:
             if _pids(process.pid)[-1:] == [pid]:
                 return process.pid
         raise LabError(f"No detached process on the laptop has the pid {pid}")
+
+
+def _join(network) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(network.fileno(), _CLONE_NEWNET):
+        raise LabError(f"Cannot change network: {os.strerror(ctypes.get_errno())}")
 
 
 def _pids(pid: int) -> list[int]:

@@ -124,6 +124,7 @@ part_kubernetes() {
 
 part_aws() {
   part_ssh
+  debian curl
   fetch minio
 }
 

@@ -16,7 +16,7 @@ _SSH = ["tini", "ip", "sshd", "ssh", "tcsh", "fish"], ["python38", "simple", "co
 _NEEDS = {
     "ssh": ([], []),
     "gcp": ([], []),
-    "aws": ([], ["minio"]),
+    "aws": (["curl"], ["minio"]),
     "containers": (["dockerd", "podman", "newuidmap", "slirp4netns"], ["images"]),
     "images": (["dockerd", "podman", "docker-registry", "openssl"], ["images", "apptainer"]),
     "slurm": (["slurmctld", "slurmd", "sbatch", "munged"], []),

@@ -1,0 +1,80 @@
+"""What each of the SDK's errors means for Monkey."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from botocore import exceptions
+
+from monkey.providers.cloud.backend import CloudError, Denied, NoCapacity, OverQuota, Rejected, Unsure
+
+T = TypeVar("T")
+
+REPAIR = "Run `monkey provider add aws` again to repair the set-up."
+_KEY = "Check `credentials` or `profile`, and that the key is active."
+_LOGIN = "Log in to AWS again, and run `monkey provider add aws` from that shell."
+_RIGHTS = "Give the user the policy in docs/aws.md."
+_SPOT_ROLE = "Have an administrator run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`."
+_VPCS = "Delete a VPC that is not in use, or name one to share with `network`."
+
+# Each row: the meaning, the next step, and the codes.
+_TABLE: list[tuple[type[CloudError], str, str]] = [
+    (NoCapacity, "", "InsufficientInstanceCapacity InsufficientCapacity InsufficientHostCapacity Unsupported"),
+    (NoCapacity, "", "InsufficientVolumeCapacity InsufficientFreeAddressesInSubnet SpotMaxPriceTooLow"),
+    (NoCapacity, "", "UnfulfillableCapacity VolumeTypeNotAvailableInZone"),
+    (OverQuota, "Ask for more in the Service Quotas console.", "VcpuLimitExceeded InstanceLimitExceeded"),
+    (OverQuota, "Ask for more in the Service Quotas console.", "MaxSpotInstanceCountExceeded VolumeLimitExceeded"),
+    (OverQuota, _SPOT_ROLE, "AuthFailure.ServiceLinkedRoleCreationNotPermitted"),  # on demand would still work
+    (Unsure, "", "RequestLimitExceeded Throttling ThrottlingException SlowDown RequestTimeout OperationAborted"),
+    (Unsure, "", "IdempotentParameterMismatch"),
+    (Denied, _RIGHTS, "UnauthorizedOperation AccessDenied AccessDeniedException 403"),
+    (Denied, _KEY, "AuthFailure InvalidClientTokenId InvalidAccessKeyId SignatureDoesNotMatch InvalidToken"),
+    (Denied, _KEY, "UnrecognizedClientException"),
+    (Denied, _LOGIN, "ExpiredToken ExpiredTokenException"),
+    (
+        Denied,
+        "Check this computer's clock, and that your login has not run out.",
+        "RequestExpired RequestTimeTooSkewed",
+    ),
+    (Denied, "", "OptInRequired PendingVerification Blocked AllAccessDisabled"),
+    (Denied, _VPCS, "VpcLimitExceeded InternetGatewayLimitExceeded"),
+    (Denied, REPAIR, "NoSuchBucket InvalidSubnetID.NotFound InvalidGroup.NotFound InvalidKeyPair.NotFound"),
+    (Denied, REPAIR, "InvalidSecurityGroupID.NotFound"),
+]
+_MEANINGS = {code: (kind, advice) for kind, advice, codes in _TABLE for code in codes.split()}
+
+
+def translate(error: Exception, action: str) -> CloudError:
+    """The result's `__cause__` must be `error`, for `code_of`."""
+    if isinstance(error, exceptions.ClientError):
+        code, message = (error.response.get("Error", {}).get(key) or "" for key in ("Code", "Message"))
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        otherwise = Unsure if status >= 500 or status in (408, 429) else Denied if status in (401, 403) else Rejected
+        kind, advice = _MEANINGS.get(code, (otherwise, ""))
+        message = message.partition(" Encoded authorization failure message")[0].rstrip(". ")[:400]
+        return kind(f"AWS answered {action} with {code}: {message}. {advice}".rstrip())
+    if isinstance(error, exceptions.NoCredentialsError):
+        return Denied("No AWS credentials were found. Give `credentials` a key's .csv file, or run `aws configure`.")
+    if isinstance(error, exceptions.SSOError | exceptions.TokenRetrievalError | exceptions.CredentialRetrievalError):
+        return Denied(f"The AWS login failed: {error}. {_LOGIN}")
+    if isinstance(error, exceptions.ParamValidationError):
+        return Rejected(f"{action} cannot be sent to AWS. {' '.join(str(error).split())}")
+    if isinstance(error, exceptions.PartialCredentialsError | exceptions.ProfileNotFound | exceptions.ConfigParseError):
+        return Denied(f"{error}. Mend it, and run `monkey provider add aws` again.")
+    return Unsure(f"AWS did not answer {action}: {error}")
+
+
+def code_of(error: CloudError) -> str:
+    return str((getattr(error.__cause__, "response", None) or {}).get("Error", {}).get("Code", ""))
+
+
+def patiently(work: Callable[[], T], passing: Callable[[CloudError], bool], patience: float = 60) -> T:
+    """EC2 takes a while to agree with itself on what has just been made or removed."""
+    deadline, pause = time.monotonic() + patience, 0.05
+    while True:
+        try:
+            return work()
+        except CloudError as error:
+            if not passing(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(pause := min(5, pause * 2))
