@@ -16,7 +16,8 @@ def mapping(blueprint: Blueprint, image: Json) -> Json:
     if kind not in price_table.GIB_MONTH:
         raise Rejected(f"EC2 cannot boot from `disk_type: {kind}`. Choose from {', '.join(price_table.GIB_MONTH)}.")
     volumes = (each.get("Ebs", {}) for each in image["BlockDeviceMappings"] if each["DeviceName"] == device)
-    least, size = next(volumes, {}).get("VolumeSize", 1), _gibibytes(blueprint.disk_size, blueprint.offer)
+    least = max((volume.get("VolumeSize", 1) for volume in volumes), default=1)
+    size = _gibibytes(blueprint.disk_size, blueprint.offer)
     if blueprint.disk_size and size < least:
         raise Rejected(f"The image {image['ImageId']} takes {least}G, and `disk_size` is {size}G. Raise it.")
     volume = {"VolumeSize": max(size, least), "VolumeType": kind, "DeleteOnTermination": True, "Encrypted": True}

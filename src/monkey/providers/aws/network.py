@@ -160,7 +160,7 @@ class Network:
         self._undo(f"delete_{kind}", **name)
         say(f"Removed the {kind.replace('_', ' ').replace('vpc', 'VPC')} {next(iter(name.values()))}")
 
-    def _undo(self, method: str, **names: str) -> None:
+    def _undo(self, method: str, **names: Any) -> None:
         def is_held(error: CloudError) -> bool:
             return code_of(error) == "DependencyViolation"
 

@@ -70,7 +70,7 @@ def _sold(api: Api) -> set[tuple[str, str]]:
 
 def _spot(api: Api) -> dict[tuple[str, str], float] | None:
     """The price in force for each type and zone. None if this user may not ask."""
-    now = {"StartTime": datetime.now(UTC), "Filters": filters({"product-description": "Linux/UNIX"})}
+    now: Json = {"StartTime": datetime.now(UTC), "Filters": filters({"product-description": "Linux/UNIX"})}
     try:
         history = list(api.every("ec2", "describe_spot_price_history", "SpotPriceHistory", **now))
     except Denied as error:
