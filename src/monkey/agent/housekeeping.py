@@ -30,6 +30,7 @@ def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, cac
             launch.mark_stopped()
             files.remove(launch.folder)
     roots = [*_launch_snapshots(site), *_awaited_outputs(site), *snapshots, *downloads.snapshots(site, used_after)]
+    downloads.remove_lapsed_links(site)
     freed = site.store.sweep(roots) + Datasets(site).remove_idle(retired_only=False)
     launches = {launch.name for launch in site.launches()}
     needed = jobs | {name.rpartition(".")[0] for name in launches}
@@ -66,6 +67,7 @@ def _launch_snapshots(site: Site) -> Iterator[str]:
     for launch in site.launches():
         if order := launch.order():
             yield from order.snapshots()
+            yield from downloads.snapshots_for(site, order)
         for record in launch.records():
             yield from record.facts.get("datasets", {}).get("snapshots", {}).values()
             if "output" in record.facts:

@@ -7,7 +7,7 @@ import os
 import time
 from typing import Any, Callable
 
-from . import files, processes
+from . import downloads, files, processes
 from .forks import Forks
 from .order import Order, Private
 from .record import Record
@@ -70,8 +70,9 @@ def accept(launch: Launch, order: Order, private: Private, *, durable: bool = Tr
             if not checkpoints.store.has_tree(order.checkpoint):
                 return {"missing": missing, "missing_checkpoint": True}
             checkpoints.commit(launch.name, order.checkpoint)
-        if missing:
-            return {"missing": missing}
+        unlinked = downloads.unlinked(site, order)
+        if missing or unlinked:
+            return {"missing": missing, "unlinked": unlinked}
         launch.write(order, private, durable=durable)
     return None
 

@@ -23,6 +23,7 @@ class Order:
     checkpoint: str | None = None  # replaces the seed; in the job's checkpoint store
     data: dict[str, str] = field(default_factory=dict)  # path: a snapshot with one entry
     downloads: dict[str, str] = field(default_factory=dict)  # path: URL
+    versions: dict[str, str] = field(default_factory=dict)  # of those in a bucket: a digest of what is there
     mounts: dict[str, str] = field(default_factory=dict)  # path: path on the machine
     env_type: str = "none"
     env_file: str | None = None

@@ -16,7 +16,7 @@ import time
 import traceback
 from typing import IO, Any, Callable
 
-from . import browse, files, machine, runtime, transfer, wire
+from . import browse, downloads, files, machine, runtime, transfer, wire
 from .chores import CHORES
 from .forks import detach
 from .launches import Launches
@@ -103,6 +103,7 @@ class _Control:
             "observe": self.launches.observe,
             "stop": self.launches.stop,
             "release": self.launches.release,
+            "keep_links": lambda version, links: downloads.keep_links(site, version, links),
             "sizes": lambda name, members: [site.launch(name).stream_sizes(*member) for member in members],
         }
         files.linux_libc()  # both once here, not in every runner

@@ -58,8 +58,8 @@ class Workspace:
         generation = datasets.hold(held)
         wanted = dict(self.order.data)
         with member.site.store.lock():
-            for path, url in self.order.downloads.items():
-                wanted[path] = downloads.fetch(member.site, url, os.path.basename(path), member.stage)
+            for path in self.order.downloads:
+                wanted[path] = downloads.fetch(member.site, self.order, path, member.stage)
             for path, digest in wanted.items():
                 if not datasets.is_ready(generation, digest):
                     member.stage(f"laying out `{path}`")

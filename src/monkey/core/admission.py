@@ -9,7 +9,7 @@ from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
 from monkey._home import user_name
-from monkey.core import lifecycle, orders, placement, spending
+from monkey.core import buckets, lifecycle, orders, placement, spending
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
 from monkey.core.model import Grant, Job, Needs
@@ -32,6 +32,8 @@ async def check(core: Core, spec: JobSpec, confidential: Confidential) -> tuple[
     use_ssh_agent(core, (confidential.shell or {}).get("SSH_AUTH_SOCK"))
     needs = await needs_of(core, spec)
     notes = spending.notes_on(core, needs)
+    if confidential.shell is not None:  # a dry run is given no credentials
+        notes += await buckets.check(core, spec.downloads, confidential.shell)
     if not spec.persist and any(core.registry.current[name].spec.type != "local" for name, _ in needs.places):
         notes.append("If its machine is lost this job starts over, as it has no `persist` folder to resume from.")
     return spec, needs, notes
@@ -150,9 +152,9 @@ def _refuse_what_is_not_built(spec: JobSpec) -> None:
     if spec.resources and spec.resources.nodes > 1:
         raise UsageError("This version of Monkey runs a job on one machine. Leave `nodes` at 1.")
     for path, url in spec.downloads.items():
-        if not url.startswith(("http://", "https://")):
+        if not url.startswith(("http://", "https://", "s3://", "gs://")):
             raise UsageError(
-                f"This version of Monkey cannot fetch `{path}` from {url}. Give an https:// URL or a path."
+                f"Monkey cannot fetch `{path}` from {url}. Give a path, or an https://, s3:// or gs:// URL."
             )
 
 

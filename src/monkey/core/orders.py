@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from monkey._errors import MonkeyError
 from monkey.agent import trees
 from monkey.agent.order import Order, Private
-from monkey.core import installer, outputs
+from monkey.core import buckets, installer, outputs
 from monkey.core.db.rows import Details
 from monkey.core.model import Job, Launch
 from monkey.providers.connection import in_thread
@@ -105,6 +105,7 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     if (leads := core.engine.ledger.leads(job, provider.spec.name)) is None:
         raise Trouble("a job that it runs after has left the queue")  # and this launch is being recalled
     order.after = leads
+    order.versions = await buckets.versions(core, spec.downloads, stored.shell or {})
     for path, source in spec.outputs.items():
         if source.job in leads:
             order.outputs[path] = [source.job, source.path]

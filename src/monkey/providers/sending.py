@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from monkey.agent.order import Order
+from monkey.providers import sources
 from monkey.providers.contract import NotSent, Trouble
 from monkey.providers.link import Link
 from monkey.providers.together import Shared
@@ -26,6 +27,7 @@ class Sender:
                 await self._shared.run((link.name, *roots), lambda: self._send(link, roots, None, say))
             if lacking.get("missing_checkpoint") and order.checkpoint:
                 await self._send(link, [order.checkpoint], order.job, say)
+            await sources.supply(link, lacking)
         except Trouble as error:
             raise NotSent(str(error)) if link.trouble else error from None
 

@@ -43,20 +43,24 @@ class Access:
         except BadManifest as error:
             raise Trouble(str(error)) from None
 
-    def backend(self) -> Backend:
-        """Blocks. A new set-up or a new key file takes effect at once."""
+    def account(self) -> Account:
         options = dict(self.spec.options)
         if "credentials" in options:
             options["credentials"] = self.context.home.locate(options["credentials"])
+        stored = (files.read_json(self._record) or {}).get("environ", {})
+        return Account(
+            self.context.core_id, self.spec.name, options, stored if self._environ is None else self._environ
+        )
+
+    def backend(self) -> Backend:
+        """Blocks. A new set-up or a new key file takes effect at once."""
+        account = self.account()
         with self._opening:
             stamp = [
                 os.path.exists(path) and os.path.getmtime(path)
-                for path in (self._record, options.get("credentials", ""))
+                for path in (self._record, account.options.get("credentials", ""))
             ]
             if not self._backend or stamp != self._stamp:
-                stored = (files.read_json(self._record) or {}).get("environ", {})
-                environ = stored if self._environ is None else self._environ
-                account = Account(self.context.core_id, self.spec.name, options, environ)
                 self._backend, self._stamp = pkgutil.resolve_name(_BACKENDS[self.spec.type])(account), stamp
             assert self._backend
             return self._backend

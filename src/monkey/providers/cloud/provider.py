@@ -10,6 +10,7 @@ from typing import Any
 
 from monkey.agent.order import Cause, Order, Private
 from monkey.agent.site import Site
+from monkey.providers import sources
 from monkey.providers.cloud import upkeep
 from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.backend import Denied
@@ -154,6 +155,7 @@ class CloudProvider:
             if answer.get("missing_checkpoint") and order.checkpoint:
                 say(f"sending its checkpoint to {instance}")
                 await link.bulk.push([order.checkpoint], order.job)
+            await sources.supply(link, answer)
         return read_report(answer["report"], instance)
 
     async def stop(self, instance: str, launch: str, *, hard: bool) -> None:

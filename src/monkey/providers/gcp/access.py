@@ -12,7 +12,7 @@ from monkey.providers.cloud.backend import Download, Upload
 from monkey.providers.gcp.api import Api
 
 _ALGORITHM = "GOOG4-RSA-SHA256"
-_WEEK = 7 * 86400  # the longest that Google honours a signature
+WEEK = 7 * 86400  # the longest that Google honours a signature
 _ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 
 
@@ -47,11 +47,11 @@ class Signatures:
             "x-goog-date": now,
         }
         exact = [{name: value} for name, value in {"bucket": self._bucket, **fields}.items()]
-        expiration = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(signed_at + _WEEK))
+        expiration = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(signed_at + WEEK))
         terms = {"conditions": [["starts-with", "$key", prefix], *exact], "expiration": expiration}
         policy = base64.b64encode(json.dumps(terms).encode()).decode()
         fields |= {"policy": policy, "x-goog-signature": self._sign(policy)}
-        return Upload(f"{self._url}/", fields, signed_at + _WEEK)
+        return Upload(f"{self._url}/", fields, signed_at + WEEK)
 
     def _sign(self, message: str) -> str:
         return bytes(self._credentials.sign_bytes(message.encode())).hex()
@@ -63,9 +63,12 @@ class NarrowTokens:
     def __init__(self, api: Api, bucket: str) -> None:
         self._api, self._bucket, self._url = api, bucket, f"{api.endpoints.storage}/{bucket}"
 
-    def download(self, key: str, lasting: int = 0) -> Download:
+    def download(self, key: str) -> Download:
         headers, _ = self._narrowed("objectViewer", f"resource.name == {self._resource(key)}")
         return Download(f"{self._url}/{quote(key)}", headers)
+
+    def to_read(self, prefix: str) -> dict[str, str]:
+        return self._narrowed("objectViewer", f"resource.name.startsWith({self._resource(prefix)})")[0]
 
     def upload(self, prefix: str) -> Upload:
         # Replacing an object takes the right to delete it, which objectCreator lacks.

@@ -18,13 +18,7 @@ from monkey.providers.cloud.backend import (
     Offer,
     Rejected,
 )
-
-try:
-    from monkey.providers.gcp import credentials, images, offers, prices
-except ModuleNotFoundError:
-    raise UsageError(
-        "GCP needs the `gcp` extra. Where Monkey is installed: pip install 'google-auth[requests]'"
-    ) from None
+from monkey.providers.gcp import credentials, images, offers, prices
 from monkey.providers.gcp.api import Api, Endpoints
 from monkey.providers.gcp.bucket import BucketKeeper, GcsBucket
 from monkey.providers.gcp.compute import Compute, last

@@ -1,0 +1,148 @@
+"""Data at s3:// and gs:// addresses. The core lists it, and signs links for each site that has yet to fetch it.
+
+A site thus needs no credentials and no cloud library, and the data does not pass through the core.
+"""
+
+import functools
+import json
+import pkgutil
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from monkey._errors import UsageError
+from monkey.agent import manifest
+from monkey.providers.cloud.backend import Denied, Download, Rejected
+from monkey.providers.connection import in_thread
+from monkey.providers.contract import Trouble
+from monkey.providers.together import Shared
+
+if TYPE_CHECKING:
+    from monkey.providers.link import Link
+
+TYPES = {"s3": "aws", "gs": "gcp"}  # the type of provider whose credentials may serve, by scheme
+MOST_OBJECTS = 20_000
+
+_READERS = {"s3": "monkey.providers.aws.sources:S3Reader", "gs": "monkey.providers.gcp.sources:GcsReader"}
+_FRESH = 30  # seconds for which one listing serves, such as for all of a sweep's first trials
+_KEPT = 8
+
+
+class Stored(NamedTuple):
+    key: str
+    version: str  # changes when its content does
+
+
+class Login(NamedTuple):
+    """A way to ask: with a provider's settings, with a shell's variables, or as anyone."""
+
+    options: Mapping[str, Any]
+    environ: Mapping[str, str]
+    anonymous: bool = False
+
+
+class Reader(Protocol):
+    """One bucket. It blocks, and raises Denied for want of credentials or rights, and Rejected for no such bucket."""
+
+    def __init__(self, bucket: str, login: Login) -> None: ...
+
+    def find(self, key: str) -> Stored | None: ...
+
+    def list(self, prefix: str) -> Iterator[Stored]: ...
+
+    def downloads(self, prefix: str, keys: Sequence[str]) -> Sequence[Download]:
+        """For keys that start with the prefix. Good for as long as can be, since a job may wait in a site's queue."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    reader: Reader
+    url: str
+    prefix: str
+    objects: dict[str, Stored]  # by path within the data; "" if that is one file
+    at: float
+
+    @functools.cached_property
+    def version(self) -> str:
+        return manifest.digest_of(json.dumps([self.url, self.objects], sort_keys=True).encode())
+
+    def links(self) -> dict[str, dict[str, Any]]:
+        signed = self.reader.downloads(self.prefix, [each.key for each in self.objects.values()])
+        return dict(zip(self.objects, map(vars, signed), strict=True))
+
+
+_listings: dict[tuple[str, str], Listing] = {}  # by address and logins, the newest last
+_listing: Shared[Listing] = Shared()
+_supplying: Shared[None] = Shared()
+
+
+def scheme_of(url: str) -> str | None:
+    """If it is in a bucket."""
+    return scheme if (scheme := url.partition("://")[0]) in TYPES else None
+
+
+async def look_up(url: str, logins: list[Login], *, anew: bool = False) -> Listing:
+    """With the first login that can. Raises UsageError if none can, and Trouble if no answer comes."""
+    key = url, json.dumps(logins, sort_keys=True, default=repr)
+    if anew or key not in _listings or time.monotonic() - _listings[key].at > _FRESH:
+        found = await _listing.run(key, lambda: in_thread(lambda: _look_up(url, logins)))
+        _listings.pop(key, None)
+        _listings[key] = found
+    listing = _listings[key]
+    for old in [each for each in list(_listings)[:-_KEPT] if time.monotonic() - _listings[each].at > 3600]:
+        del _listings[old]
+    return listing
+
+
+async def supply(link: "Link", lacking: Mapping[str, Any]) -> None:
+    """Give a site the links that its answer to an order asks for."""
+    for version in lacking.get("unlinked", ()):
+        await _supplying.run((link.name, version), functools.partial(_supply, link, version))
+
+
+async def _supply(link: "Link", version: str) -> None:
+    if not (listing := next((each for each in _listings.values() if each.version == version), None)):
+        raise Trouble("its data has changed in the bucket, and is being listed again")
+    await link.call("keep_links", version=version, links=await in_thread(listing.links))
+
+
+def _look_up(url: str, logins: list[Login]) -> Listing:
+    scheme, _, rest = url.partition("://")
+    bucket, _, key = rest.partition("/")
+    if not re.fullmatch(r"\w[-\w.]+\w", bucket, re.ASCII):
+        raise UsageError(f"{url} names no bucket. Write it like {scheme}://my-bucket/folder.")
+    reasons: list[Exception] = []
+    for login in logins:
+        try:
+            return _list(pkgutil.resolve_name(_READERS[scheme])(bucket, login), url, key)
+        except (Denied, Rejected) as error:
+            reasons.append(error)
+    telling = next((each for each in reasons if not isinstance(each, NoLogin)), reasons[0])
+    raise UsageError(
+        f"Cannot read {url}: {telling}. Check the address, and submit from a shell whose credentials can read it."
+    )
+
+
+class NoLogin(Denied):
+    """There are no credentials to try, which says less than a refusal of some does."""
+
+
+def _list(reader: Reader, url: str, key: str) -> Listing:
+    if key and not key.endswith("/") and (single := reader.find(key)):
+        return Listing(reader, url, key, {"": single}, time.monotonic())
+    prefix = key and key.removesuffix("/") + "/"
+    files = (each for each in reader.list(prefix) if not each.key.endswith("/"))  # the rest stand for folders
+    objects = {each.key.removeprefix(prefix): each for each in islice(files, MOST_OBJECTS + 1)}
+    if not objects:
+        raise UsageError(f"There is nothing at {url}. Give the key of an object, or a folder of them.")
+    if len(objects) > MOST_OBJECTS:
+        raise UsageError(f"{url} has over {MOST_OBJECTS:,} objects. Pack them into a few archives, or name a part.")
+    for path in objects:
+        names = path.split("/")
+        clashes = any("/".join(names[:depth]) in objects for depth in range(1, len(names)))
+        if clashes or "\0" in path or any(name in ("", ".", "..") or len(name.encode()) > 255 for name in names):
+            raise UsageError(f"{url} has {prefix + path!r}, which cannot be a file's path. Rename it, or name a part.")
+    return Listing(reader, url, prefix, objects, time.monotonic())
