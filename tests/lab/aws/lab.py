@@ -14,7 +14,7 @@ from tests.lab import mirror
 from tests.lab.aws.ec2 import Ec2
 from tests.lab.aws.server import Server
 from tests.lab.aws.users import EVERYTHING, User
-from tests.lab.aws.vms import Vm
+from tests.lab.aws.vms import ENDING, Vm
 from tests.lab.base import Lab
 from tests.lab.instances import Fleet, Guest
 from tests.lab.paths import CACHE
@@ -23,6 +23,7 @@ from tests.lab.process import LabError, wait_for
 REGION = "us-east-1"
 _API, _S3 = 5000, 9000
 ENDPOINT, STORAGE_ENDPOINT = (f"http://{mirror.ADDRESS}:{port}" for port in (_API, _S3))
+_NOT_IN_MINIO = ["s3:PutBucketPublicAccessBlock"]
 _KEY, _SECRET = "AKIALABLABLABLABLAB1", "lab/secret+that/opens+nothing/elsewhere0"
 
 
@@ -96,8 +97,12 @@ class AwsLab(Lab):
 
     def add_user(self, policy: dict) -> User:
         """With temporary credentials. MinIO holds them to the policy's statements about S3."""
-        about_s3 = [each for each in policy["Statement"] if "s3:" in str(each["Action"])]
-        session = {"Policy": json.dumps(policy | {"Statement": about_s3}), "RoleSessionName": "lab"}
+        about_s3 = [
+            {"Resource": "arn:aws:s3:::*", **each, "Action": actions}
+            for each in policy["Statement"]
+            if (actions := [name for name in each["Action"] if name.startswith("s3:") and name not in _NOT_IN_MINIO])
+        ]
+        session = {"Policy": json.dumps({"Version": "2012-10-17", "Statement": about_s3}), "RoleSessionName": "lab"}
         given = self.box.call(_client("sts").assume_role, RoleArn="arn:aws:iam::0:role/lab", **session)["Credentials"]
         user = User(given["AccessKeyId"], given["SecretAccessKey"], policy, given["SessionToken"])
         return self.users.setdefault(user.id, user)
@@ -124,7 +129,7 @@ class AwsLab(Lab):
         self.ec2.faults.clear()
         with self.ec2.lock:
             self.ec2.vms.all, self.ec2.vms.boots, self.ec2.calls, self.ec2.lag = [], True, [], 1
-        self.user.policy = EVERYTHING
+        self.user.policy, self.ec2.vms.ending = EVERYTHING, ENDING
         self.fleet.reset()
         if errors := "\n".join(self._errors):
             self._errors.clear()

@@ -10,6 +10,7 @@ from tests.lab.aws.faults import Faults
 from tests.lab.aws.protocol import Moto, Refusal
 from tests.lab.instances import Fleet, Instance
 
+ENDING = 0.2  # seconds from shutting-down to terminated
 _CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopped": 80}
 _KEPT = ("InstanceId", "InstanceType", "ImageId", "Placement", "SubnetId", "VpcId", "Tags", "KeyName")  # no address
 
@@ -51,7 +52,7 @@ class Vms:
     def __init__(self, moto: Moto, catalog: Catalog, faults: Faults, fleet: Fleet) -> None:
         self.all: list[Vm] = []
         self.boots = True  # without it, instances have no machine behind them
-        self.ending = 0.2  # seconds from shutting-down to terminated
+        self.ending = ENDING
         self._moto, self._catalog, self._faults, self._fleet = moto, catalog, faults, fleet
 
     def facts(self, region: str, params: dict) -> dict:

@@ -10,7 +10,7 @@ from monkey._errors import UsageError
 from monkey.providers.aws import key_file
 
 try:
-    from botocore import configprovider, credentials, exceptions, parsers
+    from botocore import UNSIGNED, configprovider, credentials, exceptions, parsers
     from botocore.config import Config
     from botocore.session import Session
 except ImportError:
@@ -27,7 +27,8 @@ _UNKNOWN_LIFE = 3600  # of a session token that came without its expiry
 class Api:
     """`environ` takes the place of this process's variables, which are those of whichever shell started the core."""
 
-    def __init__(self, options: Mapping[str, Any], environ: Mapping[str, str]) -> None:
+    def __init__(self, options: Mapping[str, Any], environ: Mapping[str, str], *, anonymous: bool = False) -> None:
+        self._anonymous = anonymous
         self._options = options
         self._environ = dict(environ)
         self._clients: dict[tuple[str, str, bool], Any] = {}
@@ -72,13 +73,12 @@ class Api:
                     connect_timeout=10,
                     max_pool_connections=16,
                     ignore_configured_endpoint_urls=True,
-                    signature_version="s3v4" if service == "s3" else None,
+                    signature_version=UNSIGNED if self._anonymous else "s3v4" if service == "s3" else None,
                     s3={
                         "addressing_style": "path" if endpoint else "virtual",
                         "us_east_1_regional_endpoint": "regional",
                     },
                 )
-                self._find_credentials()
                 try:
                     self._clients[key] = self._session.create_client(
                         service, key[1], endpoint_url=endpoint, config=config

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from monkey.providers.aws.api import Api, Json, translating
-from monkey.providers.aws.errors import REPAIR, code_of, patiently
+from monkey.providers.aws.errors import code_of, patiently
 from monkey.providers.aws.marks import Marks
 from monkey.providers.cloud.backend import CloudError, Denied, Download, Upload
 
@@ -59,10 +59,10 @@ class S3Bucket:
 
     def check(self) -> None:
         if not self._exists():
-            raise Denied(f"Its bucket {self.name} is missing. {REPAIR}")
+            raise Denied(f"its bucket {self.name} is missing; {self._marks.repair}")
         with _passing_over("NoSuchBucketPolicy", "AccessDenied", "NotImplemented"):
             if self._call("get_bucket_policy_status").get("PolicyStatus", {}).get("IsPublic"):
-                raise Denied(f"The bucket {self.name} is open to the public. Close it, or choose another `bucket`.")
+                raise Denied(f"the bucket {self.name} is open to the public; close it, or choose another `bucket`")
 
     def set_up(self, say: Callable[[str], None]) -> None:
         if not (existed := self._exists()):
@@ -76,19 +76,19 @@ class S3Bucket:
             with _passing_over("NotImplemented", "MalformedXML"):  # from servers other than Amazon's
                 self._call("put_public_access_block", PublicAccessBlockConfiguration=_PRIVATE)
         self.check()
-        say(f"{'Found' if existed else 'Made'} the bucket {self.name}")
+        say(f"{'found' if existed else 'made'} the bucket {self.name}")
 
     def take_down(self, say: Callable[[str], None]) -> None:
         if not self._exists():
             return
         if not self._is_ours():
-            say(f"Kept the bucket {self.name}, which Monkey did not make")
+            say(f"kept the bucket {self.name}, which Monkey did not make")
             return
         with _passing_over("BucketNotEmpty"):
             self._call("delete_bucket")
-            say(f"Removed the bucket {self.name}")
+            say(f"removed the bucket {self.name}")
             return
-        say(f"Kept the bucket {self.name}, which holds other files")
+        say(f"kept the bucket {self.name}, which holds other files")
 
     def _exists(self) -> bool:
         try:
@@ -98,12 +98,12 @@ class S3Bucket:
                 return False
             if code_of(error) == "403":
                 why = "is another account's, or this user may not list it"
-                raise Denied(f"The bucket {self.name} {why}. Choose another `bucket`, or see docs/aws.md.") from error
+                raise Denied(f"the bucket {self.name} {why}; choose another `bucket`, or see docs/aws.md") from error
             raise
         if region and region != self._api.region and not self._api.endpoint("s3"):
             raise Denied(
-                f"The bucket {self.name} is in {region}, so machines in {self._api.region} would pay for every byte. "
-                "Choose another `bucket` or `region`."
+                f"the bucket {self.name} is in {region}, so machines in {self._api.region} would pay for every byte; "
+                "choose another `bucket` or `region`"
             )
         return True
 

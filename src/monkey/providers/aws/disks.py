@@ -14,12 +14,12 @@ def mapping(blueprint: Blueprint, image: Json) -> Json:
     """It must bear the image's own name for the root device, or EC2 adds a second disk."""
     kind, device = blueprint.disk_type or _TYPE, image["RootDeviceName"]
     if kind not in price_table.GIB_MONTH:
-        raise Rejected(f"EC2 cannot boot from `disk_type: {kind}`. Choose from {', '.join(price_table.GIB_MONTH)}.")
+        raise Rejected(f"EC2 cannot boot from `disk_type: {kind}`; choose from {', '.join(price_table.GIB_MONTH)}")
     volumes = (each.get("Ebs", {}) for each in image["BlockDeviceMappings"] if each["DeviceName"] == device)
     least = max((volume.get("VolumeSize", 1) for volume in volumes), default=1)
     size = _gibibytes(blueprint.disk_size, blueprint.offer)
     if blueprint.disk_size and size < least:
-        raise Rejected(f"The image {image['ImageId']} takes {least}G, and `disk_size` is {size}G. Raise it.")
+        raise Rejected(f"the image {image['ImageId']} takes {least}G, and `disk_size` is {size}G; raise it")
     volume = {"VolumeSize": max(size, least), "VolumeType": kind, "DeleteOnTermination": True, "Encrypted": True}
     return {"DeviceName": device, "Ebs": volume | ({"Iops": iops} if (iops := _iops(kind, size)) else {})}
 

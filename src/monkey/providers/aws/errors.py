@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from botocore import exceptions
 
@@ -10,20 +10,21 @@ from monkey.providers.cloud.backend import CloudError, Denied, NoCapacity, OverQ
 
 T = TypeVar("T")
 
-REPAIR = "Run `monkey provider add aws` again to repair the set-up."
-_KEY = "Check `credentials` or `profile`, and that the key is active."
-_LOGIN = "Log in to AWS again, and run `monkey provider add aws` from that shell."
-_RIGHTS = "Give the user the policy in docs/aws.md."
-_SPOT_ROLE = "Have an administrator run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`."
-_VPCS = "Delete a VPC that is not in use, or name one to share with `network`."
+_REPAIR = "add the provider again, which repairs it"
+_KEY = "check `credentials` or `profile`, and that the key is active"
+_LOGIN = "log in to AWS again, and add the provider again from that shell"
+_RIGHTS = "docs/aws.md has the policy that the user needs"
+_SPOT_ROLE = "have an administrator run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`"
+_QUOTA = "ask for more in the Service Quotas console"
+_VPCS = "delete a VPC that is not in use, or name one to share with `network`"
 
 # Each row: the meaning, the next step, and the codes.
 _TABLE: list[tuple[type[CloudError], str, str]] = [
     (NoCapacity, "", "InsufficientInstanceCapacity InsufficientCapacity InsufficientHostCapacity Unsupported"),
     (NoCapacity, "", "InsufficientVolumeCapacity InsufficientFreeAddressesInSubnet SpotMaxPriceTooLow"),
     (NoCapacity, "", "UnfulfillableCapacity VolumeTypeNotAvailableInZone"),
-    (OverQuota, "Ask for more in the Service Quotas console.", "VcpuLimitExceeded InstanceLimitExceeded"),
-    (OverQuota, "Ask for more in the Service Quotas console.", "MaxSpotInstanceCountExceeded VolumeLimitExceeded"),
+    (OverQuota, _QUOTA, "VcpuLimitExceeded InstanceLimitExceeded"),
+    (OverQuota, _QUOTA, "MaxSpotInstanceCountExceeded VolumeLimitExceeded"),
     (OverQuota, _SPOT_ROLE, "AuthFailure.ServiceLinkedRoleCreationNotPermitted"),  # on demand would still work
     (Unsure, "", "RequestLimitExceeded Throttling ThrottlingException SlowDown RequestTimeout OperationAborted"),
     (Unsure, "", "IdempotentParameterMismatch"),
@@ -33,13 +34,13 @@ _TABLE: list[tuple[type[CloudError], str, str]] = [
     (Denied, _LOGIN, "ExpiredToken ExpiredTokenException"),
     (
         Denied,
-        "Check this computer's clock, and that your login has not run out.",
+        "check this computer's clock, and your login",
         "RequestExpired RequestTimeTooSkewed",
     ),
     (Denied, "", "OptInRequired PendingVerification Blocked AllAccessDisabled"),
     (Denied, _VPCS, "VpcLimitExceeded InternetGatewayLimitExceeded"),
-    (Denied, REPAIR, "NoSuchBucket InvalidSubnetID.NotFound InvalidGroup.NotFound InvalidKeyPair.NotFound"),
-    (Denied, REPAIR, "InvalidSecurityGroupID.NotFound"),
+    (Denied, _REPAIR, "NoSuchBucket InvalidSubnetID.NotFound InvalidGroup.NotFound InvalidKeyPair.NotFound"),
+    (Denied, _REPAIR, "InvalidSecurityGroupID.NotFound"),
 ]
 _MEANINGS = {code: (kind, advice) for kind, advice, codes in _TABLE for code in codes.split()}
 
@@ -52,20 +53,24 @@ def translate(error: Exception, action: str) -> CloudError:
         otherwise = Unsure if status >= 500 or status in (408, 429) else Denied if status in (401, 403) else Rejected
         kind, advice = _MEANINGS.get(code, (otherwise, ""))
         message = message.partition(" Encoded authorization failure message")[0].rstrip(". ")[:400]
-        return kind(f"AWS answered {action} with {code}: {message}. {advice}".rstrip())
+        return kind(f"AWS answered {action} with {code}: {message}" + (advice and f"; {advice}"))
     if isinstance(error, exceptions.NoCredentialsError):
-        return Denied("No AWS credentials were found. Give `credentials` a key's .csv file, or run `aws configure`.")
+        return Denied("there are no AWS credentials; give `credentials` a key's .csv file, or run `aws configure`")
     if isinstance(error, exceptions.SSOError | exceptions.TokenRetrievalError | exceptions.CredentialRetrievalError):
-        return Denied(f"The AWS login failed: {error}. {_LOGIN}")
+        return Denied(f"the AWS login failed ({error}); {_LOGIN}")
     if isinstance(error, exceptions.ParamValidationError):
-        return Rejected(f"{action} cannot be sent to AWS. {' '.join(str(error).split())}")
+        return Rejected(f"{action} cannot be sent to AWS: {' '.join(str(error).split())}")
     if isinstance(error, exceptions.PartialCredentialsError | exceptions.ProfileNotFound | exceptions.ConfigParseError):
-        return Denied(f"{error}. Mend it, and run `monkey provider add aws` again.")
+        return Denied(f"{error}; mend that, and add the provider again")
     return Unsure(f"AWS did not answer {action}: {error}")
 
 
+def reply_of(error: CloudError) -> dict[str, Any]:
+    return error.__cause__.response if isinstance(error.__cause__, exceptions.ClientError) else {}
+
+
 def code_of(error: CloudError) -> str:
-    return str((getattr(error.__cause__, "response", None) or {}).get("Error", {}).get("Code", ""))
+    return str(reply_of(error).get("Error", {}).get("Code", ""))
 
 
 def patiently(work: Callable[[], T], passing: Callable[[CloudError], bool], patience: float = 60) -> T:

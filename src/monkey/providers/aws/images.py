@@ -17,16 +17,16 @@ def choose(api: Api, base_image: str | None, offer: Offer) -> Json:
     if base_image and base_image.startswith("ami-"):
         if (image := describe(api, base_image))["Architecture"] != processor:
             why = f"{base_image} is for {image['Architecture']}, and {offer.machine_type} is {processor}"
-            raise Rejected(f"{why}. Change `base_image` or `machine_type`.")
+            raise Rejected(f"{why}; change `base_image` or `machine_type`")
         return image
     if not base_image and offer.gpu_name.endswith(_TOO_OLD):
-        raise NoCapacity(f"The default image has no driver for the {offer.gpu_name}. Name a `base_image` that does.")
+        raise NoCapacity(f"the default image has no driver for the {offer.gpu_name}; name a `base_image` that does")
     name, owners = (_WITH_DRIVER, ["amazon"]) if offer.gpus else (_UBUNTU, [_CANONICAL])
     if base_image:
         name, owners = base_image, ["self", "amazon", _CANONICAL]
     wanted = filters({"name": name, "architecture": processor, "state": "available"})
     if not (found := list(api.every("ec2", "describe_images", "Images", Owners=owners, Filters=wanted))):
-        raise Rejected(f"{api.region} has no {processor} image called {name!r}. Give `base_image` an AMI's id.")
+        raise Rejected(f"{api.region} has no {processor} image called {name!r}; give `base_image` an AMI's id")
     newest: Json = max(found, key=lambda image: image["CreationDate"])
     return newest
 
@@ -39,5 +39,5 @@ def describe(api: Api, image_id: str) -> Json:
             raise
         found = []
     if not found:
-        raise Rejected(f"{api.region} has no image {image_id}. An AMI's id holds in one region: check `base_image`.")
+        raise Rejected(f"{api.region} has no image {image_id}; an AMI's id holds in one region: check `base_image`")
     return found[0]

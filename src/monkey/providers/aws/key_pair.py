@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from monkey.providers.aws.api import Api, Json
-from monkey.providers.aws.errors import REPAIR, code_of, patiently
+from monkey.providers.aws.errors import code_of, patiently
 from monkey.providers.aws.marks import Marks, filters
 from monkey.providers.cloud.backend import Denied
 
@@ -16,25 +16,25 @@ class KeyPair:
 
     def check(self) -> None:
         if not self._find():
-            raise Denied(f"Its key pair {self.name} is missing. {REPAIR}")
+            raise Denied(f"its key pair {self.name} is missing; {self._marks.repair}")
 
     def set_up(self, public_key: str, say: Callable[[str], None]) -> None:
         if found := self._find():
             if not self._marks.are_on(found) or found["PublicKey"].split()[:2] == public_key.split()[:2]:
-                say(f"Found the key pair {self.name}")
+                say(f"found the key pair {self.name}")
                 return
             self._api.call("ec2", "delete_key_pair", KeyName=self.name)
         tags = self._marks.at_creation("key-pair")
         self._api.call(
-            "ec2", "import_key_pair", KeyName=self.name, PublicKeyMaterial=public_key, TagSpecifications=tags
+            "ec2", "import_key_pair", once=True, KeyName=self.name, PublicKeyMaterial=public_key, TagSpecifications=tags
         )
         patiently(self.check, lambda error: not code_of(error))
-        say(f"{'Mended' if found else 'Made'} the key pair {self.name}")
+        say(f"{'mended' if found else 'made'} the key pair {self.name}")
 
     def take_down(self, say: Callable[[str], None]) -> None:
         for pair in self._api.call("ec2", "describe_key_pairs", Filters=self._marks.filters)["KeyPairs"]:
             self._api.call("ec2", "delete_key_pair", KeyName=pair["KeyName"])
-            say(f"Removed the key pair {pair['KeyName']}")
+            say(f"removed the key pair {pair['KeyName']}")
 
     def _find(self) -> Json | None:
         wanted = filters({"key-name": self.name})

@@ -4,7 +4,7 @@ import re
 
 from monkey.providers.aws import disks, images
 from monkey.providers.aws.api import Api, Json
-from monkey.providers.aws.errors import REPAIR, code_of, patiently
+from monkey.providers.aws.errors import code_of, patiently
 from monkey.providers.aws.marks import Marks, filters, tags_of
 from monkey.providers.aws.network import Network
 from monkey.providers.aws.survey import Survey
@@ -30,7 +30,7 @@ class Machines:
     def request(self, blueprint: Blueprint, network: Survey) -> Json:
         offer = blueprint.offer
         if (size := len(blueprint.boot_script.encode())) > _USER_DATA:
-            raise Rejected(f"The boot script has {size} bytes, and EC2 takes {_USER_DATA}. Shorten `install`.")
+            raise Rejected(f"the boot script has {size} bytes, and EC2 takes {_USER_DATA}; shorten `install`")
         interface = {
             "DeviceIndex": 0,
             "SubnetId": network.public_subnets().get(offer.zone, "(not made yet)"),
@@ -70,7 +70,9 @@ class Machines:
             return made[0]
         network = self._network.check()
         if blueprint.offer.zone not in network.public_subnets():
-            raise NoCapacity(f"There is no subnet in {blueprint.offer.zone} with a route to the internet. {REPAIR}")
+            raise NoCapacity(
+                f"there is no subnet in {blueprint.offer.zone} with a route to the internet; {self._marks.repair}"
+            )
         reply = self._api.call("ec2", "run_instances", once=True, **self.request(blueprint, network))
         return _instance(reply["Instances"][0], blueprint.name)
 

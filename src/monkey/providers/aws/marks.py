@@ -10,6 +10,7 @@ class Marks:
     def __init__(self, account: Account) -> None:
         self.tags = {"monkey:core": account.core_id, "monkey:provider": account.provider}
         self.filters = filters({f"tag:{key}": value for key, value in self.tags.items()})
+        self.repair = f"repair it with `monkey provider add aws --name {account.provider}`"
         # For the names that must be unique, in the account or in all the world.
         self.suffix = hashlib.sha256(f"{account.core_id}/{account.provider}".encode()).hexdigest()[:12]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from monkey.providers.aws.api import Api, Json
-from monkey.providers.aws.errors import REPAIR, code_of, patiently
+from monkey.providers.aws.errors import code_of, patiently
 from monkey.providers.aws.marks import Marks, filters
 from monkey.providers.aws.survey import ANYWHERE, Survey, default_route, extra_rules, missing_rules
 from monkey.providers.cloud.backend import CloudError, Denied, Unsure
@@ -41,7 +41,7 @@ class Network:
 
     def check(self) -> Survey:
         if problem := (found := self.survey()).problem():
-            raise Denied(f"{problem} {REPAIR}")
+            raise Denied(f"{problem}; {self._marks.repair}")
         return found
 
     def set_up(self, say: Say) -> None:
@@ -53,8 +53,8 @@ class Network:
             self._subnets(vpc["VpcId"], table, found, say)
         elif not found.public_subnets():
             raise Denied(
-                f"No subnet of {vpc['VpcId']} has a route to an internet gateway, and Monkey changes no routes "
-                "in a VPC of yours. Add one, or leave out `network`."
+                f"no subnet of {vpc['VpcId']} has a route to an internet gateway, and Monkey changes no routes "
+                "in a VPC of yours; add one, or leave out `network`"
             )
         self._security_group(vpc["VpcId"], found.group, say)
         patiently(self.check, lambda error: not code_of(error))
@@ -82,8 +82,8 @@ class Network:
         found = self._list("Vpcs", filters({"is-default": "true"} if self._shared == "default" else wanted))
         if len(found) != 1:
             raise Denied(
-                f"{self._api.region} has {len(found) or 'no'} VPCs called {self._shared!r}. "
-                "Give `network` a VPC's id, or leave it out to have one made."
+                f"{self._api.region} has {len(found) or 'no'} VPCs called {self._shared!r}; "
+                "give `network` a VPC's id, or leave it out to have one made"
             )
         return found[0]
 
@@ -148,7 +148,7 @@ class Network:
         try:
             return self._change(method, TagSpecifications=self._marks.at_creation(kind), **params)
         except Unsure as error:
-            raise Unsure(f"{error} Run the command again: it goes on from here.") from error
+            raise Unsure(f"{error}; run the command again: it goes on from here") from error
 
     def _change(self, method: str, **params: Any) -> Json:
         def is_passing(error: CloudError) -> bool:
@@ -158,7 +158,7 @@ class Network:
 
     def _remove(self, kind: str, say: Say, **name: str) -> None:
         self._undo(f"delete_{kind}", **name)
-        say(f"Removed the {kind.replace('_', ' ').replace('vpc', 'VPC')} {next(iter(name.values()))}")
+        say(f"removed the {kind.replace('_', ' ').replace('vpc', 'VPC')} {next(iter(name.values()))}")
 
     def _undo(self, method: str, **names: Any) -> None:
         def is_held(error: CloudError) -> bool:
@@ -170,7 +170,7 @@ class Network:
             )
         except CloudError as error:
             if is_held(error):
-                raise CloudError(f"{error} Remove what else has been put in it, and run this again.") from error
+                raise CloudError(f"{error}; remove what else has been put in it, and run this again") from error
             if not code_of(error).endswith((".NotFound", ".NotAttached")):
                 raise
 
@@ -180,4 +180,4 @@ class Network:
 
 
 def _verb(known: object, changed: object = False) -> str:
-    return "Made" if not known else "Mended" if changed else "Found"
+    return "made" if not known else "mended" if changed else "found"

@@ -32,13 +32,13 @@ class Survey:
 
     def problem(self) -> str | None:
         if not self.vpc:
-            return "Its VPC is missing."
+            return "its VPC is missing"
         if not self.public_subnets():
-            return f"No subnet of {self.vpc['VpcId']} has a route to the internet."
+            return f"no subnet of {self.vpc['VpcId']} has a route to the internet"
         if not self.group:
-            return "Its security group is missing."
+            return "its security group is missing"
         if missing_rules(self.group) or extra_rules(self.group) or not self.group["IpPermissionsEgress"]:
-            return f"The rules of its security group {self.group['GroupId']} have been changed."
+            return f"the rules of its security group {self.group['GroupId']} have been changed"
         return None
 
 

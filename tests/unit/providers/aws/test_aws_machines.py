@@ -84,7 +84,7 @@ def test_the_lab_holds_a_token_to_one_zone(lab, backend, blueprint, offer):
         ("quota", OverQuota, "Service Quotas"),
         ("throttle", Unsure, "RequestLimitExceeded"),
         ("error", Unsure, "InternalError"),
-        ("denied", Denied, "policy in docs/aws.md"),
+        ("denied", Denied, "docs/aws.md has the policy"),
         (Refusal("AuthFailure.ServiceLinkedRoleCreationNotPermitted"), OverQuota, "create-service-linked-role"),
         (Refusal("PendingVerification"), Denied, "PendingVerification"),
         (Refusal("InvalidParameterCombination", "Not eligible for Free Tier"), Rejected, "Free Tier"),
@@ -101,7 +101,7 @@ def test_a_refusal_is_classified_and_not_tried_again(lab, backend, blueprint, fa
     ("changes", "kind", "words"),
     [
         ({"disk_size": 4 << 30}, Rejected, "takes 8G, and `disk_size` is 4G"),
-        ({"disk_type": "pd-ssd"}, Rejected, "Choose from gp3"),
+        ({"disk_type": "pd-ssd"}, Rejected, "choose from gp3"),
         ({"boot_script": "é" * 9000}, Rejected, "18000 bytes"),
         ({"image": "ami-0fff"}, Rejected, "has no image ami-0fff"),
         ({"spot_price": 0.001}, NoCapacity, "SpotMaxPriceTooLow"),
