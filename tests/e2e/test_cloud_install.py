@@ -91,6 +91,7 @@ def start(machine, *names):
     machine.start_daemon("install", "sh -c 'sh /root/install.sh; echo status $?'")
 
 
+@pytest.mark.soak
 def test_everything_is_installed_once(machine):
     names = ["conda", "nvidia-docker", "cuda12.6.1", "pytorch"]
     assert (done := run(machine, *names)).returncode == 0, done.stdout

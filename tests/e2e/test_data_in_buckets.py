@@ -1,9 +1,11 @@
 """gs:// sources, on a home that has no cloud provider unless a test adds one."""
 
 import itertools
+import threading
 
 import pytest
 
+from tests.e2e import clusters
 from tests.harness import Monkey, until
 from tests.lab import SshLab, require
 from tests.lab.gcp import GcpLab
@@ -119,3 +121,36 @@ def test_a_cloud_machine_fetches_for_itself(monkey, lab, bucket):
     monkey("provider", "add", "gcp", "--yes", "--idle-timeout=1s", *flags)
     assert monkey.log(monkey.run("-p", "gcp", "--data", f"in=gs://{bucket}/set", "cat in/a")) == "A"
     until(lambda: not lab.alive(), "the machine to go", explain=monkey.story)
+
+
+@pytest.mark.soak
+def test_a_cancel_ends_a_download_of_many_objects(monkey, lab, bucket):
+    for number in range(40):
+        lab.put(bucket, f"set/{number}", b"x")
+    cancelled = threading.Event()
+    lab.google.faults.before("storage.xml.GET", cancelled.wait, times=50)
+    try:
+        job = monkey.submit("--data", f"in=gs://{bucket}/set", "true", env=monkey.reader)
+        until(lambda: fetches(lab), "the download to begin", explain=monkey.story)
+        cancel = monkey.start("cancel", job)
+        until(lambda: monkey.lab.hosts["h1"].run(f"find . -path '*/stopped/{job}*'").stdout, "the stop")
+    finally:
+        cancelled.set()
+    cancel.wait()
+    monkey.until_state(job, "cancelled")
+    assert fetches(lab) < 40
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("kind", ["slurm", "kube", "solo"])
+def test_a_cluster_fetches_for_itself(tmp_path, kind):
+    start = clusters.slurm_and_monkey if kind == "slurm" else clusters.kube_and_monkey
+    with start(tmp_path) as (cluster, monkey), GcpLab(machines=False, within=cluster) as lab:
+        if kind == "solo":
+            monkey.set_providers(clusters.solo_provider(cluster))
+        lab.put("data", "set/a", b"A")
+        monkey.env |= lab.env | {
+            "STORAGE_EMULATOR_HOST": lab.settings["storage_endpoint"],
+            "GOOGLE_APPLICATION_CREDENTIALS": str(lab.key_file(READ_ONLY)),
+        }
+        assert monkey.log(monkey.run("--data", "in=gs://data/set", "cat in/a")) == "A"

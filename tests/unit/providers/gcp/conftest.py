@@ -13,6 +13,7 @@ from tests.lab import require
 from tests.lab.gcp import GcpLab
 
 _load_key = functools.cache(serialization.load_pem_private_key)  # which takes longer than most of these tests
+_offers = {}
 
 
 @pytest.fixture(scope="session")
@@ -56,10 +57,11 @@ def gcp(connect):
 
 @pytest.fixture
 def blueprint(gcp):
-    offers = {(offer.machine_type, offer.zone, offer.spot): offer for offer in gcp.offers()}
+    if not _offers:
+        _offers.update({(offer.machine_type, offer.zone, offer.spot): offer for offer in gcp.offers()})
 
     def make(name="m1", machine_type="e2-standard-2", zone="us-east1-b", spot=True, **more):
-        offer = offers[machine_type, zone, spot]
+        offer = _offers[machine_type, zone, spot]
         fields = {"image": gcp.image(None, offer), "boot_script": "#!/bin/sh\n", "lifetime": 3600}
         return Blueprint(name, str(uuid.uuid4()), offer, **fields | more)
 
