@@ -17,6 +17,7 @@ from monkey.client.connection import Client
 from monkey.client.waiting import wait_for
 from tests.harness import Monkey
 from tests.lab import SshLab, missing
+from tests.lab.base import Lab
 
 T = TypeVar("T")
 
@@ -59,6 +60,19 @@ class Bench:
                 reach = {"hosts": list(lab.hosts), "ssh_config": lab.ssh_config}
                 providers.append({"name": "lab", "type": "ssh", **reach, **ssh_settings})
             monkey.set_providers(*providers)
+            _make_project(monkey)
+            yield monkey
+
+    @contextlib.contextmanager
+    def monkey_in(self, kind: type[Lab], part: str) -> Iterator[Monkey]:
+        """The same project, on the laptop of another kind of lab, and no provider yet."""
+        if reason := missing(part):
+            raise Skipped(reason)
+        with (
+            tempfile.TemporaryDirectory(prefix="monkey-bench-") as folder,
+            kind() as lab,
+            Monkey(folder, lab) as monkey,
+        ):
             _make_project(monkey)
             yield monkey
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks import commands, data, memory, metrics, remote, start, sweep, throughput
+from benchmarks import clusters, commands, data, memory, metrics, remote, start, sweep, throughput
 from benchmarks.bench import Bench
 from benchmarks.report import Row
 
@@ -19,4 +19,6 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "ssh-data": remote.data,
     "ssh-preempt": remote.preempt,
     "ssh-memory": memory.moving_over_ssh,
+    "slurm": clusters.slurm,
+    "kubernetes": clusters.kubernetes,
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import uuid
 
 from tests.harness import Monkey
 from tests.lab import KubeLab, SlurmLab, require
@@ -42,3 +43,28 @@ def kube_and_monkey(folder):
     with KubeLab() as lab, Monkey(folder, lab) as monkey:
         monkey.set_providers(kube_provider(lab))
         yield lab, monkey
+
+
+def outcomes(info):
+    return [attempt["outcome"] for attempt in info["attempts"]]
+
+
+def stepper(gate):
+    """Saves its attempt's number, makes the file GATE.NUMBER and waits for GATE. When warned, it saves and exits 0."""
+    save = "echo $MONKEY_ATTEMPT >> saved/steps; python3 -c 'import monkey; monkey.checkpoint()'"
+    wait = f"touch {gate}.$MONKEY_ATTEMPT; until [ -e {gate} ]; do sleep 0.1; done"
+    return f"exec 2> /dev/null; trap 'echo warned >> saved/steps; exit 0' TERM; {save}; echo attempt $MONKEY_ATTEMPT; {wait}"
+
+
+class Spy:
+    """Stands before one of Slurm's commands on the login node. `line` may call the `$real` one."""
+
+    def __init__(self, lab, command, line):
+        self._log = lab.shared / f"{uuid.uuid4().hex}.calls"
+        script = f"#!/bin/sh\nreal=/usr/bin/{command}; echo >> {self._log}\n{line}\n"
+        path = f"/usr/local/bin/{command}"
+        lab.login.run(f"cat > {path}.new && chmod +x {path}.new && mv {path}.new {path}", root=True, input=script)
+
+    @property
+    def calls(self):
+        return len(self._log.read_text()) if self._log.exists() else 0

@@ -119,7 +119,8 @@ def _story(job: dict[str, Any]) -> list[str]:
     attempts = [
         [
             each["number"],
-            f"{each['provider']}/{each['instance']}" + "".join(f" gpu{index}" for index in each["gpus"]),
+            f"{each['provider']}/{each['node'] or each['instance']}"
+            + "".join(f" gpu{index}" for index in each["gpus"]),
             each["started_at"] and local_time(each["started_at"]),
             each["started_at"] and format_duration(each["runtime"]),
             each["outcome"],

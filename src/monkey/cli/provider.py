@@ -38,7 +38,7 @@ class _Types(click.Group):
             click.Option(
                 [key, *dict.fromkeys([f"--{key.replace('_', '-')}", f"--{key}"])],
                 multiple=key in forms.REPEATED,
-                help=forms.HELP.get(key),
+                help=(forms.HELP | forms.FORMS[cmd_name].help).get(key),
             )
             for key in forms.keys(cmd_name)
         ]

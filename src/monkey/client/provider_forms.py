@@ -4,11 +4,11 @@ import functools
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from monkey._errors import UsageError
-from monkey.client import clouds
+from monkey.client import clouds, cluster_forms
 from monkey.spec import ssh_config
 from monkey.spec.inventory import load_inventory
 from monkey.spec.provider_keys import TYPE_KEYS
@@ -57,8 +57,8 @@ HELP = {
     "max_gpus": "The most GPUs at once.",
     "before": "A shell line to source before each job; may be repeated.",
 }
-REPEATED = ("hosts", "before")
-_LOCAL_FILES = ("inventory", "ssh_config", "credentials")
+REPEATED = ("hosts", "before", "sbatch")
+_LOCAL_FILES = ("inventory", "ssh_config", "credentials", "kubeconfig")
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Form:
     leads: bool = False  # it becomes the default in place of `local`; one that costs money should not
     # Makes or mends what the provider needs, before it is written down, and may add to the entry.
     set_up: Callable[[Entry, Callable[[str], None]], None] | None = None
+    help: dict[str, str] = field(default_factory=dict)  # for keys that mean something else here
 
 
 def keys(kind: str) -> list[str]:
@@ -80,6 +81,10 @@ def put(entry: Entry, key: str, given: str | Sequence[str]) -> None:
     value: Any = text
     if key == "before":
         value = list(given)
+    elif key == "sbatch":
+        value = cluster_forms.sbatch_options(given)
+    elif key == "pod_template":
+        value = cluster_forms.pod_template(text)
     elif key == "hosts" or (key == "gpus" and set(text) & set(",[")):
         value = re.findall(r"[^\s,]+", text.strip("[]"))
     elif key in _LOCAL_FILES:
@@ -151,8 +156,35 @@ def _interview_cloud(entry: Entry, ask: Ask) -> None:
     _ask_for(entry, ask, "budget", "The most dollars to spend, in all", "no limit")
 
 
+def _interview_slurm(entry: Entry, ask: Ask) -> None:
+    _ask_for(entry, ask, "host", "Login node, as you would give it to ssh", "this machine")
+    _ask_for(entry, ask, "path", "Folder that all nodes share, for code, data and environments", "~/.monkey-site")
+    _ask_for(entry, ask, "partition", "Partition", "the default")
+    _ask_for(entry, ask, "time", "Time limit of one allocation, such as 4h", "the default")
+
+
+def _interview_kubernetes(entry: Entry, ask: Ask) -> None:
+    def take_volume(answer: str) -> None:
+        if answer != "none":
+            put(entry, "nfs" if ":" in answer else "volume", answer)
+
+    _ask_for(entry, ask, "context", "Context of your kubeconfig", "the current one")
+    _ask_for(entry, ask, "namespace", "Namespace", "the context's")
+    _ask_for(entry, ask, "image", "Image for jobs that name none", "python:3.12")
+    if not ("volume" in entry or "nfs" in entry):
+        ask("Shared volume: the name of a claim, or an NFS export as SERVER:/PATH", "none", take_volume)
+
+
 FORMS = {
     "ssh": Form("Machines that you have a login on.", _interview_ssh, leads=True),
+    "slurm": Form("A Slurm cluster.", _interview_slurm, leads=True, help=cluster_forms.SLURM_HELP),
+    "kubernetes": Form(
+        "A Kubernetes cluster.",
+        _interview_kubernetes,
+        leads=True,
+        set_up=cluster_forms.set_up_kubernetes,
+        help=cluster_forms.KUBERNETES_HELP,
+    ),
     "aws": Form("Machines that Monkey makes on Amazon EC2.", _interview_cloud, set_up=clouds.set_up),
     "gcp": Form("Machines that Monkey makes on Google Compute Engine.", _interview_cloud, set_up=clouds.set_up),
     "local": Form("This machine, or a part of it.", _interview_local),

@@ -82,7 +82,9 @@ async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec) -> d
     plan["resources"] = vars(job.needs.resources)
     for provider_name, machine in _candidates(core, job.needs):
         provider = core.registry.get(provider_name)
-        job = lifecycle.placed(job, Grant(provider_name, machine.name))
+        if machine.connecting:
+            await provider.refresh()
+        job = lifecycle.placed(job, Grant(provider_name, machine.name, needs.resources.cpus, needs.resources.memory))
         order = orders.compose(job, job.launches[0], Details(name, "", "", command, ""), spec, provider.spec, machine)
         shown = ("workdir", "persist", "mounts", "env_type", "env_file", "image", "env", "setup", "before", "timeout")
         plan |= {key: getattr(order, key) for key in shown}

@@ -57,7 +57,7 @@ def could_run(needs: Needs, pools: Mapping[str, Pool]) -> Iterator[tuple[str, Ma
 
 def has_told(machine: Machine, wanted: Resources) -> bool:
     """Whether it has said enough about itself to be given such a job."""
-    return machine.known if machine.engine else bool(machine.cpus) and (machine.known or not wanted.gpus)
+    return bool(machine.engine) or (bool(machine.cpus) and (machine.known or not wanted.gpus))
 
 
 def lack(needs: Needs, provider: str, pool: Pool, machine: Machine) -> str | None:

@@ -61,6 +61,9 @@ class Needs:
     terms: Terms = field(default_factory=Terms)
 
 
+ANY_GPU = -1  # in place of an index, where an engine chooses
+
+
 @dataclass(frozen=True, slots=True)
 class Grant:
     provider: str

@@ -159,6 +159,9 @@ class Registry:
             for name, each in self.current.items()
         }
 
+    def has_engine(self, name: str) -> bool:
+        return self._past.get(name, {}).get("type") in ("slurm", "kubernetes")
+
     def chains(self, name: str) -> bool:
         return name in self.current and any(machine.chains for machine in self.current[name].machines())
 

@@ -1,7 +1,7 @@
 """What is free on a machine, or under a provider's limits, and how much of that is kept for jobs that wait."""
 
 from monkey.core.fit import Pool, matching_gpus
-from monkey.core.model import Grant, Job
+from monkey.core.model import ANY_GPU, Grant, Job
 from monkey.core.usage import Usage
 from monkey.providers.contract import Machine
 from monkey.spec.job import Resources
@@ -71,7 +71,7 @@ class Room:
     def grant(self, wanted: Resources) -> Grant:
         gpus = [index for index in self._free_gpus(wanted) if index not in self._kept_gpus][: wanted.gpus]
         if self.machine.engine:
-            gpus = list(range(wanted.gpus))  # only to be counted against max_gpus
+            gpus = [ANY_GPU] * wanted.gpus
         instance = "" if self.machine.site_per_launch else self.machine.name
         return Grant(self.quota.provider, instance, wanted.cpus, wanted.memory, tuple(gpus), self.machine.site)
 

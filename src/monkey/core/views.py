@@ -11,7 +11,7 @@ from monkey.agent.metrics.batch import read_lines
 from monkey.core import money
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs
-from monkey.core.model import FINAL, Attempt, Job, Outcome
+from monkey.core.model import ANY_GPU, FINAL, Attempt, Job, Outcome
 from monkey.core.registry import NotBuilt
 from monkey.providers.contract import Machine
 
@@ -27,7 +27,7 @@ def moment(epoch: float | None) -> str | None:
 
 def job_view(core: "Core", job: Job, details: Details) -> View:
     now, last = time.time(), job.launches[-1].grant if job.launches else None
-    attempts = [_attempt_view(job, attempt, now) for attempt in job.attempts]
+    attempts = [_attempt_view(core, job, attempt, now) for attempt in job.attempts]
     reason = core.engine.ledger.reason(job)
     return {
         "id": job.id,
@@ -55,15 +55,17 @@ def job_view(core: "Core", job: Job, details: Details) -> View:
     }
 
 
-def _attempt_view(job: Job, attempt: Attempt, now: float) -> View:
+def _attempt_view(core: "Core", job: Job, attempt: Attempt, now: float) -> View:
     grant = job.launch(attempt.launch).grant
     running = attempt.started_at and not attempt.outcome
     return {
         "number": attempt.number,
         "provider": grant.provider,
         "instance": grant.instance,
-        "hosts": [member.host for member in attempt.members if member.host],
-        "gpus": grant.gpus,
+        "node": (attempt.members[0].host or None)
+        if attempt.members and core.registry.has_engine(grant.provider)
+        else None,
+        "gpus": [index for index in grant.gpus if index != ANY_GPU],
         "outcome": attempt.outcome,
         "reason": attempt.reason,
         "exit_code": attempt.members[0].exit_code if attempt.members else None,

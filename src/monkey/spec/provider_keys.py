@@ -77,6 +77,12 @@ def _kubernetes_name(value: Value) -> str:
     return name
 
 
+def _nfs_export(value: Value) -> str:
+    if not re.fullmatch(r"[^\s/]+:/.*", export := text(value)):
+        raise value.error(f"{export!r} is not an NFS export; write it like 10.0.0.2:/exports/ml")
+    return export
+
+
 def _pod_template(value: Value) -> dict[str, Any]:
     def strings(part: Value) -> dict[str, Any]:
         return part.fields({}, others=Value.text)
@@ -161,6 +167,7 @@ TYPE_KEYS: dict[str, dict[str, Reader]] = {
         "context": text,
         "namespace": _kubernetes_name,
         "volume": _kubernetes_name,
+        "nfs": _nfs_export,
         **_POD,
         **_ENGINE,
         "gpu_resource": text,

@@ -18,8 +18,9 @@ from monkey.spec.document import load_document
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.providers_file import load_providers
 from monkey.spec.readers import texts
+from monkey.spec.value import Value
 
-Entry = dict[str, Any]  # each value is text or a list of texts
+Entry = dict[str, Any]  # each value is text, a list of texts, or a mapping
 
 _HEADING = "# The first provider is the default. A change here takes effect at once.\n"
 _LOCAL: Entry = {"name": "local", "type": "local"}
@@ -36,8 +37,12 @@ def written_entry(path: str, name: str, kind: str) -> Entry | None:
         if (spec.name, spec.type) == (name, kind):
             item = load_document(path).pairs()["providers"].items()[place]
             given = {key: value for key, value in item.pairs().items() if not value.is_empty} if item.is_mapping else {}
-            return {key: list(texts(value)) if value.is_list else value.text() for key, value in given.items()}
+            return {key: _as_written(value) for key, value in given.items()}
     return None
+
+
+def _as_written(value: Value) -> Any:
+    return value.plain() if value.is_mapping else list(texts(value)) if value.is_list else value.text()
 
 
 def refuse_if_taken(path: str, name: str, *, replace: bool) -> None:
@@ -172,13 +177,18 @@ def _parse(text: str) -> list[ProviderSpec]:
 
 
 def _block(entry: Entry, indent: int) -> str:
-    lines = [f"{key}: {_flow(value)}\n" for key, value in entry.items()]
+    lines = [f"{key}: {_setting(value)}\n" for key, value in entry.items()]
     return " " * indent + "- " + (" " * (indent + 2)).join(lines)
+
+
+def _setting(value: Any) -> str:
+    """In a mapping, types matter: to Kubernetes, 1 is not "1"."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else _flow(value)
 
 
 def _flow(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_setting(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_flow, value)) + "]"
     plain = re.fullmatch(r"(?!null$)(?:[\w/]|~/)[\w./@+-]*", value, re.ASCII | re.IGNORECASE)

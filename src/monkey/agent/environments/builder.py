@@ -110,7 +110,9 @@ class Builder:
             self.shell(self.order.setup, "`setup`")
 
     def folder_for(self, kind: str, inputs: list[object], *, of_job: bool = True, any_libc: bool = False) -> str:
-        lines = [self.setup_inputs(), self.order.before] if of_job else []
+        lines: list[object] = [self.setup_inputs(), self.order.before] if of_job else []
+        if self.order.engine == "kubernetes":  # there the image is the machine
+            lines.append(self.order.image)
         key = manifest.digest_of(json.dumps([kind, inputs, lines, _platform(any_libc)]).encode())[:20]
         return f"{self.member.site.path}/envs/{key}"
 

@@ -3,17 +3,18 @@
 import asyncio
 import os
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Body, Request, Response
 
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent.site import Site
 from monkey.core.api.common import answer, core_of
 from monkey.core.core import Core
 from monkey.core.model import FINAL, Job
-from monkey.providers import bundle
+from monkey.providers import bundle, kubernetes
 from monkey.providers.contract import Provider
+from monkey.spec.provider import ProviderSpec
 from monkey.spec.value import suggest
 
 router = APIRouter(prefix="/v1")
@@ -73,6 +74,11 @@ async def checks(request: Request, body: Choice) -> Response:
     places = _choose(core, others) if others.providers or not clouds else []
     places += [(name, name) for name in clouds]
     return answer(await asyncio.gather(*(check(*place) for place in places)))
+
+
+@router.post("/kubernetes/set-up")
+async def set_up_kubernetes(request: Request, spec: Annotated[ProviderSpec, Body(embed=True)]) -> Response:
+    return answer(await kubernetes.set_up(spec, core_of(request).home))
 
 
 @router.get("/dependants")

@@ -3,6 +3,7 @@
 import importlib.util
 
 from monkey._errors import UsageError
+from monkey._home import Home
 from monkey.providers.contract import Context, Provider
 from monkey.spec.provider import ProviderSpec
 
@@ -19,4 +20,24 @@ def create(spec: ProviderSpec, context: Context) -> Provider:
     from monkey.providers.kubernetes.shared import SharedVolumeProvider
     from monkey.providers.kubernetes.solo import SoloPodProvider
 
+    if "nfs" in spec.options and "volume" not in spec.options:
+        raise UsageError(
+            f"{spec.name} has `nfs` and no claim yet. Run `monkey provider add kubernetes --name {spec.name}`."
+        )
     return (SharedVolumeProvider if "volume" in spec.options else SoloPodProvider)(spec, context)
+
+
+async def set_up(spec: ProviderSpec, home: Home) -> dict[str, str]:
+    """Makes the volume that `nfs` asks for. Returns the settings that were left to defaults."""
+    require_client()
+    from monkey.providers.kubernetes import api, volume
+
+    cluster = api.Cluster(home, spec.options)
+    try:
+        login = await cluster.log_in()
+        settled = {"context": login.context, "namespace": login.namespace}
+        if "nfs" in spec.options:
+            settled["volume"] = await volume.make_claim(cluster, spec.options["nfs"], spec.options.get("volume"))
+        return settled
+    finally:
+        await cluster.close()

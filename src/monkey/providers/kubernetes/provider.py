@@ -56,9 +56,19 @@ class KubernetesProvider(EngineProvider):
         return f"{login.server}, namespace {login.namespace}" if login else ""
 
     def machines(self) -> list[Machine]:
-        known = bool(self.cluster.login)
-        machine = Machine(self.spec.name, known=known, trouble=self._trouble, site=self.identity, engine="kubernetes")
-        return [replace(machine, connecting=not (known or self._trouble), facts={"site": self.manifests.site})]
+        connecting = not (self.cluster.login or self._trouble)
+        trouble = f"reading the kubeconfig of {self.spec.name}" if connecting else self._trouble
+        facts = {"site": self.manifests.site}
+        return [
+            Machine(
+                self.spec.name,
+                trouble=trouble,
+                connecting=connecting,
+                site=self.identity,
+                facts=facts,
+                engine="kubernetes",
+            )
+        ]
 
     def _job(self, order: Order, *, has_secrets: bool, uid: int | None) -> Object:
         terms = gpus.expressions(order.request.get("gpu_type"), self._nodes)
@@ -72,7 +82,7 @@ class KubernetesProvider(EngineProvider):
         yaml.width = 200
         yaml.dump(manifest, text)
         first = f"{order.env_file} would be built and pushed if it has changed. " if builds else ""
-        return f"{first}This Job would be created at {self.identity}:\n\n{text.getvalue()}"
+        return f"{first}This Job would be created at {self.identity or self.spec.name}:\n\n{text.getvalue()}"
 
     async def prepared(self, order: Order, private: Private, say: Callable[[str], None]) -> tuple[Order, Private]:
         """As they are to be left at the site."""

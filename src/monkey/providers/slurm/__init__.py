@@ -74,7 +74,6 @@ class SlurmProvider(EngineProvider):
         return [
             Machine(
                 self._name,
-                known=bool(link.facts),
                 trouble=link.trouble,
                 connecting=self._is_new,
                 facts={key: value for key, value in link.facts.items() if key not in ("has_gpus", "load")},

@@ -1,0 +1,288 @@
+"""Jobs on a real Slurm. What every provider must do is in test_contract.py."""
+
+import json
+import uuid
+
+import pytest
+
+from tests.e2e.clusters import Spy, outcomes, slurm_and_monkey, slurm_provider, stepper
+from tests.harness import FINAL, files_in, kill, until
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with slurm_and_monkey(tmp_path_factory.mktemp("slurm"), conf="MaxArraySize=5") as found:
+        yield found
+
+
+@pytest.fixture
+def lab(cluster):
+    return cluster[0]
+
+
+@pytest.fixture
+def monkey(cluster, tmp_path):
+    lab, monkey = cluster
+    monkey.project = tmp_path
+    monkey.set_providers(slurm_provider(lab))
+    yield monkey
+    lab.login.run("rm -f /usr/local/bin/s*; scontrol update partition=main state=up", root=True)
+    if unfinished := [job["id"] for job in monkey.jobs() if job["state"] not in FINAL]:
+        monkey("cancel", *unfinished)
+    until(lambda: not squeue(lab, "%i"), "Slurm's queue to empty", explain=monkey.story)
+
+
+@pytest.fixture
+def gate(lab):
+    """A file that lets a job finish."""
+    return lab.shared / uuid.uuid4().hex
+
+
+def squeue(lab, columns, options=""):
+    return lab.login.run(f"squeue --noheader --array --format='{columns}' {options}").stdout.splitlines()
+
+
+def slurm_id(lab, job):
+    rows = until(lambda: [row.split() for row in squeue(lab, "%i %j", "--states=all") if job in row], "Slurm's job")
+    return rows[-1][0]
+
+
+def close_partition(lab, state="down"):
+    lab.login.run(f"scontrol update partition=main state={state}", root=True)
+
+
+def hurry(lab, job, restarts):
+    """Spare a requeued job its wait."""
+    until(lambda: f"Restarts={restarts}" in (shown := show(lab, job)) and "=PENDING" in shown, "the requeue")
+    lab.login.run(f"scontrol update jobid={slurm_id(lab, job)} StartTime=now", check=False)
+
+
+def sweep_of(monkey, *words):
+    return json.loads(monkey("sweep", "--json", *words).stdout)
+
+
+def show(lab, job):
+    return lab.login.run(f"scontrol show job {slurm_id(lab, job)}").stdout
+
+
+def started(gate, attempt):
+    until(lambda: gate.with_suffix(f".{attempt}").exists(), f"attempt {attempt}")
+
+
+def test_resources_and_options_reach_slurm_as_text(monkey, lab):
+    comment = """it's "$(x)" #1 \\ 100%"""
+    monkey.set_providers(slurm_provider(lab, time="2h", sbatch={"comment": comment}, before=["export FROM=module"]))
+    monkey.write("job.yml", "providers: [{name: hpc, time: 30m, sbatch: {nice: 5}}]")
+    options = ["--cpus", "2", "--memory", "1G", "--gpus", "t4:2", "--secret", "TOKEN"]
+    plan = monkey("run", "--dry-run", *options, "true", env={"TOKEN": "canary"}).stdout
+    assert "#SBATCH --cpus-per-task=2\n#SBATCH --mem=1024M\n#SBATCH --gres=gpu:t4:2\n" in plan
+    job = monkey.run(*options, "echo $CUDA_VISIBLE_DEVICES $FROM $TOKEN $SLURM_JOB_NAME", env={"TOKEN": "canary"})
+    assert monkey.log(job) == "0,1 module canary bash\n"
+    assert monkey.info(job)["attempts"][0]["node"] == "n2"
+    for fact in ("TimeLimit=00:30:00", "CPUs/Task=2", "MinMemoryNode=1G", "Nice=5", f"Comment={comment} "):
+        assert fact in show(lab, job)
+    assert lab.login.run("grep -rl canary /var/lib/slurmctld", root=True, check=False).stdout == ""
+
+
+def test_what_slurm_refuses_fails_with_its_words_or_goes_elsewhere(monkey, lab):
+    assert (
+        "configuration is not available" in monkey.until_state(monkey.submit("--gpus", "9", "true"), "failed")["reason"]
+    )
+    monkey.set_providers(slurm_provider(lab, partition="nowhere"), {"name": "local"})
+    assert "nvalid partition" in monkey("provider", "check", "hpc", status=1).stdout
+    assert monkey.info(monkey.run("-p", "hpc,local", "true"))["provider"] == "local"
+
+
+def test_a_pending_job_shows_slurms_reason_and_leaves_the_queue_when_cancelled(monkey, lab):
+    close_partition(lab)
+    ours, theirs = monkey.submit("true"), monkey.submit("true")
+    assert monkey.until_reason(ours, "PartitionDown")["state"] == "queued"
+    monkey("cancel", ours)
+    lab.login.run(f"scancel {slurm_id(lab, theirs)}")
+    assert monkey.until_state(theirs, "cancelled")["reason"] == "cancelled in Slurm"
+    assert monkey.until_state(ours, "cancelled")["attempts"] == []
+
+
+def test_time_limit_preemption_and_node_failure_each_resume_with_no_core(monkey, lab, gate):
+    monkey.set_providers(slurm_provider(lab, time="1m"))
+    job = monkey.submit("--persist", "saved", "--gpus", "t4:2", stepper(gate))
+    started(gate, 1)
+    monkey("core", "stop")
+    lab.login.run(f"scancel --batch --signal=USR1 {slurm_id(lab, job)}")  # the warning of the time limit
+    hurry(lab, job, 1)
+    started(gate, 2)
+    lab.login.run("sbatch --partition=urgent --gres=gpu:t4:1 --output=/dev/null --wrap=true")
+    hurry(lab, job, 2)
+    started(gate, 3)
+    lab.nodes["n2"].kill()
+    lab.login.run("scontrol update nodename=n2 state=down reason=test", root=True)
+    lab.nodes["n2"].boot()
+    gate.touch()
+    until(lambda: "JobState=COMPLETED" in show(lab, job), "the fourth attempt", explain=lambda: show(lab, job))
+    assert monkey.core_pid() is None
+    info = monkey.until_state(job, "succeeded")
+    assert outcomes(info) == ["interrupted"] * 3 + ["succeeded"]
+    reasons = [attempt["reason"] for attempt in info["attempts"]]
+    assert "time limit of 1m" in reasons[0] and "preempted" in reasons[1] and "node" in reasons[2]
+    assert files_in(monkey.output(job))["saved/steps"].split() == ["1", "warned", "2", "warned", "3", "4"]
+
+
+def test_reaching_the_time_limit_with_no_new_checkpoint_fails(monkey, lab):
+    monkey.set_providers(slurm_provider(lab, time="1m"))
+    job = monkey.submit("--retries", "3", "echo on; sleep 600")
+    monkey.until_logged(job, "on")
+    lab.login.run(f"scancel --batch --signal=USR1 {slurm_id(lab, job)}")
+    info = monkey.until_state(job, "failed")
+    assert "time limit of 1m with no new checkpoint" in info["reason"]
+    assert outcomes(info) == ["failed"]
+
+
+def test_scancel_cancels_a_job_that_exits_0_on_its_warning(monkey, lab, gate):
+    job = monkey.submit("--persist", "saved", stepper(gate))
+    started(gate, 1)
+    lab.login.run(f"scancel {slurm_id(lab, job)}")
+    assert outcomes(monkey.until_state(job, "cancelled")) == ["cancelled"]
+    assert files_in(monkey.output(job))["saved/steps"].split() == ["1", "warned"]
+
+
+def test_a_chain_is_handed_over_at_once_and_runs_with_no_core(monkey, lab, gate):
+    first = monkey.submit(f"until [ -e {gate} ]; do sleep 0.1; done; mkdir out; echo 42 > out/n")
+    second = monkey.submit("--data", f"given=job:{first}/out", "cat given/n")
+    third = monkey.submit("--after", second, f"touch {gate}.last")
+    until(lambda: len(squeue(lab, "%i")) == 3, "the whole chain")
+    assert monkey.until_state(third, "queued")["reason"].startswith(f"it runs after {second}")
+    monkey("core", "stop")
+    gate.touch()
+    until(gate.with_suffix(".last").exists, "the end of the chain")
+    monkey.until_state(third, "succeeded")
+    assert monkey.log(second) == "42\n"
+
+
+def test_a_chain_waits_at_a_failure_and_a_retry_revives_it(monkey, lab, gate):
+    first = monkey.submit(f"until [ -e {gate} ]; do sleep 0.1; done; test $MONKEY_ATTEMPT = 2")
+    second = monkey.submit("--after", first, "true")
+    until(lambda: len(squeue(lab, "%i")) == 2, "both jobs")
+    gate.touch()
+    assert monkey.until_reason(second, "which failed")["attempts"] == []
+    until(lambda: not squeue(lab, "%i"), "the second to be taken back")
+    monkey("retry", first)
+    assert outcomes(monkey.until_state(second, "succeeded")) == ["succeeded"]
+
+
+def test_a_sweep_goes_as_arrays_that_keep_to_its_limit_with_no_core(monkey, lab, gate):
+    close_partition(lab)
+    line = f"echo + >> {gate}; sleep 0.3; echo - >> {gate}; echo n={{n}}"
+    sweep = sweep_of(monkey, "--max-parallel", "2", "-P", "n=1..6", line)
+    until(lambda: len(squeue(lab, "%F")) == 6, "all trials")
+    assert len(set(squeue(lab, "%F"))) == 2  # an array holds five at most here
+    monkey("core", "stop")
+    close_partition(lab, "up")
+    until(lambda: not squeue(lab, "%F"), "the sweep to end")
+    marks = gate.read_text().split()
+    assert max(marks[:end].count("+") - marks[:end].count("-") for end in range(len(marks))) <= 2
+    monkey("wait", sweep["id"])
+    assert [monkey.log(job) for job in sweep["jobs"]] == [f"n={n}\n" for n in range(1, 7)]
+
+
+def test_a_sweep_whose_first_trials_fail_is_taken_out_of_the_queue(monkey, lab):
+    sweep = sweep_of(monkey, "--cpus", "4", "-P", "n=1..20", "exit 1 # {n}")
+    monkey.until_reason(sweep["jobs"][-1], "the first five trials all failed")
+    until(lambda: not squeue(lab, "%i"), "the rest to be taken back")
+
+
+def test_the_login_node_prepares_for_nodes_that_are_offline(monkey, lab):
+    url = lab.publish(uuid.uuid4().hex, b"weights")
+    monkey.write("job.yml", f"run: {{setup: [hostname > $VIRTUAL_ENV/built-on]}}\ndata: [{{path: w, source: {url}}}]")
+    monkey.write("requirements.txt", "six")
+    mirror = url.split("/")[2].partition(":")[0]
+    for node in lab.nodes.values():
+        node.run(f"ip route add unreachable {mirror}/32", root=True)
+    job = monkey.run("python -c 'import six' && cat w $VIRTUAL_ENV/built-on")
+    assert monkey.log(job) == "weightslogin\n"
+    monkey.write("job.yml", "run: {env_type: none, setup: ['echo no such package; false']}")
+    assert "no such package" in monkey.until_state(monkey.submit("true"), "failed")["reason"]
+
+
+def test_a_submit_that_timed_out_is_found_and_not_doubled(monkey, lab):
+    timed_out = "echo 'sbatch: error: Socket timed out on send/recv operation' >&2; exit 1"
+    sbatch = Spy(lab, "sbatch", f'"$real" "$@" > /dev/null; {timed_out}')
+    assert outcomes(monkey.info(monkey.run("true"))) == ["succeeded"]
+    assert sbatch.calls == 1
+
+
+def test_a_job_that_slurm_forgets_is_judged_by_its_record_or_else_lost(monkey, lab, gate):
+    monkey.set_providers(slurm_provider(lab, lost_after="3s"))
+    squeue_ = Spy(lab, "squeue", "true")
+    job = monkey.submit("--persist", "saved", stepper(gate))
+    started(gate, 1)
+    calls = squeue_.calls
+    until(lambda: squeue_.calls > calls + 5, "well past the deadline")
+    assert outcomes(monkey.info(job)) == [None]  # its runner shows signs of life
+    node = lab.nodes[monkey.info(job)["attempts"][0]["node"]]
+    for process in node.processes():
+        if "allocation" in process.command:
+            kill(process.pid)
+    gate.touch()
+    info = monkey.until_state(job, "succeeded")
+    assert outcomes(info) == ["interrupted", "succeeded"]
+    assert "left no exit record" in info["attempts"][0]["reason"]
+
+
+def test_one_squeue_serves_all_jobs(monkey, lab):
+    monkey.set_providers(slurm_provider(lab, poll="1h"))
+    close_partition(lab)
+    sweep = sweep_of(monkey, "-P", "n=1..4", "echo {n}")
+    until(lambda: len(squeue(lab, "%i")) == 4, "the trials")
+    spy = Spy(lab, "squeue", 'exec "$real" "$@"')
+    close_partition(lab, "up")
+    monkey("wait", sweep["id"])
+    assert spy.calls <= 1
+
+
+def test_a_node_without_python_says_so(monkey, lab):
+    lab.login.run("ln -sf /usr/bin/python3 /usr/local/bin/special-python", root=True)
+    monkey.set_providers(slurm_provider(lab, python="special-python"))
+    assert "special-python: not found" in monkey.until_state(monkey.submit("true"), "failed")["reason"]
+
+
+def test_provider_add_with_no_host_runs_sbatch_here(monkey, lab):
+    flags = ["--name", "here", "--path", lab.shared / "site", "--python", "/usr/bin/python3", "--time", "10m"]
+    monkey("provider", "add", "slurm", "--yes", *flags, "--sbatch", "nice=3", "--sbatch", "contiguous")
+    checks = json.loads(monkey("provider", "check", "here", "--json").stdout)[0]["checks"]
+    assert "would accept" in checks[-1]["detail"]
+    job = monkey.run("-p", "here", "echo $SLURMD_NODENAME")
+    assert monkey.log(job) in ("n1\n", "n2\n")
+    assert "Nice=3" in show(lab, job) and "Contiguous=1" in show(lab, job)
+
+
+@pytest.mark.soak
+def test_a_five_minute_job_finishes_over_three_allocations_of_two(monkey, lab):
+    monkey.set_providers(slurm_provider(lab, time="2m"))
+    save = "echo $n > saved/new; mv saved/new saved/n"
+    line = f"n=$(cat saved/n || echo 0); trap 'exit 0' TERM; while [ $n -lt 300 ]; do sleep 1; n=$((n+1)); {save}; done"
+    job = monkey.submit("--persist", "saved", line)
+    assert outcomes(monkey.until_state(job, "succeeded", patience=500)) == ["interrupted", "interrupted", "succeeded"]
+
+
+@pytest.mark.soak
+def test_trials_past_the_submit_limit_wait_and_accounting_tells_a_forgotten_jobs_fate(tmp_path):
+    conf = "AccountingStorageEnforce=limits,qos\nMinJobAge=2"
+    with slurm_and_monkey(tmp_path, accounting=True, conf=conf) as (lab, monkey):
+        manage = "sacctmgr -i add account lab && sacctmgr -i add user labuser account=lab"
+        lab.login.run(f"{manage} && sacctmgr -i modify qos normal set MaxSubmitJobsPerUser=3", root=True)
+        lab.login.wait_for("scontrol show assoc_mgr flags=qos | grep 'MaxSubmitJobsPU=3\\|MaxSubmitJobs=3'")
+        close_partition(lab)
+        sweep = sweep_of(monkey, "-P", "n=1..8", "echo {n}")
+        assert monkey.until_reason(sweep["jobs"][-1], "QOSMaxSubmitJobPerUserLimit")["state"] == "queued"
+        until(lambda: len(squeue(lab, "%i")) == 3, "as many as are allowed")
+        close_partition(lab, "up")
+        monkey("wait", sweep["id"])
+
+        close_partition(lab)
+        number = slurm_id(lab, job := monkey.submit("true"))
+        monkey("core", "stop")
+        lab.login.run(f"scancel {number}")
+        until(lambda: number not in squeue(lab, "%i", "--states=all"), "Slurm to forget it", patience=200)
+        assert monkey.until_state(job, "cancelled")["reason"] == "cancelled in Slurm"
