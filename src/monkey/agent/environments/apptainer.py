@@ -99,11 +99,10 @@ def _provide_image(builder: Builder, engine: str) -> str:
 
 def _find(builder: Builder, path: str) -> str:
     found = os.path.join(builder.member.project, os.path.expanduser(path))
-    if os.path.exists(found):
-        return found
-    if path.startswith(("/", "~")):
-        raise Unfit(f"has no image at {path}")
-    raise Unprepared(f"the image {path} is not among the job's files; list it under `data`, or give its full path")
+    if not os.path.exists(found):
+        advice = "" if path.startswith(("/", "~")) else " (list it under `data`, or give its full path)"
+        raise Unfit(f"has no image at {path}{advice}")
+    return found
 
 
 def _fingerprint(image: str) -> str:
