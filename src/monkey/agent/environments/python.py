@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import shlex
 import subprocess
 import sys
 
-from .. import files
+from .. import files, runtime
 from ..layout import lay_out, make_parents
 from ..order import Unprepared
 from . import pins
@@ -14,6 +15,10 @@ from .builder import Builder
 from .recipe import Recipe
 
 _PIP = ["-m", "pip", "--disable-pip-version-check", "--no-input", "install", "--progress-bar", "off"]
+_WHEEL_FOLDERS = (
+    "import ensurepip, sysconfig;"
+    "print(*filter(None, [sysconfig.get_config_var('WHEEL_PKG_DIR'), ensurepip.__path__[0] + '/_bundled']), sep='\\n')"
+)
 
 
 def provide(builder: Builder, python: str) -> None:
@@ -61,26 +66,37 @@ def _activate(builder: Builder, prefix: str) -> None:
 
 def _create_with_pip(builder: Builder, python: str, prefix: str) -> None:
     builder.run([python, "-m", "venv", "--without-pip", prefix], "creating a virtual environment")
-    if subprocess.run([python, "-I", "-c", "import ensurepip"], env=builder.env, capture_output=True).returncode == 0:
-        steps = ["-m", "ensurepip", "--default-pip"]
+    asked = subprocess.run([python, "-I", "-c", _WHEEL_FOLDERS], env=builder.env, capture_output=True)
+    if asked.returncode == 0:
+        folders = os.fsdecode(asked.stdout).splitlines()
     elif builder.order.installer:
-        (wheel,) = lay_out(builder.store, builder.order.installer, f"{prefix}/installer")
-        wheel = f"{prefix}/installer/{wheel}"
-        steps = [
-            f"{wheel}/pip",
-            "--disable-pip-version-check",
-            "install",
-            "--quiet",
-            "--no-index",
-            "--no-compile",
-            wheel,
-        ]
+        folders = [f"{prefix}/installer"]
+        lay_out(builder.store, builder.order.installer, folders[0])
     else:
         raise Unprepared(
             f"{python} on {builder.member.site.host} has no pip and the core sent none; "
             "see monkey.log, or make it the provider's `python`"
         )
-    builder.run([f"{prefix}/bin/python", *steps], "installing pip")
+    if not any(_unpack_pip(folder, prefix) for folder in folders):  # some distributions take the wheel apart
+        builder.run([f"{prefix}/bin/python", "-m", "ensurepip", "--default-pip"], "installing pip")
+
+
+def _unpack_pip(wheel_folder: str, prefix: str) -> bool:
+    """What `ensurepip` would install, without the many seconds that it spends compiling modules that nothing uses."""
+    import zipfile
+
+    wheels = {name.partition("-")[0]: name for name in sorted(files.names_in(wheel_folder)) if name.endswith(".whl")}
+    if "pip" not in wheels:
+        return False
+    packages = runtime.site_folders(prefix)[0]
+    for name in wheels.keys() & {"pip", "setuptools"}:
+        with zipfile.ZipFile(f"{wheel_folder}/{wheels[name]}") as wheel:
+            wheel.extractall(packages)
+    launcher = os.fsencode(f'#!/bin/sh\nexec {shlex.quote(f"{prefix}/bin/python")} -m pip "$@"\n')
+    version = os.path.basename(os.path.dirname(packages))[len("python") :]
+    for name in ("pip", "pip3", f"pip{version}"):
+        files.write_atomically(f"{prefix}/bin/{name}", launcher, durable=False, mode=0o755)
+    return True
 
 
 def _build_with_pip(builder: Builder, python: str, prefix: str) -> None:
