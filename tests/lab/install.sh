@@ -8,9 +8,15 @@ CACHE=$(realpath -m "${MONKEY_LAB:-/var/tmp/monkey-lab}")
 
 die() { echo "install.sh: $*" >&2; exit 1; }
 
-debian() {
+# A part only lists what it needs, so that apt runs once, and beside the other downloads.
+PACKAGES=()
+declare -A FETCHES
+debian() { PACKAGES+=("$@"); }
+fetch() { FETCHES[$1]=${2:-}; }  # NAME [SCRIPT]: fetch_NAME is to fill $CACHE/NAME, with the help of that script
+
+install_packages() {
   local package absent=()
-  for package; do
+  for package in $(printf '%s\n' "${PACKAGES[@]}" | sort -u); do
     [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || absent+=("$package")
   done
   [ ${#absent[@]} -gt 0 ] || return 0
@@ -36,10 +42,10 @@ conda_env() {
   micromamba create --yes --quiet --root-prefix "$SCRATCH/mamba" --override-channels --channel conda-forge --prefix "$@"
 }
 
-# fetch NAME [SCRIPT]: has fetch_NAME fill $CACHE/NAME, unless this very recipe has done so already.
-fetch() {
+# Unless this very recipe has done so already.
+fill() {
   local recipe
-  recipe=$({ declare -f "fetch_$1"; cat /dev/null "${@:2}"; } | sha256sum)
+  recipe=$({ declare -f "fetch_$1"; cat "${FETCHES[$1]:-/dev/null}"; } | sha256sum)
   [ ! -d "$CACHE/$1" ] || [ "$(cat "$CACHE/$1.recipe" 2> /dev/null)" != "$recipe" ] || return 0
   echo "Fetching $1"
   rm -rf "${CACHE:?}/$1" "$CACHE/$1.recipe"
@@ -137,5 +143,10 @@ mkdir -p "$CACHE"
 exec 9> "$CACHE/lock"
 flock 9
 SCRATCH=$(mktemp -d -p "$CACHE")
-trap 'rm -rf "$SCRATCH"' EXIT
+trap 'wait; rm -rf "$SCRATCH"' EXIT
 for part; do "part_$part"; done
+
+install_packages &
+for name in "${!FETCHES[@]}"; do [ -n "${FETCHES[$name]}" ] || fill "$name"; done
+wait $!  # the scripts run Debian's programs
+for name in "${!FETCHES[@]}"; do [ -z "${FETCHES[$name]}" ] || fill "$name"; done
