@@ -52,7 +52,11 @@ def test_pip_builds_once_for_ten_jobs_and_again_only_for_new_dependencies(monkey
     monkey.write("more/base.txt", "tiny==1.0\r\n".encode("utf-16"))
     monkey.write("src/mine.py", "WORD = 'first'")
     monkey.write("show.py", "import mine, tiny, monkey; print(mine.WORD, tiny.VERSION)")
-    configure(monkey, env_type="pip", setup=[f"python -c 'import tiny' && echo built >> {builds}"])
+    configure(
+        monkey,
+        env_type="pip",
+        setup=[f"pip --version | grep $VIRTUAL_ENV && python -c 'import tiny' && echo built >> {builds}"],
+    )
 
     jobs = monkey.python("import monkey\nfor _ in range(10): print(monkey.run(['python', 'show.py']).id)").split()
     monkey.write("src/mine.py", "WORD = 'edited'")

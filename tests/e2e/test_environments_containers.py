@@ -75,8 +75,9 @@ def monkey(shared, tmp_path, request):
     return shared
 
 
-def only(*engines):
-    return pytest.mark.parametrize("monkey", engines, indirect=True)
+def only(*engines, soak=()):
+    slow = [pytest.param(engine, marks=pytest.mark.soak) for engine in soak]
+    return pytest.mark.parametrize("monkey", [*engines, *slow], indirect=True)
 
 
 def configure(monkey, settings=None, **run):
@@ -108,7 +109,7 @@ def test_a_job_sees_its_inputs_and_leaves_files_that_are_the_users(monkey):
     assert ("catatonit -P" in command_lines(monkey)) == (monkey.engine == "podman")
 
 
-@only("docker", "podman")
+@only("docker", soak=["podman"])
 def test_a_dockerfile_and_setup_are_built_again_only_for_what_they_copy(monkey):
     monkey.write("Dockerfile", f"FROM {IMAGE}\nCOPY wanted /\n")
     configure(monkey, image=None, setup=["cat /wanted /wanted > /twice"])
@@ -120,7 +121,7 @@ def test_a_dockerfile_and_setup_are_built_again_only_for_what_they_copy(monkey):
         assert ("building" in monkey("logs", job).stderr) == builds
 
 
-@only("docker", "podman")
+@only("docker", soak=["podman"])
 def test_a_failed_build_or_pull_is_told_in_the_engines_words(monkey):
     monkey.write("Dockerfile", f"FROM {IMAGE}\nRUN echo it broke && exit 3\n")
     configure(monkey, image=None)
@@ -142,6 +143,7 @@ def test_a_secret_is_on_no_command_line_and_cancel_removes_the_container(monkey)
     assert "sleep 600" not in command_lines(monkey)
 
 
+@only("docker", "apptainer", soak=["podman"])
 def test_a_killed_runners_container_is_removed_before_the_job_runs_again(monkey):
     job = monkey.submit("echo attempt $MONKEY_ATTEMPT; test $MONKEY_ATTEMPT = 2 || sleep 600")
     monkey.until_logged(job, "attempt 1")
@@ -151,7 +153,11 @@ def test_a_killed_runners_container_is_removed_before_the_job_runs_again(monkey)
     assert not containers(monkey)
 
 
-@pytest.mark.parametrize("command", [("python", "train.py"), ("python train.py; echo done",)], ids=["argv", "line"])
+@pytest.mark.parametrize(
+    "command",  # a shell between the engine and the program is the harder case
+    [pytest.param(("python", "train.py"), marks=pytest.mark.soak), ("python train.py; echo done",)],
+    ids=["argv", "line"],
+)
 def test_checkpoints_and_preemption(monkey, command):
     monkey.write("train.py", TRAINER)
     configure(monkey, {"persist": ["out"]})
@@ -174,6 +180,23 @@ def test_gpus_are_asked_of_the_engine(monkey):
     show = "echo ${NVIDIA_VISIBLE_DEVICES-unset} ${CUDA_VISIBLE_DEVICES-unset}"
     assert monkey.log(monkey.run("--gpus", 2, show)).split() == [*asked[monkey.engine].split(), "unset", "unset"]
     assert monkey.log(monkey.run(show)) == "void unset\n"
+
+
+@only("docker")
+def test_a_rerun_uses_the_recorded_image_when_its_tag_has_moved(monkey):
+    def tag(word):
+        monkey.host.run("docker build --quiet --tag localhost/moving -", input=f"FROM {IMAGE}\nENV WORD={word}\n")
+
+    def rerun(*options):
+        return monkey.until_state(monkey("rerun", first, *options).stdout.strip(), "succeeded")["id"]
+
+    tag("old")
+    configure(monkey, image="localhost/moving")
+    first = monkey.run("echo $WORD")
+    tag("new")
+    pinned, today = rerun(), rerun("--unpinned")
+    assert [monkey.log(job) for job in (first, pinned, today)] == ["old\n", "old\n", "new\n"]
+    assert list(monkey.json("diff", pinned, today)["runtime"]) == ["image"]
 
 
 @only("apptainer")

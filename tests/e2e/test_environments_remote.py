@@ -59,7 +59,8 @@ def check_follows_edits(monkey, provider, package, version):
 
 
 @pytest.mark.parametrize(
-    ("provider", "version", "line", "package"), [("new", "3.11", "-e .", "mine"), ("old", "3.8", ".", "src/mine")]
+    ("provider", "version", "line", "package"),
+    [("new", "3.11", "-e .", "mine"), pytest.param("old", "3.8", ".", "src/mine", marks=pytest.mark.soak)],
 )
 def test_requirements_are_found_and_built_where_there_is_no_pip(monkey, provider, version, line, package):
     monkey.write("job.yml", "persist: [out]")

@@ -14,7 +14,7 @@ from tests.harness import Monkey, git
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
 def test_a_fresh_install_runs_a_job_with_no_set_up(tmp_path, source):
     def pip(*words):
         subprocess.run([sys.executable, "-m", "pip", "--quiet", *words], check=True, cwd=tmp_path)

@@ -10,7 +10,7 @@ import pytest
 
 from tests import wheels
 from tests.harness import Monkey, files_in, git, until
-from tests.lab import IMAGE, FakeGpus, SshLab, require
+from tests.lab import FakeGpus, SshLab, require
 from tests.lab.paths import CACHE
 from tests.wheels import make_wheel
 
@@ -91,6 +91,7 @@ def check_versions_are_kept(monkey, index, env_type):
     assert monkey.json("diff", pinned, today)["packages"] == {"tiny": ["1.0", "2.0"]}
 
 
+@pytest.mark.soak
 def test_pip_installs_the_recorded_versions(monkey, tmp_path):
     check_versions_are_kept(monkey, tmp_path / "index", "pip")
 
@@ -152,6 +153,7 @@ def test_the_users_own_environment_is_replaced_once_it_has_changed_or_gone(monke
     assert monkey.log(changed) == monkey.log(gone) == "1.0 mine\n" * 2
 
 
+@pytest.mark.soak
 def test_conda_installs_the_recorded_packages_and_the_project(remote, tmp_path):
     monkey, host = remote, remote.lab.hosts["h1"]
     host.install_conda()
@@ -166,23 +168,6 @@ def test_conda_installs_the_recorded_packages_and_the_project(remote, tmp_path):
     again = rerun(monkey, first["id"])
     assert monkey.log(again) == "1.0 mine\n"
     assert monkey.info(again)["ran_with"] == first["ran_with"]
-
-
-def test_the_recorded_image_is_used_when_its_tag_has_moved(remote):
-    require("containers")
-    monkey, host = remote, remote.lab.hosts["h1"]
-    host.start_docker()
-
-    def tag(word):
-        host.run("docker build --quiet --tag localhost/moving -", input=f"FROM {IMAGE}\nENV WORD={word}\n")
-
-    tag("old")
-    monkey.write("job.yml", "run: {image: localhost/moving}")
-    first = monkey.run("echo $WORD")
-    tag("new")
-    pinned, today = rerun(monkey, first), rerun(monkey, first, "--unpinned")
-    assert [monkey.log(job) for job in (first, pinned, today)] == ["old\n", "old\n", "new\n"]
-    assert list(monkey.json("diff", pinned, today)["runtime"]) == ["image"]
 
 
 def test_a_rerun_takes_the_same_model_of_gpu_while_there_is_one(monkey, tmp_path):

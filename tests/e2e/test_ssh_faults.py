@@ -158,7 +158,7 @@ def test_a_host_that_is_down_delays_no_other(tmp_path):
         assert running.wait() == 1
 
 
-@pytest.mark.parametrize("fault", ["cut", "reboot"])
+@pytest.mark.parametrize("fault", ["cut", pytest.param("reboot", marks=pytest.mark.soak)])
 def test_a_broken_transfer_resumes(tmp_path, fault):
     with lab_and_monkey(tmp_path, hosts=1, lost_after="2s") as (lab, monkey):
         host, size = lab.hosts["h1"], 24 << 20
