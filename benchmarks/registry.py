@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks import clusters, commands, data, memory, metrics, remote, start, sweep, throughput
+from benchmarks import clusters, commands, data, memory, metrics, remote, start, sweep, throughput, web
 from benchmarks.bench import Bench
 from benchmarks.report import Row
 
@@ -12,6 +12,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "throughput": throughput.measure,
     "sweep": sweep.measure,
     "metrics": metrics.measure,
+    "web": web.measure,
     "data": data.measure,
     "idle": memory.idle,
     "memory": memory.moving_here,

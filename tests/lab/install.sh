@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the lab's servers and fetches all that its offline hosts need. For Debian 12, as root.
-# Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes]    (default: all)
+# Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes] [web]    (default: all)
 set -euo pipefail
 umask 022
 HERE=$(cd "$(dirname "$0")" && pwd)
@@ -111,6 +111,11 @@ part_images() {
   fetch apptainer
 }
 
+part_web() {
+  part_ssh
+  debian chromium prometheus fonts-dejavu-core
+}
+
 part_slurm() {
   part_ssh
   debian slurmctld slurmd slurm-client munge
@@ -134,7 +139,7 @@ part_aws() {
   fetch minio
 }
 
-[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes
+[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes web
 for part; do declare -F "part_$part" > /dev/null || die "there is no part called '$part'"; done
 [ "$(id -u)" = 0 ] || die "run this as root"
 command -v apt-get > /dev/null || die "this needs Debian's apt"

@@ -21,6 +21,7 @@ _NEEDS = {
     "images": (["dockerd", "podman", "docker-registry", "openssl"], ["images", "apptainer"]),
     "slurm": (["slurmctld", "slurmd", "sbatch", "munged"], []),
     "sacct": (["slurmctld", "slurmd", "sbatch", "munged", "slurmdbd", "mariadbd"], []),
+    "web": (["chromium", "prometheus", "promtool"], []),
     "kubernetes": (["containerd", "runc", "openssl", "/usr/lib/cni/bridge"], ["images", "kubernetes"]),
 }
 

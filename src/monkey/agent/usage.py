@@ -37,7 +37,7 @@ class Sampler(threading.Thread):
                 with contextlib.suppress(OSError), open(self.member.stream("usage"), "a") as file:
                     file.write(f"\n{line}\n")  # the first newline ends any stump before it
             cost = time.monotonic() - now
-            pause = max(_QUICKEST, min(_SLOWEST, (now - self._began) / 100), min(600, 50 * cost))
+            pause = max(_QUICKEST, min(_SLOWEST, (now - self._began) / 100), min(600, 20 * cost))
 
     def _sample(self, now: float) -> dict[str, Any]:
         cpu_time, memory = totals([process.pid for process in self.family()])

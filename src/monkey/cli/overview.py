@@ -12,10 +12,12 @@ SECTIONS = {
         ("logs", "results", "Print a job's output, all attempts in order."),
         ("output", "results", "Fetch what a job wrote, during or after its run."),
         ("wait", "results", "Block until jobs end; exit 0 only if all succeeded."),
+        ("web", "web", "Open the dashboard in a browser."),
     ],
     "Compare": [
         ("compare", "compare", "Show parameters and results side by side."),
         ("metrics", "compare", "Draw a job's curves, or print their points."),
+        ("tensorboard", "web", "Run TensorBoard over jobs or sweeps, wherever they run."),
         ("diff", "history", "Show what differs between two jobs."),
         ("rerun", "history", "Run a job again from the same code, data and packages."),
         ("checkout", "history", "Write the exact code of a job into a new folder."),

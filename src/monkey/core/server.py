@@ -18,6 +18,7 @@ from monkey.agent import files
 from monkey.core import status_file
 from monkey.core.ballast import Ballast
 from monkey.core.core import Core
+from monkey.core.dashboard import dashboard_of
 from monkey.core.db.connect import connect
 from monkey.core.db.database import Database
 from monkey.core.model import State
@@ -71,9 +72,12 @@ async def _serve(home: Home, db: Database) -> None:
     gc.freeze()
     gc.set_threshold(20_000)  # a large sweep is many small objects, and none is garbage
     gc.enable()
+    dashboard = dashboard_of(core)
+    resuming = asyncio.create_task(dashboard.resume())
     await _tick(core, path)
     server.should_exit = True
-    await serving
+    resuming.cancel()
+    await asyncio.gather(serving, dashboard.close())
     await core.close()
     status_file.write(core, running=False)
     log.info("core stopped")

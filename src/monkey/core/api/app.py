@@ -6,25 +6,33 @@ from fastapi.exceptions import RequestValidationError
 from monkey import __version__
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent import files
-from monkey.core.api import clouds, jobs, machines, results, sweeps, system
+from monkey.core.api import clouds, jobs, machines, results, sweeps, system, viewers
 from monkey.core.api.common import answer, core_of
 from monkey.core.core import Core
 from monkey.providers.contract import Trouble
 
+EXPLAINED = (MonkeyError, Trouble, OSError, RequestValidationError)
+
 
 def create_app(core: Core) -> FastAPI:
-    routes = [route for module in (clouds, jobs, machines, results, sweeps, system) for route in module.router.routes]
+    modules = (clouds, jobs, machines, results, sweeps, system, viewers)
+    routes = [route for module in modules for route in module.router.routes]
     app = FastAPI(title="Monkey", version=__version__, routes=routes, docs_url=None, redoc_url=None)
     app.state.core = core
-    for kind in (MonkeyError, Trouble, OSError, RequestValidationError):
+    for kind in EXPLAINED:
         app.add_exception_handler(kind, _explain)
     return app
 
 
 async def _explain(request: Request, error: Exception) -> Response:
+    status, message = explanation(core_of(request), error)
+    return answer({"error": message}, status)
+
+
+def explanation(core: Core, error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError):  # without the values, which may be secrets
         faults = [f"{'.'.join(map(str, each['loc'][1:]))}: {each['msg']}" for each in error.errors()[:3]]
-        return answer({"error": f"The core refused the request ({'; '.join(faults)})."}, 422)
+        return 422, f"The core refused the request ({'; '.join(faults)})."
     if files.is_out_of_space(error):
-        return answer({"error": f"The disk that holds {core_of(request).home.path} is full. Free some space."}, 507)
-    return answer({"error": str(error)}, 400 if isinstance(error, UsageError) else 409)
+        return 507, f"The disk that holds {core.home.path} is full. Free some space."
+    return 400 if isinstance(error, UsageError) else 409, str(error)

@@ -1,0 +1,141 @@
+"""The points that charts draw: metrics of one job or of many, and a job's use of its machine."""
+
+import functools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+
+from monkey.agent import files
+from monkey.agent.metrics.batch import read_lines
+from monkey.core import curves
+from monkey.core.api.common import answer, core_of
+from monkey.core.core import Core
+from monkey.core.db.schema import jobs
+from monkey.core.model import Job, Outcome
+from monkey.providers.connection import in_thread
+
+router = APIRouter()
+
+MOST_OVERLAID = 50
+MOST_CHARTS = 24
+_POINTS = 800
+_OVERLAID_POINTS = 300
+_UNITS = {"CPU": "cores", "GPU": "%"}
+_COUNTERS = ("epoch", "step", "global_step", "iter", "iteration")
+
+Chart = dict[str, Any]
+Stream = tuple[str, int]  # a path and its size, which together say whether it has changed
+
+
+def load(core: Core, ids: list[str]) -> list[Job]:
+    """In the order given."""
+    found = {job.id: job for job, _ in core.db.find(jobs.c.id.in_(ids))}
+    return [found[job_id] for job_id in ids if job_id in found]
+
+
+def metric_streams(core: Core, job: Job) -> tuple[Stream, ...]:
+    return tuple((path, files.size_of(path)) for path in curves.paths_of(core.site, job))
+
+
+def usage_streams(core: Core, job: Job) -> dict[tuple[int, int], Stream]:
+    """By attempt and rank."""
+    paths = {
+        (attempt.number, member.rank): core.site.launch(attempt.launch).stream_path(
+            attempt.number, member.rank, "usage"
+        )
+        for attempt in job.attempts
+        for member in attempt.members
+    }
+    return {key: (path, size) for key, path in paths.items() if (size := files.size_of(path))}
+
+
+def worth_drawing(names: Iterable[str], first: str | None) -> list[str]:
+    """A counter would be drawn against itself."""
+    return sorted((name for name in names if name == first or name not in _COUNTERS), key=lambda name: name != first)
+
+
+@router.get("/data/curves")
+async def metrics(
+    request: Request,
+    job: Annotated[list[str], Query(max_length=MOST_OVERLAID)],
+    name: Annotated[list[str], Query(max_length=MOST_CHARTS)],
+) -> Response:
+    """A chart for each name, with a line for each job."""
+    core = core_of(request)
+    found = [(each, metric_streams(core, each), _breaks(core, each)) for each in load(core, job)]
+    points = _POINTS if len(found) <= 10 else _OVERLAID_POINTS
+
+    def gather() -> Response:
+        charts: dict[str, list[Chart]] = {each: [] for each in name}
+        for each, streams, breaks in found:
+            for metric, (x, y, ends) in _thinned(streams, tuple(name), points).items():
+                marks = [{"x": ends[path], "text": text} for path, text in breaks.items() if path in ends]
+                charts[metric].append({"key": each.id, "x": x, "y": y, "marks": marks})
+        return answer([{"title": metric, "lines": lines} for metric, lines in charts.items() if lines])
+
+    return await in_thread(gather)
+
+
+def _breaks(core: Core, job: Job) -> dict[str, str]:
+    """What cut each attempt short, by the path of its metrics."""
+    return {
+        core.site.launch(each.launch).stream_path(each.number, 0, "metrics"): f"attempt {each.number}: {each.reason}"
+        for each in job.attempts
+        if each.outcome is Outcome.INTERRUPTED or (each.outcome and each is not job.attempts[-1] and each.reason)
+    }
+
+
+@functools.lru_cache(2 * MOST_OVERLAID)
+def _thinned(streams: tuple[Stream, ...], names: tuple[str, ...], points: int) -> dict[str, tuple[Any, ...]]:
+    """Steps, values with None for what is not finite, and where each attempt ended."""
+    found = {}
+    for name, curve in curves.read_curves([path for path, _ in streams], names).items():
+        kept = curves.thinned(curve, points)
+        values = [float(f"{y:.6g}") if math.isfinite(y := curve.values[index]) else None for index in kept]
+        found[name] = ([curve.steps[index] for index in kept], values, curve.ends)
+    return found
+
+
+@router.get("/data/usage")
+async def usage(request: Request, job: str) -> Response:
+    core = core_of(request)
+    found = core.engine.job(core.engine.resolve(job))
+    streams = usage_streams(core, found)
+    marks = [
+        {"x": each.ended_at, "text": f"attempt {each.number}: {each.reason}"}
+        for each in found.attempts[:-1]
+        if each.ended_at and each.started_at
+    ]
+    return await in_thread(lambda: answer(_usage_charts(streams, marks)))
+
+
+def _usage_charts(streams: dict[tuple[int, int], Stream], marks: list[Chart]) -> list[Chart]:
+    lines: defaultdict[str, dict[str, Chart]] = defaultdict(dict)
+    several = any(rank for _, rank in streams)
+    for (_, rank), (path, _) in streams.items():
+        node = f"node {rank}" if several else ""
+        samples: defaultdict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
+        for sample, _ in read_lines(path):
+            values = {("CPU", node): sample["cpus"], ("Memory", node): sample["memory"]}
+            for index, (busy, memory) in sample["gpus"].items():
+                gpu = f"{node} GPU {index}".strip()
+                values |= {("GPU", gpu): busy, ("GPU memory", gpu): memory}
+            for key, value in values.items():
+                samples[key].append((sample["at"], value))
+        for (title, label), points in samples.items():
+            line = lines[title].setdefault(label, {"key": label, "x": [], "y": [], "marks": marks})
+            step = math.ceil(len(points) / _OVERLAID_POINTS)
+            summary = max if title not in _UNITS else statistics.fmean  # it is the peak that runs out of memory
+            for start in range(0, len(points), step):
+                line["x"].append(points[start][0])
+                line["y"].append(round(summary([value for _, value in points[start : start + step]]), 3))
+            line["x"].append(points[-1][0])
+            line["y"].append(None)  # a gap until the next attempt
+    return [
+        {"title": title, "unit": _UNITS.get(title, "bytes"), "lines": list(each.values())}
+        for title, each in lines.items()
+    ]

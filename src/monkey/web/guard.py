@@ -1,0 +1,50 @@
+"""Stands before every route: refuses strangers, and tells browsers to trust nothing but our own scripts."""
+
+from fastapi import Response
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from monkey._access import Access, Verdict
+from monkey.core.api.common import answer
+from monkey.web.rendering import html
+
+# Plotly sets styles inline, and saves a chart by way of a blob.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+    "media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_UNLESS_SET = {
+    "content-security-policy": _POLICY,
+    "x-content-type-options": "nosniff",
+    "cross-origin-resource-policy": "same-origin",  # a page on another port of this host is sent the cookie too
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self.app = app
+        self.access = access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        path, query = (scope[key].decode("latin-1") for key in ("raw_path", "query_string"))
+        verdict = self.access.judge(scope["method"], path, query, headers)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                sent = MutableHeaders(scope=message)
+                for name, value in {**_UNLESS_SET, **verdict.headers}.items():
+                    sent.setdefault(name, value)
+            await send(message)
+
+        await (self.app if verdict.status == 200 else _refusal(verdict, headers))(scope, receive, send_with_headers)
+
+
+def _refusal(verdict: Verdict, headers: Headers) -> Response:
+    if not verdict.message:
+        return Response(status_code=verdict.status)
+    if "text/html" in headers.get("accept", ""):
+        return html("refused.html", verdict.status, message=verdict.message)
+    return answer({"error": verdict.message}, verdict.status)

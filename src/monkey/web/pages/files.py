@@ -1,0 +1,93 @@
+"""Browsing a job's outputs or its code."""
+
+import csv
+import io
+import itertools
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+
+from monkey._errors import MonkeyError
+from monkey.agent.browse import File, survey
+from monkey.agent.manifest import FILE
+from monkey.core import browse
+from monkey.core.api.common import core_of
+from monkey.core.core import Core
+from monkey.providers.contract import Trouble
+from monkey.web.pages.job import job_page
+from monkey.web.rendering import query_of
+
+router = APIRouter()
+
+Area = Literal["outputs", "code"]
+
+_MEDIA = {"image": "png jpg jpeg gif webp bmp svg", "audio": "wav mp3 ogg flac", "video": "mp4 webm"}
+_LARGEST_MEDIA = 100 << 20
+_PREVIEWED = 128 << 10
+_ROWS, _CELLS, _LINES = 200, 50, 3000
+_PICTURES = 24
+
+
+def path_of(request: Request) -> str:
+    return query_of(request).get("path", [""])[0].strip("/")
+
+
+def media_kind(path: str) -> str | None:
+    """Of the few that a browser is trusted to show."""
+    suffix = path.rpartition(".")[2].lower() if "." in path else ""
+    return next((kind for kind, suffixes in _MEDIA.items() if suffix in suffixes.split()), None)
+
+
+async def survey_of(core: Core, job_id: str, area: Area, path: str) -> tuple[browse.Outputs, dict[str, Any]]:
+    if area == "outputs":
+        return await browse.look(core, job_id, survey, path=path)
+    code = browse.Outputs(core, None, {"snapshot": core.db.spec(core.db.details(job_id).spec).code})
+    return code, await code.ask(survey, path=path)
+
+
+@router.get("/jobs/{job}/outputs")
+async def outputs(request: Request, job: str) -> Response:
+    return await _files(request, job, "outputs")
+
+
+@router.get("/jobs/{job}/code")
+async def code(request: Request, job: str) -> Response:
+    return await _files(request, job, "code")
+
+
+async def _files(request: Request, job: str, area: Area) -> Response:
+    core, path = core_of(request), path_of(request)
+    job_id = core.engine.resolve(job)
+    try:
+        source, found = await survey_of(core, job_id, area, path)
+        shown = await _preview(source, File(*found["file"])) if "file" in found else _folder(found)
+    except (Trouble, MonkeyError, OSError) as error:
+        shown = {"problem": str(error)}
+    return job_page(request, job_id, "files.html", area=area, path=path, **shown)
+
+
+def _folder(found: dict[str, Any]) -> dict[str, Any]:
+    entries, large = ([File(*each) for each in found[key]] for key in ("entries", "large"))
+    pictures = [each for each in entries if each.kind == FILE and media_kind(each.path) == "image"]
+    return {
+        **found,
+        "entries": entries,
+        "large": large,
+        "pictures": [each for each in pictures if each.size < 4 << 20][:_PICTURES],
+    }
+
+
+async def _preview(source: browse.Outputs, file: File) -> dict[str, Any]:
+    if file.kind != FILE:
+        return {"file": file}
+    if kind := media_kind(file.path):
+        return {"file": file, "media": kind if file.size < _LARGEST_MEDIA else None}
+    if b"\0" in (start := await source.read(file.path, 0, _PREVIEWED)):
+        return {"file": file}
+    text, cut = start.decode("utf-8-sig", "replace"), file.size > _PREVIEWED
+    if delimiter := {".csv": ",", ".tsv": "\t"}.get(file.path[-4:].lower()):
+        rows = list(itertools.islice(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), _ROWS + 1))
+        cut = cut or len(rows) > _ROWS or any(len(row) > _CELLS for row in rows)
+        return {"file": file, "rows": [row[:_CELLS] for row in rows[:_ROWS]], "cut": cut}
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    return {"file": file, "lines": lines[:_LINES], "cut": cut or len(lines) > _LINES}

@@ -1,0 +1,64 @@
+"""Each provider, machine and GPU, who is on it, and what waits."""
+
+from collections import defaultdict
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from monkey.core import views
+from monkey.core.api.common import core_of
+from monkey.core.core import Core
+from monkey.core.model import Job, State
+from monkey.web.rendering import page
+
+router = APIRouter()
+
+_MOST_REASONS = 30
+_NAMED = 4  # of the jobs that wait for one reason
+
+
+@router.get("/machines")
+async def machines(request: Request) -> Response:
+    core = core_of(request)
+    providers = [views.provider_view(core, name) for name in core.registry.current]
+    return page(request, "machines.html", providers=providers, tenants=_tenants(core), waiting=_waiting(core))
+
+
+def _tenants(core: Core) -> defaultdict[tuple[str, str], list[views.View]]:
+    """The jobs that hold a place, by provider and machine."""
+    active = core.engine.ledger.jobs
+    holds = [
+        follower
+        for follower in core.reconciler.followers.values()
+        if (job := active.get(follower.job_id)) and job.state is not State.QUEUED and job.launch(follower.name).holds
+    ]
+    jobs = {job["id"]: job for job in views.of_jobs(core, [each.job_id for each in holds])}
+    tenants: defaultdict[tuple[str, str], list[views.View]] = defaultdict(list)
+    for hold in holds:
+        if hold.job_id in jobs:
+            grant = active[hold.job_id].launch(hold.name).grant
+            tenants[grant.provider, grant.instance].append({**jobs[hold.job_id], "grant": grant})
+    return tenants
+
+
+def _waiting(core: Core) -> list[dict[str, Any]]:
+    """Queued jobs by their reason. A sweep's trials count as one line, with the reason of the first."""
+    lines: defaultdict[str, list[Job]] = defaultdict(list)
+    for job in core.engine.ledger.jobs.values():
+        if job.state is State.QUEUED:
+            lines[job.sweep or job.id].append(job)
+    reasons: dict[str | None, dict[str, Any]] = {}
+    for name, line in lines.items():
+        reason = core.engine.ledger.reason(line[0])
+        group = reasons.setdefault(reason, {"reason": reason, "count": 0, "since": line[0].created_at, "ids": []})
+        group["count"] += len(line)
+        group["ids"].append(name)
+    groups = sorted(reasons.values(), key=lambda group: -group["count"])[:_MOST_REASONS]
+    return [{**group, "named": [_named(core, each) for each in group["ids"][:_NAMED]]} for group in groups]
+
+
+def _named(core: Core, any_id: str) -> dict[str, str]:
+    if pilot := core.sweeps.pilots.get(any_id):
+        return {"id": any_id, "name": pilot.sweep.details.name}
+    admitting = core.engine.pending.new.get(any_id)
+    return {"id": any_id, "name": (admitting or core.db.details(any_id)).name}

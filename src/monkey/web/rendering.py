@@ -1,0 +1,100 @@
+"""Templates, and how values read in them. Everything is escaped: no template marks anything as safe."""
+
+import json
+import operator
+import re
+import time
+from datetime import datetime
+from typing import Any
+from urllib.parse import parse_qs, urlencode
+
+import jinja2
+from fastapi import Request, Response
+
+from monkey._table import local_time, number_text
+from monkey.spec.units import format_duration, format_resources, format_size, plural
+from monkey.web.assets import BUILD, FILES
+from monkey.web.hub import hub_of
+
+_UNFINISHED = {"queued", "provisioning", "preparing", "running", "stopping", "paused", "held"}
+# The states in which each button makes sense.
+VERBS = {
+    "pause": sorted(_UNFINISHED - {"paused", "stopping"}),
+    "resume": ["held", "paused"],
+    "retry": ["cancelled", "failed"],
+    "move": sorted(_UNFINISHED - {"stopping"}),
+    "cancel": sorted(_UNFINISHED),
+}
+
+
+def link(base: str, /, **query: Any) -> str:
+    """Less what is empty. A file's name need not be UTF-8."""
+    given = {key: value for key, value in query.items() if value}
+    return base + "?" * bool(given) + urlencode(given, doseq=True, safe=":/", errors="surrogateescape")
+
+
+def query_of(request: Request) -> dict[str, list[str]]:
+    query = parse_qs(request.url.query, errors="surrogateescape")
+    return {key: values for key, values in query.items() if key != "token"}
+
+
+def text_of(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return number_text(value) or ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _ago(moment: str | float) -> str:
+    then = datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
+    seconds = time.time() - then
+    if seconds > 7 * 86400:
+        return time.strftime("%b %d, %Y", time.localtime(then))
+    steps = [(86400, "d"), (3600, "h"), (60, "m")]
+    return next((f"{seconds // size:.0f}{unit} ago" for size, unit in steps if seconds >= size), "just now")
+
+
+def _state(job: dict[str, Any]) -> str:
+    pruned = job["state"] == "cancelled" and (job.get("reason") or "").startswith("pruned")
+    return "pruned" if pruned else str(job["state"])
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("monkey.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
+)
+_templates.filters.update(
+    ago=_ago,
+    clock=local_time,
+    count="{:,}".format,
+    duration=format_duration,
+    money="${:,.2f}".format,
+    size=format_size,
+    state=_state,
+    text=text_of,
+    ticks=lambda message: re.split("`([^`]*)`", message),
+)
+_templates.tests.update(holding=operator.contains)
+_templates.globals.update(
+    build=BUILD,
+    modules=[name for name in FILES if name.endswith(".js") and name not in ("plotly.min.js", "theme.js")],
+    link=link,
+    plural=plural,
+    resources=format_resources,
+    verbs=VERBS,
+)
+
+
+def html(template: str, status: int = 200, /, **values: Any) -> Response:
+    text = _templates.get_template(template).render(values)
+    return Response(text.encode(errors="backslashreplace"), status, media_type="text/html")
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    hub, query = hub_of(request), query_of(request)
+
+    def here(**changes: Any) -> str:
+        return link(request.url.path, **{**query, **changes})
+
+    trouble = hub.core.engine.trouble or hub.core.registry.error
+    return html(template, status, here=here, query=query, trouble=trouble, mark=hub.mark, **values)

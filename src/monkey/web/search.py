@@ -1,0 +1,150 @@
+"""Finding and ordering jobs in the database, so that a page costs little however many there are."""
+
+import json
+import operator
+import re
+import shlex
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Float, Text, case, cast, func, or_, select, type_coerce
+
+from monkey._errors import UsageError
+from monkey.core.db.database import Database
+from monkey.core.db.schema import attempts, jobs, launches
+from monkey.core.model import State
+from monkey.spec import ranking
+from monkey.spec.sweep import Goal
+
+PAGE = 100
+# Each filter's name, and the states that it stands for.
+GROUPS = {
+    "running": [State.PROVISIONING, State.PREPARING, State.RUNNING, State.STOPPING],
+    **{state.value: [state] for state in (State.QUEUED, State.PAUSED, State.SUCCEEDED, State.FAILED, State.CANCELLED)},
+}
+
+_COMPARISON = re.compile(r"([^<>=!]+)(<=|>=|!=|=|<|>)(.+)")
+_OPERATORS = dict(zip(("<=", ">=", "!=", "=", "<", ">"), ("le", "ge", "ne", "eq", "lt", "gt"), strict=True))
+_MOST_WORDS = 12
+
+Condition = ColumnElement[bool]
+
+
+@dataclass
+class Search:
+    q: str = ""
+    project: str = ""
+    state: str = ""
+    provider: str = ""
+    sweep: str = ""
+    sort: str = "-created"
+    page: int = 1
+
+    def find(self, db: Database) -> tuple[list[str], dict[str, int]]:
+        """The page's ids, and how many jobs each state has among those that pass the other filters."""
+        conditions = self._conditions()
+        counts = dict(db.read(select(jobs.c.state, func.count()).where(*conditions).group_by(jobs.c.state)))
+        if self.state:
+            conditions.append(jobs.c.state.in_(self.states()))
+        if not (start := (self.page - 1) * PAGE) < self.total(counts):
+            return [], counts
+        query = select(jobs.c.id).where(*conditions).order_by(*self._order()).offset(start).limit(PAGE)
+        return [row.id for row in db.read(query)], counts
+
+    def states(self) -> list[State]:
+        if self.state and self.state not in list(State):
+            raise UsageError(f"A job is never {self.state!r}. Its state is one of {', '.join(State)}.")
+        return GROUPS.get(self.state, [State(self.state)]) if self.state else list(State)
+
+    def total(self, counts: dict[str, int]) -> int:
+        return sum(counts.get(state, 0) for state in self.states())
+
+    def _conditions(self) -> list[Condition]:
+        conditions = [_matches(word) for word in _words(self.q)]
+        conditions += [jobs.c[key] == value for key in ("project", "sweep") if (value := getattr(self, key))]
+        if self.provider:  # where it last ran, or where it may if it has yet to
+            may = jobs.c.provider.is_(None) & jobs.c.needs.contains(f"[{json.dumps(self.provider)},", autoescape=True)
+            conditions.append((jobs.c.provider == self.provider) | may)
+        return conditions
+
+    def _order(self) -> list[ColumnElement[Any]]:
+        key = self.sort.removeprefix("-")
+        kind, _, name = key.partition(":")
+        if name and kind in ("param", "metric"):
+            value = _value(f"{kind}s", name)
+            keys = [_number(value), *([value] if kind == "param" else [])]
+        elif key in ("name", "state", "project", "provider"):
+            keys = [jobs.c[key].collate("NOCASE")]
+        elif key in ("runtime", "cost"):
+            keys = [_runtime() if key == "runtime" else _cost()]
+        elif key == "created":
+            keys = []
+        else:
+            raise UsageError(f"Jobs cannot be sorted by {key!r}.")
+        direction = operator.methodcaller("asc" if key == self.sort else "desc")
+        ties = jobs.c.serial.desc() if keys else direction(jobs.c.serial)
+        return [*(direction(each).nulls_last() for each in keys), ties]
+
+
+def leader(db: Database, sweep: str, goal: Goal | None) -> dict[str, Any] | None:
+    """A sweep's best trial so far, as `ranking.ranked` would have it, without reading them all into memory."""
+    reported = (jobs.c.sweep == sweep, type_coerce(jobs.c.metrics, Text) != "{}")
+    names = [name for row in db.read(select(jobs.c.metrics).where(*reported).limit(20)) for name in row.metrics]
+    if not (goal := goal.among(names) if goal else ranking.guess_goal(names)):
+        return None
+    score = _number(_value("metrics", goal.metric))
+    order = (jobs.c.state.in_([State.FAILED, State.CANCELLED]), score.desc() if goal.maximize else score)
+    found = db.read(select(jobs.c.id, score).where(*reported, score.is_not(None)).order_by(*order).limit(1))
+    return next(({"id": job_id, "metric": goal.metric, "value": value} for job_id, value in found), None)
+
+
+def projects(db: Database) -> list[str]:
+    return [name for (name,) in db.read(select(jobs.c.project).distinct().order_by(jobs.c.project).limit(500))]
+
+
+def _words(text: str) -> list[str]:
+    try:
+        words = shlex.split(re.sub(r"\s+(<=|>=|!=|=|<|>)\s+", r"\1", text))
+    except ValueError:  # a quote that is yet to be closed
+        words = text.replace('"', " ").split()
+    if len(words) > _MOST_WORDS or len(text) > 1000:
+        raise UsageError(f"A search takes at most {_MOST_WORDS} words and 1,000 characters.")
+    return words
+
+
+def _matches(word: str) -> Condition:
+    """`lr=0.1` and `loss<0.3` compare a metric or a parameter. Any other word is looked for in the job's text."""
+    if comparison := _COMPARISON.fullmatch(word):
+        name, sign, wanted = comparison.groups()
+        value, compare = func.coalesce(_value("metrics", name), _value("params", name)), _OPERATORS[sign]
+        if (number := ranking.number(wanted)) == number:
+            holds: Condition = getattr(operator, compare)(_number(value), number)
+        else:
+            holds = getattr(operator, compare)(value, {"true": 1, "false": 0}.get(wanted, wanted))
+        return holds | (func.instr(jobs.c.name, word) > 0) if sign == "=" and number != number else holds
+    texts = (jobs.c.id, jobs.c.name, jobs.c.project, jobs.c.reason, jobs.c.sweep)
+    in_command = type_coerce(jobs.c.command, Text).contains(json.dumps(word)[1:-1], autoescape=True)
+    return or_(*(each.contains(word, autoescape=True) for each in texts), in_command)
+
+
+def _value(column: str, name: str) -> ColumnElement[Any]:
+    if '"' not in name:
+        return func.json_extract(jobs.c[column], f"$.{json.dumps(name)}")
+    entries = func.json_each(jobs.c[column]).table_valued("key", "value")  # slower, but a path cannot hold a quote
+    return select(entries.c.value).where(entries.c.key == name).scalar_subquery()
+
+
+def _number(value: ColumnElement[Any]) -> ColumnElement[Any]:
+    """Parameters are stored as typed. SQLite casts any other text to 0, and finds that unequal to the text."""
+    return case((cast(value, Float) == value, cast(value, Float)))
+
+
+def _runtime() -> ColumnElement[Any]:
+    so_far = case((attempts.c.outcome.is_(None), time.time() - attempts.c.started_at), else_=attempts.c.runtime)
+    return select(func.sum(so_far)).where(attempts.c.job == jobs.c.serial).scalar_subquery()
+
+
+def _cost() -> ColumnElement[Any]:
+    so_far = launches.c.cost + launches.c.rate * (time.time() - launches.c.rate_since) / 3600
+    return select(func.sum(so_far)).where(launches.c.job == jobs.c.serial).scalar_subquery()

@@ -1,0 +1,71 @@
+"""The application on the TCP listener. It has routes of its own, and none of the private socket's."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Iterator
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from monkey._access import Access
+from monkey._errors import UsageError
+from monkey.core.api.app import EXPLAINED, explanation
+from monkey.core.api.common import answer, core_of
+from monkey.core.core import Core
+from monkey.web import actions, assets, charts, downloads, news, prometheus
+from monkey.web.guard import Guard
+from monkey.web.hub import Hub
+from monkey.web.pages import compare, files, job, jobs, machines
+from monkey.web.rendering import page
+
+MODULES = (jobs, job, files, compare, machines, charts, news, actions, downloads, prometheus, assets)
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the core handles them
+
+
+def create_app(hub: Hub) -> FastAPI:
+    app = FastAPI(routes=[route for module in MODULES for route in module.router.routes], openapi_url=None)
+    app.state.core, app.state.hub = hub.core, hub
+    for kind in (*EXPLAINED, HTTPException):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, "There is no such page." if error.status_code == 404 else error.detail
+    else:
+        status, message = explanation(core_of(request), error)
+    if "text/html" not in request.headers.get("accept", ""):
+        return answer({"error": message}, status)
+    missing = status == 404 or (isinstance(error, UsageError) and message.startswith("There is no"))
+    return page(request, "error.html", 404 if missing else status, message=message, missing=missing)
+
+
+async def serve(core: Core, access: Access, listener: socket.socket, closing: asyncio.Event) -> None:
+    hub = Hub(core, closing)
+    config = uvicorn.Config(
+        Guard(create_app(hub), access),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,  # a link has the token in it
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=60,
+        timeout_graceful_shutdown=1,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    await closing.wait()
+    server.should_exit = True
+    hub.beat()
+    await serving
+    await hub.close()

@@ -1,0 +1,44 @@
+// The buttons that steer a job, a sweep or the selection.
+import { go, refresh } from "./navigation.js";
+import { $, on, request, toast } from "./page.js";
+import { clear, targetsOf } from "./selection.js";
+
+const ASKED = { cancel: "Cancelling", pause: "Pausing", resume: "Resuming", retry: "Retrying", move: "Moving" };
+
+async function post(verb, body) {
+  const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  return (await request(`/actions/${verb}`, options)).json();
+}
+
+function confirmed(question) {
+  const dialog = $("#confirm");
+  $("#question").textContent = question;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
+}
+
+async function act(button) {
+  const { verb, provider, instance, states } = button.dataset;
+  const jobs = states ? targetsOf(button) : [button.closest("[data-target]").dataset.target];
+  const subject = jobs.length === 1 ? jobs[0] : `${jobs.length} jobs`;
+  if (verb === "rerun") {
+    const { job, notes } = await post(verb, { job: jobs[0], request: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+    for (const note of notes) toast(note, "paused");
+    return go(`/jobs/${job.id}`);
+  }
+  if (verb === "cancel" && !(await confirmed(`Cancel ${subject}?`))) return;
+  await post(verb, { jobs, provider, instance });
+  toast(`${ASKED[verb]} ${subject}.`, "succeeded");
+  if (states) clear();
+  await refresh();
+}
+
+let acting = false; // a double click must not rerun twice
+
+on("click", "[data-verb]", async (button) => {
+  if (acting) return;
+  acting = true;
+  await act(button).catch((error) => toast(error.message, "failed"));
+  acting = false;
+});

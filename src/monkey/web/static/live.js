@@ -1,0 +1,62 @@
+// Keeps the page current through one long request, and finds the core again when it has been away.
+// A hidden tab lets go, since a browser allows six connections to a host.
+import { refresh } from "./navigation.js";
+import { $, prose, request, sleep, tell } from "./page.js";
+
+const STALE = 1900; // milliseconds after which clocks and metrics are worth a refresh
+const AWAY = "The core does not answer, so this may be out of date. Jobs run on. Any `monkey` command starts it again.";
+
+let asking = new AbortController();
+let refreshedAt = 0;
+let wanted = false;
+let refreshing = false;
+
+async function refreshSoon() {
+  wanted = true;
+  if (refreshing) return;
+  refreshing = true;
+  while (wanted) {
+    wanted = false;
+    refreshedAt = performance.now();
+    await refresh();
+    await sleep(Math.min(3000, 3 * (performance.now() - refreshedAt))); // the core has jobs to run too
+  }
+  refreshing = false;
+}
+
+function showConnection(trouble) {
+  if (!trouble && $("#outage").hidden) return;
+  $("#connection").textContent = trouble ? "Reconnecting" : "Live";
+  $("#connection").classList.toggle("lost", Boolean(trouble));
+  $("#outage").hidden = !trouble;
+  if ($("#outage").textContent !== trouble.replaceAll("`", "")) $("#outage").replaceChildren(...prose(trouble));
+}
+
+export async function listen() {
+  let last = { tag: "", mark: $("main").dataset.mark };
+  refreshedAt = performance.now();
+  for (const name of ["arrived", "visibilitychange"]) document.addEventListener(name, () => asking.abort());
+  for (;;) {
+    asking = new AbortController();
+    if (document.hidden) {
+      await new Promise((resolve) => asking.signal.addEventListener("abort", resolve));
+      continue;
+    }
+    try {
+      const query = new URLSearchParams({ unlike: last.tag, log: $("monkey-log")?.getAttribute("job") ?? "" });
+      const news = await (await request(`/data/news?${query}`, { signal: asking.signal })).json();
+      if (news.build !== document.documentElement.dataset.build) return location.reload();
+      showConnection("");
+      if (news.parts) tell("logged", news.parts);
+      if (news.mark !== last.mark || performance.now() - refreshedAt > STALE) refreshSoon();
+      last = news;
+      await sleep(40);
+    } catch (error) {
+      last.tag = "";
+      if (error.name === "AbortError") continue;
+      showConnection(error.status ? error.message : AWAY);
+      last.mark = "";
+      await sleep(1000);
+    }
+  }
+}

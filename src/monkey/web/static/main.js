@@ -1,0 +1,29 @@
+// The server draws every page. These modules keep it current, and add what only a browser can do.
+import "./actions.js";
+import "./charts.js";
+import "./coordinates.js";
+import "./keyboard.js";
+import "./log.js";
+import { listen } from "./live.js";
+import { on, tell } from "./page.js";
+
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+systemIsDark.addEventListener("change", () => tell("themed"));
+
+on("click", "#theme", () => {
+  const root = document.documentElement;
+  const system = systemIsDark.matches ? "dark" : "light";
+  const chosen = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  root.dataset.theme = localStorage.theme = chosen === system ? "" : chosen;
+  tell("themed");
+});
+
+on("click", "[data-opens]", (button) => document.getElementById(button.dataset.opens).showModal());
+
+document.addEventListener("click", (event) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (!menu.contains(event.target) || event.target.closest("button")) menu.open = false;
+  }
+});
+
+listen();

@@ -1,0 +1,78 @@
+// The address is the whole state of a view. Going to one fetches its page and puts that in place of this one's content.
+import { morph } from "./morph.js";
+import { $, $$, on, tell, toast } from "./page.js";
+
+let shown = location.pathname;
+let fetching = new AbortController();
+let navigating = null;
+let pause = 0;
+
+async function load() {
+  fetching.abort();
+  const { signal } = (fetching = new AbortController());
+  const response = await fetch(location.href, { signal, headers: { accept: "text/html" } });
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (signal.aborted) return;
+  if (!$("main", fresh)) throw new Error(`The core answered ${response.status}.`);
+  document.title = fresh.title;
+  morph($("#sections"), $("#sections", fresh));
+  const focused = document.activeElement;
+  const arrived = shown !== location.pathname;
+  shown = location.pathname;
+  if (arrived) $("main").replaceWith($("main", fresh));
+  else morph($("main"), $("main", fresh));
+  (focused.isConnected ? focused : $("main")).focus({ preventScroll: true });
+  $$("[data-param]").forEach(resetControl);
+  if (arrived) tell("arrived");
+  tell("drawn");
+}
+
+/** A control that has been touched no longer follows its attributes by itself. */
+function resetControl(control) {
+  if (control.type === "checkbox") control.checked = control.defaultChecked;
+  else if (control.options) control.value = $("[selected]", control)?.value ?? control.options[0].value;
+  else if (control !== document.activeElement) control.value = control.defaultValue;
+}
+
+export async function refresh() {
+  await navigating;
+  await load().catch(() => {}); // it was overtaken, or else the connection's banner says why
+}
+
+async function show() {
+  document.body.classList.add("loading");
+  const mine = (navigating = load().catch((error) => {
+    if (error.name !== "AbortError") toast("This page could not be fetched. It will be tried again.", "failed");
+  }));
+  await mine;
+  if (mine === navigating) document.body.classList.remove("loading");
+}
+
+export async function go(url, { replace = false } = {}) {
+  const turns = new URL(url, location).searchParams.get("page") !== new URL(location).searchParams.get("page");
+  const leaves = new URL(url, location).pathname !== location.pathname;
+  if (replace) history.replaceState(null, "", url);
+  else history.pushState(null, "", url);
+  await show();
+  if (leaves || turns) [window, $("#list")].forEach((scroller) => scroller?.scrollTo({ top: 0 }));
+}
+
+addEventListener("popstate", show);
+
+on("click", "a[href^='/']:not([download])", (link, event) => {
+  if (event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  go(link.getAttribute("href"));
+});
+
+on("input", "[data-param]", (control) => {
+  const url = new URL(location);
+  const name = control.dataset.param;
+  const typing = control.type === "search" && url.searchParams.has(name);
+  for (const stale of [name, "page", ...(name === "metric" ? ["best"] : [])]) url.searchParams.delete(stale);
+  for (const each of $$(`[data-param="${name}"]`)) {
+    if (each.value && (each.type !== "checkbox" || each.checked)) url.searchParams.append(name, each.value);
+  }
+  clearTimeout(pause); // a search of many jobs is too dear to make at every key
+  pause = setTimeout(() => go(url, { replace: typing }), control.type === "search" ? 150 : 0);
+});

@@ -1,0 +1,66 @@
+"""Outputs: browsing, previews and downloads, wherever they are."""
+
+import io
+import zipfile
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect
+
+WRITE = r"""
+mkdir -p out/deep
+head -c 2000000 /dev/urandom > 'out/model[1].pt'
+echo small > out/tiny.pt
+printf '\357\273\277name,score\r\n"a,b",1\r\n' > out/deep/table.csv
+echo odd > "$(printf 'caf\351 #?.txt')"
+ln -s /etc/hostname link
+echo changed >> edited.py
+echo written
+"""
+
+
+def archive(site, address):
+    with zipfile.ZipFile(io.BytesIO(site.get(address).body)) as zipped:
+        return {each.filename.partition("/")[2]: zipped.read(each) for each in zipped.infolist() if not each.is_dir()}
+
+
+@pytest.mark.parametrize(("provider", "ended"), [("local", False), ("local", True), ("lab", False), ("lab", True)])
+def test_outputs(monkey, site, provider, ended):
+    monkey.write("kept.py", "code\n")
+    monkey.write("edited.py", "code\n")
+    blobs = set((monkey.home / "site/store/blobs").glob("*/*"))
+    job = monkey.submit("-p", provider, WRITE + ("" if ended else "sleep 600"))
+    monkey.until_state(job, "succeeded") if ended else monkey.until_logged(job, "written")
+    base, model, odd = f"/jobs/{job}/outputs", quote("out/model[1].pt"), quote(b"caf\xe9 #?.txt")
+
+    top = site.get(base).text
+    assert ("edited.py" in top, "kept.py" in top, "Zip without 1 large model file" in top) == (True, False, True)
+    table = site.get(f"{base}?path=out/deep/table.csv").text
+    assert "<th>name</th><th>score</th>" in table
+    assert "<td>a,b</td>" in table
+    assert "<li>odd</li>" in site.get(f"{base}?path={odd}").text
+    assert "no preview" in site.get(f"{base}?path={model}").text
+    light = archive(site, f"{base}/archive?models=false")
+    assert set(light) == {"out/tiny.pt", "out/deep/table.csv", "caf_udce9 #?.txt", "link", "edited.py"}
+    assert light["link"] == b"/etc/hostname"  # the link itself
+    if provider == "lab":
+        new = set((monkey.home / "site/store/blobs").glob("*/*")) - blobs
+        assert 2_000_000 not in [blob.stat().st_size for blob in new], "the model was brought home unasked"
+
+    assert site.get(f"{base}/file?path={odd}").body == b"odd\n"
+    for outside in ("link", "../order.json", "out/../../control", "/etc/hostname", "out"):
+        site.get(f"{base}/file?path={outside}", 400)
+        assert "<li>" not in site.get(f"{base}?path={outside}").text
+    assert archive(site, f"{base}/archive?path=out")["model[1].pt"] == site.get(f"{base}/file?path={model}").body
+    assert archive(site, f"/jobs/{job}/code/archive") == {"kept.py": b"code\n", "edited.py": b"code\n"}
+
+
+def test_clicking_through_to_a_download(monkey, page):
+    page.goto(f"/jobs/{monkey.run(WRITE)}/outputs")
+    for name in ("out/", "deep/", "table.csv"):
+        page.get_by_role("link", name=name, exact=True).click()
+    expect(page.locator("#preview td")).to_have_text(["a,b", "1"])
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Download").click()
+    assert started.value.suggested_filename == "table.csv"
+    assert started.value.path().read_bytes() == b'\xef\xbb\xbfname,score\r\n"a,b",1\r\n'

@@ -1,0 +1,139 @@
+"""The list of jobs, in a browser."""
+
+import re
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.web.visitor import dashboard
+
+
+def column(page, heading):
+    return page.locator(f"//tbody//td[count(//th[.='{heading}']/preceding-sibling::th) + 1]")
+
+
+def test_sorting_searching_and_columns_live_in_the_address(page, sweep):
+    page.goto("/")
+    page.get_by_label("Project", exact=True).select_option("grid")
+    expect(page.locator("tbody tr")).to_have_count(6)
+    page.get_by_role("link", name="lr", exact=True).click()
+    expect(column(page, "lr")).to_have_text(["0.02", "0.02", "1e-1", "1e-1", "0.3", "0.3"])
+    page.get_by_role("link", name="lr").click()
+    page.get_by_label("Search jobs").press_sequentially("width=2 loss<0.6")
+    expect(column(page, "lr")).to_have_text(["1e-1", "0.02"])
+    expect(page.get_by_label("Search jobs")).to_be_focused()
+    page.get_by_text("Columns").click()
+    page.get_by_label("accuracy").click()
+    expect(page.locator("thead")).not_to_contain_text("accuracy")
+
+    page.reload()
+    expect(column(page, "lr")).to_have_text(["1e-1", "0.02"])
+    expect(page.locator("thead")).not_to_contain_text("accuracy")
+    page.go_back()
+    expect(column(page, "accuracy")).to_have_text(["0.7", "0.74"])
+    page.get_by_role("link", name="Failed").click()
+    expect(page.get_by_text("No job matches")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("query", "count"),
+    [
+        ("q=lr=0.1", 2),  # it was typed as 1e-1
+        ("q=lr != 0.1", 4),
+        ("q=TRAIN.SH accuracy>=0.7", 3),
+        ("q=%", 0),
+        ("q=' OR 1=1 --", 0),
+        ('q="a\\"b"<1', 0),
+        ("provider=lab", 0),
+        ("provider=local&state=succeeded&sort=-runtime", 6),
+        ('sort=metric:"].[&page=0', 6),
+        ("sort=cost&page=99999999999999999999", 0),
+    ],
+)
+def test_searches(site, sweep, query, count):
+    assert site.get(f"/?project=grid&{quote(query, safe='=&')}").text.count('<tr id="row-') == count
+
+
+def test_a_wrong_address_is_explained(site):
+    for path, status, said in [
+        ("/jobs/nothing", 404, "There is no job"),
+        ("/sweeps/nothing", 404, "There is no"),
+        ("/nowhere", 404, "There is no such page"),
+        ("/?state=done", 400, "Its state is one of queued"),
+        ("/?sort=secrets", 400, "cannot be sorted"),
+        ("/compare", 400, "No jobs are chosen"),
+    ]:
+        assert said in site.get(path, status, Accept="text/html").text
+
+
+def test_new_jobs_appear_and_many_are_steered_at_once(monkey, page):
+    page.goto(f"/?project={monkey.project.name}")
+    monkey("sweep", "-P", "n=1,2", f"{monkey.gate().wait} # {{n}}")
+    states = page.locator("tbody .state")
+    expect(states).to_have_text(["running"] * 2)
+
+    def act(verb, *expected):
+        page.get_by_role("button", name=verb, exact=True).click()
+        if verb == "Cancel":
+            page.get_by_role("button", name="Yes, cancel").click()
+        expect(states).to_have_text(list(expected))
+        expect(page.locator("#selection")).to_be_hidden()
+
+    page.locator("[data-job]").first.check()
+    expect(page.get_by_role("button", name="Retry")).to_be_disabled()
+    act("Pause", "paused", "running")
+    for verb, state in [("Resume", "running"), ("Cancel", "cancelled"), ("Retry", "running")]:
+        page.get_by_label("Select all").check()
+        act(verb, state, state)
+    monkey.gate().open()
+    expect(states).to_have_text(["succeeded"] * 2)
+
+
+def test_the_keyboard_is_enough(page, sweep):
+    page.goto("/?project=grid")
+    page.keyboard.press("/")
+    page.keyboard.type("width=1")
+    expect(page.locator("tbody tr")).to_have_count(3)
+    for key in ["Escape", *"jxjxc"]:
+        page.keyboard.press(key)
+    expect(page.get_by_role("heading", level=1)).to_have_text("2 jobs compared")
+    page.keyboard.press("j")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Attempt 1 succeeded")).to_be_visible()
+    page.keyboard.press("4")
+    expect(page.get_by_role("link", name="train.sh", exact=True)).to_be_visible()
+    page.keyboard.type("gm")
+    expect(page).to_have_title(re.compile("Machines"))
+
+
+def test_an_open_page_outlives_the_core(alone, page):
+    page.goto(dashboard(alone).link)
+    expect(page.get_by_text("No jobs yet")).to_be_visible()
+    page.evaluate("window.neverReloaded = true")
+    alone.kill_core()
+    expect(page.get_by_role("alert")).to_contain_text("The core does not answer")
+    job = alone.submit("true")
+    expect(page.locator(f"#row-{job} .state")).to_have_text("succeeded")
+    expect(page.get_by_role("alert")).to_be_hidden()
+    assert page.evaluate("window.neverReloaded")
+
+
+def test_every_page_fits_a_phone_in_both_themes(page, sweep):
+    first, second = sweep["jobs"][:2]
+    page.set_viewport_size({"width": 360, "height": 700})
+    tabs = [f"/jobs/{first}{tab}" for tab in ("", "/log", "/outputs", "/code?path=train.sh", "/settings")]
+    for path in ["/", "/sweeps", f"/sweeps/{sweep['id']}", "/machines", f"/diff?job={first}&job={second}", *tabs]:
+        assert page.goto(path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+    def brightness():
+        return int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
+
+    assert brightness() > 200
+    page.emulate_media(color_scheme="dark")
+    assert brightness() < 50
+    page.get_by_label("Switch between light and dark").click()
+    page.reload()
+    assert brightness() > 200
+    page.evaluate("localStorage.clear()")
