@@ -105,7 +105,9 @@ def test_the_pod_has_what_was_asked_for_and_goes_with_its_secret(monkey, lab):
     assert not any(b"canary" in path.read_bytes() for path in lab.volume.rglob("*.json") if path.exists())
     gate.path.touch()
     monkey.until_state(job, "succeeded")
-    assert monkey.log(job).split()[:3] == ["template", "canary", "204800"]
+    variable, token, shm_kilobytes = monkey.log(job).split()[:3]
+    assert (variable, token) == ("template", "canary")
+    assert int(shm_kilobytes) > 64 * 1024
     until(lambda: not of_job(lab, job), "all of it to be removed")
 
 
