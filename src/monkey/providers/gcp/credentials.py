@@ -88,8 +88,9 @@ def _read(path: Path, token_url: str | None) -> Identity:
         info = json.loads(path.read_bytes())
     except OSError as error:
         raise UsageError(f"can't read the Google credentials {path}: {error.strerror}; check the path") from None
-    except ValueError:
-        raise UsageError(f"{path} is not JSON, so it is no service account's key; {_GET_A_KEY}") from None
+    except ValueError as error:
+        where = f" (line {error.lineno}: {error.msg})" if isinstance(error, json.JSONDecodeError) else ""
+        raise UsageError(f"{path} is not JSON{where}, so it is no service account's key; {_GET_A_KEY}") from None
     if not isinstance(info, dict) or "type" not in info:
         is_client = isinstance(info, dict) and ("installed" in info or "web" in info)
         what = "is an OAuth client's secret" if is_client else "has no `type`"
