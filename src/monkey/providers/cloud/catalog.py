@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ from monkey.spec.value import suggest
 _FRESH, _RETRY = 3600, 20
 _LEAST_MEMORY = 1900 << 20  # the smallest types cannot install a Python package of any size
 _TYPES_TRIED = 4
+_DEAREST = 3  # times the price of the cheapest type, which is the one that the user was shown
 
 
 class Catalog:
@@ -81,7 +83,8 @@ class Catalog:
             found: list[Offer] = []
             for spot in (True, False):
                 sold = [offer for offer in fitting if offer.spot is spot and is_in_market(offer, wish)]
-                types = list(dict.fromkeys(offer.machine_type for offer in sold))[:_TYPES_TRIED]
+                near = [offer for offer in sold if offer.price <= _DEAREST * sold[0].price]
+                types = list(dict.fromkeys(offer.machine_type for offer in near))[:_TYPES_TRIED]
                 found += [offer for name in types for offer in sold if offer.machine_type == name]
             self._matches[wish, wanted] = found
         return self._matches[wish, wanted]
@@ -91,6 +94,8 @@ class Catalog:
         region = self._access.spec.options.get("region")
         if wish.region and region and wish.region != region:
             return f"is in {region}; add another provider for {wish.region}"
+        if wish.region and self.offers and not re.fullmatch(rf"{re.escape(wish.region)}\D.*", self.offers[0].zone):
+            return f"is not in {wish.region}; add another provider for that region"
         if self.offers is None or self.matching(wish, wanted):
             return None
         types, zones = ({getattr(offer, key): None for offer in self.offers} for key in ("machine_type", "zone"))

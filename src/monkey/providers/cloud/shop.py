@@ -39,8 +39,11 @@ class Shop:
     def quote(self, wish: Wish, wanted: Resources) -> str:
         """The machine that it would try first, and its price."""
         wish = wish.over(self.options)
-        offers = self.catalog.matching(wish, wanted)
-        return describe(offers[0], self.catalog.price(wish, offers[0])) if offers else "a price that is not yet known"
+        if not (offers := self.catalog.matching(wish, wanted)):
+            return "a price that is not yet known"
+        usable = next((offer for offer in offers if _key(offer) not in self._refused), None)
+        offer = self.zones(usable, wish)[0] if usable else offers[0]
+        return describe(offer, self.catalog.price(wish, offer))
 
     def spent(self) -> str | None:
         """Says so if the budget is used up."""

@@ -1,0 +1,260 @@
+"""Which machine is bought for a job, and at what price, with no cloud behind it."""
+
+import asyncio
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.core import spending
+from monkey.core.fit import Pool
+from monkey.core.model import Bill, Grant, Job, Needs
+from monkey.core.placement import place
+from monkey.core.queue import Queue
+from monkey.core.usage import Usage
+from monkey.providers.cloud.backend import Instance, Offer, Phase, Unsure
+from monkey.providers.cloud.book import Book
+from monkey.providers.cloud.catalog import Catalog
+from monkey.providers.cloud.shop import Shop
+from monkey.providers.contract import Gpu, Machine
+from monkey.spec.cloud import Terms, Wish
+from monkey.spec.job import Resources
+from monkey.spec.provider import ProviderSpec
+from tests.unit.core import samples
+
+GIB = 1 << 30
+# name: (dollars on demand, CPUs, GiB, GPUs, their model). Spot is a quarter of that in zone a, and half in zone b.
+TYPES = {
+    "tiny": (0.01, 2, 1, 0, ""),
+    "arm": (0.02, 2, 4, 0, ""),
+    "small": (0.04, 2, 4, 0, ""),
+    "medium": (0.08, 4, 8, 0, ""),
+    "large": (0.8, 32, 64, 0, ""),
+    "t4": (0.4, 4, 16, 1, "NVIDIA T4"),
+    "a100": (4, 12, 85, 1, "NVIDIA A100"),
+    "a100x8": (32, 96, 680, 8, "NVIDIA A100"),
+}
+OFFERS = [
+    Offer(name, f"east1-{zone}", spot, price * (share if spot else 1), cpus, memory * GIB, gpus, model, name == "arm")
+    for name, (price, cpus, memory, gpus, model) in TYPES.items()
+    for zone, share in (("a", 0.25), ("b", 0.5))
+    for spot in (True, False)
+]
+SKY, SPILL = (("sky", None),), (("lab", None), ("sky", None))
+
+
+class Cloud:
+    def __init__(self, folder, **options):
+        spec, self.asked, self.error = ProviderSpec("sky", "aws", options=options), 0, None
+        access = SimpleNamespace(spec=spec, folder=str(folder), call=self._call)
+        self.catalog, self.book = Catalog(access, lambda: None), Book(f"{folder}/machines.json")
+        self.shop = Shop(spec, self.book, self.catalog, self.machine)
+        self.usage, self.free = Usage(), [samples.machine(cpus=1)]
+
+    async def _call(self, work):
+        return work(self)
+
+    def offers(self):
+        self.asked += 1
+        if self.error:
+            raise self.error
+        return OFFERS
+
+    def disk_price(self, *_):
+        return 0.01
+
+    def load(self):
+        asyncio.run(self.catalog.loaded())
+        return self
+
+    def machine(self, entry):
+        gpus = tuple(Gpu(index, name=entry.offer.gpu_name) for index in range(entry.offer.gpus))
+        return Machine(entry.name, entry.offer.cpus, entry.offer.memory, gpus)
+
+    def pools(self):
+        return {"lab": Pool(self.free), "sky": Pool(list(map(self.machine, self.book.alive())), shop=self.shop)}
+
+    def place(self, *jobs):
+        """For each: the offer of the machine that it got, "lab", or why it waits."""
+        queue = Queue()
+        for each in jobs:
+            queue.add(each)
+        decision = place(queue, self.pools(), self.usage)
+        decided = dict(decision.hopeless)
+        for each, grant in decision.starts:
+            self.usage.count(grant, +1)
+            decided[each] = self.book.entries[grant.instance].offer if grant.provider == "sky" else "lab"
+        return [decided.get(each) or decision.reasons[each.needs] for each in jobs]
+
+    def buy(self, **how):
+        return self.place(job(**how))[0]
+
+    def notes(self, **how):
+        return spending.notes_on(SimpleNamespace(registry=self), job(**how).needs)
+
+
+@pytest.fixture
+def cloud(tmp_path):
+    return lambda **options: Cloud(tmp_path, **{"max_instances": 9, **options}).load()
+
+
+def job(serial=1, places=SKY, wish=None, may_spill=False, spent=None, **resources):
+    terms = Terms(Wish(**wish or {}), may_spill=may_spill, spent=spent)
+    return Job(f"j{serial}", serial, Needs(places, Resources(**resources), 0, terms=terms), created_at=0)
+
+
+@pytest.mark.parametrize(
+    ("how", "bought"),
+    [
+        ({}, ("small", True)),
+        ({"cpus": 3}, ("medium", True)),
+        ({"memory": 9 * GIB}, ("large", True)),
+        ({"gpus": 1}, ("t4", True)),
+        ({"gpus": 1, "gpu_type": "a100"}, ("a100", True)),
+        ({"gpus": 2}, ("a100x8", True)),
+        ({"wish": {"machine_type": "arm"}}, ("arm", True)),
+        ({"wish": {"spot": False}}, ("small", False)),
+        ({"wish": {"spot_price": 0.001, "on_demand": True}}, ("small", False)),
+    ],
+)
+def test_the_cheapest_that_fits_is_bought(cloud, how, bought):
+    offer = cloud().buy(**how)
+    assert (offer.machine_type, offer.spot) == bought
+
+
+@pytest.mark.parametrize(
+    ("wish", "wanted", "why"),
+    [
+        ({}, {"cpus": 200}, "sells no such machine"),
+        ({"machine_type": "smal"}, {}, "did you mean `small`"),
+        ({"machine_type": "small"}, {"gpus": 1}, "gives a small only 2 CPUs"),
+        ({"zone": "west1-a"}, {}, "has no zone 'west1-a'"),
+        ({"region": "west1"}, {}, "not in west1"),
+        ({"region": "east"}, {}, "not in east"),
+        ({"spot_price": 0.001}, {}, "asks $0.01 an hour for small, which is over `spot_price`"),
+    ],
+)
+def test_what_is_not_sold_is_explained(cloud, wish, wanted, why):
+    assert why in cloud().shop.lack(Wish(**wish), Resources(**wanted))
+    assert cloud().shop.lack(Wish(region="east1"), Resources()) is None
+
+
+def test_refusals_go_through_zones_then_types_then_markets_and_never_to_a_far_dearer_type(cloud):
+    sky, tried = cloud(), []
+    while isinstance(offer := sky.buy(wish={"on_demand": True}), Offer):
+        tried.append((offer.machine_type, offer.zone[-1], offer.spot))
+        sky.shop.note_refusal([offer], "sold out")
+        sky.book.entries.clear()
+    assert tried == [(name, zone, spot) for spot in (True, False) for name in ("small", "medium") for zone in "ab"]
+    assert "sold out" in offer
+    assert not sky.shop.forgive()
+    assert sky.shop.forgive(now=True)
+    assert sky.buy().machine_type == "small"
+
+
+def test_the_price_shown_is_that_of_the_zone_tried_first(cloud):
+    sky = cloud(zone="east1-b")
+    assert sky.notes() == ["sky has small (spot) at $0.03 an hour."]
+    assert sky.buy().zone == "east1-b"
+    assert [entry.price for entry in sky.book.alive()] == [pytest.approx(0.03)]
+
+
+def test_a_zone_that_took_a_machine_back_comes_last(cloud):
+    sky = cloud(zone="east1-a")
+    sky.shop.note_preemption("east1-a")
+    assert sky.buy().zone == "east1-b"
+    assert sky.buy(wish={"zone": "east1-a"}).zone == "east1-a"
+
+
+def test_jobs_share_a_machine_until_it_is_full_and_max_instances_holds(cloud):
+    sky = cloud(max_instances=2)
+    *started, last = sky.place(*(job(serial) for serial in range(5)))
+    assert [offer.machine_type for offer in started] == ["small"] * 4
+    assert len(sky.book.alive()) == 2
+    assert "max_instances of 2" in last
+
+
+def test_a_job_with_a_type_and_no_resources_shares_with_none(cloud):
+    sky = cloud()
+    sky.place(*(job(serial, wish={"machine_type": "large", "whole": True}) for serial in range(2)))
+    assert [sky.usage.of("sky", entry.name).cpus for entry in sky.book.alive()] == [32, 32]
+
+
+@pytest.mark.parametrize(
+    ("wish", "suits"),
+    [
+        ({}, True),
+        ({"install": ()}, True),
+        ({"disk_size": 50}, True),
+        ({"disk_size": 200}, False),
+        ({"install": ("conda",)}, False),
+        ({"base_image": "other"}, False),
+        ({"spot": False}, False),
+        ({"machine_type": "medium"}, False),
+    ],
+)
+def test_a_warm_machine_is_used_only_if_it_is_what_was_asked_for(cloud, wish, suits):
+    sky, first = cloud(), {"install": ("docker",), "disk_size": 100}
+    sky.buy(wish=first), sky.buy(serial=2, wish=first | wish)
+    assert len(sky.book.alive()) == (1 if suits else 2)
+
+
+def test_one_idle_machine_makes_way_but_not_one_made_by_hand(cloud):
+    sky = cloud(max_instances=3)
+    for _ in range(3):
+        sky.shop.order(Wish(), Resources(), [])
+    by_hand, *others = sky.book.alive()
+    by_hand.request = "typed"
+    for _ in range(2):
+        assert "max_instances" in sky.buy(gpus=1)
+    assert [bool(entry.ending) for entry in (by_hand, *others)] == [False, True, False]
+
+
+def test_nothing_is_bought_or_reused_past_a_budget(cloud):
+    sky = cloud(budget=1)
+    assert "its own is spent" in sky.buy(spent="its own is spent")
+    sky.buy()
+    (entry,) = sky.book.alive()
+    entry.instance, entry.created_at = Instance(entry.name, "1", "east1-a", Phase.RUNNING), time.time() - 49 * 3600
+    assert sky.shop.spent() is None
+    entry.created_at -= 2 * 3600
+    assert "has spent its budget of $1.00" in sky.buy(serial=2)
+
+
+def test_a_job_spills_only_when_the_free_machines_are_full_and_it_may(cloud):
+    sky = cloud()
+    first, unagreed, agreed = sky.place(job(1, SPILL, may_spill=True), job(2, SPILL), job(3, SPILL, may_spill=True))
+    assert (first, agreed.machine_type) == ("lab", "small")
+    assert "$0.02 an hour, which `monkey resume --yes j2` allows" in unagreed
+    assert len(sky.book.alive()) == 1
+
+
+def test_a_submit_tells_the_price_and_refuses_what_only_an_unagreed_spill_could_run(cloud):
+    sky = cloud()
+    assert sky.notes(places=SPILL)[0].startswith("It stays on lab. With --yes")
+    assert sky.notes(places=SPILL, may_spill=True)[0].startswith("If lab has no room, it spills")
+    assert sky.notes(places=SPILL[::-1]) == ["sky has small (spot) at $0.02 an hour."]
+    with pytest.raises(UsageError, match=r"t4 \(spot\) at \$0.11 an hour; add --yes"):
+        sky.notes(places=SPILL, gpus=1)
+
+
+def test_a_new_budget_must_exceed_what_has_been_spent():
+    running = samples.running(job(spent="used up"))
+    paid = replace(running, launches=(replace(running.live, grant=Grant("sky", "m"), bill=Bill(5, 0, 0)),))
+    engine = SimpleNamespace(ledger=SimpleNamespace(jobs={"j1": paid}), job=lambda _: paid)
+    core = SimpleNamespace(sweeps=SimpleNamespace(pilots={}), engine=engine)
+    with pytest.raises(MonkeyError, match=r"already cost \$5.00"):
+        spending.amend(core, ["j1"], 5, False)
+    terms = spending.amended(paid, spending.amend(core, ["j1"], 6, True)).needs.terms
+    assert (terms.budget, terms.spent, terms.may_spill) == (6, None, True)
+
+
+def test_prices_outlive_a_core_but_not_a_change_of_region_and_a_failure_is_told(tmp_path):
+    assert [Cloud(tmp_path, region=region).load().asked for region in ("east1", "east1", "west1")] == [1, 0, 1]
+    sky = Cloud(tmp_path, region="north1")
+    sky.error = Unsure("no answer")
+    with pytest.raises(Exception, match="no answer"):
+        sky.load()
+    assert "sky: no answer" in sky.buy()
