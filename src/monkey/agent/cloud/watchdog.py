@@ -20,15 +20,21 @@ from typing import Any
 
 FOLDER = "/var/lib/monkey"
 _TICK = 0.5
+_SHUTDOWN = 120
 _LAST_CALL = 900  # how long jobs that were told to stop may keep the machine
 
 
-def read_json(path: str) -> Any:
+def read_json(path: str) -> dict[str, Any]:
     try:
         with open(path) as file:
-            return json.load(file)
-    except (OSError, ValueError):
+            return dict(json.load(file))
+    except (OSError, ValueError, TypeError):
         return {}
+
+
+def say(*words: object) -> None:
+    with contextlib.suppress(OSError):  # the disk may be full
+        print(*words, flush=True)
 
 
 def write_json(path: str, value: Any) -> None:
@@ -78,7 +84,7 @@ def runners(site: str) -> dict[str, int]:
         boot = file.read().strip()
     for path in glob.glob(f"{site}/launches/*/*.record"):
         facts: dict[str, Any] = {}
-        with contextlib.suppress(OSError, KeyError), open(path, "rb") as record:
+        with contextlib.suppress(OSError, KeyError, TypeError), open(path, "rb") as record:
             for line in record.read().rstrip(b"\0").splitlines():
                 with contextlib.suppress(ValueError):
                     facts.update(json.loads(line))
@@ -113,17 +119,19 @@ class Watchdog:
 
     def run(self) -> None:
         threading.Thread(target=self.notices.listen, daemon=True).start()
+        order = ["poweroff"]
         while True:
             try:
                 is_over = self.look()
             except Exception as error:  # whatever is wrong, the machine must not bill for ever
-                print(repr(error), flush=True)
+                say(repr(error))
                 is_over = time.monotonic() - self.needed_at > _LAST_CALL
             if is_over:
-                print("powering off:", self.closing or "no work", flush=True)
+                say("powering off:", self.closing or "no work")
                 with contextlib.suppress(OSError):
-                    subprocess.call(["poweroff"])
-                time.sleep(30)
+                    subprocess.call(order)
+                order = ["poweroff", "-f"]  # in case something holds the shutdown up
+                time.sleep(_SHUTDOWN)
             time.sleep(_TICK)
 
     def look(self) -> bool:
@@ -166,4 +174,4 @@ class Watchdog:
 if __name__ == "__main__":
     os.umask(0o022)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    Watchdog(json.loads(sys.argv[1])).run()
+    Watchdog(read_json(sys.argv[1])).run()

@@ -22,27 +22,37 @@ umask 022
 mkdir -p /var/lib/monkey /var/lib/cloud/scripts/per-boot
 again=/var/lib/cloud/scripts/per-boot/monkey.sh
 [ -e $again ] || {{ cp "$0" $again.new && chmod +x $again.new && sync && mv $again.new $again; }}
-cd /var/lib/monkey || poweroff
+cd /var/lib/monkey || exec poweroff
 exec 9> boot.lock
 flock -n 9 || exit 0
-unpack() {{ echo "$2" | base64 -d | gunzip > "$1"; }}
+
+# Whole or absent, and never written twice: a later boot may find the disk full.
+place() {{ [ -s "$1" ] || {{ cat > "$1.new" && sync "$1.new" && mv "$1.new" "$1"; }}; }}
+unpack() {{ echo "$2" | base64 -d | gunzip | place "$1"; }}
 unpack watchdog.py {watchdog}
 unpack install.sh {install}
+printf %s {settings} | place settings.json
 
 watch() {{
-  command -v python3 > /dev/null || return 1
-  set -- flock -n /var/lib/monkey/watchdog.lock python3 -I /var/lib/monkey/watchdog.py {settings}
+  python=$(command -v python3) || return 1
+  line="$python -I /var/lib/monkey/watchdog.py /var/lib/monkey/settings.json"
   if [ -d /run/systemd/system ]; then
-    systemctl is-active --quiet monkey-watchdog ||
-      systemd-run --unit monkey-watchdog -p Restart=always -p OOMScoreAdjust=-1000 "$@"
+    printf '%s\\n' '[Unit]' StartLimitIntervalSec=0 '[Service]' "ExecStart=$line" Restart=always RestartSec=2 \\
+      OOMScoreAdjust=-1000 '[Install]' WantedBy=multi-user.target | place /etc/systemd/system/monkey-watchdog.service
+    systemctl enable --quiet monkey-watchdog
+    systemctl start --no-block monkey-watchdog
   else
-    setsid "$@" >> /var/log/monkey-watchdog.log 2>&1 < /dev/null 9>&- &
+    setsid flock -n watchdog.lock $line >> /var/log/monkey-watchdog.log 2>&1 < /dev/null 9>&- &
   fi
 }}
 watch
 
 id {user} > /dev/null 2>&1 || useradd --create-home --home-dir /home/{user} --shell /bin/bash --password '*' {user}
-[ ! -d /etc/sudoers.d ] || echo '{user} ALL=(ALL) NOPASSWD:ALL' > /etc/sudoers.d/monkey
+[ ! -d /etc/sudoers.d ] || echo '{user} ALL=(ALL) NOPASSWD:ALL' | place /etc/sudoers.d/monkey
+if [ -d /run/systemd/system ]; then
+  loginctl enable-linger {user}  # or its shared memory may be cleared once the core has hung up
+  systemctl disable --now apt-daily-upgrade.timer  # which would replace NVIDIA's libraries under a job
+fi 2> /dev/null
 if [ ! -e booted ]; then
   sh install.sh > /var/log/monkey-install.log 2>&1 < /dev/null 9>&-
   status=$?
@@ -51,11 +61,12 @@ if [ ! -e booted ]; then
   if [ $status -gt 128 ] || [ "$(systemctl is-system-running 2> /dev/null)" = stopping ]; then exit 0; fi
   [ $status = 0 ] || {{ echo "status $status"; grep . /var/log/monkey-install.log; }} | tail -n 1 > failure
 fi
-watch || poweroff
+watch || exec poweroff
 
 mkdir -p /home/{user}/.ssh
-echo {key} > /home/{user}/.ssh/authorized_keys
+echo {key} | place /home/{user}/.ssh/authorized_keys
 chown -R {user}: /home/{user}/.ssh
+restorecon -R /home/{user}/.ssh 2> /dev/null
 touch booted
 sync
 """
