@@ -2,7 +2,7 @@
 
 from xml.sax.saxutils import escape
 
-from botocore import parsers, serialize
+from botocore import parsers, serialize, xform_name
 from botocore.session import Session
 from botocore.utils import percent_encode_sequence
 
@@ -26,13 +26,14 @@ class Moto:
     """One account of moto's EC2, called in this process."""
 
     def __init__(self, account: str) -> None:
-        from moto.core.request import Request  # it takes seconds, which collecting tests should not
+        from moto.core.exceptions import ServiceException  # it takes seconds, which collecting tests should not
+        from moto.core.request import Request
         from moto.core.responses import ActionResult
         from moto.ec2.responses import EC2Response
 
         self._request, self._result, self._response = Request, ActionResult, EC2Response
         self._model = Session().get_service_model("ec2")
-        self._account = account
+        self._account, self._error = account, ServiceException
 
     def read(self, body: bytes, region: str = "us-east-1"):
         """A request: its `params`, and the means to answer it."""
@@ -49,10 +50,13 @@ class Moto:
     def call(self, region: str, action: str, **params) -> dict:
         operation = self._model.operation_model(action)
         form = serialize.create_serializer("ec2", False).serialize_to_request(params, operation)["body"]
-        status, headers, body = self.read(percent_encode_sequence(form).encode(), region).call_action()
+        request = self.read(percent_encode_sequence(form).encode(), region)
+        try:  # moto's own dispatch spends most of a call on listing its methods
+            result = getattr(request, xform_name(action))()
+        except self._error as error:
+            raise Refusal(error.code, error.message) from None
+        status, headers, body = request.serialized(result)
         answer = {"status_code": status, "headers": headers, "body": body if isinstance(body, bytes) else body.encode()}
         reply = parsers.create_parser("ec2").parse(answer, operation.output_shape)
-        if "Error" in reply:
-            raise Refusal(reply["Error"]["Code"], reply["Error"]["Message"], status)
         del reply["ResponseMetadata"]
         return reply

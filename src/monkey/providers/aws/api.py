@@ -16,7 +16,8 @@ try:
 except ImportError:
     raise UsageError("AWS needs an extra: pip install 'monkey-runner[aws]'") from None
 
-from monkey.providers.aws.errors import translate
+from monkey.providers.aws.errors import LOGIN, translate
+from monkey.providers.cloud.backend import Denied
 
 Json = dict[str, Any]
 
@@ -43,17 +44,17 @@ class Api:
         self._adopt_environ()
         try:
             self._profile = self._session.get_scoped_config()
-            chosen = options.get("region") or environ.get("AWS_REGION") or self._session.get_config_variable("region")
+            usual = environ.get("AWS_REGION") or self._session.get_config_variable("region")
         except exceptions.BotoCoreError as error:
             raise UsageError(f"{error}. See `aws configure list-profiles`.") from None
-        self.region: str = chosen or options.get("zone", "us-east-1a")[:-1]
+        self.region: str = options.get("region") or options.get("zone", "")[:-1] or usual or "us-east-1"
 
     def call(self, service: str, method: str, *, region: str = "", once: bool = False, **params: Any) -> Json:
         """With `once`, the SDK does not try again: a second try could make a second thing, or hide the answer."""
         with translating(method):
             reply: Json = getattr(self.client(service, region, once), method)(**params)
             if "Body" in reply:
-                with reply["Body"] as body:
+                with contextlib.closing(reply["Body"]) as body:  # its own `with` gives a stream that checks nothing
                     reply["Body"] = body.read()
             return reply
 
@@ -147,3 +148,7 @@ def translating(method: str) -> Iterator[None]:
         yield
     except (exceptions.BotoCoreError, exceptions.ClientError, parsers.ResponseParserError) as error:
         raise translate(error, method.title().replace("_", "")) from error
+    except RuntimeError as error:  # the SDK has no class for this
+        if "credentials are still expired" not in str(error):
+            raise
+        raise Denied(f"the AWS credentials have expired; {LOGIN}") from None

@@ -56,7 +56,8 @@ class AwsBackend:
         self._key_pair.set_up(public_key, say)
 
     def check(self) -> None:
-        self._network.check()
+        preferred = self._options.get("zone")
+        self._network.check(*([preferred] if preferred and "network" not in self._options else []))
         self._key_pair.check()
         self._bucket.check()
 

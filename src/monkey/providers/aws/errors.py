@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 _REPAIR = "add the provider again, which repairs it"
 _KEY = "check `credentials` or `profile`, and that the key is active"
-_LOGIN = "log in to AWS again, and add the provider again from that shell"
+LOGIN = "log in to AWS again, and add the provider again from that shell"
 _RIGHTS = "docs/aws.md has the policy that the user needs"
 _SPOT_ROLE = "have an administrator run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`"
 _QUOTA = "ask for more in the Service Quotas console"
@@ -31,7 +31,7 @@ _TABLE: list[tuple[type[CloudError], str, str]] = [
     (Denied, _RIGHTS, "UnauthorizedOperation AccessDenied AccessDeniedException 403"),
     (Denied, _KEY, "AuthFailure InvalidClientTokenId InvalidAccessKeyId SignatureDoesNotMatch InvalidToken"),
     (Denied, _KEY, "UnrecognizedClientException"),
-    (Denied, _LOGIN, "ExpiredToken ExpiredTokenException"),
+    (Denied, LOGIN, "ExpiredToken ExpiredTokenException"),
     (
         Denied,
         "check this computer's clock, and your login",
@@ -57,7 +57,7 @@ def translate(error: Exception, action: str) -> CloudError:
     if isinstance(error, exceptions.NoCredentialsError):
         return Denied("there are no AWS credentials; give `credentials` a key's .csv file, or run `aws configure`")
     if isinstance(error, exceptions.SSOError | exceptions.TokenRetrievalError | exceptions.CredentialRetrievalError):
-        return Denied(f"the AWS login failed ({error}); {_LOGIN}")
+        return Denied(f"the AWS login failed ({error}); {LOGIN}")
     if isinstance(error, exceptions.ParamValidationError):
         return Rejected(f"{action} cannot be sent to AWS: {' '.join(str(error).split())}")
     if isinstance(error, exceptions.PartialCredentialsError | exceptions.ProfileNotFound | exceptions.ConfigParseError):

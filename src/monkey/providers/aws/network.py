@@ -1,14 +1,14 @@
 """Makes, mends and removes a provider's VPC and security group."""
 
 import ipaddress
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from monkey.providers.aws.api import Api, Json
 from monkey.providers.aws.errors import code_of, patiently
 from monkey.providers.aws.marks import Marks, filters
 from monkey.providers.aws.survey import ANYWHERE, Survey, default_route, extra_rules, missing_rules
-from monkey.providers.cloud.backend import CloudError, Denied, Unsure
+from monkey.providers.cloud.backend import CloudError, Denied, Rejected, Unsure
 
 Say = Callable[[str], None]
 
@@ -39,25 +39,26 @@ class Network:
             next(iter(self._list("SecurityGroups", inside + self._marks.filters)), None),
         )
 
-    def check(self) -> Survey:
-        if problem := (found := self.survey()).problem():
+    def check(self, *zones: str) -> Survey:
+        """Each of `zones` must have a subnet, and at least one zone."""
+        if problem := (found := self.survey()).problem(zones):
             raise Denied(f"{problem}; {self._marks.repair}")
         return found
 
     def set_up(self, say: Say) -> None:
-        found = self.survey()
+        found, zones = self.survey(), []
         vpc = found.vpc or self._make("vpc", CidrBlock=_ADDRESSES)["Vpc"]
         say(f"{_verb(found.vpc)} the VPC {vpc['VpcId']} in {self._api.region}")
         if not self._shared:
             table = self._route_table(vpc["VpcId"], self._gateway(vpc["VpcId"], found, say), found, say)
-            self._subnets(vpc["VpcId"], table, found, say)
+            zones = list(self._subnets(vpc["VpcId"], table, found, say))
         elif not found.public_subnets():
             raise Denied(
                 f"no subnet of {vpc['VpcId']} has a route to an internet gateway, and Monkey changes no routes "
                 "in a VPC of yours; add one, or leave out `network`"
             )
         self._security_group(vpc["VpcId"], found.group, say)
-        patiently(self.check, lambda error: not code_of(error))
+        patiently(lambda: self.check(*zones), lambda error: not code_of(error))
 
     def take_down(self, say: Say) -> None:
         """In the order in which they depend on each other."""
@@ -105,14 +106,21 @@ class Network:
         say(f"{_verb(known, is_astray)} the route table {table['RouteTableId']}")
         return str(table["RouteTableId"])
 
-    def _subnets(self, vpc: str, table: str, found: Survey, say: Say) -> None:
+    def _subnets(self, vpc: str, table: str, found: Survey, say: Say) -> Iterator[str]:
+        """The zones that now have one."""
         known = {subnet["AvailabilityZone"]: subnet for subnet in found.subnets if self._marks.are_on(subnet)}
         taken = [ipaddress.IPv4Network(subnet["CidrBlock"]) for subnet in found.subnets if subnet.get("CidrBlock")]
         blocks = ipaddress.IPv4Network(_ADDRESSES).subnets(new_prefix=20)
         free = (str(block) for block in blocks if not any(map(block.overlaps, taken)))
         links = {link.get("SubnetId"): link for each in found.tables for link in each.get("Associations", ())}
         for zone in self.zones():
-            subnet = known.get(zone) or self._make("subnet", VpcId=vpc, AvailabilityZone=zone, CidrBlock=next(free))
+            try:
+                subnet = known.get(zone) or self._make("subnet", VpcId=vpc, AvailabilityZone=zone, CidrBlock=next(free))
+            except Rejected as error:
+                if "Subnets can currently only be created in" not in str(error):
+                    raise
+                say(f"left out {zone}, which takes no new subnets")
+                continue
             name = subnet.get("Subnet", subnet)["SubnetId"]
             link = links.get(name, {})
             if not link:
@@ -121,6 +129,7 @@ class Network:
                 old = link["RouteTableAssociationId"]
                 self._change("replace_route_table_association", RouteTableId=table, AssociationId=old)
             say(f"{_verb(zone in known, link.get('RouteTableId') != table)} the subnet {name} in {zone}")
+            yield zone
 
     def _security_group(self, vpc: str, known: Json | None, say: Say) -> None:
         about = {"GroupName": f"monkey-{self._marks.suffix}", "Description": "Monkey: ssh, and its own members"}

@@ -1,5 +1,6 @@
 """A provider's network as it is now."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from monkey.providers.aws.api import Json
@@ -30,11 +31,13 @@ class Survey:
         gateways = [gateway["InternetGatewayId"] for gateway in self.gateways]
         return default_route(table).get("GatewayId") in gateways
 
-    def problem(self) -> str | None:
+    def problem(self, zones: Iterable[str]) -> str | None:
         if not self.vpc:
             return "its VPC is missing"
         if not self.public_subnets():
             return f"no subnet of {self.vpc['VpcId']} has a route to the internet"
+        if lacking := sorted(set(zones) - set(self.public_subnets())):
+            return f"it has no subnet in {lacking[0]} with a route to the internet"
         if not self.group:
             return "its security group is missing"
         if missing_rules(self.group) or extra_rules(self.group) or not self.group["IpPermissionsEgress"]:

@@ -90,6 +90,7 @@ def test_the_users_shell_counts_and_the_cores_own_does_not(lab, connect, monkeyp
     asked = connect(environ=shell, credentials=None, region=None, endpoint=None).defaults()
     assert list(asked) == ["region", "zone", "key_name", "bucket"]
     assert (asked["region"], asked["zone"]) == ("eu-west-1", "eu-west-1a")
+    assert connect(environ=shell, region=None, zone="us-west-2b").defaults()["region"] == "us-west-2"
     with pytest.raises(Denied, match="there are no AWS credentials"):
         connect(credentials=None).defaults()
 
@@ -121,3 +122,5 @@ def test_a_pass_lasts_no_longer_than_its_credentials(lab, connect, backend):
     assert hours(backend) == 7 * 24
     assert hours(connect(environ=temporary, credentials=None)) == 1
     assert hours(connect(environ=temporary | expiry, credentials=None)) == 3
+    with pytest.raises(Denied, match="have expired; log in to AWS again"):
+        hours(connect(environ=temporary | {"AWS_CREDENTIAL_EXPIRATION": "2020-01-01T00:00:00Z"}, credentials=None))

@@ -101,6 +101,8 @@ def test_what_is_changed_is_noticed_and_mended(lab, connect, public_key):
         "AuthorizeSecurityGroupIngress", GroupId=group, IpPermissions=[SSH | {"IpRanges": [{"CidrIp": "10.1.0.0/16"}]}]
     )
     lab.call("DeleteSubnet", SubnetId=subnet)
+    with pytest.raises(Denied, match="no subnet in us-east-1a"):
+        connect(zone="us-east-1a").check()
     assert changes(set_up(backend, OTHER_KEY)) == ["made the subnet", "mended the key pair"]
     (rules,) = [
         each["IpPermissions"] for each in lab.call("DescribeSecurityGroups", GroupIds=[group])["SecurityGroups"]
@@ -108,6 +110,7 @@ def test_what_is_changed_is_noticed_and_mended(lab, connect, public_key):
     assert "0.0.0.0/0" not in str(rules)
 
 
+@pytest.mark.soak
 def test_a_set_up_whose_every_step_is_cut_short_makes_one_of_each(lab, connect, public_key):
     backend, before, lab.ec2.lag = connect(), everything(lab), 0
     steps = "CreateVpc CreateInternetGateway AttachInternetGateway CreateRouteTable CreateRoute CreateSubnet"
@@ -169,6 +172,7 @@ def test_removal_spares_results_and_says_what_is_in_its_way(lab, connect, public
     assert take_down(backend) == ["removed the bucket made.for-us"]
 
 
+@pytest.mark.soak
 def test_a_set_up_that_cannot_be_says_what_to_change(lab, connect, public_key):
     with pytest.raises(UsageError, match="It has us-east-1a, us-east-1b, us-east-1c"):
         set_up(connect(zone="us-east-1z"), public_key)
@@ -177,6 +181,14 @@ def test_a_set_up_that_cannot_be_says_what_to_change(lab, connect, public_key):
     lab.fail("CreateVpc", Refusal("VpcLimitExceeded"))
     with pytest.raises(Denied, match="name one to share with `network`"):
         set_up(connect(), public_key)
+
+
+@pytest.mark.soak
+def test_a_zone_that_takes_no_subnets_is_left_out(lab, connect, public_key):
+    why = "Value (us-east-1a) for parameter availabilityZone is invalid. Subnets can currently only be created in ..."
+    lab.fail("CreateSubnet", Refusal("InvalidParameterValue", why))
+    assert "left out us-east-1a, which takes no new subnets" in set_up(backend := connect(), public_key)
+    assert {offer.zone for offer in backend.offers()} == {"us-east-1b", "us-east-1c"}
 
 
 def test_the_bucket(backend):
