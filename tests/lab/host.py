@@ -1,5 +1,6 @@
 """A machine that people log in to over SSH."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -41,6 +42,8 @@ class Host(Machine):
             "KbdInteractiveAuthentication": "no",
             "Subsystem": "sftp internal-sftp",
         }
+        if "PYTEST_VERSION" in os.environ:  # benchmarks keep the default, which costs a third of a second a login
+            self._sshd["KexAlgorithms"] = "curve25519-sha256"
         key = self.path("/etc/ssh/lab_key")
         run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key])
         self.write("/etc/ssh/authorized_keys", box.key.with_suffix(".pub").read_text())

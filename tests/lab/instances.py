@@ -20,7 +20,13 @@ _PROGRAMS = {
     "reboot": f"echo reboot > {_BUTTON}",
     "shutdown": 'case " $* " in *" -r "*) exec reboot ;; *) exec poweroff ;; esac',
 }
-_SSHD = "HostKey /etc/ssh/lab_key\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
+_SSHD = """\
+HostKey /etc/ssh/lab_key
+PasswordAuthentication no
+KbdInteractiveAuthentication no
+KexAlgorithms curve25519-sha256
+Subsystem sftp internal-sftp
+"""
 _PER_BOOT = 'for script in /var/lib/cloud/scripts/per-boot/*; do [ ! -x "$script" ] || "$script"; done'
 _LAST_NUMBER = 250
 

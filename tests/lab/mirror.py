@@ -11,7 +11,8 @@ URL = f"http://{ADDRESS}"
 INDEX = f"{URL}/simple"
 
 CONFIG_FILES = {
-    "/etc/pip.conf": f"[global]\nindex-url = {INDEX}\ntrusted-host = {ADDRESS}\ndisable-pip-version-check = true\n",
+    "/etc/pip.conf": f"[global]\nindex-url = {INDEX}\ntrusted-host = {ADDRESS}\ndisable-pip-version-check = true\n"
+    "[install]\ncompile = false\n",  # which is most of the time that an install takes
     "/etc/uv/uv.toml": f'python-downloads = "never"\n[[index]]\nurl = "{INDEX}"\ndefault = true\n',
     "/etc/conda/.condarc": f"channels: [conda-forge]\nchannel_alias: {URL}/conda\n",
 }
