@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.e2e.clouds import clouds_and_monkey
 from tests.e2e.clusters import (
     in_volume,
     kube_and_monkey,
@@ -65,9 +66,29 @@ def kubernetes_with_no_volume(folder):
         yield Place(monkey, solo_provider(lab), "/shared", functools.partial(in_volume, lab))
 
 
+@contextlib.contextmanager
+def _cloud(folder, kind):
+    """Its jobs all take the one machine, which stays warm."""
+    with clouds_and_monkey(folder) as (clouds, monkey):
+        cloud = clouds[kind]
+        cloud.use(max_instances=1)
+        host = cloud.host(monkey("create", "instance", "--cpus", "2").stdout.strip())
+        yield Place(monkey, cloud.provider(max_instances=1), "/tmp", lambda line: host.run(line, check=False).stdout)
+
+
+def aws(folder):
+    return _cloud(folder, "aws")
+
+
+def gcp(folder):
+    return _cloud(folder, "gcp")
+
+
 PROVIDERS = [
     local,
     ssh,
+    pytest.param(aws, marks=pytest.mark.soak),
+    pytest.param(gcp, marks=pytest.mark.xdist_group("contract-gcp")),
     pytest.param(slurm, marks=pytest.mark.xdist_group("contract-slurm")),
     pytest.param(kubernetes, marks=pytest.mark.xdist_group("contract-kubernetes")),
     pytest.param(kubernetes_with_no_volume, marks=pytest.mark.soak),

@@ -83,7 +83,8 @@ def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: boo
     first = form.leads and leader.type == "local" if default is None else default
     may_have_jobs = replace and os.path.exists(home.database)
     with _undone_if_the_core_refuses(home.providers_file) if may_have_jobs else contextlib.nullcontext():
-        providers_edit.add(home.providers_file, entry, first=first, replace=replace)
+        if not (written and providers_edit.read_entry(entry) in load_providers(home.providers_file)) or first:
+            providers_edit.add(home.providers_file, entry, first=first, replace=replace)
 
     name, names = entry["name"], [each.name for each in load_providers(home.providers_file)]
     use = "`monkey run` now goes there" if names[0] == name else f"Use it with `monkey run -p {name}`"

@@ -2,14 +2,8 @@
 
 from dataclasses import replace
 
-from monkey.core.model import Bill, Job, Launch
+from monkey.core.model import Bill, Job
 from monkey.spec.units import format_money
-
-
-def cost(job: Job, now: float) -> float | None:
-    """None if it has never been on a machine that costs money."""
-    costs = [launch.bill.at(now) for launch in job.launches if launch.bill]
-    return sum(costs) if costs else None
 
 
 def rebilled(job: Job, name: str, rate: float, now: float) -> Job:
@@ -19,11 +13,6 @@ def rebilled(job: Job, name: str, rate: float, now: float) -> Job:
         return job
     new = Bill(bill.at(now), rate, max(now, bill.since)) if bill else Bill(0, rate, now)
     return replace(job, launches=tuple(replace(each, bill=new) if each.name == name else each for each in job.launches))
-
-
-def ended_at(job: Job, launch: Launch) -> float | None:
-    """As its machine told it, which may be long before the core heard."""
-    return max((each.ended_at for each in job.attempts if each.launch == launch.name and each.ended_at), default=None)
 
 
 def at_its_budget(any_id: str, budget: float) -> str:

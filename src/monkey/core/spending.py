@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +61,7 @@ def amend(core: "Core", ids: list[str], budget: float | None, may_spill: bool) -
         pilot = core.sweeps.pilots.get(each)
         changes[each] = {"may_spill": True} if may_spill else {}
         if budget is not None and (pilot or each in core.engine.ledger.jobs):
-            spent = core.treasury.sweep_cost(each) if pilot else money.cost(core.engine.job(each), time.time())
+            spent = core.treasury.sweep_cost(each) if pilot else core.treasury.cost(core.engine.job(each))
             if spent and budget <= spent:
                 raise MonkeyError(
                     f"{each} has already cost {format_money(spent)}. A budget is for all of it; give more."

@@ -8,7 +8,6 @@ from sqlalchemy import ColumnElement, or_
 
 from monkey._table import command_line
 from monkey.agent.metrics.batch import read_lines
-from monkey.core import money
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs
 from monkey.core.model import ANY_GPU, FINAL, Attempt, Job, Outcome
@@ -46,7 +45,7 @@ def job_view(core: "Core", job: Job, details: Details) -> View:
         "ended_at": moment(job.ended_at),
         "elapsed": round((job.ended_at or now) - job.created_at, 3),
         "runtime": round(sum(attempt["runtime"] for attempt in attempts), 3),
-        "cost": money.cost(job, now),
+        "cost": core.treasury.cost(job),
         "budget": job.needs.terms.budget,
         "sweep": job.sweep,
         "params": details.params,

@@ -22,7 +22,8 @@ from . import lease, packs, signed
 from .packs import Index
 
 SEGMENT = 2 << 20  # of a log; the last one is written again as it grows
-_LOOK, _LOGS_EVERY, _PULSE = 0.25, 5.0, 30.0
+_LOOK, _RETRY = 0.25, 5.0
+_PULSE = 30.0  # each write is billed, and the core reads a running job's log over ssh
 _PATIENCE = 600.0  # with a bucket that refuses the result; the machine is billed meanwhile
 _CORE_IS_THERE = 60.0
 
@@ -40,7 +41,7 @@ class Courier(threading.Thread):
         self._own = files.unique_name()[:8]  # an heir must not overwrite what the last status names
         self._indexes: dict[str, Index] = {}  # all that a status in the bucket may name
         self._sent: dict[str, int] = {}
-        self._told: object = None
+        self._told: tuple[bool, object] = (False, None)
         self._told_at = self._complained_at = float("-inf")
 
     def run(self) -> None:
@@ -50,7 +51,7 @@ class Courier(threading.Thread):
                 if self._has_news():
                     self._publish({})
             except (OSError, BadManifest) as error:
-                pause = _LOGS_EVERY
+                pause = _RETRY
                 if time.monotonic() - self._complained_at > _PATIENCE:
                     self._complained_at = time.monotonic()
                     self.member.note(f"could not publish to the bucket, and will try again: {error}")
@@ -64,6 +65,8 @@ class Courier(threading.Thread):
         began = time.monotonic()
         while True:
             try:
+                if self._state()[1] != self._told[1]:  # after a notice there may be no time for the outputs
+                    self._publish({})
                 self._publish({**results, "done": True, "stage": None})
                 return results
             except (OSError, BadManifest) as error:
@@ -82,12 +85,9 @@ class Courier(threading.Thread):
         return self.member.launch.stream_sizes(self.member.attempt, self.member.rank)
 
     def _has_news(self) -> bool:
-        quiet = time.monotonic() - self._told_at
-        return self._gist(*self._state()) != self._told or quiet > (
-            _PULSE if self._sizes() == self._sent else _LOGS_EVERY
-        )
+        return self._gist(*self._state()) != self._told or time.monotonic() - self._told_at > _PULSE
 
-    def _gist(self, facts: dict[str, Any], checkpoint: dict[str, Any] | None) -> object:
+    def _gist(self, facts: dict[str, Any], checkpoint: dict[str, Any] | None) -> tuple[bool, object]:
         return "started_at" in facts, checkpoint
 
     def _publish(self, results: dict[str, Any]) -> None:

@@ -53,7 +53,14 @@ class Pilot:
     @property
     def is_held(self) -> bool:
         """Nothing runs, and nothing will until the user acts."""
-        return bool(self.gate.hold) and not self.gate.inside
+        return (bool(self.gate.hold) and not self.gate.inside) or self._is_stopped_by_budget()
+
+    def _is_stopped_by_budget(self) -> bool:
+        needs, trials = self.sweep.needs, self.core.engine.ledger.jobs
+        if not (needs.terms.spent and self.gate.unfinished):
+            return False
+        has_free_place = not all(self.core.registry.cloud(name) for name, _ in needs.places)
+        return not any(has_free_place or trials[job_id].live for job_id in self.gate.inside)
 
     async def _fly(self) -> None:
         while True:

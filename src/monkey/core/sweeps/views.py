@@ -27,6 +27,7 @@ def sweep_view(core: "Core", sweep: Sweep) -> View:
         reason = (
             pilot.trouble
             or pilot.gate.hold
+            or sweep.needs.terms.spent
             or (core.engine.ledger.reason(core.engine.job(first[0])) if first else None)
         )
     elif state is not State.SUCCEEDED:

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import time
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
@@ -26,15 +25,17 @@ class Entry:
     instance: Instance | None = None
     created_at: float | None = None
     expires_at: float | None = None
+    ran_until: float = 0
     ready: bool = False  # it has booted and answered
     ending: str | None = None  # why it takes no more jobs
     ended_at: float | None = None
 
-    def cost(self, now: float) -> float:
+    @property
+    def cost(self) -> float:
+        """Up to when it was last known to run: it may have ended long before a core that was away finds out."""
         if not (self.instance and self.created_at):
             return 0
-        seconds = max(_LEAST_BILLED, self.ended_at - self.created_at) if self.ended_at else now - self.created_at
-        return self.price * max(0, seconds) / 3600
+        return self.price * max(_LEAST_BILLED if self.ended_at else 0, self.ran_until - self.created_at) / 3600
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Book:
 
     def close(self, entry: Entry) -> None:
         if self.entries.pop(entry.name, None):
-            self._pages.closed += entry.cost(time.time())
+            self._pages.closed += entry.cost
             self.save()
 
     def forget_costs(self) -> None:
@@ -67,8 +68,7 @@ class Book:
         return [entry for entry in self.entries.values() if not entry.ended_at]
 
     def spent(self) -> float:
-        now = time.time()
-        return self._pages.closed + sum(entry.cost(now) for entry in self.entries.values())
+        return self._pages.closed + sum(entry.cost for entry in self.entries.values())
 
     def rate(self) -> float:
         """Dollars an hour, of all its machines now."""

@@ -67,7 +67,8 @@ class Catalog:
                 stored = {"v": 1, "source": source, "at": time.time(), "offers": list(map(vars, offers))}
                 with contextlib.suppress(OSError):
                     files.write_json(path, stored, durable=False)
-            self.offers, self.trouble, self._matches = sorted(offers, key=lambda offer: offer.price), None, {}
+            self.offers = sorted(offers, key=lambda offer: self.price(Wish(), offer))
+            self.trouble, self._matches = None, {}
             self._due = time.monotonic() + _FRESH
         except Exception as error:
             self.trouble = str(error) if isinstance(error, Trouble) else f"its prices could not be read ({error!r})"

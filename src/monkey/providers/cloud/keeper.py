@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _TICK, _LONGEST_PAUSE = 0.5, 30.0
 _SETTLED = 60.0  # after which a machine that the cloud does not list is not merely too new
+_UNWATCHED = 10.0  # with so long a gap before its end was noticed, it is taken to have ended itself
 _BAD_BOOTS = 3
 
 
@@ -97,6 +98,8 @@ class Keeper:
                 self.cloud.shop.note_preemption(instance.zone)
             if instance.phase not in (Phase.STARTING, Phase.RUNNING):
                 self._note_ending(instance)
+            else:
+                entry.ran_until = time.time()
             if instance != entry.instance:
                 entry.instance = instance
                 self._changed()
@@ -133,7 +136,7 @@ class Keeper:
 
     def _on_link(self, link: Link) -> None:
         if self.is_up:
-            self.alive_at = time.monotonic()
+            self.alive_at, self.entry.ran_until = time.monotonic(), time.time()
         if self._was_up == bool(link.trouble):
             self._was_up = not link.trouble
             self._changed(save=False)
@@ -285,25 +288,22 @@ class Keeper:
 
     async def _wind_up(self, launches: list[str]) -> None:
         """Once its jobs' results are home, what it published goes too, except what was too large to bring."""
-        entry, limit = self.entry, self.link.fetch_limit
+        entry = self.entry
         await self.link.close()
         self.link.trouble = entry.ending
         if launches:
             return
+        kept = self.cloud.context.results_at(entry.name)
 
         def tidy(archive: Archive) -> float:
-            statuses = archive.statuses()
-            members = {launch: status["member"] for launch, status in statuses.items()}
-            kept = {
-                name for name, each in members.items() if max(each.get("output_size", 0), each["sizes"]["log"]) > limit
-            }
+            worked_until: float = max((status["now"] for status in archive.statuses().values()), default=0)
             archive.keep_only(lambda name: name.partition("/")[0] in kept)
-            return max((status["now"] for status in statuses.values()), default=0)
+            return worked_until
 
-        if entry.instance and entry.created_at and entry.ended_at:
-            worked_until = await self.link.archive(tidy) if entry.ready else 0
-            if not (self._listed_at or self._deleted_at):  # it ended while the core was away
-                entry.ended_at = min(entry.ended_at, max(worked_until, entry.created_at) + boot.patience(entry))
+        worked_until = await self.link.archive(tidy) if entry.ready else 0
+        if entry.created_at and entry.ended_at and entry.ended_at - entry.ran_until > _UNWATCHED:
+            last_needed = max(worked_until, entry.ran_until, entry.created_at)
+            entry.ran_until = min(entry.ended_at, last_needed + boot.patience(entry))
         files.remove(self.link.known_hosts)
         self.cloud.book.close(entry)
         self.cloud.note_change(entry.name)

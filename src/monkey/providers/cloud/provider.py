@@ -46,6 +46,7 @@ class CloudProvider:
         self.bad_boots: Counter[Wish] = Counter()  # in a row
         self.keepers: dict[str, Keeper] = {}
         self.requests: dict[str, Keeper] = {}  # of machines made by hand, which are told of even once they are gone
+        self.ran_until: dict[str, float] = {}  # when each launch was last known to be under way
         self._unsent_stops: set[str] = set()  # for machines that have yet to answer
         self._archived: dict[str, CloudLink] = {}
         self._pulses: dict[str, object] = {}
@@ -78,9 +79,7 @@ class CloudProvider:
         entry, offer = keeper.entry, keeper.entry.offer
         state = "ending" if entry.ending else None if entry.ready else "starting"
         rental = {"machine_type": offer.machine_type, "zone": offer.zone, "spot": offer.spot, "price": entry.price}
-        rental |= {"address": keeper.link.address, "cost": entry.cost(time.time())} | (
-            {"state": state} if state else {}
-        )
+        rental |= {"address": keeper.link.address, "cost": entry.cost} | ({"state": state} if state else {})
         gpus = tuple(Gpu(index, name=offer.gpu_name) for index in range(offer.gpus))
         trouble = None if keeper.is_up and not entry.ending else keeper.doing
         facts = {**keeper.link.facts, "rental": rental}
@@ -168,6 +167,7 @@ class CloudProvider:
         if (keeper := self.keepers.get(instance)) and keeper.is_up:
             await keeper.link.call("release", name=launch, keep_logs=keep_logs)
         self._pulses.pop(launch, None)
+        self.ran_until.pop(launch, None)
         self._unsent_stops.discard(launch)
 
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
@@ -191,6 +191,8 @@ class CloudProvider:
     def _read(self, keeper: Keeper, launch: str, report: dict[str, Any]) -> Seen:
         keeper.link.note_report(launch, report)
         seen = read_report(report, keeper.entry.name)
+        if not seen.done:
+            self.ran_until[launch] = time.time()
         for member in seen.members:
             if member.ending and member.ending.cause == Cause.PREEMPTED:  # before its job can be placed there again
                 self.shop.note_preemption(keeper.entry.offer.zone)
@@ -202,6 +204,7 @@ class CloudProvider:
         status = await link.archive(lambda archive: archive.status(launch))
         if keeper and status and self._pulses.setdefault(launch, status["now"]) != status["now"]:
             self._pulses[launch], keeper.alive_at = status["now"], time.monotonic()
+            self.ran_until[launch] = status["now"]
         if not is_gone and not (status and status["member"].get("done")):
             return Seen(Presence.UNKNOWN, keeper.doing if keeper else None)
         why = (keeper and keeper.entry.ending) or f"{instance} is gone"

@@ -1,0 +1,32 @@
+import pytest
+
+from tests.e2e.clouds import clouds_and_monkey
+from tests.harness import FINAL
+
+
+@pytest.fixture(scope="session")
+def _sky(tmp_path_factory):
+    with clouds_and_monkey(tmp_path_factory.mktemp("sky")) as found:
+        yield found
+
+
+@pytest.fixture
+def sky(_sky, tmp_path):
+    """Both clouds by name, with no machine, no fault and nothing spent. Its tests share the xdist group `clouds`."""
+    clouds, monkey = _sky
+    monkey.project = tmp_path / "project"
+    monkey.project.mkdir()
+    yield clouds
+    if unfinished := [job["id"] for job in monkey.jobs() if job["state"] not in FINAL]:
+        monkey("cancel", "--force", *unfinished)
+    monkey.close()
+    for kind, cloud in clouds.items():
+        cloud.lab.reset()
+        (monkey.home / f"clouds/{kind}/machines.json").unlink(missing_ok=True)
+
+
+@pytest.fixture
+def cloud(sky, request):
+    """One of them, as the only provider."""
+    sky[request.param].use()
+    return sky[request.param]
