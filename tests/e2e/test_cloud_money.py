@@ -90,7 +90,9 @@ def test_a_sweep_fills_the_free_hosts_overflows_and_stops_at_its_budget(tmp_path
         monkey("delete", "instance", *cloud.made())
         budget = 2 * price * 25 / 3600  # two machines, for 25 seconds
         options = ["-p", f"lab,{kind}", "--yes", "--cpus", "2", "--budget", dollars(budget), "--persist", "saved"]
-        sweep = json.loads(monkey("sweep", "--json", *options, "-P", "n=1..6", f"echo {{n}}; {SAVES_AT_THE_END}").stdout)
+        sweep = json.loads(
+            monkey("sweep", "--json", *options, "-P", "n=1..6", f"echo {{n}}; {SAVES_AT_THE_END}").stdout
+        )
 
         def places():
             return [(each["provider"], each["state"]) for each in map(monkey.info, sweep["jobs"])]

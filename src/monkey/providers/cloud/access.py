@@ -13,6 +13,7 @@ from monkey.agent.manifest import BadManifest
 from monkey.providers.cloud.backend import Account, Backend, Denied
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Context, Trouble
+from monkey.spec.cloud import VARIABLES
 from monkey.spec.provider import ProviderSpec
 
 T = TypeVar("T")
@@ -47,10 +48,10 @@ class Access:
         options = dict(self.spec.options)
         if "credentials" in options:
             options["credentials"] = self.context.home.locate(options["credentials"])
-        stored = (files.read_json(self._record) or {}).get("environ", {})
-        return Account(
-            self.context.core_id, self.spec.name, options, stored if self._environ is None else self._environ
-        )
+        environ = (files.read_json(self._record) or {}).get("environ") if self._environ is None else self._environ
+        if environ is None:  # it was written into providers.yml by hand
+            environ = {name: value for name, value in os.environ.items() if name.startswith(VARIABLES)}
+        return Account(self.context.core_id, self.spec.name, options, environ)
 
     def backend(self) -> Backend:
         """Blocks. A new set-up or a new key file takes effect at once."""
@@ -75,7 +76,7 @@ class Access:
         with files.locked(f"{self.folder}/lock"):
             self.backend().set_up(self.public_key(), say)
             if self._environ is not None or not self.is_set_up:
-                files.write_json(self._record, {"v": 1, "environ": dict(self._environ or {})})
+                files.write_json(self._record, {"v": 1, "environ": self._environ})
 
     def public_key(self) -> str:
         """Blocks. The key is made if there is none, and is for this provider's machines alone."""
