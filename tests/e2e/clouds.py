@@ -6,10 +6,18 @@ import pkgutil
 
 import pytest
 
+from tests.e2e.hosts import WAIT
 from tests.harness import Monkey, until
 from tests.lab import Lab, require
 
 LABS = {"aws": "tests.lab.aws:AwsLab", "gcp": "tests.lab.gcp:GcpLab"}
+
+SAVES_AT_THE_END = f"""
+trap 'echo bye >> saved/steps; exit 0' TERM
+echo $MONKEY_ATTEMPT >> saved/steps
+echo up $MONKEY_ATTEMPT
+{WAIT}
+"""
 
 
 def on_both(*, in_ci=None):
@@ -48,7 +56,8 @@ class Cloud:
         self.host(name).run("touch /home/monkey/go", root=True)
 
     def published(self):
-        return [key for key in self.objects() if "/machines/" in key]
+        """By the machines of this test."""
+        return [key for key in self.objects() if any(f"/machines/{name}/" in key for name in self.made())]
 
 
 class Sky(dict):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.e2e.clouds import on_both
+from tests.e2e.clouds import SAVES_AT_THE_END, on_both
 from tests.e2e.hosts import WAIT, start_traveller
 from tests.e2e.test_ssh_faults import MNIST, weights
 from tests.harness import files_in, until
@@ -83,8 +83,7 @@ def test_a_job_finishes_and_its_machine_ends_while_the_core_is_off(cloud):
 @on_both(in_ci="gcp")
 def test_a_notice_stops_the_job_and_it_resumes_in_another_zone(cloud):
     monkey = cloud.monkey
-    line = f"trap 'echo bye >> saved/steps; exit 0' TERM; echo $MONKEY_ATTEMPT >> saved/steps; echo up $MONKEY_ATTEMPT; {WAIT}"
-    job = monkey.submit("--persist", "saved", line)
+    job = monkey.submit("--persist", "saved", SAVES_AT_THE_END)
     monkey.until_logged(job, "up 1")
     cloud.preempt(first := cloud.made()[0], notice=60)
     monkey.until_logged(job, "up 2")

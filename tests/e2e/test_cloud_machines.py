@@ -147,7 +147,7 @@ def test_the_core_ends_its_own_strays_and_nobody_elses(cloud):
     assert sorted(cloud.alive()) == ["monkey-theirs", "web-server"]
 
 
-@on_both(in_ci="gcp")
+@on_both()
 def test_no_capacity_moves_on_to_the_next_zone_then_type_and_to_on_demand_only_if_allowed(cloud):
     monkey = cloud.monkey
     offers = monkey._ask(lambda client: client.get(f"clouds/{cloud.kind}/offers"))
@@ -209,8 +209,8 @@ def test_what_cannot_be_made_is_refused_or_fails_with_the_reason(cloud):
     assert "an hour" in monkey("run", "--dry-run", "true").stdout
     monkey.write("job.yml", f"providers: [{{name: {cloud.kind}, machine_type: t9.vast}}]")
     assert "sells no 't9.vast'" in monkey("run", "true", status=2).stderr
-    monkey.write("job.yml", f"providers: [{{name: {cloud.kind}, base_image: ami-0123}}]")
-    assert "ami-0123" in monkey.until_state(monkey.submit("true"), "failed")["reason"]
+    monkey.write("job.yml", f"providers: [{{name: {cloud.kind}, base_image: ami-0bad}}]")
+    assert "ami-0bad" in monkey.until_state(monkey.submit("true"), "failed")["reason"]
     assert cloud.made() == []
 
 

@@ -4,14 +4,12 @@ import json
 
 import pytest
 
-from tests.e2e.clouds import clouds_and_monkey, on_both
-from tests.e2e.hosts import WAIT, provider, until_connected
+from tests.e2e.clouds import SAVES_AT_THE_END, clouds_and_monkey, on_both
+from tests.e2e.hosts import provider, until_connected
 from tests.harness import files_in, until
 from tests.lab import SshLab
 
 pytestmark = pytest.mark.xdist_group("clouds")
-
-SAVES_AT_THE_END = f"trap 'echo bye >> saved/steps; exit 0' TERM; echo $MONKEY_ATTEMPT >> saved/steps; echo up; {WAIT}"
 
 
 def warm_machine(cloud):

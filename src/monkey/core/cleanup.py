@@ -82,17 +82,15 @@ async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:
             for machine in provider.machines()
             if not (machine.site_per_launch or provider.site(machine.name).is_home)
         ]
-        remote += [
-            _in_bucket(cloud, unfinished, every_job) for cloud in core.registry.clouds() if cloud.access.is_set_up
-        ]
+        remote += [_in_bucket(cloud, unfinished) for cloud in core.registry.clouds() if cloud.access.is_set_up]
         return [{"site": core.home.path, "freed": freed, "reason": None}, *await asyncio.gather(*remote)]
 
 
-async def _in_bucket(cloud: "CloudProvider", snapshots: list[str], every_job: set[str]) -> dict[str, Any]:
+async def _in_bucket(cloud: "CloudProvider", snapshots: list[str]) -> dict[str, Any]:
     from monkey.providers.cloud import upkeep
 
     site = f"the bucket of {cloud.spec.name}"
     try:
-        return {"site": site, "freed": await upkeep.collect_garbage(cloud, snapshots, every_job), "reason": None}
+        return {"site": site, "freed": await upkeep.collect_garbage(cloud, snapshots), "reason": None}
     except Trouble as error:
         return {"site": site, "freed": 0, "reason": str(error)}

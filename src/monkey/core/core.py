@@ -45,7 +45,7 @@ class Core:
             self.engine.replan,
             lambda: bool(self.engine.ledger.queue),
             launches_on=self.reconciler.launches_on,
-            results_at=db.results_at,
+            left_at_sites=db.left_at_sites,
             deadline=lambda launch: self.treasury.deadlines.get(launch),
         )
         self.registry: Registry = Registry(

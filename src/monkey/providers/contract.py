@@ -125,7 +125,7 @@ class Context:
     on_machines: Callable[[], None]  # call when `machines()` has changed
     jobs_wait: Callable[[], bool]  # whether anything is queued
     launches_on: Callable[[str, str], list[str]] = lambda _, __: []  # that a provider's instance has open
-    results_at: Callable[[str], set[str]] = lambda _: set()  # the launches whose outputs or logs stay at an instance
+    left_at_sites: Callable[[], set[str]] = set  # the launches whose outputs or logs were too large to bring home
     deadline: Callable[[str], tuple[float, str] | None] = lambda _: None  # when a launch's budget runs out, and why
 
 

@@ -60,9 +60,10 @@ def add(path: str, entry: Entry, *, first: bool, replace: bool = False) -> None:
         if new.name in names:
             old = names.index(new.name)
             refuse_if_taken(path, new.name, replace=replace)
-            draft.delete(old)
-            place = 0 if first else old
-        draft.insert(place, entry)
+            draft.insert(0 if first else old, entry)  # first, so that the list is never empty
+            draft.delete(old + 1)
+        else:
+            draft.insert(place, entry)
 
 
 def remove(path: str, name: str) -> None:

@@ -231,10 +231,9 @@ class Database:
         )
         return {(row.provider, row.instance) for row in self.read(query)}
 
-    def results_at(self, instance: str) -> set[str]:
-        is_there = launches.c.logs_at_site | (jobs.c.output_instance == instance)
-        query = select(launches.c.name).join(jobs).where(launches.c.instance == instance, is_there)
-        return {row.name for row in self.read(query)}
+    def left_at_sites(self) -> set[str]:
+        is_there = launches.c.logs_at_site | (jobs.c.output_instance == launches.c.instance)
+        return {row.name for row in self.read(select(launches.c.name).join(jobs).where(is_there))}
 
     def counts(self) -> dict[str, int]:
         return dict(self.read(select(jobs.c.state, func.count()).group_by(jobs.c.state)))

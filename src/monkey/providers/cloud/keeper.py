@@ -293,7 +293,7 @@ class Keeper:
         self.link.trouble = entry.ending
         if launches:
             return
-        kept = self.cloud.context.results_at(entry.name)
+        kept = self.cloud.context.left_at_sites()
 
         def tidy(archive: Archive) -> float:
             worked_until: float = max((status["now"] for status in archive.statuses().values()), default=0)

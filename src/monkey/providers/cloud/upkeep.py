@@ -65,12 +65,13 @@ async def examine(cloud: "CloudProvider") -> list[Finding]:
     return [await finding(name, check) for name, check in {**checks, "budget": budget}.items()]
 
 
-async def collect_garbage(cloud: "CloudProvider", snapshots: Collection[str], jobs: Collection[str]) -> int:
-    """Keep these inputs, what living machines publish, and these jobs' results. Returns the bytes freed."""
+async def collect_garbage(cloud: "CloudProvider", snapshots: Collection[str]) -> int:
+    """Keep these inputs, what machines are publishing, and results that only the bucket has. Gives the bytes freed."""
+    machines, results = set(cloud.book.entries), cloud.context.left_at_sites()
 
     def is_kept(name: str) -> bool:
         machine, launch, *_ = name.split("/")
-        return machine in cloud.book.entries or launch.rpartition(".")[0] in jobs
+        return machine in machines or machine in cloud.book.entries or launch in results
 
     prefix = f"{cloud.access.prefix}machines/"
     freed = await cloud.access.call(lambda backend: Archive(backend.bucket, prefix).keep_only(is_kept))
