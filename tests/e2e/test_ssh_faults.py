@@ -121,7 +121,7 @@ def test_a_replaced_attempt_may_still_win_and_is_otherwise_stopped(hasty):
     until_released(second)
 
 
-@pytest.mark.parametrize("noticed_by", ["the control connection", "a transfer"])
+@pytest.mark.parametrize("noticed_by", ["the control connection", pytest.param("a transfer", marks=pytest.mark.soak)])
 def test_a_refused_login_is_neither_retried_nor_counted_as_lost(hasty, noticed_by):
     lab, monkey = hasty
     job, name = start_traveller(monkey)
