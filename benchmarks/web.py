@@ -12,7 +12,6 @@ from playwright.sync_api import BrowserContext
 
 from benchmarks.bench import CLOCK, Bench, Skipped, directly, duration, finish
 from benchmarks.report import GB, MB, Figure, Row, size
-from monkey.web.assets import FILES
 from tests.harness import Monkey, read_until, until
 from tests.lab import Lab, missing
 from tests.web.visitor import Site, chromium, dashboard
@@ -26,9 +25,6 @@ _WATCH = """(condition) => {
 }"""
 _CURVE = "for step in $(seq 1000); do echo step: $step loss: $((9000 / (step + {n}) + RANDOM % 9)); done"
 _SORT = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute(sys.argv[2]).fetchall()"
-_PLOT = """<div id=plot></div><script src=plotly.min.js></script><script>
-const line = () => ({ y: Array.from({ length: 300 }, Math.random), mode: "lines" });
-Plotly.newPlot("plot", Array.from({ length: %d }, line), { showlegend: false })</script>"""
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -69,24 +65,17 @@ def _curves(bench: Bench, monkey: Monkey, context: BrowserContext, plain: str) -
     count = bench.pick(50, 3)
     sweep = monkey("sweep", "-P", f"n=1..{count}", _CURVE).stdout.strip()
     finish(monkey, sweep)
-    (monkey.home / "plain/plotly.min.js").symlink_to(FILES["plotly.min.js"])
-    (monkey.home / "plain/plot.html").write_text(_PLOT % count)
-    drawn = f"document.querySelectorAll('.scatterlayer .trace').length === {count}"
-    bare = {"Plotly alone on a plain page": bench.repeat(lambda: _open(context, f"{plain}/plot.html", drawn), 5)}
-    ours = bench.repeat(lambda: _open(context, f"/sweeps/{sweep}", drawn), 5)
-    yield Row(f"web: {count} overlaid curves, in a new tab", ours, bare, 1)
-
+    drawn = f"document.querySelectorAll('#curves .trace').length === {count}"
+    first, *again = (_open(context, f"/sweeps/{sweep}", drawn) for _ in range(bench.pick(6, 2)))
     with context.new_page() as page:
-        page.goto("/sweeps")
-
-        def click() -> float:
-            page.click("#sections a[href='/sweeps']")
-            page.wait_for_selector("#list")
-            page.evaluate(_watch(drawn))
-            began = page.locator(f"#row-{sweep} .named").evaluate("(link) => (link.click(), Date.now() / 1000)")
-            return page.evaluate("shown") - began
-
-        yield Row("web: the same, by a click in an open tab", bench.repeat(click, 5), {}, 1)
+        page.goto(f"/sweeps/{sweep}")
+        page.wait_for_selector("#curves .trace")
+        lines = page.inner_html("#curves svg")
+    style = "fill: none; stroke: black; width: 600px"
+    (monkey.home / "plain/plot.html").write_text(f'<svg id=curves viewBox="0 0 2000 2000" style="{style}">{lines}</svg>')
+    bare = bench.repeat(lambda: _open(context, f"{plain}/plot.html", drawn), 5)
+    yield Row(f"web: {count} overlaid curves, first seen", Figure([first]), {"their SVG as a plain file": bare}, 1)
+    yield Row("web: the same, once the core has read them", Figure(again), {}, 1)
 
 
 def _jobs(bench: Bench, monkey: Monkey, context: BrowserContext, site: Site, plain: str) -> Iterator[Row]:
@@ -132,9 +121,11 @@ def _store_jobs(monkey: Monkey, count: int) -> None:
                 "params": json.dumps({"lr": f"{chance.random():.4f}", "layers": str(n % 12), "seed": str(n)}),
                 "metrics": json.dumps({name: chance.random() for name in ("loss", "accuracy", "norm")}),
             }
-            for n in range(1, count - stored + 1)
+            for n in range(count - stored, 0, -1)
         )
         db.executemany(f"insert into jobs values ({', '.join(f':{name}' for name in model)})", rows)
+        db.commit()
+        db.execute("vacuum")  # rows that come before others leave pages half empty, which a real history does not
 
 
 def _news(bench: Bench, monkey: Monkey, context: BrowserContext) -> Iterator[Row]:

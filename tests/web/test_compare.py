@@ -1,5 +1,7 @@
 """A sweep's page, and the diff of two jobs."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -14,7 +16,15 @@ def test_a_sweep_is_ranked_drawn_and_brushed(page, sweep):
     scores = page.locator("#leaderboard tr:visible td.strong")
     expect(scores).to_have_text(["0.74", "0.73", "0.7", "0.65", "0.6", "0.45"])
     expect(page.locator("#curves .trace")).to_have_count(6)
-    assert page.evaluate("document.querySelector('#curves .plot').data.at(-1).y") == [0.24, 0.49, 0.74]
+    plot = page.locator("#curves .plot").bounding_box()
+    page.mouse.move(plot["x"] + plot["width"] - 1, plot["y"] + 1)
+    expect(page.locator(".tip")).to_contain_text(re.compile("lr=0.02 width=2.*0.74 +at step 3"))
+    expect(page.locator("#curves .x")).to_have_text(["1", "2", "3"])
+    page.mouse.down()
+    page.mouse.move(plot["x"] + plot["width"] * 0.4, plot["y"] + 1)
+    page.mouse.up()
+    expect(page.locator("#curves .x")).to_have_text(["2", "3"])
+    page.get_by_role("button", name="Zoom out").click()
 
     expect(page.locator(".axis b")).to_have_text(["lr", "width", "accuracy"])
     box = page.locator(".axis").first.bounding_box()

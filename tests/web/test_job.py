@@ -18,7 +18,7 @@ sleep 600
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
-def test_a_job_is_paused_resumed_moved_cancelled_and_rerun(monkey, page):
+def test_a_job_is_paused_resumed_moved_cancelled_and_rerun(monkey, page, site):
     job = monkey.submit("--persist", "saved", RESUMING)
     page.goto(f"/jobs/{job}")
     log, state = page.locator(".screen"), page.locator("h1 .state")
@@ -33,12 +33,13 @@ def test_a_job_is_paused_resumed_moved_cancelled_and_rerun(monkey, page):
         ["Submitted", re.compile("1 interrupted.*paused", re.S), re.compile("2 interrupted.*moved", re.S), "lab / h1"]
     )
 
-    until(lambda: page.evaluate("document.querySelector('[data-title=loss]')?.data?.[0].x.length === 9"))
-    drawn = page.evaluate(
-        "(({data, layout}) => [data[0].y, layout.shapes])(document.querySelector('[data-title=loss]'))"
-    )
-    assert drawn[0] == [0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0]
-    assert [mark["x0"] for mark in drawn[1]] == [3, 6]
+    chart = page.locator("#curves .card", has_text="loss")
+    expect(chart.locator(".caption b")).to_have_text("0")
+    expect(chart.locator(".mark")).to_have_count(2)
+    assert chart.locator(".mark").last.get_attribute("title") == "attempt 2: moved"
+    (line,) = site.get(f"/data/curves?job={job}&name=loss").json()[0]["lines"]
+    assert line["y"] == [0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0]
+    assert [mark["x"] for mark in line["marks"]] == [3, 6]
 
     page.get_by_role("button", name="Cancel", exact=True).click()
     page.get_by_role("button", name="Leave it").click()
@@ -89,8 +90,8 @@ def test_what_a_job_is_called_prints_and_writes_stays_text(monkey, page, site):
         expect(page.locator(".screen" if path.endswith("/log") else "main")).to_contain_text(HOSTILE)
         expect(page.locator("img[src=x]")).to_have_count(0)
     expect(page.locator(".plot .trace")).to_have_count(2)
-    page.evaluate("Plotly.Fx.hover(document.querySelector('.plot'), [{curveNumber: 0, pointNumber: 0}])")
-    expect(page.locator(".hovertext")).to_contain_text("flag=<b>x</b>")
+    page.locator(".plot").hover()
+    expect(page.locator(".tip")).to_contain_text("flag=<img src=x")
 
     page.goto(f"/jobs/{jobs[0]}/outputs?path=a.html")
     expect(page.locator("#preview")).to_contain_text(script)

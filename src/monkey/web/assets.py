@@ -1,23 +1,13 @@
 """Styles and scripts. Their addresses change with their content, so a browser fetches and compiles each once."""
 
 import hashlib
-from importlib.util import find_spec
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import FileResponse
 
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-
-
-def _plotly() -> Path:
-    """Found without importing the package, which is slow."""
-    package = find_spec("plotly")
-    assert package and package.origin
-    return Path(package.origin).with_name("package_data") / "plotly.min.js"
-
-
-FILES = {path.name: path for path in (*sorted(Path(__file__).with_name("static").iterdir()), _plotly())}
+FILES = {path.name: path for path in sorted(Path(__file__).with_name("static").iterdir())}
 BUILD = hashlib.sha256(repr([path.stat().st_mtime_ns for path in FILES.values()]).encode()).hexdigest()[:10]
 
 router = APIRouter()

@@ -8,9 +8,8 @@ from monkey._access import Access, Verdict
 from monkey.core.api.common import answer
 from monkey.web.rendering import html
 
-# Plotly sets styles inline, and saves a chart by way of a blob.
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _UNLESS_SET = {

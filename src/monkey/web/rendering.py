@@ -77,7 +77,7 @@ _templates.filters.update(
 _templates.tests.update(holding=operator.contains)
 _templates.globals.update(
     build=BUILD,
-    modules=[name for name in FILES if name.endswith(".js") and name not in ("plotly.min.js", "theme.js")],
+    modules=[name for name in FILES if name.endswith(".js") and name != "theme.js"],
     link=link,
     plural=plural,
     resources=format_resources,

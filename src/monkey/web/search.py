@@ -1,10 +1,12 @@
 """Finding and ordering jobs in the database, so that a page costs little however many there are."""
 
 import json
+import math
 import operator
 import re
 import shlex
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +19,8 @@ from monkey.core.model import State
 from monkey.spec import ranking
 from monkey.spec.sweep import Goal
 
+Condition = ColumnElement[bool]
+
 PAGE = 100
 # Each filter's name, and the states that it stands for.
 GROUPS = {
@@ -25,10 +29,15 @@ GROUPS = {
 }
 
 _COMPARISON = re.compile(r"([^<>=!]+)(<=|>=|!=|=|<|>)(.+)")
-_OPERATORS = dict(zip(("<=", ">=", "!=", "=", "<", ">"), ("le", "ge", "ne", "eq", "lt", "gt"), strict=True))
+_OPERATORS: dict[str, Callable[[Any, Any], Condition]] = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 _MOST_WORDS = 12
-
-Condition = ColumnElement[bool]
 
 
 @dataclass
@@ -71,9 +80,10 @@ class Search:
     def _order(self) -> list[ColumnElement[Any]]:
         key = self.sort.removeprefix("-")
         kind, _, name = key.partition(":")
-        if name and kind in ("param", "metric"):
-            value = _value(f"{kind}s", name)
-            keys = [_number(value), *([value] if kind == "param" else [])]
+        if name and kind == "metric":
+            keys = [_metric(name)]
+        elif name and kind == "param":  # stored as typed, and text that is no number casts to 0
+            keys = [cast(_value("params", name), Float), _value("params", name)]
         elif key in ("name", "state", "project", "provider"):
             keys = [jobs.c[key].collate("NOCASE")]
         elif key in ("runtime", "cost"):
@@ -93,7 +103,7 @@ def leader(db: Database, sweep: str, goal: Goal | None) -> dict[str, Any] | None
     names = [name for row in db.read(select(jobs.c.metrics).where(*reported).limit(20)) for name in row.metrics]
     if not (goal := goal.among(names) if goal else ranking.guess_goal(names)):
         return None
-    score = _number(_value("metrics", goal.metric))
+    score = _metric(goal.metric)
     order = (jobs.c.state.in_([State.FAILED, State.CANCELLED]), score.desc() if goal.maximize else score)
     found = db.read(select(jobs.c.id, score).where(*reported, score.is_not(None)).order_by(*order).limit(1))
     return next(({"id": job_id, "metric": goal.metric, "value": value} for job_id, value in found), None)
@@ -118,11 +128,10 @@ def _matches(word: str) -> Condition:
     if comparison := _COMPARISON.fullmatch(word):
         name, sign, wanted = comparison.groups()
         value, compare = func.coalesce(_value("metrics", name), _value("params", name)), _OPERATORS[sign]
-        if (number := ranking.number(wanted)) == number:
-            holds: Condition = getattr(operator, compare)(_number(value), number)
-        else:
-            holds = getattr(operator, compare)(value, {"true": 1, "false": 0}.get(wanted, wanted))
-        return holds | (func.instr(jobs.c.name, word) > 0) if sign == "=" and number != number else holds
+        if math.isfinite(number := ranking.number(wanted)):
+            is_number = cast(value, Float) == value  # other text casts to 0, which SQLite finds unequal to it
+            return compare(cast(value, Float), number) & is_number
+        return compare(value, {"true": 1, "false": 0}.get(wanted, wanted))
     texts = (jobs.c.id, jobs.c.name, jobs.c.project, jobs.c.reason, jobs.c.sweep)
     in_command = type_coerce(jobs.c.command, Text).contains(json.dumps(word)[1:-1], autoescape=True)
     return or_(*(each.contains(word, autoescape=True) for each in texts), in_command)
@@ -135,9 +144,12 @@ def _value(column: str, name: str) -> ColumnElement[Any]:
     return select(entries.c.value).where(entries.c.key == name).scalar_subquery()
 
 
-def _number(value: ColumnElement[Any]) -> ColumnElement[Any]:
-    """Parameters are stored as typed. SQLite casts any other text to 0, and finds that unequal to the text."""
-    return case((cast(value, Float) == value, cast(value, Float)))
+def _metric(name: str) -> ColumnElement[Any]:
+    """Null unless it is finite. The others are stored as text, which would sort above every number."""
+    value = _value("metrics", name)
+    for text in ("NaN", "Infinity", "-Infinity"):
+        value = func.nullif(value, text)
+    return value
 
 
 def _runtime() -> ColumnElement[Any]:

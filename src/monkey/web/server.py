@@ -32,7 +32,7 @@ class _Server(uvicorn.Server):
 def create_app(hub: Hub) -> FastAPI:
     app = FastAPI(routes=[route for module in MODULES for route in module.router.routes], openapi_url=None)
     app.state.core, app.state.hub = hub.core, hub
-    for kind in (*EXPLAINED, HTTPException):
+    for kind in (*EXPLAINED, HTTPException, Exception):
         app.add_exception_handler(kind, _explain)
     return app
 
@@ -40,8 +40,10 @@ def create_app(hub: Hub) -> FastAPI:
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, message = error.status_code, "There is no such page." if error.status_code == 404 else error.detail
-    else:
+    elif isinstance(error, EXPLAINED):
         status, message = explanation(core_of(request), error)
+    else:
+        status, message = 500, f"The core failed on this request. {core_of(request).home.log} says why."
     if "text/html" not in request.headers.get("accept", ""):
         return answer({"error": message}, status)
     missing = status == 404 or (isinstance(error, UsageError) and message.startswith("There is no"))

@@ -5,17 +5,13 @@ import "./coordinates.js";
 import "./keyboard.js";
 import "./log.js";
 import { listen } from "./live.js";
-import { on, tell } from "./page.js";
-
-const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
-systemIsDark.addEventListener("change", () => tell("themed"));
+import { on } from "./page.js";
 
 on("click", "#theme", () => {
   const root = document.documentElement;
-  const system = systemIsDark.matches ? "dark" : "light";
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   const chosen = (root.dataset.theme || system) === "dark" ? "light" : "dark";
   root.dataset.theme = localStorage.theme = chosen === system ? "" : chosen;
-  tell("themed");
 });
 
 on("click", "[data-opens]", (button) => document.getElementById(button.dataset.opens).showModal());

@@ -30,8 +30,8 @@ async function load() {
 /** A control that has been touched no longer follows its attributes by itself. */
 function resetControl(control) {
   if (control.type === "checkbox") control.checked = control.defaultChecked;
-  else if (control.options) control.value = $("[selected]", control)?.value ?? control.options[0].value;
-  else if (control !== document.activeElement) control.value = control.defaultValue;
+  else if (control.options && !control.selectedOptions[0]?.defaultSelected) control.value = $("[selected]", control).value;
+  else if (control.type === "search" && control !== document.activeElement) control.value = control.defaultValue;
 }
 
 export async function refresh() {
@@ -49,6 +49,7 @@ async function show() {
 }
 
 export async function go(url, { replace = false } = {}) {
+  clearTimeout(pause);
   const turns = new URL(url, location).searchParams.get("page") !== new URL(location).searchParams.get("page");
   const leaves = new URL(url, location).pathname !== location.pathname;
   if (replace) history.replaceState(null, "", url);

@@ -1,0 +1,146 @@
+// A chart of lines. The SVG stretches to its box and CSS colours it, so a new size or theme needs no redrawing.
+import { go } from "./navigation.js";
+import { $, element } from "./page.js";
+import { Scale, short } from "./scale.js";
+import { relight } from "./spotlight.js";
+
+const SIZE = 2000; // of the SVG's own square
+const A_DRAG = 10; // pixels
+const percent = (share) => `${(100 * share).toFixed(2)}%`;
+const placed = (made, style) => (Object.assign(made.style, style), made);
+
+function shape(tag, attributes) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  return made;
+}
+
+function extent(lines, valuesOf) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const value of lines.flatMap(valuesOf)) {
+    if (value < low) low = value;
+    if (value > high) high = value;
+  }
+  return low <= high ? [low, high] : [1, 1];
+}
+
+export class Plot {
+  #zoom = {};
+  #pressed = null;
+  #near = null;
+
+  constructor() {
+    this.drawing = element("div", "drawing");
+    this.overlay = element("div", "overlay");
+    this.element = element("div", "plot", this.drawing, this.overlay);
+    this.element.onpointerdown = (event) => this.#press(event);
+    this.element.onpointermove = (event) => (this.#pressed ? this.#drag(event) : this.#hover(event));
+    this.element.onpointerup = (event) => this.#release(event);
+    this.element.onpointerleave = (event) => event.pointerType === "mouse" && this.overlay.replaceChildren();
+    this.element.ondblclick = () => this.#zoomTo({});
+  }
+
+  /** A line has `x`, `y` with null for gaps, a `className` and a `label`; and a `key` if it leads to that job. */
+  draw(chart) {
+    if (chart.log !== this.chart?.log) this.#zoom = {};
+    const { lines, marks, log, unit } = (this.chart = chart);
+    const isDrawn = (value) => value !== null && (!log || value > 0);
+    const across = this.#zoom.x ?? extent([...lines, { x: marks.map((mark) => mark.x) }], (line) => line.x);
+    const inView = ({ x, y }) => y.filter((value, at) => isDrawn(value) && across[0] <= x[at] && x[at] <= across[1]);
+    const [low, high] = this.#zoom.y ?? (unit === "%" ? [0, 100] : extent(lines, inView));
+    this.x = new Scale(...across, unit ? "clock" : "step");
+    this.y = new Scale(unit && !this.#zoom.y ? 0 : low, high, log ? "log" : "", 0.05);
+
+    const svg = shape("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", role: "img", "aria-label": chart.title });
+    svg.append(...lines.toReversed().map((line) => this.#trace(line, isDrawn))); // the first is on top
+    const { clientWidth, clientHeight } = this.element;
+    const shownMarks = marks.filter(({ x }) => across[0] <= x && x <= across[1]);
+    this.drawing.replaceChildren(
+      ...this.y.ticks(Math.max(5, clientHeight / 26)).map(([value, text]) => placed(element("div", "y", element("span", "", text)), { bottom: percent(this.y.at(value)) })),
+      ...this.x.ticks(Math.max(3, clientWidth / (unit ? 75 : 60))).map(([value, text]) => placed(element("span", "x", text), { left: percent(this.x.at(value)) })),
+      svg,
+      ...shownMarks.map(({ x, text }) => placed(Object.assign(element("div", "mark"), { title: text }), { left: percent(this.x.at(x)) })),
+      this.#zoom.x || this.#zoom.y ? Object.assign(element("button", "", "Zoom out"), { onclick: () => this.#zoomTo({}) }) : "",
+    );
+  }
+
+  #trace({ x, y, key, className }, isDrawn) {
+    const runs = [[]];
+    y.forEach((value, at) => {
+      if (isDrawn(value)) runs.at(-1).push(`${Math.round(SIZE * this.x.at(x[at]))} ${Math.round(SIZE * (1 - this.y.at(value)))}`);
+      else runs.push([]);
+    });
+    const path = (kept) => kept.map((run) => `M${run.join(" ")}h0`).join("");
+    const trace = shape("g", { class: `trace ${className}${y.length > 400 ? " dense" : ""}`, ...(key && { "data-key": key }) });
+    trace.append(shape("path", { d: path(runs.filter((run) => run.length > 1)) }));
+    trace.append(shape("path", { d: path(runs.filter((run) => run.length === 1)), class: "dots" }));
+    return trace;
+  }
+
+  /** As shares of the width, and of the height from below. */
+  #position({ clientX, clientY }) {
+    const { left, bottom, width, height } = this.element.getBoundingClientRect();
+    return [(clientX - left) / width, (bottom - clientY) / height].map((share) => Math.max(0, Math.min(1, share)));
+  }
+
+  #hover(event) {
+    const [across, up] = this.#position(event);
+    const { clientWidth, clientHeight } = this.element;
+    const { lines, unit } = this.chart;
+    this.#near = null;
+    for (const line of lines.filter(({ key }) => !key || !$(`.dim[data-key="${key}"]`, this.drawing))) {
+      line.y.forEach((value, at) => {
+        const [x, y] = [this.x.at(line.x[at]), this.y.at(value)];
+        const distance = Math.hypot((x - across) * clientWidth, lines.length > 1 ? (y - up) * clientHeight : 0);
+        const isShown = value !== null && x >= 0 && x <= 1 && y >= 0 && y <= 1;
+        if (isShown && !(distance >= this.#near?.distance)) this.#near = { distance, line, at, x, y };
+      });
+    }
+    if (!this.#near) return this.overlay.replaceChildren();
+    const { line, at, x, y } = this.#near;
+    const when = unit ? new Date(1000 * line.x[at]).toLocaleString() : `step ${line.x[at].toLocaleString()}`;
+    const tip = element("div", "tip", element("div", "", line.label), element("b", "", `${short(line.y[at])} ${unit ?? ""}`), ` at ${when}`);
+    const corner = { [x < 0.5 ? "left" : "right"]: percent(Math.min(x, 1 - x)), [y < 0.5 ? "bottom" : "top"]: percent(Math.min(y, 1 - y)) };
+    this.overlay.replaceChildren(placed(element("i", line.className), { left: percent(x), bottom: percent(y) }), placed(tip, corner));
+  }
+
+  #press(event) {
+    if (event.target.closest("button")) return;
+    this.#hover(event);
+    if (event.pointerType !== "mouse" || event.button) return; // a finger scrolls the page
+    this.#pressed = event;
+    this.element.setPointerCapture(event.pointerId);
+  }
+
+  /** The stretch of each axis that a drag covers, or null where it has hardly moved. */
+  #dragged(event) {
+    const ends = [this.#pressed, event].map((each) => this.#position(each));
+    const moved = ["clientX", "clientY"].map((axis) => Math.abs(event[axis] - this.#pressed[axis]) > A_DRAG);
+    return [0, 1].map((axis) => (moved[axis] && ends[0][axis] !== ends[1][axis] ? ends.map((end) => end[axis]).sort((a, b) => a - b) : null));
+  }
+
+  #drag(event) {
+    const stretches = this.#dragged(event);
+    const [[left, right], [bottom, top]] = stretches.map((each) => each ?? [0, 1]);
+    const inset = [1 - top, 1 - right, bottom, left].map(percent).join(" ");
+    if (stretches.some(Boolean)) this.overlay.replaceChildren(placed(element("div", "box"), { inset }));
+  }
+
+  #release(event) {
+    if (!this.#pressed) return;
+    const [across, up] = this.#dragged(event);
+    this.#pressed = null;
+    if (across || up) {
+      this.#zoomTo({ x: across?.map((share) => this.x.valueAt(share)) ?? this.#zoom.x, y: up?.map((share) => this.y.valueAt(share)) });
+    } else if (this.#near?.line.key && this.#near.distance < A_DRAG && !this.#zoom.x && !this.#zoom.y) {
+      go(`/jobs/${this.#near.line.key}`);
+    }
+  }
+
+  #zoomTo(zoom) {
+    this.#zoom = zoom;
+    this.overlay.replaceChildren();
+    this.draw(this.chart);
+    relight();
+  }
+}
