@@ -8,9 +8,11 @@ import subprocess
 from pathlib import Path
 from urllib.parse import urlencode
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness import until
+from tests.lab.gcp import GcpLab
 from tests.web.visitor import Site, dashboard
 
 SHIPPED = Path(__file__).parents[2] / "examples/monitoring"
@@ -39,13 +41,21 @@ def prometheus(lab, monkey, site, folder):
             process.kill()
 
 
+@pytest.fixture
+def gcp(lab):
+    with GcpLab(within=lab) as started:
+        yield started
+
+
 def samples(site):
     families = text_string_to_metric_families(site.get("/metrics").text)
     return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
 
 
-def test_every_panel_has_an_answer(alone, lab, tmp_path):
-    alone.set_providers({"name": "local", "cpus": 1, "gpus": 2})
+def test_every_panel_has_an_answer(alone, gcp, lab, tmp_path):
+    cloud = {"name": "gcp", **gcp.settings, "budget": 50}
+    alone.set_providers({"name": "local", "cpus": 1, "gpus": 2}, cloud)
+    alone.env |= gcp.env
     site, grafana = dashboard(alone), json.loads((SHIPPED / "grafana.json").read_text())
     with prometheus(lab, alone, site, tmp_path) as ask:
         alone.run("false", state="failed")
@@ -54,16 +64,15 @@ def test_every_panel_has_an_answer(alone, lab, tmp_path):
         alone.until_logged(job, "loss")
         alone("preempt", job)
         alone.submit("true")
-        until(lambda: ask("monkey_job_metric") == [0.25] and ask("monkey_queue_jobs") == [1], "the running job")
+        until(lambda: ask("monkey_job_metric") == [0.25] and ask("sum(monkey_queue_jobs)") == [1], "the running job")
 
         answers = {}
         for panel in grafana["panels"]:
             for target in panel["targets"]:
                 query = re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], target["expr"])
                 answers[panel["title"], target["legendFormat"]] = ask(query)
-        assert [key for key, values in answers.items() if not values] == [
-            ("Spend against budget", "{{provider}} budget")
-        ]
+        assert [key for key, values in answers.items() if not values] == []
+        assert answers["Spend against budget", "{{provider}} budget"] == [50]
         assert (answers["Running", "running"], answers["Queued", "queued"]) == ([1], [1])
         assert answers["GPUs and CPUs in use", "{{provider}} GPUs"] == [0.5]
         assert 0 < answers["Start latency", "median"][0] < 60
