@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+unexport PYTHONDONTWRITEBYTECODE  # the tools are compiled as they are first used
 
 .PHONY: install demo test lint lab soak chaos bench
 
@@ -9,7 +10,7 @@ BIN := $(CURDIR)/.venv/bin
 	touch $@
 
 .venv/.dev: .venv/.product
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 install: .venv/.dev

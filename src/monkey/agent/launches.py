@@ -40,6 +40,11 @@ class Launches:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(record.facts["runner"][0], WAKE)
 
+    def tell(self, name: str, meeting: dict[str, Any]) -> None:
+        """Where the launch is to find the rest of its gang."""
+        with contextlib.suppress(FileNotFoundError):
+            files.write_json(self.site.launch(name).meeting_file, meeting, durable=False)
+
     def observe(self, names: list[str]) -> dict[str, Any]:
         return {name: report(self.site.launch(name), self._tend) for name in names}
 

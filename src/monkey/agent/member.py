@@ -23,6 +23,7 @@ class Member:
         self.scratch = launch.scratch(self.attempt, self.rank)
         self.project = f"{self.scratch}/project"
         self.control = f"{self.scratch}/control"  # shared with the job
+        self.variables: dict[str, str] = {}  # of its gang
 
     def stream(self, name: str) -> str:
         return self.launch.stream_path(self.attempt, self.rank, name)

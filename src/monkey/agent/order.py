@@ -45,6 +45,9 @@ class Order:
     watched: bool = False  # a pruner waits for each metric
     pins: dict[str, Any] = field(default_factory=dict)  # of a rerun: what the first run recorded of its environment
     local_environments: list[str] = field(default_factory=list)  # where the project had virtual environments
+    rank: int = 0
+    gang: dict[str, Any] = field(default_factory=dict)  # by rank: `launches` and `roles`; the ranks of `services`
+    ray: bool = False
     # The rest is for a site where Slurm or Kubernetes starts the runner, and may do so again with the core away.
     engine: str | None = None
     request: dict[str, Any] = field(default_factory=dict)  # its GPUs, and job.yml's settings for this provider
@@ -62,6 +65,10 @@ class Order:
     def from_json(cls, value: dict[str, Any]) -> Order:
         known = {each.name for each in fields(cls)}
         return cls(**{key: item for key, item in value.items() if key in known})
+
+    @property
+    def gpu_count(self) -> int:
+        return int(self.request.get("gpus", len(self.gpus)))
 
     def snapshots(self) -> list[str]:
         """What must be in the site's store before it starts."""
@@ -88,9 +95,11 @@ class Cause:
     SIGNALLED = "signalled"  # the machine asked, as when it shuts down
     RUNNER_DIED = "runner_died"
     REBOOTED = "rebooted"
-    DECLINED = "declined"  # someone else has its GPUs; nothing was run
+    DECLINED = "declined"  # someone else has its GPUs, or its gang did not gather; nothing was run
     UNFIT = "unfit"  # the machine lacks a mount or a tool; nothing was run
     TIME_LIMIT = "time_limit"  # the engine's, not the job's own `timeout`
+    PEER = "peer"  # another member of its gang failed or was interrupted
+    DISMISSED = "dismissed"  # it served the other members, and they are done
     OUT_OF_MEMORY = "out_of_memory"
     VANISHED = "vanished"  # its node or pod went, and the runner with it
     CANCELLED = "cancelled"  # with the engine's own tools

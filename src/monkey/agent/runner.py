@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import threading
 import time
 import traceback
+from dataclasses import replace
 from typing import Any
 
-from . import environments, files, gpus, processes, runtime, trees
+from . import environments, files, gang, gpus, processes, runtime, trees
 from .checkpointer import Checkpointer
 from .cloud import lease
 from .command import Command, signal_of
 from .datasets import Datasets
+from .gang.tether import Absent, Tether
+from .gang.variables import ray_command
 from .manifest import BadManifest
 from .member import Member
 from .metrics.recorder import Recorder
@@ -38,6 +42,10 @@ def owner(launch: Launch) -> dict[str, Any]:
     return {"host": launch.site.host, "boot": processes.boot_id(), "runner": processes.identity(os.getpid())}
 
 
+def _wake_main_thread() -> None:
+    signal.pthread_kill(threading.main_thread().ident or 0, WAKE)
+
+
 class Runner:
     def __init__(self, launch: Launch, order: Order) -> None:
         self.launch = launch
@@ -45,6 +53,7 @@ class Runner:
         self.warned = False
         self.woken = False
         self.preparing = False
+        self.tether: Tether | None = None
         self.wakeup, self._wakeup_sink = os.pipe()
         os.set_blocking(self.wakeup, False)
         os.set_blocking(self._wakeup_sink, False)
@@ -61,10 +70,12 @@ class Runner:
             raise _Stopped
 
     def _stop_cause(self) -> str | None:
-        return Cause.STOPPED if self.launch.is_stopped() else Cause.SIGNALLED if self.warned else None
+        if self.launch.is_stopped():
+            return Cause.STOPPED
+        return Cause.SIGNALLED if self.warned else self.tether.fate if self.tether else None
 
-    def claim(self, rank: int = 0, attempt: int | None = None) -> bool:
-        attempt = attempt or self.order.attempt
+    def claim(self, attempt: int | None = None) -> bool:
+        attempt, rank = attempt or self.order.attempt, self.order.rank
         record = Record.claim(
             self.launch.record_path(attempt, rank),
             attempt=attempt,
@@ -104,8 +115,9 @@ class Runner:
             if "ending" in self.member.record.facts:
                 self.command.stop(0)
             else:
+                self.tether = gang.tether_for(self.member, _wake_main_thread) if self.order.gang else None
                 ending = self._prepare_and_start(held) or self._supervise()
-                self._record_ending({"at": time.time(), **self._explained(ending)})
+                self._record_ending(lease.explained(self.launch, self._explained(ending)))
                 self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
                 self.command.close_log(give_up=self.launch.is_stopped)
             with contextlib.ExitStack() as store_lock:  # until the record names the output
@@ -130,13 +142,19 @@ class Runner:
         return ending
 
     def _record_ending(self, ending: dict[str, Any]) -> None:
-        ending = lease.explained(self.launch, ending)
+        ending = self.tether.conclude(ending, self._idle) if self.tether else ending
         while True:
             try:
-                self.member.record.add(durable=True, ending=ending)
-                return
+                self.member.record.add(durable=True, ending={"at": time.time(), **ending})
+                break
             except OSError:
                 time.sleep(1)  # a copy-on-write file system cannot reserve the space
+        if self.tether:
+            self.tether.part()
+
+    def _idle(self) -> str | None:
+        self.command.wait(0.02)
+        return self._stop_cause()
 
     def _prepare_and_start(self, held: contextlib.ExitStack) -> dict[str, Any] | None:
         """Returns an ending if the command never started."""
@@ -149,10 +167,14 @@ class Runner:
                     if not os.path.exists(os.path.expanduser(source)):
                         raise Unfit(f"has no {source} to mount")
                 gpus.take(self.member.site, self.launch.name, self.order.gpus, held)
+                if self.tether:
+                    self.member.variables = self.tether.join()
                 self.member.record.add(began_at=time.time())
                 began = time.monotonic()
                 os.makedirs(self.launch.logs, exist_ok=True)
                 argv, env = self._prepare(held)
+                if self.tether:
+                    self.tether.start_together()
                 if time.monotonic() - began > 1:  # to other people, the GPUs looked idle all through a build
                     gpus.require_free(self.order.gpus)
             finally:
@@ -162,7 +184,7 @@ class Runner:
             return {"cause": self._stop_cause()}
         except Unfit as error:
             return {"cause": Cause.UNFIT, "detail": str(error)}
-        except gpus.Taken as error:
+        except (gpus.Taken, Absent) as error:
             return {"cause": Cause.DECLINED, "detail": str(error)}
         except Exception as error:
             if files.is_out_of_space(error):
@@ -176,6 +198,10 @@ class Runner:
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
         self.workspace.prepare(held)
+        if self.order.ray:
+            self.member.order = replace(
+                self.order, command=ray_command(self.order, environments.HOOK_FOLDER), shell=False
+            )
         return environments.prepare(self.member, self.workspace.linked, held)
 
     def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
@@ -226,6 +252,8 @@ class Runner:
                 with contextlib.suppress(OSError):
                     os.utime(self.member.record.path)  # if the machine dies, this tells how long the job ran
         sampler.ended.set()
+        if cause and self.tether:
+            self.tether.warn()  # at once, so that the members can save together
         self._wind_up(cause)
         ran_for = time.monotonic() - started
         if order.persist:

@@ -101,6 +101,7 @@ class _Control:
             "describe": lambda: machine.describe(site),
             "start": self.launches.start,
             "observe": self.launches.observe,
+            "tell": self.launches.tell,
             "stop": self.launches.stop,
             "release": self.launches.release,
             "keep_links": lambda version, links: downloads.keep_links(site, version, links),

@@ -83,6 +83,7 @@ class Launch:
         self.job = name.rpartition(".")[0]
         self.folder = f"{site.path}/launches/{name}"
         self.logs = f"{site.path}/logs/{name}"
+        self.meeting_file = f"{self.folder}/meeting.json"
         self._marker = f"{site.path}/stopped/{name}"
 
     def write(self, order: Order, private: Private, *, durable: bool = True) -> None:

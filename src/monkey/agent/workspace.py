@@ -9,7 +9,7 @@ from typing import Callable
 from . import downloads, files, trees
 from .datasets import Datasets
 from .layout import lay_out, make_parents
-from .listing import Listing, is_environment, list_folder, list_paths
+from .listing import Listing, is_environment, list_folder, list_paths, stamp_of, stamps
 from .manifest import Entry
 from .member import Member
 from .snapshot import StatCache, take_snapshot
@@ -85,7 +85,7 @@ class Workspace:
 
     def checkpoint(self, listing: Listing, is_whole: Callable[[], bool], *, final: bool = False) -> bool:
         """Store the persisted folders as listed, and commit them if `is_whole` still holds once they are read."""
-        if listing == self.saved:
+        if listing == self.saved or self.member.rank:  # a gang's checkpoint is rank 0's
             return True
         root = os.path.realpath(self.root)
         own_files = all(os.path.realpath(f"{root}/{path}") == f"{root}/{path}" for path in self.order.persist)
@@ -111,12 +111,14 @@ class Workspace:
     def list_results(self, wanted: Callable[[str], bool] | None = None) -> Listing:
         """The folder, less data, caches and environments."""
         inputs = {*self.order.data, *self.order.downloads, *self.order.mounts}
+        restored = dict(stamps(self.saved)) if self.member.rank and self.saved else {}  # rank 0's outputs have these
 
         def skip(path: str, entry: os.DirEntry[str]) -> bool:
             if path in inputs and entry.is_symlink():
                 return True
             if not entry.is_dir(follow_symlinks=False):
-                return wanted is not None and not wanted(path)
+                is_as_restored = path in restored and restored[path] == stamp_of(entry.stat(follow_symlinks=False))
+                return is_as_restored or (wanted is not None and not wanted(path))
             persisted = any(
                 f"{each}/".startswith(f"{path}/") or path.startswith(f"{each}/") for each in self.order.persist
             )

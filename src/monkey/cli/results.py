@@ -13,23 +13,24 @@ from monkey.cli.common import client, job_argument, jobs_argument, json_option, 
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the job ends.")
 @click.option("-n", "--tail", type=click.IntRange(0), metavar="N", help="Start at the last N lines.")
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="Only this attempt.")
+@click.option("--rank", type=click.IntRange(0), metavar="N", help="Only this member of a job on several machines.")
 @json_option
-def logs(job: str, follow: bool, tail: int | None, attempt: int | None, as_json: bool) -> None:
+def logs(job: str, follow: bool, tail: int | None, attempt: int | None, rank: int | None, as_json: bool) -> None:
     """Print a job's output, all attempts in order.
 
     Monkey's own notes and the output of set-up go to stderr.
     """
     if as_json:
-        _log_as_json(job, follow, tail, attempt)
+        _log_as_json(job, follow, tail, attempt, rank)
         return
     from monkey.cli.terminal import show_log
 
-    status = show_log(client(), job, follow=follow, tail=tail, attempt=attempt)
+    status = show_log(client(), job, follow=follow, tail=tail, attempt=attempt, rank=rank)
     if status["state"] in ("failed", "cancelled") and attempt is None:
         note(f"monkey: {outcome(status)}")
 
 
-def _log_as_json(job: str, follow: bool, tail: int | None, attempt: int | None) -> None:
+def _log_as_json(job: str, follow: bool, tail: int | None, attempt: int | None, rank: int | None) -> None:
     """Written piece by piece, since a log may not fit in memory."""
     import codecs
     import itertools
@@ -37,7 +38,7 @@ def _log_as_json(job: str, follow: bool, tail: int | None, attempt: int | None) 
 
     from monkey.client.logs import LogReader
 
-    reader = LogReader(client(), job, attempt)
+    reader = LogReader(client(), job, attempt, rank)
     pieces = (piece for stream, piece in reader.read(follow=follow, tail=tail) if stream == "log")
     texts = codecs.iterdecode(itertools.chain([next(pieces, b"")], pieces), "utf-8", "replace")
     sys.stdout.write(f'{{"id": "{reader.job}", "log": "')

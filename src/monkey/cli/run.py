@@ -23,7 +23,7 @@ _OPTIONS = [
     click.option("--cpus", type=float, metavar="N", help="CPUs to reserve.  [default: 1]"),
     click.option("--memory", metavar="SIZE", help="Memory to reserve, like 16G."),
     click.option("--gpus", metavar="[TYPE:]N", help="GPUs, like 2 or a100:2."),
-    click.option("--nodes", type=int, metavar="N", help="Machines; this version takes only 1."),
+    click.option("--nodes", type=int, metavar="N", help="Machines, each of which runs the command."),
     click.option("--timeout", metavar="TIME", help="Fail after this much running time, like 90s or 2h."),
     click.option("--retries", type=int, metavar="N", help="Run it again this many times if it fails."),
     click.option("--priority", type=int, default=0, metavar="N", help="Higher goes first.  [default: 0]"),

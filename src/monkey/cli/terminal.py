@@ -63,10 +63,11 @@ def show_log(
     follow: bool,
     tail: int | None = None,
     attempt: int | None = None,
+    rank: int | None = None,
     to_stderr: bool = False,
 ) -> dict[str, Any]:
     """Returns the job's last status."""
-    reader = LogReader(client, job, attempt)
+    reader = LogReader(client, job, attempt, rank)
     sinks = {"log": (sys.stderr if to_stderr else sys.stdout).buffer, "notes": sys.stderr.buffer}
     told, notes = None, b""
     for stream, piece in reader.read(follow=follow, tail=tail):

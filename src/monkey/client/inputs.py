@@ -57,6 +57,8 @@ class Inputs:
             before=settings.run.before,
             install=settings.install,
             resources=settings.resources,
+            roles=settings.roles,
+            engine=settings.engine,
             timeout=settings.timeout,
             retries=settings.retries,
             max_interruptions=settings.max_interruptions,

@@ -49,15 +49,15 @@ class Job:
         """Block until it ends, and return `succeeded`, `failed` or `cancelled`. Raises TimeoutError."""
         return wait_until_settled(self._client, self.id, timeout)
 
-    def logs(self, *, tail: int | None = None, attempt: int | None = None) -> str:
+    def logs(self, *, tail: int | None = None, attempt: int | None = None, rank: int | None = None) -> str:
         """The command's output so far, as text."""
-        return b"".join(self.stream_logs(follow=False, tail=tail, attempt=attempt)).decode(errors="replace")
+        return b"".join(self.stream_logs(follow=False, tail=tail, attempt=attempt, rank=rank)).decode(errors="replace")
 
     def stream_logs(
-        self, *, follow: bool = True, tail: int | None = None, attempt: int | None = None
+        self, *, follow: bool = True, tail: int | None = None, attempt: int | None = None, rank: int | None = None
     ) -> Iterator[bytes]:
         """The command's output as bytes, piece by piece, until the job ends."""
-        pieces = LogReader(self._client, self.id, attempt).read(follow=follow, tail=tail)
+        pieces = LogReader(self._client, self.id, attempt, rank).read(follow=follow, tail=tail)
         return (piece for stream, piece in pieces if stream == "log")
 
     def output(

@@ -21,10 +21,12 @@ from monkey.spec.params import command_params
 from monkey.spec.submission import JobSpec
 from monkey.spec.value import suggest
 
+_LARGEST_GANG = 512
+
 
 async def check(core: Core, spec: JobSpec, confidential: Confidential) -> tuple[JobSpec, Needs, list[str]]:
     """The spec with full ids in it, what it needs, and notes for its user."""
-    _refuse_what_is_not_built(spec)
+    _refuse_the_unreasonable(spec)
     resolve = core.engine.resolve
     outputs = {path: replace(each, job=resolve(each.job)) for path, each in spec.outputs.items()}
     after = [*(resolve(each, sweeps=True) for each in spec.after), *(each.job for each in outputs.values())]
@@ -84,8 +86,12 @@ async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec) -> d
         provider = core.registry.get(provider_name)
         if machine.connecting:
             await provider.refresh()
-        job = lifecycle.placed(job, Grant(provider_name, machine.name, needs.resources.cpus, needs.resources.memory))
-        order = orders.compose(job, job.launches[0], Details(name, "", "", command, ""), spec, provider.spec, machine)
+        lead, *peers = (
+            Grant(provider_name, machine.name, each.cpus, each.memory, rank=rank)
+            for rank, each in enumerate(needs.members)
+        )
+        job = lifecycle.placed(job, replace(lead, peers=tuple(peers)))
+        order = orders.compose(job, job.launches[-1], Details(name, "", "", command, ""), spec, provider.spec, machine)
         shown = ("workdir", "persist", "mounts", "env_type", "env_file", "image", "env", "setup", "before", "timeout")
         plan |= {key: getattr(order, key) for key in shown}
         return {**plan, "provider": provider_name, "instance": machine.name, "plan": provider.plan(machine.name, order)}
@@ -105,7 +111,9 @@ async def needs_of(core: Core, spec: JobSpec) -> Needs:
     if core.registry.error:
         raise UsageError(core.registry.error)
     places = _places(core, spec)
-    needs = Needs(tuple(places), spec.resources or Resources(), spec.priority, terms=spending.terms_of(spec))
+    resources = spec.resources or Resources()
+    roles = tuple(replace(resources, **role.resources, nodes=role.count) for role in spec.roles)
+    needs = Needs(tuple(places), resources, spec.priority, terms=spending.terms_of(spec), roles=roles)
     await spending.learn_prices(core, needs)
     deadline = time.monotonic() + 3
     while not any(placement.could_run(needs, pools := core.registry.pools())) and time.monotonic() < deadline:
@@ -150,9 +158,11 @@ def _places(core: Core, spec: JobSpec) -> list[tuple[str, str | None]]:
     return [(name, spec.instance or listed.get(name, {}).get("instance")) for name in dict.fromkeys(names)]
 
 
-def _refuse_what_is_not_built(spec: JobSpec) -> None:
-    if spec.resources and spec.resources.nodes > 1:
-        raise UsageError("This version of Monkey runs a job on one machine. Leave `nodes` at 1.")
+def _refuse_the_unreasonable(spec: JobSpec) -> None:
+    if spec.roles and spec.resources and spec.resources.nodes > 1:
+        raise UsageError("job.yml has `roles`, each with its own `count`. Leave out `nodes`, or the roles.")
+    if (sum(role.count for role in spec.roles) or (spec.resources or Resources()).nodes) > _LARGEST_GANG:
+        raise UsageError(f"A job can have {_LARGEST_GANG} members at most. Ask for fewer.")
     for path, url in spec.downloads.items():
         if not url.startswith(("http://", "https://", "s3://", "gs://")):
             raise UsageError(

@@ -13,6 +13,7 @@ STOPS = {
     Stop.MOVE: "moved",
     Stop.PREEMPT: "preempted on request",
     Stop.KILL: "preempted on request, with no warning",
+    Stop.DISBAND: "one of its members was lost, or could not start",
     Stop.REPLACED: "replaced by a later attempt",
 }
 _INTERRUPTIONS = {
@@ -20,17 +21,26 @@ _INTERRUPTIONS = {
     Cause.RUNNER_DIED: "its runner on {} was killed",
     Cause.REBOOTED: "{} restarted",
     Cause.VANISHED: "its node or pod on {} was lost",
+    Cause.PEER: "another of its members stopped",
     Cause.STOPPED: "it was stopped on {}",
 }
 
 
 def judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str | None]:
+    outcome, reason = _judge(job, launch, member)
+    culprit = member.ending and member.ending.culprit
+    return outcome, f"{culprit} failed first: {reason}" if culprit else reason
+
+
+def _judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str | None]:
     ending = member.ending
     assert ending
     if ending.cause == Cause.EXITED and ending.code == 0:
         return Outcome.SUCCEEDED, member.uncollected
     if ending.cause == Cause.EXITED:
-        return Outcome.FAILED, _exit_reason(ending.code or 0, launch)
+        return Outcome.FAILED, _exit_reason(
+            ending.code or 0, "there" if ending.culprit else f"on {launch.grant.instance}"
+        )
     if ending.cause == Cause.TIMEOUT:
         return Outcome.FAILED, f"it reached its timeout of {format_duration(job.timeout or 0)}"
     if ending.cause == Cause.BROKEN:
@@ -40,7 +50,9 @@ def judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str 
         return Outcome.FAILED, f"it ran out of memory{limit}; ask for more with --memory"
     if launch.stop is Stop.CANCEL:
         return Outcome.CANCELLED, STOPS[Stop.CANCEL]
-    if launch.stop and ending.cause in (Cause.STOPPED, Cause.CANCELLED):
+    if launch.stop and (
+        ending.cause in (Cause.STOPPED, Cause.CANCELLED) or (ending.cause == Cause.PEER and not ending.detail)
+    ):
         return Outcome.INTERRUPTED, launch.over_budget or STOPS[launch.stop]
     if ending.cause == Cause.CANCELLED:
         return Outcome.CANCELLED, ending.detail
@@ -62,9 +74,9 @@ def exit_status(code: int | None) -> int | None:
     return 128 - code if code and code < 0 else code
 
 
-def _exit_reason(code: int, launch: Launch) -> str:
+def _exit_reason(code: int, where: str) -> str:
     if code in (-signal.SIGKILL, 128 + signal.SIGKILL):
-        return f"the command was killed by SIGKILL, which usually means it ran out of memory on {launch.grant.instance}"
+        return f"the command was killed by SIGKILL, which usually means it ran out of memory {where}"
     if code < 0:
         return f"the command was killed by signal {-code} ({signal.strsignal(-code) if -code < signal.NSIG else '?'})"
     hint = {126: " (not executable)", 127: " (command not found)"}.get(code, "")

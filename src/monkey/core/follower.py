@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
 from monkey.agent import files
-from monkey.core import curves, endings, lifecycle, orders
+from monkey.core import curves, endings, gathering, lifecycle, orders
 from monkey.core.lifecycle import Step
 from monkey.core.model import Job, Launch, Outcome, Output, Standing, State, Stop
 from monkey.providers.connection import in_thread
@@ -42,6 +42,8 @@ class Follower:
         self._metrics_read: dict[int, int] = {}  # attempt: offset
         self._astray_since: float | None = None
         self._trouble: str | None = None
+        self.doing: str | None = None  # what its start waits for
+        self._liaison = gathering.Liaison(self) if self.engine.job(job_id).needs.is_gang else None
         self.task = asyncio.create_task(self._follow())
 
     def wake(self) -> None:
@@ -81,7 +83,8 @@ class Follower:
                 self._copying.cancel()
 
     def _see(self, seen: Seen) -> None:
-        self.seen = self._unless_astray(seen)
+        seen = self._unless_astray(seen)
+        self.seen = self._liaison.hear(seen) if self._liaison else seen
         self._apply(lifecycle.observed, self.seen, time.time())
 
     def _unless_astray(self, seen: Seen) -> Seen:
@@ -102,7 +105,7 @@ class Follower:
             reason = str(error) if isinstance(error, Trouble) else f"the core failed on it ({error!r}); see monkey.log"
         if reason != self._trouble:
             log.warning("%s: %s", self.name, reason, exc_info=not isinstance(error, Trouble))
-        self._trouble = reason
+        self._trouble = self.doing = reason
         if self.job_id in self.engine.ledger.jobs:
             self._apply(lifecycle.postponed if isinstance(error, Postponed) else lifecycle.stalled, reason)
 
@@ -120,6 +123,8 @@ class Follower:
         elif step is Step.RELEASE:
             await self._release(job, launch)
         else:
+            if self._liaison:
+                await self._liaison.pass_on_meeting()
             if self.seen.members and (not self._copying or self._copying.done()):
                 self._copying = asyncio.create_task(self._copy_meanwhile(self.seen))
             await self._woken.wait()
@@ -160,13 +165,14 @@ class Follower:
             return await self.provider.start(self.grant.instance, order, private, self._say)
 
     def _say(self, doing: str) -> None:
+        self.doing = doing
         if self.job_id in self.engine.ledger.jobs:
             self._apply(lifecycle.stalled, doing)
 
     async def _copy_meanwhile(self, seen: Seen) -> None:
         try:
             await self._bring_checkpoint(seen)
-            await self._bring_logs(seen, durable=False)
+            await self.bring_logs(seen, durable=False)
             await self._read_metrics(seen)
         except Exception as error:
             self._complain(error)
@@ -188,7 +194,7 @@ class Follower:
         await self.engine.stored(self.job_id)  # before the one that the database names can be dropped
         await asyncio.to_thread(checkpoints.prune)
 
-    async def _bring_logs(self, seen: Seen, *, durable: bool) -> bool:
+    async def bring_logs(self, seen: Seen, *, durable: bool) -> bool:
         """Returns whether any of them is too large, and stays at the site."""
         link = self.link
         if link.is_home:
@@ -224,14 +230,20 @@ class Follower:
             await asyncio.wait([self._copying])
         async with self.core.keeping_store():
             if lifecycle.counts(job, launch, seen):
-                if endings.judge(job, launch, seen.members[-1])[0] is not Outcome.SUCCEEDED:
+                succeeded = endings.judge(job, launch, seen.members[-1])[0] is Outcome.SUCCEEDED
+                if not succeeded:
                     await self._bring_checkpoint(seen)
-                if stored.output and stored.output_size > self.link.fetch_limit and not self.link.is_home:
+                theirs = (
+                    await self._liaison.outputs_of_peers(stored.attempt, succeeded=succeeded) if self._liaison else {}
+                )
+                is_large = stored.output_size > self.link.fetch_limit and not (self.link.is_home or theirs)
+                if stored.output and is_large:
                     output = Output(stored.output, stored.output_size, self.grant.provider, self.grant.instance)
                 elif stored.output:
                     await self.link.bulk.pull(stored.output, self.job_id)
                     output = Output(stored.output, stored.output_size)
-            logs_at_site = await self._bring_logs(seen, durable=True)
+                output = gathering.merged(self.core, output, theirs) if theirs else output
+            logs_at_site = await self.bring_logs(seen, durable=True)
             if lifecycle.counts(job, launch, seen):
                 await self._read_metrics(seen)
             self._apply(lifecycle.collected, seen, output, logs_at_site, time.time())

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from monkey.core import lifecycle, placement
 from monkey.core.gate import Gate
-from monkey.core.model import FINAL, Grant, Job, Launch, Needs, State
+from monkey.core.model import FINAL, Grant, Job, Launch, Needs, Standing, State
 from monkey.core.placement import Pool, Usage
 from monkey.core.queue import Queue
 
 _OUT_OF_THE_WAY = (State.SUCCEEDED, None)  # None: removed, which `rm` allows only once its dependents have ended
+_CURRENT = (Standing.LIVE, Standing.PEER)
 _Hold = tuple[str, Grant, bool]  # a launch, its grant, and whether it is live
 
 
@@ -34,6 +35,9 @@ class Ledger:
         self.jobs[job.id] = job
         if not old or old.launches != job.launches:
             self._recount(_held(old), _held(job))
+        if job.id in self.usage.forming and (not job.live or any(a.launch == job.live.name for a in job.attempts)):
+            del self.usage.forming[job.id]
+            self.needs_placing = True
         if gate := self.gates.get(job.sweep or ""):
             gate.note(job)
             self.needs_placing |= job.state in FINAL or job.state is State.PAUSED
@@ -166,4 +170,4 @@ def _waits(job: Job) -> bool:
 
 
 def _held(job: Job | None) -> set[_Hold]:
-    return {(each.name, each.grant, each is job.live) for each in job.launches if each.holds} if job else set()
+    return {(each.name, each.grant, each.standing in _CURRENT) for each in job.launches if each.holds} if job else set()

@@ -6,7 +6,7 @@ from typing import Any
 
 from monkey._errors import MonkeyError
 from monkey.agent.order import Cause
-from monkey.core import endings
+from monkey.core import endings, gangs
 from monkey.core.model import FINAL, Attempt, Grant, Job, Launch, Member, Needs, Outcome, Output, Standing, State, Stop
 from monkey.providers.contract import MemberReport, Presence, Seen
 
@@ -45,7 +45,7 @@ def next_step(launch: Launch, seen: Seen) -> Step:
     if launch.standing is Standing.CLOSED or seen.presence in (Presence.UNKNOWN, Presence.LOST):
         return Step.WAIT
     if seen.done:
-        return Step.COLLECT
+        return Step.WAIT if launch.standing is Standing.PEER else Step.COLLECT  # rank 0's takes its outputs first
     if launch.stop and not seen.stopped:
         return Step.STOP
     return Step.START if seen.presence is Presence.GONE and not launch.stop else Step.WAIT
@@ -63,10 +63,12 @@ def counts(job: Job, launch: Launch, seen: Seen) -> bool:
 
 def placed(job: Job, grant: Grant) -> Job:
     number = job.attempts[-1].number + 1 if job.attempts else 1
-    name = f"{job.id}.{len(job.launches) + 1}"
-    launch = Launch(name, grant if grant.instance else replace(grant, instance=name), number)
+    launches, grants = list(job.launches), (*reversed(grant.peers), replace(grant, peers=()) if grant.peers else grant)
+    for each in grants:
+        name, standing = f"{job.id}.{len(launches) + 1}", Standing.PEER if each.rank else Standing.LIVE
+        launches.append(Launch(name, each if each.instance else replace(each, instance=name), number, standing))
     state = State.PROVISIONING if grant.unready else State.PREPARING
-    return _move(replace(job, launches=(*job.launches, launch)), state, None)
+    return _move(replace(job, launches=tuple(launches)), state, None)
 
 
 def provisioned(job: Job, name: str) -> Job:
@@ -84,6 +86,8 @@ def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
         return _vanished(job, launch, seen.reason, now)
     if launch.holds and (seen.done or (seen.astray and seen.presence is Presence.LOST)):
         job = _update(job, launch, holds=False)
+    if launch.grant.rank:
+        return _peer_observed(job, launch, seen, now)
     if launch.standing is not Standing.LIVE:
         return job
     if seen.presence is Presence.LOST:
@@ -106,6 +110,35 @@ def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
     if seen.queued:
         return _move(job, State.QUEUED, reason)
     return _move(job, State.RUNNING if current and current.started_at else State.PREPARING, reason)
+
+
+def _peer_observed(job: Job, peer: Launch, seen: Seen, now: float) -> Job:
+    """Rank 0 hears of most endings itself, and acts on them. These are the others."""
+    for member in seen.members:
+        job = gangs.noted(job, gangs.lead_of(job, peer), member)
+    if seen.presence is Presence.LOST and job.state is not State.RUNNING:
+        return _disbanded(job, peer)
+    if not (seen.done and (ending := seen.members[-1].ending)):
+        return job
+    if ending.cause == Cause.UNFIT:
+        job = _unfit(job, peer, ending.detail)
+    if ending.told or ending.cause == Cause.PEER or peer.standing is not Standing.PEER or peer.stop:
+        return job
+    outcome, reason = endings.judge(job, peer, seen.members[-1])
+    if outcome is Outcome.CANCELLED:
+        return _stop(job, Stop.CANCEL)
+    return (
+        hopeless(job, f"rank {peer.grant.rank}: {reason}", now) if outcome is Outcome.FAILED else _disbanded(job, peer)
+    )
+
+
+def _disbanded(job: Job, peer: Launch) -> Job:
+    return _stop(job, Stop.DISBAND) if peer.standing is Standing.PEER and not peer.stop else job
+
+
+def _unfit(job: Job, launch: Launch, why: str | None) -> Job:
+    unfit = (launch.grant.provider, launch.grant.instance, why or "")
+    return job if unfit in job.needs.unfit else replace(job, needs=replace(job.needs, unfit=(*job.needs.unfit, unfit)))
 
 
 def _is_behind(job: Job, member: MemberReport, seen: Seen) -> bool:
@@ -165,10 +198,9 @@ def collected(job: Job, name: str, seen: Seen, output: Output | None, logs_at_si
         launch = replace(launch, stop=Stop.PAUSE, over_budget=last.ending.detail)
         job = _move(job, State.STOPPING, None)
     if last.ending.cause == Cause.UNFIT:
-        unfit = (launch.grant.provider, launch.grant.instance, last.ending.detail or "")
-        job = replace(job, needs=replace(job.needs, unfit=(*job.needs.unfit, unfit)))
+        job = _unfit(job, launch, last.ending.detail)
     free = last.ending.cause == Cause.UNFIT or (
-        last.began_at is None and last.ending.cause in (Cause.DECLINED, Cause.STOPPED)
+        last.began_at is None and last.ending.cause in (Cause.DECLINED, Cause.STOPPED, Cause.PEER)
     )
     return _interrupted(job, launch, reason, now, free=free)
 
@@ -177,7 +209,7 @@ def _count_restarts(job: Job, launch: Launch, members: tuple[MemberReport, ...])
     """Count the interruptions that the engine dealt with. The last member's is still to be."""
     count = job.interruptions
     for member in members[:-1]:
-        count = 0 if member.checkpointed else count + 1
+        count = 0 if member.checkpointed else count + (member.began_at is not None)
     saved = members[-1].checkpointed
     return replace(job, interruptions=0 if saved else count), replace(launch, checkpointed=saved)
 
@@ -185,6 +217,8 @@ def _count_restarts(job: Job, launch: Launch, members: tuple[MemberReport, ...])
 def withdrawn(job: Job, name: str, reason: str, now: float) -> Job:
     """Its machine went away before the order was sent, so the job need not wait to be sure."""
     launch = job.launch(name)
+    if launch.standing is Standing.PEER:
+        return _update(_disbanded(job, launch), launch, standing=Standing.VOID, stop=Stop.REPLACED)
     if launch.standing is not Standing.LIVE:
         return job
     job = _update(job, launch, standing=Standing.VOID, stop=Stop.REPLACED)
@@ -280,7 +314,8 @@ def _finish(job: Job, state: State, reason: str | None, now: float, code: int | 
 
 def _update(job: Job, launch: Launch, **changes: Any) -> Job:
     launches = tuple(replace(each, **changes) if each.name == launch.name else each for each in job.launches)
-    return replace(job, launches=launches)
+    job = replace(job, launches=launches)
+    return gangs.following(job, job.launch(launch.name)) if job.needs.is_gang else job
 
 
 def _record(job: Job, attempt: Attempt) -> Job:
@@ -308,7 +343,9 @@ def _end_attempt(job: Job, launch: Launch, member: MemberReport, outcome: Outcom
     if attempt.launch != launch.name:
         return job
     code = endings.exit_status(member.ending.code)
-    attempt = replace(attempt, members=(Member(member.rank, member.host, code, member.sizes),))
+    attempt = replace(
+        attempt, members=(Member(member.rank, member.host, code, member.sizes), *(m for m in attempt.members if m.rank))
+    )
     if not outcome or (attempt.outcome and outcome is Outcome.CANCELLED):
         return _record(job, attempt) if attempt.outcome else job
     runtime = member.ending.ran_for
@@ -352,7 +389,7 @@ def _vanished(job: Job, launch: Launch, reason: str | None, now: float) -> Job:
         job = _given_up(job, launch, Standing.SETTLED, reason, now, now)
     elif launch.standing is Standing.LIVE:
         job = _interrupted(_update(job, launch, standing=Standing.SETTLED), launch, None, now, free=True)
-    return _update(job, launch, standing=Standing.SETTLED, holds=False)
+    return _update(_disbanded(job, launch), launch, standing=Standing.SETTLED, holds=False)
 
 
 def _failed(job: Job, launch: Launch, reason: str | None, member: MemberReport, now: float) -> Job:

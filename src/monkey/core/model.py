@@ -1,9 +1,10 @@
 """What the core knows of a job's progress. The values are immutable; `lifecycle` makes the next ones."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from monkey._errors import UsageError
 from monkey.spec.cloud import Terms
 from monkey.spec.job import Resources
 from monkey.spec.submission import JobSpec
@@ -39,11 +40,13 @@ class Stop(StrEnum):
     MOVE = "move"
     PREEMPT = "preempt"
     KILL = "kill"  # a preemption with no warning
+    DISBAND = "disband"  # another member of its gang is gone
     REPLACED = "replaced"
 
 
 class Standing(StrEnum):
     LIVE = "live"  # the job's one current launch
+    PEER = "peer"  # of another member of the live launch's gang
     REPLACED = "replaced"  # given up for lost; it may yet contribute a success
     VOID = "void"  # to be stopped and ignored
     SETTLED = "settled"  # over and accounted for; its files at the site are still to be released
@@ -59,6 +62,16 @@ class Needs:
     priority: int = 0
     unfit: tuple[tuple[str, str, str], ...] = ()  # provider, instance, and why it cannot run there
     terms: Terms = field(default_factory=Terms)
+    roles: tuple[Resources, ...] = ()  # for each, `nodes` is its count
+
+    @property
+    def is_gang(self) -> bool:
+        return bool(self.roles) or self.resources.nodes > 1
+
+    @property
+    def members(self) -> list[Resources]:
+        """By rank."""
+        return [one for each in self.roles or [self.resources] for one in [replace(each, nodes=1)] * each.nodes]
 
 
 ANY_GPU = -1  # in place of an index, where an engine chooses
@@ -73,6 +86,8 @@ class Grant:
     gpus: tuple[int, ...] = ()
     site: str = ""  # as the machine named it then
     unready: bool = field(default=False, compare=False)  # the machine has yet to be made, or to boot
+    rank: int = 0
+    peers: tuple["Grant", ...] = field(default=(), compare=False)  # the rest of a gang's, until each has its launch
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +187,12 @@ class Job:
 
     def launch(self, name: str) -> Launch:
         return next(launch for launch in reversed(self.launches) if launch.name == name)
+
+    def launch_of(self, attempt: Attempt, rank: int) -> Launch:
+        """The launches of a gang's other members stand just before rank 0's."""
+        if not 0 <= rank < len(self.needs.members):
+            raise UsageError(f"{self.id} has no rank {rank}.")
+        return self.launches[self.launches.index(self.launch(attempt.launch)) - rank]
 
     def attempt(self, number: int) -> Attempt | None:
         return next((attempt for attempt in reversed(self.attempts) if attempt.number == number), None)

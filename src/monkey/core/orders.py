@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 from monkey._errors import MonkeyError
 from monkey.agent import trees
 from monkey.agent.order import Order, Private
-from monkey.core import buckets, installer, outputs
+from monkey.core import buckets, gangs, installer, outputs
 from monkey.core.db.rows import Details
 from monkey.core.model import Job, Launch
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Machine, NotSent, Trouble
 from monkey.providers.together import Shared
 from monkey.spec import template
+from monkey.spec.job import Role
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.submission import Environment, JobOutput, JobSpec
 
@@ -33,14 +34,15 @@ def compose(
     if at_home and environment.type == "none":
         linked = {path: os.path.join(spec.origin, path) for path in spec.local_environments}
         mounts |= {path: source for path, source in linked.items() if os.path.isdir(source)}
+    command = _command(launch.grant.rank, details, spec)
     gpus = () if machine.engine else launch.grant.gpus
     uuids = {gpu.index: gpu.uuid for gpu in machine.gpus}
     return Order(
         launch=launch.name,
         job=job.id,
         attempt=launch.attempt,
-        command=details.command,
-        shell=len(details.command) == 1,
+        command=command,
+        shell=len(command) == 1,
         code=spec.code,
         workdir=spec.workdir,
         origin=spec.origin,
@@ -68,15 +70,36 @@ def compose(
         metric_patterns=list(spec.metrics.patterns),
         pins=spec.pins,
         local_environments=list(spec.local_environments),
-        **(_for_engine(job, spec, provider, machine) if machine.engine else {}),
+        rank=launch.grant.rank,
+        gang=_gang(job, launch, spec) if job.needs.is_gang or spec.engine else {},
+        ray=spec.engine == "ray",
+        **(_for_engine(job, launch, spec, provider, machine) if machine.engine else {}),
     )
 
 
-def _for_engine(job: Job, spec: JobSpec, provider: ProviderSpec, machine: Machine) -> dict[str, Any]:
+def _roles_by_rank(spec: JobSpec) -> list[Role]:
+    return [role for role in spec.roles for _ in range(role.count)]
+
+
+def _command(rank: int, details: Details, spec: JobSpec) -> list[str]:
+    own = _roles_by_rank(spec)[rank].command if spec.roles else ()
+    return [template.fill(word, details.point) for word in own] or details.command
+
+
+def _gang(job: Job, launch: Launch, spec: JobSpec) -> dict[str, Any]:
+    lead, roles = gangs.lead_of(job, launch), _roles_by_rank(spec)
+    launches = [each.name for each in (lead, *gangs.peers(job, lead))]
+    services = range(1, len(launches)) if spec.engine else [rank for rank, role in enumerate(roles) if role.serves]
+    return {"launches": launches, "roles": [role.name for role in roles], "services": list(services)}
+
+
+def _for_engine(job: Job, launch: Launch, spec: JobSpec, provider: ProviderSpec, machine: Machine) -> dict[str, Any]:
     chosen = next((choice.options for choice in spec.providers if choice.name == provider.name), {})
+    members = job.needs.members
+    request = {**chosen, "gpus": members[launch.grant.rank].gpus, "gpu_type": members[launch.grant.rank].gpu_type}
     return {
         "engine": machine.engine,
-        "request": {**chosen, "gpus": job.needs.resources.gpus, "gpu_type": job.needs.resources.gpu_type},
+        "request": {**request, "members": list(map(vars, members))} if machine.chains else request,
         "secrets": list(spec.secrets),
         "interruptions": job.interruptions,
         "max_interruptions": job.max_interruptions,

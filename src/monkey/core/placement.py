@@ -8,8 +8,8 @@ import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from monkey.core import buying
-from monkey.core.fit import Pool, could_run, has_told, impossible, lack, some
+from monkey.core import buying, fit, muster
+from monkey.core.fit import Pool, could_run, has_told, lack, some
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.queue import Queue
 from monkey.core.room import Quota, Room
@@ -33,9 +33,12 @@ def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
     heapq.heapify(turns)
     while turns:
         job = heapq.heappop(turns)[2]
-        answer = _find(job, pools, rooms, usage)
+        if job.needs.is_gang:
+            answer = muster.find(job, pools, rooms, usage, _find)
+        else:
+            answer = _find(job, job.needs.places, pools, rooms, usage)
         if isinstance(answer, Grant):
-            usage.count(answer, +1)
+            usage.count_all(answer, +1)
             decision.starts.append((job, answer))
         elif job.needs.unfit and (why := impossible(job.needs, pools)):
             decision.hopeless.append((job, why))
@@ -46,8 +49,12 @@ def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
         if following := queue.first(job.needs):
             heapq.heappush(turns, (-job.needs.priority, following.serial, following))
     for _, grant in decision.starts:
-        usage.count(grant, -1)
+        usage.count_all(grant, -1)
     return decision
+
+
+def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
+    return muster.impossible(needs, pools) if needs.is_gang else fit.impossible(needs, pools)
 
 
 def _rooms(provider: str, pool: Pool, usage: Usage) -> dict[str, Room]:
@@ -55,12 +62,14 @@ def _rooms(provider: str, pool: Pool, usage: Usage) -> dict[str, Room]:
     return {machine.name: Room(quota, machine, usage) for machine in pool.machines}
 
 
-def _find(job: Job, pools: Mapping[str, Pool], rooms: Mapping[str, dict[str, Room]], usage: Usage) -> Grant | str:
+def _find(
+    job: Job, places: muster.Places, pools: Mapping[str, Pool], rooms: Mapping[str, dict[str, Room]], usage: Usage
+) -> Grant | str:
     """Where it can start now, or else why it cannot."""
     needs, wanted = job.needs, job.needs.resources
     obstacles: list[str] = []
     crowded: list[Room] = []
-    for provider, instance in needs.places:
+    for provider, instance in places:
         if not (pool := pools.get(provider)):
             obstacles.append(f"provider {provider} is no longer in providers.yml; put it back or `monkey move` the job")
             continue

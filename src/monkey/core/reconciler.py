@@ -57,8 +57,9 @@ class Reconciler:
             query = asyncio.create_task(self._query(*place))
             self._queries.add(query)
             query.add_done_callback(self._queries.discard)
-        self._asked[place][launch] = asyncio.get_running_loop().create_future()
-        return await self._asked[place][launch]
+        if launch not in self._asked[place]:
+            self._asked[place][launch] = asyncio.get_running_loop().create_future()
+        return await asyncio.shield(self._asked[place][launch])
 
     async def _query(self, provider: str, instance: str) -> None:
         """Runs after every follower that woke in this turn of the loop has asked."""

@@ -22,11 +22,11 @@ async def sizes(core: Core, job: Job) -> list[dict[str, Any]]:
     """How long each member's streams are, in the order of attempts."""
     listed = []
     for attempt in job.attempts:
-        launch = job.launch(attempt.launch)
         for member in attempt.members:
+            launch = job.launch_of(attempt, member.rank)
             known = core.site.launch(launch.name).stream_sizes(attempt.number, member.rank)
             further = member.sizes if launch.logs_at_site else {}
-            if launch.standing is Standing.LIVE:
+            if launch.standing in (Standing.LIVE, Standing.PEER):
                 try:
                     if not (link := _link(core, launch)).is_home:
                         async with asyncio.timeout(2):

@@ -17,16 +17,22 @@ class Use:
 class Usage:
     def __init__(self) -> None:
         self._uses: defaultdict[tuple[str, str | None], Use] = defaultdict(Use)
+        # Gangs whose members an engine places one by one, and has yet to place all of: the job and its provider.
+        self.forming: dict[str, str] = {}
 
     def of(self, provider: str, instance: str | None = None) -> Use:
         """With no instance, of the whole provider."""
         return self._uses[provider, instance]
 
+    def count_all(self, grant: Grant, sign: int) -> None:
+        for each in (grant, *grant.peers):
+            self.count(each, sign)
+
     def count(self, grant: Grant, sign: int, *, live: bool = True) -> None:
         """A launch that was given up holds its machine still, but no longer counts against its provider's limits."""
         for instance in (grant.instance, None) if live else (grant.instance,):
             use = self.of(grant.provider, instance)
-            use.jobs += sign
+            use.jobs += sign if instance is not None or not grant.rank else 0
             use.cpus = round(use.cpus + sign * grant.cpus, 6)
             use.memory += sign * grant.memory
             for index in grant.gpus:

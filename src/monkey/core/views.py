@@ -65,6 +65,15 @@ def _attempt_view(core: "Core", job: Job, attempt: Attempt, now: float) -> View:
         if attempt.members and core.registry.has_engine(grant.provider)
         else None,
         "gpus": [index for index in grant.gpus if index != ANY_GPU],
+        "members": [
+            {
+                "rank": each.rank,
+                "instance": job.launch_of(attempt, each.rank).grant.instance,
+                "host": each.host,
+                "exit_code": each.exit_code,
+            }
+            for each in (attempt.members if job.needs.is_gang else ())
+        ],
         "outcome": attempt.outcome,
         "reason": attempt.reason,
         "exit_code": attempt.members[0].exit_code if attempt.members else None,
@@ -90,6 +99,8 @@ def full_job_view(core: "Core", job_id: str) -> View:
         "commit": spec.commit,
         "dirty": spec.dirty,
         "resources": vars(job.needs.resources),
+        "roles": {role.name: role.count for role in spec.roles},
+        "engine": spec.engine,
         "priority": job.needs.priority,
         "providers": [name for name, _ in job.needs.places],
         "after": job.after,

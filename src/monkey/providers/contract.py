@@ -78,6 +78,9 @@ class Ending:
     code: int | None = None
     detail: str | None = None
     ran_for: float | None = None
+    culprit: str | None = None  # the member of its gang that failed first
+    told: bool = False  # rank 0 heard of it from the member itself
+    orphaned: bool = False  # rank 0 went without a word
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,7 @@ class MemberReport:
     output_size: int = 0
     uncollected: str | None = None
     checkpointed: bool = False
+    meeting: dict[str, Any] | None = field(default=None, repr=False)  # where rank 0 waits for the others
     sizes: dict[str, int] = field(default_factory=dict)  # of its log and other streams
 
 

@@ -63,7 +63,15 @@ class EngineProvider:
     async def _stage_all(self, entries: dict[str, tuple[str, Order, Private]]) -> dict[str, Any]:
         groups: defaultdict[str, list[tuple[str, Order, Private]]] = defaultdict(list)
         for instance, order, private in entries.values():
-            alike = (instance, order.sweep or order.launch, order.code, order.data, order.request, order.after)
+            alike = (
+                instance,
+                order.sweep or order.launch,
+                order.code,
+                order.data,
+                order.request,
+                order.after,
+                order.rank,
+            )
             groups[repr(alike)].append((instance, order, private))
         lacking: dict[str, Any] = {}
         for group in groups.values():
@@ -106,7 +114,8 @@ class EngineProvider:
         return found
 
     def _status(self, name: str, report: dict[str, Any], seen: Seen) -> Status | None:
-        if seen.done or not (seen.members or (report["ticket"] and not seen.stopped)):
+        rides = "rides" in (report["ticket"] or {}) and not seen.stopped  # its fate is rank 0's
+        if rides or seen.done or not (seen.members or (report["ticket"] and not seen.stopped)):
             self.rollcall.forget(name)
             return None
         progress = [(member.attempt, member.done) for member in seen.members]

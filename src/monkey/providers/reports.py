@@ -1,6 +1,7 @@
 """An agent's report on a launch, as typed values."""
 
 import time
+from dataclasses import fields
 from typing import Any
 
 from monkey.agent.manifest import checked_digest
@@ -27,10 +28,8 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         began_at=record["began_at"] + skew if "began_at" in record else None,
         started_at=record["started_at"] + skew if "started_at" in record else None,
         stage=record.get("stage"),
-        ending=ending
-        and Ending(
-            ending["cause"], ending["at"] + skew, ending.get("code"), ending.get("detail"), ending.get("ran_for")
-        ),
+        ending=ending and _ending(ending, skew),
+        meeting=record.get("meeting"),
         done=record.get("done", False),
         output=checked_digest(record["output"]) if "output" in record else None,
         output_size=record.get("output_size", 0),
@@ -38,3 +37,8 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         checkpointed=record.get("checkpointed", False),
         sizes=record["sizes"],
     )
+
+
+def _ending(facts: dict[str, Any], skew: float) -> Ending:
+    known = {each.name: facts[each.name] for each in fields(Ending) if each.name in facts}
+    return Ending(**{**known, "at": facts["at"] + skew})

@@ -16,6 +16,15 @@ class Resources:
     nodes: int = 1
 
 
+@dataclass(frozen=True)
+class Role:
+    name: str
+    count: int = 1
+    resources: dict[str, Any] = field(default_factory=dict)  # in place of the job's own
+    command: tuple[str, ...] = ()  # in place of the job's own; one word is a shell line
+    serves: bool = False  # it is stopped once the others are done
+
+
 def is_gpu_of_type(name: str, gpu_type: str) -> bool:
     """Each word of a type must be in the name, however spaced: `rtx3090` and `a100-80gb` match; `a10` is no A100."""
     words = [re.findall(r"[a-z]+|\d+", word) for word in re.findall(r"[a-z\d]+", gpu_type.lower())]
@@ -91,3 +100,5 @@ class JobFile:
     providers: tuple[ProviderChoice, ...] = ()
     metrics: Metrics = field(default_factory=Metrics)
     notify: tuple[str, ...] = ()
+    roles: tuple[Role, ...] = ()  # in order of rank
+    engine: Literal["ray"] | None = None

@@ -4,12 +4,13 @@ import re
 from typing import Any, get_args
 
 from monkey.spec.document import load_document
-from monkey.spec.job import Code, Data, EnvType, JobFile, Metrics, ProviderChoice, Resources, Run, checked_pattern
+from monkey.spec.job import Code, Data, EnvType, JobFile, Metrics, ProviderChoice, Resources, Role, Run, checked_pattern
 from monkey.spec.paths import OverlapError, check_overlaps, code_path, project_path
 from monkey.spec.provider_keys import CHOICE_KEYS
 from monkey.spec.readers import count, duration, flag, gpu_request, number, one_of, positive, size, text, texts
 from monkey.spec.value import Value, suggest
 
+_WORKERS = ("chief", "master", "worker")
 _INSTALLABLE = ("pip", "conda", "docker", "nvidia-docker", "cudaX.Y", "pytorch")
 
 
@@ -34,6 +35,8 @@ def load_job_file(path: str) -> JobFile:
             "providers": _providers,
             "metrics": _metrics,
             "notify": texts,
+            "roles": _roles,
+            "engine": one_of("ray"),
         }
     )
     fields["data"] = _datasets(fields.get("data", []), fields.get("persist", ()))
@@ -166,6 +169,28 @@ def _resources(value: Value) -> dict[str, Any]:
     )
     if "gpus" in fields:
         fields["gpus"], fields["gpu_type"] = fields["gpus"]
+    return fields
+
+
+def _roles(value: Value) -> tuple[Role, ...]:
+    """Those that the job waits for come first, so that rank 0, which keeps the checkpoint, is one of them."""
+    given = {name: _role(name, each) for name, each in value.pairs().items()}
+    has_workers = any(name in _WORKERS for name in given)
+    roles = [Role(name, **{"serves": has_workers and name not in _WORKERS, **each}) for name, each in given.items()]
+    roles = [role for role in roles if role.count]
+    if given and all(role.serves for role in roles):
+        raise value.error("no role here does the job's work, so it would never end; give one a count and no `serves`")
+    return tuple(sorted(roles, key=lambda role: (role.serves, role.name not in ("chief", "master"))))
+
+
+def _role(name: str, value: Value) -> dict[str, Any]:
+    if not re.fullmatch(r"[A-Za-z][\w-]*", name):
+        raise value.error(f"{name!r} is not a role's name; use letters, digits and _, like worker or ps")
+    if not value.is_mapping:
+        return {} if value.is_empty else {"count": count(value)}
+    fields = value.fields({"count": count, "resources": _resources, "command": texts, "serves": flag})
+    if stray := {"nodes", "timeout"} & set(fields.get("resources", ())):
+        raise value.error(f"a role takes no `{min(stray)}`; it has a `count`, and `timeout` is the whole job's")
     return fields
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources
+from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources, Role
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,8 @@ class JobSpec:
     instance: str | None = None
     after: tuple[str, ...] = ()
     metrics: Metrics = field(default_factory=Metrics)
+    roles: tuple[Role, ...] = ()
+    engine: Literal["ray"] | None = None
     job_file: str | None = None
     data_sources: tuple[str, ...] = ()  # where in the project its data was taken from
     earlier_code: tuple[str, ...] = ()  # that wrote the checkpoint which a retry with newer code resumed from

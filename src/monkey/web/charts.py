@@ -44,7 +44,7 @@ def metric_streams(core: Core, job: Job) -> tuple[Stream, ...]:
 def usage_streams(core: Core, job: Job) -> dict[tuple[int, int], Stream]:
     """By attempt and rank."""
     paths = {
-        (attempt.number, member.rank): core.site.launch(attempt.launch).stream_path(
+        (attempt.number, member.rank): core.site.launch(job.launch_of(attempt, member.rank).name).stream_path(
             attempt.number, member.rank, "usage"
         )
         for attempt in job.attempts

@@ -117,13 +117,15 @@ async def whole_log(request: Request, job: str) -> Response:
     """The command's output, as `monkey logs` prints it."""
     core = core_of(request)
     found = core.engine.job(core.engine.resolve(job))
-    launches = {attempt.number: found.launch(attempt.launch) for attempt in found.attempts}
+    attempts = {attempt.number: attempt for attempt in found.attempts}
     parts = [part for part in await log_parts(core, found) if part["name"] == "log"]
 
     async def pieces() -> AsyncIterator[bytes]:
         for part in parts:
             stream = (part["attempt"], part["rank"], "log")
-            async for piece in streams.read(core, launches[part["attempt"]], stream, 0, part["size"]):
+            async for piece in streams.read(
+                core, found.launch_of(attempts[part["attempt"]], part["rank"]), stream, 0, part["size"]
+            ):
                 yield piece
 
     # With its length, a download that breaks off cannot pass for whole.

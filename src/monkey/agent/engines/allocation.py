@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import select
 import signal
+import subprocess
 import sys
 import time
-from typing import Any
+from typing import Any, Iterator
 
 from ..order import Cause, Order
 from ..site import Launch, Site
@@ -100,15 +102,54 @@ class AllocationRunner(EngineRunner):
 
     def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
         # Under this name Lightning and its like leave requeueing, and SIGTERM, alone.
-        return super()._start(argv, {**env, "SLURM_JOB_NAME": "bash"})
+        env = {**env, "SLURM_JOB_NAME": "bash"}
+        if self.order.gang:  # srun has numbered only those that it started
+            env.update(dict.fromkeys(["SLURM_PROCID", "SLURM_NODEID"], str(self.order.rank)))
+            env.update(dict.fromkeys(["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NNODES"], env["MONKEY_NUM_NODES"]))
+        return super()._start(argv, env)
 
 
 def main(path: str, batch: str) -> None:
     site = Site(path, afar=True)
     site.create()
     name = Batch(site, batch).launch_at(os.environ["SLURM_JOB_NAME"], int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)))
-    status = run_next(site.launch(name), AllocationRunner) if name else 1
+    order = site.launch(name).order() if name else None
+    with _peers_of(site, order) if order and len(order.gang.get("launches", ())) > 1 else contextlib.nullcontext():
+        status = run_next(site.launch(order.launch), AllocationRunner) if order else 1
     if status == RESTART:
         with contextlib.suppress(slurm.Failed):  # Slurm has done so already, or the site forbids it and the core will
             slurm.run(["scontrol", "requeue", _job_id()])
     sys.exit(status)
+
+
+@contextlib.contextmanager
+def _peers_of(site: Site, order: Order) -> Iterator[None]:
+    """Run the other members on the other nodes, and at the end let them store their outputs."""
+    others, agent = order.gang["launches"][1:], os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    start = (
+        "import sys; sys.path[0:0] = sys.argv[1:2]; import monkey_agent.engines.allocation as a; a.ride(*sys.argv[2:])"
+    )
+    srun = ["srun", f"--nodes={len(others)}", f"--ntasks={len(others)}", "--ntasks-per-node=1", "--export=ALL"]
+    srun += [f"--exclude={os.environ['SLURMD_NODENAME']}", "--kill-on-bad-exit=0", "--wait=0", "--mpi=none"]
+    if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):
+        srun.append(f"--cpus-per-task={cpus}")
+    # Not as a child: the runner would take it for part of the job, and end it.
+    detached = ["sh", "-c", '"$@" >&2 < /dev/null &', "sh", *srun, sys.executable, "-I", "-S", "-c", start]
+    alive, holder = os.pipe()
+    subprocess.run([*detached, agent, site.path, *others], pass_fds=[holder], check=True)
+    os.close(holder)
+    try:
+        yield
+    finally:
+        began = [each for name in others for each in site.launch(name).records()[-1:]]
+        if any(not record.facts.get("done") for record in began):
+            select.select([alive], [], [], 3600)
+
+
+def ride(path: str, *launches: str) -> None:
+    site = Site(path, afar=True)
+    site.create()
+    launch = site.launch(launches[int(os.environ["SLURM_PROCID"])])
+    while not (launch.order() or launch.is_stopped()):  # the core may still be sending it
+        time.sleep(0.2)
+    run_next(launch, AllocationRunner)

@@ -31,6 +31,9 @@ def has_succeeded(member: dict[str, Any]) -> bool:
 
 def is_spent(order: Order, members: list[dict[str, Any]]) -> bool:
     """Given the launch's members so far, all of them done."""
+    if order.rank:  # rank 0 decides, if it heard
+        return bool(members) and is_verdict(members[-1]) and not members[-1]["ending"].get("told")
+    members = [member for member in members if member.get("ending", {}).get("cause") != Cause.DECLINED]
     fruitless = len(list(takewhile(lambda member: not member.get("checkpointed"), reversed(members))))
     if fruitless == len(members):
         fruitless += order.interruptions

@@ -66,10 +66,12 @@ def observe(site: Site, names: list[str]) -> dict[str, Any]:
             member.update(done=True, ending=member.get("ending") or {"cause": Cause.VANISHED, "at": report["now"]})
         if members:
             with contextlib.suppress(FileNotFoundError):
-                report["beat"] = os.stat(launch.record_path(members[-1]["attempt"], 0)).st_mtime
+                report["beat"] = os.stat(launch.record_path(members[-1]["attempt"], members[-1]["rank"])).st_mtime
         report["restartable"] = bool(order and not report["stopped"] and not attempts.is_spent(order, members))
         batch, ticket = batches.of(launch)
         report["ticket"] = ticket if batch else files.read_json(f"{launch.folder}/ticket.json")
+        if order and order.rank and order.engine == "slurm":
+            report["ticket"] = {"rides": True}  # in rank 0's allocation
         if batch and not ticket and not report["stopped"]:
             if batch.name not in unsent:
                 _enqueue(batch)

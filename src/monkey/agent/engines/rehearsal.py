@@ -49,7 +49,7 @@ class _Rehearsal(Runner):
 def rehearse(batch: Batch, launch: Launch, order: Order) -> None:
     with files.locked(f"{batch.rehearsal}.lock"):
         if not facts_of(batch).get("done"):
-            _Rehearsal(launch, replace(order, mounts={}, outputs={})).play(batch.rehearsal)
+            _Rehearsal(launch, replace(order, gang={}, ray=False, mounts={}, outputs={})).play(batch.rehearsal)
 
 
 def facts_of(batch: Batch) -> dict[str, Any]:

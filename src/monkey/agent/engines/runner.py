@@ -5,10 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import sys
+import time
 from dataclasses import replace
 from typing import Any, Callable
 
 from .. import files, trees
+from ..gang.peer import find_meeting
+from ..gang.tether import patience
 from ..order import Cause, Order, Unprepared
 from ..runner import WAKE, Runner
 from ..site import Launch
@@ -65,7 +69,7 @@ class EngineRunner(Runner):
         if facts["ending"]["cause"] == Cause.VANISHED and not self.launch.is_stopped():
             return {}  # the next attempt's outputs will stand for these
         results = super()._collect(store_lock)
-        if attempts.has_succeeded(facts):
+        if attempts.has_succeeded(facts) and not self.order.rank:
             path = self.launch.site.result_path(self.order.job)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             files.write_json(path, {"v": 1, "output": results.get("output")})
@@ -82,6 +86,8 @@ def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> i
         if heir and heir.inherit(record.path, {"cause": Cause.VANISHED}):
             heir.run()
             heir.close()
+    if order.rank:
+        return _follow(launch, order, make)
     before = _members(launch)
     is_due = all(os.path.exists(launch.site.result_path(job)) for job in order.after)
     if is_due and not launch.is_stopped() and not attempts.is_spent(order, before):
@@ -96,6 +102,34 @@ def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> i
     if before and attempts.has_succeeded(before[-1]):
         return 0
     return RESTART if before and not (launch.is_stopped() or attempts.is_spent(order, before)) else 1
+
+
+def _follow(launch: Launch, order: Order, make: Callable[[Launch, Order], EngineRunner]) -> int:
+    """A member of a gang takes part in each attempt that rank 0 calls, for as long as it keeps its place."""
+    lead, waiting_since, longest = launch.site.launch(order.gang["launches"][0]), time.monotonic(), patience(order)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(RESTART))
+    while not (launch.is_stopped() or attempts.is_spent(order, before := _members(launch))):
+        if _is_over(lead):
+            launch.mark_stopped()
+            return 0
+        if meeting := find_meeting(launch, order, before[-1]["attempt"] + 1 if before else order.attempt):
+            runner = make(launch, replace(order, timeout=None))  # rank 0 keeps the time
+            if runner.claim(attempt=meeting["attempt"]):
+                runner.run()
+            runner.close()
+            if runner.warned or order.engine == "slurm":
+                return RESTART
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(RESTART))
+            waiting_since = time.monotonic()
+        elif time.monotonic() - waiting_since > longest:
+            return RESTART
+        time.sleep(0.1)
+    return 1
+
+
+def _is_over(lead: Launch) -> bool:
+    order = lead.order()
+    return lead.is_stopped() or bool(order and (members := _members(lead)) and attempts.is_verdict(members[-1]))
 
 
 def _members(launch: Launch) -> list[dict[str, Any]]:

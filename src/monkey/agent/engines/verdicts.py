@@ -29,6 +29,6 @@ def conclude(launch: Launch, ending: dict[str, Any] | None) -> None:
         began = {"began_at": now} if ending["cause"] in (Cause.BROKEN, Cause.OUT_OF_MEMORY) else {}
         facts = {"token": files.unique_name(), **owner(launch), "host": "", "ending": {"at": now, **ending}, **began}
         with contextlib.suppress(FileNotFoundError):
-            Record.claim(launch.record_path(number, 0), attempt=number, rank=0, done=True, **facts)
+            Record.claim(launch.record_path(number, order.rank), attempt=number, rank=order.rank, done=True, **facts)
     launch.mark_stopped()
     launch.site.ring(launch.name)

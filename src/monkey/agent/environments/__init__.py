@@ -21,7 +21,7 @@ _resolved = functools.lru_cache(None)(os.path.realpath)  # a runner outlives onl
 def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
     """Build what is missing, and return the argv and variables to start."""
     order, private = member.order, member.launch.private()
-    own = {**order.env, **private.secrets, **_job_variables(member)}
+    own = {**member.variables, **order.env, **private.secrets, **_job_variables(member)}
     base = dict(os.environ if private.shell is None else private.shell)
     if "MONKEY_LIMITS" in base:  # the submitting shell's, not those of the one that happened to start the core
         limits.apply(json.loads(base.pop("MONKEY_LIMITS")))

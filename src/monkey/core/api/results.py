@@ -39,6 +39,7 @@ async def list_streams(request: Request, job: str, unlike: str | None = None) ->
             "reason": core.engine.ledger.reason(current),
             "exit_code": current.exit_code,
             "ended": {attempt.number: attempt.reason for attempt in current.attempts if attempt.outcome},
+            "ranks": len(current.needs.members),
             "members": await streams.sizes(core, current),
         }
         tag = hashlib.sha256(ascii(status).encode()).hexdigest()[:16]
@@ -57,7 +58,7 @@ async def read_stream(
     current = core.engine.job(core.engine.resolve(job))
     if not (found := current.attempt(attempt)):
         raise UsageError(f"{current.id} has no attempt {attempt}.")
-    pieces = streams.read(core, current.launch(found.launch), (attempt, rank, name), start, end)
+    pieces = streams.read(core, current.launch_of(found, rank), (attempt, rank, name), start, end)
     first = await anext(pieces, b"")  # before the headers, so that trouble can still be told as an error
     if len(first) >= end - start:
         return Response(first, media_type="application/octet-stream")

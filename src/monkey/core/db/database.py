@@ -227,7 +227,7 @@ class Database:
         query = (
             select(launches.c.provider, launches.c.instance)
             .join(jobs)
-            .where(jobs.c.active == true(), launches.c.standing.in_(["live", "replaced"]))
+            .where(jobs.c.active == true(), launches.c.standing.in_(["live", "peer", "replaced"]))
         )
         return {(row.provider, row.instance) for row in self.read(query)}
 

@@ -93,6 +93,7 @@ def launch_row(job: Job, launch: Launch) -> Row:
         "memory": grant.memory,
         "gpus": grant.gpus,
         "site": grant.site,
+        "rank": grant.rank,
         "standing": launch.standing.value,
         "stop": launch.stop and launch.stop.value,
         "holds": launch.holds,
@@ -162,7 +163,7 @@ def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[A
 
 
 def _read_launch(row: Any) -> Launch:
-    grant = Grant(row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus), row.site)
+    grant = Grant(row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus), row.site, rank=row.rank)
     stop = row.stop and Stop(row.stop)
     return Launch(
         row.name,
@@ -201,6 +202,7 @@ def needs_text(needs: Needs) -> str:
 def read_needs(text: str) -> Needs:
     needs = json.loads(text)
     places, unfit = (tuple(map(tuple, needs[key])) for key in ("places", "unfit"))
+    roles = tuple(Resources(**each) for each in needs["roles"])
     return Needs(
-        places, Resources(**needs["resources"]), needs["priority"], unfit, terms=Terms.from_json(needs["terms"])
+        places, Resources(**needs["resources"]), needs["priority"], unfit, Terms.from_json(needs["terms"]), roles
     )

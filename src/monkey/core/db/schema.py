@@ -124,6 +124,7 @@ launches = Table(
     Column("memory", BigInteger, nullable=False),
     Column("gpus", JSON, nullable=False),
     Column("site", Text, nullable=False),
+    Column("rank", Integer, nullable=False),
     Column("standing", Text, nullable=False),
     Column("stop", Text),
     Column("holds", Boolean, nullable=False),

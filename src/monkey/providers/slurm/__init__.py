@@ -85,7 +85,10 @@ class SlurmProvider(EngineProvider):
     def site(self, instance: str) -> Link:
         return self._link
 
-    def script(self, order: Order) -> dict[str, Any]:
+    def script(self, order: Order) -> dict[str, Any] | None:
+        return None if order.rank else self._script(order)
+
+    def _script(self, order: Order) -> dict[str, Any]:
         name, transport = f"{order.sweep or order.job}.{files.unique_name()[:6]}", self._link.transport
         options = script.options(order, self.spec.options)
         text = script.text(options, transport.python, self._link.facts.get("site", transport.site), name)
@@ -98,7 +101,7 @@ class SlurmProvider(EngineProvider):
         }
 
     def plan(self, instance: str, order: Order) -> str:
-        return f"{self._name} would prepare its environment and give this to sbatch:\n\n{self.script(order)['text']}"
+        return f"{self._name} would prepare its environment and give this to sbatch:\n\n{self._script(order)['text']}"
 
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
         order = await self.with_built_image(order, say)
@@ -115,6 +118,7 @@ class SlurmProvider(EngineProvider):
             await asyncio.wait_for(self._link.tried.wait(), patience)
 
     async def _list(self, tickets: dict[str, Any]) -> dict[str, Status]:
+        tickets = {name: None if "rides" in (ticket or {}) else ticket for name, ticket in tickets.items()}
         ids = {name: (ticket and slurm_id(ticket)) or "" for name, ticket in tickets.items()}
         answer = await self.ask(self._name, "list_slurm", ids=list(filter(None, ids.values())))
         rows = {
@@ -138,7 +142,7 @@ class SlurmProvider(EngineProvider):
         findings = checkup.basics(self._link)
         if self._link.trouble:
             return findings
-        trial = self.script(Order("check.1", "check", 1, [], ""))
+        trial = self._script(Order("check.1", "check", 1, [], ""))
         try:
             version = await self.ask(instance, "try_slurm", options=trial["options"], text=trial["text"])
         except Trouble as error:

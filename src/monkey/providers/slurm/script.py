@@ -23,14 +23,16 @@ _RIVALS = {
 def options(order: Order, settings: dict[str, Any]) -> list[str]:
     """job.yml's settings win over the provider's, and either's `sbatch` over what Monkey would ask for."""
     request = {**settings, **order.request}
-    limit, gpus, gpu_type = request.get("time"), request.get("gpus"), request.get("gpu_type")
+    members = request.get("members") or [{"cpus": order.cpus, "memory": order.memory, **request}]
+    cpus, memory, gpus = (max(each.get(key, 0) for each in members) for key in ("cpus", "memory", "gpus"))
+    limit, gpu_type = request.get("time"), next(filter(None, (each.get("gpu_type") for each in members)), None)
     ours = {
         "partition": request.get("partition"),
         "time": limit and math.ceil(limit / 60),
-        "nodes": 1,
-        "ntasks": 1,
-        "cpus-per-task": math.ceil(order.cpus),
-        "mem": order.memory and f"{math.ceil(order.memory / 2**20)}M",
+        "nodes": len(members),
+        "ntasks": len(members),
+        "cpus-per-task": math.ceil(cpus),
+        "mem": memory and f"{math.ceil(memory / 2**20)}M",
         "gres": gpus and ":".join(filter(None, ["gpu", gpu_type, str(gpus)])),
         "requeue": True,
         "open-mode": "append",

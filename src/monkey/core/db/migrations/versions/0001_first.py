@@ -138,6 +138,7 @@ def upgrade() -> None:
         sa.Column("memory", sa.BigInteger(), nullable=False),
         sa.Column("gpus", sa.JSON(), nullable=False),
         sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("rank", sa.Integer(), nullable=False),
         sa.Column("standing", sa.Text(), nullable=False),
         sa.Column("stop", sa.Text(), nullable=True),
         sa.Column("holds", sa.Boolean(), nullable=False),

@@ -1,0 +1,85 @@
+"""The runner of a member other than rank 0."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import time
+from typing import Any, Callable
+
+from .. import files
+from ..order import Cause, Order, Unprepared
+from ..site import Launch
+from . import network
+from .tether import Absent, Tether, patience
+
+_DIALLING = 60.0
+
+
+def find_meeting(launch: Launch, order: Order, not_before: int) -> dict[str, Any] | None:
+    """Where rank 0 listens: from its record if that is at this site, or else as the core has passed it on."""
+    if records := launch.site.launch(order.gang["launches"][0]).records():
+        meeting = None if "ending" in records[-1].facts else records[-1].facts.get("meeting")
+    else:
+        meeting = files.read_json(launch.meeting_file)
+    return meeting if meeting and meeting["attempt"] >= not_before else None
+
+
+class Peer(Tether):
+    _line: network.Line | None = None
+    _is_orphaned = False  # rank 0 went without a word
+
+    def meet(self) -> None:
+        began, longest = time.monotonic(), patience(self.order)
+        while not (meeting := find_meeting(self.member.launch, self.order, self.member.attempt)):
+            if (waited := time.monotonic() - began) > longest:
+                raise Absent("waiting for rank 0")
+            time.sleep(min(0.5, 0.005 + waited / 20))
+        self.key = meeting["key"]
+        self._line = line = self._dial(meeting)
+        self.opened.callback(line.close)
+        line.send(rank=self.member.rank, host=self.member.site.host, port=self.free_port())
+        self.in_background(self._listen, line)
+        self.wait_for(self.met, lambda: "waiting for the other members")
+
+    def _dial(self, meeting: dict[str, Any]) -> network.Line:
+        deadline, timeout = time.monotonic() + _DIALLING, 0.5
+        while time.monotonic() < deadline:
+            for address in meeting["addresses"]:
+                with contextlib.suppress(OSError):
+                    line = network.Line(socket.create_connection((address, meeting["port"]), timeout))
+                    if line.greet(self.key, leads=False):
+                        return line
+                    line.close()
+            if find_meeting(self.member.launch, self.order, self.member.attempt) != meeting:
+                raise Absent("waiting for rank 0, which has left")
+            time.sleep(0.2)
+            timeout = 5
+        tried = ", ".join(each for each in meeting["addresses"] if not each.startswith("127."))
+        raise Unprepared(
+            f"{self.member.site.host} cannot reach rank 0 on port {meeting['port']} of {tried or 'any address'}; "
+            "the machines of one job must be able to connect to each other, on ports 20000 and up"
+        )
+
+    def _listen(self, line: network.Line) -> None:
+        while (message := line.receive()) and "stop" not in message:
+            self.roster = message.get("roster", self.roster)
+            (self.go if "go" in message else self.met).set()
+        self._is_orphaned = not message and self.met.is_set()
+        self.seal(message.get("stop", Cause.PEER))
+
+    def be_ready(self) -> None:
+        assert self._line
+        self._line.send(ready=True)
+
+    def warn(self) -> None:
+        if self._line and not self.fate:
+            self._line.send(warned=True)
+
+    def conclude(self, ending: dict[str, Any], idle: Callable[[], str | None]) -> dict[str, Any]:
+        return {**ending, "told": bool(self._line), "orphaned": self._is_orphaned}
+
+    def part(self) -> None:
+        if self._line:
+            self._line.send(ending=self.member.record.facts["ending"])
+        super().part()

@@ -1,0 +1,111 @@
+"""Room for all members of a gang, or for none. Since none holds a part while it waits, no two can deadlock. No I/O."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from monkey.core import fit
+from monkey.core.fit import Pool
+from monkey.core.model import Grant, Job, Needs
+from monkey.core.room import Quota, Room
+from monkey.core.usage import Usage
+from monkey.providers.contract import Machine
+from monkey.spec.job import Resources
+from monkey.spec.units import plural
+
+Rooms = Mapping[str, dict[str, Room]]
+Places = Sequence[tuple[str, str | None]]
+FindOne = Callable[[Job, Places, Mapping[str, Pool], Rooms, Usage], Grant | str]
+
+
+def find(job: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find_one: FindOne) -> Grant | str:
+    """Rank 0's grant, with the others' as its peers. They are all on one provider."""
+    obstacles = []
+    for provider, instance in job.needs.places:
+        pool = pools.get(provider, Pool([]))
+        if why := _lack(job.needs, provider, instance, pool):
+            obstacles.append(why)
+        elif ahead := next((other for other, where in usage.forming.items() if where == provider), None):
+            obstacles.append(f"{provider} is finding room for the members of {ahead}")
+        elif isinstance(found := _muster(job, provider, instance, pools, rooms, usage, find_one), Grant):
+            if any(machine.engine and not machine.chains for machine in pool.machines):
+                usage.forming[job.id] = provider
+            return found
+        else:
+            obstacles.append(found)
+            if any(machine.connecting for machine in pool.machines):
+                break
+    return f"waiting for all {len(job.needs.members)} members at once: {fit.some(obstacles)}"
+
+
+def _muster(
+    job: Job, provider: str, instance: str | None, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find: FindOne
+) -> Grant | str:
+    members, pool, here = job.needs.members, pools[provider], rooms[provider]
+    apart = not (job.needs.roles or any(machine.engine for machine in pool.machines))
+    found: dict[int, Grant] = {}
+    answer: Grant | str = ""
+    for rank in sorted(range(len(members)), key=lambda r: (-members[r].gpus, -members[r].cpus, -members[r].memory)):
+        taken = {grant.instance for grant in found.values()} if apart else set()
+        others = replace(pool, machines=[machine for machine in pool.machines if machine.name not in taken])
+        left = {name: room for name, room in here.items() if name not in taken}
+        answer = find(
+            _alone(job, members[rank]), [(provider, instance)], {**pools, provider: others}, {provider: left}, usage
+        )
+        here.update(left)  # a cloud may have added one
+        if not isinstance(answer, Grant):
+            break
+        found[rank] = replace(answer, rank=1)  # so that it is no job yet, for max_jobs
+        usage.count(found[rank], +1)
+    for grant in found.values():
+        usage.count(grant, -1)
+    if isinstance(answer, Grant):
+        lead, *peers = (replace(found[rank], rank=rank) for rank in range(len(members)))
+        return replace(lead, peers=tuple(peers))
+    for rank, grant in found.items():
+        if grant.instance in here:
+            here[grant.instance].keep(_alone(job, members[rank]))
+    return f"{provider} has room for {len(found)} ({answer.partition(': ')[2] or answer})"
+
+
+def _alone(job: Job, member: Resources) -> Job:
+    return replace(job, needs=replace(job.needs, resources=member, roles=()))
+
+
+def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
+    lacks = [_lack(needs, provider, instance, pools.get(provider, Pool([]))) for provider, instance in needs.places]
+    if not all(lacks):
+        return None
+    return f"no provider can run all {len(needs.members)} members: {fit.some(list(filter(None, lacks)))}"
+
+
+def _lack(needs: Needs, provider: str, instance: str | None, pool: Pool) -> str | None:
+    """What rules the provider out for good."""
+    members = needs.members
+    for wanted in set(members):
+        one = replace(needs, places=((provider, instance),), resources=wanted, roles=())
+        if why := fit.impossible(one, {provider: pool}):
+            return why.partition(": ")[2]
+    if pool.max_gpus is not None and sum(each.gpus for each in members) > pool.max_gpus:
+        return f"{provider} has max_gpus {pool.max_gpus}"
+    if pool.shop and not instance:
+        is_few = not needs.roles and len(members) > pool.shop.max_instances
+        return f"{provider} has max_instances {pool.shop.max_instances}" if is_few else None
+    machines = pool.named(instance)
+    if any(machine.engine for machine in machines):
+        return None
+    if not needs.roles:
+        able = [each for each in machines if not fit.lack(replace(needs, resources=members[0]), provider, pool, each)]
+        return f"{provider} has only {plural(len(able), 'machine')} for it" if len(able) < len(members) else None
+    if all(machine.cpus and machine.known for machine in machines) and not _fits_when_idle(members, machines):
+        return f"the machines of {provider} are too small for all of its roles together"
+    return None
+
+
+def _fits_when_idle(members: list[Resources], machines: list[Machine]) -> bool:
+    usage, pool = Usage(), Pool([replace(m, gpus=tuple(replace(gpu, busy=False) for gpu in m.gpus)) for m in machines])
+    rooms = [Room(Quota("", pool, usage), machine, usage) for machine in pool.machines]
+    for wanted in sorted(members, key=lambda each: (-each.gpus, -each.cpus, -each.memory)):
+        if not (room := next((room for room in rooms if not room.obstacle(wanted)), None)):
+            return False
+        usage.count(room.grant(wanted), +1)
+    return True
