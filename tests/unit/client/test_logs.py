@@ -15,7 +15,7 @@ class Core:
 
     def get(self, path, **_):
         members = [{"attempt": n, "rank": 0, "log": len(text), "notes": 0} for n, text in enumerate(self.texts, 1)]
-        return {"id": "job", "state": "failed", "ended": {}, "members": members}
+        return {"id": "job", "state": "failed", "ended": {}, "ranks": 1, "members": members}
 
     def download(self, path, *, attempt, start, end, **_):
         if piece := self.texts[attempt - 1][start:end][: self.most]:
