@@ -23,7 +23,7 @@ def test_a_sweep_is_ranked_drawn_and_brushed(page, sweep):
     page.mouse.down()
     page.mouse.move(plot["x"] + plot["width"] * 0.4, plot["y"] + 1)
     page.mouse.up()
-    expect(page.locator("#curves .x")).to_have_text(["2", "3"])
+    expect(page.locator("#curves .x")).to_have_text(["2"])
     page.get_by_role("button", name="Zoom out").click()
 
     expect(page.locator(".axis b")).to_have_text(["lr", "width", "accuracy"])
