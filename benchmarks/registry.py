@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "ssh-data": remote.data,
     "ssh-preempt": remote.preempt,
     "ssh-memory": memory.moving_over_ssh,
+    "gang": remote.gang,
     "slurm": clusters.slurm,
     "kubernetes": clusters.kubernetes,
 }

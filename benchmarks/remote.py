@@ -35,6 +35,25 @@ def start(bench: Bench) -> Iterator[Row]:
     yield Row("ssh: monkey run, to first instruction", remote, baselines, local.median + 0.1, "local + 100 ms")
 
 
+def gang(bench: Bench) -> Iterator[Row]:
+    with bench.monkey(hosts=3) as monkey:
+        _, *rounds = [(_time_gang(monkey), _time_gang_by_hand(monkey)) for _ in range(1 + bench.pick(11, 2))]
+    ours, ssh = map(Figure, zip(*rounds, strict=True))
+    yield Row("ssh: monkey run --nodes 3, to the last rank's first instruction", ours, {"three plain ssh": ssh}, 1)
+
+
+def _time_gang(monkey: Monkey) -> float:
+    began = time.time()
+    finish(monkey, job := monkey.submit("-p", "lab", "--nodes", "3", *CLOCK))
+    return max(float(line.split()[1]) for line in monkey.log(job).splitlines()) - began
+
+
+def _time_gang_by_hand(monkey: Monkey) -> float:
+    lines = [shlex.join([*_ssh(monkey), name, *CLOCK]) + " &" for name in monkey.lab.hosts]
+    began = time.time()
+    return max(map(float, directly(monkey, "sh", "-c", " ".join([*lines, "wait"])).split())) - began
+
+
 def data(bench: Bench) -> Iterator[Row]:
     need("rsync")
     files = bench.pick(1000, 20)

@@ -281,3 +281,26 @@ def test_a_user_who_is_not_root_gets_a_pip_environment(monkey, lab):
     monkey.set_providers(k8s(lab, name="plain", path="plain", pod_template={"spec": spec}))
     monkey.write("requirements.txt", "six")
     assert monkey.log(monkey.run("python -c 'import os, six; print(os.getuid())'")) == "1234\n"
+
+
+@pytest.mark.soak
+def test_a_job_whose_pod_leaves_the_gateway_no_room_can_be_cancelled(monkey, lab):
+    gate = Gate(lab)
+    job = monkey.submit("--persist", "saved", gate.stepper)
+    gate.until_started(1)
+    monkey("core", "stop")
+    lab.kubectl("delete jobs --selector monkey/gateway --cascade=foreground")
+    lab.kubectl("create quota one --hard pods=1")
+    until(lambda: "used" in lab.kubectl("get quota one -o json").stdout, "the quota to be in force")
+    monkey.until_reason(job, "exceeded quota")
+    monkey("cancel", job)
+    assert outcomes(monkey.until_state(job, "cancelled", patience=200)) == ["cancelled"]
+    lab.kubectl("delete quota one")
+
+
+@pytest.mark.soak
+def test_a_pod_that_its_node_turns_away_is_an_interruption(monkey, lab):
+    pinned = {"name": "k8s", "pod_template": {"spec": {"nodeName": "kube"}}}
+    monkey.write("job.yml", json.dumps({"max_interruptions": 1, "providers": [pinned]}))
+    reason = monkey.until_state(monkey.submit("--cpus", "500", "true"), "failed")["reason"]
+    assert "interrupted 2 times" in reason and "turned the pod away" in reason

@@ -205,6 +205,29 @@ def test_the_login_node_prepares_for_nodes_that_are_offline(monkey, lab):
     assert "no such package" in monkey.until_state(monkey.submit("true"), "failed")["reason"]
 
 
+def test_a_build_that_the_login_node_kills_fails_the_job_or_is_left_to_the_compute_node(monkey, lab, gate):
+    line = f'echo >> {gate}; [ -n "$SLURM_JOB_ID" ] || {{ sleep 777 & kill -KILL $PPID; }}'
+    monkey.write("job.yml", json.dumps({"run": {"setup": [line]}}))
+    assert "killed 3 times" in monkey.until_state(monkey.submit("true"), "failed")["reason"]
+    assert len(gate.read_text()) == 3
+    assert not [each for each in lab.login.processes() if each.command == "sleep 777"]
+    monkey.set_providers(slurm_provider(lab, build_on="compute"))
+    monkey.run("true")
+
+
+def test_a_renamed_job_is_still_known_and_a_suspended_one_is_cancelled(monkey, lab, gate):
+    close_partition(lab)
+    number = slurm_id(lab, job := monkey.submit("--persist", "saved", stepper(gate)))
+    monkey.until_reason(job, "PartitionDown")
+    lab.login.run(f"scontrol update jobid={number} name=mine")
+    close_partition(lab, "up")
+    started(gate, 1)
+    lab.login.run(f"scontrol suspend {number}", root=True)
+    monkey.until_reason(job, f"job {number} is SUSPENDED")
+    monkey("cancel", job)
+    assert outcomes(monkey.until_state(job, "cancelled")) == ["cancelled"]
+
+
 def test_a_submit_that_timed_out_is_found_and_not_doubled(monkey, lab):
     timed_out = "echo 'sbatch: error: Socket timed out on send/recv operation' >&2; exit 1"
     sbatch = Spy(lab, "sbatch", f'"$real" "$@" > /dev/null; {timed_out}')

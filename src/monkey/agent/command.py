@@ -130,7 +130,7 @@ class Command:
             self._note_workers(survivors)
             # One warning each: to many trainers a second means "do not save".
             if warn and not (container and self.code is None and _engine(container, "kill", "--signal", "TERM")):
-                processes.send([each for each in survivors if each.name not in _SPARED], signal.SIGTERM)
+                processes.send([each for each in survivors if self._gets_warning(each)], signal.SIGTERM)
             while time.monotonic() < deadline and not is_urgent() and self._survivors():
                 self._wait_a_little()
         while survivors := self._survivors():
@@ -141,6 +141,11 @@ class Command:
             self.wait(0.01)
         if container:
             _engine(container, "rm", "--force")
+
+    def _gets_warning(self, process: processes.Process) -> bool:
+        if self.member.order.ray and self._process and self.code is None:  # the cluster must outlast its driver
+            return process.group == self._process.pid and process.name not in _SPARED
+        return process.name not in _SPARED
 
     def _wait_a_little(self) -> None:
         deadline = time.monotonic() + 0.05

@@ -18,6 +18,7 @@ def describe(site: Site) -> dict[str, Any]:
     return {
         "host": site.host,
         "site": site.path,
+        "site_id": os.readlink(site.id_link) if os.path.islink(site.id_link) else "",
         "pid": os.getpid(),
         "uid": os.getuid(),
         "python": platform.python_version(),

@@ -28,6 +28,7 @@ class Site:
         """`afar`: the agent is on another host, where this one's FIFO is not heard."""
         self.path = path
         self.afar = afar
+        self.id_link = f"{path}/id"  # tells the site from one at the same path elsewhere
         self.news = f"{path}/news"
         self.store = Store(f"{path}/store")
         self.host = socket.gethostname()
@@ -38,6 +39,8 @@ class Site:
     def create(self) -> None:
         os.makedirs(self.path, 0o700, exist_ok=True)
         os.makedirs(self.host_folder, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.symlink(files.unique_name()[:8], self.id_link)
         for name in ("launches", "logs", "stopped", "work"):
             os.makedirs(f"{self.path}/{name}", exist_ok=True)
 

@@ -83,7 +83,7 @@ def put(entry: Entry, key: str, given: str | Sequence[str]) -> None:
         value = list(given)
     elif key == "sbatch":
         value = cluster_forms.sbatch_options(given)
-    elif key == "pod_template":
+    elif key in ("pod_template", "gateway_template"):
         value = cluster_forms.pod_template(text)
     elif key == "hosts" or (key == "gpus" and set(text) & set(",[")):
         value = re.findall(r"[^\s,]+", text.strip("[]"))

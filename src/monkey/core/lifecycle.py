@@ -42,6 +42,8 @@ class Step(Enum):
 def next_step(launch: Launch, seen: Seen) -> Step:
     if launch.standing is Standing.SETTLED:
         return Step.RELEASE
+    if launch.stop and seen.stoppable:
+        return Step.STOP
     if launch.standing is Standing.CLOSED or seen.presence in (Presence.UNKNOWN, Presence.LOST):
         return Step.WAIT
     if seen.done:

@@ -112,6 +112,7 @@ class Seen:
     site: str = ""  # who answered, as in `Machine.site`
     astray: bool = False  # a machine answered, but not the one that it runs on
     queued: bool = False  # it waits in an engine's queue, for `reason`
+    stoppable: bool = False  # the site gives no answer, but the engine can still be told to end it
     restartable: bool = False  # its engine may yet start another attempt
 
     @property

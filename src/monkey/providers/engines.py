@@ -1,5 +1,6 @@
 """Providers whose engine places the jobs. The site's records say what ran, and the engine what still may."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from monkey.providers.sending import Sender
 from monkey.providers.together import Batcher
 from monkey.spec.provider import ProviderSpec
 
+_TO_HEED = 60.0
+
 
 class EngineProvider:
     """A subclass says how to reach the site, how to hand a launch to the engine, and how to ask about it."""
@@ -30,6 +33,7 @@ class EngineProvider:
         self.home = Site(context.home.site)
         self.lost_after: float = spec.options.get("lost_after", 120)
         self._sender = Sender()
+        self._unheeded: dict[str, float] = {}  # launch: since when it has had a stop marker and no ending
         self._staging = Batcher(self._stage_all)
         self._looking = Batcher(self._look_at)
 
@@ -105,6 +109,9 @@ class EngineProvider:
                 seen = read_report(report, self.identity)
                 status = self._status(name, report, seen)
                 found[name] = self._with_status(seen, report, status)
+                if self._ignores_stop(name, seen, report, status):
+                    await self.revoke(instance, name)
+                    self._unheeded[name] = math.inf
                 if status and (status.phase is Phase.ENDED or (seen.stopped and status.phase is Phase.WAITING)):
                     endings[name] = None if seen.stopped and status.phase is Phase.WAITING else status.ending
             if endings:
@@ -112,6 +119,18 @@ class EngineProvider:
         except Trouble as error:
             return dict.fromkeys(launches, Seen(Presence.UNKNOWN, str(error)))
         return found
+
+    def _ignores_stop(self, name: str, seen: Seen, report: dict[str, Any], status: Status | None) -> bool:
+        """A runner that is suspended, or hangs on its file system, never finds the marker."""
+        if not (seen.stopped and seen.members and not seen.members[-1].ending):
+            self._unheeded.pop(name, None)
+            return False
+        waited = time.monotonic() - self._unheeded.setdefault(name, time.monotonic())
+        return waited >= (0 if status and status.is_frozen else report["grace"] + _TO_HEED)
+
+    async def revoke(self, instance: str, launch: str) -> None:
+        """Have the engine end it."""
+        raise NotImplementedError
 
     def _status(self, name: str, report: dict[str, Any], seen: Seen) -> Status | None:
         rides = "rides" in (report["ticket"] or {}) and not seen.stopped  # its fate is rank 0's
@@ -131,7 +150,7 @@ class EngineProvider:
         is_waiting = status is not None and status.phase is Phase.WAITING
         if last and not last.done:
             if not is_waiting or seen.stopped or last.ending:
-                return replace(seen, reason=status.reason if status and status.patience else None)
+                return replace(seen, reason=status.reason if status and (status.patience or status.is_frozen) else None)
             # Its node went down, and only the next runner will record that.
             ending = Ending(Cause.VANISHED, time.time() - report["now"] + report.get("beat", report["now"]))
             seen = replace(seen, members=(*seen.members[:-1], replace(last, done=True, ending=ending)))

@@ -28,6 +28,7 @@ class Status:
     ending: dict[str, Any] | None = None  # the cause and detail to record, if its runner has not; None withdraws it
     patience: float | None = None  # it has ended so if this lasts that long, with no sign of life
     where: str | None = None  # the pod that runs it
+    is_frozen: bool = False  # its processes are suspended
 
 
 @dataclass
@@ -48,12 +49,17 @@ class Rollcall:
         *,
         usually: float,
         at_most: float,
+        when_calm: float = 0,
     ) -> None:
-        """It asks `usually` seconds apart, and `at_most` when there is a launch that it knows nothing of."""
+        """It asks `usually` seconds apart, and `at_most` when there is a launch that it knows nothing of.
+
+        While the answers stay the same, the gap grows to `when_calm`.
+        """
         self.trouble: str | None = None
         self._ask = ask
         self._on_news = on_news
         self._usually, self._at_most = usually, at_most
+        self._when_calm, self._changed_at = max(when_calm, usually), time.monotonic()
         self._entries: dict[str, _Entry] = {}
         self._woken = asyncio.Event()
         self._task = asyncio.create_task(self._keep_asking())
@@ -83,7 +89,8 @@ class Rollcall:
             unknown = [entry.since for entry in self._entries.values() if not entry.status]
             # A moment after a submit, the engine has a reason to give.
             soon = max(last + self._at_most, min(unknown, default=math.inf) + self._at_most / 10)
-            due = max(soon if unknown else last + self._usually, last + 10 * took)
+            gap = min(max(self._usually, (last - self._changed_at) / 4), self._when_calm)
+            due = max(soon if unknown else last + gap, last + 10 * took)
             due = last + min(300, self._usually * 2 ** min(failures - 1, 4)) if failures else due
             if not self._entries or time.monotonic() < due:
                 with contextlib.suppress(TimeoutError):
@@ -92,7 +99,7 @@ class Rollcall:
             began = time.monotonic()
             failures = 0 if await self._call(began) else failures + 1
             last = time.monotonic()
-            took = min(last - began, self._usually)
+            took = min(last - began, self._when_calm)
 
     async def _call(self, began: float) -> bool:
         asked, before = dict(self._entries), self.trouble
@@ -113,5 +120,6 @@ class Rollcall:
             if status != entry.status or self.trouble != before:
                 entry.status = status
                 news.append(name)
+        self._changed_at = began if news else self._changed_at
         self._on_news(news)
         return not self.trouble

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from monkey.spec.readers import count, duration, flag, number, positive, size, text
+from monkey.spec.readers import count, duration, flag, number, one_of, positive, size, text
 from monkey.spec.value import Reader, Value
 
 
@@ -103,10 +103,15 @@ def _pod_template(value: Value) -> dict[str, Any]:
     return value.fields({"metadata": metadata, "spec": spec})
 
 
-_MONKEYS_OWN = {"array", "clusters", "dependency", "error", "job-name", "output", "test-only", "wait", "wrap"}
+_MONKEYS_OWN = {"array", "chdir", "clusters", "dependency", "error", "job-name", "output", "test-only", "wait", "wrap"}
 _CAPACITY: dict[str, Reader] = {"cpus": positive(number), "memory": size, "gpus": _gpus}
 _SITE: dict[str, Reader] = {"path": text, "python": text}
-_SLURM_JOB: dict[str, Reader] = {"partition": _line, "time": positive(_time_limit), "sbatch": _sbatch}
+_SLURM_JOB: dict[str, Reader] = {
+    "partition": _line,
+    "time": positive(_time_limit),
+    "sbatch": _sbatch,
+    "build_on": one_of("login", "compute"),
+}
 _POD: dict[str, Reader] = {"image": text, "pod_template": _pod_template}
 _ENGINE: dict[str, Reader] = {"registry": text, "platform": text, "fetch_limit": size, **_SITE}
 _CLOUD_MACHINE: dict[str, Reader] = {
@@ -171,6 +176,8 @@ TYPE_KEYS: dict[str, dict[str, Reader]] = {
         **_POD,
         **_ENGINE,
         "gpu_resource": text,
+        "gateway_template": _pod_template,
+        "poll": positive(duration),
         "idle_timeout": positive(duration),
     },
     "aws": {"profile": text, **_CLOUD},

@@ -112,7 +112,8 @@ class AllocationRunner(EngineRunner):
 def main(path: str, batch: str) -> None:
     site = Site(path, afar=True)
     site.create()
-    name = Batch(site, batch).launch_at(os.environ["SLURM_JOB_NAME"], int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)))
+    job, _, index = _job_id().partition("_")
+    name = Batch(site, batch).launch_at(job, os.environ["SLURM_JOB_NAME"], int(index or 0))
     order = site.launch(name).order() if name else None
     with _peers_of(site, order) if order and len(order.gang.get("launches", ())) > 1 else contextlib.nullcontext():
         status = run_next(site.launch(order.launch), AllocationRunner) if order else 1

@@ -34,8 +34,9 @@ class Batch:
         keys = ("options", "script", "pause", "waiting", "obstacle", "parts")
         files.write_json(f"{self.folder}/batch.json", {"v": 1, **{key: getattr(self, key) for key in keys}})
 
-    def launch_at(self, part_name: str, index: int) -> str | None:
-        parts = [part for part in self.parts if part["name"] == part_name]
+    def launch_at(self, job: str, part_name: str, index: int) -> str | None:
+        """By name too, as the job may start before its id is written down."""
+        parts = [part for part in self.parts if part["id"] == job or part["name"] == part_name]
         return str(parts[0]["launches"][index]) if parts else None
 
     def tickets(self) -> dict[str, dict[str, Any]]:

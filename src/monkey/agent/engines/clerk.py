@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import time
+from collections import Counter
 from typing import Any, Callable
 
 from .. import files
@@ -18,6 +19,7 @@ from .batch import Batch, Batches, queue_folder, slurm_id
 from .verdicts import conclude
 
 _REHEARSALS = 4
+_TRIES = 3
 _LARGEST_ARRAY = 1000  # Slurm's usual limit
 _FULL = re.compile(r"\w*(Max|Grp)Submit\w*|temporarily unavailable|temporarily unable to accept")
 _NOT_NOW = re.compile(r"Unable to contact|standby mode|dependency problem|[Ss]ubmissions? disabled|inactive or drain")
@@ -56,20 +58,28 @@ class _Clerk:
         self.due: dict[str, float] = {}  # by batch
         self.full: dict[str, tuple[float, str]] = {}  # by sbatch options: until when, and why
         self.rehearsals: dict[str, tuple[int, list[object]]] = {}  # by batch: the pid, and what it prepares
+        self.tries: Counter[str] = Counter()  # rehearsals that have ended, by batch
         self.largest = _LARGEST_ARRAY
 
     def work(self) -> None:
         while entries := sorted(files.names_in(queue_folder(self.site))):
             for name, (pid, _) in list(self.rehearsals.items()):
-                if os.waitpid(pid, os.WNOHANG)[0]:
-                    del self.rehearsals[name]
-                    self.due.clear()
+                if (ended := os.waitpid(pid, os.WNOHANG))[0]:
+                    self._note_end(name, ended[1])
             for entry in entries:
                 name = entry.partition("-")[2]
                 if self.due.get(name, 0) <= time.monotonic() and self._attend_to(Batch(self.site, name)):
                     files.remove(f"{queue_folder(self.site)}/{entry}")
                     self.due.clear()  # others may be queued behind it
             time.sleep(0.02)
+
+    def _note_end(self, name: str, status: int) -> None:
+        """Of a rehearsal."""
+        del self.rehearsals[name]
+        self.tries[name] += 1
+        self.due.clear()
+        if status:
+            os.waitpid(_in_background(lambda: rehearsal.clear_up(Batch(self.site, name))), 0)
 
     def _attend_to(self, batch: Batch) -> bool:
         """Returns whether nothing is left to do for it."""
@@ -102,6 +112,10 @@ class _Clerk:
         needs = rehearsal.needs(order)
         if not needs or (facts := rehearsal.facts_of(batch)).get("done"):
             return facts if needs else {"done": True}
+        if self.tries[batch.name] >= _TRIES:
+            return {
+                "failure": rehearsal.failure(f"its build was killed {_TRIES} times, as by a limit on memory or CPU")
+            }
         others = [each for _, each in self.rehearsals.values()]
         if needs not in others and len(others) < _REHEARSALS:
             pid = _in_background(lambda: rehearsal.rehearse(batch, self.site.launch(order.launch), order))

@@ -67,6 +67,7 @@ def observe(site: Site, names: list[str]) -> dict[str, Any]:
         if members:
             with contextlib.suppress(FileNotFoundError):
                 report["beat"] = os.stat(launch.record_path(members[-1]["attempt"], members[-1]["rank"])).st_mtime
+        report["grace"] = order.grace if order and not launch.is_stopped_hard() else 0
         report["restartable"] = bool(order and not report["stopped"] and not attempts.is_spent(order, members))
         batch, ticket = batches.of(launch)
         report["ticket"] = ticket if batch else files.read_json(f"{launch.folder}/ticket.json")
@@ -109,15 +110,23 @@ def release(site: Site, keep_logs: dict[str, bool]) -> None:
         ticket, records = batches.of(launch)[1], launch.records()
         if ticket and not (records and records[-1].facts["host"] and attempts.is_verdict(records[-1].facts)):
             held.append(ticket)
-    found = {name: slurm.find(name) for name in {ticket["name"] for ticket in held if not ticket["id"]}}
-    if ids := list(filter(None, (slurm_id(ticket, found.get(ticket["name"])) for ticket in held))):
-        slurm.cancel(ids)
+    _cancel(held)
     for name, keep in keep_logs.items():
         launches.release(site.launch(name), keep)
     for batch, _ in batches.read.values():
         if batch.is_abandoned():
             with contextlib.suppress(OSError):  # NFS keeps a file that a job still has open
                 files.remove(batch.folder)
+
+
+def revoke(site: Site, name: str) -> None:
+    _cancel(list(filter(None, [Batches(site).of(site.launch(name))[1]])))
+
+
+def _cancel(tickets: list[dict[str, Any]]) -> None:
+    found = {name: slurm.find(name) for name in {ticket["name"] for ticket in tickets if not ticket["id"]}}
+    if ids := list(filter(None, (slurm_id(ticket, found.get(ticket["name"])) for ticket in tickets))):
+        slurm.cancel(ids)
 
 
 def list_slurm(site: Site, ids: list[str]) -> dict[str, Any]:
@@ -135,5 +144,5 @@ def try_slurm(site: Site, options: list[str], text: str) -> str:
 
 
 REQUESTS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (stage, note_ticket, observe, conclude, release, list_slurm, try_slurm)
+    each.__name__: each for each in (stage, note_ticket, observe, conclude, revoke, release, list_slurm, try_slurm)
 }

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
+import time
 from dataclasses import replace
 from typing import Any
 
-from .. import files
+from .. import files, processes
 from ..order import Cause, Order
 from ..record import Record
 from ..runner import Runner, owner
@@ -17,6 +19,8 @@ from .batch import Batch
 
 def needs(order: Order) -> list[object]:
     """What there is to prepare. Launches for which this is equal would mostly wait for each other."""
+    if order.request.get("build_on") == "compute":
+        return []
     found = [order.env_type != "none" and order.env_type, order.env_file, order.image, order.setup, order.downloads]
     return [each for each in [*found, order.data] if each]
 
@@ -41,9 +45,22 @@ class _Rehearsal(Runner):
             ending = self._prepare_and_start(held)
         self.command.stop(0)
         files.remove(self.member.scratch)
+        # A tool that the login node lacks may well be on the compute nodes.
+        detail = ending["detail"] if ending and ending["cause"] == Cause.BROKEN else None
         if not self.warned:
-            # A tool that the login node lacks may well be on the compute nodes.
-            self.member.report(done=True, failure=ending if ending and ending["cause"] == Cause.BROKEN else None)
+            self.member.report(done=True, failure=detail and failure(detail))
+
+
+def failure(detail: str) -> dict[str, Any]:
+    return {"cause": Cause.BROKEN, "detail": f"on the login node, {detail} (`build_on: compute` prepares it elsewhere)"}
+
+
+def clear_up(batch: Batch) -> None:
+    """End the build steps of a rehearsal that was killed. Call it in a process that has no children."""
+    token = facts_of(batch).get("token")
+    while token and (steps := processes.family(token, None)):
+        processes.send(steps, signal.SIGKILL)
+        time.sleep(0.05)
 
 
 def rehearse(batch: Batch, launch: Launch, order: Order) -> None:

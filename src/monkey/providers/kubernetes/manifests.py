@@ -115,7 +115,8 @@ class Manifests:
             kind: {key: value for key, value in pairs.items() if not key.startswith("kueue.")}
             for kind, pairs in theirs.get("metadata", {}).items()
         }
-        return self._job(name, {"metadata": metadata, "spec": _merged(pod, kept)}, 0)
+        template = {"metadata": metadata, "spec": _merged(pod, kept)}
+        return self._job(name, _merged(template, self.settings.get("gateway_template", {})), 0)
 
     def _pod(self, image: str, launch: str, patience: float, mode: str) -> Object:
         words = [self.settings.get("python", "python3"), "-I", "-S", "-c", _MAIN]

@@ -32,7 +32,9 @@ class KubernetesProvider(EngineProvider):
         super().__init__(spec, context)
         self.cluster = Cluster(context.home, spec.options)
         self.manifests = Manifests(spec.options, context.core_id, site)
-        self.rollcall = Rollcall(self._list, context.on_news, usually=1.5, at_most=0.5)
+        self.rollcall = Rollcall(
+            self._list, context.on_news, usually=1.5, at_most=0.5, when_calm=spec.options.get("poll", 15)
+        )
         self.jobs: dict[str, Object | None] = {}  # as last listed
         self._trouble: str | None = None
         self._refused: tuple[float, str] = (0, "")
@@ -115,6 +117,9 @@ class KubernetesProvider(EngineProvider):
     async def _list_nodes(self) -> None:
         with contextlib.suppress(Trouble):  # the Role does not allow it
             self._nodes = [node["metadata"].get("labels", {}) for node in await self.cluster.list("nodes")]
+
+    async def revoke(self, instance: str, launch: str) -> None:
+        await self.cluster.delete("jobs", self.manifests.name(launch))
 
     async def delete(self, launch: str) -> None:
         self.rollcall.forget(launch)

@@ -36,6 +36,7 @@ class SharedVolumeProvider(KubernetesProvider):
         )
         self._releasing: Batcher[bool] = Batcher(lambda keep: self.ask(spec.name, "release", keep_logs=keep))
         self._unsent: set[str] = set()  # turned away at the door, so that ending them needs no gateway
+        self._revoked: set[str] = set()
 
     def machines(self) -> list[Machine]:
         return [replace(each, trouble=each.trouble or self._link.obstacle) for each in super().machines()]
@@ -60,18 +61,26 @@ class SharedVolumeProvider(KubernetesProvider):
         return await self.look(instance, order.launch)
 
     async def stop(self, instance: str, launch: str, *, hard: bool) -> None:
-        if launch not in self._unsent:
+        if launch in self._unsent:
+            return
+        if self._link.obstacle:  # it may be this very job's pod that leaves the gateway no room
+            await self.revoke(instance, launch)
+            self._revoked.add(launch)
+        else:
             await super().stop(instance, launch, hard=hard)
 
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
         sent = [name for name in launches if name not in self._unsent]
         found = await super().observe(instance, sent) if sent else {}
+        if self._link.obstacle:
+            found = {name: replace(seen, stoppable=name not in self._revoked) for name, seen in found.items()}
         return {name: found.get(name) or Seen(Presence.GONE, stopped=True, site=self.identity) for name in launches}
 
     async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
         if launch in self._unsent:
             self._unsent.remove(launch)
         else:
+            self._revoked.discard(launch)
             await self.delete(launch)
             await self._releasing.ask(launch, keep_logs)
 

@@ -14,6 +14,7 @@ ENDING = Status(Phase.ALIVE, "its pod has ended")  # and the Job is a moment beh
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _MAY_PASS = ("ErrImagePull", "ImagePullBackOff", "CreateContainerConfigError", "CreateContainerError")
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|access denied|does not exist|unauthorized", re.IGNORECASE)
+_REJECTED = re.compile(r"OutOf|UnexpectedAdmissionError|NodeAffinity|NodeShutdown|TopologyAffinityError")
 _PATIENCE = 45.0
 _SILENT_NODE = 300.0
 
@@ -56,6 +57,8 @@ def status_of(job: Object | None, pods: list[Object], warnings: dict[str, str]) 
     if any(map(_has_failed_for_good, pods)):
         return ENDING
     refusal = warnings.get(job["metadata"]["name"])
+    if refusal and re.search("must specify|violates PodSecurity", refusal):
+        refusal += "; set that in `pod_template`"
     return Status(Phase.WAITING, f"its pod cannot be created: {refusal}" if refusal else "waiting for its pod")
 
 
@@ -99,6 +102,8 @@ def _of_ended(pod: Object | None, condition: Object) -> Status:
         ending["detail"] = "its Job reached the deadline that the cluster gave it"
     elif end.get("reason") in ("StartError", "ContainerCannotRun"):
         ending["detail"] = f"its container could not start ({said}); the image needs Python 3.8 or newer, as python3"
+    elif pod and _REJECTED.match(pod["status"].get("reason", "")):
+        ending = {"cause": Cause.VANISHED, "detail": f"its node turned the pod away: {said}"}
     elif pod and pod["status"].get("reason") == "Evicted" and _has_failed_for_good(pod):
         ending["detail"] = f"its pod broke a limit of its own: {said}"
     elif not pod or not _has_failed_for_good(pod) or end.get("exitCode") in (75, 137, 143):

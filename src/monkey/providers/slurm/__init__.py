@@ -69,6 +69,11 @@ class SlurmProvider(EngineProvider):
             self._is_new, self._trouble = False, link.trouble
             self.context.on_machines()
 
+    @property
+    def identity(self) -> str:
+        facts = self._link.facts
+        return f"{facts['site']} ({facts['site_id']})" if facts else ""
+
     def machines(self) -> list[Machine]:
         link = self._link
         return [
@@ -76,6 +81,7 @@ class SlurmProvider(EngineProvider):
                 self._name,
                 trouble=link.trouble,
                 connecting=self._is_new,
+                site=self.identity,
                 facts={key: value for key, value in link.facts.items() if key not in ("has_gpus", "load")},
                 engine="slurm",
                 chains=True,
@@ -105,7 +111,8 @@ class SlurmProvider(EngineProvider):
 
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
         order = await self.with_built_image(order, say)
-        order.request.setdefault("time", self.spec.options.get("time"))
+        for key in ("time", "build_on"):  # the site reads these too
+            order.request.setdefault(key, self.spec.options.get(key))
         await self.stage(instance, order, private, say)
         return await self.look(instance, order.launch)
 
@@ -121,18 +128,22 @@ class SlurmProvider(EngineProvider):
         tickets = {name: None if "rides" in (ticket or {}) else ticket for name, ticket in tickets.items()}
         ids = {name: (ticket and slurm_id(ticket)) or "" for name, ticket in tickets.items()}
         answer = await self.ask(self._name, "list_slurm", ids=list(filter(None, ids.values())))
-        rows = {
-            (name, int(index) if index.isdigit() else None): (job, *rest) for job, index, *rest, name in answer["rows"]
-        }
+        rows = {}  # by id, and by name for a job whose sbatch gave none
+        for job, index, *facts, name in answer["rows"]:
+            task = int(index) if index.isdigit() else None
+            rows[job, task] = rows[name, task] = (job, *facts)
         found = {}
         for launch, ticket in tickets.items():
-            if ticket and (row := rows.get((ticket["name"], ticket["index"]))):
+            if ticket and (row := rows.get((ticket["id"] or ticket["name"], ticket["index"]))):
                 found[launch] = states.status_of(slurm_id(ticket, row[0]) or "", *row[1:])
             elif state := answer["history"].get(ids[launch]):
                 found[launch] = states.status_of(ids[launch], state)
             else:
                 found[launch] = states.unlisted(ids[launch], self.lost_after)
         return found
+
+    async def revoke(self, instance: str, launch: str) -> None:
+        await self.ask(instance, "revoke", name=launch)
 
     async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
         self.rollcall.forget(launch)

@@ -24,7 +24,7 @@ _MEANINGS = {
     "Resources": "it is next, when nodes come free",
     "BeginTime": "a requeued job waits a little",
     "JobArrayTaskLimit": "its sweep runs only so many at once",
-    "Dependency": "it comes after other jobs",
+    "Dependency": "it comes after other jobs, or after an earlier array of its sweep",
     "PartitionTimeLimit": "it asks for more `time` than the partition allows, and will never start so",
     "PartitionConfig": "no node of the partition can take it",
     "PartitionNodeLimit": "the partition has too few nodes, or they are down",
@@ -42,7 +42,11 @@ def status_of(job: str, state: str, nodes: str = "", reason: str = "None") -> St
     if state in _ENDINGS:
         cause, detail = _ENDINGS[state]
         return Status(Phase.ENDED, f"Slurm's job {job} ended as {state}", {"cause": cause, "detail": detail})
-    return Status(Phase.ALIVE, f"Slurm's job {job} is {state} on {nodes or 'its node'}")
+    return Status(
+        Phase.ALIVE,
+        f"Slurm's job {job} is {state} on {nodes or 'its node'}",
+        is_frozen=state in ("SUSPENDED", "STOPPED"),
+    )
 
 
 def unlisted(job: str | None, patience: float) -> Status:
