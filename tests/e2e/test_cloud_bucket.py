@@ -159,3 +159,20 @@ def test_mnist_is_preempted_on_aws_and_finishes_on_gcp_with_the_same_weights(sky
     undisturbed = monkey.run("-p", "gcp", "python", "mnist.py", "--epochs", "4")
     assert weights(monkey.output(job)) == weights(monkey.output(undisturbed))
     assert (aws.alive(), len(gcp.made())) == ([], 1)
+
+
+@pytest.mark.soak
+def test_a_job_waits_quietly_while_the_bucket_is_missing_and_runs_once_it_is_repaired(sky):
+    aws, monkey = sky["aws"], sky["aws"].monkey
+    aws.use()
+    monkey.run("true")
+    (bucket,) = aws.buckets()
+    for key in aws.objects():
+        aws.s3("delete_object", Bucket=bucket, Key=key)
+    aws.s3("delete_bucket", Bucket=bucket)
+    monkey.write("new.txt", "new")
+    job = monkey.submit("cat", "new.txt")
+    assert monkey.until_reason(job, "monkey provider add")["state"] == "queued"
+    monkey("provider", "add", "aws", "--yes")
+    monkey.until_state(job, "succeeded")
+    assert (monkey.home / "site/logs" / f"{job}.2").exists()  # its second launch, not its hundredth

@@ -24,7 +24,7 @@ def find(
     pool, needs, terms = pools[provider], job.needs, job.needs.terms
     shop, wish = pool.shop, terms.wish_for(provider)
     assert shop
-    if why := terms.spent or shop.spent():
+    if why := terms.spent or shop.spent() or shop.bucket_refused:
         return why
     if not instance and (why := shop.lack(wish, needs.resources)):
         return why

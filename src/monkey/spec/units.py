@@ -69,4 +69,4 @@ def format_money(dollars: float) -> str:
     """In cents, or finer for an amount that cents would hide."""
     if dollars >= 1 or round(dollars, 2) == dollars:
         return f"${dollars:,.2f}"
-    return f"${dollars:.4f}" if dollars >= 0.001 else f"${dollars:.6f}"
+    return f"${dollars:.4f}" if dollars >= 0.0001 else "<$0.0001"

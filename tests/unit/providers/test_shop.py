@@ -218,6 +218,7 @@ def test_nothing_is_bought_or_reused_past_a_budget(cloud):
     sky.buy()
     (entry,) = sky.book.alive()
     entry.instance, entry.created_at = Instance(entry.name, "1", "east1-a", Phase.RUNNING), time.time() - 49 * 3600
+    entry.ran_until = time.time()
     assert sky.shop.spent() is None
     entry.created_at -= 2 * 3600
     assert "has spent its budget of $1.00" in sky.buy(serial=2)
@@ -244,7 +245,7 @@ def test_a_new_budget_must_exceed_what_has_been_spent():
     running = samples.running(job(spent="used up"))
     paid = replace(running, launches=(replace(running.live, grant=Grant("sky", "m"), bill=Bill(5, 0, 0)),))
     engine = SimpleNamespace(ledger=SimpleNamespace(jobs={"j1": paid}), job=lambda _: paid)
-    core = SimpleNamespace(sweeps=SimpleNamespace(pilots={}), engine=engine)
+    core = SimpleNamespace(sweeps=SimpleNamespace(pilots={}), engine=engine, treasury=SimpleNamespace(cost=lambda _: 5))
     with pytest.raises(MonkeyError, match=r"already cost \$5.00"):
         spending.amend(core, ["j1"], 5, False)
     terms = spending.amended(paid, spending.amend(core, ["j1"], 6, True)).needs.terms

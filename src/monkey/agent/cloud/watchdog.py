@@ -97,11 +97,11 @@ def runners(site: str) -> dict[str, int]:
 
 
 def typed_at() -> float:
-    """When a terminal last showed something: a person at work keeps the machine, and a forgotten shell does not."""
+    """When a terminal last had input: a person at work keeps the machine, and a forgotten `top` does not."""
     times = [0.0]
     for path in glob.glob("/dev/pts/[0-9]*"):
         with contextlib.suppress(OSError):
-            times.append(os.stat(path).st_mtime)
+            times.append(os.stat(path).st_atime)
     return max(times)
 
 

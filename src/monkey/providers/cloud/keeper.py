@@ -300,7 +300,9 @@ class Keeper:
             archive.keep_only(lambda name: name.partition("/")[0] in kept)
             return worked_until
 
-        worked_until = await self.link.archive(tidy) if entry.ready else 0
+        worked_until = 0.0
+        with contextlib.suppress(Denied):  # `monkey gc` can do it once the bucket is mended
+            worked_until = await self.link.archive(tidy) if entry.ready else 0
         if entry.created_at and entry.ended_at and entry.ended_at - entry.ran_until > _UNWATCHED:
             last_needed = max(worked_until, entry.ran_until, entry.created_at)
             entry.ran_until = min(entry.ended_at, last_needed + boot.patience(entry))

@@ -113,7 +113,7 @@ class CloudProvider:
             for root in roots:
                 await self._stock(root, say)
         except Denied as error:
-            self.shop.note_refusal(None, str(error))
+            self.shop.note_bucket_refusal(str(error))
             raise NotSent(f"{self.spec.name} refused its files") from None
         keeper.ask()
         while True:

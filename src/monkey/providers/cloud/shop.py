@@ -29,6 +29,7 @@ class Shop:
         self.catalog = catalog
         self._on_order = on_order
         self._refused: dict[tuple[str, str, bool] | None, str] = {}  # None: the whole account
+        self.bucket_refused: str | None = None  # which keeps jobs off the machines that it has, too
         self._refused_at = 0.0
         self._preempted_at: dict[str, float] = {}
 
@@ -117,13 +118,17 @@ class Shop:
         self._refused |= dict.fromkeys([None] if offers is None else map(_key, offers), why)
         self._refused_at = time.monotonic()
 
+    def note_bucket_refusal(self, why: str) -> None:
+        self.bucket_refused = f"{self.name}: {why}"
+        self.note_refusal(None, why)
+
     def note_preemption(self, zone: str) -> None:
         self._preempted_at[zone] = time.monotonic()
 
     def forgive(self, *, now: bool = False) -> bool:
         """Forget the refusals once they have cooled. Returns whether there were any."""
         if self._refused and (now or time.monotonic() - self._refused_at > _COOLING):
-            self._refused = {}
+            self._refused, self.bucket_refused = {}, None
             return True
         return False
 

@@ -1,6 +1,7 @@
 """`monkey provider check`, `monkey gc` and `monkey provider remove`, for a cloud."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from monkey.agent import files
 from monkey.agent.cloud import signed
 from monkey.providers.cloud import by_hand
 from monkey.providers.cloud.archive import Archive
-from monkey.providers.cloud.backend import Backend
+from monkey.providers.cloud.backend import Backend, Denied
 from monkey.providers.contract import Finding, Trouble
 from monkey.spec.cloud import Wish
 from monkey.spec.job import Resources
@@ -59,7 +60,7 @@ async def examine(cloud: "CloudProvider") -> list[Finding]:
             return Finding(name, True, await check())
         except (Trouble, OSError) as error:
             repair = f"`monkey provider add {cloud.spec.type} --name {cloud.spec.name}` repairs it"
-            return Finding(name, False, str(error), repair if name in ("set-up", "bucket") else None)
+            return Finding(name, False, str(error), repair if name == "bucket" else None)
 
     checks = {"set-up": set_up, "machines": machines, "prices": prices, "bucket": lambda: access.call(round_trip)}
     return [await finding(name, check) for name, check in {**checks, "budget": budget}.items()]
@@ -90,7 +91,8 @@ async def take_down(cloud: "CloudProvider", *, bucket: bool) -> list[str]:
 
     def remove(backend: Backend) -> None:
         prefix = access.prefix if bucket else f"{access.prefix}inputs/"
-        backend.bucket.delete([key for key, _ in backend.bucket.list(prefix)])
+        with contextlib.suppress(Denied):  # it may be gone already
+            backend.bucket.delete([key for key, _ in backend.bucket.list(prefix)])
         backend.take_down(said.append, bucket=bucket)
 
     await access.call(remove)
