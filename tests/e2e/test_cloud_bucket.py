@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 
@@ -59,6 +60,7 @@ def test_a_job_finishes_and_its_machine_ends_while_the_core_is_off(cloud):
     small = monkey.submit(f"echo before; {WAIT}; echo loss: 0.25; echo 42 > o.txt")
     large = monkey.submit(f"{WAIT}; seq 500000 | tee large.txt; echo note > note.txt")
     (name,) = {monkey.until_state(job, "running")["instance"] for job in (small, large)}
+    price = cloud.view()["price"]
     monkey.kill_core()
     cloud.release(name)
     until(lambda: not cloud.is_on(name), "the machine to end itself")
@@ -68,6 +70,10 @@ def test_a_job_finishes_and_its_machine_ends_while_the_core_is_off(cloud):
     assert (monkey.log(small), files_in(monkey.output(small))) == ("before\nloss: 0.25\n", {"o.txt": "42\n"})
     assert monkey.until_state(large, "succeeded")["output_instance"] == name
     cloud.until_none_left()
+    both = [monkey.info(job) for job in (small, large)]
+    ended = max(datetime.fromisoformat(each["attempts"][0]["ended_at"]) for each in both)
+    held = (ended - datetime.fromisoformat(both[0]["created_at"])).total_seconds()
+    assert 0 < sum(each["cost"] for each in both) <= price * held / 3600  # nothing for the time after their end
     assert {key.split("/")[4] for key in cloud.published()} == {f"{large}.1"}
     numbers = "".join(f"{number}\n" for number in range(1, 500001))
     assert monkey.log(large) == numbers
@@ -172,7 +178,7 @@ def test_a_job_waits_quietly_while_the_bucket_is_missing_and_runs_once_it_is_rep
     aws.s3("delete_bucket", Bucket=bucket)
     monkey.write("new.txt", "new")
     job = monkey.submit("cat", "new.txt")
-    assert monkey.until_reason(job, "monkey provider add")["state"] == "queued"
+    assert monkey.until_reason(job, "which repairs it")["state"] == "queued"
     monkey("provider", "add", "aws", "--yes")
     monkey.until_state(job, "succeeded")
     assert (monkey.home / "site/logs" / f"{job}.2").exists()  # its second launch, not its hundredth

@@ -109,3 +109,14 @@ def test_a_sweep_fills_the_free_hosts_overflows_and_stops_at_its_budget(tmp_path
         monkey("wait", sweep["id"])
         assert places() == [("lab", "succeeded")] * 6
         assert files_in(monkey.output(sweep["jobs"][2]))["saved/steps"] == "1\nbye\n2\n"
+
+
+@on_both()
+def test_a_sweep_with_no_free_machines_is_held_at_its_budget_until_that_is_raised(cloud):
+    monkey = cloud.monkey
+    sweep = monkey("sweep", "--budget", "0", "-P", "n=1..5", "echo {n}").stdout.strip()
+    assert "has spent its budget of $0.00" in monkey("wait", sweep, status=1).stderr
+    assert cloud.made() == []
+    monkey("resume", sweep, "--budget", "1")
+    monkey("wait", sweep)
+    assert 0 < monkey.json("info", "sweep", sweep)["cost"] < 1
