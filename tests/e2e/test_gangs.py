@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.e2e.clouds import on_both
 from tests.e2e.clusters import kube_and_monkey, kube_provider, outcomes, slurm_and_monkey, slurm_provider, solo_provider
 from tests.e2e.hosts import lab_and_monkey, provider, until_connected
 from tests.harness import FINAL, files_in, until
@@ -218,8 +219,22 @@ def test_on_slurm_a_gang_is_one_job_that_requeues_with_no_core(tmp_path):
 def test_on_kubernetes_the_members_are_pods_and_an_eviction_restarts_all(tmp_path, settings):
     with kube_and_monkey(tmp_path) as (lab, monkey):
         monkey.set_providers(settings(lab))
-        job = start_ring(monkey)
+        job = start_ring(monkey, "--cpus", "0.5")
         monkey.until(job, lambda info: info["checkpoint"])
         lab.evict(monkey.info(job)["attempts"][0]["members"][1]["host"])
         check_resumed(monkey, job)
         until(lambda: job not in lab.kubectl("get pods,jobs").stdout, "its pods to be removed")
+
+
+@pytest.mark.xdist_group("clouds")
+@on_both()
+def test_on_a_cloud_each_member_gets_a_machine_and_a_preemption_restarts_all(cloud):
+    monkey = cloud.monkey
+    cloud.use(idle_timeout="20s", max_instances=3)
+    assert "max_instances 3" in monkey("run", "--nodes", "4", "true", status=2).stderr
+    job = start_ring(monkey)
+    members = monkey.until(job, lambda info: info["checkpoint"])["attempts"][0]["members"]
+    assert len(cloud.made()) == 2
+    cloud.preempt(members[1]["instance"])
+    assert "rank 1" in check_resumed(monkey, job)["attempts"][0]["reason"]
+    cloud.until_none_left()

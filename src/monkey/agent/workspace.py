@@ -41,6 +41,8 @@ class Workspace:
         if not self.order.persist:
             return
         held = self.checkpoints.held_by(self.order.launch)
+        if self.order.engine and self.member.rank:  # the gang may have saved and restarted since this order was given
+            held = self.checkpoints.held_by(self.order.gang["launches"][0]) or held
         if held:
             self.member.note("resuming from the last checkpoint")
             self.member.record.add(resumed=True)

@@ -76,7 +76,9 @@ def _of_live(pod: Object, warnings: dict[str, str]) -> Status:
     if "terminated" in _state(pod):
         return ENDING
     if not pod["spec"].get("nodeName"):
-        unplaced = (_condition(pod, "PodScheduled", "False") or {}).get("message", "").partition(" preemption:")[0]
+        unplaced = re.split(
+            r"\.? (no new claims|preemption:)", (_condition(pod, "PodScheduled", "False") or {}).get("message", "")
+        )[0]
         return Status(Phase.WAITING, f"no node has room for its pod: {unplaced}" if unplaced else "waiting for a node")
     for container in [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]:
         waiting = container["state"].get("waiting", {})

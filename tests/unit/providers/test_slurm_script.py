@@ -1,0 +1,34 @@
+import pytest
+
+from monkey._errors import UsageError
+from monkey.agent.engines.allocation import lead
+from monkey.agent.order import Order
+from monkey.providers.slurm import script
+from monkey.spec.providers_edit import read_entry
+
+
+def options(settings, **request):
+    return script.options(Order("j.1", "j", 1, ["true"], "", memory=1 << 30, request=request), settings)
+
+
+def test_an_option_of_the_users_replaces_ours_or_its_rival():
+    found = options({"sbatch": {"mem-per-cpu": "1G", "gpus": "2", "requeue": False, "nodes": "1-1"}}, gpus=2)
+    assert {"--mem-per-cpu=1G", "--gpus=2", "--nodes=1-1"} <= set(found)
+    assert not [each for each in found if each.startswith(("--mem=", "--gres", "--requeue"))]
+    assert "--gres=gpu:a100:2,tmp:10G" in options({"sbatch": {"gres": "tmp:10G"}}, gpus=2, gpu_type="a100")
+
+
+def test_the_warning_scales_with_the_limit_and_slurms_own_is_only_for_long_ones():
+    assert (lead(120, grace=30), lead(4 * 3600, grace=30)) == (12, 150)
+    assert "--signal=B:USR1@150" in options({"time": 4 * 3600})
+    assert not [each for each in options({"time": 120}) if "signal" in each]
+
+
+def test_a_line_break_cannot_add_a_line_to_the_script():
+    assert script.text(["--gres=gpu:a\nrm x:1"], "python3", "/site", "b").count("\n") == 3
+
+
+@pytest.mark.parametrize("sbatch", [{"array": "0-3"}, {"p": "gpu"}, {"comment": "a\nb"}])
+def test_options_that_would_break_a_job_are_refused(sbatch):
+    with pytest.raises(UsageError, match="sbatch"):
+        read_entry({"name": "hpc", "type": "slurm", "sbatch": sbatch})
