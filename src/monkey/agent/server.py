@@ -94,6 +94,7 @@ class _Control:
         self.site = site
         self.output = output
         self.received = b""
+        self.heeds_news_until = 0.0
         self.chores: dict[int, tuple[int, bytearray]] = {}  # pipe: the request's id and the answer so far
         self.launches = Launches(site, sole_host)
         self.patience = None if sole_host else _PATIENCE
@@ -120,7 +121,7 @@ class _Control:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         heard, patience = time.monotonic(), self.patience
         while patience is None or time.monotonic() - heard < patience:
-            has_engine = not self.launches.sole_host and os.path.isdir(self.site.news)
+            has_engine = time.monotonic() < self.heeds_news_until
             ready = select.select([0, doorbell, signals, *self.chores], [], [], _NEWS_POLL if has_engine else patience)[
                 0
             ]
@@ -171,6 +172,8 @@ class _Control:
             end := start + wire.frame_size(self.received[:start])
         ):
             request, self.received = wire.unpack(self.received[start:end]), self.received[end:]
+            if request["op"] == "engine":  # the core asks about each open launch more often than this
+                self.heeds_news_until = time.monotonic() + 60
             if request["op"] in CHORES:
                 self._begin_chore(request)
             else:

@@ -5,36 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from monkey._errors import UsageError
 from monkey.client import history
 from monkey.client.connection import Client
+from monkey.client.handle import Handle
 from monkey.client.logs import LogReader
 from monkey.client.options import Options, words
 from monkey.client.outputs import fetch_output
 from monkey.client.submit import submit
 from monkey.client.voice import Voice
-from monkey.client.waiting import SETTLED, wait_for
-from monkey.spec.units import parse_duration
 
 
-class Job:
+class Job(Handle):
     """A submitted job. `Job("sxj")` finds one by its id or three letters."""
 
     def __init__(self, id: str) -> None:
         self._client = Client()
         self.id: str = id if id.startswith("monkey-") else self._client.get("job", job=id)["id"]
-
-    def __str__(self) -> str:
-        return self.id
-
-    def __repr__(self) -> str:
-        return f"Job({self.id!r})"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Job) and other.id == self.id
-
-    def __hash__(self) -> int:
-        return hash(self.id)
 
     def info(self) -> dict[str, Any]:
         """What `monkey info job --json` prints."""
@@ -44,10 +30,6 @@ class Job:
     @property
     def state(self) -> str:
         return str(self.info()["state"])
-
-    def wait(self, timeout: float | str | None = None) -> str:
-        """Block until it ends, and return `succeeded`, `failed` or `cancelled`. Raises TimeoutError."""
-        return wait_until_settled(self._client, self.id, timeout)
 
     def logs(self, *, tail: int | None = None, attempt: int | None = None, rank: int | None = None) -> str:
         """The command's output so far, as text."""
@@ -81,18 +63,6 @@ class Job:
         """Each metric's steps and values, or with `points` about that many of them, spikes kept."""
         found = self._client.get("curves", job=self.id, name=names, points=points)
         return {name: list(zip(each["steps"], map(float, each["values"]), strict=True)) for name, each in found.items()}
-
-    def cancel(self) -> None:
-        self._client.post("actions/cancel", jobs=[self.id])
-
-    def pause(self) -> None:
-        self._client.post("actions/pause", jobs=[self.id])
-
-    def resume(self) -> None:
-        self._client.post("actions/resume", jobs=[self.id])
-
-    def retry(self, *, latest_code: bool = False) -> None:
-        history.retry(self._client, [self.id], latest_code=latest_code, voice=Voice())
 
     def rerun(self, command: str | Sequence[object] | None = None, *, provider: str | Sequence[str] = ()) -> "Job":
         """A new job from the same inputs."""
@@ -140,17 +110,6 @@ def run(command: str | Sequence[object], **options: Unpack[RunOptions]) -> Job:
     The keywords are the options of `monkey run`. Raises UsageError for a wrong request and MonkeyError otherwise.
     """
     return Job(submit(command, as_options(options), Voice())["id"])
-
-
-def wait_until_settled(client: Client, any_id: str, timeout: float | str | None) -> str:
-    try:
-        seconds = parse_duration(timeout) if isinstance(timeout, str) else timeout
-    except ValueError as error:
-        raise UsageError(f"timeout: {error}.") from None
-    (found,) = wait_for(client, [any_id], seconds)
-    if found["state"] not in SETTLED:
-        raise TimeoutError(f"{any_id} is still {found['state']}" + (f": {found['reason']}" if found["reason"] else ""))
-    return str(found["state"])
 
 
 def as_numbers(metrics: dict[str, Any]) -> dict[str, float]:

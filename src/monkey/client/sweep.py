@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 from monkey._errors import UsageError
-from monkey.client import history
 from monkey.client.connection import Client
-from monkey.client.job import Job, RunOptions, as_numbers, as_options, wait_until_settled
+from monkey.client.handle import Handle
+from monkey.client.job import Job, RunOptions, as_numbers, as_options
 from monkey.client.sweeping import SweepOptions, submit_sweep
 from monkey.client.voice import Voice
 from monkey.spec.sweep import Pruner
 
 
-class Sweep:
+class Sweep(Handle):
     """Many jobs as one. `Sweep("qra")` finds one by its id or three letters."""
 
     def __init__(self, id: str) -> None:
@@ -21,12 +21,6 @@ class Sweep:
         self.id: str = id if id.startswith("sweep-") else self._client.get("thing", id=id)["id"]
         if not self.id.startswith("sweep-"):
             raise UsageError(f"{self.id} is a job, not a sweep.")
-
-    def __str__(self) -> str:
-        return self.id
-
-    def __repr__(self) -> str:
-        return f"Sweep({self.id!r})"
 
     def info(self) -> dict[str, Any]:
         """What `monkey info sweep --json` prints."""
@@ -38,10 +32,6 @@ class Sweep:
         """Its trials so far, in order."""
         return [Job(job_id) for job_id in self.info()["jobs"]]
 
-    def wait(self, timeout: float | str | None = None) -> str:
-        """Block until it ends, and return `succeeded`, `failed`, `cancelled` or `held`. Raises TimeoutError."""
-        return wait_until_settled(self._client, self.id, timeout)
-
     def results(self) -> list[dict[str, Any]]:
         """Each trial's `id`, `name`, `state`, `params` and `metrics`."""
         found = self._client.post("results", jobs=[self.id])["jobs"]
@@ -50,18 +40,6 @@ class Sweep:
     def best(self) -> Job | None:
         best = self.info()["best"]
         return Job(best["id"]) if best else None
-
-    def cancel(self) -> None:
-        self._client.post("actions/cancel", jobs=[self.id])
-
-    def pause(self) -> None:
-        self._client.post("actions/pause", jobs=[self.id])
-
-    def resume(self) -> None:
-        self._client.post("actions/resume", jobs=[self.id])
-
-    def retry(self, *, latest_code: bool = False) -> None:
-        history.retry(self._client, [self.id], latest_code=latest_code, voice=Voice())
 
 
 def sweep(
