@@ -5,17 +5,18 @@ from typing import Any
 
 import click
 
+from monkey.cli.clusters import create_cluster, delete_cluster
 from monkey.cli.common import client, complete_provider, json_option, note, print_json
 
 
-@click.group()
+@click.group(commands=[create_cluster])
 def create() -> None:
-    """Make a cloud machine by hand."""
+    """Make a cloud machine or a cluster by hand."""
 
 
-@click.group()
+@click.group(commands=[delete_cluster])
 def delete() -> None:
-    """End cloud machines."""
+    """End cloud machines or a cluster."""
 
 
 @create.command("instance")

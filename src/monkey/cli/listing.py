@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from monkey.cli.clusters import list_clusters
 from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines, width
 
 STATES = ["queued", "provisioning", "preparing", "running", "stopping", "paused", "succeeded", "failed", "cancelled"]
@@ -19,9 +20,9 @@ provider_option = click.option(
 )
 
 
-@click.group("list")
+@click.group("list", commands=[list_clusters])
 def list_() -> None:
-    """List jobs, sweeps, instances or providers."""
+    """List jobs, sweeps, instances, clusters or providers."""
 
 
 @list_.command()

@@ -18,7 +18,14 @@ def _choice_options(handler: Handler) -> Handler:
     providers = click.option(
         "-p", "--provider", multiple=True, metavar="NAME", shell_complete=complete_provider, help="On all its machines."
     )
-    instances = click.option("-i", "--instance", multiple=True, metavar="HOST[,HOST]", help="On these machines only.")
+    instances = click.option(
+        "-i",
+        "--instance",
+        "--cluster",
+        multiple=True,
+        metavar="NAME[,NAME]",
+        help="On these machines or clusters only.",
+    )
     return providers(instances(json_option(handler)))
 
 

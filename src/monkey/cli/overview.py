@@ -7,7 +7,7 @@ SECTIONS = {
         ("init", "init", "Write a job.yml for the project in this folder."),
     ],
     "Look": [
-        ("list", "listing", "List jobs, sweeps, instances or providers."),
+        ("list", "listing", "List jobs, sweeps, instances, clusters or providers."),
         ("info", "info", "Tell the whole story of a job, a sweep or a provider."),
         ("logs", "results", "Print a job's output, all attempts in order."),
         ("output", "results", "Fetch what a job wrote, during or after its run."),
@@ -32,8 +32,8 @@ SECTIONS = {
     ],
     "Machines": [
         ("provider", "provider", "Add, check, log in to or remove a provider."),
-        ("create", "instances", "Make a cloud machine by hand."),
-        ("delete", "instances", "End cloud machines."),
+        ("create", "instances", "Make a cloud machine or a cluster by hand."),
+        ("delete", "instances", "End cloud machines or a cluster."),
         ("ssh", "machines", "Open a shell in a running job's folder, or on a machine."),
         ("exec", "machines", "Run a command on many machines at once."),
         ("cp", "machines", "Copy files to or from many machines at once."),

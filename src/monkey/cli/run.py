@@ -17,6 +17,7 @@ _OPTIONS = [
     click.option("-p", "--provider", multiple=True, metavar="NAME[,NAME]", shell_complete=complete_provider,
                  help="Where it may run, the preferred one first."),
     click.option("-i", "--instance", metavar="HOST", help="Run on this machine only."),
+    click.option("--cluster", metavar="NAME|FILE", help="Run on this cluster; with a cluster.yml, on one of its own."),
     click.option("-jf", "--job-file", "--job_file", type=click.Path(), help="In place of the nearest job.yml."),
     click.option("-f", "--foreground", is_flag=True, help="Stream the log, and exit with the command's status."),
     click.option("--name", help="A name to show in lists."),

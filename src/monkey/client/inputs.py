@@ -16,7 +16,7 @@ from monkey.agent.manifest import EMPTY
 from monkey.agent.store import Store
 from monkey.client import environment
 from monkey.client.code import CodeListing, list_code
-from monkey.client.options import Options, apply, provider_names, words
+from monkey.client.options import Options, apply, cluster_of, provider_names, words
 from monkey.client.project import Project, find_project
 from monkey.client.snapshots import snapshot, snapshot_data
 from monkey.client.voice import Voice
@@ -70,6 +70,7 @@ class Inputs:
             providers=settings.providers,
             only_providers=provider_names(options.provider),
             instance=options.instance,
+            cluster=cluster_of(options, project, settings),
             after=tuple(words(options.after)),
             metrics=settings.metrics,
             job_file=project.job_file,

@@ -74,6 +74,7 @@ class RunOptions(TypedDict, total=False):
 
     provider: str | Sequence[str]
     instance: str | None
+    cluster: str | os.PathLike[str] | None
     job_file: str | os.PathLike[str] | None
     name: str | None
     cpus: float | None

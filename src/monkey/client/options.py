@@ -9,6 +9,7 @@ from typing import TypeVar
 from monkey._errors import UsageError
 from monkey.client.project import Project
 from monkey.spec import units
+from monkey.spec.cloud import Cluster
 from monkey.spec.job import Data, JobFile, Metrics, Resources, checked_pattern
 from monkey.spec.paths import check_overlaps, project_path
 
@@ -22,6 +23,7 @@ _LARGEST = 10**9
 class Options:
     provider: Words = ()
     instance: str | None = None
+    cluster: str | os.PathLike[str] | None = None  # a name, or the path of a cluster.yml
     job_file: str | os.PathLike[str] | None = None
     name: str | None = None
     cpus: float | None = None
@@ -85,6 +87,14 @@ def apply(options: Options, project: Project) -> JobFile:
         notify=tuple(map(_notify_target, words(options.notify) or settings.notify)),
         retries=settings.retries if options.retries is None else options.retries,
     )
+
+
+def cluster_of(options: Options, project: Project, settings: JobFile) -> Cluster | None:
+    if not (options.cluster or settings.cluster):
+        return None
+    from monkey.client.clusters import for_job
+
+    return for_job(str(options.cluster or settings.cluster), "" if options.cluster else project.root)
 
 
 def checked_budget(dollars: float | None) -> float | None:

@@ -34,6 +34,8 @@ async def check(core: Core, spec: JobSpec, confidential: Confidential) -> tuple[
     use_ssh_agent(core, (confidential.shell or {}).get("SSH_AUTH_SOCK"))
     needs = await needs_of(core, spec)
     notes = spending.notes_on(core, needs)
+    if spec.cluster and not needs.terms.cluster:
+        notes.append(f"-p or -i sends it elsewhere, so it does not use {spec.cluster.name or 'a cluster of its own'}.")
     if confidential.shell is not None:  # a dry run is given no credentials
         notes += await buckets.check(core, spec.downloads, confidential.shell)
     if not spec.persist and any(core.registry.current[name].spec.type != "local" for name, _ in needs.places):
@@ -99,21 +101,31 @@ async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec) -> d
 
 
 def _candidates(core: Core, needs: Needs) -> Iterator[tuple[str, Machine]]:
+    if cluster := needs.terms.cluster:
+        yield str(cluster.provider), Machine(f"a machine of {cluster.name or 'its own cluster'}")
     for place in needs.places:
-        yield from placement.could_run(replace(needs, places=(place,)), core.registry.pools())
+        for provider, machine in placement.could_run(replace(needs, places=(place,)), core.registry.pools()):
+            if place[1] or not machine.facts.get("rental", {}).get("cluster"):
+                yield provider, machine
         cloud = core.registry.cloud(place[0])
-        if cloud and (machine := cloud.sample(needs.terms.wish_for(place[0]), needs.resources)):
-            yield place[0], machine
+        if cloud and (sample := cloud.sample(needs.terms.wish_for(place[0]), needs.resources)):
+            yield place[0], sample
 
 
 async def needs_of(core: Core, spec: JobSpec) -> Needs:
     core.registry.reload()
     if core.registry.error:
         raise UsageError(core.registry.error)
+    terms = spending.terms_of(spec)
+    if spec.cluster:
+        from monkey.core import clusters
+
+        if cluster := clusters.chosen(spec, core.registry.pools()):
+            spec, terms = replace(spec, only_providers=(str(cluster.provider),)), replace(terms, cluster=cluster)
     places = _places(core, spec)
     resources = spec.resources or Resources()
     roles = tuple(replace(resources, **role.resources, nodes=role.count) for role in spec.roles)
-    needs = Needs(tuple(places), resources, spec.priority, terms=spending.terms_of(spec), roles=roles)
+    needs = Needs(tuple(places), resources, spec.priority, terms=terms, roles=roles)
     await spending.learn_prices(core, needs)
     deadline = time.monotonic() + 3
     while not any(placement.could_run(needs, pools := core.registry.pools())) and time.monotonic() < deadline:

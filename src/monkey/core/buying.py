@@ -26,7 +26,7 @@ def find(
     assert shop
     if why := terms.spent or shop.spent() or shop.bucket_refused:
         return why
-    if not instance and (why := shop.lack(wish, needs.resources)):
+    if not (instance or terms.cluster) and (why := shop.lack(wish, needs.resources)):
         return why
     if not terms.may_spill and free_before(needs, provider, pools):
         offer = f"{provider} has {shop.quote(wish, needs.resources)}"
@@ -34,6 +34,11 @@ def find(
     quota = next(iter(rooms.values())).quota if rooms else Quota(provider, pool, usage)
     if why := quota.obstacle(needs.resources):
         return why
+
+    if terms.cluster:
+        from monkey.core import clusters
+
+        return clusters.find(job, provider, pool, rooms, quota, usage)
 
     def wanted(machine: Machine) -> Resources:
         if instance or not shop.is_whole(wish):

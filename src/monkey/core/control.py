@@ -60,7 +60,7 @@ async def act(core: Core, verb: str, action: Action) -> list[str]:
     for each in ids if verb == "move" else ():
         spec = core.db.spec(_details_spec(core, each))
         needs[each] = await admission.needs_of(
-            core, replace(spec, providers=(), only_providers=action.providers, instance=action.instance)
+            core, replace(spec, cluster=None, providers=(), only_providers=action.providers, instance=action.instance)
         )
     await engine.written()
     terms = spending.amend(core, ids, action.budget, action.may_spill)
@@ -137,7 +137,8 @@ def _steer(core: Core, sweep_id: str, verb: str, needs: Needs | None, terms: dic
         sweep = pilot.sweep
         sweep.released = verb != "retry" and (sweep.released or (verb == "resume" and bool(pilot.gate.hold)))
         sweep.halt = _HALTS.get(verb, sweep.halt)
-        sweep.needs = replace(needs or sweep.needs, terms=replace(sweep.needs.terms, **terms))
+        kept = replace(sweep.needs.terms, cluster=None) if needs else sweep.needs.terms  # a move leaves its cluster
+        sweep.needs = replace(needs or sweep.needs, terms=replace(kept, **terms))
         core.sweeps.save(sweep)
 
 

@@ -10,7 +10,7 @@ from monkey.agent.site import Site
 from monkey.core.ballast import Ballast
 from monkey.core.db.database import Database
 from monkey.core.engine import Engine
-from monkey.core.model import State
+from monkey.core.model import FINAL, State
 from monkey.core.notices import Notifier
 from monkey.core.reconciler import Reconciler
 from monkey.core.registry import Registry
@@ -45,6 +45,7 @@ class Core:
             self.engine.replan,
             lambda: bool(self.engine.ledger.queue),
             launches_on=self.reconciler.launches_on,
+            is_active=self._is_active,
             left_at_sites=db.left_at_sites,
             deadline=lambda launch: self.treasury.deadlines.get(launch),
         )
@@ -63,6 +64,10 @@ class Core:
         self.sweeps.load()
         self.engine.load()
         self.notifier.send_due()
+
+    def _is_active(self, job_id: str) -> bool:
+        job = self.engine.ledger.jobs.get(job_id)
+        return bool(job and job.state not in (*FINAL, State.PAUSED))
 
     def _stored_state(self, any_id: str) -> State | None:
         if any_id.startswith(PREFIX):

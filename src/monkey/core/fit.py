@@ -29,6 +29,8 @@ class Pool:
 
 def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
     """Why no machine can ever run it; None if one can, or if one has yet to say what it has."""
+    if needs.terms.cluster:  # which may yet grow
+        return None
     lacks = []
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))

@@ -277,7 +277,7 @@ def resume(job: Job) -> Job:
 
 def move(job: Job, needs: Needs) -> Job:
     _require(job, "moved", job.state not in FINAL and not (job.live and job.live.stop is Stop.CANCEL))
-    job = replace(job, needs=replace(needs, terms=job.needs.terms))
+    job = replace(job, needs=replace(needs, terms=replace(job.needs.terms, cluster=None)))
     return _stop(job, Stop.MOVE) if job.live else _move(job, State.QUEUED, None)
 
 

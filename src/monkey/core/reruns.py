@@ -41,7 +41,7 @@ async def again(
         notes.append(f"{job_id} went on from a checkpoint of earlier code. This runs its latest code from the start.")
     spec = replace(spec, pins=pins, rerun_of=job_id, after=(), earlier_code=())
     if providers or instance:
-        spec = replace(spec, providers=(), only_providers=providers, instance=instance)
+        spec = replace(spec, cluster=None, providers=(), only_providers=providers, instance=instance)
     elif job.launches:  # where it ended up, and else wherever it was allowed
         names = [job.launches[-1].grant.provider, *(name for name, _ in job.needs.places)]
         pinned_to = dict(job.needs.places)

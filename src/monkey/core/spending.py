@@ -36,6 +36,10 @@ async def learn_prices(core: "Core", needs: Needs) -> None:
 def notes_on(core: "Core", needs: Needs) -> list[str]:
     """What it may cost. Raises UsageError if it could run only by a spill that was not agreed to."""
     pools, notes, unagreed = core.registry.pools(), [], []
+    if needs.terms.cluster:
+        from monkey.core import clusters
+
+        return clusters.notes_on(needs, pools)
     for name, instance in needs.places:
         shop, wish = name in pools and pools[name].shop, needs.terms.wish_for(name)
         if not shop or instance or shop.lack(wish, needs.resources):

@@ -78,7 +78,7 @@ class Treasury:
         """Of the whole machine that it holds, once that has been made."""
         cloud = self.core.registry.cloud(launch.grant.provider)
         entry = cloud.book.entries.get(launch.grant.instance) if cloud and _is_under_way(launch) else None
-        return entry.price if entry and entry.instance else 0
+        return entry.price + cloud.clusters.overhead(entry) if cloud and entry and entry.instance else 0
 
     def _bill(self) -> None:
         running = self._running()

@@ -167,7 +167,7 @@ def instance_view(core: "Core", provider: str, machine: Machine) -> View:
         "gpus_free": sum(gpu["free"] for gpu in gpus),
         **{key: machine.facts.get(key) for key in ("load", "disk_free", "python", "system", "site")},
         "agent_pid": None if machine.trouble else machine.facts.get("pid"),
-        **dict.fromkeys(("address", "machine_type", "zone", "spot", "price", "cost")),
+        **dict.fromkeys(("address", "machine_type", "zone", "spot", "price", "cost", "cluster", "role")),
         **machine.facts.get("rental", {}),
     }
 

@@ -1,9 +1,12 @@
 """What a job asks of a cloud, and what it may spend there."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from monkey.spec.job import Resources
+
+HEAD = "head"
 TYPES = ("aws", "gcp")
 # The variables of the user's shell by which the clouds' own libraries find credentials and endpoints.
 VARIABLES = ("AWS_", "GOOGLE_", "CLOUDSDK_", "GCLOUD_", "STORAGE_EMULATOR_HOST")
@@ -30,10 +33,50 @@ class Wish:
         given = {each.name: options[each.name] for each in fields(cls) if each.name in options}
         return replace(cls(**given), install=tuple(install), whole=whole)
 
+    @classmethod
+    def from_json(cls, value: dict[str, Any]) -> "Wish":
+        return cls.of(value, value["install"], whole=value["whole"])
+
     def over(self, settings: Mapping[str, Any]) -> "Wish":
         """With a provider's settings where it is silent. Their `zone` is only preferred, so it is not taken."""
         own = {key: value for key, value in vars(self).items() if value is not None}
         return Wish.of({**settings, "zone": None, **own}, self.install, whole=self.whole)
+
+
+@dataclass(frozen=True)
+class Role:
+    """Those of a cluster's machines that are alike."""
+
+    name: str
+    count: int = 1
+    wish: Wish = Wish()
+    resources: Resources = field(default_factory=Resources)  # the least that each has
+    setup: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A job that uses a named cluster holds only the name. One that has its own holds all but the name."""
+
+    name: str = ""
+    provider: str | None = None
+    roles: tuple[Role, ...] = ()  # the head first
+    idle_timeout: float | None = None
+    tags: tuple[tuple[str, str], ...] = ()
+    creator: str = ""
+    job: str | None = None  # whose own it is
+
+    @property
+    def size(self) -> int:
+        return sum(role.count for role in self.roles)
+
+    @classmethod
+    def from_json(cls, value: dict[str, Any]) -> "Cluster":
+        def role(plain: dict[str, Any]) -> Role:
+            wish, resources = Wish.from_json(plain["wish"]), Resources(**plain["resources"])
+            return Role(plain["name"], plain["count"], wish, resources, tuple(plain["setup"]))
+
+        return replace(cls(**value), roles=tuple(map(role, value["roles"])), tags=tuple(map(tuple, value["tags"])))
 
 
 @dataclass(frozen=True)
@@ -46,14 +89,13 @@ class Terms:
     budget: float | None = None
     sweep_budget: float | None = None
     spent: str | None = None  # which of the two is used up, in words
+    cluster: Cluster | None = None
 
     def wish_for(self, provider: str) -> Wish:
         return dict(self.wishes).get(provider, self.wish)
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "Terms":
-        def wish(plain: dict[str, Any]) -> Wish:
-            return Wish.of(plain, plain["install"], whole=plain["whole"])
-
-        wishes = tuple((name, wish(each)) for name, each in value["wishes"])
-        return replace(cls(**value), wish=wish(value["wish"]), wishes=wishes)
+        wishes = tuple((name, Wish.from_json(each)) for name, each in value["wishes"])
+        cluster = Cluster.from_json(value["cluster"]) if value.get("cluster") else None
+        return replace(cls(**value), wish=Wish.from_json(value["wish"]), wishes=wishes, cluster=cluster)

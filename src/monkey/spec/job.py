@@ -98,6 +98,7 @@ class JobFile:
     checkpoint_every: float = 60
     grace: float = 30
     providers: tuple[ProviderChoice, ...] = ()
+    cluster: str | None = None  # a name, or the path of a cluster.yml
     metrics: Metrics = field(default_factory=Metrics)
     notify: tuple[str, ...] = ()
     roles: tuple[Role, ...] = ()  # in order of rank

@@ -33,6 +33,7 @@ def load_job_file(path: str) -> JobFile:
             "checkpoint_every": positive(duration),
             "grace": duration,
             "providers": _providers,
+            "cluster": text,
             "metrics": _metrics,
             "notify": texts,
             "roles": _roles,

@@ -114,7 +114,7 @@ _SLURM_JOB: dict[str, Reader] = {
 }
 _POD: dict[str, Reader] = {"image": text, "pod_template": _pod_template}
 _ENGINE: dict[str, Reader] = {"registry": text, "platform": text, "fetch_limit": size, **_SITE}
-_CLOUD_MACHINE: dict[str, Reader] = {
+MACHINE_KEYS: dict[str, Reader] = {
     "region": text,
     "zone": text,
     "machine_type": text,
@@ -140,7 +140,7 @@ _CLOUD: dict[str, Reader] = {
     "endpoint": text,
     "storage_endpoint": text,
     "metadata_url": text,
-    **_CLOUD_MACHINE,
+    **MACHINE_KEYS,
 }
 
 # An entry of `hosts`.
@@ -185,4 +185,4 @@ TYPE_KEYS: dict[str, dict[str, Reader]] = {
 }
 
 # An entry of `providers` in job.yml, whose type only the core knows.
-CHOICE_KEYS: dict[str, Reader] = {"instance": _address, **_CLOUD_MACHINE, **_SLURM_JOB, **_POD}
+CHOICE_KEYS: dict[str, Reader] = {"instance": _address, **MACHINE_KEYS, **_SLURM_JOB, **_POD}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from monkey.spec.cloud import Cluster
 from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources, Role
 
 
@@ -64,6 +65,7 @@ class JobSpec:
     providers: tuple[ProviderChoice, ...] = ()  # as job.yml lists them; those that the core lacks are passed over
     only_providers: tuple[str, ...] = ()  # from -p; each must exist
     instance: str | None = None
+    cluster: Cluster | None = None
     after: tuple[str, ...] = ()
     metrics: Metrics = field(default_factory=Metrics)
     roles: tuple[Role, ...] = ()

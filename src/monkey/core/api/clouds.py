@@ -73,7 +73,7 @@ async def set_up(request: Request, body: Draft) -> Response:
 async def offers(request: Request, name: str) -> Response:
     """Each type with its lowest prices, the cheapest first."""
     types: dict[str, dict[str, Any]] = {}
-    for offer in await _cloud(core_of(request), name).catalog.loaded():
+    for offer in await cloud_named(core_of(request), name).catalog.loaded():
         shown = {key: getattr(offer, key) for key in ("machine_type", "cpus", "memory", "gpus", "gpu_name", "arm")}
         row = types.setdefault(offer.machine_type, {**shown, "spot_price": None, "on_demand_price": None})
         if row[key := "spot_price" if offer.spot else "on_demand_price"] is None:
@@ -94,7 +94,7 @@ async def results(request: Request, name: str) -> Response:
 async def take_down(request: Request, name: str, body: Removal) -> Response:
     from monkey.providers.cloud import upkeep
 
-    return answer(await upkeep.take_down(_cloud(core_of(request), name), bucket=body.results))
+    return answer(await upkeep.take_down(cloud_named(core_of(request), name), bucket=body.results))
 
 
 @router.post("/instances")
@@ -103,7 +103,7 @@ async def create(request: Request, body: Purchase) -> Response:
     from monkey.providers.cloud import by_hand
 
     core = core_of(request)
-    cloud = _cloud(core, body.provider)
+    cloud = cloud_named(core, body.provider)
     await cloud.catalog.loaded()
     if why := cloud.shop.lack(body.wish, body.resources):
         raise UsageError(f"{why}.")
@@ -139,7 +139,7 @@ def _access(core: Core, draft: Draft) -> "Access":
     return Access(draft.spec, core.registry.context, draft.environ)
 
 
-def _cloud(core: Core, name: str | None) -> "CloudProvider":
+def cloud_named(core: Core, name: str | None) -> "CloudProvider":
     """With no name, the first."""
     core.registry.reload()
     if core.registry.error:

@@ -14,6 +14,7 @@ from monkey.core.core import Core
 from monkey.core.model import FINAL, Job
 from monkey.providers import bundle, kubernetes
 from monkey.providers.contract import Provider
+from monkey.spec.cloud import HEAD
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.value import suggest
 
@@ -23,7 +24,7 @@ router = APIRouter(prefix="/v1")
 @dataclass
 class Choice:
     providers: list[str] = field(default_factory=list)  # with no instances either: the default provider
-    instances: list[str] = field(default_factory=list)  # HOST or PROVIDER/HOST; a provider stands for its hosts
+    instances: list[str] = field(default_factory=list)  # HOST or PROVIDER/HOST; a provider or cluster stands for all
 
 
 @router.post("/routes")
@@ -38,7 +39,7 @@ async def route(request: Request, to: str) -> Response:
     """The way to an instance, or to a running job's folder."""
     core = core_of(request)
     if to in _names(core) or "/" in to:
-        places = _choose(core, Choice(instances=[to]))
+        places = _choose(core, Choice(instances=[f"{to}/{HEAD}" if to in _clusters(core) else to]))
         if len(places) > 1:
             raise UsageError(f"{to} has several machines; name one of {', '.join(name for _, name in places)}.")
         return answer({**_route(core, *places[0]), "folder": None})
@@ -101,7 +102,20 @@ def _providers(core: Core) -> dict[str, Provider]:
 
 def _names(core: Core) -> list[str]:
     known = _providers(core)
-    return [*(machine.name for provider in known.values() for machine in provider.machines()), *known]
+    return [*(machine.name for provider in known.values() for machine in provider.machines()), *known, *_clusters(core)]
+
+
+def _clusters(core: Core) -> dict[str, list[tuple[str, str]]]:
+    """The machines of each CLUSTER and CLUSTER/ROLE."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    for cloud in core.registry.clouds():
+        for name, cluster in cloud.clusters.all().items():
+            entries = [keeper.entry for keeper in cloud.clusters.keepers(name)]
+            found[name] = [(cloud.spec.name, entry.name) for entry in entries]
+            for role in cluster.roles:
+                own = (entry for entry in entries if entry.seat and entry.seat.role == role.name)
+                found[f"{name}/{role.name}"] = [(cloud.spec.name, entry.name) for entry in own]
+    return found
 
 
 def _choose(core: Core, choice: Choice) -> list[tuple[str, str]]:
@@ -111,12 +125,18 @@ def _choose(core: Core, choice: Choice) -> list[tuple[str, str]]:
             raise UsageError(f"There is no provider {name!r}; {suggest(name, known)}")
     names = choice.providers or list(known)[: None if choice.instances else 1]
     places = [(name, machine.name) for name in dict.fromkeys(names) for machine in known[name].machines()]
+    clusters = _clusters(core)
+    for wanted in choice.instances:
+        if clusters.get(wanted) == []:
+            raise MonkeyError(
+                f"{wanted} has no machine now. `monkey create cluster {wanted.split('/')[0]}` makes them."
+            )
     if not places:
         raise UsageError(f"{', '.join(names)} has no machines. Choose another provider.")
     chosen = []
     for wanted in choice.instances:
         found = [place for place in places if wanted in (place[1], "/".join(place))][:1]
-        if not (found := found or [place for place in places if place[0] == wanted]):
+        if not (found := found or clusters.get(wanted) or [place for place in places if place[0] == wanted]):
             raise UsageError(f"There is no instance {wanted!r}; {suggest(wanted, [name for _, name in places])}")
         chosen += found
     return list(dict.fromkeys(chosen)) or places

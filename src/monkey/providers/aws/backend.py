@@ -1,7 +1,7 @@
 """What the cloud provider needs of AWS."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from monkey._errors import UsageError
@@ -12,10 +12,10 @@ from monkey.providers.aws import disks, images, price_table
 from monkey.providers.aws.bucket import S3Bucket
 from monkey.providers.aws.key_pair import KeyPair
 from monkey.providers.aws.machines import Machines, is_burstable
-from monkey.providers.aws.marks import Marks
+from monkey.providers.aws.marks import Marks, filters
 from monkey.providers.aws.network import Network
 from monkey.providers.aws.offers import offers
-from monkey.providers.cloud.backend import Account, Blueprint, Bucket, Instance, Offer
+from monkey.providers.cloud.backend import Account, Blueprint, Bucket, Instance, Offer, Phase
 from monkey.spec.value import suggest
 
 _METADATA = "http://169.254.169.254"
@@ -86,6 +86,10 @@ class AwsBackend:
 
     def instances(self) -> list[Instance]:
         return self._machines.listed([])
+
+    def tagged(self, tags: Mapping[str, str]) -> list[Instance]:
+        found = self._machines.anyones(filters({f"tag:{key}": value for key, value in tags.items()}))
+        return [each for each in found if each.phase in (Phase.STARTING, Phase.RUNNING)]
 
     def delete(self, instance: Instance) -> None:
         self._machines.delete(instance)

@@ -38,7 +38,7 @@ class Machines:
             "AssociatePublicIpAddress": True,
             "DeleteOnTermination": True,
         }
-        tags = {"Name": blueprint.name, "monkey:name": blueprint.name, "monkey:token": blueprint.token}
+        tags = blueprint.tags | {"Name": blueprint.name, "monkey:name": blueprint.name, "monkey:token": blueprint.token}
         request = {
             "ClientToken": blueprint.token,
             "ImageId": blueprint.image,
@@ -77,7 +77,10 @@ class Machines:
         return _instance(reply["Instances"][0], blueprint.name)
 
     def listed(self, wanted: list[Json]) -> list[Instance]:
-        found = self._api.every("ec2", "describe_instances", "Reservations", Filters=self._marks.filters + wanted)
+        return self.anyones(self._marks.filters + wanted)
+
+    def anyones(self, wanted: list[Json]) -> list[Instance]:
+        found = self._api.every("ec2", "describe_instances", "Reservations", Filters=wanted)
         every = (each for reservation in found for each in reservation["Instances"])
         return [_instance(each, tags_of(each).get("monkey:name", each["InstanceId"])) for each in every]
 

@@ -71,6 +71,7 @@ class Blueprint:
     disk_size: int | None = None  # bytes; None: a size that suits the image
     disk_type: str | None = None
     spot_price: float | None = None
+    tags: dict[str, str] = field(default_factory=dict)  # besides the marks
 
 
 class Phase(StrEnum):
@@ -176,6 +177,9 @@ class Backend(Protocol):
 
     def instances(self) -> list[Instance]:
         """All that bear this core's and this provider's marks. One that is new may be missing for a while."""
+
+    def tagged(self, tags: Mapping[str, str]) -> list[Instance]:
+        """Those that have all these tags and are starting or running, whoever made them. They are not to be touched."""
 
     def delete(self, instance: Instance) -> None:
         """With its disk. It need not wait, and it succeeds if the machine is gone."""

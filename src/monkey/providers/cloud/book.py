@@ -8,9 +8,21 @@ from pydantic import TypeAdapter
 
 from monkey.agent import files
 from monkey.providers.cloud.backend import Blueprint, Instance, Offer
-from monkey.spec.cloud import Wish
+from monkey.spec.cloud import Cluster, Wish
 
 _LEAST_BILLED = 60
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A machine's place in a cluster."""
+
+    cluster: str
+    role: str
+    index: int
+    setup: tuple[str, ...] = ()
+    tags: dict[str, str] = field(default_factory=dict)
+    job: str | None = None  # whose own the cluster is
 
 
 @dataclass
@@ -21,6 +33,7 @@ class Entry:
     price: float  # an hour, with its disk
     idle_timeout: float
     request: str | None = None  # of the `monkey create instance` that made it
+    seat: Seat | None = None
     blueprint: Blueprint | None = None  # a try whose outcome is not yet known
     instance: Instance | None = None
     created_at: float | None = None
@@ -41,6 +54,7 @@ class Entry:
 @dataclass
 class _Pages:
     entries: dict[str, Entry] = field(default_factory=dict)
+    clusters: dict[str, Cluster] = field(default_factory=dict)
     closed: float = 0  # the cost of the machines that are no longer listed
     v: int = 1
 
@@ -51,6 +65,7 @@ class Book:
         self._reader = TypeAdapter(_Pages)
         self._pages = self._reader.validate_python(files.read_json(path) or {})
         self.entries = self._pages.entries
+        self.clusters = self._pages.clusters
 
     def save(self) -> None:
         os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)

@@ -71,6 +71,22 @@ touch booted
 sync
 """
 
+# A cluster's own commands. The last line printed is the reason if one fails.
+_SETUP = """\
+(
+{installing}
+) || exit
+for line in {commands}; do
+  runuser -l {user} -c "{place}; $line" > /var/log/monkey-setup.log 2>&1
+  status=$?
+  cat /var/log/monkey-setup.log
+  [ $status = 0 ] && continue
+  said=$(grep . /var/log/monkey-setup.log | tail -n 1 | cut -c -200)
+  printf '\\n`%.200s` gave status %s%s\\n' "$(echo "$line" | head -n 1)" $status "${{said:+: $said}}"
+  exit 1
+done
+"""
+
 
 def script(entry: Entry, public_key: str, notice: tuple[str, str], boot_timeout: float) -> str:
     settings = {
@@ -82,11 +98,19 @@ def script(entry: Entry, public_key: str, notice: tuple[str, str], boot_timeout:
     }
     return _SCRIPT.format(
         watchdog=_packed(files("monkey.agent.cloud").joinpath("watchdog.py").read_text()),
-        install=_packed(install.script(entry.wish.install)),
+        install=_packed(_with_setup(install.script(entry.wish.install), entry)),
         settings=shlex.quote(json.dumps(settings)),
         user=USER,
         key=shlex.quote(public_key),
     )
+
+
+def _with_setup(installing: str, entry: Entry) -> str:
+    if not (entry.seat and entry.seat.setup):
+        return installing
+    seat = entry.seat
+    place = f"export MONKEY_CLUSTER={seat.cluster} MONKEY_CLUSTER_ROLE={seat.role} MONKEY_CLUSTER_INDEX={seat.index}"
+    return _SETUP.format(installing=installing, commands=shlex.join(seat.setup), user=USER, place=place)
 
 
 def patience(entry: Entry) -> float:

@@ -67,6 +67,11 @@ class Keeper:
     def is_up(self) -> bool:
         return self.entry.ready and not self.link.trouble
 
+    @property
+    def is_waiting(self) -> bool:
+        """For a job to ask for it."""
+        return not (self._asked or self.entry.request or self.entry.instance or self.entry.blueprint)
+
     def ask(self) -> None:
         """A machine is made only once its job's files are in the bucket, so that it does not idle meanwhile."""
         self._asked = True
@@ -166,7 +171,7 @@ class Keeper:
 
     async def _step(self) -> None:
         entry, launches = self.entry, self.cloud.launches_on(self.entry.name)
-        if launches:
+        if launches or self.cloud.clusters.tend(self):
             self._busy_at = time.monotonic()
         elif spent := self.cloud.shop.spent():
             self.end(spent)
@@ -210,9 +215,8 @@ class Keeper:
         def draw(backend: Backend) -> Blueprint:
             script = boot.script(entry, cloud.access.public_key(), backend.notice, cloud.boot_timeout)
             image, token = backend.image(wish.base_image, offer), str(uuid.uuid4())
-            return Blueprint(
-                entry.name, token, offer, image, script, lifetime, wish.disk_size, wish.disk_type, wish.spot_price
-            )
+            disk, tags = (wish.disk_size, wish.disk_type), entry.seat.tags if entry.seat else {}
+            return Blueprint(entry.name, token, offer, image, script, lifetime, *disk, wish.spot_price, tags)
 
         with self._refusals():
             entry.blueprint = await cloud.access.call(draw)
@@ -255,7 +259,7 @@ class Keeper:
             await self.lease.renew()
         state = self.lease.state
         if failure := state.get("failure"):
-            self.fatal = f"`install` failed on {entry.name}: {failure}"
+            self.fatal = f"`{'setup' if failure.startswith('`') else 'install'}` failed on {entry.name}: {failure}"
             self.end(self.fatal)
         elif closing := state.get("closing"):
             self.end(closing)

@@ -16,6 +16,7 @@ from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.backend import Denied
 from monkey.providers.cloud.book import Entry, book_at
 from monkey.providers.cloud.catalog import Catalog
+from monkey.providers.cloud.clusters import Clusters
 from monkey.providers.cloud.keeper import Keeper
 from monkey.providers.cloud.link import CloudLink
 from monkey.providers.cloud.shelf import Shelf
@@ -43,6 +44,7 @@ class CloudProvider:
         self.shop = Shop(spec, self.book, self.catalog, self._keep)
         self.shelf = Shelf(self.access, Site(context.home.site).store)
         self.survey = Survey(self)
+        self.clusters = Clusters(self)
         self.bad_boots: Counter[Wish] = Counter()  # in a row
         self.keepers: dict[str, Keeper] = {}
         self.requests: dict[str, Keeper] = {}  # of machines made by hand, which are told of even once they are gone
@@ -80,6 +82,7 @@ class CloudProvider:
         state = "ending" if entry.ending else None if entry.ready else "starting"
         rental = {"machine_type": offer.machine_type, "zone": offer.zone, "spot": offer.spot, "price": entry.price}
         rental |= {"address": keeper.link.address, "cost": entry.cost} | ({"state": state} if state else {})
+        rental |= {"cluster": entry.seat.cluster, "role": entry.seat.role} if entry.seat else {}
         gpus = tuple(Gpu(index, name=offer.gpu_name) for index in range(offer.gpus))
         trouble = None if keeper.is_up and not entry.ending else keeper.doing
         facts = {**keeper.link.facts, "rental": rental}

@@ -1,12 +1,12 @@
 """What placement asks of a cloud: whether a machine suits a job, and to have a new one. It never waits."""
 
-import os
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from monkey.providers.cloud import seats
 from monkey.providers.cloud.backend import Offer
-from monkey.providers.cloud.book import Book, Entry
+from monkey.providers.cloud.book import Book, Entry, Seat
 from monkey.providers.cloud.catalog import Catalog, is_in_market
 from monkey.providers.contract import Machine
 from monkey.spec.cloud import Wish
@@ -69,6 +69,7 @@ class Shop:
         half_gone = entry.expires_at and entry.created_at and time.time() > (entry.created_at + entry.expires_at) / 2
         return (
             self.takes_jobs(instance)
+            and not entry.seat
             and not half_gone
             and is_in_market(offer, wish)
             and (wish.machine_type == offer.machine_type if wish.machine_type else not offer.arm)
@@ -78,7 +79,7 @@ class Shop:
             and set(wish.install) <= set(has.install)
         )
 
-    def order(self, wish: Wish, wanted: Resources, idle: Iterable[str]) -> Machine | str:
+    def order(self, wish: Wish, wanted: Resources, idle: Iterable[str], seat: Seat | None = None) -> Machine | str:
         """A new machine, or why there is none now. One that is `idle`, and did not suit, gives up its place."""
         self.catalog.keep_fresh()
         if self.catalog.offers is None:
@@ -91,14 +92,14 @@ class Shop:
         if not usable:
             why = self._refused[_key(offers[0])]
             return f"{self.name} has no machine to give now, and is asked again each minute ({why})"
-        if len(alive := self.book.alive()) >= self.max_instances:
-            spare = [self.book.entries[name] for name in idle if not self.book.entries[name].request]
-            if spare and not any(entry.ending for entry in alive):
+        if seats.is_full(self, seat):
+            spare = [entry for name in idle if not ((entry := self.book.entries[name]).request or entry.seat)]
+            if spare and not any(entry.ending for entry in self.book.alive()):
                 spare[0].ending = "it made way for another kind of machine"
             return f"{self.name} is at its max_instances of {self.max_instances}"
         offer = self.zones(usable[0], wish)[0]
         idle_timeout = self.options.get("idle_timeout", 300)
-        entry = Entry(f"monkey-{os.urandom(4).hex()}", wish, offer, self.catalog.price(wish, offer), idle_timeout)
+        entry = Entry(seats.name_for(seat), wish, offer, self.catalog.price(wish, offer), idle_timeout, seat=seat)
         self.book.entries[entry.name] = entry
         return self._on_order(entry)
 

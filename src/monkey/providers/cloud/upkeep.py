@@ -97,6 +97,7 @@ async def take_down(cloud: "CloudProvider", *, bucket: bool) -> list[str]:
 
     await access.call(remove)
     cloud.book.forget_costs()
+    cloud.book.clusters.clear()
     for name in set(files.names_in(access.folder)) - (set() if bucket else {"account.json"}):
         files.remove(f"{access.folder}/{name}")
     return said

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -124,7 +124,7 @@ class GcpBackend:
             "sourceImage": blueprint.image,
             "diskSizeGb": str(gib),
             "diskType": f"{zone}/diskTypes/{blueprint.disk_type or offers.default_disk_type(machine_type)}",
-            "labels": marks.labels,
+            "labels": marks.labels_with(blueprint.tags),
         }
         # Without the last two, anyone with a key in the project could log in, and OS Login could keep Monkey out.
         metadata = {
@@ -134,7 +134,7 @@ class GcpBackend:
         }
         return {
             "name": f"{marks.stem}-{blueprint.name}",
-            "labels": marks.labels,
+            "labels": marks.labels_with(blueprint.tags),
             "tags": {"items": [marks.stem]},
             "machineType": f"{zone}/machineTypes/{machine_type}",
             "guestAccelerators": [{"acceleratorType": f"{zone}/acceleratorTypes/{gpu}", "acceleratorCount": count}]
@@ -159,6 +159,9 @@ class GcpBackend:
 
     def instances(self) -> list[Instance]:
         return self._machines.all()
+
+    def tagged(self, tags: Mapping[str, str]) -> list[Instance]:
+        return self._machines.labelled(tags)
 
     def delete(self, instance: Instance) -> None:
         self._machines.delete(instance)

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 
 from monkey.providers.cloud.backend import Blueprint, CloudError, Instance, Phase, Unsure
@@ -80,14 +81,23 @@ class Machines:
             with contextlib.suppress(Missing):
                 self._compute.begin("DELETE", _path(instance))
 
+    def labelled(self, labels: Mapping[str, str]) -> list[Instance]:
+        """Anyone's that are starting or running."""
+        found = (each for each in self._with(*next(iter(labels.items()))) if labels.items() <= each["labels"].items())
+        return [each for each in map(self._instance, found) if each.phase in (Phase.STARTING, Phase.RUNNING)]
+
     def _list(self) -> list[Instance]:
-        found = []
-        for page in self._compute.pages("aggregated/instances", filter=f'labels.{OWNER} = "{self._marks.owner}"'):
+        # "Create similar" in the console copies labels to a machine that is its maker's own.
+        found = self._with(OWNER, self._marks.owner)
+        return [self._instance(each) for each in found if each["name"].startswith(f"{self._marks.stem}-")]
+
+    def _with(self, label: str, value: str) -> list[Json]:
+        found: list[Json] = []
+        for page in self._compute.pages("aggregated/instances", filter=f'labels.{label} = "{value}"'):
             if silent := [place for place in page.get("unreachables", []) if self._region in place]:
                 raise Unsure(f"Google can't reach {last(silent[0])} just now")
             found += [each for zone in page.get("items", {}).values() for each in zone.get("instances", [])]
-        # "Create similar" in the console copies labels to a machine that is its maker's own.
-        return [self._instance(each) for each in found if each["name"].startswith(f"{self._marks.stem}-")]
+        return found
 
     def _unlisted(self, instance: Instance) -> Instance:
         """A list can lag, so only asking for it shows that it has gone."""

@@ -1,0 +1,149 @@
+"""Named clusters."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from fastapi import APIRouter, Request, Response
+
+from monkey._errors import MonkeyError, UsageError
+from monkey._home import user_name
+from monkey.core import views
+from monkey.core.api.clouds import cloud_named
+from monkey.core.api.common import LONGEST_WAIT, answer, core_of
+from monkey.core.core import Core
+from monkey.core.model import FINAL
+from monkey.spec.cloud import Cluster
+from monkey.spec.units import format_money, plural
+
+if TYPE_CHECKING:
+    from monkey.providers.cloud.provider import CloudProvider
+
+router = APIRouter(prefix="/v1")
+
+
+@dataclass
+class Creation:
+    request: str  # chosen by the client, which sends this again until the cluster is whole
+    cluster: Cluster
+    roll_back: bool = True
+    dry_run: bool = False
+
+
+@dataclass
+class Deletion:
+    name: str
+    force: bool = False
+
+
+@router.get("/clusters")
+async def listing(request: Request) -> Response:
+    core = core_of(request)
+    return answer([_view(core, cloud, cluster) for cloud, cluster in _all(core).values()])
+
+
+@router.get("/clusters/{name}")
+async def definition(request: Request, name: str) -> Response:
+    """As it was last created, or null."""
+    return answer(_all(core_of(request)).get(name, (None, None))[1])
+
+
+@router.post("/clusters")
+async def create(request: Request, body: Creation) -> Response:
+    """Answers when it is whole, or else after a while with how far it has got."""
+    core, name = core_of(request), body.cluster.name
+    owner, earlier = _all(core).get(name, (None, None))
+    cloud = cloud_named(core, body.cluster.provider or (owner.spec.name if owner else None))
+    if owner and owner is not cloud:
+        raise UsageError(f"{name} is on {owner.spec.name}. Delete it first, or choose another name.")
+    if any(name in (key, *(each.name for each in one.machines())) for key, one in core.registry.current.items()):
+        raise UsageError(f"{name} is the name of a provider or a machine. Choose another.")
+    cluster = replace(body.cluster, provider=cloud.spec.name, creator=earlier.creator if earlier else user_name())
+    await cloud.catalog.loaded()
+    for role in cluster.roles:
+        if why := cloud.shop.lack(role.wish, role.resources):
+            raise UsageError(f"For the role `{role.name}`, {why}.")
+    if body.dry_run:
+        return answer({"provider": cloud.spec.name, "plan": _plan(cloud, cluster)})
+    is_whole = await cloud.clusters.create(body.request, cluster, roll_back=body.roll_back)
+    return answer({**_view(core, cloud, cluster), **({} if is_whole else {"state": "starting"})})
+
+
+@router.post("/clusters/delete")
+async def delete(request: Request, body: Deletion) -> Response:
+    """Answers with its machines that are not gone yet."""
+    core = core_of(request)
+    if body.name not in (known := _all(core)):
+        raise UsageError(f"There is no cluster {body.name!r}. See `monkey list clusters`.")
+    cloud, cluster = known[body.name]
+    if cluster.job:
+        raise UsageError(f"{cluster.name} is the own cluster of {cluster.job}. Pause or cancel that, and it goes.")
+    if (jobs := _jobs(core, cloud, cluster)) and not body.force:
+        raise MonkeyError(
+            f"{cluster.name} has {plural(len(jobs), 'unfinished job')}, such as {jobs[0]}. With --force they "
+            "checkpoint, and wait until you create it again or `monkey move` them."
+        )
+    return answer(await cloud.clusters.delete(cluster.name, LONGEST_WAIT * 3))
+
+
+def _all(core: Core) -> dict[str, tuple["CloudProvider", Cluster]]:
+    core.registry.reload()
+    return {name: (cloud, each) for cloud in core.registry.clouds() for name, each in cloud.clusters.all().items()}
+
+
+def _jobs(core: Core, cloud: "CloudProvider", cluster: Cluster) -> list[str]:
+    """Those that are on it, or are meant for it."""
+    there = [launch.rpartition(".")[0] for launch in cloud.clusters.launches(cluster.name)]
+    meant = (job for job in core.engine.ledger.jobs.values() if job.needs.terms.cluster and job.state not in FINAL)
+    named = [job.id for job in meant if job.needs.terms.cluster and job.needs.terms.cluster.name == cluster.name]
+    return list(dict.fromkeys([*there, *named]))
+
+
+def _plan(cloud: "CloudProvider", cluster: Cluster) -> list[str]:
+    from monkey.providers.cloud import seats
+
+    lines, missing = [], [role for role, _ in seats.vacancies(cloud.book, cluster)]
+    for role in cluster.roles:
+        offer = cloud.shop.quote(role.wish, role.resources)
+        lines.append(
+            f"{role.name}: {role.count - missing.count(role)} found, {missing.count(role)} to make, as {offer}"
+        )
+    roles = {role.name: (role.wish.over(cloud.spec.options), role.setup) for role in cluster.roles}
+    extra = seats.surplus(cloud.book, cluster)
+    for entry in seats.members(cloud.book, cluster.name):
+        if entry in extra:
+            lines.append(f"{entry.name} is one too many, and goes once its jobs have ended")
+        elif entry.seat and roles[entry.seat.role] != (entry.wish, entry.seat.setup):
+            lines.append(f"{entry.name} was made to other settings; to replace it, `monkey delete instance` it first")
+    price = sum(price for _, price in seats.whole(cloud.shop, cluster)) - sum(entry.price for entry in extra)
+    return [*lines, f"In all: {format_money(price)} an hour on {cloud.spec.name}"]
+
+
+def _view(core: Core, cloud: "CloudProvider", cluster: Cluster) -> dict[str, Any]:
+    from monkey.providers.cloud import seats
+
+    keepers = cloud.clusters.keepers(cluster.name)
+    up, missing = [each for each in keepers if each.is_up], seats.vacancies(cloud.book, cluster)
+    jobs = _jobs(core, cloud, cluster)
+    state, reason = "busy" if cloud.clusters.launches(cluster.name) else "idle", None
+    if not keepers:
+        state = "ending" if cluster.job else "asleep"
+    elif missing:
+        state, reason = "partial", f"it lacks {', '.join(f'{role.name} {index}' for role, index in missing[:5])}"
+    elif late := [each for each in keepers if each not in up]:
+        state, reason = "partial" if late[0].entry.ready else "starting", late[0].doing
+    return {
+        "name": cluster.name,
+        "type": "dedicated" if cluster.job else "named",
+        "provider": cloud.spec.name,
+        "state": state,
+        "reason": reason,
+        "size": cluster.size,
+        "up": len(up),
+        "jobs": jobs,
+        "price": sum(each.entry.price for each in keepers),
+        "cost": sum(each.entry.cost for each in keepers),
+        "idle_timeout": seats.idle_timeout(cloud.shop, cluster),
+        "creator": cluster.creator,
+        "tags": dict(cluster.tags),
+        "instances": [views.instance_view(core, cloud.spec.name, cloud.machine(each.entry.name)) for each in keepers],
+    }

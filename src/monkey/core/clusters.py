@@ -1,0 +1,104 @@
+"""Jobs on a cluster: which one is meant, where on it they go, and what their user should know. No I/O.
+
+Import it only for a job that names a cluster: it brings the clouds' code with it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from monkey._errors import UsageError
+from monkey._home import user_name
+from monkey.core.fit import Pool, lack, some
+from monkey.core.model import Grant, Job, Needs
+from monkey.core.room import Quota, Room
+from monkey.core.usage import Usage
+from monkey.providers.cloud import seats
+from monkey.providers.cloud.catalog import holds
+from monkey.providers.contract import Machine
+from monkey.spec.cloud import Cluster
+from monkey.spec.submission import JobSpec
+from monkey.spec.units import format_money, format_resources, plural
+from monkey.spec.value import suggest
+
+
+def chosen(spec: JobSpec, pools: Mapping[str, Pool]) -> Cluster | None:
+    """The job's cluster, with its provider. None also if -p or -i sends the job elsewhere."""
+    if not (cluster := spec.cluster) or spec.instance:
+        return None
+    shops = {name: pool.shop for name, pool in pools.items() if pool.shop}
+    if spec.only_providers and not set(spec.only_providers) & set(shops):
+        return None
+    if cluster.name:
+        named = {key: name for name, shop in shops.items() for key, each in shop.book.clusters.items() if not each.job}
+        if cluster.name not in named:
+            advice = suggest(cluster.name, named) if named else "`monkey create cluster` makes one"
+            raise UsageError(f"There is no cluster {cluster.name!r}; {advice}")
+        provider = named[cluster.name]
+    else:
+        preferred = spec.only_providers or [*(choice.name for choice in spec.providers), *shops]
+        provider = cluster.provider or next((name for name in preferred if name in shops), "")
+        if provider not in shops:
+            raise UsageError(f"A job's own cluster needs {provider or 'a cloud'}. See `monkey provider add`.")
+    is_allowed = not spec.only_providers or provider in spec.only_providers
+    return replace(cluster, provider=provider, creator="" if cluster.name else user_name()) if is_allowed else None
+
+
+def notes_on(needs: Needs, pools: Mapping[str, Pool]) -> list[str]:
+    """Raises UsageError if a cluster of the job's own could never run it. A named one may yet grow."""
+    own, wanted = needs.terms.cluster, needs.resources
+    shop = pools[needs.places[0][0]].shop
+    assert own and shop
+    cluster, called = shop.book.clusters.get(own.name, own), own.name or "its cluster"
+    if unsold := some([why for role in cluster.roles if (why := shop.lack(role.wish, role.resources))]):
+        raise UsageError(f"{unsold}.")
+    if len(machines := seats.whole(shop, cluster)) < cluster.size:  # the cloud has not answered
+        return []
+    fitting = [price for offer, price in machines if holds(offer, wanted)]
+    gpus, price = sum(offer.gpus for offer, _ in machines), sum(price for _, price in machines)
+    if len(fitting) < wanted.nodes:
+        why = f"It needs {plural(wanted.nodes, 'machine')} with {format_resources(**vars(replace(wanted, nodes=1)))}"
+        why += f", and {called} has {len(fitting)}"
+        if wanted.gpus * wanted.nodes > gpus:
+            why = f"It wants {plural(wanted.gpus * wanted.nodes, 'GPU')}, and {called} has {gpus}"
+        if not own.name:
+            raise UsageError(f"{why}. Ask for less, or change the cluster's file.")
+        return [f"{why}. It waits until `monkey create cluster {called}` has added what it lacks."]
+    size = f"{plural(cluster.size, 'machine')} on {own.provider}"
+    notes = [f"{own.name or 'Its own cluster'} is {size}, at {format_money(price)} an hour."]
+    unless = ", unless other jobs use them" if own.name else ""
+    if idle := cluster.size - wanted.nodes:
+        cost = format_money(price - sum(fitting[: wanted.nodes]))
+        notes.append(f"It leaves {idle} of them idle, at {cost} an hour{unless}. --nodes {cluster.size} asks for all.")
+    if spare := gpus - wanted.gpus * wanted.nodes:
+        notes.append(f"It leaves {plural(spare, 'GPU')} idle{unless}. --gpus says how many it gets on each machine.")
+    return notes
+
+
+def find(job: Job, provider: str, pool: Pool, rooms: dict[str, Room], quota: Quota, usage: Usage) -> Grant | str:
+    """If the cluster has no room and is not whole, its missing machines are ordered and added to `rooms`."""
+    own, shop, wanted = job.needs.terms.cluster, pool.shop, job.needs.resources
+    assert own and shop
+    cluster = shop.book.clusters.get(own.name) if own.name else replace(own, name=f"job-{job.serial}", job=job.id)
+    if not cluster:
+        return f"there is no cluster {own.name} now; create it again, or `monkey move` the job"
+
+    def suitable() -> list[Room]:
+        seated = (rooms[each.name] for each in seats.members(shop.book, cluster.name) if each.name in rooms)
+        return [room for room in seated if not lack(job.needs, provider, pool, room.machine)]
+
+    obstacles = [room.obstacle(wanted) for room in suitable()]
+    offers = (seats.offer_for(shop, role) for role, _ in seats.vacancies(shop.book, cluster))
+    if all(obstacles) and any(not offer or holds(offer, wanted) for offer in offers):
+        if why := next((why for name, _, why in job.needs.unfit if name == provider), None):
+            return f"a machine of {cluster.name} {why}"
+        for ordered in seats.fill(shop, cluster):
+            if isinstance(ordered, Machine):
+                rooms[ordered.name] = Room(quota, ordered, usage)
+            else:
+                obstacles.append(ordered)
+    if roomy := [room for room in suitable() if not room.obstacle(wanted)]:  # the head first
+        room = min(roomy, key=lambda each: (bool(each.machine.trouble), bool(each.machine.gpus) and not wanted.gpus))
+        return replace(room.grant(wanted), unready=bool(room.machine.trouble))
+    if crowded := suitable():
+        min(crowded, key=lambda room: room.shortfall(wanted)).keep(job)
+    return some(list(filter(None, obstacles))) or f"{cluster.name} has too few machines that can run it"
