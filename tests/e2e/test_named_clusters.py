@@ -90,6 +90,11 @@ def test_a_core_killed_while_it_builds_makes_each_machine_once(cloud):
     monkey("cp", "file", "once/worker:")
     assert said_by(monkey, "once", "cat file; true") == ["", "sent", "sent"]
     assert "-head-" in monkey("ssh", "once", "hostname").stdout
+    gang = monkey.output(monkey.run("--cluster", "once", "--nodes", "3", "hostname > host"))
+    hosts = [(gang / folder / "host").read_text().strip() for folder in (".", "rank-1", "rank-2")]
+    assert (sorted(hosts), roles(hosts[:1])) == (sorted(cloud.made()), ["head"])
+    too_large = monkey.submit("--cluster", "once", "--nodes", "4", "true")
+    monkey.until_reason(too_large, "it needs 4 machines with 1 CPU, and once has 3")
 
 
 @on_both()

@@ -43,35 +43,45 @@ def chosen(spec: JobSpec, pools: Mapping[str, Pool]) -> Cluster | None:
     return replace(cluster, provider=provider, creator="" if cluster.name else user_name()) if is_allowed else None
 
 
-def notes_on(needs: Needs, pools: Mapping[str, Pool]) -> list[str]:
+def notes_on(needs: Needs, pool: Pool) -> list[str]:
     """Raises UsageError if a cluster of the job's own could never run it. A named one may yet grow."""
-    own, wanted = needs.terms.cluster, needs.resources
-    shop = pools[needs.places[0][0]].shop
+    own, shop, members = needs.terms.cluster, pool.shop, needs.members
     assert own and shop
-    cluster, called = shop.book.clusters.get(own.name, own), own.name or "its cluster"
+    cluster = shop.book.clusters.get(own.name, own)
     if unsold := some([why for role in cluster.roles if (why := shop.lack(role.wish, role.resources))]):
         raise UsageError(f"{unsold}.")
+    if why := shortage(needs, pool):
+        if not own.name:
+            raise UsageError(f"I{why[1:]}. Ask for less, or change the cluster's file.")
+        return [f"I{why[1:]}. It waits until `monkey create cluster {own.name}` has added what it lacks."]
     if len(machines := seats.whole(shop, cluster)) < cluster.size:  # the cloud has not answered
         return []
-    fitting = [price for offer, price in machines if holds(offer, wanted)]
-    gpus, price = sum(offer.gpus for offer, _ in machines), sum(price for _, price in machines)
-    if len(fitting) < wanted.nodes:
-        why = f"It needs {plural(wanted.nodes, 'machine')} with {format_resources(**vars(replace(wanted, nodes=1)))}"
-        why += f", and {called} has {len(fitting)}"
-        if wanted.gpus * wanted.nodes > gpus:
-            why = f"It wants {plural(wanted.gpus * wanted.nodes, 'GPU')}, and {called} has {gpus}"
-        if not own.name:
-            raise UsageError(f"{why}. Ask for less, or change the cluster's file.")
-        return [f"{why}. It waits until `monkey create cluster {called}` has added what it lacks."]
-    size = f"{plural(cluster.size, 'machine')} on {own.provider}"
+    size, price = f"{plural(cluster.size, 'machine')} on {own.provider}", sum(price for _, price in machines)
     notes = [f"{own.name or 'Its own cluster'} is {size}, at {format_money(price)} an hour."]
     unless = ", unless other jobs use them" if own.name else ""
-    if idle := cluster.size - wanted.nodes:
-        cost = format_money(price - sum(fitting[: wanted.nodes]))
-        notes.append(f"It leaves {idle} of them idle, at {cost} an hour{unless}. --nodes {cluster.size} asks for all.")
-    if spare := gpus - wanted.gpus * wanted.nodes:
+    if (idle := cluster.size - len(members)) > 0:
+        notes.append(f"It leaves {idle} of them idle{unless}. --nodes says how many it gets.")
+    if spare := sum(offer.gpus for offer, _ in machines) - sum(each.gpus for each in members):
         notes.append(f"It leaves {plural(spare, 'GPU')} idle{unless}. --gpus says how many it gets on each machine.")
     return notes
+
+
+def shortage(needs: Needs, pool: Pool) -> str | None:
+    """Why its cluster could not run it even if whole and idle."""
+    own, shop, members = needs.terms.cluster, pool.shop, needs.members
+    assert own and shop
+    cluster, called = shop.book.clusters.get(own.name, own), own.name or "its cluster"
+    if not 0 < cluster.size <= len(offers := [offer for offer, _ in seats.whole(shop, cluster)]):
+        return None
+    if (gpus := sum(each.gpus for each in members)) > (there := sum(offer.gpus for offer in offers)):
+        return f"it wants {plural(gpus, 'GPU')}, and {called} has {there}"
+    count = 1 if needs.roles else len(members)  # roles may share a machine
+    for wanted in members:
+        if (able := sum(holds(offer, wanted) for offer in offers)) < count:
+            return (
+                f"it needs {plural(count, 'machine')} with {format_resources(**vars(wanted))}, and {called} has {able}"
+            )
+    return None
 
 
 def find(job: Job, provider: str, pool: Pool, rooms: dict[str, Room], quota: Quota, usage: Usage) -> Grant | str:
@@ -101,4 +111,6 @@ def find(job: Job, provider: str, pool: Pool, rooms: dict[str, Room], quota: Quo
         return replace(room.grant(wanted), unready=bool(room.machine.trouble))
     if crowded := suitable():
         min(crowded, key=lambda room: room.shortfall(wanted)).keep(job)
-    return some(list(filter(None, obstacles))) or f"{cluster.name} has too few machines that can run it"
+    unfit = [f"{name} {why}" for _, name, why in job.needs.unfit]
+    reasons = [shortage(job.needs, pool), *obstacles, *unfit]
+    return some(list(filter(None, reasons))) or f"{cluster.name} has too few machines that can run it"

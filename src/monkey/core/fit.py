@@ -29,7 +29,7 @@ class Pool:
 
 def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
     """Why no machine can ever run it; None if one can, or if one has yet to say what it has."""
-    if needs.terms.cluster:  # which may yet grow
+    if (cluster := needs.terms.cluster) and (cluster.name or not needs.unfit):  # a named one may yet change
         return None
     lacks = []
     for provider, instance in needs.places:

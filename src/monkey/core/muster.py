@@ -22,7 +22,7 @@ def find(job: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find_o
     obstacles = []
     for provider, instance in job.needs.places:
         pool = pools.get(provider, Pool([]))
-        if why := _lack(job.needs, provider, instance, pool):
+        if why := _lack(job.needs, provider, instance, pool) or _too_small_a_cluster(job.needs, pool):
             obstacles.append(why)
         elif ahead := next((other for other, where in usage.forming.items() if where == provider), None):
             obstacles.append(f"{provider} is finding room for the members of {ahead}")
@@ -67,6 +67,14 @@ def _muster(
     return f"{provider} has room for {len(found)} ({answer.partition(': ')[2] or answer})"
 
 
+def _too_small_a_cluster(needs: Needs, pool: Pool) -> str | None:
+    if not (needs.terms.cluster and pool.shop):
+        return None
+    from monkey.core import clusters
+
+    return clusters.shortage(needs, pool)
+
+
 def _alone(job: Job, member: Resources) -> Job:
     return replace(job, needs=replace(job.needs, resources=member, roles=()))
 
@@ -88,7 +96,7 @@ def _lack(needs: Needs, provider: str, instance: str | None, pool: Pool) -> str 
     if pool.max_gpus is not None and sum(each.gpus for each in members) > pool.max_gpus:
         return f"{provider} has max_gpus {pool.max_gpus}"
     if pool.shop and not instance:
-        is_few = not needs.roles and len(members) > pool.shop.max_instances
+        is_few = not (needs.roles or needs.terms.cluster) and len(members) > pool.shop.max_instances
         return f"{provider} has max_instances {pool.shop.max_instances}" if is_few else None
     machines = pool.named(instance)
     if any(machine.engine for machine in machines):

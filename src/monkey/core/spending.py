@@ -39,7 +39,7 @@ def notes_on(core: "Core", needs: Needs) -> list[str]:
     if needs.terms.cluster:
         from monkey.core import clusters
 
-        return clusters.notes_on(needs, pools)
+        return clusters.notes_on(needs, pools[needs.places[0][0]])
     for name, instance in needs.places:
         shop, wish = name in pools and pools[name].shop, needs.terms.wish_for(name)
         if not shop or instance or shop.lack(wish, needs.resources):
