@@ -87,7 +87,7 @@ def test_a_core_killed_while_it_builds_makes_each_machine_once(cloud):
     monkey("create", "cluster", "once")
     assert roles(cloud.made()) == roles(cloud.alive()) == ["head", "worker", "worker"]
     monkey.write("file", "sent")
-    monkey("cp", "file", "once/worker:")
+    monkey("cp", "-i", "once/worker", "file", ":")
     assert said_by(monkey, "once", "cat file; true") == ["", "sent", "sent"]
     assert "-head-" in monkey("ssh", "once", "hostname").stdout
     gang = monkey.output(monkey.run("--cluster", "once", "--nodes", "3", "hostname > host"))

@@ -218,9 +218,9 @@ class Keeper:
             disk, tags = (wish.disk_size, wish.disk_type), entry.seat.tags if entry.seat else {}
             return Blueprint(entry.name, token, offer, image, script, lifetime, *disk, wish.spot_price, tags)
 
+        entry.offer, entry.price = offer, cloud.catalog.price(wish, offer)  # first: its image may be what is refused
         with self._refusals():
             entry.blueprint = await cloud.access.call(draw)
-            entry.offer, entry.price = offer, cloud.catalog.price(wish, offer)
             entry.created_at = time.time()
             entry.expires_at = entry.created_at + lifetime
             self.wake()
