@@ -26,7 +26,7 @@ def _google():
 @pytest.fixture
 def lab(_google, monkeypatch):
     monkeypatch.setenv("NO_GCE_CHECK", "true")
-    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr("requests.sessions.get_environ_proxies", lambda *_, **__: {})
     monkeypatch.setattr(api._RETRY, "backoff_factor", 0)
     monkeypatch.setattr(serialization, "load_pem_private_key", _load_key)
     with _google.inside():
