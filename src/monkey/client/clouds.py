@@ -17,7 +17,7 @@ _WISHED = ("machine_type", "zone", "disk_size", "disk_type", "base_image", "spot
 
 
 def defaults(entry: Entry) -> dict[str, str]:
-    found: dict[str, str] = Client().post("clouds/defaults", **_draft(entry))
+    found: dict[str, str] = Client().post("clouds/defaults", **draft(entry))
     return found
 
 
@@ -25,11 +25,11 @@ def set_up(entry: Entry, say: Callable[[str], None]) -> None:
     """The defaults are written into the entry, so that they stay what they were when its bucket was made."""
     entry |= {key: value for key, value in defaults(entry).items() if value and key not in entry}
     say(f"Setting up {entry['name']} in {entry.get('region')}.")
-    for line in Client().post("clouds/set-up", **_draft(entry)):
+    for line in Client().post("clouds/set-up", **draft(entry)):
         say(line)
 
 
-def _draft(entry: Entry) -> dict[str, Any]:
+def draft(entry: Entry) -> dict[str, Any]:
     environ = {
         name: os.path.abspath(os.path.expanduser(value)) if name.endswith(_OF_FILES) and value else value
         for name, value in os.environ.items()

@@ -27,6 +27,9 @@ SLURM_HELP = {
 KUBERNETES_HELP = {
     "kubeconfig": "[default: $KUBECONFIG, or ~/.kube/config]",
     "context": "[default: the current one]",
+    "gke": "In place of a kubeconfig: a GKE cluster, as NAME or PROJECT/LOCATION/NAME.",
+    "credentials": "With --gke, a service account's .json.  [default: a gcp provider's, or Google's usual ones]",
+    "endpoint": "With --gke, in place of Google's own API.",
     "namespace": "[default: the context's]",
     "image": "For jobs that name none; it needs Python 3.8 or newer.  [default: python:3.12]",
     "volume": "A claim that pods on any node can share.",
@@ -54,8 +57,14 @@ def pod_template(path: str) -> Any:
 
 def set_up_kubernetes(entry: Entry, say: Callable[[str], None]) -> None:
     """The cluster is written into the entry, so that `kubectl config use-context` moves no job."""
-    usual = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
-    entry.setdefault("kubeconfig", os.pathsep.join(os.path.abspath(os.path.expanduser(each)) for each in usual if each))
+    if "gke" in entry:
+        from monkey.client import gke
+
+        gke.plan(entry, None)
+    else:
+        usual = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
+        paths = (os.path.abspath(os.path.expanduser(each)) for each in usual if each)
+        entry.setdefault("kubeconfig", os.pathsep.join(paths))
     entry |= Client().post("kubernetes/set-up", spec=read_entry(entry))
     if "nfs" in entry:
         say(f"The claim {entry['volume']} in {entry['namespace']} leads to {entry['nfs']}.")

@@ -168,7 +168,8 @@ def _interview_kubernetes(entry: Entry, ask: Ask) -> None:
         if answer != "none":
             put(entry, "nfs" if ":" in answer else "volume", answer)
 
-    _ask_for(entry, ask, "context", "Context of your kubeconfig", "the current one")
+    if "gke" not in entry:
+        _ask_for(entry, ask, "context", "Context of your kubeconfig", "the current one")
     _ask_for(entry, ask, "namespace", "Namespace", "the context's")
     _ask_for(entry, ask, "image", "Image for jobs that name none", "python:3.12")
     if not ("volume" in entry or "nfs" in entry):

@@ -71,6 +71,14 @@ def _line(value: Value) -> str:
     return line
 
 
+def _gke_cluster(value: Value) -> str:
+    if not re.fullmatch(r"([a-z][-a-z\d.:]*/[a-z][-a-z\d]*/)?[a-z]([-a-z\d]{0,38}[a-z\d])?", name := text(value)):
+        raise value.error(
+            f"{name!r} is no GKE cluster; write NAME or PROJECT/LOCATION/NAME, and a NAME in up to 40 of a-z, 0-9, -"
+        )
+    return name
+
+
 def _kubernetes_name(value: Value) -> str:
     if not re.fullmatch(r"[a-z\d]([a-z\d.-]{0,251}[a-z\d])?", name := text(value)):
         raise value.error(f"{name!r} is no name in Kubernetes; use lower-case letters, digits and hyphens")
@@ -170,6 +178,9 @@ TYPE_KEYS: dict[str, dict[str, Reader]] = {
     "kubernetes": {
         "kubeconfig": text,
         "context": text,
+        "gke": _gke_cluster,
+        "credentials": text,
+        "endpoint": text,
         "namespace": _kubernetes_name,
         "volume": _kubernetes_name,
         "nfs": _nfs_export,

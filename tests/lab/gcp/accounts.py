@@ -86,13 +86,14 @@ def _allows(rule: dict, permission: str, resource: str) -> bool:
 class Accounts(dict[str, Account]):
     def __init__(self) -> None:
         self._tokens: dict[str, tuple[Account | Narrowed, float]] = {}
+        self.mint = lambda: f"ya29.{secrets.token_hex()}"
 
     def add(self, account: Account) -> Account:
         self[account.email] = account
         return account
 
     def token(self, holder: Account | Narrowed, expiry: float | None = None) -> dict:
-        token = f"ya29.{secrets.token_hex()}"
+        token = self.mint()
         self._tokens[token] = holder, expiry or time.time() + 3600
         return {"access_token": token, "token_type": "Bearer"} | ({} if expiry else {"expires_in": 3600})
 

@@ -4,7 +4,7 @@ import copy
 import json
 from collections.abc import Callable
 
-from tests.lab.gcp import catalog
+from tests.lab.gcp import catalog, gke
 from tests.lab.gcp.accounts import Accounts
 from tests.lab.gcp.discovery import Discovery, Violation, document
 from tests.lab.gcp.faults import Call, Faults
@@ -16,6 +16,7 @@ from tests.lab.gcp.web import Refusal, Reply, Request, not_found
 
 # The permissions of the methods that don't need just the one of their own name.
 _PERMISSIONS = {
+    **gke.PERMISSIONS,
     "compute.instances.aggregatedList": ["compute.instances.list"],
     "compute.instances.insert": [
         *(f"compute.instances.{verb}" for verb in ("create", "setLabels", "setMetadata", "setTags")),
@@ -42,11 +43,13 @@ class Service:
         self.project = Project(spawn)
         self.networks, self.instances = Networks(self.project), Instances(self.project, hosts)
         self.networks.add("default")
+        self.gke = gke.Clusters()
         self.violations: list[str] = []  # what was sent that the discovery documents forbid
         self.billing_enabled = True
         self._methods = {
             **self.networks.methods,
             **self.instances.methods,
+            **self.gke.methods,
             "compute.zoneOperations.get": self.project.operation,
             "compute.globalOperations.get": self.project.operation,
             "compute.zoneOperations.list": self.project.zone_operations,
@@ -68,7 +71,8 @@ class Service:
             return self.faults.around(Call("token", {}, None), lambda: self.accounts.answer(request))
         if (request.verb, request.path) == ("POST", "/v1/token"):
             return self.faults.around(Call("sts.token", {}, None), lambda: self.accounts.exchange(request))
-        api = "compute.v1" if request.path.startswith("/compute/") else "cloudbilling.v1"
+        apis = {"/compute/": "compute.v1", "/v1/projects/": "container.v1", "/": "cloudbilling.v1"}
+        api = next(api for start, api in apis.items() if request.path.startswith(start))
         return self._checked(document(api), request, self._carry_out)
 
     def answer_storage(self, request: Request) -> Reply:

@@ -37,6 +37,7 @@ _RETRY = Retry(
 class Endpoints:
     compute: str
     billing: str
+    container: str
     sts: str
     storage: str
     token: str | None  # None: the credentials' own
@@ -54,6 +55,7 @@ class Endpoints:
         return cls(
             compute=root("compute", endpoint) + "/compute/v1",
             billing=root("cloudbilling", endpoint) + "/v1",
+            container=root("container", endpoint) + "/v1",
             sts=root("sts", endpoint) + "/v1",
             storage=root("storage", options.get("storage_endpoint") or emulator),
             token=root("oauth2", endpoint) + "/token" if endpoint else None,

@@ -110,5 +110,6 @@ def _read(path: Path, token_url: str | None) -> Identity:
 def _service_account(path: Path, info: dict[str, Any]) -> Identity:
     if lacking := [name for name in ("client_email", "private_key", "token_uri") if not info.get(name)]:
         raise UsageError(f"the key in {path} has no `{lacking[0]}`; {_GET_A_KEY}")
-    credentials = service_account.Credentials.from_service_account_info(info, scopes=_SCOPES)  # type: ignore[no-untyped-call]
+    scopes = [*_SCOPES, "https://www.googleapis.com/auth/userinfo.email"]  # or GKE knows the account only by a number
+    credentials = service_account.Credentials.from_service_account_info(info, scopes=scopes)  # type: ignore[no-untyped-call]
     return Identity(credentials, str(path), info.get("project_id") or None)

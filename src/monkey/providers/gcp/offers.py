@@ -67,6 +67,11 @@ def split(machine_type: str) -> tuple[str, str | None, int]:
     return (name, f"nvidia-tesla-{model}", int(count or 1)) if attached else (name, None, 0)
 
 
+def accelerator(offer: Offer) -> str:
+    """Google's name for its GPUs."""
+    return next(kind for kind, gpu in _GPUS.items() if offer.gpu_name == f"NVIDIA {gpu.model}")
+
+
 def default_disk_type(machine_type: str) -> str:
     return "pd-balanced" if machine_type.partition("-")[0] in _SERIES_WITH_PD else "hyperdisk-balanced"
 

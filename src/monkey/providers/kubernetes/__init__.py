@@ -1,11 +1,16 @@
 """Any Kubernetes cluster that a kubeconfig reaches."""
 
 import importlib.util
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from monkey._errors import UsageError
 from monkey._home import Home
 from monkey.providers.contract import Context, Provider
 from monkey.spec.provider import ProviderSpec
+
+if TYPE_CHECKING:
+    from monkey.providers.gcp.gke import Gke
 
 
 def require_client() -> None:
@@ -13,6 +18,14 @@ def require_client() -> None:
         raise UsageError(
             "Kubernetes needs an extra: run `pip install 'monkey-runner[kubernetes]'`, then `monkey core stop`."
         )
+
+
+def open_gke(home: Home, settings: Mapping[str, Any], environ: Mapping[str, str] = {}) -> "Gke":
+    """Blocks."""
+    from monkey.providers.gcp.gke import Gke
+
+    key = {"credentials": home.locate(settings["credentials"])} if "credentials" in settings else {}
+    return Gke({**settings, **key}, environ)
 
 
 def create(spec: ProviderSpec, context: Context) -> Provider:
@@ -35,7 +48,7 @@ async def set_up(spec: ProviderSpec, home: Home) -> dict[str, str]:
     cluster = api.Cluster(home, spec.options)
     try:
         login = await cluster.log_in()
-        settled = {"context": login.context, "namespace": login.namespace}
+        settled = ({} if "gke" in spec.options else {"context": login.context}) | {"namespace": login.namespace}
         if "nfs" in spec.options:
             settled["volume"] = await volume.make_claim(cluster, spec.options["nfs"], spec.options.get("volume"))
         return settled

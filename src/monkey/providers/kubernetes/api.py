@@ -1,16 +1,20 @@
 """Requests to a cluster's API server. The official client reads the kubeconfig and keeps its credentials fresh."""
 
+import functools
 import json
 import os
 import ssl
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import aiohttp
 
+from monkey._errors import UsageError
 from monkey._home import Home
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Trouble, Unreachable
+from monkey.providers.kubernetes import open_gke
 from monkey.providers.together import Shared
 
 Object = dict[str, Any]
@@ -68,6 +72,26 @@ def _log_in(path: str, context: str | None, namespace: str | None) -> Login:
     return Login(configuration.host.rstrip("/"), namespace, chosen["name"], tls, configuration)
 
 
+def _log_in_to_gke(home: Home, settings: dict[str, Any]) -> Login:
+    """With no kubeconfig and no gcloud: Google says where the cluster is, and its token is the login."""
+    from kubernetes import client
+
+    try:
+        gke = open_gke(home, settings)
+        gke.settle()
+    except UsageError as error:
+        raise Trouble(str(error)) from None
+    server, authority = gke.address()
+    tls = ssl.create_default_context(cadata=authority)
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    token = SimpleNamespace(
+        auth_settings=lambda: {"": {"key": "Authorization", "value": f"Bearer {gke.token()}"}},
+        proxy=client.Configuration().proxy,
+        tls_server_name=None,
+    )
+    return Login(server, settings.get("namespace", "default"), settings["gke"], tls, token)
+
+
 def _contexts(path: str, context: str) -> list[Object]:
     """The library's own listing fails on a file with no current context."""
     from kubernetes.config import kube_config
@@ -82,7 +106,7 @@ class Cluster:
     def __init__(self, home: Home, settings: dict[str, Any]) -> None:
         usual = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
         self._path = home.locate(settings["kubeconfig"]) if "kubeconfig" in settings else usual
-        self._settings = settings
+        self._home, self._settings = home, settings
         self.login: Login | None = None
         self._is_stale = False
         self._loading: Shared[Login] = Shared()
@@ -92,8 +116,10 @@ class Cluster:
         """Reads the kubeconfig, if need be. The first context stays, whatever `kubectl config` does later."""
         if not self.login or self._is_stale:
             context = self.login.context if self.login else self._settings.get("context")
-            arguments = (self._path, context, self._settings.get("namespace"))
-            self.login = await self._loading.run(None, lambda: in_thread(lambda: _log_in(*arguments)))
+            load = functools.partial(_log_in, self._path, context, self._settings.get("namespace"))
+            if "gke" in self._settings:
+                load = functools.partial(_log_in_to_gke, self._home, self._settings)
+            self.login = await self._loading.run(None, lambda: in_thread(load))
             self._is_stale = False
         return self.login
 
@@ -114,7 +140,7 @@ class Cluster:
             async with self._session.request(method, url, params=query, data=data, **arguments) as response:
                 status, text = response.status, await response.text(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:
-            self._is_stale |= isinstance(error, aiohttp.ClientSSLError)
+            self._is_stale |= isinstance(error, aiohttp.ClientSSLError) or "gke" in self._settings  # it may have moved
             raise Unreachable(f"Kubernetes is unreachable at {login.server} ({error or 'no answer'})") from None
         try:
             answer: Object = json.loads(text)
@@ -122,6 +148,8 @@ class Cluster:
             raise Unreachable(f"{login.server} gave an answer that is not Kubernetes' (HTTP {status})") from None
         if status == 401 or "system:anonymous" in answer.get("message", ""):
             self._is_stale = True
+            if "gke" in self._settings:
+                raise Trouble(f"{self._settings['gke']} does not accept Google's token; see the rights in docs/gke.md")
             raise Trouble(f"Kubernetes does not accept the credentials in {self._path}; renew them, as for kubectl")
         if status >= 400:
             raise Refusal(status, answer.get("message", f"HTTP {status}"))

@@ -142,6 +142,7 @@ def test_endpoints_follow_gclouds_overrides(tmp_path):
     assert Endpoints.of({}, environ) == Endpoints(
         compute="https://compute.example.org/compute/v1",
         billing="https://cloudbilling.googleapis.com/v1",
+        container="https://container.googleapis.com/v1",
         sts="https://sts.googleapis.com/v1",
         storage="http://storage.example.org:9023",
         token=None,
