@@ -6,10 +6,12 @@ from typing import Any
 import click
 
 from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines, width
+from monkey.cli.gke import OrGke
 
 
-@click.command("cluster")
+@click.command("cluster", cls=OrGke)
 @click.argument("name")
+@click.option("--type", type=click.Choice(["gke"]), expose_value=False, help="Kubernetes; add --help for its flags.")
 @click.option("-f", "--file", "path", type=click.Path(), help="A cluster.yml; flags override it.")
 @click.option("-p", "--provider", metavar="NAME", shell_complete=complete_provider, help="[default: the first cloud]")
 @click.option("--workers", type=click.IntRange(0, 10**9), metavar="N", help="Machines besides the head.")
@@ -32,9 +34,13 @@ def create_cluster(name: str, path: str | None, keep_partial: bool, dry_run: boo
 
     Run it again to make what is missing, or to change the size.
     """
+    from monkey._errors import UsageError
     from monkey.agent import files
+    from monkey.client import gke
     from monkey.client.clusters import described
 
+    if gke.entry_of(name):
+        raise UsageError(f"{name} is a GKE cluster. Add --type gke, or choose another name.")
     order = {"request": files.unique_name(), "cluster": described(name, path, flags), "roll_back": not keep_partial}
     plan = client().post("clusters", **order, dry_run=True)
     for line in plan["plan"]:
@@ -51,11 +57,16 @@ def create_cluster(name: str, path: str | None, keep_partial: bool, dry_run: boo
 
 @click.command("cluster")
 @click.argument("name")
-@click.option("--force", is_flag=True, help="Even if it has jobs; they checkpoint and wait.")
+@click.option("--force", is_flag=True, help="Even if it has jobs; they checkpoint and wait, or on GKE are cancelled.")
 @click.option("-y", "--yes", is_flag=True, hidden=True)
 @json_option
 def delete_cluster(name: str, force: bool, yes: bool, as_json: bool) -> None:
     """Delete a cluster's machines, and wait until they are gone."""
+    from monkey.client import gke
+
+    if entry := gke.entry_of(name):
+        gke.delete(entry, note, force=force)
+        return print_json({"name": name, "ending": []}) if as_json else None
     left = client().post("clusters/delete", name=name, force=force)
     note(f"The core goes on deleting {', '.join(left)}." if left else f"Deleted {name}.")
     if as_json:
@@ -69,7 +80,7 @@ def list_clusters(as_json: bool) -> None:
     """List clusters, with their size and price."""
     from monkey._table import cost_text, table, with_reasons
 
-    found = client().get("clusters")
+    found = client().get("clusters") + client().get("gke/clusters")
     if as_json:
         return print_json(found)
     if not found:
