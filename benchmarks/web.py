@@ -72,7 +72,9 @@ def _curves(bench: Bench, monkey: Monkey, context: BrowserContext, plain: str) -
         page.wait_for_selector("#curves .trace")
         lines = page.inner_html("#curves svg")
     style = "fill: none; stroke: black; width: 600px"
-    (monkey.home / "plain/plot.html").write_text(f'<svg id=curves viewBox="0 0 2000 2000" style="{style}">{lines}</svg>')
+    (monkey.home / "plain/plot.html").write_text(
+        f'<svg id=curves viewBox="0 0 2000 2000" style="{style}">{lines}</svg>'
+    )
     bare = bench.repeat(lambda: _open(context, f"{plain}/plot.html", drawn), 5)
     yield Row(f"web: {count} overlaid curves, first seen", Figure([first]), {"their SVG as a plain file": bare}, 1)
     yield Row("web: the same, once the core has read them", Figure(again), {}, 1)

@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="package")
 def lab():
     require("web")
-    with SshLab(1) as started:
+    with SshLab(2) as started:
         started.hosts["h1"].set_gpus(["NVIDIA A100"] * 3)
         started.hosts["h1"].hold_gpu(2)
         yield started
@@ -36,7 +36,7 @@ def lab():
 @pytest.fixture(scope="package")
 def _shared(lab, tmp_path_factory):
     with Monkey(tmp_path_factory.mktemp("web"), lab) as shared:
-        shared.set_providers({"name": "local", "cpus": 4}, provider(lab, fetch_limit="1M"))
+        shared.set_providers({"name": "local", "cpus": 4}, provider(lab, hosts=["h1"], fetch_limit="1M"))
         yield shared
 
 

@@ -1,10 +1,14 @@
 """The log, as a terminal would draw it, however long it is."""
 
 import itertools
+import re
 
+import pytest
 from playwright.sync_api import expect
 
+from tests.e2e.hosts import provider
 from tests.harness import until
+from tests.web.visitor import dashboard
 
 DRAWN = {
     "1%\r2%\r": ["2%"],
@@ -76,3 +80,14 @@ def test_a_long_log_opens_at_its_end_and_scrolls_both_ways_with_no_line_lost(mon
     page.get_by_role("button", name="Follow").click()
     until(lambda: numbers()[-1] == 20000)
     assert site.get(f"/jobs/{job}/log.txt").text == "".join(f"{n:0200}\n" for n in range(1, 20001))
+
+
+@pytest.mark.soak
+def test_each_member_of_a_gang_has_its_own_log(alone, lab, page):
+    alone.set_providers(provider(lab))
+    job = alone.run("--nodes", 2, "echo from $MONKEY_NODE_RANK")
+    page.goto(dashboard(alone).link.replace("/?", f"/jobs/{job}?"))
+    expect(page.locator(".attempts")).to_contain_text(re.compile(r"\(h\d, h\d\)"))
+    expect(page.locator(".screen .log")).to_have_text("from 0")
+    page.get_by_label("Member").select_option("1")
+    expect(page.locator(".screen .log")).to_have_text("from 1")

@@ -117,7 +117,7 @@ def _usage_charts(streams: dict[tuple[int, int], Stream], marks: list[Chart]) ->
     lines: defaultdict[str, dict[str, Chart]] = defaultdict(dict)
     several = any(rank for _, rank in streams)
     for (_, rank), (path, _) in streams.items():
-        node = f"node {rank}" if several else ""
+        node = f"rank {rank}" if several else ""
         samples: defaultdict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
         for sample, _ in read_lines(path):
             values = {("CPU", node): sample["cpus"], ("Memory", node): sample["memory"]}

@@ -113,12 +113,12 @@ def _zipped(store: Store, entries: Iterator[tuple[str, Entry]]) -> Iterator[byte
 
 
 @router.get("/jobs/{job}/log.txt")
-async def whole_log(request: Request, job: str) -> Response:
-    """The command's output, as `monkey logs` prints it."""
+async def whole_log(request: Request, job: str, rank: int = 0) -> Response:
+    """One member's output, through all attempts."""
     core = core_of(request)
     found = core.engine.job(core.engine.resolve(job))
     attempts = {attempt.number: attempt for attempt in found.attempts}
-    parts = [part for part in await log_parts(core, found) if part["name"] == "log"]
+    parts = [part for part in await log_parts(core, found) if (part["name"], part["rank"]) == ("log", rank)]
 
     async def pieces() -> AsyncIterator[bytes]:
         for part in parts:

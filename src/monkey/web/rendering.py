@@ -46,6 +46,12 @@ def text_of(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def brief(value: Any) -> str:
+    """For a cell. Of a path, the end says most."""
+    text = text_of(value)
+    return text if len(text) <= 40 else f"{text[:15]}…{text[-24:]}"
+
+
 def _ago(moment: str | float) -> str:
     then = datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
     seconds = time.time() - then
@@ -65,6 +71,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters.update(
     ago=_ago,
+    brief=brief,
     clock=local_time,
     count="{:,}".format,
     duration=format_duration,

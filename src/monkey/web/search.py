@@ -21,7 +21,7 @@ from monkey.spec.sweep import Goal
 
 Condition = ColumnElement[bool]
 
-PAGE = 100
+PAGE = 50
 # Each filter's name, and the states that it stands for.
 GROUPS = {
     "running": [State.PROVISIONING, State.PREPARING, State.RUNNING, State.STOPPING],
@@ -110,7 +110,11 @@ def leader(db: Database, sweep: str, goal: Goal | None) -> dict[str, Any] | None
 
 
 def projects(db: Database) -> list[str]:
-    return [name for (name,) in db.read(select(jobs.c.project).distinct().order_by(jobs.c.project).limit(500))]
+    """Steps from each name to the next in the index, where DISTINCT would read every job's."""
+    names = select(func.min(jobs.c.project).label("name")).cte(recursive=True)
+    following = select(func.min(jobs.c.project)).where(jobs.c.project > names.c.name).scalar_subquery()
+    names = names.union_all(select(following).where(names.c.name.is_not(None)))
+    return [name for (name,) in db.read(select(names).limit(500)) if name is not None]
 
 
 def _words(text: str) -> list[str]:

@@ -13,11 +13,12 @@ from monkey.core.sweeps.model import Sweep
 from monkey.core.sweeps.views import sweep_view
 from monkey.web import search
 from monkey.web.hub import Hub, hub_of
-from monkey.web.rendering import link, page, query_of
+from monkey.web.rendering import brief, link, page, query_of
 from monkey.web.search import GROUPS, PAGE, Search
 
 router = APIRouter()
 
+_KINDS = ("metric", "param")
 _MOST_COLUMNS = 30  # of each kind, unless they are chosen
 _MOST_CHOICES = 300
 _SWEEPS_A_PAGE = 30
@@ -30,7 +31,7 @@ async def job_list(
     hub, view = hub_of(request), replace(view, page=max(1, view.page))
     (ids, counts), projects = await hub.read(lambda db: (view.find(db), search.projects(db)))
     jobs = views.of_jobs(hub.core, ids)
-    choices = {kind: _names(jobs, kind, [*(column or ()), view.sort.removeprefix("-")]) for kind in ("metric", "param")}
+    choices = {kind: _names(jobs, kind, [*(column or ()), view.sort.removeprefix("-")]) for kind in _KINDS}
     columns = [
         (kind, name)
         for kind, names in choices.items()
@@ -51,6 +52,7 @@ async def job_list(
         providers=list(hub.core.registry.current),
         choices=choices,
         columns=columns,
+        cells=[_cells(job, columns) for job in jobs],
         sweeps=await _with_leaders(hub, under_way),
     )
 
@@ -60,6 +62,11 @@ def _names(jobs: list[views.View], kind: str, asked: list[str]) -> list[str]:
     named = [each.partition(":")[2] for each in asked if each.startswith(f"{kind}:")]
     found = list(dict.fromkeys(name for job in jobs for name in job[f"{kind}s"]))[:_MOST_CHOICES]
     return list(dict.fromkeys([*found, *named]))
+
+
+def _cells(job: views.View, columns: list[tuple[str, str]]) -> list[list[str]]:
+    """Its metrics, then its parameters. The template would take several times as long over so many."""
+    return [[brief(job[f"{kind}s"].get(name)) for of, name in columns if of == kind] for kind in _KINDS]
 
 
 async def _with_leaders(hub: Hub, found: list[Sweep]) -> list[dict[str, Any]]:

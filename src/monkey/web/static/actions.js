@@ -23,7 +23,10 @@ async function act(button) {
   const jobs = states ? targetsOf(button) : [button.closest("[data-target]").dataset.target];
   const subject = jobs.length === 1 ? jobs[0] : `${jobs.length} jobs`;
   if (verb === "rerun") {
-    const { job, notes } = await post(verb, { job: jobs[0], request: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+    const { job, notes } = await post(verb, {
+      job: jobs[0],
+      request: crypto.getRandomValues(new Uint32Array(4)).join("-"),
+    });
     for (const note of notes) toast(note, "paused");
     return go(`/jobs/${job.id}`);
   }

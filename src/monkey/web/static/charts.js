@@ -20,14 +20,22 @@ function smoothed(values, weight) {
 
 function inHandyUnit(chart) {
   if (chart.unit !== "bytes") return chart;
-  const [unit, size] = chart.lines.some(({ y }) => y.some((bytes) => bytes > 2 ** 30)) ? ["GiB", 2 ** 30] : ["MiB", 2 ** 20];
-  return { ...chart, unit, lines: chart.lines.map((line) => ({ ...line, y: line.y.map((bytes) => bytes && bytes / size) })) };
+  const [unit, size] = chart.lines.some(({ y }) => y.some((bytes) => bytes > 2 ** 30))
+    ? ["GiB", 2 ** 30]
+    : ["MiB", 2 ** 20];
+  return {
+    ...chart,
+    unit,
+    lines: chart.lines.map((line) => ({ ...line, y: line.y.map((bytes) => bytes && bytes / size) })),
+  };
 }
 
 /** What stands beside a chart's title: its unit, and its last value or a key to its lines. */
 function caption({ lines, unit }, marks, isOverlay) {
   if (isOverlay) return [lines.length > 1 ? `${lines.length} jobs` : ""];
-  const keys = lines.map(({ key }, at) => element("span", "", element("i", `swatch c${at}`), ` ${key.replace("GPU ", "")} `));
+  const keys = lines.map(({ key }, at) =>
+    element("span", "", element("i", `swatch c${at}`), ` ${key.replace("GPU ", "")} `),
+  );
   if (lines.length > 1) return [...keys, element("span", "unit", unit)];
   const last = unit ? lines[0].y.findLast((value) => value !== null) : lines[0].y.at(-1);
   const value = element("b", "", last === null ? "not finite" : short(last, unit ? 3 : 5));
@@ -46,10 +54,13 @@ class Charts extends HTMLElement {
   connectedCallback() {
     this.leaving = new AbortController();
     document.addEventListener("drawn", () => this.#update(), { signal: this.leaving.signal });
-    this.watcher = new IntersectionObserver((changes) => {
-      this.#inView = changes.at(-1).isIntersecting;
-      this.#update();
-    }, { rootMargin: "300px" });
+    this.watcher = new IntersectionObserver(
+      (changes) => {
+        this.#inView = changes.at(-1).isIntersecting;
+        this.#update();
+      },
+      { rootMargin: "300px" },
+    );
     this.watcher.observe(this);
   }
 
@@ -86,7 +97,8 @@ class Charts extends HTMLElement {
     this.#cards = new Map(this.#charts.map(({ title }) => [title, this.#cards.get(title) ?? this.#card(title)]));
     const cards = [...this.#cards.values()].map(({ card }) => card);
     if (!cards.length) this.replaceChildren(element("p", "hint", "There are no points to draw."));
-    else if (cards.length !== this.children.length || cards.some((card, at) => card !== this.children[at])) this.replaceChildren(...cards);
+    else if (cards.length !== this.children.length || cards.some((card, at) => card !== this.children[at]))
+      this.replaceChildren(...cards);
 
     const labels = new Map(JSON.parse(this.getAttribute("labels") ?? "[]")); // of jobs that are overlaid, the best first
     const weight = Math.max(0, Math.min(0.99, Number(this.getAttribute("smooth")) || 0));
@@ -109,7 +121,15 @@ class Charts extends HTMLElement {
 
   #card(title) {
     const plot = new Plot();
-    return { plot, card: element("section", "card", element("header", "", element("h2", "", title), element("span", "caption")), plot.element) };
+    return {
+      plot,
+      card: element(
+        "section",
+        "card",
+        element("header", "", element("h2", "", title), element("span", "caption")),
+        plot.element,
+      ),
+    };
   }
 }
 

@@ -35,12 +35,24 @@ class Coordinates extends HTMLElement {
     const ranges = $$(".axis", this).map((axis) => {
       const range = this.#brushes.get(axis.dataset.name);
       $(".brush", axis)?.remove();
-      if (range) axis.append(Object.assign(element("i", "brush"), { style: `top:${range[0]}%; bottom:${100 - range[1]}%` }));
+      if (range)
+        axis.append(Object.assign(element("i", "brush"), { style: `top:${range[0]}%; bottom:${100 - range[1]}%` }));
       return range ?? [0, 100];
     });
     const passes = (line) =>
-      line.dataset.heights.trim().split(" ").every((height, at) => ranges[at][0] <= height && height <= ranges[at][1]);
-    filter(this.#brushes.size ? new Set($$("a", this).filter(passes).map((line) => line.dataset.key)) : null);
+      line.dataset.heights
+        .trim()
+        .split(" ")
+        .every((height, at) => ranges[at][0] <= height && height <= ranges[at][1]);
+    filter(
+      this.#brushes.size
+        ? new Set(
+            $$("a", this)
+              .filter(passes)
+              .map((line) => line.dataset.key),
+          )
+        : null,
+    );
   }
 }
 

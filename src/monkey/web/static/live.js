@@ -33,29 +33,30 @@ function showConnection(trouble) {
 }
 
 export async function listen() {
-  let last = { tag: "", mark: $("main").dataset.mark };
+  let tag = "";
+  let { mark } = $("main").dataset;
   refreshedAt = performance.now();
-  for (const name of ["arrived", "visibilitychange"]) document.addEventListener(name, () => asking.abort());
+  for (const name of ["listen", "visibilitychange"]) document.addEventListener(name, () => asking.abort());
   for (;;) {
+    if (asking.signal.aborted) tag = "";
     asking = new AbortController();
     if (document.hidden) {
       await new Promise((resolve) => asking.signal.addEventListener("abort", resolve));
       continue;
     }
     try {
-      const query = new URLSearchParams({ unlike: last.tag, log: $("monkey-log")?.getAttribute("job") ?? "" });
+      const query = new URLSearchParams({ unlike: tag, log: $("monkey-log")?.getAttribute("job") ?? "" });
       const news = await (await request(`/data/news?${query}`, { signal: asking.signal })).json();
       if (news.build !== document.documentElement.dataset.build) return location.reload();
       showConnection("");
       if (news.parts) tell("logged", news.parts);
-      if (news.mark !== last.mark || performance.now() - refreshedAt > STALE) refreshSoon();
-      last = news;
+      if (news.mark !== mark || performance.now() - refreshedAt > STALE) refreshSoon();
+      ({ tag, mark } = news);
       await sleep(40);
     } catch (error) {
-      last.tag = "";
       if (error.name === "AbortError") continue;
       showConnection(error.status ? error.message : AWAY);
-      last.mark = "";
+      tag = mark = "";
       await sleep(1000);
     }
   }

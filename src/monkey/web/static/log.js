@@ -1,6 +1,6 @@
 // A window on a log of any length. It opens at the end, follows it, and reads on as the user scrolls either way.
 // A log is a row of parts (each attempt's notes, then its output), and the window is a row of blocks cut from those.
-import { $, element, request } from "./page.js";
+import { $, element, request, tell } from "./page.js";
 import { Terminal } from "./terminal.js";
 
 const BLOCK = 1 << 15;
@@ -9,7 +9,7 @@ const FLOOD = 1 << 18; // further behind than this, following skips to the end
 const SEARCHED = 8 << 20; // for earlier lines, through redraws of one progress bar, until the user scrolls again
 const [NEWLINE, RETURN] = [10, 13];
 
-const keyOf = (part) => `${part.attempt}.${part.rank}.${part.name}`;
+const keyOf = (part) => `${part.attempt}.${part.name}`;
 
 class Log extends HTMLElement {
   static observedAttributes = ["idle"];
@@ -24,7 +24,9 @@ class Log extends HTMLElement {
     this.screen = $(".screen", this);
     this.leaving = new AbortController();
     const options = { signal: this.leaving.signal };
-    document.addEventListener("logged", ({ detail }) => this.#settle(detail.filter((part) => part.size)), options);
+    const isShown = (part) => part.size && part.rank === Number(this.getAttribute("rank"));
+    document.addEventListener("logged", ({ detail }) => this.#settle(detail.filter(isShown)), options);
+    tell("listen");
     this.screen.addEventListener("scroll", () => this.#scrolled(), options);
     this.screen.addEventListener("wheel", () => this.#scrolled(), { ...options, passive: true });
     this.addEventListener("click", ({ target }) => target.dataset.jump && this.#jump(target.dataset.jump), options);
@@ -80,11 +82,14 @@ class Log extends HTMLElement {
   /** Reads one block, if any is called for, and says whether one was. */
   async #step() {
     const next = this.#next();
-    const behind = next && this.#parts.slice(this.#indexOf(next.part)).reduce((sum, part) => sum + part.size, -next.start);
+    const behind =
+      next && this.#parts.slice(this.#indexOf(next.part)).reduce((sum, part) => sum + part.size, -next.start);
     if (this.#restart || !this.#blocks.length || (this.#following && behind > FLOOD)) {
       this.#restart = false;
       const [first, last] = [this.#parts[0], this.#parts.at(-1)];
-      const block = this.#following ? await this.#readBefore(last, last.size) : await this.#readOn(this.#block(first, 0));
+      const block = this.#following
+        ? await this.#readBefore(last, last.size)
+        : await this.#readOn(this.#block(first, 0));
       this.#blocks = [block];
       this.#allowance = SEARCHED;
       this.screen.replaceChildren(block.element);
@@ -103,14 +108,15 @@ class Log extends HTMLElement {
     return this.#parts.findIndex((each) => keyOf(each) === keyOf(part));
   }
 
-  /** What there is to read after some block: notes, and other nodes' output, grow in the middle of the window. */
+  /** What there is to read after some block: notes can grow in the middle of the window. */
   #next() {
     for (const [at, block] of this.#blocks.entries()) {
       const index = this.#indexOf(block.part);
       const following = this.#blocks[at + 1] && this.#indexOf(this.#blocks[at + 1].part);
       if (following === index || index < 0) continue;
       if (block.end < this.#parts[index].size) return { after: block, part: this.#parts[index], start: block.end };
-      if (this.#parts[index + 1] && following !== index + 1) return { after: block, part: this.#parts[index + 1], start: 0 };
+      if (this.#parts[index + 1] && following !== index + 1)
+        return { after: block, part: this.#parts[index + 1], start: 0 };
     }
     return null;
   }
@@ -124,10 +130,8 @@ class Log extends HTMLElement {
   #block(part, start, style) {
     const block = { part, start, end: start, terminal: new Terminal(style), element: element("div", part.name) };
     const earlier = this.#parts[this.#indexOf(part) - 1];
-    const begins = earlier ? earlier.attempt !== part.attempt || earlier.rank !== part.rank : part.attempt > 1;
-    if (!start && begins) {
-      block.element.dataset.heading = `Attempt ${part.attempt}${part.rank ? `, node ${part.rank}` : ""} on ${part.instance}`;
-    }
+    const begins = !start && part.attempt !== (earlier?.attempt ?? 1);
+    if (begins) block.element.dataset.heading = `Attempt ${part.attempt} on ${part.instance}`;
     return block;
   }
 
@@ -169,11 +173,17 @@ class Log extends HTMLElement {
     if (start && !(bytes.length && after.terminal.isAtNewLine)) {
       this.#feed(after, bytes);
     } else {
-      const block = this.#feed(start ? this.#block(part, after.end, after.terminal.style) : this.#block(part, 0), bytes);
+      const block = this.#feed(
+        start ? this.#block(part, after.end, after.terminal.style) : this.#block(part, 0),
+        bytes,
+      );
       this.#blocks.splice(this.#blocks.indexOf(after) + 1, 0, block);
       after.element.after(block.element);
     }
-    if (this.#blocks.length > MOST_BLOCKS && this.screen.scrollTop > this.#blocks[0].element.offsetHeight + 3 * this.screen.clientHeight) {
+    if (
+      this.#blocks.length > MOST_BLOCKS &&
+      this.screen.scrollTop > this.#blocks[0].element.offsetHeight + 3 * this.screen.clientHeight
+    ) {
       this.#keepingPlace(() => this.#blocks.shift().element.remove());
     }
   }
@@ -181,12 +191,19 @@ class Log extends HTMLElement {
   async #prepend({ part, end }) {
     const [first] = this.#blocks;
     const sparse = first.terminal.lines.length < 3;
-    const block = await this.#readBefore(part, end, sparse ? Math.min(FLOOD * 4, BLOCK + 2 * (first.end - first.start)) : BLOCK);
+    const block = await this.#readBefore(
+      part,
+      end,
+      sparse ? Math.min(FLOOD * 4, BLOCK + 2 * (first.end - first.start)) : BLOCK,
+    );
     if (first.start && block.endsInRedraw) block.element.children[block.terminal.row]?.setAttribute("hidden", "");
     this.#allowance -= block.end - block.start;
     this.#blocks.unshift(block);
     this.#keepingPlace(() => this.screen.prepend(block.element));
-    if (this.#blocks.length > MOST_BLOCKS && this.#below > this.#blocks.at(-1).element.offsetHeight + 3 * this.screen.clientHeight) {
+    if (
+      this.#blocks.length > MOST_BLOCKS &&
+      this.#below > this.#blocks.at(-1).element.offsetHeight + 3 * this.screen.clientHeight
+    ) {
       this.#blocks.pop().element.remove();
     }
   }

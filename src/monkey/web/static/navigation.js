@@ -30,7 +30,8 @@ async function load() {
 /** A control that has been touched no longer follows its attributes by itself. */
 function resetControl(control) {
   if (control.type === "checkbox") control.checked = control.defaultChecked;
-  else if (control.options && !control.selectedOptions[0]?.defaultSelected) control.value = $("[selected]", control).value;
+  else if (control.options && !control.selectedOptions[0]?.defaultSelected)
+    control.value = $("[selected]", control).value;
   else if (control.type === "search" && control !== document.activeElement) control.value = control.defaultValue;
 }
 

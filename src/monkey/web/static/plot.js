@@ -51,27 +51,46 @@ export class Plot {
     this.x = new Scale(...across, unit ? "clock" : "step");
     this.y = new Scale(unit && !this.#zoom.y ? 0 : low, high, log ? "log" : "", 0.05);
 
-    const svg = shape("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", role: "img", "aria-label": chart.title });
+    const svg = shape("svg", {
+      viewBox: `0 0 ${SIZE} ${SIZE}`,
+      preserveAspectRatio: "none",
+      role: "img",
+      "aria-label": chart.title,
+    });
     svg.append(...lines.toReversed().map((line) => this.#trace(line, isDrawn))); // the first is on top
     const { clientWidth, clientHeight } = this.element;
     const shownMarks = marks.filter(({ x }) => across[0] <= x && x <= across[1]);
     this.drawing.replaceChildren(
-      ...this.y.ticks(Math.max(5, clientHeight / 26)).map(([value, text]) => placed(element("div", "y", element("span", "", text)), { bottom: percent(this.y.at(value)) })),
-      ...this.x.ticks(Math.max(3, clientWidth / (unit ? 75 : 60))).map(([value, text]) => placed(element("span", "x", text), { left: percent(this.x.at(value)) })),
+      ...this.y
+        .ticks(Math.max(5, clientHeight / 26))
+        .map(([value, text]) =>
+          placed(element("div", "y", element("span", "", text)), { bottom: percent(this.y.at(value)) }),
+        ),
+      ...this.x
+        .ticks(Math.max(3, clientWidth / (unit ? 75 : 60)))
+        .map(([value, text]) => placed(element("span", "x", text), { left: percent(this.x.at(value)) })),
       svg,
-      ...shownMarks.map(({ x, text }) => placed(Object.assign(element("div", "mark"), { title: text }), { left: percent(this.x.at(x)) })),
-      this.#zoom.x || this.#zoom.y ? Object.assign(element("button", "", "Zoom out"), { onclick: () => this.#zoomTo({}) }) : "",
+      ...shownMarks.map(({ x, text }) =>
+        placed(Object.assign(element("div", "mark"), { title: text }), { left: percent(this.x.at(x)) }),
+      ),
+      this.#zoom.x || this.#zoom.y
+        ? Object.assign(element("button", "", "Zoom out"), { onclick: () => this.#zoomTo({}) })
+        : "",
     );
   }
 
   #trace({ x, y, key, className }, isDrawn) {
     const runs = [[]];
     y.forEach((value, at) => {
-      if (isDrawn(value)) runs.at(-1).push(`${Math.round(SIZE * this.x.at(x[at]))} ${Math.round(SIZE * (1 - this.y.at(value)))}`);
+      if (isDrawn(value))
+        runs.at(-1).push(`${Math.round(SIZE * this.x.at(x[at]))} ${Math.round(SIZE * (1 - this.y.at(value)))}`);
       else runs.push([]);
     });
     const path = (kept) => kept.map((run) => `M${run.join(" ")}h0`).join("");
-    const trace = shape("g", { class: `trace ${className}${y.length > 400 ? " dense" : ""}`, ...(key && { "data-key": key }) });
+    const trace = shape("g", {
+      class: `trace ${className}${y.length > 400 ? " dense" : ""}`,
+      ...(key && { "data-key": key }),
+    });
     trace.append(shape("path", { d: path(runs.filter((run) => run.length > 1)) }));
     trace.append(shape("path", { d: path(runs.filter((run) => run.length === 1)), class: "dots" }));
     return trace;
@@ -99,9 +118,21 @@ export class Plot {
     if (!this.#near) return this.overlay.replaceChildren();
     const { line, at, x, y } = this.#near;
     const when = unit ? new Date(1000 * line.x[at]).toLocaleString() : `step ${line.x[at].toLocaleString()}`;
-    const tip = element("div", "tip", element("div", "", line.label), element("b", "", `${short(line.y[at])} ${unit ?? ""}`), ` at ${when}`);
-    const corner = { [x < 0.5 ? "left" : "right"]: percent(Math.min(x, 1 - x)), [y < 0.5 ? "bottom" : "top"]: percent(Math.min(y, 1 - y)) };
-    this.overlay.replaceChildren(placed(element("i", line.className), { left: percent(x), bottom: percent(y) }), placed(tip, corner));
+    const tip = element(
+      "div",
+      "tip",
+      element("div", "", line.label),
+      element("b", "", `${short(line.y[at])} ${unit ?? ""}`),
+      ` at ${when}`,
+    );
+    const corner = {
+      [x < 0.5 ? "left" : "right"]: percent(Math.min(x, 1 - x)),
+      [y < 0.5 ? "bottom" : "top"]: percent(Math.min(y, 1 - y)),
+    };
+    this.overlay.replaceChildren(
+      placed(element("i", line.className), { left: percent(x), bottom: percent(y) }),
+      placed(tip, corner),
+    );
   }
 
   #press(event) {
@@ -116,7 +147,9 @@ export class Plot {
   #dragged(event) {
     const ends = [this.#pressed, event].map((each) => this.#position(each));
     const moved = ["clientX", "clientY"].map((axis) => Math.abs(event[axis] - this.#pressed[axis]) > A_DRAG);
-    return [0, 1].map((axis) => (moved[axis] && ends[0][axis] !== ends[1][axis] ? ends.map((end) => end[axis]).sort((a, b) => a - b) : null));
+    return [0, 1].map((axis) =>
+      moved[axis] && ends[0][axis] !== ends[1][axis] ? ends.map((end) => end[axis]).sort((a, b) => a - b) : null,
+    );
   }
 
   #drag(event) {
@@ -131,7 +164,10 @@ export class Plot {
     const [across, up] = this.#dragged(event);
     this.#pressed = null;
     if (across || up) {
-      this.#zoomTo({ x: across?.map((share) => this.x.valueAt(share)) ?? this.#zoom.x, y: up?.map((share) => this.y.valueAt(share)) });
+      this.#zoomTo({
+        x: across?.map((share) => this.x.valueAt(share)) ?? this.#zoom.x,
+        y: up?.map((share) => this.y.valueAt(share)),
+      });
     } else if (this.#near?.line.key && this.#near.distance < A_DRAG && !this.#zoom.x && !this.#zoom.y) {
       go(`/jobs/${this.#near.line.key}`);
     }

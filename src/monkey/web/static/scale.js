@@ -47,18 +47,30 @@ export class Scale {
     const least = (high - low) / most;
     if (this.kind === "clock") {
       const step = SPANS.find((each) => each >= least) ?? 86400 * Math.ceil(least / 86400);
-      const form = step >= 86400 ? { month: "short", day: "numeric" } : { timeStyle: step < 60 ? "medium" : "short", hourCycle: "h23" };
+      const form =
+        step >= 86400
+          ? { month: "short", day: "numeric" }
+          : { timeStyle: step < 60 ? "medium" : "short", hourCycle: "h23" };
       const { format } = new Intl.DateTimeFormat(undefined, form);
-      return multiples(step, low, high, 60 * new Date(1000 * low).getTimezoneOffset()).map((each) => [each, format(1000 * each)]);
+      return multiples(step, low, high, 60 * new Date(1000 * low).getTimezoneOffset()).map((each) => [
+        each,
+        format(1000 * each),
+      ]);
     }
     let values = multiples(roundStep(this.kind === "step" && high - low >= 1 ? Math.max(1, least) : least), low, high);
     if (this.kind === "log" && this.high - this.low > 0.8) {
       const powers = multiples(Math.ceil((this.high - this.low) / most), this.low - 1, this.high);
       const parts = this.high - this.low < most / 2.5 ? [1, 2, 5] : [1];
-      values = powers.flatMap((power) => parts.map((part) => part * 10 ** power)).filter((each) => each >= low && each <= high);
+      values = powers
+        .flatMap((power) => parts.map((part) => part * 10 ** power))
+        .filter((each) => each >= low && each <= high);
     }
     const inThousands = values.every((each) => each % 1000 === 0);
-    const [unit, suffix] = values.every((each) => each % 1e5 === 0) && high >= 1e6 ? [1e6, "M"] : inThousands ? [1e3, "k"] : [1, ""];
-    return values.map((each) => [each, each && Math.abs(each) < 1e9 ? short(each / unit, 10) + suffix : short(each, 10)]);
+    const [unit, suffix] =
+      values.every((each) => each % 1e5 === 0) && high >= 1e6 ? [1e6, "M"] : inThousands ? [1e3, "k"] : [1, ""];
+    return values.map((each) => [
+      each,
+      each && Math.abs(each) < 1e9 ? short(each / unit, 10) + suffix : short(each, 10),
+    ]);
   }
 }

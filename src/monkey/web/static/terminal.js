@@ -2,12 +2,21 @@
 import { element } from "./page.js";
 
 // A control sequence, a title or link, another escape, one control character, or plain text.
-const TOKEN = /\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]|([\x00-\x1f\x7f])|([^\x00-\x1f\x7f]+)/g;
+const TOKEN =
+  /\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]|([\x00-\x1f\x7f])|([^\x00-\x1f\x7f]+)/g;
 const UNFINISHED = /\x1b(\[[0-?]{0,60}|\][^\x07\x1b\n]{0,2000}\x1b?|[ -/]?)$/;
 const WIDEST = 4000; // a line wraps here, so that none grows without end
 const PLAIN = { css: "" };
 const FLAGS = { 1: "bold", 2: "faint", 3: "italic", 4: "underline", 7: "inverse", 9: "struck" };
-const ENDED = { 22: ["bold", "faint"], 23: ["italic"], 24: ["underline"], 27: ["inverse"], 29: ["struck"], 39: ["ink"], 49: ["paper"] };
+const ENDED = {
+  22: ["bold", "faint"],
+  23: ["italic"],
+  24: ["underline"],
+  27: ["inverse"],
+  29: ["struck"],
+  39: ["ink"],
+  49: ["paper"],
+};
 
 export class Terminal {
   lines = []; // each an array of cells: [character, style]
@@ -31,7 +40,8 @@ export class Terminal {
     for (const [, numbers, command, control, plain] of text.slice(0, text.length - this.#held.length).matchAll(TOKEN)) {
       if (plain) this.#print(plain);
       else if (control) this.#control(control);
-      else if (command && !/^[<-?]/.test(numbers)) this.#command(command, numbers.replace("::", ":").split(/[;:]/).map(Number));
+      else if (command && !/^[<-?]/.test(numbers))
+        this.#command(command, numbers.replace("::", ":").split(/[;:]/).map(Number));
     }
   }
 
@@ -112,7 +122,8 @@ function restyled(old, codes) {
     if (code === 0) style = {};
     else if (FLAGS[code]) style[FLAGS[code]] = true;
     else if (ENDED[code]) for (const name of ENDED[code]) delete style[name];
-    else if (code === 38 || code === 48) style[side] = codes.shift() === 5 ? colour(codes.shift()) : `rgb(${codes.splice(0, 3)})`;
+    else if (code === 38 || code === 48)
+      style[side] = codes.shift() === 5 ? colour(codes.shift()) : `rgb(${codes.splice(0, 3)})`;
     else if (code >= 30 && code < 48) style[side] = colour(code % 10);
     else if (code >= 90 && code < 108) style[side] = colour(8 + (code % 10));
   }
