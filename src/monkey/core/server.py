@@ -54,7 +54,7 @@ async def _serve(home: Home, db: Database) -> None:
     core = Core(home, db)
     await core.open()
     await asyncio.sleep(0.001)  # the agents get going, and start up while the rest is imported
-    from monkey.core.api.front import create_server
+    from monkey.core.api.front import Front, create_server
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, core.stopping.set)
@@ -64,7 +64,7 @@ async def _serve(home: Home, db: Database) -> None:
     listener.bind(path)
     os.chmod(path, 0o600)
     listener.listen(1024)
-    server = create_server(core)
+    server = create_server(Front(core))
     serving = asyncio.create_task(server.serve([listener]))
     _say_ready()
     log.info("core %s started, as process %d", __version__, os.getpid())

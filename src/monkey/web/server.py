@@ -1,11 +1,8 @@
 """The application on the TCP listener. It has routes of its own, and none of the private socket's."""
 
 import asyncio
-import contextlib
 import socket
-from collections.abc import Iterator
 
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
@@ -13,6 +10,7 @@ from monkey._access import Access
 from monkey._errors import UsageError
 from monkey.core.api.app import EXPLAINED, explanation
 from monkey.core.api.common import answer, core_of
+from monkey.core.api.front import create_server
 from monkey.core.core import Core
 from monkey.web import actions, assets, charts, downloads, news, prometheus
 from monkey.web.guard import Guard
@@ -21,12 +19,6 @@ from monkey.web.pages import compare, files, job, jobs, machines
 from monkey.web.rendering import page
 
 MODULES = (jobs, job, files, compare, machines, charts, news, actions, downloads, prometheus, assets)
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # the core handles them
 
 
 def create_app(hub: Hub) -> FastAPI:
@@ -52,19 +44,7 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 async def serve(core: Core, access: Access, listener: socket.socket, closing: asyncio.Event) -> None:
     hub = Hub(core, closing)
-    config = uvicorn.Config(
-        Guard(create_app(hub), access),
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,  # a link has the token in it
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=60,
-        timeout_graceful_shutdown=1,
-    )
-    server = _Server(config)
+    server = create_server(Guard(create_app(hub), access))
     serving = asyncio.create_task(server.serve([listener]))
     await closing.wait()
     server.should_exit = True

@@ -58,9 +58,9 @@ class _Server(uvicorn.Server):
         yield  # the core handles them
 
 
-def create_server(core: Core) -> uvicorn.Server:
+def create_server(app: "ASGIApp") -> uvicorn.Server:
     config = uvicorn.Config(
-        Front(core),
+        app,
         interface="asgi3",
         lifespan="off",
         ws="none",
