@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks import clusters, commands, data, memory, metrics, remote, start, sweep, throughput, web
+from benchmarks import bucket, clusters, commands, data, memory, metrics, remote, start, sweep, throughput, web
 from benchmarks.bench import Bench
 from benchmarks.report import Row
 
@@ -21,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "ssh-preempt": remote.preempt,
     "ssh-memory": memory.moving_over_ssh,
     "gang": remote.gang,
+    "bucket": bucket.measure,
     "slurm": clusters.slurm,
     "kubernetes": clusters.kubernetes,
 }
