@@ -154,6 +154,14 @@ def test_refusals_go_through_zones_then_types_then_markets_and_never_to_a_far_de
     assert sky.buy().machine_type == "small"
 
 
+def test_a_shared_core_is_picked_for_no_more_than_it_sustains_unless_it_is_named(cloud):
+    catalog = cloud().catalog
+    catalog.offers.insert(0, Offer("bursty", "east1-a", True, 0.009, 2, 4 * GIB, steady_cpus=1))
+    asked = [(Wish(), 1), (Wish(), 2), (Wish(machine_type="bursty"), 2)]
+    picked = [catalog.matching(wish, Resources(cpus))[0].machine_type for wish, cpus in asked]
+    assert picked == ["bursty", "small", "bursty"]
+
+
 def test_the_price_shown_is_that_of_the_zone_tried_first(cloud):
     sky = cloud(zone="east1-b")
     assert sky.notes() == ["sky has small (spot) at $0.03 an hour."]

@@ -56,6 +56,7 @@ class Offer:
     gpu_name: str = ""  # such as "NVIDIA T4"
     arm: bool = False  # chosen only by name, since a job's packages may not exist for it
     priced_on: str = ""  # the date of the shipped table, if the price is not from the cloud's API
+    steady_cpus: float | None = None  # if it has all of its `cpus` only in bursts
 
 
 @dataclass(frozen=True)

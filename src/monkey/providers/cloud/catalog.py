@@ -132,4 +132,6 @@ def _is_wished(offer: Offer, wish: Wish, wanted: Resources) -> bool:
         return False
     if wish.machine_type:
         return offer.machine_type == wish.machine_type
+    if offer.steady_cpus and offer.steady_cpus < wanted.cpus:
+        return False
     return not offer.arm and offer.memory >= _LEAST_MEMORY and bool(offer.gpus) == bool(wanted.gpus)

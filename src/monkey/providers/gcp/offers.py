@@ -25,7 +25,7 @@ _GPUS = {
     "nvidia-a100-80gb": _Gpu("A100 80GB"),
     "nvidia-h100-80gb": _Gpu("H100 80GB"),
 }
-_BILLED_CPUS = {"e2-micro": 0.25, "e2-small": 0.5, "e2-medium": 1}
+_STEADY_CPUS = {"e2-micro": 0.25, "e2-small": 0.5, "e2-medium": 1}  # of the two that each shows; only these are billed
 _LOCAL_SSD_GIB = 375
 # These are not sold at their series' rates.
 _UNSUITED = re.compile(r"^n1-(mega|ultra)mem|-metal$|lssd$")
@@ -39,7 +39,7 @@ def in_zone(compute: Compute, zone: str, rates: Rates) -> Iterator[Offer]:
             continue
         for name, gpu, count in _variants(shape, on_sale):
             series, memory = name.partition("-")[0], shape["memoryMb"] * 2**20
-            parts = {f"{series} core": _BILLED_CPUS.get(name, shape["guestCpus"]), f"{series} ram": memory / 2**30}
+            parts = {f"{series} core": _STEADY_CPUS.get(name, shape["guestCpus"]), f"{series} ram": memory / 2**30}
             if count:
                 parts[gpu] = count
             if partitions := shape.get("bundledLocalSsds", {}).get("partitionCount"):
@@ -57,6 +57,7 @@ def in_zone(compute: Compute, zone: str, rates: Rates) -> Iterator[Offer]:
                         gpu_name=f"NVIDIA {gpu}" if count else "",
                         arm=shape.get("architecture") == "ARM64",
                         priced_on=rates.priced_on,
+                        steady_cpus=_STEADY_CPUS.get(name),
                     )
 
 

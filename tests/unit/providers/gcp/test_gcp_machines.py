@@ -36,6 +36,7 @@ def test_a_price_is_the_sum_of_its_parts(connect):
 def test_only_what_a_zone_can_make_is_offered(connect):
     offers = by_type(connect())
     assert [name for name, offer in offers.items() if offer.arm] == ["t2a-standard-1"]
+    assert [offers[name].steady_cpus for name in ("e2-medium", "e2-standard-2")] == [1, None]
     assert {"n1-standard-16+v100", "n1-standard-64+t4", "f1-micro"}.isdisjoint(offers)
     assert {"n1-standard-16+2xv100", "n1-standard-64+4xt4"} <= set(offers)
     assert not any(offer.gpus for offer in by_type(connect(), "us-east1-d").values())
