@@ -1,5 +1,6 @@
 """A job runs what was on disk when it was submitted, and cannot spoil it."""
 
+import json
 import os
 import subprocess
 import sys
@@ -147,3 +148,20 @@ def test_output_never_mixes_into_a_folder_that_has_the_same_letters(warm):
     theirs = warm.write(f"monkey-output/{job[-3:]}/o", "theirs")
     assert files_in(warm.output(job)) == {"o": "mine\n"}
     assert warm.output(job).name == job and theirs.read_text() == "theirs"
+
+
+def test_the_key_to_a_cloud_account_is_in_no_snapshot(monkey):
+    keys = [monkey.write(path, "canary") for path in ("key.json", "data/aws.csv", "out/usual")]
+    (monkey.project / "data/link").symlink_to(keys[0])
+    clouds = [{"name": name, "credentials": key} for name, key in zip(("gcp", "aws"), keys, strict=False)]
+    monkey.set_providers({"name": "local"}, *clouds)
+    (monkey.home / "clouds/old").mkdir(parents=True)
+    account = {"v": 1, "environ": {"AWS_SHARED_CREDENTIALS_FILE": str(keys[2])}}
+    (monkey.home / "clouds/old/account.json").write_text(json.dumps(account))
+    monkey.write("data/kept", "x")
+    submitted = monkey("run", "--data", "data", "--persist", "out", "find -L . -type f")
+    assert submitted.stderr.count("is the key to a cloud account") == 4
+    job = monkey.until_state(submitted.stdout.strip(), "succeeded")["id"]
+    assert monkey.log(job) == "./data/kept\n"
+    assert "no job gets" in monkey("run", "--data", "k=key.json", "true", status=2).stderr
+    assert not any(b"canary" in blob.read_bytes() for blob in monkey.home.glob("site/store/blobs/*/*"))

@@ -16,6 +16,7 @@ from monkey.agent.manifest import EMPTY
 from monkey.agent.store import Store
 from monkey.client import environment
 from monkey.client.code import CodeListing, list_code
+from monkey.client.keys import Keys
 from monkey.client.options import Options, apply, cluster_of, provider_names, words
 from monkey.client.project import Project, find_project
 from monkey.client.snapshots import snapshot, snapshot_data
@@ -83,6 +84,7 @@ class Inputs:
                 home, root, settings, self.spec.environment, self.spec.not_code() + list(self.copies)
             )
             self.persisted: Listing = {} if options.fresh else list_paths(root, list(settings.persist))
+        self.code.notes += Keys(home).take_out(self.persisted) if self.persisted else []
 
     def _sort_data(self) -> None:
         for data in self.settings.data:
@@ -149,7 +151,7 @@ class Inputs:
                 code = snapshot(home, writer, self.root, self.code.listing, "code", progress).ref
             for path, source in self.copies.items():
                 with voice.progress(path) as progress:
-                    data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress)
+                    data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress, voice.note)
             with voice.progress("persisted files") as progress:
                 seed = (
                     snapshot(home, writer, self.root, self.persisted, "persist", progress) if self.persisted else None
@@ -180,7 +182,9 @@ def code_as_it_is_now(home: Home, job: dict[str, Any], voice: Voice) -> LatestCo
 
 
 def _list_code(home: Home, root: str, settings: JobFile, chosen: Environment, not_code: list[str]) -> CodeListing:
-    return list_code(root, settings.code, {*not_code, *_inside(root, [home.path])}, filter(None, [chosen.file]))
+    found = list_code(root, settings.code, {*not_code, *_inside(root, [home.path])}, filter(None, [chosen.file]))
+    found.notes += Keys(home).take_out(found.listing)
+    return found
 
 
 def _inside(root: str, paths: Iterable[str]) -> list[str]:
@@ -194,7 +198,10 @@ def _confirm_size(root: str, listing: Listing, voice: Voice) -> None:
     largest = ", ".join(f"{name} {format_size(each)}" for each, name in sizes)
     story = f"The code in {root} is {format_size(size)} ({largest})."
     if not voice.agree(f"{story} Take it all?"):
-        raise UsageError(f"{story} Name what is not code under `data` or `ignore` in job.yml, or add --yes.")
+        raise UsageError(
+            f"{story} Name what is not code under `data` or `ignore` in job.yml, or add --yes, "
+            "which also lets the job spill to a paid provider that it allows."
+        )
 
 
 def _below(listing: Listing, path: str) -> object:

@@ -4,6 +4,7 @@ import contextlib
 import marshal
 import os
 import stat
+from collections.abc import Callable
 
 from monkey._errors import UsageError
 from monkey._home import Home
@@ -11,6 +12,7 @@ from monkey.agent import files, manifest
 from monkey.agent.listing import Listing, insert, list_folder, stamp_of, stamps
 from monkey.agent.snapshot import Progress, StatCache, take_snapshot
 from monkey.agent.store import Writer
+from monkey.client.keys import Keys
 
 
 def snapshot(
@@ -37,11 +39,17 @@ def _load(path: str) -> StatCache:
     return cache
 
 
-def snapshot_data(home: Home, writer: Writer, source: str, name: str, progress: Progress | None) -> str:
+def snapshot_data(
+    home: Home, writer: Writer, source: str, name: str, progress: Progress | None, note: Callable[[str], None]
+) -> str:
     """A snapshot whose one entry, `name`, is the file or folder at `source`."""
     source = os.path.realpath(source)
     parent, own_name = os.path.split(source)
     listing: Listing = {own_name: _list_data(source, ()) if os.path.isdir(source) else stamp_of(os.stat(source))}
+    for left_out in Keys(home).take_out(listing):
+        if not listing:
+            raise UsageError(f"{source} is the key to a cloud account, which no job gets. Give it a key of its own.")
+        note(left_out)
     top = snapshot(home, writer, parent, listing, f"data {own_name}", progress)
     return writer.add_tree({name: writer.tree(top.ref)[own_name]}).ref
 

@@ -19,7 +19,7 @@ def data(tmp_path):
 def take(source):
     home = Home(f"{source.parent}/home")
     with Store(home.store).writer() as writer:
-        return writer.store, snapshot_data(home, writer, str(source), "named", None)
+        return writer.store, snapshot_data(home, writer, str(source), "named", None, print)
 
 
 def test_links_out_of_the_data_give_way_to_what_they_lead_to(tmp_path, data):
