@@ -53,7 +53,8 @@ def stepper(gate):
     """Saves its attempt's number, makes the file GATE.NUMBER and waits for GATE. When warned, it saves and exits 0."""
     save = "echo $MONKEY_ATTEMPT >> saved/steps; python3 -c 'import monkey; monkey.checkpoint()'"
     wait = f"touch {gate}.$MONKEY_ATTEMPT; until [ -e {gate} ]; do sleep 0.1; done"
-    return f"exec 2> /dev/null; trap 'echo warned >> saved/steps; exit 0' TERM; {save}; echo attempt $MONKEY_ATTEMPT; {wait}"
+    trap = "exec 2> /dev/null; trap 'echo warned >> saved/steps; exit 0' TERM"
+    return f"{trap}; {save}; echo attempt $MONKEY_ATTEMPT; {wait}"
 
 
 class Spy:

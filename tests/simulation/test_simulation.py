@@ -79,7 +79,7 @@ def a_release_removes_the_marker(release, self, name):
         (lifecycle, "observed", silence_is_death, "promise 4"),
         (lifecycle, "observed", a_stop_needs_no_marker, "promise 4|released before it was over"),
         (lifecycle, "observed", silence_has_no_reason, "promise 8"),
-        (lifecycle, "counts", every_result_counts, "promise 4|IllegalMove"),
+        (lifecycle.steps, "counts", every_result_counts, "promise 4|IllegalMove"),
         (ledger, "_held", a_lost_launch_holds_nothing, "overbooked"),
         (room.Room, "_free_gpus", a_gpu_is_always_free, "overbooked: a GPU"),
         (engine.Engine, "load", a_restart_forgets_the_queue, "promise [28]"),

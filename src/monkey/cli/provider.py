@@ -32,7 +32,7 @@ class _Types(click.Group):
 
         if cmd_name not in forms.FORMS:
             if not ctx.resilient_parsing:
-                ctx.fail(f"This version of Monkey cannot add {cmd_name!r}. Choose from {', '.join(forms.FORMS)}.")
+                ctx.fail(f"There is no type {cmd_name!r}. Choose from {', '.join(forms.FORMS)}.")
             return None
         flags: list[click.Parameter] = [
             click.Option(

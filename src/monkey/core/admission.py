@@ -13,7 +13,6 @@ from monkey.core import buckets, lifecycle, orders, placement, spending
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
 from monkey.core.model import Grant, Job, Needs
-from monkey.core.registry import NotBuilt
 from monkey.core.vault import Confidential
 from monkey.providers.contract import Machine
 from monkey.spec.job import Resources
@@ -143,7 +142,6 @@ def _places(core: Core, spec: JobSpec) -> list[tuple[str, str | None]]:
     for name in spec.only_providers:
         if name not in known:
             raise UsageError(f"There is no provider {name!r}; {suggest(name, known)}")
-    usable = [name for name, provider in known.items() if not isinstance(provider, NotBuilt)]
     names = list(spec.only_providers) or [name for name in listed if name in known]
     if listed and not names:
         raise UsageError(
@@ -157,11 +155,6 @@ def _places(core: Core, spec: JobSpec) -> list[tuple[str, str | None]]:
             raise UsageError(f"There is no instance {spec.instance!r} for this job; {suggest(spec.instance, hosts)}")
         names = owners
     names = names or list(known)[:1]
-    if not set(names) & set(usable):
-        raise UsageError(
-            f"This version of Monkey cannot run jobs on {known[names[0]].spec.type}. Choose another with -p."
-        )
-    names = [name for name in names if name in usable]
     for path, source in spec.mounts.items():
         if isinstance(source, dict):
             names = [name for name in names if name in source]

@@ -12,10 +12,8 @@ from monkey._errors import MonkeyError, UsageError
 from monkey.agent.listing import stamp_of
 from monkey.core.placement import Pool
 from monkey.providers.contract import Context, Provider, Trouble
-from monkey.providers.machines import Host, MachineProvider
 from monkey.spec import cloud
 from monkey.spec.provider import ProviderSpec
-from monkey.spec.provider_keys import TYPE_KEYS
 from monkey.spec.providers_file import load_providers
 from monkey.spec.value import suggest
 
@@ -23,16 +21,6 @@ if TYPE_CHECKING:
     from monkey.providers.cloud.provider import CloudProvider
 
 log = logging.getLogger(__name__)
-
-
-class NotBuilt(MachineProvider):
-    """Stands for a type whose settings parse but which this version cannot run, so that the others still work."""
-
-    def host_names(self) -> list[str]:
-        return []
-
-    def host(self, name: str) -> Host:
-        raise Trouble(f"this version of Monkey cannot run jobs on {self.spec.type}")
 
 
 class Registry:
@@ -141,8 +129,6 @@ class Registry:
                 log.exception("%s failed", types[spec.type].value)
                 raise UsageError(f"{where} could not be set up: {error!r}. monkey.log has the details.") from None
             return provider
-        if spec.type in TYPE_KEYS:
-            return NotBuilt(spec, self.context)
         raise UsageError(f"{where} has the unknown type {spec.type!r}; {suggest(spec.type, sorted(types.names))}")
 
     def get(self, name: str) -> Provider:

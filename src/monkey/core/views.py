@@ -11,7 +11,6 @@ from monkey.agent.metrics.batch import read_lines
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs
 from monkey.core.model import ANY_GPU, FINAL, Attempt, Job, Outcome
-from monkey.core.registry import NotBuilt
 from monkey.providers.contract import Machine
 
 if TYPE_CHECKING:
@@ -178,9 +177,7 @@ def provider_view(core: "Core", name: str) -> View:
     return {
         "name": name,
         "type": spec.type,
-        "reason": f"this version of Monkey cannot run jobs on {spec.type}"
-        if isinstance(provider, NotBuilt)
-        else cloud and cloud.trouble,
+        "reason": cloud and cloud.trouble,
         "jobs": core.engine.ledger.usage.of(name).jobs,
         "max_jobs": spec.max_jobs,
         "max_gpus": spec.max_gpus,

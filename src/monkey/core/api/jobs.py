@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from monkey.core import cleanup, control, views
+from monkey.core import cleanup, control, views, waiting
 from monkey.core.api.common import LONGEST_WAIT, answer, core_of
 from monkey.core.api.submission import Submission, accept
 from monkey.core.control import Action
@@ -59,7 +59,7 @@ async def wait(request: Request, body: Wait) -> Response:
     """The jobs, once all have ended or the time is up."""
     core = core_of(request)
     deadline = time.monotonic() + min(body.seconds, LONGEST_WAIT)
-    return answer(control.views_of(core, await control.wait(core, body.jobs, deadline)))
+    return answer(control.views_of(core, await waiting.wait(core, body.jobs, deadline)))
 
 
 @router.post("/remove")

@@ -1,0 +1,48 @@
+"""A job's life, as pure functions: the job, what happened and the time go in, and the next job comes out."""
+
+from monkey.core.lifecycle.moves import NEXT_STATES, IllegalMove
+from monkey.core.lifecycle.reports import (
+    checkpointed,
+    collected,
+    hopeless,
+    observed,
+    out_of_budget,
+    placed,
+    postponed,
+    provisioned,
+    recalled,
+    released,
+    stalled,
+    unorderable,
+    withdrawn,
+)
+from monkey.core.lifecycle.requests import cancel, move, pause, preempt, prune, resume, retry
+from monkey.core.lifecycle.steps import Step, counts, next_step
+
+__all__ = [
+    "NEXT_STATES",
+    "IllegalMove",
+    "Step",
+    "cancel",
+    "checkpointed",
+    "collected",
+    "counts",
+    "hopeless",
+    "move",
+    "next_step",
+    "observed",
+    "out_of_budget",
+    "pause",
+    "placed",
+    "postponed",
+    "preempt",
+    "provisioned",
+    "prune",
+    "recalled",
+    "released",
+    "resume",
+    "retry",
+    "stalled",
+    "unorderable",
+    "withdrawn",
+]
