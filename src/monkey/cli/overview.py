@@ -13,6 +13,7 @@ SECTIONS = {
         ("output", "results", "Fetch what a job wrote, during or after its run."),
         ("wait", "results", "Block until jobs end; exit 0 only if all succeeded."),
         ("web", "web", "Open the dashboard in a browser."),
+        ("ray", "ray", "Tunnel to a running Ray job's dashboard."),
     ],
     "Compare": [
         ("compare", "compare", "Show parameters and results side by side."),

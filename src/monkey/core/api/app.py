@@ -6,7 +6,7 @@ from fastapi.exceptions import RequestValidationError
 from monkey import __version__
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent import files
-from monkey.core.api import clouds, clusters, gke, jobs, machines, results, sweeps, system, viewers
+from monkey.core.api import clouds, clusters, gke, jobs, machines, ray, results, sweeps, system, viewers
 from monkey.core.api.common import answer, core_of
 from monkey.core.core import Core
 from monkey.providers.contract import Trouble
@@ -15,7 +15,7 @@ EXPLAINED = (MonkeyError, Trouble, OSError, RequestValidationError)
 
 
 def create_app(core: Core) -> FastAPI:
-    modules = (clouds, clusters, gke, jobs, machines, results, sweeps, system, viewers)
+    modules = (clouds, clusters, gke, jobs, machines, ray, results, sweeps, system, viewers)
     routes = [route for module in modules for route in module.router.routes]
     app = FastAPI(title="Monkey", version=__version__, routes=routes, docs_url=None, redoc_url=None)
     app.state.core = core

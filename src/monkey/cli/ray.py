@@ -1,0 +1,27 @@
+"""`monkey ray`."""
+
+import click
+
+from monkey.cli.common import client, job_argument, json_option, note, print_json, print_lines
+
+
+@click.command()
+@job_argument
+@click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="Instead of any that is free.")
+@click.option("--stop", is_flag=True, help="Close the tunnel now.")
+@json_option
+def ray(job: str, port: int | None, stop: bool, as_json: bool) -> None:
+    """Tunnel to a running Ray job's dashboard.
+
+    Prints a link on this machine's loopback address and the token that the page asks for, and returns. The tunnel
+    closes when the attempt ends.
+    """
+    if stop:
+        if port:
+            raise click.UsageError("--stop takes no --port.")
+        client().post("ray/stop", job=job)
+        print_json({"url": None}) if as_json else note("The tunnel is closed.")
+        return
+    opened = client().post("ray", job=job, port=port)
+    url = f"http://127.0.0.1:{opened['port']}"
+    print_json({"url": url, **opened}) if as_json else print_lines([url, f"token: {opened['token']}"])

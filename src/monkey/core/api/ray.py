@@ -1,0 +1,92 @@
+"""Tunnels to the dashboards of Ray jobs. Each lasts as long as its job's attempt."""
+
+import asyncio
+import functools
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request, Response
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.agent.site import Site
+from monkey.core.api.common import answer, core_of
+from monkey.core.core import Core
+from monkey.core.model import Job
+from monkey.providers.contract import Trouble
+from monkey.providers.tunnel import Tunnel
+
+router = APIRouter(prefix="/v1")
+
+
+@dataclass
+class Wanted:
+    job: str
+    port: int | None = None
+
+
+class Tunnels:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self._open: dict[tuple[str, int], Tunnel] = {}  # by job and attempt
+        self._watchers: set[asyncio.Task[None]] = set()
+
+    async def open(self, job: Job, port: int | None) -> dict[str, int | str]:
+        spec = self.core.db.spec(self.core.db.details(job.id).spec)
+        if spec.engine != "ray":
+            raise UsageError(f"{job.id} is not a Ray job. `engine: ray` in job.yml makes one.")
+        if not (job.live and (attempt := _running_attempt(job))):
+            raise MonkeyError(f"{job.id} is {job.state}, and has a Ray cluster only while it runs.")
+        link = self.core.registry.get(job.live.grant.provider).site(job.live.grant.instance)
+        try:
+            await link.ready()
+            scratch = Site(link.facts["site"]).launch(job.live.name).scratch(attempt, 0)
+            fresh = Tunnel(link, f"{scratch}/control/ray")
+            token = await fresh.token()
+        except Trouble as trouble:
+            raise MonkeyError(f"There is no way to the dashboard of {job.id}: {trouble}.") from None
+        tunnel = self._open.setdefault((job.id, attempt), fresh)
+        if tunnel is fresh:
+            watcher = asyncio.create_task(self._watch(job.id, attempt, tunnel))
+            self._watchers.add(watcher)
+            watcher.add_done_callback(self._watchers.discard)
+        if not tunnel.port or port not in (None, tunnel.port):
+            try:
+                await tunnel.listen(port or 0)
+            except OSError:
+                raise UsageError(f"Port {port} is taken or not allowed. Choose another, or leave it out.") from None
+        return {"port": tunnel.port, "token": token}
+
+    def close(self, job: Job) -> None:
+        if tunnel := self._open.get((job.id, _running_attempt(job))):
+            tunnel.close()
+
+    async def _watch(self, job_id: str, attempt: int, tunnel: Tunnel) -> None:
+        try:
+            while (job := self.core.engine.ledger.jobs.get(job_id)) and _running_attempt(job) == attempt:
+                await tunnel.keep_awake()
+                await asyncio.sleep(1)
+        finally:
+            self._open.pop((job_id, attempt)).close()
+
+
+def _running_attempt(job: Job) -> int:
+    """0 if there is none."""
+    last = job.attempts[-1] if job.attempts else None
+    return last.number if last and job.live and last.launch == job.live.name and not last.ended_at else 0
+
+
+@functools.cache
+def _tunnels_of(core: Core) -> Tunnels:
+    return Tunnels(core)
+
+
+@router.post("/ray")
+async def open_tunnel(request: Request, body: Wanted) -> Response:
+    core = core_of(request)
+    return answer(await _tunnels_of(core).open(core.engine.job(core.engine.resolve(body.job)), body.port))
+
+
+@router.post("/ray/stop")
+async def close_tunnel(request: Request, body: Wanted) -> Response:
+    core = core_of(request)
+    _tunnels_of(core).close(core.engine.job(core.engine.resolve(body.job)))
+    return answer({})

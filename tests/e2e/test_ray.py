@@ -1,0 +1,268 @@
+"""`engine: ray`, with real Ray."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.e2e.clusters import slurm_and_monkey
+from tests.e2e.hosts import lab_and_monkey
+from tests.harness import Monkey, until
+from tests.lab import require
+from tests.lab.frameworks import give_frameworks
+from tests.lab.paths import CACHE
+
+pytestmark = [pytest.mark.soak, pytest.mark.timeout(1200), pytest.mark.xdist_group("ray")]
+
+SLOWLY = {"patience": 300}
+
+# Puts an actor on each node, tells what it found, and holds the cluster until the file `go` is beside it.
+DRIVER = """
+import json, os, signal, sys, time
+import ray
+import beside
+
+ray.init(logging_level="error")
+
+@ray.remote(num_cpus=1)
+class Witness:
+    def tell(self):
+        return beside.place()
+
+actors = [Witness.remote() for _ in ray.nodes()]
+ask = lambda: sorted(ray.get([actor.tell.remote() for actor in actors]))
+
+def save(*_):
+    time.sleep(3)  # in which a cluster that had been warned too would go
+    with open("saved/last", "w") as file:
+        json.dump(ask(), file)
+    sys.exit(0)
+
+signal.signal(signal.SIGTERM, save)
+found = {"places": ask(), "offers": [node["Resources"] for node in ray.nodes()], "env": dict(os.environ)}
+print("found", json.dumps(found), flush=True)
+while not (os.path.exists("go") or os.path.exists("saved/last")):
+    time.sleep(0.1)
+print("still", json.dumps(ask()))
+"""
+BESIDE = """
+import os, socket
+
+def place():
+    return [int(os.environ["MONKEY_NODE_RANK"]), socket.gethostname()]
+"""
+
+
+def with_driver(monkey):
+    monkey.write("job.yml", "engine: ray\ngrace: 2m\n")
+    monkey.write("code/driver.py", DRIVER)
+    monkey.write("code/beside.py", BESIDE)
+    return monkey
+
+
+def start(monkey, *options):
+    return monkey.submit(*options, "python3", "code/driver.py")
+
+
+def found_by(monkey, job):
+    def lines():
+        assert monkey.info(job)["state"] != "failed", monkey("logs", job).stdout
+        return re.findall(r"found (\{.*)\n", monkey.log(job))
+
+    return json.loads(until(lines, "the driver's report", explain=lambda: monkey.log(job), **SLOWLY)[0])
+
+
+def finish(monkey, job):
+    monkey("ssh", job, "touch", "go")
+    monkey.until_state(job, "succeeded", **SLOWLY)
+
+
+def fetch(monkey, url, token=None):
+    """The status and the body, as the laptop gets them; no status if nothing listens."""
+    code = f"""
+        import json, urllib.error, urllib.request
+        request = urllib.request.Request({url!r}, headers={ ({"Authorization": f"Bearer {token}"} if token else {})!r})
+        try:
+            answer = urllib.request.build_opener(urllib.request.ProxyHandler({{}})).open(request, timeout=100)
+        except urllib.error.HTTPError as error:
+            answer = error
+        except OSError as error:
+            print(json.dumps([None, str(error)]))
+            raise SystemExit
+        print(json.dumps([answer.status, answer.read().decode()]))
+    """
+    return json.loads(monkey.python(code))
+
+
+def check_tunnel(monkey, job, nodes):
+    tunnel = monkey.json("ray", job)
+    status, body = fetch(monkey, f"{tunnel['url']}/api/v0/nodes", tunnel["token"])
+    assert status == 200, body
+    assert [node["state"] for node in json.loads(body)["data"]["result"]["result"]] == ["ALIVE"] * nodes
+    assert fetch(monkey, f"{tunnel['url']}/api/v0/nodes")[0] == 401
+    return tunnel
+
+
+def traces(host):
+    """Of Ray, among the host's processes and temporary files."""
+    return host.run(
+        "ps -eo args | grep -E '[r]ay(::|let|\\.|-dash|/)|[g]cs_server'; ls /tmp | grep ray", check=False
+    ).stdout
+
+
+@pytest.fixture(scope="module")
+def two_hosts(tmp_path_factory):
+    require("frameworks")
+    with lab_and_monkey(tmp_path_factory.mktemp("ray")) as (lab, monkey):
+        for host in lab.hosts.values():
+            give_frameworks(host)
+        yield lab, with_driver(monkey)
+
+
+@pytest.fixture(scope="class")
+def jobs(two_hosts):
+    _, monkey = two_hosts
+    started = [start(monkey, "--nodes", 2, "--memory", "2G", "--env", "RAY_AUTH_TOKEN=mine") for _ in range(2)]
+    yield {job: found_by(monkey, job) for job in started}
+    monkey("cancel", *started, status=None)
+
+
+class TestTwoJobsOnTheSameTwoHosts:
+    def test_each_has_a_cluster_of_its_own_with_tasks_on_both_hosts(self, jobs):
+        for found in jobs.values():
+            assert [rank for rank, _ in found["places"]] == [0, 1]
+            assert {host for _, host in found["places"]} == {"h1", "h2"}
+        assert len({found["env"]["RAY_ADDRESS"] for found in jobs.values()}) == 2
+
+    def test_a_node_offers_what_the_job_was_granted(self, jobs):
+        for offer in (offer for found in jobs.values() for offer in found["offers"]):
+            assert (offer["CPU"], offer.get("GPU", 0)) == (1, 0)
+            assert offer["memory"] + offer["object_store_memory"] == pytest.approx(2 << 30, rel=0.01)
+
+    def test_the_driver_is_not_taken_for_a_rank_of_torch(self, jobs):
+        assert not any({"RANK", "WORLD_SIZE", "MASTER_ADDR"} & set(found["env"]) for found in jobs.values())
+
+    def test_the_log_has_only_what_the_driver_said(self, two_hosts, jobs):
+        for job in jobs:
+            assert "Ray runtime started" not in two_hosts[1]("logs", job).stdout
+
+    def test_usage_reporting_is_off(self, two_hosts, jobs):
+        _, monkey = two_hosts
+        tunnel = monkey.json("ray", next(iter(jobs)))
+        _, body = fetch(monkey, f"{tunnel['url']}/usage_stats_enabled", tunnel["token"])
+        assert json.loads(body)["data"]["usageStatsEnabled"] is False
+
+    def test_a_client_needs_that_clusters_token(self, two_hosts, jobs):
+        lab, monkey = two_hosts
+        own, other = (monkey.json("ray", job)["token"] for job in jobs)
+        address = next(iter(jobs.values()))["env"]["RAY_ADDRESS"]
+
+        def connect(settings):
+            code = f"import ray; ray.init({address!r}); print('connected')"
+            return lab.hosts["h2"].run("sh -s 2>&1", input=f'{settings} python3 -c "{code}"', check=False).stdout
+
+        assert "connected" in connect(f"RAY_AUTH_MODE=token RAY_AUTH_TOKEN={own}").splitlines()
+        for settings in ("RAY_AUTH_MODE=disabled", f"RAY_AUTH_MODE=token RAY_AUTH_TOKEN={other}"):
+            said = connect(settings)
+            assert "connected" not in said.splitlines()
+            assert "authentication" in said.lower()
+
+    def test_the_token_is_on_no_command_line_and_in_no_log(self, two_hosts, jobs):
+        lab, monkey = two_hosts
+        seen = "".join(host.run("ps -eww -o args").stdout for host in lab.hosts.values())
+        assert "gcs_server" in seen
+        for job in jobs:
+            token = monkey.json("ray", job)["token"]
+            assert token not in seen + monkey("logs", job).stdout + (monkey.home / "monkey.log").read_text()
+
+    def test_the_tunnel_leads_to_the_dashboard_until_it_is_stopped(self, two_hosts, jobs):
+        _, monkey = two_hosts
+        job, other = jobs
+        tunnel = check_tunnel(monkey, job, nodes=2)
+        assert "<title>Ray Dashboard</title>" in fetch(monkey, tunnel["url"])[1]
+        assert monkey("ray", job).stdout.split() == [tunnel["url"], "token:", tunnel["token"]]
+        assert "is taken" in monkey("ray", other, "--port", tunnel["port"], status=2).stderr
+        monkey("ray", job, "--stop")
+        assert fetch(monkey, tunnel["url"])[0] is None
+        assert monkey.json("ray", job, "--port", 8265)["url"] == "http://127.0.0.1:8265"
+
+    def test_one_ends_without_harm_to_the_other_and_nothing_is_left(self, two_hosts, jobs):
+        lab, monkey = two_hosts
+        for job, found in jobs.items():
+            url = check_tunnel(monkey, job, nodes=2)["url"]
+            finish(monkey, job)
+            assert f"still {json.dumps(found['places'])}" in monkey.log(job)
+            until(lambda url=url: "refused" in fetch(monkey, url)[1], "the tunnel to close")
+            assert "only while it runs" in monkey("ray", job, status=1).stderr
+        assert [traces(host) for host in lab.hosts.values()] == ["", ""]
+
+
+def test_a_warned_driver_can_still_use_every_node_to_save(two_hosts):
+    _, monkey = two_hosts
+    job = monkey.submit("--nodes", 2, "--persist", "saved", "python3 code/driver.py; true")
+    places = found_by(monkey, job)["places"]
+    monkey("preempt", job)
+    info = monkey.until_state(job, "succeeded", **SLOWLY)
+    assert len(info["attempts"]) == 2
+    assert json.loads((monkey.output(job) / "saved/last").read_text()) == places
+
+
+def test_a_node_that_dies_fails_the_job_and_shows_rays_words(two_hosts):
+    lab, monkey = two_hosts
+    job = start(monkey, "--nodes", 2)
+    host = lab.hosts[found_by(monkey, job)["places"][1][1]]
+    pid = host.run("ps -C raylet -o pid=").stdout
+    host.run(f"kill -KILL {int(pid)}")
+    assert "rank 1" in monkey.until_state(job, "failed", **SLOWLY)["reason"]
+    said = monkey("logs", job, "--rank", 1).stdout
+    assert "Ray ended on rank 1" in said
+    assert "raylet" in said
+    until(lambda: not any(map(traces, lab.hosts.values())), "Ray to be gone")
+
+
+def test_the_drivers_exit_status_is_the_jobs(two_hosts):
+    _, monkey = two_hosts
+    assert monkey.until_state(monkey.submit("exit 7"), "failed", **SLOWLY)["exit_code"] == 7
+
+
+def test_on_this_machine(two_hosts):
+    _, monkey = two_hosts
+    job = start(monkey, "-p", "local", "--nodes", 3, "--env", f"PYTHONPATH={CACHE / 'frameworks'}")
+    assert [rank for rank, _ in found_by(monkey, job)["places"]] == [0, 1, 2]
+    check_tunnel(monkey, job, nodes=3)
+    finish(monkey, job)
+
+
+def test_on_slurm(tmp_path):
+    require("frameworks")
+    with slurm_and_monkey(tmp_path) as (lab, monkey):
+        for node in lab.nodes.values():
+            give_frameworks(node)
+        job = start(with_driver(monkey), "--nodes", 2, "--memory", "2G", "--gpus", 1)
+        found = found_by(monkey, job)
+        assert {host for _, host in found["places"]} == {"n1", "n2"}
+        assert [offer["GPU"] for offer in found["offers"]] == [1, 1]
+        check_tunnel(monkey, job, nodes=2)
+        finish(monkey, job)
+        assert [traces(node) for node in lab.nodes.values()] == ["", ""]
+
+
+@pytest.mark.parametrize(("version", "complaint"), [(None, "needs Ray"), ("2.9.3", "2.9.3 has no authentication")])
+def test_a_ray_that_will_not_do_is_named(tmp_path, version, complaint):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    with Monkey(tmp_path) as monkey:
+        monkey.write("job.yml", "engine: ray\n")
+        if version:
+            metadata = next(tmp_path.glob("bare/lib/*/site-packages")) / f"ray-{version}.dist-info/METADATA"
+            metadata.parent.mkdir()
+            metadata.write_text(f"Name: ray\nVersion: {version}\n")
+        job = monkey.run("echo ran", state="failed", env={"PATH": f"{tmp_path}/bare/bin:/usr/bin:/bin"})
+        assert complaint in monkey.log(job)
+        assert "ray[default]>=2.52" in monkey.log(job)
+        assert "ran" not in monkey.log(job).split()
+
+
+def test_only_a_ray_job_has_a_dashboard(monkey):
+    assert "not a Ray job" in monkey("ray", monkey.run("true"), status=2).stderr

@@ -1,0 +1,15 @@
+"""Real PyTorch and Ray for machines, which are far too large to install on each."""
+
+from tests.lab.machine import Machine
+from tests.lab.paths import CACHE
+
+_INSIDE = "/opt/frameworks"
+
+
+def give_frameworks(machine: Machine) -> None:
+    """Its `python3` then imports both, and it has `torchrun`. This reboots it."""
+    machine.mount(CACHE / "frameworks", _INSIDE, readonly=True)
+    machine.write("/usr/lib/python3/dist-packages/frameworks.pth", f"{_INSIDE}\n")
+    machine.write("/usr/local/bin/torchrun", '#!/bin/sh\nexec python3 -m torch.distributed.run "$@"\n')
+    machine.path("/usr/local/bin/torchrun").chmod(0o755)
+    machine.boot()
