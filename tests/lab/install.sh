@@ -1,6 +1,7 @@
 #!/bin/bash
 # Installs the lab's servers and fetches all that its offline hosts need. For Debian 12, as root.
-# Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes] [web]    (default: all)
+# Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes] [web] [frameworks]
+# With no part, all but frameworks.
 set -euo pipefail
 umask 022
 HERE=$(cd "$(dirname "$0")" && pwd)
@@ -92,6 +93,12 @@ fetch_minio() {
   conda_env "$1" minio-server
 }
 
+fetch_frameworks() {
+  conda_env "$SCRATCH/frameworks" python=3.11 pip
+  "$SCRATCH/frameworks/bin/python" -m pip install --quiet --only-binary :all: --target "$1" \
+    torch==2.13.0 numpy 'ray[default]==2.61.0'
+}
+
 part_ssh() {
   debian python3 tini iproute2 procps openssh-server openssh-client rsync tcsh fish
   fetch python38
@@ -131,6 +138,11 @@ part_kubernetes() {
   debian busybox-static containerd runc containernetworking-plugins iptables openssl
   fetch images "$HERE/setup/images.sh"
   fetch kubernetes
+}
+
+part_frameworks() {
+  part_ssh
+  fetch frameworks
 }
 
 part_aws() {

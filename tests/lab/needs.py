@@ -16,6 +16,7 @@ _SSH = ["tini", "ip", "sshd", "ssh", "tcsh", "fish"], ["python38", "simple", "co
 _NEEDS = {
     "ssh": ([], []),
     "gcp": ([], []),
+    "frameworks": ([], ["frameworks"]),
     "aws": (["curl"], ["minio"]),
     "containers": (["dockerd", "podman", "newuidmap", "slirp4netns"], ["images"]),
     "images": (["dockerd", "podman", "docker-registry", "openssl"], ["images", "apptainer"]),
