@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from monkey._errors import UsageError
+from monkey._home import Home
 from monkey.client.connection import Client
 from monkey.spec import units
 from monkey.spec.cloud import VARIABLES, Wish
 from monkey.spec.job import Resources
 from monkey.spec.job_file import checked_installable
-from monkey.spec.providers_edit import Entry, read_entry
+from monkey.spec.providers_edit import Entry, read_entry, written_entry
 
 _OF_FILES = ("_FILE", "_CREDENTIALS", "_CONFIG", "_BUNDLE")
 _WISHED = ("machine_type", "zone", "disk_size", "disk_type", "base_image", "spot", "spot_price")
@@ -22,9 +23,11 @@ def defaults(entry: Entry) -> dict[str, str]:
 
 
 def set_up(entry: Entry, say: Callable[[str], None]) -> None:
-    """The defaults are written into the entry, so that they stay what they were when its bucket was made."""
-    entry |= {key: value for key, value in defaults(entry).items() if value and key not in entry}
-    say(f"Setting up {entry['name']} in {entry.get('region')}.")
+    """A new entry gets its defaults written in, so that they stay what they were when its bucket was made."""
+    found, written = defaults(entry), written_entry(Home.default().providers_file, entry["name"], entry["type"])
+    if written is None or not written.keys() <= entry.keys():
+        entry |= {key: value for key, value in found.items() if value and key not in entry}
+    say(f"Setting up {entry['name']} in {found['region']}.")
     for line in Client().post("clouds/set-up", **draft(entry)):
         say(line)
 
