@@ -59,7 +59,12 @@ def run_killing_the_core(cloud, steps):
     """One job from submit to the end of its machine, with the core killed at each of these steps."""
     monkey, booted = cloud.monkey, threading.Event()
     cloud.use(idle_timeout=0)
-    cloud.lab.on_boot = lambda _: booted.wait(60)
+
+    def on_boot(machine):
+        machine.write_program("/usr/sbin/poweroff", "#!/bin/sh\n")  # so that it is the core that must end it
+        booted.wait(200)
+
+    cloud.lab.on_boot = on_boot
 
     def kill_at(step):
         if step in steps:
@@ -152,12 +157,13 @@ def test_no_capacity_moves_on_to_the_next_zone_then_type_and_to_on_demand_only_i
     monkey = cloud.monkey
     offers = monkey._ask(lambda client: client.get(f"clouds/{cloud.kind}/offers"))
     cheapest = next(each["machine_type"] for each in offers if each["memory"] >= 1900 << 20 and not each["arm"])
-    cloud.use(idle_timeout=0)
+    zone = {"aws": "us-east-1a", "gcp": "us-east1-b"}[cloud.kind]
+    cloud.use(idle_timeout=0, zone=zone)
     cloud.fail("create", "capacity", times=None, machine_type=cheapest)
-    cloud.fail("create", "capacity", times=None, zone=cloud.settings["zone"])
+    cloud.fail("create", "capacity", times=None, zone=zone)
     name = monkey.info(monkey.run("true"))["instance"]
     assert cloud.type_of(name) != cheapest
-    assert cloud.zone_of(name) != cloud.settings["zone"]
+    assert cloud.zone_of(name) != zone
     cloud.until_none_left()
 
     cloud.fail("create", "quota", times=None, spot=True)
@@ -246,3 +252,25 @@ def test_a_machine_by_hand(cloud):
     monkey("delete", "instance", "--force", name)
     assert cloud.alive() == []
     assert "deleted on request" in monkey.until_state(job, "queued")["attempts"][0]["reason"]
+
+
+@on_both()
+def test_a_cloud_that_has_left_the_file_still_deletes_its_machines(cloud):
+    monkey = cloud.monkey
+    cloud.use(idle_timeout="15s")
+    monkey.run("true")
+    monkey("core", "stop")
+    monkey.set_providers({"name": "local"})
+    monkey("core", "start")
+    assert cloud.alive() == cloud.made()
+    cloud.until_none_left()
+
+
+@on_both()
+def test_a_cloud_that_is_set_up_keeps_its_bucket_and_region(cloud):
+    monkey = cloud.monkey
+    monkey("provider", "add", cloud.kind, "--yes")
+    assert "cannot change" in monkey("provider", "add", cloud.kind, "--yes", "--bucket", "other-one", status=2).stderr
+    cloud.use(region="elsewhere1")
+    assert "cannot change" in monkey("run", "true", status=2).stderr
+    cloud.use()

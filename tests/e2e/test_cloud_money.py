@@ -1,6 +1,7 @@
 """Spilling to a paid provider, and budgets. These last seconds, so they are tiny."""
 
 import json
+import time
 
 import pytest
 
@@ -120,3 +121,31 @@ def test_a_sweep_with_no_free_machines_is_held_at_its_budget_until_that_is_raise
     monkey("resume", sweep, "--budget", "1")
     monkey("wait", sweep)
     assert 0 < monkey.json("info", "sweep", sweep)["cost"] < 1
+
+
+@on_both()
+def test_what_has_been_spent_outlasts_the_core_and_starts_with_the_machine(cloud):
+    monkey = cloud.monkey
+    cloud.fail("create", "error", times=None)
+    job = monkey.submit("true")
+    until(lambda: any(each["blueprint"] for each in cloud.book().values()), "a request")
+    until(lambda: monkey.info(job)["elapsed"] > 5, "the request to age")
+    monkey.kill_core()
+    cloud.lab.reset()
+    cleared_at = time.time()
+    name = monkey.until_state(job, "succeeded")["instance"]
+    assert cloud.book()[name]["created_at"] > cleared_at - 1  # the clouds count in whole seconds
+    seen_at = time.time()
+    spent = cloud.view()["spent"]
+    until(lambda: cloud.view()["spent"] > spent, "the machine's next sign of life")
+    monkey("core", "stop")
+    assert cloud.book()[name]["ran_until"] > seen_at
+
+
+@on_both()
+def test_a_move_to_a_cloud_shows_the_price(cloud):
+    monkey = cloud.monkey
+    monkey.set_providers({"name": "local", "max_jobs": 0}, cloud.provider(max_jobs=0))
+    job = monkey.submit("true")
+    assert "With --yes it would spill" in monkey("move", job, "-p", f"local,{cloud.kind}").stderr
+    assert " an hour" in monkey("move", job, "-p", cloud.kind).stderr

@@ -12,6 +12,8 @@ def _act(verb: str, jobs: tuple[str, ...], as_json: bool, **how: Any) -> None:
 
 
 def _report(changed: list[dict[str, Any]], as_json: bool) -> None:
+    for text in dict.fromkeys(text for job in changed for text in job.pop("notes", ())):
+        note(f"monkey: {text}")
     if as_json:
         print_json(changed)
         return
@@ -66,12 +68,13 @@ def retry(jobs: tuple[str, ...], latest_code: bool, as_json: bool) -> None:
 @jobs_argument()
 @click.option("-p", "--provider", metavar="NAME[,NAME]", shell_complete=complete_provider, help="Where to.")
 @click.option("-i", "--instance", metavar="HOST", help="To this machine only.")
+@click.option("-y", "--yes", is_flag=True, help="Let it spill from a free provider to a paid one.")
 @json_option
-def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, as_json: bool) -> None:
+def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, yes: bool, as_json: bool) -> None:
     """Checkpoint a job here and resume it there."""
     if not provider and not instance:
         raise click.UsageError("Say where to, with -p NAME or -i HOST.")
-    _act("move", jobs, as_json, providers=provider.split(",") if provider else [], instance=instance)
+    _act("move", jobs, as_json, providers=provider.split(",") if provider else [], instance=instance, may_spill=yes)
 
 
 @click.command()

@@ -240,6 +240,8 @@ def remove(name: str, force: bool, keep: bool, yes: bool, as_json: bool) -> None
         _take_down(name, yes)
     with contextlib.suppress(UsageError):  # it may be going because its settings are broken
         routes = [] if jobs else find_routes((name,), ())
+    if names[name] in cloud.TYPES and routes:
+        note(f"The core still deletes {', '.join(route['name'] for route in routes)}, once idle.")
     if cluster := next((each.options.get("gke") for each in load_providers(path) if each.name == name), None):
         note(f"The GKE cluster {cluster} is not deleted, and is still billed.")
     providers_edit.remove(path, name)

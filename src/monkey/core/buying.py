@@ -48,7 +48,7 @@ def find(
     suitable = [
         room
         for name, room in rooms.items()
-        if (name == instance and shop.takes_jobs(name) if instance else shop.suits(name, wish))
+        if (name == instance and shop.takes_jobs(name) if instance else shop.suits(name, wish, needs.resources))
         and not lack(needs, provider, pool, room.machine)
     ]
     roomy = [room for room in suitable if not room.obstacle(wanted(room.machine))]

@@ -51,8 +51,13 @@ def views_of(core: Core, ids: list[str]) -> list[views.View]:
     ]
 
 
-async def act(core: Core, verb: str, action: Action) -> list[str]:
-    """Do it to all of the jobs or, if one refuses, to none. Of a sweep, to the trials that it can be done to."""
+async def act(
+    core: Core, verb: str, action: Action, say: Callable[[str, list[str]], None] = lambda *_: None
+) -> list[str]:
+    """Do it to all of the jobs or, if one refuses, to none. Of a sweep, to the trials that it can be done to.
+
+    `say` is given each id that is moved, with what its new place may cost.
+    """
     ids, now, engine = resolve_all(core, action.jobs), time.time(), core.engine
     needs: dict[str, Needs] = {}
     for each in ids if verb == "move" else ():
@@ -60,6 +65,9 @@ async def act(core: Core, verb: str, action: Action) -> list[str]:
         needs[each] = await admission.needs_of(
             core, replace(spec, cluster=None, providers=(), only_providers=action.providers, instance=action.instance)
         )
+        own = (core.sweeps.get(each) if each.startswith(PREFIX) else engine.job(each)).needs.terms
+        agreed = replace(own, may_spill=own.may_spill or action.may_spill)
+        say(each, spending.notes_on(core, replace(needs[each], terms=agreed)))
     await engine.written()
     terms = spending.amend(core, ids, action.budget, action.may_spill)
     moves: dict[str, Callable[[Job], Job]] = {
@@ -67,7 +75,7 @@ async def act(core: Core, verb: str, action: Action) -> list[str]:
         "pause": lifecycle.pause,
         "resume": lambda job: spending.amended(lifecycle.resume(job), terms),
         "retry": lifecycle.retry,
-        "move": lambda job: lifecycle.move(job, needs.get(job.id) or needs[job.sweep or ""]),
+        "move": lambda job: spending.amended(lifecycle.move(job, needs.get(job.id) or needs[job.sweep or ""]), terms),
         "preempt": lambda job: lifecycle.preempt(job, hard=action.hard),
     }
     changes: dict[str, tuple[Job, Job]] = {}

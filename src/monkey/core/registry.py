@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, cast
 
 from monkey._errors import MonkeyError, UsageError
+from monkey.agent import files
 from monkey.agent.listing import stamp_of
 from monkey.core.placement import Pool
 from monkey.providers.contract import Context, Provider, Trouble
@@ -77,7 +78,7 @@ class Registry:
             if len(sites - {None}) > 1:
                 self._stamps[self.context.home.providers_file] = "unread"  # it takes effect once the jobs are gone
                 raise UsageError(
-                    f"{self.context.home.providers_file} changes the `path`, volume, region or type of {instance}, "
+                    f"{self.context.home.providers_file} changes the `path`, volume or type of {instance}, "
                     "which has jobs. Undo that, or wait until they have ended or been paused."
                 )
 
@@ -100,6 +101,10 @@ class Registry:
         if settings != self._past:
             self._past = settings
             self._remember(settings)
+        for name in self._past.keys() - fresh.keys():
+            if (files.read_json(self.context.home.join("clouds", name, "machines.json")) or {}).get("entries"):
+                with contextlib.suppress(Trouble):
+                    self.get(name)  # a cloud that has left the file must still delete its machines
         self.context.on_machines()
 
     def _last_spec(self, name: str) -> ProviderSpec:
@@ -172,8 +177,6 @@ class Registry:
 
 def _site_of(spec: ProviderSpec, instance: str) -> object:
     """None for a host that is no longer listed, which keeps its old settings."""
-    if spec.type in cloud.TYPES:
-        return spec.type, *(spec.options.get(key) for key in ("project", "region", "bucket"))
     hosts = {each["host"]: each for each in spec.options.get("hosts", ())} if spec.type == "ssh" else {}
     if hosts and instance not in hosts and "inventory" not in spec.options:
         return None

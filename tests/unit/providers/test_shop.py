@@ -267,3 +267,9 @@ def test_prices_outlive_a_core_but_not_a_change_of_region_and_a_failure_is_told(
     with pytest.raises(Exception, match="no answer"):
         sky.load()
     assert "sky: no answer" in sky.buy()
+
+
+def test_a_cheap_job_does_not_keep_a_far_dearer_machine_alive(cloud):
+    sky = cloud()
+    bought = [sky.buy(gpus=1), sky.buy(serial=2, cpus=3), sky.buy(serial=3), sky.buy(serial=4)]
+    assert [offer.machine_type for offer in bought] == ["t4", "medium", "medium", "small"]

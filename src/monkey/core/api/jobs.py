@@ -50,8 +50,9 @@ async def get_job(request: Request, job: str) -> Response:
 async def act(
     request: Request, verb: Literal["cancel", "pause", "resume", "retry", "move", "preempt"], body: Action
 ) -> Response:
-    core = core_of(request)
-    return answer(control.views_of(core, await control.act(core, verb, body)))
+    core, notes = core_of(request), dict[str, list[str]]()
+    changed = control.views_of(core, await control.act(core, verb, body, notes.__setitem__))
+    return answer([{**view, "notes": notes[view["id"]]} if view["id"] in notes else view for view in changed])
 
 
 @router.post("/wait")

@@ -19,6 +19,7 @@ from monkey.spec.provider import ProviderSpec
 T = TypeVar("T")
 
 _BACKENDS = {"aws": "monkey.providers.aws.backend:AwsBackend", "gcp": "monkey.providers.gcp.backend:GcpBackend"}
+_PLACE = ("project", "region", "bucket")
 
 
 class Access:
@@ -45,13 +46,26 @@ class Access:
             raise Trouble(str(error)) from None
 
     def account(self) -> Account:
-        options = dict(self.spec.options)
+        options = {**self._place(), **self.spec.options}
         if "credentials" in options:
             options["credentials"] = self.context.home.locate(options["credentials"])
         environ = (files.read_json(self._record) or {}).get("environ") if self._environ is None else self._environ
         if environ is None:  # it was written into providers.yml by hand
             environ = {name: value for name, value in os.environ.items() if name.startswith(VARIABLES)}
         return Account(self.context.core_id, self.spec.name, options, environ)
+
+    def _place(self) -> dict[str, str]:
+        place: dict[str, str] = (files.read_json(self._record) or {}).get("place", {})
+        return place
+
+    def refuse_to_move(self) -> None:
+        """Its results, its network and any stray would be left behind, and billed."""
+        for key, was in self._place().items():
+            if self.spec.options.get(key, was) != was:
+                raise UsageError(
+                    f"{self.spec.name} was set up with the {key} {was}, which cannot change. Put that back, and either "
+                    f"`monkey provider remove {self.spec.name}` first or add a provider with another --name."
+                )
 
     def backend(self) -> Backend:
         """Blocks. A new set-up or a new key file takes effect at once."""
@@ -74,9 +88,11 @@ class Access:
         """Blocks."""
         os.makedirs(self.folder, 0o700, exist_ok=True)
         with files.locked(f"{self.folder}/lock"):
+            self.refuse_to_move()
+            place = {key: value for key, value in self.backend().defaults().items() if key in _PLACE}
             self.backend().set_up(self.public_key(), say)
             if self._environ is not None or not self.is_set_up:
-                files.write_json(self._record, {"v": 1, "environ": self._environ})
+                files.write_json(self._record, {"v": 1, "environ": self._environ, "place": place})
 
     def public_key(self) -> str:
         """Blocks. The key is made if there is none, and is for this provider's machines alone."""

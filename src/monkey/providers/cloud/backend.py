@@ -92,6 +92,8 @@ class Instance:
     address: str | None = None  # for ssh
     preempted: bool = False
     reason: str | None = None  # why it ended, in the cloud's words
+    launched_at: float | None = None  # these two by the cloud's clock, if it tells
+    stopped_at: float | None = None
 
 
 @dataclass(frozen=True)

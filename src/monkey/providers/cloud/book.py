@@ -1,7 +1,9 @@
 """One provider's machines and what they have cost, in a file that is synced before anything is asked of the cloud."""
 
+import contextlib
 import functools
 import os
+import time
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
@@ -11,6 +13,7 @@ from monkey.providers.cloud.backend import Blueprint, Instance, Offer
 from monkey.spec.cloud import Cluster, Wish
 
 _LEAST_BILLED = 60
+_SAVE_EVERY = 20
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class _Pages:
 class Book:
     def __init__(self, path: str) -> None:
         self._path = path
+        self._saved_at = time.monotonic()
         self._reader = TypeAdapter(_Pages)
         self._pages = self._reader.validate_python(files.read_json(path) or {})
         self.entries = self._pages.entries
@@ -70,6 +74,13 @@ class Book:
     def save(self) -> None:
         os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
         files.write_atomically(self._path, self._reader.dump_json(self._pages))
+        self._saved_at = time.monotonic()
+
+    def save_costs(self, *, now: bool = False) -> None:
+        """They grow with no other change, and a machine may be gone when the core next looks."""
+        if self.alive() and (now or time.monotonic() - self._saved_at > _SAVE_EVERY):
+            with contextlib.suppress(OSError):
+                self.save()
 
     def close(self, entry: Entry) -> None:
         if self.entries.pop(entry.name, None):

@@ -19,7 +19,7 @@ from monkey.spec.value import suggest
 _FRESH, _RETRY = 3600, 20
 _LEAST_MEMORY = 1900 << 20  # the smallest types cannot install a Python package of any size
 _TYPES_TRIED = 4
-_DEAREST = 3  # times the price of the cheapest type, which is the one that the user was shown
+DEAREST = 3  # times the price of the cheapest type, which is the one that the user was shown
 
 
 class Catalog:
@@ -84,7 +84,7 @@ class Catalog:
             found: list[Offer] = []
             for spot in (True, False):
                 sold = [offer for offer in fitting if offer.spot is spot and is_in_market(offer, wish)]
-                near = [offer for offer in sold if offer.price <= _DEAREST * sold[0].price]
+                near = [offer for offer in sold if offer.price <= DEAREST * sold[0].price]
                 types = list(dict.fromkeys(offer.machine_type for offer in near))[:_TYPES_TRIED]
                 found += [offer for name in types for offer in sold if offer.machine_type == name]
             self._matches[wish, wanted] = found

@@ -222,18 +222,21 @@ class Keeper:
         with self._refusals():
             entry.blueprint = await cloud.access.call(draw)
             entry.created_at = time.time()
-            entry.expires_at = entry.created_at + lifetime
             self.wake()
         return None
 
     async def _create(self, blueprint: Blueprint) -> None:
+        entry = self.entry
         self.cloud.book.save()
         with self._refusals():
-            self.entry.instance = await self.cloud.access.call(lambda backend: backend.create(blueprint))
+            made = entry.instance = await self.cloud.access.call(lambda backend: backend.create(blueprint))
+            # It may have been made by this call, or by one that was sent days ago and got no answer.
+            entry.created_at = min(time.time(), made.launched_at or entry.created_at or time.time())
+            entry.expires_at = entry.created_at + blueprint.lifetime
             log.info("%s made %s in %s", self.cloud.spec.name, blueprint.name, blueprint.offer.zone)
             self.alive_at = time.monotonic()
             self._dial()
-        self.entry.blueprint = None
+        entry.blueprint = None
         self._changed()
 
     @contextlib.contextmanager
@@ -307,7 +310,9 @@ class Keeper:
         worked_until = 0.0
         with contextlib.suppress(Denied):  # `monkey gc` can do it once the bucket is mended
             worked_until = await self.link.archive(tidy) if entry.ready else 0
-        if entry.created_at and entry.ended_at and entry.ended_at - entry.ran_until > _UNWATCHED:
+        if entry.instance and entry.instance.stopped_at:
+            entry.ran_until = max(entry.ran_until, min(time.time(), entry.instance.stopped_at))
+        elif entry.created_at and entry.ended_at and entry.ended_at - entry.ran_until > _UNWATCHED:
             last_needed = max(worked_until, entry.ran_until, entry.created_at)
             entry.ran_until = min(entry.ended_at, last_needed + boot.patience(entry))
         files.remove(self.link.known_hosts)

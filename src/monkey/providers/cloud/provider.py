@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -39,6 +40,7 @@ class CloudProvider:
         self.lost_after: float = spec.options.get("lost_after", 600)
         self.boot_timeout: float = spec.options.get("boot_timeout", 1200)
         self.access = Access(spec, context)
+        self.access.refuse_to_move()
         self.book = book_at(f"{self.access.folder}/machines.json")
         self.catalog = Catalog(self.access, context.on_machines)
         self.shop = Shop(spec, self.book, self.catalog, self._keep)
@@ -79,12 +81,14 @@ class CloudProvider:
     def machine(self, name: str) -> Machine:
         keeper = self.keepers[name]
         entry, offer = keeper.entry, keeper.entry.offer
+        trouble = None if keeper.is_up and not entry.ending else keeper.doing
         state = "ending" if entry.ending else None if entry.ready else "starting"
         rental = {"machine_type": offer.machine_type, "zone": offer.zone, "spot": offer.spot, "price": entry.price}
         rental |= {"address": keeper.link.address, "cost": entry.cost} | ({"state": state} if state else {})
         rental |= {"cluster": entry.seat.cluster, "role": entry.seat.role} if entry.seat else {}
+        if not trouble and not self.launches_on(name) and keeper.lease.state.get("unused_for", math.inf) < 60:
+            rental["reason"] = "typing in a terminal there keeps it"
         gpus = tuple(Gpu(index, name=offer.gpu_name) for index in range(offer.gpus))
-        trouble = None if keeper.is_up and not entry.ending else keeper.doing
         facts = {**keeper.link.facts, "rental": rental}
         return Machine(name, offer.cpus, offer.memory, gpus, trouble=trouble, site=name, facts=facts)
 
@@ -233,6 +237,7 @@ class CloudProvider:
 
     async def close(self) -> None:
         self._is_closed = True
+        self.book.save_costs(now=True)
         self.catalog.close()
         for task in [self.survey.task, *(keeper.task for keeper in self.keepers.values())]:
             task.cancel()

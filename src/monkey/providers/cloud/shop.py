@@ -7,7 +7,7 @@ from dataclasses import replace
 from monkey.providers.cloud import seats
 from monkey.providers.cloud.backend import Offer
 from monkey.providers.cloud.book import Book, Entry, Seat
-from monkey.providers.cloud.catalog import Catalog, is_in_market
+from monkey.providers.cloud.catalog import DEAREST, Catalog, is_in_market
 from monkey.providers.contract import Machine
 from monkey.spec.cloud import Wish
 from monkey.spec.job import Resources
@@ -63,14 +63,17 @@ class Shop:
     def is_whole(self, wish: Wish) -> bool:
         return wish.whole and bool(wish.over(self.options).machine_type)
 
-    def suits(self, instance: str, wish: Wish) -> bool:
+    def suits(self, instance: str, wish: Wish, wanted: Resources) -> bool:
+        """One far dearer than the job was quoted does not, even if it is there: the job would keep it alive."""
         entry, wish = self.book.entries[instance], wish.over(self.options)
         has, offer = entry.wish, entry.offer
+        quoted = next((each.price for each in self.catalog.matching(wish, wanted) if each.spot is offer.spot), 0)
         half_gone = entry.expires_at and entry.created_at and time.time() > (entry.created_at + entry.expires_at) / 2
         return (
             self.takes_jobs(instance)
             and not entry.seat
             and not half_gone
+            and offer.price <= DEAREST * quoted
             and is_in_market(offer, wish)
             and (wish.machine_type == offer.machine_type if wish.machine_type else not offer.arm)
             and wish.zone in (None, offer.zone if entry.instance else has.zone)
