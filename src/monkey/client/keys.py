@@ -39,7 +39,7 @@ class Keys:
 def _paths(home: Home) -> list[str]:
     paths = []
     for record in glob.glob(f"{glob.escape(home.path)}/clouds/*/account.json"):
-        environ = (files.read_json(record) or {}).get("environ", {})
+        environ = (files.read_json(record) or {}).get("environ") or {}
         paths += [*_USUAL, *(environ[name] for name in _VARIABLES if name in environ)]
     with contextlib.suppress(FileNotFoundError), open(home.providers_file, "rb") as file:
         if b"credentials" in file.read().replace(b"\0", b""):  # parsing it would slow everyone else's submits
