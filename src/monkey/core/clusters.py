@@ -15,7 +15,7 @@ from monkey.core.usage import Usage
 from monkey.providers.cloud import seats
 from monkey.providers.cloud.catalog import holds
 from monkey.providers.contract import Machine
-from monkey.spec.cloud import Cluster
+from monkey.spec.cloud import Cluster, Role
 from monkey.spec.submission import JobSpec
 from monkey.spec.units import format_money, format_resources, plural
 from monkey.spec.value import suggest
@@ -35,12 +35,17 @@ def chosen(spec: JobSpec, pools: Mapping[str, Pool]) -> Cluster | None:
             raise UsageError(f"There is no cluster {cluster.name!r}; {advice}")
         provider = named[cluster.name]
     else:
+        cluster = replace(cluster, roles=tuple(_installing(role, spec.install) for role in cluster.roles))
         preferred = spec.only_providers or [*(choice.name for choice in spec.providers), *shops]
         provider = cluster.provider or next((name for name in preferred if name in shops), "")
         if provider not in shops:
             raise UsageError(f"A job's own cluster needs {provider or 'a cloud'}. See `monkey provider add`.")
     is_allowed = not spec.only_providers or provider in spec.only_providers
     return replace(cluster, provider=provider, creator="" if cluster.name else user_name()) if is_allowed else None
+
+
+def _installing(role: Role, names: tuple[str, ...]) -> Role:
+    return replace(role, wish=replace(role.wish, install=tuple(dict.fromkeys([*role.wish.install, *names]))))
 
 
 def notes_on(needs: Needs, pool: Pool) -> list[str]:
@@ -63,6 +68,8 @@ def notes_on(needs: Needs, pool: Pool) -> list[str]:
         notes.append(f"It leaves {idle} of them idle{unless}. --nodes says how many it gets.")
     if spare := sum(offer.gpus for offer, _ in machines) - sum(each.gpus for each in members):
         notes.append(f"It leaves {plural(spare, 'GPU')} idle{unless}. --gpus says how many it gets on each machine.")
+    if absent := [name for name in needs.terms.wish.install if any(name not in r.wish.install for r in cluster.roles)]:
+        notes.append(f"job.yml's `install` does nothing on {own.name}, which was made without {', '.join(absent)}.")
     return notes
 
 

@@ -45,7 +45,7 @@ class Core:
             self.engine.replan,
             lambda: bool(self.engine.ledger.queue),
             launches_on=self.reconciler.launches_on,
-            is_active=self._is_active,
+            wants_its_cluster=self._wants_its_cluster,
             left_at_sites=db.left_at_sites,
             deadline=lambda launch: self.treasury.deadlines.get(launch),
         )
@@ -65,9 +65,9 @@ class Core:
         self.engine.load()
         self.notifier.send_due()
 
-    def _is_active(self, job_id: str) -> bool:
+    def _wants_its_cluster(self, job_id: str) -> bool:
         job = self.engine.ledger.jobs.get(job_id)
-        return bool(job and job.state not in (*FINAL, State.PAUSED))
+        return bool(job and job.needs.terms.cluster and job.state not in (*FINAL, State.PAUSED))
 
     def _stored_state(self, any_id: str) -> State | None:
         if any_id.startswith(PREFIX):

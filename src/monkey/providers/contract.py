@@ -131,7 +131,7 @@ class Context:
     jobs_wait: Callable[[], bool]  # whether anything is queued
     launches_on: Callable[[str, str], list[str]] = lambda _, __: []  # that a provider's instance has open
     left_at_sites: Callable[[], set[str]] = set  # the launches whose outputs or logs were too large to bring home
-    is_active: Callable[[str], bool] = lambda _: True  # whether a job has neither ended nor been paused
+    wants_its_cluster: Callable[[str], bool] = lambda _: True  # until a job ends, is paused or is moved
     deadline: Callable[[str], tuple[float, str] | None] = lambda _: None  # when a launch's budget runs out, and why
 
 

@@ -53,7 +53,7 @@ class Clusters:
         """Whether a machine that has no job is wanted for the sake of its cluster, which stands or sleeps as one."""
         if not (seat := keeper.entry.seat) or self._cloud.shop.spent():
             return False
-        if seat.job and not self._cloud.context.is_active(seat.job):
+        if seat.job and not self._cloud.context.wants_its_cluster(seat.job):
             keeper.end(f"{seat.job} no longer needs its cluster")
             return False
         mates = self.keepers(seat.cluster)
