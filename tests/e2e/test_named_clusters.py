@@ -122,6 +122,8 @@ def test_a_cluster_sleeps_as_one_wakes_for_a_job_and_takes_no_other(cloud):
     monkey.until_logged(job, "up 1")
     assert monkey.info(monkey.run("true"))["instance"].startswith("monkey-")
     until(lambda: listed(monkey)["nap"]["up"] == 2 == len(cloud.alive()), "the other job's machine alone to go")
+    monkey.write("job.yml", "install: [docker]")
+    assert "which was made without docker" in monkey("run", "--cluster", "nap", "--dry-run", "true").stderr
     warned = monkey("run", "--cluster", "nap", "--gpus", "2", "true").stderr
     assert "It wants 2 GPUs, and nap has 0" in warned
     assert len(cloud.made()) == 5
@@ -155,3 +157,28 @@ def test_a_jobs_own_cluster_is_given_up_while_it_is_paused_and_goes_when_it_ends
     cloud.until_none_left()
     assert (monkey.output(job) / "saved/steps").read_text().split() == ["1", "bye", "2"]
     assert (len(cloud.made()), listed(monkey)) == (4, {})
+
+
+@on_both()
+def test_a_job_pays_for_all_of_its_own_cluster_and_leaves_it_when_moved(cloud):
+    monkey = cloud.monkey
+    monkey.set_providers(cloud.provider(), {"name": "local"})
+    monkey.write("cluster.yml", "workers: {cpus: 4}\nidle_timeout: 1h")
+    job = monkey.submit("--cluster", "cluster.yml", "--persist", "saved", SAVES_AT_THE_END)
+    monkey.until_logged(job, "up 1")
+
+    def head_cost():
+        return next(iter(listed(monkey).values()))["instances"][0]["cost"]
+
+    monkey.until(job, lambda info: (info["cost"] or 0) > 1.5 * head_cost(), "the idle worker's cost")
+    monkey("move", job, "-p", "local")
+    monkey.until_logged(job, "up 2")
+    cloud.until_none_left()
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
+def test_a_tag_that_google_would_not_take_is_refused(cloud):
+    refused = cloud.monkey("create", "cluster", "team", "--tag", "Cost Center=7", status=1).stderr
+    assert "Google takes no label Cost Center=7" in refused
+    assert (cloud.made(), listed(cloud.monkey)) == ([], {})
