@@ -67,7 +67,7 @@ async def act(
         )
         own = (core.sweeps.get(each) if each.startswith(PREFIX) else engine.job(each)).needs.terms
         agreed = replace(own, may_spill=own.may_spill or action.may_spill)
-        say(each, spending.notes_on(core, replace(needs[each], terms=agreed)))
+        say(each, spending.notes_on(core, replace(needs[each], terms=replace(agreed, cluster=None))))
     await engine.written()
     terms = spending.amend(core, ids, action.budget, action.may_spill)
     moves: dict[str, Callable[[Job], Job]] = {
