@@ -12,7 +12,8 @@ from tests.lab.instances import Fleet, Instance
 
 ENDING = 0.2  # seconds from shutting-down to terminated
 _CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopped": 80}
-_KEPT = ("InstanceId", "InstanceType", "ImageId", "Placement", "SubnetId", "VpcId", "Tags", "KeyName")  # no address
+# No address, since those that moto makes up look real.
+_KEPT = ("InstanceId", "InstanceType", "ImageId", "Placement", "SubnetId", "VpcId", "Tags", "KeyName", "LaunchTime")
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Vm:
     host: Instance | None = None
     state: str = "pending"
     reason: str | None = None
+    ended_at: float | None = None
     gone_at: float = math.inf
     preempted_at: float = math.inf
     tokens: set[str] = field(default_factory=set)  # of its metadata server
@@ -101,7 +103,7 @@ class Vms:
 
     def end(self, vm: Vm, reason: str) -> None:
         if vm.state not in ("shutting-down", "terminated"):
-            vm.state, vm.reason = "shutting-down", reason
+            vm.state, vm.reason, vm.ended_at = "shutting-down", reason, time.time()
             if vm.host:
                 vm.host.end()
             vm.gone_at = time.monotonic() + self.ending
@@ -153,4 +155,8 @@ class Vms:
             described |= {"PublicIpAddress": vm.host.address, "PrivateIpAddress": vm.host.address}
         if vm.reason:
             described["StateReason"] = {"Code": vm.reason, "Message": f"{vm.reason}: the lab ended it"}
+        if vm.ended_at:
+            described["StateTransitionReason"] = time.strftime(
+                "Service initiated (%F %T GMT)", time.gmtime(vm.ended_at)
+            )
         return described

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 from tests.lab.gcp import rules
-from tests.lab.gcp.project import LINK, Failure, Project, listing, path_of
+from tests.lab.gcp.project import LINK, Failure, Project, listing, path_of, timestamp
 from tests.lab.gcp.web import Refusal, Reply, Request
 from tests.lab.instances import Instance
 
@@ -86,7 +86,7 @@ class Instances:
             for each in body.get("networkInterfaces", [])
         ]
         filled = {"zone": f"{LINK}zones/{zone}", "status": "PROVISIONING", "networkInterfaces": interfaces}
-        return Vm(self._project.add(f"zones/{zone}/instances", body | filled))
+        return Vm(self._project.add(f"zones/{zone}/instances", body | filled | {"creationTimestamp": timestamp()}))
 
     def clear(self) -> None:
         for each in (self.vms, self.shortages, self.unlisted, self.unreachable):
@@ -179,6 +179,7 @@ class Instances:
         self._hosts.stop(vm, gently=gently)
         for interface in vm.resource["networkInterfaces"]:
             interface["accessConfigs"] = [{"type": "ONE_TO_ONE_NAT"} for _ in interface.get("accessConfigs", [])]
+        vm.resource.setdefault("lastStopTimestamp", timestamp())
         vm.resource["status"], vm.address = "TERMINATED", None
 
     def _delete(self, params: dict) -> dict:

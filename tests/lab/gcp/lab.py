@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib.util
 import itertools
 import json
 import logging
@@ -171,6 +172,8 @@ class GcpLab(Lab):
         assert not violations, f"Requests broke the rules of Google's discovery documents: {violations}"
 
     def _start(self) -> None:
+        if not importlib.util.find_spec("googleapiclient"):
+            raise LabError("The Google lab needs google-api-python-client: run `make install`")
         from gcp_storage_emulator.server import RequestHandler
         from gcp_storage_emulator.storage import Storage as Objects
 

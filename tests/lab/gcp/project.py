@@ -5,6 +5,7 @@ import re
 import threading
 import uuid
 from collections.abc import Callable
+from datetime import datetime, timedelta, timezone
 
 from tests.lab.gcp.discovery import Violation
 from tests.lab.gcp.web import Refusal, invalid, not_found, page
@@ -76,6 +77,7 @@ class Project:
             "name": name,
             "operationType": kind,
             "status": "RUNNING",
+            "insertTime": timestamp(),
             "targetId": target["id"],
             "targetLink": target["selfLink"],
             "selfLink": f"{LINK}{scope}/operations/{name}",
@@ -104,6 +106,11 @@ class Project:
 
     def zone_operations(self, params: dict, _: None) -> dict:
         return listing([op for path, op in self.operations.items() if f"zones/{params['zone']}/" in path], params)
+
+
+def timestamp() -> str:
+    """Google writes them in Pacific time."""
+    return datetime.now(timezone(timedelta(hours=-8))).isoformat(timespec="milliseconds")
 
 
 def path_of(link: str) -> str:

@@ -1,6 +1,7 @@
 """Launches, lists and terminates EC2 instances."""
 
 import re
+from datetime import datetime
 
 from monkey.providers.aws import disks, images
 from monkey.providers.aws.api import Api, Json
@@ -107,6 +108,8 @@ def is_burstable(offer: Offer) -> bool:
 def _instance(described: Json, name: str) -> Instance:
     phase = _PHASES.get(described["State"]["Name"], Phase.STARTING)
     why = {} if phase in (Phase.STARTING, Phase.RUNNING) else described.get("StateReason", {})
+    # EC2 tells the time only in words, as "User initiated (2026-01-02 03:04:05 GMT)", and not for every ending.
+    ended = why and re.search(r"\((\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) GMT\)", described.get("StateTransitionReason", ""))
     return Instance(
         name,
         described["InstanceId"],
@@ -115,4 +118,6 @@ def _instance(described: Json, name: str) -> Instance:
         described.get("PublicIpAddress"),
         preempted=why.get("Code") in _RECLAIMED,
         reason=why.get("Message") or None,
+        launched_at=described["LaunchTime"].timestamp(),
+        stopped_at=datetime.fromisoformat(f"{ended[1]}Z").timestamp() if ended else None,
     )

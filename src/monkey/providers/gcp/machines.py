@@ -1,10 +1,12 @@
 """Making, listing and deleting this provider's instances."""
 
 import contextlib
+import itertools
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime
 
 from monkey.providers.cloud.backend import Blueprint, CloudError, Instance, Phase, Unsure
 from monkey.providers.gcp.api import Json
@@ -24,12 +26,12 @@ _PHASES = {
     "SUSPENDED": Phase.STOPPED,
     "DEPROVISIONING": Phase.ENDING,
 }
-_PREEMPTED = "compute.instances.preempted"
+_PREEMPTED, _EXPIRED = "compute.instances.preempted", "compute.instances.deferredDelete"
 _REASONS = {
     _PREEMPTED: "Google preempted it",
     "compute.instances.hostError": "its host failed",
     "compute.instances.terminateOnHostMaintenance": "Google stopped it to maintain its host",
-    "compute.instances.deferredDelete": "it reached its `max_lifetime`",
+    _EXPIRED: "it reached its `max_lifetime`",
     "compute.instances.guestTerminate": "it shut itself down",
 }
 _REMEMBERED = 3600  # seconds for which one that has gone is still reported
@@ -39,6 +41,7 @@ class Machines:
     def __init__(self, compute: Compute, marks: Marks, region: str) -> None:
         self._compute, self._marks, self._region = compute, marks, region
         self._seen: dict[str, tuple[Instance, float]] = {}  # by id; Google forgets a machine as it deletes it
+        self._has_looked_back = False
         self._lock = threading.Lock()
 
     def create(self, blueprint: Blueprint, request: Json) -> Instance:
@@ -72,6 +75,10 @@ class Machines:
         for id, (instance, at) in listed.items():
             if instance.phase not in (Phase.STARTING, Phase.RUNNING):
                 listed[id] = self._explained(instance, before[id][0] if id in before else None), at
+        if not self._has_looked_back:
+            with contextlib.suppress(CloudError):  # it only makes their costs exact
+                listed = {each.id: (each, now) for each in self._taken_earlier()} | listed
+            self._has_looked_back = True
         with self._lock:
             self._seen = {id: each for id, each in self._seen.items() if id not in before} | listed
         return [instance for instance, _ in listed.values()]
@@ -99,6 +106,15 @@ class Machines:
             found += [each for zone in page.get("items", {}).values() for each in zone.get("instances", [])]
         return found
 
+    def _taken_earlier(self) -> Iterator[Instance]:
+        """Those that Google deleted while no core was looking. Only their operations are left of them."""
+        zones = map(last, (self._compute.get(f"regions/{self._region}") or {}).get("zones", []))
+        for zone, kind in itertools.product(zones, (_PREEMPTED, _EXPIRED)):
+            for operation in self._compute.items(f"zones/{zone}/operations", filter=f'operationType = "{kind}"'):
+                _, is_ours, name = operation["targetLink"].partition(f"/instances/{self._marks.stem}-")
+                if is_ours:
+                    yield _ended_by(Instance(name, operation["targetId"], zone, Phase.GONE), operation)
+
     def _unlisted(self, instance: Instance) -> Instance:
         """A list can lag, so only asking for it shows that it has gone."""
         if instance.phase is not Phase.GONE and (found := self._compute.get(_path(instance))):
@@ -107,12 +123,12 @@ class Machines:
 
     def _explained(self, instance: Instance, before: Instance | None) -> Instance:
         if before and (before.reason or before.phase is instance.phase):
-            return replace(instance, preempted=before.preempted, reason=before.reason)
+            stopped_at = instance.stopped_at or before.stopped_at
+            return replace(instance, preempted=before.preempted, reason=before.reason, stopped_at=stopped_at)
         with contextlib.suppress(CloudError):  # that it has ended matters more than why
             history = self._compute.items(f"zones/{instance.zone}/operations", filter=f"targetId = {instance.id}")
-            kinds = {operation["operationType"] for operation in history}
-            reason = next((reason for kind, reason in _REASONS.items() if kind in kinds), None)
-            return replace(instance, preempted=_PREEMPTED in kinds, reason=reason)
+            by_kind = {operation["operationType"]: operation for operation in history}
+            return next((_ended_by(instance, by_kind[kind]) for kind in _REASONS if kind in by_kind), instance)
         return instance
 
     def _instance(self, found: Json) -> Instance:
@@ -123,7 +139,18 @@ class Machines:
             zone=last(found["zone"]),
             phase=_PHASES.get(found["status"], Phase.RUNNING),
             address=access[0].get("natIP") if access else None,
+            launched_at=_seconds(found.get("creationTimestamp")),
+            stopped_at=_seconds(found.get("lastStopTimestamp")) if found["status"] == "TERMINATED" else None,
         )
+
+
+def _ended_by(instance: Instance, operation: Json) -> Instance:
+    kind, at = operation["operationType"], _seconds(operation.get("endTime") or operation.get("insertTime"))
+    return replace(instance, preempted=kind == _PREEMPTED, reason=_REASONS[kind], stopped_at=instance.stopped_at or at)
+
+
+def _seconds(timestamp: str | None) -> float | None:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
 
 
 def _path(instance: Instance) -> str:

@@ -1,4 +1,5 @@
 import json
+import time
 from dataclasses import replace
 
 import pytest
@@ -130,10 +131,12 @@ def test_a_machine_is_deleted_before_ec2_has_heard_of_it_and_again(lab, backend,
     backend.delete(replace(gone, id="i-0123456789abcdef0"))
 
 
-def test_a_machine_taken_back_says_so(lab, backend, blueprint):
-    backend.create(blueprint())
+def test_a_machine_taken_back_says_so_and_when(lab, backend, blueprint):
+    began, made = int(time.time()), backend.create(blueprint())
     lab.preempt("monkey-1", notice=0)
-    assert listed(backend, Phase.GONE).preempted
+    gone = listed(backend, Phase.GONE)
+    assert (gone.preempted, made.stopped_at) == (True, None)
+    assert began <= int(made.launched_at) <= gone.stopped_at <= time.time()
 
 
 def test_images(backend, offer):

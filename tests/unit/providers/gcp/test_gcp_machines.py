@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import pytest
@@ -142,7 +143,23 @@ def test_a_preempted_machine_is_reported_after_google_has_forgotten_it(gcp, lab,
     lab.preempt("m1", notice=0)
     for _ in range(2):
         assert [(each.name, each.phase, each.preempted) for each in gcp.instances()] == [("m1", Phase.GONE, True)]
-    assert len(lab.google.faults.made("compute.zoneOperations.list")) == 1
+    asked = [call.params["filter"] for call in lab.google.faults.made("compute.zoneOperations.list")]
+    assert len([each for each in asked if "targetId" in each]) == 1
+
+
+def test_a_later_core_learns_when_each_machine_began_and_ended(gcp, connect, lab, blueprint):
+    began = time.time() - 0.001
+    made = [gcp.create(blueprint(name)) for name in ("taken", "stopped", "running")]
+    lab.add_foreign("theirs", core_id="decade")
+    lab.preempt("theirs", notice=0), lab.preempt("taken", notice=0)
+    lab.google.instances.powered_off(lab.vm("stopped"))
+    ended = time.time()
+    found = {each.name: each for each in connect().instances()}
+    assert [(found[each.name].id, found[each.name].phase) for each in made] == [
+        (each.id, phase) for each, phase in zip(made, (Phase.GONE, Phase.STOPPED, Phase.RUNNING), strict=True)
+    ]
+    assert began <= made[0].launched_at <= found["taken"].stopped_at <= found["stopped"].stopped_at <= ended
+    assert (found["running"].stopped_at, found["taken"].preempted, len(found)) == (None, True, 3)
 
 
 def test_a_lagging_list_or_a_silent_zone_is_not_a_death(gcp, lab, blueprint):
