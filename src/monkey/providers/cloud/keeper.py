@@ -4,15 +4,13 @@ import asyncio
 import contextlib
 import logging
 import time
-import uuid
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from monkey._errors import MonkeyError
 from monkey.agent import files
-from monkey.providers.cloud import boot
+from monkey.providers.cloud import boot, purchase
 from monkey.providers.cloud.archive import Archive
-from monkey.providers.cloud.backend import Backend, Blueprint, Denied, Instance, NoCapacity, OverQuota, Phase, Rejected
+from monkey.providers.cloud.backend import Denied, Instance, Phase
 from monkey.providers.cloud.book import Entry
 from monkey.providers.cloud.lease import Lease
 from monkey.providers.cloud.link import CloudLink
@@ -28,6 +26,7 @@ log = logging.getLogger(__name__)
 _TICK, _LONGEST_PAUSE = 0.5, 30.0
 _SETTLED = 60.0  # after which a machine that the cloud does not list is not merely too new
 _UNWATCHED = 10.0  # with so long a gap before its end was noticed, it is taken to have ended itself
+_LAST_WORDS = 5.0
 _BAD_BOOTS = 3
 
 
@@ -179,82 +178,34 @@ class Keeper:
             self.end(f"no job wants {entry.name} any longer")
         if entry.ended_at:
             await self._wind_up(launches)
-        elif entry.blueprint:
-            await self._create(entry.blueprint)
         elif not entry.instance:
-            await self._draw_up()
+            await self._buy()
+        elif entry.ending and (not launches or self._is_past_saving(entry.instance)):
+            await self._delete(entry.instance)
+        elif not self.link.trouble:
+            await self._tend(launches)
         else:
-            if (
-                entry.ending
-                and not (launches and self.is_up)
-                and (not launches or self._is_past_saving(entry.instance))
-            ):
-                await self._delete(entry.instance)
-            elif not self.link.trouble:
-                await self._tend(launches)
-            else:
-                self._mind_silence()
+            self._mind_silence()
 
     def _is_past_saving(self, instance: Instance) -> bool:
         """One that is shutting down may still be publishing its jobs' last checkpoints."""
         quiet = time.monotonic() - self.alive_at
-        return not self.entry.ready or quiet > (self.cloud.lost_after if instance.phase is Phase.RUNNING else 5)
+        patience = self.cloud.lost_after if instance.phase is Phase.RUNNING else _LAST_WORDS
+        return not self.entry.ready or (not self.is_up and quiet > patience)
 
-    async def _draw_up(self) -> None:
-        entry, cloud = self.entry, self.cloud
-        if entry.ending:
-            entry.ended_at = time.time()
-            return self._changed()
-        if not (self._asked or entry.request):
-            return None
-        await cloud.catalog.loaded()
-        if not (offers := cloud.shop.zones(entry.offer, entry.wish)):
-            return self.end(f"{cloud.spec.name} had no {entry.offer.machine_type} to give")
-        wish, offer, lifetime = entry.wish, offers[0], int(cloud.spec.options.get("max_lifetime", 30 * 86400))
-
-        def draw(backend: Backend) -> Blueprint:
-            script = boot.script(entry, cloud.access.public_key(), backend.notice, cloud.boot_timeout)
-            image, token = backend.image(wish.base_image, offer), str(uuid.uuid4())
-            disk, tags = (wish.disk_size, wish.disk_type), entry.seat.tags if entry.seat else {}
-            return Blueprint(entry.name, token, offer, image, script, lifetime, *disk, wish.spot_price, tags)
-
-        entry.offer, entry.price = offer, cloud.catalog.price(wish, offer)  # first: its image may be what is refused
-        with self._refusals():
-            entry.blueprint = await cloud.access.call(draw)
-            entry.created_at = time.time()
-            self.wake()
-        return None
-
-    async def _create(self, blueprint: Blueprint) -> None:
+    async def _buy(self) -> None:
         entry = self.entry
-        self.cloud.book.save()
-        with self._refusals():
-            made = entry.instance = await self.cloud.access.call(lambda backend: backend.create(blueprint))
-            # It may have been made by this call, or by one that was sent days ago and got no answer.
-            entry.created_at = min(time.time(), made.launched_at or entry.created_at or time.time())
-            entry.expires_at = entry.created_at + blueprint.lifetime
-            log.info("%s made %s in %s", self.cloud.spec.name, blueprint.name, blueprint.offer.zone)
+        if entry.blueprint:
+            await purchase.send(self, entry.blueprint)
             self.alive_at = time.monotonic()
             self._dial()
-        entry.blueprint = None
-        self._changed()
-
-    @contextlib.contextmanager
-    def _refusals(self) -> Iterator[None]:
-        """After any of these it is certain that nothing was made."""
-        entry, shop = self.entry, self.cloud.shop
-        try:
-            yield
-        except NoCapacity as error:
-            shop.note_refusal([entry.offer], str(error))
-        except OverQuota as error:
-            shop.note_refusal([entry.offer, *shop.zones(entry.offer, entry.wish)], str(error))
-        except Denied as error:
-            shop.note_refusal(None, str(error))
-            self.end(f"{self.cloud.spec.name} refused to make a machine")
-        except Rejected as error:
-            self.fatal = str(error)
-            self.end(str(error))
+            self._changed()
+        elif entry.ending:
+            entry.ended_at = time.time()
+            self._changed()
+        elif self._asked or entry.request:
+            await purchase.draw_up(self)
+            self.wake()
 
     async def _tend(self, launches: list[str]) -> None:
         entry = self.entry
