@@ -24,7 +24,7 @@ def story_of(info):
     return [(attempt["provider"], attempt["outcome"]) for attempt in info["attempts"]]
 
 
-@on_both(in_ci="aws")
+@on_both()
 def test_data_reaches_the_bucket_once_and_packed_and_no_key_reaches_the_machine(cloud):
     monkey = cloud.monkey
     monkey("provider", "add", cloud.kind, "--yes")

@@ -107,7 +107,7 @@ def run_killing_the_core(cloud, steps):
     assert files_in(monkey.output(job)) == {"starts": "started\n"}
 
 
-@on_both(in_ci="aws")
+@on_both()
 def test_the_core_killed_at_every_step_makes_one_machine_and_leaves_none(cloud):
     run_killing_the_core(cloud, STEPS)
 
@@ -118,7 +118,7 @@ def test_the_core_killed_at_one_step_makes_one_machine_and_leaves_none(cloud, st
     run_killing_the_core(cloud, [step])
 
 
-@on_both(in_ci="gcp")
+@on_both()
 def test_a_machine_ends_itself_though_the_core_died_before_first_contact(cloud):
     monkey = cloud.monkey
     cloud.use(idle_timeout="1s")
@@ -208,7 +208,7 @@ def test_a_machine_type_with_no_resources_is_all_the_jobs_own(cloud):
     assert (cloud.type_of(name), instances(monkey)[name]["cpus_free"]) == (kind["machine_type"], 0)
 
 
-@on_both(in_ci="aws")
+@on_both()
 def test_what_cannot_be_made_is_refused_or_fails_with_the_reason(cloud):
     monkey = cloud.monkey
     assert "sells no such machine" in monkey("run", "--cpus", "9000", "true", status=2).stderr
