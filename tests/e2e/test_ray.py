@@ -1,115 +1,19 @@
-"""`engine: ray`, with real Ray."""
+"""`engine: ray`, with real Ray on SSH hosts and this machine."""
 
 import json
-import re
 import subprocess
 import sys
 
 import pytest
 
-from tests.e2e.clusters import slurm_and_monkey
 from tests.e2e.hosts import lab_and_monkey
+from tests.e2e.rays import SLOWLY, check_tunnel, fetch, finish, found_by, start, traces, with_driver
 from tests.harness import Monkey, until
 from tests.lab import require
 from tests.lab.frameworks import give_frameworks
 from tests.lab.paths import CACHE
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(1200), pytest.mark.xdist_group("ray")]
-
-SLOWLY = {"patience": 300}
-
-# Puts an actor on each node, tells what it found, and holds the cluster until the file `go` is beside it.
-DRIVER = """
-import json, os, signal, sys, time
-import ray
-import beside
-
-ray.init(logging_level="error")
-
-@ray.remote(num_cpus=1)
-class Witness:
-    def tell(self):
-        return beside.place()
-
-actors = [Witness.remote() for _ in ray.nodes()]
-ask = lambda: sorted(ray.get([actor.tell.remote() for actor in actors]))
-
-def save(*_):
-    time.sleep(3)  # in which a cluster that had been warned too would go
-    with open("saved/last", "w") as file:
-        json.dump(ask(), file)
-    sys.exit(0)
-
-signal.signal(signal.SIGTERM, save)
-found = {"places": ask(), "offers": [node["Resources"] for node in ray.nodes()], "env": dict(os.environ)}
-print("found", json.dumps(found), flush=True)
-while not (os.path.exists("go") or os.path.exists("saved/last")):
-    time.sleep(0.1)
-print("still", json.dumps(ask()))
-"""
-BESIDE = """
-import os, socket
-
-def place():
-    return [int(os.environ["MONKEY_NODE_RANK"]), socket.gethostname()]
-"""
-
-
-def with_driver(monkey):
-    monkey.write("job.yml", "engine: ray\ngrace: 2m\n")
-    monkey.write("code/driver.py", DRIVER)
-    monkey.write("code/beside.py", BESIDE)
-    return monkey
-
-
-def start(monkey, *options):
-    return monkey.submit(*options, "python3", "code/driver.py")
-
-
-def found_by(monkey, job):
-    def lines():
-        assert monkey.info(job)["state"] != "failed", monkey("logs", job).stdout
-        return re.findall(r"found (\{.*)\n", monkey.log(job))
-
-    return json.loads(until(lines, "the driver's report", explain=lambda: monkey.log(job), **SLOWLY)[0])
-
-
-def finish(monkey, job):
-    monkey("ssh", job, "touch", "go")
-    monkey.until_state(job, "succeeded", **SLOWLY)
-
-
-def fetch(monkey, url, token=None):
-    """The status and the body, as the laptop gets them; no status if nothing listens."""
-    code = f"""
-        import json, urllib.error, urllib.request
-        request = urllib.request.Request({url!r}, headers={ ({"Authorization": f"Bearer {token}"} if token else {})!r})
-        try:
-            answer = urllib.request.build_opener(urllib.request.ProxyHandler({{}})).open(request, timeout=100)
-        except urllib.error.HTTPError as error:
-            answer = error
-        except OSError as error:
-            print(json.dumps([None, str(error)]))
-            raise SystemExit
-        print(json.dumps([answer.status, answer.read().decode()]))
-    """
-    return json.loads(monkey.python(code))
-
-
-def check_tunnel(monkey, job, nodes):
-    tunnel = monkey.json("ray", job)
-    status, body = fetch(monkey, f"{tunnel['url']}/api/v0/nodes", tunnel["token"])
-    assert status == 200, body
-    assert [node["state"] for node in json.loads(body)["data"]["result"]["result"]] == ["ALIVE"] * nodes
-    assert fetch(monkey, f"{tunnel['url']}/api/v0/nodes")[0] == 401
-    return tunnel
-
-
-def traces(host):
-    """Of Ray, among the host's processes and temporary files."""
-    return host.run(
-        "ps -eo args | grep -E '[r]ay(::|let|\\.|-dash|/)|[g]cs_server'; ls /tmp | grep ray", check=False
-    ).stdout
 
 
 @pytest.fixture(scope="module")
@@ -227,26 +131,16 @@ def test_the_drivers_exit_status_is_the_jobs(two_hosts):
     assert monkey.until_state(monkey.submit("exit 7"), "failed", **SLOWLY)["exit_code"] == 7
 
 
-def test_on_this_machine(two_hosts):
+def test_members_can_share_this_machine(two_hosts):
     _, monkey = two_hosts
-    job = start(monkey, "-p", "local", "--nodes", 3, "--env", f"PYTHONPATH={CACHE / 'frameworks'}")
+    monkey.write("job.yml", "{engine: ray, roles: {worker: 3}}")
+    try:
+        job = start(monkey, "-p", "local", "--env", f"PYTHONPATH={CACHE / 'frameworks'}")
+    finally:
+        with_driver(monkey)
     assert [rank for rank, _ in found_by(monkey, job)["places"]] == [0, 1, 2]
     check_tunnel(monkey, job, nodes=3)
     finish(monkey, job)
-
-
-def test_on_slurm(tmp_path):
-    require("frameworks")
-    with slurm_and_monkey(tmp_path) as (lab, monkey):
-        for node in lab.nodes.values():
-            give_frameworks(node)
-        job = start(with_driver(monkey), "--nodes", 2, "--memory", "2G", "--gpus", 1)
-        found = found_by(monkey, job)
-        assert {host for _, host in found["places"]} == {"n1", "n2"}
-        assert [offer["GPU"] for offer in found["offers"]] == [1, 1]
-        check_tunnel(monkey, job, nodes=2)
-        finish(monkey, job)
-        assert [traces(node) for node in lab.nodes.values()] == ["", ""]
 
 
 @pytest.mark.parametrize(("version", "complaint"), [(None, "needs Ray"), ("2.9.3", "2.9.3 has no authentication")])

@@ -7,9 +7,10 @@ _INSIDE = "/opt/frameworks"
 
 
 def give_frameworks(machine: Machine) -> None:
-    """Its `python3` then imports both, and it has `torchrun`. This reboots it."""
+    """Its `python3` then imports both, and it has `torchrun`. One that is on is rebooted."""
     machine.mount(CACHE / "frameworks", _INSIDE, readonly=True)
     machine.write("/usr/lib/python3/dist-packages/frameworks.pth", f"{_INSIDE}\n")
     machine.write("/usr/local/bin/torchrun", '#!/bin/sh\nexec python3 -m torch.distributed.run "$@"\n')
     machine.path("/usr/local/bin/torchrun").chmod(0o755)
-    machine.boot()
+    if machine.is_on:
+        machine.boot()
