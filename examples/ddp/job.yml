@@ -1,6 +1,5 @@
 name: ddp
 project_name: examples
-cmd: torchrun train.py
 
 resources:
   nodes: 2 # Monkey tells torchrun how many there are, which one this is and where to meet

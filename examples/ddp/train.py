@@ -1,7 +1,7 @@
 """Fits a small network with DistributedDataParallel, and goes on from its last epoch after an interruption.
 
-monkey run -p PROVIDER                  # in this folder
-monkey preempt JOB --hard               # it still ends with the same weights
+monkey run -p PROVIDER torchrun train.py    # in this folder
+monkey preempt JOB --hard                   # it still ends with the same weights
 """
 
 import argparse
