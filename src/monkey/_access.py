@@ -36,7 +36,12 @@ class Access:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         if re.sub(r":\d+$", "", host) not in (*_LOOPBACK, *self.hosts):  # a name that was pointed here by someone else
             return Verdict(403, f"This answers only to {', '.join((*_LOOPBACK, *self.hosts))}.")
-        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}", *self._proxies()):
+        is_foreign = origin and origin.lower() not in (f"http://{host}", f"https://{host}", *self._proxies())
+        # An image or a frame names no origin. A link from elsewhere is fine.
+        is_embedded = (
+            headers.get("sec-fetch-site", "").endswith("-site") and headers.get("sec-fetch-dest") != "document"
+        )
+        if is_foreign or is_embedded:
             return Verdict(403, "A page from elsewhere may not use this.")
         kind, _, credentials = headers.get("authorization", "").partition(" ")
         if kind.lower() == "bearer" and _same(credentials.strip(), self.token):

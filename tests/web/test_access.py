@@ -51,6 +51,8 @@ def test_a_foreign_host_or_origin_is_refused_even_with_the_token(monkey, site):
     assert cancel() == 403
     assert cancel(Host="other.example", Origin="http://other.example") == 403
     site.get("/metrics", 403, Host=f"localhost.other.example:{site.port}")
+    site.get("/", 403, **{"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "image"})
+    site.get("/", 200, **{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"})
     assert monkey.info(job)["state"] in ("preparing", "running")
     assert cancel(Host="localhost:9000", Origin="http://localhost:9000") == 200  # as through an SSH tunnel
     monkey.until_state(job, "cancelled")

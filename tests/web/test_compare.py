@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from monkey.web.coordinates import axis
+from monkey.web.pages.compare import _standings
 
 
 def test_a_sweep_is_ranked_drawn_and_brushed(page, sweep):
@@ -39,6 +40,7 @@ def test_a_sweep_is_ranked_drawn_and_brushed(page, sweep):
     page.get_by_label("Metric", exact=True).select_option("loss")
     expect(scores).to_have_text(["0.35333", "0.37333", "0.43333", "0.53333", "0.63333", "0.93333"])
     expect(page.locator("#curves h2")).to_have_text("loss")
+    expect(page.locator("#leaderboard tbody tr").first).to_have_class(re.compile("c1"))  # it was second, and keeps that
 
 
 def test_two_selected_jobs_are_diffed(monkey, page):
@@ -71,6 +73,19 @@ def test_an_axis_suits_its_values(values, ticks, logarithmic):
     assert ([made.ticks[height] for height in sorted(made.ticks)], made.logarithmic) == (ticks, logarithmic)
 
 
+def test_an_even_grid_has_a_plain_scale():
+    made = axis("n", [str(n) for n in range(1, 4002)])
+    assert list(made.ticks.values()) == ["1", "1,001", "2,001", "3,001", "4,001"]
+
+
+def test_a_large_sweep_draws_its_results_and_not_its_queue():
+    trials = [{"id": n, "state": "running", "params": {"n": str(n)}, "metrics": {}} for n in range(3000)]
+    for trial in trials[:500]:
+        trial["metrics"]["loss"] = trial["id"]
+    drawn = [trial["id"] for trial in _standings(trials, None, "", "")["drawn"]]
+    assert drawn == [*range(100), *range(100, 500, 2)]
+
+
 def test_a_result_that_diverged_is_below_the_axis():
-    best, worst, diverged, overflowed = axis("loss", [2.0, 1.0, "NaN", "Infinity"], is_result=True).heights
+    best, worst, diverged, overflowed = axis("loss", [2.0, 1.0, "NaN", 1e308], is_result=True).heights
     assert best < worst < diverged == overflowed

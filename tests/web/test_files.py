@@ -14,6 +14,7 @@ echo small > out/tiny.pt
 printf '\357\273\277name,score\r\n"a,b",1\r\n' > out/deep/table.csv
 echo odd > "$(printf 'caf\351 #?.txt')"
 ln -s /etc/hostname link
+head -c 5000 /dev/urandom > out/sample.png
 echo changed >> edited.py
 echo written
 """
@@ -33,6 +34,9 @@ def test_outputs(monkey, site, provider, ended):
     monkey.until_state(job, "succeeded") if ended else monkey.until_logged(job, "written")
     base, model, odd = f"/jobs/{job}/outputs", quote("out/model[1].pt"), quote(b"caf\xe9 #?.txt")
 
+    def new_blobs():
+        return [blob.stat().st_size for blob in set((monkey.home / "site/store/blobs").glob("*/*")) - blobs]
+
     top = site.get(base).text
     assert ("edited.py" in top, "kept.py" in top, "Zip without 1 large model file" in top) == (True, False, True)
     table = site.get(f"{base}?path=out/deep/table.csv").text
@@ -40,12 +44,21 @@ def test_outputs(monkey, site, provider, ended):
     assert "<td>a,b</td>" in table
     assert "<li>odd</li>" in site.get(f"{base}?path={odd}").text
     assert "no preview" in site.get(f"{base}?path={model}").text
+    if not ended:
+        assert len(site.get(f"{base}/file?path=out/sample.png&inline=true").body) == 5000
+        assert 5000 not in new_blobs(), "a page that stays open would fill the disk"
     light = archive(site, f"{base}/archive?models=false")
-    assert set(light) == {"out/tiny.pt", "out/deep/table.csv", "caf_udce9 #?.txt", "link", "edited.py"}
+    assert set(light) == {
+        "out/tiny.pt",
+        "out/sample.png",
+        "out/deep/table.csv",
+        "caf_udce9 #?.txt",
+        "link",
+        "edited.py",
+    }
     assert light["link"] == b"/etc/hostname"  # the link itself
     if provider == "lab":
-        new = set((monkey.home / "site/store/blobs").glob("*/*")) - blobs
-        assert 2_000_000 not in [blob.stat().st_size for blob in new], "the model was brought home unasked"
+        assert 2_000_000 not in new_blobs(), "the model was brought home unasked"
 
     assert site.get(f"{base}/file?path={odd}").body == b"odd\n"
     for outside in ("link", "../order.json", "out/../../control", "/etc/hostname", "out"):

@@ -42,6 +42,8 @@ def test_sorting_searching_and_columns_live_in_the_address(page, sweep):
         ("q=lr=0.1", 2),  # it was typed as 1e-1
         ("q=lr != 0.1", 4),
         ("q=TRAIN.SH accuracy>=0.7", 3),
+        ("q=lr== 0.1 loss< 9", 2),
+        ("q=Succeeded localhost", 6),
         ("q=%", 0),
         ("q=' OR 1=1 --", 0),
         ('q="a\\"b"<1', 0),
@@ -90,12 +92,22 @@ def test_new_jobs_appear_and_many_are_steered_at_once(monkey, page):
     expect(states).to_have_text(["succeeded"] * 2)
 
 
+def test_a_ticked_job_that_has_ended_meanwhile_is_passed_over(monkey, site, sweep):
+    running = monkey.submit(monkey.gate().wait)
+    both = [sweep["jobs"][0], running]
+    assert site.post("/actions/pause", jobs=both).status == 409
+    assert site.post("/actions/pause", jobs=both, selection=True).json() == {"jobs": [running]}
+    monkey.until_state(running, "paused")
+
+
 def test_the_keyboard_is_enough(page, sweep):
     page.goto("/?project=grid")
     page.keyboard.press("/")
     page.keyboard.type("width=1")
+    page.keyboard.press("Enter")
+    expect(page.locator("tbody .named").first).to_be_focused()
     expect(page.locator("tbody tr")).to_have_count(3)
-    for key in ["Escape", *"jxjxc"]:
+    for key in "xjxc":
         page.keyboard.press(key)
     expect(page.get_by_role("heading", level=1)).to_have_text("2 jobs compared")
     page.keyboard.press("j")

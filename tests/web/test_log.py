@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from unittest.mock import ANY
 
 import pytest
 from playwright.sync_api import expect
@@ -40,10 +41,13 @@ def test_control_sequences_wherever_the_bytes_are_cut(page):
     coloured = "\x1b[1;31ma\x1b[22;104mb\x1b[0;38;5;196mc\x1b[48;2;1;2;3;39md\x1b[mplain"
     assert page.evaluate(DRAW, [coloured, 1])[1] == {
         "a": "color: var(--ansi1); font-weight: 700;",
-        "b": "color: var(--ansi1); background: var(--ansi12);",
+        "b": "color: var(--ansi1); background: color-mix(in srgb, var(--ansi12) 40%, black);",
         "c": "color: rgb(255, 0, 0);",
-        "d": "background: rgb(1, 2, 3);",
+        "d": ANY,
     }
+    on_white = page.evaluate(DRAW, ["\x1b[48;5;231mx", 1])[1]["x"]
+    page.evaluate("(css) => (document.body.style = css)", on_white)
+    expect(page.locator("body")).to_have_css("color", "oklch(0 0 0)")
 
 
 def test_a_live_progress_bar_is_one_line_after_what_came_before(monkey, page):
@@ -85,9 +89,11 @@ def test_a_long_log_opens_at_its_end_and_scrolls_both_ways_with_no_line_lost(mon
 @pytest.mark.soak
 def test_each_member_of_a_gang_has_its_own_log(alone, lab, page):
     alone.set_providers(provider(lab))
-    job = alone.run("--nodes", 2, "echo from $MONKEY_NODE_RANK")
+    job = alone.run("--nodes", 2, "echo from $MONKEY_NODE_RANK; [ $RANK = 0 ] && sleep 600; exit 3", state="failed")
     page.goto(dashboard(alone).link.replace("/?", f"/jobs/{job}?"))
-    expect(page.locator(".attempts")).to_contain_text(re.compile(r"\(h\d, h\d\)"))
-    expect(page.locator(".screen .log")).to_have_text("from 0")
-    page.get_by_label("Member").select_option("1")
-    expect(page.locator(".screen .log")).to_have_text("from 1")
+    expect(page.locator(".attempts")).to_contain_text(re.compile(r"lab / h\d, h\d"))
+    expect(page.locator(".screen .log")).to_have_text("from 1")  # the one that failed
+    page.get_by_label("Member").select_option("0")
+    expect(page.locator(".screen .log")).to_contain_text("from 0")
+    page.get_by_role("link", name="Settings").click()
+    expect(page.locator("#settings")).to_contain_text("exit status 3")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from monkey._errors import MonkeyError
@@ -20,13 +20,12 @@ class EventFiles:
         self.jobs = jobs
         self.folder = folder
         self.voice = voice
-        self._whole: set[str] = set()
+        self._whole: dict[str, float] = {}  # job: when it had ended, which a retry changes
         self._runs: dict[str, str] = {}  # job: the name of its folder
-        self._converted: dict[tuple[str, str], float] = {}  # job and metric: the last step
+        self._converted: dict[str, tuple[int, dict[str, int]]] = {}  # job: its attempts, and each metric's last step
 
     def update(self) -> None:
-        for job in self.client.post("event-files", jobs=self.jobs, known=list(self._whole)):
-            self._whole.discard(job["id"])
+        for job in self.client.post("event-files", jobs=self.jobs, known=self._whole):
             try:
                 if job["trouble"]:
                     raise MonkeyError(job["trouble"])
@@ -37,8 +36,8 @@ class EventFiles:
             except MonkeyError as error:
                 self.voice.note(f"{job['id']} is behind, and will catch up: {error}")
             else:
-                if job["ended"]:
-                    self._whole.add(job["id"])
+                if job["ended_at"]:
+                    self._whole[job["id"]] = job["ended_at"]
 
     def _place(self, job: dict[str, Any], path: str) -> str:
         """A run is named by its job's letters, and by a trial's values or else the job's name."""
@@ -65,15 +64,23 @@ class EventFiles:
 
     def _convert(self, job: dict[str, Any]) -> None:
         """A job that writes no event files still has the metrics that it printed or logged."""
-        events = []
-        for name, curve in self.client.get("curves", job=job["id"], points=2000).items():
-            last = self._converted.get((job["id"], name), float("-inf"))
-            for step, value in zip(curve["steps"], curve["values"], strict=True):
-                if last < step < 2**63:
-                    scalar = {"value": [{"tag": name, "simple_value": float(value)}]}
-                    events.append(Event(step=int(step), summary=scalar).SerializeToString())
-                    last = self._converted[job["id"], name] = step
-        if events:
+        curves = {
+            name: [(int(x), float(y)) for x, y in zip(curve["steps"], curve["values"], strict=True) if 0 <= x < 2**63]
+            for name, curve in self.client.get("curves", job=job["id"], points=2000).items()
+        }
+        attempts, last_steps = self._converted.get(job["id"], (0, {}))
+        events = [] if attempts else [Event(file_version="brain.Event:2")]
+        went_back = any(not curves.get(name) or curves[name][-1][0] < step for name, step in last_steps.items())
+        if attempts != job["attempts"] or went_back:  # at this, TensorBoard forgets the run's points
+            events.append(Event(step=0, session_log={"status": SessionLog.START}))
+            last_steps = {}
+        for name, points in curves.items():
+            for step, value in points:
+                if step > last_steps.get(name, -1):
+                    events.append(Event(step=step, summary={"value": [{"tag": name, "simple_value": value}]}))
+                    last_steps[name] = step
+        if curves:
             with open(self._place(job, "events.out.tfevents.monkey"), "ab") as file:
                 for event in events:
-                    RecordWriter(file).write(event)
+                    RecordWriter(file).write(event.SerializeToString())
+            self._converted[job["id"]] = (job["attempts"], last_steps)

@@ -9,6 +9,7 @@ from monkey._errors import UsageError
 from monkey.core import control
 from monkey.core.api import sweeps
 from monkey.core.api.common import answer, core_of
+from monkey.web.rendering import VERBS
 
 router = APIRouter()
 
@@ -16,6 +17,7 @@ router = APIRouter()
 @dataclass
 class Order:
     jobs: list[str]
+    selection: bool = False  # pass over those that it cannot be done to
     provider: str | None = None  # for a move
     instance: str | None = None
 
@@ -35,5 +37,8 @@ async def rerun(request: Request, body: Rerun) -> Response:
 async def act(request: Request, verb: Literal["cancel", "pause", "resume", "retry", "move"], body: Order) -> Response:
     if verb == "move" and not body.provider:
         raise UsageError("Choose where to move it.")
-    action = control.Action(body.jobs, providers=(body.provider,) if body.provider else (), instance=body.instance)
-    return answer({"jobs": await control.act(core_of(request), verb, action)})
+    core, jobs = core_of(request), body.jobs
+    if body.selection:  # some may have moved on since they were ticked
+        jobs = [each for each in jobs if core.db.state_of(each) in VERBS[verb]]
+    action = control.Action(jobs, providers=(body.provider,) if body.provider else (), instance=body.instance)
+    return answer({"jobs": await control.act(core, verb, action)})

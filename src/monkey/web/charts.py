@@ -17,6 +17,7 @@ from monkey.core.core import Core
 from monkey.core.db.schema import jobs
 from monkey.core.model import Job, Outcome
 from monkey.providers.connection import in_thread
+from monkey.web.coordinates import LARGEST
 
 router = APIRouter()
 
@@ -73,7 +74,10 @@ async def metrics(
         charts: dict[str, list[Chart]] = {each: [] for each in name}
         for each, streams, breaks in found:
             for metric, (x, y, ends) in _thinned(streams, tuple(name), points).items():
-                marks = [{"x": ends[path], "text": text} for path, text in breaks.items() if path in ends]
+                marks = [
+                    {"x": ends.get(path, x[0]), "text": text + "; the curve starts after it" * (path not in ends)}
+                    for path, text in breaks.items()
+                ]
                 charts[metric].append({"key": each.id, "x": x, "y": y, "marks": marks})
         return answer([{"title": metric, "lines": lines} for metric, lines in charts.items() if lines])
 
@@ -91,11 +95,11 @@ def _breaks(core: Core, job: Job) -> dict[str, str]:
 
 @functools.lru_cache(2 * MOST_OVERLAID)
 def _thinned(streams: tuple[Stream, ...], names: tuple[str, ...], points: int) -> dict[str, tuple[Any, ...]]:
-    """Steps, values with None for what is not finite, and where each attempt ended."""
+    """Steps, values with None for what cannot be drawn, and where each attempt ended."""
     found = {}
     for name, curve in curves.read_curves([path for path, _ in streams], names).items():
         kept = curves.thinned(curve, points)
-        values = [float(f"{y:.6g}") if math.isfinite(y := curve.values[index]) else None for index in kept]
+        values = [float(f"{y:.6g}") if abs(y := curve.values[index]) < LARGEST else None for index in kept]
         found[name] = ([curve.steps[index] for index in kept], values, curve.ends)
     return found
 

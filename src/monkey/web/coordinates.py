@@ -1,6 +1,7 @@
 """Parallel coordinates: where each job's line crosses each axis. Heights go from 0 at the top to 100."""
 
 import math
+import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from monkey._table import number_text
 from monkey.spec import ranking
 from monkey.web.rendering import text_of
 
+LARGEST = 1e300  # beyond it, the length of an axis would overflow
 _MISSING = 97.0
 _TOP, _BOTTOM = 4.0, 88.0
 _MOST_TICKS = 8
@@ -25,6 +27,7 @@ class Axis:
 def axis(name: str, values: list[Any], *, is_result: bool = False) -> Axis:
     """Numbers go on a scale, and anything else is spaced evenly. None goes below it, and so does a NaN result."""
     numbers = [math.nan if isinstance(value, bool) else ranking.number(value) for value in values]
+    numbers = [each if abs(each) < LARGEST else math.nan for each in numbers]
     if is_result or all(math.isfinite(n) for n, value in zip(numbers, values, strict=True) if value is not None):
         made = _scale(name, numbers, is_result)
     else:
@@ -55,17 +58,22 @@ def _scale(name: str, numbers: list[float], is_result: bool) -> Axis:
     distinct = sorted(set(filter(math.isfinite, numbers)))
     if not distinct:
         return Axis(name, [_MISSING] * len(numbers), {})
-    logarithmic = distinct[0] > 0 and distinct[-1] / distinct[0] >= 30
+    least, middle, most = distinct[0], statistics.median(distinct), distinct[-1]
+    logarithmic = least > 0 and most / least >= 30 and middle < most / 5  # they crowd at the low end
     place = math.log if logarithmic else float
     low, high = place(distinct[0]), place(distinct[-1])
     if is_result or len(distinct) > _MOST_TICKS:
         even = [low + (high - low) * index / 4 for index in range(5)]
-        digits = 3 + (max(0, round(math.log10(max(-low, high) / (high - low)))) if high > low else 0)
-        ticks = {_height(each, low, high): f"{math.exp(each) if logarithmic else each:.{digits}g}" for each in even}
+        digits = 3 + (max(0, round(math.log10(max(-least, most) / (most - least)))) if most > least else 0)
+        ticks = {_height(each, low, high): _label(math.exp(each) if logarithmic else each, digits) for each in even}
     else:
         ticks = {_height(place(each), low, high): number_text(each) or "" for each in distinct}
     heights = [_height(place(each), low, high) if math.isfinite(each) else _MISSING for each in numbers]
     return Axis(name, heights, ticks, logarithmic)
+
+
+def _label(number: float, digits: int) -> str:
+    return f"{number:,.0f}" if 10 ** (digits - 1) <= abs(number) < 1e9 else f"{number:.{digits}g}"
 
 
 def _height(value: float, low: float, high: float) -> float:

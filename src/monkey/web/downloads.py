@@ -15,9 +15,10 @@ from fastapi.responses import FileResponse, StreamingResponse
 
 from monkey._errors import UsageError
 from monkey.agent import files, trees
+from monkey.agent.browse import File
 from monkey.agent.manifest import FILE, FOLDER, LINK, Entry
 from monkey.agent.store import Store
-from monkey.core import outputs, streams
+from monkey.core import browse, outputs, streams
 from monkey.core.api.common import core_of
 from monkey.core.core import Core
 from monkey.web.news import log_parts
@@ -50,15 +51,27 @@ async def _entry(core: Core, job_id: str, area: Area, path: str, without: list[s
     return trees.find(core.site.store, snapshot, path)
 
 
+async def _as_it_lies(source: browse.Outputs, file: File) -> AsyncIterator[bytes]:
+    for start in range(0, file.size, browse.MOST_READ):
+        yield await source.read(file.path, start, start + browse.MOST_READ)
+
+
 @router.get("/jobs/{job}/{area}/file", dependencies=[Depends(_keep_store)])
 async def one_file(request: Request, job: str, area: Area, inline: bool = False) -> Response:
     core, path = core_of(request), path_of(request)
-    entry = await _entry(core, core.engine.resolve(job), area, path, []) if path else None
+    job_id, absent = core.engine.resolve(job), UsageError(f"There is no file {path!r} in the {area} of {job}.")
+    shown_as = mimetypes.guess_type(f"/{path}")[0] if inline and media_kind(path) else None
+    if shown_as and core.engine.job(job_id).live:  # an open page asks at every change, and each copy would be kept
+        source, found = await survey_of(core, job_id, area, path)
+        if "file" not in found or (file := File(*found["file"])).kind != FILE:
+            raise absent
+        return StreamingResponse(_as_it_lies(source, file), media_type=shown_as, headers=_INERT)
+    entry = await _entry(core, job_id, area, path, []) if path else None
     if not entry or entry.kind != FILE:
-        raise UsageError(f"There is no file {path!r} in the {area} of {job}.")
+        raise absent
     blob = core.site.store.blob_path(entry.ref)
-    if inline and media_kind(path):
-        return FileResponse(blob, media_type=mimetypes.guess_type(f"/{path}")[0], headers=_INERT)
+    if shown_as:
+        return FileResponse(blob, media_type=shown_as, headers=_INERT)
     return FileResponse(blob, media_type="application/octet-stream", headers=_attachment(path.rpartition("/")[2]))
 
 

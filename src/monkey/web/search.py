@@ -28,9 +28,11 @@ GROUPS = {
     **{state.value: [state] for state in (State.QUEUED, State.PAUSED, State.SUCCEEDED, State.FAILED, State.CANCELLED)},
 }
 
-_COMPARISON = re.compile(r"([^<>=!]+)(<=|>=|!=|=|<|>)(.+)")
+_COMPARISON = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(.+)")
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "-inf": "-Infinity", "-infinity": "-Infinity"}
 _OPERATORS: dict[str, Callable[[Any, Any], Condition]] = {
     "=": operator.eq,
+    "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
     "<=": operator.le,
@@ -119,7 +121,7 @@ def projects(db: Database) -> list[str]:
 
 def _words(text: str) -> list[str]:
     try:
-        words = shlex.split(re.sub(r"\s+(<=|>=|!=|=|<|>)\s+", r"\1", text))
+        words = shlex.split(re.sub(r"\s*([<>=!]=|[<>=])\s*", r"\1", text))
     except ValueError:  # a quote that is yet to be closed
         words = text.replace('"', " ").split()
     if len(words) > _MOST_WORDS or len(text) > 1000:
@@ -135,10 +137,12 @@ def _matches(word: str) -> Condition:
         if math.isfinite(number := ranking.number(wanted)):
             is_number = cast(value, Float) == value  # other text casts to 0, which SQLite finds unequal to it
             return compare(cast(value, Float), number) & is_number
-        return compare(value, {"true": 1, "false": 0}.get(wanted, wanted))
+        return compare(value, {"true": 1, "false": 0, **_NOT_FINITE}.get(wanted.lower(), wanted))
     texts = (jobs.c.id, jobs.c.name, jobs.c.project, jobs.c.reason, jobs.c.sweep)
     in_command = type_coerce(jobs.c.command, Text).contains(json.dumps(word)[1:-1], autoescape=True)
-    return or_(*(each.contains(word, autoescape=True) for each in texts), in_command)
+    ran_on = jobs.c.serial.in_(select(launches.c.job).where(launches.c.instance == word))
+    is_named = or_(jobs.c.state == word.lower(), jobs.c.provider == word, ran_on)
+    return or_(*(each.contains(word, autoescape=True) for each in texts), in_command, is_named)
 
 
 def _value(column: str, name: str) -> ColumnElement[Any]:

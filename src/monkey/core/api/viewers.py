@@ -1,18 +1,20 @@
 """What `monkey web` and `monkey tensorboard` ask of the core."""
 
 import asyncio
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from sqlalchemy import select
 
 from monkey._errors import MonkeyError
 from monkey.agent.browse import event_files, survey
-from monkey.core import browse, control
+from monkey.core import browse, control, curves
 from monkey.core.api.common import answer, core_of
 from monkey.core.api.results import Offset
 from monkey.core.dashboard import dashboard_of
-from monkey.core.model import FINAL
+from monkey.core.db.schema import jobs
 from monkey.providers.contract import Trouble
 
 router = APIRouter(prefix="/v1")
@@ -28,8 +30,8 @@ class Opening:
 
 @dataclass
 class Watched:
-    jobs: list[str]
-    known: list[str] = field(default_factory=list)  # jobs that the client has whole, unless they run again
+    jobs: list[str]  # whole ids; those that have been removed are passed over
+    known: dict[str, float] = field(default_factory=dict)  # jobs that the client has whole, and when they had ended
 
 
 @router.post("/web")
@@ -49,19 +51,27 @@ async def stop_dashboard(request: Request) -> Response:
 async def list_event_files(request: Request, body: Watched) -> Response:
     """Of each job that has started, the size of each of its TensorBoard files."""
     core, at_once = core_of(request), asyncio.Semaphore(8)
-    known, active = set(body.known), core.engine.ledger.jobs
+    active = core.engine.ledger.jobs
 
     async def describe(job_id: str) -> dict[str, Any]:
         async with at_once:
             job, details = core.engine.job(job_id), core.db.details(job_id)
-            facts = {"id": job_id, "name": details.name, "point": details.point, "ended": job.state in FINAL}
+            facts = {"id": job_id, "name": details.name, "point": details.point, "ended_at": job.ended_at}
+            facts["attempts"] = sum(map(os.path.exists, curves.paths_of(core.site, job)))  # that have metrics
             try:
                 return {**facts, "files": (await browse.look(core, job_id, event_files))[1], "trouble": None}
             except (Trouble, MonkeyError) as error:
                 return {**facts, "files": {}, "trouble": str(error)}
 
-    ids = control.job_ids(core, control.resolve_all(core, body.jobs))
-    wanted = [each for each in ids if (active[each].attempts if each in active else each not in known)]
+    ids = control.job_ids(core, list(filter(core.engine.knows, body.jobs)))
+    wanted = [
+        job_id
+        for start in range(0, len(ids), 5000)
+        for job_id, ended_at in core.db.read(
+            select(jobs.c.id, jobs.c.ended_at).where(jobs.c.id.in_(ids[start : start + 5000]))
+        )
+        if (active[job_id].attempts if job_id in active else body.known.get(job_id) != ended_at)
+    ]
     return answer(await asyncio.gather(*map(describe, wanted)))
 
 

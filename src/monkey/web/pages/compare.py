@@ -84,7 +84,9 @@ def _standings(results: list[Row], planned: Goal | None, metric: str, best: Best
         goal = Goal(goal.metric, best == "highest")
     ranked = ranking.ranked(results, goal) if goal else results
     params, constants = _parameters(results)
-    drawn = ranked[:: math.ceil(len(ranked) / _LINES) or 1]
+    scored = [each for each in ranked if goal and goal.metric in each["metrics"]] or ranked
+    rest = scored[_RANKED:]
+    drawn = scored[:_RANKED] + rest[:: math.ceil(len(rest) / (_LINES - _RANKED)) or 1]
     axes = [coordinates.axis(name, [each["params"].get(name) for each in drawn]) for name in params[:_COLUMNS]]
     if goal and axes:
         axes.append(coordinates.axis(goal.metric, [each["metrics"].get(goal.metric) for each in drawn], is_result=True))

@@ -61,6 +61,7 @@ async def _files(request: Request, job: str, area: Area) -> Response:
     try:
         source, found = await survey_of(core, job_id, area, path)
         shown = await _preview(source, File(*found["file"])) if "file" in found else _folder(found)
+        shown["source"] = source.source
     except (Trouble, MonkeyError, OSError) as error:
         shown = {"problem": str(error)}
     return job_page(request, job_id, "files.html", area=area, path=path, **shown)

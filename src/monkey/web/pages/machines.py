@@ -36,8 +36,10 @@ def _tenants(core: Core) -> defaultdict[tuple[str, str], list[views.View]]:
     tenants: defaultdict[tuple[str, str], list[views.View]] = defaultdict(list)
     for hold in holds:
         if hold.job_id in jobs:
-            grant = active[hold.job_id].launch(hold.name).grant
-            tenants[grant.provider, grant.instance].append({**jobs[hold.job_id], "grant": grant})
+            job = active[hold.job_id]
+            grant = job.launch(hold.name).grant
+            rank = grant.rank if job.needs.is_gang and not core.registry.has_engine(grant.provider) else None
+            tenants[grant.provider, grant.instance].append({**jobs[job.id], "grant": grant, "rank": rank})
     return tenants
 
 

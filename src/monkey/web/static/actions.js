@@ -5,6 +5,8 @@ import { clear, targetsOf } from "./selection.js";
 
 const ASKED = { cancel: "Cancelling", pause: "Pausing", resume: "Resuming", retry: "Retrying", move: "Moving" };
 
+const named = (jobs) => (jobs.length === 1 ? jobs[0] : `${jobs.length} jobs`);
+
 async function post(verb, body) {
   const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
   return (await request(`/actions/${verb}`, options)).json();
@@ -21,7 +23,6 @@ function confirmed(question) {
 async function act(button) {
   const { verb, provider, instance, states } = button.dataset;
   const jobs = states ? targetsOf(button) : [button.closest("[data-target]").dataset.target];
-  const subject = jobs.length === 1 ? jobs[0] : `${jobs.length} jobs`;
   if (verb === "rerun") {
     const { job, notes } = await post(verb, {
       job: jobs[0],
@@ -30,9 +31,11 @@ async function act(button) {
     for (const note of notes) toast(note, "paused");
     return go(`/jobs/${job.id}`);
   }
-  if (verb === "cancel" && !(await confirmed(`Cancel ${subject}?`))) return;
-  await post(verb, { jobs, provider, instance });
-  toast(`${ASKED[verb]} ${subject}.`, "succeeded");
+  if (verb === "cancel" && !(await confirmed(`Cancel ${named(jobs)}?`))) return;
+  const done = (await post(verb, { jobs, provider, instance, selection: Boolean(states) })).jobs;
+  const passedOver = jobs.filter((id) => !done.includes(id));
+  if (done.length) toast(`${ASKED[verb]} ${named(done)}.`, "succeeded");
+  if (passedOver.length) toast(`It was too late to ${verb} ${named(passedOver)}.`, "paused");
   if (states) clear();
   await refresh();
 }

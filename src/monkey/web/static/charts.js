@@ -4,8 +4,6 @@ import { Plot } from "./plot.js";
 import { short } from "./scale.js";
 import { relight } from "./spotlight.js";
 
-const COLOURED = 8;
-
 /** An exponential average that, as TensorBoard's, is not pulled toward zero at its start. */
 function smoothed(values, weight) {
   let sum = 0;
@@ -34,7 +32,7 @@ function inHandyUnit(chart) {
 function caption({ lines, unit }, marks, isOverlay) {
   if (isOverlay) return [lines.length > 1 ? `${lines.length} jobs` : ""];
   const keys = lines.map(({ key }, at) =>
-    element("span", "", element("i", `swatch c${at}`), ` ${key.replace("GPU ", "")} `),
+    element("span", "", element("i", `swatch c${at % 8}`), ` ${key.replace("GPU ", "")} `),
   );
   if (lines.length > 1) return [...keys, element("span", "unit", unit)];
   const last = unit ? lines[0].y.findLast((value) => value !== null) : lines[0].y.at(-1);
@@ -104,13 +102,12 @@ class Charts extends HTMLElement {
     const weight = Math.max(0, Math.min(0.99, Number(this.getAttribute("smooth")) || 0));
     for (const chart of this.#charts) {
       const { card, plot } = this.#cards.get(chart.title);
-      const ranks = labels.size ? [...labels.keys()] : chart.lines.map((line) => line.key);
-      const lines = chart.lines.map(({ key, x, y }) => ({
+      const lines = chart.lines.map(({ key, x, y }, at) => ({
         x,
         y: weight ? smoothed(y, weight) : y,
         key: labels.size ? key : null,
         label: labels.get(key) ?? (chart.unit ? key : ""),
-        className: ranks.indexOf(key) < COLOURED ? `c${ranks.indexOf(key)}` : "",
+        className: labels.size ? "" : `c${at % 8}`,
       }));
       const marks = lines.length > 1 && !chart.unit ? [] : chart.lines[0].marks;
       $(".caption", card).replaceChildren(...caption(chart, marks, labels.size > 0));

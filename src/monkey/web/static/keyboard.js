@@ -1,4 +1,4 @@
-import { go } from "./navigation.js";
+import { caughtUp, go } from "./navigation.js";
 import { $, $$ } from "./page.js";
 import { clear } from "./selection.js";
 
@@ -24,7 +24,7 @@ const KEYS = {
   ...Object.fromEntries([1, 2, 3, 4, 5].map((number) => [number, () => $$("#tabs a")[number - 1]?.click()])),
 };
 
-document.addEventListener("keydown", (event) => {
+document.addEventListener("keydown", async (event) => {
   if (event.metaKey || event.ctrlKey || event.altKey || $("dialog[open]")) return;
   const typing = event.target.matches("input[type=search], select");
   const leader = previous === "g";
@@ -35,6 +35,7 @@ document.addEventListener("keydown", (event) => {
     else clear();
   } else if (event.target.id === "search" && ["Enter", "ArrowDown"].includes(event.key)) {
     event.preventDefault();
+    await caughtUp();
     step(1);
   } else if (!typing && ((leader && PLACES[event.key]) || KEYS[event.key])) {
     event.preventDefault();

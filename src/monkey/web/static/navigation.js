@@ -6,6 +6,7 @@ let shown = location.pathname;
 let fetching = new AbortController();
 let navigating = null;
 let pause = 0;
+let waiting = null; // the visit that the pause is for
 
 async function load() {
   fetching.abort();
@@ -51,6 +52,7 @@ async function show() {
 
 export async function go(url, { replace = false } = {}) {
   clearTimeout(pause);
+  waiting = null;
   const turns = new URL(url, location).searchParams.get("page") !== new URL(location).searchParams.get("page");
   const leaves = new URL(url, location).pathname !== location.pathname;
   if (replace) history.replaceState(null, "", url);
@@ -58,6 +60,9 @@ export async function go(url, { replace = false } = {}) {
   await show();
   if (leaves || turns) [window, $("#list")].forEach((scroller) => scroller?.scrollTo({ top: 0 }));
 }
+
+/** Once the page shows all that has been typed. */
+export const caughtUp = () => waiting?.() ?? navigating;
 
 addEventListener("popstate", show);
 
@@ -76,5 +81,6 @@ on("input", "[data-param]", (control) => {
     if (each.value && (each.type !== "checkbox" || each.checked)) url.searchParams.append(name, each.value);
   }
   clearTimeout(pause); // a search of many jobs is too dear to make at every key
-  pause = setTimeout(() => go(url, { replace: typing }), control.type === "search" ? 150 : 0);
+  waiting = () => go(url, { replace: typing });
+  pause = setTimeout(waiting, control.type === "search" ? 150 : 0);
 });

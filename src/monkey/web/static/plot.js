@@ -2,11 +2,12 @@
 import { go } from "./navigation.js";
 import { $, element } from "./page.js";
 import { Scale, short } from "./scale.js";
-import { relight } from "./spotlight.js";
+import { colourOf, relight } from "./spotlight.js";
 
 const SIZE = 2000; // of the SVG's own square
 const A_DRAG = 10; // pixels
 const percent = (share) => `${(100 * share).toFixed(2)}%`;
+const inSquare = (share) => Math.round(SIZE * Math.max(-1e3, Math.min(1e3, share)));
 const placed = (made, style) => (Object.assign(made.style, style), made);
 
 function shape(tag, attributes) {
@@ -22,6 +23,16 @@ function extent(lines, valuesOf) {
     if (value > high) high = value;
   }
   return low <= high ? [low, high] : [1, 1];
+}
+
+/** A job that diverged leaves the chart, and does not flatten the best ones. */
+function calmExtent(lines, valuesOf) {
+  const [low, high] = extent(lines, valuesOf);
+  const [bottom, top] = extent(lines.slice(0, 3), valuesOf);
+  const span = Math.max(top - bottom, Math.abs(top), Math.abs(bottom));
+  return lines[0].key && span && high - low > 1000 * span
+    ? [Math.max(low, bottom - 2 * span), Math.min(high, top + 2 * span)]
+    : [low, high];
 }
 
 export class Plot {
@@ -47,7 +58,8 @@ export class Plot {
     const isDrawn = (value) => value !== null && (!log || value > 0);
     const across = this.#zoom.x ?? extent([...lines, { x: marks.map((mark) => mark.x) }], (line) => line.x);
     const inView = ({ x, y }) => y.filter((value, at) => isDrawn(value) && across[0] <= x[at] && x[at] <= across[1]);
-    const [low, high] = this.#zoom.y ?? (unit === "%" ? [0, 100] : extent(lines, inView));
+    const [low, high] =
+      this.#zoom.y ?? (unit === "%" ? [0, 100] : log ? extent(lines, inView) : calmExtent(lines, inView));
     this.x = new Scale(...across, unit ? "clock" : "step");
     this.y = new Scale(unit && !this.#zoom.y ? 0 : low, high, log ? "log" : "", 0.05);
 
@@ -82,8 +94,7 @@ export class Plot {
   #trace({ x, y, key, className }, isDrawn) {
     const runs = [[]];
     y.forEach((value, at) => {
-      if (isDrawn(value))
-        runs.at(-1).push(`${Math.round(SIZE * this.x.at(x[at]))} ${Math.round(SIZE * (1 - this.y.at(value)))}`);
+      if (isDrawn(value)) runs.at(-1).push(`${inSquare(this.x.at(x[at]))} ${inSquare(1 - this.y.at(value))}`);
       else runs.push([]);
     });
     const path = (kept) => kept.map((run) => `M${run.join(" ")}h0`).join("");
@@ -130,7 +141,7 @@ export class Plot {
       [y < 0.5 ? "bottom" : "top"]: percent(Math.min(y, 1 - y)),
     };
     this.overlay.replaceChildren(
-      placed(element("i", line.className), { left: percent(x), bottom: percent(y) }),
+      placed(element("i", line.key ? colourOf(line.key) : line.className), { left: percent(x), bottom: percent(y) }),
       placed(tip, corner),
     );
   }

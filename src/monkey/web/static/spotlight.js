@@ -1,14 +1,28 @@
 // Picks jobs out across the leaderboard, the curves and the parallel coordinates.
-import { $$ } from "./page.js";
+import { $, $$ } from "./page.js";
 
+let holders = Array(8).fill(); // of each colour
 let pointed = null; // a job's id
 let passing = null; // the ids that the brushes let through, or null for all
 
+/** The best eight jobs have a colour each, and keep it for as long as they are among those. */
+function recolour() {
+  const best = JSON.parse($("#curves")?.getAttribute("labels") ?? "[]")
+    .slice(0, holders.length)
+    .map(([id]) => id);
+  const newcomers = best.filter((id) => !holders.includes(id));
+  holders = holders.map((id) => (best.includes(id) ? id : newcomers.shift()));
+}
+
+export const colourOf = (id) => (holders.includes(id) ? `c${holders.indexOf(id)}` : "");
+
 export function relight() {
+  recolour();
   for (const each of $$("[data-key]")) {
     const { key } = each.dataset;
     const outshone = pointed && pointed !== key && !each.matches("tr");
     each.classList.toggle("dim", Boolean(outshone || (passing && !passing.has(key))));
+    holders.forEach((id, colour) => each.classList.toggle(`c${colour}`, id === key));
     each.classList.toggle("lit", pointed === key);
   }
 }
@@ -27,5 +41,9 @@ function point({ target }) {
 
 document.addEventListener("pointerover", (event) => event.pointerType === "mouse" && point(event));
 document.addEventListener("focusin", point);
-document.addEventListener("arrived", () => (pointed = passing = null));
+document.addEventListener("arrived", () => {
+  pointed = passing = null;
+  holders.fill();
+});
 document.addEventListener("drawn", relight);
+relight();

@@ -127,7 +127,10 @@ function restyled(old, codes) {
     else if (code >= 30 && code < 48) style[side] = colour(code % 10);
     else if (code >= 90 && code < 108) style[side] = colour(8 + (code % 10));
   }
-  const [ink, paper] = style.inverse ? [style.paper ?? "#0c0f13", style.ink ?? colour(7)] : [style.ink, style.paper];
+  let [ink, paper] = style.inverse ? [style.paper, style.ink ?? colour(7)] : [style.ink, style.paper];
+  // The named colours are light, to be read on black. Behind text they need black ink, or else to be darker.
+  if (paper && (!ink || ink === colour(0))) ink = `oklch(from ${paper} clamp(0, (0.6 - l) * 1000, 1) 0 0)`;
+  else if (paper?.startsWith("var")) paper = `color-mix(in srgb, ${paper} 40%, black)`;
   const rules = [
     ink && `color:${ink}`,
     paper && `background:${paper}`,
