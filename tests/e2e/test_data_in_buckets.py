@@ -79,6 +79,7 @@ def test_one_public_object_needs_no_credentials_and_a_passing_fault_is_ridden_ou
     assert fetches(lab) == 2
 
 
+@pytest.mark.soak
 def test_a_providers_login_serves_when_the_shell_has_none(monkey, lab, bucket):
     monkey.set_providers(*monkey.free, {"name": "gcp", **lab.settings, "credentials": lab.login_file(READ_ONLY)})
     both = ["--data", f"in=gs://{bucket}/set/", "--data", f"c=gs://{bucket}/set-2/c"]

@@ -54,6 +54,7 @@ def test_init_offers_machine_types_with_their_prices(monkey, lab):
     assert chosen() == []
 
 
+@pytest.mark.soak
 def test_a_gcloud_login_runs_a_job_whose_machine_holds_no_secret_of_the_account(monkey, lab, tmp_path):
     login = lab.login_file(COMPUTE_AND_STORAGE)
     shutil.copy(login, tmp_path / "application_default_credentials.json")
