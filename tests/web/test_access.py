@@ -82,6 +82,7 @@ def test_a_secret_is_on_no_page(monkey, site):
     assert site.token not in (monkey.home / "monkey.log").read_text()
 
 
+@pytest.mark.soak
 def test_settings_last_until_they_are_changed(alone, lab, site):
     opened = alone.project / "opened"
     alone.write("browser", f'#!/bin/sh\necho "$1" > {opened}.new && mv {opened}.new {opened}\n', 0o755)

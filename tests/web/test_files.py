@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
+SOAK = pytest.mark.soak
 WRITE = r"""
 mkdir -p out/deep
 head -c 2000000 /dev/urandom > 'out/model[1].pt'
@@ -25,7 +26,10 @@ def archive(site, address):
         return {each.filename.partition("/")[2]: zipped.read(each) for each in zipped.infolist() if not each.is_dir()}
 
 
-@pytest.mark.parametrize(("provider", "ended"), [("local", False), ("local", True), ("lab", False), ("lab", True)])
+@pytest.mark.parametrize(
+    ("provider", "ended"),
+    [("local", True), ("lab", False), pytest.param("local", False, marks=SOAK), pytest.param("lab", True, marks=SOAK)],
+)
 def test_outputs(monkey, site, provider, ended):
     monkey.write("kept.py", "code\n")
     monkey.write("edited.py", "code\n")
@@ -68,6 +72,7 @@ def test_outputs(monkey, site, provider, ended):
     assert archive(site, f"/jobs/{job}/code/archive") == {"kept.py": b"code\n", "edited.py": b"code\n"}
 
 
+@SOAK
 def test_clicking_through_to_a_download(monkey, page):
     page.goto(f"/jobs/{monkey.run(WRITE)}/outputs")
     for name in ("out/", "deep/", "table.csv"):
