@@ -151,6 +151,13 @@ def test_a_member_that_cannot_run_there_keeps_the_others_from_starting(hosts):
     assert info["attempts"] == [] and "only 1 machine" in info["reason"]
 
 
+@on_hosts
+def test_the_timeout_and_the_runtime_are_the_whole_gangs(hosts):
+    monkey = hosts[1]
+    info = monkey.until_state(monkey.submit("--nodes", "2", "--timeout", "2s", "[ $RANK = 0 ] || sleep 600"), "failed")
+    assert "timeout of 2s" in info["reason"] and info["runtime"] > 1.9
+
+
 PS = """
 import json, os, socket, time
 config = json.loads(os.environ["TF_CONFIG"])
@@ -238,3 +245,23 @@ def test_on_a_cloud_each_member_gets_a_machine_and_a_preemption_restarts_all(clo
     cloud.preempt(members[1]["instance"])
     assert "rank 1" in check_resumed(monkey, job)["attempts"][0]["reason"]
     cloud.until_none_left()
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("core_is_up", [True, False])
+def test_a_finished_members_outputs_outlive_its_machine_or_the_job_runs_again(tmp_path, core_is_up):
+    with lab_and_monkey(tmp_path, hosts=3, lost_after="3s") as (lab, monkey):
+        gate = "[ $MONKEY_ATTEMPT = 2 ] || until [ -e ~/go ]; do sleep 0.1; done"
+        job = monkey.submit("--nodes", "2", f"echo on; {gate}; echo $RANK > shard")
+        until(lambda: monkey.log(job).count("on") == 2, "both members")
+        first, second = (lab.hosts[each["instance"]] for each in monkey.info(job)["attempts"][0]["members"])
+        if not core_is_up:
+            monkey.kill_core()
+        second.run("touch go")
+        until(lambda: not second.run("grep -q done .monkey-site/*/launches/*/*.record", check=False).returncode)
+        if core_is_up:
+            until(lambda: any(path.read_bytes() == b"1\n" for path in monkey.home.glob("site/store/blobs/*/*")))
+        second.kill()
+        first.run("touch go")
+        assert outcomes(monkey.until_state(job, "succeeded")) == ["interrupted"] * (not core_is_up) + ["succeeded"]
+        assert files_in(monkey.output(job)) == {"shard": "0\n", "rank-1/shard": "1\n"}

@@ -11,7 +11,7 @@ import traceback
 from dataclasses import replace
 from typing import Any
 
-from . import environments, files, gang, gpus, processes, runtime, trees
+from . import environments, files, gang, gpus, harvest, processes, runtime
 from .checkpointer import Checkpointer
 from .cloud import lease
 from .command import Command, signal_of
@@ -53,6 +53,7 @@ class Runner:
         self.warned = False
         self.woken = False
         self.preparing = False
+        self.deadline = float("inf")
         self.tether: Tether | None = None
         self.wakeup, self._wakeup_sink = os.pipe()
         os.set_blocking(self.wakeup, False)
@@ -142,7 +143,11 @@ class Runner:
         return ending
 
     def _record_ending(self, ending: dict[str, Any]) -> None:
-        ending = self.tether.conclude(ending, self._idle) if self.tether else ending
+        if self.tether:
+            waiting_since = time.monotonic()
+            ending = self.tether.conclude(ending, self._idle)
+            if "ran_for" in ending:  # the gang runs until its last member ends
+                ending["ran_for"] += time.monotonic() - waiting_since
         while True:
             try:
                 self.member.record.add(durable=True, ending={"at": time.time(), **ending})
@@ -154,7 +159,7 @@ class Runner:
 
     def _idle(self) -> str | None:
         self.command.wait(0.02)
-        return self._stop_cause()
+        return self._stop_cause() or (Cause.TIMEOUT if time.monotonic() >= self.deadline else None)
 
     def _prepare_and_start(self, held: contextlib.ExitStack) -> dict[str, Any] | None:
         """Returns an ending if the command never started."""
@@ -223,7 +228,7 @@ class Runner:
     def _supervise(self) -> dict[str, Any]:
         command, order = self.command, self.order
         started = time.monotonic()
-        deadline = started + order.timeout if order.timeout is not None else float("inf")
+        deadline = self.deadline = started + order.timeout if order.timeout is not None else float("inf")
         leader = self.member.record.facts["leader"]
         runtime.record_start(self.member)
         checkpointer = Checkpointer(
@@ -271,36 +276,4 @@ class Runner:
             self.command.wait(0.2)  # a shutdown signals every process, in no fixed order
 
     def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
-        """Store the last checkpoint and the outputs. Unlike the command, this may be tried again and again."""
-        facts = self.member.record.facts
-        if "leader" not in facts and facts["ending"]["cause"] not in (Cause.RUNNER_DIED, Cause.REBOOTED):
-            return {}
-        ending = facts["ending"]
-        succeeded = ending["cause"] == Cause.EXITED and ending["code"] == 0
-        self.workspace.check_datasets()
-        failures = 0
-        while True:
-            try:
-                store_lock.enter_context(self.member.site.store.lock())
-                if self.order.persist and ending.get("clean") and not succeeded:
-                    self.workspace.checkpoint(self.workspace.list_persisted(), lambda: True, final=True)
-                output = self.workspace.collect(final=True)
-                self.recorder.finish(path for path, _ in trees.walk(self.member.site.store, output.ref))
-                runtime.record_python(self.member)
-                return {"output": output.ref, "output_size": output.size}
-            except (OSError, RecursionError) as error:
-                store_lock.close()  # `monkey gc` is how room is made
-                if files.is_out_of_space(error):
-                    self.member.stage(f"the disk of {self.member.site.host} is full; the outputs wait for some space")
-                    time.sleep(1)
-                elif (failures := failures + 1) < 3:
-                    with contextlib.suppress(OSError, RecursionError):
-                        files.open_up(self.member.project)
-                else:
-                    return self._set_aside(error)
-
-    def _set_aside(self, error: Exception) -> dict[str, Any]:
-        kept = f"{self.member.site.path}/uncollected/{os.path.basename(self.member.scratch)}"
-        os.makedirs(os.path.dirname(kept), exist_ok=True)
-        os.rename(self.member.scratch, kept)
-        return {"uncollected": f"its outputs could not be stored ({error!s:.200}) and are in {kept}"}
+        return harvest.collect(self.workspace, self.recorder, store_lock)

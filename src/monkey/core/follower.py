@@ -43,7 +43,7 @@ class Follower:
         self._astray_since: float | None = None
         self._trouble: str | None = None
         self.doing: str | None = None  # what its start waits for
-        self._liaison = gathering.Liaison(self) if self.engine.job(job_id).needs.is_gang else None
+        self.liaison = gathering.Liaison(self) if self.engine.job(job_id).needs.is_gang else None
         self.task = asyncio.create_task(self._follow())
 
     def wake(self) -> None:
@@ -84,7 +84,7 @@ class Follower:
 
     def _see(self, seen: Seen) -> None:
         seen = self._unless_astray(seen)
-        self.seen = self._liaison.hear(seen) if self._liaison else seen
+        self.seen = self.liaison.hear(seen) if self.liaison else seen
         self._apply(lifecycle.observed, self.seen, time.time())
 
     def _unless_astray(self, seen: Seen) -> Seen:
@@ -123,8 +123,8 @@ class Follower:
         elif step is Step.RELEASE:
             await self._release(job, launch)
         else:
-            if self._liaison:
-                await self._liaison.pass_on_meeting()
+            if self.liaison:
+                await self.liaison.tend()
             if self.seen.members and (not self._copying or self._copying.done()):
                 self._copying = asyncio.create_task(self._copy_meanwhile(self.seen))
             await self._woken.wait()
@@ -230,12 +230,11 @@ class Follower:
             await asyncio.wait([self._copying])
         async with self.core.keeping_store():
             if lifecycle.counts(job, launch, seen):
-                succeeded = endings.judge(job, launch, seen.members[-1])[0] is Outcome.SUCCEEDED
-                if not succeeded:
+                theirs: dict[int, Output] = {}
+                if self.liaison:
+                    seen, theirs = await self.liaison.gather(seen, succeeded=_has_succeeded(job, launch, seen))
+                if not _has_succeeded(job, launch, seen):
                     await self._bring_checkpoint(seen)
-                theirs = (
-                    await self._liaison.outputs_of_peers(stored.attempt, succeeded=succeeded) if self._liaison else {}
-                )
                 is_large = stored.output_size > self.link.fetch_limit and not (self.link.is_home or theirs)
                 if stored.output and is_large:
                     output = Output(stored.output, stored.output_size, self.grant.provider, self.grant.instance)
@@ -256,6 +255,10 @@ class Follower:
             with contextlib.suppress(OSError):
                 await asyncio.to_thread(files.remove, self.core.site.checkpoints(job.id).path)
         self.engine.change(self.job_id, lambda now: lifecycle.released(now, self.name), urgent=False)
+
+
+def _has_succeeded(job: Job, launch: Launch, seen: Seen) -> bool:
+    return endings.judge(job, launch, seen.members[-1])[0] is Outcome.SUCCEEDED
 
 
 def _metrics_size(seen: Seen) -> int:

@@ -55,3 +55,13 @@ def noted(job: Job, lead: Launch, report: MemberReport) -> Job:
     members = sorted([member, *(each for each in attempt.members if each.rank != member.rank)], key=lambda m: m.rank)
     attempts = (replace(each, members=tuple(members)) if each is attempt else each for each in job.attempts)
     return replace(job, attempts=tuple(attempts))
+
+
+def paid_in_vain(job: Job) -> int:
+    """How many times in a row it has had machines made for some members, and never got to start."""
+    started, count = {attempt.launch for attempt in job.attempts}, 0
+    for lead in reversed([launch for launch in job.launches if not launch.grant.rank]):
+        if lead.name in started or lead.stop in (Stop.PAUSE, Stop.CANCEL):
+            break
+        count += any(each.bill and (each.bill.cost or each.bill.rate) for each in (lead, *peers(job, lead)))
+    return count

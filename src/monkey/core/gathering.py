@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from monkey.agent import trees
-from monkey.agent.manifest import FOLDER, Entry
+from monkey.agent.manifest import EMPTY, FOLDER, Entry
+from monkey.agent.order import Cause
 from monkey.core import gangs
 from monkey.core.model import Launch, Output
-from monkey.providers.contract import Presence, Seen
+from monkey.providers.contract import MemberReport, Presence, Seen
 
 if TYPE_CHECKING:
     from monkey.core.core import Core
@@ -22,6 +23,7 @@ class Liaison:
         self._own = follower
         self._core = follower.core
         self._told: object = None
+        self._at_home: MemberReport | None = None  # the member, once its output and logs have come
 
     @property
     def _lead(self) -> Launch:
@@ -48,36 +50,57 @@ class Liaison:
                 return replace(seen, reason=f"waiting for rank {peer.grant.rank}: {why}")
         return seen
 
-    async def pass_on_meeting(self) -> None:
-        lead = self._core.reconciler.followers.get(self._lead.name)
+    async def tend(self) -> None:
+        """Of a peer: tell it where rank 0 is, and fetch its results at once, since rank 0 may go on for hours."""
+        own, lead = self._own, self._core.reconciler.followers.get(self._lead.name)
+        if not own.grant.rank or own.seen.presence is not Presence.PRESENT:
+            return
         meeting = lead.seen.members[-1].meeting if lead and lead.seen.members else None
-        if self._own.grant.rank and meeting and meeting != self._told and self._own.seen.presence is Presence.PRESENT:
-            await self._own.link.call("tell", name=self._own.name, meeting=meeting)
+        if meeting and meeting != self._told:
+            await own.link.call("tell", name=own.name, meeting=meeting)
             self._told = meeting
+        if own.seen.members and (last := own.seen.members[-1]).done and last.ending and last.ending.code == 0:
+            async with self._core.keeping_store():
+                await self._bring_home(own.seen, last)
 
-    async def outputs_of_peers(self, attempt: int, *, succeeded: bool) -> dict[int, Output]:
-        """By rank, with their logs brought home too. Only a success waits for a machine that is silent."""
-        peers = self._peers()
-        outputs = await asyncio.gather(*(self._output_of(peer, attempt, succeeded) for peer in peers))
-        found = zip(peers, outputs, strict=True)
-        return {peer.grant.rank: output for peer, output in found if output and _has_files(self._core, output)}
+    def _has_come(self, attempt: int) -> bool:
+        member = self._at_home
+        return bool(member and member.attempt == attempt and self._core.site.store.has_tree(member.output or EMPTY))
 
-    async def _output_of(self, peer: "Follower", attempt: int, is_vital: bool) -> Output | None:
+    async def _bring_home(self, seen: Seen, member: MemberReport) -> None:
+        if not self._has_come(member.attempt):
+            await self._own.bring_logs(seen, durable=True)
+            if member.output:
+                await self._own.link.bulk.pull(member.output, self._own.job_id)
+            self._at_home = member
+            self._core.engine.change(self._own.job_id, lambda job: gangs.noted(job, self._lead, member))
+
+    async def _final_report(self, attempt: int, is_vital: bool) -> MemberReport | None:
+        """Only a success waits for a machine that is silent."""
         pause = 0.01
-        while True:
-            seen = await self._core.reconciler.observe(peer.grant, peer.name)
+        while not self._has_come(attempt):
+            seen = await self._core.reconciler.observe(self._own.grant, self._own.name)
             member = next((each for each in seen.members if each.attempt == attempt), None)
             if member and member.done:
+                await self._bring_home(seen, member)
                 break
             if not ((member and (member.ending or is_vital)) or (is_vital and seen.presence is Presence.UNKNOWN)):
                 return None
             await asyncio.sleep(pause := min(2, pause * 1.5))
-        await peer.bring_logs(seen, durable=True)
-        self._core.engine.change(peer.job_id, lambda job: gangs.noted(job, self._lead, member))
-        if not member.output:
-            return None
-        await peer.link.bulk.pull(member.output, peer.job_id)
-        return Output(member.output, member.output_size)
+        return self._at_home
+
+    async def gather(self, seen: Seen, *, succeeded: bool) -> tuple[Seen, dict[int, Output]]:
+        """Of rank 0: the others' outputs by rank, and its ending, which is no success if any of them is lost."""
+        last, peers = seen.members[-1], [peer.liaison for peer in self._peers() if peer.liaison]
+        reports = await asyncio.gather(*(peer._final_report(last.attempt, succeeded) for peer in peers))
+        found = {each.rank: each for each in reports if each}
+        outputs = {rank: Output(each.output, each.output_size) for rank, each in found.items() if each.output}
+        launches = gangs.peers(self._core.engine.job(self._own.job_id), self._lead)
+        if succeeded and last.ending and (lost := [each.grant for each in launches if each.grant.rank not in found]):
+            detail = f"the outputs of rank {lost[0].rank} were lost with {lost[0].instance}"
+            last = replace(last, ending=replace(last.ending, cause=Cause.PEER, detail=detail))
+        kept = {rank: output for rank, output in outputs.items() if _has_files(self._core, output)}
+        return replace(seen, members=(*seen.members[:-1], last)), kept
 
 
 def _milestones(seen: Seen) -> list[object]:

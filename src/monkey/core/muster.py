@@ -24,6 +24,10 @@ def find(job: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find_o
         pool = pools.get(provider, Pool([]))
         if why := _lack(job.needs, provider, instance, pool) or _too_small_a_cluster(job.needs, pool):
             obstacles.append(why)
+        elif why := _out_of_reach(job.needs, instance, pool):
+            obstacles.append(why)
+            if any(machine.connecting for machine in pool.machines):
+                break
         elif ahead := next((other for other, where in usage.forming.items() if where == provider), None):
             obstacles.append(f"{provider} is finding room for the members of {ahead}")
         elif isinstance(found := _muster(job, provider, instance, pools, rooms, usage, find_one), Grant):
@@ -104,16 +108,33 @@ def _lack(needs: Needs, provider: str, instance: str | None, pool: Pool) -> str 
     if not needs.roles:
         able = [each for each in machines if not fit.lack(replace(needs, resources=members[0]), provider, pool, each)]
         return f"{provider} has only {plural(len(able), 'machine')} for it" if len(able) < len(members) else None
-    if all(machine.cpus and machine.known for machine in machines) and not _fits_when_idle(members, machines):
+    if all(machine.cpus and machine.known for machine in machines) and not _fits_when_idle(needs, machines):
         return f"the machines of {provider} are too small for all of its roles together"
     return None
 
 
-def _fits_when_idle(members: list[Resources], machines: list[Machine]) -> bool:
-    usage, pool = Usage(), Pool([replace(m, gpus=tuple(replace(gpu, busy=False) for gpu in m.gpus)) for m in machines])
+def _out_of_reach(needs: Needs, instance: str | None, pool: Pool) -> str | None:
+    """A host may be down, or a GPU someone else's, for weeks. Idling the other machines would not hurry that."""
+    machines = pool.named(instance)
+    if pool.shop or any(machine.engine for machine in machines):
+        return None
+    if _fits(needs, [machine for machine in machines if not machine.trouble]):
+        return None
+    return fit.some([each.trouble for each in machines if each.trouble]) or "other processes hold too many of the GPUs"
+
+
+def _fits_when_idle(needs: Needs, machines: list[Machine]) -> bool:
+    return _fits(needs, [replace(m, gpus=tuple(replace(gpu, busy=False) for gpu in m.gpus)) for m in machines])
+
+
+def _fits(needs: Needs, machines: list[Machine]) -> bool:
+    """If none of Monkey's own jobs were running."""
+    usage, pool = Usage(), Pool(machines)
     rooms = [Room(Quota("", pool, usage), machine, usage) for machine in pool.machines]
-    for wanted in sorted(members, key=lambda each: (-each.gpus, -each.cpus, -each.memory)):
+    for wanted in sorted(needs.members, key=lambda each: (-each.gpus, -each.cpus, -each.memory)):
         if not (room := next((room for room in rooms if not room.obstacle(wanted)), None)):
             return False
         usage.count(room.grant(wanted), +1)
+        if not needs.roles:
+            rooms.remove(room)
     return True

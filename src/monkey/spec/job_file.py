@@ -16,6 +16,8 @@ _INSTALLABLE = ("pip", "conda", "docker", "nvidia-docker", "cudaX.Y", "pytorch")
 
 def load_job_file(path: str) -> JobFile:
     document = load_document(path)
+    for name in {"cpus", "gpus", "memory", "nodes"} & set(document.pairs()):
+        raise document.pairs()[name].error(f"`{name}` belongs under `resources`; write `resources: {{{name}: ...}}`")
     fields = document.fields(
         {
             "name": Value.text,

@@ -8,7 +8,7 @@ from monkey.agent.order import Cause
 from monkey.core import lifecycle
 from monkey.core.fit import Pool
 from monkey.core.ledger import Ledger
-from monkey.core.model import Grant, Standing, State, Stop
+from monkey.core.model import Bill, Grant, Standing, State, Stop
 from monkey.providers.contract import Ending, Machine, MemberReport, Presence, Seen
 from tests.unit.core import samples
 
@@ -117,3 +117,23 @@ def test_a_peer_that_the_core_cannot_reach_matters_only_until_the_gang_has_start
     waiting, running = pair(), hear(pair(), member(1))
     assert lifecycle.observed(waiting, "j1.1", samples.LOST, 30).live.stop is Stop.DISBAND
     assert lifecycle.observed(running, "j1.1", samples.LOST, 30).live.stop is None
+
+
+def test_a_gang_that_waits_for_a_dead_host_keeps_no_other_idle():
+    ledger, hosts = Ledger(lambda _: None), [samples.machine("h1"), samples.machine("h2", trouble="h2 is unreachable")]
+    ledger.put(gang(cpus=4))
+    ledger.put(samples.job(2))
+    waiting, small = settle(ledger, {"lab": Pool(hosts)}).values()
+    assert small.live and "h2 is unreachable" in ledger.reason(waiting)
+
+
+def test_a_gang_that_keeps_paying_for_some_of_its_machines_is_paused_until_resumed():
+    job, states = gang(), []
+    for _ in range(6):
+        job = lifecycle.placed(lifecycle.resume(job), Grant("aws", "a", peers=(Grant("aws", "b", rank=1),)))
+        peer = replace(job.launches[-2], bill=Bill(0, 1.5, 0))
+        job = replace(job, launches=(*job.launches[:-2], peer, job.live))
+        job = lifecycle.withdrawn(job, job.live.name, "over quota", 0)
+        states.append(job.state)
+    assert states == [State.QUEUED, State.QUEUED, State.PAUSED] * 2
+    assert "only some members" in job.reason

@@ -12,6 +12,7 @@ import socket
 import sys
 from typing import Any
 
+LOCAL_BRIDGES = ("docker", "br-", "virbr", "veth", "cni", "podman")  # interfaces that lead to no other host
 _GET_ADDRESS = 0x8915
 _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 6, "TCP_USER_TIMEOUT": 45_000}
 _LONGEST_LINE = 1 << 20
@@ -28,8 +29,7 @@ def interfaces() -> dict[str, str]:
         with contextlib.suppress(OSError):
             found = dict.fromkeys(socket.gethostbyname_ex(socket.gethostname())[2], "")
     found.setdefault("127.0.0.1", "")
-    unlikely = ("docker", "br-", "virbr", "veth", "cni", "podman")
-    return dict(sorted(found.items(), key=lambda each: (each[0].startswith("127."), each[1].startswith(unlikely))))
+    return dict(sorted(found.items(), key=lambda each: (each[0].startswith("127."), each[1].startswith(LOCAL_BRIDGES))))
 
 
 def reserve_port() -> socket.socket:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import Any
 
 from ..order import Order
@@ -26,15 +27,24 @@ def variables(order: Order, roster: dict[str, Any]) -> dict[str, str]:
         "LOCAL_RANK": 0,
         "NODE_RANK": rank,
     }
-    if interface := network.interfaces().get(hosts[rank]):
-        # They would go by the host's name, which often leads to 127.0.1.1.
-        found.update(GLOO_SOCKET_IFNAME=interface, TP_SOCKET_IFNAME=interface)
+    found.update({name: value for name, value in _interfaces(hosts[rank]).items() if name not in os.environ})
     if roles:
         cluster = {role: [f"{h}:{p}" for h, p, r in zip(hosts, ports, roles) if r == role] for role in roles}
         task = {"type": roles[rank], "index": roles[:rank].count(roles[rank])}
         config = json.dumps({"cluster": cluster, "task": task})
         found.update(MONKEY_ROLE=task["type"], MONKEY_ROLE_INDEX=task["index"], TF_CONFIG=config)
     return {name: str(value) for name, value in found.items()}
+
+
+def _interfaces(address: str) -> dict[str, str]:
+    known = network.interfaces()
+    # Gloo would go by the host's name, which often leads to 127.0.1.1.
+    found = dict.fromkeys(["GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME"], known[address]) if known.get(address) else {}
+    # NCCL chooses well among real interfaces, but of the bridges it passes over only Docker's own.
+    bridges = [name for name in known.values() if name.startswith(network.LOCAL_BRIDGES)]
+    if known.get(address) not in bridges and any(not name.startswith("docker") for name in bridges):
+        found["NCCL_SOCKET_IFNAME"] = "^" + ",".join(["lo", *network.LOCAL_BRIDGES])
+    return found
 
 
 def ray_command(order: Order, hook_folder: str) -> list[str]:

@@ -8,12 +8,14 @@ from monkey.core import endings, gangs
 from monkey.core.model import FINAL, Attempt, Job, Launch, Member, Outcome, Standing, State, Stop
 from monkey.providers.contract import MemberReport
 
+_ROUNDS_IN_VAIN = 3
+
 NEXT_STATES: dict[State, set[State]] = {
     # A queued or paused job succeeds when an attempt that was given up for lost turns out to have finished.
     # One in an engine's queue is queued, with a live launch, and goes back there after each interruption.
     State.QUEUED: {State.PROVISIONING, State.PREPARING, State.RUNNING, State.STOPPING, State.PAUSED, *FINAL},
-    State.PROVISIONING: {State.PREPARING, State.RUNNING, State.STOPPING, State.QUEUED, *FINAL},
-    State.PREPARING: {State.RUNNING, State.STOPPING, State.QUEUED, *FINAL},
+    State.PROVISIONING: {State.PREPARING, State.RUNNING, State.STOPPING, State.QUEUED, State.PAUSED, *FINAL},
+    State.PREPARING: {State.RUNNING, State.STOPPING, State.QUEUED, State.PAUSED, *FINAL},
     State.RUNNING: {State.PREPARING, State.STOPPING, State.QUEUED, *FINAL},
     State.STOPPING: {State.QUEUED, State.PAUSED, *FINAL},
     State.PAUSED: {State.QUEUED, State.CANCELLED, State.SUCCEEDED},
@@ -133,6 +135,10 @@ def interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, fre
         return finish(job, State.CANCELLED, "cancelled", now)
     if launch.stop is Stop.PAUSE:
         return to(job, State.PAUSED, launch.over_budget or paused_reason(job))
+    if job.needs.is_gang and job.state is not State.RUNNING and gangs.paid_in_vain(job) >= _ROUNDS_IN_VAIN:
+        story = f"{launch.grant.provider} gave machines to only some members, {_ROUNDS_IN_VAIN} times in a row"
+        advice = f"see to your quota, or ask for fewer; `monkey resume {job.id}` tries again"
+        return to(update(job, launch, stop=Stop.PAUSE), State.PAUSED, f"{story}; {advice}")
     if not (free or launch.checkpointed or launch.stop is Stop.MOVE):
         job = replace(job, interruptions=job.interruptions + 1)
         if job.interruptions > job.max_interruptions:
