@@ -42,7 +42,8 @@ def test_a_cluster_is_created_topped_up_used_and_deleted(cloud):
     assert marks.items() <= tags_of(cloud, worker).items()
 
     cloud.preempt(worker, notice=0)
-    assert monkey("create", "cluster", "team").stdout == "team\n"
+    assert "worker: 0 found, 1 to make" in monkey("create", "cluster", "team").stderr
+    assert len(set(map(cloud.zone_of, cloud.alive()))) == 1
     assert (roles(cloud.made()), roles(cloud.alive())) == (["head", "worker", "worker"], ["head", "worker"])
     assert said_by(monkey, "team", "cat place") == ["it's head 0, as monkey\n", "it's worker 0, as monkey\n"]
 
@@ -182,3 +183,15 @@ def test_a_tag_that_google_would_not_take_is_refused(cloud):
     refused = cloud.monkey("create", "cluster", "team", "--tag", "Cost Center=7", status=1).stderr
     assert "Google takes no label Cost Center=7" in refused
     assert (cloud.made(), listed(cloud.monkey)) == ([], {})
+
+
+@on_both()
+def test_a_silent_machine_is_not_replaced_unasked(cloud):
+    monkey = cloud.monkey
+    monkey("create", "cluster", "team")
+    (head,) = cloud.made()
+    cloud.host(head).cut()
+    assert f"`monkey delete instance {head}`" in monkey("create", "cluster", "team", status=1).stderr
+    cloud.host(head).mend()
+    until(lambda: monkey("create", "cluster", "team", status=None).returncode == 0, "it to answer again")
+    assert cloud.made() == cloud.alive() == [head]

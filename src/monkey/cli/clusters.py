@@ -51,6 +51,8 @@ def create_cluster(name: str, path: str | None, keep_partial: bool, dry_run: boo
     while (cluster := client().post("clusters", **order))["state"] == "starting":
         if (progress := f"{cluster['up']} of {cluster['size']} are up; {cluster['reason']}") != said:
             note(said := progress)
+    if cluster["reason"]:
+        note(f"{name}: {cluster['reason']}.")
     note(f"`monkey run --cluster {name}` uses it, and `monkey delete cluster {name}` ends it.")
     return print_json(cluster) if as_json else click.echo(name)
 

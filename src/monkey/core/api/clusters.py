@@ -63,6 +63,7 @@ async def create(request: Request, body: Creation) -> Response:
         if why := cloud.shop.lack(role.wish, role.resources):
             raise UsageError(f"For the role `{role.name}`, {why}.")
     if body.dry_run:
+        await cloud.clusters.call_the_roll(name)
         return answer({"provider": cloud.spec.name, "plan": _plan(cloud, cluster)})
     is_whole = await cloud.clusters.create(body.request, cluster, roll_back=body.roll_back)
     return answer({**_view(core, cloud, cluster), **({} if is_whole else {"state": "starting"})})
@@ -131,6 +132,8 @@ def _view(core: Core, cloud: "CloudProvider", cluster: Cluster) -> dict[str, Any
         state, reason = "partial", f"it lacks {', '.join(f'{role.name} {index}' for role, index in missing[:5])}"
     elif late := [each for each in keepers if each not in up]:
         state, reason = "partial" if late[0].entry.ready else "starting", late[0].doing
+    elif len(zones := sorted({each.entry.offer.zone for each in keepers})) > 1:
+        reason = f"it spans {' and '.join(zones)}, and traffic between zones is billed besides; `zone` prevents that"
     return {
         "name": cluster.name,
         "type": "dedicated" if cluster.job else "named",

@@ -1,12 +1,14 @@
 """Makes, keeps and deletes a provider's clusters. Each machine's own life is its keeper's."""
 
 import asyncio
+import contextlib
 import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from monkey._errors import MonkeyError
 from monkey.providers.cloud import by_hand, seats
+from monkey.providers.cloud.backend import Offer
 from monkey.providers.cloud.book import Entry
 from monkey.providers.cloud.keeper import Keeper
 from monkey.providers.contract import Trouble
@@ -71,6 +73,23 @@ class Clusters:
         idle = [each for each in made if not self._cloud.launches_on(each.name)]
         return sum(each.price for each in idle) / max(1, len(made) - len(idle))
 
+    def nearest(self, entry: Entry, offers: list[Offer]) -> Offer:
+        """The best, in the zone of its cluster's other machines if it can be: traffic between zones is billed."""
+        mates = seats.members(self._cloud.book, entry.seat.cluster) if entry.seat else []
+        zones = [each.offer.zone for each in mates if each.instance] or [each.offer.zone for each in mates[:1]]
+        return max(offers, key=lambda offer: zones.count(offer.zone))
+
+    async def call_the_roll(self, name: str) -> None:
+        """Learn which members have gone. One that is only silent may be sound, and its disk is the user's."""
+        if keepers := self.keepers(name):
+            await self._cloud.survey.ask()
+            answers = await asyncio.gather(*map(_is_silent, keepers))
+            if silent := " ".join(each.entry.name for each, answer in zip(keepers, answers, strict=True) if answer):
+                raise MonkeyError(
+                    f"Part of {name} is running but does not answer, so nothing was changed. Check this computer's "
+                    f"network, or give it up with `monkey delete instance {silent}`, and run this again."
+                )
+
     async def create(self, request: str, cluster: Cluster, *, roll_back: bool) -> bool:
         """Whether it is whole yet. If not, ask again with the same request."""
         cloud, deadline = self._cloud, time.monotonic() + _ANSWER_WITHIN
@@ -107,7 +126,7 @@ class Clusters:
         cloud = self._cloud
         await cloud.see_to_set_up()
         await cloud.survey.ask()
-        await asyncio.gather(*map(_call_the_roll, self.keepers(cluster.name)))
+        await self.call_the_roll(cluster.name)
         head = {seats.CLUSTER_TAG: cluster.name, seats.ROLE_TAG: HEAD}
         for other in await cloud.access.call(lambda backend: backend.tagged(head)):
             if other.name not in cloud.book.entries:
@@ -145,13 +164,14 @@ def _is_attended(keeper: Keeper) -> bool:
     return bool(is_being_made or (keeper.is_up and keeper.lease.state.get("unused_for", _JUST_TYPED) < _JUST_TYPED))
 
 
-async def _call_the_roll(keeper: Keeper) -> None:
-    """A machine that has died unnoticed must not pass for a member. One with jobs gets its `lost_after`."""
-    if keeper.entry.ready and not keeper.cloud.launches_on(keeper.entry.name):
-        try:
-            async with asyncio.timeout(_ROLL_CALL):
-                while not keeper.is_up and not keeper.entry.ending:  # a core that has just started is still dialling
-                    await asyncio.sleep(0.1)
-                await keeper.lease.renew()
-        except (Trouble, TimeoutError):
-            keeper.end(f"{keeper.entry.name} did not answer")
+async def _is_silent(keeper: Keeper) -> bool:
+    """Of a machine that has been up, and that the cloud does not say has gone."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_ROLL_CALL):
+            while keeper.entry.ready and not keeper.entry.ending:
+                with contextlib.suppress(Trouble):  # a core that has just started is still dialling
+                    await keeper.lease.renew()
+                    break
+                await asyncio.sleep(0.2)
+            return False
+    return not keeper.entry.ending

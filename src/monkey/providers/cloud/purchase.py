@@ -23,7 +23,8 @@ async def draw_up(keeper: "Keeper") -> None:
     if not (offers := cloud.shop.zones(entry.offer, entry.wish)):
         keeper.end(f"{cloud.spec.name} had no {entry.offer.machine_type} to give")
         return
-    wish, offer, lifetime = entry.wish, offers[0], int(cloud.spec.options.get("max_lifetime", 30 * 86400))
+    wish, offer = entry.wish, cloud.clusters.nearest(entry, offers)
+    lifetime = int(cloud.spec.options.get("max_lifetime", 30 * 86400))
 
     def draw(backend: Backend) -> Blueprint:
         script = boot.script(entry, cloud.access.public_key(), backend.notice, cloud.boot_timeout)
