@@ -71,7 +71,8 @@ class _Clerk:
                 if self.due.get(name, 0) <= time.monotonic() and self._attend_to(Batch(self.site, name)):
                     files.remove(f"{queue_folder(self.site)}/{entry}")
                     self.due.clear()  # others may be queued behind it
-            time.sleep(0.02)
+            waits_for_room = any(time.monotonic() < until for until, _ in self.full.values())  # which may take days
+            time.sleep(0.5 if waits_for_room else 0.02)
 
     def _note_end(self, name: str, status: int) -> None:
         """Of a rehearsal."""
