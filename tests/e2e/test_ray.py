@@ -16,6 +16,14 @@ from tests.lab.paths import CACHE
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(1200), pytest.mark.xdist_group("ray")]
 
 
+FAIL_ONCE = """
+import os, sys
+if "--block" in sys.orig_argv and not os.path.exists("failed-once"):
+    open("failed-once", "w").close()
+    os._exit(1)
+"""
+
+
 @pytest.fixture(scope="module")
 def two_hosts(tmp_path_factory):
     require("frameworks")
@@ -131,16 +139,18 @@ def test_the_drivers_exit_status_is_the_jobs(two_hosts):
     assert monkey.until_state(monkey.submit("exit 7"), "failed", **SLOWLY)["exit_code"] == 7
 
 
-def test_members_can_share_this_machine(two_hosts):
+def test_members_can_share_this_machine_and_a_failed_start_is_tried_again(two_hosts):
     _, monkey = two_hosts
-    monkey.write("job.yml", "{engine: ray, roles: {worker: 3}}")
+    fault = monkey.write("fault/sitecustomize.py", FAIL_ONCE).parent
+    monkey.write("job.yml", "{engine: ray, roles: {worker: 2}}")
     try:
-        job = start(monkey, "-p", "local", "--env", f"PYTHONPATH={CACHE / 'frameworks'}")
+        job = start(monkey, "-p", "local", "--env", f"PYTHONPATH={fault}:{CACHE / 'frameworks'}")
     finally:
         with_driver(monkey)
-    assert [rank for rank, _ in found_by(monkey, job)["places"]] == [0, 1, 2]
-    check_tunnel(monkey, job, nodes=3)
+    assert [rank for rank, _ in found_by(monkey, job)["places"]] == [0, 1]
+    check_tunnel(monkey, job, nodes=2)
     finish(monkey, job)
+    assert len(list(monkey.output(job).rglob("failed-once"))) == 2
 
 
 @pytest.mark.parametrize(("version", "complaint"), [(None, "needs Ray"), ("2.9.3", "2.9.3 has no authentication")])

@@ -25,8 +25,9 @@ def lend(machine):
     machine.run(f"mkdir /opt/tools && cp /usr/bin/bash {libraries} /opt/tools", root=True)
 
 
-def configure(monkey, **settings):
-    with_driver(monkey).write("job.yml", json.dumps({"engine": "ray", "grace": "2m", "env": FINDING_THEM, **settings}))
+def configure(monkey, data=(), **run):
+    settings = {"engine": "ray", "grace": "2m", "data": data, "run": {"env": FINDING_THEM, **run}}
+    with_driver(monkey).write("job.yml", json.dumps(settings))
 
 
 def test_on_slurm(tmp_path):
@@ -82,7 +83,7 @@ def test_in_containers(tmp_path):
             lend(host)
             host.start_docker()
         data = [{"path": name, "type": "mount", "source": path} for name, path in BORROWED.items()]
-        configure(monkey, data=data, run={"env_type": "docker", "image": "localhost/python:lab"})
+        configure(monkey, data, env_type="docker", image="localhost/python:lab")
         job = start(monkey, "--nodes", 2, "--persist", "saved")
         places = found_by(monkey, job)["places"]
         assert [rank for rank, _ in places] == [0, 1]

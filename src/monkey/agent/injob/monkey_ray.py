@@ -25,6 +25,7 @@ import time
 from typing import Any, Callable
 
 _PATIENCE = 600  # seconds, for each step of the start; Ray imports slowly from a network file system
+_STARTS = 3  # a raylet gives its agent a fixed 15 s, too few on a busy machine or with cold files
 _FIRST_WITH_TOKENS = (2, 52)
 _SMALLEST_STORE = 80 << 20
 _SET_CHILD_SUBREAPER = 36
@@ -33,7 +34,6 @@ _ALL_PORTS = "the members must reach each other on all ports"
 _TORCH = re.compile(r"(LOCAL_)?(RANK|WORLD_SIZE)|NODE_RANK|MASTER_(ADDR|PORT)|PET_.*")
 _RAYS_TIMEOUTS = (
     "gcs_server_port_wait_time_s",
-    "raylet_start_wait_time_s",
     "worker_register_timeout_seconds",
     "DASHBOARD_STARTUP_TIMEOUT_S",
     "DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT",
@@ -79,6 +79,7 @@ class Node:
             RAY_TMPDIR=self.link,
         )
         self.warned = False
+        self._starts = 1
         self.ray: subprocess.Popen[bytes] | None = None
         self._children: dict[int, subprocess.Popen[bytes]] = {}
 
@@ -110,16 +111,14 @@ class Node:
 
     def _lead(self) -> int:
         dashboard, client, *metrics = _free_ports(4)
-        self._start_ray(
-            ["--head", f"--port={self.head[1]}", f"--dashboard-host={self.address}", f"--dashboard-port={dashboard}"],
-            [f"--ray-client-server-port={client}"] if importlib.util.find_spec("grpc") else [],
-            AUTOSCALER_METRIC_PORT=str(metrics[0]),
-            DASHBOARD_METRIC_PORT=str(metrics[1]),
-        )
-        self._until(lambda: os.path.exists(f"{self.temp}/ray_current_cluster"), "Ray's head did not start")
+        options = ["--head", f"--port={self.head[1]}", f"--dashboard-host={self.address}"]
+        options.append(f"--dashboard-port={dashboard}")
+        options += [f"--ray-client-server-port={client}"] if importlib.util.find_spec("grpc") else []
+        self._start_ray(options, AUTOSCALER_METRIC_PORT=str(metrics[0]), DASHBOARD_METRIC_PORT=str(metrics[1]))
+        self._until(self._has_joined, "Ray's head to start")
         with socket.create_server(self.door, backlog=self.size):
             roll_call = self._start_quietly([sys.executable, "-c", _WAIT_FOR_NODES, str(self.size)], self.env)
-            self._until(lambda: roll_call.returncode is not None, f"not all nodes joined Ray; {_ALL_PORTS}")
+            self._until(lambda: roll_call.returncode is not None, f"all nodes to join Ray ({_ALL_PORTS})")
         if roll_call.returncode:
             raise Failure(self._with_evidence("Ray started, but a driver cannot connect to it"))
         _write(f"{self.folder}/dashboard.json", json.dumps({"host": self.address, "port": dashboard}))
@@ -150,7 +149,7 @@ class Node:
 
     def _serve(self) -> int:
         """Never ends for want of a head: the job's story is then rank 0's to tell."""
-        self._until(lambda: _answers(self.door), f"Ray's head on {self.head[0]} did not answer; {_ALL_PORTS}")
+        self._until(lambda: _answers(self.door), f"Ray's head on {self.head[0]} ({_ALL_PORTS})")
         self._start_ray([f"--address={self.env['RAY_ADDRESS']}"])
         while not self.warned:
             self._pause()
@@ -160,7 +159,7 @@ class Node:
             self._pause()
         return 0
 
-    def _start_ray(self, *options: list[str], **settings: str) -> None:
+    def _start_ray(self, options: list[str], **settings: str) -> None:
         argv = [sys.executable, "-c", "from ray.scripts.scripts import main; main()", "start", "--block"]
         argv += [f"--node-ip-address={self.address}", f"--temp-dir={self.temp}", "--disable-usage-stats", *self.offer]
         argv += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0", "--log-color=false"]
@@ -170,7 +169,8 @@ class Node:
         path = dict.fromkeys(filter(None, [*self.env.get("PYTHONPATH", "").split(":"), *code, os.getcwd()]))
         env = {f"RAY_{name}": str(_PATIENCE) for name in _RAYS_TIMEOUTS}
         env.update(self.env, **settings, PYTHONPATH=":".join(path), PYTHONUNBUFFERED="1")
-        self.ray = self._start_quietly([*argv, *(word for each in options for word in each)], env)
+        self._how_ray_starts = [*argv, *options], env
+        self.ray = self._start_quietly(*self._how_ray_starts)
 
     def _start_quietly(self, argv: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
         with open(self.log, "ab") as log:
@@ -181,13 +181,17 @@ class Node:
         self._children[child.pid] = child
         return child
 
-    def _until(self, is_ready: Callable[[], bool], otherwise: str) -> None:
-        deadline = time.monotonic() + _PATIENCE
+    def _until(self, is_ready: Callable[[], bool], awaited: str) -> None:
+        began, has_told = time.monotonic(), False
         while not self.warned:
             if is_ready():
                 return
-            if self._has_ray_ended() or time.monotonic() > deadline:
-                raise Failure(self._with_evidence(otherwise))
+            waited = time.monotonic() - began
+            if self._has_ray_ended() or waited > _PATIENCE:
+                raise Failure(self._with_evidence(f"gave up waiting for {awaited}"))
+            if waited > 15 and not has_told:
+                has_told = True
+                print(f"monkey: waiting for {awaited}", file=sys.stderr)
             self._pause()
         raise Warned
 
@@ -195,11 +199,22 @@ class Node:
         time.sleep(0.1)
         with contextlib.suppress(ChildProcessError):
             while not self.warned and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if child := self._children.get(ended[0]):
+                if (child := self._children.get(ended[0])) and child.returncode is None:
                     child.returncode = _code_of(ended[1])
 
     def _has_ray_ended(self) -> bool:
-        return self.ray is not None and self.ray.poll() is not None
+        """For good: one that fails to start is started again."""
+        if not self.ray or self.ray.poll() is None:
+            return False
+        if self.warned or self._has_joined() or self._starts == _STARTS:
+            return True
+        _kill_sessions({self.ray.pid})
+        self._starts += 1
+        self.ray = self._start_quietly(*self._how_ray_starts)
+        return False
+
+    def _has_joined(self) -> bool:
+        return os.path.exists(f"{self.temp}/ray_current_cluster")
 
     def _with_evidence(self, what: str) -> str:
         said = ""
@@ -210,18 +225,22 @@ class Node:
         return f"{what}.{said}".replace(self.token, "[token]")
 
     def _take_down(self) -> None:
-        """Ray has nothing worth saving. Its workers have groups of their own, but stay in its session."""
-        sessions = set(self._children)
-        for pid in sessions if sys.platform != "linux" else ():
-            with contextlib.suppress(OSError):
-                os.killpg(pid, signal.SIGKILL)
-        for pid in [int(os.path.basename(path)) for path in glob.glob("/proc/[0-9]*")]:
-            with contextlib.suppress(OSError):
-                if os.getsid(pid) in sessions:
-                    os.kill(pid, signal.SIGKILL)
+        running = {pid for pid, child in self._children.items() if child.returncode is None}
+        _kill_sessions(running | ({self.ray.pid} if self.ray else set()))  # Ray has nothing worth saving
         with contextlib.suppress(OSError):
             if os.readlink(self.link).startswith(self.folder):
                 os.unlink(self.link)
+
+
+def _kill_sessions(sessions: set[int]) -> None:
+    """Ray's workers have process groups of their own, but stay in its session."""
+    for pid in sessions if sys.platform != "linux" else ():
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+    for pid in [int(os.path.basename(path)) for path in glob.glob("/proc/[0-9]*")]:
+        with contextlib.suppress(OSError):
+            if os.getsid(pid) in sessions:
+                os.kill(pid, signal.SIGKILL)
 
 
 def _derived(purpose: str) -> str:
