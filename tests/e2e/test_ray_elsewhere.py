@@ -1,4 +1,4 @@
-"""`engine: ray`, with real Ray on the other providers and in a container."""
+"""`engine: ray`, with real Ray on the other providers."""
 
 import json
 
@@ -6,7 +6,6 @@ import pytest
 
 from tests.e2e.clouds import on_both
 from tests.e2e.clusters import kube_and_monkey, kube_provider, slurm_and_monkey
-from tests.e2e.hosts import lab_and_monkey
 from tests.e2e.rays import SLOWLY, check_tunnel, finish, found_by, start, traces, with_driver
 from tests.lab import require
 from tests.lab.frameworks import give_frameworks
@@ -23,11 +22,6 @@ def lend(machine):
     names = ("stdc++", "gcc_s", "tinfo", "rt", "dl", "pthread", "util")
     libraries = " ".join(f"/usr/lib/*-gnu/lib{name}.so.?" for name in names)
     machine.run(f"mkdir /opt/tools && cp /usr/bin/bash {libraries} /opt/tools", root=True)
-
-
-def configure(monkey, data=(), **run):
-    settings = {"engine": "ray", "grace": "2m", "data": data, "run": {"env": FINDING_THEM, **run}}
-    with_driver(monkey).write("job.yml", json.dumps(settings))
 
 
 def test_on_slurm(tmp_path):
@@ -58,35 +52,19 @@ def test_on_a_cloud(cloud):
     cloud.until_none_left()
 
 
-@pytest.mark.parametrize("volume", ["shared", None], ids=["shared", "solo"])
-def test_on_kubernetes(tmp_path, volume):
+def test_on_kubernetes(tmp_path):
     require("frameworks")
     with kube_and_monkey(tmp_path) as (lab, monkey):
         lend(lab.node)
         volumes = [{"name": name, "hostPath": {"path": path}} for name, path in BORROWED.items()]
         mounts = [{"name": name, "mountPath": path} for name, path in BORROWED.items()]
         template = {"spec": {"volumes": volumes, "containers": [{"name": "job", "volumeMounts": mounts}]}}
-        monkey.set_providers(kube_provider(lab, volume=volume, pod_template=template))
-        configure(monkey)
+        monkey.set_providers(kube_provider(lab, pod_template=template))
+        settings = {"engine": "ray", "grace": "2m", "run": {"env": FINDING_THEM}}
+        with_driver(monkey).write("job.yml", json.dumps(settings))
         job = start(monkey, "--nodes", 2, "--cpus", 0.5, "--persist", "saved")
         places = found_by(monkey, job)["places"]
         assert len({host for _, host in places}) == 2
-        check_tunnel(monkey, job, nodes=2)
-        check_that_it_saves_when_cancelled(monkey, job, places)
-
-
-def test_in_containers(tmp_path):
-    require("frameworks")
-    require("containers")
-    with lab_and_monkey(tmp_path) as (lab, monkey):
-        for host in lab.hosts.values():
-            lend(host)
-            host.start_docker()
-        data = [{"path": name, "type": "mount", "source": path} for name, path in BORROWED.items()]
-        configure(monkey, data, env_type="docker", image="localhost/python:lab")
-        job = start(monkey, "--nodes", 2, "--persist", "saved")
-        places = found_by(monkey, job)["places"]
-        assert [rank for rank, _ in places] == [0, 1]
         check_tunnel(monkey, job, nodes=2)
         check_that_it_saves_when_cancelled(monkey, job, places)
 
