@@ -8,7 +8,7 @@ metadata:
   name: monkey
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/exec], verbs: [create, get]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}

@@ -148,7 +148,7 @@ def test_a_member_that_cannot_run_there_keeps_the_others_from_starting(hosts):
     lab.hosts["h1"].run("mkdir -p only-here")
     monkey.write("job.yml", "data: [{path: d, type: mount, source: ~/only-here}]")
     info = monkey.until_state(monkey.submit("--nodes", "2", "true"), "failed")
-    assert info["attempts"] == [] and "only 1 machine" in info["reason"]
+    assert info["attempts"] == [] and "only 1 machine for it (h2 has no ~/only-here" in info["reason"]
 
 
 @on_hosts

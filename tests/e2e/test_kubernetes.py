@@ -113,6 +113,8 @@ def test_the_pod_has_what_was_asked_for_and_goes_with_its_secret(monkey, lab):
 
 def test_eviction_resumes_with_no_core_and_nothing_is_left_running(monkey, lab):
     monkey.set_providers(k8s(lab, idle_timeout="2s"))
+    monkey("list", "providers")
+    lab.kubectl("delete jobs --selector monkey/gateway")  # one from the earlier settings would stay for a minute
     gate = Gate(lab)
     job = monkey.submit("--persist", "saved", gate.stepper)
     gate.until_started(1)

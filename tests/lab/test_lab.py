@@ -136,6 +136,7 @@ def test_published_files_are_served_and_counted(lab):
     assert lab.requests("data.txt") == 1
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize(("python", "version"), [("python3", "3.11"), (SshLab.python38, "3.8")])
 def test_pip_and_uv_install_from_the_index(lab, python, version):
     host = lab.hosts["h2"]
@@ -149,6 +150,7 @@ def test_pip_and_uv_install_from_the_index(lab, python, version):
     )
 
 
+@pytest.mark.soak
 def test_conda_solves_and_installs_from_the_channel(lab):
     host = lab.hosts["h2"]
     host.install_conda()
@@ -156,6 +158,7 @@ def test_conda_solves_and_installs_from_the_channel(lab):
     host.run("micromamba create -y -p ./conda -f environment.yml && conda/bin/python -c 'import six'")
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize(("engine", "as_user"), [("docker", "--user $(id -u)"), ("podman", "--userns keep-id")])
 def test_the_user_builds_and_runs_containers(lab, engine, as_user):
     require("containers")

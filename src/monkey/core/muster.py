@@ -106,8 +106,10 @@ def _lack(needs: Needs, provider: str, instance: str | None, pool: Pool) -> str 
     if any(machine.engine for machine in machines):
         return None
     if not needs.roles:
-        able = [each for each in machines if not fit.lack(replace(needs, resources=members[0]), provider, pool, each)]
-        return f"{provider} has only {plural(len(able), 'machine')} for it" if len(able) < len(members) else None
+        lacks = [fit.lack(replace(needs, resources=members[0]), provider, pool, each) for each in machines]
+        others = f" ({fit.some(list(filter(None, lacks)))})" if any(lacks) else ""
+        able = lacks.count(None)
+        return f"{provider} has only {plural(able, 'machine')} for it{others}" if able < len(members) else None
     if all(machine.cpus and machine.known for machine in machines) and not _fits_when_idle(needs, machines):
         return f"the machines of {provider} are too small for all of its roles together"
     return None

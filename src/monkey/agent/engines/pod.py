@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import signal
 import sys
@@ -34,12 +35,13 @@ class PodRunner(EngineRunner):
         return super()._start(argv, env)
 
 
-def main(site: str, launch: str, *, is_site: bool) -> None:
-    """`is_site`: the files are in this pod alone, so it stays until the core has them and deletes it."""
-    status = run_next(Site(site, afar=not is_site).launch(launch), PodRunner)
+def main(site: str, name: str, *, is_site: bool) -> None:
+    """`is_site`: the files are in this pod alone, so it stays until the core has them."""
+    launch = Site(site, afar=not is_site).launch(name)
+    status = run_next(launch, PodRunner)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(status))
-    while is_site:
-        time.sleep(60)
+    while is_site and os.path.isdir(launch.folder):
+        time.sleep(0.2)
     sys.exit(status)
 
 

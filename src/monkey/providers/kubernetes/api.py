@@ -168,10 +168,10 @@ class Cluster:
                 raise
         return manifest if kind == "secrets" else await self.request("GET", f"{kind}/{manifest['metadata']['name']}")
 
-    async def delete(self, kind: str, name: str, **options: str) -> None:
+    async def delete(self, kind: str, name: str) -> None:
         try:
             # Without a policy, a Job's pods would run on.
-            await self.request("DELETE", f"{kind}/{name}", propagationPolicy="Background", **options)
+            await self.request("DELETE", f"{kind}/{name}", propagationPolicy="Background")
         except Refusal as refusal:
             if refusal.status != 404:
                 raise

@@ -7,7 +7,7 @@ from monkey.providers.kubernetes.api import ROLE_ADVICE, Cluster
 
 NEEDED = {
     "jobs": ("create", "get", "list", "delete"),
-    "pods": ("list", "delete"),
+    "pods": ("list",),
     "pods/exec": ("create", "get"),
     "secrets": ("create", "patch", "delete"),
     "events": ("list",),

@@ -1,6 +1,7 @@
 """A cluster with no shared volume. Each pod is its own site, which the core must fill and then empty."""
 
 import asyncio
+import contextlib
 import sys
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from monkey.agent.order import Order, Private
 from monkey.providers.contract import Context, Ending, Machine, MemberReport, Postponed, Presence, Seen, Trouble
 from monkey.providers.kubernetes import states
 from monkey.providers.kubernetes.link import PodLink
-from monkey.providers.kubernetes.manifests import ATTEMPT, NAME, OWN_DISK
+from monkey.providers.kubernetes.manifests import ATTEMPT, OWN_DISK
 from monkey.providers.kubernetes.provider import KubernetesProvider
 from monkey.providers.reports import read_report
 from monkey.providers.rollcall import Phase, Status
@@ -105,12 +106,12 @@ class SoloPodProvider(KubernetesProvider):
         return Seen(Presence.PRESENT, members=(MemberReport(attempt, began_at=now, ending=end, done=True),))
 
     async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
-        await self.delete(launch)
-        # One that is being evicted would sit out its grace period.
-        for pod in await self.cluster.list("pods", labelSelector=f"{NAME}={self.manifests.name(launch)}"):
-            await self.cluster.delete("pods", pod["metadata"]["name"], gracePeriodSeconds="1")
         if link := self._links.pop(launch, None):
+            if not link.trouble:  # a pod that is being evicted would otherwise sit out its grace period
+                with contextlib.suppress(Trouble):
+                    await link.call("release", name=launch, keep_logs=False)
             await link.close()
+        await self.delete(launch)
         self.rollcall.forget(launch)
         self._created.pop(launch, None)
         self._withdrawn.discard(launch)
