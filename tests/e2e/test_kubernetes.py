@@ -4,6 +4,7 @@ import json
 import uuid
 from pathlib import Path
 
+import psutil
 import pytest
 from ruamel.yaml import YAML
 
@@ -257,7 +258,7 @@ def test_a_drain_and_a_pod_killed_outright_each_resume(monkey, lab):
     lab.kubectl("drain kube --delete-emptydir-data --timeout 120s")
     lab.kubectl("uncordon kube")
     gate.until_started(2)
-    (runner,) = [each for each in lab.node.processes() if f"{job}.1 10 shared" in each.command]
+    (runner,) = [each for each in psutil.process_iter(["cmdline"]) if f"{job}.1" in (each.info["cmdline"] or ())]
     kill(runner.pid)
     gate.until_started(3)
     gate.path.touch()
@@ -296,8 +297,10 @@ def test_a_job_whose_pod_leaves_the_gateway_no_room_can_be_cancelled(monkey, lab
     until(lambda: "used" in lab.kubectl("get quota one -o json").stdout, "the quota to be in force")
     monkey.until_reason(job, "exceeded quota")
     monkey("cancel", job)
-    assert outcomes(monkey.until_state(job, "cancelled", patience=200)) == ["cancelled"]
+    monkey.until_state(job, "cancelled", patience=200)
     lab.kubectl("delete quota one")
+    assert files_in(monkey.output(job))["saved/steps"].split() == ["1", "warned"]
+    until(lambda: not of_job(lab, job), "its pod to be removed")
 
 
 @pytest.mark.soak

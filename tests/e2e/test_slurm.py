@@ -253,6 +253,28 @@ def test_a_job_that_slurm_forgets_is_judged_by_its_record_or_else_lost(monkey, l
     assert "left no exit record" in info["attempts"][0]["reason"]
 
 
+AT_MOST_THREE = """
+last=$(echo "$*" | sed -n 's/.*--array=0-\\([0-9]*\\).*/\\1/p')
+[ $(($(squeue --noheader --array | wc -l) + ${last:-0})) -lt 3 ] && exec "$real" "$@"
+echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2
+echo 'sbatch: error: Batch job submission failed: Job violates accounting/QOS policy' >&2
+exit 1
+"""
+
+
+def test_trials_past_the_submit_limit_wait_with_its_name_and_follow_with_no_core(monkey, lab, gate):
+    Spy(lab, "sbatch", AT_MOST_THREE)
+    close_partition(lab)
+    sweep = sweep_of(monkey, "-P", "n=1..5", f"echo {{n}} >> {gate}")
+    assert monkey.until_reason(sweep["jobs"][-1], "QOSMaxSubmitJobPerUserLimit")["state"] == "queued"
+    assert len(squeue(lab, "%i")) == 3
+    monkey("core", "stop")
+    close_partition(lab, "up")
+    until(lambda: gate.exists() and len(gate.read_text().split()) == 5, "all trials")
+    monkey("wait", sweep["id"])
+    assert sorted(gate.read_text().split()) == list("12345")
+
+
 def test_one_squeue_serves_all_jobs(monkey, lab):
     monkey.set_providers(slurm_provider(lab, poll="1h"))
     close_partition(lab)
@@ -290,19 +312,8 @@ def test_a_five_minute_job_finishes_over_three_allocations_of_two(monkey, lab):
 
 
 @pytest.mark.soak
-def test_trials_past_the_submit_limit_wait_and_accounting_tells_a_forgotten_jobs_fate(tmp_path):
-    conf = "AccountingStorageEnforce=limits,qos\nMinJobAge=2"
-    with slurm_and_monkey(tmp_path, accounting=True, conf=conf) as (lab, monkey):
-        manage = "sacctmgr -i add account lab && sacctmgr -i add user labuser account=lab"
-        lab.login.run(f"{manage} && sacctmgr -i modify qos normal set MaxSubmitJobsPerUser=3", root=True)
-        lab.login.wait_for("scontrol show assoc_mgr flags=qos | grep 'MaxSubmitJobsPU=3\\|MaxSubmitJobs=3'")
-        close_partition(lab)
-        sweep = sweep_of(monkey, "-P", "n=1..8", "echo {n}")
-        assert monkey.until_reason(sweep["jobs"][-1], "QOSMaxSubmitJobPerUserLimit")["state"] == "queued"
-        until(lambda: len(squeue(lab, "%i")) == 3, "as many as are allowed")
-        close_partition(lab, "up")
-        monkey("wait", sweep["id"])
-
+def test_accounting_tells_the_fate_of_a_job_that_the_controller_has_forgotten(tmp_path):
+    with slurm_and_monkey(tmp_path, accounting=True, conf="MinJobAge=2") as (lab, monkey):
         close_partition(lab)
         number = slurm_id(lab, job := monkey.submit("true"))
         monkey("core", "stop")
