@@ -53,12 +53,6 @@ def close_partition(lab, state="down"):
     lab.login.run(f"scontrol update partition=main state={state}", root=True)
 
 
-def hurry(lab, job, restarts):
-    """Spare a requeued job its wait."""
-    until(lambda: f"Restarts={restarts}" in (shown := show(lab, job)) and "=PENDING" in shown, "the requeue")
-    lab.login.run(f"scontrol update jobid={slurm_id(lab, job)} StartTime=now", check=False)
-
-
 def sweep_of(monkey, *words):
     return json.loads(monkey("sweep", "--json", *words).stdout)
 
@@ -68,6 +62,7 @@ def show(lab, job):
 
 
 def started(gate, attempt):
+    """A requeued job is left its ten seconds' wait: started within a moment of its last run, it may fail."""
     until(lambda: gate.with_suffix(f".{attempt}").exists(), f"attempt {attempt}")
 
 
@@ -111,10 +106,8 @@ def test_time_limit_preemption_and_node_failure_each_resume_with_no_core(monkey,
     started(gate, 1)
     monkey("core", "stop")
     lab.login.run(f"scancel --batch --signal=USR1 {slurm_id(lab, job)}")  # the warning of the time limit
-    hurry(lab, job, 1)
     started(gate, 2)
     lab.login.run("sbatch --partition=urgent --gres=gpu:t4:1 --output=/dev/null --wrap=true")
-    hurry(lab, job, 2)
     started(gate, 3)
     lab.nodes["n2"].kill()
     lab.login.run("scontrol update nodename=n2 state=down reason=test", root=True)
