@@ -26,6 +26,12 @@ def lead(limit: float, grace: float) -> float:
     return min(limit / 10, grace + 120)
 
 
+def entry_point(function: str) -> str:
+    """For `python -c`. Its arguments are the agent's folder, then those of that function here."""
+    module = "import monkey_agent.engines.allocation as a"
+    return f"import sys; sys.path[0:0] = sys.argv[1:2]; {module}; a.{function}(*sys.argv[2:])"
+
+
 def _job_id() -> str:
     """An array's own id stands for all of its tasks."""
     task = os.environ.get("SLURM_ARRAY_TASK_ID")
@@ -127,9 +133,7 @@ def main(path: str, batch: str) -> None:
 def _peers_of(site: Site, order: Order) -> Iterator[None]:
     """Run the other members on the other nodes, and at the end let them store their outputs."""
     others, agent = order.gang["launches"][1:], os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    start = (
-        "import sys; sys.path[0:0] = sys.argv[1:2]; import monkey_agent.engines.allocation as a; a.ride(*sys.argv[2:])"
-    )
+    start = entry_point("ride")
     srun = ["srun", f"--nodes={len(others)}", f"--ntasks={len(others)}", "--ntasks-per-node=1", "--export=ALL"]
     srun += [f"--exclude={os.environ['SLURMD_NODENAME']}", "--kill-on-bad-exit=0", "--wait=0", "--mpi=none"]
     if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):

@@ -5,11 +5,10 @@ import re
 import shlex
 from typing import Any
 
-from monkey.agent.engines.allocation import lead
+from monkey.agent.engines.allocation import entry_point, lead
 from monkey.agent.order import Order
 from monkey.providers import bundle
 
-_START = "import sys; sys.path[0:0] = sys.argv[1:2]; import monkey_agent.engines.allocation as a; a.main(*sys.argv[2:])"
 _LONG = 20 * 60
 # Slurm refuses one of ours beside any of these.
 _RIVALS = {
@@ -49,7 +48,7 @@ def options(order: Order, settings: dict[str, Any]) -> list[str]:
 
 
 def text(directives: list[str], python: str, site: str, batch: str) -> str:
-    arguments = shlex.join([_START, f"{site}/agents/{bundle.digest()}", site, batch])
+    arguments = shlex.join([entry_point("main"), f"{site}/agents/{bundle.digest()}", site, batch])
     lines = ["#!/bin/sh", *(f"#SBATCH {_quoted(option)}" for option in directives)]
     return "\n".join([*lines, f"exec {bundle.interpreter(python)} -I -S -c {arguments}\n"])
 
