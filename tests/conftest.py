@@ -1,6 +1,6 @@
 import pytest
 
-from tests.harness import FINAL, Monkey
+from tests.harness import Monkey
 
 
 @pytest.fixture
@@ -24,5 +24,4 @@ def warm(_lasting, tmp_path):
     _lasting.project = tmp_path / "warm/project"
     _lasting.project.mkdir(parents=True)
     yield _lasting
-    if unfinished := [job["id"] for job in _lasting.jobs() if job["state"] not in FINAL]:
-        _lasting("cancel", *unfinished)
+    _lasting.cancel_unfinished()

@@ -147,6 +147,10 @@ class Monkey:
     def jobs(self):
         return self._ask(lambda client: client.get("jobs"))
 
+    def cancel_unfinished(self, *options):
+        if unfinished := [job["id"] for job in self.jobs() if job["state"] not in FINAL]:
+            self("cancel", *options, *unfinished)
+
     def log(self, job):
         from monkey.client.logs import LogReader
 

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.e2e.clouds import clouds_and_monkey
-from tests.harness import FINAL
 
 
 @pytest.fixture(scope="session")
@@ -17,8 +16,7 @@ def sky(_sky, tmp_path):
     monkey.project = tmp_path / "project"
     monkey.project.mkdir()
     yield clouds
-    if unfinished := [job["id"] for job in monkey.jobs() if job["state"] not in FINAL]:
-        monkey("cancel", "--force", *unfinished)
+    monkey.cancel_unfinished("--force")
     monkey.close()
     for kind, cloud in clouds.items():
         cloud.lab.reset()

@@ -24,7 +24,7 @@ from tests.e2e.clusters import (
     solo_provider,
 )
 from tests.e2e.hosts import lab_and_monkey, provider
-from tests.harness import FINAL, Monkey, files_in, until
+from tests.harness import Monkey, files_in, until
 
 
 @dataclass
@@ -121,8 +121,7 @@ def monkey(place, tmp_path):
     place.monkey.project = tmp_path
     place.monkey.set_providers(place.settings)
     yield place.monkey
-    if unfinished := [job["id"] for job in place.monkey.jobs() if job["state"] not in FINAL]:
-        place.monkey("cancel", *unfinished)
+    place.monkey.cancel_unfinished()
 
 
 def outcomes(info):

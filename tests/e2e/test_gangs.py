@@ -7,7 +7,7 @@ import pytest
 from tests.e2e.clouds import on_both
 from tests.e2e.clusters import kube_and_monkey, kube_provider, outcomes, slurm_and_monkey, slurm_provider, solo_provider
 from tests.e2e.hosts import lab_and_monkey, provider, until_connected
-from tests.harness import FINAL, files_in, until
+from tests.harness import files_in, until
 
 # Each step, rank 0 adds up what the others send and saves. In the first attempt they may stand still after step 2.
 RING = """
@@ -80,8 +80,7 @@ def hosts(_hosts, tmp_path):
     monkey.set_providers(provider(lab, cpus=2))
     until_connected(monkey, *lab.hosts)
     yield lab, monkey
-    if unfinished := [job["id"] for job in monkey.jobs() if job["state"] not in FINAL]:
-        monkey("cancel", *unfinished)
+    monkey.cancel_unfinished()
 
 
 on_hosts = pytest.mark.xdist_group("gangs")

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from tests.e2e.clusters import kube_and_monkey, kube_provider, outcomes, slurm_provider, solo_provider, stepper
 from tests.e2e.hosts import provider
-from tests.harness import FINAL, files_in, kill, until
+from tests.harness import files_in, kill, until
 from tests.lab import SlurmLab, SshLab, mirror, require
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
@@ -47,8 +47,7 @@ def monkey(cluster, tmp_path):
     monkey.project = tmp_path
     monkey.set_providers(k8s(lab))
     yield monkey
-    if unfinished := [job["id"] for job in monkey.jobs() if job["state"] not in FINAL]:
-        monkey("cancel", *unfinished)
+    monkey.cancel_unfinished()
 
 
 def k8s(lab, **settings):

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from tests.e2e.clusters import Spy, outcomes, slurm_and_monkey, slurm_provider, stepper
-from tests.harness import FINAL, files_in, kill, until
+from tests.harness import files_in, kill, until
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -29,8 +29,7 @@ def monkey(cluster, tmp_path):
     monkey.set_providers(slurm_provider(lab))
     yield monkey
     lab.login.run("rm -f /usr/local/bin/s*; scontrol update partition=main state=up", root=True)
-    if unfinished := [job["id"] for job in monkey.jobs() if job["state"] not in FINAL]:
-        monkey("cancel", *unfinished)
+    monkey.cancel_unfinished()
     until(lambda: not squeue(lab, "%i"), "Slurm's queue to empty", explain=monkey.story)
 
 
