@@ -1,7 +1,8 @@
 #!/bin/bash
 # Installs the lab's servers and fetches all that its offline hosts need. For Debian 12, as root.
-# Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes] [web] [frameworks]
-# With no part, all but frameworks.
+# Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes] [web] [postgres]
+#                   [frameworks] [train]
+# With no part, all of them.
 set -euo pipefail
 umask 022
 HERE=$(cd "$(dirname "$0")" && pwd)
@@ -95,8 +96,15 @@ fetch_minio() {
 
 fetch_frameworks() {
   conda_env "$SCRATCH/frameworks" python=3.11 pip
-  "$SCRATCH/frameworks/bin/python" -m pip install --quiet --only-binary :all: --target "$1" \
-    torch==2.13.0 numpy 'ray[default]==2.61.0'
+  local python=$SCRATCH/frameworks/bin/python
+  TMPDIR=$SCRATCH "$python" -m pip install --quiet --no-compile --root-user-action ignore --only-binary :all: \
+    --target "$1" torch==2.13.0 numpy==2.4.6 'ray[default]==2.61.0' kazoo==2.11.0 pillow==13.0.0
+  # Machines get the folder read-only, so what they import is compiled now. That is a fraction of it.
+  env -u PYTHONDONTWRITEBYTECODE PYTHONPATH="$1" "$python" -c '
+import kazoo.client, PIL.Image, torch._dynamo, torch.distributed.run
+import ray.autoscaler._private.monitor, ray.dashboard.agent, ray.dashboard.head, ray.scripts.scripts
+import ray._private.log_monitor, ray._private.runtime_env.agent.runtime_env_agent
+import ray.dashboard.modules.reporter.reporter_agent'
 }
 
 part_ssh() {
@@ -145,13 +153,23 @@ part_frameworks() {
   fetch frameworks
 }
 
+part_train() {
+  part_frameworks
+  debian zookeeper dataset-fashion-mnist prometheus
+}
+
+part_postgres() {
+  part_ssh
+  debian postgresql-15
+}
+
 part_aws() {
   part_ssh
   debian curl
   fetch minio
 }
 
-[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes web
+[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes web postgres train
 for part; do declare -F "part_$part" > /dev/null || die "there is no part called '$part'"; done
 [ "$(id -u)" = 0 ] || die "run this as root"
 command -v apt-get > /dev/null || die "this needs Debian's apt"

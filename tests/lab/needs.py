@@ -17,6 +17,8 @@ _NEEDS = {
     "ssh": ([], []),
     "gcp": ([], []),
     "frameworks": ([], ["frameworks"]),
+    "train": (["java", "/usr/share/zookeeper/bin/zkServer.sh", "prometheus", "promtool"], ["frameworks"]),
+    "postgres": (["/usr/lib/postgresql/15/bin/postgres"], []),
     "aws": (["curl"], ["minio"]),
     "containers": (["dockerd", "podman", "newuidmap", "slirp4netns"], ["images"]),
     "images": (["dockerd", "podman", "docker-registry", "openssl"], ["images", "apptainer"]),
