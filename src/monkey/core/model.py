@@ -63,6 +63,7 @@ class Needs:
     unfit: tuple[tuple[str, str, str], ...] = ()  # provider, instance, and why it cannot run there
     terms: Terms = field(default_factory=Terms)
     roles: tuple[Resources, ...] = ()  # for each, `nodes` is its count
+    owner: str = ""
 
     @property
     def is_gang(self) -> bool:
@@ -88,6 +89,7 @@ class Grant:
     unready: bool = field(default=False, compare=False)  # the machine has yet to be made, or to boot
     rank: int = 0
     peers: tuple["Grant", ...] = field(default=(), compare=False)  # the rest of a gang's, until each has its launch
+    owner: str = ""  # whose share it counts towards
 
 
 @dataclass(frozen=True, slots=True)
