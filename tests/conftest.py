@@ -25,3 +25,18 @@ def warm(_lasting, tmp_path):
     _lasting.project.mkdir(parents=True)
     yield _lasting
     _lasting.cancel_unfinished()
+
+
+@pytest.fixture(scope="session")
+def _postgres():
+    from tests.lab.postgres import Postgres
+
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(_postgres):
+    """A server that a test may stop. `postgres.new_database()` gives the URL of an empty database."""
+    yield _postgres
+    _postgres.start()

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import sqlalchemy
 from fastapi import Request
 
 from monkey.agent import files
@@ -48,8 +47,7 @@ class Hub:
 
     def _database(self) -> Database:
         if not self._reader:
-            url = sqlalchemy.URL.create("sqlite", database=self.core.home.database)
-            self._reader = Database(sqlalchemy.create_engine(url, connect_args={"timeout": 30}).connect())
+            self._reader = Database(self.core.db.line.reader())
         return self._reader
 
     async def close(self) -> None:

@@ -14,7 +14,7 @@ from prometheus_client.exposition import generate_latest
 from monkey import __version__
 from monkey.core import views
 from monkey.core.core import Core
-from monkey.core.db.rows import storable
+from monkey.core.db.columns import storable
 from monkey.core.model import Outcome, State
 from monkey.spec import ranking
 from monkey.web.hub import Hub, hub_of

@@ -7,13 +7,25 @@ import sqlalchemy
 from sqlalchemy import Column, Connection, MetaData, String, Table
 
 from monkey._errors import MonkeyError
+from monkey._home import Home
+from monkey.core.db.address import Address
+from monkey.core.db.line import Line
 from monkey.core.db.schema import metadata
 
 _MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 
-def connect(path: str, *, on_network: bool) -> Connection:
+def open_home(home: Home, *, on_network: bool) -> Line:
+    """PostgreSQL if the home has been pointed at it, or else its own SQLite file."""
+    if not (address := Address.of(home)):
+        return connect(home.database, on_network=on_network)
+    from monkey.core.db.postgres import Tenant
+
+    return Tenant(address, home)
+
+
+def connect(path: str, *, on_network: bool) -> Line:
     os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
     engine = sqlalchemy.create_engine(sqlalchemy.URL.create("sqlite", database=path), hide_parameters=True)
 
@@ -30,27 +42,31 @@ def connect(path: str, *, on_network: bool) -> Connection:
     try:
         connection = engine.connect()
         with connection.begin():
-            _bring_up_to_date(connection, path)
+            bring_up_to_date(connection, path)
         # Only now: a migration alters a table by dropping the old one, which would cascade.
         connection.connection.driver_connection.execute("PRAGMA foreign_keys = ON")  # type: ignore[union-attr]
     except sqlalchemy.exc.DBAPIError as error:
         raise MonkeyError(f"Cannot open {path}: {error.orig}.") from None
-    return connection
+    return Line(connection, path)
+
+
+def has_schema(connection: Connection) -> bool:
+    return sqlalchemy.inspect(connection).has_table(_version.name)
 
 
 def revisions() -> list[str]:
     return sorted(name[:4] for name in os.listdir(f"{_MIGRATIONS}/versions") if name[:4].isdigit())
 
 
-def _bring_up_to_date(connection: Connection, path: str) -> None:
+def bring_up_to_date(connection: Connection, name: str) -> None:
     """Alembic is slow to import, so it is loaded only when there is something to migrate."""
     known = revisions()
-    if not sqlalchemy.inspect(connection).has_table(_version.name):
+    if not has_schema(connection):
         metadata.create_all(connection, checkfirst=False)
         _version.create(connection)
         connection.execute(_version.insert().values(version_num=known[-1]))
     elif (current := connection.scalar(_version.select())) not in known:
-        raise MonkeyError(f"{path} was written by a newer Monkey (schema {current}). Upgrade this one.")
+        raise MonkeyError(f"The schema of {name} was written by a newer Monkey ({current}). Upgrade this one.")
     elif current != known[-1]:
         migrate(connection, "head")
 

@@ -4,76 +4,24 @@ import contextlib
 import functools
 import itertools
 import json
-import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import (
-    JSON,
-    ColumnElement,
-    Connection,
-    Executable,
-    Table,
-    bindparam,
-    case,
-    exc,
-    func,
-    select,
-    true,
-    union_all,
-)
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, case, func, select, true, union_all
 
-from monkey._errors import MonkeyError
 from monkey.core.db import rows
+from monkey.core.db.changes import Changes as Changes
+from monkey.core.db.changes import write
+from monkey.core.db.line import Line
+from monkey.core.db.line import Unwritable as Unwritable
 from monkey.core.db.rows import Details, Row
-from monkey.core.db.schema import attempts, jobs, launches, members, notices, settings, specs, sweeps
+from monkey.core.db.schema import attempts, jobs, launches, members, settings, specs, sweeps
 from monkey.core.model import Job, State
 from monkey.spec.submission import JobSpec
 
-
-class Unwritable(MonkeyError):
-    pass
-
-
-@dataclass
-class Changes:
-    """What one transaction writes."""
-
-    jobs: dict[str, tuple[Job | None, Job]] = field(default_factory=dict)  # as stored, and as it is now
-    new: dict[str, Details] = field(default_factory=dict)
-    specs: dict[str, str] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=dict)
-    sweeps: dict[str, Row] = field(default_factory=dict)
-    columns: dict[str, Row] = field(default_factory=dict)  # by job: those that are no part of its progress
-    notices: list[str] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return any(vars(self).values())
-
-
-@functools.cache
-def _upsert(table: Table) -> Executable:
-    statement = insert(table)
-    changed = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
-
-
-@functools.cache
-def _update_of(columns: tuple[str, ...]) -> Executable:
-    """A statement of its own for each set of columns, since a batch must have the same ones throughout."""
-    return jobs.update().where(jobs.c.id == bindparam("which"))
-
-
-_JSON_COLUMNS = [column.name for column in jobs.c if isinstance(column.type, JSON)]
 _RECENT = 1000
-_INSERT_NOTICE = notices.insert()
-_INSERT_SPEC = insert(specs).on_conflict_do_nothing()
-_INSERT_JOB = jobs.insert()
-_UPDATE_JOB = jobs.update().where(jobs.c.serial == bindparam("which"))
 _SHOWN_STATE = case((jobs.c.pruned & (jobs.c.state == State.CANCELLED.value), "pruned"), else_=jobs.c.state).label(
     "shown"
 )
@@ -87,69 +35,23 @@ def _spec_reader() -> TypeAdapter[JobSpec]:
     return TypeAdapter(JobSpec)
 
 
-def _insert_jobs(connection: Connection, batch: list[Row]) -> None:
-    """Straight to the driver: SQLAlchemy's work on each row would be most of the time that a large sweep takes."""
-    encode, names = json.JSONEncoder(check_circular=False).encode, list(batch[0])
-    for name in _JSON_COLUMNS:
-        empty = encode(type(batch[0][name])())
-        for row in batch:
-            row[name] = encode(row[name]) if row[name] else empty
-    statement = f"INSERT INTO jobs ({', '.join(map(json.dumps, names))}) VALUES ({', '.join('?' * len(names))})"
-    connection.exec_driver_sql(statement, [tuple(row.values()) for row in batch])
-
-
 class Database:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, line: Line) -> None:
+        self.line = line
         self.spec = functools.lru_cache(64)(self._spec)
         self._recent: dict[str, Details] = {}  # of the newest jobs, which are asked for again at once
 
     def close(self) -> None:
-        self._connection.close()
-        self._connection.engine.dispose()
+        self.line.close()
 
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[Connection]:
-        try:
-            with self._connection.begin():
-                yield self._connection
-        except exc.OperationalError as error:
-            path = self._connection.engine.url.database
-            raise Unwritable(f"Cannot write to {path}: {error.orig}. If the disk is full, free some space.") from None
+    def writing(self) -> contextlib.AbstractContextManager[Connection]:
+        return self.line.writing()
 
     def read(self, query: Executable, **parameters: Any) -> Sequence[Any]:
-        with self._connection.begin():
-            return self._connection.execute(query, parameters).all()
+        return self.line.read(query, parameters)
 
     def write(self, changes: Changes) -> None:
-        batches: defaultdict[Executable, list[Row]] = defaultdict(list)
-        batches[_upsert(settings)] = [{"key": key, "value": value} for key, value in changes.settings.items()]
-        batches[_INSERT_SPEC] = [{"id": name, "body": body} for name, body in changes.specs.items()]
-        batches[_upsert(sweeps)] = list(changes.sweeps.values())
-        batches[_INSERT_JOB] = []  # listed now, since rows come before those that refer to them
-        for stored, job in changes.jobs.values():
-            if not stored:
-                batches[_INSERT_JOB].append(rows.new_job_row(job, changes.new[job.id]))
-            elif (row := rows.progress_row(job)) != rows.progress_row(stored):
-                batches[_UPDATE_JOB].append({"which": job.serial, **row})
-            for launch in job.launches:
-                if not stored or launch not in stored.launches:
-                    batches[_upsert(launches)].append(rows.launch_row(job, launch))
-            for attempt in job.attempts:
-                if not stored or attempt not in stored.attempts:
-                    batches[_upsert(attempts)].append(rows.attempt_row(job, attempt))
-                    batches[_upsert(members)] += [rows.member_row(job, attempt, each) for each in attempt.members]
-        for job_id, columns in changes.columns.items():
-            batches[_update_of(tuple(columns))].append({"which": job_id, **columns})
-        batches[_INSERT_NOTICE] = [
-            {"subject": each, "created_at": time.time(), "tried": []} for each in changes.notices
-        ]
-        with self.writing() as connection:
-            for statement, batch in batches.items():
-                if batch and statement is _INSERT_JOB:
-                    _insert_jobs(connection, batch)
-                elif batch:
-                    connection.execute(statement, batch)
+        write(self.line, changes)
         if len(self._recent) > _RECENT:
             self._recent = {}
         self._recent.update(itertools.islice(changes.new.items(), _RECENT))

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from monkey.core.db.columns import storable
 from monkey.core.model import Attempt, Bill, Grant, Job, Launch, Member, Needs, Outcome, Output, Standing, State, Stop
 from monkey.spec.cloud import Terms
 from monkey.spec.job import Resources
@@ -33,17 +34,13 @@ class Details:
 _DETAILS = [each.name for each in dataclasses.fields(Details)]
 
 
-def storable(text: str | None) -> str | None:
-    """File names that are not UTF-8 find their way into names and reasons."""
-    return text if text is None or text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
 def new_job_row(job: Job, details: Details) -> Row:
     return {
         **{name: getattr(details, name) for name in _DETAILS},
         **progress_row(job),
         "name": storable(details.name),
         "project": storable(details.project),
+        "request": storable(details.request),
         "serial": job.serial,
         "id": job.id,
         "letters": job.id[-3:],
@@ -115,7 +112,7 @@ def attempt_row(job: Job, attempt: Attempt) -> Row:
         "ended_at": attempt.ended_at,
         "runtime": attempt.runtime,
         "outcome": attempt.outcome and attempt.outcome.value,
-        "reason": storable(attempt.reason),
+        "reason": attempt.reason,
     }
 
 
@@ -135,10 +132,11 @@ def read_details(row: Any) -> Details:
 
 
 def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[Any]) -> Job:
+    needs = read_needs(row.needs)
     return Job(
         id=row.id,
         serial=row.serial,
-        needs=read_needs(row.needs),
+        needs=needs,
         created_at=row.created_at,
         retries=row.retries,
         max_interruptions=row.max_interruptions,
@@ -157,13 +155,17 @@ def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[A
         pruned=row.pruned,
         notifies=row.notifies,
         output=row.output and Output(row.output, row.output_size, row.output_provider, row.output_instance),
-        launches=tuple(map(_read_launch, sorted(launches, key=lambda each: (len(each.name), each.name)))),
+        launches=tuple(
+            _read_launch(each, needs.owner) for each in sorted(launches, key=lambda each: (len(each.name), each.name))
+        ),
         attempts=tuple(_read_attempt(each, members) for each in sorted(attempts, key=lambda each: each.number)),
     )
 
 
-def _read_launch(row: Any) -> Launch:
-    grant = Grant(row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus), row.site, rank=row.rank)
+def _read_launch(row: Any, owner: str) -> Launch:
+    grant = Grant(
+        row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus), row.site, rank=row.rank, owner=owner
+    )
     stop = row.stop and Stop(row.stop)
     return Launch(
         row.name,
@@ -204,5 +206,11 @@ def read_needs(text: str) -> Needs:
     places, unfit = (tuple(map(tuple, needs[key])) for key in ("places", "unfit"))
     roles = tuple(Resources(**each) for each in needs["roles"])
     return Needs(
-        places, Resources(**needs["resources"]), needs["priority"], unfit, Terms.from_json(needs["terms"]), roles
+        places,
+        Resources(**needs["resources"]),
+        needs["priority"],
+        unfit,
+        Terms.from_json(needs["terms"]),
+        roles,
+        owner=needs.get("owner", ""),
     )

@@ -1,22 +1,11 @@
 """The tables. A change here needs a migration in `migrations/versions`; a test checks that the two agree."""
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    ForeignKey,
-    ForeignKeyConstraint,
-    Index,
-    Integer,
-    MetaData,
-    Table,
-    Text,
-    text,
-)
+from sqlalchemy import Boolean, Column, Double, ForeignKey, ForeignKeyConstraint, Index, MetaData, Table, text
+
+from monkey.core.db.columns import JSON, Integer, Text
 
 metadata = MetaData()
+_LIVE = text("standing = 'live'")
 
 # The core's id, the counter behind job ids, and the last settings of each provider.
 settings = Table(
@@ -75,7 +64,7 @@ jobs = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("letters", Text, nullable=False, index=True),
     Column("request", Text, unique=True),  # a submit that is sent twice makes one job
-    Column("owner", Text, nullable=False),
+    Column("owner", Text, nullable=False, index=True),
     Column("name", Text, nullable=False),
     Column("project", Text, nullable=False, index=True),
     Column("command", JSON, nullable=False),
@@ -100,7 +89,7 @@ jobs = Table(
     Column("time_used", Double, nullable=False),
     Column("checkpoint", Text),
     Column("output", Text),
-    Column("output_size", BigInteger),
+    Column("output_size", Integer),
     Column("output_provider", Text),
     Column("output_instance", Text),
     Column("awaited", Boolean, nullable=False),  # `wait` has told someone how it ended
@@ -121,7 +110,7 @@ launches = Table(
     Column("provider", Text, nullable=False),
     Column("instance", Text, nullable=False),
     Column("cpus", Double, nullable=False),
-    Column("memory", BigInteger, nullable=False),
+    Column("memory", Integer, nullable=False),
     Column("gpus", JSON, nullable=False),
     Column("site", Text, nullable=False),
     Column("rank", Integer, nullable=False),
@@ -135,7 +124,7 @@ launches = Table(
     Column("rate_since", Double),
     Column("over_budget", Text),
     # Two live launches would both count as the job's result.
-    Index("one_live_launch", "job", unique=True, sqlite_where=text("standing = 'live'")),
+    Index("one_live_launch", "job", unique=True, sqlite_where=_LIVE, postgresql_where=_LIVE),
 )
 
 attempts = Table(
