@@ -84,7 +84,7 @@ def a_release_removes_the_marker(release, self, name):
         (room.Room, "_free_gpus", a_gpu_is_always_free, "overbooked: a GPU"),
         (engine.Engine, "load", a_restart_forgets_the_queue, "promise [28]"),
         (follower.Follower, "_send_order", no_answer_means_not_sent, "promise 4"),
-        (Site, "release", a_release_removes_the_marker, "promise 4|left on"),
+        (Site, "release", a_release_removes_the_marker, "promise 4|left on|released before it was over"),
     ],
     ids=lambda value: value.__name__ if getattr(value, "__module__", "") == __name__ else "",
 )

@@ -15,6 +15,7 @@ from . import limits
 from .order import Order
 from .runner import Runner
 from .site import Launch, Site
+from .spare import Spare
 from .wire import Refused
 
 _WORTH_KEEPING = 1.0  # seconds that its job may have taken, and that it then waits for another
@@ -49,7 +50,8 @@ class Forks:
         if pid == 0:
             try:
                 detach(keep=theirs.fileno())
-                _serve(theirs, launch, order, take_charge)
+                with contextlib.closing(Spare()) as spare:
+                    _serve(theirs, launch, order, take_charge, spare)
             finally:
                 os._exit(0)
         theirs.close()
@@ -80,12 +82,14 @@ def detach(keep: int) -> None:
     os.closerange(keep + 1, 1024)
 
 
-def _serve(line: socket.socket, launch: Launch, order: Order | None, take_charge: Callable[[Runner], bool]) -> None:
+def _serve(
+    line: socket.socket, launch: Launch, order: Order | None, take_charge: Callable[[Runner], bool], spare: Spare
+) -> None:
     own_limits = limits.current()
     while order:
         began = time.monotonic()
         try:
-            runner = Runner(launch, order)
+            runner = Runner(launch, order, spare)
             in_charge = take_charge(runner)
         except Exception as error:
             line.sendall(f"{str(error) or repr(error)}\n".encode(errors="replace"))
@@ -95,8 +99,7 @@ def _serve(line: socket.socket, launch: Launch, order: Order | None, take_charge
         if not (in_charge and _run(runner)) or runner.warned or time.monotonic() - began > _WORTH_KEEPING:
             return
         runner.close()
-        limits.apply(own_limits)
-        if limits.current() != own_limits:  # the job's shell had lowered a hard limit
+        if not limits.apply(own_limits):  # the job's shell had lowered a hard limit
             return
         line.sendall(_IDLE)
         name = _read_line(line).decode().strip() if select.select([line], [], [], _WORTH_KEEPING)[0] else ""
@@ -116,8 +119,8 @@ def _run(runner: Runner) -> bool:
 
 
 def _read_line(line: socket.socket) -> bytes:
-    """Byte by byte, since what follows it is for later."""
+    """And no more, since what follows it is for later."""
     data = b""
-    while not data.endswith(b"\n") and (byte := line.recv(1)):
-        data += byte
+    while not data.endswith(b"\n") and (waiting := line.recv(4096, socket.MSG_PEEK)):
+        data += line.recv(waiting.find(b"\n") + 1 or len(waiting))
     return data

@@ -23,6 +23,7 @@ def collect(workspace: Workspace, recorder: Recorder, store_lock: contextlib.Exi
     ending = facts["ending"]
     succeeded = ending["cause"] == Cause.EXITED and ending["code"] == 0
     workspace.check_datasets()
+    workspace.inspect()
     failures = 0
     while True:
         try:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import time
 from typing import Iterable, Iterator
 
-from . import downloads, files
+from . import downloads, files, spare
 from .datasets import Datasets
 from .site import Site
 
@@ -37,6 +38,9 @@ def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, cac
     doomed = [f"logs/{name}" for name in _names(site, "logs") if name.rpartition(".")[0] not in needed]
     doomed += [f"checkpoints/{name}" for name in _names(site, "checkpoints") if name not in needed]
     doomed += [f"work/{name}" for name in _names(site, "work") if name.rsplit(".", 2)[0] not in launches]
+    spares = glob.glob(f"{glob.escape(site.path)}/work/{spare.PREFIX}*")  # of runners that were killed while idle
+    with contextlib.suppress(FileNotFoundError):
+        doomed += [os.path.relpath(path, site.path) for path in spares if os.stat(path).st_ctime < now - _DAY]
     for path in doomed:
         with contextlib.suppress(OSError):  # a runner may be removing its own folder
             freed += _remove(f"{site.path}/{path}")

@@ -27,7 +27,7 @@ class Launches:
         ordered = Order.from_json(order)
         launch = self.site.launch(ordered.launch)
         if not launch.is_stopped() and not launch.records():
-            if lacking := accept(launch, ordered, Private(**private)):
+            if lacking := accept(launch, ordered, Private(**private), durable=False):  # the runner syncs it
                 return lacking
             self.forks.start(launch, ordered)
         return {"report": report(launch, self._tend)}
@@ -54,8 +54,13 @@ class Launches:
     def _tend(self, launch: Launch, record: Record) -> None:
         if not self._is_ours(record.facts):
             record.facts["elsewhere"] = True
-        elif not self._is_running(record.facts) and (order := launch.order()):
+        elif self._is_running(record.facts):
+            pass
+        elif order := launch.order():
             self.forks.fork(launch, order, lambda runner: runner.inherit(record.path))
+        else:  # the power failed before the order was synced
+            files.remove(record.path)
+            self.site.ring(launch.name)
 
     def _is_ours(self, facts: dict[str, Any]) -> bool:
         return self.sole_host or facts.get("host") == self.site.host

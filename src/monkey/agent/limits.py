@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import resource
 from typing import Any
 
+_KINDS = {name: getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")}
+
 
 def current() -> dict[str, Any]:
     os.umask(umask := os.umask(0o077))
-    names = [name for name in dir(resource) if name.startswith("RLIMIT_")]
-    return {"umask": umask, "limits": {name: resource.getrlimit(getattr(resource, name)) for name in names}}
+    return {"umask": umask, "limits": {name: resource.getrlimit(kind) for name, kind in _KINDS.items()}}
 
 
-def apply(settings: dict[str, Any]) -> None:
-    """As far as is allowed: only root can raise a hard limit."""
+def apply(settings: dict[str, Any]) -> bool:
+    """As far as is allowed, since only root can raise a hard limit. Says whether that was all the way."""
     os.umask(settings["umask"])
+    whole = True
     for name, limit in settings["limits"].items():
-        with contextlib.suppress(ValueError, OSError, AttributeError):
-            resource.setrlimit(getattr(resource, name), tuple(limit))
+        try:
+            resource.setrlimit(_KINDS[name], tuple(limit))
+        except (ValueError, OSError, KeyError):
+            whole = False
+    return whole

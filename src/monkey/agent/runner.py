@@ -24,6 +24,7 @@ from .metrics.recorder import Recorder
 from .order import Cause, Order, Unfit, Unprepared
 from .record import Record
 from .site import Launch
+from .spare import Spare
 from .usage import Sampler
 from .workspace import Workspace
 
@@ -47,9 +48,11 @@ def _wake_main_thread() -> None:
 
 
 class Runner:
-    def __init__(self, launch: Launch, order: Order) -> None:
+    def __init__(self, launch: Launch, order: Order, spare: Spare | None = None) -> None:
         self.launch = launch
         self.order = order
+        self.spare = spare
+        self.momentary = False  # the command was over before anyone was told that it had begun
         self.warned = False
         self.woken = False
         self.preparing = False
@@ -126,7 +129,7 @@ class Runner:
                 held.close()
                 results = courier.finish(results) if courier else results
                 self.member.report(durable=True, done=True, stage=None, **results)
-        files.remove(self.member.scratch)
+        self.workspace.clear_away(self.spare)
         if self.member.record.facts.get("datasets"):
             Datasets(self.member.site).remove_idle(retired_only=True)
 
@@ -150,7 +153,8 @@ class Runner:
                 ending["ran_for"] += time.monotonic() - waiting_since
         while True:
             try:
-                self.member.record.add(durable=True, ending={"at": time.time(), **ending})
+                # A momentary command's ending is synced with its results.
+                self.member.record.add(durable=not self.momentary, ending={"at": time.time(), **ending})
                 break
             except OSError:
                 time.sleep(1)  # a copy-on-write file system cannot reserve the space
@@ -202,7 +206,7 @@ class Runner:
             return {"cause": Cause.BROKEN, "detail": detail[:1000]}
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
-        self.workspace.prepare(held)
+        self.workspace.prepare(held, self.spare)
         if self.order.ray:
             self.member.order = replace(
                 self.order, command=ray_command(self.order, environments.HOOK_FOLDER), shell=False
@@ -242,9 +246,12 @@ class Runner:
         next_look = started + _MARKER_POLL
         while command.code is None and (left := min(started + _A_MOMENT, deadline) - time.monotonic()) > 0:
             command.wait(left)
-        sampler = Sampler(self.member, command.family)
-        if command.code is None:  # of a job that is over already, the core need hear only once
+        self.momentary = command.code is not None and not (self.tether or order.persist)
+        sampler = None
+        if not self.momentary:
             self.member.site.ring(order.launch)
+            self.launch.sync_order()
+            sampler = Sampler(self.member, command.family)
             sampler.start()
         while command.code is None and not cause:
             command.wait(0 if self.woken else min(next_look, deadline, self.recorder.due) - time.monotonic())
@@ -256,7 +263,8 @@ class Runner:
                 cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
                 with contextlib.suppress(OSError):
                     os.utime(self.member.record.path)  # if the machine dies, this tells how long the job ran
-        sampler.ended.set()
+        if sampler:
+            sampler.ended.set()
         if cause and self.tether:
             self.tether.warn()  # at once, so that the members can save together
         self._wind_up(cause)

@@ -98,6 +98,10 @@ class Launch:
             files.write_json(f"{self.folder}/private.json", vars(private), durable=False)
         files.write_json(f"{self.folder}/order.json", vars(order), durable=durable)
 
+    def sync_order(self) -> None:
+        with contextlib.suppress(OSError):
+            files.sync_paths([f"{self.folder}/order.json", self.folder])
+
     def order(self) -> Order | None:
         value = files.read_json(f"{self.folder}/order.json")
         return Order.from_json(value) if value else None

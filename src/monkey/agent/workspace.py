@@ -10,9 +10,10 @@ from . import downloads, files, trees
 from .datasets import Datasets
 from .layout import lay_out, make_parents
 from .listing import Listing, is_environment, list_folder, list_paths, stamp_of, stamps
-from .manifest import Entry
+from .manifest import EMPTY, FOLDER, Entry
 from .member import Member
 from .snapshot import StatCache, take_snapshot
+from .spare import Spare, is_untouched
 
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".cache"}
 
@@ -26,10 +27,16 @@ class Workspace:
         self.cache: StatCache = {}
         self.saved: Listing | None = None  # the persisted folders when last restored or committed
         self.linked: list[str] = []  # what the folder's links to datasets and mounts lead to
+        self.untouched = False  # known only once the command has ended
+        self._folder_mode = 0
 
-    def prepare(self, held: contextlib.ExitStack) -> None:
-        os.makedirs(self.member.control, exist_ok=True)
-        self.cache = lay_out(self.member.site.store, self.order.code, self.root)
+    def prepare(self, held: contextlib.ExitStack, spare: Spare | None = None) -> None:
+        if spare and (cache := spare.give(self.member)) is not None:
+            self.cache = cache
+        else:
+            os.makedirs(self.member.control, exist_ok=True)
+            self.cache = lay_out(self.member.site.store, self.order.code, self.root)
+        self._folder_mode = os.lstat(self.member.control).st_mode
         self._restore()
         if self.order.data or self.order.downloads:
             self._link_datasets(held)
@@ -82,6 +89,15 @@ class Workspace:
             if not Datasets(self.member.site).check(used["generation"], digest, used["since_ns"]):
                 self.member.note(f"`{path}` is read-only data but was changed; later jobs get a fresh copy")
 
+    def inspect(self) -> None:
+        self.untouched = not self.order.persist and is_untouched(self.member, self.cache, self._folder_mode)
+
+    def clear_away(self, spare: Spare | None) -> None:
+        if spare and self.untouched:
+            spare.keep(self.member, self.cache)
+        else:
+            files.remove(self.member.scratch)
+
     def list_persisted(self) -> Listing:
         return list_paths(self.root, self.order.persist)
 
@@ -130,6 +146,8 @@ class Workspace:
 
     def collect(self, *, final: bool, wanted: Callable[[str], bool] | None = None) -> Entry:
         """Store all that the job created or changed."""
+        if self.untouched:
+            return Entry(FOLDER, EMPTY)
         listing = self.list_results(wanted)
         siblings = [self.checkpoints.store] if self.order.persist else []
         with self.member.site.store.writer(siblings) as writer:

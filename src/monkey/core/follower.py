@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 HOLDER = "core"
+_AFTER_THE_NEXT_START = 0.001  # an agent does one thing at a time, and clearing up can wait
 
 
 class Follower:
@@ -63,7 +64,7 @@ class Follower:
 
     async def _follow(self) -> None:
         try:
-            while (job := await self.engine.stored(self.job_id)) and job.launch(self.name).standing != Standing.CLOSED:
+            while (job := await self._intended()) and job.launch(self.name).standing != Standing.CLOSED:
                 try:
                     if self._stale and job.launch(self.name).standing is not Standing.SETTLED:
                         self._woken.clear()
@@ -82,10 +83,19 @@ class Follower:
             if self._copying:
                 self._copying.cancel()
 
+    async def _intended(self) -> Job | None:
+        """The job, once the database has all that is to be acted on. What was merely seen may follow later."""
+        stored, job = self.engine.pending.jobs.get(self.job_id, (None, None))
+        if stored and job and stored.launches == job.launches:
+            return job
+        return await self.engine.stored(self.job_id)
+
     def _see(self, seen: Seen) -> None:
         seen = self._unless_astray(seen)
         self.seen = self.liaison.hear(seen) if self.liaison else seen
-        self._apply(lifecycle.observed, self.seen, time.time())
+        old = self.engine.job(self.job_id)
+        job = lifecycle.observed(old, self.name, self.seen, time.time())
+        self.engine.replace(old, job, urgent=(job.state, job.launches) != (old.state, old.launches))
 
     def _unless_astray(self, seen: Seen) -> Seen:
         """An address may come to lead elsewhere. That the launch is not there says nothing of whether it runs."""
@@ -249,6 +259,7 @@ class Follower:
             await self.engine.stored(self.job_id)
 
     async def _release(self, job: Job, launch: Launch) -> None:
+        await asyncio.sleep(_AFTER_THE_NEXT_START)
         async with self.core.keeping_store():  # `gc` must find an output in the database or at its launch
             await self.provider.release(self.grant.instance, self.name, keep_logs=launch.logs_at_site)
         if job.state is State.SUCCEEDED and job.checkpoint:

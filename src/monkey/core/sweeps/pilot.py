@@ -48,7 +48,12 @@ class Pilot:
             self._search = None  # it is being retried, and a study cannot take a result back
         elif job and self._search and (job.attempts or job.state in FINAL):
             self._news[job.id] = None
-        self._woken.set()
+        if not job or self._is_steered or not self.gate.unfinished or self.is_held != self.sweep.announced_hold:
+            self._woken.set()
+
+    @property
+    def _is_steered(self) -> bool:
+        return bool(self.sweep.plan.space or self.sweep.plan.pruner)
 
     @property
     def is_held(self) -> bool:
@@ -67,7 +72,7 @@ class Pilot:
             self._woken.clear()
             try:
                 await self.core.engine.written()
-                if self.sweep.plan.space or self.sweep.plan.pruner:
+                if self._is_steered:
                     await self._steer()
                 self.trouble = None
             except Exception as error:
