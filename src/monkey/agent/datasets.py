@@ -7,16 +7,20 @@ generation. If a job changes one, the generation is retired and the next job sta
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import stat
+from typing import Iterator
 
-from . import files, parallel, trees
-from .listing import list_folder, stamps
+from . import files, parallel
+from .listing import stamp_names
 from .manifest import FILE, FOLDER, Entry
 from .site import Site
 from .snapshot import hash_file
 
-_DATE_NS = 1_600_000_000 * 10**9  # of every file, so that any write shows
+_DATE_NS = 1_600_000_000 * 10**9  # of every file and folder, so that any write shows
+_MODES = {stat.S_IFREG | 0o444, stat.S_IFREG | 0o555, stat.S_IFDIR | 0o555}
+_BATCH = 20_000  # files that are synced together
 
 
 class Datasets:
@@ -50,50 +54,57 @@ class Datasets:
 
     def _lay_out(self, digest: str, root: str, pool: str) -> None:
         files.remove(root)
-        os.mkdir(root)
-        folders = [root]
-        names: dict[str, list[str]] = {}  # pooled file: the paths that show it
-        absent: list[tuple[str, Entry]] = []
-        for path, entry in trees.walk(self.store, digest, f"{root}/"):
-            if entry.kind == FOLDER:
-                os.mkdir(path)
-                folders.append(path)
-            elif entry.kind == FILE:
-                pooled = f"{pool}/{entry.ref}.{_mode(entry):o}"
-                if pooled not in names and not os.access(pooled, os.F_OK):
-                    absent.append((pooled, entry))
-                names.setdefault(pooled, []).append(path)
-            else:
-                os.symlink(entry.ref, path)
-
-        drafts = {pooled: f"{pooled}.tmp" for pooled, _ in absent}
-        parallel.for_each(
-            lambda item: self._copy(self.store.blob_path(item[1].ref), drafts[item[0]], _mode(item[1])),
-            absent,
-            sum(entry.size for _, entry in absent),
-        )
-        files.sync_paths(list(drafts.values()))
-        for pooled, draft in drafts.items():
-            os.rename(draft, pooled)
-        for pooled, paths in names.items():
-            for path in paths:
-                try:
-                    os.link(pooled, path)
-                except OSError:  # too many links to one file, or none allowed
-                    self._copy(pooled, path, os.stat(pooled).st_mode)
+        folders: list[str] = []
+        remaining = self._make_all_but_files(digest, root, folders)
+        while batch := list(itertools.islice(remaining, _BATCH)):
+            self._place(batch, pool)
         for folder in folders:
             os.chmod(folder, 0o555)
+            os.utime(folder, ns=(_DATE_NS, _DATE_NS))
+        files.sync_paths(folders)
 
-    def _copy(self, source: str, target: str, mode: int) -> None:
-        files.remove(target)
-        files.copy_file(source, target)
-        os.chmod(target, mode)
-        os.utime(target, ns=(_DATE_NS, _DATE_NS))
+    def _make_all_but_files(self, digest: str, folder: str, made: list[str]) -> Iterator[tuple[str, Entry]]:
+        os.mkdir(folder)
+        made.append(folder)
+        for part in self.store.parts(digest):
+            for name, entry in part.items():
+                if entry.kind == FOLDER:
+                    yield from self._make_all_but_files(entry.ref, f"{folder}/{name}", made)
+                elif entry.kind == FILE:
+                    yield f"{folder}/{name}", entry
+                else:
+                    os.symlink(entry.ref, f"{folder}/{name}")
+
+    def _place(self, batch: list[tuple[str, Entry]], pool: str) -> None:
+        """Link the files that the pool has. The others are copied, and join it once they are durable."""
+        firsts: dict[str, tuple[str, Entry]] = {}  # by their names in the pool
+        repeats = []
+        for path, entry in batch:
+            pooled = f"{pool}/{entry.ref}.{_mode(entry):o}"
+            if pooled in firsts:
+                repeats.append((firsts[pooled][0], path, entry))
+            elif not _link(pooled, path):
+                firsts[pooled] = (path, entry)
+        self._copy_all(list(firsts.values()))
+        for pooled, (path, _) in firsts.items():
+            _link(path, pooled)
+        self._copy_all([(path, entry) for first, path, entry in repeats if not _link(first, path)])
+
+    def _copy_all(self, wanted: list[tuple[str, Entry]]) -> None:
+        def copy(item: tuple[str, Entry]) -> None:
+            path, entry = item
+            files.copy_file(self.store.blob_path(entry.ref), path)
+            os.chmod(path, _mode(entry))
+            os.utime(path, ns=(_DATE_NS, _DATE_NS))
+
+        parallel.for_each(copy, wanted, sum(entry.size for _, entry in wanted))
+        files.sync_paths([path for path, _ in wanted])
 
     def check(self, generation: str, digest: str, since_ns: int) -> bool:
         """Whether the layout is as it was made. If not, it is retired."""
         try:
-            intact = self._is_intact(f"{self.folder}/{generation}/{digest}", digest, since_ns)
+            untouched = _is_untouched(f"{self.folder}/{generation}", [digest], since_ns)
+            intact = untouched or self._is_intact(f"{self.folder}/{generation}/{digest}", digest, since_ns)
         except OSError:
             intact = False
         if not intact:
@@ -101,24 +112,27 @@ class Datasets:
                 open(f"{self.folder}/{generation}/retired", "wb").close()
         return intact
 
-    def _is_intact(self, root: str, digest: str, since_ns: int) -> bool:
-        found = dict(stamps(list_folder(root)))
-        for path, entry in trees.walk(self.store, digest):
-            if entry.kind == FOLDER:
-                if not os.path.isdir(f"{root}/{path}"):
-                    return False
-                continue
-            if path not in found:
+    def _is_intact(self, folder: str, digest: str, since_ns: int) -> bool:
+        """Compare with the manifests. A file's ctime may have moved only because another version was linked to it."""
+        unexplained = len(os.listdir(folder))
+        for part in self.store.parts(digest):
+            found = stamp_names(folder, list(part))
+            unexplained -= len(part)
+            if len(found) < len(part):
                 return False
-            mode, size, mtime_ns, ctime_ns, _ = found.pop(path)
-            if entry.kind != FILE:
-                if os.readlink(f"{root}/{path}") != entry.ref:
+            for name, (mode, size, mtime_ns, ctime_ns, _) in found.items():
+                path, entry = f"{folder}/{name}", part[name]
+                if entry.kind == FOLDER:
+                    same = stat.S_ISDIR(mode) and self._is_intact(path, entry.ref, since_ns)
+                elif entry.kind == FILE:
+                    same = (mode, size, mtime_ns) == (stat.S_IFREG | _mode(entry), entry.size, _DATE_NS) and (
+                        ctime_ns <= since_ns or hash_file(path) == entry.ref
+                    )
+                else:
+                    same = os.readlink(path) == entry.ref
+                if not same:
                     return False
-            elif (mode, size, mtime_ns) != (stat.S_IFREG | _mode(entry), entry.size, _DATE_NS) or (
-                ctime_ns > since_ns and hash_file(f"{root}/{path}") != entry.ref
-            ):
-                return False
-        return not found
+        return not unexplained
 
     def remove_idle(self, *, retired_only: bool) -> int:
         """Remove the generations that no job holds, and return the bytes freed."""
@@ -137,6 +151,32 @@ class Datasets:
 
     def _is_retired(self, generation: str) -> bool:
         return os.path.exists(f"{self.folder}/{generation}/retired")
+
+
+def _is_untouched(folder: str, names: list[str], since_ns: int) -> bool:
+    """The quick check, with no manifest: nothing has changed since then, and nothing was ever written to."""
+    descriptor, folders = os.open(folder, os.O_RDONLY), []
+    try:
+        for name in names:
+            found = os.lstat(name, dir_fd=descriptor)
+            mode = found.st_mode
+            if found.st_ctime_ns > since_ns or found.st_mtime_ns != _DATE_NS or mode not in _MODES:
+                if not stat.S_ISLNK(mode):  # one can only be replaced, which shows in its folder
+                    return False
+            elif stat.S_ISDIR(mode):
+                folders.append(f"{folder}/{name}")
+    finally:
+        os.close(descriptor)
+    return all(_is_untouched(below, os.listdir(below), since_ns) for below in folders)
+
+
+def _link(source: str, target: str) -> bool:
+    """False if the source is absent, or has too many links, or the file system allows none."""
+    try:
+        os.link(source, target)
+    except OSError:
+        return False
+    return True
 
 
 def _mode(entry: Entry) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import operator
 import os
 import stat
 from typing import Callable, Dict, Iterator, Tuple, Union
@@ -12,8 +14,11 @@ Listing = Dict[str, Union[Stamp, "Listing"]]
 Skip = Callable[[str, "os.DirEntry[str]"], bool]
 
 
-def stamp_of(found: os.stat_result) -> Stamp:
-    return (found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+_ONLY_AS_A_PLACE = getattr(os, "O_PATH", os.O_RDONLY)  # a file may be readable in a folder that is not
+
+stamp_of: Callable[[os.stat_result], Stamp] = operator.attrgetter(
+    "st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino"
+)
 
 
 def is_storable(mode: int) -> bool:
@@ -37,6 +42,21 @@ def list_folder(folder: str, skip: Skip | None = None, prefix: str = "") -> List
             except FileNotFoundError:
                 continue
     return listing
+
+
+def stamp_names(folder: str, names: list[str]) -> dict[str, Stamp]:
+    """The quickest way through many entries of one folder. Those that have vanished are left out."""
+    descriptor = os.open(folder, _ONLY_AS_A_PLACE)
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            return {name: stamp_of(os.lstat(name, dir_fd=descriptor)) for name in names}
+        found = {}
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                found[name] = stamp_of(os.lstat(name, dir_fd=descriptor))
+        return found
+    finally:
+        os.close(descriptor)
 
 
 def list_paths(root: str, paths: list[str]) -> Listing:

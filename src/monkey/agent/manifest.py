@@ -1,15 +1,21 @@
-"""A snapshot's manifest: one tree for each folder, named by its digest, so that unchanged folders are shared."""
+"""A snapshot's manifest: one tree for each folder, named by its digest, so that unchanged folders are shared.
+
+A huge folder may be split. Its tree then holds only parts, which are trees under names that no file can have.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import re
+import zlib
 from typing import Any, Dict, NamedTuple
 
 VERSION = 1
 FILE, FOLDER, LINK = "file", "folder", "link"
+MOST_UNSPLIT = 10_000  # entries in a folder of a dataset
 
+_PARTS = [f"/{number:02x}" for number in range(256)]
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
@@ -38,6 +44,20 @@ def checked_digest(text: Any) -> str:
     return text
 
 
+def part_of(name: str) -> str:
+    return _PARTS[zlib.crc32(name.encode("utf-8", "surrogatepass")) & 255]
+
+
+def is_split(tree: Tree) -> bool:
+    return next(iter(tree), "").startswith("/")
+
+
+def check_part(share: str, tree: Tree) -> None:
+    """No name may then be in two parts, where it could be a link in one and a folder in the other."""
+    if is_split(tree) or not {share}.issuperset(map(part_of, tree)):
+        raise BadManifest(f"a manifest has names that do not belong in its part {share}")
+
+
 def encode(tree: Tree) -> bytes:
     return json.dumps({"v": VERSION, "entries": tree}, sort_keys=True, separators=(",", ":")).encode()
 
@@ -51,14 +71,17 @@ def decode(data: bytes) -> Tree:
         tree = {name: Entry(*fields) for name, fields in document["entries"].items()}
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise BadManifest(f"a manifest is damaged: {error}") from None
+    if is_split(tree):
+        if not (set(_PARTS).issuperset(tree) and all(entry.kind == FOLDER for entry in tree.values())):
+            raise BadManifest(f"a manifest names {next(iter(tree))!r:.80}, which is not a file name")
+    elif bad := [name for name in tree if name in ("", ".", "..") or "/" in name or "\0" in name]:
+        raise BadManifest(f"a manifest names {bad[0]!r:.80}, which is not a file name")
     for name, entry in tree.items():
         _check(name, entry)
     return tree
 
 
 def _check(name: str, entry: Entry) -> None:
-    if name in ("", ".", "..") or "/" in name or "\0" in name:
-        raise BadManifest(f"a manifest names {name!r:.80}, which is not a file name")
     kind, ref, size, mode, mtime_ns = entry
     if not (type(size) is type(mode) is type(mtime_ns) is int and size >= 0 and 0 <= mode <= 0o777):
         raise BadManifest(f"a manifest gives {name!r:.80} an impossible size, mode or time")

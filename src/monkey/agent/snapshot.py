@@ -7,7 +7,7 @@ import hashlib
 import os
 import stat
 import time
-from typing import Callable, Dict, Tuple
+from typing import Callable, Dict, NamedTuple, Tuple
 
 from . import files, manifest, parallel
 from .listing import Listing, Stamp, stamp_of, stamps
@@ -47,6 +47,57 @@ def _is_settled(stamp: Stamp) -> bool:
     return time.time_ns() - changed_ns > tick_ns
 
 
+def link_target(root: str, link: str) -> str:
+    """An absolute link into `root` becomes relative, or every copy of it would lead to the original."""
+    target = os.readlink(link)
+    for form in (root, os.path.realpath(root)) if os.path.isabs(target) else ():
+        if f"{os.path.normpath(target)}/".startswith(f"{form}/"):
+            return os.path.relpath(target, os.path.dirname(form + link[len(root) :]))
+    return target
+
+
+class Read(NamedTuple):
+    digest: str
+    size: int
+    stamp: Stamp  # of the file that was opened: an editor may have replaced the one that was listed
+    settled: bool  # whether a file with that stamp can have no other content
+
+
+class Reader:
+    """Stores files that may be changing, and tells how far it is through `total` bytes."""
+
+    def __init__(self, writer: Writer, progress: Progress | None) -> None:
+        self.total = self._done = 0
+        self._writer = writer
+        self._progress = progress
+
+    def read(self, path: str) -> Read | None:
+        """None if the file has vanished."""
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+        except FileNotFoundError:
+            return None
+
+        def read(limit: int) -> bytes:
+            nonlocal remaining
+            if not remaining:  # a growing log would otherwise never end
+                return b""
+            chunk = os.read(descriptor, min(limit, remaining))
+            remaining -= len(chunk)
+            self._done += len(chunk)
+            if self._progress:
+                self._progress(self._done, self.total)
+            return chunk
+
+        try:
+            stamp = stamp_of(os.fstat(descriptor))
+            settled, remaining = _is_settled(stamp), stamp[1]
+            digest, size = self._writer.add_stream(read)
+            return Read(digest, size, stamp, settled and stamp == stamp_of(os.fstat(descriptor)))
+        finally:
+            os.close(descriptor)
+
+
 class _Snapshot:
     def __init__(
         self, writer: Writer, root: str, cache: StatCache, keep_times: bool, adopt: bool, progress: Progress | None
@@ -56,9 +107,8 @@ class _Snapshot:
         self.cache = cache
         self.keep_times = keep_times
         self.adopt = adopt
-        self.progress = progress
+        self.reader = Reader(writer, progress)
         self.fresh: dict[str, tuple[str, int] | None] = {}  # path: digest and size as read; None if it vanished
-        self.done = self.total = 0
 
     def take(self, listing: Listing) -> Entry:
         known = self.cache.get
@@ -96,50 +146,25 @@ class _Snapshot:
             path = prefix + name
             if stat.S_ISLNK(mode):
                 with contextlib.suppress(FileNotFoundError):
-                    tree[name] = Entry(LINK, self._link_target(path))
+                    tree[name] = Entry(LINK, link_target(self.root, f"{self.root}/{path}"))
             elif content := self.fresh[path] if path in self.fresh else (self.cache[path][1], size):
                 tree[name] = Entry(FILE, *content, mode & 0o777, mtime_ns if self.keep_times else 0)
         return tree
 
-    def _link_target(self, path: str) -> str:
-        """An absolute link into the folder becomes relative, or every copy of it would lead to the original."""
-        target = os.readlink(f"{self.root}/{path}")
-        for root in (self.root, os.path.realpath(self.root)) if os.path.isabs(target) else ():
-            if f"{os.path.normpath(target)}/".startswith(f"{root}/"):
-                return os.path.relpath(target, os.path.dirname(f"{root}/{path}"))
-        return target
-
     def _read_all(self, changed: list[tuple[str, Stamp]]) -> None:
         size = sum(stamp[1] for _, stamp in changed)
-        self.total += size
+        self.reader.total += size
         parallel.for_each(self._read, changed, size)
 
     def _read(self, item: tuple[str, Stamp]) -> None:
         path, stamp = item
-        try:
-            file = open(f"{self.root}/{path}", "rb")  # noqa: SIM115
-        except FileNotFoundError:
-            self.fresh[path] = None
-            return
-        with file:
+        with contextlib.suppress(FileNotFoundError):
             if self.adopt and self._adopt(path, stamp):
                 return
-            settled = _is_settled(stamp)
-            remaining = stamp[1]
-
-            def read(limit: int) -> bytes:
-                nonlocal remaining
-                chunk = file.read(min(limit, remaining))  # a growing log would otherwise never end
-                remaining -= len(chunk)
-                self._advance(len(chunk))
-                return chunk
-
-            # An editor may have replaced the file since it was listed.
-            opened = stamp_of(os.fstat(file.fileno()))
-            remaining = opened[1]
-            self.fresh[path] = content = self.writer.add_stream(read)
-            if settled and stamp == opened == stamp_of(os.fstat(file.fileno())):
-                self.cache[path] = (stamp, content[0])
+        read = self.reader.read(f"{self.root}/{path}")
+        self.fresh[path] = (read.digest, read.size) if read else None
+        if read and read.settled and read.stamp == stamp:
+            self.cache[path] = (stamp, read.digest)
 
     def _adopt(self, path: str, stamp: Stamp) -> bool:
         full = f"{self.root}/{path}"
@@ -157,8 +182,3 @@ class _Snapshot:
         self.fresh[path] = (digest, stamp[1])
         self.cache[path] = (stamp_of(os.lstat(full)), digest)
         return True
-
-    def _advance(self, size: int) -> None:
-        self.done += size
-        if self.progress:
-            self.progress(self.done, self.total)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import threading
 from typing import Callable, ContextManager, Iterable, Iterator, Sequence
@@ -43,6 +44,23 @@ class Store:
         return digest == EMPTY or os.access(self.tree_path(digest), os.F_OK)
 
     def tree(self, digest: str) -> Tree:
+        """All that a folder holds, by name."""
+        first, *others = self.parts(digest)
+        return dict(sorted(item for part in (first, *others) for item in part.items())) if others else first
+
+    def parts(self, digest: str) -> Iterator[Tree]:
+        """The same, a part at a time."""
+        tree = self.stored_tree(digest)
+        if not manifest.is_split(tree):
+            yield tree
+            return
+        for share, entry in tree.items():
+            part = self.stored_tree(entry.ref)
+            manifest.check_part(share, part)
+            yield part
+
+    def stored_tree(self, digest: str) -> Tree:
+        """The tree that has this digest. That of a split folder holds its parts."""
         if digest == EMPTY:
             return {}
         with open(self.tree_path(digest), "rb") as file:
@@ -74,14 +92,15 @@ class Store:
             digest = pending.pop()
             if digest not in trees:
                 trees.add(digest)
-                entries = self.tree(digest).values()
+                entries = self.stored_tree(digest).values()
                 pending += [entry.ref for entry in entries if entry.kind == FOLDER]
                 blobs.update(entry.ref for entry in entries if entry.kind == FILE)
         freed = 0
-        doomed = self._parents_first(set(self._digests("trees")) - trees)
-        paths = [self.tree_path(digest) for digest in doomed]
-        paths += [self.blob_path(digest) for digest in self._digests("blobs") if digest not in blobs]
-        paths += [self.temporary_path(name) for name in files.names_in(f"{self.path}/tmp")]
+        paths = itertools.chain(
+            map(self.tree_path, self._parents_first(set(self._digests("trees")) - trees)),
+            (self.blob_path(digest) for digest in self._digests("blobs") if digest not in blobs),
+            map(self.temporary_path, files.names_in(f"{self.path}/tmp")),
+        )
         for path in paths:
             found = os.stat(path)
             freed += found.st_size if found.st_nlink == 1 else 0
@@ -97,7 +116,7 @@ class Store:
         order: list[str] = []
 
         def visit(digest: str) -> None:
-            for entry in self.tree(digest).values():
+            for entry in self.stored_tree(digest).values():
                 if entry.kind == FOLDER and entry.ref in digests:
                     digests.remove(entry.ref)
                     visit(entry.ref)
@@ -135,18 +154,18 @@ class Writer:
         return manifest.decode(self._trees[digest]) if digest in self._trees else self.store.tree(digest)
 
     def add_tree(self, tree: Tree) -> Entry:
-        data = manifest.encode(tree)
+        return Entry(FOLDER, self.add_manifest(manifest.encode(tree)), sum(entry.size for entry in tree.values()))
+
+    def add_manifest(self, data: bytes) -> str:
         digest = manifest.digest_of(data)
         if not self.has_tree(digest):
             self._trees[digest] = data
-        return Entry(FOLDER, digest, sum(entry.size for entry in tree.values()))
+        return digest
 
     def add_bytes(self, data: bytes) -> str:
         digest = manifest.digest_of(data)
         if not self.has_blob(digest):
-            with self._temporary() as path, open(path, "xb") as file:
-                file.write(data)
-            self.stage(path, digest, len(data))
+            self.stage(self._write(data), digest, len(data))
         return digest
 
     def add_stream(self, read: Callable[[int], bytes]) -> tuple[str, int]:
@@ -190,12 +209,7 @@ class Writer:
 
     def commit(self) -> None:
         self.flush()
-        moves = {}
-        for digest, data in self._trees.items():
-            with self._temporary() as path, open(path, "xb") as file:
-                file.write(data)
-            moves[path] = self.store.tree_path(digest)
-        _publish(moves)
+        _publish({self._write(data): self.store.tree_path(digest) for digest, data in self._trees.items()})
         self._trees = {}
 
     def keep_only(self, root: str) -> None:
@@ -212,6 +226,21 @@ class Writer:
         for path in self._blobs.values():
             files.remove(path)
         self._blobs, self._trees = {}, {}
+
+    def _write(self, data: bytes) -> str:
+        """With no file object, which would cost as much as a small file does."""
+        path = self.store.temporary_path()
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            try:
+                while data:
+                    data = data[os.write(descriptor, data) :]
+            finally:
+                os.close(descriptor)
+        except BaseException:
+            files.remove(path)
+            raise
+        return path
 
     @contextlib.contextmanager
     def _temporary(self) -> Iterator[str]:

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import os
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
 from . import files, manifest
-from .manifest import FILE, FOLDER, BadManifest, Tree
+from .manifest import FILE, FOLDER, BadManifest
 from .snapshot import Progress
 from .store import Store, Writer
 from .wire import Channel
 
 _BATCH = 20_000
 _RESUMABLE = 8 << 20
+
+
+class _Received(NamedTuple):
+    """A tree, kept as its bytes: the entries of a million files would take three times the memory."""
+
+    data: bytes
+    folders: list[str]
 
 
 def offer(store: Store, channel: Channel, progress: Progress | None = None) -> None:
@@ -41,13 +49,11 @@ def offer(store: Store, channel: Channel, progress: Progress | None = None) -> N
 def fetch(store: Store, channel: Channel, roots: Sequence[str], siblings: Sequence[Store] = ()) -> None:
     """Get these snapshots from an `offer`, verified and durable. What arrives before a break is not sent again."""
     with store.writer(siblings) as writer:
-        trees = _fetch_trees(store, channel, roots)
-        sizes = {entry.ref: entry.size for tree in trees.values() for entry in tree.values() if entry.kind == FILE}
-        missing = [(digest, size) for digest, size in sizes.items() if not writer.has_blob(digest)]
-        total = sum(size for _, size in missing)
+        trees, missing = _fetch_trees(writer, channel, roots)
+        total, remaining = sum(missing.values()), iter(missing.items())
         try:
-            for start in range(0, len(missing), _BATCH):
-                _fetch_blobs(writer, channel, missing[start : start + _BATCH], total)
+            while batch := list(itertools.islice(remaining, _BATCH)):
+                _fetch_blobs(writer, channel, batch, total)
         except OSError:
             writer.flush()
             raise
@@ -56,27 +62,29 @@ def fetch(store: Store, channel: Channel, roots: Sequence[str], siblings: Sequen
     channel.send(done=True)
 
 
-def _fetch_trees(store: Store, channel: Channel, roots: Sequence[str]) -> dict[str, Tree]:
-    trees: dict[str, Tree] = {}
+def _fetch_trees(writer: Writer, channel: Channel, roots: Sequence[str]) -> tuple[dict[str, _Received], dict[str, int]]:
+    """The trees that the store lacks, and the size of each blob in them that it lacks."""
+    trees: dict[str, _Received] = {}
+    missing: dict[str, int] = {}
     level = {manifest.checked_digest(root) for root in roots}
-    while wanted := [digest for digest in level if digest not in trees and not store.has_tree(digest)]:
+    while wanted := [digest for digest in level if digest not in trees and not writer.has_tree(digest)]:
         channel.send(trees=wanted)
         level = set()
         for digest in wanted:
-            data = channel.read(channel.receive()["size"])
-            trees[digest] = manifest.decode(data)
-            if manifest.digest_of(manifest.encode(trees[digest])) != digest:
+            tree = manifest.decode(channel.read(channel.receive()["size"]))
+            trees[digest] = _Received(manifest.encode(tree), [e.ref for e in tree.values() if e.kind == FOLDER])
+            if manifest.digest_of(trees[digest].data) != digest:
                 raise BadManifest(f"manifest {digest[:12]} arrived damaged")
-            level.update(entry.ref for entry in trees[digest].values() if entry.kind == FOLDER)
-    return trees
+            level.update(trees[digest].folders)
+            missing.update((e.ref, e.size) for e in tree.values() if e.kind == FILE and not writer.has_blob(e.ref))
+    return trees, missing
 
 
-def _add_children_first(writer: Writer, trees: dict[str, Tree], digest: str) -> None:
+def _add_children_first(writer: Writer, trees: dict[str, _Received], digest: str) -> None:
     if not writer.has_tree(digest):
-        for entry in trees[digest].values():
-            if entry.kind == FOLDER:
-                _add_children_first(writer, trees, entry.ref)
-        writer.add_tree(trees[digest])
+        for folder in trees[digest].folders:
+            _add_children_first(writer, trees, folder)
+        writer.add_manifest(trees[digest].data)
 
 
 def _fetch_blobs(writer: Writer, channel: Channel, wanted: list[tuple[str, int]], total: int) -> None:

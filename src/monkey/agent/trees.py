@@ -26,7 +26,7 @@ def walk(store: Store | Forest, digest: str, prefix: str = "") -> Iterator[tuple
 
 
 def total_size(store: Store, digest: str) -> int:
-    return sum(entry.size for entry in store.tree(digest).values())
+    return sum(entry.size for entry in store.stored_tree(digest).values())
 
 
 def find(store: Store | Forest, digest: str, path: str) -> Entry | None:
@@ -89,7 +89,7 @@ def copy(source: Store, target: Store, digest: str) -> None:
     with target.writer(siblings=[source]) as writer:
 
         def copy_tree(folder: str) -> None:
-            tree = source.tree(folder)
+            tree = source.stored_tree(folder)
             for entry in tree.values():
                 if entry.kind == FOLDER:
                     copy_tree(entry.ref)

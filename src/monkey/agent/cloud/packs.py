@@ -78,7 +78,7 @@ def pack(
 ) -> Index:
     """Upload the blobs of a snapshot that are not `known` to be in the bucket. The caller stores the index."""
     index, plan = Index(root), _Plan(names)
-    for digest, size in _gather(store.tree, root, index.trees).items():
+    for digest, size in _gather(store.stored_tree, root, index.trees).items():
         index.blobs[digest] = known[digest] if digest in known else plan.place(digest, size)
     sizes = {name: sum(size for _, _, size in parts) for name, parts in plan.packs.items()}
     total, sent = sum(sizes.values()), []
