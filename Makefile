@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # the tools are compiled as they are first used
 
-.PHONY: install demo test lint lab soak chaos bench
+.PHONY: install demo test lint lab soak chaos bench bench-peers
 
 .venv/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -38,3 +38,7 @@ soak: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+bench-peers: .venv/.dev
+	benchmarks/peers/install.sh
+	$(BIN)/python -m benchmarks.peers $(ONLY)

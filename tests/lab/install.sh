@@ -159,7 +159,6 @@ part_train() {
 }
 
 part_postgres() {
-  part_ssh
   debian postgresql-15
 }
 

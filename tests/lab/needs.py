@@ -18,7 +18,6 @@ _NEEDS = {
     "gcp": ([], []),
     "frameworks": ([], ["frameworks"]),
     "train": (["java", "/usr/share/zookeeper/bin/zkServer.sh", "prometheus", "promtool"], ["frameworks"]),
-    "postgres": (["/usr/lib/postgresql/15/bin/postgres"], []),
     "aws": (["curl"], ["minio"]),
     "containers": (["dockerd", "podman", "newuidmap", "slirp4netns"], ["images"]),
     "images": (["dockerd", "podman", "docker-registry", "openssl"], ["images", "apptainer"]),
