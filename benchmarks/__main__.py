@@ -5,6 +5,7 @@ import compileall
 import signal
 import sys
 import traceback
+from pathlib import Path
 
 import monkey
 import monkeycli
@@ -17,6 +18,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that they work")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where `files` keeps its data for the next run")
     options = parser.parse_intermixed_args()
     if unknown := [name for name in options.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
@@ -29,7 +31,7 @@ def main() -> int:
     for name in options.names or BENCHMARKS:
         print(f"{name} ...", file=sys.stderr, flush=True)
         try:
-            for row in BENCHMARKS[name](Bench(options.quick)):
+            for row in BENCHMARKS[name](Bench(options.quick, options.keep)):
                 rows.append(row)
         except Skipped as reason:
             notes.append(f"Skipped {name}: {reason}.")

@@ -38,6 +38,7 @@ class Start(NamedTuple):
 @dataclass(frozen=True)
 class Bench:
     quick: bool
+    keep: Path | None = None
 
     def pick(self, full: T, quick: T) -> T:
         return quick if self.quick else full
@@ -45,6 +46,14 @@ class Bench:
     def repeat(self, measure: Callable[[], float], times: int = 21) -> Figure:
         """The first call warms up, and is not counted."""
         return Figure([measure() for _ in range(1 + self.pick(times, 2))][1:])
+
+    @contextlib.contextmanager
+    def folder(self, name: str) -> Iterator[Path]:
+        """For what is slow to make. With `keep`, it is as the last run left it."""
+        with tempfile.TemporaryDirectory(prefix="monkey-bench-") as scratch:
+            folder = Path(self.keep or scratch, name).resolve()
+            folder.mkdir(parents=True, exist_ok=True)
+            yield folder
 
     @contextlib.contextmanager
     def monkey(self, hosts: int = 0, **ssh_settings: object) -> Iterator[Monkey]:

@@ -48,7 +48,7 @@ def _moving(bench: Bench, hosts: int) -> Iterator[Row]:
         small, large = Counter(), Counter()
         for peaks, amount in zip((small, large), amounts, strict=True):
             for move in moves:  # each in a new home, which keeps the disk needed to a few copies
-                with bench.monkey(hosts) as monkey, _watching(monkey, peaks):
+                with bench.monkey(hosts) as monkey, watching(monkey, peaks):
                     move(monkey, ["-p", "lab" if hosts else "local"], amount)
         for role in _ROLES:
             assert small[role] and large[role], f"no {role} was seen"
@@ -77,7 +77,7 @@ def _read_log(monkey: Monkey, options: list[str], amount: int) -> None:
 
 
 @contextlib.contextmanager
-def _watching(monkey: Monkey, peaks: Counter) -> Iterator[None]:
+def watching(monkey: Monkey, peaks: Counter, every: float = 0.02) -> Iterator[None]:
     """Raise `peaks` to the kernel's high-water mark of the largest process in each role."""
     done = threading.Event()
 
@@ -85,7 +85,7 @@ def _watching(monkey: Monkey, peaks: Counter) -> Iterator[None]:
         for role, pid in _processes(monkey):
             peaks[role] = max(peaks[role], _kernel_figure(_status(pid), "VmHWM"))
 
-    watcher = threading.Thread(target=_repeat_until, args=(look, done))
+    watcher = threading.Thread(target=_repeat_until, args=(look, done, every))
     watcher.start()
     try:
         yield
@@ -95,8 +95,8 @@ def _watching(monkey: Monkey, peaks: Counter) -> Iterator[None]:
     look()
 
 
-def _repeat_until(work: Callable[[], None], done: threading.Event) -> None:
-    while not done.wait(0.02):
+def _repeat_until(work: Callable[[], None], done: threading.Event, every: float) -> None:
+    while not done.wait(every):
         work()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks import bucket, clusters, commands, data, memory, metrics, remote, start, sweep, throughput, web
+from benchmarks import bucket, clusters, commands, data, files, memory, metrics, remote, start, sweep, throughput, web
 from benchmarks.bench import Bench
 from benchmarks.report import Row
 
@@ -14,6 +14,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "metrics": metrics.measure,
     "web": web.measure,
     "data": data.measure,
+    "files": files.measure,
     "idle": memory.idle,
     "memory": memory.moving_here,
     "ssh-start": remote.start,
