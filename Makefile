@@ -4,14 +4,16 @@ unexport PYTHONDONTWRITEBYTECODE  # the tools are compiled as they are first use
 
 .PHONY: install demo test lint lab soak chaos bench bench-peers
 
-.venv/.product: pyproject.toml constraints.txt
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-.venv/.dev: .venv/.product
+.venv/.dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	touch .venv/.product $@
 
 install: .venv/.dev
 

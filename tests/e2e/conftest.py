@@ -3,6 +3,14 @@ import pytest
 from tests.e2e.clouds import clouds_and_monkey
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for mark in item.iter_markers("soak_on"):
+            if set(mark.args) & set(item.callspec.id.split("-")):
+                item.add_marker(pytest.mark.soak)
+
+
 @pytest.fixture(scope="session")
 def _sky(tmp_path_factory):
     with clouds_and_monkey(tmp_path_factory.mktemp("sky")) as found:

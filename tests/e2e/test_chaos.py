@@ -5,6 +5,7 @@ from tests.chaos.run import run
 from tests.lab import require
 
 
+@pytest.mark.soak  # each of its faults has a test of its own
 def test_jobs_survive_one_fault_of_each_kind(tmp_path):
     require("ssh")
     counts, wrong = run(tmp_path, jobs=6, faults=1, seed=1, steps=6)

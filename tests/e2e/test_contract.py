@@ -164,6 +164,7 @@ def test_what_a_job_writes_is_its_output_and_leaves_the_project_alone(monkey):
 # 2. An accepted job is never lost. 4. One result counts.
 
 
+@pytest.mark.soak_on("gcp")  # a warm machine is an SSH host
 def test_jobs_run_once_each_though_the_core_is_killed_after_every_submit(monkey, place):
     starts, jobs = Signal(place), []
     for _ in range(2):
@@ -189,6 +190,7 @@ def test_a_cancel_ends_every_process_and_keeps_the_outputs(monkey, place):
 # 3. A running job needs nobody.
 
 
+@pytest.mark.soak_on("gcp", "slurm", "kubernetes")  # their own tests finish jobs with no core
 def test_a_job_finishes_with_no_core_and_its_result_waits(monkey, place):
     starts, gate, ended = Signal(place), Signal(place), Signal(place)
     job = monkey.submit(f"{starts.send}; echo before; {gate.wait}; echo after; echo 42 > o.txt; {ended.send}")
@@ -222,7 +224,11 @@ def test_a_killed_job_resumes_from_what_it_committed(monkey, place):
     assert files_in(monkey.output(job))["saved/steps"] == "1\n2\n"
 
 
-@pytest.mark.parametrize("verbs", [["preempt"], ["pause", "resume"]], ids="-".join)
+@pytest.mark.parametrize(
+    "verbs",
+    [pytest.param(["preempt"], marks=pytest.mark.soak_on("gcp", "slurm", "kubernetes")), ["pause", "resume"]],
+    ids="-".join,
+)
 def test_a_job_that_saves_and_exits_0_on_a_warning_is_resumed(monkey, place, verbs):
     gate = Signal(place)
     job = monkey.submit("--persist", "saved", f"trap 'echo bye >> saved/steps; exit 0' TERM; {resumable(gate)}")
@@ -244,8 +250,8 @@ def test_a_job_that_saves_and_exits_0_on_a_warning_is_resumed(monkey, place, ver
     ("words", "reason", "attempts"),
     [
         (["--retries", "1", "exit 3"], "status 3", 2),
-        (["no-such-program", "x"], "not found", 1),
-        (["--timeout", "1s", "sleep", "600"], "timeout of 1s", 1),
+        pytest.param(["no-such-program", "x"], "not found", 1, marks=pytest.mark.soak_on("gcp", "slurm", "kubernetes")),
+        pytest.param(["--timeout", "1s", "sleep", "600"], "timeout of 1s", 1, marks=pytest.mark.soak_on("gcp", "ssh")),
     ],
 )
 def test_a_failure_says_why(monkey, words, reason, attempts):
@@ -254,6 +260,7 @@ def test_a_failure_says_why(monkey, words, reason, attempts):
     assert outcomes(info) == ["failed"] * attempts
 
 
+@pytest.mark.soak_on("gcp", "ssh", "kubernetes")  # the core's own queue, which Slurm alone takes part in
 def test_a_wait_says_why(monkey, place):
     monkey.set_providers({**place.settings, "max_jobs": 1})
     gate = Signal(place)

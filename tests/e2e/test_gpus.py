@@ -96,12 +96,14 @@ def test_four_jobs_get_four_gpus_and_a_fifth_waits_for_one(monkey):
     assert seen_by(monkey, fifth) == seen_by(monkey, jobs[2])
 
 
+@pytest.mark.soak_on("ssh")
 def test_gpus_are_asked_for_by_count_and_type(monkey):
     assert [seen_by(monkey, submit(monkey, each)) for each in ("rtx3090:1", "a100:2", "T4:1")] == ["3", "0,1", "2"]
     assert "Tesla T4" in monkey("run", "--gpus", "h100:1", "true", status=2).stderr
     assert "has 4 GPUs" in monkey("run", "--gpus", 5, "true", status=2).stderr
 
 
+@pytest.mark.soak_on("ssh")
 def test_a_job_without_gpus_sees_none(monkey):
     assert seen_by(monkey, monkey.run(SHOW, env={"CUDA_VISIBLE_DEVICES": "1"})) == ""
 
@@ -116,6 +118,7 @@ def test_a_gpu_that_someone_else_holds_is_avoided_until_it_is_free(monkey):
     assert seen_by(monkey, job) == "0"
 
 
+@pytest.mark.soak_on("ssh")
 def test_a_process_that_arrives_after_placement_costs_no_attempt(monkey):
     monkey.gpus.hold(0)  # an idle core does not look again for a while
     job = submit(monkey, 1, f"{SHOW}; echo $MONKEY_PROJECT")
@@ -125,6 +128,7 @@ def test_a_process_that_arrives_after_placement_costs_no_attempt(monkey):
     assert launch <= 2
 
 
+@pytest.mark.soak_on("ssh")
 def test_a_process_that_arrives_while_the_job_prepares_sends_it_elsewhere(monkey):
     waits = "test $MONKEY_ATTEMPT = 2 || until nvidia-smi --query-compute-apps=pid | grep -q 1; do sleep 0.1; done"
     job_file = monkey.write("slow.yml", f"run: {{before: ['sleep 1', '{waits}']}}")
@@ -135,6 +139,7 @@ def test_a_process_that_arrives_while_the_job_prepares_sends_it_elsewhere(monkey
     assert seen_by(monkey, job) == "1"
 
 
+@pytest.mark.soak_on("ssh")
 def test_two_cores_never_give_out_the_same_gpu(monkey, host):
     with host() as other:
         until_free(other, 4)
@@ -154,6 +159,7 @@ def broken(gpus):
         program.write_text(working)
 
 
+@pytest.mark.soak_on("ssh")
 def test_a_broken_nvidia_smi_holds_up_only_gpu_jobs_and_says_why(monkey):
     with broken(monkey.gpus):
         job = submit(monkey, 1, SHOW)

@@ -180,7 +180,12 @@ SCRATCH=$(mktemp -d -p "$CACHE")
 trap 'wait; rm -rf "$SCRATCH"' EXIT
 for part; do "part_$part"; done
 
+# The frameworks take longest, so they have a lane, and a package cache, of their own.
+([ ! -v 'FETCHES[frameworks]' ] || SCRATCH=$(mktemp -d -p "$SCRATCH") fill frameworks) &
+frameworks=$!
+unset 'FETCHES[frameworks]'
 install_packages &
 for name in "${!FETCHES[@]}"; do [ -n "${FETCHES[$name]}" ] || fill "$name"; done
 wait $!  # the scripts run Debian's programs
 for name in "${!FETCHES[@]}"; do [ -z "${FETCHES[$name]}" ] || fill "$name"; done
+wait $frameworks

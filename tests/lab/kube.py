@@ -164,6 +164,6 @@ class KubeLab(Lab):
         start(
             "kube-controller-manager",
             f"{client} --service-account-private-key-file=api.key --root-ca-file=api.crt"
-            " --flex-volume-plugin-dir=/run/flex",
+            " --flex-volume-plugin-dir=/run/flex --pvclaimbinder-sync-period=1s",
         )
         node.wait_for(f"{_KUBECTL} get node kube | grep -w Ready", timeout=120)

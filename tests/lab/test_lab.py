@@ -174,7 +174,7 @@ def test_the_user_builds_and_runs_containers(lab, engine, as_user):
     assert (host.home / engine / "built").stat().st_uid == host.uid
 
 
-@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("killed", [False, pytest.param(True, marks=pytest.mark.soak)])
 def test_nothing_is_left(killed):
     require("containers")
     code = f"""
