@@ -13,6 +13,7 @@ class Home:
         self.path = os.path.realpath(os.path.expanduser(path))
         self.providers_file = self.join("providers.yml")
         self.database = self.join("monkey.db")
+        self.database_file = self.join("database.json")  # names a PostgreSQL database that is used instead
         self.log = self.join("monkey.log")
         self.status = self.join("monkey.status")
         self.ballast = self.join("ballast")

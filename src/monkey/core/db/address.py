@@ -7,8 +7,6 @@ from monkey._errors import MonkeyError
 from monkey._home import Home
 from monkey.agent import files
 
-FILE = "database.json"
-
 
 @dataclass(frozen=True)
 class Address:
@@ -18,7 +16,7 @@ class Address:
     @classmethod
     def of(cls, home: Home) -> "Address | None":
         """None for a home that uses SQLite."""
-        if not os.path.exists(path := home.join(FILE)):
+        if not os.path.exists(path := home.database_file):
             return None
         match files.read_json(path):
             case {"v": 1, "url": str(url), "core_id": str(core_id)}:
@@ -26,4 +24,4 @@ class Address:
         raise MonkeyError(f"{path} is damaged. Remove it, and give the URL again: monkey core start --database URL")
 
     def save(self, home: Home) -> None:
-        files.write_json(home.join(FILE), {"v": 1, **vars(self)})
+        files.write_json(home.database_file, {"v": 1, **vars(self)})

@@ -54,6 +54,10 @@ def has_schema(connection: Connection) -> bool:
     return sqlalchemy.inspect(connection).has_table(_version.name)
 
 
+def is_up_to_date(connection: Connection) -> bool:
+    return bool(connection.scalar(_version.select()) == revisions()[-1])
+
+
 def revisions() -> list[str]:
     return sorted(name[:4] for name in os.listdir(f"{_MIGRATIONS}/versions") if name[:4].isdigit())
 

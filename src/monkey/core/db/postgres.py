@@ -18,7 +18,7 @@ from sqlalchemy import Connection, Executable, bindparam, exc
 from monkey._errors import MonkeyError
 from monkey._home import Home
 from monkey.agent import files
-from monkey.core.db.address import FILE, Address
+from monkey.core.db.address import Address
 from monkey.core.db.changes import Changes, upsert
 from monkey.core.db.connect import bring_up_to_date, has_schema
 from monkey.core.db.line import Line, Unreachable, Unwritable
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 MARK = "mark"  # the keys of two settings
 TENANT = "tenant"
+MOVED = "moved"  # the mark of a database that its home has left
 
 _MOVE_MARK = (
     settings.update().where(settings.c.key == MARK, settings.c.value == bindparam("old")).values(value=bindparam("new"))
@@ -52,6 +53,18 @@ def take(server: Server, connection: Connection) -> None:
             f"Another core is using {server.name}: that of {occupant(connection)}. Stop it first. If its machine has "
             "died, the database lets go within a minute."
         )
+
+
+def check_owner(server: Server, connection: Connection, home: Home, address: Address) -> None:
+    if not (owner := has_schema(connection) and setting(connection, "core_id")):
+        raise MonkeyError(
+            f"This home's history is no longer in {server.name}. Put it back, restore a backup into a new home, or "
+            f"remove {home.database_file} to begin without it."
+        )
+    if owner != address.core_id:
+        raise MonkeyError(f"The history in {server.name} is not this home's, but that of {occupant(connection)}.")
+    if setting(connection, MARK) == MOVED:
+        raise MonkeyError(f"The history in {server.name} has been moved elsewhere, by {occupant(connection)}.")
 
 
 def note_tenant(connection: Connection, home: Home) -> None:
@@ -127,7 +140,7 @@ class Tenant(Reader):
         try:
             with self.connection.begin():
                 take(server, self.connection)
-                self._check_owner(address)
+                check_owner(server, self.connection, home, address)
                 bring_up_to_date(self.connection, self.name)
                 self.connection.execute(upsert("postgresql", settings), {"key": MARK, "value": self._mark()})
                 note_tenant(self.connection, home)
@@ -138,20 +151,6 @@ class Tenant(Reader):
                 str(error) if isinstance(error, MonkeyError) else f"Cannot use {self.name}: {said(error)}."
             ) from None
         files.remove(self._refused)
-
-    def _check_owner(self, address: Address) -> None:
-        owner = has_schema(self.connection) and setting(self.connection, "core_id")
-        if not owner:
-            raise MonkeyError(
-                f"This home's history is no longer in {self.name}. Put it back, restore a backup into a new home, or "
-                f"remove {self._home.join(FILE)} to begin without it."
-            )
-        if owner != address.core_id:
-            raise MonkeyError(
-                f"The history in {self.name} is not this home's, but that of {occupant(self.connection)}."
-            )
-        if setting(self.connection, MARK) == "moved":
-            raise MonkeyError(f"The history in {self.name} has been moved elsewhere, by {occupant(self.connection)}.")
 
     def _mark(self, ahead: int = 0) -> str:
         return f"{self._run} {self._writes + ahead}"
@@ -262,4 +261,4 @@ class Tenant(Reader):
         if not is_open or poll.poll(0):
             with contextlib.suppress(Unreachable):
                 self.read(settings.select().limit(0), {})
-        return not self._replaced and os.path.exists(self._home.join(FILE))
+        return not self._replaced and os.path.exists(self._home.database_file)

@@ -1,0 +1,106 @@
+"""`monkey core start --database`, and `monkey core move`, `backup` and `restore`."""
+
+import sys
+from typing import Any
+
+import click
+
+from monkey.cli.common import json_option, note, print_json
+
+
+def _url(given: str) -> str:
+    """`-` keeps a password out of the shell's history, and out of the list of processes."""
+    if given != "-":
+        return given
+    typed: str = click.prompt("URL", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
+    return typed.strip()
+
+
+def use_database(given: str) -> None:
+    from monkey.agent import files
+    from monkey.client import upkeep
+
+    home, url = upkeep.own_home(), _url(given)
+    if (files.read_json(home.database_file) or {}).get("url") != url:
+        _tell_of_the_old(upkeep.change_database(home, "use", url))
+
+
+def _tell_of_the_old(done: dict[str, Any]) -> None:
+    if done["kept"]:
+        note(f"The SQLite file is kept as {done['kept']}. Remove it when you like.")
+
+
+@click.command()
+@click.argument("url")
+@json_option
+def move(url: str, as_json: bool) -> None:
+    """Move this home's history to PostgreSQL, or back.
+
+    URL is postgresql://USER:PASSWORD@HOST/NAME, or - to read that from standard input, or `sqlite`. The core stops
+    meanwhile, and running jobs go on. It is safe to repeat.
+    """
+    from monkey.client import upkeep
+    from monkey.spec.units import plural
+
+    done = upkeep.change_database(upkeep.own_home(), "move", _url(url))
+    jobs = plural(done["jobs"], "job")
+    note(f"Moved {jobs} to {done['database']}." if done["moved"] else f"Already in {done['database']}, with {jobs}.")
+    _tell_of_the_old(done)
+    if as_json:
+        print_json(done)
+
+
+@click.command()
+@click.argument("folder")
+@click.option("--no-secrets", is_flag=True, help="Leave out jobs' secrets and shell variables, and all keys.")
+@json_option
+def backup(folder: str, no_secrets: bool, as_json: bool) -> None:
+    """Copy the history, files, logs, checkpoints and settings to a folder, while the core runs.
+
+    Given the folder of an earlier backup, it copies only what is new.
+    """
+    from monkey.client import upkeep
+    from monkey.spec.units import format_size, plural
+
+    done = upkeep.perform(upkeep.own_home(), "backup", folder=folder, secrets=not no_secrets)
+    note(f"Backed up {plural(done['jobs'], 'job')} to {done['folder']} ({format_size(done['size'])}).")
+    if done["secrets"]:
+        note("It holds secrets and keys, and only you can read it. Keep it so, or use --no-secrets.")
+    if count := done["outputs_elsewhere"]:
+        note(f"Not in it: the outputs of {plural(count, 'job')}, which are still on the machines that made them.")
+    _finish(done, as_json, "the home")
+
+
+@click.command()
+@click.argument("folder")
+@json_option
+def restore(folder: str, as_json: bool) -> None:
+    """Fill an empty home from a backup."""
+    import time
+
+    from monkey.client import upkeep
+    from monkey.spec.units import plural
+
+    home = upkeep.own_home()
+    with upkeep.core_stopped(home):
+        done = upkeep.perform(home, "restore", folder=folder)
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(done["made_at"]))
+    note(f"Restored {plural(done['jobs'], 'job')} to {done['home']}, as of {when}.")
+    note("The next command starts its core, which takes up the unfinished jobs. The old core must be gone by then.")
+    if not done["secrets"]:
+        note("The backup has no secrets or keys, so jobs that have yet to start will fail. Submit those again.")
+    _finish(done, as_json, "the backup")
+
+
+def _finish(done: dict[str, Any], as_json: bool, source: str) -> None:
+    from monkey._errors import MonkeyError
+    from monkey.spec.units import plural
+
+    if as_json:
+        print_json(done)
+    if damaged := done["damaged"]:
+        count = plural(len(damaged), "snapshot")
+        raise MonkeyError(f"All was copied but {count}, with files that are missing or damaged in {source}.")
+
+
+COMMANDS = (move, backup, restore)

@@ -1,0 +1,74 @@
+"""Filling an empty home from a backup. The history comes last, so a restore that is cut short can be repeated."""
+
+import contextlib
+import os
+import shutil
+from typing import Any
+
+from monkey._errors import MonkeyError, UsageError
+from monkey._home import Home
+from monkey.agent import files
+from monkey.agent.site import Site
+from monkey.core import tenancy
+from monkey.core.db.address import Address
+from monkey.core.db.changes import Changes
+from monkey.core.db.connect import connect
+from monkey.core.db.database import Database
+from monkey.core.db.schema import launches
+from monkey.core.follower import HOLDER
+from monkey.core.upkeep import copying, history
+from monkey.core.upkeep.backup import Backup, Contents
+
+
+def restore(home: Home, folder: str) -> dict[str, Any]:
+    backup, site = Backup(os.path.realpath(folder)), Site(home.site)
+    record = _record_of(backup)
+    draft = f"{home.database}.draft"
+    with contextlib.ExitStack() as held:
+        _check_is_empty(home, tenancy.occupy(home, held))
+        history.remove_sqlite(draft)
+        shutil.copyfile(backup.database, draft)
+        with contextlib.closing(Database(connect(draft, on_network=True))) as db:
+            contents = Contents.of(db)
+            damaged = copying.copy_snapshots(backup.site.store, site.store, contents.snapshots)
+            for job, digest in contents.checkpoints.items():
+                damaged += copying.copy_snapshots(backup.site.checkpoints(job).store, site.store_for(job), [digest])
+                site.checkpoints(job).commit(HOLDER, digest)
+            _start_anew(db, backup)
+        copying.copy_files(f"{backup.site.path}/logs", f"{site.path}/logs")
+        copying.copy_files(backup.settings, home.path)
+        copying.sync(home.path)
+        history.remove_sqlite(home.database)
+        os.rename(draft, home.database)
+        history.remove_sqlite(draft)
+        files.sync_path(home.path)
+    facts = {"made_at": record["made_at"], "jobs": contents.jobs, "secrets": record["secrets"], "damaged": damaged}
+    return {"home": home.path, **facts}
+
+
+def _record_of(backup: Backup) -> dict[str, Any]:
+    match files.read_json(backup.record):
+        case {"v": 1, "made_at": float(), "secrets": bool()} as record if os.path.exists(backup.database):
+            return dict(record)
+        case {"v": 1}:
+            raise UsageError(f"The backup in {backup.path} was never finished.")
+        case {"v": _}:
+            raise UsageError(f"A newer Monkey made the backup in {backup.path}. Upgrade this one.")
+    raise UsageError(f"{backup.path} is not a folder that `monkey core backup` made.")
+
+
+def _check_is_empty(home: Home, on_network: bool) -> None:
+    if not Address.of(home):
+        with contextlib.closing(Database(connect(home.database, on_network=on_network))) as db:
+            if not db.counts():
+                return
+    raise MonkeyError(f"{home.path} has a history, which this would replace. Move it aside, or set MONKEY_HOME.")
+
+
+def _start_anew(db: Database, backup: Backup) -> None:
+    if counter := db.setting("counter"):  # ids given since the backup are known to machines, and must not come again
+        db.write(Changes(settings={"counter": {**counter, "offset": counter["offset"] + 1 + os.urandom(1)[0]}}))
+    if os.path.islink(backup.site.id_link):  # what ran in the old home is gone, and need not be waited for
+        with db.writing() as connection:
+            was_local = launches.c.site.contains(os.readlink(backup.site.id_link))
+            connection.execute(launches.update().where(was_local).values(site=""))
