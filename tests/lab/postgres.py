@@ -1,12 +1,16 @@
 """A real PostgreSQL server, on a Unix socket in a folder of its own. It opens no port."""
 
+import contextlib
 import glob
 import itertools
 import os
+import select
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,6 +19,7 @@ import pytest
 from tests.lab.process import ENV, wait_for
 
 PASSWORD = "p@ss/w0rd-of-the-lab"
+_SOCKET = ".s.PGSQL.5432"
 
 
 class Postgres:
@@ -81,4 +86,57 @@ class Postgres:
         """The URL of an empty one."""
         name = f"lab{next(self._numbers)}"
         self.sql(f"CREATE DATABASE {name} OWNER monkey")
-        return f"postgresql://monkey:{quote(PASSWORD, safe='')}@/{name}?host={self.folder}"
+        return self._url(name)
+
+    def new_schema(self):
+        """As good as a new database, and much quicker to make."""
+        name = f"lab{next(self._numbers)}"
+        self.sql(f"CREATE SCHEMA {name} AUTHORIZATION monkey")
+        return f"{self._url('postgres')}&options=-csearch_path%3D{name}"
+
+    def _url(self, database):
+        return f"postgresql://monkey:{quote(PASSWORD, safe='')}@/{database}?host={self.folder}"
+
+
+class Relay:
+    """A way to the server that can lose the answer to a commit, as a network might."""
+
+    def __init__(self, server):
+        self._server, self._folder = server, tempfile.mkdtemp(dir=server.folder)
+        self._listener = socket.create_server(f"{self._folder}/{_SOCKET}", family=socket.AF_UNIX)
+        self._plan, self._after = None, b""
+        self.is_down = False
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def url(self, direct):
+        return direct.replace(str(self._server.folder), self._folder)
+
+    def cut_next_commit(self, *, arrives, stays_down, after=b""):
+        """`after`: the first commit that follows these bytes."""
+        self._plan, self._after = (arrives, stays_down), after
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=self._carry, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _carry(self, client):
+        with client, socket.socket(socket.AF_UNIX) as server, contextlib.suppress(OSError):
+            server.connect(f"{self._server.folder}/{_SOCKET}")
+            while not self.is_down:
+                source = select.select([client, server], [], [])[0][0]
+                if not (data := source.recv(65536)):
+                    return
+                if self._plan and self._after in data:
+                    self._after = b""
+                if self._plan and not self._after and b"COMMIT\0" in data:
+                    (arrives, self.is_down), self._plan = self._plan, None
+                    if arrives:
+                        server.sendall(data)
+                        server.recv(65536)
+                    return
+                (server if source is client else client).sendall(data)

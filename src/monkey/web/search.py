@@ -10,14 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Float, Text, case, cast, func, or_, select, type_coerce
+from sqlalchemy import ColumnElement, Text, case, func, or_, select, type_coerce
 
 from monkey._errors import UsageError
+from monkey.core.db.columns import storable
 from monkey.core.db.database import Database
 from monkey.core.db.schema import attempts, jobs, launches
 from monkey.core.model import State
 from monkey.spec import ranking
 from monkey.spec.sweep import Goal
+from monkey.web.dialects import Dialect, dialect_of
 
 Condition = ColumnElement[bool]
 
@@ -30,6 +32,7 @@ GROUPS = {
 
 _COMPARISON = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(.+)")
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "-inf": "-Infinity", "-infinity": "-Infinity"}
+_TRUTHS = {"true": "1", "false": "0"}
 _OPERATORS: dict[str, Callable[[Any, Any], Condition]] = {
     "=": operator.eq,
     "==": operator.eq,
@@ -54,13 +57,14 @@ class Search:
 
     def find(self, db: Database) -> tuple[list[str], dict[str, int]]:
         """The page's ids, and how many jobs each state has among those that pass the other filters."""
-        conditions = self._conditions()
+        sql = dialect_of(db)
+        conditions = self._conditions(sql)
         counts = dict(db.read(select(jobs.c.state, func.count()).where(*conditions).group_by(jobs.c.state)))
         if self.state:
             conditions.append(jobs.c.state.in_(self.states()))
         if not (start := (self.page - 1) * PAGE) < self.total(counts):
             return [], counts
-        query = select(jobs.c.id).where(*conditions).order_by(*self._order()).offset(start).limit(PAGE)
+        query = select(jobs.c.id).where(*conditions).order_by(*self._order(sql)).offset(start).limit(PAGE)
         return [row.id for row in db.read(query)], counts
 
     def states(self) -> list[State]:
@@ -71,23 +75,24 @@ class Search:
     def total(self, counts: dict[str, int]) -> int:
         return sum(counts.get(state, 0) for state in self.states())
 
-    def _conditions(self) -> list[Condition]:
-        conditions = [_matches(word) for word in _words(self.q)]
+    def _conditions(self, sql: Dialect) -> list[Condition]:
+        conditions = [_matches(sql, word) for word in _words(self.q)]
         conditions += [jobs.c[key] == value for key in ("project", "sweep") if (value := getattr(self, key))]
         if self.provider:  # where it last ran, or where it may if it has yet to
             may = jobs.c.provider.is_(None) & jobs.c.needs.contains(f"[{json.dumps(self.provider)},", autoescape=True)
             conditions.append((jobs.c.provider == self.provider) | may)
         return conditions
 
-    def _order(self) -> list[ColumnElement[Any]]:
+    def _order(self, sql: Dialect) -> list[ColumnElement[Any]]:
         key = self.sort.removeprefix("-")
-        kind, _, name = key.partition(":")
+        kind, _, name = storable(key).partition(":")
         if name and kind == "metric":
-            keys = [_metric(name)]
-        elif name and kind == "param":  # stored as typed, and text that is no number casts to 0
-            keys = [cast(_value("params", name), Float), _value("params", name)]
+            keys = [_metric(sql, name)]
+        elif name and kind == "param":  # stored as typed
+            value = sql.value(jobs.c.params, name)
+            keys = [sql.number(value), sql.text(value)]
         elif key in ("name", "state", "project", "provider"):
-            keys = [jobs.c[key].collate("NOCASE")]
+            keys = [sql.caseless(jobs.c[key])]
         elif key in ("runtime", "cost"):
             keys = [_runtime() if key == "runtime" else _cost()]
         elif key == "created":
@@ -105,10 +110,12 @@ def leader(db: Database, sweep: str, goal: Goal | None) -> dict[str, Any] | None
     names = [name for row in db.read(select(jobs.c.metrics).where(*reported).limit(20)) for name in row.metrics]
     if not (goal := goal.among(names) if goal else ranking.guess_goal(names)):
         return None
-    score = _metric(goal.metric)
+    score = _metric(dialect_of(db), storable(goal.metric))
     order = (jobs.c.state.in_([State.FAILED, State.CANCELLED]), score.desc() if goal.maximize else score)
-    found = db.read(select(jobs.c.id, score).where(*reported, score.is_not(None)).order_by(*order).limit(1))
-    return next(({"id": job_id, "metric": goal.metric, "value": value} for job_id, value in found), None)
+    found = db.read(
+        select(jobs.c.id, score).where(*reported, score.is_not(None)).order_by(*order, jobs.c.serial).limit(1)
+    )
+    return next(({"id": job_id, "metric": goal.metric, "value": float(value)} for job_id, value in found), None)
 
 
 def projects(db: Database) -> list[str]:
@@ -129,35 +136,27 @@ def _words(text: str) -> list[str]:
     return words
 
 
-def _matches(word: str) -> Condition:
+def _matches(sql: Dialect, word: str) -> Condition:
     """`lr=0.1` and `loss<0.3` compare a metric or a parameter. Any other word is looked for in the job's text."""
-    if comparison := _COMPARISON.fullmatch(word):
+    if comparison := _COMPARISON.fullmatch(storable(word)):
         name, sign, wanted = comparison.groups()
-        value, compare = func.coalesce(_value("metrics", name), _value("params", name)), _OPERATORS[sign]
+        value = func.coalesce(sql.value(jobs.c.metrics, name), sql.value(jobs.c.params, name))
+        compare = _OPERATORS[sign]
         if math.isfinite(number := ranking.number(wanted)):
-            is_number = cast(value, Float) == value  # other text casts to 0, which SQLite finds unequal to it
-            return compare(cast(value, Float), number) & is_number
-        return compare(value, {"true": 1, "false": 0, **_NOT_FINITE}.get(wanted.lower(), wanted))
+            return compare(sql.number(value), sql.literal(number)) & sql.is_number(value)
+        if wanted.lower() in _TRUTHS:  # a flag is stored as JSON's true, and `--flag True` as typed
+            return compare(case(_TRUTHS, value=func.lower(value), else_=func.lower(value)), _TRUTHS[wanted.lower()])
+        return compare(sql.text(value), _NOT_FINITE.get(wanted.lower(), wanted))
     texts = (jobs.c.id, jobs.c.name, jobs.c.project, jobs.c.reason, jobs.c.sweep)
-    in_command = type_coerce(jobs.c.command, Text).contains(json.dumps(word)[1:-1], autoescape=True)
+    in_command = sql.contains(type_coerce(jobs.c.command, Text), json.dumps(word)[1:-1])
     ran_on = jobs.c.serial.in_(select(launches.c.job).where(launches.c.instance == word))
     is_named = or_(jobs.c.state == word.lower(), jobs.c.provider == word, ran_on)
-    return or_(*(each.contains(word, autoescape=True) for each in texts), in_command, is_named)
+    return or_(*(sql.contains(each, word) for each in texts), in_command, is_named)
 
 
-def _value(column: str, name: str) -> ColumnElement[Any]:
-    if '"' not in name:
-        return func.json_extract(jobs.c[column], f"$.{json.dumps(name)}")
-    entries = func.json_each(jobs.c[column]).table_valued("key", "value")  # slower, but a path cannot hold a quote
-    return select(entries.c.value).where(entries.c.key == name).scalar_subquery()
-
-
-def _metric(name: str) -> ColumnElement[Any]:
-    """Null unless it is finite. The others are stored as text, which would sort above every number."""
-    value = _value("metrics", name)
-    for text in ("NaN", "Infinity", "-Infinity"):
-        value = func.nullif(value, text)
-    return value
+def _metric(sql: Dialect, name: str) -> ColumnElement[Any]:
+    """Null unless it is finite."""
+    return sql.finite(sql.value(jobs.c.metrics, name))
 
 
 def _runtime() -> ColumnElement[Any]:

@@ -2,9 +2,12 @@
 
 from monkey.agent.order import Cause
 from monkey.core import lifecycle
+from monkey.core.db.rows import Details
 from monkey.core.model import Grant, Job, Needs
+from monkey.core.sweeps.model import Sweep
 from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
 from monkey.spec.job import Resources
+from monkey.spec.sweep import Plan
 
 LOST = Seen(Presence.LOST, "h1 was lost", heard_at=15)
 
@@ -12,6 +15,10 @@ LOST = Seen(Presence.LOST, "h1 was lost", heard_at=15)
 def job(serial=1, *, places=(("lab", None),), priority=0, resources=None, **fields):
     needs = Needs(places, Resources(**resources or {}), priority)
     return Job(f"j{serial}", serial, needs, created_at=0, **fields)
+
+
+def sweep_row():
+    return Sweep("sweep-1", 1000, Plan(5), Details("name", "project", "", [], "spec"), job().needs, 0).row()
 
 
 def machine(name="h1", cpus=4, gpus=(), busy=(), memory=16 << 30, **fields):

@@ -1,5 +1,4 @@
-import contextlib
-import sqlite3
+import math
 from dataclasses import replace
 
 import pytest
@@ -9,25 +8,14 @@ from alembic.migration import MigrationContext
 
 from monkey._errors import MonkeyError
 from monkey.core import lifecycle
-from monkey.core.db.connect import connect, migrate, revisions
-from monkey.core.db.database import Changes, Database
+from monkey.core.db.connect import migrate, open_home, revisions
+from monkey.core.db.database import Changes
 from monkey.core.db.rows import Details
-from monkey.core.db.schema import metadata
+from monkey.core.db.schema import jobs, metadata
 from monkey.core.model import Output
 from tests.unit.core.samples import ended, job, lost, running
 
 DETAILS = Details("name", "project", "owner", ["python", "a b"], "spec", params={"lr": "1e-3"})
-
-
-@pytest.fixture
-def path(tmp_path):
-    return str(tmp_path / "monkey.db")
-
-
-@pytest.fixture
-def db(path):
-    with contextlib.closing(Database(connect(path, on_network=False))) as database:
-        yield database
 
 
 def store(db, job):
@@ -63,25 +51,54 @@ def test_one_launch_may_replace_another_in_one_write_but_never_join_it(db):
     assert db.job("j1") == second
 
 
-def indexes(path):
+def test_any_text_and_any_64_bit_number_can_be_stored_and_asked_for(db):
+    odd = "nul \0, half a pair \udcff, a pair \U0001f600, \\u0000 and %s"
+    details = Details(odd, odd, "owner", [odd], "spec", request=odd, params={odd: odd, "x": math.inf})
+    first = job(retries=2**62, timeout=math.inf)
+    first = replace(first, serial=2**40)
+    db.write(Changes(jobs={"j1": (None, first)}, new={"j1": details}, specs={"spec": "{}"}, settings={odd: [odd]}))
+    store(db, replace(ended(running(first)), reason=odd, exit_code=2**32))
+    db.write(Changes(columns={"j1": {"metrics": {odd: math.nan}}}, notices=["j1"]))
+    ((found, stored),) = db.find(jobs.c.project == odd, limit=2**40)
+    escaped = "nul \\x00, half a pair \\udcff, a pair \U0001f600, \\u0000 and %s"
+    assert (stored.name, found.reason) == (escaped, escaped)
+    assert (stored.command, stored.params, db.setting(odd)) == ([odd], details.params, [odd])
+    assert math.isnan(stored.metrics[odd])
+    assert (found.serial, found.retries, found.exit_code, found.timeout) == (2**40, 2**62, 2**32, math.inf)
+    assert db.id_for_request(odd) == "j1"
+
+
+def test_removing_a_job_takes_all_its_rows(db):
+    store(db, done := ended(running(job())))
+    assert (db.counts(), db.left_at_sites(), db.newest_with_letters("j1")) == ({done.state: 1}, set(), "j1")
+    db.delete(["j1"])
+    assert [table.name for table in metadata.sorted_tables if db.read(table.select())] in ([], ["settings"])
+
+
+def indexes(connection):
     """Alembic's comparison overlooks the conditions of partial indexes."""
-    with contextlib.closing(sqlite3.connect(path)) as raw:
-        return sorted(raw.execute("SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"))
+    if connection.dialect.name == "sqlite":
+        return sorted(connection.exec_driver_sql("SELECT sql FROM sqlite_master WHERE type = 'index' AND sql NOTNULL"))
+    query = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename != 'alembic_version'"
+    return sorted(connection.exec_driver_sql(query))
 
 
-def test_the_migrations_give_the_schema(db, path, tmp_path):
-    engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/migrated.db")
-    with engine.begin() as connection:
+def test_the_migrations_give_the_schema(db):
+    with db.line.connection.begin():
+        connection = db.line.connection
+        created = indexes(connection)
+        metadata.drop_all(connection)
+        connection.exec_driver_sql("DROP TABLE alembic_version")
         migrate(connection, "head")
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == revisions()[-1]
-    engine.dispose()
-    assert indexes(tmp_path / "migrated.db") == indexes(path)
+        assert indexes(connection) == created
 
 
-def test_a_newer_schema_is_refused(db, path):
+def test_a_newer_schema_is_refused(db, home):
     with db.writing() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    db.close()
     with pytest.raises(MonkeyError, match="written by a newer Monkey"):
-        connect(path, on_network=False)
+        open_home(home, on_network=False)

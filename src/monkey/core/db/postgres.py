@@ -41,6 +41,10 @@ def setting(connection: Connection, key: str) -> Any:
     return connection.scalar(settings.select().with_only_columns(settings.c.value).where(settings.c.key == key))
 
 
+def set_setting(connection: Connection, key: str, value: Any) -> None:
+    connection.execute(upsert("postgresql", settings), {"key": key, "value": value})
+
+
 def occupant(connection: Connection) -> str:
     """The home that a database belongs to, for a message."""
     found = has_schema(connection) and setting(connection, TENANT)
@@ -68,8 +72,7 @@ def check_owner(server: Server, connection: Connection, home: Home, address: Add
 
 
 def note_tenant(connection: Connection, home: Home) -> None:
-    tenant = {"home": home.path, "host": socket.gethostname()}
-    connection.execute(upsert("postgresql", settings), {"key": TENANT, "value": tenant})
+    set_setting(connection, TENANT, {"home": home.path, "host": socket.gethostname()})
 
 
 class Reader(Line):
@@ -142,7 +145,7 @@ class Tenant(Reader):
                 take(server, self.connection)
                 check_owner(server, self.connection, home, address)
                 bring_up_to_date(self.connection, self.name)
-                self.connection.execute(upsert("postgresql", settings), {"key": MARK, "value": self._mark()})
+                set_setting(self.connection, MARK, self._mark())
                 note_tenant(self.connection, home)
                 self._take_back()
         except (MonkeyError, exc.DBAPIError) as error:

@@ -14,11 +14,10 @@ from monkey._home import Home
 from monkey.agent import files
 from monkey.core import tenancy
 from monkey.core.db.address import Address
-from monkey.core.db.changes import upsert
 from monkey.core.db.connect import bring_up_to_date, connect, open_home
 from monkey.core.db.line import Line
-from monkey.core.db.postgres import MARK, MOVED, TENANT, note_tenant, occupant, setting, take
-from monkey.core.db.schema import metadata, settings
+from monkey.core.db.postgres import MARK, MOVED, TENANT, note_tenant, occupant, set_setting, setting, take
+from monkey.core.db.schema import metadata
 from monkey.core.db.server import Server
 from monkey.core.upkeep import history
 
@@ -49,7 +48,8 @@ def _change(home: Home, url: str, *, may_move: bool) -> dict[str, Any]:
             raise MonkeyError(
                 f"Another home has its history in {server.name}: {occupant(target)}. Give this one an empty database."
             )
-        is_there = bool(owner) and setting(target, MARK) not in (None, MOVED)  # or else it holds a mere copy
+        is_known = owner != core_id or (address and address.url == url)
+        is_there = owner and (is_known or setting(target, MARK) not in (None, MOVED))  # or else it holds a mere copy
         if is_there and count and may_move:
             raise MonkeyError(
                 f"A core has kept this home's history in {server.name}, and a move would replace that. To go on from "
@@ -63,10 +63,12 @@ def _change(home: Home, url: str, *, may_move: bool) -> dict[str, Any]:
                 bring_up_to_date(target, server.name)
                 history.copy_rows(rows, target)
                 core_id = core_id or files.unique_name()[:12]
-                target.execute(upsert("postgresql", settings), {"key": "core_id", "value": core_id})
+                set_setting(target, "core_id", core_id)
                 note_tenant(target, home)
                 target.commit()
                 Address(url, core_id).save(home)
+                set_setting(target, MARK, "arrived")
+                target.commit()
         else:
             raise UsageError(
                 f"This home's history is not in {server.name}. To take it there, run: monkey core move URL"
@@ -109,7 +111,7 @@ def _leaving(source: Line) -> Iterator[Connection]:
         yield rows
     if rows.dialect.name == "postgresql":
         with source.writing() as rows:
-            rows.execute(upsert("postgresql", settings), {"key": MARK, "value": MOVED})
+            set_setting(rows, MARK, MOVED)
 
 
 def _set_aside(home: Home, *, is_wanted: bool) -> str | None:
