@@ -145,6 +145,7 @@ def test_no_refusal_repeats_the_password(home, postgres, password):
 def contents(home):
     with opened(home) as db:
         tables = {table.name: sorted(map(repr, db.read(table.select()))) for table in metadata.sorted_tables}
+        tables["notices"] = [row[1:] for row in db.read(notices.select())]  # less their numbers
         return {**tables, "settings": [db.setting(key) for key in ("core_id", "counter")]}
 
 

@@ -2,6 +2,7 @@
 
 from monkey.core.db.changes import Changes
 from monkey.core.db.rows import Details
+from monkey.spec.sweep import Goal
 from monkey.web import search
 from tests.unit.core.samples import ended, job, running, sweep_row
 
