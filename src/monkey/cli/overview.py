@@ -4,6 +4,7 @@ SECTIONS = {
     "Run": [
         ("run", "run", "Snapshot the project and run a command as a job."),
         ("sweep", "sweep", "Run a command many times, with different values."),
+        ("train", "train", "Train a PyTorch model through failures, on Ray."),
         ("init", "init", "Write a job.yml for the project in this folder."),
     ],
     "Look": [

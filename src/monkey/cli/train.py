@@ -1,0 +1,5 @@
+"""`monkey train`."""
+
+from monkey.train.command import train
+
+__all__ = ["train"]

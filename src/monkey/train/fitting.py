@@ -1,0 +1,73 @@
+"""`fit`. It finds what mistakes it can before Ray is started, which takes seconds."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from monkey import UsageError
+from monkey.train.cluster import ray_cluster
+from monkey.train.extras import require
+from monkey.train.results import Result, Sample
+from monkey.train.scratch import scratch
+from monkey.train.settings import PRESETS, Kills, Plan, Strategy, Task
+from monkey.train.zookeeper import find_zookeeper
+
+require("torch", "ray", "numpy")
+
+
+def fit(
+    task: Task,
+    strategy: Strategy | str = "SYNC_CHECKPOINTING",
+    *,
+    workers: int = 2,
+    steps: int | None = None,
+    duration: float | None = None,
+    seed: int = 0,
+    kills: Kills | None = None,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    zookeeper: str | None = None,
+    threads: int = 1,
+    gpus: float = 0,
+    experiment: str | None = None,
+    metrics_port: int | None = 8081,
+    sample_interval: float = 2,
+    on_sample: Callable[[Sample], None] | None = None,
+) -> Result:
+    """Train until the model has taken `steps` steps, or for `duration` seconds, whichever comes first.
+
+    `strategy` may be the name of a preset. With `checkpoint_dir` the run saves there, and resumes from what it finds
+    there. `threads` and `gpus` are for each worker. `experiment` labels the metrics and the result.
+    """
+    if isinstance(strategy, str):
+        if strategy not in PRESETS:
+            raise UsageError(f"There is no preset {strategy!r}. Choose from {', '.join(PRESETS)}.")
+        experiment, strategy = experiment or strategy, PRESETS[strategy]
+    experiment = experiment or f"{strategy.consistency}+{strategy.recovery}"
+    plan = Plan(experiment, strategy, workers, steps, duration, seed, kills or Kills(), threads, gpus, sample_interval)
+    if strategy.recovery == "chain":
+        require("kazoo")
+        if not zookeeper:
+            find_zookeeper()
+
+    import torch
+
+    from monkey.train.checkpoints import Checkpoint, Disk
+    from monkey.train.judge import Judge
+    from monkey.train.learner import Learner
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+        judge, start, disk = Judge(task, seed), Checkpoint(Learner(task, seed).state()), None
+        if checkpoint_dir is not None or strategy.recovery == "disk":
+            folder = stack.enter_context(scratch()).folder if checkpoint_dir is None else Path(checkpoint_dir)
+            disk = stack.enter_context(contextlib.closing(Disk(folder, commits=checkpoint_dir is not None)))
+            start = disk.read(like=start.state) or start
+        stack.enter_context(ray_cluster())
+
+        from monkey.train.monitoring import monitor
+        from monkey.train.run import run
+
+        report = stack.enter_context(monitor(experiment, metrics_port))
+        return run(task, plan, start, disk, judge, zookeeper, [report, on_sample] if on_sample else [report])

@@ -1,0 +1,72 @@
+"""Between a model's tensors and the arrays that travel."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy
+import torch
+
+from monkey import UsageError
+from monkey.train.settings import Task
+from monkey.train.state import Arrays, State
+
+# Ray's arrays are read-only, and are only read.
+warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
+
+
+def new_model(task: Task, seed: int) -> Any:
+    if isinstance(task.model, torch.nn.Module):
+        return copy.deepcopy(task.model).cpu()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model = task.model()
+    if not isinstance(model, torch.nn.Module):
+        raise UsageError(f"The task's `model` must make a torch.nn.Module, and made a {type(model).__name__}.")
+    return model.cpu()
+
+
+def to_array(tensor: Any) -> Any:
+    """Shares the tensor's memory where it can."""
+    tensor = tensor.detach().to_dense().cpu()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def to_arrays(named: Iterable[tuple[str, Any]]) -> Arrays:
+    return {name: to_array(tensor) for name, tensor in named if tensor is not None}
+
+
+def view(array: Any) -> Any:
+    """To read, never to write."""
+    return torch.from_numpy(array)
+
+
+def state_of(model: Any, step: int, gradients: int, optimizer: dict[str, Any] | None = None) -> State:
+    return State(step, gradients, to_arrays(model.named_parameters()), to_arrays(model.named_buffers()), optimizer)
+
+
+def load(model: Any, state: State) -> None:
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            parameter.copy_(view(state.parameters[name]))
+        for name, buffer in model.named_buffers():
+            buffer.copy_(view(state.buffers[name]))
+
+
+def pack(nest: Any) -> Any:
+    return convert(nest, torch.Tensor, to_array)
+
+
+def unpack(nest: Any) -> Any:
+    return convert(nest, numpy.ndarray, lambda array: view(array).clone())
+
+
+def convert(nest: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+    if isinstance(nest, kind):
+        return change(nest)
+    if isinstance(nest, dict):
+        return {key: convert(each, kind, change) for key, each in nest.items()}
+    if type(nest) in (list, tuple):
+        return type(nest)(convert(each, kind, change) for each in nest)
+    return nest
