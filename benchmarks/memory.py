@@ -14,6 +14,7 @@ import psutil
 
 from benchmarks.bench import Bench, directly, finish, time_start
 from benchmarks.report import GB, MB, Bytes, Row, size
+from benchmarks.scale import cpu_share
 from tests.harness import Monkey
 
 _ROLES = ("core", "agent", "runner", "client")
@@ -25,13 +26,16 @@ def idle(bench: Bench) -> Iterator[Row]:
         for _ in range(bench.pick(20, 1)):
             time_start(monkey)
         time.sleep(bench.pick(5, 1))
-        held = Counter()
-        for role, pid in _processes(monkey):
-            held[role] += _kernel_figure(_status(pid), "VmRSS")
-        assert held.keys() == {"core", "agent"}, held
+        found = list(_processes(monkey))
+        assert sorted(role for role, _ in found) == ["agent", "core"], found
+        processes = [psutil.Process(pid) for _, pid in found]
+        share = cpu_share(processes, bench.pick(20, 1))
+        held = [each.memory_full_info() for each in processes]
         bare = directly(monkey, sys.executable, "-c", "print(open('/proc/self/status').read())")
     baseline = {"a bare Python": Bytes([_kernel_figure(bare, "VmRSS")])}
-    yield Row("memory of an idle core and agent", Bytes([held.total()]), baseline, 100 * MB)
+    yield Row("an idle core and agent: resident memory", Bytes([sum(each.rss for each in held)]), baseline, 80 * MB)
+    yield Row("the same, with shared pages counted once", Bytes([sum(each.pss for each in held)]), {}, 80 * MB)
+    yield Row("an idle core and agent: CPU", share, {}, 0.01)
 
 
 def moving_here(bench: Bench) -> Iterator[Row]:

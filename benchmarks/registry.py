@@ -2,7 +2,21 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks import bucket, clusters, commands, data, files, memory, metrics, remote, start, sweep, throughput, web
+from benchmarks import (
+    bucket,
+    clusters,
+    commands,
+    data,
+    files,
+    memory,
+    metrics,
+    remote,
+    scale,
+    start,
+    sweep,
+    throughput,
+    web,
+)
 from benchmarks.bench import Bench
 from benchmarks.report import Row
 
@@ -10,6 +24,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "start": start.measure,
     "commands": commands.measure,
     "throughput": throughput.measure,
+    "queue": scale.long_queue,
+    "fleet": scale.fleet,
     "sweep": sweep.measure,
     "metrics": metrics.measure,
     "web": web.measure,

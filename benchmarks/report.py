@@ -42,6 +42,12 @@ class Bytes(Figure):
     show = staticmethod(size)
 
 
+class Share(Figure):
+    """Of one CPU."""
+
+    show = staticmethod("{:.1%}".format)
+
+
 @dataclass
 class Row:
     work: str

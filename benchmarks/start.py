@@ -21,10 +21,10 @@ def measure(bench: Bench) -> Iterator[Row]:
     with bench.monkey() as monkey:
         direct = {"started directly": bench.repeat(lambda: time_direct_start(monkey))}
         warm = bench.repeat(lambda: time_start(monkey).first_instruction)
-        yield Row("monkey run, to first instruction", warm, direct, 0.25)
+        yield Row("monkey run, to first instruction", warm, direct, 0.15)
 
         _, *delays = monkey.python(_BY_API.format(times=1 + bench.pick(51, 2), command=CLOCK)).split()
-        yield Row("monkey.run(), to first instruction", Figure(list(map(float, delays))), direct, 0.04)
+        yield Row("monkey.run(), to first instruction", Figure(list(map(float, delays))), direct, 0.02)
 
         def with_no_core() -> float:
             monkey("core", "stop")

@@ -1,0 +1,118 @@
+"""A lab's worth of jobs and machines."""
+
+import contextlib
+import sqlite3
+import sys
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import psutil
+
+from benchmarks.bench import Bench, duration, finish
+from benchmarks.report import MB, Bytes, Figure, Row, Share
+from monkey._home import Home
+from monkey.client.connection import Client
+from tests.harness import Monkey, until
+
+_SUBMIT = """
+import time
+import monkey
+
+for _ in range(22):
+    began = time.perf_counter()
+    monkey.run(["true"])
+    print(time.perf_counter() - began)
+"""
+
+
+def long_queue(bench: Bench) -> Iterator[Row]:
+    few, many = bench.pick((100, 100_000), (20, 200))
+    short, long = (_with_queue(bench, count, started=few - 10) for count in (few, many))
+    for work, figure in long.items():
+        limit = {"the core's peak memory": 300 * MB, "restart, until `list jobs` answers": 3}.get(work)
+        baseline = {f"{few} of each": short[work]}
+        work = f"{many:,} queued, as many finished: {work}"
+        yield Row(work, figure, baseline, limit or 2 * short[work.partition(": ")[2]].median, "" if limit else "2 x")
+
+
+def _with_queue(bench: Bench, count: int, started: int) -> dict[str, Figure]:
+    with bench.monkey() as monkey:
+        finish(monkey, finished := monkey.submit("true"))
+        blocker = monkey.submit("--cpus", "2", "sleep", "3600")
+        queued = monkey.submit("true")
+        monkey("core", "stop")
+        copies = _store_copies(monkey, finished, queued, count)
+
+        def restart() -> float:
+            monkey("core", "stop")
+            return duration(monkey, "list", "jobs")
+
+        figures = {"restart, until `list jobs` answers": bench.repeat(restart, 3)}
+        figures["submit by the API"] = Figure(list(map(float, monkey.python(_SUBMIT).split()))[1:])
+        figures["`list jobs`"] = bench.repeat(lambda: duration(monkey, "list", "jobs"), 7)
+        monkey("cancel", blocker)
+        finish(monkey, copies[started])
+        first, last = (datetime.fromisoformat(monkey.json("info", "job", copies[n])["ended_at"]) for n in (0, started))
+        figures["each job placed and run"] = Figure([(last - first).total_seconds() / started])
+        status = Path(f"/proc/{_core(monkey).pid}/status").read_text()
+        figures["the core's peak memory"] = Bytes([int(status.partition("VmHWM:")[2].split()[0]) * 1024])
+        return figures
+
+
+def _store_copies(monkey: Monkey, finished: str, queued: str, count: int) -> list[str]:
+    """Submitting them one by one would take half an hour. Returns the queued ones, which are first in line."""
+    with contextlib.closing(sqlite3.connect(monkey.home / "monkey.db")) as db, db:
+        db.row_factory = sqlite3.Row
+        for model_id, first in ((finished, -2 * count), (queued, -count)):
+            model = dict(db.execute("select * from jobs where id = ?", [model_id]).fetchone())
+            ids = [f"monkey-25-01-01-{-serial}-old" for serial in range(first, first + count)]
+            rows = ({**model, "serial": first + n, "id": each, "request": each} for n, each in enumerate(ids))
+            db.executemany(f"insert into jobs values ({', '.join(f':{name}' for name in model)})", rows)
+        db.commit()
+        db.execute("vacuum")
+    return ids
+
+
+def _core(monkey: Monkey) -> psutil.Process:
+    return psutil.Process(monkey.json("core", "status")["pid"])
+
+
+def cpu_share(processes: list[psutil.Process], seconds: float) -> Share:
+    def used() -> float:
+        return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+    before, began = used(), time.monotonic()
+    time.sleep(seconds)
+    return Share([(used() - before) / (time.monotonic() - began)])
+
+
+def fleet(bench: Bench) -> Iterator[Row]:
+    machines, seconds = bench.pick((500, 30), (3, 2))
+    count = 10 * machines
+    with bench.monkey() as monkey:
+        host = Path(__file__).with_name("fleet_host.py")
+        ssh = monkey.write("../bin/ssh", f'#!/bin/sh\nexec {sys.executable} -I -S {host} "$@"\n')
+        ssh.chmod(0o755)
+        monkey.env["PATH"] = f"{ssh.parent}:{monkey.env['PATH']}"
+        monkey.set_providers({"name": "lab", "type": "ssh", "hosts": [f"h{n}.invalid" for n in range(machines)]})
+        monkey("core", "start")
+        client, core = Client(Home(str(monkey.home)), autostart=False), _core(monkey)
+
+        def has_all(key: str, wanted: int) -> bool:
+            time.sleep(0.5)  # asking more often would be most of the core's work
+            return sum(each[key] or 0 for each in client.get("instances")) == wanted
+
+        until(lambda: has_all("cpus", count), "every machine to answer", 300)
+        idle = cpu_share([core], seconds / 3)
+        began = time.monotonic()
+        monkey("sweep", "-P", f"n=1..{count}", "--", "echo", "{n}")
+        until(lambda: has_all("jobs", count) and not monkey.jobs("--state", "preparing", "-n", "1"), "all to run", 300)
+        ramp = time.monotonic() - began
+        busy = cpu_share([core], seconds)
+        assert len(monkey.jobs("--state", "running")) == count
+        work = f"{count:,} jobs running on {machines} simulated machines"
+        yield Row(f"{work}: the core's CPU", busy, {"with no jobs": idle}, 0.5)
+        yield Row(f"{work}: from submit until all run", Figure([ramp]), {})
+        yield Row(f"{work}: the core's memory", Bytes([core.memory_info().rss]), {})
