@@ -12,8 +12,6 @@ import psutil
 
 from benchmarks.bench import Bench, duration, finish
 from benchmarks.report import MB, Bytes, Figure, Row, Share
-from monkey._home import Home
-from monkey.client.connection import Client
 from tests.harness import Monkey, until
 
 _SUBMIT = """
@@ -98,21 +96,25 @@ def fleet(bench: Bench) -> Iterator[Row]:
         monkey.env["PATH"] = f"{ssh.parent}:{monkey.env['PATH']}"
         monkey.set_providers({"name": "lab", "type": "ssh", "hosts": [f"h{n}.invalid" for n in range(machines)]})
         monkey("core", "start")
-        client, core = Client(Home(str(monkey.home)), autostart=False), _core(monkey)
+        core = _core(monkey)
 
         def has_all(key: str, wanted: int) -> bool:
             time.sleep(0.5)  # asking more often would be most of the core's work
-            return sum(each[key] or 0 for each in client.get("instances")) == wanted
+            return sum(each[key] or 0 for each in monkey.json("list", "instances")) == wanted
 
         until(lambda: has_all("cpus", count), "every machine to answer", 300)
         idle = cpu_share([core], seconds / 3)
         began = time.monotonic()
         monkey("sweep", "-P", f"n=1..{count}", "--", "echo", "{n}")
-        until(lambda: has_all("jobs", count) and not monkey.jobs("--state", "preparing", "-n", "1"), "all to run", 300)
+        until(lambda: has_all("jobs", count) and not _in_state(monkey, "preparing", 1), "all to run", 300)
         ramp = time.monotonic() - began
         busy = cpu_share([core], seconds)
-        assert len(monkey.jobs("--state", "running")) == count
+        assert len(_in_state(monkey, "running", count)) == count
         work = f"{count:,} jobs running on {machines} simulated machines"
         yield Row(f"{work}: the core's CPU", busy, {"with no jobs": idle}, 0.5)
         yield Row(f"{work}: from submit until all run", Figure([ramp]), {})
         yield Row(f"{work}: the core's memory", Bytes([core.memory_info().rss]), {})
+
+
+def _in_state(monkey: Monkey, state: str, most: int) -> list[object]:
+    return monkey.json("list", "jobs", "--state", state, "-n", most)

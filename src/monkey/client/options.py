@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TypeVar
 
 from monkey._errors import UsageError
+from monkey._frozen import frozen
 from monkey.client.project import Project
 from monkey.spec import units
 from monkey.spec.cloud import Cluster
@@ -19,7 +20,7 @@ Words = str | Sequence[str]
 _LARGEST = 10**9
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Options:
     provider: Words = ()
     instance: str | None = None

@@ -5,16 +5,16 @@ import functools
 import os
 import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from monkey import __version__, spec
 from monkey._errors import UsageError
+from monkey._frozen import frozen
 from monkey._home import Home
 from monkey.agent import files, manifest
 from monkey.spec.job import JobFile
 
 
-@dataclass(frozen=True)
+@frozen()
 class Project:
     root: str
     job_file: str | None

@@ -47,7 +47,7 @@ class Engine:
     def load(self) -> None:
         for job in self.db.active_jobs():
             self.ledger.put(job)
-            for listener in self.listeners:
+            for listener in self.listeners if job.launches else ():
                 listener(job, job)
         self.replan()
 

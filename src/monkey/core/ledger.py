@@ -33,7 +33,7 @@ class Ledger:
     def put(self, job: Job) -> None:
         old = self.jobs.get(job.id)
         self.jobs[job.id] = job
-        if not old or old.launches != job.launches:
+        if (old.launches if old else ()) != job.launches:
             self._recount(_held(old), _held(job))
         if job.id in self.usage.forming and (not job.live or any(a.launch == job.live.name for a in job.attempts)):
             del self.usage.forming[job.id]
@@ -91,7 +91,7 @@ class Ledger:
         self.needs_placing |= not job.live
         if not _waits(job):
             return
-        if blockers := self._blockers(job):
+        if job.after and (blockers := self._blockers(job)):
             self._blocked_by[job.id] = blockers[0]
             for blocker in blockers:
                 self._dependents[blocker].add(job.id)

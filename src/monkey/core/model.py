@@ -1,10 +1,11 @@
 """What the core knows of a job's progress. The values are immutable; `lifecycle` makes the next ones."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from typing import Any
 
 from monkey._errors import UsageError
+from monkey._frozen import frozen
 from monkey.spec.cloud import Terms
 from monkey.spec.job import Resources
 from monkey.spec.submission import JobSpec
@@ -53,7 +54,7 @@ class Standing(StrEnum):
     CLOSED = "closed"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Needs:
     """All that placement looks at. Jobs with equal needs wait in one line."""
 
@@ -78,7 +79,7 @@ class Needs:
 ANY_GPU = -1  # in place of an index, where an engine chooses
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Grant:
     provider: str
     instance: str
@@ -92,7 +93,7 @@ class Grant:
     owner: str = ""  # whose share it counts towards
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Bill:
     """In dollars: what a launch had cost by `since`, and what it costs an hour from then on."""
 
@@ -104,7 +105,7 @@ class Bill:
         return self.cost + self.rate * max(0, now - self.since) / 3600
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Launch:
     name: str
     grant: Grant
@@ -118,7 +119,7 @@ class Launch:
     over_budget: str | None = None  # why it was paused, if the user did not ask
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Member:
     rank: int
     host: str
@@ -126,7 +127,7 @@ class Member:
     sizes: dict[str, int] = field(default_factory=dict)  # of its streams, once it is over
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Attempt:
     number: int
     launch: str
@@ -138,7 +139,7 @@ class Attempt:
     reason: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Output:
     snapshot: str
     size: int
@@ -146,7 +147,7 @@ class Output:
     instance: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Job:
     id: str
     serial: int

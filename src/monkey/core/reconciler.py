@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from monkey.core.core import Core
 
 _POLLS_TO_A_QUEUED = 15  # an engine's queue may hold thousands, and its provider says when one moves
+_LAUNCHES_TO_A_POLL = 1000  # with more, the machines take turns
 
 
 class Reconciler:
@@ -49,7 +50,11 @@ class Reconciler:
         """Backs the events up: NFS sends none, and a runner that an earlier agent started is no child of this one."""
         self._polls += 1
         everyone = self._polls % _POLLS_TO_A_QUEUED == 0
-        self.wake([name for name, follower in self.followers.items() if everyone or not follower.seen.queued])
+        due = [each for each in self.followers.values() if everyone or not each.seen.queued]
+        turns = 1 if everyone else min(_POLLS_TO_A_QUEUED, 1 + len(due) // _LAUNCHES_TO_A_POLL)
+        for follower in due:
+            if hash(follower.grant.instance) % turns == self._polls % turns:
+                follower.wake()
 
     async def observe(self, grant: Grant, launch: str) -> Seen:
         place = (grant.provider, grant.instance)

@@ -117,7 +117,9 @@ async def _tick(core: Core, socket_path: str) -> None:
                 core.reconciler.poll()
                 core.treasury.review()
                 core.ballast.restore()
-                if any(job.state is State.STOPPING for job in core.engine.ledger.jobs.values()):
+                if any(
+                    core.engine.job(each.job_id).state is State.STOPPING for each in core.reconciler.followers.values()
+                ):
                     core.ballast.make_room()  # for its outputs' manifest
                 outdated = outdated or bool(core.engine.ledger.jobs)
             if outdated and time.monotonic() >= next_status:

@@ -1,10 +1,11 @@
 """What the core asks of a provider, and what it hears back."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Protocol
 
+from monkey._frozen import frozen
 from monkey._home import Home
 from monkey.agent.order import Order, Private
 from monkey.spec.provider import ProviderSpec
@@ -29,7 +30,7 @@ class Postponed(Trouble):
     """The engine will not take the launch yet, so the job counts as queued."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Finding:
     """One line of `monkey provider check`."""
 
@@ -39,7 +40,7 @@ class Finding:
     remedy: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen()
 class Gpu:
     index: int
     uuid: str = ""  # empty for one that providers.yml declares and nvidia-smi does not show
@@ -48,7 +49,7 @@ class Gpu:
     busy: bool = False  # held by someone else's process
 
 
-@dataclass(frozen=True)
+@frozen()
 class Machine:
     name: str
     cpus: float = 0
@@ -71,7 +72,7 @@ class Presence(Enum):
     LOST = "lost"  # no answer, for so long that it is given up
 
 
-@dataclass(frozen=True)
+@frozen()
 class Ending:
     cause: str  # an `agent.order.Cause`
     at: float
@@ -83,7 +84,7 @@ class Ending:
     orphaned: bool = False  # rank 0 went without a word
 
 
-@dataclass(frozen=True)
+@frozen()
 class MemberReport:
     attempt: int
     rank: int = 0
@@ -101,7 +102,7 @@ class MemberReport:
     sizes: dict[str, int] = field(default_factory=dict)  # of its log and other streams
 
 
-@dataclass(frozen=True)
+@frozen()
 class Seen:
     presence: Presence
     reason: str | None = None
@@ -120,7 +121,7 @@ class Seen:
         return bool(self.members) and not self.restartable and all(member.done for member in self.members)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Context:
     """What the core gives each provider."""
 

@@ -1,9 +1,10 @@
 """What a job asks of a cloud, and what it may spend there."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from typing import Any
 
+from monkey._frozen import frozen
 from monkey.spec.job import Resources
 
 HEAD = "head"
@@ -12,7 +13,7 @@ TYPES = ("aws", "gcp")
 VARIABLES = ("AWS_", "GOOGLE_", "CLOUDSDK_", "GCLOUD_", "STORAGE_EMULATOR_HOST")
 
 
-@dataclass(frozen=True)
+@frozen()
 class Wish:
     """The kind of machine. None leaves it to the provider's settings, or else to Monkey."""
 
@@ -43,7 +44,7 @@ class Wish:
         return Wish.of({**settings, "zone": None, **own}, self.install, whole=self.whole)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Role:
     """Those of a cluster's machines that are alike."""
 
@@ -54,7 +55,7 @@ class Role:
     setup: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen()
 class Cluster:
     """A job that uses a named cluster holds only the name. One that has its own holds all but the name."""
 
@@ -79,7 +80,7 @@ class Cluster:
         return replace(cls(**value), roles=tuple(map(role, value["roles"])), tags=tuple(map(tuple, value["tags"])))
 
 
-@dataclass(frozen=True)
+@frozen()
 class Terms:
     """On which a job may use machines that cost money. Amounts are dollars."""
 

@@ -1,13 +1,15 @@
 """What job.yml says, as values. Durations are seconds and sizes are bytes."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
+
+from monkey._frozen import frozen
 
 EnvType = Literal["none", "pip", "uv", "conda", "docker"]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Resources:
     cpus: float = 1
     memory: int = 0  # 0 reserves none
@@ -16,7 +18,7 @@ class Resources:
     nodes: int = 1
 
 
-@dataclass(frozen=True)
+@frozen()
 class Role:
     name: str
     count: int = 1
@@ -31,7 +33,7 @@ def is_gpu_of_type(name: str, gpu_type: str) -> bool:
     return all(re.search(r"(?<![a-z\d])" + r"[\s_-]*".join(parts) + r"(?!\d)", name.lower()) for parts in words)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Run:
     env_type: EnvType | None = None  # None: the file does not say
     env_file: str | None = None
@@ -43,13 +45,13 @@ class Run:
     finds_env_file: bool = True  # False: `env_file` says "none", which is not the same as being absent
 
 
-@dataclass(frozen=True)
+@frozen()
 class Code:
     path: str = "."
     ignore: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen()
 class Data:
     path: str  # where the job sees it
     type: Literal["copy", "mount"] = "copy"
@@ -59,13 +61,13 @@ class Data:
     name: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen()
 class ProviderChoice:
     name: str
     options: dict[str, Any] = field(default_factory=dict)  # such as machine_type; empty values are left out
 
 
-@dataclass(frozen=True)
+@frozen()
 class Metrics:
     from_output: bool = True
     patterns: tuple[str, ...] = ()
@@ -81,7 +83,7 @@ def checked_pattern(text: str) -> str:
     return text
 
 
-@dataclass(frozen=True)
+@frozen()
 class JobFile:
     name: str | None = None
     project_name: str | None = None

@@ -1,13 +1,14 @@
 """What a client hands to the core: a job's frozen inputs."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal
 
+from monkey._frozen import frozen
 from monkey.spec.cloud import Cluster
 from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources, Role
 
 
-@dataclass(frozen=True)
+@frozen()
 class Environment:
     type: EnvType = "none"
     file: str | None = None
@@ -15,13 +16,13 @@ class Environment:
     remote_only: bool = False  # it was found, not asked for, so a local job uses the shell's instead
 
 
-@dataclass(frozen=True)
+@frozen()
 class JobOutput:
     job: str
     path: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class LatestCode:
     code: str
     commit: str | None
@@ -30,7 +31,7 @@ class LatestCode:
     local_environments: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen()
 class JobSpec:
     """All but the command, so that many jobs can share one. Snapshots are named by their digests."""
 

@@ -6,10 +6,11 @@ import itertools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Executable, bindparam, case, func, select, true, union_all
+from sqlalchemy import ColumnElement, Connection, Executable, Text, and_, bindparam, case, func, select, true, union_all
 
 from monkey.core.db import rows
 from monkey.core.db.changes import Changes as Changes
@@ -27,6 +28,14 @@ _SHOWN_STATE = case((jobs.c.pruned & (jobs.c.state == State.CANCELLED.value), "p
 )
 _PARTS_OF = [table.select().where(table.c.job.in_(bindparam("serials"))) for table in (launches, attempts, members)]
 _JOB_BY_ID = jobs.select().where(jobs.c.id == bindparam("id"))
+_IS_NEW = and_(
+    jobs.c.state == State.QUEUED.value,
+    jobs.c.provider.is_(None),
+    jobs.c.reason.is_(None),
+    jobs.c.checkpoint.is_(None),
+    jobs.c.after.cast(Text) == "[]",
+)
+_NEW_JOBS = select(*(jobs.c[name] for name in rows.OF_A_NEW_JOB)).where(_IS_NEW)
 _ID_BY_REQUEST = select(jobs.c.id).where(jobs.c.request == bindparam("request"))
 
 
@@ -123,7 +132,10 @@ class Database:
         return next((job for job, _ in self.find(jobs.c.id == job_id)), None)
 
     def active_jobs(self) -> list[Job]:
-        return [job for job, _ in reversed(self.find(jobs.c.active == true()))]
+        """Oldest first. Most of a long queue has no history, and is read without the columns for one."""
+        found = [job for job, _ in self.find(jobs.c.active == true(), ~_IS_NEW)]
+        found += map(rows.read_new_job, self.read(_NEW_JOBS))
+        return sorted(found, key=attrgetter("serial"))
 
     def places_in_use(self) -> set[tuple[str, str]]:
         query = (

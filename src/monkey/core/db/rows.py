@@ -162,6 +162,27 @@ def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[A
     )
 
 
+OF_A_NEW_JOB = (
+    "id",
+    "serial",
+    "needs",
+    "created_at",
+    "retries",
+    "max_interruptions",
+    "timeout",
+    "sweep",
+    "trial",
+    "notifies",
+)
+
+
+def read_new_job(row: Any) -> Job:
+    job_id, serial, needs, at, retries, most, timeout, sweep, trial, notifies = row
+    return Job(
+        job_id, serial, read_needs(needs), at, retries, most, timeout, sweep=sweep, trial=trial, notifies=notifies
+    )
+
+
 def _read_launch(row: Any, owner: str) -> Launch:
     grant = Grant(
         row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus), row.site, rank=row.rank, owner=owner
