@@ -36,15 +36,14 @@ def _copy_tree(source: Store, writer: Writer, digest: str) -> None:
         data = file.read()
     if manifest.digest_of(data) != digest:
         raise _Damaged
-    tree = manifest.decode(data)
-    for entry in tree.values():
+    for entry in manifest.decode(data).values():
         if entry.kind == manifest.FOLDER:
             _copy_tree(source, writer, entry.ref)
         elif entry.kind == manifest.FILE and not writer.has_blob(entry.ref):
             with open(source.blob_path(entry.ref), "rb") as file:
                 if writer.add_stream(file.read)[0] != entry.ref:
                     raise _Damaged
-    writer.add_tree(tree)
+    writer.add_manifest(data)
 
 
 def copy_files(source: str, target: str) -> list[str]:
