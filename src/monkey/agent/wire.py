@@ -68,6 +68,13 @@ class Channel:
             raise Refused(message["error"])
         return message
 
+    def receive_size(self) -> int:
+        """Of the bytes that follow."""
+        size = self.receive().get("size")
+        if type(size) is not int or size < 0:
+            raise Broken(f"expected a size and got {size!r:.60}")
+        return size
+
     def read(self, size: int) -> bytes:
         self.on_traffic()
         data = self.reader.read(size)

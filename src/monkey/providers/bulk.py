@@ -83,7 +83,7 @@ class Bulk:
     async def _read(self, start: int, end: int, **what: object) -> bytes:
         def converse(channel: wire.Channel) -> bytes:
             channel.send(start=start, end=end, **what)
-            return channel.read(min(channel.receive()["size"], end - start))
+            return channel.read(min(channel.receive_size(), end - start))
 
         return await self._use(converse)
 
@@ -95,7 +95,7 @@ class Bulk:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
                 channel.send(op="read", launch=launch, stream=stream, start=file.seek(0, os.SEEK_END), end=end)
-                file.writelines(channel.chunks(channel.receive()["size"]))
+                file.writelines(channel.chunks(channel.receive_size()))
 
         if files.size_of(path) < end:
             await self._use(converse)
