@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from monkey._errors import UsageError
 from monkey.core.ballast import Ballast
 from monkey.core.db.database import Changes, Database, Unwritable
+from monkey.core.db.line import Unreachable
 from monkey.core.db.rows import Details
 from monkey.core.ids import Counter
 from monkey.core.ledger import Ledger
@@ -31,7 +32,9 @@ class Engine:
         stored_state: Callable[[str], State | None],
     ) -> None:
         self.db = db
-        self.ledger = Ledger(stored_state)
+        self.ledger = Ledger(self._state_for_ledger)
+        self._stored_state = stored_state
+        self._unread: set[str] = set()  # jobs that others run after, whose state the database could not give
         self.listeners: list[Callable[[Job | None, Job], None]] = []  # told of each change once it is stored
         self.on_notices: Callable[[], None] = lambda: None
         self.trouble: str | None = None
@@ -43,6 +46,14 @@ class Engine:
         self._written: asyncio.Future[Unwritable | None] | None = None
         self._delayed: asyncio.TimerHandle | None = None
         self._watchers: defaultdict[str, set[asyncio.Future[None]]] = defaultdict(set)
+
+    def _state_for_ledger(self, job_id: str) -> State | None:
+        """The ledger cannot stop halfway through a change. Those who run after the job wait for the next write."""
+        try:
+            return self._stored_state(job_id)
+        except Unreachable:
+            self._unread.add(job_id)
+            return State.RUNNING
 
     def load(self) -> None:
         for job in self.db.active_jobs():
@@ -190,6 +201,8 @@ class Engine:
         while self.pending:
             try:
                 return self.db.write(self.pending)
+            except Unreachable as error:
+                raise Unwritable(str(error)) from None
             except Unwritable:
                 if not self._ballast.drop():
                     raise
@@ -204,6 +217,11 @@ class Engine:
     def _announce(self) -> None:
         changes, self.pending = self.pending, Changes()
         self._unwritten_specs = {}
+        unread, self._unread = self._unread, set()
+        for job_id in unread:
+            self.ledger.line_up_dependents(job_id)
+            self.ledger.needs_placing = True
+            self._schedule(1)
         if changes.notices:
             self.on_notices()
         for stored, job in changes.jobs.values():

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
 from monkey.core import views
+from monkey.core.db.line import Unreachable
 from monkey.core.db.schema import notices
 from monkey.core.sweeps.fleet import PREFIX
 from monkey.core.sweeps.views import full_sweep_view
@@ -39,7 +40,12 @@ class Notifier:
         self._sending: dict[int, asyncio.Task[None]] = {}
 
     def send_due(self) -> None:
-        for row in self.core.db.read(notices.select()):
+        try:
+            due = self.core.db.read(notices.select())
+        except Unreachable:
+            asyncio.get_running_loop().call_later(1, self.send_due)
+            return
+        for row in due:
             if row.id not in self._sending:
                 self._sending[row.id] = asyncio.create_task(self._send(row))
 
@@ -50,7 +56,16 @@ class Notifier:
 
     async def _send(self, row: Any) -> None:
         try:
+            await self._send_and_forget(row)
+        except Unreachable:
+            del self._sending[row.id]
+            asyncio.get_running_loop().call_later(1, self.send_due)
+
+    async def _send_and_forget(self, row: Any) -> None:
+        try:
             await self._try_targets(row)
+        except Unreachable:
+            raise
         except Exception as error:
             log.warning("could not send the notice of %s: %s", row.subject, error)
             if self.core.engine.knows(row.subject):
