@@ -21,7 +21,7 @@ def frozen(*, slots: bool = False, kw_only: bool = False) -> Callable[[type[T]],
         made: Any = dataclass(plain, eq=False, repr=False, slots=slots, kw_only=kw_only)
         key = attrgetter(*(each.name for each in fields(made) if each.compare))
         made.__eq__ = lambda self, other: self is other or (type(other) is type(self) and key(self) == key(other))
-        made.__hash__ = lambda self: hash(key(self))
+        made.__hash__ = vars(plain).get("__hash__") or (lambda self: hash(key(self)))
         made.__repr__ = _repr
         return made  # type: ignore[no-any-return]
 

@@ -66,6 +66,9 @@ class Needs:
     roles: tuple[Resources, ...] = ()  # for each, `nodes` is its count
     owner: str = ""
 
+    def __hash__(self) -> int:
+        return hash((self.places, self.priority, self.owner, self.resources))  # the rest is slow, and seldom differs
+
     @property
     def is_gang(self) -> bool:
         return bool(self.roles) or self.resources.nodes > 1

@@ -6,7 +6,6 @@ import itertools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -35,7 +34,11 @@ _IS_NEW = and_(
     jobs.c.checkpoint.is_(None),
     jobs.c.after.cast(Text) == "[]",
 )
-_NEW_JOBS = select(*(jobs.c[name] for name in rows.OF_A_NEW_JOB)).where(_IS_NEW)
+_ACTIVE = (
+    select(*(jobs.c[name] for name in rows.OF_A_NEW_JOB), _IS_NEW)
+    .where(jobs.c.active == true())
+    .order_by(jobs.c.serial)
+)
 _ID_BY_REQUEST = select(jobs.c.id).where(jobs.c.request == bindparam("request"))
 
 
@@ -133,9 +136,14 @@ class Database:
 
     def active_jobs(self) -> list[Job]:
         """Oldest first. Most of a long queue has no history, and is read without the columns for one."""
-        found = [job for job, _ in self.find(jobs.c.active == true(), ~_IS_NEW)]
-        found += map(rows.read_new_job, self.read(_NEW_JOBS))
-        return sorted(found, key=attrgetter("serial"))
+        found = self.read(_ACTIVE)
+        others = [row.serial for row in found if not row[-1]]
+        whole = {
+            job.serial: job
+            for start in range(0, len(others), 5000)
+            for job, _ in self.find(jobs.c.serial.in_(others[start : start + 5000]))
+        }
+        return [rows.read_new_job(row) if row[-1] else whole[row.serial] for row in found]
 
     def places_in_use(self) -> set[tuple[str, str]]:
         query = (

@@ -177,7 +177,7 @@ OF_A_NEW_JOB = (
 
 
 def read_new_job(row: Any) -> Job:
-    job_id, serial, needs, at, retries, most, timeout, sweep, trial, notifies = row
+    job_id, serial, needs, at, retries, most, timeout, sweep, trial, notifies, _ = row
     return Job(
         job_id, serial, read_needs(needs), at, retries, most, timeout, sweep=sweep, trial=trial, notifies=notifies
     )
@@ -218,7 +218,9 @@ def _read_attempt(row: Any, members: list[Any]) -> Attempt:
 
 @functools.lru_cache(256)
 def needs_text(needs: Needs) -> str:
-    return json.dumps(dataclasses.asdict(needs))
+    """Without the terms if there are none, since they would be half of a job's row."""
+    plain = dataclasses.asdict(needs)
+    return json.dumps({**plain, "terms": None} if needs.terms == Terms() else plain)
 
 
 @functools.lru_cache(256)
@@ -231,7 +233,7 @@ def read_needs(text: str) -> Needs:
         Resources(**needs["resources"]),
         needs["priority"],
         unfit,
-        Terms.from_json(needs["terms"]),
+        Terms.from_json(needs["terms"]) if needs["terms"] else Terms(),
         roles,
-        owner=needs.get("owner", ""),
+        owner=needs["owner"],
     )
