@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import JSON, Executable, Table, bindparam
+from sqlalchemy import JSON, Table, UpdateBase, bindparam
 
 from monkey.core.db import rows
 from monkey.core.db.line import Line
@@ -32,7 +32,7 @@ class Changes:
 
 
 @functools.cache
-def upsert(dialect: str, table: Table) -> Executable:
+def upsert(dialect: str, table: Table) -> UpdateBase:
     statement = importlib.import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
     key = list(table.primary_key)
     changed = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
@@ -42,7 +42,7 @@ def upsert(dialect: str, table: Table) -> Executable:
 
 
 @functools.cache
-def _update_of(columns: tuple[str, ...]) -> Executable:
+def _update_of(columns: tuple[str, ...]) -> UpdateBase:
     """A statement of its own for each set of columns, since a batch must have the same ones throughout."""
     return jobs.update().where(jobs.c.id == bindparam("which"))
 
@@ -59,11 +59,11 @@ def write(line: Line, changes: Changes) -> None:
             if batch and statement is _INSERT_JOB:
                 line.insert_jobs(_encoded(batch))
             elif batch:
-                connection.execute(statement, batch)
+                line.execute_many(statement, batch)
 
 
-def _batches(changes: Changes, dialect: str, unsure: set[str]) -> dict[Executable, list[Row]]:
-    batches: defaultdict[Executable, list[Row]] = defaultdict(list)
+def _batches(changes: Changes, dialect: str, unsure: set[str]) -> dict[UpdateBase, list[Row]]:
+    batches: defaultdict[UpdateBase, list[Row]] = defaultdict(list)
     batches[upsert(dialect, settings)] = [{"key": key, "value": value} for key, value in changes.settings.items()]
     batches[upsert(dialect, specs)] = [{"id": name, "body": body} for name, body in changes.specs.items()]
     batches[upsert(dialect, sweeps)] = list(changes.sweeps.values())

@@ -1,12 +1,14 @@
 """The core's one connection to its database. This one is to SQLite; `postgres.py` has the other."""
 
 import contextlib
+import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy
-from sqlalchemy import Connection, Executable, exc
+from sqlalchemy import Connection, Dialect, Executable, UpdateBase, exc
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from monkey._errors import MonkeyError
 from monkey.providers.contract import Trouble
@@ -22,6 +24,17 @@ class Unwritable(MonkeyError):
 
 class Unreachable(Trouble):
     """The database's server is away. As a `Trouble`, it delays a job and never fails one."""
+
+
+@functools.cache
+def _prepared(
+    statement: UpdateBase, names: tuple[str, ...], dialect: Dialect
+) -> tuple[str, list[tuple[str, Callable[[Any], Any] | None]]]:
+    """Its text, and for each placeholder the key of its value and what encodes that."""
+    compiled = statement.compile(dialect=dialect, column_keys=list(names))
+    assert isinstance(compiled, SQLCompiler)
+    kinds = {name: compiled.binds[name].type.dialect_impl(dialect) for name in compiled.positiontup or ()}
+    return compiled.string, [(name, kinds[name].bind_processor(dialect)) for name in compiled.positiontup or ()]
 
 
 class Line:
@@ -44,8 +57,14 @@ class Line:
                 f"Cannot write to {self.name}: {error.orig}. If the disk is full, free some space."
             ) from None
 
+    def execute_many(self, statement: UpdateBase, batch: "list[Row]") -> None:
+        """Straight to the driver: SQLAlchemy's work on each call would be a third of the core's time for a job."""
+        sql, columns = _prepared(statement, tuple(batch[0]), self.connection.dialect)
+        values = [tuple([encode(row[name]) if encode else row[name] for name, encode in columns]) for row in batch]
+        self.connection.exec_driver_sql(sql, values)
+
     def insert_jobs(self, batch: "list[Row]") -> None:
-        """Straight to the driver: SQLAlchemy's work on each row would be most of the time that a large sweep takes."""
+        """With the values encoded already, since a large sweep's are mostly alike."""
         names = ", ".join(f'"{name}"' for name in batch[0])
         statement = f"INSERT INTO jobs ({names}) VALUES ({', '.join('?' * len(batch[0]))})"
         self.connection.exec_driver_sql(statement, [tuple(row.values()) for row in batch])

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Executable, bindparam, exc
+from sqlalchemy import Connection, Executable, UpdateBase, bindparam, exc
 
 from monkey._errors import MonkeyError
 from monkey._home import Home
@@ -249,6 +249,9 @@ class Tenant(Reader):
 
     def _raw(self) -> Any:
         return self.connection.connection.driver_connection
+
+    def execute_many(self, statement: UpdateBase, batch: list[Row]) -> None:
+        self.connection.execute(statement, batch)
 
     def insert_jobs(self, batch: list[Row]) -> None:
         names = ", ".join(f'"{name}"' for name in batch[0])
