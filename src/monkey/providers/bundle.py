@@ -6,8 +6,9 @@ import io
 import os
 import shlex
 import zipfile
+from pathlib import Path
 
-import monkey.agent
+_PACKAGE = Path(__file__).parents[1]
 
 # Sent as source, so it must at least parse on any Python. It answers with a marker, since rc files may print first.
 _LOADER = """
@@ -48,14 +49,21 @@ NO_PYTHON, NO_SITE = (126, 127), (73,)  # exit statuses of the shell or the load
 
 @functools.cache
 def _sources() -> dict[str, bytes]:
-    root = os.path.dirname(monkey.agent.__file__)
-    sources = {}
-    for parent, _, names in os.walk(root):
-        for name in names:
-            if name.endswith(".py"):
-                with open(os.path.join(parent, name), "rb") as file:
-                    sources[f"monkey_agent{parent[len(root) :]}/{name}"] = file.read()
-    return dict(sorted(sources.items()))
+    sources = {f"monkey_agent/{path}": source for path, source in _modules(_PACKAGE / "agent", "**/*.py").items()}
+    return {**sources, "monkey_agent/injob/library.zip": _library()}
+
+
+def _library() -> bytes:
+    """`monkey.train`, for jobs with no Monkey. Python imports from the zip, so a machine has just one file more."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as zipped:
+        for path, source in {**_modules(_PACKAGE, "_errors.py"), **_modules(_PACKAGE, "train/**/*.py")}.items():
+            zipped.writestr(zipfile.ZipInfo(f"monkey/{path}"), source)  # undated, for the digest's sake
+    return packed.getvalue()
+
+
+def _modules(root: Path, pattern: str) -> dict[str, bytes]:
+    return {str(path.relative_to(root)): path.read_bytes() for path in sorted(root.glob(pattern))}
 
 
 @functools.cache

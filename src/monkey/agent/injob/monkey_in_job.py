@@ -14,6 +14,15 @@ _write: "Callable[[dict[str, Any]], None] | None" = None
 _warned: "set[str]" = set()
 
 
+def __getattr__(name: str) -> object:
+    """The errors that `monkey.train` raises, which are shipped beside it."""
+    if name not in ("MonkeyError", "UsageError"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module("monkey._errors"), name)
+
+
 def init(params: object = None, **more: object) -> None:
     """Record the run's parameters: a mapping, an argparse namespace, a dataclass or keywords."""
     if os.environ.get("MONKEY_METRICS"):

@@ -16,6 +16,7 @@ import json
 import math
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
@@ -44,6 +45,11 @@ ray.init(log_to_driver=False)
 while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[1]):
     time.sleep(0.2)
 """
+_MONKEY = """#!/bin/sh
+[ "$1" = train ] && shift && exec {python} -m monkey.train "$@"
+{otherwise}
+"""
+_ONLY_TRAIN = "echo 'monkey: only `monkey train` works here, since Monkey is not installed in the job.' >&2; exit 127"
 
 
 class Failure(Exception):
@@ -127,7 +133,7 @@ class Node:
     def _drive(self) -> int:
         """The driver shares this process's group, so the runner's warning reaches it and spares Ray."""
         try:
-            driver = self._start(self.command, env=self.env)
+            driver = self._start(self.command, env=_with_monkey_train(self.env, f"{self.folder}/bin"))
         except OSError as error:
             print(f"monkey: {self.command[0]}: {error.strerror}", file=sys.stderr)
             return 127 if isinstance(error, FileNotFoundError) else 126
@@ -230,6 +236,17 @@ class Node:
         with contextlib.suppress(OSError):
             if os.readlink(self.link).startswith(self.folder):
                 os.unlink(self.link)
+
+
+def _with_monkey_train(env: dict[str, str], folder: str) -> dict[str, str]:
+    """`monkey train` must run in the Python that has Ray, whether or not some other has Monkey."""
+    path = env.get("PATH", os.defpath)
+    installed = shutil.which("monkey", path=path)
+    otherwise = f'exec {shlex.quote(installed)} "$@"' if installed else _ONLY_TRAIN
+    os.mkdir(folder)
+    _write(f"{folder}/monkey", _MONKEY.format(python=shlex.quote(sys.executable), otherwise=otherwise))
+    os.chmod(f"{folder}/monkey", 0o700)
+    return {**env, "PATH": f"{folder}:{path}"}
 
 
 def _kill_sessions(sessions: set[int]) -> None:

@@ -66,7 +66,10 @@ class _LastResort:
             return None
         from importlib.util import spec_from_file_location
 
-        return spec_from_file_location(name, os.path.join(_HERE, "monkey_in_job.py"))
+        library = [os.path.join(_HERE, "library.zip", "monkey")]  # holds `monkey.train`
+        return spec_from_file_location(
+            name, os.path.join(_HERE, "monkey_in_job.py"), submodule_search_locations=library
+        )
 
 
 def _run_the_hidden_sitecustomize() -> None:
