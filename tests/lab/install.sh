@@ -155,7 +155,7 @@ part_frameworks() {
 
 part_train() {
   part_frameworks
-  debian zookeeper dataset-fashion-mnist prometheus
+  debian zookeeper dataset-fashion-mnist prometheus curl
 }
 
 part_postgres() {

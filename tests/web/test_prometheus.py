@@ -1,44 +1,23 @@
 """A real Prometheus scrapes a real core with the shipped configuration, and answers each query of the dashboard."""
 
-import contextlib
 import json
-import math
-import re
 import subprocess
-from pathlib import Path
-from urllib.parse import urlencode
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness import until
 from tests.lab.gcp import GcpLab
-from tests.web.visitor import Site, dashboard
+from tests.web.scraper import SHIPPED, answers_to, prometheus
+from tests.web.visitor import dashboard
 
-SHIPPED = Path(__file__).parents[2] / "examples/monitoring"
 VARIABLES = {"$core": ".*", "$provider": ".*", "$metric": "loss", "$window": "5m", "$__range": "6h"}
 
 
-@contextlib.contextmanager
-def prometheus(lab, monkey, site, folder):
+def scraping(lab, monkey, site, folder):
     config = (SHIPPED / "prometheus.yml").read_text().replace(":6659", f":{site.port}").replace("15s", "200ms")
-    (folder / "prometheus.yml").write_text(config)
     (folder / "web.token").symlink_to(monkey.home / "web.token")
-    inside = ["nsenter", f"--target={lab.box.namespaces.pid}", "--net"]
-    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:9090"]
-    with subprocess.Popen([*inside, "prometheus", *options, "--log.level=warn"], cwd=folder) as process:
-        server = Site(lab, "http://127.0.0.1:9090/")
-
-        def ask(query):
-            reply = server.send("GET", f"/api/v1/query?{urlencode({'query': query})}").json()
-            assert reply["status"] == "success", (query, reply)
-            return [value for each in reply["data"]["result"] if math.isfinite(value := float(each["value"][1]))]
-
-        try:
-            until(lambda: server.is_up() and server.send("GET", "/-/ready").status == 200)
-            yield ask
-        finally:
-            process.kill()
+    return prometheus(lab, config, folder)
 
 
 @pytest.fixture
@@ -57,7 +36,7 @@ def test_every_panel_has_an_answer(alone, gcp, lab, tmp_path):
     alone.set_providers({"name": "local", "cpus": 1, "gpus": 2}, cloud)
     alone.env |= gcp.env
     site, grafana = dashboard(alone), json.loads((SHIPPED / "grafana.json").read_text())
-    with prometheus(lab, alone, site, tmp_path) as ask:
+    with scraping(lab, alone, site, tmp_path) as ask:
         alone.run("false", state="failed")
         until(lambda: ask("up") == [1], "a scrape")
         job = alone.submit("--gpus", 1, "--name", 'a "b"\\\n', "echo loss: 0.25; sleep 600")
@@ -66,20 +45,13 @@ def test_every_panel_has_an_answer(alone, gcp, lab, tmp_path):
         alone.submit("true")
         until(lambda: ask("monkey_job_metric") == [0.25] and ask("sum(monkey_queue_jobs)") == [1], "the running job")
 
-        answers = {}
-        for panel in grafana["panels"]:
-            for target in panel["targets"]:
-                query = re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], target["expr"])
-                answers[panel["title"], target["legendFormat"]] = ask(query)
+        answers = answers_to(grafana, VARIABLES, ask)
         assert [key for key, values in answers.items() if not values] == []
         assert answers["Spend against budget", "{{provider}} budget"] == [50]
         assert (answers["Running", "running"], answers["Queued", "queued"]) == ([1], [1])
         assert answers["GPUs and CPUs in use", "{{provider}} GPUs"] == [0.5]
         assert 0 < answers["Start latency", "median"][0] < 60
         assert max(answers["Interruptions", "{{cause}}"]) >= 1
-        for variable in grafana["templating"]["list"]:
-            if listed := re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]):
-                assert ask(f'{listed[1]}{{{listed[2]}!=""}}')
     subprocess.run(["promtool", "check", "metrics"], input=site.get("/metrics").body, check=True)
 
     # Neither a restart nor forgetting jobs takes a counter down.
