@@ -5,6 +5,7 @@ SECTIONS = {
         ("run", "run", "Snapshot the project and run a command as a job."),
         ("sweep", "sweep", "Run a command many times, with different values."),
         ("train", "train", "Train a PyTorch model through failures, on Ray."),
+        ("study", "study", "Compare the training strategies under failure, in a report."),
         ("init", "init", "Write a job.yml for the project in this folder."),
     ],
     "Look": [

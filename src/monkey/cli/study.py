@@ -1,0 +1,87 @@
+"""`monkey study`."""
+
+import sys
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines
+
+_POSITIVE = click.FloatRange(0, min_open=True)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("-o", "--output", default="study.html", metavar="FILE", type=click.Path(dir_okay=False, writable=True),
+              help="Write the report here.")  # fmt: skip
+@click.option("-d", "--duration", default=120.0, type=_POSITIVE, metavar="SECONDS", help="Of each run.")
+@click.option("-k", "--server_kill_timeout", "--server-kill-timeout", "kill_after", default=30.0, type=_POSITIVE,
+              metavar="SECONDS", help="Kill the server this long after each start.")  # fmt: skip
+@click.option("-r", "--server_recovery_timeout", "--server-recovery-timeout", "down_for", default=10.0,
+              type=click.FloatRange(0), metavar="SECONDS", help="Keep it down this long.")  # fmt: skip
+@click.option("-e", "--experiment", multiple=True, metavar="NAME[,NAME]",
+              help="Those of `monkey train`, PAPER or ALL.  [default: each strategy once]")  # fmt: skip
+@click.option("--kills", default="0..2", metavar="COUNTS", help="How often a run's server is killed.")
+@click.option("--seeds", default="0", metavar="SEEDS", help="Repeat each run with these, like 0..2.")
+@click.option("--workers", default=2, type=click.IntRange(1), metavar="N", help="Of each run.")
+@click.option("--model", default="DEBUG", metavar="DEBUG|IMAGENET|module:factory", help="As for `monkey train`.")
+@click.option("--data", metavar="DIR", help="As for `monkey train`.")
+@click.option("--metrics_port", "--metrics-port", type=click.IntRange(0, 65535), metavar="N",
+              help="As for `monkey train`.")  # fmt: skip
+@click.option("-p", "--provider", multiple=True, metavar="NAME[,NAME]", shell_complete=complete_provider,
+              help="Run it there, as jobs of this project.")  # fmt: skip
+@click.option("-i", "--instance", metavar="HOST", help="Run it on that machine only.")
+@click.option("-jf", "--job-file", "--job_file", type=click.Path(), help="Run it as this job.yml says.")
+@click.option("--cpus", type=float, metavar="N", help="CPUs to reserve for a run.  [default: a whole machine's]")
+@click.option(
+    "--max-parallel", default=1, type=click.IntRange(1), metavar="N", help="Runs at once, on several machines."
+)
+@click.option("--again", is_flag=True, help="Start a new sweep, though the same study has one.")
+@click.option("--from", "sweep_id", metavar="SWEEP", help="Run nothing, and report what this sweep has measured.")
+@json_option
+def study(output: str, sweep_id: str | None, as_json: bool, **flags: Any) -> None:
+    """Measure the training strategies under failure, and write a report.
+
+    Each run is a `monkey train`, and a trial of one sweep. Ctrl-C leaves the sweep running, and the same command picks
+    it up again.
+    """
+    import os
+
+    from monkey._errors import MonkeyError, UsageError
+    from monkey.agent.files import write_atomically
+    from monkey.study import figures, report, runs
+
+    if not os.access(folder := os.path.dirname(os.path.abspath(output)), os.W_OK):
+        raise UsageError(f"The report cannot be written: {folder} is not a folder that you may write to.")
+    found = figures.of_study(*runs.gather(client(), sweep_id or _run(**flags)))
+    if found["unfinished"]:
+        first = found["unfinished"][0]
+        trouble = (
+            f"{len(found['unfinished'])} of {found['runs']} runs have no result; `monkey logs {first['job']}` shows "
+            f"the first, which is {first['state']}. The study's own command takes them up again."
+        )
+        if not found["groups"]:
+            raise MonkeyError(trouble)
+        note(f"monkey: {trouble}")
+    write_atomically(os.path.abspath(output), report.page(found).encode(), mode=0o666)
+    if as_json:
+        print_json({**found, "report": os.path.abspath(output)})
+    else:
+        print_lines([*report.summary(found), "", f"The report is in {output}"])
+    sys.exit(1 if found["unfinished"] else 0)
+
+
+def _run(*, experiment: list[str], kills: str, seeds: str, max_parallel: int, again: bool, **flags: Any) -> str:
+    from monkey.cli.sweep import watch
+    from monkey.cli.terminal import Terminal
+    from monkey.client.options import Options
+    from monkey.study import design, runs
+
+    options = Options(**{name: flags.pop(name) for name in ("provider", "instance", "job_file", "cpus")})
+    lists = design.experiments_in(experiment), design.numbers_in("--kills", kills), design.numbers_in("--seeds", seeds)
+    sweep_id = runs.start(client(), design.Design(*lists, **flags), options, max_parallel, again, Terminal())
+    try:
+        watch(sweep_id)
+    except KeyboardInterrupt:
+        note("monkey: The same `monkey study` picks it up again, and writes the report.")
+        raise
+    return sweep_id
