@@ -1,16 +1,13 @@
 """Run the named benchmarks, or all, and print one table. Exits 1 if one could not finish; a miss is only reported."""
 
 import argparse
-import compileall
 import signal
 import sys
 import traceback
 from pathlib import Path
 
-import monkey
-import monkeycli
 from benchmarks import report
-from benchmarks.bench import Bench, Skipped
+from benchmarks.bench import Bench, Skipped, compile_monkey
 from benchmarks.registry import BENCHMARKS
 
 
@@ -24,8 +21,7 @@ def main() -> int:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
-    for folder in [*monkey.__path__, *monkeycli.__path__]:
-        compileall.compile_dir(folder, quiet=1)  # as an install would
+    compile_monkey()
 
     rows, notes, status = [], [], 0
     for name in options.names or BENCHMARKS:

@@ -1,6 +1,8 @@
 """What every benchmark uses: a throwaway home and project, and clocks."""
 
+import compileall
 import contextlib
+import importlib
 import os
 import shutil
 import subprocess
@@ -94,6 +96,12 @@ def _make_project(monkey: Monkey) -> None:
     git = ["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.invalid", "-c", "commit.gpgsign=false"]
     for words in (["init"], ["add", "."], ["commit", "--no-verify", "-m", "Start"]):
         subprocess.run([*git, *words], cwd=monkey.project, check=True, capture_output=True)
+
+
+def compile_monkey() -> None:
+    """As an install would."""
+    for package in ("monkey", "monkeycli"):
+        compileall.compile_dir(Path(importlib.import_module(package).__file__).parent, quiet=1)
 
 
 def need(program: str) -> None:

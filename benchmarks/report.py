@@ -66,7 +66,11 @@ class Row:
 
 
 def table(rows: Sequence[Row]) -> list[str]:
-    cells = [["WORK", "MONKEY", "BASELINE", "TARGET", "RESULT"], *(line for row in rows for line in row.lines())]
+    head = ["WORK", "MONKEY", "BASELINE", "TARGET", "RESULT"]
+    return columns([head, *(line for row in rows for line in row.lines())])
+
+
+def columns(cells: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
 

@@ -60,9 +60,9 @@ class Machine:
         env = ENV | {"HOME": home, "USER": self.user, "LOGNAME": self.user}
         return run([*self._on.enter, *login, "sh", "-c", line], check=check, input=input, env=env)
 
-    def processes(self) -> list[Process]:
-        """The user's processes, the sshd of each open connection included."""
-        return self._namespaces.processes(self.uid) if self.is_on else []
+    def processes(self, *, root: bool = False) -> list[Process]:
+        """The user's processes, the sshd of each open connection included; or root's."""
+        return self._namespaces.processes(0 if root else self.uid) if self.is_on else []
 
     def cut(self) -> None:
         """Drop every packet to and from the machine, with no error at either end."""

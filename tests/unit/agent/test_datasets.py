@@ -9,6 +9,7 @@ from monkey.agent.datasets import Datasets
 from monkey.agent.listing import list_folder
 from monkey.agent.site import Site
 from monkey.agent.snapshot import take_snapshot
+from tests.harness import until
 
 
 @pytest.fixture
@@ -25,6 +26,17 @@ def laid_out(tmp_path):
         generation = datasets.hold(held)
         yield datasets, held, generation, digest, Path(datasets.provide(generation, digest))
     files.remove(site.path)
+
+
+def next_tick(folder):
+    """The file system's time, once it has moved on from all that was done so far."""
+
+    def now():
+        (folder / "clock").touch()
+        return (folder / "clock").stat().st_ctime_ns
+
+    before = now()
+    return until(lambda: (time := now()) > before and time)
 
 
 def edit_in_disguise(folder):
@@ -50,15 +62,34 @@ def redirect_link(folder):
         lambda folder: (folder / "extra").touch(),
     ],
 )
-def test_any_change_is_noticed_and_the_next_job_gets_a_fresh_copy(laid_out, spoil):
+def test_any_change_is_noticed_and_the_next_job_gets_a_fresh_copy(laid_out, spoil, tmp_path):
     datasets, held, generation, digest, folder = laid_out
+    since = next_tick(tmp_path)
     assert datasets.check(generation, digest, 0)
-    folder.chmod(0o755)
+    assert datasets.check(generation, digest, since - 1)
+    if spoil is not edit_in_disguise:  # which must show with no sign on its folder
+        folder.chmod(0o755)
     spoil(folder)
     assert not datasets.check(generation, digest, 0)
+    assert not datasets.check(generation, digest, since - 1)
     fresh = Path(datasets.provide(datasets.hold(held), digest))
     assert sorted(os.listdir(fresh)) == ["empty", "file", "link"]
     assert (fresh / "link").read_text() == "right"
+
+
+def test_an_untouched_layout_is_checked_without_its_manifests(laid_out, tmp_path):
+    datasets, _, generation, digest, _ = laid_out
+    datasets.store.sweep([])
+    assert datasets.check(generation, digest, next_tick(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["file", "extra"])
+def test_a_write_from_before_the_job_is_noticed(laid_out, tmp_path, name):
+    datasets, _, generation, digest, folder = laid_out
+    folder.chmod(0o755)
+    (folder / name).touch()
+    folder.chmod(0o555)
+    assert not datasets.check(generation, digest, next_tick(tmp_path))
 
 
 def test_a_layout_is_removed_only_when_no_job_holds_it(laid_out):

@@ -181,3 +181,11 @@ def test_changes_are_what_is_new_or_different(store, root):
 def test_globs(include, exclude, wanted):
     every = ["m.pt", "out/m.pt", "out/x/m.pt", "outer/log"]
     assert list(filter(trees.glob_filter(include, exclude), every)) == wanted.split()
+
+
+@pytest.mark.parametrize("name", ["a", "/00"])
+def test_a_part_holds_only_its_own_names(store, name):
+    with store.writer() as writer:
+        top = writer.add_tree({"/00": writer.add_tree({name: Entry(FOLDER, EMPTY)})})
+    with pytest.raises(BadManifest, match="do not belong"):
+        store.tree(top.ref)

@@ -1,12 +1,24 @@
+import contextlib
+import itertools
+import os
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import pytest
 
 from monkey._errors import UsageError
 from monkey._home import Home
-from monkey.agent import snapshot
+from monkey.agent import manifest, snapshot, transfer, trees
+from monkey.agent.cloud import packs
+from monkey.agent.datasets import Datasets
 from monkey.agent.layout import lay_out
+from monkey.agent.site import Site
 from monkey.agent.store import Store, Writer
+from monkey.agent.wire import Channel
 from monkey.client.snapshots import snapshot_data
-from tests.harness import files_in
+from tests.harness import files_in, until
 
 
 @pytest.fixture
@@ -43,3 +55,95 @@ def test_the_cache_on_disk_saves_reading_and_may_be_damaged(tmp_path, data, monk
     (cache,) = (tmp_path / "home/cache").iterdir()
     cache.write_bytes(cache.read_bytes()[:9])
     assert take(data)[1] == digest
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The names of the files that are read. Folders of more than four entries are split."""
+    names, read = [], snapshot.Reader.read
+    monkeypatch.setattr(manifest, "MOST_UNSPLIT", 4)
+    monkeypatch.setattr("monkey.client.data._BATCH", 3)
+    monkeypatch.setattr(snapshot.Reader, "read", lambda self, path: names.append(Path(path).name) or read(self, path))
+    return names
+
+
+def fill(data):
+    for path in [*(f"f{number}" for number in range(20)), "d/b", "d/deeper/c"]:
+        (data / path).parent.mkdir(exist_ok=True)
+        (data / path).write_text(path)
+    (data / "link").symlink_to("a")
+
+
+def seen_by_a_job(store, digest):
+    datasets = Datasets(Site(os.path.dirname(store.path)))
+    with contextlib.ExitStack() as held:
+        folder = datasets.provide(generation := datasets.hold(held), digest)
+        assert datasets.check(generation, digest, 0)
+        found = files_in(folder)
+    datasets.remove_idle(retired_only=False)
+    return found
+
+
+def edit_in_disguise(data):
+    before = (data / "f7").stat()
+    (data / "f7").write_text("F7")
+    os.utime(data / "f7", ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def relink(data):
+    (data / "link").unlink()
+    (data / "link").symlink_to("f1")
+
+
+@pytest.mark.parametrize(
+    ("change", "read"),
+    [
+        (edit_in_disguise, ["f7"]),
+        (relink, []),
+        (lambda data: (data / "d/deeper/c").write_text("other"), ["c"]),
+        (lambda data: (data / "d/new").touch(), ["new"]),
+        (lambda data: (data / "f3").rename(data / "moved"), ["moved"]),
+        (lambda data: (data / "f3").chmod(0o755), ["f3"]),
+        (lambda data: (data / "f3").unlink(), []),
+        (lambda data: (data / "d/empty").mkdir(), []),
+        (lambda data: shutil.rmtree(data / "d"), []),
+    ],
+)
+def test_a_change_reads_only_what_changed_and_gives_what_a_first_snapshot_would(tmp_path, data, reads, change, read):
+    fill(data)
+    before = until(lambda: (reads.clear(), digest := take(data)[1]) and not reads and digest)
+    change(data)
+    store, after = take(data)
+    assert (reads, seen_by_a_job(store, after)) == (read, files_in(data))
+    shutil.rmtree(tmp_path / "home/cache")
+    assert before != after == take(data)[1]
+
+
+def test_a_file_that_was_just_written_is_read_again(data, reads, monkeypatch):
+    monkeypatch.setattr(snapshot, "_is_settled", lambda _: False)
+    assert take(data)[1] == take(data)[1]
+    assert reads == ["a", "a"]
+
+
+def test_a_split_folder_is_one_folder_however_it_travels_and_comes_back_after_gc(tmp_path, data, reads):
+    fill(data)
+    store, digest = take(data)
+    top = trees.find(store, digest, "named").ref
+    assert manifest.is_split(store.stored_tree(top))
+    assert list(store.tree(top)) == sorted(os.listdir(data))
+
+    copied, unpacked, fetched = (Store(f"{tmp_path}/{name}/store") for name in "cuf")
+    trees.copy(store, copied, digest)
+    bucket = {}
+    index = packs.pack(store, digest, {}, map(str, itertools.count()), bucket.__setitem__)
+    packs.unpack(unpacked, packs.Index.decode(index.encode()), lambda name, start, end: bucket[name][start:end])
+    ours, theirs = (Channel(end.makefile("rb"), end.makefile("wb")) for end in socket.socketpair())
+    with ThreadPoolExecutor() as pool:
+        pool.submit(transfer.offer, store, theirs)
+        transfer.fetch(fetched, ours, [digest])
+    for each in (copied, unpacked, fetched):
+        each.sweep([digest])
+        assert seen_by_a_job(each, digest) == files_in(data)
+
+    store.sweep([])
+    assert seen_by_a_job(*take(data)) == files_in(data)
