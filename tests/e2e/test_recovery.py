@@ -98,3 +98,16 @@ def test_a_killed_runners_processes_are_ended_before_the_job_runs_again(warm):
     assert "runner" in attempts[0]["reason"] and not is_alive(command)
     states = follower.communicate()[0].split()
     assert len([state for state in states if not state.startswith(b"Z")]) == 1
+
+
+def test_a_job_whose_order_was_lost_with_the_power_starts_again_in_a_clean_folder(monkey):
+    gate = monkey.gate()
+    job = monkey.submit(f"test ! -e litter && touch litter && echo begun && {gate.wait}")
+    until(lambda: "begun" in monkey.log(job))
+    for process in monkey.processes():
+        process.suspend()
+    monkey.close()
+    (order,) = monkey.home.glob("site/launches/*/order.json")
+    order.write_bytes(b"")
+    gate.open()
+    monkey("wait", job)

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from tests.harness import files_in
+from tests.harness import files_in, until
 
 
 def test_each_queued_job_runs_its_own_version(warm):
@@ -165,3 +165,27 @@ def test_the_key_to_a_cloud_account_is_in_no_snapshot(monkey):
     assert monkey.log(job) == "./data/kept\n"
     assert "no job gets" in monkey("run", "--data", "k=key.json", "true", status=2).stderr
     assert not any(b"canary" in blob.read_bytes() for blob in monkey.home.glob("site/store/blobs/*/*"))
+
+
+def test_a_short_job_leaves_nothing_of_its_own_to_the_next(warm):
+    warm.write("a/b.txt", "ok\n")
+    (warm.project / "link").symlink_to("a/b.txt")
+    changes = [
+        "true",
+        "echo no > a/b.txt",
+        "rm a/b.txt",
+        "chmod 700 a",
+        "chmod +x a/b.txt",
+        "ln -sf a link",
+        "mkdir .cache",
+    ]
+    warm.write("../points.csv", "\n".join(["change", *changes * 3]))
+    look = "find . -printf '%p %m %l\\n' | sort; cat a/b.txt"
+    sweep = warm(
+        "sweep", "--json", "--cpus", 4, "--points", "../points.csv", "sh", "-c", f'{look}; eval "$0"', "{change}"
+    )
+    jobs = json.loads(sweep.stdout)["jobs"]
+    warm("wait", *jobs)
+    (seen,) = {warm.log(job) for job in jobs}
+    assert seen.endswith("a/b.txt\nok\n")
+    until(lambda: not os.listdir(warm.home / "site/work"), "the folders to be removed")

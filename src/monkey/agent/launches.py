@@ -59,7 +59,7 @@ class Launches:
         elif order := launch.order():
             self.forks.fork(launch, order, lambda runner: runner.inherit(record.path))
         else:  # the power failed before the order was synced
-            files.remove(record.path)
+            _strike_out(launch, record)
             self.site.ring(launch.name)
 
     def _is_ours(self, facts: dict[str, Any]) -> bool:
@@ -96,7 +96,7 @@ def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None)
     for record in launch.records():
         facts = record.facts
         if "runner" not in facts:  # emptied by a power failure
-            files.remove(record.path)
+            _strike_out(launch, record)
             continue
         if tend and not facts.get("done"):
             tend(launch, record)
@@ -104,6 +104,13 @@ def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None)
     held = launch.site.checkpoints(launch.job).held_by(launch.name)
     checkpoint = held[-1] if held and held[-1]["attempt"] else None
     return {"stopped": stopped, "members": members, "checkpoint": checkpoint, "now": time.time()}
+
+
+def _strike_out(launch: Launch, record: Record) -> None:
+    """As if it had never begun, so that the core starts it again."""
+    attempt, rank, _ = os.path.basename(record.path).split(".")
+    files.remove(launch.scratch(int(attempt), int(rank)))
+    files.remove(record.path)
 
 
 def release(launch: Launch, keep_logs: bool) -> None:
