@@ -130,7 +130,7 @@ class Monkey:
         from monkey._home import Home
         from monkey.client.connection import Client
 
-        return Client(Home(str(self.home)), autostart=False)
+        return Client(Home(str(self.home)), autostart=False, environ=self.env)
 
     def _ask(self, question):
         from monkey.client.connection import NotRunning

@@ -27,6 +27,12 @@ class Home:
     def default(cls) -> "Home":
         return cls(os.environ.get("MONKEY_HOME") or "~/.monkey")
 
+    def with_a_store_for_transit(self) -> "Home":
+        """For the client of a core elsewhere. Nothing in that store is needed once a command has ended."""
+        home = Home(self.path)
+        home.store = self.join("cache", "store")
+        return home
+
     def join(self, *names: str) -> str:
         return os.path.join(self.path, *names)
 

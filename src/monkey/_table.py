@@ -58,12 +58,14 @@ def cost_text(cost: float | None, budget: float | None = None) -> str | None:
     return None if cost is None else format_money(cost)
 
 
-def job_table(jobs: Sequence[dict[str, Any]], width: int | None = None) -> list[str]:
+def job_table(jobs: Sequence[dict[str, Any]], width: int | None = None, *, owners: bool = False) -> list[str]:
+    owners = owners or len({job["owner"] for job in jobs}) > 1
     paid = any(job["cost"] is not None for job in jobs)
     rows = [
         [
             job["id"],
             job["name"],
+            *[job["owner"]] * owners,
             job["state"],
             local_time(job["created_at"], "%b %d %H:%M"),
             format_duration(job["elapsed"]),
@@ -73,5 +75,9 @@ def job_table(jobs: Sequence[dict[str, Any]], width: int | None = None) -> list[
         ]
         for job in jobs
     ]
-    lines = table(["ID", "NAME", "STATUS", "CREATED", "ELAPSED", "RUNTIME", *["COST"] * paid, "COMMAND"], rows, width)
+    lines = table(
+        ["ID", "NAME", *["OWNER"] * owners, "STATUS", "CREATED", "ELAPSED", "RUNTIME", *["COST"] * paid, "COMMAND"],
+        rows,
+        width,
+    )
     return with_reasons(lines, [job["reason"] if job["reason"] != job["state"] else None for job in jobs])

@@ -13,7 +13,8 @@ def main() -> None:
     if sys.argv[1:] in (["--help"], ["-h"]):
         print(overview.text())  # without click, which takes far longer to import than this to print
         return
-    if sys.argv[1:2] in (["run"], ["sweep"]) and not os.path.exists((home := Home.default()).core_record):
+    submits_here = sys.argv[1:2] in (["run"], ["sweep"]) and not os.environ.get("MONKEY_CORE")
+    if submits_here and not os.path.exists((home := Home.default()).core_record):
         from monkey.client.launcher import start_ahead
 
         start_ahead(home)

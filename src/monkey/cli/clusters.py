@@ -5,8 +5,24 @@ from typing import Any
 
 import click
 
-from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines, width
+from monkey.cli.common import (
+    client,
+    complete_provider,
+    json_option,
+    note,
+    only_on_the_cores_machine,
+    print_json,
+    print_lines,
+    width,
+)
 from monkey.cli.gke import OrGke
+
+
+def _is_on_gke(name: str) -> bool:
+    from monkey.client import gke
+
+    asker = client()
+    return any(each["name"] == name for each in asker.get("gke/clusters")) if asker.far else bool(gke.entry_of(name))
 
 
 @click.command("cluster", cls=OrGke)
@@ -36,10 +52,9 @@ def create_cluster(name: str, path: str | None, keep_partial: bool, dry_run: boo
     """
     from monkey._errors import UsageError
     from monkey.agent import files
-    from monkey.client import gke
     from monkey.client.clusters import described
 
-    if gke.entry_of(name):
+    if _is_on_gke(name):
         raise UsageError(f"{name} is a GKE cluster. Add --type gke, or choose another name.")
     order = {"request": files.unique_name(), "cluster": described(name, path, flags), "roll_back": not keep_partial}
     plan = client().post("clusters", **order, dry_run=True)
@@ -66,7 +81,10 @@ def delete_cluster(name: str, force: bool, yes: bool, as_json: bool) -> None:
     """Delete a cluster's machines, and wait until they are gone."""
     from monkey.client import gke
 
-    if entry := gke.entry_of(name):
+    if _is_on_gke(name):
+        only_on_the_cores_machine()
+        entry = gke.entry_of(name)
+        assert entry
         gke.delete(entry, note, force=force)
         return print_json({"name": name, "ending": []}) if as_json else None
     left = client().post("clusters/delete", name=name, force=force)

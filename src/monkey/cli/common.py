@@ -1,8 +1,9 @@
 """What the commands share: options, and ways to print."""
 
+import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -19,6 +20,35 @@ def client() -> "Client":
     from monkey.client.connection import Client
 
     return Client()
+
+
+def only_on_the_cores_machine() -> None:
+    """For a command that changes the core's own files, or its process."""
+    import shlex
+
+    from monkey._errors import UsageError
+
+    if far := (asker := client()).far:
+        command = shlex.join(["monkey", *sys.argv[1:3]])
+        where = "An admin can run it there" if asker.is_shared else f"Run it there, after `ssh {far.address}`"
+        raise UsageError(
+            f"`{command} ...` works only on the core's own machine, and MONKEY_CORE is {far.address}. {where}."
+        )
+
+
+@contextlib.contextmanager
+def reached(asker: "Client", port: int, wanted: int | None, line: str, **query: Any) -> Iterator[int]:
+    """The port here for one on the core's loopback. If that is on another machine, the block's end relays for ever."""
+    if not asker.far:
+        yield port
+        return
+    from monkey.cli.terminal import Terminal
+    from monkey.client.far import ports
+
+    with ports.listen(wanted) as listener:
+        yield listener.getsockname()[1]
+        note(f"The page is relayed from {asker.far.address} until Ctrl-C.")
+        ports.forward(listener, asker, Terminal(), line, **query)
 
 
 def print_json(value: object) -> None:
@@ -63,13 +93,21 @@ def _complete_job(ctx: click.Context, param: click.Parameter, typed: str) -> lis
 
 def complete_provider(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     from monkey._errors import MonkeyError
-    from monkey._home import Home
-    from monkey.spec.providers_file import load_providers
 
     try:
-        return [each.name for each in load_providers(Home.default().providers_file) if each.name.startswith(typed)]
+        return [name for name in provider_types(autostart=False) if name.startswith(typed)]
     except MonkeyError:
         return []
+
+
+def provider_types(*, autostart: bool = True) -> dict[str, str]:
+    """By name, the default first. It needs no core on this machine."""
+    from monkey.client.connection import Client
+    from monkey.spec.providers_file import load_providers
+
+    if (asker := Client(autostart=autostart)).far:
+        return dict(asker.get("core")["providers"])
+    return {each.name: each.type for each in load_providers(asker.home.providers_file)}
 
 
 def job_argument(handler: Handler) -> Handler:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from monkey.cli.common import client, json_option, note, print_json
+from monkey.cli.common import client, json_option, note, only_on_the_cores_machine, print_json
 
 _KEYS = ("credentials", "endpoint", "nfs", "registry", "image", "namespace")
 
@@ -53,6 +53,7 @@ def create_gke(name: str, dry_run: bool, yes: bool, as_json: bool, **flags: Any)
     from monkey.spec import providers_edit, units
     from monkey.spec.gke import Layout
 
+    only_on_the_cores_machine()
     try:
         gpus = tuple(map(units.parse_gpus, flags["gpus"]))
     except ValueError as error:

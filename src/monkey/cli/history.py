@@ -29,6 +29,7 @@ class _CommandEndsOptions(click.Command):
 )
 @click.option("-i", "--instance", metavar="HOST", help="Run on this machine only.")
 @click.option("--name", help="A name to show in lists.")
+@click.option("--secret", multiple=True, metavar="K", help="For another user's job: give it this variable of yours.")
 @click.option("--unpinned", is_flag=True, help="Take today's packages, image and any GPU, not those it recorded.")
 @click.option("-f", "--foreground", is_flag=True, help="Stream the log, and exit with the command's status.")
 @json_option
@@ -47,12 +48,9 @@ def rerun(job: str, command: tuple[str, ...], foreground: bool, as_json: bool, *
 @json_option
 def diff(first: str, second: str, as_json: bool) -> None:
     """Show what differs between two jobs."""
-    from monkey._difference import between
     from monkey._table import printable
-    from monkey.agent.store import Store
 
-    asker = client()
-    found = between(Store(asker.home.store), asker.get("inputs", job=first), asker.get("inputs", job=second))
+    found = client().get("difference", first=first, second=second)
     if as_json:
         print_json(found)
         return

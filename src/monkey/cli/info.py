@@ -53,6 +53,7 @@ def _sweep_story(sweep: dict[str, Any]) -> list[str]:
     return facts(
         {
             "Sweep": f"{sweep['id']} ({sweep['name']})",
+            "Owner": not sweep["mine"] and sweep["owner"],
             "State": sweep["state"],
             "Reason": sweep["reason"],
             "Command": sweep["command"],
@@ -82,6 +83,7 @@ def _story(job: dict[str, Any]) -> list[str]:
     kept = f", kept on {job['output_instance']}" if job["output_instance"] else ""
     rows = {
         "Job": f"{job['id']} ({job['name']})",
+        "Owner": not job["mine"] and job["owner"],
         "State": job["state"],
         "Reason": job["reason"] != job["state"] and job["reason"],
         "Exit code": job["exit_code"] is not None and str(job["exit_code"]),

@@ -35,12 +35,11 @@ def init(yes: bool, as_json: bool) -> None:
     from dataclasses import asdict, replace
     from pathlib import Path
 
-    from monkey._home import Home
+    from monkey.cli.common import provider_types
     from monkey.client import scaffold
     from monkey.spec.cloud import TYPES
-    from monkey.spec.providers_file import load_providers
 
-    types = {provider.name: provider.type for provider in load_providers(str(Home.default().providers_file))}
+    types = provider_types()
     providers = list(types)
     try:
         root = Path.cwd()

@@ -32,20 +32,35 @@ def list_() -> None:
 )
 @click.option("--state", multiple=True, metavar="STATE", callback=_states, help=f"Only these: {', '.join(STATES)}.")
 @click.option("--project", help="Only of this project.")
+@click.option("--owner", metavar="NAME", help="Only this user's.")
+@click.option("--mine", is_flag=True, help="Only your own, on a shared core.")
 @json_option
-def jobs(provider: tuple[str, ...], num_jobs: int | None, state: list[str], project: str | None, as_json: bool) -> None:
+def jobs(
+    provider: tuple[str, ...],
+    num_jobs: int | None,
+    state: list[str],
+    project: str | None,
+    owner: str | None,
+    mine: bool,
+    as_json: bool,
+) -> None:
     """List jobs, newest first."""
     from monkey._table import job_table
 
     limit = num_jobs if num_jobs is not None else 0 if as_json else _SHOWN + 1
     providers = [name for each in provider for name in each.split(",")]
-    found = client().get("jobs", limit=limit, state=state, provider=providers, project=project)
+    asker = client()
+    found = asker.get("jobs", limit=limit, state=state, provider=providers, project=project, owner=owner, mine=mine)
     if as_json:
         print_json(found)
     elif not found:
-        note("No job matches." if state or provider or project else "No jobs yet. Try: monkey run -f echo hello")
+        note(
+            "No job matches."
+            if state or provider or project or owner or mine
+            else "No jobs yet. Try: monkey run -f echo hello"
+        )
     else:
-        print_lines(job_table(found[:_SHOWN] if num_jobs is None else found, width()))
+        print_lines(job_table(found[:_SHOWN] if num_jobs is None else found, width(), owners=asker.is_shared))
         if num_jobs is None and len(found) > _SHOWN:
             note(f"These are the newest {_SHOWN}; -n 0 shows all.")
 
@@ -60,17 +75,20 @@ def sweeps(num_sweeps: int, as_json: bool) -> None:
     from monkey._table import cost_text, local_time, table, with_reasons
     from monkey.cli.sweep import progress_of
 
-    found = client().get("sweeps", limit=num_sweeps)
+    asker = client()
+    found = asker.get("sweeps", limit=num_sweeps)
     if as_json:
         print_json(found)
     elif not found:
         note("No sweeps yet. Try: monkey sweep -f -P n=1..3 echo score={n}")
     else:
         paid = any(each["cost"] is not None for each in found)
+        owners = asker.is_shared or len({each["owner"] for each in found}) > 1
         rows = [
             [
                 each["id"],
                 each["name"],
+                *[each["owner"]] * owners,
                 each["state"],
                 local_time(each["created_at"], "%b %d %H:%M"),
                 progress_of(each),
@@ -79,7 +97,11 @@ def sweeps(num_sweeps: int, as_json: bool) -> None:
             ]
             for each in found
         ]
-        lines = table(["ID", "NAME", "STATUS", "CREATED", "TRIALS", *["COST"] * paid, "COMMAND"], rows, width())
+        lines = table(
+            ["ID", "NAME", *["OWNER"] * owners, "STATUS", "CREATED", "TRIALS", *["COST"] * paid, "COMMAND"],
+            rows,
+            width(),
+        )
         print_lines(with_reasons(lines, [each["reason"] for each in found]))
 
 

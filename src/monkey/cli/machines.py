@@ -29,14 +29,6 @@ def _choice_options(handler: Handler) -> Handler:
     return providers(instances(json_option(handler)))
 
 
-def find_routes(providers: tuple[str, ...], instances: tuple[str, ...]) -> list[dict[str, Any]]:
-    def split(given: tuple[str, ...]) -> list[str]:
-        return [name.strip() for each in given for name in each.split(",")]
-
-    routes: list[dict[str, Any]] = client().post("routes", providers=split(providers), instances=split(instances))
-    return routes
-
-
 @click.command(context_settings=_OPTIONS_FIRST)
 @click.argument("target", metavar="JOB|INSTANCE")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
@@ -50,7 +42,7 @@ def ssh(target: str, command: tuple[str, ...], tty: bool) -> None:
     from monkey.client import remote
 
     command = command[1:] if command[:1] == ("--",) else command
-    route = client().get("route", to=target)
+    route = remote.find_route(client(), target)
     start = remote.as_script(command) if command else 'exec "${SHELL:-sh}"' + " -l" * bool(route["ssh"])
     script = f"{remote.enter(route['folder'])}; {start}"
     if tty or not command:
@@ -71,7 +63,7 @@ def exec_(provider: tuple[str, ...], instance: tuple[str, ...], as_json: bool, c
     """
     from monkey.client import remote
 
-    routes = find_routes(provider, instance)
+    routes = remote.find_routes(client(), provider, instance)
     script, widest = f"cd; {remote.as_script(command)}", max(len(route["name"]) for route in routes)
 
     def collect(route: dict[str, Any]) -> Result:
@@ -110,7 +102,7 @@ def cp(
     With no name before the colon, or no colon at all, the machines are those of -p and -i, or the default provider's.
     """
     from monkey._errors import UsageError
-    from monkey.client import copying
+    from monkey.client import copying, remote
 
     wheres, paths = zip(*map(_place, sources), strict=True)
     where, path = _place(destination)
@@ -121,7 +113,7 @@ def cp(
         raise UsageError(f"There is no file {absent[0]!r}. One on a machine is written HOST:PATH.")
     if (named := wheres[0] or where) and instance:
         raise UsageError("Name the machines once: with -i, or before the colon.")
-    routes = find_routes(provider, (named,) if named else instance)
+    routes = remote.find_routes(client(), provider, (named,) if named else instance)
 
     def copy(route: dict[str, Any]) -> Result:
         if not fetching:

@@ -44,7 +44,7 @@ SECTIONS = {
     "Keep house": [
         ("rm", "system", "Forget finished jobs, with their logs and outputs."),
         ("gc", "system", "Free the disk that no job needs, here and on every machine."),
-        ("core", "system", "Start, stop or ask about the core, which starts by itself."),
+        ("core", "core", "Start, stop or ask about the core, which starts by itself."),
         ("completion", "system", "Print a script that completes commands and job ids."),
     ],
 }

@@ -2,7 +2,7 @@
 
 import click
 
-from monkey.cli.common import client, job_argument, json_option, note, print_json, print_lines
+from monkey.cli.common import client, job_argument, json_option, note, print_json, print_lines, reached
 
 
 @click.command()
@@ -14,7 +14,7 @@ def ray(job: str, port: int | None, stop: bool, as_json: bool) -> None:
     """Tunnel to a running Ray job's dashboard.
 
     Prints a link on this machine's loopback address and the token that the page asks for, and returns. The tunnel
-    closes when the attempt ends.
+    closes when the attempt ends. For a core on another machine, this relays the page until Ctrl-C.
     """
     if stop:
         if port:
@@ -22,6 +22,9 @@ def ray(job: str, port: int | None, stop: bool, as_json: bool) -> None:
         client().post("ray/stop", job=job)
         print_json({"url": None}) if as_json else note("The tunnel is closed.")
         return
-    opened = client().post("ray", job=job, port=port)
-    url = f"http://127.0.0.1:{opened['port']}"
-    print_json({"url": url, **opened}) if as_json else print_lines([url, f"token: {opened['token']}"])
+    asker = client()
+    job = asker.get("job", job=job)["id"]  # letters may come to mean a newer job
+    opened = asker.post("ray", job=job, port=None if asker.far else port)
+    with reached(asker, opened["port"], port, "ray", job=job) as port:
+        url = f"http://127.0.0.1:{port}"
+        print_json({"url": url, **opened, "port": port}) if as_json else print_lines([url, f"token: {opened['token']}"])

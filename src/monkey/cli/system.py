@@ -1,7 +1,4 @@
-"""`monkey rm`, `gc`, `core` and `completion`."""
-
-import contextlib
-from typing import Any
+"""`monkey rm`, `gc` and `completion`."""
 
 import click
 
@@ -29,81 +26,19 @@ def rm(jobs: tuple[str, ...], force: bool, as_json: bool) -> None:
 @json_option
 def gc(caches: bool, as_json: bool) -> None:
     """Free the disk that no job needs, here and on every machine."""
+    from monkey.client.stores import empty_transit
     from monkey.spec.units import format_size
 
-    sites = client().post("gc", caches=caches)
+    asker = client()
+    sites = [empty_transit(asker)] if asker.far else []
+    if not asker.is_shared or asker.get("core")["admin"]:
+        sites += asker.post("gc", caches=caches)
     if as_json:
         print_json({"freed": sum(site["freed"] for site in sites), "sites": sites})
         return
     for site in sites:
         result = f"skipped, since {site['reason']}" if site["reason"] else f"freed {format_size(site['freed'])}"
         click.echo(f"{site['site']}: {result}")
-
-
-@click.group()
-def core() -> None:
-    """Start, stop or ask about the core, which starts by itself."""
-
-
-def _status(*, start: bool) -> dict[str, Any]:
-    from monkey.client.connection import Client, NotRunning
-
-    asker = Client(autostart=start)
-    try:
-        return {"running": True, **asker.get("core"), "home": asker.home.path}
-    except NotRunning:
-        return {"running": False, "pid": None, "home": asker.home.path}
-
-
-def _print_status(status: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print_json(status)
-    elif not status["running"]:
-        click.echo(f"No core is running for {status['home']}. Any command starts one.")
-    else:
-        jobs = ", ".join(f"{count} {state}" for state, count in status["jobs"].items()) or "no jobs"
-        click.echo(f"Core {status['version']} is running for {status['home']} as process {status['pid']}: {jobs}.")
-        if status["trouble"]:
-            note(status["trouble"])
-
-
-@core.command()
-@json_option
-def start(as_json: bool) -> None:
-    """Start the core, unless it is running."""
-    _print_status(_status(start=True), as_json)
-
-
-@core.command()
-@json_option
-def status(as_json: bool) -> None:
-    """Say whether the core is running. Starts nothing."""
-    _print_status(_status(start=False), as_json)
-
-
-@core.command()
-@json_option
-def stop(as_json: bool) -> None:
-    """Stop the core. Running jobs go on; queued ones wait for the next command."""
-    from monkey._errors import MonkeyError
-    from monkey.agent import files
-    from monkey.client.connection import Client, NotRunning
-
-    asker = Client(autostart=False)
-    with contextlib.suppress(NotRunning):
-        asker.get("core")
-        try:
-            # With the first lock held, a waiting client cannot start the next core before this one is seen gone.
-            with files.locked(asker.home.join("start.lock")):
-                asker.post("core/stop")
-                with files.locked(asker.home.core_lock, patience=30):
-                    pass
-        except files.Busy:
-            raise MonkeyError(f"The core has not stopped. Its pid is in {asker.home.core_record}.") from None
-    if as_json:
-        print_json({"running": False, "pid": None, "home": asker.home.path})
-    else:
-        note("The core is stopped. Running jobs go on.")
 
 
 @click.command()

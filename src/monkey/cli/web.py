@@ -2,7 +2,7 @@
 
 import click
 
-from monkey.cli.common import client, jobs_argument, json_option, note, print_json, print_lines
+from monkey.cli.common import client, jobs_argument, json_option, note, print_json, print_lines, reached
 
 _PORT = click.IntRange(0, 65535)
 
@@ -22,7 +22,7 @@ def web(
     """Open the dashboard in a browser.
 
     Prints a link that signs in, and returns. The core serves the page, and /metrics for Prometheus, on this machine's
-    loopback address.
+    loopback address. For a core on another machine, this relays the page until Ctrl-C.
     """
     import re
 
@@ -36,12 +36,12 @@ def web(
         raise click.BadParameter(f"{wrong[0]!r} is not a bare name, like lab.example.org", param_hint="--allow-host")
     hosts = [name.lower() for name in allow_host if name] if allow_host else None
     opening = not no_browser and _has_a_screen()
-    opened = client().post("web", port=port, hosts=hosts, new_token=new_token, ticket=opening)
-    url = _link(opened["port"], opened["token"])
-    print_json({"url": url, "port": opened["port"], "token_file": opened["token_file"]}) if as_json else print_lines(
-        [url]
-    )
-    _show(opened["port"], opened["ticket"])
+    asker = client()
+    opened = asker.post("web", port=None if asker.far else port, hosts=hosts, new_token=new_token, ticket=opening)
+    with reached(asker, opened["port"], port, "web") as port:
+        url, token_file = _link(port, opened["token"]), None if asker.far else opened["token_file"]
+        print_json({"url": url, "port": port, "token_file": token_file}) if as_json else print_lines([url])
+        _show(port, opened["ticket"])
 
 
 @click.command()

@@ -16,7 +16,7 @@ _CANDIDATES: dict[EnvType | None, tuple[str, ...]] = {
 }
 
 
-def choose(root: str, run: Run) -> Environment:
+def choose(root: str, run: Run, *, far: bool = False) -> Environment:
     if run.env_type == "none":
         return Environment()
     if run.image and run.env_type in (None, "docker"):
@@ -28,7 +28,7 @@ def choose(root: str, run: Run) -> Environment:
         file = next((name for name in _CANDIDATES[run.env_type] if _lists_dependencies(os.path.join(root, name))), None)
     if run.env_type or not file:
         return Environment(run.env_type or "none", file)
-    return Environment(_type_for(file), file, remote_only=not run.env_file)
+    return Environment(_type_for(file), file, remote_only=not (run.env_file or far))
 
 
 def notes(run: Run) -> list[str]:

@@ -12,6 +12,7 @@ from monkey.agent.store import Store
 from monkey.client.connection import Client
 from monkey.client.inputs import code_as_it_is_now
 from monkey.client.options import Words, provider_names
+from monkey.client.stores import at_the_core, bring
 from monkey.client.submit import as_command
 from monkey.client.voice import Voice
 
@@ -20,8 +21,9 @@ def retry(client: Client, jobs: Sequence[str], *, latest_code: bool, voice: Voic
     client.home.create()
     with Store(client.home.store).lock():
         found = [client.get("thing", id=each) for each in jobs] if latest_code else []
-        code = {each["id"]: code_as_it_is_now(client.home, each, voice) for each in found}
-        changed: list[dict[str, Any]] = client.post("actions/retry", jobs=jobs, code=code)
+        code = {each["id"]: code_as_it_is_now(client.home, each, voice, far=bool(client.far)) for each in found}
+        with at_the_core(client, [each.code for each in code.values()], voice):
+            changed: list[dict[str, Any]] = client.post("actions/retry", jobs=jobs, code=code)
     return changed
 
 
@@ -35,8 +37,13 @@ def rerun(
     instance: str | None = None,
     name: str | None = None,
     unpinned: bool = False,
+    secret: Sequence[str] = (),
 ) -> dict[str, Any]:
     original = client.get("job", job=job)
+    if unset := [each for each in secret if each not in os.environ]:
+        raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and try again.")
+    # One's own are renewed, since tokens expire. Another user's code gets only those that are named.
+    offered = [each for each in original["secrets"] if each in (os.environ if original["mine"] else secret)]
     answer = client.post(
         "reruns",
         request=files.unique_name(),
@@ -45,7 +52,7 @@ def rerun(
         command=as_command(command) if command else None,
         providers=provider_names(provider),
         instance=instance,
-        secrets={each: os.environ[each] for each in original["secrets"] if each in os.environ},  # tokens expire
+        secrets={each: os.environ[each] for each in offered},
         unpinned=unpinned,
     )
     for note in answer["notes"]:
@@ -59,7 +66,9 @@ def checkout(client: Client, job: str, folder: str) -> dict[str, Any]:
     if os.path.lexists(folder) and not (os.path.isdir(folder) and not os.listdir(folder)):
         raise UsageError(f"{folder} is in the way. Name a folder that is empty or does not exist.")
     try:
-        written = lay_out(Store(client.home.store), info["snapshot"], folder)
+        with (store := Store(client.home.store)).lock():
+            bring(client, info["snapshot"])
+            written = lay_out(store, info["snapshot"], folder)
     except (OSError, BadManifest) as error:
         raise MonkeyError(f"Could not write the code of {info['id']}: {error}.") from None
     facts = {key: info[key] for key in ("id", "snapshot", "commit", "dirty", "command", "workdir")}

@@ -33,7 +33,8 @@ _OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
 class Inputs:
     """A project as it is now, listed but not yet stored."""
 
-    def __init__(self, options: Options, home: Home) -> None:
+    def __init__(self, options: Options, home: Home, *, far: bool = False) -> None:
+        """`far`: the core is on another machine, where this shell would mean nothing."""
         self.options = options
         self.home = home
         project = find_project(os.fspath(options.job_file) if options.job_file else None)
@@ -42,8 +43,7 @@ class Inputs:
         if unset := [name for name in settings.run.secrets if name not in os.environ]:
             raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and submit again.")
         self.secrets = {name: os.environ[name] for name in settings.run.secrets}
-        self.shell = {name: value for name, value in os.environ.items() if not _OF_THIS_SHELL.fullmatch(name)}
-        self.shell["MONKEY_LIMITS"] = json.dumps(limits.current())
+        self.shell = None if far else _this_shell()
         self.copies: dict[str, str] = {}  # path: the file or folder here
         self.spec = JobSpec(
             project=project.name(),
@@ -51,7 +51,7 @@ class Inputs:
             code=EMPTY,
             workdir=project.workdir,
             persist=settings.persist,
-            environment=environment.choose(root, settings.run),
+            environment=environment.choose(root, settings.run, far=far),
             env=settings.run.env,
             secrets=settings.run.secrets,
             setup=settings.run.setup,
@@ -167,13 +167,21 @@ class Inputs:
         )
 
 
-def code_as_it_is_now(home: Home, job: dict[str, Any], voice: Voice) -> LatestCode:
+def _this_shell() -> dict[str, str]:
+    shell = {name: value for name, value in os.environ.items() if not _OF_THIS_SHELL.fullmatch(name)}
+    return {**shell, "MONKEY_LIMITS": json.dumps(limits.current())}
+
+
+def code_as_it_is_now(home: Home, job: dict[str, Any], voice: Voice, *, far: bool) -> LatestCode:
     """Of the project that a job or sweep came from. The caller keeps `gc` out."""
     root, job_file = job["folder"], job["job_file"]
+    if not job["mine"]:
+        raise UsageError(f"{job['id']} belongs to {job['owner']}, and only its owner can give it new code.")
     if not os.path.isdir(root):
-        raise UsageError(f"{job['id']} came from {root}, which is gone, so it has no latest code.")
+        absent = "not on this machine" if far else "gone"
+        raise UsageError(f"{job['id']} came from {root}, which is {absent}, so it has no latest code.")
     settings = Project(root, job_file, ".").settings()
-    chosen = environment.choose(root, settings.run)
+    chosen = environment.choose(root, settings.run, far=far)
     with reading(home), Store(home.store).writer() as writer, voice.progress("code") as progress:
         found = _list_code(home, root, settings, chosen, job["not_code"])
         _confirm_size(root, found.listing, voice)

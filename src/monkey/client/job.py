@@ -64,9 +64,17 @@ class Job(Handle):
         found = self._client.get("curves", job=self.id, name=names, points=points)
         return {name: list(zip(each["steps"], map(float, each["values"]), strict=True)) for name, each in found.items()}
 
-    def rerun(self, command: str | Sequence[object] | None = None, *, provider: str | Sequence[str] = ()) -> "Job":
-        """A new job from the same inputs."""
-        return Job(history.rerun(self._client, self.id, command, Voice(), provider=provider)["id"])
+    def rerun(
+        self,
+        command: str | Sequence[object] | None = None,
+        *,
+        provider: str | Sequence[str] = (),
+        secrets: str | Sequence[str] = (),
+    ) -> "Job":
+        """A new job from the same inputs. Another user's job is given only the `secrets` that are named."""
+        return Job(
+            history.rerun(self._client, self.id, command, Voice(), provider=provider, secret=words(secrets))["id"]
+        )
 
 
 class RunOptions(TypedDict, total=False):

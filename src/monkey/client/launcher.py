@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Collection
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from monkey._errors import MonkeyError
 from monkey._home import Home
@@ -42,6 +42,21 @@ def start_core(home: Home, dial: Callable[[], Connection | None], secrets: Colle
             if said and not said.endswith("ready"):
                 raise MonkeyError(f"The core could not start. {said}")
     raise MonkeyError(f"The core keeps being killed as it starts. {home.log} may say why.")
+
+
+def become_core(home: Home) -> NoReturn:
+    """In place of one that a command has started."""
+    import tempfile
+
+    from monkey.client.upkeep import core_stopped
+
+    home.create()
+    with core_stopped(home), tempfile.TemporaryFile() as environment:
+        marshal.dump({processes.MARK: processes.CORE}, environment)
+        environment.seek(0)
+        os.dup2(environment.fileno(), 0)
+    os.chdir("/")
+    os.execv(sys.executable, [sys.executable, "-m", "monkey.core", home.path, "--foreground"])
 
 
 def _spawn(home: Home) -> subprocess.Popen[bytes]:

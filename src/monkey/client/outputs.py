@@ -13,6 +13,7 @@ from monkey.agent.manifest import EMPTY, FOLDER, BadManifest
 from monkey.agent.store import Store
 from monkey.client.connection import Client
 from monkey.client.project import find_project
+from monkey.client.stores import bring
 from monkey.client.voice import Voice
 
 
@@ -31,9 +32,8 @@ def fetch_output(
             os.makedirs(folder, exist_ok=True)
             for job_id, place in ({info["id"]: ""} if trials is None else places).items():
                 with voice.progress("fetching outputs"):
-                    snapshot = client.post("output", job=job_id, include=list(include), exclude=list(exclude))[
-                        "snapshot"
-                    ]
+                    answer = client.post("output", job=job_id, include=list(include), exclude=list(exclude))
+                    bring(client, snapshot := answer["snapshot"])
                 if snapshot != EMPTY:
                     with voice.progress("copying outputs") as progress:
                         lay_out(store, snapshot, os.path.join(folder, place).rstrip("/"), progress)
@@ -48,7 +48,7 @@ def fetch_output(
 
 def _default_folder(info: dict[str, Any]) -> str:
     """Under the job's own project if that is still there, named by the job's letters unless another job has them."""
-    root = info["folder"] if os.path.isdir(info["folder"]) else find_project().root
+    root = info["folder"] if info["mine"] and os.path.isdir(info["folder"]) else find_project().root
     base, letters = os.path.join(root, "monkey-output"), info["id"][-3:]
     os.makedirs(f"{base}/.ids", exist_ok=True)
     with contextlib.suppress(FileExistsError), open(f"{base}/.gitignore", "x") as file:

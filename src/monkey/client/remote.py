@@ -1,4 +1,4 @@
-"""Commands on machines, over the user's own ssh. The core only says how to reach each."""
+"""Commands on machines, over the user's own ssh. The core says how to reach each or, from afar, relays them."""
 
 import contextlib
 import os
@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import IO, Any
 
 from monkey._errors import MonkeyError
+from monkey.client.connection import Client
 
 Route = dict[str, Any]
 Sink = Callable[[bytes], None]
@@ -23,6 +24,28 @@ _MARKER = b"monkey-begins\n"
 
 class _TurnedAway(MonkeyError):
     """By an sshd with too many logins under way, as a jump host is when all its hosts are dialled at once."""
+
+
+def find_route(client: Client, to: str) -> Route:
+    """To a machine, or to a job's folder."""
+    route: Route = client.get("route", to=to)
+    return _through_the_core(route, to) if client.far else route
+
+
+def find_routes(client: Client, providers: Sequence[str], instances: Sequence[str]) -> list[Route]:
+    """Each name may be several, with commas between."""
+
+    def split(given: Sequence[str]) -> list[str]:
+        return [name.strip() for each in given for name in each.split(",")]
+
+    routes: list[Route] = client.post("routes", providers=split(providers), instances=split(instances))
+    return [_through_the_core(each, f"{each['provider']}/{each['name']}") if client.far else each for each in routes]
+
+
+def _through_the_core(route: Route, to: str) -> Route:
+    """The keys are on its machine."""
+    relay = [sys.executable, "-P", "-m", "monkey.client.far.shell", to]
+    return {**route, "ssh": {"command": [*relay, "-T"], "terminal": [*relay, "-t"]}}
 
 
 def as_script(command: Sequence[str]) -> str:

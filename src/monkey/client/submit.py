@@ -12,6 +12,7 @@ from monkey.agent.store import Store
 from monkey.client.connection import Client
 from monkey.client.inputs import Inputs, reading
 from monkey.client.options import Options
+from monkey.client.stores import at_the_core
 from monkey.client.voice import Voice
 
 
@@ -36,7 +37,7 @@ class Submitter:
         self.voice = voice
         self._command = command
         self.client = Client()
-        self.inputs = Inputs(options, self.client.home)
+        self.inputs = Inputs(options, self.client.home, far=bool(self.client.far))
         self.client.secrets = self.inputs.secrets
         name = self.inputs.settings.name or default_name(command)
         self._request = {"request": files.unique_name(), "name": name, "command": command}
@@ -55,9 +56,9 @@ class Submitter:
             with reading(home):
                 held.enter_context(Store(home.store).lock())
             confidential = {"secrets": inputs.secrets, "shell": inputs.shell, "notify": inputs.settings.notify}
-            answer: dict[str, Any] = self.client.post(
-                route, **self._request, spec=inputs.freeze(self.voice), **confidential, **more
-            )
+            spec = inputs.freeze(self.voice)
+            held.enter_context(at_the_core(self.client, spec.snapshots(), self.voice))
+            answer: dict[str, Any] = self.client.post(route, **self._request, spec=spec, **confidential, **more)
         self._tell(answer["notes"])
         return answer
 

@@ -10,7 +10,7 @@ from monkey.client.handle import Handle
 from monkey.client.job import Job, RunOptions, as_numbers, as_options
 from monkey.client.sweeping import SweepOptions, submit_sweep
 from monkey.client.voice import Voice
-from monkey.spec.sweep import Pruner
+from monkey.spec.sweep import Pruner, is_sweep
 
 
 class Sweep(Handle):
@@ -18,8 +18,8 @@ class Sweep(Handle):
 
     def __init__(self, id: str) -> None:
         self._client = Client()
-        self.id: str = id if id.startswith("sweep-") else self._client.get("thing", id=id)["id"]
-        if not self.id.startswith("sweep-"):
+        self.id: str = id if is_sweep(id) else self._client.get("thing", id=id)["id"]
+        if not is_sweep(self.id):
             raise UsageError(f"{self.id} is a job, not a sweep.")
 
     def info(self) -> dict[str, Any]:

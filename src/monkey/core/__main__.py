@@ -12,7 +12,7 @@ from monkey.core import tenancy
 
 
 def main() -> None:
-    if os.fork():  # so that a long-lived client is not left with a child
+    if sys.argv[2:] != ["--foreground"] and os.fork():  # so that a long-lived client is not left with a child
         os._exit(0)
     gc.disable()  # the imports below make no garbage, and looking for some is a tenth of their time
     from monkey.core.server import serve

@@ -3,16 +3,17 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
-from monkey._home import user_name
-from monkey.core import buckets, lifecycle, orders, placement, spending
+from monkey.agent import manifest
+from monkey.core import buckets, lifecycle, orders, placement, rights, spending
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
 from monkey.core.model import Grant, Job, Needs
+from monkey.core.team import Caller
 from monkey.core.vault import Confidential
 from monkey.providers.contract import Machine
 from monkey.spec.job import Resources
@@ -23,38 +24,57 @@ from monkey.spec.value import suggest
 _LARGEST_GANG = 512
 
 
-async def check(core: Core, spec: JobSpec, confidential: Confidential) -> tuple[JobSpec, Needs, list[str]]:
-    """The spec with full ids in it, what it needs, and notes for its user."""
+async def check(
+    core: Core, caller: Caller, spec: JobSpec, confidential: Confidential | None
+) -> tuple[JobSpec, Needs, list[str]]:
+    """The spec with full ids in it, what it needs, and notes for its user. A dry run has nothing confidential."""
     _refuse_the_unreasonable(spec)
     resolve = core.engine.resolve
     outputs = {path: replace(each, job=resolve(each.job)) for path, each in spec.outputs.items()}
     after = [*(resolve(each, sweeps=True) for each in spec.after), *(each.job for each in outputs.values())]
     spec = replace(spec, outputs=outputs, after=tuple(dict.fromkeys(after)))
-    use_ssh_agent(core, (confidential.shell or {}).get("SSH_AUTH_SOCK"))
-    needs = await needs_of(core, spec)
+    if confidential:
+        rights.vet_notices(caller, confidential.notify)
+        use_ssh_agent(core, (confidential.shell or {}).get("SSH_AUTH_SOCK"))
+    needs = await needs_of(core, spec, caller.name)
+    rights.vet_job(core, caller, spec, needs)
     notes = spending.notes_on(core, needs)
     if spec.cluster and not needs.terms.cluster:
         notes.append(f"-p or -i sends it elsewhere, so it does not use {spec.cluster.name or 'a cluster of its own'}.")
-    if confidential.shell is not None:  # a dry run is given no credentials
-        notes += await buckets.check(core, spec.downloads, confidential.shell)
+    if confidential:
+        notes += await buckets.check(core, spec.downloads, confidential)
     if not spec.persist and any(core.registry.current[name].spec.type != "local" for name, _ in needs.places):
         notes.append("If its machine is lost this job starts over, as it has no `persist` folder to resume from.")
     return spec, needs, notes
 
 
+def require_snapshots(core: Core, digests: Iterable[str]) -> None:
+    try:
+        is_whole = all(core.site.store.has_tree(manifest.checked_digest(each)) for each in digests)
+    except manifest.BadManifest as error:
+        raise UsageError(f"The request is damaged: {error}.") from None
+    if not is_whole:
+        raise MonkeyError(f"The job's files are not in {core.site.store.path}. Try again.")
+
+
+def _request_of(caller: Caller, request: str) -> str:
+    """So that nobody's request is taken for a repeat of another's."""
+    return f"{caller.name}/{request}"
+
+
 def details_of(
-    core: Core, request: str, name: str, command: list[str], spec: JobSpec, confidential: Confidential
+    core: Core, caller: Caller, request: str, name: str, command: list[str], spec: JobSpec, confidential: Confidential
 ) -> Details:
-    if not all(map(core.site.store.has_tree, spec.snapshots())):
-        raise MonkeyError(f"The job's files are not in {core.site.store.path}. Submit it again.")
-    private = core.vault.put(confidential)
+    require_snapshots(core, spec.snapshots())
+    private, request = core.vault.put(confidential), _request_of(caller, request)
     return Details(
-        name, spec.project, user_name(), command, core.engine.add_spec(spec), private, request, command_params(command)
+        name, spec.project, caller.name, command, core.engine.add_spec(spec), private, request, command_params(command)
     )
 
 
 async def submit(
     core: Core,
+    caller: Caller,
     request: str,
     name: str,
     command: list[str],
@@ -63,11 +83,11 @@ async def submit(
     params: Mapping[str, Any] | None = None,
 ) -> tuple[str, list[str]]:
     """Returns the job's id once it is durable. The same `request` again returns the same id."""
-    spec, needs, notes = await check(core, spec, confidential)
-    job_id = core.engine.pending_request(request) or core.db.id_for_request(request)
+    spec, needs, notes = await check(core, caller, spec, confidential)
+    job_id = core.engine.pending_request(key := _request_of(caller, request)) or core.db.id_for_request(key)
     if not job_id:
         details, counter, now = (
-            details_of(core, request, name, command, spec, confidential),
+            details_of(core, caller, request, name, command, spec, confidential),
             core.engine.counter,
             time.time(),
         )
@@ -78,8 +98,8 @@ async def submit(
     return job_id, notes
 
 
-async def dry_run(core: Core, name: str, command: list[str], spec: JobSpec) -> dict[str, Any]:
-    spec, needs, notes = await check(core, spec, Confidential())
+async def dry_run(core: Core, caller: Caller, name: str, command: list[str], spec: JobSpec) -> dict[str, Any]:
+    spec, needs, notes = await check(core, caller, spec, None)
     job = Job.of(spec, "monkey-dry-run", 0, needs, time.time())
     plan: dict[str, Any] = {"name": name, "command": command, "notes": notes, "after": spec.after}
     plan["resources"] = vars(job.needs.resources)
@@ -111,7 +131,7 @@ def _candidates(core: Core, needs: Needs) -> Iterator[tuple[str, Machine]]:
             yield place[0], sample
 
 
-async def needs_of(core: Core, spec: JobSpec) -> Needs:
+async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
     core.registry.reload()
     if core.registry.error:
         raise UsageError(core.registry.error)
@@ -120,11 +140,12 @@ async def needs_of(core: Core, spec: JobSpec) -> Needs:
         from monkey.core import clusters
 
         if cluster := clusters.chosen(spec, core.registry.pools()):
+            cluster = cluster if cluster.name else replace(cluster, creator=owner)
             spec, terms = replace(spec, only_providers=(str(cluster.provider),)), replace(terms, cluster=cluster)
     places = _places(core, spec)
     resources = spec.resources or Resources()
     roles = tuple(replace(resources, **role.resources, nodes=role.count) for role in spec.roles)
-    needs = Needs(tuple(places), resources, spec.priority, terms=terms, roles=roles)
+    needs = Needs(tuple(places), resources, spec.priority, terms=terms, roles=roles, owner=owner)
     await spending.learn_prices(core, needs)
     deadline = time.monotonic() + 3
     while not any(placement.could_run(needs, pools := core.registry.pools())) and time.monotonic() < deadline:
@@ -154,7 +175,10 @@ def _places(core: Core, spec: JobSpec) -> list[tuple[str, str | None]]:
             hosts = [machine.name for name in names or known for machine in known[name].machines()]
             raise UsageError(f"There is no instance {spec.instance!r} for this job; {suggest(spec.instance, hosts)}")
         names = owners
-    names = names or list(known)[:1]
+    off = {name: why for name, each in known.items() if (why := rights.why_off(core, each.spec))}
+    if not (allowed := [name for name in names or known if name not in off]):
+        raise UsageError(f"{off[next(iter(names or known))]}. Choose another with -p; see `monkey list providers`.")
+    names = allowed if names else allowed[:1]
     for path, source in spec.mounts.items():
         if isinstance(source, dict):
             names = [name for name in names if name in source]

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from monkey._errors import MonkeyError
-from monkey.core import admission, lifecycle, spending, views
+from monkey._errors import Forbidden, MonkeyError
+from monkey.core import admission, lifecycle, rights, spending, views
 from monkey.core.core import Core
 from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL, Job, Needs, State, Stop
-from monkey.core.sweeps.fleet import PREFIX
 from monkey.core.sweeps.views import sweep_view
+from monkey.core.team import Caller
 from monkey.spec.submission import LatestCode
+from monkey.spec.sweep import is_sweep
 
 _MOMENT = 3  # most commands stop at once, and a script's next line then finds them stopped
 _HALTS = {"cancel": "cancelled", "pause": "paused", "resume": None, "retry": None}
@@ -38,34 +39,33 @@ def resolve_all(core: Core, references: list[str]) -> list[str]:
 
 def job_ids(core: Core, ids: list[str]) -> list[str]:
     """With each sweep's trials in its place."""
-    expanded = (core.db.ids(jobs.c.sweep == each)[::-1] if each.startswith(PREFIX) else [each] for each in ids)
+    expanded = (core.db.ids(jobs.c.sweep == each)[::-1] if is_sweep(each) else [each] for each in ids)
     return list(dict.fromkeys(job_id for group in expanded for job_id in group))
 
 
 def views_of(core: Core, ids: list[str]) -> list[views.View]:
     found = {view["id"]: view for view in views.of_jobs(core, ids)}
-    return [
-        sweep_view(core, core.sweeps.get(i)) if i.startswith(PREFIX) else found[i]
-        for i in ids
-        if i in found or i.startswith(PREFIX)
-    ]
+    return [sweep_view(core, core.sweeps.get(i)) if is_sweep(i) else found[i] for i in ids if i in found or is_sweep(i)]
 
 
 async def act(
-    core: Core, verb: str, action: Action, say: Callable[[str, list[str]], None] = lambda *_: None
+    core: Core, caller: Caller, verb: str, action: Action, say: Callable[[str, list[str]], None] = lambda *_: None
 ) -> list[str]:
     """Do it to all of the jobs or, if one refuses, to none. Of a sweep, to the trials that it can be done to.
 
     `say` is given each id that is moved, with what its new place may cost.
     """
     ids, now, engine = resolve_all(core, action.jobs), time.time(), core.engine
+    rights.require_control(core, caller, ids)
+    _vet_code(core, caller, action.code)
     needs: dict[str, Needs] = {}
     for each in ids if verb == "move" else ():
-        spec = core.db.spec(_details_spec(core, each))
-        needs[each] = await admission.needs_of(
-            core, replace(spec, cluster=None, providers=(), only_providers=action.providers, instance=action.instance)
-        )
-        own = (core.sweeps.get(each) if each.startswith(PREFIX) else engine.job(each)).needs.terms
+        details = core.details(each)
+        spec = core.db.spec(details.spec)
+        moved = replace(spec, cluster=None, providers=(), only_providers=action.providers, instance=action.instance)
+        needs[each] = await admission.needs_of(core, moved, details.owner)
+        rights.vet_job(core, caller, spec, needs[each])
+        own = _needs(core, each).terms
         agreed = replace(own, may_spill=own.may_spill or action.may_spill)
         say(each, spending.notes_on(core, replace(needs[each], terms=replace(agreed, cluster=None))))
     await engine.written()
@@ -81,15 +81,13 @@ async def act(
     changes: dict[str, tuple[Job, Job]] = {}
     for each in ids:
         found = (
-            _trials(core, each, verb, moves[verb])
-            if each.startswith(PREFIX)
-            else [(job := engine.job(each), moves[verb](job))]
+            _trials(core, each, verb, moves[verb]) if is_sweep(each) else [(job := engine.job(each), moves[verb](job))]
         )
         changes.update((old.id, (old, new)) for old, new in found)
     if verb == "retry":
         _prepare_retry(core, ids, [old for old, _ in changes.values()], action.code)
     for each in ids:
-        if each.startswith(PREFIX):
+        if is_sweep(each):
             _steer(core, each, verb, needs.get(each), terms[each])
     for old, new in changes.values():
         engine.replace(old, new)
@@ -102,12 +100,23 @@ async def act(
             and (left := deadline - time.monotonic()) > 0
         ):
             await engine.next_change(job_id, left)
-    await asyncio.sleep(0.01 if any(each.startswith(PREFIX) for each in ids) else 0)  # for a pilot to note its end
+    await asyncio.sleep(0.01 if any(is_sweep(each) for each in ids) else 0)  # for a pilot to note its end
     return ids
 
 
-def _details_spec(core: Core, any_id: str) -> str:
-    return (core.sweeps.get(any_id).details if any_id.startswith(PREFIX) else core.db.details(any_id)).spec
+def _needs(core: Core, any_id: str) -> Needs:
+    return (core.sweeps.get(any_id) if is_sweep(any_id) else core.engine.job(any_id)).needs
+
+
+def _vet_code(core: Core, caller: Caller, code: dict[str, LatestCode]) -> None:
+    admission.require_snapshots(core, (latest.code for latest in code.values()))
+    for reference, latest in code.items():
+        each = core.engine.resolve(reference, sweeps=True)
+        if not rights.owns(core, caller, each):
+            raise Forbidden(f"New code would be given the secrets of {each}, so only its owner can do that.")
+        if latest.environment.type == "docker":
+            for needs in {_needs(core, one) for one in (each, *job_ids(core, [each]))}:  # a trial may have been moved
+                rights.vet_environment(core, caller, latest.environment, needs)
 
 
 def _trials(core: Core, sweep_id: str, verb: str, move: Callable[[Job], Job]) -> list[tuple[Job, Job]]:
@@ -150,9 +159,7 @@ def _steer(core: Core, sweep_id: str, verb: str, needs: Needs | None, terms: dic
 
 def _prepare_retry(core: Core, ids: list[str], retried: list[Job], code: dict[str, LatestCode]) -> None:
     engine = core.engine
-    if not all(core.site.store.has_tree(each.code) for each in code.values()):
-        raise MonkeyError(f"The new code is not in {core.site.store.path}. Retry again.")
-    for sweep_id in {*(each for each in ids if each.startswith(PREFIX)), *filter(None, (job.sweep for job in retried))}:
+    for sweep_id in {*(each for each in ids if is_sweep(each)), *filter(None, (job.sweep for job in retried))}:
         sweep = core.sweeps.reopen(sweep_id)
         if sweep_id in code:  # also for the trials that have yet to start, or to be made
             spec = engine.add_spec(engine.spec(sweep.details.spec).with_code(code[sweep_id], remember=False))

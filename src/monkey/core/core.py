@@ -3,21 +3,27 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from monkey._home import Home
 from monkey.agent import files
 from monkey.agent.site import Site
+from monkey.core import rights
 from monkey.core.ballast import Ballast
 from monkey.core.db.database import Database
+from monkey.core.db.rows import Details
 from monkey.core.engine import Engine
+from monkey.core.fit import Pool
 from monkey.core.model import FINAL, State
 from monkey.core.notices import Notifier
 from monkey.core.reconciler import Reconciler
 from monkey.core.registry import Registry
-from monkey.core.sweeps.fleet import PREFIX, Sweeps
+from monkey.core.sweeps.fleet import Sweeps
+from monkey.core.team import Team
 from monkey.core.treasury import Treasury
 from monkey.core.vault import Vault
 from monkey.providers.contract import Context
+from monkey.spec.sweep import is_sweep
 
 
 class Core:
@@ -27,7 +33,8 @@ class Core:
         self.site = Site(home.site)
         self.vault = Vault(home.join("private"))
         self.ballast = Ballast(home.ballast)
-        self.engine = Engine(db, self.ballast, lambda: self.registry.pools(), self._stored_state)
+        self.engine = Engine(db, self.ballast, self._pools, self._stored_state)
+        self.team = Team(self.engine)
         self.reconciler = Reconciler(self)
         self.sweeps = Sweeps(self)
         self.treasury = Treasury(self)
@@ -65,12 +72,24 @@ class Core:
         self.engine.load()
         self.notifier.send_due()
 
+    def details(self, any_id: str) -> Details:
+        """Of a job or a sweep."""
+        return self.sweeps.get(any_id).details if is_sweep(any_id) else self.db.details(any_id)
+
+    def _pools(self) -> dict[str, Pool]:
+        """A job that was accepted for a provider before it was turned off must not start there either."""
+        pools = self.registry.pools()
+        for name, provider in self.registry.current.items():
+            if why := rights.why_off(self, provider.spec):
+                pools[name] = replace(pools[name], machines=[replace(m, trouble=why) for m in pools[name].machines])
+        return pools
+
     def _wants_its_cluster(self, job_id: str) -> bool:
         job = self.engine.ledger.jobs.get(job_id)
         return bool(job and job.needs.terms.cluster and job.state not in (*FINAL, State.PAUSED))
 
     def _stored_state(self, any_id: str) -> State | None:
-        if any_id.startswith(PREFIX):
+        if is_sweep(any_id):
             return self.sweeps.state_of(any_id) if self.db.has_sweep(any_id) else None
         return self.db.state_of(any_id)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import hmac
 import logging
 import secrets
 import socket
@@ -13,12 +14,13 @@ from monkey._access import Access
 from monkey._errors import MonkeyError
 from monkey.agent import files
 from monkey.core.core import Core
+from monkey.core.team import Caller
 
 log = logging.getLogger(__name__)
 
 _USUAL_PORT = 6659
 
-Serve = Callable[[Core, Access, socket.socket, asyncio.Event], Coroutine[None, None, None]]
+Serve = Callable[["Dashboard", socket.socket, asyncio.Event], Coroutine[None, None, None]]
 
 
 class Dashboard:
@@ -28,6 +30,8 @@ class Dashboard:
         self._settings_file = core.home.join("web.json")
         self._settings: dict[str, Any] = files.read_json(self._settings_file) or {"on": False, "port": 0, "hosts": []}
         self._access = Access("", f"monkey-{core.id}", "monkey web")
+        self.visitors: dict[int, Caller] = {}  # on other machines, by the port that the core relays each from
+        self._accesses: dict[str, Access] = {}
         self._serving: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
         self._changing = asyncio.Lock()
@@ -41,10 +45,8 @@ class Dashboard:
             except Exception:
                 log.exception("the dashboard could not start")
 
-    async def open(
-        self, port: int | None = None, hosts: list[str] | None = None, *, new_token: bool = False
-    ) -> dict[str, Any]:
-        """What is not given stays as it was."""
+    async def open(self, port: int | None = None, hosts: list[str] | None = None, *, new_token: bool = False) -> int:
+        """Returns the port. What is not given stays as it was."""
         async with self._changing:
             listener, known = None, self._settings["port"]
             if port is not None and not (self._serving and port == known):
@@ -61,11 +63,22 @@ class Dashboard:
             if listener:
                 await self._hang_up()
                 serve: Serve = import_module("monkey.web.server").serve  # by name: the core does not depend on it
-                self._serving = asyncio.create_task(serve(self.core, self._access, listener, self._closing))
-            return {"port": port, "token": self._access.token, "token_file": self.token_file}
+                self._serving = asyncio.create_task(serve(self, listener, self._closing))
+            return int(port)
 
-    def ticket(self) -> str:
-        return self._access.ticket()
+    @property
+    def port(self) -> int | None:
+        return self._settings["port"] if self._serving else None
+
+    def access_for(self, caller: Caller) -> Access:
+        """A user of a shared core gets a token that works only through their own connections."""
+        if not caller.token:
+            return self._access
+        own = self._accesses.setdefault(
+            caller.token, Access("", f"{self._access.cookie}-{caller.token[:8]}", "monkey web")
+        )
+        own.token = hmac.digest(self._access.token.encode(), caller.token.encode(), "sha256").hex()
+        return own
 
     async def turn_off(self) -> None:
         self._save(on=False)

@@ -128,7 +128,7 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     if (leads := core.engine.ledger.leads(job, provider.spec.name)) is None:
         raise Trouble("a job that it runs after has left the queue")  # and this launch is being recalled
     order.after = leads
-    order.versions = await buckets.versions(core, spec.downloads, stored.shell or {})
+    order.versions = await buckets.versions(core, spec.downloads, stored)
     for path, source in spec.outputs.items():
         if source.job in leads:
             order.outputs[path] = [source.job, source.path]

@@ -1,18 +1,18 @@
 """Which job starts where, and why the others wait. No I/O.
 
-Jobs go by priority, then age. One that does not fit keeps a place on the machine that is nearest to having room, and
+`turns` puts jobs in order. One that does not fit keeps a place on the machine that is nearest to having room, and
 later jobs may use only what it does not need, so small jobs cannot starve a large one.
 """
 
-import heapq
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from monkey.core import buying, fit, muster
 from monkey.core.fit import Pool, could_run, has_told, lack, some
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.queue import Queue
 from monkey.core.room import Quota, Room
+from monkey.core.turns import Turns
 from monkey.core.usage import Usage
 from monkey.spec.units import format_resources
 
@@ -29,16 +29,16 @@ class Decision:
 def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
     """Takes the jobs that it decides on out of `queue`. `usage` is as it was when this returns."""
     rooms, decision = {name: _rooms(name, pool, usage) for name, pool in pools.items()}, Decision()
-    turns = [(-job.needs.priority, job.serial, job) for job in queue.fronts()]
-    heapq.heapify(turns)
-    while turns:
-        job = heapq.heappop(turns)[2]
+    turns = Turns(queue, pools, usage)
+    while job := turns.next():
         if job.needs.is_gang:
             answer = muster.find(job, pools, rooms, usage, _find)
         else:
             answer = _find(job, job.needs.places, pools, rooms, usage)
         if isinstance(answer, Grant):
+            answer = _given_to(job.needs.owner, answer)
             usage.count_all(answer, +1)
+            usage.note_start(job.needs.owner)
             decision.starts.append((job, answer))
         elif job.needs.unfit and (why := impossible(job.needs, pools)):
             decision.hopeless.append((job, why))
@@ -47,7 +47,7 @@ def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
             continue
         queue.discard(job.id)
         if following := queue.first(job.needs):
-            heapq.heappush(turns, (-job.needs.priority, following.serial, following))
+            turns.add(following)
     for _, grant in decision.starts:
         usage.count_all(grant, -1)
     return decision
@@ -55,6 +55,10 @@ def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
 
 def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
     return muster.impossible(needs, pools) if needs.is_gang else fit.impossible(needs, pools)
+
+
+def _given_to(owner: str, grant: Grant) -> Grant:
+    return replace(grant, owner=owner, peers=tuple(replace(peer, owner=owner) for peer in grant.peers))
 
 
 def _rooms(provider: str, pool: Pool, usage: Usage) -> dict[str, Room]:

@@ -1,10 +1,11 @@
 """What a job ran with, and a new job that runs with the same."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from monkey._errors import UsageError
-from monkey.core import admission, placement, views
+from monkey.core import admission, placement, rights, views
 from monkey.core.core import Core
+from monkey.core.team import Caller
 from monkey.core.vault import Confidential
 from monkey.spec import template
 from monkey.spec.job import ProviderChoice, Resources
@@ -20,8 +21,14 @@ def as_it_ran(core: Core, job_id: str) -> JobSpec:
     return replace(spec, env={name: template.fill(text, details.point) for name, text in spec.env.items()})
 
 
+def inputs_of(core: Core, job_id: str) -> views.View:
+    """All that went into a job, for comparing it with another."""
+    return {**views.full_job_view(core, job_id), "spec": asdict(as_it_ran(core, job_id))}
+
+
 async def again(
     core: Core,
+    caller: Caller,
     job_id: str,
     *,
     providers: tuple[str, ...],
@@ -31,9 +38,7 @@ async def again(
 ) -> tuple[JobSpec, Confidential, list[str]]:
     """The inputs of a rerun, and notes on where it cannot be the same."""
     job, spec, notes = core.engine.job(job_id), as_it_ran(core, job_id), []
-    stored = core.vault.get(core.db.details(job_id).private)
-    if not stored:
-        raise UsageError(f"The secrets and shell variables of {job_id} are gone from {core.vault.folder}.")
+    confidential = _confidential(core, caller, job_id, spec, secrets)
     ran = views.ran_with(core, job)
     # A rerun that stood in for the user's own environment recorded only the packages, and not what it stood in for.
     pins = {} if unpinned else {key: value for key, value in {**spec.pins, **ran}.items() if key not in _NOT_PINNED}
@@ -61,15 +66,20 @@ async def again(
             notes.append(f"{job_id} ran on a {model}, and there is none now, so this may run on another GPU.")
     if spec.mounts or spec.downloads:
         notes.append("Mounts and URLs are no part of a snapshot, so they are used as they are now.")
-    return (
-        spec,
-        replace(
-            stored,
-            notify=() if job.sweep else stored.notify,
-            secrets={name: secrets.get(name, old) for name, old in stored.secrets.items()},
-        ),
-        notes,
-    )
+    return spec, replace(confidential, notify=()) if job.sweep else confidential, notes
+
+
+def _confidential(core: Core, caller: Caller, job_id: str, spec: JobSpec, given: dict[str, str]) -> Confidential:
+    """Nothing of another user's comes along, even for an admin."""
+    if not rights.owns(core, caller, job_id):
+        if lacking := [name for name in spec.secrets if name not in given]:
+            flags = " ".join(f"--secret {name}" for name in lacking)
+            raise UsageError(f"{job_id} is another user's, so its secrets stay behind. To give it yours, add {flags}.")
+        return Confidential({name: given[name] for name in spec.secrets}, trusted=caller.admin)
+    if not (stored := core.vault.get(core.db.details(job_id).private)):
+        raise UsageError(f"The secrets and shell variables of {job_id} are gone from {core.vault.folder}.")
+    secrets = {name: given.get(name, old) for name, old in stored.secrets.items()}
+    return replace(stored, secrets=secrets, shell=stored.shell if caller.admin else None, trusted=caller.admin)
 
 
 async def _has_a_machine(core: Core, spec: JobSpec) -> bool:

@@ -11,6 +11,7 @@ import signal
 import socket
 import time
 from logging.handlers import RotatingFileHandler
+from typing import TYPE_CHECKING
 
 from monkey import __version__
 from monkey._home import Home
@@ -19,14 +20,19 @@ from monkey.core import status_file
 from monkey.core.ballast import Ballast
 from monkey.core.core import Core
 from monkey.core.dashboard import dashboard_of
-from monkey.core.db.connect import connect
+from monkey.core.db.connect import open_home
 from monkey.core.db.database import Database
+from monkey.core.db.line import Unreachable
 from monkey.core.model import State
+
+if TYPE_CHECKING:
+    from monkey.core.api.front import Front
 
 log = logging.getLogger(__name__)
 
 _TICK = 0.5
 _TICKS_TO_A_POLL = 4
+_TICKS_TO_UPKEEP = 20
 
 
 class _PrivateLog(RotatingFileHandler):
@@ -45,7 +51,7 @@ def serve(home: Home, *, on_network: bool) -> None:
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))
     Ballast(home.ballast).make_room()  # even opening the database takes some
-    db = Database(connect(home.database, on_network=on_network))
+    db = Database(open_home(home, on_network=on_network))
     asyncio.run(_serve(home, db))
     db.close()
 
@@ -64,7 +70,10 @@ async def _serve(home: Home, db: Database) -> None:
     listener.bind(path)
     os.chmod(path, 0o600)
     listener.listen(1024)
-    server = create_server(Front(core))
+    front = Front(core)
+    if core.team.listen:
+        await front.listener().keep_up()
+    server = create_server(front)
     serving = asyncio.create_task(server.serve([listener]))
     _say_ready()
     log.info("core %s started, as process %d", __version__, os.getpid())
@@ -74,12 +83,13 @@ async def _serve(home: Home, db: Database) -> None:
     gc.enable()
     dashboard = dashboard_of(core)
     resuming = asyncio.create_task(dashboard.resume())
-    await _tick(core, path)
+    await _tick(front, path)
     server.should_exit = True
     resuming.cancel()
-    await asyncio.gather(serving, dashboard.close())
+    await asyncio.gather(serving, dashboard.close(), front.close())
     await core.close()
-    status_file.write(core, running=False)
+    with contextlib.suppress(Unreachable):
+        status_file.write(core, running=False)
     log.info("core stopped")
 
 
@@ -91,8 +101,9 @@ def _say_ready() -> None:
     os.dup2(null, 2)
 
 
-async def _tick(core: Core, socket_path: str) -> None:
+async def _tick(front: "Front", socket_path: str) -> None:
     """The little that no event announces. Returns when the core should stop."""
+    core = front.core
     inode, ticks, outdated = os.stat(socket_path).st_ino, 0, True
 
     next_status = 0.0
@@ -106,13 +117,13 @@ async def _tick(core: Core, socket_path: str) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(core.stopping.wait(), _TICK)
         # If the home or a cleaner of /tmp took the socket, no client can find this core; the next starts another.
-        if not (
-            os.path.exists(core.home.database) and os.path.exists(socket_path) and os.stat(socket_path).st_ino == inode
-        ):
+        if not (core.db.line.is_ours() and os.path.exists(socket_path) and os.stat(socket_path).st_ino == inode):
             return
         ticks += 1
         try:
             core.registry.reload()
+            if core.team.listen and ticks % _TICKS_TO_UPKEEP == 0:
+                await front.listener().keep_up()
             if ticks % _TICKS_TO_A_POLL == 0:
                 core.reconciler.poll()
                 core.treasury.review()
@@ -126,6 +137,8 @@ async def _tick(core: Core, socket_path: str) -> None:
                 outdated, began = False, time.thread_time()
                 status_file.write(core)
                 next_status = time.monotonic() + 50 * (time.thread_time() - began)  # at most 2% of the core's time
+        except Unreachable:
+            pass  # the engine and every client say so
         except Exception:
             log.exception("housekeeping failed")
     files.remove(socket_path)

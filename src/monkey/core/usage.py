@@ -14,9 +14,20 @@ class Use:
     gpus: list[int] = field(default_factory=list)
 
 
+@dataclass
+class Share:
+    """What one user's launches hold."""
+
+    cpus: float = 0
+    gpus: int = 0
+    last_start: int = 0  # in the order of all starts
+
+
 class Usage:
     def __init__(self) -> None:
         self._uses: defaultdict[tuple[str, str | None], Use] = defaultdict(Use)
+        self.shares: defaultdict[str, Share] = defaultdict(Share)
+        self._starts = 0
         # Gangs whose members an engine places one by one, and has yet to place all of: the job and its provider.
         self.forming: dict[str, str] = {}
 
@@ -24,12 +35,20 @@ class Usage:
         """With no instance, of the whole provider."""
         return self._uses[provider, instance]
 
+    def note_start(self, owner: str) -> None:
+        self._starts += 1
+        self.shares[owner].last_start = self._starts
+
     def count_all(self, grant: Grant, sign: int) -> None:
         for each in (grant, *grant.peers):
             self.count(each, sign)
 
     def count(self, grant: Grant, sign: int, *, live: bool = True) -> None:
         """A launch that was given up holds its machine still, but no longer counts against its provider's limits."""
+        if live:
+            share = self.shares[grant.owner]
+            share.cpus = round(share.cpus + sign * grant.cpus, 6)
+            share.gpus += sign * len(grant.gpus)
         for instance in (grant.instance, None) if live else (grant.instance,):
             use = self.of(grant.provider, instance)
             use.jobs += sign if instance is not None or not grant.rank else 0

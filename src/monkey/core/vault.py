@@ -11,8 +11,9 @@ from monkey.agent import files
 @dataclass(frozen=True, repr=False)
 class Confidential:
     secrets: dict[str, str] = field(default_factory=dict)
-    shell: dict[str, str] | None = None
+    shell: dict[str, str] | None = None  # None if it was submitted from another machine
     notify: tuple[str, ...] = ()  # a webhook's URL is its password
+    trusted: bool = True  # the core's own credentials may fetch its data
 
 
 class Vault:
@@ -33,8 +34,11 @@ class Vault:
         return name
 
     def get(self, name: str | None) -> Confidential | None:
-        stored = files.read_json(f"{self.folder}/{name}") if name else {"secrets": {}, "shell": None, "notify": []}
-        return Confidential(stored["secrets"], stored["shell"], tuple(stored["notify"])) if stored else None
+        if not name:
+            return Confidential()
+        if not (stored := files.read_json(f"{self.folder}/{name}")):
+            return None
+        return Confidential(stored["secrets"], stored["shell"], tuple(stored["notify"]), stored.get("trusted", True))
 
     def keep_only(self, names: set[str | None]) -> None:
         for name in set(files.names_in(self.folder)) - names:

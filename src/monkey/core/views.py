@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, or_
 
 from monkey._table import command_line
 from monkey.agent.metrics.batch import read_lines
+from monkey.core import rights
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs
 from monkey.core.model import ANY_GPU, FINAL, Attempt, Job, Outcome
@@ -135,10 +136,17 @@ def of_jobs(core: "Core", job_ids: list[str]) -> list[View]:
 
 
 def job_list(
-    core: "Core", *, limit: int | None, states: list[str], providers: list[str], project: str | None = None
+    core: "Core",
+    *,
+    limit: int | None,
+    states: list[str],
+    providers: list[str],
+    project: str | None = None,
+    owner: str | None = None,
 ) -> list[View]:
     conditions: list[ColumnElement[bool]] = [jobs.c.state.in_(states)] if states else []
     conditions += [jobs.c.project == project] if project else []
+    conditions += [jobs.c.owner == owner] if owner else []
     if providers:  # where it last ran, or where it may if it has yet to
         waits = [
             jobs.c.provider.is_(None) & jobs.c.needs.contains(f'["{name}",', autoescape=True) for name in providers
@@ -177,7 +185,7 @@ def provider_view(core: "Core", name: str) -> View:
     return {
         "name": name,
         "type": spec.type,
-        "reason": cloud and cloud.trouble,
+        "reason": rights.why_off(core, spec) or (cloud and cloud.trouble),
         "jobs": core.engine.ledger.usage.of(name).jobs,
         "max_jobs": spec.max_jobs,
         "max_gpus": spec.max_gpus,

@@ -48,3 +48,7 @@ class Plan:
     max_parallel: int | None = None
     budget: float | None = None  # dollars, for all its trials
     v: Literal[1] = 1
+
+
+def is_sweep(any_id: str) -> bool:
+    return any_id.startswith("sweep-")

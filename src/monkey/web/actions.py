@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from monkey._errors import UsageError
 from monkey.core import control
 from monkey.core.api import sweeps
-from monkey.core.api.common import answer, core_of
+from monkey.core.api.common import answer, caller_of, core_of
 from monkey.web.rendering import VERBS
 
 router = APIRouter()
@@ -41,4 +41,4 @@ async def act(request: Request, verb: Literal["cancel", "pause", "resume", "retr
     if body.selection:  # some may have moved on since they were ticked
         jobs = [each for each in jobs if core.db.state_of(each) in VERBS[verb]]
     action = control.Action(jobs, providers=(body.provider,) if body.provider else (), instance=body.instance)
-    return answer({"jobs": await control.act(core, verb, action)})
+    return answer({"jobs": await control.act(core, caller_of(request), verb, action)})

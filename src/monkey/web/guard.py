@@ -4,8 +4,9 @@ from fastapi import Response
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from monkey._access import Access, Verdict
+from monkey._access import Verdict
 from monkey.core.api.common import answer
+from monkey.core.dashboard import Dashboard
 from monkey.web.rendering import html
 
 _POLICY = (
@@ -22,14 +23,15 @@ _UNLESS_SET = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, dashboard: Dashboard) -> None:
         self.app = app
-        self.access = access
+        self.dashboard = dashboard
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         path, query = (scope[key].decode("latin-1") for key in ("raw_path", "query_string"))
-        verdict = self.access.judge(scope["method"], path, query, headers)
+        scope["caller"] = self.dashboard.visitors.get(scope["client"][1], self.dashboard.core.team.host)
+        verdict = self.dashboard.access_for(scope["caller"]).judge(scope["method"], path, query, headers)
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":

@@ -6,12 +6,11 @@ import socket
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from monkey._access import Access
 from monkey._errors import UsageError
 from monkey.core.api.app import EXPLAINED, explanation
 from monkey.core.api.common import answer, core_of
 from monkey.core.api.front import create_server
-from monkey.core.core import Core
+from monkey.core.dashboard import Dashboard
 from monkey.web import actions, assets, charts, downloads, news, prometheus
 from monkey.web.guard import Guard
 from monkey.web.hub import Hub
@@ -42,9 +41,9 @@ async def _explain(request: Request, error: Exception) -> Response:
     return page(request, "error.html", 404 if missing else status, message=message, missing=missing)
 
 
-async def serve(core: Core, access: Access, listener: socket.socket, closing: asyncio.Event) -> None:
-    hub = Hub(core, closing)
-    server = create_server(Guard(create_app(hub), access))
+async def serve(dashboard: Dashboard, listener: socket.socket, closing: asyncio.Event) -> None:
+    hub = Hub(dashboard.core, closing)
+    server = create_server(Guard(create_app(hub), dashboard))
     serving = asyncio.create_task(server.serve([listener]))
     await closing.wait()
     server.should_exit = True

@@ -4,18 +4,19 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 
 from monkey import __version__
-from monkey._errors import MonkeyError, UsageError
+from monkey._errors import Forbidden, MonkeyError, UsageError
 from monkey.agent import files
-from monkey.core.api import clouds, clusters, gke, jobs, machines, ray, results, sweeps, system, viewers
+from monkey.core.api import clouds, clusters, gke, jobs, lines, machines, ray, results, sweeps, system, team, viewers
 from monkey.core.api.common import answer, core_of
 from monkey.core.core import Core
+from monkey.core.db.line import Unreachable
 from monkey.providers.contract import Trouble
 
 EXPLAINED = (MonkeyError, Trouble, OSError, RequestValidationError)
 
 
 def create_app(core: Core) -> FastAPI:
-    modules = (clouds, clusters, gke, jobs, machines, ray, results, sweeps, system, viewers)
+    modules = (clouds, clusters, gke, jobs, lines, machines, ray, results, sweeps, system, team, viewers)
     routes = [route for module in modules for route in module.router.routes]
     app = FastAPI(title="Monkey", version=__version__, routes=routes, docs_url=None, redoc_url=None)
     app.state.core = core
@@ -33,6 +34,8 @@ def explanation(core: Core, error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError):  # without the values, which may be secrets
         faults = [f"{'.'.join(map(str, each['loc'][1:]))}: {each['msg']}" for each in error.errors()[:3]]
         return 422, f"The core refused the request ({'; '.join(faults)})."
+    if isinstance(error, Unreachable):
+        return 503, str(error)
     if files.is_out_of_space(error):
         return 507, f"The disk that holds {core.home.path} is full. Free some space."
-    return 400 if isinstance(error, UsageError) else 409, str(error)
+    return 400 if isinstance(error, UsageError) else 403 if isinstance(error, Forbidden) else 409, str(error)

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 from fastapi import APIRouter, Request, Response
 
 from monkey._errors import MonkeyError, UsageError
-from monkey._home import user_name
 from monkey.core import views
 from monkey.core.api.clouds import cloud_named
-from monkey.core.api.common import LONGEST_WAIT, answer, core_of
+from monkey.core.api.common import LONGEST_WAIT, answer, caller_of, core_of, for_everyone
 from monkey.core.core import Core
 from monkey.core.model import FINAL
 from monkey.spec.cloud import Cluster
@@ -36,12 +35,14 @@ class Deletion:
 
 
 @router.get("/clusters")
+@for_everyone
 async def listing(request: Request) -> Response:
     core = core_of(request)
     return answer([_view(core, cloud, cluster) for cloud, cluster in _all(core).values()])
 
 
 @router.get("/clusters/{name}")
+@for_everyone
 async def definition(request: Request, name: str) -> Response:
     """As it was last created, or null."""
     return answer(_all(core_of(request)).get(name, (None, None))[1])
@@ -57,7 +58,9 @@ async def create(request: Request, body: Creation) -> Response:
         raise UsageError(f"{name} is on {owner.spec.name}. Delete it first, or choose another name.")
     if any(name in (key, *(each.name for each in one.machines())) for key, one in core.registry.current.items()):
         raise UsageError(f"{name} is the name of a provider or a machine. Choose another.")
-    cluster = replace(body.cluster, provider=cloud.spec.name, creator=earlier.creator if earlier else user_name())
+    cluster = replace(
+        body.cluster, provider=cloud.spec.name, creator=earlier.creator if earlier else caller_of(request).name
+    )
     await cloud.catalog.loaded()
     for role in cluster.roles:
         if why := cloud.shop.lack(role.wish, role.resources):

@@ -1,13 +1,37 @@
 """What every route needs."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastapi import Request, Response
 
 from monkey.core.core import Core
+from monkey.core.team import Caller
 
+if TYPE_CHECKING:
+    from monkey.core.api.listener import Listener
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+
+FOR_EVERYONE: set[object] = set()
 LONGEST_WAIT = 20  # then the client asks again
+
+
+def for_everyone(endpoint: Endpoint) -> Endpoint:
+    """Lets every user of a shared core call it. A route without this is for admins."""
+    FOR_EVERYONE.add(endpoint)
+    return endpoint
+
+
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.scope["caller"]
+    return caller
+
+
+def listener_of(request: Request) -> "Listener":
+    listener: Listener = request.app.state.front.listener()
+    return listener
 
 
 def core_of(request: Request) -> Core:

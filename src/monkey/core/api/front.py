@@ -9,37 +9,61 @@ from typing import TYPE_CHECKING
 import uvicorn
 from pydantic import TypeAdapter
 
+from monkey.core.api import limits
 from monkey.core.api.submission import Submission, accept
 from monkey.core.core import Core
+from monkey.core.team import Caller
 
 if TYPE_CHECKING:
+    from fastapi import FastAPI
     from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+    from monkey.core.api.listener import Listener
 
 
 class Front:
     def __init__(self, core: Core) -> None:
         self.core = core
-        self._app: ASGIApp | None = None
+        self._app: FastAPI | None = None
+        self._listener: Listener | None = None
         self._submission = TypeAdapter(Submission)
 
-    def app(self) -> "ASGIApp":
+    def app(self) -> "FastAPI":
         if not self._app:
             from monkey.core.api.app import create_app
 
             self._app = create_app(self.core)
+            self._app.state.front = self
             gc.freeze()
         return self._app
 
+    def listener(self) -> "Listener":
+        if not self._listener:
+            from monkey.core.api.listener import Listener
+
+            self._listener = Listener(self)
+        return self._listener
+
+    async def close(self) -> None:
+        if self._listener:
+            await self._listener.close()
+
     async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
+        """For the private socket, which only the core's own account can open."""
+        await self.serve(self.core.team.host, scope, receive, send)
+
+    async def serve(self, caller: Caller, scope: "Scope", receive: "Receive", send: "Send") -> None:
+        scope["caller"] = caller
+        if not (screened := await limits.screen(scope, receive, send)):
+            return
+        receive = screened
         if self._app or (scope["method"], scope["path"]) != ("POST", "/v1/jobs"):
             await self.app()(scope, receive, send)
             return
         messages = [await receive()]
-        while messages[-1].get("more_body"):
-            messages.append(await receive())
         try:
-            body = json.loads(b"".join(message.get("body", b"") for message in messages))
-            answer = json.dumps(await accept(self.core, self._submission.validate_python(body))).encode()
+            body = json.loads(messages[0]["body"])
+            answer = json.dumps(await accept(self.core, caller, self._submission.validate_python(body))).encode()
         except Exception:  # a submit can be repeated, and the application knows how to explain a refusal
 
             async def replay() -> "Message":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fastapi import APIRouter, Request, Response
 
 from monkey._errors import MonkeyError
-from monkey.core.api.common import answer, core_of
+from monkey.core.api.common import answer, core_of, for_everyone
 from monkey.core.core import Core
 from monkey.providers import kubernetes
 from monkey.providers.connection import in_thread
@@ -60,6 +60,7 @@ async def delete(request: Request, body: Wanted) -> Response:
 
 
 @router.get("/clusters")
+@for_everyone
 async def clusters(request: Request) -> Response:
     core = core_of(request)
     core.registry.reload()

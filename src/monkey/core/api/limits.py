@@ -31,10 +31,10 @@ async def screen(scope: "Scope", receive: "Receive", send: "Send") -> "Receive |
         size, more = size + len(pieces[-1]), message.get("more_body", False)
     if max(announced, size) > most:
         why = f"This request is over the limit of {most >> 20} MiB. Put large values in files, and name those."
-        await _refuse(send, 413, why, receive if more else None)
+        await refuse(send, 413, why, receive if more else None)
         return None
     if is_too_deep(body := b"".join(pieces)):
-        await _refuse(send, 400, f"This request nests values over {DEEPEST} deep. Flatten them.", None)
+        await refuse(send, 400, f"This request nests values over {DEEPEST} deep. Flatten them.", None)
         return None
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
@@ -59,9 +59,10 @@ def is_too_deep(body: bytes) -> bool:
     return bool(brackets)
 
 
-async def _refuse(send: "Send", status: int, message: str, rest: "Receive | None") -> None:
+async def refuse(send: "Send", status: int, message: str, rest: "Receive | None") -> None:
     body = json.dumps({"error": message}).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    headers += [(b"www-authenticate", b"Bearer")] * (status == 401)
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body, "more_body": True})
     with contextlib.suppress(TimeoutError):  # a client reads the answer only once it has sent all

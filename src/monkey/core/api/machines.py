@@ -7,13 +7,16 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
 
-from monkey._errors import MonkeyError, UsageError
+from monkey._errors import Forbidden, MonkeyError, UsageError
 from monkey.agent.site import Site
-from monkey.core.api.common import answer, core_of
+from monkey.core import rights
+from monkey.core.api.common import answer, caller_of, core_of, for_everyone
 from monkey.core.core import Core
 from monkey.core.model import FINAL, Job
+from monkey.core.team import Caller
 from monkey.providers import bundle, kubernetes
 from monkey.providers.contract import Provider
+from monkey.providers.openssh import OpenSsh
 from monkey.spec.cloud import HEAD
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.value import suggest
@@ -35,18 +38,28 @@ async def routes(request: Request, body: Choice) -> Response:
 
 
 @router.get("/route")
+@for_everyone
 async def route(request: Request, to: str) -> Response:
     """The way to an instance, or to a running job's folder."""
-    core = core_of(request)
+    core, caller = core_of(request), caller_of(request)
+    provider, instance, folder = destination(core, caller, to)
+    return answer({**_route(core, provider, instance), "folder": folder, **({} if caller.admin else {"ssh": None})})
+
+
+def destination(core: Core, caller: Caller, to: str) -> tuple[str, str, str | None]:
+    """The provider, the instance, and for a job its folder."""
     if to in _names(core) or "/" in to:
+        if not caller.admin:
+            raise Forbidden(f"Only an admin of this core can open a shell on {to}. Name a running job of yours.")
         places = _choose(core, Choice(instances=[f"{to}/{HEAD}" if to in _clusters(core) else to]))
         if len(places) > 1:
             raise UsageError(f"{to} has several machines; name one of {', '.join(name for _, name in places)}.")
-        return answer({**_route(core, *places[0]), "folder": None})
+        return *places[0], None
     try:
         job = core.engine.job(core.engine.resolve(to))
     except UsageError:
         raise UsageError(f"There is no job or instance {to!r}. See `monkey list jobs` or `list instances`.") from None
+    rights.require_control(core, caller, [job.id])
     if job.state in FINAL:
         raise MonkeyError(
             f"{job.id} has ended, and its folder is gone. `monkey output {job.id}` fetches what it wrote."
@@ -58,7 +71,7 @@ async def route(request: Request, to: str) -> Response:
     site = Site(link.facts.get("site", link.transport.site))
     scratch = site.launch(job.live.name).scratch(job.attempts[-1].number, 0)
     folder = os.path.normpath(f"{scratch}/project/{core.db.spec(core.db.details(job.id).spec).workdir}")
-    return answer({**_route(core, grant.provider, grant.instance), "folder": folder})
+    return grant.provider, grant.instance, folder
 
 
 @router.post("/checks")
@@ -142,10 +155,16 @@ def _choose(core: Core, choice: Choice) -> list[tuple[str, str]]:
     return list(dict.fromkeys(chosen)) or places
 
 
-def _route(core: Core, provider: str, instance: str) -> dict[str, Any]:
-    link = core.registry.get(provider).site(instance)
-    if not (ssh := link.transport.ssh) and not link.transport.is_here:
+def ssh_to(core: Core, provider: str, instance: str) -> OpenSsh | None:
+    """None if it is this machine."""
+    transport = core.registry.get(provider).site(instance).transport
+    if not (transport.ssh or transport.is_here):
         raise UsageError(f"{provider} gives no shell on its machines. Run the command as a job.")
+    return transport.ssh
+
+
+def _route(core: Core, provider: str, instance: str) -> dict[str, Any]:
+    link, ssh = core.registry.get(provider).site(instance), ssh_to(core, provider, instance)
     return {
         "name": instance,
         "provider": provider,

@@ -8,7 +8,8 @@ from fastapi import APIRouter, Request, Response
 
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent.site import Site
-from monkey.core.api.common import answer, core_of
+from monkey.core import rights
+from monkey.core.api.common import answer, caller_of, core_of, for_everyone
 from monkey.core.core import Core
 from monkey.core.model import Job
 from monkey.providers.contract import Trouble
@@ -55,6 +56,10 @@ class Tunnels:
                 raise UsageError(f"Port {port} is taken or not allowed. Choose another, or leave it out.") from None
         return {"port": tunnel.port, "token": token}
 
+    def port(self, job: Job) -> int | None:
+        tunnel = self._open.get((job.id, _running_attempt(job)))
+        return tunnel.port if tunnel else None
+
     def close(self, job: Job) -> None:
         if tunnel := self._open.get((job.id, _running_attempt(job))):
             tunnel.close()
@@ -79,14 +84,26 @@ def _tunnels_of(core: Core) -> Tunnels:
     return Tunnels(core)
 
 
-@router.post("/ray")
-async def open_tunnel(request: Request, body: Wanted) -> Response:
+def _own_job(request: Request, reference: str) -> Job:
+    """Ray's dashboard runs commands in the job."""
     core = core_of(request)
-    return answer(await _tunnels_of(core).open(core.engine.job(core.engine.resolve(body.job)), body.port))
+    rights.require_control(core, caller_of(request), [job_id := core.engine.resolve(reference)])
+    return core.engine.job(job_id)
+
+
+def port_of(request: Request, reference: str) -> int | None:
+    return _tunnels_of(core_of(request)).port(_own_job(request, reference))
+
+
+@router.post("/ray")
+@for_everyone
+async def open_tunnel(request: Request, body: Wanted) -> Response:
+    port = body.port if caller_of(request).admin else None
+    return answer(await _tunnels_of(core_of(request)).open(_own_job(request, body.job), port))
 
 
 @router.post("/ray/stop")
+@for_everyone
 async def close_tunnel(request: Request, body: Wanted) -> Response:
-    core = core_of(request)
-    _tunnels_of(core).close(core.engine.job(core.engine.resolve(body.job)))
+    _tunnels_of(core_of(request)).close(_own_job(request, body.job))
     return answer({})

@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from monkey._errors import UsageError
 from monkey.core import outputs, streams
-from monkey.core.api.common import LONGEST_WAIT, answer, core_of
+from monkey.core.api.common import LONGEST_WAIT, answer, core_of, for_everyone
 from monkey.providers.contract import Trouble
 
 router = APIRouter(prefix="/v1")
@@ -27,6 +27,7 @@ class Selection:
 
 
 @router.get("/streams")
+@for_everyone
 async def list_streams(request: Request, job: str, unlike: str | None = None) -> Response:
     """The job's state and the length of its logs. Given the last answer's `tag`, it waits for a different one."""
     core, began = core_of(request), time.monotonic()
@@ -51,6 +52,7 @@ async def list_streams(request: Request, job: str, unlike: str | None = None) ->
 
 
 @router.get("/stream")
+@for_everyone
 async def read_stream(
     request: Request, job: str, attempt: int, rank: int, name: Literal["log", "notes"], start: Offset, end: Offset
 ) -> Response:
@@ -75,6 +77,7 @@ async def read_stream(
 
 
 @router.post("/output")
+@for_everyone
 async def get_output(request: Request, body: Selection) -> Response:
     core = core_of(request)
     job_id = core.engine.resolve(body.job)

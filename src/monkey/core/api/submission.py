@@ -5,6 +5,7 @@ from typing import Any
 
 from monkey.core import admission, views
 from monkey.core.core import Core
+from monkey.core.team import Caller
 from monkey.core.vault import Confidential
 from monkey.spec.submission import JobSpec
 
@@ -20,12 +21,15 @@ class Submission:
     notify: tuple[str, ...] = field(default=(), repr=False)
     dry_run: bool = False
 
-    def confidential(self) -> Confidential:
-        return Confidential(self.secrets, self.shell, self.notify)
+    def confidential(self, caller: Caller) -> Confidential:
+        """The core runs programs in a job's shell, so it takes one only from its own account."""
+        return Confidential(self.secrets, None if caller.token else self.shell, self.notify, trusted=caller.admin)
 
 
-async def accept(core: Core, body: Submission) -> dict[str, Any]:
+async def accept(core: Core, caller: Caller, body: Submission) -> dict[str, Any]:
     if body.dry_run:
-        return await admission.dry_run(core, body.name, body.command, body.spec)
-    job_id, notes = await admission.submit(core, body.request, body.name, body.command, body.spec, body.confidential())
+        return await admission.dry_run(core, caller, body.name, body.command, body.spec)
+    job_id, notes = await admission.submit(
+        core, caller, body.request, body.name, body.command, body.spec, body.confidential(caller)
+    )
     return {"job": views.job_view(core, core.engine.job(job_id), core.db.details(job_id)), "notes": notes}

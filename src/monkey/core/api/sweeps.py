@@ -6,13 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from monkey.core import admission, control, curves, reruns, views
-from monkey.core.api.common import answer, core_of
+from monkey.core.api.common import answer, caller_of, core_of, for_everyone
 from monkey.core.api.submission import Submission
 from monkey.core.db.schema import jobs
-from monkey.core.sweeps.fleet import PREFIX
 from monkey.core.sweeps.views import full_sweep_view, sweep_view
 from monkey.providers.connection import in_thread
-from monkey.spec.sweep import Plan, Point
+from monkey.spec.sweep import Plan, Point, is_sweep
 
 router = APIRouter(prefix="/v1")
 
@@ -46,36 +45,40 @@ class Comparison:
 
 
 @router.post("/sweeps")
+@for_everyone
 async def submit_sweep(request: Request, body: SweepSubmission) -> Response:
-    core, confidential = core_of(request), body.confidential()
-    spec, needs, notes = await admission.check(core, body.spec, confidential)
+    core, caller = core_of(request), caller_of(request)
+    confidential = body.confidential(caller)
+    spec, needs, notes = await admission.check(core, caller, body.spec, confidential)
     needs = replace(needs, terms=replace(needs.terms, sweep_budget=body.plan.budget))
-    details = admission.details_of(core, body.request, body.name, body.command, spec, confidential)
+    details = admission.details_of(core, caller, body.request, body.name, body.command, spec, confidential)
     sweep = await core.sweeps.accept(details, body.plan, body.points, needs, notifies=bool(body.notify))
     trials = core.db.ids(jobs.c.sweep == sweep.id)[::-1]
     return answer({"sweep": {**sweep_view(core, sweep), "jobs": trials}, "notes": notes})
 
 
 @router.get("/sweeps")
+@for_everyone
 async def list_sweeps(request: Request, limit: Count = 0) -> Response:
     core = core_of(request)
     return answer([sweep_view(core, sweep) for sweep in core.sweeps.find(limit=limit or None)])
 
 
 @router.get("/thing")
+@for_everyone
 async def get_job_or_sweep(request: Request, id: str) -> Response:
     core = core_of(request)
     found = core.engine.resolve(id, sweeps=True)
-    if found.startswith(PREFIX):
-        return answer(full_sweep_view(core, core.sweeps.get(found)))
-    return answer(views.full_job_view(core, found))
+    view = full_sweep_view(core, core.sweeps.get(found)) if is_sweep(found) else views.full_job_view(core, found)
+    return answer({**view, "mine": view["owner"] == caller_of(request).name})
 
 
 @router.post("/results")
+@for_everyone
 async def results(request: Request, body: Comparison) -> Response:
     core = core_of(request)
     references = [core.engine.resolve(each, sweeps=True) for each in body.jobs]
-    goals = [core.sweeps.get(each).plan.goal for each in references if each.startswith(PREFIX)]
+    goals = [core.sweeps.get(each).plan.goal for each in references if is_sweep(each)]
     if len(references) == len(goals) == 1:
         found = core.db.results(jobs.c.sweep == references[0])
     else:
@@ -86,6 +89,7 @@ async def results(request: Request, body: Comparison) -> Response:
 
 
 @router.get("/curves")
+@for_everyone
 async def get_curves(
     request: Request, job: str, name: Annotated[list[str] | None, Query()] = None, points: Count = 0
 ) -> Response:
@@ -105,21 +109,25 @@ async def get_curves(
     return await in_thread(read)
 
 
-@router.get("/inputs")
-async def get_inputs(request: Request, job: str) -> Response:
-    """All that went into a job, for comparing it with another."""
+@router.get("/difference")
+@for_everyone
+async def difference(request: Request, first: str, second: str) -> Response:
+    from monkey._difference import between
+
     core = core_of(request)
-    job_id = core.engine.resolve(job)
-    return answer({**views.full_job_view(core, job_id), "spec": reruns.as_it_ran(core, job_id)})
+    a, b = (reruns.inputs_of(core, core.engine.resolve(each)) for each in (first, second))
+    return await in_thread(lambda: answer(between(core.site.store, a, b)))
 
 
 @router.post("/reruns")
+@for_everyone
 async def rerun(request: Request, body: Rerun) -> Response:
-    core = core_of(request)
+    core, caller = core_of(request), caller_of(request)
     original = core.engine.resolve(body.job)
     async with core.keeping_store():
         spec, confidential, notes = await reruns.again(
             core,
+            caller,
             original,
             providers=body.providers,
             instance=body.instance,
@@ -128,7 +136,7 @@ async def rerun(request: Request, body: Rerun) -> Response:
         )
         old = core.db.details(original)
         job_id, more = await admission.submit(
-            core, body.request, body.name or old.name, body.command or old.command, spec, confidential,
+            core, caller, body.request, body.name or old.name, body.command or old.command, spec, confidential,
             params=None if body.command else old.params,
         )  # fmt: skip
     return answer({"job": views.of_jobs(core, [job_id])[0], "notes": notes + more})

@@ -9,8 +9,10 @@ from fastapi import APIRouter, Request, Response
 
 from monkey import __version__
 from monkey._errors import UsageError
-from monkey.core import admission, cleanup, views
-from monkey.core.api.common import answer, core_of
+from monkey.core import admission, cleanup, rights, views
+from monkey.core.api.common import answer, caller_of, core_of, for_everyone, listener_of
+from monkey.core.core import Core
+from monkey.core.db.line import Unreachable
 from monkey.spec.value import suggest
 
 router = APIRouter(prefix="/v1")
@@ -29,11 +31,25 @@ class Collection:
 
 
 @router.get("/core")
+@for_everyone
 async def status(request: Request) -> Response:
     core = core_of(request)
     core.registry.reload()
-    facts: dict[str, Any] = {"pid": os.getpid(), "version": __version__, "id": core.id, "jobs": core.db.counts()}
-    return answer({**facts, "trouble": core.engine.trouble or core.registry.error})
+    facts: dict[str, Any] = {"pid": os.getpid(), "version": __version__, "id": core.id, "database": core.db.line.name}
+    try:
+        facts["jobs"], trouble = core.db.counts(), core.engine.trouble
+    except Unreachable as error:
+        facts["jobs"], trouble = {}, str(error)
+    caller, listener = caller_of(request), listener_of(request) if core.team.listen else None
+    facts |= {"home": core.home.path, "socket": core.home.socket(), "user": caller.name, "admin": caller.admin}
+    facts |= {"url": listener and listener.url, "local": core.team.allows_local, "providers": _types(core)}
+    return answer({**facts, "trouble": trouble or core.registry.error or (listener and listener.trouble)})
+
+
+def _types(core: Core) -> dict[str, str]:
+    """Of the providers that take jobs."""
+    specs = (provider.spec for provider in core.registry.current.values())
+    return {spec.name: spec.type for spec in specs if not rights.why_off(core, spec)}
 
 
 @router.post("/core/stop")
@@ -43,6 +59,7 @@ async def stop(request: Request) -> Response:
 
 
 @router.post("/providers")
+@for_everyone
 async def providers(request: Request, body: Inquiry) -> Response:
     """Asks the machines first, so the answer is current."""
     core = core_of(request)
@@ -52,10 +69,12 @@ async def providers(request: Request, body: Inquiry) -> Response:
     known = core.registry.current
     if body.name and body.name not in known:
         raise UsageError(f"There is no provider {body.name!r}; {suggest(body.name, known)}")
-    admission.use_ssh_agent(core, body.ssh_agent)
+    caller = caller_of(request)
+    admission.use_ssh_agent(core, None if caller.token else body.ssh_agent)
     names = [body.name] if body.name else list(known)
-    await asyncio.gather(*(known[name].refresh(log_in=body.log_in) for name in names))
-    return answer([views.provider_view(core, name) for name in names if name in core.registry.current])
+    await asyncio.gather(*(known[name].refresh(log_in=body.log_in and caller.admin) for name in names))
+    hidden: dict[str, Any] = {} if caller.admin else {"settings": {}, "before": []}  # they may hold a password
+    return answer([{**views.provider_view(core, name), **hidden} for name in names if name in core.registry.current])
 
 
 @router.post("/gc")

@@ -8,10 +8,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import select
 
-from monkey._errors import MonkeyError
+from monkey._errors import Forbidden, MonkeyError
 from monkey.agent.browse import event_files, survey
 from monkey.core import browse, control, curves
-from monkey.core.api.common import answer, core_of
+from monkey.core.api.common import answer, caller_of, core_of, for_everyone
 from monkey.core.api.results import Offset
 from monkey.core.dashboard import dashboard_of
 from monkey.core.db.schema import jobs
@@ -35,10 +35,15 @@ class Watched:
 
 
 @router.post("/web")
+@for_everyone
 async def open_dashboard(request: Request, body: Opening) -> Response:
-    dashboard = dashboard_of(core_of(request))
-    opened = await dashboard.open(body.port, body.hosts, new_token=body.new_token)
-    return answer({**opened, "ticket": dashboard.ticket() if body.ticket else None})
+    dashboard, caller = dashboard_of(core_of(request)), caller_of(request)
+    if not caller.admin and (body.port is not None or body.hosts is not None or body.new_token):
+        raise Forbidden("Only an admin of this core can change the dashboard's settings.")
+    port = await dashboard.open(body.port, body.hosts, new_token=body.new_token)
+    access = dashboard.access_for(caller)
+    ticket = access.ticket() if body.ticket else None
+    return answer({"port": port, "token": access.token, "token_file": dashboard.token_file, "ticket": ticket})
 
 
 @router.post("/web/stop")
@@ -48,6 +53,7 @@ async def stop_dashboard(request: Request) -> Response:
 
 
 @router.post("/event-files")
+@for_everyone
 async def list_event_files(request: Request, body: Watched) -> Response:
     """Of each job that has started, the size of each of its TensorBoard files."""
     core, at_once = core_of(request), asyncio.Semaphore(8)
@@ -76,6 +82,7 @@ async def list_event_files(request: Request, body: Watched) -> Response:
 
 
 @router.get("/output-piece")
+@for_everyone
 async def read_output(request: Request, job: str, file: str, start: Offset) -> Response:
     """Up to a few megabytes of one output."""
     core = core_of(request)

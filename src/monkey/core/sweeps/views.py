@@ -37,6 +37,7 @@ def sweep_view(core: "Core", sweep: Sweep) -> View:
         "id": sweep.id,
         "name": sweep.details.name,
         "project": sweep.details.project,
+        "owner": sweep.details.owner,
         "command": command_line(sweep.details.command),
         "state": "held" if pilot and pilot.is_held and state is not State.PAUSED else state.value,
         "reason": reason,

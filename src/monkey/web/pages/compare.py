@@ -2,14 +2,13 @@
 
 import math
 from collections import Counter
-from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
 from monkey._difference import between
 from monkey._errors import UsageError
-from monkey.core import control, reruns, views
+from monkey.core import control, reruns
 from monkey.core.api.common import core_of
 from monkey.core.db.rows import Row
 from monkey.core.db.schema import jobs
@@ -116,7 +115,7 @@ def _parameters(results: list[Row]) -> tuple[list[str], dict[str, Any]]:
 async def diff(request: Request, job: Annotated[list[str], Query(min_length=2, max_length=2)]) -> Response:
     core = core_of(request)
     ids = [core.engine.resolve(each) for each in job]
-    a, b = ({**views.full_job_view(core, each), "spec": asdict(reruns.as_it_ran(core, each))} for each in ids)
+    a, b = (reruns.inputs_of(core, each) for each in ids)
     found = await in_thread(lambda: between(core.site.store, a, b))
     names = {**a["metrics"], **b["metrics"]}
     results = {name: [a["metrics"].get(name), b["metrics"].get(name)] for name in names}

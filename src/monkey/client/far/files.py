@@ -1,0 +1,61 @@
+"""Snapshots to and from the core. Only what the other side lacks travels, and a break loses nothing that arrived."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from monkey._errors import MonkeyError
+from monkey.agent import files, transfer
+from monkey.agent.manifest import BadManifest
+from monkey.agent.store import Store
+from monkey.agent.wire import Channel, Refused
+from monkey.client.connection import Client
+from monkey.client.voice import Voice
+
+_TRIES = 5
+
+
+@contextlib.contextmanager
+def uploaded(client: Client, roots: Sequence[str], voice: Voice) -> Iterator[None]:
+    def send(channel: Channel) -> None:
+        channel.send(roots=roots)
+        with voice.progress("sending files to the core") as progress:
+            transfer.offer(Store(client.home.store), channel, progress)
+
+    with _after(client, "upload", send):
+        yield
+
+
+def download(client: Client, root: str) -> None:
+    store = Store(client.home.store)
+    if not store.has_tree(root):
+        with _after(client, "download", lambda channel: transfer.fetch(store, channel, [root])):
+            pass
+
+
+@contextlib.contextmanager
+def _after(client: Client, route: str, work: Callable[[Channel], None]) -> Iterator[None]:
+    """The line stays open for the block."""
+    for tries in range(1, _TRIES + 1):
+        with contextlib.ExitStack() as held:
+            line = held.enter_context(client.line(route))
+            reader, writer = held.enter_context(line.makefile("rb")), line.makefile("wb")
+            held.callback(_close, writer.close)
+            try:
+                work(Channel(reader, writer))
+            except (Refused, BadManifest) as error:
+                raise MonkeyError(f"The {route} failed: {error}. Try again.") from None
+            except OSError as error:
+                if error.filename or files.is_out_of_space(error):
+                    raise
+                if tries == _TRIES:
+                    raise MonkeyError(f"The {route} keeps breaking off ({error}). Try again; it goes on.") from None
+                time.sleep(0.2 * tries)
+                continue
+            yield
+            return
+
+
+def _close(close: Callable[[], None]) -> None:
+    with contextlib.suppress(OSError):  # a broken line cannot take what is left in the buffer
+        close()

@@ -1,0 +1,59 @@
+"""Joins local sockets to lines to the core."""
+
+import contextlib
+import select
+import socket
+import ssl
+import threading
+from typing import Any
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.client.connection import Client
+from monkey.client.voice import Voice
+
+_PIECE = 1 << 16
+_LATER = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+def listen(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port or 0))
+    except OSError:
+        raise UsageError(f"Port {port} is taken or not allowed. Choose another, or leave it out.") from None
+
+
+def forward(listener: socket.socket, client: Client, voice: Voice, route: str, **query: Any) -> None:
+    """For ever. Each visitor gets a line of its own."""
+
+    def serve(visitor: socket.socket) -> None:
+        with visitor:
+            try:
+                splice(visitor, client.line(route, **query))
+            except MonkeyError as error:
+                voice.note(str(error))
+
+    while True:
+        threading.Thread(target=serve, args=(listener.accept()[0],), daemon=True).start()
+
+
+def splice(one: socket.socket, other: socket.socket) -> None:
+    """Until either ends; then both are closed. It is one thread, since two cannot share a TLS connection."""
+    across, due = {one: other, other: one}, {one: b"", other: b""}  # what is yet to be sent to each
+    one.setblocking(False)
+    other.setblocking(False)
+    with one, other, contextlib.suppress(OSError):
+        while True:
+            waiting = select.poll()
+            for end in across:
+                waiting.register(end, select.POLLIN * (not due[across[end]]) | select.POLLOUT * bool(due[end]))
+            if not any(isinstance(end, ssl.SSLSocket) and end.pending() and not due[across[end]] for end in across):
+                waiting.poll()
+            for source, sink in across.items():
+                with contextlib.suppress(*_LATER):
+                    if not (data := due[sink] or source.recv(_PIECE)):
+                        return
+                    due[sink] = data
+                    try:
+                        due[sink] = data[sink.send(data) :]
+                    except ConnectionError:  # its last words may still be there to read
+                        due[sink] = b""

@@ -1,0 +1,71 @@
+"""A request whose body and whose reply flow at once, and so make a line between the client and a socket here."""
+
+import asyncio
+import contextlib
+import socket
+import threading
+from collections.abc import Callable
+from typing import Self
+
+from fastapi import Request, Response
+from starlette.types import Receive, Scope, Send
+
+from monkey.agent.manifest import BadManifest
+from monkey.agent.wire import Channel, Refused
+from monkey.core.api.common import caller_of, core_of
+
+_PIECE = 1 << 18
+
+
+class Duplex(Response):
+    def __init__(self, request: Request, end: socket.socket, on_close: Callable[[], object] = lambda: None) -> None:
+        super().__init__()
+        self._core, self._caller = core_of(request), caller_of(request)
+        self._end = end
+        self._on_close = on_close
+        end.setblocking(False)
+
+    @classmethod
+    def to_thread(cls, request: Request, talk: Callable[[Channel], None], patience: float | None = None) -> Self:
+        """`talk` may block. The client is told of its failure, and hangs up first, so that it loses no last words."""
+        ours, theirs = socket.socketpair()
+        theirs.settimeout(patience)
+
+        def converse() -> None:
+            with contextlib.suppress(OSError), theirs, theirs.makefile("rb") as reader, theirs.makefile("wb") as writer:
+                channel = Channel(reader, writer)
+                try:
+                    talk(channel)
+                except (OSError, BadManifest, Refused, LookupError, TypeError, ValueError, RecursionError) as error:
+                    channel.send(error=str(error))
+                while reader.read1(_PIECE):
+                    pass
+
+        threading.Thread(target=converse, daemon=True).start()
+        return cls(request, ours)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        tasks = [asyncio.create_task(each) for each in (self._take(receive), self._give(send), self._watch())]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            self._end.close()
+            self._on_close()
+        await send({"type": "http.response.body"})
+
+    async def _take(self, receive: Receive) -> None:
+        while (message := await receive())["type"] == "http.request":
+            with contextlib.suppress(OSError):  # what it has said is still to be passed on
+                await asyncio.get_running_loop().sock_sendall(self._end, message.get("body", b""))
+
+    async def _give(self, send: Send) -> None:
+        while data := await asyncio.get_running_loop().sock_recv(self._end, _PIECE):
+            await send({"type": "http.response.body", "body": data, "more_body": True})
+
+    async def _watch(self) -> None:
+        while self._core.team.still_admits(self._caller) and not self._core.stopping.is_set():
+            await asyncio.sleep(0.5)
