@@ -8,6 +8,8 @@ import os
 import stat
 from typing import Callable, Dict, Iterator, Tuple, Union
 
+from .manifest import check_depth
+
 # Mode, size, mtime, ctime and inode. No program can set ctime, so it shows an edit that keeps size and mtime.
 Stamp = Tuple[int, int, int, int, int]
 Listing = Dict[str, Union[Stamp, "Listing"]]
@@ -27,6 +29,7 @@ def is_storable(mode: int) -> bool:
 
 def list_folder(folder: str, skip: Skip | None = None, prefix: str = "") -> Listing:
     """Files, links and folders, less sockets, devices and whatever vanishes meanwhile."""
+    check_depth(prefix)
     listing: Listing = {}
     with os.scandir(folder) as entries:
         for entry in entries:

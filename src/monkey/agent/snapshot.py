@@ -77,6 +77,7 @@ class Reader:
             descriptor = os.open(path, os.O_RDONLY)
         except FileNotFoundError:
             return None
+        remaining = 0
 
         def read(limit: int) -> bytes:
             nonlocal remaining

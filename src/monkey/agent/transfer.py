@@ -23,6 +23,7 @@ class _Received(NamedTuple):
 
     data: bytes
     folders: list[str]
+    entries: int
 
 
 def offer(store: Store, channel: Channel, progress: Progress | None = None) -> None:
@@ -50,6 +51,9 @@ def fetch(store: Store, channel: Channel, roots: Sequence[str], siblings: Sequen
     """Get these snapshots from an `offer`, verified and durable. What arrives before a break is not sent again."""
     with store.writer(siblings) as writer:
         trees, missing = _fetch_trees(writer, channel, roots)
+        counted: dict[str, int] = {}
+        if any(_count_paths(trees, counted, root, 0) > manifest.MOST_PATHS for root in roots):
+            raise manifest.PastLimit(f"a snapshot has over {manifest.MOST_PATHS:,} files; pack them into archives")
         total, remaining = sum(missing.values()), iter(missing.items())
         try:
             while batch := list(itertools.islice(remaining, _BATCH)):
@@ -71,13 +75,26 @@ def _fetch_trees(writer: Writer, channel: Channel, roots: Sequence[str]) -> tupl
         channel.send(trees=wanted)
         level = set()
         for digest in wanted:
-            tree = manifest.decode(channel.read(channel.receive()["size"]))
-            trees[digest] = _Received(manifest.encode(tree), [e.ref for e in tree.values() if e.kind == FOLDER])
+            manifest.check_size(size := channel.receive_size())
+            tree = manifest.decode(channel.read(size))
+            trees[digest] = _Received(
+                manifest.encode(tree), [e.ref for e in tree.values() if e.kind == FOLDER], len(tree)
+            )
             if manifest.digest_of(trees[digest].data) != digest:
                 raise BadManifest(f"manifest {digest[:12]} arrived damaged")
             level.update(trees[digest].folders)
             missing.update((e.ref, e.size) for e in tree.values() if e.kind == FILE and not writer.has_blob(e.ref))
     return trees, missing
+
+
+def _count_paths(trees: dict[str, _Received], counted: dict[str, int], digest: str, depth: int) -> int:
+    """A tree may be named many times over, so a few small ones can stand for more files than any disk holds."""
+    if digest in trees and digest not in counted:
+        if depth > 2 * manifest.DEEPEST + 2:  # a split folder takes two levels
+            raise manifest.PastLimit(f"a snapshot's folders nest over {manifest.DEEPEST} deep")
+        below = sum(_count_paths(trees, counted, each, depth + 1) for each in trees[digest].folders)
+        counted[digest] = trees[digest].entries + below
+    return counted.get(digest, 0)
 
 
 def _add_children_first(writer: Writer, trees: dict[str, _Received], digest: str) -> None:
@@ -127,7 +144,7 @@ def _receive_blob(channel: Channel, path: str, digest: str, part: str | None) ->
                 file.seek(0)
                 while chunk := file.read(files.CHUNK):
                     hasher.update(chunk)
-            for chunk in channel.chunks(channel.receive()["size"]):
+            for chunk in channel.chunks(channel.receive_size()):
                 hasher.update(chunk)
                 file.write(chunk)
             if part:

@@ -51,6 +51,7 @@ class Survey:
 
     def _folder(self, path: str, place: str, roots: tuple[str, ...]) -> Folder:
         """`roots` are the dataset itself, and the folders that links have led to on the way here."""
+        manifest.check_depth(place)
         shares = _shares(os.listdir(path))
         return {share: self._part(path, place, share, shares.pop(share), roots) for share in list(shares)}
 
