@@ -136,7 +136,7 @@ def test_a_user_cannot_have_the_core_act_on_its_own_machine(team):
         "built on the core's own machine": submission("c", environment={"type": "docker", "file": "Dockerfile"}),
         "only https://": {**submission("d"), "notify": ["touch told"]},
         "pod_template": submission("e", providers=template),
-        "is not a digest": submission("f", code="../../id"),
+        "digest": submission("f", code="../../id"),
         "cannot fetch": submission("g", downloads={"x": "file:///etc/hostname"}),
     }
     for words, body in refused.items():

@@ -104,9 +104,9 @@ def cp(
     from monkey._errors import UsageError
     from monkey.client import copying, remote
 
-    wheres, paths = zip(*map(_place, sources), strict=True)
-    where, path = _place(destination)
+    wheres, paths = zip(*(_place(each, is_there=not os.path.lexists(each)) for each in sources), strict=True)
     fetching = wheres[0] is not None
+    where, path = _place(destination, is_there=not fetching)
     if len(set(wheres)) > 1 or (fetching and where is not None):
         raise UsageError("Copy from here to machines, or from one set of machines to here. Write a local a:b as ./a:b.")
     if absent := [source for source in sources if not fetching and not os.path.exists(source)]:
@@ -124,10 +124,16 @@ def cp(
     _report(routes, copy, {"size": None}, as_json)
 
 
-def _place(text: str) -> tuple[str | None, str]:
-    """The machines, or None for here, and the path. As for scp, a slash before the colon makes it a local name."""
+def _place(text: str, *, is_there: bool) -> tuple[str | None, str]:
+    """The machines, or None for here, and the path.
+
+    As for scp, a slash before the colon makes it a local name, but for CLUSTER/ROLE in a place that `is_there`.
+    """
+    import re
+
     where, colon, path = text.partition(":")
-    return (where, path) if colon and "/" not in where else (None, text)
+    names_machines = "/" not in where or (is_there and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", where))
+    return (where, path) if colon and names_machines else (None, text)
 
 
 def _report(

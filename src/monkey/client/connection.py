@@ -7,7 +7,6 @@ import socket
 import time
 from collections.abc import Collection, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any
-from urllib.parse import urlencode
 
 from monkey._errors import MonkeyError, UsageError
 from monkey._home import Home
@@ -105,8 +104,11 @@ class Client:
 
     def _head(self, method: str, path: str, query: dict[str, Any], length: int) -> bytes:
         """HTTP/1.0, whose replies are never chunked. `http.client` would add a fifth to the time of every command."""
-        given = {key: value for key, value in query.items() if value is not None}
-        first = f"{method} /v1/{path}?{urlencode(given, doseq=True, errors='replace')} HTTP/1.0\r\n"
+        if given := {key: value for key, value in query.items() if value is not None}:
+            from urllib.parse import urlencode
+
+            path += f"?{urlencode(given, doseq=True, errors='replace')}"
+        first = f"{method} /v1/{path} HTTP/1.0\r\n"
         more = self.far.headers if self.far else ""
         return f"{first}{more}Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n".encode()
 

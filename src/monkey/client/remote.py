@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import IO, Any
 
 from monkey._errors import MonkeyError
+from monkey._ssh import is_refusal
 from monkey.client.connection import Client
 
 Route = dict[str, Any]
@@ -89,8 +90,7 @@ class Session:
             return self.process.stdout
         self.finish()
         said = self._login_said.decode(errors="replace").strip().splitlines() or ["the connection closed"]
-        refused = any(words in said[-1] for words in ("Permission denied", "Host key", "authentication failures"))
-        advice = f"; run `monkey provider login {self.route['provider']}`" * refused
+        advice = f"; run `monkey provider login {self.route['provider']}`" * is_refusal("\n".join(said))
         kind = _TurnedAway if b"exchange_identification" in self._login_said else MonkeyError
         raise kind(f"could not log in ({said[-1].strip()}){advice}")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent import manifest
-from monkey.core import buckets, lifecycle, orders, placement, rights, spending
+from monkey.core import bounds, buckets, lifecycle, orders, placement, rights, spending
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
 from monkey.core.model import Grant, Job, Needs
@@ -28,6 +28,7 @@ async def check(
     core: Core, caller: Caller, spec: JobSpec, confidential: Confidential | None
 ) -> tuple[JobSpec, Needs, list[str]]:
     """The spec with full ids in it, what it needs, and notes for its user. A dry run has nothing confidential."""
+    bounds.check_spec(spec)
     _refuse_the_unreasonable(spec)
     resolve = core.engine.resolve
     outputs = {path: replace(each, job=resolve(each.job)) for path, each in spec.outputs.items()}
@@ -65,6 +66,7 @@ def _request_of(caller: Caller, request: str) -> str:
 def details_of(
     core: Core, caller: Caller, request: str, name: str, command: list[str], spec: JobSpec, confidential: Confidential
 ) -> Details:
+    bounds.check_job(request, command, spec)
     require_snapshots(core, spec.snapshots())
     private, request = core.vault.put(confidential), _request_of(caller, request)
     return Details(

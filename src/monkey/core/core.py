@@ -21,7 +21,7 @@ from monkey.core.registry import Registry
 from monkey.core.sweeps.fleet import Sweeps
 from monkey.core.team import Team
 from monkey.core.treasury import Treasury
-from monkey.core.vault import Vault
+from monkey.core.vault import Confidential, Vault
 from monkey.providers.contract import Context
 from monkey.spec.sweep import is_sweep
 
@@ -55,6 +55,7 @@ class Core:
             wants_its_cluster=self._wants_its_cluster,
             left_at_sites=db.left_at_sites,
             deadline=lambda launch: self.treasury.deadlines.get(launch),
+            shell_of=lambda job: (self.vault.get(db.details(job).private) or Confidential()).shell,
         )
         self.registry: Registry = Registry(
             context,

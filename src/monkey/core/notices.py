@@ -17,9 +17,9 @@ from monkey._errors import MonkeyError
 from monkey.core import views
 from monkey.core.db.line import Unreachable
 from monkey.core.db.schema import notices
-from monkey.core.sweeps.fleet import PREFIX
 from monkey.core.sweeps.views import full_sweep_view
 from monkey.providers.connection import in_thread
+from monkey.spec.sweep import is_sweep
 
 if TYPE_CHECKING:
     from monkey.core.core import Core
@@ -92,7 +92,7 @@ class Notifier:
                 await asyncio.sleep(pause := min(_LONGEST_PAUSE, pause * 2))
 
     def _describe(self, subject: str) -> tuple[dict[str, Any], str | None]:
-        if subject.startswith(PREFIX):
+        if is_sweep(subject):
             sweep = self.core.sweeps.get(subject)
             view, private = full_sweep_view(self.core, sweep), sweep.details.private
         else:

@@ -134,6 +134,7 @@ class Context:
     left_at_sites: Callable[[], set[str]] = set  # the launches whose outputs or logs were too large to bring home
     wants_its_cluster: Callable[[str], bool] = lambda _: True  # until a job ends, is paused or is moved
     deadline: Callable[[str], tuple[float, str] | None] = lambda _: None  # when a launch's budget runs out, and why
+    shell_of: Callable[[str], dict[str, str] | None] = lambda job: None  # its submitter's, if that was here
 
 
 class Provider(Protocol):

@@ -55,7 +55,9 @@ class EngineProvider:
         if not (order.env_type == "docker" and order.env_file and not order.image and "registry" in options):
             return order
         platform = options.get("platform", "linux/amd64")
-        image = await images.pushed_image(self.home, order, options["registry"], say, platform=platform)
+        image = await images.pushed_image(
+            self.home, order, options["registry"], say, platform=platform, shell=self.context.shell_of(order.job)
+        )
         return replace(order, image=image, env_file=None)
 
     async def stage(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> None:

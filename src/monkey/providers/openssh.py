@@ -8,10 +8,7 @@ import subprocess
 from dataclasses import dataclass
 
 from monkey._home import Home
-
-_REFUSED = re.compile(
-    r"Permission denied \(|Permission denied, please|Host key verification failed|Too many authentication failures"
-)
+from monkey._ssh import is_refusal
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class OpenSsh:
 
     def refusal(self, said: str) -> str | None:
         """Trying a refused login again and again gets accounts locked, so the user is told what to do instead."""
-        if not _REFUSED.search(said):
+        if not is_refusal(said):
             return None
         name = self.provider
         if "HOST IDENTIFICATION HAS CHANGED" in said:

@@ -22,7 +22,12 @@ def create_app(core: Core) -> FastAPI:
     app.state.core = core
     for kind in EXPLAINED:
         app.add_exception_handler(kind, _explain)
+    app.add_exception_handler(400, _unreadable)
     return app
+
+
+async def _unreadable(request: Request, error: Exception) -> Response:
+    return answer({"error": "The request's body is not JSON in UTF-8."}, 400)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
-from monkey.core import admission, control, curves, reruns, views
+from monkey.core import admission, bounds, control, curves, reruns, views
 from monkey.core.api.common import answer, caller_of, core_of, for_everyone
 from monkey.core.api.submission import Submission
 from monkey.core.db.schema import jobs
@@ -40,13 +41,14 @@ class Rerun:
 class Comparison:
     jobs: list[str] = field(default_factory=list)
     project: str | None = None  # with no jobs: the newest of this project
-    limit: int = 20
+    limit: Annotated[int, Field(ge=0, le=10**9)] = 20
     whole: bool = False  # each as `list jobs` gives it, which is far slower
 
 
 @router.post("/sweeps")
 @for_everyone
 async def submit_sweep(request: Request, body: SweepSubmission) -> Response:
+    bounds.check_sweep(body.plan, body.points)
     core, caller = core_of(request), caller_of(request)
     confidential = body.confidential(caller)
     spec, needs, notes = await admission.check(core, caller, body.spec, confidential)

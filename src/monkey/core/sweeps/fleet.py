@@ -21,8 +21,6 @@ from monkey.spec.sweep import Plan, Point
 if TYPE_CHECKING:
     from monkey.core.core import Core
 
-PREFIX = "sweep-"
-
 
 class Sweeps:
     def __init__(self, core: "Core") -> None:
