@@ -33,6 +33,7 @@ class Driver:
         self.sampler = Sampler(judge, self.ledger, self.actors, plan.sample_interval)
         self._saboteur = Saboteur(plan.kills, start.state.step)
         self._began: float | None = None
+        self._caught_up_at: int | None = None
         self.is_interrupted = False
 
     @property
@@ -114,7 +115,8 @@ class Driver:
             self.crew.void_orders()
             self.ledger.gradients_lost += self.feed.discard()
         self.ledger.recovered(state.value)
-        self.sampler.take(self.now, state.value, partial(_note, self.ledger.outages[-1], "accuracy_after"))
+        self._caught_up_at = state.value.step + len(self.feed.backlog)
+        self._note_catching_up()
 
     def restarted(self) -> None:
         self._saboteur.server_started(self.now)
@@ -142,8 +144,15 @@ class Driver:
         self.feed.backlog.acknowledge()
         self.state = state
         self.ledger.acknowledged(self.now, state.value)
+        self._note_catching_up()
         if self._is_checkpoint(state.value.step):
             self._save(state)
+
+    def _note_catching_up(self) -> None:
+        """What an outage did to the model shows once the gradients that waited through it have been applied."""
+        if self.ledger.step == self._caught_up_at:
+            self._caught_up_at = None
+            self.sampler.take(self.now, self.state.value, partial(_note, self.ledger.outages[-1], "accuracy_after"))
 
     def _is_checkpoint(self, step: int) -> bool:
         strategy = self._plan.strategy
