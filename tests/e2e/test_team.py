@@ -12,9 +12,12 @@ from pathlib import Path
 import pytest
 
 import monkey as package
+from tests.e2e import rays
 from tests.e2e.hosts import WAIT, lab_and_monkey
 from tests.e2e.teams import join
 from tests.harness import Monkey, files_in, read_until, until
+from tests.lab import require
+from tests.lab.frameworks import give_frameworks
 
 pytestmark = pytest.mark.xdist_group("team")
 
@@ -121,7 +124,7 @@ def test_the_owner_gets_a_shell_and_the_dashboard_through_the_core(team, tmp_pat
         except urllib.error.HTTPError as error:
             return error.code, ""
 
-    assert job in visit(f"{base}/jobs/{job}")[1]
+    assert "by ann" in visit(f"{base}/jobs/{job}")[1] and "<td>ann</td>" in visit(base)[1]
     assert visit(f"{base}/actions/cancel", {"jobs": [job]})[0] == 403
     assert visit(f"http://127.0.0.1:{host._client().post('web')['port']}/")[0] == 401
 
@@ -188,3 +191,17 @@ def test_ones_own_core_over_ssh(_team, tmp_path):
         assert server.sshd_log.count("Accepted publickey") == 1
         laptop("core", "stop")
         until(lambda: not laptop.json("core", "status")["running"], "the core to stop")
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(1200)
+def test_rays_dashboard_is_relayed_to_its_owner(team):
+    require("frameworks")
+    lab, host, ann, bob = team
+    give_frameworks(lab.hosts["h2"])
+    job = rays.start(rays.with_driver(ann), "-i", "h2")
+    rays.found_by(host, job)
+    assert "belongs to ann" in bob("ray", job, status=1).stderr
+    tunnel = json.loads(read_until(ann.start("ray", job, "--json").stdout, b"}\n"))
+    assert rays.fetch(ann, f"{tunnel['url']}/api/v0/nodes", tunnel["token"])[0] == 200
+    assert "<title>Ray Dashboard</title>" in rays.fetch(ann, tunnel["url"])[1]

@@ -104,4 +104,5 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
         return link(request.url.path, **{**query, **changes})
 
     trouble = hub.core.engine.trouble or hub.core.registry.error
+    values["shared"] = bool(hub.core.team.listen)
     return html(template, status, here=here, query=query, trouble=trouble, mark=hub.mark, **values)
