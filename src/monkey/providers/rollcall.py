@@ -1,7 +1,6 @@
 """Asks an engine about all launches at once, no more often than is polite, and knows when an answer is out of date."""
 
 import asyncio
-import contextlib
 import logging
 import math
 import time
@@ -11,6 +10,7 @@ from enum import Enum
 from typing import Any
 
 from monkey.providers.contract import Trouble
+from monkey.providers.patience import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -93,8 +93,7 @@ class Rollcall:
             due = max(soon if unknown else last + gap, last + 10 * took)
             due = last + min(300, self._usually * 2 ** min(failures - 1, 4)) if failures else due
             if not self._entries or time.monotonic() < due:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), due - time.monotonic() if self._entries else None)
+                await wait_at_most(due - time.monotonic() if self._entries else None, self._woken)
                 continue
             began = time.monotonic()
             failures = 0 if await self._call(began) else failures + 1

@@ -7,7 +7,7 @@ from typing import Any
 from monkey.spec.cloud import HEAD, Cluster, Role, Wish
 from monkey.spec.document import load_document
 from monkey.spec.job import Resources
-from monkey.spec.job_file import checked_installable
+from monkey.spec.job_file import installables
 from monkey.spec.provider_keys import MACHINE_KEYS
 from monkey.spec.readers import count, duration, gpu_request, number, positive, size, text, texts
 from monkey.spec.value import Reader, Value
@@ -21,7 +21,7 @@ _MACHINE: dict[str, Reader] = {
     "cpus": positive(number),
     "memory": size,
     "gpus": gpu_request,
-    "install": lambda value: tuple(item.parse(checked_installable) for item in value.items()),
+    "install": installables,
     "setup": texts,
 }
 

@@ -28,15 +28,19 @@ class _ShallowScanner(Scanner):
         super().fetch_flow_collection_start(*args, **kwargs)
 
 
-def load_document(path: str) -> Value:
+def read_settings(path: str, what: str = "it") -> bytes:
     try:
         with open(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise UsageError(f"{path}: cannot read it ({error.strerror}); check the path and its permissions") from None
+        raise UsageError(f"{path}: cannot read {what} ({error.strerror}); check the path and its permissions") from None
     if len(content) > MAX_BYTES:
         raise UsageError(f"{path}: over 1 MiB is too large for a settings file; check that this is the right one")
+    return content
 
+
+def load_document(path: str) -> Value:
+    content = read_settings(path)
     roots = [Value(node, path, node.start_mark.line + 1, "the file") for node in _compose(content, path)]
     documents = [root for root in roots if not root.is_empty]
     if not documents:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ruamel.yaml.nodes import Node, ScalarNode
 
 from monkey._errors import UsageError
-from monkey.spec.document import MAX_BYTES, load_document
+from monkey.spec.document import load_document, read_settings
 from monkey.spec.value import Value
 
 _MOST_HOSTS = 10_000
@@ -56,13 +56,7 @@ class Inventory:
 
 
 def read_inventory(path: str) -> Inventory:
-    try:
-        with open(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"{path}: cannot read the inventory ({error.strerror}); name an INI or YAML file") from None
-    if len(content) > MAX_BYTES:
-        raise UsageError(f"{path}: over 1 MiB is too large for an inventory; check that this is the right file")
+    content = read_settings(path, "the inventory")
     text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
     if text.startswith("#!"):
         raise UsageError(f"{path}:1: this is a script; name the file that `ansible-inventory --list -y` makes of it")

@@ -23,7 +23,7 @@ def load_job_file(path: str) -> JobFile:
             "name": Value.text,
             "project_name": Value.text,
             "run": _run,
-            "install": lambda value: tuple(item.parse(checked_installable) for item in value.items()),
+            "install": installables,
             "code": lambda value: tuple(map(_code, value.items())) or (Code(),),
             "persist": lambda value: tuple(dict.fromkeys(map(_path, value.items()))),
             "data": lambda value: value.items(),  # read below, once `persist` is known
@@ -84,6 +84,10 @@ def _variable(name: str, place: Value) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise place.error(f"{name!r} is not a variable name; use letters, digits and _, and start with a letter")
     return name
+
+
+def installables(value: Value) -> tuple[str, ...]:
+    return tuple(item.parse(checked_installable) for item in value.items())
 
 
 def checked_installable(text: str) -> str:

@@ -13,3 +13,8 @@ class ProviderSpec:
     before: tuple[str, ...] = ()
     # The keys particular to the type: plain JSON values, with durations in seconds and sizes in bytes.
     options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def fetch_limit(self) -> int:
+        """Larger outputs and logs stay at their site until they are asked for."""
+        return int(self.options.get("fetch_limit", 1 << 30))

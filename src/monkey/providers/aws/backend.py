@@ -15,7 +15,7 @@ from monkey.providers.aws.machines import Machines, is_burstable
 from monkey.providers.aws.marks import Marks, filters
 from monkey.providers.aws.network import Network
 from monkey.providers.aws.offers import offers
-from monkey.providers.cloud.backend import Account, Blueprint, Bucket, Instance, Offer, Phase
+from monkey.providers.cloud.backend import Account, Blueprint, Bucket, Instance, Offer
 from monkey.spec.value import suggest
 
 _METADATA = "http://169.254.169.254"
@@ -89,7 +89,7 @@ class AwsBackend:
 
     def tagged(self, tags: Mapping[str, str]) -> list[Instance]:
         found = self._machines.anyones(filters({f"tag:{key}": value for key, value in tags.items()}))
-        return [each for each in found if each.phase in (Phase.STARTING, Phase.RUNNING)]
+        return [each for each in found if each.phase.is_alive]
 
     def delete(self, instance: Instance) -> None:
         self._machines.delete(instance)

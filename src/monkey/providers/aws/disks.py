@@ -1,13 +1,10 @@
 """A machine's root volume."""
 
-import math
-
 from monkey.providers.aws import price_table
 from monkey.providers.aws.api import Json
-from monkey.providers.cloud.backend import Blueprint, Offer, Rejected
+from monkey.providers.cloud.backend import HOURS_A_MONTH, Blueprint, Offer, Rejected
 
 _TYPE = "gp3"
-_HOURS_A_MONTH = 730
 
 
 def mapping(blueprint: Blueprint, image: Json) -> Json:
@@ -17,7 +14,7 @@ def mapping(blueprint: Blueprint, image: Json) -> Json:
         raise Rejected(f"EC2 cannot boot from `disk_type: {kind}`; choose from {', '.join(price_table.GIB_MONTH)}")
     volumes = (each.get("Ebs", {}) for each in image["BlockDeviceMappings"] if each["DeviceName"] == device)
     least = max((volume.get("VolumeSize", 1) for volume in volumes), default=1)
-    size = _gibibytes(blueprint.disk_size, blueprint.offer)
+    size = blueprint.offer.disk_gib(blueprint.disk_size)
     if blueprint.disk_size and size < least:
         raise Rejected(f"the image {image['ImageId']} takes {least}G, and `disk_size` is {size}G; raise it")
     volume = {"VolumeSize": max(size, least), "VolumeType": kind, "DeleteOnTermination": True, "Encrypted": True}
@@ -25,13 +22,9 @@ def mapping(blueprint: Blueprint, image: Json) -> Json:
 
 
 def hourly_price(size: int | None, disk_type: str | None, offer: Offer) -> float:
-    kind, gibibytes = disk_type or _TYPE, _gibibytes(size, offer)
+    kind, gibibytes = disk_type or _TYPE, offer.disk_gib(size)
     monthly = gibibytes * price_table.GIB_MONTH.get(kind, 0) + _iops(kind, gibibytes) * price_table.IOPS_MONTH
-    return monthly / _HOURS_A_MONTH
-
-
-def _gibibytes(size: int | None, offer: Offer) -> int:
-    return math.ceil(size / (1 << 30)) if size else 150 if offer.gpus else 50
+    return monthly / HOURS_A_MONTH
 
 
 def _iops(kind: str, gibibytes: int) -> int:

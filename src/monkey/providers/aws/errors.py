@@ -1,12 +1,12 @@
 """What each of the SDK's errors means for Monkey."""
 
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from botocore import exceptions
 
 from monkey.providers.cloud.backend import CloudError, Denied, NoCapacity, OverQuota, Rejected, Unsure
+from monkey.providers.patience import retrying
 
 T = TypeVar("T")
 
@@ -75,11 +75,4 @@ def code_of(error: CloudError) -> str:
 
 def patiently(work: Callable[[], T], passing: Callable[[CloudError], bool], patience: float = 60) -> T:
     """EC2 takes a while to agree with itself on what has just been made or removed."""
-    deadline, pause = time.monotonic() + patience, 0.05
-    while True:
-        try:
-            return work()
-        except CloudError as error:
-            if not passing(error) or time.monotonic() > deadline:
-                raise
-        time.sleep(pause := min(5, pause * 2))
+    return retrying(work, CloudError, passing, patience)

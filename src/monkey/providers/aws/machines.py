@@ -107,7 +107,7 @@ def is_burstable(offer: Offer) -> bool:
 
 def _instance(described: Json, name: str) -> Instance:
     phase = _PHASES.get(described["State"]["Name"], Phase.STARTING)
-    why = {} if phase in (Phase.STARTING, Phase.RUNNING) else described.get("StateReason", {})
+    why = {} if phase.is_alive else described.get("StateReason", {})
     # EC2 tells the time only in words, as "User initiated (2026-01-02 03:04:05 GMT)", and not for every ending.
     ended = why and re.search(r"\((\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) GMT\)", described.get("StateTransitionReason", ""))
     return Instance(

@@ -1,7 +1,5 @@
 """The tags that say which core and provider made a thing."""
 
-import hashlib
-
 from monkey.providers.aws.api import Json
 from monkey.providers.cloud.backend import Account
 
@@ -11,8 +9,7 @@ class Marks:
         self.tags = {"monkey:core": account.core_id, "monkey:provider": account.provider}
         self.filters = filters({f"tag:{key}": value for key, value in self.tags.items()})
         self.repair = f"repair it with `monkey provider add aws --name {account.provider}`"
-        # For the names that must be unique, in the account or in all the world.
-        self.suffix = hashlib.sha256(f"{account.core_id}/{account.provider}".encode()).hexdigest()[:12]
+        self.suffix = account.digest
 
     def listed(self, more: dict[str, str] | None = None) -> list[Json]:
         tags = {"Name": f"monkey-{self.suffix}", **self.tags, **(more or {})}

@@ -1,11 +1,15 @@
 """What is particular to one cloud. Every method blocks, may be called from several threads, and may be repeated."""
 
+import hashlib
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
 
 from monkey.providers.contract import Trouble
+
+HOURS_A_MONTH = 730
 
 
 class CloudError(Trouble):
@@ -41,6 +45,11 @@ class Account:
     options: Mapping[str, Any]  # its keys; `credentials` is a full path
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)  # the SDK's variables, in place of our own
 
+    @property
+    def digest(self) -> str:
+        """For names that must be unique in all the world, and allow fewer characters than a provider's does."""
+        return hashlib.sha256(f"{self.core_id}/{self.provider}".encode()).hexdigest()[:12]
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -57,6 +66,10 @@ class Offer:
     arm: bool = False  # chosen only by name, since a job's packages may not exist for it
     priced_on: str = ""  # the date of the shipped table, if the price is not from the cloud's API
     steady_cpus: float | None = None  # if it has all of its `cpus` only in bursts
+
+    def disk_gib(self, size: int | None) -> int:
+        """With no size asked for, one that suits it."""
+        return math.ceil(size / 2**30) if size else 150 if self.gpus else 50
 
 
 @dataclass(frozen=True)
@@ -81,6 +94,10 @@ class Phase(StrEnum):
     STOPPED = "stopped"  # or stopping; its disk is billed until it is deleted
     ENDING = "ending"
     GONE = "gone"
+
+    @property
+    def is_alive(self) -> bool:
+        return self in (Phase.STARTING, Phase.RUNNING)
 
 
 @dataclass(frozen=True)

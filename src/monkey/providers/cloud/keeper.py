@@ -7,15 +7,14 @@ import time
 from typing import TYPE_CHECKING
 
 from monkey._errors import MonkeyError
-from monkey.agent import files
-from monkey.providers.cloud import boot, purchase
-from monkey.providers.cloud.archive import Archive
-from monkey.providers.cloud.backend import Denied, Instance, Phase
+from monkey.providers.cloud import estate, purchase
+from monkey.providers.cloud.backend import Instance, Phase
 from monkey.providers.cloud.book import Entry
 from monkey.providers.cloud.lease import Lease
 from monkey.providers.cloud.link import CloudLink
 from monkey.providers.contract import NotSent, Trouble
 from monkey.providers.link import Link
+from monkey.providers.patience import wait_at_most
 from monkey.spec.units import format_duration
 
 if TYPE_CHECKING:
@@ -25,7 +24,6 @@ log = logging.getLogger(__name__)
 
 _TICK, _LONGEST_PAUSE = 0.5, 30.0
 _SETTLED = 60.0  # after which a machine that the cloud does not list is not merely too new
-_UNWATCHED = 10.0  # with so long a gap before its end was noticed, it is taken to have ended itself
 _LAST_WORDS = 5.0
 _BAD_BOOTS = 3
 
@@ -100,7 +98,7 @@ class Keeper:
         if instance:
             if instance.preempted:
                 self.cloud.shop.note_preemption(instance.zone)
-            if instance.phase not in (Phase.STARTING, Phase.RUNNING):
+            if not instance.phase.is_alive:
                 self._note_ending(instance)
             else:
                 entry.ran_until = time.time()
@@ -165,8 +163,7 @@ class Keeper:
                     log.warning("%s: %s", self.entry.name, said, exc_info=not isinstance(error, Trouble))
                 self.trouble, pause = said, min(_LONGEST_PAUSE, pause * 1.5)
                 self._woken.clear()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), pause)
+            await wait_at_most(pause, self._woken)
 
     async def _step(self) -> None:
         entry, launches = self.entry, self.cloud.launches_on(self.entry.name)
@@ -245,27 +242,9 @@ class Keeper:
             self.cloud.note_change(self.entry.name)
 
     async def _wind_up(self, launches: list[str]) -> None:
-        """Once its jobs' results are home, what it published goes too, except what was too large to bring."""
-        entry = self.entry
         await self.link.close()
-        self.link.trouble = entry.ending
-        if launches:
-            return
-        kept = self.cloud.context.left_at_sites()
-
-        def tidy(archive: Archive) -> float:
-            worked_until: float = max((status["now"] for status in archive.statuses().values()), default=0)
-            archive.keep_only(lambda name: name.partition("/")[0] in kept)
-            return worked_until
-
-        worked_until = 0.0
-        with contextlib.suppress(Denied):  # `monkey gc` can do it once the bucket is mended
-            worked_until = await self.link.archive(tidy) if entry.ready else 0
-        if entry.instance and entry.instance.stopped_at:
-            entry.ran_until = max(entry.ran_until, min(time.time(), entry.instance.stopped_at))
-        elif entry.created_at and entry.ended_at and entry.ended_at - entry.ran_until > _UNWATCHED:
-            last_needed = max(worked_until, entry.ran_until, entry.created_at)
-            entry.ran_until = min(entry.ended_at, last_needed + boot.patience(entry))
-        files.remove(self.link.known_hosts)
-        self.cloud.book.close(entry)
-        self.cloud.note_change(entry.name)
+        self.link.trouble = self.entry.ending
+        if not launches:  # its jobs' results are home
+            await estate.settle(self.entry, self.link, self.cloud.context.left_at_sites())
+            self.cloud.book.close(self.entry)
+            self.cloud.note_change(self.entry.name)

@@ -33,7 +33,7 @@ class CloudLink(Link):
         self.known_hosts = f"{access.folder}/{name}.known_hosts"
         self.reported: dict[str, dict[str, Any]] = {}  # each launch's newest checkpoint, as the machine told it
         self._addressed = asyncio.Event()
-        limit = access.spec.options.get("fetch_limit", 1 << 30)
+        limit = access.spec.fetch_limit
         nowhere = Transport(lambda: ["false"], boot.SITE)
         super().__init__(name, nowhere, self.home, pace=2.0, fetch_limit=limit, on_news=on_news, on_change=on_change)
         self.trouble = f"{name} has no address"

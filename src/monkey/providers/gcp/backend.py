@@ -1,6 +1,5 @@
 """Compute Engine and Cloud Storage, as the common cloud provider wants them."""
 
-import math
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -102,7 +101,7 @@ class GcpBackend:
         return [offer for zone in zones for offer in offers.in_zone(self._compute, zone, self._rates)]
 
     def disk_price(self, size: int | None, disk_type: str | None, offer: Offer) -> float:
-        gib, kind = _disk_gib(size, offer), disk_type or offers.default_disk_type(offer.machine_type)
+        gib, kind = offer.disk_gib(size), disk_type or offers.default_disk_type(offer.machine_type)
         dearest = prices.shipped(self._region).total({"pd-ssd": gib}, spot=False) or 0
         return (self._rates.total({kind: gib}, spot=False) or dearest) + prices.ADDRESS
 
@@ -115,7 +114,7 @@ class GcpBackend:
         offer, marks = blueprint.offer, self._marks
         zone = f"zones/{offer.zone}"
         machine_type, gpu, count = offers.split(offer.machine_type)
-        gib = _disk_gib(blueprint.disk_size, offer)
+        gib = offer.disk_gib(blueprint.disk_size)
         if blueprint.disk_size is None:
             if blueprint.image not in self._least_disk:
                 self.image(blueprint.image, offer)
@@ -206,10 +205,6 @@ def _place(account: Account) -> tuple[str, str | None]:
     if zone:
         return zone.rpartition("-")[0], zone
     return region or credentials.gcloud_setting("compute", "region", account.environ) or "us-east1", None
-
-
-def _disk_gib(size: int | None, offer: Offer) -> int:
-    return math.ceil(size / 2**30) if size else 150 if offer.gpus else 50
 
 
 def _scheduling(blueprint: Blueprint) -> dict[str, Any]:

@@ -73,7 +73,7 @@ class Machines:
             if id not in listed and instance.phase is not Phase.STARTING and now - at < _REMEMBERED:
                 listed[id] = self._unlisted(instance), at
         for id, (instance, at) in listed.items():
-            if instance.phase not in (Phase.STARTING, Phase.RUNNING):
+            if not instance.phase.is_alive:
                 listed[id] = self._explained(instance, before[id][0] if id in before else None), at
         if not self._has_looked_back:
             with contextlib.suppress(CloudError):  # it only makes their costs exact
@@ -91,7 +91,7 @@ class Machines:
     def labelled(self, labels: Mapping[str, str]) -> list[Instance]:
         """Anyone's that are starting or running."""
         found = (each for each in self._with(*next(iter(labels.items()))) if labels.items() <= each["labels"].items())
-        return [each for each in map(self._instance, found) if each.phase in (Phase.STARTING, Phase.RUNNING)]
+        return [each for each in map(self._instance, found) if each.phase.is_alive]
 
     def _list(self) -> list[Instance]:
         # "Create similar" in the console copies labels to a machine that is its maker's own.

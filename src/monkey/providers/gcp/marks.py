@@ -1,6 +1,5 @@
 """How what Monkey makes is named and marked, so that it is told from everyone else's."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 
@@ -11,8 +10,7 @@ OWNER = "monkey-owner"
 
 class Marks:
     def __init__(self, account: Account) -> None:
-        # A digest, because Google's names and labels allow fewer characters than a provider's name does.
-        self.owner = hashlib.sha256(f"{account.core_id}/{account.provider}".encode()).hexdigest()[:12]
+        self.owner = account.digest
         self.stem = f"monkey-{self.owner}"
         self.labels = {
             OWNER: self.owner,

@@ -1,7 +1,6 @@
 """The network that machines live in: a VPC with a way out, and a firewall open only to ssh and to its members."""
 
 import contextlib
-import time
 from collections.abc import Callable
 
 from monkey.providers.cloud.backend import Denied
@@ -9,6 +8,7 @@ from monkey.providers.gcp.api import Json
 from monkey.providers.gcp.compute import Compute, last
 from monkey.providers.gcp.errors import Exists, InUse, Missing
 from monkey.providers.gcp.marks import Marks
+from monkey.providers.patience import retrying
 
 _ANYWHERE = "0.0.0.0/0"
 _GATEWAY = "default-internet-gateway"
@@ -111,16 +111,11 @@ class Network:
 
     def _change(self, verb: str, path: str, body: Json | None = None) -> None:
         """Wait for a network that is still being made, or that Monkey's own machines have yet to leave."""
-        deadline, pause = time.monotonic() + _RELEASE, 0.1
-        while True:
-            try:
-                return self._compute.change(verb, path, body)
-            except InUse as error:
-                will_pass = "not ready" in str(error) or f"/instances/{self._marks.stem}-" in str(error)
-                if not will_pass or time.monotonic() > deadline:
-                    raise
-            time.sleep(pause)
-            pause = min(pause * 2, 5)
+
+        def will_pass(error: InUse) -> bool:
+            return "not ready" in str(error) or f"/instances/{self._marks.stem}-" in str(error)
+
+        retrying(lambda: self._compute.change(verb, path, body), InUse, will_pass, _RELEASE)
 
 
 def _matches(found: Json, rule: Json) -> bool:

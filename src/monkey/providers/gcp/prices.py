@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from monkey.providers.cloud.backend import HOURS_A_MONTH
 from monkey.providers.gcp.api import Api, Json
 
 _COMPUTE_ENGINE = "services/6F81-5844-456A"
-_HOURS_A_MONTH = 730
 _FIELDS = "skus(description,category/usageType,serviceRegions,pricingInfo/pricingExpression),nextPageToken"
 
 _PART = re.compile(
@@ -52,11 +52,11 @@ _SHIPPED = {
     "A100": 2.933908,
     "A100 80GB": 3.92808,
     "H100 80GB": 9.796550569,
-    "pd-standard": 0.04 / _HOURS_A_MONTH,
-    "pd-balanced": 0.10 / _HOURS_A_MONTH,
-    "pd-ssd": 0.17 / _HOURS_A_MONTH,
-    "hyperdisk-balanced": 0.08 / _HOURS_A_MONTH,
-    "local-ssd": 0.08 / _HOURS_A_MONTH,
+    "pd-standard": 0.04 / HOURS_A_MONTH,
+    "pd-balanced": 0.10 / HOURS_A_MONTH,
+    "pd-ssd": 0.17 / HOURS_A_MONTH,
+    "hyperdisk-balanced": 0.08 / HOURS_A_MONTH,
+    "local-ssd": 0.08 / HOURS_A_MONTH,
 }
 _SHIPPED_REGIONS = ("us-central1", "us-east1", "us-west1")
 _DEAREST_REGION = 1.6  # times those prices
@@ -114,4 +114,4 @@ def _hourly(sku: Json) -> float | None:
         return None
     money = terms["tieredRates"][-1]["unitPrice"]  # an earlier tier is a free allowance
     price: float = int(money.get("units", 0)) + money.get("nanos", 0) / 1e9
-    return price / _HOURS_A_MONTH if terms.get("usageUnit", "").endswith(".mo") else price
+    return price / HOURS_A_MONTH if terms.get("usageUnit", "").endswith(".mo") else price

@@ -15,9 +15,8 @@ from monkey._home import Home
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Trouble, Unreachable
 from monkey.providers.kubernetes import open_gke
+from monkey.providers.kubernetes.manifests import Object
 from monkey.providers.together import Shared
-
-Object = dict[str, Any]
 
 ROLE_ADVICE = "have an administrator give you Monkey's Role (see docs/kubernetes.md)"
 _GROUPS = {"jobs": "apis/batch/v1", "selfsubjectaccessreviews": "apis/authorization.k8s.io/v1"}

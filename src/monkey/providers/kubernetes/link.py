@@ -81,7 +81,8 @@ class PodLink(Link):
     async def _session(self) -> tuple[str, int | None]:
         while True:
             if self._wanted.is_set() and self._is_idle():
-                await self._rest()
+                self._wanted.clear()
+                await self._retire()
             await self._wanted.wait()
             try:
                 self._pod, self.hopeless = await self._find_pod(), None
@@ -100,10 +101,6 @@ class PodLink(Link):
                 session.cancel()
                 await asyncio.wait([session])
             await self._retire()
-
-    async def _rest(self) -> None:
-        self._wanted.clear()
-        await self._retire()
 
     async def _retire(self) -> None:
         self._publish(self)

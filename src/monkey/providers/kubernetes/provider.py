@@ -16,8 +16,8 @@ from monkey.agent.order import Order, Private
 from monkey.providers.contract import Context, Finding, Machine, Postponed, Trouble
 from monkey.providers.engines import EngineProvider
 from monkey.providers.kubernetes import gpus, rights, states
-from monkey.providers.kubernetes.api import Cluster, Object, Refusal
-from monkey.providers.kubernetes.manifests import CORE, PRIVATE_FILE, Manifests
+from monkey.providers.kubernetes.api import Cluster, Refusal
+from monkey.providers.kubernetes.manifests import CORE, PRIVATE_FILE, Manifests, Object
 from monkey.providers.rollcall import Rollcall, Status
 from monkey.providers.together import Shared
 from monkey.spec.provider import ProviderSpec

@@ -29,7 +29,7 @@ class SharedVolumeProvider(KubernetesProvider):
             self.cluster,
             self.manifests,
             context,
-            fetch_limit=spec.options.get("fetch_limit", 1 << 30),
+            fetch_limit=spec.fetch_limit,
             idle_timeout=idle_timeout,
             find_pod=gateway.pod,
             on_idle=gateway.remove,

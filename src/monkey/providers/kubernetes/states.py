@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from monkey.agent.order import Cause
 from monkey.providers.contract import Trouble
-from monkey.providers.kubernetes.api import Cluster, Object
-from monkey.providers.kubernetes.manifests import CONTAINER, NAME
+from monkey.providers.kubernetes.api import Cluster
+from monkey.providers.kubernetes.manifests import CONTAINER, NAME, Object
 from monkey.providers.rollcall import Phase, Status
 
 DELETED = Status(Phase.ENDED, "its Job was deleted", {"cause": Cause.CANCELLED, "detail": "its Job was deleted"})

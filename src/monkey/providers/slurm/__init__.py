@@ -1,7 +1,6 @@
 """A Slurm cluster, through its login node or from the core's own machine."""
 
 import asyncio
-import contextlib
 import os
 import re
 from collections.abc import Callable
@@ -16,12 +15,12 @@ from monkey.providers.contract import Context, Finding, Machine, Seen, Trouble
 from monkey.providers.engines import EngineProvider
 from monkey.providers.link import Link
 from monkey.providers.openssh import OpenSsh
+from monkey.providers.patience import FIRST_CONTACT, wait_at_most
 from monkey.providers.rollcall import Rollcall, Status
 from monkey.providers.slurm import script, states
 from monkey.providers.together import Batcher
 from monkey.spec.provider import ProviderSpec
 
-_FIRST_CONTACT = 3.0
 # Slurm stores a job's environment, and the core's is that of whichever shell started it, secrets and all.
 _PASSED_ON = re.compile(
     r"HOME|PATH|USER|LOGNAME|SHELL|LANG|TZ|LD_LIBRARY_PATH|MODULEPATH|SLURM_CONF|MONKEY_(HOME|MEMBER)"
@@ -43,11 +42,11 @@ class SlurmProvider(EngineProvider):
             self._transport(),
             self.home,
             pace=5,
-            fetch_limit=spec.options.get("fetch_limit", 1 << 30),
+            fetch_limit=spec.fetch_limit,
             on_news=context.on_news,
             on_change=self._on_change,
         )
-        self._patience = asyncio.get_running_loop().call_later(_FIRST_CONTACT, self._on_change, self._link)
+        self._patience = asyncio.get_running_loop().call_later(FIRST_CONTACT, self._on_change, self._link)
         self._releasing: Batcher[bool] = Batcher(lambda keep: self.ask(self._name, "release", keep_logs=keep))
         self.rollcall = Rollcall(self._list, context.on_news, usually=self._poll, at_most=self._poll / 3)
 
@@ -117,12 +116,8 @@ class SlurmProvider(EngineProvider):
         return await self.look(instance, order.launch)
 
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
-        await self._first_contact()
+        await wait_at_most(FIRST_CONTACT, self._link.tried)
         return await super().observe(instance, launches)
-
-    async def _first_contact(self, patience: float = _FIRST_CONTACT) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._link.tried.wait(), patience)
 
     async def _list(self, tickets: dict[str, Any]) -> dict[str, Status]:
         tickets = {name: None if "rides" in (ticket or {}) else ticket for name, ticket in tickets.items()}
@@ -164,7 +159,7 @@ class SlurmProvider(EngineProvider):
     async def refresh(self, *, log_in: bool = False) -> None:
         if log_in:
             self._link.redial()
-        await self._first_contact(25 if log_in else _FIRST_CONTACT)
+        await wait_at_most(25 if log_in else FIRST_CONTACT, self._link.tried)
 
     async def close(self) -> None:
         self._patience.cancel()

@@ -1,0 +1,29 @@
+"""Ways to wait, but not for ever."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Exception)
+
+FIRST_CONTACT = 3.0  # how long a job waits for a machine's first answer before it looks further
+
+
+async def wait_at_most(seconds: float | None, event: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
+
+
+def retrying(work: Callable[[], T], kind: type[E], will_pass: Callable[[E], bool], patience: float) -> T:
+    """Blocks, and pauses for longer after each error that will pass."""
+    deadline, pause = time.monotonic() + patience, 0.05
+    while True:
+        try:
+            return work()
+        except kind as error:
+            if not will_pass(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(pause := min(5, pause * 2))
