@@ -117,7 +117,7 @@ def size_of(path: str) -> int:
 
 
 def disk_use(folder: str) -> int:
-    found = [os.lstat(f"{parent}/{name}") for parent, _, names in os.walk(folder) for name in names]
+    found = (os.lstat(f"{parent}/{name}") for parent, _, names in os.walk(folder) for name in names)
     return sum({each.st_ino: each.st_size for each in found}.values())
 
 

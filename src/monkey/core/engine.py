@@ -194,6 +194,8 @@ class Engine:
             self._turn_away_new_jobs()
             self._schedule(1)
         else:
+            if self.ledger.has_work:  # the round was cut short
+                self._schedule()
             self._announce()
         written.set_result(error)
 

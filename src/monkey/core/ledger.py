@@ -139,6 +139,7 @@ class Ledger:
         self._work_gates()
         decision = placement.place(self.queue, pools, self.usage)
         self._reasons = decision.reasons
+        self.needs_placing |= decision.cut_short
         recalls, self._recalls = self._recalls, set()
         return [
             *(lifecycle.recalled(self.jobs[job_id]) for job_id in recalls),

@@ -18,19 +18,26 @@ from monkey.spec.units import format_resources
 
 __all__ = ["Decision", "Pool", "Usage", "could_run", "impossible", "place"]
 
+_LOOKS_TO_A_ROUND = 50_000  # at a machine, for a job. The core does nothing else meanwhile.
+
 
 @dataclass
 class Decision:
     starts: list[tuple[Job, Grant]] = field(default_factory=list)
     hopeless: list[tuple[Job, str]] = field(default_factory=list)
     reasons: dict[Needs, str] = field(default_factory=dict)
+    cut_short: bool = False  # another round must follow
 
 
 def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
     """Takes the jobs that it decides on out of `queue`. `usage` is as it was when this returns."""
     rooms, decision = {name: _rooms(name, pool, usage) for name, pool in pools.items()}, Decision()
     turns = Turns(queue, pools, usage)
+    most_starts = _LOOKS_TO_A_ROUND / max(1, sum(map(len, rooms.values())))
     while job := turns.next():
+        if len(decision.starts) >= most_starts:
+            decision.cut_short = True
+            break
         if job.needs.is_gang:
             answer = muster.find(job, pools, rooms, usage, _find)
         else:

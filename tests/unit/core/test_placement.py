@@ -161,3 +161,13 @@ def test_a_machine_that_has_not_answered_is_ruled_neither_in_nor_out():
     needs, pools = asks(1, cpus=64).needs, {"lab": Pool([machine(), Machine("h2", known=False)])}
     assert impossible(needs, pools) is None
     assert not list(could_run(needs, pools))
+
+
+def test_a_large_fleet_is_filled_over_several_rounds(monkeypatch):
+    monkeypatch.setattr("monkey.core.placement._LOOKS_TO_A_ROUND", 6)
+    queue, pools = Queue(), {"lab": Pool([machine("h1"), machine("h2")])}
+    for serial in range(5):
+        queue.add(job(serial))
+    first, second = (place(queue, pools, Usage()) for _ in range(2))
+    assert [[each.serial for each, _ in one.starts] for one in (first, second)] == [[0, 1, 2], [3, 4]]
+    assert first.cut_short and not second.cut_short
