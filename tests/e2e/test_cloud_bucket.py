@@ -1,16 +1,14 @@
 """Data, checkpoints and results by way of the bucket, and jobs that outlive their machines."""
 
 import os
-import shutil
 import subprocess
-import sys
 from datetime import datetime
 
 import pytest
 
 from tests.e2e.clouds import SAVES_AT_THE_END, on_both
+from tests.e2e.digits import copy_example, weights
 from tests.e2e.hosts import WAIT, start_traveller
-from tests.e2e.test_ssh_faults import MNIST, weights
 from tests.harness import files_in, until
 
 pytestmark = pytest.mark.xdist_group("clouds")
@@ -139,22 +137,7 @@ def test_a_silent_machine_is_given_up_and_deleted_after_lost_after(cloud):
 def test_mnist_is_preempted_on_aws_and_finishes_on_gcp_with_the_same_weights(sky):
     aws, gcp, monkey = sky["aws"], sky["gcp"], sky["aws"].monkey
     monkey.set_providers(aws.provider(), gcp.provider())
-    shutil.copytree(MNIST, monkey.project, dirs_exist_ok=True, ignore=shutil.ignore_patterns("data", "*output"))
-    subprocess.run([*monkey.prefix, sys.executable, "download_data.py"], cwd=monkey.project, env=monkey.env, check=True)
-    # The first attempt stands still after its second epoch, so that the notice comes in mid-training on any machine.
-    monkey.write(
-        "held.py",
-        """
-        import builtins, os, signal, sys, time, mnist
-        def report(line, **how):
-            builtins.print(line, **how)
-            if line.startswith("epoch: 2") and os.environ["MONKEY_ATTEMPT"] == "1":
-                time.sleep(600)
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        mnist.print = report
-        mnist.main()
-        """,
-    )
+    copy_example(monkey, at_first="signal.signal(signal.SIGTERM, lambda *_: sys.exit())")
     job = monkey.submit("-p", "aws,gcp", "python", "held.py", "--epochs", "4")
     monkey.until_logged(job, "epoch: 2", patience=300)
     aws.fail("create", "capacity", times=None)

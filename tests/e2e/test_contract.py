@@ -19,6 +19,7 @@ from tests.e2e.clusters import (
     in_volume,
     kube_and_monkey,
     kube_provider,
+    outcomes,
     slurm_and_monkey,
     slurm_provider,
     solo_provider,
@@ -122,10 +123,6 @@ def monkey(place, tmp_path):
     place.monkey.set_providers(place.settings)
     yield place.monkey
     place.monkey.cancel_unfinished()
-
-
-def outcomes(info):
-    return [attempt["outcome"] for attempt in info["attempts"]]
 
 
 # 1. It runs what was on disk at submit time, with the same arguments.

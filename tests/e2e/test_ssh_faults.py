@@ -2,15 +2,12 @@
 
 import contextlib
 import os
-import shutil
 import subprocess
-import sys
-import zipfile
-from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.e2e.digits import copy_example, weights
 from tests.e2e.hosts import (
     WAIT,
     instances,
@@ -22,8 +19,6 @@ from tests.e2e.hosts import (
     until_connected,
 )
 from tests.harness import files_in, kill, until
-
-MNIST = Path(__file__).parents[2] / "examples/mnist"
 
 
 @pytest.fixture
@@ -185,22 +180,7 @@ def test_a_broken_transfer_resumes(tmp_path, fault):
 @pytest.mark.timeout(600)  # it builds an environment on each host
 def test_mnist_finishes_on_another_host_with_the_same_weights(hasty):
     lab, monkey = hasty
-    shutil.copytree(MNIST, monkey.project, dirs_exist_ok=True, ignore=shutil.ignore_patterns("data", "*output"))
-    subprocess.run([*lab.prefix, sys.executable, "download_data.py"], cwd=monkey.project, env=monkey.env, check=True)
-    # The first attempt stands still after its second epoch, so that the host dies in mid-training on any machine.
-    monkey.write(
-        "held.py",
-        """
-        import builtins, os, time, mnist, monkey
-        def report(line, **how):
-            builtins.print(line, **how)
-            if line.startswith("epoch: 2") and os.environ["MONKEY_ATTEMPT"] == "1":
-                monkey.checkpoint()
-                time.sleep(600)
-        mnist.print = report
-        mnist.main()
-        """,
-    )
+    copy_example(monkey, on_pausing="monkey.checkpoint()")
     job = monkey.submit("python", "held.py", "--epochs", "4")
     name = monkey.until(job, lambda info: info["checkpoint"], "a checkpoint", patience=200)["instance"]
     other = the_other(lab, name).name
@@ -210,11 +190,6 @@ def test_mnist_finishes_on_another_host_with_the_same_weights(hasty):
     assert "after epoch 2\nepoch: 3" in monkey.log(job)
     monkey.until_state(undisturbed, "succeeded")
     assert weights(monkey.output(job)) == weights(monkey.output(undisturbed))
-
-
-def weights(folder):
-    with zipfile.ZipFile(folder / "output/model.npz") as model:
-        return {name: model.read(name) for name in model.namelist()}
 
 
 def test_a_host_keeps_its_path_while_it_has_jobs(tmp_path):

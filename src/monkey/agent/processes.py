@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from typing import Iterable, NamedTuple
 
 from . import files
@@ -15,6 +16,8 @@ from . import files
 HAS_PROC = os.path.exists("/proc/self/stat")
 MARK = "MONKEY_MEMBER"  # in the environment of all that a member starts; survives `setsid` and the runner's death
 CORE = "core"  # the mark of a core, and of its agents and runners
+# Runs the line after it in bash if there is one, where only `sh` is sure to be.
+BEST_SHELL = ("sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$1"', "sh")
 
 
 class Process(NamedTuple):
@@ -111,6 +114,13 @@ def send(members: Iterable[Process], number: signal.Signals) -> None:
             os.kill(process.pid, number)
             if number == signal.SIGTERM:
                 os.kill(process.pid, signal.SIGCONT)  # a stopped process could not act on it
+
+
+def kill_family(token: str) -> None:
+    """Returns once none is left."""
+    while members := family(token, None):
+        send(members, signal.SIGKILL)
+        time.sleep(0.01)
 
 
 def adopt_orphans(on: bool = True) -> bool:

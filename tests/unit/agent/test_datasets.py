@@ -6,10 +6,9 @@ import pytest
 
 from monkey.agent import files
 from monkey.agent.datasets import Datasets
-from monkey.agent.listing import list_folder
 from monkey.agent.site import Site
-from monkey.agent.snapshot import take_snapshot
 from tests.harness import until
+from tests.unit.agent.snapshots import take
 
 
 @pytest.fixture
@@ -19,8 +18,7 @@ def laid_out(tmp_path):
     (tmp_path / "in/d/file").write_text("right")
     (tmp_path / "in/d/link").symlink_to("file")
     site = Site(str(tmp_path / "site"))
-    with site.store.writer() as writer:
-        digest = take_snapshot(writer, f"{tmp_path}/in", list_folder(f"{tmp_path}/in"), {}).ref
+    digest = take(site.store, tmp_path / "in")
     datasets = Datasets(site)
     with contextlib.ExitStack() as held:
         generation = datasets.hold(held)

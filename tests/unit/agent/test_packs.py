@@ -17,7 +17,7 @@ from monkey.agent.record import Record
 from monkey.agent.site import Site
 from monkey.agent.store import Store
 from monkey.providers.cloud.archive import Archive
-from tests.unit.agent.test_store import take
+from tests.unit.agent.snapshots import take
 
 
 class Bucket(dict):

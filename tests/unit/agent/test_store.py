@@ -11,6 +11,7 @@ from monkey.agent.listing import list_folder
 from monkey.agent.manifest import EMPTY, FILE, FOLDER, LINK, BadManifest, Entry
 from monkey.agent.store import Store, Writer
 from tests.harness import files_in, until
+from tests.unit.agent.snapshots import take
 
 
 @pytest.fixture
@@ -24,13 +25,6 @@ def root(tmp_path):
     (tmp_path / "root/a").write_text("a")
     (tmp_path / "root/d/b").write_text("b")
     return tmp_path / "root"
-
-
-def take(store, root, cache=None, siblings=(), **how):
-    with store.writer(siblings) as writer:
-        return snapshot.take_snapshot(
-            writer, str(root), list_folder(str(root)), {} if cache is None else cache, **how
-        ).ref
 
 
 def paths(store, digest):

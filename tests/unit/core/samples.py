@@ -3,6 +3,7 @@
 from monkey.agent.order import Cause
 from monkey.core import lifecycle
 from monkey.core.db.rows import Details
+from monkey.core.fit import Pool
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.sweeps.model import Sweep
 from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
@@ -24,6 +25,13 @@ def sweep_row():
 def machine(name="h1", cpus=4, gpus=(), busy=(), memory=16 << 30, **fields):
     cards = tuple(Gpu(index, name=kind, busy=index in busy) for index, kind in enumerate(gpus))
     return Machine(name, cpus, memory, cards, **fields)
+
+
+def starts(ledger, cpus=4):
+    placed = ledger.place({"lab": Pool([machine(cpus=cpus)])}, 0)
+    for each in placed:
+        ledger.put(each)
+    return [each.id for each in placed]
 
 
 def running(job, host="h1"):

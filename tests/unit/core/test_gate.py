@@ -1,8 +1,7 @@
 from monkey.core import lifecycle
 from monkey.core.gate import Gate
 from monkey.core.ledger import Ledger
-from tests.unit.core.samples import ended, job, lost
-from tests.unit.core.test_ledger import starts
+from tests.unit.core.samples import ended, job, lost, starts
 
 
 def sweep_of(count, limit=None):

@@ -1,8 +1,7 @@
 from monkey.core import lifecycle
-from monkey.core.fit import Pool
 from monkey.core.ledger import Ledger
 from monkey.core.model import State
-from tests.unit.core.samples import ended, job, lost, machine, running
+from tests.unit.core.samples import ended, job, lost, running, starts
 
 
 def ledger_of(*jobs, stored=None):
@@ -10,13 +9,6 @@ def ledger_of(*jobs, stored=None):
     for each in jobs:
         ledger.put(each)
     return ledger
-
-
-def starts(ledger, cpus=4):
-    placed = ledger.place({"lab": Pool([machine(cpus=cpus)])}, 0)
-    for each in placed:
-        ledger.put(each)
-    return [each.id for each in placed]
 
 
 def test_a_chain_runs_in_order():

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -57,10 +55,8 @@ def failure(detail: str) -> dict[str, Any]:
 
 def clear_up(batch: Batch) -> None:
     """End the build steps of a rehearsal that was killed. Call it in a process that has no children."""
-    token = facts_of(batch).get("token")
-    while token and (steps := processes.family(token, None)):
-        processes.send(steps, signal.SIGKILL)
-        time.sleep(0.05)
+    if token := facts_of(batch).get("token"):
+        processes.kill_family(token)
 
 
 def rehearse(batch: Batch, launch: Launch, order: Order) -> None:

@@ -56,11 +56,7 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
         env.update(CUDA_VISIBLE_DEVICES=",".join(order.gpus), CUDA_DEVICE_ORDER="PCI_BUS_ID")
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [HOOK_FOLDER, env.get("PYTHONPATH")]))
     env.update(MONKEY_HOOK=HOOK_FOLDER, MONKEY_SOURCES="\n".join(builder.sources))
-    return [shell_in(env), "-c", order.command[0]] if order.shell else order.command, env
-
-
-def shell_in(env: dict[str, str]) -> str:
-    return shutil.which("bash", path=env.get("PATH")) or "/bin/sh"
+    return [builder.best_shell(), "-c", order.command[0]] if order.shell else order.command, env
 
 
 def _job_variables(member: Member) -> dict[str, str]:

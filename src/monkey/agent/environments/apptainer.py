@@ -8,7 +8,8 @@ import shlex
 
 from .. import files, manifest
 from ..order import Unfit, Unprepared
-from .builder import Builder
+from . import pins
+from .builder import Builder, exports
 
 _SETUP_FOLDER = "/opt/monkey-setup"  # not under /tmp, which is the host's
 _TRANSPORT = re.compile(r"(docker|oras|library|shub)://|(docker-archive|oci-archive):")
@@ -48,7 +49,7 @@ def wrap(builder: Builder, engine: str, variables: dict[str, str], mounts: list[
     }
     hook = f'export PYTHONPATH={shlex.quote(hook_folder)}${{PYTHONPATH:+:"$PYTHONPATH"}}\n'
     script = f"{member.scratch}/variables"
-    files.write_atomically(script, os.fsencode(_exports(inside) + hook), durable=False)
+    files.write_atomically(script, os.fsencode("\n".join([*exports(inside), hook])), durable=False)
 
     argv = [engine, "--silent", "exec", "--cleanenv", *mounts]
     argv += ["--home", f"{member.scratch}/home"]  # in the user's own, ~/.local would override the image's packages
@@ -67,10 +68,6 @@ def _gpu_variables(builder: Builder) -> dict[str, str]:
     return {"CUDA_VISIBLE_DEVICES": ",".join(builder.order.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
-def _exports(variables: dict[str, str]) -> str:
-    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
-
-
 def _is_path(image: str) -> bool:
     return not _TRANSPORT.match(image) and (image.startswith(("/", "~", "./")) or image.endswith(".sif"))
 
@@ -78,7 +75,7 @@ def _is_path(image: str) -> bool:
 def _provide_image(builder: Builder, engine: str) -> str:
     order = builder.order
     pinned = order.pins.get("image") or ""
-    source = pinned if "@" in pinned and not pinned.startswith("localhost/") else order.image
+    source = pinned if pins.can_be_pulled(pinned) else order.image
     if not source:
         raise Unfit(
             f"runs containers with Apptainer, which cannot build {order.env_file}; name an `image` in job.yml, "
@@ -91,7 +88,7 @@ def _provide_image(builder: Builder, engine: str) -> str:
     identity = _TRANSPORT.sub("", source) if by_digest else f"sif:{_fingerprint(image)}"
     builder.member.record.add(image=identity)
     if pinned and pinned not in (identity, source):
-        builder.member.note(f"the first run's image {pinned} is not here, so this one may differ")
+        pins.note_absent(builder, pinned)
     if order.engine == "slurm" and order.persist and os.path.isfile(image):
         return _unpack(builder, engine, image)
     return image
@@ -126,7 +123,7 @@ def _convert(builder: Builder, engine: str, source: str) -> str:
 
 def _add_setup(builder: Builder, engine: str, base: str) -> str:
     def build(folder: str) -> None:
-        script = _exports(builder.order.env) + "\n".join(builder.order.setup) + "\n"
+        script = "\n".join([*exports(builder.order.env), *builder.order.setup, ""])
         files.write_atomically(f"{folder}/setup.sh", os.fsencode(script), durable=False)
         files.write_atomically(f"{folder}/image.def", _DEFINITION.encode(), durable=False)
         os.symlink(base, f"{folder}/base")

@@ -10,7 +10,6 @@ import platform
 import select
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -22,10 +21,9 @@ from ..member import Member
 from ..order import Unprepared
 from .recipe import named_in
 
-_DUMP = (
-    "import json,os,resource,sys;"
-    "limits={n:resource.getrlimit(getattr(resource,n)) for n in dir(resource) if n.startswith('RLIMIT_')};"
-    "json.dump([dict(os.environ),limits,os.umask(0)],open(os.open(sys.argv[1],os.O_WRONLY|os.O_CREAT,0o600),'w'))"
+_DUMP = (  # its arguments are the source of `limits`, and the file to write
+    "import json,os,sys;limits={};exec(open(sys.argv[1]).read(),limits);left=[dict(os.environ),limits['current']()];"
+    "os.umask(0o077);json.dump(left,open(sys.argv[2],'w'))"
 )
 # `module` is a function that only login shells define.
 _FIND_MODULE = """if ! command -v module >/dev/null 2>&1; then
@@ -49,6 +47,9 @@ class Builder:
     def which(self, *names: str) -> str | None:
         found = (shutil.which(os.path.expanduser(name), path=self.env.get("PATH")) for name in names)
         return next(filter(None, found), None)
+
+    def best_shell(self) -> str:
+        return self.which("bash") or "/bin/sh"
 
     def put_on_path(self, folder: str) -> None:
         self.env["PATH"] = os.pathsep.join(filter(None, [folder, self.env.get("PATH", os.defpath)]))
@@ -88,19 +89,19 @@ class Builder:
             raise Unprepared(f"{what} failed: {words}")
 
     def shell(self, lines: Sequence[str], what: str) -> None:
-        self.run([self.which("bash") or "/bin/sh", "-c", "\n".join([_FIND_MODULE, "set -e", *lines])], what)
+        self.run([self.best_shell(), "-c", "\n".join([_FIND_MODULE, "set -e", *lines])], what)
 
     def source(self, lines: Sequence[str], what: str) -> None:
         """Run shell lines and keep the variables, limits and umask that they leave."""
         dump = f"{self.member.scratch}/sourced.json"
         files.remove(dump)
-        self.shell([*lines, shlex.join([sys.executable, "-I", "-S", "-c", _DUMP, dump])], what)
+        self.shell([*lines, shlex.join([sys.executable, "-I", "-S", "-c", _DUMP, limits.__file__, dump])], what)
         left = files.read_json(dump)
         files.remove(dump)
         if not left:
             raise Unprepared(f"{what} left the shell early; remove its `exit` or `exec`")
         self.env = left[0]
-        limits.apply({"limits": left[1], "umask": left[2]})
+        limits.apply(left[1])
 
     def setup_inputs(self) -> list[object]:
         return [self.order.setup, named_in(self.store, self.order.code, self.order.setup)]
@@ -159,15 +160,17 @@ class Builder:
             files.write_atomically(f"{folder}/ready", b"")
         except BaseException:
             # While the lock is still held: a step that was cut short must not write into the next job's build.
-            while steps := processes.family(self.member.token, None):
-                processes.send(steps, signal.SIGKILL)
-                time.sleep(0.01)
+            processes.kill_family(self.member.token)
             files.remove(folder)
             raise
         finally:
             self.env, self.cwd = env, cwd
             self._locks.pop()
         self.member.note(f"built in {time.monotonic() - started:.1f}s; later jobs reuse it")
+
+
+def exports(variables: dict[str, str]) -> list[str]:
+    return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
 
 
 def _platform(any_libc: bool) -> list[str]:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import os
 import re
-import shlex
 import subprocess
 from typing import Any
 
 from .. import files, manifest, processes
 from ..order import Unfit, Unprepared
-from . import apptainer
-from .builder import Builder
+from . import apptainer, pins
+from .builder import Builder, exports
 from .recipe import dockerfile_inputs
 
 _SETUP_FOLDER = "/tmp/monkey-setup"
@@ -31,8 +30,7 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
     if not order.shell:
         return [*argv, *order.command]
     # The container ends with its shell, so the trap makes that wait for a program that is saving its state.
-    best_shell = 'exec "$(command -v bash || echo sh)" -c "$1"'
-    return [*argv, "sh", "-c", best_shell, "sh", f"trap exit TERM; {order.command[0]}"]
+    return [*argv, *processes.BEST_SHELL, f"trap exit TERM; {order.command[0]}"]
 
 
 def _mount_options(builder: Builder, visible: list[str]) -> list[str]:
@@ -129,15 +127,15 @@ def _inspect(builder: Builder, engine: str, image: str) -> dict[str, Any] | None
 
 
 def _pinned_image(builder: Builder, engine: str) -> dict[str, Any] | None:
-    """The very image of a rerun's first run. One that was built has no registry, and lives only where it was built."""
+    """The very image of a rerun's first run."""
     pinned = builder.order.pins.get("image")
     if not pinned:
         return None
-    if "@" in pinned and not pinned.startswith("localhost/") and not _inspect(builder, engine, pinned):
+    if pins.can_be_pulled(pinned) and not _inspect(builder, engine, pinned):
         builder.run([engine, "pull", "--", pinned], f"pulling {pinned}")
     found = _inspect(builder, engine, pinned)
     if not found:
-        builder.member.note(f"the first run's image {pinned} is not here, so this one may differ")
+        pins.note_absent(builder, pinned)
     return found
 
 
@@ -151,8 +149,7 @@ def _provide_image(builder: Builder, engine: str) -> dict[str, Any]:
         builder.member.stage(f"pulling {image}")
         builder.run([engine, "pull", "--", image], f"pulling {image}")
     if order.setup:
-        exports = [f"export {name}={shlex.quote(value)}" for name, value in order.env.items()]
-        steps = json.dumps(["sh", "-ec", "\n".join([*exports, *order.setup])])
+        steps = json.dumps(["sh", "-ec", "\n".join([*exports(order.env), *order.setup])])
         recipe = f"{builder.member.scratch}/setup/Dockerfile"
         os.makedirs(os.path.dirname(recipe), exist_ok=True)
         copy = f"COPY . {_SETUP_FOLDER}\nWORKDIR {_SETUP_FOLDER}"

@@ -59,6 +59,15 @@ def cached(
     return f"{folder}/env"
 
 
+def can_be_pulled(image: str) -> bool:
+    """Of a first run's image. One that was built has no registry, and lives only where it was built."""
+    return "@" in image and not image.startswith("localhost/")
+
+
+def note_absent(builder: Builder, image: str) -> None:
+    builder.member.note(f"the first run's image {image} is not here, so this one may differ")
+
+
 def has_drifted(pins: dict[str, Any]) -> bool:
     """Whether an environment that Monkey did not build no longer holds what the first run had."""
     present = runtime.versions(runtime.distributions(pins.get("sites", ())))

@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 from ..order import Order
+from ..processes import BEST_SHELL
 from . import network
 
 
@@ -49,6 +50,6 @@ def _interfaces(address: str) -> dict[str, str]:
 
 def ray_command(order: Order, hook_folder: str) -> list[str]:
     """Starts this member's node of the cluster and, on rank 0, the job's own command as its driver."""
-    shell = ["sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$1"', "sh"] * order.shell
+    shell = BEST_SHELL if order.shell else ()
     grant = [f"{order.cpus:g}", str(order.memory), str(order.gpu_count)]
     return ["python3", f"{hook_folder}/monkey_ray.py", *grant, *shell, *order.command]

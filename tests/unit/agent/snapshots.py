@@ -1,0 +1,9 @@
+"""Snapshots of a test's folder."""
+
+from monkey.agent.listing import list_folder
+from monkey.agent.snapshot import take_snapshot
+
+
+def take(store, root, cache=None, siblings=(), **how):
+    with store.writer(siblings) as writer:
+        return take_snapshot(writer, str(root), list_folder(str(root)), {} if cache is None else cache, **how).ref
