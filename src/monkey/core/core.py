@@ -67,7 +67,7 @@ class Core:
     async def open(self) -> None:
         if not self.db.setting("core_id"):
             self.engine.remember("core_id", self.id)
-            await self.engine.written()
+            await self.team.change()  # which stores it, and waits for both
         self.registry.reload()
         self.sweeps.load()
         self.engine.load()

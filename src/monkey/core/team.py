@@ -23,9 +23,10 @@ class Team:
     """One setting in the database holds it all, so a backup or a move takes it along."""
 
     def __init__(self, engine: Engine) -> None:
-        self.host = Caller(user_name(), admin=True)
         self._engine = engine
         self._stored: dict[str, Any] = engine.db.setting("team") or {"v": 1, "listen": None, "tokens": {}}
+        # It is kept, so that jobs stay their owner's when the home is restored under another account.
+        self.host = Caller(self._stored.setdefault("host", user_name()), admin=True)
 
     @property
     def listen(self) -> dict[str, Any] | None:

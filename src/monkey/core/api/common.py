@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from fastapi import Request, Response
+from pydantic import Field
 
 from monkey.core.core import Core
 from monkey.core.team import Caller
@@ -12,6 +13,7 @@ from monkey.core.team import Caller
 if TYPE_CHECKING:
     from monkey.core.api.listener import Listener
 
+Port = Annotated[int, Field(ge=0, le=65535)]
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 FOR_EVERYONE: set[object] = set()

@@ -2,12 +2,13 @@
 
 import asyncio
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from fastapi import APIRouter, Request, Response
 
 from monkey._errors import MonkeyError
+from monkey.core.api.clouds import Draft
 from monkey.core.api.common import answer, core_of, for_everyone
 from monkey.core.core import Core
 from monkey.providers import kubernetes
@@ -23,9 +24,7 @@ router = APIRouter(prefix="/v1/gke")
 
 
 @dataclass
-class Wanted:
-    spec: ProviderSpec
-    environ: dict[str, str] = field(default_factory=dict, repr=False)
+class Wanted(Draft):
     project: str | None = None
     zone: str | None = None
     layout: Layout | None = None  # None: it is only being joined

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent.site import Site
 from monkey.core import rights
-from monkey.core.api.common import answer, caller_of, core_of, for_everyone
+from monkey.core.api.common import Port, answer, caller_of, core_of, for_everyone
 from monkey.core.core import Core
 from monkey.core.model import Job
 from monkey.providers.contract import Trouble
@@ -21,7 +21,7 @@ router = APIRouter(prefix="/v1")
 @dataclass
 class Wanted:
     job: str
-    port: int | None = None
+    port: Port | None = None
 
 
 class Tunnels:

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from monkey._errors import Forbidden, MonkeyError
 from monkey.agent.browse import event_files, survey
 from monkey.core import browse, control, curves
-from monkey.core.api.common import answer, caller_of, core_of, for_everyone
+from monkey.core.api.common import Port, answer, caller_of, core_of, for_everyone
 from monkey.core.api.results import Offset
 from monkey.core.dashboard import dashboard_of
 from monkey.core.db.schema import jobs
@@ -22,7 +22,7 @@ router = APIRouter(prefix="/v1")
 
 @dataclass
 class Opening:
-    port: int | None = None
+    port: Port | None = None
     hosts: list[str] | None = None
     new_token: bool = False
     ticket: bool = False  # also give a token that signs in once
