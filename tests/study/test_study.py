@@ -9,7 +9,7 @@ import pytest
 from monkey import UsageError
 from monkey.study import charts, design
 from monkey.train import PRESETS
-from tests.harness import read_until, until
+from tests.harness import until
 
 # Its accuracy is 0.8, plus a point for each seed, less five for each kill.
 TRAINER = """
@@ -62,19 +62,23 @@ def test_the_figures_are_spread_over_the_seeds_and_can_be_had_again(monkey, tmp_
     assert "&lt;b&gt;:task" in page
     assert not any(outside in page for outside in ("<script", "src=", "http", "url("))
 
-    runs = [monkey.info(job) for job in monkey.json("info", "sweep", study["sweep"])["jobs"]]
+    runs = [monkey.info(job) for job in monkey.json("info", "sweep", study["sweeps"][0])["jobs"]]
     assert {run["resources"]["cpus"] for run in runs} == {4}
-    shown = monkey("study", "--from", study["sweep"][-3:], "-o", "b.html").stdout
+    shown = monkey("study", "--from", study["sweeps"][0][-3:], "-o", "b.html").stdout
     assert "70.5 (70.0 to 71.0)" in shown
     assert (monkey.project / "b.html").read_text() == page
     assert len(starts(tmp_path)) == 4
+
+    more = monkey.json("study", *SMALL, "--kills", 2, "--seeds", 2, "--model", "<b>:task")["sweeps"][0]
+    assert monkey.json("study", "--from", study["sweeps"][0], "--from", more)["groups"][1]["seeds"] == [0, 1, 2]
+    other = monkey.json("study", *SMALL, "--kills", 0, "--workers", 3)["sweeps"][0]
+    assert "may differ only" in monkey("study", "--from", other, "--from", more, status=2).stderr
 
 
 def test_the_same_command_picks_up_after_an_interruption_or_a_failure(monkey, tmp_path):
     (tmp_path / "hold-1").touch()
     (tmp_path / "fail-2").touch()
     first = monkey.start("study", *SMALL)
-    read_until(first.stderr, b"1 succeeded\n")
     until(lambda: len(starts(tmp_path)) == 2, "the second run")
     first.send_signal(signal.SIGINT)
     assert first.wait() == 130
@@ -88,10 +92,10 @@ def test_the_same_command_picks_up_after_an_interruption_or_a_failure(monkey, tm
 
     (tmp_path / "fail-2").unlink()
     whole = monkey.json("study", *SMALL)
-    assert (whole["sweep"], whole["unfinished"], len(whole["groups"])) == (partial["sweep"], [], 3)
+    assert (whole["sweeps"], whole["unfinished"], len(whole["groups"])) == (partial["sweeps"], [], 3)
     assert "finished this study already" in monkey("study", *SMALL).stderr
     assert [line.split()[1] for line in starts(tmp_path)].count("0") == 1
-    assert monkey.json("study", *SMALL, "--again")["sweep"] != whole["sweep"]
+    assert monkey.json("study", *SMALL, "--again")["sweeps"] != whole["sweeps"]
 
 
 def test_mistakes_are_told_before_anything_runs(monkey, tmp_path):

@@ -36,9 +36,9 @@ _POSITIVE = click.FloatRange(0, min_open=True)
     "--max-parallel", default=1, type=click.IntRange(1), metavar="N", help="Runs at once, on several machines."
 )
 @click.option("--again", is_flag=True, help="Start a new sweep, though the same study has one.")
-@click.option("--from", "sweep_id", metavar="SWEEP", help="Run nothing, and report what this sweep has measured.")
+@click.option("--from", "sweep_ids", multiple=True, metavar="SWEEP", help="Run nothing; report what these measured.")
 @json_option
-def study(output: str, sweep_id: str | None, as_json: bool, **flags: Any) -> None:
+def study(output: str, sweep_ids: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Measure the training strategies under failure, and write a report.
 
     Each run is a `monkey train`, and a trial of one sweep. Ctrl-C leaves the sweep running, and the same command picks
@@ -52,7 +52,7 @@ def study(output: str, sweep_id: str | None, as_json: bool, **flags: Any) -> Non
 
     if not os.access(folder := os.path.dirname(os.path.abspath(output)), os.W_OK):
         raise UsageError(f"The report cannot be written: {folder} is not a folder that you may write to.")
-    found = figures.of_study(*runs.gather(client(), sweep_id or _run(**flags)))
+    found = figures.of_study(*runs.gather(client(), sweep_ids or [_run(**flags)]))
     if found["unfinished"]:
         first = found["unfinished"][0]
         trouble = (
@@ -71,7 +71,6 @@ def study(output: str, sweep_id: str | None, as_json: bool, **flags: Any) -> Non
 
 
 def _run(*, experiment: list[str], kills: str, seeds: str, max_parallel: int, again: bool, **flags: Any) -> str:
-    from monkey.cli.sweep import watch
     from monkey.cli.terminal import Terminal
     from monkey.client.options import Options
     from monkey.study import design, runs
@@ -80,8 +79,23 @@ def _run(*, experiment: list[str], kills: str, seeds: str, max_parallel: int, ag
     lists = design.experiments_in(experiment), design.numbers_in("--kills", kills), design.numbers_in("--seeds", seeds)
     sweep_id = runs.start(client(), design.Design(*lists, **flags), options, max_parallel, again, Terminal())
     try:
-        watch(sweep_id)
+        _watch(sweep_id)
     except KeyboardInterrupt:
-        note("monkey: The same `monkey study` picks it up again, and writes the report.")
+        note(f"monkey: {sweep_id} runs on. The same `monkey study` picks it up again; `monkey cancel` ends it.")
         raise
     return sweep_id
+
+
+def _watch(sweep_id: str) -> None:
+    """A line for each change, asked for seldom so as to leave the machine to the runs."""
+    from monkey.cli.sweep import progress_of
+    from monkey.client.waiting import SETTLED
+
+    core, shown = client(), None
+    while True:
+        (sweep,) = core.post("wait", jobs=[sweep_id], seconds=5 if shown else 0)
+        reason = sweep["reason"] if sweep["state"] != "running" else None
+        if (line := "; ".join(filter(None, [f"{sweep_id}: {progress_of(sweep)}", reason]))) != shown:
+            note(shown := line)
+        if sweep["state"] in SETTLED:
+            return

@@ -23,18 +23,18 @@ _OF_A_RUN = (
 )
 
 
-def of_study(sweep: dict[str, Any], trials: list[dict[str, Any]]) -> dict[str, Any]:
+def of_study(sweeps: list[dict[str, Any]], trials: list[dict[str, Any]]) -> dict[str, Any]:
     finished = [trial for trial in trials if "result" in trial]
     alike: dict[tuple[str, int], list[Result]] = defaultdict(list)
     for trial in finished:
         key = trial["params"]["experiment"], int(trial["params"]["kill_times"])
         alike[key].append({"job": trial["id"], **trial["result"]})
     return {
-        "sweep": sweep["id"],
-        "created_at": sweep["created_at"],
+        "sweeps": [sweep["id"] for sweep in sweeps],
+        "created_at": min(sweep["created_at"] for sweep in sweeps),
         "settings": {name: trials[0]["params"].get(name) for name in _SETTINGS},
         "machines": sorted({trial["instance"] for trial in finished}),
-        "runs": sweep["trials"],
+        "runs": len(trials),
         "unfinished": [
             {"job": trial["id"], "state": trial["state"], "reason": trial["reason"]}
             for trial in sorted(trials, key=lambda trial: trial["state"] != "failed")

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -99,18 +100,21 @@ def _pick_up(client: Client, sweep: dict[str, Any], voice: Voice) -> None:
         history.retry(client, [sweep["id"]], latest_code=False, voice=voice)
 
 
-def gather(client: Client, reference: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The sweep, and its trials. One that has finished has the JSON of `monkey train` as its `result`."""
-    sweep = client.get("thing", id=reference)
-    if "jobs" not in sweep or RESULT not in sweep["command"]:
-        raise UsageError(f"{sweep['id']} is not a study. `monkey list sweeps` shows those by the name study-….")
-    trials: list[dict[str, Any]] = client.post("results", jobs=[sweep["id"]], whole=True)["jobs"]
+def gather(client: Client, references: Sequence[str]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The sweeps, and their trials. One that has finished has the JSON of `monkey train` as its `result`."""
+    sweeps = {sweep["id"]: sweep for sweep in (client.get("thing", id=each) for each in references)}
+    for sweep in sweeps.values():
+        if "jobs" not in sweep or RESULT not in sweep["command"]:
+            raise UsageError(f"{sweep['id']} is not a study. `monkey list sweeps` shows those by the name study-….")
+    if len({sweep["command"] for sweep in sweeps.values()}) > 1:
+        raise UsageError("Studies in one report may differ only in --experiment, --kills and --seeds.")
+    trials: list[dict[str, Any]] = client.post("results", jobs=list(sweeps), whole=True)["jobs"]
     with tempfile.TemporaryDirectory() as folder:
         for trial in trials:
             if trial["state"] == "succeeded":
                 fetched = fetch_output(client, trial["id"], f"{folder}/{trial['id']}", [RESULT], [], Voice())
                 trial["result"] = _read(trial["id"], [Path(fetched["path"], name) for name in fetched["files"]])
-    return sweep, trials
+    return list(sweeps.values()), trials
 
 
 def _read(job: str, paths: list[Path]) -> Any:
