@@ -3,6 +3,7 @@
 import json
 import stat
 from urllib.parse import quote
+from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 import pytest
@@ -13,7 +14,7 @@ from tests.lab.postgres import PASSWORD
 SAVING = """
 n=$(cat out/n 2>/dev/null || echo 0); echo "from $n with ${#TOKEN}"
 [ $n = 0 ] || exit 0
-mkdir -p out; while :; do n=$((n + 1)); echo $n > out/next; mv out/next out/n; sleep 0.05; done
+echo 7 > out/n; exec sleep 600
 """
 
 
@@ -44,6 +45,12 @@ def test_a_home_moves_to_postgresql_and_its_core_outlasts_a_restart(monkey, post
     until(told.exists, "the notice")
     assert [len(monkey.info(each["id"])["attempts"]) for each in monkey.jobs()] == [1, 1, 1]
     assert (monkey.core_pid(), told.read_text()) == (core, "succeeded\n")
+
+    web = monkey._client().post("web", port=0)
+    for path in ("jobs?q=loss<1&sort=-metric:loss", f"jobs/{old}", "sweeps", "machines", "metrics"):
+        asked = Request(f"http://127.0.0.1:{web['port']}/{path}", headers={"Authorization": f"Bearer {web['token']}"})
+        with build_opener(ProxyHandler({})).open(asked) as page:
+            assert (old in page.read().decode()) == path.startswith("jobs")
 
     with Monkey(tmp_path / "other") as other:
         assert "Another core is using" in other("core", "start", "--database", url, status=1).stderr
@@ -80,8 +87,7 @@ def test_a_backup_of_a_live_core_is_restored_elsewhere(monkey, request, tmp_path
         assert json.loads((new.home / "providers.yml").read_text())["providers"][0]["cpus"] == 4
         new.until_state(waiting, "succeeded")
         assert (new.log(done), files_in(new.output(done))) == ("said\n", {"out/result": "made\n"})
-        first, resumed = new.log(saving).splitlines()
-        assert first.startswith("from 0") and int(resumed.split()[1]) > 0 and resumed.endswith("with 10")
+        assert new.log(saving) == "from 0 with 10\nfrom 7 with 10\n"
         assert new.log(waiting) == SAVING
         assert new.submit("true") != later
         assert "has a history" in new("core", "restore", backup, status=1).stderr

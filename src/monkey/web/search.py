@@ -91,7 +91,7 @@ class Search:
         elif name and kind == "param":  # stored as typed
             value = sql.value(jobs.c.params, name)
             keys = [sql.number(value), sql.text(value)]
-        elif key in ("name", "state", "project", "provider"):
+        elif key in ("name", "state", "project", "provider", "owner"):
             keys = [sql.caseless(jobs.c[key])]
         elif key in ("runtime", "cost"):
             keys = [_runtime() if key == "runtime" else _cost()]
@@ -147,7 +147,7 @@ def _matches(sql: Dialect, word: str) -> Condition:
         if wanted.lower() in _TRUTHS:  # a flag is stored as JSON's true, and `--flag True` as typed
             return compare(case(_TRUTHS, value=func.lower(value), else_=func.lower(value)), _TRUTHS[wanted.lower()])
         return compare(sql.text(value), _NOT_FINITE.get(wanted.lower(), wanted))
-    texts = (jobs.c.id, jobs.c.name, jobs.c.project, jobs.c.reason, jobs.c.sweep)
+    texts = (jobs.c.id, jobs.c.name, jobs.c.project, jobs.c.owner, jobs.c.reason, jobs.c.sweep)
     in_command = sql.contains(type_coerce(jobs.c.command, Text), json.dumps(word)[1:-1])
     ran_on = jobs.c.serial.in_(select(launches.c.job).where(launches.c.instance == word))
     is_named = or_(jobs.c.state == word.lower(), jobs.c.provider == word, ran_on)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -133,6 +134,19 @@ def test_a_database_that_is_not_this_homes_is_refused(home, url, postgres):
     with pytest.raises(MonkeyError, match="Another program has tables"):
         moving.use(other, url)
     assert not os.path.exists(other.database_file)
+
+
+def test_a_home_that_lost_its_note_of_the_database_is_given_it_again(db, home, url):
+    db.write(admitting(job(1)))
+    db.close()
+    os.mkdir(home.join("private"))
+    Path(home.database_file).write_text("{")
+    with pytest.raises(MonkeyError, match="is damaged"):
+        opened(home)
+    os.remove(home.database_file)
+    assert moving.use(home, url)["jobs"] == 1
+    with opened(home) as again:
+        assert again.ids() == ["j1"]
 
 
 @pytest.mark.parametrize("password", ["s3cret", "s3@cret", "s3/cret", "s3%cret", "s3 cret", "s3?cret"])

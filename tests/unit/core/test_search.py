@@ -26,6 +26,7 @@ FOUND = {
     "big<1": [],
     "'a\"b'=3": [2],
     "'val \U0001f600'=1": [1],
+    "XXX": [3],
     "ALPHA": [1],
     "TRAIN.PY %": [3],
     "_": [],
@@ -36,6 +37,7 @@ FOUND = {
 }
 SORTED = {
     "name": [1, 2, 4, 5, 3],
+    "-owner": [5, 2, 4, 1, 3],
     "metric:loss": [2, 1, 4, 5, 3],
     "-metric:loss": [4, 1, 2, 5, 3],
     "param:lr": [3, 2, 1, 4, 5],
@@ -51,7 +53,9 @@ def fill(db):
     for number, (name, params, metrics) in enumerate(JOBS, 1):
         made = job(number, sweep="sweep-1", trial=number)
         changes.jobs[made.id] = (None, ended(running(made)) if number == 2 else made)
-        changes.new[made.id] = Details(name, f"p{number % 2}", "", ["train.py"], "spec", params=params, metrics=metrics)
+        changes.new[made.id] = Details(
+            name, f"p{number % 2}", "xyz"[number % 3] * 3, ["train.py"], "spec", params=params, metrics=metrics
+        )
     db.write(changes)
 
 

@@ -8,7 +8,6 @@ import contextlib
 import logging
 import os
 import select
-import socket
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,60 +18,19 @@ from monkey._errors import MonkeyError
 from monkey._home import Home
 from monkey.agent import files
 from monkey.core.db.address import Address
-from monkey.core.db.changes import Changes, upsert
+from monkey.core.db.changes import Changes
 from monkey.core.db.connect import bring_up_to_date, has_schema
 from monkey.core.db.line import Line, Unreachable, Unwritable
+from monkey.core.db.ownership import MARK, check_owner, note_tenant, set_setting, setting, take
 from monkey.core.db.rows import Row
 from monkey.core.db.schema import jobs, notices, settings, sweeps
 from monkey.core.db.server import Server, said
 
 log = logging.getLogger(__name__)
 
-MARK = "mark"  # the keys of two settings
-TENANT = "tenant"
-MOVED = "moved"  # the mark of a database that its home has left
-
 _MOVE_MARK = (
     settings.update().where(settings.c.key == MARK, settings.c.value == bindparam("old")).values(value=bindparam("new"))
 )
-
-
-def setting(connection: Connection, key: str) -> Any:
-    return connection.scalar(settings.select().with_only_columns(settings.c.value).where(settings.c.key == key))
-
-
-def set_setting(connection: Connection, key: str, value: Any) -> None:
-    connection.execute(upsert("postgresql", settings), {"key": key, "value": value})
-
-
-def occupant(connection: Connection) -> str:
-    """The home that a database belongs to, for a message."""
-    found = has_schema(connection) and setting(connection, TENANT)
-    return f"{found['home']} on {found['host']}" if found else "another home"
-
-
-def take(server: Server, connection: Connection) -> None:
-    if not server.lock(connection):
-        raise MonkeyError(
-            f"Another core is using {server.name}: that of {occupant(connection)}. Stop it first. If its machine has "
-            "died, the database lets go within a minute."
-        )
-
-
-def check_owner(server: Server, connection: Connection, home: Home, address: Address) -> None:
-    if not (owner := has_schema(connection) and setting(connection, "core_id")):
-        raise MonkeyError(
-            f"This home's history is no longer in {server.name}. Put it back, restore a backup into a new home, or "
-            f"remove {home.database_file} to begin without it."
-        )
-    if owner != address.core_id:
-        raise MonkeyError(f"The history in {server.name} is not this home's, but that of {occupant(connection)}.")
-    if setting(connection, MARK) == MOVED:
-        raise MonkeyError(f"The history in {server.name} has been moved elsewhere, by {occupant(connection)}.")
-
-
-def note_tenant(connection: Connection, home: Home) -> None:
-    set_setting(connection, TENANT, {"home": home.path, "host": socket.gethostname()})
 
 
 class Reader(Line):

@@ -10,7 +10,7 @@ from monkey._home import Home
 from monkey.agent import files
 from monkey.core.db.address import Address
 from monkey.core.db.connect import connect, has_schema, is_up_to_date
-from monkey.core.db.postgres import MARK, TENANT, check_owner
+from monkey.core.db.ownership import MARK, TENANT, check_owner
 from monkey.core.db.schema import jobs, metadata, notices, settings
 from monkey.core.db.server import Server
 

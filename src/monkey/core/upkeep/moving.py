@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +15,7 @@ from monkey.core import tenancy
 from monkey.core.db.address import Address
 from monkey.core.db.connect import bring_up_to_date, connect, open_home
 from monkey.core.db.line import Line
-from monkey.core.db.postgres import MARK, MOVED, TENANT, note_tenant, occupant, set_setting, setting, take
+from monkey.core.db.ownership import MARK, MOVED, note_tenant, occupant, set_setting, setting, take, was_tenant
 from monkey.core.db.schema import metadata
 from monkey.core.db.server import Server
 from monkey.core.upkeep import history
@@ -44,7 +43,7 @@ def _change(home: Home, url: str, *, may_move: bool) -> dict[str, Any]:
         core_id, count = (address.core_id, None) if address else _contents(source)
         owner = _owner(server, target)
         is_fresh = not address and not count
-        if owner and owner != core_id and not (is_fresh and _was_tenant(home, target)):
+        if owner and owner != core_id and not (is_fresh and was_tenant(target, home)):
             raise MonkeyError(
                 f"Another home has its history in {server.name}: {occupant(target)}. Give this one an empty database."
             )
@@ -95,13 +94,6 @@ def _owner(server: Server, target: Connection) -> str:
     if target.exec_driver_sql("SHOW server_encoding").scalar() != "UTF8":
         raise MonkeyError(f"The encoding of {server.name} is not UTF8. Make it with: createdb -E UTF8 -T template0")
     return ""
-
-
-def _was_tenant(home: Home, target: Connection) -> bool:
-    """Of a home that has lost only its note of the database."""
-    return bool(setting(target, TENANT) == {"home": home.path, "host": socket.gethostname()}) and os.path.exists(
-        home.join("private")
-    )
 
 
 @contextlib.contextmanager
