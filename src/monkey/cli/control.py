@@ -72,9 +72,11 @@ def retry(jobs: tuple[str, ...], latest_code: bool, as_json: bool) -> None:
 @json_option
 def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, yes: bool, as_json: bool) -> None:
     """Checkpoint a job here and resume it there."""
+    from monkey.client.flags import provider_names
+
     if not provider and not instance:
         raise click.UsageError("Say where to, with -p NAME or -i HOST.")
-    _act("move", jobs, as_json, providers=provider.split(",") if provider else [], instance=instance, may_spill=yes)
+    _act("move", jobs, as_json, providers=provider_names(provider or ()), instance=instance, may_spill=yes)
 
 
 @click.command()

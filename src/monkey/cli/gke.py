@@ -50,14 +50,12 @@ def create_gke(name: str, dry_run: bool, yes: bool, as_json: bool, **flags: Any)
     from monkey._errors import UsageError
     from monkey._home import Home
     from monkey.client import gke, provider_forms
+    from monkey.client.flags import parsed
     from monkey.spec import providers_edit, units
     from monkey.spec.gke import Layout
 
     only_on_the_cores_machine()
-    try:
-        gpus = tuple(map(units.parse_gpus, flags["gpus"]))
-    except ValueError as error:
-        raise UsageError(f"--gpus: {error}.") from None
+    gpus = tuple(parsed("--gpus", units.parse_gpus, each) for each in flags["gpus"])
     layout = Layout(flags["machine_type"], gpus, *(flags[key] for key in ("max_nodes", "spot", "disk_size", "network")))
     Home.default().create()
     if not (entry := gke.entry_of(name)):

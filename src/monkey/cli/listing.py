@@ -6,13 +6,14 @@ import click
 
 from monkey.cli.clusters import list_clusters
 from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines, width
+from monkey.client.flags import listed
 
 STATES = ["queued", "provisioning", "preparing", "running", "stopping", "paused", "succeeded", "failed", "cancelled"]
 _SHOWN = 20
 
 
 def _states(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    return [click.Choice(STATES).convert(state, param, ctx) for each in given for state in each.split(",")]
+    return [click.Choice(STATES).convert(state, param, ctx) for state in listed(given)]
 
 
 provider_option = click.option(
@@ -48,7 +49,7 @@ def jobs(
     from monkey._table import job_table
 
     limit = num_jobs if num_jobs is not None else 0 if as_json else _SHOWN + 1
-    providers = [name for each in provider for name in each.split(",")]
+    providers = listed(provider)
     asker = client()
     found = asker.get("jobs", limit=limit, state=state, provider=providers, project=project, owner=owner, mine=mine)
     if as_json:
@@ -110,7 +111,7 @@ def sweeps(num_sweeps: int, as_json: bool) -> None:
 @json_option
 def instances(provider: tuple[str, ...], as_json: bool) -> None:
     """List machines, with their load and what is free."""
-    names: list[str | None] = [name for each in provider for name in each.split(",")] or [None]
+    names: list[str | None] = [*listed(provider)] or [None]
     found = [each for name in names for one in client().post("providers", name=name) for each in one["instances"]]
     print_json(found) if as_json else print_lines(instance_table(found))
 

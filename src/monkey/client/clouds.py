@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from monkey._errors import UsageError
 from monkey._home import Home
 from monkey.client.connection import Client
+from monkey.client.flags import listed, parsed
 from monkey.spec import units
 from monkey.spec.cloud import VARIABLES, Wish
 from monkey.spec.job import Resources
@@ -43,17 +43,14 @@ def draft(entry: Entry) -> dict[str, Any]:
 
 def purchase(flags: dict[str, Any]) -> dict[str, Any]:
     """From the flags of `monkey create instance`."""
-
-    def parsed(key: str, parse: Callable[[str], Any], text: str | None = None) -> Any:
-        try:
-            return parse(flags[key] if text is None else text)
-        except ValueError as error:
-            raise UsageError(f"--{key.replace('_', '-')}: {error}.") from None
-
     given = {key: str(flags[key]) for key in _WISHED if flags[key] is not None}
-    install = [parsed("install", checked_installable, name) for each in flags["install"] for name in each.split(",")]
+    install = [parsed("--install", checked_installable, name) for name in listed(flags["install"])]
+    memory, gpus = (
+        parsed("--memory", units.parse_size, flags["memory"]),
+        parsed("--gpus", units.parse_gpus, flags["gpus"]),
+    )
     return {
         "wish": Wish.of(read_entry({"name": "aws", **given}).options, install),
-        "resources": Resources(flags["cpus"], parsed("memory", units.parse_size), *parsed("gpus", units.parse_gpus)),
-        "idle_timeout": parsed("idle_timeout", units.parse_duration),
+        "resources": Resources(flags["cpus"], memory, *gpus),
+        "idle_timeout": parsed("--idle-timeout", units.parse_duration, flags["idle_timeout"]),
     }

@@ -1,18 +1,16 @@
 """What `monkey create cluster` and `monkey run --cluster` say a cluster is."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from monkey._errors import UsageError
 from monkey.client.connection import Client
+from monkey.client.flags import listed, parsed
 from monkey.spec import units
 from monkey.spec.cloud import HEAD, Cluster, Role
 from monkey.spec.cluster_file import checked, checked_name, checked_tag, load_cluster_file
 from monkey.spec.job_file import checked_installable
-
-T = TypeVar("T")
 
 
 def for_job(text: str, folder: str) -> Cluster | None:
@@ -26,7 +24,7 @@ def for_job(text: str, folder: str) -> Cluster | None:
 
 def described(name: str, path: str | None, flags: dict[str, Any]) -> Cluster:
     """The file, or else the cluster as it was last created, with the flags on top."""
-    _parsed("NAME", checked_name, name)
+    parsed("NAME", checked_name, name)
     if path:
         base = load_cluster_file(path)
     else:
@@ -41,15 +39,15 @@ def described(name: str, path: str | None, flags: dict[str, Any]) -> Cluster:
     elif not workers and any(flags[f"worker_{key}"] for key in ("type", "image", "gpus")):
         raise UsageError("Say how many workers there are to be, with --workers N.")
     roles = (_with_flags(head, "head", flags), *(_with_flags(each, "worker", flags) for each in workers))
-    tags = dict([*base.tags, *(_parsed("--tag", _tag, text) for text in flags["tag"])])
+    tags = dict([*base.tags, *(parsed("--tag", _tag, text) for text in flags["tag"])])
     idle = flags["idle_timeout"]
-    idle_timeout = base.idle_timeout if idle is None else _parsed("--idle-timeout", units.parse_duration, idle)
+    idle_timeout = base.idle_timeout if idle is None else parsed("--idle-timeout", units.parse_duration, idle)
     cluster = Cluster(name, flags["provider"] or base.provider, roles, idle_timeout, tuple(tags.items()))
-    return _parsed(name, lambda _: checked(cluster), "")
+    return parsed(name, lambda _: checked(cluster), "")
 
 
 def _with_flags(role: Role, kind: str, flags: dict[str, Any]) -> Role:
-    added = (_parsed("--install", checked_installable, name) for each in flags["install"] for name in each.split(","))
+    added = (parsed("--install", checked_installable, name) for name in listed(flags["install"]))
     given = {"machine_type": flags[f"{kind}_type"], "base_image": flags[f"{kind}_image"], "spot": flags["spot"]}
     given["install"] = tuple(dict.fromkeys([*role.wish.install, *added]))
     wish, resources = (
@@ -57,7 +55,7 @@ def _with_flags(role: Role, kind: str, flags: dict[str, Any]) -> Role:
         role.resources,
     )
     if gpus := flags.get(f"{kind}_gpus"):
-        count, model = _parsed("--worker-gpus", units.parse_gpus, gpus)
+        count, model = parsed("--worker-gpus", units.parse_gpus, gpus)
         resources = replace(resources, gpus=count, gpu_type=model)
     setup = (*role.setup, *(line for line in flags["setup"] if line not in role.setup))
     return replace(role, wish=wish, resources=resources, setup=setup)
@@ -68,10 +66,3 @@ def _tag(text: str) -> tuple[str, str]:
     if not equals:
         raise ValueError("write it as KEY=VALUE")
     return checked_tag(key, value)
-
-
-def _parsed(flag: str, parse: Callable[[str], T], text: str) -> T:
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise UsageError(f"{flag}: {error}.") from None

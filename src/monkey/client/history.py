@@ -10,8 +10,8 @@ from monkey.agent.layout import lay_out
 from monkey.agent.manifest import BadManifest
 from monkey.agent.store import Store
 from monkey.client.connection import Client
+from monkey.client.flags import Words, provider_names
 from monkey.client.inputs import code_as_it_is_now
-from monkey.client.options import Words, provider_names
 from monkey.client.stores import at_the_core, bring
 from monkey.client.submit import as_command
 from monkey.client.voice import Voice

@@ -16,8 +16,9 @@ from monkey.agent.manifest import EMPTY
 from monkey.agent.store import Store
 from monkey.client import environment
 from monkey.client.code import CodeListing, list_code
+from monkey.client.flags import provider_names, words
 from monkey.client.keys import Keys
-from monkey.client.options import Options, apply, cluster_of, provider_names, words
+from monkey.client.options import Options, apply, cluster_of
 from monkey.client.project import Project, find_project
 from monkey.client.snapshots import snapshot, snapshot_data
 from monkey.client.voice import Voice

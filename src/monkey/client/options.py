@@ -2,21 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import field, replace
-from typing import TypeVar
 
 from monkey._errors import UsageError
 from monkey._frozen import frozen
+from monkey.client.flags import Words, parsed, words
 from monkey.client.project import Project
 from monkey.spec import units
 from monkey.spec.cloud import Cluster
 from monkey.spec.job import Data, JobFile, Metrics, Resources, checked_pattern
 from monkey.spec.paths import check_overlaps, project_path
 
-T = TypeVar("T")
-
-Words = str | Sequence[str]
 _LARGEST = 10**9
 
 
@@ -47,14 +44,6 @@ class Options:
     yes: bool = False
 
 
-def words(value: object) -> list[str]:
-    return [str(each) for each in value] if isinstance(value, list | tuple | set) else [str(value)]
-
-
-def provider_names(value: Words) -> tuple[str, ...]:
-    return tuple(name.strip() for each in words(value) for name in each.split(",") if name.strip())
-
-
 def apply(options: Options, project: Project) -> JobFile:
     settings = project.settings()
     env = {**settings.run.env, **{name: str(value) for name, value in options.env.items()}}
@@ -65,14 +54,14 @@ def apply(options: Options, project: Project) -> JobFile:
                 raise UsageError(f"{flag} takes a variable's name. Export the value in your shell, and pass the name.")
             _check(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII), flag, f"{name!r} is not a variable's name")
     _check(not any("\0" in value for value in env.values()), "--env", "a value holds a NUL byte")
-    given = [_parse("--persist", lambda path: _in_project(project, path), path) for path in words(options.persist)]
+    given = [parsed("--persist", lambda path: _in_project(project, path), path) for path in words(options.persist)]
     persist = tuple(dict.fromkeys([*settings.persist, *given]))
     data = {each.path: each for each in [*settings.data, *(_data(project, text) for text in words(options.data))]}
-    _parse("--data", lambda _: check_overlaps(data, persist), "")
+    parsed("--data", lambda _: check_overlaps(data, persist), "")
     _check(options.retries is None or 0 <= options.retries < _LARGEST, "--retries", "give a count of 0 or more")
     _check(abs(options.priority) < _LARGEST, "--priority", "give a smaller number")
     timeout = (
-        settings.timeout if options.timeout is None else _parse("--timeout", units.parse_duration, options.timeout)
+        settings.timeout if options.timeout is None else parsed("--timeout", units.parse_duration, options.timeout)
     )
     _check(timeout is None or timeout > 0, "--timeout", "give a time longer than 0")
     return replace(
@@ -105,16 +94,16 @@ def checked_budget(dollars: float | None) -> float | None:
 
 def _resources(options: Options, resources: Resources | None) -> Resources | None:
     if options.cpus is not None:
-        cpus = _parse("--cpus", float, options.cpus)
+        cpus = parsed("--cpus", float, options.cpus)
         _check(0 < cpus < _LARGEST, "--cpus", "give a number above 0")
         resources = replace(resources or Resources(), cpus=cpus)
     if options.memory is not None:
         size = options.memory
-        memory = int(min(size, 2**62)) if isinstance(size, int | float) else _parse("--memory", units.parse_size, size)
+        memory = int(min(size, 2**62)) if isinstance(size, int | float) else parsed("--memory", units.parse_size, size)
         _check(0 <= memory < 2**62, "--memory", "give a size like 16G")
         resources = replace(resources or Resources(), memory=memory)
     if options.gpus is not None:
-        count, kind = _parse("--gpus", units.parse_gpus, options.gpus)
+        count, kind = parsed("--gpus", units.parse_gpus, options.gpus)
         resources = replace(resources or Resources(), gpus=count, gpu_type=kind)
     if options.nodes is not None:
         _check(options.nodes > 0, "--nodes", "give a count of 1 or more")
@@ -123,7 +112,7 @@ def _resources(options: Options, resources: Resources | None) -> Resources | Non
 
 
 def _metrics(options: Options, metrics: Metrics) -> Metrics:
-    patterns = tuple(_parse("--metric-pattern", checked_pattern, each) for each in words(options.metric_pattern))
+    patterns = tuple(parsed("--metric-pattern", checked_pattern, each) for each in words(options.metric_pattern))
     from_output = metrics.from_output or bool(patterns) if options.output_metrics is None else options.output_metrics
     return Metrics(from_output, patterns or metrics.patterns)
 
@@ -141,7 +130,7 @@ def _data(project: Project, text: str) -> Data:
     path, _, source = text.partition("=")
     if source and not re.match(r"job:|\w+://", source):
         source = os.path.abspath(os.path.expanduser(source))
-    return Data(_parse("--data", lambda each: _in_project(project, each), path), source=source or None)
+    return Data(parsed("--data", lambda each: _in_project(project, each), path), source=source or None)
 
 
 def _in_project(project: Project, path: str) -> str:
@@ -149,13 +138,6 @@ def _in_project(project: Project, path: str) -> str:
     full = os.path.normpath(os.path.join(project.root, project.workdir, path))
     inside = f"{full}/".startswith(f"{project.root.rstrip('/')}/") and not path.startswith("~")
     return project_path(os.path.relpath(full, project.root) if inside else path)
-
-
-def _parse(flag: str, parser: Callable[[str], T], value: object) -> T:
-    try:
-        return parser(str(value))
-    except ValueError as error:
-        raise UsageError(f"{flag}: {error}.") from None
 
 
 def _check(holds: object, flag: str, advice: str) -> None:

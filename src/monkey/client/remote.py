@@ -15,6 +15,7 @@ from typing import IO, Any
 from monkey._errors import MonkeyError
 from monkey._ssh import is_refusal
 from monkey.client.connection import Client
+from monkey.client.flags import listed
 
 Route = dict[str, Any]
 Sink = Callable[[bytes], None]
@@ -34,12 +35,7 @@ def find_route(client: Client, to: str) -> Route:
 
 
 def find_routes(client: Client, providers: Sequence[str], instances: Sequence[str]) -> list[Route]:
-    """Each name may be several, with commas between."""
-
-    def split(given: Sequence[str]) -> list[str]:
-        return [name.strip() for each in given for name in each.split(",")]
-
-    routes: list[Route] = client.post("routes", providers=split(providers), instances=split(instances))
+    routes: list[Route] = client.post("routes", providers=listed(providers), instances=listed(instances))
     return [_through_the_core(each, f"{each['provider']}/{each['name']}") if client.far else each for each in routes]
 
 

@@ -14,7 +14,8 @@ from typing import Any
 from monkey._errors import MonkeyError, UsageError
 from monkey.client import environment, history
 from monkey.client.connection import Client
-from monkey.client.options import Options, provider_names
+from monkey.client.flags import provider_names
+from monkey.client.options import Options
 from monkey.client.outputs import fetch_output
 from monkey.client.project import find_project
 from monkey.client.sweeping import SweepOptions, submit_sweep
