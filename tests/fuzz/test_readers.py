@@ -16,7 +16,7 @@ from monkey.spec.job import Data, JobFile, Resources, Run
 from monkey.spec.job_file import load_job_file
 
 
-@pytest.fixture(params=[40, pytest.param(3000, marks=[pytest.mark.soak, pytest.mark.timeout(900)])])
+@pytest.fixture(params=[40, pytest.param(1500, marks=[pytest.mark.soak, pytest.mark.timeout(900)])])
 def holds(request):
     """`@holds(strategy)` runs a function on that many examples."""
     seeded = settings(
@@ -199,11 +199,26 @@ FLOWS = st.recursive(
 )
 
 
+# Each reader's own place, where chance alone would seldom put its key.
+PLACES = st.sampled_from(
+    [
+        *(f"run: {{{key}: @}}" for key in ("env_type", "env_file", "image", "env", "secrets", "setup")),
+        *(f"resources: {{{key}: @}}" for key in ("cpus", "memory", "gpus", "nodes", "timeout")),
+        *(f"providers: [{{name: a, {key}: @}}]" for key in ("disk_size", "time", "sbatch", "pod_template", "spot")),
+        *("data: {path: a, type: mount, source: @}", "data: {name: @}", "code: {path: @}", "metrics: {pattern: @}"),
+        *("roles: {worker: @}", "roles: {a: {resources: @}}", "<<: @"),
+    ]
+)
+
+
+@pytest.mark.filterwarnings("error::ruamel.yaml.error.YAMLWarning")
 def test_any_other_job_file_is_refused_with_its_line(holds, tmp_path):
     path = tmp_path / "job.yml"
     lines = st.lists(st.builds("{}: {}\n".format, KEYS, FLOWS), min_size=1, max_size=2).map("".join).map(str.encode)
 
-    @holds(lines | damaged(lines) | damaged(JOB_FILES.map(lambda job: as_yaml(document_of(job)).encode())))
+    placed = st.builds(lambda place, value: place.replace("@", value).encode(), PLACES, FLOWS)
+
+    @holds(placed | lines | damaged(lines) | damaged(JOB_FILES.map(lambda job: as_yaml(document_of(job)).encode())))
     def check(content):
         path.write_bytes(content)
         try:

@@ -54,6 +54,7 @@ def load_document(path: str) -> Value:
 def _compose(content: bytes, path: str) -> list[Node]:
     yaml = YAML(typ="safe", pure=True)
     yaml.Scanner = _ShallowScanner
+    yaml.composer.warn_double_anchors = False  # YAML allows them: the later one holds from there on
     try:
         return list(yaml.compose_all(content))
     except MarkedYAMLError as error:
