@@ -6,10 +6,12 @@ import os
 import secrets
 import sys
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
 
 from monkey import MonkeyError
 from monkey.train.scratch import scratch
+
+_STARTS = 3  # a raylet gives its agent a fixed 15 s, too few on a busy machine or with cold files
 
 
 @contextlib.contextmanager
@@ -26,26 +28,36 @@ def ray_cluster() -> Iterator[None]:
         yield
         return
     with contextlib.ExitStack() as stack:
-        options = {"address": address} if address else _private(stack)
+        if address:
+            try:
+                ray.init(address, logging_level=logging.ERROR)
+            except ConnectionError as error:
+                advice = "Unset RAY_ADDRESS to have a private one started."
+                raise MonkeyError(f"Cannot reach Ray at {address}: {error} {advice}") from None
+        else:
+            _start_private(stack.enter_context(scratch(parent="/tmp")).folder)  # its sockets need a short path
         stack.callback(ray.shutdown)
-        try:
-            ray.init(logging_level=logging.ERROR, **options)
-        except ConnectionError as error:
-            advice = "Unset RAY_ADDRESS to have a private one started." if address else "Try again."
-            raise MonkeyError(f"Cannot reach Ray at {options['address']}: {error} {advice}") from None
         yield
 
 
-def _private(stack: contextlib.ExitStack) -> dict[str, Any]:
+def _start_private(folder: Path, tries: int = _STARTS) -> None:
     """Ray's own processes end when the one that started them does."""
-    folder = stack.enter_context(scratch(parent="/tmp")).folder  # its sockets need a short path
-    return {
-        "address": "local",
-        "num_cpus": 0,  # or it would start an idle process for each
-        "include_dashboard": False,
-        "_temp_dir": str(folder),
-        "_system_config": {
-            "worker_niceness": 0,  # at Ray's 15, anything else on the machine starves the training
-            "worker_register_timeout_seconds": 600,
-        },
-    }
+    import ray
+
+    try:
+        ray.init(
+            "local",
+            num_cpus=0,  # or it would start an idle process for each
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            _temp_dir=str(folder),
+            _system_config={
+                "worker_niceness": 0,  # at Ray's 15, anything else on the machine starves the training
+                "worker_register_timeout_seconds": 600,
+            },
+        )
+    except Exception as error:  # Ray raises nothing narrower
+        ray.shutdown()
+        if tries == 1:
+            raise MonkeyError(f"Ray did not start in {_STARTS} tries: {error}") from error
+        _start_private(folder, tries - 1)
