@@ -40,6 +40,10 @@ class Backlog:
         return len(self._updates)
 
     @property
+    def gradients(self) -> int:
+        return sum(each.count for each in self._updates)
+
+    @property
     def first(self) -> Update:
         return self._updates[0]
 
@@ -48,7 +52,7 @@ class Backlog:
             self._updates.append(update)
         else:
             _merge(self._updates[-1], update)
-        self.peak = max(self.peak, sum(each.count for each in self._updates))
+        self.peak = max(self.peak, self.gradients)
         self.peak_bytes = max(self.peak_bytes, sum(part.value.size for each in self._updates for part in each.parts))
 
     def acknowledge(self) -> None:
@@ -56,7 +60,7 @@ class Backlog:
 
     def clear(self) -> int:
         """Returns how many gradients went."""
-        count = sum(each.count for each in self._updates)
+        count = self.gradients
         self._updates.clear()
         return count
 

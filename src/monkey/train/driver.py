@@ -29,7 +29,7 @@ class Driver:
         self._calls = Calls()
         self.actors = Actors(task, plan, self._calls)
         self.ledger = Ledger(start.state, plan.workers)
-        self.feed = feed_for(plan, start.state)
+        self.feed = feed_for(task, plan, start.state)
         self.sampler = Sampler(judge, self.ledger, self.actors, plan.sample_interval)
         self._saboteur = Saboteur(plan.kills, start.state.step)
         self._began: float | None = None
@@ -55,7 +55,7 @@ class Driver:
         self.sampler.take(0, self.state.value)
         while not self.is_interrupted:
             steps_left = self._steps_left()
-            self.feed.feed(self.crew, self.state, steps_left)
+            self.feed.feed(self.crew, self.state, steps_left, has_server=self._service.is_up)
             if self._service.is_free and self.feed.backlog:
                 self._apply()
             if steps_left > 0:

@@ -2,19 +2,19 @@
 
 from monkey.train.backlog import Backlog, Update, damping
 from monkey.train.crew import Crew, Order
-from monkey.train.settings import Plan
+from monkey.train.settings import Plan, Task
 from monkey.train.state import Held, State
 
 
 class Synchronous:
-    """A step is the mean of one batch for each worker, all from the same weights, in the order of their numbers."""
+    """A step is made of one batch for each worker, all from the same weights, in the order of their numbers."""
 
-    def __init__(self, plan: Plan, start: State) -> None:
-        self._workers = plan.workers
+    def __init__(self, plan: Plan, weight: float) -> None:
+        self._workers, self._weight = plan.workers, weight
         self.backlog = Backlog(1)
         self._arrived: dict[int, Held] = {}
 
-    def feed(self, crew: Crew, state: Held, steps_left: float) -> None:
+    def feed(self, crew: Crew, state: Held, steps_left: float, *, has_server: bool) -> None:
         if steps_left > 0 and not (crew.orders or self._arrived or self.backlog):
             for shard in range(self._workers):
                 crew.order(state.value.gradients + shard, state)
@@ -26,7 +26,7 @@ class Synchronous:
             self.backlog.add(Update(parts, order.state.value.gradients))
 
     def weight(self, update: Update, state: State) -> float:
-        return 1 / self._workers
+        return self._weight
 
     def discard(self) -> int:
         count = len(self._arrived) + self.backlog.clear()
@@ -42,8 +42,11 @@ class Asynchronous:
         self.backlog = Backlog(plan.workers)
         self._next_batch = start.gradients
 
-    def feed(self, crew: Crew, state: Held, steps_left: float) -> None:
-        while crew.has_room and crew.orders + len(self.backlog) < min(steps_left, self._most_under_way()):
+    def feed(self, crew: Crew, state: Held, steps_left: float, *, has_server: bool) -> None:
+        most = self._most_under_way(has_server)
+        while crew.has_room and crew.orders + len(self.backlog) < steps_left:
+            if crew.orders + self.backlog.gradients >= most:
+                break
             crew.order(self._next_batch, state)
             self._next_batch += 1
 
@@ -56,26 +59,27 @@ class Asynchronous:
     def discard(self) -> int:
         return self.backlog.clear()
 
-    def _most_under_way(self) -> float:
+    def _most_under_way(self, has_server: bool) -> float:
         return self._workers
 
 
 class Relaxed(Asynchronous):
-    """Workers never wait for the server: they go on from the newest weights there are, however old."""
+    """Workers go on from the newest weights there are: through an outage, for as long as it lasts."""
 
     def __init__(self, plan: Plan, start: State) -> None:
         super().__init__(plan, start)
         self.backlog = Backlog(plan.strategy.backlog)
+        self._tolerance = 2 * plan.workers
 
     def weight(self, update: Update, state: State) -> float:
-        # While the server keeps up, a gradient is overtaken by less than two from each worker.
-        return damping(state.gradients - update.basis, update.count, tolerance=2 * self._workers)
+        return damping(state.gradients - update.basis, update.count, self._tolerance)
 
-    def _most_under_way(self) -> float:
-        return float("inf")
+    def _most_under_way(self, has_server: bool) -> float:
+        """Or a server that is merely slow would have every gradient damped, for the whole run."""
+        return self._tolerance if has_server else float("inf")
 
 
-def feed_for(plan: Plan, start: State) -> Synchronous | Asynchronous:
+def feed_for(task: Task, plan: Plan, start: State) -> Synchronous | Asynchronous:
     if plan.strategy.consistency == "sync":
-        return Synchronous(plan, start)
+        return Synchronous(plan, 1 / plan.workers if task.reduction == "mean" else 1)
     return (Relaxed if plan.strategy.recovery == "stateless" else Asynchronous)(plan, start)

@@ -13,7 +13,7 @@ from monkey.train.process import Usage, own_usage
 from monkey.train.results import Sample
 from monkey.train.state import State
 
-_LEISURE = 10  # a slow model is sampled less often, so that judging it takes a tenth of a core at most
+_LEISURE = 15  # a slow model is sampled less often, so that judging it takes a fifteenth of a core at most
 
 
 class Sampler:

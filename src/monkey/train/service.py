@@ -54,8 +54,12 @@ class Service(ABC):
         self._spares = [self._actors.start(kind) for _ in range(min(self._kills_left, _MOST_SPARES))]
 
     @property
+    def is_up(self) -> bool:
+        return self._leader is not None
+
+    @property
     def is_free(self) -> bool:
-        return self._leader is not None and self._call is None
+        return self.is_up and self._call is None
 
     @property
     def is_being_killed(self) -> bool:

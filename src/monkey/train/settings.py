@@ -40,8 +40,12 @@ class Task:
     """Of one worker."""
     schedule: Callable[[int], float] | None = None
     """The factor on the learning rate, given the number of steps taken so far."""
+    reduction: Literal["mean", "sum"] = "mean"
+    """Of the workers' gradients in a synchronous step. In a sum each counts as much as in an asynchronous run."""
 
     def __post_init__(self) -> None:
+        if self.reduction not in ("mean", "sum"):
+            raise UsageError(f"`reduction` must be mean or sum, not {self.reduction!r}.")
         check_count("batch_size", self.batch_size)
         if not callable(self.optimizer):
             raise UsageError("`optimizer` must make one: optimizer=lambda params: torch.optim.SGD(params, lr=0.01)")

@@ -48,6 +48,7 @@ def fashion_task(data: str | None) -> Task:
         partial(torch.optim.SGD, lr=0.01),
         test_data=partial(_dataset, *test),
         batch_size=32,
+        reduction="sum",  # so that a batch is worth the same under every strategy that is compared
     )
 
 
