@@ -120,7 +120,7 @@ class Driver:
 
     def restarted(self) -> None:
         self._saboteur.server_started(self.now)
-        if outage := next((each for each in self.ledger.outages if each.restarted is None), None):
+        if outage := next((each for each in self.ledger.outages if each.injected and each.restarted is None), None):
             outage.restarted = self.now
 
     def _steps_left(self) -> float:

@@ -35,6 +35,7 @@ class Outage:
     step_after: int
     updates_lost: int = 0
     restarted: float | None = None
+    """When a server that was killed on purpose had been replaced."""
     accuracy_before: float | None = None
     accuracy_after: float | None = None
     worker_busy: float | None = None
