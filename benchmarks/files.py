@@ -1,5 +1,6 @@
 """A dataset of a million small files, in a thousand folders and in one."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -25,18 +26,36 @@ class _Round(NamedTuple):
 
 
 def measure(bench: Bench) -> Iterator[Row]:
+    with _prepared(bench, hosts=0) as (monkey, folder, count):
+        shapes = {"nested": f"{count // _IN_A_FOLDER:,} folders", "flat": "one folder"}
+        for shape, where in shapes.items():
+            for work, *rest in _rows(bench, monkey, folder / shape):
+                yield Row(f"{count:,} files in {where}, {work}", *rest)
+
+
+def over_ssh(bench: Bench) -> Iterator[Row]:
+    with _prepared(bench, hosts=1) as (monkey, folder, count):
+        peaks, work = Counter(), f"ssh: {count:,} files"
+        with watching(monkey, peaks, every=0.25):
+            first = _submit(monkey, folder / "nested", "-p", "lab")
+        warm = _submit(monkey, folder / "nested", "-p", "lab")
+    yield Row(f"{work}, new to the host: accepted to first instruction", Figure([first.started]), {})
+    for role, peak in sorted(peaks.items()):
+        yield Row(f"{work}, new to the host: peak memory of the {role}", Bytes([peak]), {}, 500 * MB)
+    yield Row(f"{work}, unchanged: accepted to first instruction", Figure([warm.started]), {}, 1)
+
+
+@contextlib.contextmanager
+def _prepared(bench: Bench, hosts: int) -> Iterator[tuple[Monkey, Path, int]]:
     count = bench.pick(1_000_000, 2000)
-    with bench.folder(f"files-{count}") as folder, bench.monkey() as monkey:
+    with bench.folder(f"files-{count}") as folder, bench.monkey(hosts) as monkey:
         _make(folder, count)
         for kept in ("cache", "site/store", "site/datasets"):
             (folder / kept).mkdir(parents=True, exist_ok=True)
             (monkey.home / kept).parent.mkdir(exist_ok=True)
             (monkey.home / kept).symlink_to(folder / kept)
         monkey.run("true")
-        shapes = {"nested": f"{count // _IN_A_FOLDER:,} folders", "flat": "one folder"}
-        for shape, where in shapes.items():
-            for work, *rest in _rows(bench, monkey, folder / shape):
-                yield Row(f"{count:,} files in {where}, {work}", *rest)
+        yield monkey, folder, count
 
 
 def _rows(bench: Bench, monkey: Monkey, data: Path) -> Iterator[tuple]:
@@ -85,9 +104,9 @@ def _find(data: Path) -> float:
     return duration(subprocess.run, ["find", data, "-printf", "%s"], stdout=subprocess.DEVNULL, check=True)
 
 
-def _submit(monkey: Monkey, data: Path) -> _Round:
+def _submit(monkey: Monkey, data: Path, *options: str) -> _Round:
     began = time.time()
-    job = monkey.submit("--data", f"data={data}", *CLOCK)
+    job = monkey.submit(*options, "--data", f"data={data}", *CLOCK)
     returned = time.time()
     finish(monkey, job)
     finished, ran = time.time(), float(monkey.log(job))

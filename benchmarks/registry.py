@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "web": web.measure,
     "data": data.measure,
     "files": files.measure,
+    "ssh-files": files.over_ssh,
     "idle": memory.idle,
     "memory": memory.moving_here,
     "ssh-start": remote.start,
