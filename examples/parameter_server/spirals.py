@@ -40,7 +40,7 @@ def task() -> Task:
     )
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--steps", type=int, default=1000)
     steps = parser.parse_args().steps
@@ -56,3 +56,7 @@ if __name__ == "__main__":
     summary = result.to_json()
     shown = "final_accuracy", "steps", "kills", "updates_lost", "resumed_from_step"
     print(json.dumps({name: summary[name] for name in shown}))
+
+
+if __name__ == "__main__":
+    main()

@@ -34,6 +34,20 @@ def task():
         return plain.loss(outputs, targets)
     return dataclasses.replace(plain, loss=loss)
 """
+# The example, but a first attempt crawls after its first checkpoint, so that it is preempted in mid-training.
+SLOWED = """
+import dataclasses, itertools, os, time
+import spirals
+
+plain, batches = spirals.task(), itertools.count()
+def loss(outputs, targets):
+    if outputs.requires_grad and next(batches) > 70 and os.environ["MONKEY_ATTEMPT"] == "1":
+        time.sleep(1)
+    return plain.loss(outputs, targets)
+
+spirals.task = lambda: dataclasses.replace(plain, loss=loss)
+spirals.main()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -122,17 +136,17 @@ def test_the_example_resumes_after_a_preemption_and_ends_with_the_same_weights(m
         monkey.until_state(job, "succeeded", patience=600)
         return json.loads(re.search(r"\{.*final_accuracy.*", monkey.log(job))[0])
 
-    command = ["python3", "spirals.py", "--steps", 3000]
-    undisturbed = monkey.submit(*command)
+    monkey.write("slowed.py", SLOWED)
+    undisturbed = monkey.submit("python3", "spirals.py", "--steps", 400)
     summary = summary_of(undisturbed)
-    assert (summary["kills"], summary["resumed_from_step"], summary["steps"]) == (2, None, 3000)
+    assert (summary["kills"], summary["resumed_from_step"], summary["steps"]) == (2, None, 400)
     assert summary["final_accuracy"] > 0.9
 
     for how in (["--hard"], []):
-        job = monkey.submit(*command)
+        job = monkey.submit("python3", "slowed.py", "--steps", 400)
         monkey.until(job, lambda info: info["checkpoint"], "a checkpoint", **SLOWLY)
         monkey("preempt", job, *how)
         summary = summary_of(job)
         assert [outcome for _, outcome in story_of(monkey.info(job))] == ["interrupted", "succeeded"]
-        assert 0 < summary["resumed_from_step"] < summary["steps"] == 3000
+        assert 0 < summary["resumed_from_step"] < summary["steps"] == 400
         assert (monkey.output(job) / "model.pt").read_bytes() == (monkey.output(undisturbed) / "model.pt").read_bytes()

@@ -31,6 +31,7 @@ json.dump(dict(
     timeline=[dict(time=at, accuracy=at / 20, worker_busy=None, memory_bytes=at << 20) for at in range(11)],
 ), open(given["output"], "w"))
 """
+HOSTILE = ["--data", "<b>"]
 SMALL = ["-p", "local", "-d", 10, "-k", 3, "-r", 1, "-e", "sync_checkpointing"]
 
 
@@ -48,7 +49,7 @@ def starts(tmp_path):
 
 
 def test_the_figures_are_spread_over_the_seeds_and_can_be_had_again(monkey, tmp_path):
-    study = monkey.json("study", *SMALL, "--kills", "0,2", "--seeds", "0..1", "--model", "<b>:task", "-o", "a.html")
+    study = monkey.json("study", *SMALL, "--kills", "0,2", "--seeds", "0..1", *HOSTILE, "-o", "a.html")
     calm, killed = study["groups"]
     assert (calm["kill_times"], calm["stall_seconds"], killed["seeds"]) == (0, None, [0, 1])
     assert killed["final_accuracy"] == pytest.approx({"mean": 0.705, "min": 0.7, "max": 0.71})
@@ -59,7 +60,7 @@ def test_the_figures_are_spread_over_the_seeds_and_can_be_had_again(monkey, tmp_
     page = (monkey.project / "a.html").read_text()
     assert "70.5 <small>70.0 to 71.0</small>" in page
     assert page.count('<rect class="stall"') == 3 * 2 * 2  # charts, seeds and kills
-    assert "&lt;b&gt;:task" in page
+    assert "--data &lt;b&gt;" in page
     assert not any(outside in page for outside in ("<script", "src=", "http", "url("))
 
     runs = [monkey.info(job) for job in monkey.json("info", "sweep", study["sweeps"][0])["jobs"]]
@@ -69,9 +70,9 @@ def test_the_figures_are_spread_over_the_seeds_and_can_be_had_again(monkey, tmp_
     assert (monkey.project / "b.html").read_text() == page
     assert len(starts(tmp_path)) == 4
 
-    more = monkey.json("study", *SMALL, "--kills", 2, "--seeds", 2, "--model", "<b>:task")["sweeps"][0]
+    more = monkey.json("study", *SMALL, "--kills", 2, "--seeds", 2, *HOSTILE, "--metrics-port", 0)["sweeps"][0]
     assert monkey.json("study", "--from", study["sweeps"][0], "--from", more)["groups"][1]["seeds"] == [0, 1, 2]
-    other = monkey.json("study", *SMALL, "--kills", 0, "--workers", 3)["sweeps"][0]
+    other = monkey.json("study", *SMALL, "--kills", 2, "--seeds", 2, *HOSTILE, "--cpus", 1)["sweeps"][0]
     assert "may differ only" in monkey("study", "--from", other, "--from", more, status=2).stderr
 
 
@@ -86,7 +87,9 @@ def test_the_same_command_picks_up_after_an_interruption_or_a_failure(monkey, tm
 
     (tmp_path / "hold-1").unlink()
     second = monkey.start("study", *SMALL, "--json")
-    partial = json.loads(second.communicate()[0])
+    printed, told = second.communicate()
+    partial = json.loads(printed)
+    assert b"failed: no luck" in told
     assert (second.returncode, [run["state"] for run in partial["unfinished"]]) == (1, ["failed"])
     assert "1 of 3 runs have no result" in (monkey.project / "study.html").read_text()
 
@@ -95,13 +98,22 @@ def test_the_same_command_picks_up_after_an_interruption_or_a_failure(monkey, tm
     assert (whole["sweeps"], whole["unfinished"], len(whole["groups"])) == (partial["sweeps"], [], 3)
     assert "finished this study already" in monkey("study", *SMALL).stderr
     assert [line.split()[1] for line in starts(tmp_path)].count("0") == 1
-    assert monkey.json("study", *SMALL, "--again")["sweeps"] != whole["sweeps"]
+
+
+def test_again_measures_anew_and_further_options_reach_the_runs(monkey):
+    first, second = (monkey.json("study", *SMALL, "--kills", 0, "--again", "--", "--threads=2") for _ in range(2))
+    assert second["settings"]["threads"] == "2"
+    joined = monkey("study", "--from", *first["sweeps"], "--from", *second["sweeps"], status=2)
+    assert "Two of these studies have the run" in joined.stderr
 
 
 def test_mistakes_are_told_before_anything_runs(monkey, tmp_path):
     assert "not a folder" in monkey("study", *SMALL, "-o", "absent/a.html", status=2).stderr
     assert "not a study" in monkey("study", "--from", monkey.run("true"), status=2).stderr
     assert "monkey-runner[train]" in monkey("study", status=2).stderr
+    assert "not 'debug'" in monkey("study", *SMALL, "--model", "debug", status=2).stderr
+    assert "sets --steps itself" in monkey("study", *SMALL, "--", "--steps", 5, status=2).stderr
+    assert "--threads" in monkey("study", *SMALL, "--", "--threads", 0, status=2).stderr
     assert starts(tmp_path) == []
 
 

@@ -38,6 +38,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.option("--again", is_flag=True, help="Start a new sweep, though the same study has one.")
 @click.option("--from", "sweep_ids", multiple=True, metavar="SWEEP", help="Run nothing; report what these measured.")
 @json_option
+@click.argument("more", nargs=-1, metavar="[-- OPTIONS OF TRAIN]")
 def study(output: str, sweep_ids: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Measure the training strategies under failure, and write a report.
 
@@ -48,17 +49,13 @@ def study(output: str, sweep_ids: tuple[str, ...], as_json: bool, **flags: Any) 
 
     from monkey._errors import MonkeyError, UsageError
     from monkey.agent.files import write_atomically
-    from monkey.study import figures, report, runs
+    from monkey.study import figures, gathering, report
 
     if not os.access(folder := os.path.dirname(os.path.abspath(output)), os.W_OK):
         raise UsageError(f"The report cannot be written: {folder} is not a folder that you may write to.")
-    found = figures.of_study(*runs.gather(client(), sweep_ids or [_run(**flags)]))
+    found = figures.of_study(*gathering.gather(client(), sweep_ids or [_run(**flags)]))
     if found["unfinished"]:
-        first = found["unfinished"][0]
-        trouble = (
-            f"{len(found['unfinished'])} of {found['runs']} runs have no result; `monkey logs {first['job']}` shows "
-            f"the first, which is {first['state']}. The study's own command takes them up again."
-        )
+        trouble = gathering.trouble_of(client(), found)
         if not found["groups"]:
             raise MonkeyError(trouble)
         note(f"monkey: {trouble}")
@@ -74,10 +71,13 @@ def _run(*, experiment: list[str], kills: str, seeds: str, max_parallel: int, ag
     from monkey.cli.terminal import Terminal
     from monkey.client.options import Options
     from monkey.study import design, runs
+    from monkey.train.command import train
 
     options = Options(**{name: flags.pop(name) for name in ("provider", "instance", "job_file", "cpus")})
     lists = design.experiments_in(experiment), design.numbers_in("--kills", kills), design.numbers_in("--seeds", seeds)
-    sweep_id = runs.start(client(), design.Design(*lists, **flags), options, max_parallel, again, Terminal())
+    planned = design.Design(*lists, **flags)
+    train.make_context("train", [f"--experiment={lists[0][0]}", *planned.more])  # refuses what every run would
+    sweep_id = runs.start(client(), planned, options, max_parallel, again, Terminal())
     try:
         _watch(sweep_id)
     except KeyboardInterrupt:

@@ -76,4 +76,5 @@ def shades(results: list[Result], x: Axis) -> list[tuple[str, float, float]]:
         for kind, end in (("down", "restarted"), ("stall", "end"))
         for result in results
         for outage in result["outages"]
+        if outage["injected"] or kind == "stall"  # only a server that was killed on purpose is kept down
     ]

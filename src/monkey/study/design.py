@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -18,6 +19,9 @@ PAPER = (
     "ASYNC_RELAXED_CONSISTENCY",
 )
 BUILT_IN_MODELS = ("DEBUG", "IMAGENET")
+VARIED = ("experiment", "kill_times", "seed")
+_FIXED = ("duration", "server_kill_timeout", "server_recovery_timeout", "workers", "model", "data", "metrics_port")
+_OUR_OWN = {*VARIED, *_FIXED, "steps", "output"}
 _MOST_RUNS = 10_000
 
 
@@ -33,10 +37,16 @@ class Design:
     model: str
     data: str | None
     metrics_port: int | None
+    more: tuple[str, ...] = ()  # further options of `monkey train`
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, (self.duration, self.kill_after, self.down_for))):
             raise UsageError("-d, -k and -r each take a number of seconds.")
+        if self.model not in BUILT_IN_MODELS and not re.fullmatch(r"[\w.]+:\w+", self.model):
+            raise UsageError(f"--model must be DEBUG, IMAGENET or module:factory, not {self.model!r}.")
+        for word in self.more:
+            if word.startswith("--") and (name := word[2:].partition("=")[0].replace("-", "_")) in _OUR_OWN:
+                raise UsageError(f"A study sets --{name} itself. `monkey study --help` has its own options.")
         if (runs := len(self.experiments) * len(self.kills) * len(self.seeds)) > _MOST_RUNS:
             raise UsageError(f"That is {runs:,} runs, and a study has at most {_MOST_RUNS:,}. Give fewer --seeds.")
 
@@ -60,17 +70,10 @@ class Design:
 
     def arguments(self) -> list[str]:
         """For `monkey train`."""
-        options = {
-            **{name: f"{{{name}}}" for name in ("experiment", "kill_times", "seed")},
-            "duration": f"{self.duration:g}",
-            "server_kill_timeout": f"{self.kill_after:g}",
-            "server_recovery_timeout": f"{self.down_for:g}",
-            "workers": self.workers,
-            "model": self.model,
-            "data": self.data,
-            "metrics_port": self.metrics_port,
-        }
-        return [f"--{name}={value}" for name, value in options.items() if value is not None]
+        times = (f"{seconds:g}" for seconds in (self.duration, self.kill_after, self.down_for))
+        fixed = zip(_FIXED, (*times, self.workers, self.model, self.data, self.metrics_port), strict=True)
+        varied = [f"--{name}={{{name}}}" for name in VARIED]
+        return [*varied, *(f"--{name}={value}" for name, value in fixed if value is not None), *self.more]
 
     def name(self, *surroundings: object) -> str:
         """By which the same study is found again. Where its metrics are served makes no difference to it."""

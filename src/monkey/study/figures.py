@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from monkey.study.design import VARIED
+
 Result = dict[str, Any]  # the JSON of `monkey train`
 Spread = dict[str, float]
 
-_SETTINGS = ("model", "workers", "duration", "server_kill_timeout", "server_recovery_timeout")
 _OF_A_RUN = (
     "final_accuracy",
     "kills",
@@ -32,7 +33,7 @@ def of_study(sweeps: list[dict[str, Any]], trials: list[dict[str, Any]]) -> dict
     return {
         "sweeps": [sweep["id"] for sweep in sweeps],
         "created_at": min(sweep["created_at"] for sweep in sweeps),
-        "settings": {name: trials[0]["params"].get(name) for name in _SETTINGS},
+        "settings": settings_of(trials[0]),
         "machines": sorted({trial["instance"] for trial in finished}),
         "runs": len(trials),
         "unfinished": [
@@ -42,6 +43,11 @@ def of_study(sweeps: list[dict[str, Any]], trials: list[dict[str, Any]]) -> dict
         ],
         "groups": [_group(*key, results, alike.get((key[0], 0), [])) for key, results in alike.items()],
     }
+
+
+def settings_of(trial: dict[str, Any]) -> dict[str, str]:
+    """The options of `monkey train` that all runs share, and that bear on their results."""
+    return {name: value for name, value in trial["params"].items() if name not in (*VARIED, "output", "metrics_port")}
 
 
 def _group(experiment: str, kill_times: int, results: list[Result], undisturbed: list[Result]) -> dict[str, Any]:

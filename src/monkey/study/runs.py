@@ -1,28 +1,26 @@
-"""A study as a sweep: starting it, finding it again, and gathering what its runs measured."""
+"""A study as a sweep: starting it, and finding it again."""
 
 import contextlib
-import json
 import os
 import sys
-import tempfile
-from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from monkey._errors import MonkeyError, UsageError
+from monkey._errors import UsageError
 from monkey.client import environment, history
 from monkey.client.connection import Client
 from monkey.client.flags import provider_names
 from monkey.client.options import Options
-from monkey.client.outputs import fetch_output
 from monkey.client.project import find_project
 from monkey.client.sweeping import SweepOptions, submit_sweep
 from monkey.client.voice import Voice
 from monkey.spec.providers_file import load_providers
 from monkey.spec.units import format_duration, plural
 from monkey.study.design import BUILT_IN_MODELS, Design
+from monkey.train import PRESETS
+from monkey.train.zookeeper import find_zookeeper
 
 RESULT = "study-result.json"
 
@@ -33,13 +31,16 @@ def start(client: Client, design: Design, options: Options, max_parallel: int, a
     needs_no_project = is_here and design.model in BUILT_IN_MODELS
     if needs_no_project:
         design = replace(design, data=design.data and os.path.abspath(design.data))
+        if design.data and not os.path.isdir(design.data):
+            raise UsageError(f"--data: {design.data} is not a folder.")
     with contextlib.chdir(_empty_project(client) if needs_no_project else "."):
         project = find_project(os.fspath(options.job_file) if options.job_file else None)
-        name = design.name(project.root, project.workdir, provider_names(options.provider), options.instance)
-        if not again and (known := next((each for each in client.get("sweeps") if each["name"] == name), None)):
-            _pick_up(client, known, voice)
-            return str(known["id"])
         settings = project.settings()
+        place = provider_names(options.provider), options.instance, options.cpus
+        name = design.name(project, place, settings.engine, settings.resources, settings.roles)
+        if not again and (known := next((each for each in client.get("sweeps") if each["name"] == name), None)):
+            _pick_up(client, known, max_parallel, voice)
+            return str(known["id"])
         chosen = environment.choose(project.root, settings.run)
         python = _this_python(design) if is_here and (chosen.type == "none" or chosen.remote_only) else "python3"
         if is_here:
@@ -66,9 +67,12 @@ def _empty_project(client: Client) -> Path:
 
 
 def _this_python(design: Design) -> str:
-    needed = ["torch", "ray", "numpy", *["kazoo"] * any("CHAIN" in name for name in design.experiments)]
-    if absent := [name for name in needed if not find_spec(name)]:
+    """If it has what the runs need."""
+    has_chain = any(PRESETS[name].recovery == "chain" for name in design.experiments)
+    if absent := [name for name in ["torch", "ray", "numpy", *["kazoo"] * has_chain] if not find_spec(name)]:
         raise UsageError(f"A study on this machine needs {' and '.join(absent)}: pip install 'monkey-runner[train]'")
+    if has_chain and not any(word.startswith("--zookeeper") for word in design.more):
+        find_zookeeper()
     return sys.executable
 
 
@@ -91,35 +95,13 @@ def _whole_machine(client: Client, options: Options) -> float | None:
     return min(sizes, default=None)
 
 
-def _pick_up(client: Client, sweep: dict[str, Any], voice: Voice) -> None:
+def _pick_up(client: Client, sweep: dict[str, Any], max_parallel: int, voice: Voice) -> None:
     if sweep["state"] == "succeeded":
         voice.note(f"{sweep['id']} has finished this study already. --again measures it anew.")
         return
     done = sweep["counts"].get("succeeded", 0)
     voice.note(f"Picking up {sweep['id']}, which has finished {done} of {plural(sweep['trials'], 'run')}.")
+    if sweep["max_parallel"] != max_parallel:
+        voice.note(f"It keeps its --max-parallel of {sweep['max_parallel']}.")
     if sweep["state"] in ("paused", "held") or sweep["counts"].keys() & {"failed", "cancelled", "paused"}:
         history.retry(client, [sweep["id"]], latest_code=False, voice=voice)
-
-
-def gather(client: Client, references: Sequence[str]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """The sweeps, and their trials. One that has finished has the JSON of `monkey train` as its `result`."""
-    sweeps = {sweep["id"]: sweep for sweep in (client.get("thing", id=each) for each in references)}
-    for sweep in sweeps.values():
-        if "jobs" not in sweep or RESULT not in sweep["command"]:
-            raise UsageError(f"{sweep['id']} is not a study. `monkey list sweeps` shows those by the name study-….")
-    if len({sweep["command"] for sweep in sweeps.values()}) > 1:
-        raise UsageError("Studies in one report may differ only in --experiment, --kills and --seeds.")
-    trials: list[dict[str, Any]] = client.post("results", jobs=list(sweeps), whole=True)["jobs"]
-    with tempfile.TemporaryDirectory() as folder:
-        for trial in trials:
-            if trial["state"] == "succeeded":
-                fetched = fetch_output(client, trial["id"], f"{folder}/{trial['id']}", [RESULT], [], Voice())
-                trial["result"] = _read(trial["id"], [Path(fetched["path"], name) for name in fetched["files"]])
-    return list(sweeps.values()), trials
-
-
-def _read(job: str, paths: list[Path]) -> Any:
-    try:
-        return json.loads(paths[0].read_bytes())
-    except (IndexError, ValueError):
-        raise MonkeyError(f"{job} succeeded, but left no whole {RESULT}. `monkey logs {job}` may say why.") from None
