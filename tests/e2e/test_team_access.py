@@ -1,6 +1,9 @@
 """Who may do what on a shared core. It listens on loopback, and its providers have no machine to reach."""
 
+import contextlib
+import os
 import re
+import sqlite3
 import subprocess
 
 import pytest
@@ -52,7 +55,7 @@ def test_every_route_needs_a_token_and_is_for_admins_unless_listed(team):
         for token in ("", "monkey_" + "0" * 48, ann.env["MONKEY_TOKEN"][1:]):
             assert ask(ann, method, path, token=token)[0] == 401, route
         if route not in FOR_EVERYONE:
-            assert ask(ann, method, path)[0] == 403, route
+            assert ask(ann, method, path)[0] == (403 if route in routes or "openapi" in route else 404), route
         elif not path.endswith("load"):  # those would wait for more
             assert ask(ann, method, path)[0] not in (401, 403, 500), route
 
@@ -127,6 +130,21 @@ def test_only_the_owner_or_an_admin_changes_a_job_or_a_sweep(team):
     assert ask(ann, "POST", "/v1/actions/retry", {"jobs": [job], "code": {job: code}})[0] == 200
 
 
+def test_letters_and_comparisons_are_ones_own_and_nobody_can_pin_a_job_down(team):
+    host, ann, bob, ada = team
+    anns = ask(ann, "POST", "/v1/jobs", submission("first", project="shared"))[1]["job"]["id"]
+    bobs = ask(bob, "POST", "/v1/jobs", submission("next", project="shared", after=[anns[-3:]]))[1]["job"]["id"]
+    with contextlib.closing(sqlite3.connect(host.home / "monkey.db")) as db, db:  # as they do 17,576 jobs later
+        db.execute("UPDATE jobs SET letters = ? WHERE id = ?", (anns[-3:], bobs))
+    assert [user._client().get("job", job=anns[-3:])["id"] for user in (ann, bob, ada)] == [anns, bobs, bobs]
+    assert [each["id"] for each in ann._client().post("results", project="shared")["jobs"]] == [anns]
+    ann._client().post("actions/cancel", jobs=[anns], force=True)
+    ann._client().post("remove", jobs=[anns], force=True)
+    assert "which was removed" in host.until_state(bobs, "failed")["reason"]
+    ada._client().post("web/stop")
+    assert ask(ann, "POST", "/v1/web", {})[0] == 403
+
+
 def test_a_user_cannot_have_the_core_act_on_its_own_machine(team):
     host, ann, _, ada = team
     template = [{"name": "hpc", "options": {"pod_template": {}}}]
@@ -194,6 +212,10 @@ def test_the_systemd_units_command_takes_over_and_stops_on_a_signal(team, pytest
     assert ann._client().get("core")["pid"] == service.pid
     service.terminate()
     assert service.wait() == 0
+    service = host.start("core", "start", "--foreground")
+    until(lambda: host.core_pid() == service.pid, "the service to be the core")
+    os.remove(host._client().home.socket())
+    assert service.wait() == 1
     host("core", "start", "--no-listen")
     with pytest.raises(MonkeyError, match="Cannot reach"):
         ann._client().get("core")

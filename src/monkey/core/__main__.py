@@ -23,11 +23,11 @@ def main() -> None:
     home = Home(sys.argv[1])
     try:
         with contextlib.ExitStack() as held:
-            serve(home, on_network=tenancy.occupy(home, held))
+            was_asked = serve(home, on_network=tenancy.occupy(home, held))
     except (MonkeyError, OSError) as error:
         os.write(1, f"{error}\n".encode(errors="backslashreplace"))
         os._exit(1)
-    os._exit(0)
+    os._exit(0 if was_asked else 1)  # so that a service manager starts the next
 
 
 if __name__ == "__main__":

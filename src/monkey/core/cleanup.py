@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
 from monkey.agent import files, housekeeping
+from monkey.core import lifecycle
 from monkey.core.core import Core
 from monkey.core.db.schema import jobs
-from monkey.core.model import FINAL
+from monkey.core.model import FINAL, State
 from monkey.providers.contract import Trouble
 
 if TYPE_CHECKING:
@@ -33,9 +34,7 @@ async def remove(core: Core, job_ids: list[str], sweep_ids: list[str], *, force:
             raise MonkeyError(
                 f"A machine has yet to hear that {job.id} is over, and may still run it. Add --force to leave it be."
             )
-    for waiting in engine.ledger.jobs.values():
-        if waiting.state not in FINAL and (needed := set(waiting.after).intersection([*job_ids, *sweep_ids])):
-            raise MonkeyError(f"{waiting.id} runs after {min(needed)}. Cancel it first, or wait until it has ended.")
+    _release_dependents(core, {*job_ids, *sweep_ids})
     core.ballast.make_room()
     core.db.delete([*job_ids, *sweep_ids])
     core.vault.keep_only({*core.db.distinct("private"), *(each.private for each in engine.being_admitted())})
@@ -50,6 +49,18 @@ async def remove(core: Core, job_ids: list[str], sweep_ids: list[str], *, force:
                 follower.task.cancel()
     for path in paths:
         await asyncio.to_thread(files.remove, path)
+
+
+def _release_dependents(core: Core, doomed: set[str]) -> None:
+    """Another user's queued job is failed, since it might wait for ever and the owner of these cannot cancel it."""
+    stranded = []
+    for job in core.engine.ledger.jobs.values():
+        if job.state not in FINAL and (needed := min(doomed.intersection(job.after), default=None)):
+            if job.live or job.state is not State.QUEUED or core.details(needed).owner == core.details(job.id).owner:
+                raise MonkeyError(f"{job.id} runs after {needed}. Cancel it first, or wait until it has ended.")
+            stranded.append((job, f"it was to run after {needed}, which was removed"))
+    for job, why in stranded:
+        core.engine.replace(job, lifecycle.hopeless(job, why, time.time()))
 
 
 async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:

@@ -67,6 +67,10 @@ class Dashboard:
             return int(port)
 
     @property
+    def was_turned_off(self) -> bool:
+        return not self._settings["on"] and "v" in self._settings
+
+    @property
     def port(self) -> int | None:
         return self._settings["port"] if self._serving else None
 

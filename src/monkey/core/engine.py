@@ -8,6 +8,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 
 from monkey._errors import UsageError
 from monkey.core.ballast import Ballast
@@ -36,6 +37,8 @@ class Engine:
         self._stored_state = stored_state
         self._unread: set[str] = set()  # jobs that others run after, whose state the database could not give
         self.listeners: list[Callable[[Job | None, Job], None]] = []  # told of each change once it is stored
+        # Whose request is being served. Everyone's jobs share the letters, so one's own come first.
+        self.asker: ContextVar[str | None] = ContextVar("asker", default=None)
         self.on_notices: Callable[[], None] = lambda: None
         self.trouble: str | None = None
         self.counter = Counter(**db.setting("counter") or {"offset": int.from_bytes(os.urandom(2))})
@@ -65,7 +68,7 @@ class Engine:
     def resolve(self, reference: str, *, sweeps: bool = False) -> str:
         """The id that a user means by an id or its three letters."""
         if reference.isascii() and len(reference) == 3:
-            found = self.db.newest_with_letters(reference.lower())
+            found = self.db.newest_with_letters(reference.lower(), self.asker.get())
         else:
             found = reference if reference.isascii() and self.knows(reference) else None
         if not found:

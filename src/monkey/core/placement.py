@@ -45,7 +45,7 @@ def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
         if isinstance(answer, Grant):
             answer = _given_to(job.needs.owner, answer)
             usage.count_all(answer, +1)
-            usage.note_start(job.needs.owner)
+            usage.note_start(answer)
             decision.starts.append((job, answer))
         elif job.needs.unfit and (why := impossible(job.needs, pools)):
             decision.hopeless.append((job, why))

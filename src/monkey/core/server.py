@@ -42,7 +42,8 @@ class _PrivateLog(RotatingFileHandler):
         return stream
 
 
-def serve(home: Home, *, on_network: bool) -> None:
+def serve(home: Home, *, on_network: bool) -> bool:
+    """Returns whether it was asked to stop."""
     handler = _PrivateLog(home.log, maxBytes=10 << 20, backupCount=3, errors="backslashreplace")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
     logging.raiseExceptions = False
@@ -52,11 +53,12 @@ def serve(home: Home, *, on_network: bool) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))
     Ballast(home.ballast).make_room()  # even opening the database takes some
     db = Database(open_home(home, on_network=on_network))
-    asyncio.run(_serve(home, db))
+    was_asked = asyncio.run(_serve(home, db))
     db.close()
+    return was_asked
 
 
-async def _serve(home: Home, db: Database) -> None:
+async def _serve(home: Home, db: Database) -> bool:
     core = Core(home, db)
     await core.open()
     await asyncio.sleep(0.001)  # the agents get going, and start up while the rest is imported
@@ -84,6 +86,7 @@ async def _serve(home: Home, db: Database) -> None:
     dashboard = dashboard_of(core)
     resuming = asyncio.create_task(dashboard.resume())
     await _tick(front, path)
+    was_asked = core.stopping.is_set()
     server.should_exit = True
     resuming.cancel()
     await asyncio.gather(serving, dashboard.close(), front.close())
@@ -91,6 +94,7 @@ async def _serve(home: Home, db: Database) -> None:
     with contextlib.suppress(Unreachable):
         status_file.write(core, running=False)
     log.info("core stopped")
+    return was_asked
 
 
 def _say_ready() -> None:

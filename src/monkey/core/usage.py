@@ -16,7 +16,7 @@ class Use:
 
 @dataclass
 class Share:
-    """What one user's launches hold."""
+    """What one user's launches hold on one provider."""
 
     cpus: float = 0
     gpus: int = 0
@@ -26,7 +26,7 @@ class Share:
 class Usage:
     def __init__(self) -> None:
         self._uses: defaultdict[tuple[str, str | None], Use] = defaultdict(Use)
-        self.shares: defaultdict[str, Share] = defaultdict(Share)
+        self.shares: defaultdict[tuple[str, str], Share] = defaultdict(Share)  # by owner and provider
         self._starts = 0
         # Gangs whose members an engine places one by one, and has yet to place all of: the job and its provider.
         self.forming: dict[str, str] = {}
@@ -35,9 +35,9 @@ class Usage:
         """With no instance, of the whole provider."""
         return self._uses[provider, instance]
 
-    def note_start(self, owner: str) -> None:
+    def note_start(self, grant: Grant) -> None:
         self._starts += 1
-        self.shares[owner].last_start = self._starts
+        self.shares[grant.owner, grant.provider].last_start = self._starts
 
     def count_all(self, grant: Grant, sign: int) -> None:
         for each in (grant, *grant.peers):
@@ -46,7 +46,7 @@ class Usage:
     def count(self, grant: Grant, sign: int, *, live: bool = True) -> None:
         """A launch that was given up holds its machine still, but no longer counts against its provider's limits."""
         if live:
-            share = self.shares[grant.owner]
+            share = self.shares[grant.owner, grant.provider]
             share.cpus = round(share.cpus + sign * grant.cpus, 6)
             share.gpus += sign * len(grant.gpus)
         for instance in (grant.instance, None) if live else (grant.instance,):

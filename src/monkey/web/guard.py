@@ -31,6 +31,7 @@ class Guard:
         headers = Headers(scope=scope)
         path, query = (scope[key].decode("latin-1") for key in ("raw_path", "query_string"))
         scope["caller"] = self.dashboard.visitors.get(scope["client"][1], self.dashboard.core.team.host)
+        self.dashboard.core.engine.asker.set(scope["caller"].name)
         verdict = self.dashboard.access_for(scope["caller"]).judge(scope["method"], path, query, headers)
 
         async def send_with_headers(message: Message) -> None:

@@ -15,10 +15,10 @@ class Lab:
         self.queue, self.usage, self.pools, self.serial = Queue(), Usage(), {"lab": Pool(list(machines))}, 0
         self.running = []
 
-    def submit(self, owner, count=1, priority=0, **resources):
+    def submit(self, owner, count=1, priority=0, on="lab", **resources):
         for _ in range(count):
             self.serial += 1
-            fresh = job(self.serial, priority=priority, resources=resources)
+            fresh = job(self.serial, priority=priority, places=((on, None),), resources=resources)
             self.queue.add(replace(fresh, needs=replace(fresh.needs, owner=owner)))
 
     def place(self):
@@ -105,4 +105,19 @@ def test_every_member_of_a_gang_counts():
     lab.submit("ann", 5, nodes=2)
     lab.submit("bob", 5)
     lab.place()
-    assert {owner: lab.usage.shares[owner].cpus for owner in ("ann", "bob")} == {"ann": 4, "bob": 2}
+    assert {owner: lab.usage.shares[owner, "lab"].cpus for owner in ("ann", "bob")} == {"ann": 4, "bob": 2}
+
+
+def test_what_waits_in_an_engine_is_not_held_against_its_owner_on_machines():
+    lab = Lab(machine(cpus=8, gpus=["T4"] * 2))
+    lab.pools["hpc"] = Pool([machine("login", cpus=0, engine="slurm")], max_jobs=20)
+    lab.submit("bob", 9, gpus=1)
+    lab.place()
+    lab.submit("ann", 30, on="hpc", gpus=1, priority=1)
+    assert lab.owners() == ["ann"] * 20
+    lab.submit("ann", gpus=1)
+    lab.end_one()
+    assert lab.owners() == ["ann"]
+    lab.submit("bob", on="hpc", gpus=1)
+    lab.usage.count_all(lab.running.pop(1), -1)
+    assert lab.owners() == ["bob"]

@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from monkey import __version__
 from monkey.core.api.front import Front
 from monkey.core.api.limits import refuse
+from monkey.core.team import Caller
 
 if TYPE_CHECKING:
     from starlette.types import Receive, Scope, Send
@@ -20,16 +22,20 @@ class Doorman:
         if not caller:
             why = "This core does not know that token; it may have been revoked." if token else "This needs a token."
             await refuse(send, 401, f"{why} An admin issues one with `monkey core token issue NAME`.", receive)
-        elif not (caller.admin or self._is_for_everyone(scope)):
-            await refuse(send, 403, f"Only an admin of this core can do that, and {caller.name} is not one.", receive)
-        else:
+        elif caller.admin:
             await self.front.serve(caller, scope, receive, send)
+        else:
+            await self._serve_a_user(caller, scope, receive, send)
 
-    def _is_for_everyone(self, scope: "Scope") -> bool:
-        """Of the route that the application will choose."""
+    async def _serve_a_user(self, caller: Caller, scope: "Scope", receive: "Receive", send: "Send") -> None:
         from starlette.routing import Match
 
         from monkey.core.api.common import FOR_EVERYONE
 
         route = next((each for each in self.front.app().routes if each.matches(scope)[0] is Match.FULL), None)
-        return getattr(route, "endpoint", None) in FOR_EVERYONE
+        if not route:
+            await refuse(send, 404, f"This core has no such route. It is Monkey {__version__}; use the same.", receive)
+        elif getattr(route, "endpoint", None) not in FOR_EVERYONE:
+            await refuse(send, 403, f"Only an admin of this core can do that, and {caller.name} is not one.", receive)
+        else:
+            await self.front.serve(caller, scope, receive, send)

@@ -54,6 +54,7 @@ class Front:
 
     async def serve(self, caller: Caller, scope: "Scope", receive: "Receive", send: "Send") -> None:
         scope["caller"] = caller
+        self.core.engine.asker.set(caller.name)
         if not (screened := await limits.screen(scope, receive, send)):
             return
         receive = screened

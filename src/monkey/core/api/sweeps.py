@@ -9,7 +9,7 @@ from pydantic import Field
 from monkey.core import admission, bounds, control, curves, reruns, views
 from monkey.core.api.common import answer, caller_of, core_of, for_everyone
 from monkey.core.api.submission import Submission
-from monkey.core.db.schema import jobs
+from monkey.core.db.schema import jobs, sweeps
 from monkey.core.sweeps.views import full_sweep_view, sweep_view
 from monkey.providers.connection import in_thread
 from monkey.spec.sweep import Plan, Point, is_sweep
@@ -40,7 +40,7 @@ class Rerun:
 @dataclass
 class Comparison:
     jobs: list[str] = field(default_factory=list)
-    project: str | None = None  # with no jobs: the newest of this project
+    project: str | None = None  # with no jobs: one's own newest in this project
     limit: Annotated[int, Field(ge=0, le=10**9)] = 20
     whole: bool = False  # each as `list jobs` gives it, which is far slower
 
@@ -61,9 +61,9 @@ async def submit_sweep(request: Request, body: SweepSubmission) -> Response:
 
 @router.get("/sweeps")
 @for_everyone
-async def list_sweeps(request: Request, limit: Count = 0) -> Response:
-    core = core_of(request)
-    return answer([sweep_view(core, sweep) for sweep in core.sweeps.find(limit=limit or None)])
+async def list_sweeps(request: Request, limit: Count = 0, mine: bool = False) -> Response:
+    core, only = core_of(request), [sweeps.c.owner == caller_of(request).name] * mine
+    return answer([sweep_view(core, sweep) for sweep in core.sweeps.find(*only, limit=limit or None)])
 
 
 @router.get("/thing")
@@ -84,7 +84,8 @@ async def results(request: Request, body: Comparison) -> Response:
     if len(references) == len(goals) == 1:
         found = core.db.results(jobs.c.sweep == references[0])
     else:
-        newest = core.db.ids(jobs.c.project == body.project, limit=body.limit or None)[::-1] if not references else []
+        own = jobs.c.project == body.project, jobs.c.owner == caller_of(request).name
+        newest = core.db.ids(*own, limit=body.limit or None)[::-1] if not references else []
         found = core.db.results_of(newest or control.job_ids(core, references))
     shown = views.of_jobs(core, [each["id"] for each in found]) if body.whole else found
     return answer({"jobs": shown, "goal": next((vars(goal) for goal in goals if goal), None)})

@@ -73,7 +73,7 @@ async def providers(request: Request, body: Inquiry) -> Response:
     admission.use_ssh_agent(core, None if caller.token else body.ssh_agent)
     names = [body.name] if body.name else list(known)
     await asyncio.gather(*(known[name].refresh(log_in=body.log_in and caller.admin) for name in names))
-    hidden: dict[str, Any] = {} if caller.admin else {"settings": {}, "before": []}  # they may hold a password
+    hidden: dict[str, Any] = {} if caller.admin else {"settings": {}}  # a third party's may hold a password
     return answer([{**views.provider_view(core, name), **hidden} for name in names if name in core.registry.current])
 
 

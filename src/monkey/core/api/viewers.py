@@ -40,6 +40,8 @@ async def open_dashboard(request: Request, body: Opening) -> Response:
     dashboard, caller = dashboard_of(core_of(request)), caller_of(request)
     if not caller.admin and (body.port is not None or body.hosts is not None or body.new_token):
         raise Forbidden("Only an admin of this core can change the dashboard's settings.")
+    if not caller.admin and dashboard.was_turned_off:
+        raise Forbidden("An admin has turned the dashboard off. Ask one to run `monkey web`.")
     port = await dashboard.open(body.port, body.hosts, new_token=body.new_token)
     access = dashboard.access_for(caller)
     ticket = access.ticket() if body.ticket else None

@@ -86,10 +86,13 @@ class Database:
     def id_for_request(self, request: str) -> str | None:
         return next((row.id for row in self.read(_ID_BY_REQUEST, request=request)), None)
 
-    def newest_with_letters(self, letters: str) -> str | None:
-        queries = [select(table.c.serial, table.c.id).where(table.c.letters == letters) for table in (jobs, sweeps)]
+    def newest_with_letters(self, letters: str, owner: str | None = None) -> str | None:
+        """That owner's, if they have one."""
+        queries = [
+            select(each.c.serial, each.c.id, each.c.owner).where(each.c.letters == letters) for each in (jobs, sweeps)
+        ]
         found = self.read(union_all(*queries))
-        return max(found, key=lambda row: row.serial).id if found else None
+        return max(found, key=lambda row: (row.owner == owner, row.serial)).id if found else None
 
     def has_sweep(self, sweep_id: str) -> bool:
         return bool(self.read(select(sweeps.c.id).where(sweeps.c.id == sweep_id)))
