@@ -87,7 +87,7 @@ def cpu_share(processes: list[psutil.Process], seconds: float) -> Share:
 
 
 def fleet(bench: Bench) -> Iterator[Row]:
-    machines, seconds = bench.pick((500, 30), (3, 2))
+    machines, seconds = bench.pick((500, 36), (3, 5))
     count = 10 * machines
     with bench.monkey() as monkey:
         host = Path(__file__).with_name("fleet_host.py")
@@ -110,6 +110,7 @@ def fleet(bench: Bench) -> Iterator[Row]:
         ramp = time.monotonic() - began
         busy = cpu_share([core], seconds)
         assert len(_in_state(monkey, "running", count)) == count
+        assert len(list(monkey.home.glob("site/logs/*/*.log"))) == count
         work = f"{count:,} jobs running on {machines} simulated machines"
         yield Row(f"{work}: the core's CPU", busy, {"with no jobs": idle}, 0.5)
         yield Row(f"{work}: from submit until all run", Figure([ramp]), {})

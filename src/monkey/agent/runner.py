@@ -246,7 +246,7 @@ class Runner:
         next_look = started + _MARKER_POLL
         while command.code is None and (left := min(started + _A_MOMENT, deadline) - time.monotonic()) > 0:
             command.wait(left)
-        self.momentary = command.code is not None and not (self.tether or order.persist)
+        self.momentary = command.code is not None and not (self.tether or order.persist or self.workspace.linked)
         sampler = None
         if not self.momentary:
             self.member.site.ring(order.launch)

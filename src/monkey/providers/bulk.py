@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from monkey.agent import files, transfer, wire
 from monkey.agent.manifest import BadManifest, checked_digest
@@ -12,10 +12,13 @@ from monkey.agent.site import Site
 from monkey.agent.snapshot import Progress
 from monkey.providers.connection import Connection, Transport, in_thread
 from monkey.providers.contract import Trouble
+from monkey.providers.together import Batcher
 
 T = TypeVar("T")
 
 _CONNECTIONS = 4  # sshd allows ten sessions on a shared connection
+_LITTLE = 1 << 20  # bytes of a log that can travel with those of other jobs, and not hold them up
+_ASKED_AHEAD = 20  # so few requests fit in any buffer, and neither end blocks while it writes
 
 
 class Bulk:
@@ -37,6 +40,7 @@ class Bulk:
         self._used_at = 0.0
         self._busy: set[Connection] = set()
         self._slots = asyncio.Semaphore(_CONNECTIONS)
+        self._little_tails = Batcher(self._extend)
 
     @property
     def is_busy(self) -> bool:
@@ -90,17 +94,28 @@ class Bulk:
     async def mirror(self, launch: str, stream: tuple[int, int, str], end: int, *, durable: bool) -> None:
         """Extend the home site's copy of a log. Bytes go to their own offsets, so none can be doubled."""
         path = self.home.launch(launch).stream_path(*stream)
-
-        def converse(channel: wire.Channel) -> None:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                channel.send(op="read", launch=launch, stream=stream, start=file.seek(0, os.SEEK_END), end=end)
-                file.writelines(channel.chunks(channel.receive_size()))
-
-        if files.size_of(path) < end:
-            await self._use(converse)
+        lacking, wanted = end - files.size_of(path), {"launch": launch, "stream": stream, "end": end}
+        if 0 < lacking <= _LITTLE and not durable:
+            await self._little_tails.ask(path, wanted)
+        elif lacking > 0:
+            await self._extend({path: wanted})
         if durable and end:
             await in_thread(lambda: files.sync_paths([path, os.path.dirname(path)]))
+
+    async def _extend(self, tails: dict[str, dict[str, Any]]) -> None:
+        def converse(channel: wire.Channel) -> None:
+            paths = list(tails)
+            for first in range(0, len(paths), _ASKED_AHEAD):
+                starts = {path: files.size_of(path) for path in paths[first : first + _ASKED_AHEAD]}
+                for path, start in starts.items():
+                    channel.send(op="read", start=start, **tails[path])
+                for path, start in starts.items():
+                    os.makedirs(os.path.dirname(path), exist_ok=True)
+                    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                        file.seek(start)
+                        file.writelines(channel.chunks(channel.receive_size()))
+
+        await self._use(converse)
 
     async def _use(self, converse: Callable[[wire.Channel], T]) -> T:
         async with self._slots:

@@ -1,7 +1,6 @@
 """The core's line to one site: a control connection that it keeps dialling, and bulk connections on demand."""
 
 import asyncio
-import contextlib
 import itertools
 import logging
 import time
@@ -15,6 +14,7 @@ from monkey.providers import bundle
 from monkey.providers.bulk import Bulk
 from monkey.providers.connection import Connection, Transport, in_thread
 from monkey.providers.contract import NotSent, Trouble, Unreachable
+from monkey.providers.patience import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -130,8 +130,7 @@ class Link:
             self.tried.set()
             self._on_change(self)
             pause = 0.0 if self.connected_at > began and pause else min(max(0.1, pause * 2), self._pace * 2)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._redial.wait(), None if self.refused else pause)
+            await wait_at_most(None if self.refused else pause, self._redial)
 
     async def _session(self) -> tuple[str, int | None]:
         """Connect, and serve until the connection fails. Returns why it did, and its exit status."""

@@ -13,13 +13,13 @@ from monkey.providers import checkup
 from monkey.providers.connection import Transport
 from monkey.providers.contract import Context, Finding, Gpu, Machine, Presence, Seen, Trouble, Unreachable
 from monkey.providers.link import Link
+from monkey.providers.patience import FIRST_CONTACT, wait_at_most
 from monkey.providers.reports import read_report
 from monkey.providers.sending import Sender
 from monkey.providers.silence import Silence
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.units import format_duration
 
-_FIRST_CONTACT = 3.0  # how long a job waits for a host's first answer before it looks further
 _GPU_POLL, _IDLE_GPU_POLL = 2.0, 30.0
 
 
@@ -88,8 +88,7 @@ class MachineProvider:
         watch.note_launches(launches)
         watch.observed = set(launches) | (watch.observed if watch.link.trouble else set())
         if not watch.link.connected_at:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(watch.link.tried.wait(), _FIRST_CONTACT)
+            await wait_at_most(FIRST_CONTACT, watch.link.tried)
         try:
             reports = await watch.link.call("observe", names=launches)
         except Trouble as error:
@@ -108,7 +107,7 @@ class MachineProvider:
     async def refresh(self, *, log_in: bool = False) -> None:
         tasks = [asyncio.create_task(self._watches[name].refresh(log_in)) for name in self._names]
         if tasks:
-            await asyncio.wait(tasks, timeout=25 if log_in else _FIRST_CONTACT)
+            await asyncio.wait(tasks, timeout=25 if log_in else FIRST_CONTACT)
         for task in tasks:
             task.cancel()
 
@@ -140,7 +139,7 @@ class _Watch:
             host.transport,
             Site(self.context.home.site),
             pace=min(5.0, max(0.25, provider.lost_after / 8)),
-            fetch_limit=provider.spec.options.get("fetch_limit", 1 << 30),
+            fetch_limit=provider.spec.fetch_limit,
             on_news=self.context.on_news,
             on_change=self._on_change,
         )
@@ -149,7 +148,7 @@ class _Watch:
         self._gpu_trouble: str | None = None
         self._surveyed_at = 0.0
         self._launches: dict[str, float] = {}
-        self._patience = asyncio.get_running_loop().call_later(_FIRST_CONTACT, self._stop_waiting)
+        self._patience = asyncio.get_running_loop().call_later(FIRST_CONTACT, self._stop_waiting)
         self._surveys: asyncio.Task[None] | None = None
 
     def _stop_waiting(self) -> None:
@@ -213,7 +212,7 @@ class _Watch:
         return Gpu(**{**gpu, "busy": gpu["busy"] and not is_counted})
 
     def note_launches(self, names: Iterable[str]) -> None:
-        """Every open launch is observed every few seconds, so an old name is of one that is over."""
+        """Every open launch is observed at least twice a minute, so an old name is of one that is over."""
         now = time.monotonic()
         self._launches.update(dict.fromkeys(names, now))
         if len(self._launches) > 1000:
