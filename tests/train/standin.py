@@ -10,7 +10,7 @@ from collections import Counter, deque
 from types import SimpleNamespace
 
 import ray
-from ray.exceptions import RayActorError, RayTaskError
+from ray.exceptions import ActorDiedError, GetTimeoutError, RayTaskError
 
 _NODE = "a" * 56
 
@@ -51,7 +51,7 @@ class Actor:
     def end(self):
         self.is_alive = False
         while self.calls:
-            self.calls.popleft()[2].fail(RayActorError())
+            self.calls.popleft()[2].fail(ActorDiedError())
         if membership := getattr(self.instance, "_membership", None):
             membership.close()
             self.instance = None
@@ -64,13 +64,13 @@ class StandIn:
         context = SimpleNamespace(get_node_id=lambda: _NODE, get_actor_name=lambda: list(self.actors)[-1])
         for name, function in {
             "is_initialized": lambda: True,
-            "cluster_resources": dict,
+            "cluster_resources": lambda: {"memory": 2**32},
             "nodes": lambda: [{"NodeID": _NODE, "Alive": True}],
             "get_runtime_context": lambda: context,
             "get_actor": self.actors.__getitem__,
             "remote": lambda **_: self._actor_class,
             "put": lambda value: Reference().fill(value),
-            "get": Reference.read,
+            "get": self._get,
             "wait": self._wait,
             "kill": Actor.end,
         }.items():
@@ -91,6 +91,11 @@ class StandIn:
             return actor
 
         return SimpleNamespace(options=lambda name, **_: SimpleNamespace(remote=lambda *given: start(name, *given)))
+
+    def _get(self, reference, timeout=0):
+        if not self._wait([reference], timeout)[0]:
+            raise GetTimeoutError
+        return reference.read()
 
     def _wait(self, references, timeout):
         while not (done := [each for each in references if each.is_done]):

@@ -1,6 +1,7 @@
 """The chain on a real ZooKeeper."""
 
 import contextlib
+import socket
 
 import pytest
 
@@ -74,7 +75,7 @@ def test_a_deposed_head_that_has_not_heard_changes_nothing(run, stand_in, tiny, 
 
     def depose_unheard(head):
         _, middle, tail = members(stand_in)
-        head.instance._chain.refresh = lambda: None
+        head.instance._chain.refresh = lambda: True
         head.instance._chain.evict(head.name)
         until(lambda: middle.instance._chain.view.head == middle.name, "the next to hear")
         chain.extend([middle, tail])
@@ -93,6 +94,38 @@ def test_nothing_is_lost_when_every_session_expires(run, stand_in, tiny, undistu
     result = run(CHAIN)
     assert result.outages and result.updates_lost == 0
     assert tiny.weights(result.model) == undisturbed
+
+
+def test_a_member_that_missed_updates_does_not_lead_while_another_has_them(run, stand_in, tiny, undisturbed):
+    def drop_out(head):
+        away.extend(each.instance._chain for each in members(stand_in)[1:])
+        for membership in away:
+            names.append(membership._name)
+            membership._name = None
+            membership.evict(names[-1])
+        until(lambda: head.instance._chain.view.names == [head.name], "the head to be alone")
+
+    def come_back_as_the_head_is_deposed(head):
+        for membership, name in zip(away, names, strict=True):
+            membership._name = name
+            membership.refresh()
+        depose(head)
+
+    away, names = [], []
+    stand_in.at("before", "update", 4, drop_out)
+    stand_in.at("before", "update", 9, come_back_as_the_head_is_deposed)
+    result = run(CHAIN)
+    assert [(each.step_before, each.step_after) for each in result.outages] == [(8, 8)]
+    assert tiny.weights(result.model) == undisturbed
+
+
+def test_a_member_that_cannot_take_its_copy_ends_the_run(run, stand_in):
+    def fail(_):
+        raise MemoryError
+
+    stand_in.at("before", "replicate", 5, fail)
+    with pytest.raises(MonkeyError, match="MemoryError"):
+        run(CHAIN)
 
 
 def test_when_all_die_the_loss_is_counted(run, stand_in, tiny, undisturbed, tmp_path):
@@ -132,8 +165,6 @@ def test_without_zookeeper_the_message_says_how_to_get_it(run, monkeypatch, tmp_
 
 
 def test_a_wrong_address_is_named(run, monkeypatch):
-    import socket
-
     with pytest.raises(UsageError, match="no ZooKeeper address"):
         run(CHAIN, zookeeper="127.0.0.1:port")
     monkeypatch.setattr("monkey.train.membership._PATIENCE", 0.2)

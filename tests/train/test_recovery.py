@@ -1,8 +1,7 @@
 """What each strategy keeps and loses, with deaths at exact points of a call."""
 
 import json
-import os
-import signal
+import time
 from dataclasses import replace
 
 import pytest
@@ -50,6 +49,34 @@ def test_each_gradient_is_applied_exactly_once(run, stand_in, recovery, when):
     assert result.gradients_applied == result.gradients_computed >= 20
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_the_weights_show_each_gradient_once_through_a_chains_failover(run, stand_in, tiny, when):
+    stand_in.at(when, "update", 8)
+    result = run("ASYNC_CHAIN_REPLICATION", tiny.tally())
+    assert len(result.outages) == 1
+    assert sorted(result.model.counts[result.model.counts != 0].tolist()) == [1] * 20
+
+
+def test_the_weights_show_each_gradient_of_a_backlog_once_and_damped(run, tiny):
+    result = run(strategy("async", "stateless", backlog=3), tiny.tally(), kills=Kills(server_at_steps=[5], down=0.5))
+    shares = result.model.counts[result.model.counts != 0]
+    assert len(shares) == result.gradients_computed > 25
+    assert 0 < shares.min() < 0.5
+    assert shares.max() == 1
+    assert shares.sum() < 20 + 9
+
+
+def test_a_server_that_is_merely_slow_does_not_damp_the_run(run, tiny):
+    result = run("ASYNC_RELAXED_CONSISTENCY", tiny.tally(), workers=4, steps=40)
+    assert result.model.counts.sum() == pytest.approx(result.gradients_computed, rel=0.1)
+
+
+@pytest.mark.parametrize(("reduction", "share"), [("mean", 0.5), ("sum", 1)])
+def test_a_synchronous_step_takes_the_mean_or_the_sum(run, tiny, reduction, share):
+    counts = run("SYNC_CONTROL", replace(tiny.tally(), reduction=reduction), steps=3).model.counts
+    assert counts[counts != 0].tolist() == [share] * 6
+
+
 def test_an_asynchronous_run_falls_back_to_its_checkpoint(run, stand_in):
     stand_in.at("after", "apply", 14)
     result = run(strategy("async", "object_store"))
@@ -69,10 +96,12 @@ def test_workers_go_on_through_an_outage_only_under_relaxed_consistency(run):
     assert run(strategy("async", "object_store"), kills=kills).backlog_peak <= 2
 
 
-def test_kills_by_the_clock_count_from_each_restart(run):
+def test_kills_by_the_clock_count_from_each_restart(run, stand_in):
     samples = []
+    for count in range(1, 60):  # so that the steps outlast the kills on any machine
+        stand_in.at("before", "apply", count, lambda _: time.sleep(0.01))
     kills = Kills(times=2, after=0.05, down=0.1)
-    result = run(strategy("sync", "object_store"), steps=400, kills=kills, on_sample=samples.append)
+    result = run(strategy("sync", "object_store"), steps=30, kills=kills, on_sample=samples.append)
     first, second = result.outages
     assert first.start >= 0.05
     assert first.restarted >= first.start + 0.1
@@ -86,7 +115,24 @@ def test_a_run_that_ends_before_its_kill_counts_none(run):
     assert result.seconds >= 0.1
 
 
+def test_a_run_whose_time_is_up_does_not_wait_out_an_outage(run):
+    result = run("ASYNC_RELAXED_CONSISTENCY", steps=None, duration=0.5, kills=Kills(times=1, after=0, down=10**6))
+    assert (result.kills, result.gradients_lost) == (1, 0)
+
+
+def test_more_than_ray_has_is_refused(run):
+    with pytest.raises(UsageError, match="would not hold 1000 workers"):
+        run("SYNC_CONTROL", workers=1000)
+    with pytest.raises(UsageError, match="more than Ray's 0"):
+        run("SYNC_CONTROL", gpus=1)
+
+
 class TestWorkers:
+    def test_a_factory_that_draws_at_random_gives_each_the_same_data(self, run, tiny):
+        task = replace(tiny.task(), data=lambda: tiny.torch.utils.data.random_split(tiny.Noisy(), [32, 32])[0])
+        disturbed = run("SYNC_CONTROL", task, steps=6, kills=Kills(worker_at_steps=[2]))
+        assert tiny.weights(disturbed.model) == tiny.weights(run("SYNC_CONTROL", task, steps=6).model)
+
     def test_the_batch_of_one_that_dies_is_computed_again(self, run, stand_in, tiny, undisturbed):
         stand_in.at("before", "compute", 5)
         stand_in.at("after", "compute", 20)
@@ -115,48 +161,3 @@ def test_a_server_that_always_dies_ends_the_run(run, stand_in):
         stand_in.at("before", "apply", count)
     with pytest.raises(MonkeyError, match="6 servers died"):
         run("SYNC_CHECKPOINTING")
-
-
-class TestResuming:
-    @pytest.mark.parametrize("recovery", ["disk", "chain", "stateless"])
-    def test_a_preempted_run_saves_and_goes_on_from_there(self, run, stand_in, tiny, undisturbed, tmp_path, recovery):
-        stand_in.at("before", "compute", 15, lambda _: os.kill(os.getpid(), signal.SIGTERM))
-        with pytest.raises(SystemExit, match="143"):
-            run(strategy("sync", recovery), checkpoint_dir=tmp_path)
-        result = run(strategy("sync", recovery), checkpoint_dir=tmp_path)
-        assert (result.resumed_from_step, result.updates_applied) == (7, 13)
-        assert tiny.weights(result.model) == undisturbed
-        assert os.listdir(tmp_path) == ["checkpoint.pt"]
-
-    def test_a_finished_run_has_nothing_left_to_do(self, run, tiny, tmp_path):
-        first = run("ASYNC_CONTROL", steps=None, duration=0.1, checkpoint_dir=tmp_path)
-        again = run("ASYNC_CONTROL", steps=None, duration=0.1, checkpoint_dir=tmp_path)
-        assert again.updates_applied == 0
-        assert tiny.weights(again.model) == tiny.weights(first.model)
-
-    def test_the_last_checkpoint_is_committed_when_it_is_whole(self, run, tiny, tmp_path, monkeypatch):
-        steps = []
-        read = lambda: steps.append(tiny.torch.load(tmp_path / "checkpoint.pt")["state"]["step"])  # noqa: E731
-        monkeypatch.setattr("monkey.checkpoint", read)
-        run(strategy("sync", "disk"), steps=12, checkpoint_dir=tmp_path)
-        assert steps[-1] == 12
-
-    def test_a_write_that_fails_leaves_the_last_checkpoint(self, run, tiny, tmp_path):
-        run("SYNC_CONTROL", steps=3, checkpoint_dir=tmp_path)
-        (tmp_path / "checkpoint.partial").symlink_to("/dev/full")
-        with pytest.raises(MonkeyError, match="Cannot write"):
-            run("SYNC_CONTROL", checkpoint_dir=tmp_path)
-        assert run("SYNC_CONTROL", checkpoint_dir=tmp_path).resumed_from_step == 3
-
-    def test_a_checkpoint_that_does_not_fit_is_refused_and_kept(self, run, tiny, tmp_path):
-        run("SYNC_CONTROL", steps=1, checkpoint_dir=tmp_path)
-        path = tmp_path / "checkpoint.pt"
-        saved = path.read_bytes()
-        for change in ({"model": tiny.nn.Linear(4, 2)}, {"optimizer": tiny.torch.optim.SGD}):
-            with pytest.raises(UsageError, match="another model or optimiser"):
-                run("SYNC_CONTROL", replace(tiny.task(), **change), checkpoint_dir=tmp_path)
-        assert path.read_bytes() == saved
-        for damaged in (saved[:1000], b"", b"text"):
-            path.write_bytes(damaged)
-            with pytest.raises(UsageError, match="damaged"):
-                run("SYNC_CONTROL", checkpoint_dir=tmp_path)

@@ -44,6 +44,22 @@ def task():
     return Task(Net, Noisy, nn.functional.cross_entropy, adam, test_data=test_data, batch_size=BATCH, schedule=decay)
 
 
+class Tally(nn.Module):
+    """Under SGD at a rate of 1, each example adds to its own count the weight with which its gradient was applied."""
+
+    def __init__(self):
+        super().__init__()
+        self.counts = nn.Parameter(torch.zeros(20_000, dtype=torch.float64))
+
+    def forward(self, indices):
+        return -self.counts[indices]
+
+
+def tally():
+    data = torch.utils.data.TensorDataset(torch.arange(20_000), torch.zeros(20_000))
+    return Task(Tally, data, lambda outputs, _: outputs.sum(), lambda each: torch.optim.SGD(each, lr=1), batch_size=1)
+
+
 def plain_loop(steps):
     """What two synchronous workers should arrive at, by PyTorch alone but for the choice of batches."""
     torch.set_num_threads(1)

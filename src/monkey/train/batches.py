@@ -1,6 +1,5 @@
 """Numbered batches. A batch depends on the seed and its number alone, so any worker can make it, or make it again."""
 
-import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +13,9 @@ from monkey.train import tensors
 _ORDER, _NOISE = range(2)
 
 
-def open_dataset(given: Any, name: str) -> Any:
-    dataset = given() if isinstance(given, type) or (callable(given) and not hasattr(given, "__len__")) else given
+def open_dataset(given: Any, name: str, seed: int) -> Any:
+    with tensors.seeded(seed):
+        dataset = given() if isinstance(given, type) or (callable(given) and not hasattr(given, "__len__")) else given
     if isinstance(dataset, IterableDataset) or not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")):
         raise UsageError(
             f"The task's `{name}` must be a dataset with `__len__` and `__getitem__`, not a {type(dataset).__name__}: "
@@ -55,8 +55,6 @@ class Batches:
     def seed_noise(self, number: int) -> None:
         """For dropout and augmentation."""
         seed = int(numpy.random.SeedSequence([self._seed, _NOISE, number]).generate_state(1)[0])
-        random.seed(seed)
-        numpy.random.seed(seed)
-        torch.default_generator.manual_seed(seed)
+        tensors.set_seed(seed)
         if torch.cuda.is_initialized():
             torch.cuda.manual_seed(seed)

@@ -47,7 +47,10 @@ class Calls:
                 if isinstance(error.cause, MonkeyError):
                     raise error.cause from None
                 raise MonkeyError(f"Training failed in {error.function_name}:\n{error.traceback_str}") from error
-            except (RayActorError, ObjectLostError, OutOfMemoryError):
+            except (RayActorError, ObjectLostError, OutOfMemoryError) as error:
+                if getattr(error, "actor_init_failed", False):
+                    advice = "Every machine must be able to import the task's modules."
+                    raise MonkeyError(f"A worker or server could not start. {advice}\n{error}") from error
                 died()
             else:
                 answered(Held(value, reference))

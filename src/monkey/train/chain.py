@@ -27,6 +27,8 @@ class Chain(Service):
         self._candidate: Actor | None = None
         self._next_offer = 0.0
         self._epoch = -1
+        self._copied_step = 0  # the last that went down the chain
+        self._behind: dict[Actor, int] = {}
         self._heard_at = time.monotonic()
         for _ in range(_LENGTH):
             self._join(self._actors.start(Replica), self._listener.fallback())
@@ -39,7 +41,12 @@ class Chain(Service):
         return self._membership.reads, self._membership.writes
 
     def apply(self, update: Update, weight: float, base: Held, whole: bool, done: Callable[[Held], None]) -> None:
-        self._ask("update", done, weight, whole, *(part.argument for part in update.parts))
+        def acknowledged(state: Held) -> None:
+            if state.value.step % self._plan.strategy.replication_interval == 0:
+                self._copied_step = state.value.step
+            done(state)
+
+        self._ask("update", acknowledged, weight, whole, *(part.argument for part in update.parts))
 
     def tend(self) -> None:
         now, view = time.monotonic(), self._membership.view
@@ -56,7 +63,7 @@ class Chain(Service):
         if head and not self._leader and not self._candidate and now >= self._next_offer:
             self._offer_lead(head)
         self._call_the_roll(now)
-        if self._vacancies and now >= min(self._vacancies):
+        if self._vacancies and (now >= min(self._vacancies) or (self._is_hurried and not self._members)):
             self._fill_vacancy()
 
     def _present(self) -> list[Actor]:
@@ -66,12 +73,23 @@ class Chain(Service):
         def answered(state: Held) -> None:
             self._candidate = self._call = None
             self._next_offer = time.monotonic() + _RETRY
-            if state.value is not None:
-                self._leader = head
+            if isinstance(state.value, int):
+                self._pass_over(head, state.value)
+            elif state.value is not None:
+                self._leader, self._copied_step = head, state.value.step
+                self._behind.clear()
                 self._listener.recovered(state)
 
         self._candidate = head
-        self._call = self._calls.expect(head.handle.lead.remote(), answered, lambda: self._died(head))
+        self._call = self._calls.expect(head.handle.lead.remote(self._copied_step), answered, lambda: self._died(head))
+
+    def _pass_over(self, head: Actor, step: int) -> None:
+        """It missed updates while it was away. It goes to the tail, unless nobody alive has more."""
+        self._behind[head] = step
+        if all(member in self._behind for member in self._members.values()):
+            self._copied_step = max(self._behind[member] for member in self._members.values())
+        if step < self._copied_step:
+            self._membership.evict(head.name)
 
     def _withdraw_offer(self) -> None:
         if self._candidate:

@@ -28,12 +28,12 @@ class Checkpoint:
 class Disk:
     """Writes beside the training. A checkpoint that is still waiting for its turn gives way to a newer one."""
 
-    def __init__(self, folder: Path, *, commits: bool) -> None:
+    def __init__(self, folder: Path, settings: dict[str, str], *, commits: bool) -> None:
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"Cannot keep checkpoints in {folder}: {error.strerror}. Name another folder.") from None
-        self._path, self._commits = folder / "checkpoint.pt", commits
+        self._path, self._settings, self._commits = folder / "checkpoint.pt", settings, commits
         self._writer = ThreadPoolExecutor(1)
         self._writes: list[Future[None]] = []
         self._next_commit = 0.0
@@ -61,15 +61,19 @@ class Disk:
             saved = tensors.pack(torch.load(self._path, weights_only=True))
             if saved["format"] != _FORMAT:
                 raise UsageError(f"{self._path} was written by a newer Monkey. Upgrade this one.")
-            checkpoint = Checkpoint(State(**saved["state"]), saved["seconds"])
+            checkpoint, settings = Checkpoint(State(**saved["state"]), saved["seconds"]), saved["settings"]
         except (pickle.UnpicklingError, EOFError, OSError, RuntimeError, LookupError, TypeError) as error:
             raise UsageError(f"{self._path} is damaged, or is no checkpoint of monkey.train. {advice}") from error
-        if _outline(checkpoint.state) != _outline(like):
-            raise UsageError(f"{self._path} is of another model or optimiser. {advice}")
+        if _shapes(checkpoint.state) != _shapes(like):
+            raise UsageError(f"{self._path} is of another model. {advice}")
+        for name, value in self._settings.items():
+            if settings.get(name, value) != value:
+                raise UsageError(f"{self._path} was made with {name} {settings[name]}, not {value}. {advice}")
         return checkpoint
 
     def _write(self, checkpoint: Checkpoint, is_last: bool) -> None:
-        saved = {"format": _FORMAT, "seconds": checkpoint.seconds, "state": tensors.unpack(vars(checkpoint.state))}
+        state = tensors.unpack(vars(checkpoint.state))
+        saved = {"format": _FORMAT, "seconds": checkpoint.seconds, "settings": self._settings, "state": state}
         aside = self._path.with_suffix(".partial")
         try:
             with open(aside, "wb") as file:
@@ -85,6 +89,5 @@ class Disk:
             self._next_commit = time.monotonic() + _COMMIT_INTERVAL
 
 
-def _outline(state: State) -> object:
-    shapes = {name: array.shape for name, array in (state.parameters | state.buffers).items()}
-    return shapes, [set(group) for group in (state.optimizer or {})["param_groups"]]
+def _shapes(state: State) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in (state.parameters | state.buffers).items()}

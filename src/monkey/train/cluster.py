@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from monkey import MonkeyError
 from monkey.train.scratch import scratch
 
 _STARTS = 3  # a raylet gives its agent a fixed 15 s, too few on a busy machine or with cold files
+_OPEN = (
+    "Ray was imported before `fit`, so the one that it starts has Ray's defaults and listens on the network. "
+    "Remove that import to keep it to this machine, or call `ray.init` yourself."
+)
 
 
 @contextlib.contextmanager
@@ -22,6 +27,7 @@ def ray_cluster() -> Iterator[None]:
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system: the loopback address only
         os.environ.setdefault("RAY_AUTH_MODE", "token")
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    is_closed = os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") == "0"
     import ray
 
     if ray.is_initialized():
@@ -35,9 +41,23 @@ def ray_cluster() -> Iterator[None]:
                 advice = "Unset RAY_ADDRESS to have a private one started."
                 raise MonkeyError(f"Cannot reach Ray at {address}: {error} {advice}") from None
         else:
-            _start_private(stack.enter_context(scratch(parent="/tmp")).folder)  # its sockets need a short path
+            if not is_closed:
+                warnings.warn(_OPEN, stacklevel=1)
+            with _import_path_exported():
+                _start_private(stack.enter_context(scratch(parent="/tmp")).folder)  # its sockets need a short path
         stack.callback(ray.shutdown)
         yield
+
+
+@contextlib.contextmanager
+def _import_path_exported() -> Iterator[None]:
+    """Ray hands its workers the script's folder, but not what the script has added to `sys.path`."""
+    before = os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    try:
+        yield
+    finally:
+        os.environ.pop("PYTHONPATH") if before is None else os.environ.update(PYTHONPATH=before)
 
 
 def _start_private(folder: Path, tries: int = _STARTS) -> None:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -47,7 +48,7 @@ def _option(name: str, **settings: Any) -> Any:
 @_option("threads", type=_COUNT, default=1, metavar="N", help="PyTorch's threads in each process.")
 @_option("gpus", type=click.FloatRange(min=0), default=0, metavar="N", help="For each worker; may be a fraction.")
 @_option("metrics_port", type=click.IntRange(0, 65535), default=8081, metavar="N", help="For Prometheus; 0 for none.")
-@_option("output", type=click.File("w", lazy=False), metavar="FILE", help="Write the JSON here too.")
+@_option("output", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write the JSON here too.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 def train(
     experiment: str,
@@ -61,7 +62,7 @@ def train(
     checkpoint_interval: int,
     replication_interval: int,
     metrics_port: int,
-    output: Any,
+    output: Path | None,
     as_json: bool,
     **rest: Any,
 ) -> None:
@@ -71,6 +72,8 @@ def train(
     """
     if duration is not None and steps is not None:
         raise click.UsageError("Give --duration or --steps, not both.")
+    if output and not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise click.UsageError(f"Cannot write {output}. Make its folder, or name another file.")
     kills = Kills(times=kill_times, after=server_kill_timeout, down=server_recovery_timeout)
     intervals = {"checkpoint_interval": checkpoint_interval, "replication_interval": replication_interval}
 
@@ -92,9 +95,9 @@ def train(
     if result.kills < kill_times:
         click.echo(f"Training ended after {result.kills} of the {kill_times} kills.", err=True)
     text = json.dumps(result.to_json(), indent=2)
-    if output:
-        output.write(f"{text}\n")
     click.echo(text if as_json else _summary(result))
+    if output:
+        output.write_text(f"{text}\n")
 
 
 @contextlib.contextmanager
@@ -118,11 +121,12 @@ def _show(sample: Sample) -> None:
 
 
 def _summary(result: Result) -> str:
+    resumed = f", resumed from step {result.resumed_from_step}" if result.resumed_from_step else ""
     rows = {
         "Experiment": result.experiment,
         "Accuracy": "not measured" if result.final_accuracy is None else f"{result.final_accuracy:.4f}",
         "Loss": "not measured" if result.final_loss is None else f"{result.final_loss:.4f}",
-        "Steps": f"{result.steps} after {result.seconds:.1f} s",
+        "Steps": f"{result.steps} after {result.seconds:.1f} s{resumed}",
         "Updates": f"{result.updates_applied} applied, {result.updates_lost} lost",
         "Gradients": f"{result.gradients_computed} computed, {result.gradients_lost} lost",
         "Kills": str(result.kills) + "".join(f", stalled {each:.2f} s" for each in result.stall_seconds),

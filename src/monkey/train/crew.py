@@ -1,5 +1,6 @@
 """The workers, as the driver sees them. A batch belongs to none of them: when one dies, the next free one takes it."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ class Order:
     state: Held
     deaths: int = 0
     is_void: bool = False
+    sent_at: float = 0
 
 
 class Crew:
@@ -47,6 +49,10 @@ class Crew:
     @property
     def orders(self) -> int:
         return len(self._waiting) + sum(not order.is_void for order in self._busy.values())
+
+    def under_way(self) -> list[float]:
+        """For how many seconds each worker that is at work has been."""
+        return [time.monotonic() - order.sent_at for order in self._busy.values()]
 
     def order(self, batch: int, state: Held) -> None:
         self._waiting.append(Order(batch, state))
@@ -90,7 +96,7 @@ class Crew:
                 self._delivered(order, gradient)
                 self._free(worker)
 
-        self._busy[worker] = order
+        self._busy[worker], order.sent_at = order, time.monotonic()
         call = worker.handle.compute.remote(order.state.argument, order.batch)
         self._calls.expect(call, answered, lambda: self._bury(worker))
 

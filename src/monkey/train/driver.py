@@ -34,7 +34,7 @@ class Driver:
         self._saboteur = Saboteur(plan.kills, start.state.step)
         self._began: float | None = None
         self._caught_up_at: int | None = None
-        self.is_interrupted = False
+        self.signal: int | None = None  # that interrupted it
 
     @property
     def now(self) -> float:
@@ -44,6 +44,7 @@ class Driver:
         """The clock starts when every process is ready."""
         self.crew = Crew(self._plan, self.actors, self._calls, self._delivered)
         self._service = make_service(Context(self._plan, self.actors, self._calls, self))
+        self.sampler.under_way = self.crew.under_way
         self.sampler.traffic = self._service.zookeeper_traffic
         self._until(lambda: self.crew.is_whole and self._service.is_whole)
         self._measure(math.inf)
@@ -53,7 +54,7 @@ class Driver:
     def train(self) -> None:
         """Until the end, or until interrupted. At the end, every gradient that was begun has been applied."""
         self.sampler.take(0, self.state.value)
-        while not self.is_interrupted:
+        while not self.signal:
             steps_left = self._steps_left()
             self.feed.feed(self.crew, self.state, steps_left, has_server=self._service.is_up)
             if self._service.is_free and self.feed.backlog:
@@ -62,7 +63,11 @@ class Driver:
                 is_settled = not self.ledger.outages or self.ledger.outages[-1].end < math.inf
                 self._saboteur.tend(self.now, self.ledger.step, self._service, self.crew, is_settled=is_settled)
             elif self.crew.is_at_rest and self._service.is_free and not self._service.is_being_killed:
-                break
+                if not self._lacks_state_to_save:
+                    break
+                self._service.ask_state(self._keep)
+            if self._is_time_up:
+                self._service.hurry()
             self.sampler.tend(self.now, self.state.value)
             self._calls.wait(_TICK)
             self._service.tend()
@@ -70,16 +75,16 @@ class Driver:
         self.ledger.end_outages(self.seconds)
 
     def save(self) -> None:
-        """The last checkpoint. Should the server not answer, the one before stands."""
-        if not self._disk:
-            return
-        self._until(lambda: self._service.is_free, _HASTE)
-        if self.state.value.optimizer is not None:
-            self._save(self.state, is_last=True)
-        elif self._service.is_free:
-            self._service.ask_state(partial(self._save, is_last=True))
-            self._until(lambda: self._service.is_free, _HASTE if self.is_interrupted else math.inf)
-        self._disk.flush()
+        """The last checkpoint. Should the server of an interrupted run not answer, the one before stands."""
+        if self._lacks_state_to_save:
+            self._until(lambda: self._service.is_free or not self._service.is_up, _HASTE)
+            if self._service.is_free:
+                self._service.ask_state(self._keep)
+                self._until(lambda: not self._lacks_state_to_save, _HASTE)
+        if self._disk:
+            if not self._lacks_state_to_save:
+                self._save(self.state, is_last=True)
+            self._disk.flush()
 
     def take_last_sample(self) -> None:
         self._measure(_HASTE)
@@ -109,9 +114,9 @@ class Driver:
         self.state = state
         if self._began is None:
             return
-        if state.value.step > self.ledger.step:  # the old head passed it on, and died before it could say so
-            self.feed.backlog.acknowledge()
-        elif state.value.step < self.ledger.step:  # what is under way was computed from weights that are no more
+        if state.value.step == self.ledger.step + 1 and self.feed.backlog:
+            self.feed.backlog.acknowledge()  # the old head passed it on, and died before it could say so
+        elif state.value.step != self.ledger.step:  # what is under way was computed from weights that are no more
             self.crew.void_orders()
             self.ledger.gradients_lost += self.feed.discard()
         self.ledger.recovered(state.value)
@@ -123,8 +128,19 @@ class Driver:
         if outage := next((each for each in self.ledger.outages if each.injected and each.restarted is None), None):
             outage.restarted = self.now
 
+    @property
+    def _is_time_up(self) -> bool:
+        return self._plan.duration is not None and self._start.seconds + self.now >= self._plan.duration
+
+    @property
+    def _lacks_state_to_save(self) -> bool:
+        return self._disk is not None and self.state.value.optimizer is None
+
+    def _keep(self, state: Held) -> None:
+        self.state = state
+
     def _steps_left(self) -> float:
-        if self._plan.duration is not None and self._start.seconds + self.now >= self._plan.duration:
+        if self._is_time_up:
             return 0
         return math.inf if self._plan.steps is None else self._plan.steps - self.ledger.step
 

@@ -31,7 +31,15 @@ class Fence:
 
     def __init__(self) -> None:
         self._epoch = -1
+        self._newest = -1, -1
 
     def admits(self, epoch: int, view: View) -> bool:
         self._epoch = max(self._epoch, view.epoch, epoch)
         return epoch == self._epoch
+
+    def admits_copy(self, epoch: int, step: int, view: View) -> bool:
+        """A member that was frozen passes on an old copy when it wakes. Only a new head may turn the steps back."""
+        if not self.admits(epoch, view) or (epoch, step) < self._newest:
+            return False
+        self._newest = epoch, step
+        return True

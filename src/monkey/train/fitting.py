@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -59,11 +60,15 @@ def fit(
     with contextlib.ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
-        judge, start, disk = Judge(task, seed), Checkpoint(Learner(task, seed).state()), None
+        judge, learner = Judge(task, seed), Learner(task, seed)
+        start, disk = Checkpoint(learner.state()), None
         if checkpoint_dir is not None or strategy.recovery == "disk":
             folder = stack.enter_context(scratch()).folder if checkpoint_dir is None else Path(checkpoint_dir)
-            disk = stack.enter_context(contextlib.closing(Disk(folder, commits=checkpoint_dir is not None)))
+            disk = Disk(folder, {"seed": str(seed), **learner.settings()}, commits=checkpoint_dir is not None)
+            stack.callback(disk.close)
             start = disk.read(like=start.state) or start
+        if start.state.step:
+            print(f"Resuming from step {start.state.step}, in {checkpoint_dir}.", file=sys.stderr)
         stack.enter_context(ray_cluster())
 
         from monkey.train.monitoring import monitor

@@ -25,7 +25,7 @@ class Judge:
     def __init__(self, task: Task, seed: int) -> None:
         self._task = task
         self.model = tensors.new_model(task, seed).eval()
-        self._dataset: Any = () if task.test_data is None else open_dataset(task.test_data, "test_data")
+        self._dataset: Any = () if task.test_data is None else open_dataset(task.test_data, "test_data", seed)
         self._some = sorted(numpy.random.default_rng(0).permutation(len(self._dataset))[:_GLANCE].tolist())
 
     def glance(self, state: State) -> Score:

@@ -19,6 +19,13 @@ class Learner:
         self._sums: dict[str, Any] = {}  # kept, since fresh memory costs a page fault every 4 KB
         self.step = self.gradients = 0
 
+    def settings(self) -> dict[str, str]:
+        """The optimiser's, to be asked before any step."""
+        groups = tensors.pack(self._optimizer.state_dict()["param_groups"])
+        names = [name for name, value in groups[0].items() if isinstance(value, (int, float, str, tuple))]
+        values = {name: ", ".join(str(group.get(name)) for group in groups) for name in names}
+        return {"the optimiser": type(self._optimizer).__name__, **values}
+
     def load(self, state: State) -> None:
         assert state.optimizer is not None
         tensors.load(self._model, state)

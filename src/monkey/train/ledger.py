@@ -57,9 +57,9 @@ class Ledger:
         self._losses, self._losses_count = 0.0, 0
         return total / count if count else None
 
-    def busy(self, *spans: tuple[float, float]) -> float | None:
-        """The share of those times that the workers spent computing gradients."""
-        spent = 0.0
+    def busy(self, *spans: tuple[float, float], under_way: float = 0) -> float | None:
+        """The share of those times that the workers spent on gradients, with the seconds of unfinished ones."""
+        spent = under_way
         for start, end in spans:
             for index in range(bisect_left(self._ends, start), bisect_left(self._ends, end + self._longest)):
                 finished = self._ends[index]

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import threading
+import time
 import uuid
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ from monkey.train.fence import View
 
 _SESSION = 1.5  # seconds; a ZooKeeper grants no less than two of its ticks
 _PATIENCE = 15
+_RETRY = 0.1
 
 logging.getLogger("kazoo").addHandler(logging.NullHandler())
 
@@ -34,7 +36,7 @@ class Membership:
     """Keeps `view` current. With a name it also keeps that name in the chain: after losing its place, as the tail."""
 
     def __init__(self, meeting: Meeting, name: str | None = None) -> None:
-        self._path, self._name = meeting.path, name
+        self._path, self._secret, self._name = meeting.path, meeting.secret, name
         self.view = View()
         self.reads = self.writes = 0
         self._changed, self._is_closed = threading.Event(), False
@@ -68,17 +70,19 @@ class Membership:
         """While it is not, the session may have expired unheard."""
         return self._client.state == KazooState.CONNECTED
 
-    def refresh(self) -> None:
-        """Without a connection the view stays as it was, and is read again when there is one."""
+    def refresh(self) -> bool:
+        """Returns whether it could. If not, the view stays as it was."""
         with self._lock, contextlib.suppress(KazooException, KazooTimeoutError):
             self._read()
             if self._name and self._name not in self.view.names:
                 self._wait(self._client.create_async(f"{self._path}/{self._name}@", ephemeral=True, sequence=True))
                 self.writes += 1
                 self._read()
+            return True
+        return False
 
     def evict(self, name: str) -> None:
-        """For a member that is known to be dead, whose session there is no need to wait out."""
+        """Without waiting for its session to expire. If it lives, it joins again."""
         for number, member in self.view.members:
             if member == name:
                 self._client.delete_async(f"{self._path}/{name}@{number:010}")
@@ -87,6 +91,8 @@ class Membership:
     def clear(self) -> None:
         if self.is_connected:
             with contextlib.suppress(KazooException):
+                # Or a member that is not yet dead would join again.
+                self._client.set_acls(self._path, [make_digest_acl("monkey", self._secret, read=True, delete=True)])
                 self._client.delete(self._path, recursive=True)
 
     def close(self) -> None:
@@ -109,5 +115,6 @@ class Membership:
     def _follow(self) -> None:
         while self._changed.wait() and not self._is_closed:
             self._changed.clear()
-            if self.is_connected:
-                self.refresh()
+            if self.is_connected and not self.refresh():
+                time.sleep(_RETRY)
+                self._changed.set()

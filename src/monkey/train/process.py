@@ -7,9 +7,11 @@ import signal
 import time
 from dataclasses import dataclass
 
-import psutil
 import ray
 import torch
+
+# isort: split
+import psutil  # after Ray, which brings its own
 
 ASIDE = "aside"  # a thread of its own in each actor
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3

@@ -17,6 +17,8 @@ from monkey.train.service import Context, Lone, Service, Stateless
 from monkey.train.settings import Plan, Task
 from monkey.train.zookeeper import private_zookeeper
 
+_IDLE_WORKER = 150 << 20  # bytes; less than PyTorch and Ray take to be imported
+
 
 def run(
     task: Task,
@@ -27,8 +29,7 @@ def run(
     zookeeper: str | None,
     listeners: list[Callable[[Sample], None]],
 ) -> Result:
-    if plan.gpus * plan.workers > (gpus := ray.cluster_resources().get("GPU", 0)):
-        raise UsageError(f"{plan.workers} workers with {plan.gpus:g} GPUs each do not fit in Ray's {gpus:g}.")
+    _check_room(plan, ray.cluster_resources())
     with _service_for(plan, zookeeper) as make_service:
         with contextlib.closing(Driver(task, plan, start, disk, judge)) as driver:
             driver.sampler.listeners = listeners
@@ -36,10 +37,17 @@ def run(
             with _warned(driver):
                 driver.train()
                 driver.save()
-            if driver.is_interrupted:
-                raise SystemExit(128 + signal.SIGTERM)
+            if driver.signal:
+                raise KeyboardInterrupt if driver.signal == signal.SIGINT else SystemExit(128 + driver.signal)
             driver.take_last_sample()
         return _result(plan, start, driver, judge)
+
+
+def _check_room(plan: Plan, resources: dict[str, float]) -> None:
+    if plan.gpus * plan.workers > (gpus := resources.get("GPU", 0)):
+        raise UsageError(f"{plan.workers} workers with {plan.gpus:g} GPUs each need more than Ray's {gpus:g}.")
+    if plan.workers > (most := max(1, resources["memory"] // _IDLE_WORKER)):
+        raise UsageError(f"Ray's memory would not hold {plan.workers} workers, even idle. Ask for {most:.0f} at most.")
 
 
 @contextlib.contextmanager
@@ -62,15 +70,23 @@ def _service_for(plan: Plan, zookeeper: str | None) -> Iterator[Callable[[Contex
 
 @contextlib.contextmanager
 def _warned(driver: Driver) -> Iterator[None]:
-    """SIGTERM is how a job hears that it is being preempted."""
+    """SIGTERM is how a job hears that it is being preempted. It and the first Ctrl-C wait for a checkpoint."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, lambda *_: setattr(driver, "is_interrupted", True))
+
+    def note(number: int, _: object) -> None:
+        driver.signal = number
+        signal.signal(signal.SIGINT, before[signal.SIGINT])
+
+    before = {number: signal.getsignal(number) or signal.SIG_DFL for number in (signal.SIGINT, signal.SIGTERM)}
+    for number in before:
+        signal.signal(number, note)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _result(plan: Plan, start: Checkpoint, driver: Driver, judge: Judge) -> Result:

@@ -20,6 +20,7 @@ class Sampler:
     def __init__(self, judge: Judge, ledger: Ledger, actors: Actors, interval: float) -> None:
         self._judge, self._ledger, self._actors, self._interval = judge, ledger, actors, interval
         self.traffic: Callable[[], tuple[int, int]] = lambda: (0, 0)
+        self.under_way: Callable[[], list[float]] = list
         self.listeners: list[Callable[[Sample], None]] = []
         self.timeline: list[Sample] = []
         self._thread = ThreadPoolExecutor(1)
@@ -42,6 +43,7 @@ class Sampler:
         if not self._judged or self._judged[0] is not state:
             self._judged = state, self._thread.submit(self._glance, state)
         self._actors.ask_usage()
+        under_way = sum(min(seconds, now - self._last_time) for seconds in self.under_way())
         sample = Sample(
             time=now,
             step=state.step,
@@ -53,7 +55,7 @@ class Sampler:
             gradients_processed=ledger.gradients_processed,
             zookeeper_reads=0,
             zookeeper_writes=0,
-            worker_busy=ledger.busy((self._last_time, now)),
+            worker_busy=ledger.busy((self._last_time, now), under_way=under_way),
             cpu_seconds=0,
             memory_bytes=0,
         )

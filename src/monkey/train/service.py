@@ -47,6 +47,7 @@ class Service(ABC):
         self._listener, self._kind = context.listener, kind
         self._leader: Actor | None = None
         self._call: Any = None
+        self._is_hurried = False
         self._crashes = 0  # since the last update
         self._killed: dict[Actor, float] = {}
         # Started ahead, so that an outage lasts as long as was asked, and not that plus the import of PyTorch.
@@ -77,6 +78,10 @@ class Service(ABC):
     @abstractmethod
     def _died(self, server: Actor) -> None:
         """May be told more than once."""
+
+    def hurry(self) -> None:
+        """The run is over but for what the server still has to give, so one that was killed stays down no longer."""
+        self._is_hurried = True
 
     def zookeeper_traffic(self) -> tuple[int, int]:
         return 0, 0
@@ -143,7 +148,7 @@ class Lone(Service):
         return self._leader is not None
 
     def tend(self) -> None:
-        if self._restart_at is not None and time.monotonic() >= self._restart_at:
+        if self._restart_at is not None and (self._is_hurried or time.monotonic() >= self._restart_at):
             self._start(self._take_spare())
 
     def _start(self, server: Actor) -> None:

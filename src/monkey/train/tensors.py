@@ -1,8 +1,10 @@
 """Between a model's tensors and the arrays that travel."""
 
+import contextlib
 import copy
+import random
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy
@@ -16,11 +18,29 @@ from monkey.train.state import Arrays, State
 warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
 
 
+def set_seed(seed: int) -> None:
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """So that a factory makes the same thing in every process. The caller's generators are left as they were."""
+    pythons, numpys, torchs = random.getstate(), numpy.random.get_state(), torch.get_rng_state()
+    set_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(pythons)
+        numpy.random.set_state(numpys)
+        torch.set_rng_state(torchs)
+
+
 def new_model(task: Task, seed: int) -> Any:
     if isinstance(task.model, torch.nn.Module):
         return copy.deepcopy(task.model).cpu()
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         model = task.model()
     if not isinstance(model, torch.nn.Module):
         raise UsageError(f"The task's `model` must make a torch.nn.Module, and made a {type(model).__name__}.")
@@ -55,7 +75,8 @@ def load(model: Any, state: State) -> None:
 
 
 def pack(nest: Any) -> Any:
-    return convert(nest, torch.Tensor, to_array)
+    plain = convert(nest, numpy.generic, lambda number: number.item())  # which torch.load would refuse
+    return convert(plain, torch.Tensor, to_array)
 
 
 def unpack(nest: Any) -> Any:

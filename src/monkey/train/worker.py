@@ -18,7 +18,7 @@ class Worker(Process):
     def ready(self) -> None:
         """Not in the constructor, where Ray would report a mistake in the task as the worker's death."""
         self._model = tensors.new_model(self._task, self._plan.seed).to(self._device).train()
-        self._dataset = open_dataset(self._task.data, "data")
+        self._dataset = open_dataset(self._task.data, "data", self._plan.seed)
         self._batches = Batches(len(self._dataset), self._task.batch_size, self._plan.seed)
 
     def compute(self, state: State, batch: int) -> Gradient:

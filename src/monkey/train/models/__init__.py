@@ -1,5 +1,6 @@
 """The tasks that `monkey train --model` names."""
 
+import inspect
 import os
 import sys
 from importlib import import_module
@@ -29,7 +30,13 @@ def load_task(model: str, data: str | None) -> Task:
         raise UsageError(f"Cannot import {module}: {error}. Run this in its folder, or install it.") from None
     if not callable(factory):
         raise UsageError(f"{module} has no function `{name}`.")
-    task = factory() if data is None else factory(data)
+    arguments = [] if data is None else [data]
+    try:
+        inspect.signature(factory).bind(*arguments)
+    except TypeError as error:
+        rule = "It is called with the value of --data if that is given, and otherwise with nothing."
+        raise UsageError(f"Cannot call {model}: {error}. {rule}") from None
+    task = factory(*arguments)
     if not isinstance(task, Task):
         raise UsageError(f"{model} must return a monkey.train.Task, and returned a {type(task).__name__}.")
     return task
