@@ -79,6 +79,13 @@ def test_a_backup_of_a_live_core_is_restored_elsewhere(monkey, request, tmp_path
     monkey.until(saving, lambda info: info["checkpoint"], "a checkpoint")
     assert monkey.json("core", "backup", backup)["jobs"] == 3
     later = monkey.submit("true")
+    with Monkey(tmp_path / "trial") as trial:
+        trial("core", "restore", "--trial", backup)
+        assert [trial.info(job)["state"] for job in (done, saving, waiting)] == ["succeeded", "cancelled", "cancelled"]
+        assert (trial.log(saving), files_in(trial.output(done))) == ("from 0 with 10\n", {"out/result": "made\n"})
+        assert not holding(trial.home, "t0p-secret")
+        trial.run("true")
+    assert monkey.info(saving)["state"] == "running"
     monkey.close()
 
     assert not holding(backup, quote(PASSWORD, safe="")) and stat.S_IMODE(backup.stat().st_mode) == 0o700

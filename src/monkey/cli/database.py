@@ -73,8 +73,9 @@ def backup(folder: str, no_secrets: bool, as_json: bool) -> None:
 
 @click.command()
 @click.argument("folder")
+@click.option("--trial", is_flag=True, help="Only the history and results, to look at while the original runs on.")
 @json_option
-def restore(folder: str, as_json: bool) -> None:
+def restore(folder: str, trial: bool, as_json: bool) -> None:
     """Fill an empty home from a backup."""
     import time
 
@@ -83,11 +84,14 @@ def restore(folder: str, as_json: bool) -> None:
 
     home = upkeep.own_home()
     with upkeep.core_stopped(home):
-        done = upkeep.perform(home, "restore", folder=folder)
+        done = upkeep.perform(home, "restore", folder=folder, trial=trial)
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(done["made_at"]))
     note(f"Restored {plural(done['jobs'], 'job')} to {done['home']}, as of {when}.")
-    note("The next command starts its core, which takes up the unfinished jobs. The old core must be gone by then.")
-    if not done["secrets"]:
+    if trial:
+        note("It has no providers or secrets, and its unfinished jobs are cancelled here alone.")
+    else:
+        note("The next command starts its core, which takes up the unfinished jobs. The old core must be gone by then.")
+    if not (trial or done["secrets"]):
         note("The backup has no secrets or keys, so jobs that have yet to start will fail. Submit those again.")
     _finish(done, as_json, "the backup")
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import time
 from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
@@ -14,18 +15,21 @@ from monkey.core.db.address import Address
 from monkey.core.db.changes import Changes
 from monkey.core.db.connect import connect
 from monkey.core.db.database import Database
-from monkey.core.db.schema import launches
+from monkey.core.db.schema import attempts, jobs, launches, notices, settings, sweeps
 from monkey.core.follower import HOLDER
+from monkey.core.model import FINAL, Outcome, Standing, State
 from monkey.core.upkeep import copying, history
 from monkey.core.upkeep.backup import Backup, Contents
 
 
-def restore(home: Home, folder: str) -> dict[str, Any]:
+def restore(home: Home, folder: str, trial: bool = False) -> dict[str, Any]:
     backup, site = Backup(os.path.realpath(folder)), Site(home.site)
     record = _record_of(backup)
     draft = f"{home.database}.draft"
     with contextlib.ExitStack() as held:
         _check_is_empty(home, tenancy.occupy(home, held))
+        if os.access(backup.path, os.W_OK):  # a backup may be mounted read-only
+            held.enter_context(backup.alone())
         history.remove_sqlite(draft)
         shutil.copyfile(backup.database, draft)
         with contextlib.closing(Database(connect(draft, on_network=True))) as db:
@@ -35,8 +39,11 @@ def restore(home: Home, folder: str) -> dict[str, Any]:
                 damaged += copying.copy_snapshots(backup.site.checkpoints(job).store, site.store_for(job), [digest])
                 site.checkpoints(job).commit(HOLDER, digest)
             _start_anew(db, backup)
+            if trial:
+                _disown(db)
         copying.copy_files(f"{backup.site.path}/logs", f"{site.path}/logs")
-        copying.copy_files(backup.settings, home.path)
+        if not trial:
+            copying.copy_files(backup.settings, home.path)
         copying.sync(home.path)
         history.remove_sqlite(home.database)
         os.rename(draft, home.database)
@@ -72,3 +79,21 @@ def _start_anew(db: Database, backup: Backup) -> None:
         with db.writing() as connection:
             was_local = launches.c.site.contains(os.readlink(backup.site.id_link))
             connection.execute(launches.update().where(was_local).values(site=""))
+
+
+def _disown(db: Database) -> None:
+    """A trial's core is a stranger to every machine, cloud and user, and has nothing to run, stop or announce."""
+    now, why = time.time(), "it was unfinished in the backup, and this restore is a trial"
+    with db.writing() as connection:
+        for statement in (
+            settings.delete().where(settings.c.key.in_(("core_id", "providers"))),
+            notices.delete(),
+            launches.update().values(standing=Standing.CLOSED, holds=False, rate=0),
+            attempts.update().where(attempts.c.outcome.is_(None)).values(outcome=Outcome.CANCELLED, ended_at=now),
+            jobs.update().where(jobs.c.state.not_in(FINAL)).values(state=State.CANCELLED, reason=why, ended_at=now),
+            jobs.update().values(active=False, notifies=False),
+            sweeps.update().where(sweeps.c.ended_at.is_(None)).values(halt="cancelled", ended_at=now, notifies=False),
+        ):
+            connection.execute(statement)
+    if team := db.setting("team"):
+        db.write(Changes(settings={"team": {**team, "listen": None}}))
