@@ -101,7 +101,8 @@ def test_the_same_command_picks_up_after_an_interruption_or_a_failure(monkey, tm
 
 
 def test_again_measures_anew_and_further_options_reach_the_runs(monkey):
-    first, second = (monkey.json("study", *SMALL, "--kills", 0, "--again", "--", "--threads=2") for _ in range(2))
+    command = ["study", *SMALL, "--kills", 0, "--again", "--json", "--", "--threads=2"]
+    first, second = (json.loads(monkey(*command).stdout) for _ in range(2))
     assert second["settings"]["threads"] == "2"
     joined = monkey("study", "--from", *first["sweeps"], "--from", *second["sweeps"], status=2)
     assert "Two of these studies have the run" in joined.stderr

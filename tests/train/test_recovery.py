@@ -68,7 +68,7 @@ def test_the_weights_show_each_gradient_of_a_backlog_once_and_damped(run, tiny):
 
 def test_a_server_that_is_merely_slow_does_not_damp_the_run(run, tiny):
     result = run("ASYNC_RELAXED_CONSISTENCY", tiny.tally(), workers=4, steps=40)
-    assert result.model.counts.sum() == pytest.approx(result.gradients_computed, rel=0.1)
+    assert result.model.counts.sum().item() == pytest.approx(result.gradients_computed, rel=0.1)
 
 
 @pytest.mark.parametrize(("reduction", "share"), [("mean", 0.5), ("sum", 1)])

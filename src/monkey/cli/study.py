@@ -40,7 +40,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @json_option
 @click.argument("more", nargs=-1, metavar="[-- OPTIONS OF TRAIN]")
 def study(output: str, sweep_ids: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Measure the training strategies under failure, and write a report.
+    """Compare the training strategies under failure, in a report.
 
     Each run is a `monkey train`, and a trial of one sweep. Ctrl-C leaves the sweep running, and the same command picks
     it up again.

@@ -38,7 +38,7 @@ def check_spec(spec: JobSpec) -> None:
         _require("nodes" not in role.resources, "roles", "each a `count`, and no `nodes`")
         _check_text("roles", [role.name, *role.command])
     for choice in spec.providers:
-        _check_types("providers", choice.options, {**_types_of(Wish), "instance": str})
+        _check_types("providers", choice.options, {**_types_of(Wish), "instance": str | None})
     _check_text("environment", [*spec.env, *spec.env.values(), *spec.setup, *spec.before])
     places = [*spec.persist, *spec.data, *spec.downloads, *spec.outputs, *spec.mounts]
     _check_text("paths", [spec.workdir, *places])
