@@ -96,7 +96,10 @@ class Bulk:
         path = self.home.launch(launch).stream_path(*stream)
         lacking, wanted = end - files.size_of(path), {"launch": launch, "stream": stream, "end": end}
         if 0 < lacking <= _LITTLE and not durable:
-            await self._little_tails.ask(path, wanted)
+            try:
+                await self._little_tails.ask(path, wanted)
+            except Trouble:  # it may be another job's log that broke the transfer
+                await self._extend({path: wanted})
         elif lacking > 0:
             await self._extend({path: wanted})
         if durable and end:
