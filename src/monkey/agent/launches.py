@@ -27,7 +27,7 @@ class Launches:
         ordered = Order.from_json(order)
         launch = self.site.launch(ordered.launch)
         if not launch.is_stopped() and not launch.records():
-            if lacking := accept(launch, ordered, Private(**private), durable=False):  # the runner syncs it
+            if lacking := accept(launch, ordered, Private(**private)):  # the runner syncs it
                 return lacking
             self.forks.start(launch, ordered)
         return {"report": report(launch, self._tend)}
@@ -69,8 +69,8 @@ class Launches:
         return facts.get("boot") == processes.boot_id() and processes.is_alive(facts["runner"])
 
 
-def accept(launch: Launch, order: Order, private: Private, *, durable: bool = True) -> dict[str, Any] | None:
-    """Write the order down, or else say what it names that the site's stores lack."""
+def accept(launch: Launch, order: Order, private: Private) -> dict[str, Any] | None:
+    """Write the order down, unsynced, or else say what it names that the site's stores lack."""
     site, checkpoints = launch.site, launch.site.checkpoints(order.job)
     with contextlib.ExitStack() as locks:
         locks.enter_context(site.store.lock())
@@ -83,7 +83,7 @@ def accept(launch: Launch, order: Order, private: Private, *, durable: bool = Tr
         unlinked = downloads.unlinked(site, order)
         if missing or unlinked:
             return {"missing": missing, "unlinked": unlinked}
-        launch.write(order, private, durable=durable)
+        launch.write(order, private)
     return None
 
 
@@ -101,8 +101,7 @@ def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None)
         if tend and not facts.get("done"):
             tend(launch, record)
         members.append({**facts, "sizes": launch.stream_sizes(facts["attempt"], facts["rank"])})
-    held = launch.site.checkpoints(launch.job).held_by(launch.name)
-    checkpoint = held[-1] if held and held[-1]["attempt"] else None
+    checkpoint = launch.site.checkpoints(launch.job).made_by(launch.name)
     return {"stopped": stopped, "members": members, "checkpoint": checkpoint, "now": time.time()}
 
 

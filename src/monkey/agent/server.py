@@ -122,9 +122,8 @@ class _Control:
         heard, patience = time.monotonic(), self.patience
         while patience is None or time.monotonic() - heard < patience:
             has_engine = time.monotonic() < self.heeds_news_until
-            ready = select.select([0, doorbell, signals, *self.chores], [], [], _NEWS_POLL if has_engine else patience)[
-                0
-            ]
+            timeout = _NEWS_POLL if has_engine else patience
+            ready = select.select([0, doorbell, signals, *self.chores], [], [], timeout)[0]
             news = set(self.site.take_news() if has_engine else ())
             if doorbell in ready:
                 news.update(os.read(doorbell, 1 << 16).decode(errors="replace").split())

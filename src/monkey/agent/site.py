@@ -89,14 +89,14 @@ class Launch:
         self.meeting_file = f"{self.folder}/meeting.json"
         self._marker = f"{site.path}/stopped/{name}"
 
-    def write(self, order: Order, private: Private, *, durable: bool = True) -> None:
+    def write(self, order: Order, private: Private) -> None:
         os.makedirs(self.folder, 0o700, exist_ok=True)
         if private.file:
             files.remove(f"{self.folder}/private.json")
             os.symlink(private.file, f"{self.folder}/private.json")
         else:
             files.write_json(f"{self.folder}/private.json", vars(private), durable=False)
-        files.write_json(f"{self.folder}/order.json", vars(order), durable=durable)
+        files.write_json(f"{self.folder}/order.json", vars(order), durable=False)
 
     def sync_order(self) -> None:
         with contextlib.suppress(OSError):
@@ -159,6 +159,11 @@ class Checkpoints:
     def held_by(self, holder: str) -> list[dict[str, Any]]:
         held: list[dict[str, Any]] = (files.read_json(f"{self.path}/holders/{holder}") or {}).get("checkpoints", [])
         return held
+
+    def made_by(self, launch: str) -> dict[str, Any] | None:
+        """Its newest, unless that is the one that it was given to resume from."""
+        held = self.held_by(launch)
+        return held[-1] if held and held[-1]["attempt"] else None
 
     def commit(self, holder: str, digest: str, attempt: int = 0) -> None:
         """Name a snapshot that is already in the store. The caller holds the store's lock."""

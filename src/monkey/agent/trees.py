@@ -46,16 +46,6 @@ def read(store: Store, digest: str, path: str) -> bytes | None:
         return file.read()
 
 
-def put(writer: Writer, digest: str, path: str, entry: Entry) -> Entry:
-    """A snapshot with `entry` at `path`."""
-    name, _, rest = path.partition("/")
-    tree = writer.tree(digest)
-    if rest:
-        below = tree.get(name)
-        entry = put(writer, below.ref if below and below.kind == FOLDER else EMPTY, rest, entry)
-    return writer.add_tree({**tree, name: entry})
-
-
 def select(writer: Forest, digest: str, wanted: Callable[[str], bool], prefix: str = "") -> Entry:
     """A snapshot of the wanted files, links and empty folders."""
     tree = {}

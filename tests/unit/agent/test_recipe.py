@@ -1,12 +1,21 @@
 import pytest
 
-from monkey.agent import trees
 from monkey.agent.environments.recipe import Recipe, named_in
-from monkey.agent.manifest import EMPTY, FILE, LINK, Entry
+from monkey.agent.manifest import EMPTY, FILE, FOLDER, LINK, Entry
 from monkey.agent.order import Unprepared
 from monkey.agent.store import Store
 
 PROJECT = dict.fromkeys(["train.py", "pyproject.toml", "base.txt", "lib/setup.py", "lib/code.py", "w/a.whl"], "")
+
+
+def put(writer, digest, path, entry):
+    """A snapshot with `entry` at `path`."""
+    name, _, rest = path.partition("/")
+    tree = writer.tree(digest)
+    if rest:
+        below = tree.get(name)
+        entry = put(writer, below.ref if below and below.kind == FOLDER else EMPTY, rest, entry)
+    return writer.add_tree({**tree, name: entry})
 
 
 @pytest.fixture
@@ -19,7 +28,7 @@ def code(tmp_path):
             for path, content in {**PROJECT, **more}.items():
                 data = content.encode() if isinstance(content, str) else content
                 entry = data if isinstance(data, Entry) else Entry(FILE, writer.add_bytes(data), len(data), 0o644)
-                digest = trees.put(writer, digest, path, entry).ref
+                digest = put(writer, digest, path, entry).ref
             writer.keep_only(digest)
         return store, digest
 

@@ -78,8 +78,8 @@ class Courier(threading.Thread):
             time.sleep(2)
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        held = self._checkpoints.held_by(self.member.launch.name)
-        return dict(self.member.record.facts), held[-1] if held and held[-1]["attempt"] else None
+        checkpoint = self._checkpoints.made_by(self.member.launch.name)
+        return dict(self.member.record.facts), checkpoint
 
     def _sizes(self) -> dict[str, int]:
         return self.member.launch.stream_sizes(self.member.attempt, self.member.rank)

@@ -23,7 +23,7 @@ def stage(site: Site, orders: list[list[dict[str, Any]]], script: dict[str, Any]
             order, launch = Order.from_json(value), site.launch(value["launch"])
             if not (launch.is_stopped() or launch.records() or batches.of(launch)[0]):
                 order.batch = script["name"] if script else None
-                lacking[launch.name] = launches.accept(launch, order, Private(**private), durable=False)
+                lacking[launch.name] = launches.accept(launch, order, Private(**private))
                 accepted += [] if lacking[launch.name] else [launch]
         if accepted:
             written = [f"{each.folder}/{name}" for each in accepted for name in ("order.json", ".")]

@@ -70,9 +70,9 @@ def note_absent(builder: Builder, image: str) -> None:
 
 def has_drifted(pins: dict[str, Any]) -> bool:
     """Whether an environment that Monkey did not build no longer holds what the first run had."""
-    present = runtime.versions(runtime.distributions(pins.get("sites", ())))
     if "prefix" not in pins:
         return False
+    present = runtime.versions(runtime.distributions(pins.get("sites", ())))
     return not os.path.isdir(pins["prefix"]) or any(
         present.get(name) != version for name, version in requirements(pins).items()
     )
