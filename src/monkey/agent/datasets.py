@@ -7,6 +7,7 @@ generation. If a job changes one, the generation is retired and the next job sta
 from __future__ import annotations
 
 import contextlib
+import glob
 import itertools
 import os
 import stat
@@ -136,17 +137,20 @@ class Datasets:
 
     def remove_idle(self, *, retired_only: bool) -> int:
         """Remove the generations that no job holds, and return the bytes freed."""
-        freed = 0
+        doomed = [] if retired_only else glob.glob(f"{glob.escape(self.folder)}/.*/")  # of a removal that was cut short
         for generation in files.names_in(self.folder):
             folder = f"{self.folder}/{generation}"
             if retired_only and not self._is_retired(generation):
                 continue
             with contextlib.suppress(files.Busy, FileNotFoundError):
                 with files.locked(f"{self.folder}/.lock"), files.locked(f"{folder}/use.lock", patience=0):
-                    doomed = f"{self.folder}/.{generation}"
-                    os.rename(folder, doomed)
-                freed += files.disk_use(doomed)
-                files.remove(doomed)
+                    os.rename(folder, f"{self.folder}/.{generation}")
+                doomed.append(f"{self.folder}/.{generation}")
+        freed = 0
+        for folder in doomed:
+            with contextlib.suppress(FileNotFoundError):
+                freed += files.disk_use(folder)
+                files.remove(folder)
         return freed
 
     def _is_retired(self, generation: str) -> bool:

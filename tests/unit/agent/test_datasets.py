@@ -90,6 +90,16 @@ def test_a_write_from_before_the_job_is_noticed(laid_out, tmp_path, name):
     assert not datasets.check(generation, digest, next_tick(tmp_path))
 
 
+def test_gc_finishes_a_removal_that_was_cut_short(laid_out, monkeypatch):
+    datasets, held, _, _, _ = laid_out
+    held.close()
+    with monkeypatch.context() as killed:
+        killed.setattr(files, "remove", lambda path: None)
+        datasets.remove_idle(retired_only=False)
+    assert datasets.remove_idle(retired_only=False) >= len("right")
+    assert os.listdir(datasets.folder) == [".lock"]
+
+
 def test_a_layout_is_removed_only_when_no_job_holds_it(laid_out):
     datasets, held, _, _, folder = laid_out
     datasets.remove_idle(retired_only=False)
