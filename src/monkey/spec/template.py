@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from monkey._errors import UsageError
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([\w.-]+)\}")
-_SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
 _HARD_TO_FOLLOW = re.compile(r"<<|`|\$'|\$\(\(|(^|[\s;&|(])#|\\$")  # here-documents, comments and the like
 _SHELL_TOKEN = re.compile(r"""\\.|\$\(|['"()]""", re.DOTALL)
 

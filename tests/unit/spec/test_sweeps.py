@@ -163,6 +163,7 @@ def test_a_value_stays_text_after_sh_c_and_is_refused_after_a_comment():
     value = {"v": "a; echo no"}
     filled = template.fill_command(["bash", "-euo", "pipefail", "-c", "printf %s {v}"], value)
     assert subprocess.run(filled, capture_output=True, text=True).stdout == "a; echo no"
+    assert template.fill_command(["busybox", "ash", "-c", "printf %s {v}"], value)[-1] == filled[-1]
     assert template.fill_command(["sh", "t.sh", "-c", "{v}"], value)[-1] == "a; echo no"
     with pytest.raises(UsageError, match="cannot be quoted"):
         template.fill_command(["# don't\necho {v}"], value)
