@@ -153,6 +153,12 @@ def test_retry_revives_a_chain_that_passes_outputs_on(warm):
     assert "has no output `absent`" in warm.info(lacking)["reason"]
 
 
+def test_a_job_starts_in_a_folder_whose_name_begins_with_a_tilde(warm):
+    warm.write("job.yml")
+    warm.write("~old/note", "here\n")
+    assert warm.log(warm.run("cat", "note", cwd="~old")) == "here\n"
+
+
 def test_the_python_api(warm):
     warm.write("a.py", ECHO)
     gate = warm.gate()
@@ -160,9 +166,9 @@ def test_the_python_api(warm):
         import pytest, monkey
         from monkeycli import MonkeyCLI
 
-        job = monkey.run([{sys.executable!r}, "a.py", 1, "a b"], cpus=0.5, name="api", env={{"N": 1}})
+        job = monkey.run([{sys.executable!r}, "a.py", 1, "a b"], cpus=0.5, name="api", env={{"N": 1}}, budget=2)
         assert (job.wait(), job.logs(), job.metrics()) == ("succeeded", '["1", "a b"]\\n', {{}})
-        assert monkey.Job(job.id[-3:]) == job and job.info()["name"] == "api"
+        assert monkey.Job(job.id[-3:]) == job and (job.info()["name"], job.info()["budget"]) == ("api", 2)
 
         line = MonkeyCLI().run(f"--after {{job}} --env 'W=h i' echo $W > o.txt; false | true")
         assert line.wait() == "succeeded" and (line.output() / "o.txt").read_text() == "h i\\n"

@@ -93,6 +93,7 @@ class RunOptions(TypedDict, total=False):
     timeout: str | float | None
     retries: int | None
     priority: int
+    budget: float | None
     env: Mapping[str, object] | None
     secrets: str | Sequence[str]
     persist: str | Sequence[str]

@@ -43,7 +43,7 @@ def check_spec(spec: JobSpec) -> None:
     places = [*spec.persist, *spec.data, *spec.downloads, *spec.outputs, *spec.mounts]
     _check_text("paths", [spec.workdir, *places])
     try:
-        code_path(spec.workdir)
+        code_path(spec.workdir.replace("~", "_"))  # nobody typed it, so a `~` is just part of a folder's name
         for path in places:
             project_path(path)
         for pattern in spec.metrics.patterns:
