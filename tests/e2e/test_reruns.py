@@ -1,7 +1,9 @@
 """`rerun`, `diff`, `checkout` and `retry --latest-code`."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -73,6 +75,22 @@ def test_a_trial_reruns_with_all_its_inputs_when_the_project_is_gone(monkey):
     other = rerun(monkey, again, "--", "sh", "t.sh", "--eval", env={"TOKEN": "renewed"})
     assert monkey.log(other) == "--eval 0.10 renewed own\ndata\nseed\n"
     assert monkey.info(other)["params"] == {"eval": True}
+
+
+def test_a_role_gets_a_trials_value_as_one_word_and_so_does_its_rerun(monkey):
+    roles = {"worker": {"command": "printf '<%s>' {word}"}}
+    monkey.write("job.yml", json.dumps({"roles": roles}))
+    (trial,) = json.loads(monkey("sweep", "--json", "-P", "word=a b", "true").stdout)["jobs"]
+    monkey.until_state(trial, "succeeded")
+    assert monkey.log(trial) == monkey.log(rerun(monkey, trial)) == "<a b>"
+
+
+def test_a_rerun_on_a_named_provider_keeps_what_job_yml_asks_of_it(monkey):
+    monkey.write("job.yml", "providers: [{name: local, machine_type: large}]")
+    again = rerun(monkey, monkey.run("true"), "-p", "local")
+    with contextlib.closing(sqlite3.connect(monkey.home / "monkey.db")) as db:
+        ((body,),) = db.execute("SELECT body FROM specs JOIN jobs ON spec = specs.id WHERE jobs.id = ?", [again])
+    assert json.loads(body)["providers"][0]["options"]["machine_type"] == "large"
 
 
 def check_versions_are_kept(monkey, index, env_type):

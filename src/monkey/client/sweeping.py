@@ -107,7 +107,9 @@ def submit_sweep(
     """The accepted sweep, as JSON; for a dry run, what would happen."""
     argv = as_command(command)
     submitter = Submitter(argv, replace(options, budget=None), voice)  # --budget is the sweep's; job.yml's is a trial's
-    plan, points = plan_sweep(wishes, [*argv, *submitter.inputs.spec.env.values()])
+    spec = submitter.inputs.spec
+    of_roles = (word for role in spec.roles for word in role.command)
+    plan, points = plan_sweep(wishes, [*argv, *spec.env.values(), *of_roles])
     plan = replace(plan, budget=checked_budget(options.budget))
     if any("\0" in value for point in points for value in point.values()):
         raise UsageError("A value holds a NUL byte, which no program can be given.")
@@ -118,11 +120,7 @@ def submit_sweep(
     for name, axis in plan.space.items():  # a value that cannot be quoted is refused now, not when TPE chooses it
         for value in axis.values:
             template.fill_command(argv, template.replacements({name: value}, plan.switches))
-    spec = submitter.inputs.spec
-    if stray := template.names_in([*spec.not_code(), *submitter.inputs.copies]) & {
-        *plan.space,
-        *(points[0] if points else ()),
-    }:
+    if stray := template.names_in([*spec.not_code(), *submitter.inputs.copies]) & given.keys():
         raise UsageError(f"{{{min(stray)}}} is not replaced in `persist` or `data`. Each trial has folders of its own.")
     if wishes.trials and plan.trials < wishes.trials:
         voice.note(f"There are only {plan.trials} different points, so that is how many trials run.")

@@ -83,7 +83,7 @@ def _roles_by_rank(spec: JobSpec) -> list[Role]:
 
 def _command(rank: int, details: Details, spec: JobSpec) -> list[str]:
     own = _roles_by_rank(spec)[rank].command if spec.roles else ()
-    return [template.fill(word, details.point) for word in own] or details.command
+    return template.fill_command(own, details.point) if own else details.command
 
 
 def _gang(job: Job, launch: Launch, spec: JobSpec) -> dict[str, Any]:

@@ -15,10 +15,15 @@ _NOT_PINNED = ("host", "hardware", "code")
 
 
 def as_it_ran(core: Core, job_id: str) -> JobSpec:
-    """With a trial's values in its variables."""
+    """With a trial's values in its variables, and in its roles' commands."""
     details = core.db.details(job_id)
     spec = core.db.spec(details.spec)
-    return replace(spec, env={name: template.fill(text, details.point) for name, text in spec.env.items()})
+    env = {name: template.fill(text, details.point) for name, text in spec.env.items()}
+    roles = tuple(
+        replace(role, command=tuple(template.fill_command(role.command, details.point))) if role.command else role
+        for role in spec.roles
+    )
+    return replace(spec, env=env, roles=roles)
 
 
 def inputs_of(core: Core, job_id: str) -> views.View:
@@ -46,7 +51,9 @@ async def again(
         notes.append(f"{job_id} went on from a checkpoint of earlier code. This runs its latest code from the start.")
     spec = replace(spec, pins=pins, rerun_of=job_id, after=(), earlier_code=())
     if providers or instance:
-        spec = replace(spec, cluster=None, providers=(), only_providers=providers, instance=instance)
+        # What job.yml asks of a provider, such as a machine type, still holds there.
+        kept = (replace(c, options={**c.options, "instance": None}) for c in spec.providers if c.name in providers)
+        spec = replace(spec, cluster=None, providers=tuple(kept), only_providers=providers, instance=instance)
     elif job.launches:  # where it ended up, and else wherever it was allowed
         names = [job.launches[-1].grant.provider, *(name for name, _ in job.needs.places)]
         pinned_to = dict(job.needs.places)
