@@ -98,3 +98,13 @@ def test_a_backup_of_a_live_core_is_restored_elsewhere(monkey, request, tmp_path
         assert new.log(waiting) == SAVING
         assert new.submit("true") != later
         assert "has a history" in new("core", "restore", backup, status=1).stderr
+
+
+def test_on_postgresql_too_a_provider_with_jobs_is_not_replaced_by_another_type(monkey, postgres):
+    monkey("core", "start", "--database", postgres.new_schema())
+    monkey.set_providers({"name": "here", "type": "local"})
+    before = (monkey.home / "providers.yml").read_text()
+    monkey.until_state(monkey.submit(monkey.gate().wait), "running")
+    refusal = monkey("provider", "add", "slurm", "--name", "here", "--replace", "--yes", status=2).stderr
+    assert "Nothing was changed" in refusal
+    assert (monkey.home / "providers.yml").read_text() == before

@@ -75,7 +75,7 @@ def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: boo
         providers_edit.refuse_if_taken(home.providers_file, entry["name"], replace=replace)
         form.set_up(entry, note)
     first = form.leads and leader.type == "local" if default is None else default
-    may_have_jobs = replace and os.path.exists(home.database)
+    may_have_jobs = replace and any(map(os.path.exists, (home.database, home.database_file)))
     with _undone_if_the_core_refuses(home.providers_file) if may_have_jobs else contextlib.nullcontext():
         if not (written and providers_edit.read_entry(entry) in load_providers(home.providers_file)) or first:
             providers_edit.add(home.providers_file, entry, first=first, replace=replace)
