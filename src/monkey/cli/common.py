@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
+UP_TO_THE_COMMAND = {"allow_interspersed_args": False}  # options end at its first word
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 
 

@@ -1,4 +1,4 @@
-"""`monkey init`. `monkey --help` imports this module, so the rest is imported where it is used."""
+"""`monkey init`."""
 
 from __future__ import annotations
 

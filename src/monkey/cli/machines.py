@@ -7,11 +7,9 @@ from typing import Any
 
 import click
 
-from monkey.cli.common import Handler, client, complete_provider, json_option, note, print_json
+from monkey.cli.common import UP_TO_THE_COMMAND, Handler, client, complete_provider, json_option, note, print_json
 
 Result = dict[str, Any]
-
-_OPTIONS_FIRST = {"allow_interspersed_args": False}  # they end at the command's first word, as for `run`
 
 
 def _choice_options(handler: Handler) -> Handler:
@@ -29,7 +27,7 @@ def _choice_options(handler: Handler) -> Handler:
     return providers(instances(json_option(handler)))
 
 
-@click.command(context_settings=_OPTIONS_FIRST)
+@click.command(context_settings=UP_TO_THE_COMMAND)
 @click.argument("target", metavar="JOB|INSTANCE")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 @click.option("-t", "--tty", is_flag=True, help="Give COMMAND a terminal, as `top` needs.")
@@ -53,7 +51,7 @@ def ssh(target: str, command: tuple[str, ...], tty: bool) -> None:
         raise MonkeyError(f"{route['name']}: {error}") from None
 
 
-@click.command("exec", context_settings=_OPTIONS_FIRST)
+@click.command("exec", context_settings=UP_TO_THE_COMMAND)
 @_choice_options
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def exec_(provider: tuple[str, ...], instance: tuple[str, ...], as_json: bool, command: tuple[str, ...]) -> None:

@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from monkey.cli.common import Handler, client, complete_provider, json_option, note, outcome, print_json, print_lines
+from monkey.cli.common import (
+    UP_TO_THE_COMMAND,
+    Handler,
+    client,
+    complete_provider,
+    json_option,
+    note,
+    outcome,
+    print_json,
+    print_lines,
+)
 
 if TYPE_CHECKING:
     from monkey.client.options import Options
 
-UP_TO_THE_COMMAND = {"allow_interspersed_args": False}
 
 _OPTIONS = [
     click.option("-p", "--provider", multiple=True, metavar="NAME[,NAME]", shell_complete=complete_provider,

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from monkey.cli.common import client, note, outcome, print_json, print_lines
-from monkey.cli.run import UP_TO_THE_COMMAND, describe_plan, options_from, run_options
+from monkey.cli.common import UP_TO_THE_COMMAND, client, note, outcome, print_json, print_lines
+from monkey.cli.run import describe_plan, options_from, run_options
 
 _SHOWN_COMMANDS = 20
 

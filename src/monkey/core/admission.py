@@ -141,8 +141,7 @@ async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
     if spec.cluster:
         from monkey.core import clusters
 
-        if cluster := clusters.chosen(spec, core.registry.pools()):
-            cluster = cluster if cluster.name else replace(cluster, creator=owner)
+        if cluster := clusters.chosen(spec, core.registry.pools(), owner):
             spec, terms = replace(spec, only_providers=(str(cluster.provider),)), replace(terms, cluster=cluster)
     places = _places(core, spec)
     resources = spec.resources or Resources()

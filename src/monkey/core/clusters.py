@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from monkey._errors import UsageError
-from monkey._home import user_name
 from monkey.core.fit import Pool, lack, some
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.room import Quota, Room
@@ -21,7 +20,7 @@ from monkey.spec.units import format_money, format_resources, plural
 from monkey.spec.value import suggest
 
 
-def chosen(spec: JobSpec, pools: Mapping[str, Pool]) -> Cluster | None:
+def chosen(spec: JobSpec, pools: Mapping[str, Pool], owner: str) -> Cluster | None:
     """The job's cluster, with its provider. None also if -p or -i sends the job elsewhere."""
     if not (cluster := spec.cluster) or spec.instance:
         return None
@@ -41,7 +40,7 @@ def chosen(spec: JobSpec, pools: Mapping[str, Pool]) -> Cluster | None:
         if provider not in shops:
             raise UsageError(f"A job's own cluster needs {provider or 'a cloud'}. See `monkey provider add`.")
     is_allowed = not spec.only_providers or provider in spec.only_providers
-    return replace(cluster, provider=provider, creator="" if cluster.name else user_name()) if is_allowed else None
+    return replace(cluster, provider=provider, creator="" if cluster.name else owner) if is_allowed else None
 
 
 def _installing(role: Role, names: tuple[str, ...]) -> Role:

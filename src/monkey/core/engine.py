@@ -12,8 +12,9 @@ from contextvars import ContextVar
 
 from monkey._errors import UsageError
 from monkey.core.ballast import Ballast
-from monkey.core.db.database import Changes, Database, Unwritable
-from monkey.core.db.line import Unreachable
+from monkey.core.db.changes import Changes
+from monkey.core.db.database import Database
+from monkey.core.db.line import Unreachable, Unwritable
 from monkey.core.db.rows import Details
 from monkey.core.ids import Counter
 from monkey.core.ledger import Ledger

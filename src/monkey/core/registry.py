@@ -151,6 +151,7 @@ class Registry:
         }
 
     def has_engine(self, name: str) -> bool:
+        """By its type, since old jobs ask this of providers that have left the file and have no machines."""
         return self._past.get(name, {}).get("type") in ("slurm", "kubernetes")
 
     def chains(self, name: str) -> bool:

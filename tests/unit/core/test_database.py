@@ -8,8 +8,8 @@ from alembic.migration import MigrationContext
 
 from monkey._errors import MonkeyError
 from monkey.core import lifecycle
+from monkey.core.db.changes import Changes
 from monkey.core.db.connect import migrate, open_home, revisions
-from monkey.core.db.database import Changes
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs, metadata
 from monkey.core.model import Output

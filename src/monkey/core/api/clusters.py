@@ -97,8 +97,8 @@ def _all(core: Core) -> dict[str, tuple["CloudProvider", Cluster]]:
 def _jobs(core: Core, cloud: "CloudProvider", cluster: Cluster) -> list[str]:
     """Those that are on it, or are meant for it."""
     there = [launch.rpartition(".")[0] for launch in cloud.clusters.launches(cluster.name)]
-    meant = (job for job in core.engine.ledger.jobs.values() if job.needs.terms.cluster and job.state not in FINAL)
-    named = [job.id for job in meant if job.needs.terms.cluster and job.needs.terms.cluster.name == cluster.name]
+    unfinished = (job for job in core.engine.ledger.jobs.values() if job.state not in FINAL)
+    named = [job.id for job in unfinished if job.needs.terms.cluster and job.needs.terms.cluster.name == cluster.name]
     return list(dict.fromkeys([*there, *named]))
 
 

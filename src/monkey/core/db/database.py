@@ -12,10 +12,8 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Executable, Text, and_, bindparam, case, func, select, true, union_all
 
 from monkey.core.db import rows
-from monkey.core.db.changes import Changes as Changes
-from monkey.core.db.changes import write
+from monkey.core.db.changes import Changes, write
 from monkey.core.db.line import Line
-from monkey.core.db.line import Unwritable as Unwritable
 from monkey.core.db.rows import Details, Row
 from monkey.core.db.schema import attempts, jobs, launches, members, settings, specs, sweeps
 from monkey.core.model import Job, State

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import ColumnElement
 
 from monkey._errors import UsageError
-from monkey.core.db.database import Unwritable
+from monkey.core.db.line import Unwritable
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import sweeps
 from monkey.core.model import Job, Needs, State
