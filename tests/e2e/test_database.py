@@ -84,8 +84,10 @@ def test_a_backup_of_a_live_core_is_restored_elsewhere(monkey, request, tmp_path
         assert [trial.info(job)["state"] for job in (done, saving, waiting)] == ["succeeded", "cancelled", "cancelled"]
         assert (trial.log(saving), files_in(trial.output(done))) == ("from 0 with 10\n", {"out/result": "made\n"})
         assert not holding(trial.home, "t0p-secret")
-        trial.run("true")
-    assert monkey.info(saving)["state"] == "running"
+        assert trial("rerun", "-f", done).stdout == "said\n"
+    core = monkey.core_pid()
+    assert "has a history" in monkey("core", "restore", "--trial", backup, status=1).stderr
+    assert (monkey.info(saving)["state"], monkey.core_pid()) == ("running", core)
     monkey.close()
 
     assert not holding(backup, quote(PASSWORD, safe="")) and stat.S_IMODE(backup.stat().st_mode) == 0o700

@@ -3,9 +3,9 @@
 import contextlib
 import io
 import json
-import os
 import socket
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -105,8 +105,19 @@ def test_folders_may_nest_up_to_the_limit(warm):
     for top in ("code", "set"):
         warm.write(f"{top}/{'d/' * (manifest.DEEPEST - 1)}file", top)
     assert warm.log(warm.run("find -L . -name file | sort | xargs cat")) == "codeset"
-    os.makedirs(warm.project / "set" / ("d/" * manifest.DEEPEST))
-    assert "folders nest over 100 deep" in warm("run", "true", status=None).stderr
+    for top in ("code", "set"):
+        (too_deep := warm.project / top / ("d/" * manifest.DEEPEST)).mkdir()
+        assert "folders nest over 100 deep" in warm("run", "true", status=None).stderr
+        too_deep.rmdir()
+
+
+def test_outputs_past_a_limit_are_kept_aside_and_the_user_is_told(warm):
+    write = f"mkdir -p {'d/' * 150}; echo kept > model"
+    assert "could not be stored" in warm("run", "-f", f"{write}; exit 3", status=3).stderr
+    job, _, told = warm("run", "-f", write).stderr.partition("\n")
+    assert (Path(told.split()[-1]) / "model").exists() or any(Path(told.split()[-1]).glob("*/model"))
+    assert "could not be stored" in warm("logs", job).stderr
+    assert "could not be stored" in warm("output", job, status=1).stderr
 
 
 @pytest.mark.soak

@@ -110,8 +110,11 @@ def _print_status(status: dict[str, Any], as_json: bool) -> None:
     elif not status["running"]:
         click.echo(f"No core is running {where}. Any command starts one.")
     else:
-        jobs = ", ".join(f"{count} {state}" for state, count in status["jobs"].items()) or "no jobs"
-        click.echo(f"Core {status['version']} is running {where} as process {status['pid']}: {jobs}.")
+        jobs = ", ".join(f"{count} {state}" for state, count in status["jobs"].items())
+        tally = f": {jobs or 'no jobs'}" if jobs or not status["trouble"] else ""  # its database may be away
+        click.echo(f"Core {status['version']} is running {where} as process {status['pid']}{tally}.")
+        if not status["database"].endswith(".db"):
+            click.echo(f"Its history is in {status['database']}.")
         if status["url"]:
             role, local = ", an admin" * status["admin"], "on" if status["local"] else "off"
             click.echo(f"It serves a team at {status['url']}, with `local` {local}. You are {status['user']}{role}.")

@@ -83,6 +83,7 @@ def restore(folder: str, trial: bool, as_json: bool) -> None:
     from monkey.spec.units import plural
 
     home = upkeep.own_home()
+    upkeep.perform(home, "check_restore", folder=folder)  # so that a forgotten MONKEY_HOME stops no core
     with upkeep.core_stopped(home):
         done = upkeep.perform(home, "restore", folder=folder, trial=trial)
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(done["made_at"]))

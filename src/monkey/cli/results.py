@@ -26,7 +26,8 @@ def logs(job: str, follow: bool, tail: int | None, attempt: int | None, rank: in
     from monkey.cli.terminal import show_log
 
     status = show_log(client(), job, follow=follow, tail=tail, attempt=attempt, rank=rank)
-    if status["state"] in ("failed", "cancelled") and attempt is None:
+    went_wrong = status["state"] in ("failed", "cancelled") or (status["state"] == "succeeded" and status["reason"])
+    if went_wrong and attempt is None:
         note(f"monkey: {outcome(status)}")
 
 

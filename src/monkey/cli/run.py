@@ -113,10 +113,10 @@ def follow(job_id: str, *, to_stderr: bool = False) -> int:
         letters = job_id[-3:]
         note(f"\nmonkey: {job_id} runs on. `monkey logs -f {letters}` watches it; `monkey cancel {letters}` ends it.")
         raise
-    if status["state"] == "succeeded":
-        return 0
-    note(f"monkey: {outcome(status)}")
-    return int(status["exit_code"] or 1)
+    has_succeeded = status["state"] == "succeeded"
+    if status["reason"] or not has_succeeded:
+        note(f"monkey: {outcome(status)}")
+    return 0 if has_succeeded else int(status["exit_code"] or 1)
 
 
 def describe_plan(plan: dict[str, Any]) -> list[str]:

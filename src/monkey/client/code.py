@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from monkey._errors import UsageError
 from monkey.agent.listing import Listing, insert, is_environment, is_storable, stamp_of
+from monkey.agent.manifest import check_depth
 from monkey.client import git
 from monkey.client.ignores import Rule, is_ignored, job_file_rule, read_gitignore
 from monkey.spec.job import Code
@@ -88,6 +89,7 @@ class _Lister:
         return self.walk(folder, prefix, self.rules_in(folder, prefix, rules))
 
     def walk(self, folder: str, prefix: str, rules: list[Rule] | None) -> Listing:
+        check_depth(prefix)
         if rules is not None:
             rules = [*rules, *read_gitignore(folder, prefix)]
         listing: Listing = {}

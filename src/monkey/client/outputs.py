@@ -43,6 +43,8 @@ def fetch_output(
             raise MonkeyError(
                 f"Could not write the outputs of {info['id']}: {error}. They are safe; try --to DIR."
             ) from None
+    if trials is None and info["state"] == "succeeded" and info["reason"] and info["output_size"] is None:
+        raise MonkeyError(f"{info['id']} succeeded, but {info['reason']}")
     return {"id": info["id"], "state": info["state"], "path": folder, "files": names, "size": size}
 
 

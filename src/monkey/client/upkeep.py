@@ -51,6 +51,7 @@ def perform(home: Home, task: str, **arguments: Any) -> dict[str, Any]:
 
 def change_database(home: Home, task: str, url: str) -> dict[str, Any]:
     """A core that was running is started again, whether or not this works."""
+    perform(home, "reach", url=url)  # a mistyped URL stops no core
     was_running = False
     try:
         with core_stopped(home) as was_running:

@@ -20,7 +20,7 @@ _NO_ARGUMENT_HOLDS = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other s
 
 
 def check_job(request: str, command: Sequence[str], spec: JobSpec) -> None:
-    for what, label in (("request's id", request), ("project's name", spec.project)):
+    for what, label in (("request id", request), ("project name", spec.project)):
         _require(len(storable(label)) <= _LONGEST_LABEL, what, f"one of at most {_LONGEST_LABEL} characters")
     _require(command, "command", "at least one word")
     _check_text("command", command)

@@ -29,14 +29,15 @@ _INTERRUPTIONS = {
 def judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str | None]:
     outcome, reason = _judge(job, launch, member)
     culprit = member.ending and member.ending.culprit
-    return outcome, f"{culprit} failed first: {reason}" if culprit else reason
+    reason = f"{culprit} failed first: {reason}" if culprit else reason
+    return outcome, "; ".join(filter(None, (reason, member.uncollected))) or None
 
 
 def _judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str | None]:
     ending = member.ending
     assert ending
     if ending.cause == Cause.EXITED and ending.code == 0:
-        return Outcome.SUCCEEDED, member.uncollected
+        return Outcome.SUCCEEDED, None
     if ending.cause == Cause.EXITED:
         return Outcome.FAILED, _exit_reason(
             ending.code or 0, "there" if ending.culprit else f"on {launch.grant.instance}"

@@ -138,9 +138,11 @@ class Registry:
 
     def get(self, name: str) -> Provider:
         if name not in self.current and name not in self._retired:
+            if name not in self._past:
+                raise Trouble(f"provider {name} is not in providers.yml")
             try:
                 self._retired[name] = self._create(self._last_spec(name))
-            except (KeyError, MonkeyError) as error:
+            except MonkeyError as error:
                 raise Trouble(f"provider {name} cannot be reached: {error}") from None
         return self.current.get(name) or self._retired[name]
 

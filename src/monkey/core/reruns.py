@@ -84,8 +84,10 @@ def _confidential(core: Core, caller: Caller, job_id: str, spec: JobSpec, given:
             raise UsageError(f"{job_id} is another user's, so its secrets stay behind. To give it yours, add {flags}.")
         return Confidential({name: given[name] for name in spec.secrets}, trusted=caller.admin)
     if not (stored := core.vault.get(core.db.details(job_id).private)):
-        raise UsageError(f"The secrets and shell variables of {job_id} are gone from {core.vault.folder}.")
-    secrets = {name: given.get(name, old) for name, old in stored.secrets.items()}
+        raise UsageError(f"The secrets and shell variables of {job_id} are gone. `monkey checkout` gives its code.")
+    secrets = {**stored.secrets, **{name: given[name] for name in spec.secrets if name in given}}
+    if lacking := [name for name in spec.secrets if name not in secrets]:  # as in a trial of a backup
+        raise UsageError(f"The secrets of {job_id} are not here. Export {', '.join(lacking)}, and rerun it.")
     return replace(stored, secrets=secrets, shell=stored.shell if caller.admin else None, trusted=caller.admin)
 
 

@@ -25,7 +25,7 @@ class OverTls:
         if not (found := re.fullmatch(r"(monkey_[0-9a-f]{48})(?:\.([0-9a-f]{64}))?", token)):
             fault = "is not a whole token" if token else "is not set"
             raise UsageError(f"MONKEY_TOKEN {fault}. An admin of {address} issues one: monkey core token issue NAME")
-        self.address = address.rstrip("/")
+        self.address = address.rstrip("/") + ("" if parts.port else ":443")  # which is not the core's usual port
         self.headers = f"Host: {parts.netloc}\r\nAuthorization: Bearer {found[1]}\r\n"
         self._fingerprint: str | None = found[2]
         self._patience = 0

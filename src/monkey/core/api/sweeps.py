@@ -115,7 +115,7 @@ async def get_curves(
 @router.get("/difference")
 @for_everyone
 async def difference(request: Request, first: str, second: str) -> Response:
-    from monkey._difference import between
+    from monkey.core.difference import between
 
     core = core_of(request)
     a, b = (reruns.inputs_of(core, core.engine.resolve(each)) for each in (first, second))

@@ -15,9 +15,11 @@ from monkey.core.db.server import said
 from monkey.core.upkeep import backup, moving, restore
 
 _TASKS: dict[str, Callable[..., dict[str, Any]]] = {
+    "reach": moving.reach,
     "use": moving.use,
     "move": moving.move,
     "backup": backup.back_up,
+    "check_restore": restore.check,
     "restore": restore.restore,
 }
 

@@ -23,6 +23,12 @@ from monkey.core.upkeep import history
 SQLITE = "sqlite"
 
 
+def reach(home: Home, url: str) -> dict[str, Any]:
+    if url != SQLITE:
+        Server(url).connect().close()
+    return {}
+
+
 def use(home: Home, url: str) -> dict[str, Any]:
     """Point the home at a database that is empty or has its history. It leaves no jobs behind."""
     return _change(home, url, may_move=False)

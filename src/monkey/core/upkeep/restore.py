@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import sqlite3
 import time
 from typing import Any
 
@@ -24,10 +25,10 @@ from monkey.core.upkeep.backup import Backup, Contents
 
 def restore(home: Home, folder: str, trial: bool = False) -> dict[str, Any]:
     backup, site = Backup(os.path.realpath(folder)), Site(home.site)
-    record = _record_of(backup)
     draft = f"{home.database}.draft"
     with contextlib.ExitStack() as held:
-        _check_is_empty(home, tenancy.occupy(home, held))
+        tenancy.occupy(home, held)
+        record = check(home, folder)
         if os.access(backup.path, os.W_OK):  # a backup may be mounted read-only
             held.enter_context(backup.alone())
         history.remove_sqlite(draft)
@@ -53,6 +54,14 @@ def restore(home: Home, folder: str, trial: bool = False) -> dict[str, Any]:
     return {"home": home.path, **facts}
 
 
+def check(home: Home, folder: str) -> dict[str, Any]:
+    """Returns the backup's record. The home's core may be running."""
+    record = _record_of(Backup(os.path.realpath(folder)))
+    if Address.of(home) or _has_jobs(home.database):
+        raise MonkeyError(f"{home.path} has a history, which this would replace. Move it aside, or set MONKEY_HOME.")
+    return record
+
+
 def _record_of(backup: Backup) -> dict[str, Any]:
     match files.read_json(backup.record):
         case {"v": 1, "made_at": float(), "secrets": bool()} as record if os.path.exists(backup.database):
@@ -64,12 +73,11 @@ def _record_of(backup: Backup) -> dict[str, Any]:
     raise UsageError(f"{backup.path} is not a folder that `monkey core backup` made.")
 
 
-def _check_is_empty(home: Home, on_network: bool) -> None:
-    if not Address.of(home):
-        with contextlib.closing(Database(connect(home.database, on_network=on_network))) as db:
-            if not db.counts():
-                return
-    raise MonkeyError(f"{home.path} has a history, which this would replace. Move it aside, or set MONKEY_HOME.")
+def _has_jobs(path: str) -> bool:
+    if not os.path.exists(path):
+        return False
+    with contextlib.closing(sqlite3.connect(path, timeout=60)) as db:  # which, unlike `connect`, migrates nothing
+        return any(db.execute("PRAGMA table_info(jobs)")) and any(db.execute("SELECT 1 FROM jobs LIMIT 1"))
 
 
 def _start_anew(db: Database, backup: Backup) -> None:
@@ -91,8 +99,10 @@ def _disown(db: Database) -> None:
             launches.update().values(standing=Standing.CLOSED, holds=False, rate=0),
             attempts.update().where(attempts.c.outcome.is_(None)).values(outcome=Outcome.CANCELLED, ended_at=now),
             jobs.update().where(jobs.c.state.not_in(FINAL)).values(state=State.CANCELLED, reason=why, ended_at=now),
-            jobs.update().values(active=False, notifies=False),
-            sweeps.update().where(sweeps.c.ended_at.is_(None)).values(halt="cancelled", ended_at=now, notifies=False),
+            jobs.update().values(active=False, notifies=False, private=None),
+            jobs.update().values(output_provider=None, output_instance=None),
+            sweeps.update().values(private=None, notifies=False),
+            sweeps.update().where(sweeps.c.ended_at.is_(None)).values(halt="cancelled", ended_at=now),
         ):
             connection.execute(statement)
     if team := db.setting("team"):

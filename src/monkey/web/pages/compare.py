@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from monkey._difference import between
 from monkey._errors import UsageError
 from monkey.core import control, reruns
 from monkey.core.api.common import core_of
 from monkey.core.db.rows import Row
 from monkey.core.db.schema import jobs
+from monkey.core.difference import between
 from monkey.core.sweeps.views import sweep_view
 from monkey.providers.connection import in_thread
 from monkey.spec import ranking
