@@ -121,7 +121,7 @@ class StandIn:
         except Exception as error:
             if actor.is_alive:
                 actor.calls.popleft()
-                reference.fail(RayTaskError(method, repr(error), error))
+                reference.fail(RayTaskError(method, repr(error), error).as_instanceof_cause())
         finally:
             actor.is_busy = False
 

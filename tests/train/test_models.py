@@ -102,3 +102,8 @@ def test_a_factory_that_will_not_do_is_explained(tmp_path, monkeypatch, model, d
 def test_a_stream_is_refused_as_data(run, tiny):
     with pytest.raises(UsageError, match="`__len__` and `__getitem__`"):
         run("SYNC_CONTROL", replace(tiny.task(), data=tiny.torch.utils.data.DataLoader(tiny.Noisy())))
+
+
+def test_a_model_whose_layers_have_no_size_yet_is_refused(run, tiny):
+    with pytest.raises(UsageError, match="lazy layers"):
+        run("SYNC_CONTROL", replace(tiny.task(), model=lambda: tiny.nn.LazyLinear(2)))

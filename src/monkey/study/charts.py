@@ -73,7 +73,7 @@ def shades(results: list[Result], x: Axis) -> list[tuple[str, float, float]]:
     """The kind, left edge and width of each outage. One that outlasted its run has no end."""
     return [
         (kind, left := x.at(outage["start"]), round(max(1, x.at(outage[end] or result["seconds"]) - left), 1))
-        for kind, end in (("down", "restarted"), ("stall", "end"))
+        for kind, end in (("stall", "end"), ("down", "restarted"))
         for result in results
         for outage in result["outages"]
         if outage["injected"] or kind == "stall"  # only a server that was killed on purpose is kept down

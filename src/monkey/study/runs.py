@@ -53,7 +53,7 @@ def start(client: Client, design: Design, options: Options, max_parallel: int, a
         wishes = SweepOptions(points=design.points(), max_parallel=max_parallel)
         sweep = submit_sweep(command, wishes, replace(options, name=name, fresh=True, output_metrics=False), voice)
     least = format_duration(sweep["trials"] * design.duration / max_parallel)
-    voice.note(f"{plural(sweep['trials'], 'run')}, which will take over {least}.")
+    voice.note(f"{plural(sweep['trials'], 'run')}, which will take {least}, and the time that each needs to start Ray.")
     return str(sweep["id"])
 
 
@@ -70,7 +70,7 @@ def _this_python(design: Design) -> str:
     """If it has what the runs need."""
     has_chain = any(PRESETS[name].recovery == "chain" for name in design.experiments)
     if absent := [name for name in ["torch", "ray", "numpy", *["kazoo"] * has_chain] if not find_spec(name)]:
-        raise UsageError(f"A study on this machine needs {' and '.join(absent)}: pip install 'monkey-runner[train]'")
+        raise UsageError(f"A study on this machine needs {', '.join(absent)}: pip install 'monkey-runner[train]'")
     if has_chain and not any(word.startswith("--zookeeper") for word in design.more):
         find_zookeeper()
     return sys.executable

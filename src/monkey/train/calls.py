@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import click
 import ray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -46,7 +47,7 @@ class Calls:
             except RayTaskError as error:
                 if isinstance(error.cause, MonkeyError):
                     raise error.cause from None
-                raise MonkeyError(f"Training failed in {error.function_name}:\n{error.traceback_str}") from error
+                raise MonkeyError(f"Training failed in {click.unstyle(str(error))}") from error
             except (RayActorError, ObjectLostError, OutOfMemoryError) as error:
                 if getattr(error, "actor_init_failed", False):
                     advice = "Every machine must be able to import the task's modules."

@@ -81,8 +81,10 @@ def train(
     from monkey.train.models import load_task
 
     with _stdout_to_stderr() if as_json else contextlib.nullcontext():
+        task = load_task(model, data)
+        click.echo("Starting Ray, the workers and the server.", err=True)
         result = fit(
-            load_task(model, data),
+            task,
             replace(PRESETS[experiment], **intervals),  # type: ignore[arg-type]
             steps=steps,
             duration=_DURATION if duration is None and steps is None else duration,

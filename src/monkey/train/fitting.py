@@ -1,6 +1,7 @@
 """`fit`. It finds what mistakes it can before Ray is started, which takes seconds."""
 
 import contextlib
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -68,7 +69,9 @@ def fit(
             stack.callback(disk.close)
             start = disk.read(like=start.state) or start
         if start.state.step:
-            print(f"Resuming from step {start.state.step}, in {checkpoint_dir}.", file=sys.stderr)
+            is_done = start.state.step >= (steps or math.inf) or start.seconds >= (duration or math.inf)
+            rest = " It has trained for as long as was asked, so it is only evaluated." * is_done
+            print(f"Resuming from step {start.state.step}, in {checkpoint_dir}.{rest}", file=sys.stderr)
         stack.enter_context(ray_cluster())
 
         from monkey.train.monitoring import monitor

@@ -43,7 +43,8 @@ class Sampler:
         if not self._judged or self._judged[0] is not state:
             self._judged = state, self._thread.submit(self._glance, state)
         self._actors.ask_usage()
-        under_way = sum(min(seconds, now - self._last_time) for seconds in self.under_way())
+        since = max(0, min(self._last_time, now - self._interval))  # a moment alone says little of the workers
+        under_way = sum(min(seconds, now - since) for seconds in self.under_way())
         sample = Sample(
             time=now,
             step=state.step,
@@ -55,7 +56,7 @@ class Sampler:
             gradients_processed=ledger.gradients_processed,
             zookeeper_reads=0,
             zookeeper_writes=0,
-            worker_busy=ledger.busy((self._last_time, now), under_way=under_way),
+            worker_busy=ledger.busy((since, now), under_way=under_way),
             cpu_seconds=0,
             memory_bytes=0,
         )

@@ -38,12 +38,12 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def new_model(task: Task, seed: int) -> Any:
-    if isinstance(task.model, torch.nn.Module):
-        return copy.deepcopy(task.model).cpu()
     with seeded(seed):
-        model = task.model()
+        model = copy.deepcopy(task.model) if isinstance(task.model, torch.nn.Module) else task.model()
     if not isinstance(model, torch.nn.Module):
         raise UsageError(f"The task's `model` must make a torch.nn.Module, and made a {type(model).__name__}.")
+    if any(map(torch.nn.parameter.is_lazy, model.parameters())):
+        raise UsageError("The task's `model` has lazy layers with no size yet. Pass one batch through it first.")
     return model.cpu()
 
 
