@@ -148,6 +148,7 @@ class _Watch:
         self._gpu_trouble: str | None = None
         self._surveyed_at = 0.0
         self._launches: dict[str, float] = {}
+        self._pruned_at = 0.0
         self._patience = asyncio.get_running_loop().call_later(FIRST_CONTACT, self._stop_waiting)
         self._surveys: asyncio.Task[None] | None = None
 
@@ -215,7 +216,8 @@ class _Watch:
         """Every open launch is observed at least twice a minute, so an old name is of one that is over."""
         now = time.monotonic()
         self._launches.update(dict.fromkeys(names, now))
-        if len(self._launches) > 1000:
+        if now - self._pruned_at > 60:
+            self._pruned_at = now
             self._launches = {name: at for name, at in self._launches.items() if now - at < 60}
 
     async def learn_from(self, reports: Iterable[Seen]) -> None:
