@@ -2,9 +2,10 @@
 
 import contextlib
 import sqlite3
+import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -27,36 +28,54 @@ for _ in range(22):
 
 def long_queue(bench: Bench) -> Iterator[Row]:
     few, many = bench.pick((100, 100_000), (20, 200))
-    short, long = (_with_queue(bench, count, started=few - 10) for count in (few, many))
-    for work, figure in long.items():
-        limit = {"the core's peak memory": 300 * MB, "restart, until `list jobs` answers": 3}.get(work)
-        baseline = {f"{few} of each": short[work]}
-        work = f"{many:,} queued, as many finished: {work}"
-        yield Row(work, figure, baseline, limit or 2 * short[work.partition(": ")[2]].median, "" if limit else "2 x")
+    with bench.monkey() as first, bench.monkey() as second:
+        queues = _Queue(first, few), _Queue(second, many)
+
+        def row(work: str, take: Callable[[_Queue], float], times: int, limit: float = 0, kind: type = Figure) -> Row:
+            """The two take turns, since a machine's speed drifts."""
+            rounds = [[take(each) for each in queues] for _ in range(bench.pick(times, 1))]
+            short, long = map(kind, zip(*rounds, strict=True))
+            work = f"{many:,} queued, as many finished: {work}"
+            return Row(work, long, {f"{few} of each": short}, limit or 2 * short.median, "" if limit else "2 x")
+
+        yield row("restart, until `list jobs` answers", _Queue.restart, 3, limit=3)
+        yield row("submit by the API", _Queue.submit, 5)
+        yield row("`list jobs`", _Queue.listing, 7)
+        yield row("each job placed and run", lambda queue: queue.drain(few - 10), 1)
+        yield row("the core's peak memory", lambda queue: queue.peak_memory, 1, limit=300 * MB, kind=Bytes)
 
 
-def _with_queue(bench: Bench, count: int, started: int) -> dict[str, Figure]:
-    with bench.monkey() as monkey:
+class _Queue:
+    """A home with so many finished jobs, and as many queued behind one that takes both slots."""
+
+    def __init__(self, monkey: Monkey, count: int) -> None:
+        self.monkey = monkey
+        self.peak_memory = 0  # known once it has drained
         finish(monkey, finished := monkey.submit("true"))
-        blocker = monkey.submit("--cpus", "2", "sleep", "3600")
+        self.blocker = monkey.submit("--cpus", "2", "sleep", "3600")
         queued = monkey.submit("true")
         monkey("core", "stop")
-        copies = _store_copies(monkey, finished, queued, count)
+        self.copies = _store_copies(monkey, finished, queued, count)
 
-        def restart() -> float:
-            monkey("core", "stop")
-            return duration(monkey, "list", "jobs")
+    def restart(self) -> float:
+        self.monkey("core", "stop")
+        return self.listing()
 
-        figures = {"restart, until `list jobs` answers": bench.repeat(restart, 3)}
-        figures["submit by the API"] = Figure(list(map(float, monkey.python(_SUBMIT).split()))[1:])
-        figures["`list jobs`"] = bench.repeat(lambda: duration(monkey, "list", "jobs"), 7)
-        monkey("cancel", blocker)
-        finish(monkey, copies[started])
-        first, last = (datetime.fromisoformat(monkey.json("info", "job", copies[n])["ended_at"]) for n in (0, started))
-        figures["each job placed and run"] = Figure([(last - first).total_seconds() / started])
-        status = Path(f"/proc/{_core(monkey).pid}/status").read_text()
-        figures["the core's peak memory"] = Bytes([int(status.partition("VmHWM:")[2].split()[0]) * 1024])
-        return figures
+    def submit(self) -> float:
+        return statistics.median(map(float, self.monkey.python(_SUBMIT).split()))
+
+    def listing(self) -> float:
+        return duration(self.monkey, "list", "jobs")
+
+    def drain(self, count: int) -> float:
+        """The time for each of the first jobs. Then the core is stopped, to leave the CPUs to the other."""
+        self.monkey("cancel", self.blocker)
+        finish(self.monkey, self.copies[count])
+        first, last = (datetime.fromisoformat(self.monkey.info(self.copies[n])["ended_at"]) for n in (0, count))
+        status = Path(f"/proc/{_core(self.monkey).pid}/status").read_text()
+        self.peak_memory = int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        self.monkey("core", "stop")
+        return (last - first).total_seconds() / count
 
 
 def _store_copies(monkey: Monkey, finished: str, queued: str, count: int) -> list[str]:
