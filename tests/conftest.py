@@ -1,6 +1,13 @@
+import signal
+
 import pytest
 
 from tests.harness import Monkey
+
+
+def pytest_configure():
+    # A shell starts background commands with Ctrl-C ignored, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -57,8 +57,7 @@ def test_the_foreground_streams_and_exits_as_the_command_did(warm):
 
 def test_ctrl_c_in_the_foreground_leaves_the_job_running(warm):
     gate = warm.gate()
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    client = warm.start("run", "-f", f"echo up; {gate.wait}", preexec_fn=restore)
+    client = warm.start("run", "-f", f"echo up; {gate.wait}")
     read_until(client.stdout, b"up\n")
     client.send_signal(signal.SIGINT)
     said = client.communicate()[1].decode()
