@@ -136,8 +136,8 @@ def test_the_command_learns_from_an_image_folder(tmp_path):
         for number in range(3):
             (tmp_path / f"images/{colour}/{number}.ppm").write_bytes(b"P6 8 8 255 " + pixel * 64)
     chosen = ["--experiment", "DEBUG_DISK_CHECKPOINTING", "--model", "IMAGENET", "--data", "images"]
-    result = command(tmp_path, *chosen, "--steps", 25)
-    assert (result["steps"], result["final_accuracy"]) == (25, 1)
+    result = command(tmp_path, *chosen, "--steps", 60)  # BatchNorm's running statistics lag far behind the loss
+    assert (result["steps"], result["final_accuracy"]) == (60, 1)
 
 
 @pytest.mark.soak
