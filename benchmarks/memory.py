@@ -13,8 +13,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.bench import Bench, directly, finish, time_start
-from benchmarks.report import GB, MB, Bytes, Row, size
-from benchmarks.scale import cpu_share
+from benchmarks.report import GB, MB, Bytes, Row, Share, size
 from tests.harness import Monkey
 
 _ROLES = ("core", "agent", "runner", "client")
@@ -87,7 +86,7 @@ def watching(monkey: Monkey, peaks: Counter, every: float = 0.02) -> Iterator[No
 
     def look() -> None:
         for role, pid in _processes(monkey):
-            peaks[role] = max(peaks[role], _kernel_figure(_status(pid), "VmHWM"))
+            peaks[role] = max(peaks[role], peak_memory(pid))
 
     watcher = threading.Thread(target=_repeat_until, args=(look, done, every))
     watcher.start()
@@ -119,6 +118,19 @@ def _role(process: psutil.Process, program: str) -> str | None:
     if "monkey-agent" in argv:  # a runner is a fork of the agent
         return "runner" if process.parent().cmdline() == argv else "agent"
     return "client" if program in argv[:2] else None
+
+
+def cpu_share(processes: list[psutil.Process], seconds: float) -> Share:
+    def used() -> float:
+        return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+    before, began = used(), time.monotonic()
+    time.sleep(seconds)
+    return Share([(used() - before) / (time.monotonic() - began)])
+
+
+def peak_memory(pid: int) -> int:
+    return _kernel_figure(_status(pid), "VmHWM")
 
 
 def _status(pid: int) -> str:

@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.bench import Bench, duration, finish
-from benchmarks.report import MB, Bytes, Figure, Row, Share
+from benchmarks.memory import cpu_share, peak_memory
+from benchmarks.report import MB, Bytes, Figure, Row
 from tests.harness import Monkey, until
 
 _SUBMIT = """
@@ -72,8 +73,7 @@ class _Queue:
         self.monkey("cancel", self.blocker)
         finish(self.monkey, self.copies[count])
         first, last = (datetime.fromisoformat(self.monkey.info(self.copies[n])["ended_at"]) for n in (0, count))
-        status = Path(f"/proc/{_core(self.monkey).pid}/status").read_text()
-        self.peak_memory = int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        self.peak_memory = peak_memory(_core(self.monkey).pid)
         self.monkey("core", "stop")
         return (last - first).total_seconds() / count
 
@@ -94,15 +94,6 @@ def _store_copies(monkey: Monkey, finished: str, queued: str, count: int) -> lis
 
 def _core(monkey: Monkey) -> psutil.Process:
     return psutil.Process(monkey.json("core", "status")["pid"])
-
-
-def cpu_share(processes: list[psutil.Process], seconds: float) -> Share:
-    def used() -> float:
-        return sum(sum(each.cpu_times()[:2]) for each in processes)
-
-    before, began = used(), time.monotonic()
-    time.sleep(seconds)
-    return Share([(used() - before) / (time.monotonic() - began)])
 
 
 def fleet(bench: Bench) -> Iterator[Row]:
