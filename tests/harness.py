@@ -210,6 +210,16 @@ class Monkey:
                     found.append(process)
         return found
 
+    def cut_power(self):
+        """All are stopped before any is killed, so that none sees another end."""
+        stopped = set()
+        while running := set(self.processes()) - stopped:
+            for process in running:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            stopped |= running
+        self.close()
+
     def close(self):
         while left := self.processes():
             for process in left:
@@ -226,6 +236,15 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def describe(processes, *fields):
+    """Those fields of each process that is still there. One that was listed may end before it is asked about."""
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found.append(psutil.Process(process.pid).as_dict(fields, ad_value=()))
+    return found
 
 
 def kill(pid, number=signal.SIGKILL):

@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 import pytest
 
-from tests.harness import Monkey, files_in, until
+from tests.harness import Monkey, describe, files_in, until
 from tests.lab.postgres import PASSWORD
 
 SAVING = """
@@ -57,7 +57,8 @@ def test_a_home_moves_to_postgresql_and_its_core_outlasts_a_restart(monkey, post
     secret = quote(PASSWORD, safe="")
     assert holding(monkey.home, secret) + holding(monkey.home, PASSWORD) == ["database.json"]
     assert stat.S_IMODE((monkey.home / "database.json").stat().st_mode) == 0o600
-    assert not any(secret in " ".join([*each.cmdline(), *each.environ().values()]) for each in monkey.processes())
+    shown = str(describe(monkey.processes(), "cmdline", "environ"))
+    assert "monkey.core" in shown and secret not in shown
     assert "Traceback" not in (monkey.home / "monkey.log").read_text()
 
 

@@ -2,10 +2,9 @@
 
 import json
 
-import psutil
 import pytest
 
-from tests.harness import Monkey, kill
+from tests.harness import Monkey, describe, kill
 from tests.lab import IMAGE, SshLab, require
 from tests.lab.images import Registry, install_apptainer
 
@@ -147,8 +146,8 @@ def test_a_secret_is_on_no_command_line_and_cancel_removes_the_container(monkey)
 def test_a_killed_runners_container_is_removed_before_the_job_runs_again(monkey):
     job = monkey.submit("echo attempt $MONKEY_ATTEMPT; test $MONKEY_ATTEMPT = 2 || sleep 600")
     monkey.until_logged(job, "attempt 1")
-    own = [psutil.Process(each.pid) for each in monkey.host.processes()]
-    kill(next(each for each in own if each.cmdline()[1:3] == ["run", "--rm"] or each.name() == "starter").ppid())
+    own = describe(monkey.host.processes(), "cmdline", "name", "ppid")
+    kill(next(each["ppid"] for each in own if each["cmdline"][1:3] == ["run", "--rm"] or each["name"] == "starter"))
     monkey.until_state(job, "succeeded")
     assert not containers(monkey)
 

@@ -104,9 +104,7 @@ def test_a_job_whose_order_was_lost_with_the_power_starts_again_in_a_clean_folde
     gate = monkey.gate()
     job = monkey.submit(f"test ! -e litter && touch litter && echo begun && {gate.wait}")
     until(lambda: "begun" in monkey.log(job))
-    for process in monkey.processes():
-        process.suspend()
-    monkey.close()
+    monkey.cut_power()
     (order,) = monkey.home.glob("site/launches/*/order.json")
     order.write_bytes(b"")
     gate.open()

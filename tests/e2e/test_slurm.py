@@ -202,7 +202,7 @@ def test_a_build_that_the_login_node_kills_fails_the_job_or_is_left_to_the_compu
     monkey.write("job.yml", json.dumps({"run": {"setup": [line]}}))
     assert "killed 3 times" in monkey.until_state(monkey.submit("true"), "failed")["reason"]
     assert len(gate.read_text()) == 3
-    assert not [each for each in lab.login.processes() if each.command == "sleep 777"]
+    until(lambda: all(each.command != "sleep 777" for each in lab.login.processes()), "what the build left to end")
     monkey.set_providers(slurm_provider(lab, build_on="compute"))
     monkey.run("true")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.harness import until
+from tests.harness import describe, until
 from tests.lab import require
 from tests.lab.paths import CACHE
 from tests.lab.process import ENV
@@ -147,9 +147,9 @@ def test_nothing_outlives_the_command_and_nothing_listens_beyond_this_machine(tm
     saving = ["--duration", 900, "--checkpoint-dir", "saved", "--checkpoint-interval", 10**6]
     with contextlib.closing(Alone(tmp_path, *TRAIN, *chosen, *saving)) as alone:
         until(lambda: alone.err.read_text().count(" steps") > 1, "training", 600, alone.err.read_text)
-        processes = alone.processes()
-        folders = {word for each in processes for word in each.cmdline() if word.startswith(SCRATCH)}
-        assert {"java", "raylet"} < {each.name() for each in processes}
+        processes = describe(alone.processes(), "cmdline", "name")
+        folders = {word for each in processes for word in each["cmdline"] if word.startswith(SCRATCH)}
+        assert {"java", "raylet"} < {each["name"] for each in processes}
         assert listening(alone.process.pid) <= LOOPBACK
         (os.killpg if number == signal.SIGINT else os.kill)(alone.process.pid, number)  # as a terminal does
         alone.finish(status)
