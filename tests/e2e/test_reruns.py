@@ -85,9 +85,11 @@ def test_a_role_gets_a_trials_value_as_one_word_and_so_does_its_rerun(monkey):
     assert monkey.log(trial) == monkey.log(rerun(monkey, trial)) == "<a b>"
 
 
-def test_a_rerun_on_a_named_provider_keeps_what_job_yml_asks_of_it(monkey):
+@pytest.mark.parametrize("flag", ["-p", "-i"])
+def test_a_rerun_in_a_named_place_keeps_what_job_yml_asks_of_its_provider(monkey, flag):
     monkey.write("job.yml", "providers: [{name: local, machine_type: large}]")
-    again = rerun(monkey, monkey.run("true"), "-p", "local")
+    first = monkey.info(monkey.run("true"))
+    again = rerun(monkey, first["id"], flag, first["provider" if flag == "-p" else "instance"])
     with contextlib.closing(sqlite3.connect(monkey.home / "monkey.db")) as db:
         ((body,),) = db.execute("SELECT body FROM specs JOIN jobs ON spec = specs.id WHERE jobs.id = ?", [again])
     assert json.loads(body)["providers"][0]["options"]["machine_type"] == "large"

@@ -158,6 +158,15 @@ async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
     return needs
 
 
+def owners_of(core: Core, instance: str, providers: Iterable[str]) -> list[str]:
+    """Those of the providers that have a machine of that name."""
+    hosts = {name: [each.name for each in core.registry.current[name].machines()] for name in providers}
+    if owners := [name for name in hosts if instance in hosts[name]]:
+        return owners
+    known = [host for each in hosts.values() for host in each]
+    raise UsageError(f"There is no instance {instance!r} for this job; {suggest(instance, known)}")
+
+
 def _places(core: Core, spec: JobSpec) -> list[tuple[str, str | None]]:
     known = core.registry.current
     listed = {choice.name: choice.options for choice in spec.providers}
@@ -171,11 +180,7 @@ def _places(core: Core, spec: JobSpec) -> list[tuple[str, str | None]]:
             "Choose one with -p, or add a provider with `monkey provider add`."
         )
     if spec.instance:
-        owners = [name for name in names or known if any(each.name == spec.instance for each in known[name].machines())]
-        if not owners:
-            hosts = [machine.name for name in names or known for machine in known[name].machines()]
-            raise UsageError(f"There is no instance {spec.instance!r} for this job; {suggest(spec.instance, hosts)}")
-        names = owners
+        names = owners_of(core, spec.instance, names or known)
     off = {name: why for name, each in known.items() if (why := rights.why_off(core, each.spec))}
     if not (allowed := [name for name in names or known if name not in off]):
         raise UsageError(f"{off[next(iter(names or known))]}. Choose another with -p; see `monkey list providers`.")

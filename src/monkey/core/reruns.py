@@ -50,7 +50,9 @@ async def again(
     if spec.earlier_code:
         notes.append(f"{job_id} went on from a checkpoint of earlier code. This runs its latest code from the start.")
     spec = replace(spec, pins=pins, rerun_of=job_id, after=(), earlier_code=())
-    if providers or instance:
+    if instance and not providers:
+        providers = tuple(admission.owners_of(core, instance, core.registry.current))
+    if providers:
         # What job.yml asks of a provider, such as a machine type, still holds there.
         kept = (replace(c, options={**c.options, "instance": None}) for c in spec.providers if c.name in providers)
         spec = replace(spec, cluster=None, providers=tuple(kept), only_providers=providers, instance=instance)
