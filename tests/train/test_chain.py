@@ -164,7 +164,8 @@ def test_without_zookeeper_the_message_says_how_to_get_it(run, monkeypatch, tmp_
     assert run("SYNC_CHECKPOINTING", zookeeper=None, steps=1).steps == 1
 
 
-def test_a_wrong_address_is_named(run, monkeypatch):
+def test_a_wrong_address_is_named_before_ray_starts(run, monkeypatch):
+    monkeypatch.setattr("monkey.train.fitting.ray_cluster", lambda: pytest.fail("Ray was started"))
     with pytest.raises(UsageError, match="no ZooKeeper address"):
         run(CHAIN, zookeeper="127.0.0.1:port")
     monkeypatch.setattr("monkey.train.membership._PATIENCE", 0.2)

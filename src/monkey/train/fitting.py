@@ -49,8 +49,9 @@ def fit(
     plan = Plan(experiment, strategy, workers, steps, duration, seed, kills or Kills(), threads, gpus, sample_interval)
     if strategy.recovery == "chain":
         require("kazoo")
-        if not zookeeper:
-            find_zookeeper()
+        from monkey.train.membership import try_zookeeper
+
+        try_zookeeper(zookeeper) if zookeeper else find_zookeeper()
 
     import torch
 

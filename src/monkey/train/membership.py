@@ -118,3 +118,9 @@ class Membership:
             if self.is_connected and not self.refresh():
                 time.sleep(_RETRY)
                 self._changed.set()
+
+
+def try_zookeeper(hosts: str) -> None:
+    """Raises what a run would, if it cannot reach that ZooKeeper or make a node there."""
+    with contextlib.closing(Membership(Meeting(hosts))) as membership:
+        membership.clear()
