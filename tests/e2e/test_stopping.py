@@ -4,7 +4,8 @@ import sys
 
 from tests.harness import files_in, is_alive
 
-LEAVE = 'import os; os.setsid(); print(os.getpid(), flush=True); os.execv("/bin/sleep", ["sleep", "999"])'
+# In one write: an unbuffered `print` makes two, and another process's pid could come between them.
+LEAVE = 'import os; os.setsid(); os.write(1, b"%d\\n" % os.getpid()); os.execv("/bin/sleep", ["sleep", "999"])'
 ESCAPE = f"{sys.executable} -c '{LEAVE}'"
 
 
