@@ -72,7 +72,8 @@ def of_job(lab, job, kinds="jobs,pods,secrets"):
 
 
 def running_pod(lab, job):
-    (pod,) = [each for each in of_job(lab, job, "pods") if each["status"]["phase"] == "Running"]
+    """The kubelet reports a pod some time after its command has begun."""
+    (pod,) = until(lambda: [each for each in of_job(lab, job, "pods") if each["status"]["phase"] == "Running"], "a pod")
     return pod["metadata"]["name"]
 
 
