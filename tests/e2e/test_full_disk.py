@@ -40,7 +40,8 @@ def test_at_submit_while_running_and_at_collection(cramped):
     gate = cramped.gate()
     talking = cramped.submit(f"{gate.wait}; seq 100000")
     ending = cramped.submit(f"echo result > o; echo up; {gate.wait}")
-    cramped.until_state(talking, "running")
+    for job in (talking, ending):  # a change of state on a full disk would free some of the ballast
+        cramped.until_state(job, "running")
     cramped.until_logged(ending, "up")
     cramped.until(ending, lambda _: (cramped.home / "ballast").exists())
 
