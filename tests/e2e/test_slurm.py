@@ -228,12 +228,12 @@ def test_a_submit_that_timed_out_is_found_and_not_doubled(monkey, lab):
 
 
 def test_a_job_that_slurm_forgets_is_judged_by_its_record_or_else_lost(monkey, lab, gate):
-    monkey.set_providers(slurm_provider(lab, lost_after="3s"))
+    monkey.set_providers(slurm_provider(lab, lost_after="6s"))  # a live runner's beats may be heard 4s apart
     squeue_ = Spy(lab, "squeue", "true")
     job = monkey.submit("--persist", "saved", stepper(gate))
     started(gate, 1)
     calls = squeue_.calls
-    until(lambda: squeue_.calls > calls + 5, "well past the deadline")
+    until(lambda: squeue_.calls > calls + 8, "well past the deadline")
     assert outcomes(monkey.info(job)) == [None]  # its runner shows signs of life
     node = lab.nodes[monkey.info(job)["attempts"][0]["node"]]
     for process in node.processes():
