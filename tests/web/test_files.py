@@ -72,6 +72,12 @@ def test_outputs(monkey, site, provider, ended):
     assert archive(site, f"/jobs/{job}/code/archive") == {"kept.py": b"code\n", "edited.py": b"code\n"}
 
 
+def test_a_long_name_leaves_its_download_in_view_on_a_phone(monkey, page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"/jobs/{monkey.run('touch', 'long' * 30)}/outputs")
+    expect(page.get_by_role("link", name="Download")).to_be_in_viewport()
+
+
 @SOAK
 def test_clicking_through_to_a_download(monkey, page):
     page.goto(f"/jobs/{monkey.run(WRITE)}/outputs")
