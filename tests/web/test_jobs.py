@@ -8,6 +8,11 @@ from playwright.sync_api import expect
 
 from tests.web.visitor import dashboard
 
+HOLD_PAGES = """() => {
+    const real = fetch;
+    window.fetch = (url, options) => (url === location.href ? new Promise(() => {}) : real(url, options));
+}"""
+
 
 def column(page, heading):
     return page.locator(f"//tbody//td[count(//th[.='{heading}']/preceding-sibling::th) + 1]")
@@ -90,6 +95,30 @@ def test_new_jobs_appear_and_many_are_steered_at_once(monkey, page):
         act(verb, state, state)
     monkey.gate().open()
     expect(states).to_have_text(["succeeded"] * 2)
+
+
+def test_a_button_works_while_the_page_is_slow_to_show_the_last(monkey, page):
+    monkey.submit(monkey.gate().wait)
+    page.goto(f"/?project={monkey.project.name}")
+    page.evaluate(HOLD_PAGES)
+    page.get_by_label("Select all").check()
+    page.get_by_role("button", name="Pause").click()
+    expect(page.locator("#selection")).to_be_hidden()
+    page.get_by_label("Select all").check()
+    page.get_by_role("button", name="Cancel", exact=True).click()
+    expect(page.get_by_role("button", name="Yes, cancel")).to_be_visible()
+
+
+def test_a_refresh_does_not_overtake_a_visit(page):
+    page.goto("/")
+    title_once_there = """async () => {
+        const { go, refresh } = await import(document.querySelector("link[href$='navigation.js']").href);
+        go("/sweeps");
+        refresh();
+        await go("/machines");
+        return document.title;
+    }"""
+    assert page.evaluate(title_once_there) == "Machines · Monkey"
 
 
 def test_a_ticked_job_that_has_ended_meanwhile_is_passed_over(monkey, site, sweep):

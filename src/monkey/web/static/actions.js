@@ -40,11 +40,11 @@ async function act(button) {
   await refresh();
 }
 
-let acting = false; // a double click must not rerun twice
+const acting = new Set(); // of buttons: a double click must not rerun twice
 
 on("click", "[data-verb]", async (button) => {
-  if (acting) return;
-  acting = true;
+  if (acting.has(button)) return;
+  acting.add(button);
   await act(button).catch((error) => toast(error.message, "failed"));
-  acting = false;
+  acting.delete(button);
 });

@@ -37,7 +37,7 @@ function resetControl(control) {
 }
 
 export async function refresh() {
-  await navigating;
+  for (let awaited; awaited !== navigating; ) await (awaited = navigating); // another visit may overtake that one
   await load().catch(() => {}); // it was overtaken, or else the connection's banner says why
 }
 
