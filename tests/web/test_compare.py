@@ -35,12 +35,26 @@ def test_a_sweep_is_ranked_drawn_and_brushed(page, sweep):
     page.mouse.up()
     expect(scores).to_have_text(["0.6", "0.45"])  # lr=0.3
     expect(page.locator("#curves .trace:not(.dim)")).to_have_count(2)
+    for ticked in (2, 0):
+        page.get_by_label("Select all").click()
+        expect(page.locator("[data-job]:checked")).to_have_count(ticked)
     page.mouse.click(box["x"] + 14, box["y"] + box["height"] - 5)
 
     page.get_by_label("Metric", exact=True).select_option("loss")
     expect(scores).to_have_text(["0.35333", "0.37333", "0.43333", "0.53333", "0.63333", "0.93333"])
     expect(page.locator("#curves h2")).to_have_text("loss")
     expect(page.locator("#leaderboard tbody tr").first).to_have_class(re.compile("c1"))  # it was second, and keeps that
+
+
+def test_a_brush_goes_with_its_axis(monkey, page):
+    printed = ["loss: 1 accuracy: 0.5", "loss: 2"]
+    jobs = [monkey.run("sh", "-c", f"echo {line}", f"--n={n}") for n, line in enumerate(printed)]
+    page.goto(f"/compare?job={jobs[0]}&job={jobs[1]}&metric=loss")
+    axis, rows = page.locator(".axis[data-name=loss]"), page.locator("#leaderboard tbody tr:visible")
+    axis.drag_to(axis, source_position={"x": 14, "y": 1}, target_position={"x": 14, "y": 60})
+    expect(rows).to_have_count(1)
+    page.get_by_label("Metric", exact=True).select_option("accuracy")
+    expect(rows).to_have_count(2)
 
 
 def test_two_selected_jobs_are_diffed(monkey, page):

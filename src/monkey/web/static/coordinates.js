@@ -45,7 +45,7 @@ class Coordinates extends HTMLElement {
         .split(" ")
         .every((height, at) => ranges[at][0] <= height && height <= ranges[at][1]);
     filter(
-      this.#brushes.size
+      $(".brush", this) // one that is remembered may be of an axis that has gone
         ? new Set(
             $$("a", this)
               .filter(passes)

@@ -49,7 +49,7 @@ on("click", "[data-job]", (box, event) => {
   choose(boxes.slice(Math.min(...ends), Math.max(...ends) + 1), box.checked);
   anchor = box;
 });
-on("click", "[data-all]", (box) => choose($$("[data-job]"), box.checked));
+on("click", "[data-all]", () => choose($$("[data-job]"), Boolean($("tr:not(.dim) [data-job]:not(:checked)"))));
 on("click", "[data-clear]", clear);
 on("click", "[data-go]", (button) => {
   if (chosen.size > MOST_COMPARED) toast(`At most ${MOST_COMPARED} jobs can be compared at once.`, "failed");
