@@ -5,7 +5,7 @@ import "./coordinates.js";
 import "./keyboard.js";
 import "./log.js";
 import { listen } from "./live.js";
-import { on } from "./page.js";
+import { $$, on } from "./page.js";
 
 on("click", "#theme", () => {
   const root = document.documentElement;
@@ -17,7 +17,7 @@ on("click", "#theme", () => {
 on("click", "[data-opens]", (button) => document.getElementById(button.dataset.opens).showModal());
 
 document.addEventListener("click", (event) => {
-  for (const menu of document.querySelectorAll(".menu[open]")) {
+  for (const menu of $$(".menu[open]")) {
     if (!menu.contains(event.target) || event.target.closest("button")) menu.open = false;
   }
 });
