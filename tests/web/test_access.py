@@ -41,6 +41,7 @@ def test_the_link_becomes_a_cookie_and_leaves_the_address(site):
 
 def test_a_foreign_host_or_origin_is_refused_even_with_the_token(monkey, site):
     job = monkey.submit(monkey.gate().wait)
+    monkey.until_state(job, "running")
     cookie = site.send("GET", f"/?token={site.token}").headers["set-cookie"].partition(";")[0]
 
     def cancel(**headers):
@@ -53,7 +54,7 @@ def test_a_foreign_host_or_origin_is_refused_even_with_the_token(monkey, site):
     site.get("/metrics", 403, Host=f"localhost.other.example:{site.port}")
     site.get("/", 403, **{"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "image"})
     site.get("/", 200, **{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"})
-    assert monkey.info(job)["state"] in ("preparing", "running")
+    assert monkey.info(job)["state"] == "running"
     assert cancel(Host="localhost:9000", Origin="http://localhost:9000") == 200  # as through an SSH tunnel
     monkey.until_state(job, "cancelled")
 

@@ -69,11 +69,11 @@ def test_machines_show_who_has_each_gpu_and_a_job_shows_its_use(lab, monkey, pag
         return {chart["title"]: chart["lines"][0]["y"][-2] for chart in site.get(f"/data/usage?job={holder}").json()}
 
     use = until(lambda: (found := last_values()).get("GPU") and found["Memory"] > 80 << 20 and found)
-    lab.hosts["h1"].free_gpu(index)
     assert 0 < use["CPU"] < 1.2
     assert (use["Memory"] < 120 << 20, use["GPU"], use["GPU memory"]) == (True, 97, 4 << 30)
     page.get_by_role("link", name="holder").click()
     expect(page.locator("#usage .caption")).to_contain_text(["cores", "MiB", "97 %", "4 GiB"])
+    lab.hosts["h1"].free_gpu(index)  # not before, since a caption shows the latest sample
 
 
 def test_what_a_job_is_called_prints_and_writes_stays_text(monkey, page, site):
