@@ -24,6 +24,7 @@ from monkey.core.db.connect import open_home
 from monkey.core.db.database import Database
 from monkey.core.db.line import Unreachable
 from monkey.core.model import State
+from monkey.providers.patience import wait_at_most
 
 if TYPE_CHECKING:
     from monkey.core.api.front import Front
@@ -118,8 +119,7 @@ async def _tick(front: "Front", socket_path: str) -> None:
 
     core.engine.listeners.append(note_change)
     while not core.stopping.is_set():
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(core.stopping.wait(), _TICK)
+        await wait_at_most(_TICK, core.stopping)
         # If the home or a cleaner of /tmp took the socket, no client can find this core; the next starts another.
         if not (core.db.line.is_ours() and os.path.exists(socket_path) and os.stat(socket_path).st_ino == inode):
             return

@@ -13,8 +13,11 @@ FIRST_CONTACT = 3.0  # how long a job waits for a machine's first answer before 
 
 
 async def wait_at_most(seconds: float | None, event: asyncio.Event) -> None:
+    """Not by `wait_for`, which in Python 3.11 swallows a cancel that comes with the event."""
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    await asyncio.sleep(0)  # or a loop whose event is always set would starve the others
 
 
 def retrying(work: Callable[[], T], kind: type[E], will_pass: Callable[[E], bool], patience: float) -> T:

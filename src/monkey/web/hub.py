@@ -10,6 +10,7 @@ from fastapi import Request
 from monkey.agent import files
 from monkey.core.core import Core
 from monkey.core.db.database import Database
+from monkey.providers.patience import wait_at_most
 from monkey.web.totals import Totals
 
 T = TypeVar("T")
@@ -36,10 +37,7 @@ class Hub:
         self.mark, self._changed = files.unique_name(), asyncio.Event()
 
     async def next_change(self, patience: float) -> None:
-        try:
-            await asyncio.wait_for(self._changed.wait(), patience)
-        except TimeoutError:
-            return
+        await wait_at_most(patience, self._changed)
 
     async def read(self, query: Callable[[Database], T]) -> T:
         """On a connection and a thread of its own, so that a search through every job delays no start."""
