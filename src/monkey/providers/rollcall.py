@@ -72,6 +72,9 @@ class Rollcall:
             self._woken.set()
         if beat != entry.beat:
             entry.beat, entry.doubted_since = beat, None
+            if entry.status and entry.status.patience is not None and entry.status.phase is Phase.ENDED:
+                entry.status = None  # it was given up for its silence, and has now been heard
+                self._woken.set()
         entry.ticket = ticket
         return entry.status
 
