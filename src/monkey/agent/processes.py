@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Iterable, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
 from . import files
 
@@ -108,8 +108,15 @@ def family(token: str, leader: list[object] | None) -> list[Process]:
     return [each for each in table if each.pid in pids - {mine} and (HAS_PROC or each.parent != mine or find(each.pid))]
 
 
+def _parents_first(members: Iterable[Process]) -> Iterator[Process]:
+    """Or a shell could see its child end and run its next command. Pids wrap around, so their order does not do."""
+    waiting = {each.pid: each for each in members}
+    while eldest := [each for each in waiting.values() if each.parent not in waiting]:
+        yield from (waiting.pop(each.pid) for each in eldest)
+
+
 def send(members: Iterable[Process], number: signal.Signals) -> None:
-    for process in members:
+    for process in _parents_first(members):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(process.pid, number)
             if number == signal.SIGTERM:

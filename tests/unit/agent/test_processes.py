@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -70,3 +71,11 @@ def test_files_open_for_writing(tmp_path, source):
         f"{tmp_path}/log": True,
     }
     assert processes.open_for_writing([]) == {}
+
+
+def test_a_parent_is_signalled_before_its_child_though_pids_have_wrapped(monkeypatch):
+    signalled = []
+    monkeypatch.setattr(os, "kill", lambda pid, _: signalled.append(pid))
+    members = [processes.Process(pid, parent, 0, "", "") for pid, parent in [(300, 400), (400, 32000), (32000, 1)]]
+    processes.send(members, signal.SIGKILL)
+    assert signalled == [32000, 400, 300]
