@@ -42,7 +42,7 @@ def test_a_home_moves_to_postgresql_and_its_core_outlasts_a_restart(monkey, post
     postgres.start()
     until(lambda: not monkey._client().get("core")["trouble"], "the core to connect again")
     monkey.until_state(after, "succeeded")
-    until(told.exists, "the notice")
+    until(lambda: told.exists() and told.read_text(), "the notice")
     assert [len(monkey.info(each["id"])["attempts"]) for each in monkey.jobs()] == [1, 1, 1]
     assert (monkey.core_pid(), told.read_text()) == (core, "succeeded\n")
 
@@ -101,6 +101,19 @@ def test_a_backup_of_a_live_core_is_restored_elsewhere(monkey, request, tmp_path
         assert new.log(waiting) == SAVING
         assert new.submit("true") != later
         assert "has a history" in new("core", "restore", backup, status=1).stderr
+
+
+def test_the_jobs_of_a_backup_without_secrets_are_rerun_and_not_retried(monkey, tmp_path):
+    job = monkey.run("--secret", "TOKEN", "echo ${#TOKEN}; false", env={"TOKEN": "t0p-secret"}, state="failed")
+    monkey("core", "backup", "--no-secrets", tmp_path / "backup")
+    assert not holding(tmp_path / "backup", "t0p-secret")
+    with Monkey(tmp_path / "new") as new:
+        new("core", "restore", tmp_path / "backup")
+        assert f"`monkey rerun {job}`" in new("retry", job, status=1).stderr
+        assert (new.info(job)["reason"], new.log(job)) == (monkey.info(job)["reason"], "10\n")
+        assert "Export TOKEN" in new("rerun", job, status=2).stderr
+        again = new("rerun", "-f", job, env={"TOKEN": "new"}, status=1)
+        assert again.stdout == "3\n" and "runs without them" in again.stderr
 
 
 def test_on_postgresql_too_a_provider_with_jobs_is_not_replaced_by_another_type(monkey, postgres):

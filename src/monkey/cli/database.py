@@ -93,7 +93,7 @@ def restore(folder: str, trial: bool, as_json: bool) -> None:
     else:
         note("The next command starts its core, which takes up the unfinished jobs. The old core must be gone by then.")
     if not (trial or done["secrets"]):
-        note("The backup has no secrets or keys, so jobs that have yet to start will fail. Submit those again.")
+        note("The backup has no secrets or keys, so jobs that must start or resume will fail. `monkey rerun` those.")
     _finish(done, as_json, "the backup")
 
 

@@ -85,6 +85,7 @@ async def act(
         )
         changes.update((old.id, (old, new)) for old, new in found)
     if verb == "retry":
+        _require_secrets(core, ids)
         _prepare_retry(core, ids, [old for old, _ in changes.values()], action.code)
     for each in ids:
         if is_sweep(each):
@@ -117,6 +118,14 @@ def _vet_code(core: Core, caller: Caller, code: dict[str, LatestCode]) -> None:
         if latest.environment.type == "docker":
             for needs in {_needs(core, one) for one in (each, *job_ids(core, [each]))}:  # a trial may have been moved
                 rights.vet_environment(core, caller, latest.environment, needs)
+
+
+def _require_secrets(core: Core, ids: list[str]) -> None:
+    """A backup may have left them out."""
+    for each in ids:
+        if not core.vault.get(core.details(each).private):
+            anew = "Submit it again" if is_sweep(each) else f"`monkey rerun {each}` runs it anew"
+            raise MonkeyError(f"The secrets and shell variables of {each} are gone, so it cannot go on. {anew}.")
 
 
 def _trials(core: Core, sweep_id: str, verb: str, move: Callable[[Job], Job]) -> list[tuple[Job, Job]]:

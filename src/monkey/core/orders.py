@@ -119,7 +119,7 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
         raise NotSent(machine.trouble or f"waiting to hear of the GPUs of {machine.name}")
     stored = core.vault.get(details.private)
     if not stored:
-        raise MonkeyError(f"its secrets and shell variables are gone from {core.vault.folder}; submit it again")
+        raise MonkeyError(f"its secrets and shell variables are gone from {core.vault.folder}; `monkey rerun` it")
     order = compose(job, launch, details, spec, provider.spec, machine)
     pilot = core.sweeps.pilots.get(job.sweep or "")
     order.watched = bool(pilot and pilot.sweep.plan.pruner)

@@ -43,7 +43,10 @@ async def again(
 ) -> tuple[JobSpec, Confidential, list[str]]:
     """The inputs of a rerun, and notes on where it cannot be the same."""
     job, spec, notes = core.engine.job(job_id), as_it_ran(core, job_id), []
-    confidential = _confidential(core, caller, job_id, spec, secrets)
+    stored = core.vault.get(core.db.details(job_id).private)
+    confidential = _confidential(core, caller, job_id, spec, stored or Confidential(), secrets)
+    if not stored:
+        notes.append(f"The shell variables and notifications of {job_id} are gone, so this runs without them.")
     ran = views.ran_with(core, job)
     # A rerun that stood in for the user's own environment recorded only the packages, and not what it stood in for.
     pins = {} if unpinned else {key: value for key, value in {**spec.pins, **ran}.items() if key not in _NOT_PINNED}
@@ -78,17 +81,17 @@ async def again(
     return spec, replace(confidential, notify=()) if job.sweep else confidential, notes
 
 
-def _confidential(core: Core, caller: Caller, job_id: str, spec: JobSpec, given: dict[str, str]) -> Confidential:
+def _confidential(
+    core: Core, caller: Caller, job_id: str, spec: JobSpec, stored: Confidential, given: dict[str, str]
+) -> Confidential:
     """Nothing of another user's comes along, even for an admin."""
     if not rights.owns(core, caller, job_id):
         if lacking := [name for name in spec.secrets if name not in given]:
             flags = " ".join(f"--secret {name}" for name in lacking)
             raise UsageError(f"{job_id} is another user's, so its secrets stay behind. To give it yours, add {flags}.")
         return Confidential({name: given[name] for name in spec.secrets}, trusted=caller.admin)
-    if not (stored := core.vault.get(core.db.details(job_id).private)):
-        raise UsageError(f"The secrets and shell variables of {job_id} are gone. `monkey checkout` gives its code.")
     secrets = {**stored.secrets, **{name: given[name] for name in spec.secrets if name in given}}
-    if lacking := [name for name in spec.secrets if name not in secrets]:  # as in a trial of a backup
+    if lacking := [name for name in spec.secrets if name not in secrets]:  # as after some restores
         raise UsageError(f"The secrets of {job_id} are not here. Export {', '.join(lacking)}, and rerun it.")
     return replace(stored, secrets=secrets, shell=stored.shell if caller.admin else None, trusted=caller.admin)
 
