@@ -98,9 +98,11 @@ def test_a_core_is_believed_by_the_tokens_fingerprint_or_by_an_authority(team, t
         client.post("team", listen=address, cert=str(tmp_path / "core.pem"), key=str(tmp_path / "ca.key"))
     assert ann._client().get("core")["user"] == "ann"
     host("core", "start", "--listen", address, "--cert", tmp_path / "core.pem", "--key", tmp_path / "core.key")
-    with pytest.raises(MonkeyError, match="does not trust it"):
+    client.post("team", listen=address)  # which keeps the certificate
+    with pytest.raises(MonkeyError, match=r"does not trust it.*SSL_CERT_FILE"):
         ann._client().get("core")
     assert "You are ann" in ann("core", "status", env={"SSL_CERT_FILE": str(tmp_path / "ca.pem")}).stdout
+    client.post("team", listen="")
     client.post("team", listen=address)
     assert ann._client().get("core")["user"] == "ann"
 

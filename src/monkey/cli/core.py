@@ -19,7 +19,7 @@ def core() -> None:
 
 @core.command()
 @click.option("--listen", metavar="ADDRESS", help="From now on, serve a team over TLS there, like 0.0.0.0:6660.")
-@click.option("--cert", type=_FILE, help="With --listen: a certificate chain.  [default: one that the core signs]")
+@click.option("--cert", type=_FILE, help="With --listen: a certificate chain, in place of one that the core signs.")
 @click.option("--key", type=_FILE, help="The key of --cert, if that file lacks it.")
 @click.option("--no-listen", is_flag=True, help="Stop serving a team.")
 @click.option("--allow-local/--no-allow-local", default=None, help="Whether a team's jobs may run on this machine.")

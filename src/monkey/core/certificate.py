@@ -36,6 +36,7 @@ def load(context: ssl.SSLContext, cert: str, key: str) -> str:
             first = re.findall("-+BEGIN CERTIFICATE-+.*?-+END CERTIFICATE-+", file.read(), re.DOTALL)[0]
     except (OSError, IndexError) as error:
         raise UsageError(
-            f"Cannot use the certificate {cert} with the key {key} ({error}). Give PEM files, with no passphrase."
+            f"Cannot use the certificate {cert} with the key {key} ({error}). --cert takes a chain that begins with "
+            "this machine's certificate, and --key the key of that one, both as PEM with no passphrase."
         ) from None
     return hashlib.sha256(ssl.PEM_cert_to_DER_cert(first)).hexdigest()

@@ -41,8 +41,9 @@ class OverTls:
             except ssl.SSLCertVerificationError as error:
                 raise MonkeyError(
                     f"The certificate of {self.address} is not the one that your token names, and this machine does "
-                    f"not trust it ({error.verify_message}). The token was not sent. Check the address, or ask an "
-                    "admin for a new token."
+                    f"not trust it ({error.verify_message}). The token was not sent. Check the address. If a private "
+                    "authority signs it, set SSL_CERT_FILE to that authority's certificate. Or ask an admin to mend "
+                    "the certificate, or for a new token."
                 ) from None
             except (OSError, UnicodeError) as error:
                 if time.monotonic() >= deadline:

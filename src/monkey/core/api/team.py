@@ -17,7 +17,7 @@ class Settings:
     """What is None stays as it was."""
 
     listen: str | None = None  # empty: no longer
-    cert: str | None = None  # with `listen`; None is the core's own
+    cert: str | None = None  # with `listen`; the core's own until one is given
     key: str | None = None
     local: bool | None = None
 
@@ -36,8 +36,9 @@ class Revocation:
 @router.post("")
 async def change(request: Request, body: Settings) -> Response:
     if body.listen is not None:
-        settings = {"address": body.listen, "cert": body.cert, "key": body.key or body.cert}
-        await listener_of(request).change(settings if body.listen else None)
+        given = {"cert": body.cert, "key": body.key or body.cert}
+        files = given if body.cert else core_of(request).team.listen or given
+        await listener_of(request).change({**files, "address": body.listen} if body.listen else None)
     if body.local is not None:
         await core_of(request).team.change(local=body.local)
     return answer({})
