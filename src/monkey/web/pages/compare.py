@@ -64,6 +64,7 @@ def _page(request: Request, shown: dict[str, Any], **values: Any) -> Response:
         curves=link("/data/curves", job=ids, name=first),
         other_curves=others and link("/data/curves", job=ids, name=others[:_OTHER_CHARTS]),
         stamp=stamp,
+        most_overlaid=charts.MOST_OVERLAID,
         **shown,
         **values,
     )

@@ -52,7 +52,7 @@ def _waiting(core: Core) -> list[dict[str, Any]]:
     reasons: dict[str | None, dict[str, Any]] = {}
     for name, line in lines.items():
         reason = core.engine.ledger.reason(line[0])
-        group = reasons.setdefault(reason, {"reason": reason, "count": 0, "since": line[0].created_at, "ids": []})
+        group = reasons.setdefault(reason, {"reason": reason, "count": 0, "ids": []})
         group["count"] += len(line)
         group["ids"].append(name)
     groups = sorted(reasons.values(), key=lambda group: -group["count"])[:_MOST_REASONS]
