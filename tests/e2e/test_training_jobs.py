@@ -101,8 +101,9 @@ def test_monkey_train_is_a_jobs_command_and_every_panel_has_an_answer(monkey, la
             return [key for key, values in answers_to(grafana, VARIABLES, ask).items() if not values]
 
         until(lambda: not unanswered(), "an answer to each query", explain=unanswered)
-        assert 0 < ask('ray_training_accuracy{experiment="SYNC_CHECKPOINTING"}')[0] <= 1
-        assert ask("ray_training_gradients_processed_total")[0] >= info["metrics"]["gradients_processed"]
+        # One slow scrape leaves every series stale until the next.
+        assert 0 < until(lambda: ask('ray_training_accuracy{experiment="SYNC_CHECKPOINTING"}'))[0] <= 1
+        assert until(lambda: ask("ray_training_gradients_processed_total"))[0] >= info["metrics"]["gradients_processed"]
     page = lab.run(f"curl -sf --noproxy '*' {lab.hosts[info['instance']].address}:8081/metrics").stdout
     ours = "".join(re.findall(r".*ray_training_.*\n", page))
     subprocess.run(["promtool", "check", "metrics"], input=ours, text=True, check=True)

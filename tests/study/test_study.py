@@ -81,6 +81,7 @@ def test_the_same_command_picks_up_after_an_interruption_or_a_failure(monkey, tm
     (tmp_path / "fail-2").touch()
     first = monkey.start("study", *SMALL)
     until(lambda: len(starts(tmp_path)) == 2, "the second run")
+    next(line for line in first.stderr if b"/3 ended" in line)  # it is watching by now
     first.send_signal(signal.SIGINT)
     assert first.wait() == 130
     assert b"picks it up again" in first.stderr.read()

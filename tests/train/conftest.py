@@ -30,9 +30,11 @@ def zookeeper(tiny):
 
 
 @pytest.fixture
-def run(tiny, stand_in, zookeeper):
+def run(tiny, stand_in, zookeeper, monkeypatch):
     """`fit` on the stand-in for Ray, with real PyTorch and a real ZooKeeper. Its books must balance."""
     from monkey.train import fit
+
+    monkeypatch.setattr("monkey.train.membership._SESSION", 10)  # or a stall of the machine would be an outage
 
     def run(strategy, task=None, **options):
         options = {"steps": 20, "seed": tiny.SEED, "zookeeper": zookeeper, "metrics_port": None, **options}

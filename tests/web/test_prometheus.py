@@ -15,7 +15,7 @@ VARIABLES = {"$core": ".*", "$provider": ".*", "$metric": "loss", "$window": "5m
 
 
 def scraping(lab, monkey, site, folder):
-    config = (SHIPPED / "prometheus.yml").read_text().replace(":6659", f":{site.port}").replace("15s", "200ms")
+    config = (SHIPPED / "prometheus.yml").read_text().replace(":6659", f":{site.port}").replace("15s", "1s")
     (folder / "web.token").symlink_to(monkey.home / "web.token")
     return prometheus(lab, config, folder)
 
@@ -45,8 +45,13 @@ def test_every_panel_has_an_answer(alone, gcp, lab, tmp_path):
         alone.submit("true")
         until(lambda: ask("monkey_job_metric") == [0.25] and ask("sum(monkey_queue_jobs)") == [1], "the running job")
 
-        answers = answers_to(grafana, VARIABLES, ask)
-        assert [key for key, values in answers.items() if not values] == []
+        answers = {}
+
+        def unanswered():  # a scrape that takes longer than the interval leaves every series stale until the next
+            answers.update(answers_to(grafana, VARIABLES, ask))
+            return [key for key, values in answers.items() if not values]
+
+        until(lambda: not unanswered(), "an answer to each query", explain=unanswered)
         assert answers["Spend against budget", "{{provider}} budget"] == [50]
         assert (answers["Running", "running"], answers["Queued", "queued"]) == ([1], [1])
         assert answers["GPUs and CPUs in use", "{{provider}} GPUs"] == [0.5]
