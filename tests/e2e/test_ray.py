@@ -37,8 +37,10 @@ def two_hosts(tmp_path_factory):
 def jobs(two_hosts):
     _, monkey = two_hosts
     started = [start(monkey, "--nodes", 2, "--memory", "2G", "--env", "RAY_AUTH_TOKEN=mine") for _ in range(2)]
-    yield {job: found_by(monkey, job) for job in started}
-    monkey("cancel", *started, status=None)
+    try:
+        yield {job: found_by(monkey, job) for job in started}
+    finally:
+        monkey.cancel_unfinished()
 
 
 class TestTwoJobsOnTheSameTwoHosts:

@@ -15,6 +15,7 @@ import importlib.util
 import json
 import math
 import os
+import random
 import re
 import shlex
 import shutil
@@ -116,7 +117,7 @@ class Node:
             raise Failure(f"{self.link} belongs to another user. Run the job again.")
 
     def _lead(self) -> int:
-        dashboard, client, *metrics = _free_ports(4)
+        dashboard, client, *metrics = _free_ports(4, promised={self.head[1], self.door[1]})
         options = ["--head", f"--port={self.head[1]}", f"--dashboard-host={self.address}"]
         options.append(f"--dashboard-port={dashboard}")
         options += [f"--ray-client-server-port={client}"] if importlib.util.find_spec("grpc") else []
@@ -281,9 +282,13 @@ def _answers(address: tuple[str, int]) -> bool:
     return False
 
 
-def _free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as held:
-        return [held.enter_context(socket.create_server(("", 0))).getsockname()[1] for _ in range(count)]
+def _free_ports(count: int, promised: set[int]) -> list[int]:
+    """Not the system's choice: it could give the same to another socket in the seconds before Ray takes them."""
+    ports: set[int] = set()
+    while len(ports) < count:
+        with contextlib.suppress(OSError), socket.create_server(("", random.randrange(20000, 32000))) as probe:
+            ports |= {probe.getsockname()[1]} - promised
+    return list(ports)
 
 
 def _offer(cpus: float, memory: int, gpus: int) -> list[str]:
