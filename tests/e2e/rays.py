@@ -57,7 +57,8 @@ def start(monkey, *options):
 
 def found_by(monkey, job):
     def lines():
-        assert monkey.info(job)["state"] != "failed", monkey("logs", job).stdout
+        info = monkey.info(job)
+        assert info["state"] != "failed", f"{info['reason']}\n{monkey('logs', job).stdout}"
         return re.findall(r"found (\{.*)\n", monkey.log(job))
 
     return json.loads(until(lines, "the driver's report", explain=lambda: monkey.log(job), **SLOWLY)[0])

@@ -99,11 +99,11 @@ def test_a_job_sees_its_inputs_and_leaves_files_that_are_the_users(monkey):
     monkey.write("data/set", "data\n")
     monkey.write("sub/code", "code\n")
     data = ["data", {"path": "big", "type": "mount", "source": "~/big data"}]
-    configure(monkey, {"data": data}, env={"WORD": "a $b"})
-    line = 'test ! -e /bin/bash && cat code ../data/set && echo "$WORD" > made && touch ../big/made; exit 7'
+    configure(monkey, {"data": data}, env={"WORD": "a $b", "PATH": "/only/inside:/usr/bin", "HOME": "/inside"})
+    line = 'test ! -e /bin/bash && cat code ../data/set && echo "$WORD $PATH $HOME" > made && touch ../big/made; exit 7'
     job = monkey.run(line, cwd="sub", state="failed")
     assert (monkey.info(job)["exit_code"], monkey.log(job)) == (7, "code\ndata\n")
-    assert (monkey.output(job) / "sub/made").read_text() == "a $b\n"
+    assert (monkey.output(job) / "sub/made").read_text() == "a $b /only/inside:/usr/bin /inside\n"
     assert (monkey.host.home / "big data/made").stat().st_uid == monkey.host.uid
     assert ("catatonit -P" in command_lines(monkey)) == (monkey.engine == "podman")
 

@@ -6,8 +6,9 @@ import pytest
 
 from tests.e2e.clouds import on_both
 from tests.e2e.clusters import kube_and_monkey, kube_provider, slurm_and_monkey
+from tests.e2e.hosts import lab_and_monkey
 from tests.e2e.rays import SLOWLY, check_tunnel, finish, found_by, start, traces, with_driver
-from tests.lab import require
+from tests.lab import IMAGE, require
 from tests.lab.frameworks import give_frameworks
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(1200)]
@@ -73,3 +74,22 @@ def check_that_it_saves_when_cancelled(monkey, job, places):
     monkey("cancel", job)
     monkey.until_state(job, "cancelled", **SLOWLY)
     assert json.loads((monkey.output(job) / "saved/last").read_text()) == places
+
+
+def test_in_docker(tmp_path):
+    require("frameworks")
+    require("containers")
+    with lab_and_monkey(tmp_path) as (lab, monkey):
+        for host in lab.hosts.values():
+            lend(host)
+            host.start_docker()
+        run = {"env_type": "docker", "image": IMAGE, "env": FINDING_THEM}
+        data = [{"path": name, "type": "mount", "source": path} for name, path in BORROWED.items()]
+        with_driver(monkey).write("job.yml", json.dumps({"engine": "ray", "grace": "2m", "run": run, "data": data}))
+        job = start(monkey, "--nodes", 2, "--persist", "saved")
+        places = found_by(monkey, job)["places"]
+        assert [rank for rank, _ in places] == [0, 1]
+        assert [len(host.run("docker ps --quiet").stdout.split()) for host in lab.hosts.values()] == [1, 1]
+        check_tunnel(monkey, job, nodes=2)
+        check_that_it_saves_when_cancelled(monkey, job, places)
+        assert [host.run("docker ps --all --quiet").stdout for host in lab.hosts.values()] == ["", ""]

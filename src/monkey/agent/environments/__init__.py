@@ -28,13 +28,16 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     for name in ("PATH", "PYTHONPATH"):
         if name in base and private.shell is not None:
             base[name] = os.pathsep.join(_into_snapshot(member, path) for path in base[name].split(os.pathsep))
-    builder = Builder(member, {**base, **own}, held)
+    is_wrapped = order.env_type == "docker" and order.engine != "kubernetes" and (order.image or order.env_file)
+    # The job's are paths in its image. With them the host would not find the engine, or the engine its settings.
+    kept = {name: value for name, value in base.items() if is_wrapped and name in ("PATH", "HOME")}
+    builder = Builder(member, {**base, **own, **kept}, held)
     usual_path = builder.env.get("PATH")
     if order.before:
         builder.source(order.before, "`before`")
     if order.engine == "kubernetes" and order.env_type == "docker":
         builder.run_setup()  # the pod is the container, and nothing that this does to it lasts
-    elif order.env_type == "docker" and (order.image or order.env_file):
+    elif is_wrapped:
         return container.wrap(builder, own, [*linked, HOOK_FOLDER], HOOK_FOLDER), builder.env
     elif order.env_type == "conda":
         conda.provide(builder)
