@@ -36,7 +36,7 @@ chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos
 
 soak: .venv/.dev
-	$(BIN)/pytest -m soak --timeout 3600
+	$(BIN)/pytest -m soak --timeout 3600 --numprocesses 3 --dist loadgroup
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ONLY)
