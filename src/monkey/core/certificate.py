@@ -37,6 +37,7 @@ def load(context: ssl.SSLContext, cert: str, key: str) -> str:
     except (OSError, IndexError) as error:
         raise UsageError(
             f"Cannot use the certificate {cert} with the key {key} ({error}). --cert takes a chain that begins with "
-            "this machine's certificate, and --key the key of that one, both as PEM with no passphrase."
+            "this machine's certificate, and --key the key of that one, both as PEM with no passphrase. "
+            "--no-listen forgets those that were given before."
         ) from None
     return hashlib.sha256(ssl.PEM_cert_to_DER_cert(first)).hexdigest()
