@@ -24,7 +24,7 @@ def test_sorting_searching_and_columns_live_in_the_address(page, sweep):
     expect(page.locator("tbody tr")).to_have_count(6)
     page.get_by_role("link", name="lr", exact=True).click()
     expect(column(page, "lr")).to_have_text(["0.02", "0.02", "1e-1", "1e-1", "0.3", "0.3"])
-    page.get_by_role("link", name="lr").click()
+    page.get_by_title("Sort by lr").click()  # its name now has an arrow, and a job's letters may hold "lr"
     page.get_by_label("Search jobs").press_sequentially("width=2 loss<0.6")
     expect(column(page, "lr")).to_have_text(["1e-1", "0.02"])
     expect(page.get_by_label("Search jobs")).to_be_focused()
