@@ -133,14 +133,8 @@ def _candidates(core: Core, needs: Needs) -> Iterator[tuple[str, Machine]]:
             yield place[0], sample
 
 
-def reread_providers(core: Core) -> None:
-    core.registry.reload()
-    if core.registry.error:
-        raise UsageError(core.registry.error)
-
-
 async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
-    reread_providers(core)
+    core.registry.reload_or_refuse()
     terms = spending.terms_of(spec)
     if spec.cluster:
         from monkey.core import clusters

@@ -68,6 +68,12 @@ class Registry:
                         [self._last_spec(name) for name in self._past if self._past[name].get("listed")], edited
                     )
 
+    def reload_or_refuse(self) -> None:
+        """For a request that must not go by the last good settings."""
+        self.reload()
+        if self.error:
+            raise UsageError(self.error)
+
     def refuse_to_move_sites(self, specs: Sequence[ProviderSpec]) -> None:
         """Looked for in a new folder, a running job would seem gone, and be started a second time."""
         named = {spec.name: spec for spec in specs if spec.name in self._past}

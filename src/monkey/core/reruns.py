@@ -54,7 +54,7 @@ async def again(
         notes.append(f"{job_id} went on from a checkpoint of earlier code. This runs its latest code from the start.")
     spec = replace(spec, pins=pins, rerun_of=job_id, after=(), earlier_code=())
     if instance and not providers:
-        admission.reread_providers(core)
+        core.registry.reload_or_refuse()
         providers = tuple(admission.owners_of(core, instance, core.registry.current))
     if providers:
         # What job.yml asks of a provider, such as a machine type, still holds there.

@@ -141,9 +141,7 @@ def _access(core: Core, draft: Draft) -> "Access":
 
 def cloud_named(core: Core, name: str | None) -> "CloudProvider":
     """With no name, the first."""
-    core.registry.reload()
-    if core.registry.error:
-        raise UsageError(core.registry.error)
+    core.registry.reload_or_refuse()
     clouds = {cloud.spec.name: cloud for cloud in core.registry.clouds()}
     if not clouds:
         raise UsageError("No provider makes machines. Add one with `monkey provider add aws` or `gcp`.")

@@ -63,9 +63,7 @@ async def stop(request: Request) -> Response:
 async def providers(request: Request, body: Inquiry) -> Response:
     """Asks the machines first, so the answer is current."""
     core = core_of(request)
-    core.registry.reload()
-    if core.registry.error:
-        raise UsageError(core.registry.error)
+    core.registry.reload_or_refuse()
     known = core.registry.current
     if body.name and body.name not in known:
         raise UsageError(f"There is no provider {body.name!r}; {suggest(body.name, known)}")
