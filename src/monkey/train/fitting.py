@@ -51,7 +51,10 @@ def fit(
         require("kazoo")
         from monkey.train.membership import try_zookeeper
 
-        try_zookeeper(zookeeper) if zookeeper else find_zookeeper()
+        if zookeeper:
+            try_zookeeper(zookeeper)
+        else:
+            find_zookeeper()
 
     import torch
 
