@@ -12,7 +12,7 @@ from tests.e2e.rays import SLOWLY, traces
 from tests.harness import until
 from tests.lab import require
 from tests.lab.frameworks import give_frameworks
-from tests.web.scraper import SHIPPED, answers_to, prometheus
+from tests.web.scraper import SHIPPED, prometheus, until_answered
 
 pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("training-jobs")]
 
@@ -96,11 +96,7 @@ def test_monkey_train_is_a_jobs_command_and_every_panel_has_an_answer(monkey, la
 
     grafana = json.loads((SHIPPED / "training-grafana.json").read_text())
     with scraping(lab, monkey, job, tmp_path) as ask:
-
-        def unanswered():
-            return [key for key, values in answers_to(grafana, VARIABLES, ask).items() if not values]
-
-        until(lambda: not unanswered(), "an answer to each query", explain=unanswered)
+        until_answered(grafana, VARIABLES, ask)
         # One slow scrape leaves every series stale until the next.
         assert 0 < until(lambda: ask('ray_training_accuracy{experiment="SYNC_CHECKPOINTING"}'))[0] <= 1
         assert until(lambda: ask("ray_training_gradients_processed_total"))[0] >= info["metrics"]["gradients_processed"]

@@ -34,8 +34,8 @@ def prometheus(lab, config, folder):
             process.kill()
 
 
-def answers_to(grafana, variables, ask):
-    """By each panel's title and legend, and by the name of each variable that is filled from a label."""
+def until_answered(grafana, variables, ask):
+    """Answers by each panel's title and legend, and by the name of each variable that is filled from a label."""
     queries = {
         (panel["title"], target["legendFormat"]): re.sub(r"\$\w+", lambda name: variables[name[0]], target["expr"])
         for panel in grafana["panels"]
@@ -44,4 +44,11 @@ def answers_to(grafana, variables, ask):
     for variable in grafana["templating"]["list"]:
         if listed := re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]):
             queries[variable["name"]] = f'{listed[1]}{{{listed[2]}!=""}}'
-    return {key: ask(query) for key, query in queries.items()}
+    answers = {}
+
+    def unanswered():  # a scrape that takes longer than the interval leaves every series stale until the next
+        answers.update({key: ask(query) for key, query in queries.items()})
+        return [key for key, values in answers.items() if not values]
+
+    until(lambda: not unanswered(), "an answer to each query", explain=unanswered)
+    return answers

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness import until
 from tests.lab.gcp import GcpLab
-from tests.web.scraper import SHIPPED, answers_to, prometheus
+from tests.web.scraper import SHIPPED, prometheus, until_answered
 from tests.web.visitor import dashboard
 
 VARIABLES = {"$core": ".*", "$provider": ".*", "$metric": "loss", "$window": "5m", "$__range": "6h"}
@@ -45,13 +45,7 @@ def test_every_panel_has_an_answer(alone, gcp, lab, tmp_path):
         alone.submit("true")
         until(lambda: ask("monkey_job_metric") == [0.25] and ask("sum(monkey_queue_jobs)") == [1], "the running job")
 
-        answers = {}
-
-        def unanswered():  # a scrape that takes longer than the interval leaves every series stale until the next
-            answers.update(answers_to(grafana, VARIABLES, ask))
-            return [key for key, values in answers.items() if not values]
-
-        until(lambda: not unanswered(), "an answer to each query", explain=unanswered)
+        answers = until_answered(grafana, VARIABLES, ask)
         assert answers["Spend against budget", "{{provider}} budget"] == [50]
         assert (answers["Running", "running"], answers["Queued", "queued"]) == ([1], [1])
         assert answers["GPUs and CPUs in use", "{{provider}} GPUs"] == [0.5]
