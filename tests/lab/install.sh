@@ -97,14 +97,19 @@ fetch_minio() {
 fetch_frameworks() {
   conda_env "$SCRATCH/frameworks" python=3.11 pip
   local python=$SCRATCH/frameworks/bin/python
+  # The parser that Hydra needs is plain Python, but has no wheel.
   TMPDIR=$SCRATCH "$python" -m pip install --quiet --no-compile --root-user-action ignore --only-binary :all: \
-    --target "$1" torch==2.13.0 numpy==2.4.6 'ray[default]==2.61.0' kazoo==2.11.0 pillow==13.0.0
+    --no-binary antlr4-python3-runtime \
+    --target "$1" torch==2.13.0 numpy==2.4.6 'ray[default]==2.61.0' kazoo==2.11.0 pillow==13.0.0 \
+    transformers==5.27.1 accelerate==1.16.0 lightning==2.6.6 hydra-core==1.3.8
   # Machines get the folder read-only, so what they import is compiled now. That is a fraction of it.
   env -u PYTHONDONTWRITEBYTECODE PYTHONPATH="$1" "$python" -c '
 import kazoo.client, PIL.Image, torch._dynamo, torch.distributed.run
 import ray.autoscaler._private.monitor, ray.dashboard.agent, ray.dashboard.head, ray.scripts.scripts
 import ray._private.log_monitor, ray._private.runtime_env.agent.runtime_env_agent
-import ray.dashboard.modules.reporter.reporter_agent'
+import ray.dashboard.modules.reporter.reporter_agent
+import hydra, lightning, torch.distributed.checkpoint.state_dict, torch.distributed.fsdp
+from transformers import BertForSequenceClassification, Trainer'
 }
 
 part_ssh() {
