@@ -72,6 +72,38 @@ def test_outputs(monkey, site, provider, ended):
     assert archive(site, f"/jobs/{job}/code/archive") == {"kept.py": b"code\n", "edited.py": b"code\n"}
 
 
+def test_a_preview_shows_no_part_of_a_number_as_the_whole(monkey, page):
+    row = ",".join(["0.123456789"] * 40)
+    monkey.write("wide.csv", f"{'n' * 500},{row}\n" * 150)
+    monkey.write("line.txt", "0.123456789 " * 20_000)
+    job = monkey.run("true")
+    page.goto(f"/jobs/{job}/code?path=wide.csv")
+    assert page.locator("#preview tr").last.locator("td").all_text_contents()[1:] == row.split(",")
+    expect(page.get_by_text("Only the start is shown")).to_be_visible()
+    page.goto(f"/jobs/{job}/code?path=line.txt")
+    assert page.locator("#preview li").text_content().endswith(" 0.123456…")
+
+
+def test_the_code_tab_says_which_attempt_ran_which_code(monkey, page, site):
+    monkey.write("src/train.sh", "exit 1\n")
+    job = monkey.run("sh", "src/train.sh", state="failed")
+    old = monkey.info(job)["snapshot"]
+    monkey.write("src/train.sh", "echo mended\n")
+    monkey("retry", job, "--latest-code")
+    new = monkey.until_state(job, "succeeded")["snapshot"]
+    page.goto(f"/jobs/{job}/code")
+    expect(page.locator("#versions a")).to_have_text([f"Attempt 1 {old[:12]}", f"Attempt 2 {new[:12]}"])
+    for name in ("Attempt 1", "src/"):
+        page.get_by_role("link", name=name).first.click()
+        expect(page.locator("#versions [aria-current]")).to_contain_text("Attempt 1")
+    page.get_by_role("link", name="train.sh", exact=True).click()
+    expect(page.locator("#preview")).to_have_text("exit 1")
+    assert site.get(page.get_by_role("link", name="Download").get_attribute("href")).body == b"exit 1\n"
+    assert archive(site, f"/jobs/{job}/code/archive?attempt=1") == {"src/train.sh": b"exit 1\n"}
+    page.get_by_role("link", name="Attempt 2").click()
+    expect(page.locator("#preview")).to_have_text("echo mended")
+
+
 def test_a_long_name_leaves_its_download_in_view_on_a_phone(monkey, page):
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto(f"/jobs/{monkey.run('touch', 'long' * 30)}/outputs")

@@ -1,6 +1,7 @@
 """One job's page, and the page of machines."""
 
 import re
+from datetime import datetime, timedelta, timezone
 
 from playwright.sync_api import expect
 
@@ -74,6 +75,18 @@ def test_machines_show_who_has_each_gpu_and_a_job_shows_its_use(lab, monkey, pag
     page.get_by_role("link", name="holder").click()
     expect(page.locator("#usage .caption")).to_contain_text(["cores", "MiB", "97 %", "4 GiB"])
     lab.hosts["h1"].free_gpu(index)  # not before, since a caption shows the latest sample
+
+
+def test_every_time_is_in_the_browsers_zone(monkey, browser, site, sweep):
+    job = monkey.info(sweep["jobs"][0])
+    there = datetime.fromisoformat(job["created_at"]).astimezone(timezone(timedelta(hours=5, minutes=45)))
+    with browser.new_context(timezone_id="Asia/Kathmandu") as context, context.new_page() as page:
+        page.goto(site.link)
+        page.goto(f"{site.origin}/?project=grid")
+        for arrive in (page.locator(f"#row-{job['id']} .named").click, page.reload):
+            arrive()
+            expect(page.locator(".attempts time").first).to_contain_text(f"{there:%H:%M:%S}")
+            expect(page.locator(".about time")).to_have_attribute("title", re.compile(f"{there:%H:%M:%S}"))
 
 
 def test_what_a_job_is_called_prints_and_writes_stays_text(monkey, page, site):

@@ -21,6 +21,7 @@ from monkey.agent.store import Store
 from monkey.core import browse, outputs, streams
 from monkey.core.api.common import core_of
 from monkey.core.core import Core
+from monkey.web.code_versions import code_of
 from monkey.web.news import log_parts
 from monkey.web.pages.files import Area, media_kind, path_of, survey_of
 
@@ -41,10 +42,10 @@ def _attachment(name: str) -> dict[str, str]:
     return {**_INERT, "content-disposition": f"attachment; filename*=utf-8''{quote(name, safe='', errors='replace')}"}
 
 
-async def _entry(core: Core, job_id: str, area: Area, path: str, without: list[str]) -> Entry | None:
+async def _entry(core: Core, job_id: str, area: Area, path: str, attempt: int, without: list[str]) -> Entry | None:
     """What is at `path`, once it is in the home store. No more than that is brought home."""
     if area == "code":
-        snapshot = core.db.spec(core.db.details(job_id).spec).code
+        snapshot = code_of(core, job_id, attempt)
     else:
         exactly = [f"./{glob.escape(each)}" for each in (path, *without)]
         snapshot = await outputs.fetch(core, job_id, exactly[:1] if path else [], exactly[1:])
@@ -57,16 +58,16 @@ async def _as_it_lies(source: browse.Outputs, file: File) -> AsyncIterator[bytes
 
 
 @router.get("/jobs/{job}/{area}/file", dependencies=[Depends(_keep_store)])
-async def one_file(request: Request, job: str, area: Area, inline: bool = False) -> Response:
+async def one_file(request: Request, job: str, area: Area, attempt: int = 0, inline: bool = False) -> Response:
     core, path = core_of(request), path_of(request)
     job_id, absent = core.engine.resolve(job), UsageError(f"There is no file {path!r} in the {area} of {job}.")
     shown_as = mimetypes.guess_type(f"/{path}")[0] if inline and media_kind(path) else None
     if shown_as and core.engine.job(job_id).live:  # an open page asks at every change, and each copy would be kept
-        source, found = await survey_of(core, job_id, area, path)
+        source, found = await survey_of(core, job_id, area, path, attempt)
         if "file" not in found or (file := File(*found["file"])).kind != FILE:
             raise absent
         return StreamingResponse(_as_it_lies(source, file), media_type=shown_as, headers=_INERT)
-    entry = await _entry(core, job_id, area, path, []) if path else None
+    entry = await _entry(core, job_id, area, path, attempt, []) if path else None
     if not entry or entry.kind != FILE:
         raise absent
     blob = core.site.store.blob_path(entry.ref)
@@ -76,11 +77,11 @@ async def one_file(request: Request, job: str, area: Area, inline: bool = False)
 
 
 @router.get("/jobs/{job}/{area}/archive", dependencies=[Depends(_keep_store)])
-async def archive(request: Request, job: str, area: Area, models: bool = True) -> Response:
+async def archive(request: Request, job: str, area: Area, attempt: int = 0, models: bool = True) -> Response:
     core, path = core_of(request), path_of(request)
     job_id = core.engine.resolve(job)
-    large = [] if models or area == "code" else (await survey_of(core, job_id, area, path))[1].get("large", [])
-    entry = await _entry(core, job_id, area, path, [each[0] for each in large])
+    large = [] if models or area == "code" else (await survey_of(core, job_id, area, path, attempt))[1].get("large", [])
+    entry = await _entry(core, job_id, area, path, attempt, [each[0] for each in large])
     if not (entry or large) or (entry and entry.kind != FOLDER):
         raise UsageError(f"There is no folder {path!r} in the {area} of {job}.")
     name = f"{job_id}-{path.rpartition('/')[2] or area}"

@@ -4,14 +4,15 @@ import json
 import operator
 import re
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import parse_qs, urlencode
 
 import jinja2
 from fastapi import Request, Response
+from markupsafe import Markup
 
-from monkey._table import local_time, number_text
+from monkey._table import number_text
 from monkey.spec.units import format_duration, format_resources, format_size, plural
 from monkey.web.assets import BUILD, FILES
 from monkey.web.hub import hub_of
@@ -52,13 +53,18 @@ def brief(value: Any) -> str:
     return text if len(text) <= 40 else f"{text[:15]}…{text[-24:]}"
 
 
-def _ago(moment: str | float) -> str:
-    then = datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
-    seconds = time.time() - then
-    if seconds > 7 * 86400:
-        return time.strftime("%b %d, %Y", time.localtime(then))
-    steps = [(86400, "d"), (3600, "h"), (60, "m")]
-    return next((f"{seconds // size:.0f}{unit} ago" for size, unit in steps if seconds >= size), "just now")
+def _time(moment: str | float, form: str = "clock") -> Markup:
+    """The browser puts a "clock" or a "date" into its own time zone. A moment long "ago" is a date."""
+    then = datetime.fromisoformat(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment, UTC)
+    seconds, text = time.time() - then.timestamp(), f"{then:%b %d, %Y %H:%M:%S} UTC"
+    if form == "ago" and seconds < 7 * 86400:
+        steps = [(86400, "d"), (3600, "h"), (60, "m")]
+        form, text = (
+            "",
+            next((f"{seconds // size:.0f}{unit} ago" for size, unit in steps if seconds >= size), "just now"),
+        )
+    element = Markup('<time datetime="{}" data-form="{}">{}</time>')
+    return element.format(then.isoformat(timespec="milliseconds"), "date" if form == "ago" else form, text)
 
 
 def _state(job: dict[str, Any]) -> str:
@@ -70,9 +76,9 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("monkey.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
 )
 _templates.filters.update(
-    ago=_ago,
+    ago=lambda moment: _time(moment, "ago"),
     brief=brief,
-    clock=local_time,
+    clock=_time,
     count="{:,}".format,
     duration=format_duration,
     money="${:,.2f}".format,

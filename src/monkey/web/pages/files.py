@@ -14,6 +14,7 @@ from monkey.core import browse
 from monkey.core.api.common import core_of
 from monkey.core.core import Core
 from monkey.providers.contract import Trouble
+from monkey.web.code_versions import code_of, code_versions
 from monkey.web.pages.job import job_page
 from monkey.web.rendering import query_of
 
@@ -38,33 +39,36 @@ def media_kind(path: str) -> str | None:
     return next((kind for kind, suffixes in _MEDIA.items() if suffix in suffixes.split()), None)
 
 
-async def survey_of(core: Core, job_id: str, area: Area, path: str) -> tuple[browse.Outputs, dict[str, Any]]:
+async def survey_of(
+    core: Core, job_id: str, area: Area, path: str, attempt: int
+) -> tuple[browse.Outputs, dict[str, Any]]:
     if area == "outputs":
         return await browse.look(core, job_id, survey, path=path)
-    code = browse.Outputs(core, None, {"snapshot": core.db.spec(core.db.details(job_id).spec).code})
+    code = browse.Outputs(core, None, {"snapshot": code_of(core, job_id, attempt)})
     return code, await code.ask(survey, path=path)
 
 
 @router.get("/jobs/{job}/outputs")
 async def outputs(request: Request, job: str) -> Response:
-    return await _files(request, job, "outputs")
+    return await _files(request, job, "outputs", 0)
 
 
 @router.get("/jobs/{job}/code")
-async def code(request: Request, job: str) -> Response:
-    return await _files(request, job, "code")
+async def code(request: Request, job: str, attempt: int = 0) -> Response:
+    return await _files(request, job, "code", attempt)
 
 
-async def _files(request: Request, job: str, area: Area) -> Response:
+async def _files(request: Request, job: str, area: Area, attempt: int) -> Response:
     core, path = core_of(request), path_of(request)
     job_id = core.engine.resolve(job)
     try:
-        source, found = await survey_of(core, job_id, area, path)
+        source, found = await survey_of(core, job_id, area, path, attempt)
         shown = await _preview(source, File(*found["file"])) if "file" in found else _folder(found)
         shown["source"] = source.source
     except (Trouble, MonkeyError, OSError) as error:
         shown = {"problem": str(error)}
-    return job_page(request, job_id, "files.html", area=area, path=path, **shown)
+    versions = code_versions(core, job_id) if area == "code" else {}
+    return job_page(request, job_id, "files.html", area=area, path=path, attempt=attempt, versions=versions, **shown)
 
 
 def _folder(found: dict[str, Any]) -> dict[str, Any]:
@@ -88,7 +92,9 @@ async def _preview(source: browse.Outputs, file: File) -> dict[str, Any]:
     text, cut = start.decode("utf-8-sig", "replace"), file.size > _PREVIEWED
     if delimiter := {".csv": ",", ".tsv": "\t"}.get(file.path[-4:].lower()):
         rows = list(itertools.islice(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), _ROWS + 1))
+        if cut and len(rows) <= _ROWS:  # The last row ends where the reading did, perhaps within a number.
+            rows = rows[:-1] or [rows[0][:-1]]
         cut = cut or len(rows) > _ROWS or any(len(row) > _CELLS for row in rows)
         return {"file": file, "rows": [row[:_CELLS] for row in rows[:_ROWS]], "cut": cut}
-    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    lines = (text + "…" * cut).replace("\r\n", "\n").removesuffix("\n").split("\n")
     return {"file": file, "lines": lines[:_LINES], "cut": cut or len(lines) > _LINES}

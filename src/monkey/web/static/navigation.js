@@ -1,4 +1,5 @@
 // The address is the whole state of a view. Going to one fetches its page and puts that in place of this one's content.
+import { localize } from "./clocks.js";
 import { morph } from "./morph.js";
 import { $, $$, on, tell, toast } from "./page.js";
 
@@ -15,6 +16,7 @@ async function load() {
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (signal.aborted) return;
   if (!$("main", fresh)) throw new Error(`The core answered ${response.status}.`);
+  localize(fresh);
   document.title = fresh.title;
   morph($("#sections"), $("#sections", fresh));
   const focused = document.activeElement;

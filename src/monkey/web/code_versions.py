@@ -1,0 +1,28 @@
+"""Which attempt ran which code. A retry with `--latest-code` gives a job another snapshot."""
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.agent.metrics.batch import read_lines
+from monkey.core.core import Core
+
+
+def code_versions(core: Core, job_id: str) -> dict[str, list[int]]:
+    """Each snapshot and the attempts that recorded it, oldest first. The job's present code may have none yet."""
+    versions: dict[str, list[int]] = {}
+    for attempt in core.engine.job(job_id).attempts:
+        path = core.site.launch(attempt.launch).stream_path(attempt.number, 0, "runtime")
+        if code := next((line["code"] for line, _ in read_lines(path) if "code" in line), None):
+            versions.setdefault(code, []).append(attempt.number)
+    versions.setdefault(code_of(core, job_id), [])
+    return versions
+
+
+def code_of(core: Core, job_id: str, attempt: int = 0) -> str:
+    """The snapshot that this attempt ran, or with none the job's present one."""
+    if not attempt:
+        return core.db.spec(core.db.details(job_id).spec).code
+    code = next((code for code, ran in code_versions(core, job_id).items() if attempt in ran), None)
+    if not code:
+        raise UsageError(f"There is no record of the code that attempt {attempt} of {job_id} ran.")
+    if not core.site.store.has_tree(code):
+        raise MonkeyError(f"`monkey gc` has removed the code that attempt {attempt} ran.")
+    return code
