@@ -212,7 +212,7 @@ def test_a_crash_between_named_checkpoints_is_not_one(monkey):
 def test_checkpoint_is_harmless_outside_a_job_or_with_nothing_persisted(monkey):
     code = "import monkey; print(monkey.checkpoint())"
     assert monkey.python(code) == "False\n"
-    configure(monkey, persist=[])
+    configure(monkey, persist=False)
     assert monkey.log(monkey.run("python", "-c", code)) == "False\n"
 
 
@@ -234,8 +234,8 @@ def test_a_job_that_saves_on_sigterm_and_exits_0_is_resumed(monkey, command):
 
 
 @pytest.mark.parametrize("command", [("python", "job.py"), ("python job.py; echo done",)], ids=repr)
-def test_a_job_that_dies_of_sigterm_gets_no_final_checkpoint(monkey, command):
-    assert interrupt(monkey, start(monkey, "save('state', 'half')", command)) == {}
+def test_a_job_that_dies_of_sigterm_keeps_its_last_save(monkey, command):
+    assert interrupt(monkey, start(monkey, "save('state', 'finished')", command)) == {"state": "finished"}
 
 
 def test_a_job_that_outlasts_its_grace_gets_no_final_checkpoint(monkey):
@@ -309,8 +309,8 @@ def test_a_persist_folder_is_sent_along_unless_fresh(monkey):
     assert (monkey.project / "out/seed").read_text() == "from home"
 
 
-def test_a_checkpoint_replaces_the_seed_and_the_seed_outlives_a_kill(monkey):
+def test_a_checkpoint_replaces_the_seed(monkey):
     monkey.write("out/seed", "from home")
-    assert interrupt(monkey, start(monkey, "os.remove('out/seed')"), "--hard") == {"seed": "from home"}
+    assert interrupt(monkey, start(monkey, "pass"), "--hard") == {"seed": "from home"}
     replaced = textwrap.dedent(SAVES_ON_SIGTERM) + "os.remove('out/seed')"
     assert interrupt(monkey, start(monkey, replaced)) == {"state": "saved"}

@@ -5,9 +5,10 @@ import contextlib
 from types import SimpleNamespace
 from unittest import mock
 
-from monkey.core import follower
+from monkey.core import checkpoints, follower
 from monkey.core.engine import Engine
 from monkey.core.fit import Pool
+from monkey.core.model import Checkpoint
 from monkey.core.reconciler import Reconciler
 from monkey.providers.contract import Trouble
 from tests.simulation.network import Line, Provider
@@ -42,14 +43,20 @@ class Database:
 class Checkpoints:
     """One job's, at home."""
 
-    store = SimpleNamespace(lock=contextlib.nullcontext)
     path = None
 
     def __init__(self):
         self.blobs, self.held = set(), []
+        self.store = SimpleNamespace(lock=contextlib.nullcontext, has_tree=self.blobs.__contains__)
 
-    def commit(self, holder, digest):
-        self.held = [*[each for each in self.held if each != digest][-1:], digest]
+    def exists(self):
+        return True
+
+    def held_by(self, holder):
+        return [{"digest": each} for each in self.held]
+
+    def hold(self, holder, digests):
+        self.held = list(digests)
 
     def prune(self):
         self.blobs.intersection_update(self.held)
@@ -92,6 +99,10 @@ async def _prepare(core, job, launch):
     return Order(job.id, launch.name, launch.attempt, launch.grant, job.checkpoint), None
 
 
+def _describe(_, digest, attempt):
+    return Checkpoint(0, digest, attempt, worked=int(digest.rpartition("/")[2]))
+
+
 @contextlib.contextmanager
 def without_files(on_bug):
     """Followers get their orders from nowhere, and an error that one would log and survive goes to `on_bug`."""
@@ -104,6 +115,7 @@ def without_files(on_bug):
     log = SimpleNamespace(warning=lambda *_, **__: None)
     with (
         mock.patch.multiple(follower, orders=SimpleNamespace(prepare=_prepare), files=files, log=log),
+        mock.patch.multiple(checkpoints, describe=_describe, files=files),
         mock.patch.object(follower.Follower, "_complain", complain_strictly),
     ):
         yield

@@ -121,6 +121,7 @@ class Site:
 
     def _save(self, run):
         run.checkpoints.append(f"{run.order.launch}/{len(run.checkpoints)}")
+        run.note(checkpointed=True)
 
     def power_off(self):
         self.is_on = False

@@ -1,17 +1,18 @@
 """Looking into a job's outputs where they lie, without storing or sending them whole.
 
-A *source* is `{"launch": name}` for a running launch's folder, `{"snapshot": digest}` for a stored result, or that
-with `"job"` for one of a job's checkpoints.
+A *source* is `{"launch": name}` for a running launch's folder, `{"snapshot": digest}` for a stored result.
 """
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import stat
-from typing import Any, Dict, Iterator, NamedTuple
+from typing import Any, Dict, Iterator, NamedTuple, Sequence
 
 from . import trees
+from .checkpoints.names import naturally
 from .listing import stamps
 from .manifest import FILE, FOLDER, LINK
 from .member import Member
@@ -22,6 +23,7 @@ from .wire import Refused
 from .workspace import Workspace
 
 Source = Dict[str, str]
+Earlier = Sequence[Sequence[Any]]  # the files that earlier attempts left, each as the fields of a `File`
 
 _MOST_LISTED = 2000
 _MODEL = re.compile(r".*\.(pt|pth|ckpt|safetensors|bin|h5|keras|npz|onnx|pb|pkl|joblib|gguf|msgpack|distcp|data-\d.*)")
@@ -33,6 +35,7 @@ class File(NamedTuple):
     kind: str
     size: int
     modified: float
+    attempt: int | None = None  # an earlier one, that left it
 
 
 def is_large_model(file: File) -> bool:
@@ -40,35 +43,45 @@ def is_large_model(file: File) -> bool:
     return file.size > (_LARGE_MODEL if _MODEL.fullmatch(file.path.lower()) else _LARGE_FILE)
 
 
-def survey(site: Site, source: Source, path: str) -> dict[str, Any] | None:
+def survey(site: Site, source: Source, path: str, earlier: Earlier = ()) -> dict[str, Any] | None:
     """What is at `path`: one file, or a folder's entries. None if the launch has no folder now."""
     found = _files(site, source)
-    return None if found is None else listing(found, path)
+    return None if found is None else listing(found, path, earlier)
 
 
-def listing(found: Iterator[File], path: str) -> dict[str, Any]:
+def _with_earlier(found: Iterator[File], earlier: Earlier) -> Iterator[File]:
+    left = {file.path: file for file in itertools.starmap(File, earlier)}
+    for file in found:
+        left.pop(file.path, None)
+        yield file
+    yield from left.values()
+
+
+def listing(found: Iterator[File], path: str, earlier: Earlier = ()) -> dict[str, Any]:
     prefix, large = path + "/" * bool(path), []
     entries: dict[str, File] = {}
-    for file in found:
+    for file in _with_earlier(found, earlier):
         if file.path == path:
             return {"file": file}
         if file.path.startswith(prefix):
             name, deeper, _ = file.path[len(prefix) :].partition("/")
-            known = entries.setdefault(name, File(name, FOLDER if deeper else file.kind, 0, 0))
+            known = entries.setdefault(name, File(name, FOLDER if deeper else file.kind, 0, 0, file.attempt))
+            known = known if known.attempt == file.attempt else known._replace(attempt=None)
             entries[name] = known._replace(size=known.size + file.size, modified=max(known.modified, file.modified))
             large += [file] if is_large_model(file) else []
-    listed = sorted(entries.values(), key=lambda each: (each.kind != FOLDER, _naturally(each.path)))
+    listed = sorted(entries.values(), key=lambda each: (each.kind != FOLDER, naturally(each.path)))
     size = sum(each.size for each in listed)
     return {"entries": listed[:_MOST_LISTED], "count": len(listed), "size": size, "large": large}
 
 
-def event_files(site: Site, source: Source) -> dict[str, int] | None:
+def event_files(site: Site, source: Source, earlier: Earlier = ()) -> dict[str, int] | None:
     """TensorBoard's files, with their sizes."""
     found = _files(site, source)
-    return None if found is None else events_among(found)
+    return None if found is None else events_among(found, earlier)
 
 
-def events_among(found: Iterator[File]) -> dict[str, int]:
+def events_among(found: Iterator[File], earlier: Earlier = ()) -> dict[str, int]:
+    found = _with_earlier(found, earlier)
     return {file.path: file.size for file in found if file.kind == FILE and is_event_file(file.path)}
 
 
@@ -80,10 +93,9 @@ def locate(site: Site, source: Source, path: str) -> str:
         if "\0" not in full and os.path.realpath(full) == full and os.path.isfile(full):
             return full
     elif place:
-        store = site.store_for(place.get("job"))
-        entry = trees.find(store, place["snapshot"], path)
+        entry = trees.find(site.store, place["snapshot"], path)
         if entry and entry.kind == FILE:
-            return store.blob_path(entry.ref)
+            return site.store.blob_path(entry.ref)
     raise Refused(f"there is no file {path!r}")
 
 
@@ -104,7 +116,7 @@ def _files(site: Site, source: Source) -> Iterator[File] | None:
         return _written(place)
     if not place:
         return None
-    return stored_files(site.store_for(place.get("job")), place["snapshot"])
+    return stored_files(site.store, place["snapshot"])
 
 
 def stored_files(store: Store | trees.Forest, snapshot: str) -> Iterator[File]:
@@ -113,15 +125,7 @@ def stored_files(store: Store | trees.Forest, snapshot: str) -> Iterator[File]:
 
 
 def _written(workspace: Workspace) -> Iterator[File]:
-    """Code is laid out with a time from before the start, so what has changed shows without being read."""
-    code = dict(trees.walk(workspace.member.site.store, workspace.order.code))
-    started_at = workspace.member.record.facts["started_at"]
-    for path, (mode, size, mtime_ns, _, _) in stamps(workspace.list_results()):
-        is_link = stat.S_ISLNK(mode)
-        if path not in code or (not is_link and (size != code[path].size or mtime_ns / 1e9 > started_at - 1)):
-            yield File(path, LINK if is_link else FILE, 0 if is_link else size, mtime_ns / 1e9)
-
-
-def _naturally(name: str) -> str:
-    """Sorts `epoch-9` before `epoch-10`."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.lower())
+    for path, stamp in stamps(workspace.recall().list_results()):
+        if not workspace.is_as_submitted(path, stamp):
+            is_link = stat.S_ISLNK(stamp[0])
+            yield File(path, LINK if is_link else FILE, 0 if is_link else stamp[1], stamp[2] / 1e9)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Callable
 
 from . import browse, files, housekeeping, machine, trees
+from .checkpoints import mending
 from .cloud import lease
 from .cloud.fetch import fetch_packs
 from .member import Member
@@ -20,7 +22,8 @@ def peek(site: Site, name: str, include: list[str], exclude: list[str]) -> dict[
     if not order or not records or "started_at" not in records[-1].facts:
         return {"snapshot": None}
     wanted = trees.glob_filter(include, exclude)
-    output = Workspace(Member(launch, order, records[-1])).collect(final=False, wanted=wanted).ref
+    workspace = Workspace(Member(launch, order, records[-1])).recall()
+    output = workspace.collect(wanted, functools.partial(mending.meanwhile, workspace)).ref
     final = launch.records()[-1].facts.get("output")  # if it ended meanwhile, its folder was being removed
     return select(site, final, include, exclude) if final else {"snapshot": output}
 

@@ -38,6 +38,7 @@ class Command:
         self._childless = False
         self._workers: dict[int, int | None] = {}  # what a wrapping shell was running when it was stopped
         self._had_to_kill = False
+        self._frozen: list[processes.Process] = []
 
     def start(self, argv: list[str], env: dict[str, str], cwd: str) -> None:
         # Through a pipe: given the file itself, a script's `> /dev/stderr` would truncate the log.
@@ -65,6 +66,16 @@ class Command:
 
     def family(self) -> list[processes.Process]:
         return processes.family(self.member.token, self.member.record.facts.get("leader"))
+
+    def freeze(self) -> None:
+        """Hold it still until `thaw`, so that its files are those of one moment."""
+        family = [each for each in self.family() if each.name not in _SPARED]
+        self._frozen += family
+        processes.send(family, signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        frozen, self._frozen = self._frozen, []
+        processes.send(frozen, signal.SIGCONT)
 
     def wait(self, seconds: float) -> None:
         """Until there is output, a signal or a child's exit, or the time is up."""
@@ -128,9 +139,12 @@ class Command:
         self.signalled = self.signalled or self.code is None
         if survivors and grace and not is_urgent():
             self._note_workers(survivors)
+            if container:  # its engine's own processes must answer
+                self.thaw()
             # One warning each: to many trainers a second means "do not save".
             if warn and not (container and self.code is None and _engine(container, "kill", "--signal", "TERM")):
                 processes.send([each for each in survivors if self._gets_warning(each)], signal.SIGTERM)
+            self.thaw()
             while time.monotonic() < deadline and not is_urgent() and self._survivors():
                 self._wait_a_little()
         while survivors := self._survivors():

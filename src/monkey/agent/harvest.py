@@ -3,34 +3,39 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
-from typing import Any
+from typing import Any, Callable
 
 from . import files, runtime, trees
+from .checkpoints import mending
+from .checkpoints.saver import Saver
 from .member import Member
 from .metrics.recorder import Recorder
-from .order import Cause
+from .order import Cause, has_succeeded
 from .workspace import Workspace
 
+_SUDDEN = (Cause.RUNNER_DIED, Cause.REBOOTED)  # the record may not show that the command had started
 
-def collect(workspace: Workspace, recorder: Recorder, store_lock: contextlib.ExitStack) -> dict[str, Any]:
-    """Store the last checkpoint and the outputs. Unlike the command, this may be tried again and again."""
+
+def collect(
+    workspace: Workspace, recorder: Recorder, conclude: Callable[[], Saver | None], store_lock: contextlib.ExitStack
+) -> dict[str, Any]:
+    """Store the last checkpoint, by `conclude`, and the outputs. Unlike the command, this may be tried again."""
     member = workspace.member
     facts = member.record.facts
-    if "leader" not in facts and facts["ending"]["cause"] not in (Cause.RUNNER_DIED, Cause.REBOOTED):
+    has_inputs = member.order.checkpoint or member.order.start  # which may be only half laid out
+    if "leader" not in facts and (has_inputs or facts["ending"]["cause"] not in _SUDDEN):
         return {}
-    ending = facts["ending"]
-    succeeded = ending["cause"] == Cause.EXITED and ending["code"] == 0
     workspace.check_datasets()
     workspace.inspect()
     failures = 0
     while True:
         try:
             store_lock.enter_context(member.site.store.lock())
-            if member.order.persist and ending.get("clean") and not succeeded:
-                workspace.checkpoint(workspace.list_persisted(), lambda: True, final=True)
-            output = workspace.collect(final=True)
+            mend = functools.partial(mending.at_the_end, workspace, conclude(), succeeded=has_succeeded(facts))
+            output = workspace.collect(mend=mend)
             recorder.finish(path for path, _ in trees.walk(member.site.store, output.ref))
             runtime.record_python(member)
             return {"output": output.ref, "output_size": output.size}
@@ -47,6 +52,7 @@ def collect(workspace: Workspace, recorder: Recorder, store_lock: contextlib.Exi
 
 
 def _set_aside(member: Member, error: Exception) -> dict[str, Any]:
+    member.vacate_folder()
     kept = f"{member.site.path}/uncollected/{os.path.basename(member.scratch)}"
     os.makedirs(os.path.dirname(kept), exist_ok=True)
     os.rename(member.scratch, kept)

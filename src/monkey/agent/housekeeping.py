@@ -37,7 +37,8 @@ def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, cac
     needed = jobs | {name.rpartition(".")[0] for name in launches}
     doomed = [f"logs/{name}" for name in _names(site, "logs") if name.rpartition(".")[0] not in needed]
     doomed += [f"checkpoints/{name}" for name in _names(site, "checkpoints") if name not in needed]
-    doomed += [f"work/{name}" for name in _names(site, "work") if name.rsplit(".", 2)[0] not in launches]
+    in_use = launches | {name.rpartition(".")[0] for name in launches}  # a folder has a launch's name or a job's
+    doomed += [f"work/{name}" for name in _names(site, "work") if name.rsplit(".", 2)[0] not in in_use]
     spares = glob.glob(f"{glob.escape(site.path)}/work/{spare.PREFIX}*")  # of runners that were killed while idle
     with contextlib.suppress(FileNotFoundError):
         doomed += [os.path.relpath(path, site.path) for path in spares if os.stat(path).st_ctime < now - _DAY]
@@ -62,7 +63,7 @@ def _names(site: Site, folder: str) -> list[str]:
 
 
 def _remove(folder: str) -> int:
-    size = files.disk_use(folder)
+    size = 0 if os.path.islink(folder) else files.disk_use(folder)
     files.remove(folder)
     return size
 
@@ -74,8 +75,8 @@ def _launch_snapshots(site: Site) -> Iterator[str]:
             yield from downloads.snapshots_for(site, order)
         for record in launch.records():
             yield from record.facts.get("datasets", {}).get("snapshots", {}).values()
-            if "output" in record.facts:
-                yield record.facts["output"]
+            if output := record.facts.get("collected", record.facts).get("output"):
+                yield output
 
 
 def _awaited_outputs(site: Site) -> Iterator[str]:

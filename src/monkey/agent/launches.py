@@ -101,14 +101,18 @@ def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None)
         if tend and not facts.get("done"):
             tend(launch, record)
         members.append({**facts, "sizes": launch.stream_sizes(facts["attempt"], facts["rank"])})
-    checkpoint = launch.site.checkpoints(launch.job).made_by(launch.name)
+    checkpoints = launch.site.checkpoints(launch.job)
+    if checkpoint := checkpoints.made_by(launch.name):
+        checkpoint["before"] = checkpoints.made_before(launch.name)
     return {"stopped": stopped, "members": members, "checkpoint": checkpoint, "now": time.time()}
 
 
 def _strike_out(launch: Launch, record: Record) -> None:
     """As if it had never begun, so that the core starts it again."""
     attempt, rank, _ = os.path.basename(record.path).split(".")
-    files.remove(launch.scratch(int(attempt), int(rank)))
+    scratch = launch.scratch(int(attempt), int(rank))
+    for path in (os.path.realpath(scratch), scratch):
+        files.remove(path)
     files.remove(record.path)
 
 
@@ -118,4 +122,4 @@ def release(launch: Launch, keep_logs: bool) -> None:
     files.remove(launch.folder)
     if not keep_logs:
         files.remove(launch.logs)
-    launch.site.checkpoints(launch.job).release(launch.name)
+    launch.site.checkpoints(launch.job).release(launch.name, launch.part_holder)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
+from typing import Iterable
 
 from . import files, parallel, trees
 from .listing import stamp_of
@@ -14,14 +15,18 @@ from .store import Store
 
 
 def lay_out(store: Store, digest: str, root: str, progress: Progress | None = None) -> StatCache:
-    """Copy a snapshot into `root`, replacing what has the same names. Returns a stat cache of what it wrote.
+    """Copy a snapshot into `root`, replacing what has the same names. Returns a stat cache of what it wrote."""
+    return lay_out_entries(store, trees.walk(store, digest), root, progress)
 
-    Links are made last and never followed, so nothing is written outside `root`.
-    """
+
+def lay_out_entries(
+    store: Store, entries: Iterable[tuple[str, Entry]], root: str, progress: Progress | None = None
+) -> StatCache:
+    """Each folder must come before what it holds. Links are made last and never followed, so all stays in `root`."""
     os.makedirs(root, exist_ok=True)
     regular: list[tuple[str, Entry]] = []
     links: list[tuple[str, Entry]] = []
-    for path, entry in trees.walk(store, digest):
+    for path, entry in entries:
         if entry.kind == FOLDER:
             make_folder(f"{root}/{path}")
         else:

@@ -92,6 +92,12 @@ def stamps(listing: Listing, prefix: str = "") -> Iterator[tuple[str, Stamp]]:
             yield prefix + name, value
 
 
+def empty_folders(listing: Listing, prefix: str = "") -> Iterator[str]:
+    for name, value in listing.items():
+        if isinstance(value, dict):
+            yield from empty_folders(value, f"{prefix}{name}/") if value else [prefix + name]
+
+
 def listed_size(listing: Listing) -> int:
     return sum(listed_size(value) if isinstance(value, dict) else value[1] for value in listing.values())
 

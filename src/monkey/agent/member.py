@@ -6,6 +6,7 @@ import contextlib
 import os
 from typing import Any
 
+from . import files
 from .order import Order
 from .record import Record
 from .site import Launch
@@ -20,10 +21,42 @@ class Member:
         self.attempt: int = record.facts["attempt"]
         self.rank: int = record.facts["rank"]
         self.token: str = record.facts["token"]
-        self.scratch = launch.scratch(self.attempt, self.rank)
-        self.project = f"{self.scratch}/project"
-        self.control = f"{self.scratch}/control"  # shared with the job
+        self._own_name = launch.scratch(self.attempt, self.rank)
+        self.scratch = launch.usual_folder(self.rank) if os.path.islink(self._own_name) else self._own_name
         self.variables: dict[str, str] = {}  # of its gang
+
+    @property
+    def project(self) -> str:
+        return f"{self.scratch}/project"
+
+    @property
+    def control(self) -> str:
+        """Shared with the job."""
+        return f"{self.scratch}/control"
+
+    def claim_folder(self) -> None:
+        """Take the path that all the job's attempts have, unless one that may still be writing has it."""
+        usual = self.launch.usual_folder(self.rank)
+        with contextlib.suppress(FileExistsError):
+            if not os.path.lexists(self._own_name):
+                os.mkdir(usual)
+                os.symlink(os.path.basename(usual), self._own_name)
+                self.scratch = usual
+
+    def vacate_folder(self) -> None:
+        """Move it out of the next attempt's way, since removing it may take long."""
+        if self.scratch != self._own_name:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self._own_name)
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(self.scratch, self._own_name)
+            self.scratch = self._own_name
+
+    def abandon_folder(self) -> None:
+        """Its command may still run on a node that was given up. What is left keeps later attempts from that path."""
+        for name in files.names_in(self.scratch):
+            with contextlib.suppress(OSError):
+                files.remove(f"{self.scratch}/{name}")
 
     def stream(self, name: str) -> str:
         return self.launch.stream_path(self.attempt, self.rank, name)

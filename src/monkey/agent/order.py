@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Sequence
 
 VERSION = 1
 
@@ -18,7 +18,13 @@ class Order:
     shell: bool = False  # the command is one shell line, not an argv
     workdir: str = "."
     origin: str = ""  # the project's folder on the machine that submitted it
-    persist: list[str] = field(default_factory=list)
+    persist: list[str] = field(default_factory=list)  # the job's state; with none, that is all that it writes
+    no_persist: bool = False  # it has no state
+    start: str | None = None  # another job's files to start with, in the site's store
+    start_is_own: bool = False  # those are this job's, which were too large for a checkpoint
+    resume_with: list[str] = field(default_factory=list)
+    resume_from: str | None = None
+    copy_limit: int = 1 << 30  # bytes of results, with no saved model, that a checkpoint may duplicate
     seed: str | None = None  # the persisted folders as submitted, in the site's store
     checkpoint: str | None = None  # replaces the seed; in the job's checkpoint store
     data: dict[str, str] = field(default_factory=dict)  # path: a snapshot with one entry
@@ -38,7 +44,7 @@ class Order:
     hide_gpus: bool = False  # the machine has GPUs and none is this job's
     timeout: float | None = None  # the running time that is left
     grace: float = 30
-    checkpoint_every: float = 60
+    checkpoint_every: float = 1
     gpu_names: list[str] = field(default_factory=list)
     output_metrics: bool = True
     metric_patterns: list[str] = field(default_factory=list)
@@ -52,7 +58,7 @@ class Order:
     engine: str | None = None
     request: dict[str, Any] = field(default_factory=dict)  # its GPUs, and job.yml's settings for this provider
     secrets: list[str] = field(default_factory=list)  # their names
-    interruptions: int = 0  # in a row with no new checkpoint, before this launch
+    interruptions: int = 0  # in a row with no progress, before this launch
     max_interruptions: int = 20
     after: dict[str, str] = field(default_factory=dict)  # a job that has yet to succeed at this site: its launch
     outputs: dict[str, list[str]] = field(default_factory=dict)  # path: one of those jobs, and a path in its output
@@ -70,9 +76,13 @@ class Order:
     def gpu_count(self) -> int:
         return int(self.request.get("gpus", len(self.gpus)))
 
+    def persists(self, path: str) -> bool:
+        return not self.no_persist and is_persisted(path, self.persist)
+
     def snapshots(self) -> list[str]:
         """What must be in the site's store before it starts."""
         optional = [self.installer, None if self.checkpoint else self.seed]
+        optional += [None if self.checkpoint and not self.persist else self.start]
         return [self.code, *self.data.values(), *(digest for digest in optional if digest)]
 
 
@@ -105,6 +115,16 @@ class Cause:
     CANCELLED = "cancelled"  # with the engine's own tools
     PREEMPTED = "preempted"  # its cloud machine was taken back, or has had to end
     BUDGET = "budget"  # its cloud machine stopped it at a deadline that the core had set
+
+
+def is_persisted(path: str, persist: Sequence[str]) -> bool:
+    return not persist or any(f"{path}/".startswith(f"{each}/") for each in persist)
+
+
+def has_succeeded(member: dict[str, Any]) -> bool:
+    """Given its record's facts."""
+    ending = member.get("ending", {})
+    return ending.get("cause") == Cause.EXITED and not ending["code"]
 
 
 class Unprepared(Exception):

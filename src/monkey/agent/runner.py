@@ -12,7 +12,10 @@ from dataclasses import replace
 from typing import Any
 
 from . import environments, files, gang, gpus, harvest, processes, runtime
-from .checkpointer import Checkpointer
+from .checkpoints import models
+from .checkpoints.checkpointer import Checkpointer
+from .checkpoints.progress import Progress
+from .checkpoints.saver import Saver
 from .cloud import lease
 from .command import Command, signal_of
 from .datasets import Datasets
@@ -32,6 +35,7 @@ WAKE = signal.SIGUSR2  # from the agent: look for a stop marker
 _WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _MARKER_POLL = 2.0
 _A_MOMENT = 0.02
+_AFTER_A_NOTICE = 10.0  # for a save to end; the machine may go in 30 seconds
 
 
 class _Stopped(BaseException):
@@ -58,6 +62,8 @@ class Runner:
         self.preparing = False
         self.deadline = float("inf")
         self.tether: Tether | None = None
+        self.checkpointer: Checkpointer | None = None
+        self.may_run_elsewhere = False  # the command of the runner that this one takes over from
         self.wakeup, self._wakeup_sink = os.pipe()
         os.set_blocking(self.wakeup, False)
         os.set_blocking(self._wakeup_sink, False)
@@ -102,8 +108,11 @@ class Runner:
                 stopped = self.launch.is_stopped() and Cause.STOPPED
                 cause = stopped or (Cause.REBOOTED if rebooted else Cause.RUNNER_DIED)
                 record.add(ending={"cause": cause, "at": os.stat(path).st_mtime, **(ending or {})})
+            is_given_up = record.facts["ending"]["cause"] == Cause.VANISHED
+            self.may_run_elsewhere = is_given_up and record.facts["host"] != self.launch.site.host
             record.add(**owner(self.launch), leader=None if rebooted else record.facts.get("leader"))
         self._take_charge(record)
+        self.workspace.recall()
         return True
 
     def _take_charge(self, record: Record) -> None:
@@ -118,18 +127,21 @@ class Runner:
         with contextlib.ExitStack() as held:
             if "ending" in self.member.record.facts:
                 self.command.stop(0)
+                self._watch(held, is_late=True)
             else:
                 self.tether = gang.tether_for(self.member, _wake_main_thread) if self.order.gang else None
-                ending = self._prepare_and_start(held) or self._supervise()
+                ending = self._prepare_and_start(held) or self._supervise(courier is not None)
                 self._record_ending(lease.explained(self.launch, self._explained(ending)))
                 self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
                 self.command.close_log(give_up=self.launch.is_stopped)
             with contextlib.ExitStack() as store_lock:  # until the record names the output
-                results = self._collect(store_lock)
+                results = self._results(store_lock)
                 held.close()
+                if not self.may_run_elsewhere:
+                    self.member.vacate_folder()
                 results = courier.finish(results) if courier else results
                 self.member.report(durable=True, done=True, stage=None, **results)
-        self.workspace.clear_away(self.spare)
+        self.member.abandon_folder() if self.may_run_elsewhere else self.workspace.clear_away(self.spare)
         if self.member.record.facts.get("datasets"):
             Datasets(self.member.site).remove_idle(retired_only=True)
 
@@ -175,13 +187,15 @@ class Runner:
                 for source in self.order.mounts.values():
                     if not os.path.exists(os.path.expanduser(source)):
                         raise Unfit(f"has no {source} to mount")
+                self.member.claim_folder()
                 gpus.take(self.member.site, self.launch.name, self.order.gpus, held)
                 if self.tether:
                     self.member.variables = self.tether.join()
-                self.member.record.add(began_at=time.time())
+                self.member.record.add(began_at=time.time(), folder=self.member.project)
                 began = time.monotonic()
                 os.makedirs(self.launch.logs, exist_ok=True)
                 argv, env = self._prepare(held)
+                self._watch(held)
                 if self.tether:
                     self.tether.start_together()
                 if time.monotonic() - began > 1:  # to other people, the GPUs looked idle all through a build
@@ -207,11 +221,28 @@ class Runner:
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
         self.workspace.prepare(held, self.spare)
-        if self.order.ray:
-            self.member.order = replace(
-                self.order, command=ray_command(self.order, environments.HOOK_FOLDER), shell=False
-            )
+        order = self.member.order = replace(self.order, command=self._command_words())
+        if order.ray:
+            self.member.order = replace(order, command=ray_command(order, environments.HOOK_FOLDER), shell=False)
         return environments.prepare(self.member, self.workspace.linked, held)
+
+    def _command_words(self) -> list[str]:
+        order, restored = self.order, self.workspace.restored
+        model = restored.newest_model(order.resume_from) if order.resume_with else None
+        if model:
+            self.member.note(f"resuming from `{model}`")
+        elif self.member.record.facts.get("resumed"):
+            lacks = ", among which is no saved model for --resume-with" * bool(order.resume_with)
+            self.member.note(f"restored the files of the last checkpoint{lacks}")
+        full = model and os.path.normpath(f"{self.member.project}/{model}")
+        return models.resumed_command(order.command, order.resume_with, full) if order.resume_with else order.command
+
+    def _watch(self, held: contextlib.ExitStack, *, is_late: bool = False) -> None:
+        if not self.order.no_persist:
+            progress = Progress(self.member, self.workspace.restored, held)
+            lines = self.tether.file_lines if self.tether else {}
+            self.checkpointer = Checkpointer(self.workspace, self.command, progress, lines, is_late=is_late)
+            held.callback(self.checkpointer.close)
 
     def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
         cwd = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
@@ -229,30 +260,26 @@ class Runner:
             return None
         return {"cause": Cause.BROKEN, "code": code, "detail": f"{argv[0][:200]}: {why}"}
 
-    def _supervise(self) -> dict[str, Any]:
+    def _supervise(self, is_in_cloud: bool) -> dict[str, Any]:
         command, order = self.command, self.order
         started = time.monotonic()
         deadline = self.deadline = started + order.timeout if order.timeout is not None else float("inf")
-        leader = self.member.record.facts["leader"]
         runtime.record_start(self.member)
-        checkpointer = Checkpointer(
-            self.workspace,
-            command.family,
-            lambda: not (command.signalled or self.warned) and processes.is_alive(leader),
-        )
-        if order.persist:
-            checkpointer.start()
         cause = None
         next_look = started + _MARKER_POLL
         while command.code is None and (left := min(started + _A_MOMENT, deadline) - time.monotonic()) > 0:
             command.wait(left)
-        self.momentary = command.code is not None and not (self.tether or order.persist or self.workspace.linked)
+        has_state = order.persist or self.workspace.restored.entries
+        self.momentary = command.code is not None and not (self.tether or has_state or self.workspace.linked)
         sampler = None
         if not self.momentary:
             self.member.site.ring(order.launch)
             self.launch.sync_order()
             sampler = Sampler(self.member, command.family)
             sampler.start()
+            if self.checkpointer:
+                self.checkpointer.copies_results = is_in_cloud
+                self.checkpointer.start()
         while command.code is None and not cause:
             command.wait(0 if self.woken else min(next_look, deadline, self.recorder.due) - time.monotonic())
             now = time.monotonic()
@@ -265,16 +292,38 @@ class Runner:
                     os.utime(self.member.record.path)  # if the machine dies, this tells how long the job ran
         if sampler:
             sampler.ended.set()
+        if cause and self.checkpointer:
+            self._checkpoint_before_stop(self.checkpointer, self._time_to_save(cause))
         if cause and self.tether:
             self.tether.warn()  # at once, so that the members can save together
         self._wind_up(cause)
         ran_for = time.monotonic() - started
-        if order.persist:
-            checkpointer.finish()
+        if self.checkpointer:
+            self.checkpointer.finish()
         cause = cause or (Cause.SIGNALLED if self.warned else Cause.EXITED)
-        # A job that names its own safe moments may have crashed between two of them.
-        clean = command.ended_cleanly() and not (checkpointer.job_decides and (command.code or 0) > 0)
-        return {"cause": cause, "code": command.code, "clean": clean, "ran_for": ran_for}
+        return {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
+
+    def _time_to_save(self, cause: str) -> float:
+        """How long a save in progress may go on before the command is signalled."""
+        if self.launch.is_stopped_hard():
+            return 0
+        return min(self.order.grace, _AFTER_A_NOTICE) if cause == Cause.SIGNALLED else self.order.grace
+
+    def _checkpoint_before_stop(self, checkpointer: Checkpointer, patience: float) -> None:
+        tether, is_peer, deadline = self.tether, bool(self.member.rank), time.monotonic() + 2 * patience
+        if tether and is_peer:
+            tether.warn()
+        elif patience:
+            checkpointer.prepare_to_stop(patience)
+
+        def is_ready() -> bool:
+            if self.command.code is not None or self.launch.is_stopped_hard() or (tether and tether.is_stopping()):
+                return True
+            return time.monotonic() > deadline if is_peer else checkpointer.is_ready_to_stop.is_set()
+
+        while patience and not is_ready():
+            self.command.wait(0.01)
+        checkpointer.halt()
 
     def _wind_up(self, cause: str | None) -> None:
         """Stop the command, for this cause. With none, it has exited."""
@@ -283,5 +332,20 @@ class Runner:
         elif self.command.code and signal_of(self.command.code) == signal.SIGTERM:
             self.command.wait(0.2)  # a shutdown signals every process, in no fixed order
 
+    def _results(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
+        """They go into the record before the folder is given up, for a runner that takes over from this one."""
+        record = self.member.record
+        if "collected" not in record.facts:
+            record.add(collected=self._collect(store_lock))
+        results: dict[str, Any] = record.facts["collected"]
+        return results
+
     def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
-        return harvest.collect(self.workspace, self.recorder, store_lock)
+        return harvest.collect(self.workspace, self.recorder, self._conclude, store_lock)
+
+    def _conclude(self) -> Saver | None:
+        has_run = "leader" in self.member.record.facts and os.path.isdir(self.member.project)
+        if not (self.checkpointer and has_run) or (self.workspace.untouched and not self.tether):
+            return None
+        self.recorder.record_all()
+        return self.checkpointer.conclude()

@@ -7,7 +7,7 @@ import os
 import re
 import socket
 import time
-from typing import Any
+from typing import Any, Iterable
 
 from . import files
 from .order import Order, Private
@@ -87,6 +87,7 @@ class Launch:
         self.folder = f"{site.path}/launches/{name}"
         self.logs = f"{site.path}/logs/{name}"
         self.meeting_file = f"{self.folder}/meeting.json"
+        self.part_holder = f"{name}.part"  # of a member's own part of its gang's checkpoint
         self._marker = f"{site.path}/stopped/{name}"
 
     def write(self, order: Order, private: Private) -> None:
@@ -129,7 +130,11 @@ class Launch:
         return {stream: files.size_of(self.stream_path(attempt, rank, stream)) for stream in STREAMS}
 
     def scratch(self, attempt: int, rank: int) -> str:
+        """A member's folder, or a link to it while that has the job's `usual_folder`."""
         return f"{self.site.path}/work/{self.name}.{attempt}.{rank}"
+
+    def usual_folder(self, rank: int) -> str:
+        return f"{self.site.path}/work/{self.job}{f'.rank-{rank}' * bool(rank)}"
 
     def mark_stopped(self, *, hard: bool = False) -> None:
         """The marker outlives the launch's folder, so that a late start cannot undo a cancel.
@@ -149,12 +154,15 @@ class Launch:
 class Checkpoints:
     """One job's checkpoints, in a store of their own so that old ones can be dropped cheaply while it runs.
 
-    Each holder (a launch, or the core) keeps its last two.
+    A launch holds its last two, and the core those that the job lists.
     """
 
     def __init__(self, path: str) -> None:
         self.path = path
         self.store = Store(path)
+
+    def exists(self) -> bool:
+        return os.path.isdir(self.path)
 
     def held_by(self, holder: str) -> list[dict[str, Any]]:
         held: list[dict[str, Any]] = (files.read_json(f"{self.path}/holders/{holder}") or {}).get("checkpoints", [])
@@ -165,10 +173,25 @@ class Checkpoints:
         held = self.held_by(launch)
         return held[-1] if held and held[-1]["attempt"] else None
 
-    def commit(self, holder: str, digest: str, attempt: int = 0) -> None:
-        """Name a snapshot that is already in the store. The caller holds the store's lock."""
-        held = [each for each in self.held_by(holder) if each["digest"] != digest][-1:]
-        held.append({"digest": digest, "attempt": attempt, "at": time.time()})
+    def made_before(self, launch: str) -> str | None:
+        held = self.held_by(launch)
+        return held[0]["digest"] if len(held) > 1 and held[0]["attempt"] else None
+
+    def commit(self, holder: str, digest: str, attempt: int = 0, *, saves: str = "", bulky: bool = False) -> None:
+        """Name a snapshot that is already in the store. The caller holds the store's lock.
+
+        One with the same `saves` as the last takes its place, so that the one before is an older model.
+        """
+        held = [each for each in self.held_by(holder) if each["digest"] != digest]
+        held = [each for each in held if not (saves and each.get("saves") == saves)][-1:]
+        newest = {"digest": digest, "attempt": attempt, "at": time.time(), "saves": saves, "bulky": bulky}
+        self._write(holder, [*held, newest])
+
+    def hold(self, holder: str, digests: Iterable[str]) -> None:
+        """These and no others."""
+        self._write(holder, [{"digest": digest, "attempt": 0} for digest in digests])
+
+    def _write(self, holder: str, held: list[dict[str, Any]]) -> None:
         os.makedirs(f"{self.path}/holders", exist_ok=True)
         files.write_json(f"{self.path}/holders/{holder}", {"v": 1, "checkpoints": held})
 
@@ -177,7 +200,8 @@ class Checkpoints:
             holders = files.names_in(f"{self.path}/holders")
             self.store.sweep(each["digest"] for holder in holders for each in self.held_by(holder))
 
-    def release(self, holder: str) -> None:
-        if os.path.isdir(self.path):
-            files.remove(f"{self.path}/holders/{holder}")
+    def release(self, *holders: str) -> None:
+        if self.exists():
+            for holder in holders:
+                files.remove(f"{self.path}/holders/{holder}")
             self.prune()

@@ -30,7 +30,7 @@ class Spare:
         if self._code != member.order.code:
             return None
         try:
-            os.rename(self._path, member.scratch)
+            os.rename(self._path, member.scratch)  # in place of the empty folder that it has claimed
         except OSError:
             return None
         self._path = self._code = ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
-from typing import Callable, Iterator, Protocol, Sequence
+from typing import Callable, Iterator, Mapping, Protocol, Sequence
 
 from .manifest import EMPTY, FILE, FOLDER, LINK, Entry, Tree
 from .store import Store, Writer
@@ -57,6 +57,21 @@ def select(writer: Forest, digest: str, wanted: Callable[[str], bool], prefix: s
         elif wanted(prefix + name):
             tree[name] = entry
     return writer.add_tree(tree)
+
+
+def build(writer: Forest, entries: Mapping[str, Entry]) -> Entry:
+    """A snapshot of these paths. A folder among them is made even if nothing is in it."""
+    tree: Tree = {}
+    below: dict[str, Tree] = {}
+    for path, entry in entries.items():
+        name, _, rest = path.partition("/")
+        if rest:
+            below.setdefault(name, {})[rest] = entry
+        elif entry.kind == FOLDER:
+            below.setdefault(name, {})
+        else:
+            tree[name] = entry
+    return writer.add_tree({**tree, **{name: build(writer, inside) for name, inside in below.items()}})
 
 
 def changes(writer: Writer, digest: str, base: str) -> Entry:

@@ -3,32 +3,43 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
-from typing import Callable
+import stat
+from typing import Callable, Mapping
 
 from . import downloads, files, trees
+from .checkpoints import restoring
+from .checkpoints.contents import RESERVED, Entries
+from .checkpoints.restoring import Restored
 from .datasets import Datasets
 from .layout import lay_out, make_parents
-from .listing import Listing, is_environment, list_folder, list_paths, stamp_of, stamps
-from .manifest import EMPTY, FOLDER, Entry
+from .listing import Listing, Stamp, empty_folders, is_environment, list_folder, list_paths, stamp_of, stamps
+from .manifest import EMPTY, FILE, FOLDER, LINK, Entry
 from .member import Member
-from .snapshot import StatCache, take_snapshot
+from .order import Cause
+from .snapshot import StatCache, link_target, take_snapshot
 from .spare import Spare, is_untouched
 
-CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".cache"}
+CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".cache", RESERVED}
 
 
 class Workspace:
     def __init__(self, member: Member) -> None:
         self.member = member
         self.order = member.order
-        self.root = member.project
         self.checkpoints = member.site.checkpoints(member.order.job)
         self.cache: StatCache = {}
-        self.saved: Listing | None = None  # the persisted folders when last restored or committed
+        self.restored = Restored()
+        self.restored_stamps: dict[str, Stamp] = {}  # of its own files that are part of its state
         self.linked: list[str] = []  # what the folder's links to datasets and mounts lead to
         self.untouched = False  # known only once the command has ended
+        self._borrowed: dict[str, Stamp] = {}
         self._folder_mode = 0
+
+    @property
+    def root(self) -> str:
+        return self.member.project
 
     def prepare(self, held: contextlib.ExitStack, spare: Spare | None = None) -> None:
         if spare and (cache := spare.give(self.member)) is not None:
@@ -37,30 +48,33 @@ class Workspace:
             os.makedirs(self.member.control, exist_ok=True)
             self.cache = lay_out(self.member.site.store, self.order.code, self.root)
         self._folder_mode = os.lstat(self.member.control).st_mode
-        self._restore()
+        self._take_up(restoring.restore(self.member, self.cache, held), is_fresh=True)
         if self.order.data or self.order.downloads:
             self._link_datasets(held)
         for path, source in self.order.mounts.items():
             self._link(path, os.path.expanduser(source))
         os.makedirs(f"{self.root}/{self.order.workdir}", exist_ok=True)
 
-    def _restore(self) -> None:
-        if not self.order.persist:
-            return
-        held = self.checkpoints.held_by(self.order.launch)
-        if self.order.engine and self.member.rank:  # the gang may have saved and restarted since this order was given
-            held = self.checkpoints.held_by(self.order.gang["launches"][0]) or held
-        if held:
-            self.member.note("resuming from the last checkpoint")
-            self.member.record.add(resumed=True)
-            self.cache.update(lay_out(self.checkpoints.store, held[-1]["digest"], self.root))
-        elif self.order.seed:
-            self.cache.update(lay_out(self.member.site.store, self.order.seed, self.root))
-        for path in self.order.persist:
-            if not os.path.lexists(make_parents(self.root, path)):
-                os.mkdir(f"{self.root}/{path}")
-        self.saved = self.list_persisted()
-        _date_folders(self.root, self.saved)
+    def recall(self) -> Workspace:
+        """In a process that did not prepare the folder: go by the last checkpoint."""
+        with contextlib.suppress(FileNotFoundError):
+            if digest := restoring.latest_checkpoint(self.member):
+                with self.checkpoints.store.lock():
+                    self._take_up(Restored.of(self.checkpoints.store, digest, self.member.rank), is_fresh=False)
+        return self
+
+    def _take_up(self, restored: Restored, *, is_fresh: bool) -> None:
+        def stamp(path: str, entry: Entry) -> Stamp:
+            with contextlib.suppress(OSError):
+                found = stamp_of(os.lstat(f"{self.root}/{path}"))
+                if is_fresh or found[1:3] == (entry.size, entry.mtime_ns):
+                    return found
+            return (entry.mode, entry.size, entry.mtime_ns, 0, 0)
+
+        self.restored = restored
+        own = {path: each for path, each in restored.own.items() if each.kind != FOLDER and self.order.persists(path)}
+        self.restored_stamps = {path: stamp(path, entry) for path, entry in own.items()}
+        self._borrowed = {path: stamp(path, entry) for path, entry in restored.borrowed.items()}
 
     def _link_datasets(self, held: contextlib.ExitStack) -> None:
         member, datasets = self.member, Datasets(self.member.site)
@@ -90,7 +104,8 @@ class Workspace:
                 self.member.note(f"`{path}` is read-only data but was changed; later jobs get a fresh copy")
 
     def inspect(self) -> None:
-        self.untouched = not self.order.persist and is_untouched(self.member, self.cache, self._folder_mode)
+        is_plain = not (self.order.persist or self.restored.entries)
+        self.untouched = is_plain and is_untouched(self.member, self.cache, self._folder_mode)
 
     def clear_away(self, spare: Spare | None) -> None:
         if spare and self.untouched:
@@ -98,45 +113,55 @@ class Workspace:
         else:
             files.remove(self.member.scratch)
 
-    def list_persisted(self) -> Listing:
-        return list_paths(self.root, self.order.persist)
+    def is_sealed(self) -> bool:
+        """Whether its files can go into a store without a copy, since nothing will write to them again."""
+        ending, root = self.member.record.facts.get("ending", {}), os.path.realpath(self.root)
+        is_its_own = all(os.path.realpath(f"{root}/{path}") == f"{root}/{path}" for path in self.order.persist)
+        return bool(ending) and ending["cause"] != Cause.VANISHED and is_its_own
 
-    def checkpoint(self, listing: Listing, is_whole: Callable[[], bool], *, final: bool = False) -> bool:
-        """Store the persisted folders as listed, and commit them if `is_whole` still holds once they are read."""
-        if listing == self.saved or self.member.rank:  # a gang's checkpoint is rank 0's
-            return True
-        root = os.path.realpath(self.root)
-        own_files = all(os.path.realpath(f"{root}/{path}") == f"{root}/{path}" for path in self.order.persist)
-        store = self.checkpoints.store
-        try:
-            with store.lock():
-                with store.writer() as writer:
-                    top = take_snapshot(writer, root, listing, self.cache, keep_times=True, adopt=final and own_files)
-                    if not is_whole():
-                        writer.abandon()
-                        return False
-                held = self.checkpoints.held_by(self.order.launch)
-                if top.ref != (held[-1]["digest"] if held else self.order.seed):
-                    self.checkpoints.commit(self.order.launch, top.ref, self.member.attempt)
-                    if "checkpointed" not in self.member.record.facts:
-                        self.member.record.add(checkpointed=True)
-                    self.member.site.ring(self.order.launch)
-        finally:
-            self.checkpoints.prune()
-        self.saved = listing
-        return True
+    @functools.cached_property
+    def _code(self) -> Entries:
+        return dict(trees.walk(self.member.site.store, self.order.code))
+
+    def is_as_submitted(self, path: str, stamp: Stamp) -> bool:
+        entry = self._code.get(path)
+        if not entry or entry.kind == FOLDER or path in self.restored.own:
+            return False
+        if stat.S_ISLNK(stamp[0]):
+            return entry.kind == LINK and entry.ref == link_target(self.root, f"{self.root}/{path}")
+        if self.cache:
+            return self.cache.get(path) == (stamp, entry.ref) and stat.S_IMODE(stamp[0]) == entry.mode
+        # Code is laid out with a time from before the start.
+        is_old = stamp[2] / 1e9 < self.member.record.facts.get("started_at", 0) - 1
+        return entry.kind == FILE and entry.size == stamp[1] and is_old
+
+    def list_state(self) -> tuple[dict[str, Stamp], list[str], list[str]]:
+        """What a checkpoint is of: the files, the empty folders, and the submitted paths that the job has removed."""
+        if self.order.persist:
+            listing = list_paths(self.root, self.order.persist)
+            found = {path: stamp for path, stamp in stamps(listing) if self._borrowed.get(path) != stamp}
+            return found, list(empty_folders(listing)), []
+        listing = self.list_results()
+        found = dict(stamps(listing))
+        absent = [path for path in self._code if path not in found and not self._is_there(path)]
+        written = {path: stamp for path, stamp in found.items() if not self.is_as_submitted(path, stamp)}
+        return written, [path for path in empty_folders(listing) if path not in self._code], absent
+
+    def _is_there(self, path: str) -> bool:
+        return (os.path.isdir if self._code[path].kind == FOLDER else os.path.lexists)(f"{self.root}/{path}")
 
     def list_results(self, wanted: Callable[[str], bool] | None = None) -> Listing:
-        """The folder, less data, caches and environments."""
+        """The folder, less data, caches, environments and the files of its gang's other members."""
         inputs = {*self.order.data, *self.order.downloads, *self.order.mounts}
-        restored = dict(stamps(self.saved)) if self.member.rank and self.saved else {}  # rank 0's outputs have these
 
         def skip(path: str, entry: os.DirEntry[str]) -> bool:
             if path in inputs and entry.is_symlink():
                 return True
             if not entry.is_dir(follow_symlinks=False):
-                is_as_restored = path in restored and restored[path] == stamp_of(entry.stat(follow_symlinks=False))
-                return is_as_restored or (wanted is not None and not wanted(path))
+                with contextlib.suppress(FileNotFoundError):
+                    if path in self._borrowed and self._borrowed[path] == stamp_of(entry.stat(follow_symlinks=False)):
+                        return True
+                return wanted is not None and not wanted(path)
             persisted = any(
                 f"{each}/".startswith(f"{path}/") or path.startswith(f"{each}/") for each in self.order.persist
             )
@@ -144,24 +169,22 @@ class Workspace:
 
         return list_folder(self.root, skip) if os.path.isdir(self.root) else {}
 
-    def collect(self, *, final: bool, wanted: Callable[[str], bool] | None = None) -> Entry:
-        """Store all that the job created or changed."""
+    def collect(
+        self, wanted: Callable[[str], bool] | None = None, mend: Callable[[Entries], Mapping[str, Entry]] | None = None
+    ) -> Entry:
+        """Store all that the job created or changed. `mend` is given that, and returns it with whole files only."""
         if self.untouched:
             return Entry(FOLDER, EMPTY)
-        listing = self.list_results(wanted)
-        siblings = [self.checkpoints.store] if self.order.persist else []
-        with self.member.site.store.writer(siblings) as writer:
-            whole = take_snapshot(writer, self.root, listing, self.cache, keep_times=True, adopt=final)
+        listing, adopt = self.list_results(wanted), self.is_sealed() and not wanted
+        with self.member.site.store.writer([self.checkpoints.store]) as writer:
+            whole = take_snapshot(writer, self.root, listing, self.cache, keep_times=True, adopt=adopt)
             output = trees.changes(writer, whole.ref, self.order.code)
+            if mend and (mended := mend(found := dict(trees.walk(writer, output.ref)))) != found:
+                kept = {path: each for path, each in mended.items() if each.kind != FOLDER or each.ref == EMPTY}
+                output = trees.build(
+                    writer, {p: e for p, e in kept.items() if e.kind != FILE or writer.has_blob(e.ref)}
+                )
             if wanted:
                 output = trees.select(writer, output.ref, wanted)
             writer.keep_only(output.ref)
         return output
-
-
-def _date_folders(folder: str, listing: Listing) -> int:
-    """Give each folder the time of its newest file: scripts resume from "the newest folder" too."""
-    times = [_date_folders(f"{folder}/{name}", v) if isinstance(v, dict) else v[2] for name, v in listing.items()]
-    if newest := max(times, default=0):
-        os.utime(folder, ns=(newest, newest))
-    return newest

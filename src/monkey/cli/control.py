@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from monkey.cli.common import client, complete_provider, jobs_argument, json_option, note, outcome, print_json
+from monkey.cli.run import options_from, retry_options
 
 
 def _act(verb: str, jobs: tuple[str, ...], as_json: bool, **how: Any) -> None:
@@ -52,16 +53,37 @@ def resume(jobs: tuple[str, ...], budget: float | None, yes: bool, as_json: bool
     _act("resume", jobs, as_json, budget=checked_budget(budget), may_spill=yes)
 
 
-@click.command()
+class _WithCommand(click.Command):
+    """What follows `--` is the new command, and not more jobs."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        left = super().parse_args(ctx, args[:end])
+        ctx.params["command"] = args[end + 1 :]
+        return left
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+@click.command(cls=_WithCommand)
 @jobs_argument()
 @click.option("--latest-code", is_flag=True, help="With the project's code as it is now.")
+@click.option("--checkpoint", type=click.IntRange(1), metavar="N", help="From this one; `monkey info` lists them.")
+@retry_options
+@click.option("--priority", type=int, metavar="N", help="Higher goes first.")
+@click.option("-y", "--yes", is_flag=True, help="Let it spill from a free provider to a paid one.")
 @json_option
-def retry(jobs: tuple[str, ...], latest_code: bool, as_json: bool) -> None:
-    """Queue failed or cancelled jobs again, from their checkpoints."""
+def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Queue failed or cancelled jobs again, from their checkpoints.
+
+    What no option changes stays as it was. A command after `--` takes the place of the job's.
+    """
     from monkey.cli.terminal import Terminal
     from monkey.client import history
 
-    _report(history.retry(client(), jobs, latest_code=latest_code, voice=Terminal()), as_json)
+    how = {name: flags.pop(name) for name in ("latest_code", "command", "checkpoint", "priority")}
+    _report(history.retry(client(), jobs, Terminal(), options=options_from(flags), **how), as_json)
 
 
 @click.command()

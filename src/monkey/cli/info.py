@@ -73,6 +73,8 @@ def _sweep_story(sweep: dict[str, Any]) -> list[str]:
 
 
 def _story(job: dict[str, Any]) -> list[str]:
+    import shlex
+
     from monkey._table import cost_text, facts, local_time, number_text, table
     from monkey.spec.units import format_duration, format_resources, format_size, plural
 
@@ -86,6 +88,7 @@ def _story(job: dict[str, Any]) -> list[str]:
         "Owner": not job["mine"] and job["owner"],
         "State": job["state"],
         "Reason": job["reason"] != job["state"] and job["reason"],
+        "Warning": job["warning"],
         "Exit code": job["exit_code"] is not None and str(job["exit_code"]),
         "Command": job["command"],
         "Parameters": [f"{name}={value}" for name, value in job["params"].items()],
@@ -105,7 +108,10 @@ def _story(job: dict[str, Any]) -> list[str]:
         "Variables": [f"{name}={value}" for name, value in job["env"].items()],
         "Secrets": job["secrets"],
         "Data": job["data"],
-        "Persist": job["persist"],
+        "Persist": "nothing" if job["no_persist"] else job["persist"],
+        "Resume with": shlex.join(job["resume_with"]),
+        "Resume from": job["resume_from"],
+        "Started from": job["started_from"],
         "Resources": format_resources(**job["resources"]),
         "Providers": job["providers"],
         "Roles": [f"{count} {role}" for role, count in job["roles"].items()],
@@ -118,7 +124,6 @@ def _story(job: dict[str, Any]) -> list[str]:
         "Ended": job["ended_at"] and local_time(job["ended_at"]),
         "Runtime": job["started_at"] and format_duration(job["runtime"]),
         "Cost (estimated)": cost_text(job["cost"], job["budget"]),
-        "Checkpoint": job["state"] != "succeeded" and job["checkpoint"] and job["checkpoint"][:12],
         "Outputs": job["output_size"] and format_size(job["output_size"]) + kept,
     }
     attempts = [
@@ -128,13 +133,29 @@ def _story(job: dict[str, Any]) -> list[str]:
             + "".join(f" gpu{index}" for index in each["gpus"]),
             each["started_at"] and local_time(each["started_at"]),
             each["started_at"] and format_duration(each["runtime"]),
+            each["output_size"] and format_size(each["output_size"]),
             each["outcome"],
             each["reason"],
         ]
         for each in job["attempts"]
     ]
-    header = ["ATTEMPT", "WHERE", "STARTED", "RUNTIME", "OUTCOME", "REASON"]
-    return [*facts(rows), *(["", *table(header, attempts)] if attempts else [])]
+    checkpoints = [
+        [
+            each["number"],
+            each["attempt"],
+            each["taken_at"] and local_time(each["taken_at"]),
+            each["size"] and format_size(each["size"]),
+            each["model"],
+            "failed to load" if each["rejected"] else "goes on from here" if each["current"] else "",
+        ]
+        for each in job["checkpoints"]
+    ]
+    lines = facts(rows)
+    if attempts:
+        lines += ["", *table(["ATTEMPT", "WHERE", "STARTED", "RUNTIME", "OUTPUTS", "OUTCOME", "REASON"], attempts)]
+    if checkpoints:
+        lines += ["", *table(["CHECKPOINT", "ATTEMPT", "TAKEN", "SIZE", "SAVED MODEL", ""], checkpoints)]
+    return lines
 
 
 @info.command()

@@ -52,20 +52,29 @@ def _log_as_json(job: str, follow: bool, tail: int | None, attempt: int | None, 
 @click.option("--to", type=click.Path(file_okay=False), metavar="DIR", help="Instead of monkey-output/<letters>/.")
 @click.option("--include", multiple=True, metavar="GLOB", help="Only paths that match.")
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Not paths that match.")
+@click.option("--attempt", type=click.IntRange(1), metavar="N", help="The folder as this attempt left it.")
+@click.option("--checkpoint", type=click.IntRange(1), metavar="N", help="This checkpoint; `monkey info` lists them.")
 @json_option
-def output(job: str, to: str | None, include: tuple[str, ...], exclude: tuple[str, ...], as_json: bool) -> None:
+def output(
+    job: str, to: str | None, include: tuple[str, ...], exclude: tuple[str, ...], as_json: bool, **which: int | None
+) -> None:
     """Fetch what a job wrote, during or after its run.
 
-    Prints the folder.
+    Gives the newest version of each path, from whichever attempt. Prints the folder.
     """
+    from monkey._table import printable
     from monkey.cli.terminal import Terminal
     from monkey.client.logs import FINAL
     from monkey.client.outputs import fetch_output
     from monkey.spec.units import format_size, plural
 
-    fetched = fetch_output(client(), job, to, include, exclude, Terminal())
+    fetched = fetch_output(client(), job, to, include, exclude, Terminal(), **which)
     so_far = "" if fetched["state"] in FINAL else f" so far; it is {fetched['state']}"
     note(f"{plural(len(fetched['files']), 'file')}, {format_size(fetched['size'])}, from {fetched['id']}{so_far}")
+    for number in sorted(set(fetched["earlier"].values())):
+        paths = [printable(path) for path, each in fetched["earlier"].items() if each == number]
+        more = f" and {len(paths) - 5} more" * (len(paths) > 5)
+        note(f"From attempt {number}: {', '.join(paths[:5])}{more}")
     print_json(fetched) if as_json else print_lines([fetched["path"]])
 
 

@@ -22,27 +22,35 @@ if TYPE_CHECKING:
     from monkey.client.options import Options
 
 
-_OPTIONS = [
+_OF_A_RETRY_TOO = [
     click.option("-p", "--provider", multiple=True, metavar="NAME[,NAME]", shell_complete=complete_provider,
                  help="Where it may run, the preferred one first."),
     click.option("-i", "--instance", metavar="HOST", help="Run on this machine only."),
+    click.option("--cpus", type=float, metavar="N", help="CPUs to reserve.  [default: 1]"),
+    click.option("--memory", metavar="SIZE", help="Memory to reserve, like 16G."),
+    click.option("--gpus", metavar="[TYPE:]N", help="GPUs, like 2 or a100:2."),
+    click.option("--timeout", metavar="TIME", help="Fail after this much running time, like 90s or 2h."),
+    click.option("--retries", type=int, metavar="N", help="Run it again this many times if it fails."),
+    click.option("--env", multiple=True, metavar="K=V", help="Set a variable in the job."),
+    click.option("--resume-with", metavar="ARGS",
+                 help="Add these words when it starts with a saved model; {checkpoint} is its path."),
+    click.option("--resume-from", metavar="GLOB", help="What counts as a saved model; the newest match wins."),
+]  # fmt: skip
+_OPTIONS = [
+    *_OF_A_RETRY_TOO,
     click.option("--cluster", metavar="NAME|FILE", help="Run on this cluster; with a cluster.yml, on one of its own."),
     click.option("-jf", "--job-file", "--job_file", type=click.Path(), help="In place of the nearest job.yml."),
     click.option("-f", "--foreground", is_flag=True, help="Stream the log, and exit with the command's status."),
     click.option("--name", help="A name to show in lists."),
-    click.option("--cpus", type=float, metavar="N", help="CPUs to reserve.  [default: 1]"),
-    click.option("--memory", metavar="SIZE", help="Memory to reserve, like 16G."),
-    click.option("--gpus", metavar="[TYPE:]N", help="GPUs, like 2 or a100:2."),
     click.option("--nodes", type=int, metavar="N", help="Machines, each of which runs the command."),
-    click.option("--timeout", metavar="TIME", help="Fail after this much running time, like 90s or 2h."),
-    click.option("--retries", type=int, metavar="N", help="Run it again this many times if it fails."),
     click.option("--priority", type=int, default=0, metavar="N", help="Higher goes first.  [default: 0]"),
     click.option("--budget", type=float, metavar="DOLLARS", help="Checkpoint and pause once it has cost this much."),
-    click.option("--env", multiple=True, metavar="K=V", help="Set a variable in the job."),
     click.option("--secret", multiple=True, metavar="K", help="Pass a variable of this shell, and never show it."),
     click.option("--persist", multiple=True, metavar="PATH", type=click.Path(),
-                 help="Save this folder while it runs, and restore it on every attempt."),
-    click.option("--fresh", is_flag=True, help="Start the persisted folders empty."),
+                 help="Keep only this folder or file across attempts, not all that the job writes."),
+    click.option("--no-persist", is_flag=True, help="Start every attempt from the submitted files alone."),
+    click.option("--fresh/--no-fresh", default=None, help="Whether the --persist folders start empty."),
+    click.option("--from", "from_job", metavar="JOB", help="Start with the files that this job wrote."),
     click.option("--data", multiple=True, metavar="PATH[=SOURCE]", type=click.Path(),
                  help="Read-only data, from a path, a URL or job:JOB/SUBPATH."),
     click.option("--after", multiple=True, metavar="JOB", help="Wait until that job has succeeded."),
@@ -55,10 +63,14 @@ _OPTIONS = [
 ]  # fmt: skip
 
 
-def run_options(handler: Handler) -> Handler:
-    for option in reversed(_OPTIONS):
+def run_options(handler: Handler, *, of_retry: bool = False) -> Handler:
+    for option in reversed(_OF_A_RETRY_TOO if of_retry else _OPTIONS):
         handler = option(handler)
     return handler
+
+
+def retry_options(handler: Handler) -> Handler:
+    return run_options(handler, of_retry=True)
 
 
 def options_from(flags: dict[str, Any]) -> "Options":
@@ -120,6 +132,8 @@ def follow(job_id: str, *, to_stderr: bool = False) -> int:
 
 
 def describe_plan(plan: dict[str, Any]) -> list[str]:
+    import shlex
+
     from monkey._table import command_line, facts
     from monkey.spec.units import format_duration, format_resources, format_size, plural
 
@@ -134,7 +148,8 @@ def describe_plan(plan: dict[str, Any]) -> list[str]:
         "Code": amount(plan["code"]),
         "Data": [f"{path} ({amount(measured)})" for path, measured in plan["data"].items()],
         "Mounts": [f"{path} -> {source}" for path, source in plan.get("mounts", {}).items()],
-        "Persist": plan.get("persist"),
+        "Persist": "nothing" if plan.get("no_persist") else plan.get("persist"),
+        "Resume with": shlex.join(plan.get("resume_with", ())),
         "Environment": plan.get("env_type") and plan["env_type"] + (f", from {source}" if source else ""),
         "Variables": [f"{name}={value}" for name, value in plan.get("env", {}).items()],
         "Secrets": plan["secrets"],

@@ -1,11 +1,29 @@
 """What a job and a sweep have in common in the Python API."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
 from monkey._errors import UsageError
 from monkey.client import history
 from monkey.client.connection import Client
+from monkey.client.options import Options
 from monkey.client.voice import Voice
 from monkey.client.waiting import SETTLED, wait_for
 from monkey.spec.units import parse_duration
+
+
+class RetryOptions(TypedDict, total=False):
+    provider: str | Sequence[str]
+    instance: str
+    cpus: float
+    memory: str | float
+    gpus: str | int
+    timeout: str | float
+    retries: int
+    env: Mapping[str, object]
+    resume_with: str | Sequence[str]
+    resume_from: str
+    yes: bool
 
 
 class Handle:
@@ -48,5 +66,17 @@ class Handle:
     def resume(self) -> None:
         self._client.post("actions/resume", jobs=[self.id])
 
-    def retry(self, *, latest_code: bool = False) -> None:
-        history.retry(self._client, [self.id], latest_code=latest_code, voice=Voice())
+    def retry(
+        self,
+        command: str | Sequence[object] | None = None,
+        *,
+        latest_code: bool = False,
+        checkpoint: int | None = None,
+        priority: int | None = None,
+        **changes: Unpack[RetryOptions],
+    ) -> None:
+        """Go on from the checkpoint. What is not given stays as it was."""
+        for name in changes.keys() - RetryOptions.__annotations__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        how: dict[str, Any] = {"latest_code": latest_code, "checkpoint": checkpoint, "priority": priority}
+        history.retry(self._client, [self.id], Voice(), command=command, options=Options(**changes), **how)

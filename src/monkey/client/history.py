@@ -12,18 +12,33 @@ from monkey.agent.store import Store
 from monkey.client.connection import Client
 from monkey.client.flags import Words, provider_names
 from monkey.client.inputs import code_as_it_is_now
+from monkey.client.options import Options, revision_of
 from monkey.client.stores import at_the_core, bring
 from monkey.client.submit import as_command
 from monkey.client.voice import Voice
 
 
-def retry(client: Client, jobs: Sequence[str], *, latest_code: bool, voice: Voice) -> list[dict[str, Any]]:
+def retry(
+    client: Client,
+    jobs: Sequence[str],
+    voice: Voice,
+    *,
+    latest_code: bool = False,
+    command: str | Sequence[object] | None = None,
+    checkpoint: int | None = None,
+    priority: int | None = None,
+    options: Options | None = None,
+) -> list[dict[str, Any]]:
+    options = options or Options()
+    revision = revision_of(options, as_command(command) if command else None, checkpoint, priority)
     client.home.create()
     with Store(client.home.store).lock():
         found = [client.get("thing", id=each) for each in jobs] if latest_code else []
         code = {each["id"]: code_as_it_is_now(client.home, each, voice, far=bool(client.far)) for each in found}
         with at_the_core(client, [each.code for each in code.values()], voice):
-            changed: list[dict[str, Any]] = client.post("actions/retry", jobs=jobs, code=code)
+            changed: list[dict[str, Any]] = client.post(
+                "actions/retry", jobs=jobs, code=code, revision=revision, may_spill=options.yes
+            )
     return changed
 
 

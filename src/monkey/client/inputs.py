@@ -52,6 +52,9 @@ class Inputs:
             code=EMPTY,
             workdir=project.workdir,
             persist=settings.persist,
+            no_persist=settings.no_persist,
+            resume=settings.resume,
+            start_from=str(options.from_job) if options.from_job else None,
             environment=environment.choose(root, settings.run, far=far),
             env=settings.run.env,
             secrets=settings.run.secrets,
@@ -80,11 +83,12 @@ class Inputs:
         self._sort_data()
         sources = tuple(_inside(root, self.copies.values()))
         self.spec = replace(self.spec, data_sources=sources)
+        is_fresh = options.fresh or (options.from_job and options.fresh is None)
         with reading():
             self.code = _list_code(
                 home, root, settings, self.spec.environment, self.spec.not_code() + list(self.copies)
             )
-            self.persisted: Listing = {} if options.fresh else list_paths(root, list(settings.persist))
+            self.persisted: Listing = {} if is_fresh else list_paths(root, list(settings.persist))
         self.code.notes += Keys(home).take_out(self.persisted) if self.persisted else []
 
     def _sort_data(self) -> None:
@@ -121,6 +125,13 @@ class Inputs:
                 f"{live} is the file in your folder, which may change. A relative path means the job's own copy."
             )
         return notes
+
+    def seeded_model(self) -> str | None:
+        """A saved model among the files that the `persist` folders start with."""
+        from monkey.agent.checkpoints.models import newest
+
+        times = {path: stamp[2] for path, stamp in stamps(self.persisted)}
+        return newest(times) or (newest(times, pattern) if (pattern := self.spec.resume.pattern) else None)
 
     def _is_code(self, path: str) -> bool:
         inside = _inside(self.root, [os.path.realpath(path)])

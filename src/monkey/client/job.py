@@ -49,11 +49,12 @@ class Job(Handle):
         *,
         include: str | Sequence[str] = (),
         exclude: str | Sequence[str] = (),
+        attempt: int | None = None,
+        checkpoint: int | None = None,
     ) -> Path:
         """Fetch what it has written, during or after the run, and return the folder."""
-        fetched = fetch_output(
-            self._client, self.id, os.fspath(to) if to else None, words(include), words(exclude), Voice()
-        )
+        folder, which = os.fspath(to) if to else None, {"attempt": attempt, "checkpoint": checkpoint}
+        fetched = fetch_output(self._client, self.id, folder, words(include), words(exclude), Voice(), **which)
         return Path(fetched["path"])
 
     def metrics(self) -> dict[str, float]:
@@ -96,8 +97,11 @@ class RunOptions(TypedDict, total=False):
     budget: float | None
     env: Mapping[str, object] | None
     secrets: str | Sequence[str]
-    persist: str | Sequence[str]
-    fresh: bool
+    persist: str | Sequence[str] | bool
+    fresh: bool | None
+    resume_with: str | Sequence[str] | None
+    resume_from: str | None
+    from_job: object  # a job, or the id of one
     data: str | Sequence[str]
     after: object  # a job, a sweep, the id of one, or a list of these
     notify: str | Sequence[str]

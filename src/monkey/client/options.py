@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
 
 from monkey._errors import UsageError
 from monkey._frozen import frozen
-from monkey.client.flags import Words, parsed, words
+from monkey.client.flags import Words, parsed, provider_names, words
 from monkey.client.project import Project
 from monkey.spec import units
 from monkey.spec.cloud import Cluster
-from monkey.spec.job import Data, JobFile, Metrics, Resources, checked_pattern
+from monkey.spec.job import Data, JobFile, Metrics, Resources, Resume, checked_pattern, resume_words
 from monkey.spec.paths import check_overlaps, project_path
+from monkey.spec.submission import Revision
 
 _LARGEST = 10**9
 
@@ -34,8 +35,12 @@ class Options:
     budget: float | None = None  # dollars
     env: Mapping[str, object] = field(default_factory=dict)
     secret: Words = ()
-    persist: Words = ()
-    fresh: bool = False
+    persist: Words | bool = ()
+    no_persist: bool = False
+    fresh: bool | None = None
+    resume_with: Words | None = None
+    resume_from: str | None = None
+    from_job: object = None  # a job, or the id of one
     data: Words = ()
     after: Words = ()
     notify: Words = ()
@@ -48,14 +53,19 @@ def apply(options: Options, project: Project) -> JobFile:
     settings = project.settings()
     env = {**settings.run.env, **{name: str(value) for name, value in options.env.items()}}
     secrets = tuple(dict.fromkeys([*settings.run.secrets, *words(options.secret)]))
-    for flag, names in (("--env", env), ("--secret", secrets)):
-        for name in names:
-            if "=" in name:  # not repeated, as what follows may be the secret
-                raise UsageError(f"{flag} takes a variable's name. Export the value in your shell, and pass the name.")
-            _check(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII), flag, f"{name!r} is not a variable's name")
+    _check_names(env, secrets)
     _check(not any("\0" in value for value in env.values()), "--env", "a value holds a NUL byte")
-    given = [parsed("--persist", lambda path: _in_project(project, path), path) for path in words(options.persist)]
+    named = [] if isinstance(options.persist, bool) else words(options.persist)
+    given = [parsed("--persist", lambda path: _in_project(project, path), path) for path in named]
+    is_off = options.no_persist or options.persist is False
+    _check(not (is_off and given), "--no-persist", "give this or --persist, not both")
     persist = tuple(dict.fromkeys([*settings.persist, *given]))
+    resume = Resume(
+        settings.resume.words if options.resume_with is None else _resume_words(options.resume_with),
+        parsed("--resume-from", lambda glob: _glob(project, glob), options.resume_from)
+        if options.resume_from
+        else settings.resume.pattern,
+    )
     data = {each.path: each for each in [*settings.data, *(_data(project, text) for text in words(options.data))]}
     parsed("--data", lambda _: check_overlaps(data, persist), "")
     _check(options.retries is None or 0 <= options.retries < _LARGEST, "--retries", "give a count of 0 or more")
@@ -69,6 +79,8 @@ def apply(options: Options, project: Project) -> JobFile:
         name=options.name or settings.name,
         run=replace(settings.run, env={name: env[name] for name in env if name not in secrets}, secrets=secrets),
         persist=persist,
+        no_persist=is_off or (settings.no_persist and not given and options.persist is not True),
+        resume=resume,
         data=tuple(data.values()),
         resources=_resources(options, settings.resources),
         timeout=timeout,
@@ -77,6 +89,43 @@ def apply(options: Options, project: Project) -> JobFile:
         notify=tuple(map(_notify_target, words(options.notify) or settings.notify)),
         retries=settings.retries if options.retries is None else options.retries,
     )
+
+
+def revision_of(options: Options, command: list[str] | None, checkpoint: int | None, priority: int | None) -> Revision:
+    """What these options change of a job that is retried."""
+    _check_names(options.env, ())
+    asked = _resources(options, None) or Resources()
+    return Revision(
+        checkpoint=checkpoint,
+        command=command,
+        env={name: str(value) for name, value in options.env.items()},
+        resume_with=None if options.resume_with is None else _resume_words(options.resume_with),
+        resume_from=options.resume_from and parsed("--resume-from", project_path, options.resume_from),
+        cpus=None if options.cpus is None else asked.cpus,
+        memory=None if options.memory is None else asked.memory,
+        gpus=None if options.gpus is None else (asked.gpus, asked.gpu_type),
+        priority=priority,
+        providers=provider_names(options.provider),
+        instance=options.instance,
+        timeout=None if options.timeout is None else parsed("--timeout", units.parse_duration, options.timeout),
+        retries=options.retries,
+    )
+
+
+def _check_names(env: Iterable[str], secrets: Iterable[str]) -> None:
+    for flag, names in (("--env", env), ("--secret", secrets)):
+        for name in names:
+            if "=" in name:  # not repeated, as what follows may be the secret
+                raise UsageError(f"{flag} takes a variable's name. Export the value in your shell, and pass the name.")
+            _check(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII), flag, f"{name!r} is not a variable's name")
+
+
+def _resume_words(given: Words) -> tuple[str, ...]:
+    return parsed("--resume-with", resume_words, given) if isinstance(given, str) else tuple(words(given))
+
+
+def _glob(project: Project, pattern: str) -> str:
+    return _in_project(project, pattern) if "/" in pattern.rstrip("/") else project_path(pattern)
 
 
 def cluster_of(options: Options, project: Project, settings: JobFile) -> Cluster | None:

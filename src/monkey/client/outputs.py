@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from monkey._errors import MonkeyError
+from monkey._errors import MonkeyError, UsageError
 from monkey.agent import files, trees
 from monkey.agent.layout import lay_out
 from monkey.agent.manifest import EMPTY, FOLDER, BadManifest
@@ -18,34 +18,46 @@ from monkey.client.voice import Voice
 
 
 def fetch_output(
-    client: Client, job: str, to: str | None, include: Sequence[str], exclude: Sequence[str], voice: Voice
+    client: Client,
+    job: str,
+    to: str | None,
+    include: Sequence[str],
+    exclude: Sequence[str],
+    voice: Voice,
+    attempt: int | None = None,
+    checkpoint: int | None = None,
 ) -> dict[str, Any]:
     """Of a job; or of a sweep, with a folder for each trial that has any."""
     info = client.get("thing", id=job)
     store, trials = Store(client.home.store), info.get("jobs")
     letters = Counter(each[-3:] for each in trials or ())
     places = {each: f"{each[-3:] if letters[each[-3:]] == 1 else each}/" for each in trials or ()}
-    names, size = [], 0
+    names, earlier, size = [], {}, 0
+    asked = {"include": list(include), "exclude": list(exclude), "attempt": attempt, "checkpoint": checkpoint}
+    suffix = f"-attempt-{attempt}" if attempt else f"-checkpoint-{checkpoint}" if checkpoint else ""
+    if suffix and trials is not None:
+        raise UsageError(f"{info['id']} is a sweep, and --attempt and --checkpoint are of one job. Name a trial.")
     with store.lock():
         try:
-            folder = os.path.abspath(to) if to else _default_folder(info)
-            os.makedirs(folder, exist_ok=True)
+            folder = os.path.abspath(to) if to else _default_folder(info) + suffix
             for job_id, place in ({info["id"]: ""} if trials is None else places).items():
                 with voice.progress("fetching outputs"):
-                    answer = client.post("output", job=job_id, include=list(include), exclude=list(exclude))
+                    answer = client.post("output", job=job_id, **asked)
                     bring(client, snapshot := answer["snapshot"])
                 if snapshot != EMPTY:
                     with voice.progress("copying outputs") as progress:
                         lay_out(store, snapshot, os.path.join(folder, place).rstrip("/"), progress)
                 names += [path for path, entry in trees.walk(store, snapshot, place) if entry.kind != FOLDER]
+                earlier.update({place + path: number for path, number in answer["earlier"].items()})
                 size += trees.total_size(store, snapshot)
+            os.makedirs(folder, exist_ok=True)
         except (OSError, BadManifest) as error:
             raise MonkeyError(
                 f"Could not write the outputs of {info['id']}: {error}. They are safe; try --to DIR."
             ) from None
     if trials is None and info["state"] == "succeeded" and info["reason"] and info["output_size"] is None:
         raise MonkeyError(f"{info['id']} succeeded, but {info['reason']}")
-    return {"id": info["id"], "state": info["state"], "path": folder, "files": names, "size": size}
+    return {"id": info["id"], "state": info["state"], "path": folder, "files": names, "earlier": earlier, "size": size}
 
 
 def _default_folder(info: dict[str, Any]) -> str:

@@ -108,13 +108,18 @@ def submit_sweep(
     argv = as_command(command)
     submitter = Submitter(argv, replace(options, budget=None), voice)  # --budget is the sweep's; job.yml's is a trial's
     spec = submitter.inputs.spec
+    if options.fresh is None and (model := submitter.inputs.seeded_model()):
+        raise UsageError(
+            f"`{model}` looks like a saved model, and every trial would start with it. "
+            "Add --fresh to start them with empty `persist` folders, or --no-fresh if that is what you mean."
+        )
     of_roles = (word for role in spec.roles for word in role.command)
     plan, points = plan_sweep(wishes, [*argv, *spec.env.values(), *of_roles])
     plan = replace(plan, budget=checked_budget(options.budget))
     if any("\0" in value for point in points for value in point.values()):
         raise UsageError("A value holds a NUL byte, which no program can be given.")
     given = plan.space or points[0]
-    for name in sorted(template.names_in(argv) - given.keys()):
+    for name in sorted(template.names_in(argv) - given.keys() - {"resume"}):
         if re.search(rf"(^|[ =])\{{{re.escape(name)}\}}( |$)", " ".join(argv)):  # not Python's f"{x}"
             voice.note(f"{{{name}}} is given no values, so it stays as it is.")
     for name, axis in plan.space.items():  # a value that cannot be quoted is refused now, not when TPE chooses it

@@ -9,10 +9,10 @@ from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent import manifest
-from monkey.core import bounds, buckets, lifecycle, orders, placement, rights, spending
+from monkey.core import bounds, buckets, lifecycle, orders, outputs, placement, rights, spending
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
-from monkey.core.model import Grant, Job, Needs
+from monkey.core.model import FINAL, Grant, Job, Needs, State
 from monkey.core.team import Caller
 from monkey.core.vault import Confidential
 from monkey.providers.contract import Machine
@@ -31,9 +31,9 @@ async def check(
     bounds.check_spec(spec)
     _refuse_the_unreasonable(spec)
     resolve = core.engine.resolve
-    outputs = {path: replace(each, job=resolve(each.job)) for path, each in spec.outputs.items()}
-    after = [*(resolve(each, sweeps=True) for each in spec.after), *(each.job for each in outputs.values())]
-    spec = replace(spec, outputs=outputs, after=tuple(dict.fromkeys(after)))
+    taken = {path: replace(each, job=resolve(each.job)) for path, each in spec.outputs.items()}
+    after = [*(resolve(each, sweeps=True) for each in spec.after), *(each.job for each in taken.values())]
+    spec = replace(spec, outputs=taken, after=tuple(dict.fromkeys(after)))
     if confidential:
         rights.vet_notices(caller, confidential.notify)
         use_ssh_agent(core, (confidential.shell or {}).get("SSH_AUTH_SOCK"))
@@ -44,9 +44,16 @@ async def check(
         notes.append(f"-p or -i sends it elsewhere, so it does not use {spec.cluster.name or 'a cluster of its own'}.")
     if confidential:
         notes += await buckets.check(core, spec.downloads, confidential)
-    if not spec.persist and any(core.registry.current[name].spec.type != "local" for name, _ in needs.places):
-        notes.append("If its machine is lost this job starts over, as it has no `persist` folder to resume from.")
+    if spec.start_from and not spec.start:
+        spec = await _with_start(core, spec, resolve(spec.start_from), is_dry=not confidential)
     return spec, needs, notes
+
+
+async def _with_start(core: Core, spec: JobSpec, job_id: str, *, is_dry: bool) -> JobSpec:
+    if (state := core.engine.job(job_id).state) not in (*FINAL, State.PAUSED):
+        raise UsageError(f"{job_id} is {state}, so its files may still change. Wait for it, or `monkey pause` it.")
+    async with core.keeping_store():
+        return replace(spec, start_from=job_id, start=None if is_dry else await outputs.as_start(core, job_id))
 
 
 def require_snapshots(core: Core, digests: Iterable[str]) -> None:
@@ -116,7 +123,7 @@ async def dry_run(core: Core, caller: Caller, name: str, command: list[str], spe
         job = lifecycle.placed(job, replace(lead, peers=tuple(peers)))
         order = orders.compose(job, job.launches[-1], Details(name, "", "", command, ""), spec, provider.spec, machine)
         shown = ("workdir", "persist", "mounts", "env_type", "env_file", "image", "env", "setup", "before", "timeout")
-        plan |= {key: getattr(order, key) for key in shown}
+        plan |= {key: getattr(order, key) for key in (*shown, "no_persist", "resume_with")}
         return {**plan, "provider": provider_name, "instance": machine.name, "plan": provider.plan(machine.name, order)}
     return {**plan, "provider": None, "instance": None, "plan": "It would wait: none of its machines answers now."}
 

@@ -12,6 +12,7 @@ from monkey.spec.job import Resources, checked_pattern
 from monkey.spec.paths import code_path, project_path
 from monkey.spec.submission import JobSpec
 from monkey.spec.sweep import Plan, Point
+from monkey.spec.template import with_resume_place
 
 _LONGEST_LABEL = 500  # characters; PostgreSQL indexes no text of over 2,700 bytes
 _LARGEST = 10**9
@@ -24,6 +25,8 @@ def check_job(request: str, command: Sequence[str], spec: JobSpec) -> None:
         _require(len(storable(label)) <= _LONGEST_LABEL, what, f"one of at most {_LONGEST_LABEL} characters")
     _require(command, "command", "at least one word")
     _check_text("command", command)
+    if spec.resume.words:
+        with_resume_place(command)
 
 
 def check_spec(spec: JobSpec) -> None:
@@ -40,6 +43,7 @@ def check_spec(spec: JobSpec) -> None:
     for choice in spec.providers:
         _check_types("providers", choice.options, {**_types_of(Wish), "instance": str | None})
     _check_text("environment", [*spec.env, *spec.env.values(), *spec.setup, *spec.before])
+    _check_text("resume", [*spec.resume.words, spec.resume.pattern or ""])
     places = [*spec.persist, *spec.data, *spec.downloads, *spec.outputs, *spec.mounts]
     _check_text("paths", [spec.workdir, *places])
     try:

@@ -73,11 +73,11 @@ async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:
             raise MonkeyError("Files are being stored or sent right now. Run `monkey gc` again later.") from None
         db, every_job = core.db, set(core.db.ids())
         inputs = [each for name in db.distinct("spec") for each in db.spec(name).snapshots()]
-        roots = [*inputs, *db.distinct("output")]
+        roots = [*inputs, *db.distinct("output"), *db.outputs()]
         freed = await asyncio.to_thread(housekeeping.collect_garbage, core.site, roots, every_job, caches=caches)
         unfinished = [each for name in db.distinct("spec", jobs.c.active) for each in db.spec(name).snapshots()]
         # Hosts may share a site, so each is told of all that was left on any.
-        keep = [*unfinished, *db.distinct("output", jobs.c.output_provider.is_not(None))]
+        keep = [*unfinished, *db.outputs(at_home=False)]
 
         async def at(provider: str, instance: str) -> dict[str, Any]:
             link = core.registry.get(provider).site(instance)

@@ -12,9 +12,10 @@ from monkey.core import admission, lifecycle, rights, spending, views
 from monkey.core.core import Core
 from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL, Job, Needs, State, Stop
+from monkey.core.retrying import Retry
 from monkey.core.sweeps.views import sweep_view
 from monkey.core.team import Caller
-from monkey.spec.submission import LatestCode
+from monkey.spec.submission import LatestCode, Revision
 from monkey.spec.sweep import is_sweep
 
 _MOMENT = 3  # most commands stop at once, and a script's next line then finds them stopped
@@ -31,6 +32,7 @@ class Action:
     budget: float | None = None
     may_spill: bool = False
     code: dict[str, LatestCode] = field(default_factory=dict)  # for a retry, by the id of a job or sweep
+    revision: Revision = field(default_factory=Revision)  # for a retry
 
 
 def resolve_all(core: Core, references: list[str]) -> list[str]:
@@ -68,13 +70,16 @@ async def act(
         own = _needs(core, each).terms
         agreed = replace(own, may_spill=own.may_spill or action.may_spill)
         say(each, spending.notes_on(core, replace(needs[each], terms=replace(agreed, cluster=None))))
+    retry = Retry(core, ids, action.code, action.revision)
+    for each, notes in (await retry.check(caller, action.may_spill)).items() if verb == "retry" else ():
+        say(each, notes)
     await engine.written()
     terms = spending.amend(core, ids, action.budget, action.may_spill)
     moves: dict[str, Callable[[Job], Job]] = {
         "cancel": lambda job: lifecycle.cancel(job, now, force=action.force),
         "pause": lifecycle.pause,
         "resume": lambda job: spending.amended(lifecycle.resume(job), terms),
-        "retry": lifecycle.retry,
+        "retry": retry.moved,
         "move": lambda job: spending.amended(lifecycle.move(job, needs.get(job.id) or needs[job.sweep or ""]), terms),
         "preempt": lambda job: lifecycle.preempt(job, hard=action.hard),
     }
@@ -85,8 +90,7 @@ async def act(
         )
         changes.update((old.id, (old, new)) for old, new in found)
     if verb == "retry":
-        _require_secrets(core, ids)
-        _prepare_retry(core, ids, [old for old, _ in changes.values()], action.code)
+        retry.apply(changes)
     for each in ids:
         if is_sweep(each):
             _steer(core, each, verb, needs.get(each), terms[each])
@@ -118,14 +122,6 @@ def _vet_code(core: Core, caller: Caller, code: dict[str, LatestCode]) -> None:
         if latest.environment.type == "docker":
             for needs in {_needs(core, one) for one in (each, *job_ids(core, [each]))}:  # a trial may have been moved
                 rights.vet_environment(core, caller, latest.environment, needs)
-
-
-def _require_secrets(core: Core, ids: list[str]) -> None:
-    """A backup may have left them out."""
-    for each in ids:
-        if not core.vault.get(core.details(each).private):
-            anew = "Submit it again" if is_sweep(each) else f"`monkey rerun {each}` runs it anew"
-            raise MonkeyError(f"The secrets and shell variables of {each} are gone, so it cannot go on. {anew}.")
 
 
 def _trials(core: Core, sweep_id: str, verb: str, move: Callable[[Job], Job]) -> list[tuple[Job, Job]]:
@@ -164,23 +160,3 @@ def _steer(core: Core, sweep_id: str, verb: str, needs: Needs | None, terms: dic
         kept = replace(sweep.needs.terms, cluster=None) if needs else sweep.needs.terms  # a move leaves its cluster
         sweep.needs = replace(needs or sweep.needs, terms=replace(kept, **terms))
         core.sweeps.save(sweep)
-
-
-def _prepare_retry(core: Core, ids: list[str], retried: list[Job], code: dict[str, LatestCode]) -> None:
-    engine = core.engine
-    for sweep_id in {*(each for each in ids if is_sweep(each)), *filter(None, (job.sweep for job in retried))}:
-        sweep = core.sweeps.reopen(sweep_id)
-        if sweep_id in code:  # also for the trials that have yet to start, or to be made
-            spec = engine.add_spec(engine.spec(sweep.details.spec).with_code(code[sweep_id], remember=False))
-            sweep.details = replace(sweep.details, spec=spec)
-            for job_id in core.sweeps.pilots[sweep_id].gate.unfinished:
-                if not engine.job(job_id).launches:
-                    engine.annotate(job_id, spec=spec)
-    renewed: dict[tuple[str, str, bool], str] = {}
-    for job in retried:
-        engine.annotate(job.id, awaited=False)
-        if owner := next((each for each in (job.id, job.sweep) if each in code), None):
-            key = (owner, core.db.details(job.id).spec, bool(job.checkpoint))
-            if key not in renewed:
-                renewed[key] = engine.add_spec(engine.spec(key[1]).with_code(code[owner], remember=key[2]))
-            engine.annotate(job.id, spec=renewed[key])

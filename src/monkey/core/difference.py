@@ -9,7 +9,18 @@ from monkey.agent.manifest import EMPTY, FILE, FOLDER, Entry
 from monkey.agent.store import Store
 
 _LARGEST_TEXT = 1 << 20
-_SETTINGS = ("workdir", "environment", "setup", "before", "persist", "secrets", "timeout")
+_SETTINGS = (
+    "workdir",
+    "environment",
+    "setup",
+    "before",
+    "persist",
+    "no_persist",
+    "resume",
+    "start_from",
+    "secrets",
+    "timeout",
+)
 
 Change = tuple[str, Entry | None, Entry | None]
 

@@ -7,6 +7,7 @@ from monkey.core.model import Job, Launch, Outcome, Stop
 from monkey.providers.contract import MemberReport
 from monkey.spec.units import format_duration, format_size
 
+HOW_TO_RESUME = "have it save as it goes and load what it saved (--resume-with gives it a flag for that)"
 STOPS = {
     Stop.CANCEL: "cancelled",
     Stop.PAUSE: "paused",
@@ -15,6 +16,7 @@ STOPS = {
     Stop.KILL: "preempted on request, with no warning",
     Stop.DISBAND: "one of its members was lost, or could not start",
     Stop.REPLACED: "replaced by a later attempt",
+    Stop.BEHIND: "an earlier attempt has come back, and is further on",
 }
 _INTERRUPTIONS = {
     Cause.SIGNALLED: "{} told it to stop, as when a machine shuts down",
@@ -58,8 +60,9 @@ def _judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str
     if ending.cause == Cause.CANCELLED:
         return Outcome.CANCELLED, ending.detail
     if ending.cause == Cause.TIME_LIMIT and not member.checkpointed and not launch.stop:
-        advice = "have it save to a `persist` folder and resume from there, or raise the provider's `time`"
-        return Outcome.FAILED, f"{ending.detail} with no new checkpoint, so another would get no further; {advice}"
+        advice = f"{HOW_TO_RESUME}, or raise the provider's `time`"
+        story = "after starting over" if member.started_over else "with no new checkpoint"
+        return Outcome.FAILED, f"{ending.detail} {story}, so another attempt would get no further; {advice}"
     return Outcome.INTERRUPTED, interruption(launch, member)
 
 

@@ -1,7 +1,6 @@
 """Brings one launch at its site into line with what the database intends. After a restart it is the same path."""
 
 import asyncio
-import contextlib
 import functools
 import logging
 import time
@@ -10,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
 from monkey.agent import files
-from monkey.core import curves, endings, gathering, lifecycle, orders
+from monkey.core import checkpoints, curves, endings, gathering, lifecycle, orders
 from monkey.core.lifecycle import Step
 from monkey.core.model import Job, Launch, Outcome, Output, Standing, State, Stop
 from monkey.providers.connection import in_thread
-from monkey.providers.contract import NotSent, Postponed, Presence, Provider, Seen, Trouble
+from monkey.providers.contract import MemberReport, NotSent, Postponed, Presence, Provider, Seen, Trouble
 from monkey.providers.link import Link
 from monkey.spec import params
 
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-HOLDER = "core"
 _AFTER_THE_NEXT_START = 0.001  # an agent does one thing at a time, and clearing up can wait
 
 
@@ -34,12 +32,13 @@ class Follower:
         self.engine = core.engine
         self.job_id = job_id
         self.name = name
-        self.fresh = fresh
+        self.is_unsent = fresh
         self.grant = self.engine.job(job_id).launch(name).grant
         self.seen = Seen(Presence.GONE)
         self._stale = not fresh  # the site may have more to tell than `seen`
         self._woken = asyncio.Event()
         self._copying: asyncio.Task[None] | None = None
+        self._next_copy = 0.0
         self._metrics_read: dict[int, int] = {}  # attempt: offset
         self._astray_since: float | None = None
         self._trouble: str | None = None
@@ -94,7 +93,9 @@ class Follower:
         seen = self._unless_astray(seen)
         self.seen = self.liaison.hear(seen) if self.liaison else seen
         old = self.engine.job(self.job_id)
-        job = lifecycle.observed(old, self.name, self.seen, time.time())
+        successor = self.core.reconciler.followers.get(old.live.name) if old.live else None
+        job = lifecycle.returned(old, self.name, self.seen, is_successor_unsent=not successor or successor.is_unsent)
+        job = lifecycle.observed(job, self.name, self.seen, time.time())
         self.engine.replace(old, job, urgent=(job.state, job.launches) != (old.state, old.launches))
 
     def _unless_astray(self, seen: Seen) -> Seen:
@@ -120,7 +121,7 @@ class Follower:
             self._apply(lifecycle.postponed if isinstance(error, Postponed) else lifecycle.stalled, reason)
 
     async def _act(self, job: Job, launch: Launch) -> None:
-        step = lifecycle.next_step(launch, self.seen)
+        step = Step.WAIT if lifecycle.may_go_on(job, launch, self.seen) else lifecycle.next_step(launch, self.seen)
         if step is Step.START:
             await self._start(job, launch)
         elif step is Step.STOP:
@@ -142,7 +143,7 @@ class Follower:
 
     async def _start(self, job: Job, launch: Launch) -> None:
         """A start may upload for hours, so it gives way to a stop."""
-        fresh, self.fresh = self.fresh, False
+        fresh = self.is_unsent
         starting = asyncio.create_task(self._send_order(job, launch))
         starting.add_done_callback(lambda _: self._woken.set())
         try:
@@ -170,9 +171,21 @@ class Follower:
             await cloud.provision(self.grant.instance, [spec.code, *spec.data.values()], self._say)
             self._apply(lifecycle.provisioned)
             self.core.treasury.review()  # so that the machine is told its deadline with the order
+        await self._hear_from_predecessors(job)
         async with self.core.keeping_store():
             order, private = await orders.prepare(self.core, job, launch)
+            if self.engine.job(self.job_id).launch(self.name).standing is Standing.VOID:
+                raise NotSent("it is no longer needed")
+            self.is_unsent = False
             return await self.provider.start(self.grant.instance, order, private, self._say)
+
+    async def _hear_from_predecessors(self, job: Job) -> None:
+        """A machine that has come back may still run the attempt that was given up there, which then goes on."""
+        for earlier in job.launches:
+            follower = self.core.reconciler.followers.get(earlier.name)
+            if follower and earlier.standing is Standing.REPLACED:
+                follower._see(await self.core.reconciler.observe(earlier.grant, earlier.name))
+                follower.wake()
 
     def _say(self, doing: str) -> None:
         self.doing = doing
@@ -181,7 +194,8 @@ class Follower:
 
     async def _copy_meanwhile(self, seen: Seen) -> None:
         try:
-            await self._bring_checkpoint(seen)
+            if time.monotonic() >= self._next_copy:
+                await self._bring_checkpoint(seen)
             await self.bring_logs(seen, durable=False)
             await self._read_metrics(seen)
         except Exception as error:
@@ -192,17 +206,14 @@ class Follower:
 
     async def _bring_checkpoint(self, seen: Seen) -> None:
         job = self.engine.job(self.job_id)
-        if not seen.checkpoint or seen.checkpoint == job.checkpoint or job.launch(self.name) is not job.live:
-            return
-        checkpoints = self.core.site.checkpoints(self.job_id)
-        with checkpoints.store.lock():
-            newest = await self.link.bulk.pull_checkpoint(self.job_id, self.name, seen.checkpoint)
-            if self.engine.job(self.job_id).launch(self.name).standing is not Standing.LIVE:
-                return
-            checkpoints.commit(HOLDER, newest)
-            self._apply(lifecycle.checkpointed, newest)
-        await self.engine.stored(self.job_id)  # before the one that the database names can be dropped
-        await asyncio.to_thread(checkpoints.prune)
+        is_wanted = job.launch(self.name).standing in (Standing.LIVE, Standing.REPLACED)
+        has_outputs = not seen.done or any(member.output for member in seen.members)
+        stays = seen.checkpoint_is_bulky and has_outputs and not self.link.is_home
+        if is_wanted and not stays and job.state is not State.SUCCEEDED and checkpoints.is_new(job, seen.checkpoint):
+            began = time.monotonic()
+            await checkpoints.bring(self.core, self.link, self.job_id, self.name, seen)
+            if (took := time.monotonic() - began) > 1:  # a job that saves all the time must not fill the link
+                self._next_copy = time.monotonic() + min(60, 4 * took)
 
     async def bring_logs(self, seen: Seen, *, durable: bool) -> bool:
         """Returns whether any of them is too large, and stays at the site."""
@@ -234,37 +245,46 @@ class Follower:
             self.core.sweeps.hear_of(self.engine.job(self.job_id))
 
     async def _collect(self, job: Job, launch: Launch) -> None:
-        seen, output = self.seen, None
-        stored = next((member for member in reversed(seen.members) if member.output), seen.members[-1])
+        seen, outputs = self.seen, {}
         if self._copying:
             await asyncio.wait([self._copying])
         async with self.core.keeping_store():
-            if lifecycle.counts(job, launch, seen):
-                theirs: dict[int, Output] = {}
-                if self.liaison:
-                    seen, theirs = await self.liaison.gather(seen, succeeded=_has_succeeded(job, launch, seen))
-                if not _has_succeeded(job, launch, seen):
-                    await self._bring_checkpoint(seen)
-                is_large = stored.output_size > self.link.fetch_limit and not (self.link.is_home or theirs)
-                if stored.output and is_large:
-                    output = Output(stored.output, stored.output_size, self.grant.provider, self.grant.instance)
-                elif stored.output:
-                    await self.link.bulk.pull(stored.output, self.job_id)
-                    output = Output(stored.output, stored.output_size)
-                output = gathering.merged(self.core, output, theirs) if theirs else output
+            theirs: dict[int, Output] = {}
+            if self.liaison and lifecycle.counts(job, launch, seen):
+                seen, theirs = await self.liaison.gather(seen, succeeded=_has_succeeded(job, launch, seen))
+            if not _has_succeeded(job, launch, seen):
+                await self._bring_checkpoint(seen)
+            for member in () if launch.grant.rank else seen.members:
+                if output := await self._bring_output(member, whatever_size=bool(theirs)):
+                    outputs[member.attempt] = output
+            if theirs:
+                last = seen.members[-1].attempt
+                outputs[last] = gathering.merged(self.core, outputs.get(last), theirs)
             logs_at_site = await self.bring_logs(seen, durable=True)
             if lifecycle.counts(job, launch, seen):
                 await self._read_metrics(seen)
-            self._apply(lifecycle.collected, seen, output, logs_at_site, time.time())
+            self._apply(lifecycle.collected, seen, outputs, logs_at_site, time.time())
             await self.engine.stored(self.job_id)
+
+    async def _bring_output(self, member: MemberReport, *, whatever_size: bool) -> Output | None:
+        if not member.output:
+            return None
+        if member.output_size > self.link.fetch_limit and not (self.link.is_home or whatever_size):
+            return Output(member.output, member.output_size, self.grant.provider, self.grant.instance)
+        try:
+            await self.link.bulk.pull(member.output, self.job_id)
+        except Trouble:
+            if member.attempt == self.seen.members[-1].attempt or self.link.trouble:
+                raise
+            return None  # of an earlier attempt, which must not keep the result from coming
+        return Output(member.output, member.output_size)
 
     async def _release(self, job: Job, launch: Launch) -> None:
         await asyncio.sleep(_AFTER_THE_NEXT_START)
         async with self.core.keeping_store():  # `gc` must find an output in the database or at its launch
             await self.provider.release(self.grant.instance, self.name, keep_logs=launch.logs_at_site)
-        if job.state is State.SUCCEEDED and job.checkpoint:
-            with contextlib.suppress(OSError):
-                await asyncio.to_thread(files.remove, self.core.site.checkpoints(job.id).path)
+        if job.state is State.SUCCEEDED:
+            await checkpoints.drop_the_rest(self.core, job.id)
         self.engine.change(self.job_id, lambda now: lifecycle.released(now, self.name), urgent=False)
 
 

@@ -43,12 +43,13 @@ class Stop(StrEnum):
     KILL = "kill"  # a preemption with no warning
     DISBAND = "disband"  # another member of its gang is gone
     REPLACED = "replaced"
+    BEHIND = "behind"  # an attempt that was given up has come back, and is further on
 
 
 class Standing(StrEnum):
     LIVE = "live"  # the job's one current launch
     PEER = "peer"  # of another member of the live launch's gang
-    REPLACED = "replaced"  # given up for lost; it may yet contribute a success
+    REPLACED = "replaced"  # given up for lost; it may yet go on, or contribute its files
     VOID = "void"  # to be stopped and ignored
     SETTLED = "settled"  # over and accounted for; its files at the site are still to be released
     CLOSED = "closed"
@@ -116,7 +117,7 @@ class Launch:
     standing: Standing = Standing.LIVE
     stop: Stop | None = None
     holds: bool = True  # its grant, until the site says that no process is left
-    checkpointed: bool = False
+    checkpointed: bool = False  # its last attempt got beyond the one before
     logs_at_site: bool = False  # too large to bring home
     bill: Bill | None = None
     over_budget: str | None = None  # why it was paused, if the user did not ask
@@ -131,6 +132,27 @@ class Member:
 
 
 @frozen(slots=True)
+class Output:
+    snapshot: str
+    size: int
+    provider: str | None = None  # with `instance`: where it stays; None if it is at home
+    instance: str | None = None
+
+
+@frozen(slots=True)
+class Checkpoint:
+    number: int
+    snapshot: str  # in the home site's checkpoint store
+    attempt: int
+    at: float = 0
+    size: int = 0
+    worked: float = 0  # seconds that the attempts behind it had run
+    saves: str = ""  # the same for two that differ only in logs and status files
+    model: str | None = None  # the newest saved model in it
+    rejected: bool = False  # an attempt failed on loading it
+
+
+@frozen(slots=True)
 class Attempt:
     number: int
     launch: str
@@ -140,14 +162,10 @@ class Attempt:
     runtime: float = 0
     outcome: Outcome | None = None
     reason: str | None = None
-
-
-@frozen(slots=True)
-class Output:
-    snapshot: str
-    size: int
-    provider: str | None = None  # with `instance`: where it stays; None if it is at home
-    instance: str | None = None
+    output: Output | None = None
+    folder: str | None = None
+    restored_until: int | None = None  # as in `MemberReport`
+    started_over: bool = False
 
 
 @frozen(slots=True)
@@ -166,10 +184,11 @@ class Job:
     ended_at: float | None = None
     # These three count from submission or the last `retry`.
     failures: int = 0
-    interruptions: int = 0  # in a row, with no new checkpoint
+    interruptions: int = 0  # in a row, with no progress
     time_used: float = 0
-    checkpoint: str | None = None  # in the home site's checkpoint store
-    output: Output | None = None
+    checkpoint: str | None = None  # the one that its next attempt starts from
+    checkpoints: tuple[Checkpoint, ...] = ()  # in the order of their coming
+    output: Output | None = None  # its last folder, unless that checkpoint is newer
     launches: tuple[Launch, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     sweep: str | None = None
@@ -183,8 +202,21 @@ class Job:
 
     @property
     def live(self) -> Launch | None:
-        last = self.launches[-1] if self.launches else None
-        return last if last and last.standing is Standing.LIVE else None
+        for launch in reversed(self.launches):
+            if launch.standing is Standing.LIVE:
+                return launch
+        return None
+
+    @property
+    def last_launch(self) -> Launch | None:
+        """Where it runs or last ran. A launch that made way for a returning one never began."""
+        if self.attempts and self.attempts[-1].outcome is Outcome.SUCCEEDED:
+            return self.launch(self.attempts[-1].launch)
+        return self.live or next(reversed(self.launches), None)
+
+    @property
+    def current_checkpoint(self) -> Checkpoint | None:
+        return next((each for each in self.checkpoints if each.snapshot == self.checkpoint), None)
 
     @property
     def is_active(self) -> bool:

@@ -14,13 +14,14 @@ from monkey.providers.connection import in_thread
 from monkey.providers.contract import Machine, NotSent, Trouble
 from monkey.providers.together import Shared
 from monkey.spec import template
-from monkey.spec.job import Role
+from monkey.spec.job import Resume, Role
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.submission import Environment, JobOutput, JobSpec
 
 if TYPE_CHECKING:
     from monkey.core.core import Core
 
+_LOCAL_COPY_LIMIT = 64 << 20  # here a copy of results guards against no loss
 _installers: Shared[str | None] = Shared()
 
 
@@ -34,7 +35,10 @@ def compose(
     if at_home and environment.type == "none":
         linked = {path: os.path.join(spec.origin, path) for path in spec.local_environments}
         mounts |= {path: source for path, source in linked.items() if os.path.isdir(source)}
-    command = _command(launch.grant.rank, details, spec)
+    command, resume = _command(launch.grant.rank, details, spec), spec.resume
+    if spec.roles and _roles_by_rank(spec)[launch.grant.rank].command and "{resume}" not in " ".join(command):
+        resume = Resume()  # the words are for the job's own command
+    command = template.with_resume_place(command) if resume.words else command
     gpus = () if machine.engine else launch.grant.gpus
     uuids = {gpu.index: gpu.uuid for gpu in machine.gpus}
     return Order(
@@ -47,7 +51,12 @@ def compose(
         workdir=spec.workdir,
         origin=spec.origin,
         persist=list(spec.persist),
+        no_persist=spec.no_persist,
         seed=spec.seed,
+        start=spec.start,
+        resume_with=[template.fill(word, details.point) for word in resume.words],
+        resume_from=resume.pattern and template.fill(resume.pattern, details.point),
+        copy_limit=_LOCAL_COPY_LIMIT if at_home else provider.fetch_limit,
         checkpoint=job.checkpoint,
         data=dict(spec.data),
         downloads=spec.downloads,
@@ -121,6 +130,8 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     if not stored:
         raise MonkeyError(f"its secrets and shell variables are gone from {core.vault.folder}; `monkey rerun` it")
     order = compose(job, launch, details, spec, provider.spec, machine)
+    if job.output and job.output.provider and not (job.checkpoint or spec.persist or spec.no_persist):
+        await _start_from_outputs(core, job, launch, order)
     pilot = core.sweeps.pilots.get(job.sweep or "")
     order.watched = bool(pilot and pilot.sweep.plan.pruner)
     if pilot and not pilot.sweep.plan.space and core.engine.ledger.throttles(job):
@@ -142,9 +153,16 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     return order, Private(stored.secrets, stored.shell if machine.facts.get("is_home") else None)
 
 
+async def _start_from_outputs(core: "Core", job: Job, launch: Launch, order: Order) -> None:
+    """Results that were too large for a checkpoint stayed at their site, and travel only if the job goes elsewhere."""
+    assert job.output
+    is_there = (job.output.provider, job.output.instance) == (launch.grant.provider, launch.grant.instance)
+    order.start, order.start_is_own = job.output.snapshot if is_there else await outputs.as_start(core, job.id), True
+
+
 async def _other_jobs_output(core: "Core", path: str, source: JobOutput) -> str:
     include = ["/" + glob.escape(source.path)] if source.path != "." else []
-    snapshot = await outputs.fetch(core, source.job, include, [])
+    snapshot, _ = await outputs.fetch(core, source.job, include, [], outputs.LAST)
     if not (found := trees.extract(core.site.store, snapshot, source.path, os.path.basename(path))):
         raise MonkeyError(f"{source.job} has no output `{source.path}`; `monkey output {source.job}` shows what it has")
     return found

@@ -1,43 +1,181 @@
-"""A job's outputs as a snapshot in the home site's store, wherever they are now."""
+"""A job's outputs as a snapshot in the home site's store, wherever they are now.
+
+They are its newest folder, with what only earlier attempts left. The caller of each function keeps `gc` out for as long
+as it uses the answer.
+"""
 
 import asyncio
+import contextlib
+import glob
+import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from monkey._errors import MonkeyError
+from monkey._errors import MonkeyError, UsageError
+from monkey._frozen import frozen
 from monkey.agent import chores, trees
-from monkey.agent.manifest import EMPTY
+from monkey.agent.checkpoints import contents
+from monkey.agent.manifest import EMPTY, FOLDER, Entry
+from monkey.agent.order import is_persisted
+from monkey.core.lifecycle.checkpoints import numbered
+from monkey.core.model import Attempt, Checkpoint, Job, Output
 from monkey.providers.contract import Trouble
 
 if TYPE_CHECKING:
     from monkey.core.core import Core
 
+Stored = Output | Checkpoint
+Left = dict[str, tuple[Entry, int]]  # by path: a file, and the earlier attempt that left it
 
-async def fetch(core: "Core", job_id: str, include: list[str], exclude: list[str]) -> str:
-    """The caller keeps `gc` out for as long as it uses the answer. Raises Trouble if they cannot be reached."""
-    job, patterns = core.engine.job(job_id), {"include": include, "exclude": exclude}
-    if job.live:
-        try:
-            link = core.registry.get(job.live.grant.provider).site(job.live.grant.instance)
-            if snapshot := (await link.call("peek", name=job.live.name, **patterns))["snapshot"]:
-                await link.bulk.pull(snapshot, job_id)
-                return str(snapshot)
-        except Trouble:
-            if not (job.output or job.checkpoint) and core.engine.job(job_id).live:
-                raise
-        job = core.engine.job(job_id)  # it may have ended meanwhile
-    if job.output and job.output.provider and job.output.instance:
-        if not core.site.store.has_tree(job.output.snapshot):
-            link = core.registry.get(job.output.provider).site(job.output.instance)
-            snapshot = (await link.call("select", snapshot=job.output.snapshot, **patterns))["snapshot"]
-            await link.bulk.pull(snapshot, job_id)
-            return str(snapshot)
-    elif not job.output and job.checkpoint:
-        checkpoints = core.site.checkpoints(job_id).store
-        with checkpoints.lock():
-            await asyncio.to_thread(trees.copy, checkpoints, core.site.store, job.checkpoint)
-    whole = job.output.snapshot if job.output else job.checkpoint or EMPTY
+
+@frozen()
+class Choice:
+    """Which of a job's files. With nothing chosen, the newest version of each path."""
+
+    attempt: int | None = None
+    checkpoint: int | None = None
+    last_only: bool = False  # the newest folder alone
+
+    @property
+    def is_of_all(self) -> bool:
+        return not (self.attempt or self.checkpoint or self.last_only)
+
+    def takes_the_running(self, job: Job) -> bool:
+        running = (each.number for each in job.attempts if job.live and each.launch == job.live.name)
+        return bool(job.live and not self.checkpoint) and self.attempt in (None, max(running, default=None))
+
+
+NEWEST, LAST = Choice(), Choice(last_only=True)
+
+
+def stored(job: Job, choice: Choice) -> tuple[Stored | None, int]:
+    """What is kept of the choice, and the attempt that it is of."""
+    if choice.attempt and choice.checkpoint:
+        raise UsageError("Give one of --attempt and --checkpoint.")
+    if choice.attempt:
+        if not (attempt := job.attempt(choice.attempt)):
+            raise UsageError(f"{job.id} has no attempt {choice.attempt}. `monkey info {job.id}` lists them.")
+        return _of_attempt(job, attempt), attempt.number
+    if job.output and not choice.checkpoint:
+        makers = [each for each in job.attempts if each.output == job.output]
+        return job.output, max(
+            makers, key=lambda each: (each.outcome == "succeeded", each.number)
+        ).number if makers else 0
+    found = numbered(job, choice.checkpoint) if choice.checkpoint else job.current_checkpoint
+    return found, found.attempt if found else 0
+
+
+def _of_attempt(job: Job, attempt: Attempt) -> Stored | None:
+    """One that was lost with its machine has only its last checkpoint."""
+    return attempt.output or next((each for each in reversed(job.checkpoints) if each.attempt == attempt.number), None)
+
+
+def is_away(core: "Core", kept: Stored | None) -> bool:
+    return isinstance(kept, Output) and bool(kept.provider) and not core.site.store.has_tree(kept.snapshot)
+
+
+async def at_home(
+    core: "Core", job_id: str, kept: Stored | None, include: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> str:
+    """Raises Trouble if it is at a site that cannot be reached."""
+    if isinstance(kept, Output) and kept.provider and kept.instance and is_away(core, kept):
+        link = core.registry.get(kept.provider).site(kept.instance)
+        snapshot = (await link.call("select", snapshot=kept.snapshot, include=include, exclude=exclude))["snapshot"]
+        await link.bulk.pull(snapshot, job_id)
+        return str(snapshot)
+    whole = kept.snapshot if kept else EMPTY
+    if isinstance(kept, Checkpoint):
+        whole = await asyncio.to_thread(_as_output, core, job_id, whole)
     if not core.site.store.has_tree(whole):
         raise MonkeyError(f"The outputs of {job_id} are missing from {core.site.store.path}.")
     if not (include or exclude):
         return whole
-    return str((await asyncio.to_thread(chores.select, core.site, whole, include, exclude))["snapshot"])
+    return str((await asyncio.to_thread(chores.select, core.site, whole, list(include), list(exclude)))["snapshot"])
+
+
+def _as_output(core: "Core", job_id: str, checkpoint: str) -> str:
+    source, target = core.site.checkpoints(job_id).store, core.site.store
+    with source.lock():
+        if not source.has_tree(checkpoint):
+            raise MonkeyError(f"That checkpoint of {job_id} has just been replaced by a newer one. Try again.")
+        if not target.has_tree(checkpoint):
+            trees.copy(source, target, checkpoint)
+    with target.writer() as writer:
+        return contents.as_output(writer, checkpoint).ref
+
+
+async def left_by_others(
+    core: "Core", job: Job, newest: int, include: Sequence[str] = (), exclude: Sequence[str] = (), *, far: bool
+) -> Left:
+    """The files of the attempts but the `newest`, less those that a later one was given, and so has kept or deleted.
+
+    `far`: also of those whose outputs are still at their sites.
+    """
+    left: Left = {}
+    if len(job.attempts) < 2:
+        return left
+    spec, given_until = core.db.spec(core.db.details(job.id).spec), 0
+    for attempt in sorted(job.attempts, key=lambda each: (each.number == newest, each.number), reverse=True):
+        kept = _of_attempt(job, attempt)
+        if attempt.number == newest or (kept and attempt.number > newest):
+            given_until = max(given_until, attempt.restored_until or 0)
+        if kept and attempt.number != newest:
+            skipped = [f"./{glob.escape(each)}" for each in spec.persist] or ["."]
+            if not is_away(core, kept) or (far and not (given_until and skipped == ["."])):
+                without = [*exclude, *(skipped if given_until and is_away(core, kept) else ())]
+                with contextlib.suppress(Trouble):  # `--attempt` says why
+                    snapshot = await at_home(core, job.id, kept, include, without)
+                    for path, entry in await asyncio.to_thread(list, trees.walk(core.site.store, snapshot)):
+                        own = re.sub(r"^rank-\d+/", "", path) if job.needs.is_gang else path
+                        was_given = given_until and entry.mtime_ns <= given_until and is_persisted(own, spec.persist)
+                        if entry.kind != FOLDER and not was_given:
+                            left.setdefault(path, (entry, attempt.number))
+            given_until = max(given_until, attempt.restored_until or 0)
+    return left
+
+
+async def fetch(
+    core: "Core", job_id: str, include: Sequence[str], exclude: Sequence[str], choice: Choice = NEWEST
+) -> tuple[str, dict[str, int]]:
+    """The snapshot, and the attempt of each path that only an earlier one left. Raises Trouble if out of reach."""
+    job, snapshot = core.engine.job(job_id), None
+    if job.live and choice.takes_the_running(job):
+        try:
+            link = core.registry.get(job.live.grant.provider).site(job.live.grant.instance)
+            if snapshot := (await link.call("peek", name=job.live.name, include=include, exclude=exclude))["snapshot"]:
+                await link.bulk.pull(snapshot, job_id)
+        except Trouble:
+            if not (job.output or job.checkpoint) and core.engine.job(job_id).live:
+                raise
+            snapshot = None
+        job = core.engine.job(job_id)  # it may have ended meanwhile
+    kept, newest = stored(job, choice)
+    if snapshot and job.attempts:
+        newest = job.attempts[-1].number
+    snapshot = snapshot or await at_home(core, job_id, kept, include, exclude)
+    left = await left_by_others(core, job, newest, include, exclude, far=True) if choice.is_of_all else {}
+    return await asyncio.to_thread(_beneath, core, snapshot, left) if left else (snapshot, {})
+
+
+def _beneath(core: "Core", snapshot: str, left: Left) -> tuple[str, dict[str, int]]:
+    store = core.site.store
+    entries, origins = dict(trees.walk(store, snapshot)), {}
+    for path, (entry, attempt) in left.items():
+        parents = [path[: slash.start()] for slash in re.finditer("/", path)]
+        if path not in entries and all(entries.setdefault(each, Entry(FOLDER, "")).kind == FOLDER for each in parents):
+            entries[path], origins[path] = entry, attempt
+    with store.writer() as writer:
+        return trees.build(writer, entries).ref, origins
+
+
+async def as_start(core: "Core", job_id: str) -> str:
+    """Its last folder, in the form of a checkpoint for an attempt to start from."""
+    job = core.engine.job(job_id)
+    snapshot = await at_home(core, job_id, stored(job, LAST)[0])
+    if snapshot == EMPTY:
+        raise UsageError(f"{job_id} has written no files, so there is nothing to start from.")
+    info = contents.Info(folders=list(dict.fromkeys(each.folder for each in job.attempts if each.folder)))
+    with core.site.store.writer() as writer:
+        top = writer.tree(snapshot)
+        parts = {rank: top.pop(name) for rank in range(1, len(job.needs.members)) if (name := f"rank-{rank}") in top}
+        return contents.assemble(writer, writer.add_tree(top).ref, info, parts).ref

@@ -60,8 +60,8 @@ async def again(
         # What job.yml asks of a provider, such as a machine type, still holds there.
         kept = (replace(c, options={**c.options, "instance": None}) for c in spec.providers if c.name in providers)
         spec = replace(spec, cluster=None, providers=tuple(kept), only_providers=providers, instance=instance)
-    elif job.launches:  # where it ended up, and else wherever it was allowed
-        names = [job.launches[-1].grant.provider, *(name for name, _ in job.needs.places)]
+    elif last := job.last_launch:  # where it ended up, and else wherever it was allowed
+        names = [last.grant.provider, *(name for name, _ in job.needs.places)]
         pinned_to = dict(job.needs.places)
         listed = {choice.name: choice.options for choice in spec.providers}
         choices = [

@@ -11,7 +11,7 @@ from monkey.agent.metrics.batch import read_lines
 from monkey.core import rights
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs
-from monkey.core.model import ANY_GPU, FINAL, Attempt, Job, Outcome
+from monkey.core.model import ANY_GPU, FINAL, Attempt, Checkpoint, Job, Outcome, State
 from monkey.providers.contract import Machine
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def moment(epoch: float | None) -> str | None:
 
 
 def job_view(core: "Core", job: Job, details: Details) -> View:
-    now, last = time.time(), job.launches[-1].grant if job.launches else None
+    now, last = time.time(), job.last_launch and job.last_launch.grant
     attempts = [_attempt_view(core, job, attempt, now) for attempt in job.attempts]
     reason = core.engine.ledger.reason(job)
     return {
@@ -74,6 +74,8 @@ def _attempt_view(core: "Core", job: Job, attempt: Attempt, now: float) -> View:
             }
             for each in (attempt.members if job.needs.is_gang else ())
         ],
+        "output_size": attempt.output and attempt.output.size,
+        "started_over": attempt.started_over,
         "outcome": attempt.outcome,
         "reason": attempt.reason,
         "exit_code": attempt.members[0].exit_code if attempt.members else None,
@@ -110,11 +112,35 @@ def full_job_view(core: "Core", job_id: str) -> View:
         "env": spec.env,
         "secrets": spec.secrets,
         "persist": spec.persist,
+        "no_persist": spec.no_persist,
+        "resume_with": spec.resume.words,
+        "resume_from": spec.resume.pattern,
+        "started_from": spec.start_from,
+        "warning": _warning(job),
+        "checkpoints": [_checkpoint_view(job, each) for each in job.checkpoints],
         "data": [*spec.data, *spec.downloads, *spec.outputs, *spec.mounts],
         "checkpoint": job.checkpoint,
         "output_size": job.output and job.output.size,
         "output_instance": job.output and job.output.instance,
     }
+
+
+def _checkpoint_view(job: Job, checkpoint: Checkpoint) -> View:
+    shown = {key: getattr(checkpoint, key) for key in ("number", "attempt", "snapshot", "size", "model", "rejected")}
+    return {**shown, "taken_at": moment(checkpoint.at), "current": checkpoint.snapshot == job.checkpoint}
+
+
+def _warning(job: Job) -> str | None:
+    if not (attempt := next((each for each in reversed(job.attempts) if each.started_over), None)):
+        return None
+    story = f"Attempt {attempt.number} started over, though it had a saved model."
+    remedy = "If the command needs a flag to resume, give that with --resume-with."
+    if not (before := next((each for each in reversed(job.checkpoints) if each.attempt < attempt.number), None)):
+        return f"{story} {remedy} `monkey output {job.id} --attempt N` fetches an earlier attempt's files."
+    kept = f"Checkpoint {before.number} keeps the earlier model: `monkey output {job.id} --checkpoint {before.number}`."
+    again = f"`monkey retry {job.id} --checkpoint {before.number} --resume-with ARGS` goes on from it"
+    when = "" if job.state in FINAL else ", after `monkey cancel`"
+    return f"{story} {remedy} {kept}" + ("" if job.state is State.SUCCEEDED else f" {again}{when}.")
 
 
 def ran_with(core: "Core", job: Job) -> dict[str, Any]:

@@ -78,6 +78,13 @@ class Bulk:
 
         return reported if target.has_tree(reported) else await self._use(converse)
 
+    async def pull_from_checkpoints(self, job: str, root: str) -> None:
+        def converse(channel: wire.Channel) -> None:
+            channel.send(op="offer", job=job)
+            transfer.fetch(self.home.checkpoints(job).store, channel, [root], [self.home.store])
+
+        await self._use(converse)
+
     async def read(self, launch: str, stream: tuple[int, int, str], start: int, end: int) -> bytes:
         return await self._read(start, end, op="read", launch=launch, stream=stream)
 

@@ -97,7 +97,11 @@ class MemberReport:
     output: str | None = None
     output_size: int = 0
     uncollected: str | None = None
-    checkpointed: bool = False
+    checkpointed: bool = False  # it has a checkpoint that is beyond the previous attempt's
+    started_over: bool = False  # though it had a saved model
+    failed_on_loading: bool = False
+    folder: str | None = None
+    restored_until: int | None = None  # in nanoseconds, the time of the newest file that it was given back
     meeting: dict[str, Any] | None = field(default=None, repr=False)  # where rank 0 waits for the others
     sizes: dict[str, int] = field(default_factory=dict)  # of its log and other streams
 
@@ -115,6 +119,8 @@ class Seen:
     queued: bool = False  # it waits in an engine's queue, for `reason`
     stoppable: bool = False  # the site gives no answer, but the engine can still be told to end it
     restartable: bool = False  # its engine may yet start another attempt
+    checkpoint_before: str | None = None  # that this launch committed
+    checkpoint_is_bulky: bool = False  # it is only results, and more than may be brought home unasked
 
     @property
     def done(self) -> bool:

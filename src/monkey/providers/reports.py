@@ -1,7 +1,7 @@
 """An agent's report on a launch, as typed values."""
 
 import time
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from monkey.agent.manifest import checked_digest
@@ -14,9 +14,11 @@ def read_report(report: dict[str, Any], site: str) -> Seen:
     if any(member.get("elsewhere") for member in report["members"]):
         return Seen(Presence.UNKNOWN, astray=True)
     members = tuple(_member(member, skew) for member in report["members"])
-    checkpoint = report["checkpoint"] and checked_digest(report["checkpoint"]["digest"])
+    newest = report["checkpoint"] or {}
+    checkpoint, before = (newest.get(key) and checked_digest(newest[key]) for key in ("digest", "before"))
     presence, restartable = Presence.PRESENT if members else Presence.GONE, report.get("restartable", False)
-    return Seen(presence, None, members, report["stopped"], checkpoint, site=site, restartable=restartable)
+    seen = Seen(presence, None, members, report["stopped"], checkpoint, site=site, restartable=restartable)
+    return replace(seen, checkpoint_before=before, checkpoint_is_bulky=bool(newest.get("bulky"))) if newest else seen
 
 
 def _member(record: dict[str, Any], skew: float) -> MemberReport:
@@ -35,6 +37,10 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         output_size=record.get("output_size", 0),
         uncollected=record.get("uncollected"),
         checkpointed=record.get("checkpointed", False),
+        started_over=bool(record.get("started_over")),
+        failed_on_loading=bool(record.get("failed_on_loading")),
+        folder=record.get("folder"),
+        restored_until=record.get("restored_until"),
         sizes=record["sizes"],
     )
 

@@ -73,6 +73,21 @@ class Metrics:
     patterns: tuple[str, ...] = ()
 
 
+@frozen()
+class Resume:
+    words: tuple[str, ...] = ()  # for the command, when it starts with a saved model
+    pattern: str | None = None  # what counts as one
+
+
+def resume_words(text: str) -> tuple[str, ...]:
+    import shlex
+
+    try:
+        return tuple(shlex.split(text))
+    except ValueError:
+        raise ValueError(f"{text!r} has a quotation mark that is not closed") from None
+
+
 def checked_pattern(text: str) -> str:
     try:
         pattern = re.compile(text)
@@ -90,14 +105,16 @@ class JobFile:
     run: Run = field(default_factory=Run)
     install: tuple[str, ...] = ()
     code: tuple[Code, ...] = (Code(),)
-    persist: tuple[str, ...] = ()
+    persist: tuple[str, ...] = ()  # with none, all that the job writes
+    no_persist: bool = False
+    resume: Resume = field(default_factory=Resume)
     data: tuple[Data, ...] = ()
     resources: Resources | None = None  # None: the file does not say
     timeout: float | None = None
     retries: int = 0
     budget: float | None = None  # dollars
     max_interruptions: int = 20
-    checkpoint_every: float = 60
+    checkpoint_every: float = 1
     grace: float = 30
     providers: tuple[ProviderChoice, ...] = ()
     cluster: str | None = None  # a name, or the path of a cluster.yml

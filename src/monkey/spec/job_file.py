@@ -4,7 +4,20 @@ import re
 from typing import Any, get_args
 
 from monkey.spec.document import load_document
-from monkey.spec.job import Code, Data, EnvType, JobFile, Metrics, ProviderChoice, Resources, Role, Run, checked_pattern
+from monkey.spec.job import (
+    Code,
+    Data,
+    EnvType,
+    JobFile,
+    Metrics,
+    ProviderChoice,
+    Resources,
+    Resume,
+    Role,
+    Run,
+    checked_pattern,
+    resume_words,
+)
 from monkey.spec.paths import OverlapError, check_overlaps, code_path, project_path
 from monkey.spec.provider_keys import CHOICE_KEYS
 from monkey.spec.readers import count, duration, flag, gpu_request, number, one_of, positive, size, text, texts
@@ -25,7 +38,8 @@ def load_job_file(path: str) -> JobFile:
             "run": _run,
             "install": installables,
             "code": lambda value: tuple(map(_code, value.items())) or (Code(),),
-            "persist": lambda value: tuple(dict.fromkeys(map(_path, value.items()))),
+            "persist": _persist,
+            "resume": _resume,
             "data": lambda value: value.items(),  # read below, once `persist` is known
             "resources": _resources,
             "timeout": positive(duration),
@@ -42,6 +56,8 @@ def load_job_file(path: str) -> JobFile:
             "engine": one_of("ray"),
         }
     )
+    if fields.get("persist") is False:
+        fields.update(persist=(), no_persist=True)
     fields["data"] = _datasets(fields.get("data", []), fields.get("persist", ()))
     resources = fields.pop("resources", {})
     if "timeout" in resources:
@@ -49,6 +65,21 @@ def load_job_file(path: str) -> JobFile:
             raise document.pairs()["timeout"].error("`timeout` is also given under `resources`; keep one")
         fields["timeout"] = resources.pop("timeout")
     return JobFile(**fields, resources=Resources(**resources) if resources else None)
+
+
+def _persist(value: Value) -> tuple[str, ...] | bool:
+    paths = tuple(dict.fromkeys(map(_path, value.items())))
+    word = paths[0].lower() if len(paths) == 1 else ""
+    return False if word in ("false", "no", "off") else () if word in ("true", "yes", "on") else paths
+
+
+def _resume(value: Value) -> Resume:
+    def words(given: Value) -> tuple[str, ...]:
+        items = given.items()
+        return items[0].parse(resume_words) if len(items) == 1 else tuple(item.text() for item in items)
+
+    fields = value.fields({"with": words, "from": lambda pattern: pattern.parse(project_path)})
+    return Resume(fields.get("with", ()), fields.get("from"))
 
 
 def _run(value: Value) -> Run:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from monkey._frozen import frozen
 from monkey.spec.cloud import Cluster
-from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources, Role
+from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources, Resume, Role
 
 
 @frozen()
@@ -32,6 +32,33 @@ class LatestCode:
 
 
 @frozen()
+class Revision:
+    """What a retry changes. All else stays as it was."""
+
+    checkpoint: int | None = None
+    command: list[str] | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    resume_with: tuple[str, ...] | None = None
+    resume_from: str | None = None
+    cpus: float | None = None
+    memory: int | None = None
+    gpus: tuple[int, str | None] | None = None  # a count and a type
+    priority: int | None = None
+    providers: tuple[str, ...] = ()
+    instance: str | None = None
+    timeout: float | None = None
+    retries: int | None = None
+
+    @property
+    def changes_what_runs(self) -> bool:
+        return bool(self.command or self.env or self.resume_with)
+
+    @property
+    def changes_where_it_runs(self) -> bool:
+        return bool(self.providers or self.instance) or {self.cpus, self.memory, self.gpus, self.priority} != {None}
+
+
+@frozen()
 class JobSpec:
     """All but the command, so that many jobs can share one. Snapshots are named by their digests."""
 
@@ -41,7 +68,11 @@ class JobSpec:
     workdir: str = "."
     commit: str | None = None
     dirty: bool = False
-    persist: tuple[str, ...] = ()
+    persist: tuple[str, ...] = ()  # with none, all that it writes
+    no_persist: bool = False
+    resume: Resume = field(default_factory=Resume)
+    start_from: str | None = None  # the job whose files it starts with
+    start: str | None = None  # those files
     seed: str | None = None  # the persisted folders as submitted
     data: dict[str, str] = field(default_factory=dict)  # path: a snapshot with one entry
     downloads: dict[str, str] = field(default_factory=dict)  # path: URL
@@ -58,7 +89,7 @@ class JobSpec:
     timeout: float | None = None
     retries: int = 0
     max_interruptions: int = 20
-    checkpoint_every: float = 60
+    checkpoint_every: float = 1
     grace: float = 30
     priority: int = 0
     budget: float | None = None  # dollars
@@ -85,5 +116,19 @@ class JobSpec:
         earlier = (*self.earlier_code, self.code) if remember and self.code != latest.code else self.earlier_code
         return replace(self, **vars(latest), earlier_code=earlier, pins={})
 
+    def revised(self, revision: Revision) -> "JobSpec":
+        def given(**values: Any) -> dict[str, Any]:
+            return {name: value for name, value in values.items() if value is not None}
+
+        asked = given(cpus=revision.cpus, memory=revision.memory)
+        asked |= {"gpus": revision.gpus[0], "gpu_type": revision.gpus[1]} if revision.gpus else {}
+        return replace(
+            self,
+            env={**self.env, **revision.env},
+            resume=replace(self.resume, **given(words=revision.resume_with, pattern=revision.resume_from)),
+            resources=replace(self.resources or Resources(), **asked) if asked else self.resources,
+            **given(priority=revision.priority, timeout=revision.timeout, retries=revision.retries),
+        )
+
     def snapshots(self) -> list[str]:
-        return [self.code, *self.earlier_code, *self.data.values(), *([self.seed] if self.seed else [])]
+        return [self.code, *self.earlier_code, *self.data.values(), *filter(None, [self.seed, self.start])]

@@ -11,6 +11,9 @@ _PLACEHOLDER = re.compile(r"(?<!\$)\{([\w.-]+)\}")
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
 _HARD_TO_FOLLOW = re.compile(r"<<|`|\$'|\$\(\(|(^|[\s;&|(])#|\\$")  # here-documents, comments and the like
 _SHELL_TOKEN = re.compile(r"""\\.|\$\(|['"()]""", re.DOTALL)
+_RESUME = "{resume}"
+_OPERATOR = re.compile(r"\|[|&]?|&&|(?<!\\)[;\n]|(?<![<>])&(?!>)|\Z")
+_PREPARES = re.compile(r"|(cd|echo|export|mkdir|set|source|\.|ulimit|module|sleep|\w+ activate)( .*)?", re.DOTALL)
 
 
 def names_in(texts: Iterable[str]) -> set[str]:
@@ -37,6 +40,22 @@ def fill_command(command: Sequence[str], values: Mapping[str, str | None]) -> li
         if word not in off or place == line
     ]
     return words if len(words) > 1 or line == 0 else [shlex.join(words)]  # a single word is a shell line
+
+
+def with_resume_place(command: Sequence[str]) -> list[str]:
+    """In a shell line, the words of --resume-with follow the one command that can be the trainer."""
+    place = _shell_line_in(tuple(command))
+    if place is None or place >= len(command) or any(_RESUME in word for word in command):
+        return list(command)
+    line, ends, start, is_piped = command[place].strip(), [], 0, False
+    for operator in _OPERATOR.finditer(line):
+        if not _open_quote(line[: operator.start()]):
+            if not (is_piped or _PREPARES.fullmatch(line[start : operator.start()].strip())):
+                ends.append(operator.start())
+            start, is_piped = operator.end(), operator[0] in ("|", "|&")
+    if len(ends) != 1 or _HARD_TO_FOLLOW.search(line) or re.search(r"[)}]\s*$", _PLACEHOLDER.sub("x", line[: ends[0]])):
+        raise UsageError(f"This shell line has several commands. Put {_RESUME} where the words of --resume-with go.")
+    return [*command[:place], f"{line[: ends[0]]} {_RESUME} {line[ends[0] :]}", *command[place + 1 :]]
 
 
 @functools.lru_cache(8)

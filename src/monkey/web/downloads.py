@@ -23,7 +23,7 @@ from monkey.core.api.common import core_of
 from monkey.core.core import Core
 from monkey.web.code_versions import code_of
 from monkey.web.news import log_parts
-from monkey.web.pages.files import Area, media_kind, path_of, survey_of
+from monkey.web.pages.files import Area, Chosen, media_kind, path_of, survey_of
 
 # Opened by itself, an SVG or anything mistaken for a page gets no script, no cookie and no network.
 _INERT = {"content-security-policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
@@ -42,13 +42,15 @@ def _attachment(name: str) -> dict[str, str]:
     return {**_INERT, "content-disposition": f"attachment; filename*=utf-8''{quote(name, safe='', errors='replace')}"}
 
 
-async def _entry(core: Core, job_id: str, area: Area, path: str, attempt: int, without: list[str]) -> Entry | None:
+async def _entry(
+    core: Core, job_id: str, area: Area, path: str, choice: outputs.Choice, without: list[str]
+) -> Entry | None:
     """What is at `path`, once it is in the home store. No more than that is brought home."""
     if area == "code":
-        snapshot = code_of(core, job_id, attempt)
+        snapshot = code_of(core, job_id, choice.attempt or 0)
     else:
         exactly = [f"./{glob.escape(each)}" for each in (path, *without)]
-        snapshot = await outputs.fetch(core, job_id, exactly[:1] if path else [], exactly[1:])
+        snapshot, _ = await outputs.fetch(core, job_id, exactly[:1] if path else [], exactly[1:], choice)
     return trees.find(core.site.store, snapshot, path)
 
 
@@ -58,16 +60,16 @@ async def _as_it_lies(source: browse.Outputs, file: File) -> AsyncIterator[bytes
 
 
 @router.get("/jobs/{job}/{area}/file", dependencies=[Depends(_keep_store)])
-async def one_file(request: Request, job: str, area: Area, attempt: int = 0, inline: bool = False) -> Response:
+async def one_file(request: Request, job: str, area: Area, choice: Chosen, inline: bool = False) -> Response:
     core, path = core_of(request), path_of(request)
     job_id, absent = core.engine.resolve(job), UsageError(f"There is no file {path!r} in the {area} of {job}.")
     shown_as = mimetypes.guess_type(f"/{path}")[0] if inline and media_kind(path) else None
     if shown_as and core.engine.job(job_id).live:  # an open page asks at every change, and each copy would be kept
-        source, found = await survey_of(core, job_id, area, path, attempt)
+        source, found = await survey_of(core, job_id, area, path, choice)
         if "file" not in found or (file := File(*found["file"])).kind != FILE:
             raise absent
         return StreamingResponse(_as_it_lies(source, file), media_type=shown_as, headers=_INERT)
-    entry = await _entry(core, job_id, area, path, attempt, []) if path else None
+    entry = await _entry(core, job_id, area, path, choice, []) if path else None
     if not entry or entry.kind != FILE:
         raise absent
     blob = core.site.store.blob_path(entry.ref)
@@ -77,11 +79,11 @@ async def one_file(request: Request, job: str, area: Area, attempt: int = 0, inl
 
 
 @router.get("/jobs/{job}/{area}/archive", dependencies=[Depends(_keep_store)])
-async def archive(request: Request, job: str, area: Area, attempt: int = 0, models: bool = True) -> Response:
+async def archive(request: Request, job: str, area: Area, choice: Chosen, models: bool = True) -> Response:
     core, path = core_of(request), path_of(request)
     job_id = core.engine.resolve(job)
-    large = [] if models or area == "code" else (await survey_of(core, job_id, area, path, attempt))[1].get("large", [])
-    entry = await _entry(core, job_id, area, path, attempt, [each[0] for each in large])
+    large = [] if models or area == "code" else (await survey_of(core, job_id, area, path, choice))[1].get("large", [])
+    entry = await _entry(core, job_id, area, path, choice, [each[0] for each in large])
     if not (entry or large) or (entry and entry.kind != FOLDER):
         raise UsageError(f"There is no folder {path!r} in the {area} of {job}.")
     name = f"{job_id}-{path.rpartition('/')[2] or area}"

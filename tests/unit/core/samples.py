@@ -4,7 +4,7 @@ from monkey.agent.order import Cause
 from monkey.core import lifecycle
 from monkey.core.db.rows import Details
 from monkey.core.fit import Pool
-from monkey.core.model import Grant, Job, Needs
+from monkey.core.model import Checkpoint, Grant, Job, Needs
 from monkey.core.sweeps.model import Sweep
 from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
 from monkey.spec.job import Resources
@@ -40,13 +40,19 @@ def running(job, host="h1"):
     return lifecycle.observed(job, job.live.name, seen, 10)
 
 
-def ended(job, cause=Cause.EXITED, code=0, *, launch=None, output=None, began=True, detail=None):
+def ended(job, cause=Cause.EXITED, code=0, *, launch=None, output=None, began=True, detail=None, **facts):
     """The job once that launch, by default its live one, has ended so and been collected."""
     launch = launch or job.live
     times = {"began_at": 9, "started_at": 10} if began else {}
-    member = MemberReport(launch.attempt, ending=Ending(cause, 20, code, detail), done=True, **times)
+    member = MemberReport(launch.attempt, ending=Ending(cause, 20, code, detail), done=True, **times, **facts)
     seen = Seen(Presence.PRESENT, members=(member,))
-    return lifecycle.collected(lifecycle.observed(job, launch.name, seen, 20), launch.name, seen, output, False, 20)
+    outputs = {launch.attempt: output} if output else {}
+    return lifecycle.collected(lifecycle.observed(job, launch.name, seen, 20), launch.name, seen, outputs, False, 20)
+
+
+def saved(job, snapshot, *, launch=None, now=20, **fields):
+    launch = launch or job.live
+    return lifecycle.checkpointed(job, launch.name, Checkpoint(0, snapshot, launch.attempt, **fields), now)
 
 
 def lost(job):

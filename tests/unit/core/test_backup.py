@@ -17,7 +17,7 @@ from monkey.core.db.changes import Changes
 from monkey.core.db.connect import open_home
 from monkey.core.db.database import Database
 from monkey.core.db.rows import Details
-from monkey.core.follower import HOLDER
+from monkey.core.checkpoints import HOLDER
 from monkey.core.upkeep import copying, history
 from monkey.core.upkeep.backup import back_up
 from monkey.core.upkeep.restore import restore

@@ -13,7 +13,7 @@ from monkey.core.db.connect import migrate, open_home, revisions
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs, metadata
 from monkey.core.model import Output
-from tests.unit.core.samples import ended, job, lost, running
+from tests.unit.core.samples import ended, job, lost, running, saved
 
 DETAILS = Details("name", "project", "owner", ["python", "a b"], "spec", params={"lr": "1e-3"})
 
@@ -27,7 +27,7 @@ def test_a_job_round_trips_at_every_stage(db):
     stages = [job(resources=resources, priority=-1, retries=2, timeout=60, after=("j0",))]
     for _ in range(10):  # the tenth launch's name sorts before the second's
         stages += [started := running(stages[-1]), lost(started)]
-    stages.append(lifecycle.checkpointed(running(stages[-1]), "j1.11", "c1"))
+    stages.append(saved(running(stages[-1]), "c1", saves="s1", model="last.pt"))
     stages.append(ended(stages[-1], output=Output("out", 1 << 33, "lab", "h1")))
     for stage in stages:
         store(db, stage)

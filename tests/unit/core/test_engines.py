@@ -23,7 +23,7 @@ def member(attempt, cause=None, *, saved=False, rank=0, **ending):
 def hear(job, *members, launch=None, **facts):
     seen, name = Seen(Presence.PRESENT, members=members, **facts), (launch or job.live).name
     job = lifecycle.observed(job, name, seen, 20)
-    return lifecycle.collected(job, name, seen, None, False, 20) if seen.done and not launch else job
+    return lifecycle.collected(job, name, seen, {}, False, 20) if seen.done and not launch else job
 
 
 def handed_over(**fields):

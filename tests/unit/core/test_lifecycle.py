@@ -8,7 +8,7 @@ from monkey.core import lifecycle
 from monkey.core.lifecycle import Step
 from monkey.core.model import Grant, Outcome, Output, Standing, State
 from monkey.providers.contract import Presence, Seen
-from tests.unit.core.samples import ended, job, lost, running
+from tests.unit.core.samples import ended, job, lost, running, saved
 
 GONE, GONE_FOR_GOOD = Seen(Presence.GONE), Seen(Presence.GONE, stopped=True)
 
@@ -53,13 +53,14 @@ def test_an_interruption_is_no_success_even_with_status_0(cause):
     assert (again.state, again.failures, outcomes(again)) == (State.QUEUED, 0, [Outcome.INTERRUPTED])
 
 
-def test_interruptions_are_bounded_unless_there_is_a_new_checkpoint():
+def test_interruptions_are_bounded_unless_there_is_progress():
     second = running(ended(running(job(max_interruptions=1)), Cause.REBOOTED))
     failed = ended(second, Cause.REBOOTED)
     assert failed.state is State.FAILED
     assert "max_interruptions" in failed.reason
-    saved = ended(lifecycle.checkpointed(second, "j1.2", "c1"), Cause.REBOOTED)
-    assert (saved.state, saved.interruptions, saved.checkpoint) == (State.QUEUED, 0, "c1")
+    assert ended(saved(second, "c1"), Cause.REBOOTED).state is State.FAILED
+    further = ended(saved(second, "c1"), Cause.REBOOTED, checkpointed=True)
+    assert (further.state, further.interruptions, further.checkpoint) == (State.QUEUED, 0, "c1")
 
 
 def test_pause_move_and_a_taken_gpu_use_up_nothing():
@@ -81,10 +82,9 @@ def test_unreachable_is_not_dead():
     assert (silent.state, silent.reason) == (State.RUNNING, "h1 is unreachable")
 
 
-def test_a_lost_launch_holds_its_machine_and_cannot_checkpoint():
+def test_a_lost_launch_holds_its_machine():
     again = lost(running(job()))
     assert (again.state, again.time_used, again.launches[0].holds) == (State.QUEUED, 5, True)
-    assert lifecycle.checkpointed(again, "j1.1", "late") is again
 
 
 def test_a_replaced_attempt_may_succeed_but_not_fail():

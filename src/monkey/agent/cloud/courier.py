@@ -93,7 +93,7 @@ class Courier(threading.Thread):
     def _publish(self, results: dict[str, Any]) -> None:
         named: dict[str, str] = {}
         with contextlib.ExitStack() as locks:
-            if self.member.order.persist:
+            if not self.member.order.no_persist:
                 locks.enter_context(self._checkpoints.store.lock())
             facts, checkpoint = self._state()
             if checkpoint:

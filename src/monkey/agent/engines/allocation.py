@@ -86,6 +86,11 @@ class AllocationRunner(EngineRunner):
                 self._cause, self.detail = Cause.CANCELLED, "cancelled in Slurm"
         return self._cause
 
+    def _time_to_save(self, cause: str) -> float:
+        if cause == Cause.SIGNALLED and self._hear_warning() and self._warned_all:
+            return 0
+        return min(super()._time_to_save(cause), max(1, (self._ends_at - time.monotonic()) / 3))
+
     def _wind_up(self, cause: str | None) -> None:
         # Slurm sends SIGCONT and then SIGTERM to every process, and a command may exit on that before it gets here.
         while not (cause or self.warned) and time.monotonic() < self._continued_at + 2:

@@ -24,11 +24,6 @@ def is_verdict(member: dict[str, Any]) -> bool:
     return cause in _VERDICTS or (cause == Cause.TIME_LIMIT and not member.get("checkpointed"))
 
 
-def has_succeeded(member: dict[str, Any]) -> bool:
-    ending = member.get("ending", {})
-    return ending.get("cause") == Cause.EXITED and not ending["code"]
-
-
 def is_spent(order: Order, members: list[dict[str, Any]]) -> bool:
     """Given the launch's members so far, all of them done."""
     if order.rank:  # rank 0 decides, if it heard

@@ -32,17 +32,20 @@ class _Rehearsal(Runner):
     def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
         return None
 
+    def _clear(self) -> None:
+        self.member.vacate_folder()
+        files.remove(self.member.scratch)
+
     def play(self, path: str) -> None:
         files.remove(path)
         record = Record.claim(path, attempt=self.order.attempt, rank=0, token=files.unique_name(), **owner(self.launch))
         assert record
         self._take_charge(record)
-        self.workspace.order = replace(self.order, persist=[])  # there is no need to restore them
-        files.remove(self.member.scratch)
+        self._clear()
         with contextlib.ExitStack() as held:
             ending = self._prepare_and_start(held)
         self.command.stop(0)
-        files.remove(self.member.scratch)
+        self._clear()
         # A tool that the login node lacks may well be on the compute nodes.
         detail = ending["detail"] if ending and ending["cause"] == Cause.BROKEN else None
         if not self.warned:
@@ -62,7 +65,8 @@ def clear_up(batch: Batch) -> None:
 def rehearse(batch: Batch, launch: Launch, order: Order) -> None:
     with files.locked(f"{batch.rehearsal}.lock"):
         if not facts_of(batch).get("done"):
-            _Rehearsal(launch, replace(order, gang={}, ray=False, mounts={}, outputs={})).play(batch.rehearsal)
+            bare = replace(order, gang={}, ray=False, mounts={}, outputs={}, no_persist=True, start=None, seed=None)
+            _Rehearsal(launch, bare).play(batch.rehearsal)
 
 
 def facts_of(batch: Batch) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any, Callable
 from .. import files, trees
 from ..gang.peer import find_meeting
 from ..gang.tether import patience
-from ..order import Cause, Order, Unprepared
+from ..order import Cause, Order, Unprepared, has_succeeded
 from ..runner import WAKE, Runner
 from ..site import Launch
 from . import attempts
@@ -45,6 +45,9 @@ class EngineRunner(Runner):
         """The engine has given this node up and started the next attempt, as after a cut in the network."""
         return os.path.exists(self.launch.record_path(self.member.attempt + 1, self.member.rank))
 
+    def _time_to_save(self, cause: str) -> float:
+        return 0 if cause == Cause.VANISHED else super()._time_to_save(cause)
+
     def _wind_up(self, cause: str | None) -> None:
         if cause == Cause.VANISHED:
             self.command.stop(0)
@@ -66,10 +69,10 @@ class EngineRunner(Runner):
 
     def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
         facts = self.member.record.facts
-        if facts["ending"]["cause"] == Cause.VANISHED and not self.launch.is_stopped():
-            return {}  # the next attempt's outputs will stand for these
+        if self._is_replaced():
+            return {}  # the next attempt's runner has collected for it
         results = super()._collect(store_lock)
-        if attempts.has_succeeded(facts) and not self.order.rank:
+        if has_succeeded(facts) and not self.order.rank:
             path = self.launch.site.result_path(self.order.job)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             files.write_json(path, {"v": 1, "output": results.get("output")})
@@ -99,7 +102,7 @@ def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> i
         runner.close()
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         before = [*before, runner.member.record.facts]  # its folder may have been released by now
-    if before and attempts.has_succeeded(before[-1]):
+    if before and has_succeeded(before[-1]):
         return 0
     return RESTART if before and not (launch.is_stopped() or attempts.is_spent(order, before)) else 1
 

@@ -70,7 +70,7 @@ def _job_variables(member: Member) -> dict[str, str]:
         "MONKEY_METRICS": f"{member.control}/metrics.jsonl",
         "MONKEY_CONTROL": member.control,
         "MONKEY_PROJECT": member.project,
-        "MONKEY_PERSIST": "\n".join(member.order.persist),
+        "MONKEY_PERSIST": "" if member.order.no_persist else "\n".join(member.order.persist) or ".",
         "PYTHONUNBUFFERED": "1",
     }
 

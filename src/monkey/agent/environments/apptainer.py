@@ -89,7 +89,7 @@ def _provide_image(builder: Builder, engine: str) -> str:
     builder.member.record.add(image=identity)
     if pinned and pinned not in (identity, source):
         pins.note_absent(builder, pinned)
-    if order.engine == "slurm" and order.persist and os.path.isfile(image):
+    if order.engine == "slurm" and not order.no_persist and os.path.isfile(image):
         return _unpack(builder, engine, image)
     return image
 

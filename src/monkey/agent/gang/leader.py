@@ -57,11 +57,14 @@ class Leader(Tether):
         with self._lock:
             if rank in self._ports or self._stopped_at:
                 return line.close()
+            if hello.get("files"):
+                self.file_lines[rank] = line
+                return line.send(files=True)
             self._lines[rank], self._hosts[rank], self._ports[rank] = line, hello["host"], hello["port"]
             self.opened.callback(line.close)
             self._call_the_roll()
         while (message := line.receive()) and "ending" not in message:
-            self.warn() if "warned" in message else self._note_ready(rank)
+            self.seal() if "warned" in message else self._note_ready(rank)
         self._hear(rank, message.get("ending") or {"cause": Cause.VANISHED})
 
     def _call_the_roll(self) -> None:
@@ -100,6 +103,9 @@ class Leader(Tether):
 
     def warn(self) -> None:
         self._stop_all(Cause.PEER)
+
+    def is_stopping(self) -> bool:
+        return bool(self._stopped_at)
 
     def _stop_all(self, cause: str) -> None:
         with self._lock:

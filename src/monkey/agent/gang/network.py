@@ -12,6 +12,8 @@ import socket
 import sys
 from typing import Any
 
+from ..wire import Channel
+
 LOCAL_BRIDGES = ("docker", "br-", "virbr", "veth", "cni", "podman")  # interfaces that lead to no other host
 _GET_ADDRESS = 0x8915
 _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 6, "TCP_USER_TIMEOUT": 45_000}
@@ -78,6 +80,10 @@ class Line:
         except (OSError, ValueError, RecursionError):
             return {}
         return message if isinstance(message, dict) else {}
+
+    def channel(self) -> Channel:
+        """For files, in place of `send` and `receive`."""
+        return Channel(self._reader, self.socket.makefile("wb"))
 
     def close(self) -> None:
         with contextlib.suppress(OSError):

@@ -36,6 +36,10 @@ class Peer(Tether):
                 raise Absent("waiting for rank 0")
             time.sleep(min(0.5, 0.005 + waited / 20))
         self.key = meeting["key"]
+        if not self.order.no_persist:
+            self.file_lines[0] = self._dial(meeting)
+            self.file_lines[0].send(rank=self.member.rank, files=True)
+            self.file_lines[0].receive()  # rank 0 has it before the job can start
         self._line = line = self._dial(meeting)
         self.opened.callback(line.close)
         line.send(rank=self.member.rank, host=self.member.site.host, port=self.free_port())
@@ -75,6 +79,9 @@ class Peer(Tether):
     def warn(self) -> None:
         if self._line and not self.fate:
             self._line.send(warned=True)
+
+    def is_stopping(self) -> bool:
+        return bool(self.fate)
 
     def conclude(self, ending: dict[str, Any], idle: Callable[[], str | None]) -> dict[str, Any]:
         return {**ending, "told": bool(self._line), "orphaned": self._is_orphaned}

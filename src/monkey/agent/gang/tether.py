@@ -40,6 +40,7 @@ class Tether:
         self.met, self.go = threading.Event(), threading.Event()
         self.reserved = contextlib.ExitStack()  # ports, until the command starts
         self.opened = contextlib.ExitStack()
+        self.file_lines: dict[int, network.Line] = {}  # for checkpoints, by the rank at the other end
         self._wake = wake
 
     def join(self) -> dict[str, str]:
@@ -61,7 +62,11 @@ class Tether:
         raise NotImplementedError
 
     def warn(self) -> None:
-        """This member is being stopped, so all must be."""
+        """This member is to stop, so all must. Rank 0 says when, once it has taken a checkpoint."""
+        raise NotImplementedError
+
+    def is_stopping(self) -> bool:
+        """Whether every member has been told to stop its command."""
         raise NotImplementedError
 
     def conclude(self, ending: dict[str, Any], idle: Callable[[], str | None]) -> dict[str, Any]:

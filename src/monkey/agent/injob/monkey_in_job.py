@@ -87,9 +87,9 @@ def _warn(text: str) -> None:
 
 
 def checkpoint() -> bool:
-    """Say that the persisted files are consistent now, and wait until they are committed.
+    """Say that the job's files are consistent now, and wait until they are committed.
 
-    Returns whether they were. From the first call on, Monkey takes no periodic checkpoints of this attempt.
+    Returns whether they were. From the first call on, Monkey takes no checkpoints of this attempt unasked.
     """
     control = os.environ.get("MONKEY_CONTROL")
     if not control or not os.environ.get("MONKEY_PERSIST") or not os.path.isdir(control):

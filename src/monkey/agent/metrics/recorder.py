@@ -53,6 +53,10 @@ class Recorder:
         self._record_output(final=False)
         self.due = time.monotonic() + (0 if self._record_files(final=False) else self.pace)
 
+    def record_all(self) -> None:
+        """Of a command that has ended, and before its outputs are known."""
+        self.finish(self._search())
+
     def finish(self, outputs: Iterable[str]) -> None:
         self._watch(outputs)
         self._record_output(final=True)

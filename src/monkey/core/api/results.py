@@ -24,6 +24,8 @@ class Selection:
     job: str
     include: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=list)
+    attempt: int | None = None
+    checkpoint: int | None = None
 
 
 @router.get("/streams")
@@ -82,4 +84,6 @@ async def get_output(request: Request, body: Selection) -> Response:
     core = core_of(request)
     job_id = core.engine.resolve(body.job)
     async with core.keeping_store():
-        return answer({"snapshot": await outputs.fetch(core, job_id, body.include, body.exclude)})
+        choice = outputs.Choice(body.attempt, body.checkpoint)
+        snapshot, earlier = await outputs.fetch(core, job_id, body.include, body.exclude, choice)
+        return answer({"snapshot": snapshot, "earlier": earlier})

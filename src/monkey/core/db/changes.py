@@ -14,7 +14,7 @@ from monkey.core.db import rows
 from monkey.core.db.line import Line
 from monkey.core.db.rows import Details, Row
 from monkey.core.db.schema import attempts, jobs, launches, members, notices, settings, specs, sweeps
-from monkey.core.model import Job
+from monkey.core.model import Job, Standing
 
 
 @dataclass
@@ -74,7 +74,7 @@ def _batches(changes: Changes, dialect: str, unsure: set[str]) -> dict[UpdateBas
             batches[_INSERT_JOB].append(rows.new_job_row(job, changes.new[job.id]))
         elif (row := rows.progress_row(job)) != (known and rows.progress_row(known)):
             batches[_UPDATE_JOB].append({"which": job.serial, **row})
-        for launch in job.launches:
+        for launch in sorted(job.launches, key=lambda each: each.standing is Standing.LIVE):  # only one may be
             if not known or launch not in known.launches:
                 batches[upsert(dialect, launches)].append(rows.launch_row(job, launch))
         for attempt in job.attempts:

@@ -37,6 +37,7 @@ _ACTIVE = (
     .where(jobs.c.active == true())
     .order_by(jobs.c.serial)
 )
+_IS_AWAY = attempts.c.output_provider.is_not(None)
 _ID_BY_REQUEST = select(jobs.c.id).where(jobs.c.request == bindparam("request"))
 
 
@@ -155,8 +156,13 @@ class Database:
         return {(row.provider, row.instance) for row in self.read(query)}
 
     def left_at_sites(self) -> set[str]:
-        is_there = launches.c.logs_at_site | (jobs.c.output_instance == launches.c.instance)
-        return {row.name for row in self.read(select(launches.c.name).join(jobs).where(is_there))}
+        is_there = launches.c.logs_at_site | launches.c.name.in_(select(attempts.c.launch).where(_IS_AWAY))
+        return {row.name for row in self.read(select(launches.c.name).where(is_there))}
+
+    def outputs(self, *, at_home: bool | None = None) -> list[str]:
+        """The snapshots of all attempts' outputs, or only of those that are at home or that are not."""
+        where = [] if at_home is None else [~_IS_AWAY if at_home else _IS_AWAY]
+        return [row.output for row in self.read(select(attempts.c.output).where(*where).distinct()) if row.output]
 
     def counts(self) -> dict[str, int]:
         return dict(self.read(select(jobs.c.state, func.count()).group_by(jobs.c.state)))

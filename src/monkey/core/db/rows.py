@@ -8,7 +8,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from monkey.core.db.columns import storable
-from monkey.core.model import Attempt, Bill, Grant, Job, Launch, Member, Needs, Outcome, Output, Standing, State, Stop
+from monkey.core.model import (
+    Attempt,
+    Bill,
+    Checkpoint,
+    Grant,
+    Job,
+    Launch,
+    Member,
+    Needs,
+    Outcome,
+    Output,
+    Standing,
+    State,
+    Stop,
+)
 from monkey.spec.cloud import Terms
 from monkey.spec.job import Resources
 
@@ -57,12 +71,11 @@ def new_job_row(job: Job, details: Details) -> Row:
 
 
 def progress_row(job: Job) -> Row:
-    output = job.output
     return {
         "needs": needs_text(job.needs),
         "state": job.state.value,
         "active": job.is_active,
-        "provider": job.launches[-1].grant.provider if job.launches else None,
+        "provider": (last := job.last_launch) and last.grant.provider,
         "reason": storable(job.reason),
         "exit_code": job.exit_code,
         "ended_at": job.ended_at,
@@ -70,7 +83,14 @@ def progress_row(job: Job) -> Row:
         "interruptions": job.interruptions,
         "time_used": job.time_used,
         "checkpoint": job.checkpoint,
+        "checkpoints": [dataclasses.asdict(each) for each in job.checkpoints],
         "pruned": job.pruned,
+        **_output_columns(job.output),
+    }
+
+
+def _output_columns(output: Output | None) -> Row:
+    return {
         "output": output and output.snapshot,
         "output_size": output and output.size,
         "output_provider": output and output.provider,
@@ -113,6 +133,10 @@ def attempt_row(job: Job, attempt: Attempt) -> Row:
         "runtime": attempt.runtime,
         "outcome": attempt.outcome and attempt.outcome.value,
         "reason": attempt.reason,
+        **_output_columns(attempt.output),
+        "folder": attempt.folder,
+        "restored_until": attempt.restored_until,
+        "started_over": attempt.started_over,
     }
 
 
@@ -150,11 +174,12 @@ def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[A
         interruptions=row.interruptions,
         time_used=row.time_used,
         checkpoint=row.checkpoint,
+        checkpoints=tuple(Checkpoint(**each) for each in row.checkpoints),
         sweep=row.sweep,
         trial=row.trial,
         pruned=row.pruned,
         notifies=row.notifies,
-        output=row.output and Output(row.output, row.output_size, row.output_provider, row.output_instance),
+        output=_read_output(row),
         launches=tuple(
             _read_launch(each, needs.owner) for each in sorted(launches, key=lambda each: (len(each.name), each.name))
         ),
@@ -213,7 +238,15 @@ def _read_attempt(row: Any, members: list[Any]) -> Attempt:
         row.runtime,
         row.outcome and Outcome(row.outcome),
         row.reason,
+        _read_output(row),
+        row.folder,
+        row.restored_until,
+        row.started_over,
     )
+
+
+def _read_output(row: Any) -> Output | None:
+    return Output(row.output, row.output_size, row.output_provider, row.output_instance) if row.output else None
 
 
 @functools.lru_cache(256)

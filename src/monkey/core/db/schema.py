@@ -1,6 +1,6 @@
 """The tables. A change here needs a migration in `migrations/versions`; a test checks that the two agree."""
 
-from sqlalchemy import Boolean, Column, Double, ForeignKey, ForeignKeyConstraint, Index, MetaData, Table, text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, ForeignKeyConstraint, Index, MetaData, Table, false, text
 
 from monkey.core.db.columns import JSON, Integer, Text
 
@@ -88,6 +88,7 @@ jobs = Table(
     Column("interruptions", Integer, nullable=False),
     Column("time_used", Double, nullable=False),
     Column("checkpoint", Text),
+    Column("checkpoints", JSON, nullable=False, server_default="[]"),
     Column("output", Text),
     Column("output_size", Integer),
     Column("output_provider", Text),
@@ -138,6 +139,13 @@ attempts = Table(
     Column("runtime", Double, nullable=False),
     Column("outcome", Text),
     Column("reason", Text),
+    Column("output", Text),
+    Column("output_size", Integer),
+    Column("output_provider", Text),
+    Column("output_instance", Text),
+    Column("folder", Text),
+    Column("restored_until", Integer),
+    Column("started_over", Boolean, nullable=False, server_default=false()),
 )
 
 members = Table(

@@ -17,6 +17,7 @@ from monkey.core.lifecycle.reports import (
     withdrawn,
 )
 from monkey.core.lifecycle.requests import cancel, move, pause, preempt, prune, resume, retry
+from monkey.core.lifecycle.returns import may_go_on, returned
 from monkey.core.lifecycle.steps import Step, counts, next_step
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "collected",
     "counts",
     "hopeless",
+    "may_go_on",
     "move",
     "next_step",
     "observed",
@@ -42,6 +44,7 @@ __all__ = [
     "released",
     "resume",
     "retry",
+    "returned",
     "stalled",
     "unorderable",
     "withdrawn",

@@ -5,7 +5,8 @@ from typing import Any
 
 from monkey.agent.order import Cause
 from monkey.core import endings, gangs
-from monkey.core.model import FINAL, Attempt, Job, Launch, Member, Outcome, Standing, State, Stop
+from monkey.core.lifecycle import checkpoints
+from monkey.core.model import FINAL, Attempt, Job, Launch, Member, Outcome, Output, Standing, State, Stop
 from monkey.providers.contract import MemberReport
 
 _ROUNDS_IN_VAIN = 3
@@ -61,6 +62,16 @@ def stop(job: Job, why: Stop) -> Job:
 
 def paused_reason(job: Job) -> str:
     return f"paused; `monkey resume {job.id}` goes on"
+
+
+def noted(job: Job, launch: Launch, member: MemberReport, output: Output | None = None) -> Job:
+    """With what is known of the attempt's files."""
+    attempt = job.attempt(member.attempt)
+    if not attempt or attempt.launch != launch.name:
+        return job
+    told = replace(attempt, folder=member.folder, restored_until=member.restored_until, output=output or attempt.output)
+    told = replace(told, started_over=member.started_over)
+    return job if told == attempt else record(job, told)
 
 
 def end_attempt(job: Job, launch: Launch, member: MemberReport, outcome: Outcome | None, reason: str | None) -> Job:
@@ -121,6 +132,10 @@ def vanished(job: Job, launch: Launch, reason: str | None, now: float) -> Job:
 
 def failed(job: Job, launch: Launch, reason: str | None, member: MemberReport, now: float) -> Job:
     assert member.ending
+    job, fallback = checkpoints.fallen_back(job) if member.failed_on_loading else (job, None)
+    if fallback and (attempt := job.attempt(member.attempt)):
+        job = record(job, replace(attempt, reason=f"{reason}; {fallback}"))
+        return interrupted(job, launch, fallback, now, free=True)
     job = replace(job, failures=job.failures + 1)
     out_of_time = member.ending.cause in (Cause.TIMEOUT, Cause.TIME_LIMIT)
     if job.failures <= job.retries and not out_of_time:
@@ -131,6 +146,7 @@ def failed(job: Job, launch: Launch, reason: str | None, member: MemberReport, n
 
 def interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, free: bool = False) -> Job:
     """The launch ended with no verdict on the job. What follows depends on why it was being stopped, if it was."""
+    job = replace(job, interruptions=0) if launch.checkpointed else job
     if launch.stop is Stop.CANCEL:
         return finish(job, State.CANCELLED, "cancelled", now)
     if launch.stop is Stop.PAUSE:
@@ -139,11 +155,11 @@ def interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, fre
         story = f"{launch.grant.provider} gave machines to only some members, {_ROUNDS_IN_VAIN} times in a row"
         advice = f"see to your quota, or ask for fewer; `monkey resume {job.id}` tries again"
         return to(update(job, launch, stop=Stop.PAUSE), State.PAUSED, f"{story}; {advice}")
-    if not (free or launch.checkpointed or launch.stop is Stop.MOVE):
+    if not (free or launch.checkpointed or launch.stop in (Stop.MOVE, Stop.BEHIND)):
         job = replace(job, interruptions=job.interruptions + 1)
         if job.interruptions > job.max_interruptions:
-            advice = "have it save to a `persist` folder more often, or raise `max_interruptions`"
-            story = f"interrupted {job.interruptions} times in a row with no new checkpoint (last: {reason}); {advice}"
+            advice = f"{endings.HOW_TO_RESUME}, or raise `max_interruptions`"
+            story = f"interrupted {job.interruptions} times in a row with no progress (last: {reason}); {advice}"
             return finish(job, State.FAILED, story, now)
     return to(job, State.QUEUED, reason)
 

@@ -1,11 +1,25 @@
 """What placement decides and the sites report."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from monkey.agent.order import Cause
 from monkey.core import endings, gangs
-from monkey.core.lifecycle import moves, steps
-from monkey.core.model import FINAL, Attempt, Grant, Job, Launch, Member, Outcome, Output, Standing, State, Stop
+from monkey.core.lifecycle import checkpoints, moves, returns, steps
+from monkey.core.model import (
+    FINAL,
+    Attempt,
+    Checkpoint,
+    Grant,
+    Job,
+    Launch,
+    Member,
+    Outcome,
+    Output,
+    Standing,
+    State,
+    Stop,
+)
 from monkey.providers.contract import MemberReport, Presence, Seen
 
 
@@ -36,8 +50,10 @@ def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
         job = moves.update(job, launch, holds=False)
     if launch.grant.rank:
         return _peer_observed(job, launch, seen, now)
-    if launch.standing is not Standing.LIVE:
+    if (launch := job.launch(name)).standing is not Standing.LIVE:
         return job
+    if seen.members and seen.members[-1].checkpointed != launch.checkpointed:
+        job = moves.update(job, launch, checkpointed=seen.members[-1].checkpointed)
     if seen.presence is Presence.LOST:
         return moves.given_up(job, launch, Standing.REPLACED, seen.reason, seen.heard_at or now, now)
     if seen.presence is Presence.UNKNOWN:
@@ -47,6 +63,7 @@ def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
             job = moves.record(job, Attempt(member.attempt, name, (Member(member.rank, member.host),)))
         if member.started_at and (attempt := job.attempt(member.attempt)) and not attempt.started_at:
             job = moves.record(job, replace(attempt, started_at=member.started_at))
+        job = moves.noted(job, launch, member)
         if _is_behind(job, member, seen):
             job = moves.end_attempt(job, launch, member, Outcome.INTERRUPTED, endings.interruption(launch, member))
     if seen.presence is Presence.GONE:
@@ -103,17 +120,21 @@ def stalled(job: Job, name: str, reason: str | None) -> Job:
     return replace(job, reason=reason) if job.launch(name) is job.live and reason != job.reason else job
 
 
-def checkpointed(job: Job, name: str, snapshot: str) -> Job:
+def checkpointed(job: Job, name: str, checkpoint: Checkpoint, now: float) -> Job:
     """A checkpoint of the launch is safe at home."""
-    launch = job.launch(name)
-    if launch.standing is not Standing.LIVE or snapshot == job.checkpoint:
+    standing, is_known = (
+        job.launch(name).standing,
+        any(each.snapshot == checkpoint.snapshot for each in job.checkpoints),
+    )
+    if is_known or standing not in (Standing.LIVE, Standing.REPLACED) or job.state is State.SUCCEEDED:
         return job
-    # The outputs of an earlier attempt are now older than the checkpoint.
-    return replace(moves.update(job, launch, checkpointed=True), checkpoint=snapshot, interruptions=0, output=None)
+    new = checkpoints.added(job, checkpoint)
+    is_ahead = standing is Standing.REPLACED and new.checkpoint != job.checkpoint
+    return returns.caught_up(new, job.current_checkpoint, now) if is_ahead else new
 
 
-def collected(job: Job, name: str, seen: Seen, output: Output | None, logs_at_site: bool, now: float) -> Job:
-    """The launch is over, and what the core wants of it is at home."""
+def collected(job: Job, name: str, seen: Seen, outputs: Mapping[int, Output], logs_at_site: bool, now: float) -> Job:
+    """The launch is over, and what the core wants of it is at home. `outputs` are by attempt."""
     launch, last = job.launch(name), seen.members[-1]
     if launch.standing in (Standing.SETTLED, Standing.CLOSED):
         return job
@@ -122,14 +143,18 @@ def collected(job: Job, name: str, seen: Seen, output: Output | None, logs_at_si
     job = moves.update(job, launch, standing=Standing.SETTLED, holds=False, logs_at_site=logs_at_site)
     if last.began_at is not None:
         job = moves.end_attempt(job, launch, last, outcome if wins else None, reason)
+    for member in seen.members:
+        job = moves.noted(job, launch, member, outputs.get(member.attempt))
     if not wins:
         return job
     assert last.ending
-    if len(seen.members) > 1:
-        job, launch = _count_restarts(job, launch, seen.members)
-    if output:
-        job = replace(job, output=output)
+    job, launch = _count_restarts(job, launch, seen.members)
+    if outputs:
+        job = replace(job, output=outputs[max(outputs)])
+    if seen.checkpoint_is_bulky and job.output and job.output.provider:  # it goes on from those outputs instead
+        job = replace(job, checkpoint=None)
     if outcome is Outcome.SUCCEEDED:
+        job = checkpoints.after_success(job, last.attempt)
         return moves.finish(moves.abandon(job, now), State.SUCCEEDED, reason, now, 0)
     if outcome is Outcome.FAILED:
         return moves.failed(job, launch, reason, last, now)

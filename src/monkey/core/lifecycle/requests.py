@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from monkey._errors import MonkeyError
-from monkey.core.lifecycle import moves
+from monkey.core.lifecycle import checkpoints, moves
 from monkey.core.model import FINAL, Job, Needs, Outcome, Standing, State, Stop
 
 
@@ -45,8 +45,9 @@ def preempt(job: Job, *, hard: bool) -> Job:
     return moves.stop(job, Stop.KILL if hard else Stop.PREEMPT)
 
 
-def retry(job: Job) -> Job:
+def retry(job: Job, checkpoint: int | None = None) -> Job:
     _require(job, "retried", job.state in (State.FAILED, State.CANCELLED), "only a failed or cancelled job can")
+    job = checkpoints.chosen(job, checkpoint)
     for launch in job.launches:
         if launch.standing is Standing.REPLACED:
             job = moves.update(job, launch, standing=Standing.VOID)

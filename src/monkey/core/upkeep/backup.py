@@ -11,7 +11,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import select
@@ -21,11 +21,13 @@ from monkey._errors import MonkeyError, UsageError
 from monkey._home import Home
 from monkey.agent import files
 from monkey.agent.site import Site
+from monkey.core.checkpoints import HOLDER, describe
 from monkey.core.db.address import Address
+from monkey.core.db.changes import Changes
 from monkey.core.db.connect import connect
 from monkey.core.db.database import Database
 from monkey.core.db.schema import jobs, launches
-from monkey.core.follower import HOLDER
+from monkey.core.lifecycle.checkpoints import added
 from monkey.core.upkeep import copying, history
 
 # What a core makes again by itself, what is copied another way, and the database's password.
@@ -59,17 +61,17 @@ class Contents:
 
     jobs: int
     snapshots: list[str]
-    checkpoints: dict[str, str]  # by job
+    checkpoints: dict[str, list[str]]  # by job
     launches: set[str]
 
     @classmethod
     def of(cls, db: Database) -> "Contents":
         inputs = [each for name in db.distinct("spec") for each in db.spec(name).snapshots()]
-        resumable = jobs.c.checkpoint.is_not(None), jobs.c.state != "succeeded"
+        listed = db.read(select(jobs.c.id, jobs.c.checkpoints))
         return cls(
             sum(db.counts().values()),
-            [*inputs, *db.distinct("output", jobs.c.output_provider.is_(None))],
-            dict(db.read(select(jobs.c.id, jobs.c.checkpoint).where(*resumable))),
+            [*inputs, *db.distinct("output", jobs.c.output_provider.is_(None)), *db.outputs(at_home=True)],
+            {job: [each["snapshot"] for each in kept] for job, kept in listed if kept},
             {row.name for row in db.read(select(launches.c.name))},
         )
 
@@ -125,19 +127,26 @@ def _copy_settings(home: Home, backup: Backup, secrets: bool) -> set[str]:
     return {path for name in names for path in copying.copy_files(sources[name], f"{backup.settings}/{name}")}
 
 
-def _copy_checkpoints(site: Site, target: Site, db: Database, named: dict[str, str]) -> None:
-    """A running job drops its old ones all the time. The backup's history is made to name the one that was copied."""
-    for job, digest in list(named.items()):
-        source, copied = site.checkpoints(job), None
-        if os.path.isdir(source.path):
-            with source.store.lock():
-                for candidate in [digest, *(each["digest"] for each in reversed(source.held_by(HOLDER)))]:
-                    if not copying.copy_snapshots(source.store, target.checkpoints(job).store, [candidate]):
-                        copied = named[job] = candidate
-                        break
-        if copied != digest:
-            with db.writing() as connection:
-                connection.execute(jobs.update().where(jobs.c.id == job).values(checkpoint=copied))
+def _copy_checkpoints(site: Site, target: Site, db: Database, named: dict[str, list[str]]) -> None:
+    """A running job drops its old ones all the time. The backup's history is made to name those that were copied."""
+    for job_id, digests in named.items():
+        source, job = site.checkpoints(job_id), db.job(job_id)
+        assert job
+
+        def copy(digest: str) -> bool:
+            return not copying.copy_snapshots(source.store, target.checkpoints(job_id).store, [digest])  # noqa: B023
+
+        with source.store.lock():
+            copied = list(filter(copy, digests))
+            kept = replace(job, checkpoints=tuple(each for each in job.checkpoints if each.snapshot in copied))
+            if job.checkpoint and job.checkpoint not in copied:
+                newest = next(filter(copy, (each["digest"] for each in reversed(source.held_by(HOLDER)))), None)
+                kept = replace(kept, checkpoint=newest)
+                if newest and newest not in copied:
+                    kept = added(kept, describe(source, newest, job.checkpoints[-1].attempt))
+        if kept != job:
+            db.write(Changes(jobs={job_id: (job, kept)}))
+        digests[:] = [each.snapshot for each in kept.checkpoints]
 
 
 def _drop_the_rest(backup: Backup, contents: Contents, settings: set[str]) -> None:
@@ -145,7 +154,7 @@ def _drop_the_rest(backup: Backup, contents: Contents, settings: set[str]) -> No
     site.store.sweep(contents.snapshots)
     for job in files.names_in(f"{site.path}/checkpoints"):
         if job in contents.checkpoints:
-            site.checkpoints(job).store.sweep([contents.checkpoints[job]])
+            site.checkpoints(job).store.sweep(contents.checkpoints[job])
         else:
             files.remove(site.checkpoints(job).path)
     for name in set(files.names_in(f"{site.path}/logs")) - contents.launches:

@@ -12,12 +12,12 @@ from monkey._home import Home
 from monkey.agent import files
 from monkey.agent.site import Site
 from monkey.core import tenancy
+from monkey.core.checkpoints import HOLDER
 from monkey.core.db.address import Address
 from monkey.core.db.changes import Changes
 from monkey.core.db.connect import connect
 from monkey.core.db.database import Database
 from monkey.core.db.schema import attempts, jobs, launches, notices, settings, sweeps
-from monkey.core.follower import HOLDER
 from monkey.core.model import FINAL, Outcome, Standing, State
 from monkey.core.upkeep import copying, history
 from monkey.core.upkeep.backup import Backup, Contents
@@ -36,9 +36,9 @@ def restore(home: Home, folder: str, trial: bool = False) -> dict[str, Any]:
         with contextlib.closing(Database(connect(draft, on_network=True))) as db:
             contents = Contents.of(db)
             damaged = copying.copy_snapshots(backup.site.store, site.store, contents.snapshots)
-            for job, digest in contents.checkpoints.items():
-                damaged += copying.copy_snapshots(backup.site.checkpoints(job).store, site.store_for(job), [digest])
-                site.checkpoints(job).commit(HOLDER, digest)
+            for job, digests in contents.checkpoints.items():
+                damaged += copying.copy_snapshots(backup.site.checkpoints(job).store, site.store_for(job), digests)
+                site.checkpoints(job).hold(HOLDER, digests)
             _start_anew(db, backup)
             if trial:
                 _disown(db)
@@ -101,6 +101,7 @@ def _disown(db: Database) -> None:
             jobs.update().where(jobs.c.state.not_in(FINAL)).values(state=State.CANCELLED, reason=why, ended_at=now),
             jobs.update().values(active=False, notifies=False, private=None),
             jobs.update().values(output_provider=None, output_instance=None),
+            attempts.update().values(output_provider=None, output_instance=None),
             sweeps.update().values(private=None, notifies=False),
             sweeps.update().where(sweeps.c.ended_at.is_(None)).values(halt="cancelled", ended_at=now),
         ):

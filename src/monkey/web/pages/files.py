@@ -3,9 +3,9 @@
 import csv
 import io
 import itertools
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
 from monkey._errors import MonkeyError
 from monkey.agent.browse import File, survey
@@ -13,6 +13,7 @@ from monkey.agent.manifest import FILE
 from monkey.core import browse
 from monkey.core.api.common import core_of
 from monkey.core.core import Core
+from monkey.core.outputs import Choice
 from monkey.providers.contract import Trouble
 from monkey.web.code_versions import code_of, code_versions
 from monkey.web.pages.job import job_page
@@ -29,6 +30,13 @@ _ROWS, _CELLS, _LINES = 200, 50, 3000
 _PICTURES = 24
 
 
+def _choice(attempt: int = 0, checkpoint: int = 0) -> Choice:
+    return Choice(attempt or None, checkpoint or None)
+
+
+Chosen = Annotated[Choice, Depends(_choice)]
+
+
 def path_of(request: Request) -> str:
     return query_of(request).get("path", [""])[0].strip("/")
 
@@ -40,35 +48,35 @@ def media_kind(path: str) -> str | None:
 
 
 async def survey_of(
-    core: Core, job_id: str, area: Area, path: str, attempt: int
+    core: Core, job_id: str, area: Area, path: str, choice: Choice
 ) -> tuple[browse.Outputs, dict[str, Any]]:
     if area == "outputs":
-        return await browse.look(core, job_id, survey, path=path)
-    code = browse.Outputs(core, None, {"snapshot": code_of(core, job_id, attempt)})
+        return await browse.look(core, job_id, survey, choice, path=path)
+    code = browse.Outputs(core, None, {"snapshot": code_of(core, job_id, choice.attempt or 0)})
     return code, await code.ask(survey, path=path)
 
 
 @router.get("/jobs/{job}/outputs")
-async def outputs(request: Request, job: str) -> Response:
-    return await _files(request, job, "outputs", 0)
+async def outputs(request: Request, job: str, choice: Chosen) -> Response:
+    return await _files(request, job, "outputs", choice)
 
 
 @router.get("/jobs/{job}/code")
-async def code(request: Request, job: str, attempt: int = 0) -> Response:
-    return await _files(request, job, "code", attempt)
+async def code(request: Request, job: str, choice: Chosen) -> Response:
+    return await _files(request, job, "code", choice)
 
 
-async def _files(request: Request, job: str, area: Area, attempt: int) -> Response:
+async def _files(request: Request, job: str, area: Area, choice: Choice) -> Response:
     core, path = core_of(request), path_of(request)
     job_id = core.engine.resolve(job)
     try:
-        source, found = await survey_of(core, job_id, area, path, attempt)
+        source, found = await survey_of(core, job_id, area, path, choice)
         shown = await _preview(source, File(*found["file"])) if "file" in found else _folder(found)
         shown["source"] = source.source
     except (Trouble, MonkeyError, OSError) as error:
         shown = {"problem": str(error)}
     versions = code_versions(core, job_id) if area == "code" else {}
-    return job_page(request, job_id, "files.html", area=area, path=path, attempt=attempt, versions=versions, **shown)
+    return job_page(request, job_id, "files.html", area=area, path=path, versions=versions, **vars(choice), **shown)
 
 
 def _folder(found: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,300 @@
+"""Commits a job's files: after each save, when the job asks, before a planned stop, and once its command has ended."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import threading
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from .. import files
+from ..command import Command
+from ..manifest import digest_of
+from ..order import Cause, has_succeeded
+from . import contents, names
+from .progress import Progress
+from .saver import Overtaken, Saver, Status
+from .sharing import PartServer, RemoteSaver
+
+if TYPE_CHECKING:
+    from ..gang.network import Line
+    from ..workspace import Workspace
+
+_TICK = 0.03
+_RUNNING_FILES_EVERY = 60.0
+_FOR_RESULTS = 5.0  # how long a stop waits for files that are no model
+_STRAGGLERS = 20.0  # how long a member that usually saves is waited for, once the others have
+
+
+class Checkpointer(threading.Thread):
+    """Runs beside the command. In a gang, rank 0's commits for all, and the others only watch and answer it."""
+
+    def __init__(
+        self, workspace: Workspace, command: Command, progress: Progress, lines: dict[int, Line], *, is_late: bool
+    ) -> None:
+        """`is_late`: the command ran under a runner that has died, so nobody watched it."""
+        super().__init__(daemon=True)
+        self.workspace = workspace
+        self.member = member = workspace.member
+        self.saver = Saver(workspace, command)
+        self.progress = progress
+        self.is_late = is_late
+        self.copies_results = False  # however large, since the machine's disk will not last
+        self.job_decides = bool(member.record.facts.get("job_decides"))
+        self.is_ready_to_stop = threading.Event()
+        self._parts = workspace.restored.parts
+        self._lines = list(lines.values())
+        self._lock = threading.Lock()
+        self._server = PartServer(self.saver, lines[0], self._lock) if member.rank and lines else None
+        self._peers = [] if member.rank else [RemoteSaver(rank, line) for rank, line in sorted(lines.items())]
+        self._savers: list[Saver | RemoteSaver] = [self.saver, *self._peers]
+        self._ended = threading.Event()
+        self._stop_by: float | None = None
+        self._was_overtaken = False
+        self._committed_at = self._blocked_since = self._changed_at = time.monotonic()
+        self._next_commit = self._look_took = 0.0
+
+    def prepare_to_stop(self, patience: float) -> None:
+        """Let a save in progress end, commit, and leave the job frozen for its signal. Sets `is_ready_to_stop`."""
+        has_models = self.saver.info.savers or any(map(names.is_model, self.saver.watcher.files))
+        self._stop_by = time.monotonic() + (patience if has_models else min(patience, _FOR_RESULTS))
+
+    def halt(self) -> None:
+        """The command is about to be signalled."""
+        self._ended.set()
+        self.saver.halt()
+
+    def close(self) -> None:
+        for line in self._lines:
+            line.close()
+
+    def finish(self) -> None:
+        self._ended.set()
+        self.saver.is_cancelled = True
+        if self.is_alive():
+            self.join()
+
+    def run(self) -> None:
+        if self._server:
+            self._server.start()
+        next_look = next_review = 0.0
+        while not self._ended.wait(_TICK) and self._stop_by is None:
+            try:
+                self._serve_requests()
+                if (began := time.monotonic()) >= next_look:
+                    idle = self._tend()
+                    # Looking takes a twentieth of the time at most, however large the folder.
+                    next_look = began + max(min(1.0, idle / 10), (20 if idle > 3 else 4) * self._look_took)
+                if began >= next_review and self.progress.models:
+                    next_review = began + 2
+                    self._review()
+            except (OSError, RecursionError) as error:
+                self.member.stage(f"the last checkpoint failed: {error}")
+                next_look = time.monotonic() + 5
+        with contextlib.suppress(OSError, RecursionError):
+            while self._stop_by and not (self._ended.is_set() or self._server or self._try_before_stop()):
+                self._ended.wait(0.01)
+        self.is_ready_to_stop.set()
+
+    def _tend(self) -> float:
+        """Look, and commit if that is due. Returns how long the saves have been unchanged."""
+        began, changes = time.monotonic(), self.saver.watcher.changes
+        if self._server or self.job_decides:
+            with self._lock:
+                if not self.saver.ended:
+                    self.saver.look()
+            statuses = []
+        else:
+            statuses = self._statuses()
+        now = time.monotonic()
+        self._look_took = now - began
+        if changes != self.saver.watcher.changes or self.saver.watcher.writing:
+            self._changed_at = now
+        if statuses and now >= self._next_commit and self._is_due(statuses):
+            self._commit_meanwhile(statuses)
+        self._explain(self._obstacle(statuses) if statuses else None)
+        return now - self._changed_at
+
+    def _statuses(self, *, frozen: bool = False, declared: bool = False) -> list[Status]:
+        return [each.status(frozen=frozen, declared=declared) for each in self._savers]
+
+    def _obstacle(self, statuses: list[Status]) -> str | None:
+        return self._out_of_step(statuses) or statuses[0].obstacle
+
+    def _out_of_step(self, statuses: list[Status]) -> str | None:
+        """Where other members keep shards, a checkpoint must have the same save of them all."""
+        if not any(status.keeps_model for status in statuses[1:]):
+            return None
+        if obstacle := next((each.obstacle for each in statuses if each.keeps_model and each.obstacle), None):
+            return obstacle
+        saved = {rank: status for rank, status in enumerate(statuses) if status.has_model}
+        ages = [status.age for status in saved.values()]
+        late = [rank for rank in self.saver.info.savers if rank not in saved and rank < len(statuses)]
+        if saved and late and min(ages) < _STRAGGLERS:
+            return f"rank {late[0]} has not saved with the rest"
+        if saved and min(ages) < _STRAGGLERS and max(ages) - min(ages) > min(s.period for s in saved.values()) / 2:
+            return "the members' latest saves are not the same one"
+        return None
+
+    def _is_due(self, statuses: list[Status]) -> bool:
+        if self._out_of_step(statuses) or (self.saver.is_bulky() and not self.copies_results):
+            return False
+        is_stale = time.monotonic() - self._committed_at > _RUNNING_FILES_EVERY
+        return any(status.has_saves or (is_stale and status.has_changes) for status in statuses)
+
+    def _commit_meanwhile(self, statuses: list[Status]) -> None:
+        began = time.monotonic()
+        try:
+            # A job that saves again sooner than its save can be read is held still for that long.
+            if self._was_overtaken or self.saver.has_open_database():
+                with contextlib.ExitStack() as frozen:
+                    frozen.callback(self._thaw)
+                    if not self._is_due(statuses := self._statuses(frozen=True)):
+                        return
+                    self._commit(statuses)
+            else:
+                self._commit(statuses)
+        except Overtaken:
+            self._was_overtaken = True
+        else:
+            self._was_overtaken = False
+            rest = min(_RUNNING_FILES_EVERY, 9 * (time.monotonic() - began))
+            self._next_commit = time.monotonic() + max(self.member.order.checkpoint_every, rest)
+
+    def _thaw(self) -> None:
+        for each in self._savers:
+            each.thaw()
+
+    def _explain(self, obstacle: str | None) -> None:
+        now = time.monotonic()
+        if not obstacle or self.saver.is_bulky():
+            self._blocked_since = now
+        elif now - max(self._blocked_since, self._committed_at) > 120:
+            return self.member.stage(f"no new checkpoint yet: {obstacle}; monkey.checkpoint() takes one at once")
+        if "checkpoint" in (self.member.record.facts.get("stage") or ""):
+            self.member.stage(None)
+
+    def _serve_requests(self) -> None:
+        control = self.member.control
+        requests = [f"{control}/{name}" for name in files.names_in(control) if name.endswith(".checkpoint")]
+        if not requests:
+            return
+        try:
+            committed = bool(self.member.rank) or self._commit_as_asked()
+        except OSError as error:
+            self.member.note(f"the checkpoint that the job asked for failed: {error}")
+            committed = False
+        for request in requests:
+            with contextlib.suppress(OSError):
+                os.unlink(request) if committed else os.rename(request, f"{request}.failed")
+
+    def _commit_as_asked(self) -> bool:
+        if not self.job_decides:
+            self.job_decides = True
+            self.member.record.add(job_decides=True)
+        deadline = time.monotonic() + _STRAGGLERS + 1
+        while time.monotonic() < deadline and not self._ended.is_set():
+            with contextlib.suppress(Overtaken):
+                if not self._out_of_step(statuses := self._statuses(declared=True)):
+                    self._commit(statuses)
+                    return True
+            self._ended.wait(_TICK)
+        return False
+
+    def _try_before_stop(self) -> bool:
+        """Whether the wait is over."""
+        assert self._stop_by
+        self._serve_requests()
+        is_late, watcher = time.monotonic() >= self._stop_by, self.saver.watcher
+        obstacle = self._obstacle(self._statuses())
+        # Between saves that come back to back, the moment would pass before the job could be frozen in it.
+        is_brief = bool(watcher.saves.current and watcher.saves.current.pause < 0.1 and watcher.saves.past)
+        if obstacle and not (is_late or is_brief):
+            return False
+        statuses = self._statuses(frozen=True)
+        if (obstacle := self._obstacle(statuses)) and not is_late:
+            self._thaw()
+            return False
+        if not self.job_decides and self._is_due(statuses):
+            with contextlib.suppress(Overtaken):
+                self._commit(statuses)
+        return True
+
+    def _commit(self, statuses: list[Status]) -> None:
+        """Raises Overtaken, and commits nothing, if a save has changed by the time that all is stored."""
+        if not any(status.has_changes for status in statuses):
+            return
+        member, saver, checkpoints = self.member, self.saver, self.workspace.checkpoints
+        with contextlib.ExitStack() as held:
+            held.callback(checkpoints.prune)
+            held.enter_context(checkpoints.store.lock())
+            with checkpoints.store.writer([member.site.store]) as writer:
+                own, info = saver.take(writer)
+                fetched = {peer.rank: part for peer in self._peers if (part := peer.fetch(checkpoints.store))}
+                parts = {rank: part for rank, part in self._parts.items() if writer.has_tree(part.ref)}
+                parts.update(fetched)
+                is_sharded = any(status.keeps_model for status in statuses[1:])
+                if is_sharded:
+                    theirs = [contents.info_of(checkpoints.store, parts[rank].ref).saves for rank in sorted(parts)]
+                    savers = [rank for rank, status in enumerate(statuses) if status.has_model]
+                    saves = digest_of(json.dumps([info.saves, theirs]).encode())[:20]
+                    info = replace(info, saves=saves, savers=savers or info.savers)
+                if info.saves != saver.info.saves:
+                    info = replace(info, steps=self.progress.steps())
+                top = contents.assemble(writer, own, info, parts)
+                if self._ended.is_set() and not saver.ended:
+                    raise Overtaken
+            checkpoints.commit(member.order.launch, top.ref, member.attempt, saves=info.saves, bulky=saver.is_bulky())
+        self._parts, self._committed_at = parts, time.monotonic()
+        self.progress.written |= saver.accept(info)
+        for peer in self._peers:
+            if peer.rank in fetched:
+                peer.accept()
+        if not (self.is_late and (self.progress.is_resumed or "checkpointed" in member.record.facts)):
+            self._review()
+        member.site.ring(member.order.launch)
+
+    def _review(self) -> None:
+        """Record whether the attempt has got anywhere."""
+        member, progress = self.member, self.progress
+        advanced = progress.has_advanced(self.saver.watcher, job_decides=self.job_decides)
+        facts = {"checkpointed": advanced, "started_over": progress.has_started_over()}
+        if news := {name: value for name, value in facts.items() if value != member.record.facts.get(name, False)}:
+            if news.get("started_over"):
+                member.note("the job had a saved model, and started over; `monkey info` says what to do")
+            if member.record.has_room_for_chatter() or self.saver.ended:
+                member.report(**news)
+
+    def conclude(self) -> Saver:
+        """Take the last checkpoint, unless the job has succeeded. The command has ended."""
+        member, saver, progress = self.member, self.saver, self.progress
+        ending, is_done = member.record.facts["ending"], has_succeeded(member.record.facts)
+        with self._lock:
+            saver.conclude(is_late=self.is_late)
+        if self._server:
+            self._server.leave(is_needed=not is_done)
+        if member.rank:
+            return saver
+        has_failed = ending["cause"] == Cause.EXITED and ending.get("clean") and not (is_done or self.is_late)
+        if has_failed and progress.has_failed_on_loading(saver.watcher.uncommitted()):
+            member.record.add(failed_on_loading=True)
+        # A job that names its own safe moments may have ended between two of them.
+        elif not is_done and (saver.has_exited_cleanly or not self.job_decides):
+            self._commit_last()
+        self.close()
+        progress.written |= saver.watcher.uncommitted() if is_done else set()
+        if not self.is_late:
+            self._review()
+        return saver
+
+    def _commit_last(self) -> None:
+        statuses = self._statuses()
+        lacks_shards = bool(self.saver.info.savers) and not self._peers
+        if not (lacks_shards or self._out_of_step(statuses)):
+            with contextlib.suppress(Overtaken):
+                self._commit(statuses)
+        if obstacle := self._obstacle(statuses):
+            self.member.note(f"its last save is left out of the checkpoint, since {obstacle}")

@@ -1,0 +1,143 @@
+"""Groups changes to files into saves, and learns from earlier ones when the latest is over. No I/O."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Callable
+
+from . import names
+
+QUIET = 1.0  # seconds without a change that end a save, where earlier ones teach nothing else
+_LONGEST_GAP = 10.0  # between two files of one save
+_COMPARED = 3  # earlier saves
+_REMEMBERED = 30
+
+
+@dataclass
+class Save:
+    paths: list[str] = field(default_factory=list)  # in the order of writing
+    began: float = 0
+    ended: float = 0
+    pause: float = QUIET * 2  # since the save before
+    gap: float = 0  # the longest between its own files
+
+
+class Saves:
+    def __init__(self, earlier: list[Save]) -> None:
+        self.past = earlier
+        self.current: Save | None = None
+        self._fixed: set[str] = set()  # written again under the same name, so a number in that is no step
+
+    def begin(self, path: str, now: float, *, again: bool, is_busy: bool) -> bool:
+        """A file is being written. Returns whether that begins a save. `is_busy`: another file is still open."""
+        if again:
+            self._fixed.add(path)
+        save = self.current
+        if save and self._belongs(path, save, 0 if is_busy else now - save.ended):
+            save.gap = max(save.gap, 0 if is_busy else now - save.ended)
+            save.paths.append(path)
+            save.ended = now
+            return False
+        self.current = Save([path], now, now)
+        if save:
+            self.current.pause = now - save.ended
+            self._remember(save, self.current.pause)
+        return True
+
+    def touch(self, now: float) -> None:
+        if self.current:
+            self.current.ended = max(self.current.ended, now)
+
+    def forget(self, is_none: Callable[[str], bool]) -> None:
+        """These turned out to be no part of any save."""
+        saves = [*self.past, *filter(None, [self.current])]
+        for save in saves:
+            save.paths = [path for path in save.paths if not is_none(path)]
+        self.past = [save for save in self.past if save.paths]
+        if self.current and not self.current.paths:
+            self.current = None
+
+    def key(self, path: str) -> str:
+        return path if path in self._fixed else names.series(path)
+
+    def _keys(self, save: Save) -> list[str]:
+        return list(dict.fromkeys(map(self.key, save.paths)))
+
+    def _like(self, save: Save) -> list[Save]:
+        """The latest earlier saves of the same files. Where it has a model, that is what they must share."""
+        own = {self.key(path) for path in save.paths if names.is_model(path)} or set(self._keys(save))
+        return [each for each in self.past if not own.isdisjoint(map(self.key, each.paths))][-_COMPARED:]
+
+    def _belongs(self, path: str, save: Save, quiet: float) -> bool:
+        key, keys = self.key(path), self._keys(save)
+        if key in keys:
+            return False
+        if quiet >= QUIET:
+            return key in self.missing() and quiet < self.window()
+        # With saves in quick succession a look can miss a file. Their order then shows where the next one begins.
+        orders = [self._keys(each) for each in self._like(save)] if save.pause < QUIET else []
+        known = [order for order in orders if key in order and keys[-1] in order]
+        return not (known and all(order.index(key) < order.index(keys[-1]) for order in known))
+
+    def _remember(self, save: Save, pause: float) -> None:
+        last = self.past[-1] if self.past else None
+        is_near = QUIET <= save.pause <= min(_LONGEST_GAP, pause / 2) and save.pause < (last.pause if last else 0) * 4
+        if last and is_near and set(self._keys(last)).isdisjoint(self._keys(save)):  # one save, with a long gap
+            last.paths += save.paths
+            last.ended, last.gap = save.ended, max(last.gap, save.gap, save.pause)
+        elif not self._was_seen_in_part(save):
+            self.past = [*self.past[-_REMEMBERED:], save]
+
+    def _was_seen_in_part(self, save: Save) -> bool:
+        like = self._like(save)
+        is_quick = bool(like) and max(save.pause, like[-1].pause) < QUIET
+        return is_quick and bool(self._required(save, like))
+
+    def missing(self) -> set[str]:
+        """What earlier saves had, and the current one has not had yet."""
+        if not self.current:
+            return set()
+        earlier = {key for each in self._like(self.current) for key in self._keys(each)}
+        return earlier.difference(self._keys(self.current))
+
+    def required(self) -> set[str]:
+        """Those of the missing that the save is no use without."""
+        return self._required(self.current, self._like(self.current)) if self.current else set()
+
+    def _required(self, save: Save, like: list[Save]) -> set[str]:
+        if not like:
+            return set()
+        own = self._keys(save)
+        always = set.intersection(*(set(self._keys(each)) for each in like)).difference(own)
+        if len(like) == 1:  # a first save comes with settings, downloads and the first of every tenth epoch's copies
+            kinds = {(os.path.dirname(key), "#" in key) for key in own}
+            always = {key for key in always if ("#" in os.path.dirname(key) or names.is_model(key))}
+            always = {key for key in always if (os.path.dirname(key), "#" in key) in kinds}
+        return {key for key in always if "best" not in key.lower()}
+
+    def is_as_usual(self) -> bool:
+        return bool(self.current and self._like(self.current)) and not self.missing()
+
+    def window(self) -> float:
+        """How long the current save must have been quiet to be over."""
+        assert self.current
+        like = self._like(self.current)
+        if not like:
+            return QUIET * (2 if any(map(names.is_model, self.current.paths)) else 1)
+        if required := self.required():
+            return float("inf") if any(map(names.is_model, required)) else _LONGEST_GAP * 2
+        if self.missing():
+            return QUIET + 2 * max(each.gap for each in like)
+        pauses = [each.pause for each in (*like[1:], self.current)]
+        return min(QUIET, sum(pauses) / len(pauses) / 2) if len(like) > 1 else QUIET
+
+    def period(self) -> float:
+        """From the start of one save to that of the next, as far as is known."""
+        like = self._like(self.current) if self.current else []
+        return self.current.began - like[-1].began if self.current and like and like[-1].began else float("inf")
+
+    def for_later(self) -> list[Save]:
+        """What the next attempt should know. Its clock is another."""
+        saves = [*self.past, *filter(None, [self.current])][-2 * _COMPARED :]
+        return [Save(each.paths[:300], pause=each.pause, gap=each.gap) for each in saves]

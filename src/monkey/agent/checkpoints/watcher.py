@@ -1,0 +1,241 @@
+"""Follows the files that a job writes, tells saves from running files, and knows which are whole."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from typing import Callable, Dict, Mapping
+
+from ..listing import Stamp, stamp_of
+from . import formats, names
+from .contents import Habits
+from .saves import QUIET, Save, Saves
+
+Stamps = Dict[str, Stamp]
+
+_OFTEN = 3  # quick changes in a row
+_LONG_OPEN = 5.0
+_SMALL = 1 << 16
+_CROWD = 64  # new files in one go, beyond which they are results and no save
+_TAIL = 64
+
+
+class Watcher:
+    """It is shown the job's files again and again, and keeps no more than what their changes have taught it.
+
+    A *save* is a group of files that are written now and then. *Running files* change all the time: a log, which is
+    good however far it has got, or a status file, which is good whenever it is closed. They never hold up a save.
+    """
+
+    def __init__(self, root: str, committed: Stamps, habits: Habits) -> None:
+        self.root = root
+        self.committed = dict(committed)  # as they were when the last checkpoint was taken or restored
+        self.files = dict(committed)
+        self.saves = Saves([Save(**each) for each in habits.saves])
+        self.logs = set(habits.logs)
+        self.frequent = set(habits.frequent)  # by series
+        self.writing: dict[str, float] = {}  # the files of a save that are open, and since when
+        self.before: dict[str, Stamp | None] = {}  # what the current save has changed, as it was
+        self.changes = 0  # to saves; running files do not count
+        self._closed = {names.series(path) for each in self.saves.past for path in each.paths}
+        self._sizes = {names.series(path): stamp[1] for path, stamp in committed.items()}  # of a whole one
+        self._tails: dict[str, bytes] = {}
+        self._streaks: dict[str, tuple[int, float]] = {}
+        self._saved_meanwhile: Counter[str] = Counter()  # while this file was open
+        self._verdicts: dict[str, tuple[Stamp, bool | None]] = {}
+
+    def habits(self) -> Habits:
+        saves = [vars(each) for each in self.saves.for_later()]
+        return Habits(saves, sorted(self.logs & self.files.keys()), sorted(self.frequent))
+
+    def is_log(self, path: str) -> bool:
+        return path in self.logs or names.is_log(path)
+
+    def is_running(self, path: str) -> bool:
+        if names.series(path) in self.frequent or self.is_log(path):
+            return True
+        return f"{os.path.dirname(path)}/*" in self.frequent and not names.is_model(path)
+
+    def uncommitted(self) -> set[str]:
+        return {path for path, _ in self.files.items() ^ self.committed.items()}
+
+    def update(self, found: Stamps, opened: Callable[[], Mapping[str, bool]], when: Callable[[Stamp], float]) -> None:
+        """`opened` is as `processes.open_for_writing`, and `when` dates a change."""
+        old, self.files = self.files, found
+        changed = {path for path, _ in found.items() - old.items()}
+        for path in self.logs & changed & old.keys():
+            if found[path][1] < old[path][1] or found[path][4] != old[path][4]:  # written anew, so maybe no log
+                self.logs.remove(path)
+                self._closed.update([] if self._is_lines(path) else [names.series(path)])
+        self._note_removals(old.keys() - found.keys(), old, when)
+        due = [path for path in {*changed, *self.writing} if not self.is_running(path)]
+        is_open = opened() if due else {}
+        for path in sorted(due, key=lambda path: (found[path][3], path)):
+            appends = is_open.get(os.path.realpath(self._full(path))) if is_open else None
+            if not self.is_running(path):
+                self._note(path, old.get(path), appends, when(found[path]))
+
+    def _full(self, path: str) -> str:
+        return f"{self.root}/{path}"
+
+    def _note_removals(self, removed: set[str], old: Stamps, when: Callable[[Stamp], float]) -> None:
+        passing = {path for path in removed if self.before.get(path, True) is None}  # as a temporary file is
+        for path in removed:
+            self.writing.pop(path, None)
+            if not self.is_running(path):
+                self.changes += 1
+                self.before.setdefault(path, old[path])
+                self.saves.touch(when(old[path]))
+        if passing:
+            self.saves.forget(passing.__contains__)
+
+    def _note(self, path: str, old: Stamp | None, appends: bool | None, now: float) -> None:
+        if self._proves_a_log(path, old, appends, now):
+            return self._set_running(self.logs, path)
+        if path not in self.writing:
+            if self._proves_frequent(path, old, now):
+                return
+            self.changes += 1
+            if self.saves.begin(path, now, again=old is not None, is_busy=bool(self.writing)):
+                removed = self.committed.keys() - self.files.keys()  # perhaps to make room for this save
+                self.before = {each: self.before.get(each) for each in {*self.writing, *(removed & self.before.keys())}}
+            self.before.setdefault(path, old)
+            self._saved_meanwhile.update(each for each in self.writing if old and each != path)
+            self.writing[path] = now
+        self.saves.touch(now)
+        if appends is None and self._is_still(path):
+            del self.writing[path], self._saved_meanwhile[path]
+            self._closed.add(names.series(path))
+            if not names.is_model(path):
+                self._tails[path] = formats.read_at(self._full(path), max(0, self.files[path][1] - _TAIL), _TAIL)
+
+    def _is_still(self, path: str) -> bool:
+        """It may have been open when it was listed, and closed since."""
+        try:
+            return self.files[path] in (stamp_of(os.lstat(self._full(path))), stamp_of(os.stat(self._full(path))))
+        except OSError:
+            return os.path.islink(self._full(path))
+
+    def _proves_a_log(self, path: str, old: Stamp | None, appends: bool | None, now: float) -> bool:
+        full, is_model = self._full(path), names.is_model(path)
+        if formats.is_database(full) or (appends and not is_model):
+            return True
+        if appends is None:  # opened for each line
+            tail = self._tails.get(path, b"")
+            has_grown = old and old[4] == self.files[path][4] and old[1] < self.files[path][1] and tail.endswith(b"\n")
+            return bool(old and has_grown and formats.read_at(full, old[1] - len(tail), len(tail)) == tail)
+        if self._saved_meanwhile[path] > 2 * max(1, len(self.before)):
+            return not (is_model and names.series(path) in self._closed)
+        head, was_closed = formats.read_at(full), names.series(path) in self._closed
+        if is_model or names.is_temporary(path) or formats.is_zip(head) or formats.is_pickle(head):
+            return False
+        open_for = now - self.writing.get(path, now)
+        if self._is_lines(path):
+            return open_for > (_LONG_OPEN if was_closed else QUIET / 2)
+        return open_for > _LONG_OPEN and not was_closed
+
+    def _is_lines(self, path: str) -> bool:
+        return formats.is_text(formats.read_at(self._full(path))) and not path.endswith(".json")
+
+    def _proves_frequent(self, path: str, old: Stamp | None, now: float) -> bool:
+        """Whether it changes many times between one save and the next. That of another file may show here too."""
+        key, is_model = names.series(path), names.is_model(path)
+        count, at = self._streaks.get(key, (0, now))
+        is_quick = now - at < QUIET and not is_model and (not old or old[1] < _SMALL)
+        self._streaks[key] = (count + 1 if is_quick else 0, now)
+        is_slow = is_model or (old and not is_quick)
+        if is_slow or any(map(names.is_model, self.before)) or self.frequent:
+            for each in [each for each, (count, _) in self._streaks.items() if count > _OFTEN]:
+                self._set_running(self.frequent, each)
+        if is_model:
+            self._streaks = {}
+        elif not old and len(self.before) > _CROWD and not names.step_folder(path):
+            self._set_running(self.frequent, f"{os.path.dirname(path)}/*")
+        return self.is_running(path)
+
+    def _set_running(self, kind: set[str], key: str) -> None:
+        kind.add(key)
+        self._streaks.pop(key, None)
+        self.saves.forget(self.is_running)
+        self.writing = {path: since for path, since in self.writing.items() if not self.is_running(path)}
+        self.before = {path: stamp for path, stamp in self.before.items() if not self.is_running(path)}
+
+    def is_whole(self, path: str) -> bool | None:
+        """As its format shows, if it can."""
+        if path not in self.files:
+            return None
+        if self._verdicts.get(path, (None,))[0] != self.files[path]:
+            self._verdicts[path] = (self.files[path], formats.is_whole(self._full(path)))
+        return self._verdicts[path][1]
+
+    def is_short(self, path: str) -> bool:
+        """Whether it is smaller than a whole one was. For a format that shows nothing, that is the only sign."""
+        if path not in self.files or self.files[path][1] >= self._sizes.get(names.series(path), 0) * 0.99:
+            return False
+        is_one_write = 0 < self.files[path][1] < 4096 and formats.is_text(formats.read_at(self._full(path)))
+        return not (is_one_write and self._sizes[names.series(path)] < 4096) and not self.is_whole(path)
+
+    def is_full_size(self, path: str) -> bool:
+        return names.series(path) in self._sizes and not self.is_short(path)
+
+    def _pending(self) -> list[str]:
+        return [path for path in self.before if self.files.get(path) != self.committed.get(path)]
+
+    def obstacle(self, now: float) -> str | None:
+        """Why the latest save is not known to be over, while the command runs."""
+        if self.writing:
+            return f"`{min(self.writing)}` is being written"
+        save, pending = self.saves.current, self._pending()
+        if not (save and pending):
+            return None
+        quiet = now - save.ended
+        if quiet < self.saves.window():
+            required = self.saves.required()
+            return f"`{min(required)}` has not been saved with the rest" if required else "a save is under way"
+        if torn := [path for path in pending if self.is_whole(path) is False]:
+            return f"`{min(torn)}` is incomplete"
+        if quiet < _LONG_OPEN and (short := list(filter(self.is_short, pending))):
+            return f"`{min(short)}` is shorter than before"
+        if quiet < _LONG_OPEN and any(map(names.is_model, self.committed)) and not any(map(names.is_model, self.files)):
+            return "the saved model has been removed"
+        return None
+
+    def last_obstacle(self, now: float, suspects: set[str], *, chose_to_exit: bool, is_clean: bool) -> str | None:
+        """The same, once the command has ended. `suspects` were open when it was signalled or killed."""
+        if cut := [path for path in self._pending() if self._is_cut(path, suspects)]:
+            return f"`{min(cut)}` is incomplete"
+        if not (why := self.obstacle(now)):
+            return None
+        if short := list(filter(self.is_short, self._pending())):
+            return f"`{min(short)}` is shorter than before"
+        if chose_to_exit:
+            required = self.saves.required()
+            return why if any(map(names.is_model, required)) or (required and not is_clean) else None
+        return None if self.saves.is_as_usual() else why
+
+    def _is_cut(self, path: str, suspects: set[str]) -> bool:
+        if path not in suspects or path not in self.files or self.is_whole(path) is not None:
+            return self.is_whole(path) is False
+        return names.is_model(path) or names.series(path) in self._sizes or not self._is_lines(path)
+
+    def torn(self, suspects: set[str]) -> set[str]:
+        """Of a save that is not known to be over."""
+        return {path for path in self._pending() if self._is_cut(path, suspects) or self.is_short(path)}
+
+    def unfinished(self) -> set[str]:
+        """What must stay as it was committed, so that the current save is left out and none is mixed with another."""
+        if all(self.committed.get(path) == stamp for path, stamp in self.before.items()):
+            return set(self.before)
+        return self.before.keys() | self.since_last_commit()  # it has overwritten a save that was never committed
+
+    def since_last_commit(self) -> set[str]:
+        """The changes to saves, as opposed to results that were merely added."""
+        saves = [*self.saves.past, *filter(None, [self.saves.current])]
+        with_models = {path for save in saves if any(map(names.is_model, save.paths)) for path in save.paths}
+        changed = [path for path in self.uncommitted() if not self.is_running(path)]
+        return {path for path in changed if path in self.committed or path in with_models or names.is_model(path)}
+
+    def commit(self, taken: Stamps) -> None:
+        self._sizes.update({names.series(path): stamp[1] for path, stamp in taken.items() - self.committed.items()})
+        self.committed = taken
+        self.before = {path: self.before[path] for path in self._pending()}
