@@ -38,10 +38,9 @@ def survey(root: Path) -> Draft:
     """The best guess for each answer."""
     env_file = next(iter(env_files(root)), None)
     folders = _plain_folders(root)
-    persist = tuple(name for name in folders if _words(name) & _OUTPUT_WORDS)
-    data = tuple(name for name in folders if _words(name) & _DATA_WORDS and name not in persist)
+    data = tuple(name for name in folders if _words(name) & _DATA_WORDS and not _words(name) & _OUTPUT_WORDS)
     name = root.name if root.name and root.name.isprintable() else "job"
-    return Draft(name, ENV_FILES[env_file] if env_file else None, env_file, data, persist)
+    return Draft(name, ENV_FILES[env_file] if env_file else None, env_file, data)
 
 
 def env_files(root: Path) -> list[str]:
@@ -90,7 +89,7 @@ name: {_scalar(draft.name)}
 # Inputs kept apart from the code: sent once, and read-only in the job.
 {_entries("data", draft.data, "path: ", example="data")}
 
-# Saved while the job runs and restored after an interruption, so write checkpoints here.
+# All that the job writes is restored after an interruption. Name folders here to restore only those.
 {_entries("persist", draft.persist, "", example="output")}
 
 # Where the job may run, the preferred one first. With none, the first in providers.yml.

@@ -53,9 +53,10 @@ def with_resume_place(command: Sequence[str]) -> list[str]:
             if not (is_piped or _PREPARES.fullmatch(line[start : operator.start()].strip())):
                 ends.append(operator.start())
             start, is_piped = operator.end(), operator[0] in ("|", "|&")
-    if len(ends) != 1 or _HARD_TO_FOLLOW.search(line) or re.search(r"[)}]\s*$", _PLACEHOLDER.sub("x", line[: ends[0]])):
+    head = line[: ends[0]] if ends else ""
+    if len(ends) != 1 or head.count("(") != head.count(")") or head[0] in "({" or _HARD_TO_FOLLOW.search(line):
         raise UsageError(f"This shell line has several commands. Put {_RESUME} where the words of --resume-with go.")
-    return [*command[:place], f"{line[: ends[0]]} {_RESUME} {line[ends[0] :]}", *command[place + 1 :]]
+    return [*command[:place], f"{head} {_RESUME} {line[ends[0] :]}", *command[place + 1 :]]
 
 
 @functools.lru_cache(8)

@@ -74,7 +74,7 @@ def test_tool_settings_are_no_environment():
 def test_finds_folders_but_leaves_code_alone():
     create("data/", "datasets/loader.py", "checkpoints/", "data_out/", "monkey-output/", "metadata/", "results.txt")
     run("--yes")
-    assert written() == JobFile(name="vision", data=(Data("data"),), persist=("checkpoints", "data_out"))
+    assert written() == JobFile(name="vision", data=(Data("data"),))
 
 
 @pytest.mark.parametrize("name", ["data: #1", "*data", '"data", \\raw', "[data]", "données data 👍", " data ", "!data"])

@@ -13,11 +13,12 @@ from monkey._home import Home
 from monkey.agent import files, trees
 from monkey.agent.manifest import FILE, Entry
 from monkey.agent.site import Site
+from monkey.core.checkpoints import HOLDER
 from monkey.core.db.changes import Changes
 from monkey.core.db.connect import open_home
 from monkey.core.db.database import Database
 from monkey.core.db.rows import Details
-from monkey.core.checkpoints import HOLDER
+from monkey.core.model import Checkpoint
 from monkey.core.upkeep import copying, history
 from monkey.core.upkeep.backup import back_up
 from monkey.core.upkeep.restore import restore
@@ -64,7 +65,8 @@ def restored(folder, name):
 
 
 def test_a_backup_is_of_one_moment_whatever_happens_meanwhile(home, db, tmp_path, monkeypatch):
-    submit(home, db, 1, checkpoint=checkpoint(home, b"step 1"))
+    first = checkpoint(home, b"step 1")
+    submit(home, db, 1, checkpoint=first, checkpoints=(Checkpoint(1, first, 1),))
     submit(home, db, 2)
     take = history.snapshot
 

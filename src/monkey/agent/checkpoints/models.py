@@ -42,7 +42,7 @@ def _usual(path: str) -> str | None:
     folder = names.step_folder(path)
     if path.endswith(".distcp"):
         return os.path.dirname(path) or "."
-    if folder and not (os.path.basename(folder).isdigit() and os.path.dirname(path) != folder):
+    if folder and not os.path.basename(folder).isdigit():  # a bare number may as well be a seed
         return folder
     return None if _NEVER_ALONE.search(os.path.basename(path)) else path
 

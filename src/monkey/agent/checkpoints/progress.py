@@ -21,7 +21,7 @@ from .watcher import Watcher
 _MOST_WATCHED = 500
 # What tells one run's files from another's: times, ids, and the counters of frameworks.
 _OF_A_RUN = re.compile(
-    r"\d{4}-\d\d-\d\d|\d\d[-:]\d\d[-:]\d\d|\d{8,}|(?=[a-z]*\d)(?=\d*[a-z]+\d)[a-z\d]{6,}|(version|run|exp|train)[-_]?\d*"
+    r"\d{4}-\d\d-\d\d|\d\d[-:]\d\d[-:]\d\d|\d{8,}|(?=[a-z\d]*\d[a-z])[a-z\d]{6,}|(version|run|exp|train)[-_]?\d*"
 )
 
 

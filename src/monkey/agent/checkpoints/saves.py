@@ -11,7 +11,7 @@ from . import names
 QUIET = 1.0  # seconds without a change that end a save, where earlier ones teach nothing else
 _LONGEST_GAP = 10.0  # between two files of one save
 _COMPARED = 3  # earlier saves
-_REMEMBERED = 30
+_REMEMBERED = 200
 
 
 @dataclass
@@ -23,6 +23,10 @@ class Save:
     gap: float = 0  # the longest between its own files
 
 
+def is_of_model(key: str) -> bool:
+    return names.is_model(key.replace("#", "0"))
+
+
 class Saves:
     def __init__(self, earlier: list[Save]) -> None:
         self.past = earlier
@@ -31,8 +35,8 @@ class Saves:
 
     def begin(self, path: str, now: float, *, again: bool, is_busy: bool) -> bool:
         """A file is being written. Returns whether that begins a save. `is_busy`: another file is still open."""
-        if again:
-            self._fixed.add(path)
+        if again and path not in self._fixed:
+            self._fix(path)
         save = self.current
         if save and self._belongs(path, save, 0 if is_busy else now - save.ended):
             save.gap = max(save.gap, 0 if is_busy else now - save.ended)
@@ -44,6 +48,22 @@ class Saves:
             self.current.pause = now - save.ended
             self._remember(save, self.current.pause)
         return True
+
+    def _fix(self, path: str) -> None:
+        """Its number is no step, so files like it that came in one go were one save, and not a save each."""
+        saves, series = [*self.past, *filter(None, [self.current])], names.series(path)
+        alike = {each for save in saves for each in save.paths if names.series(each) == series}
+        self._fixed |= {path, *alike}
+        if len(alike) > 1:
+            joined = saves[:1]
+            for save in saves[1:]:
+                if save.pause < QUIET and set(save.paths).isdisjoint(joined[-1].paths) and alike & set(save.paths):
+                    joined[-1].paths += save.paths
+                    joined[-1].ended = save.ended
+                else:
+                    joined.append(save)
+            self.current = joined.pop() if self.current else None
+            self.past = joined
 
     def touch(self, now: float) -> None:
         if self.current:
@@ -112,7 +132,7 @@ class Saves:
         always = set.intersection(*(set(self._keys(each)) for each in like)).difference(own)
         if len(like) == 1:  # a first save comes with settings, downloads and the first of every tenth epoch's copies
             kinds = {(os.path.dirname(key), "#" in key) for key in own}
-            always = {key for key in always if ("#" in os.path.dirname(key) or names.is_model(key))}
+            always = {key for key in always if "#" in os.path.dirname(key) or is_of_model(key)}
             always = {key for key in always if (os.path.dirname(key), "#" in key) in kinds}
         return {key for key in always if "best" not in key.lower()}
 
@@ -126,7 +146,7 @@ class Saves:
         if not like:
             return QUIET * (2 if any(map(names.is_model, self.current.paths)) else 1)
         if required := self.required():
-            return float("inf") if any(map(names.is_model, required)) else _LONGEST_GAP * 2
+            return float("inf") if any(map(is_of_model, required)) else _LONGEST_GAP * 2
         if self.missing():
             return QUIET + 2 * max(each.gap for each in like)
         pauses = [each.pause for each in (*like[1:], self.current)]

@@ -9,7 +9,7 @@ from typing import Callable, Dict, Mapping
 from ..listing import Stamp, stamp_of
 from . import formats, names
 from .contents import Habits
-from .saves import QUIET, Save, Saves
+from .saves import QUIET, Save, Saves, is_of_model
 
 Stamps = Dict[str, Stamp]
 
@@ -210,7 +210,7 @@ class Watcher:
             return f"`{min(short)}` is shorter than before"
         if chose_to_exit:
             required = self.saves.required()
-            return why if any(map(names.is_model, required)) or (required and not is_clean) else None
+            return why if any(map(is_of_model, required)) or (required and not is_clean) else None
         return None if self.saves.is_as_usual() else why
 
     def _is_cut(self, path: str, suspects: set[str]) -> bool:

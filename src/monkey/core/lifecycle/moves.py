@@ -61,7 +61,8 @@ def stop(job: Job, why: Stop) -> Job:
 
 
 def paused_reason(job: Job) -> str:
-    return f"paused; `monkey resume {job.id}` goes on"
+    has_nothing = job.attempts and not (job.checkpoint or (job.output and job.output.provider))
+    return f"paused; `monkey resume {job.id}` {'starts it over, as it has no checkpoint' if has_nothing else 'goes on'}"
 
 
 def noted(job: Job, launch: Launch, member: MemberReport, output: Output | None = None) -> Job:

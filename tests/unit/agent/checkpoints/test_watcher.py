@@ -1,0 +1,177 @@
+"""When a save counts as over. The files are real, and the clock is the test's."""
+
+import contextlib
+import os
+import pickle
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from monkey.agent import processes
+from monkey.agent.checkpoints.contents import Habits
+from monkey.agent.checkpoints.watcher import Watcher
+from monkey.agent.listing import list_folder, stamps
+
+
+class Job:
+    def __init__(self, root):
+        self.watcher = Watcher(str(root), {}, Habits())
+        self.now = 100.0
+        self.writes = 0
+
+    def wait(self, seconds=0.0):
+        self.now += seconds
+        opened = lambda: processes.open_for_writing([processes.find(os.getpid())])  # noqa: E731
+        self.watcher.update(dict(stamps(list_folder(self.watcher.root))), opened, lambda _: self.now)
+
+    def write(self, *paths, gap=0.1, content=b"\0" * 100):
+        for path in paths:
+            self.wait(gap)
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            Path(path).write_bytes(content)
+            self.writes += 1
+            os.utime(path, (self.writes, self.writes))  # so that two writes within a tick of the clock differ
+            self.wait()
+
+    def save(self, *paths, then=30, **how):
+        self.write(*paths, **how)
+        assert self.obstacle_after(then) is None
+        self.watcher.commit(self.watcher.files)
+
+    def obstacle_after(self, seconds):
+        self.wait(seconds)
+        return self.watcher.obstacle(self.now)
+
+    def obstacle_at_the_end(self, suspects=(), *, code=None):
+        self.wait()
+        return self.watcher.last_obstacle(self.now, set(suspects), chose_to_exit=code is not None, is_clean=code == 0)
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Job(tmp_path)
+
+
+def test_a_save_is_over_once_it_has_been_quiet(job):
+    job.write("model.pt")
+    assert job.obstacle_after(0.5)
+    assert job.obstacle_after(2) is None
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (["model.pt", "optimizer.pt"], "model.pt"),
+        (["layer_1.pt", "layer_2.pt"], "layer_1.pt"),
+        (["model_1.pt", "optimizer_1.pt"], "model_2.pt"),
+        (["checkpoint-1/model.safe", "checkpoint-1/state.json"], "checkpoint-2/model.safe"),
+        (["epoch_1_rank0.pt", "epoch_1_rank1.pt"], "epoch_2_rank0.pt"),
+    ],
+)
+def test_files_that_changed_together_must_all_change_again(job, first, second):
+    job.save(*first)
+    if second == "layer_1.pt":  # only a second save shows that these numbers are no steps
+        job.save(*first)
+    job.write(second)
+    assert "has not been saved with the rest" in job.obstacle_after(3600)
+    assert job.obstacle_at_the_end(code=0)
+    assert job.watcher.unfinished() == {second}
+
+
+@pytest.mark.parametrize("sometimes", ["best.pt", "config.json", "epoch_0.pt", "cache/pretrained.pt"])
+def test_what_a_save_need_not_have_is_not_waited_for(job, sometimes):
+    job.save("last.pt", sometimes)
+    job.write("last.pt")
+    assert job.obstacle_after(2) is None
+
+
+def test_a_long_gap_within_a_save_is_learned(job):
+    job.write("weights.pt", "moments.pt", gap=4)
+    job.wait(60)
+    job.write("weights.pt")
+    assert "moments.pt" in job.obstacle_after(3)
+    job.write("moments.pt", gap=1)
+    assert job.obstacle_after(1.1) is None
+
+
+def test_saves_in_quick_succession_are_told_apart_even_if_a_look_misses_a_file(job):
+    for _ in range(4):
+        job.wait(0.2)
+        job.write("model.pt", "optimizer.pt", gap=0.05)
+    assert job.obstacle_after(0.2) is None
+    job.write("optimizer.pt", "model.pt", gap=0.05)
+    assert job.obstacle_after(0.5)
+    job.write("optimizer.pt", gap=0)
+    assert job.obstacle_after(0.6) is None
+
+
+def test_a_status_file_neither_blocks_nor_splits_a_save(job):
+    for _ in range(2):
+        job.write(*["status.json"] * 10, "model", "status.json", "status.json", content=b"1")
+        assert job.obstacle_after(0)
+        job.write("optimizer", *["status.json"] * 25, content=b"1")
+        assert job.obstacle_after(0) is None
+    assert job.watcher.is_running("status.json")
+
+
+@pytest.mark.parametrize(("name", "mode"), [("history.csv", "w"), ("notes", "a"), ("events.out.tfevents.1.h", "w")])
+def test_an_open_log_does_not_block(job, name, mode):
+    with open(name, mode, buffering=1) as log:
+        log.write("1,2\n")
+        job.write("model.pt")
+        for _ in range(8):
+            log.write("3,4\n")
+            job.wait(0.3)
+        assert job.obstacle_after(0) is None
+
+
+def test_an_open_database_does_not_block(job):
+    with contextlib.closing(sqlite3.connect("study", isolation_level=None)) as database:
+        database.execute("CREATE TABLE trials (loss)")
+        job.write("model.pt")
+        assert job.obstacle_after(2.1) is None
+
+
+@pytest.mark.parametrize("name", ["model.pt", "last.pt.tmp", ".tmpX1b2"])
+def test_an_open_save_blocks_however_long_it_takes(job, name):
+    with open(name, "wb", buffering=0) as file:
+        for _ in range(5):
+            file.write(b"\0" * 10)
+            assert job.obstacle_after(100) == f"`{name}` is being written"
+        assert job.obstacle_at_the_end([name]) == f"`{name}` is incomplete"
+
+
+@pytest.mark.parametrize("code", [0, 1, None])
+@pytest.mark.parametrize("whole", [b"\0" * 9000, pickle.dumps(bytes(9000))], ids=["no format", "pickle"])
+def test_half_a_file_is_distrusted_whatever_the_exit_status(job, whole, code):
+    job.save("state.bin", content=whole)
+    job.write("state.bin", content=whole[:5000])
+    assert job.obstacle_at_the_end(code=code)
+    assert job.watcher.torn(set()) == {"state.bin"}
+    job.write("state.bin", content=whole)
+    assert job.obstacle_at_the_end(code=code) is None
+
+
+def test_a_save_that_overwrote_an_uncommitted_one_takes_all_back_but_results(job):
+    job.save("model.pt", "optimizer.pt")
+    job.write("model.pt", "optimizer.pt")
+    job.write("plot.png", gap=30)
+    job.write("model.pt", gap=30)
+    assert job.watcher.unfinished() == {"model.pt", "optimizer.pt"}
+
+
+def test_a_model_that_was_removed_to_make_room_comes_back_if_the_next_is_cut(job):
+    job.save("step_1.pt")
+    os.remove("step_1.pt")
+    assert job.obstacle_after(0.1) and job.obstacle_after(3)
+    job.write("step_2.pt", content=b"")
+    assert job.watcher.unfinished() == {"step_1.pt", "step_2.pt"}
+
+
+def test_the_next_attempt_knows_what_belongs_together(job):
+    job.save("model.pt", "optimizer.pt")
+    job.watcher = Watcher(job.watcher.root, job.watcher.files, job.watcher.habits())
+    job.write("model.pt")
+    assert "optimizer.pt" in job.obstacle_after(60)

@@ -1,0 +1,68 @@
+"""Which checkpoints a job keeps and goes on from, and what a machine that returns contributes."""
+
+from monkey.agent.order import Cause
+from monkey.core import lifecycle
+from monkey.core.model import Grant, Output, Standing, State, Stop
+from monkey.providers.contract import MemberReport, Presence, Seen
+from tests.unit.core.samples import ended, job, lost, running, saved
+
+HEALTHY = Seen(Presence.PRESENT, members=(MemberReport(1, began_at=9, started_at=10),))
+
+
+def with_saves(job, *names):
+    for name in names:
+        job = saved(job, name, saves=name, worked=ord(name))
+    return job
+
+
+def kept(job):
+    return {each.number: each.snapshot for each in job.checkpoints}
+
+
+def test_it_keeps_the_last_two_and_the_last_of_each_attempt():
+    second = running(ended(with_saves(running(job()), *"abc"), Cause.REBOOTED))
+    assert kept(second) == {2: "b", 3: "c"}
+    later = saved(with_saves(second, *"def"), "f with a longer log", saves="f")
+    assert kept(later) == {3: "c", 5: "e", 6: "f with a longer log"}
+    assert later.checkpoint == "f with a longer log"
+    assert kept(ended(later)) == {3: "c"}
+
+
+def test_it_falls_back_once_and_returns_to_the_newest_if_that_does_not_help():
+    second = running(ended(with_saves(running(job()), *"ab"), Cause.REBOOTED))
+    assert ended(second, code=1).state is State.FAILED
+    back = ended(second, code=1, failed_on_loading=True)
+    assert (back.state, back.checkpoint, back.failures) == (State.QUEUED, "a", 0)
+    assert "falls back to checkpoint 1" in back.attempts[-1].reason
+    failed = ended(running(back), code=1, failed_on_loading=True)
+    assert (failed.state, failed.checkpoint) == (State.FAILED, "b")
+    assert lifecycle.retry(failed, 1).checkpoint == "a"
+
+
+def test_a_returning_attempt_goes_on_if_no_other_has_begun():
+    waiting = lifecycle.placed(lost(running(job())), Grant("lab", "h2"))
+    back = lifecycle.observed(
+        lifecycle.returned(waiting, "j1.1", HEALTHY, is_successor_unsent=True), "j1.1", HEALTHY, 40
+    )
+    assert (back.state, back.live.name, back.interruptions, back.time_used) == (State.RUNNING, "j1.1", 0, 0)
+    assert (back.launches[1].standing, back.last_launch.name) == (Standing.VOID, "j1.1")
+    assert ended(back).state is State.SUCCEEDED
+
+
+def test_a_successor_that_may_have_begun_is_stopped_first():
+    waiting = lifecycle.placed(lost(running(job())), Grant("lab", "h2"))
+    stopping = lifecycle.returned(waiting, "j1.1", HEALTHY, is_successor_unsent=False)
+    assert (stopping.live.name, stopping.live.stop) == ("j1.2", Stop.BEHIND)
+    assert lifecycle.may_go_on(stopping, stopping.launches[0], HEALTHY)
+
+
+def test_a_returning_attempt_that_was_overtaken_still_gives_its_files():
+    second = running(lost(saved(running(job()), "old", worked=5)), "h2")
+    first = second.launches[0]
+    assert not lifecycle.may_go_on(second, first, HEALTHY)
+    ahead = saved(second, "far ahead", launch=first, worked=3600)
+    assert (ahead.checkpoint, ahead.live.stop) == ("far ahead", Stop.BEHIND)
+    assert saved(ahead, "the successor's last", worked=20).checkpoint == "far ahead"
+    behind = saved(saved(second, "newer", worked=900), "late", launch=first, worked=60)
+    assert (behind.checkpoint, behind.live.stop, list(kept(behind).values())) == ("newer", None, ["newer", "late"])
+    assert ended(behind, Cause.STOPPED, launch=first, output=Output("o", 1)).attempts[0].output == Output("o", 1)
