@@ -98,6 +98,43 @@ def test_losing_a_member_restarts_all_from_the_checkpoint(hosts):
     assert "member" in (reason := check_resumed(monkey, job)["attempts"][0]["reason"]) or "rank 1" in reason
 
 
+SHARDS = """
+import os, pathlib, time
+rank, attempt, files = os.environ["RANK"], os.environ["MONKEY_ATTEMPT"], pathlib.Path("shards")
+files.mkdir(exist_ok=True)
+print("has", *(f"{path.name}={path.read_text()}" for path in sorted(files.iterdir())))
+for step in (1, 2) if attempt == "1" else ():
+    while step == 2 and not os.path.exists(os.path.expanduser(f"~/save{rank}")):
+        time.sleep(0.02)
+    (files / f"__{rank}_0.distcp").write_text(str(step))
+    (files / "rng.pt").write_text(f"{step}of{rank}")
+    print(f"rank {rank} saved {step}")
+time.sleep(600 * (attempt == "1"))
+"""
+
+
+@on_hosts
+@pytest.mark.parametrize("step", [1, 2], ids=["only one member saves again", "both do"])
+def test_each_member_gets_all_shards_of_one_save(hosts, step):
+    lab, monkey = hosts
+    monkey.write("shards.py", SHARDS)
+    job = monkey.submit("--nodes", "2", "python3", "shards.py")
+    monkey.until(job, lambda info: info["checkpoint"], "a checkpoint")
+    for rank in range(step):
+        for host in lab.hosts.values():
+            host.run(f"touch save{rank}")
+        monkey.until_logged(job, f"rank {rank} saved 2")
+    monkey("preempt", job, *["--hard"] * (step == 1))
+    monkey.until_state(job, "succeeded")
+    for host in lab.hosts.values():
+        host.run("rm -f save?")
+    shards = f"__0_0.distcp={step} __1_0.distcp={step}"
+    said = monkey("logs", job, "--attempt", "2").stdout.splitlines()
+    assert sorted(said) == [f"[{rank}] has {shards} rng.pt={step}of{rank}" for rank in (0, 1)]
+    written = {"shards/__0_0.distcp", "shards/rng.pt", "rank-1/shards/__1_0.distcp", "rank-1/shards/rng.pt"}
+    assert set(files_in(monkey.output(job))) == written
+
+
 @on_hosts
 def test_one_failure_stops_the_rest_with_no_core_and_is_named(hosts):
     lab, monkey = hosts

@@ -116,6 +116,62 @@ def test_a_replaced_attempt_may_still_win_and_is_otherwise_stopped(hasty):
     until_released(second)
 
 
+def test_a_host_that_returns_keeps_the_attempt_that_was_waiting_for_it(hasty):
+    lab, monkey = hasty
+    job, _ = start_traveller(monkey, "-i", "h1")
+    lab.hosts["h1"].cut()
+    monkey.until_state(job, "queued")
+    lab.hosts["h1"].mend()
+    monkey.until_state(job, "running")
+    lab.hosts["h1"].run("touch go")
+    info = monkey.until_state(job, "succeeded")
+    assert (story_of(info), info["instance"]) == ([("h1", "succeeded")], "h1")
+    assert files_in(monkey.output(job)) == {"saved/hosts": "h1\n", "result": "1\n"}
+
+
+def test_a_host_that_was_given_up_shares_no_folder_with_the_next_attempt(tmp_path):
+    script = """
+        import json, os, time
+        state = json.load(open("state.json")) if os.path.exists("state.json") else {"dir": os.getcwd()}
+        json.dump(state, open("state.json", "w"))
+        attempt = os.environ["MONKEY_ATTEMPT"]
+        while attempt == "1" and not os.path.exists(os.path.expanduser("~/go")):
+            time.sleep(0.05)
+        open(f"{state['dir']}/by-{attempt}", "w").close()
+        print("wrote")
+        while attempt == "1" or not os.path.exists(os.path.expanduser("~/end")):
+            time.sleep(0.05)
+    """
+    with lab_and_monkey(tmp_path, shared_home=True, lost_after="2s") as (lab, monkey):
+        until_connected(monkey, "h1", "h2")
+        monkey.write("job.py", script)
+        job = monkey.submit("python3", "job.py")
+        first = lab.hosts[monkey.until(job, lambda info: info["checkpoint"])["instance"]]
+        first.cut()
+        monkey.until_logged(job, "wrote")
+        first.run("touch go")
+        until(lambda: list(first.home.glob(".monkey-site/*/work/*/project/by-1")), "the old attempt to write")
+        first.mend()
+        monkey.until(job, lambda info: info["attempts"][0]["output_size"], "the old attempt's outputs")
+        first.run("touch end")
+        monkey.until_state(job, "succeeded")
+        assert set(files_in(monkey.output(job, "--attempt", 2))) == {"state.json", "by-2"}
+        assert monkey.json("output", job)["earlier"] == {"by-1": 1}
+
+
+def test_results_over_the_fetch_limit_stay_on_their_host_until_the_job_moves(tmp_path):
+    with lab_and_monkey(tmp_path, fetch_limit="1M") as (_, monkey):
+        line = "head -c 2000000 /dev/urandom > part$MONKEY_ATTEMPT.csv; echo has $(ls).; [ -e part3.csv ] || sleep 600"
+        job = monkey.submit("-i", "h1", line)
+        monkey.until_logged(job, "has part1.csv.")
+        monkey("preempt", job)
+        monkey.until_logged(job, "has part1.csv part2.csv.")
+        assert not [blob for blob in monkey.home.rglob("blobs/*/*") if blob.stat().st_size == 2000000]
+        monkey("move", job, "-i", "h2")
+        monkey.until_state(job, "succeeded")
+        assert set(files_in(monkey.output(job))) == {"part1.csv", "part2.csv", "part3.csv"}
+
+
 @pytest.mark.parametrize("noticed_by", ["the control connection", pytest.param("a transfer", marks=pytest.mark.soak)])
 def test_a_refused_login_is_neither_retried_nor_counted_as_lost(hasty, noticed_by):
     lab, monkey = hasty

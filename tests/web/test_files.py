@@ -72,6 +72,21 @@ def test_outputs(monkey, site, provider, ended):
     assert archive(site, f"/jobs/{job}/code/archive") == {"kept.py": b"code\n", "edited.py": b"code\n"}
 
 
+def test_outputs_of_earlier_attempts_are_marked_and_can_be_chosen(monkey, page, site):
+    line = "mkdir -p out; echo $MONKEY_ATTEMPT > out/n; [ $MONKEY_ATTEMPT = 2 ] || { echo best > best.txt; exit 1; }"
+    job = monkey.run("--persist", "out", "--retries", 1, line)
+    page.goto(base := f"/jobs/{job}/outputs")
+    expect(page.locator("#entries tr", has_text="best.txt")).to_contain_text("from attempt 1")
+    assert "<li>best</li>" in site.get(f"{base}?path=best.txt").text
+    assert archive(site, f"{base}/archive") == {"best.txt": b"best\n", "out/n": b"2\n"}
+    assert archive(site, f"{base}/archive?checkpoint=1") == {"out/n": b"1\n"}
+    page.locator("#versions").get_by_text("Attempt 1").click()
+    expect(page.locator("#versions [aria-current]")).to_have_text("Attempt 1")
+    page.get_by_role("link", name="out/").click()
+    page.get_by_role("link", name="n", exact=True).click()
+    expect(page.locator("#preview")).to_have_text("1")
+
+
 def test_a_preview_shows_no_part_of_a_number_as_the_whole(monkey, page):
     row = ",".join(["0.123456789"] * 40)
     monkey.write("wide.csv", f"{'n' * 500},{row}\n" * 150)

@@ -80,7 +80,9 @@ def _interview(guess: Draft, root: Path, providers: list[str]) -> Draft:
     name = _ask("Job name", guess.name, str.strip) or guess.name
     env_type, env_file = _ask_environment(guess, root)
     data = _ask("Data folders, separated by commas", _join(guess.data), read_data)
-    persist = _ask("Folders to restore after an interruption, if not all that the job writes", _join(guess.persist), read_persist)
+    persist = _ask(
+        "Folders to restore after an interruption, if not all that the job writes", _join(guess.persist), read_persist
+    )
     chosen = guess.providers
     if len(providers) > 1:
         question = f"Providers, the preferred one first ({', '.join(providers)})"

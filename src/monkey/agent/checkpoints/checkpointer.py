@@ -244,6 +244,8 @@ class Checkpointer(threading.Thread):
                     info = replace(info, saves=saves, savers=savers or info.savers)
                 if info.saves != saver.info.saves:
                     info = replace(info, steps=self.progress.steps())
+                else:  # longer logs are no further work
+                    info = replace(info, worked=saver.info.worked)
                 top = contents.assemble(writer, own, info, parts)
                 if self._ended.is_set() and not saver.ended:
                     raise Overtaken

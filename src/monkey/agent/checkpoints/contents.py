@@ -30,7 +30,7 @@ class Habits:
 class Info:
     attempt: int = 0
     at: float = 0
-    worked: float = 0  # seconds that its attempts had run
+    worked: float = 0  # seconds that its attempts had run, when its saves last changed
     saves: str = ""  # the same for two checkpoints that differ only in their running files
     model: str | None = None  # the newest saved model
     folders: list[str] = field(default_factory=list)  # where its attempts ran, which their files may name
