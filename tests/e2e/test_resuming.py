@@ -114,6 +114,13 @@ def test_a_stop_lets_a_save_end_first(monkey):
     assert last_line(monkey, job) == "first half, second half too"
 
 
+def test_a_job_that_ends_while_a_stop_waits_for_its_save_has_succeeded(monkey):
+    job = start(monkey, "with open('model.pt', 'w') as file: file.write('weights'); print('idle 1'); gate()")
+    interrupt(monkey, job)
+    monkey.gate().open()
+    assert len(monkey.until_state(job, "succeeded")["attempts"]) == 1
+
+
 @pytest.mark.parametrize("ending", ["raise MemoryError", "sys.exit(3)", "os.kill(os.getpid(), 9)"])
 def test_a_save_that_is_cut_short_gives_way_to_the_last_whole_one(monkey, ending):
     script = f"""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 from typing import Any
 
 from . import files
@@ -18,6 +19,7 @@ _RESERVED = 16384
 class Record:
     def __init__(self, path: str) -> None:
         self.path = path
+        self._lock = threading.RLock()  # a runner has several threads
         self.facts: dict[str, Any] = {}
         with open(path, "rb") as file:
             written = file.read().rstrip(b"\0")
@@ -47,14 +49,15 @@ class Record:
 
     def add(self, *, durable: bool = False, **facts: Any) -> None:
         line = b"\n" + json.dumps(facts).encode()
-        with open(self.path, "r+b") as file:
-            file.seek(self._end)
-            file.write(line)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        self._end += len(line)
-        self.facts.update(facts)
+        with self._lock:
+            with open(self.path, "r+b") as file:
+                file.seek(self._end)
+                file.write(line)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            self._end += len(line)
+            self.facts.update(facts)
 
     def has_room_for_chatter(self) -> bool:
         return self._end < _RESERVED // 4

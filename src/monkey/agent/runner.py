@@ -294,6 +294,8 @@ class Runner:
             sampler.ended.set()
         if cause and self.checkpointer:
             self._checkpoint_before_stop(self.checkpointer, self._time_to_save(cause))
+            if command.code == 0 and cause in (Cause.STOPPED, Cause.TIME_LIMIT):  # that save was its last act
+                cause = None
         if cause and self.tether:
             self.tether.warn()  # at once, so that the members can save together
         self._wind_up(cause)
@@ -348,4 +350,10 @@ class Runner:
         if not (self.checkpointer and has_run) or (self.workspace.untouched and not self.tether):
             return None
         self.recorder.record_all()
-        return self.checkpointer.conclude()
+        try:
+            return self.checkpointer.conclude()
+        except (OSError, RecursionError):
+            raise
+        except Exception:  # a runner that took over would fail alike, and the outputs would never come
+            self.member.note(f"the last checkpoint failed:\n{traceback.format_exc()}")
+            return None

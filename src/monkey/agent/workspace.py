@@ -129,7 +129,7 @@ class Workspace:
             return False
         if stat.S_ISLNK(stamp[0]):
             return entry.kind == LINK and entry.ref == link_target(self.root, f"{self.root}/{path}")
-        if self.cache:
+        if self._folder_mode:  # this process laid the code out
             return self.cache.get(path) == (stamp, entry.ref) and stat.S_IMODE(stamp[0]) == entry.mode
         # Code is laid out with a time from before the start.
         is_old = stamp[2] / 1e9 < self.member.record.facts.get("started_at", 0) - 1

@@ -194,7 +194,7 @@ class Follower:
 
     async def _copy_meanwhile(self, seen: Seen) -> None:
         try:
-            if time.monotonic() >= self._next_copy:
+            if time.monotonic() >= self._next_copy and (self.link.is_home or not seen.checkpoint_is_bulky):
                 await self._bring_checkpoint(seen)
             await self.bring_logs(seen, durable=False)
             await self._read_metrics(seen)
@@ -207,9 +207,7 @@ class Follower:
     async def _bring_checkpoint(self, seen: Seen) -> None:
         job = self.engine.job(self.job_id)
         is_wanted = job.launch(self.name).standing in (Standing.LIVE, Standing.REPLACED)
-        has_outputs = not seen.done or any(member.output for member in seen.members)
-        stays = seen.checkpoint_is_bulky and has_outputs and not self.link.is_home
-        if is_wanted and not stays and job.state is not State.SUCCEEDED and checkpoints.is_new(job, seen.checkpoint):
+        if is_wanted and job.state is not State.SUCCEEDED and checkpoints.is_new(job, seen.checkpoint):
             began = time.monotonic()
             await checkpoints.bring(self.core, self.link, self.job_id, self.name, seen)
             if (took := time.monotonic() - began) > 1:  # a job that saves all the time must not fill the link
@@ -252,7 +250,8 @@ class Follower:
             theirs: dict[int, Output] = {}
             if self.liaison and lifecycle.counts(job, launch, seen):
                 seen, theirs = await self.liaison.gather(seen, succeeded=_has_succeeded(job, launch, seen))
-            if not _has_succeeded(job, launch, seen):
+            stays = seen.checkpoint_is_bulky and not theirs and self._is_too_large(seen.members[-1])
+            if not (stays or _has_succeeded(job, launch, seen)):  # its next attempt starts from outputs that stay
                 await self._bring_checkpoint(seen)
             for member in () if launch.grant.rank else seen.members:
                 if output := await self._bring_output(member, whatever_size=bool(theirs)):
@@ -266,10 +265,13 @@ class Follower:
             self._apply(lifecycle.collected, seen, outputs, logs_at_site, time.time())
             await self.engine.stored(self.job_id)
 
+    def _is_too_large(self, member: MemberReport) -> bool:
+        return member.output_size > self.link.fetch_limit and not self.link.is_home
+
     async def _bring_output(self, member: MemberReport, *, whatever_size: bool) -> Output | None:
         if not member.output:
             return None
-        if member.output_size > self.link.fetch_limit and not (self.link.is_home or whatever_size):
+        if self._is_too_large(member) and not whatever_size:
             return Output(member.output, member.output_size, self.grant.provider, self.grant.instance)
         try:
             await self.link.bulk.pull(member.output, self.job_id)

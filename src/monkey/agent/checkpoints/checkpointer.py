@@ -53,7 +53,7 @@ class Checkpointer(threading.Thread):
         self._savers: list[Saver | RemoteSaver] = [self.saver, *self._peers]
         self._ended = threading.Event()
         self._stop_by: float | None = None
-        self._was_overtaken = False
+        self._was_overtaken = self._has_complained = False
         self._committed_at = self._blocked_since = self._changed_at = time.monotonic()
         self._next_commit = self._look_took = 0.0
 
@@ -80,6 +80,16 @@ class Checkpointer(threading.Thread):
     def run(self) -> None:
         if self._server:
             self._server.start()
+        try:
+            self._follow()
+            while self._stop_by and not (self._ended.is_set() or self._server or self._try_before_stop()):
+                self._ended.wait(0.01)
+        except Exception as error:  # the stop goes ahead, and the folder is judged again once the command has ended
+            self.member.note(f"the checkpoint before the stop failed: {error!r}")
+        finally:
+            self.is_ready_to_stop.set()
+
+    def _follow(self) -> None:
         next_look = next_review = 0.0
         while not self._ended.wait(_TICK) and self._stop_by is None:
             try:
@@ -91,13 +101,9 @@ class Checkpointer(threading.Thread):
                 if began >= next_review and self.progress.models:
                     next_review = began + 2
                     self._review()
-            except (OSError, RecursionError) as error:
-                self.member.stage(f"the last checkpoint failed: {error}")
+            except Exception as error:
+                self._complain(f"the last checkpoint failed: {error if isinstance(error, OSError) else repr(error)}")
                 next_look = time.monotonic() + 5
-        with contextlib.suppress(OSError, RecursionError):
-            while self._stop_by and not (self._ended.is_set() or self._server or self._try_before_stop()):
-                self._ended.wait(0.01)
-        self.is_ready_to_stop.set()
 
     def _tend(self) -> float:
         """Look, and commit if that is due. Returns how long the saves have been unchanged."""
@@ -173,9 +179,13 @@ class Checkpointer(threading.Thread):
         if not obstacle or self.saver.is_bulky():
             self._blocked_since = now
         elif now - max(self._blocked_since, self._committed_at) > 120:
-            return self.member.stage(f"no new checkpoint yet: {obstacle}; monkey.checkpoint() takes one at once")
-        if "checkpoint" in (self.member.record.facts.get("stage") or ""):
-            self.member.stage(None)
+            self._complain(f"no new checkpoint yet: {obstacle}; monkey.checkpoint() takes one at once")
+
+    def _complain(self, text: str) -> None:
+        """It stands as the job's reason until the next checkpoint."""
+        if not self._has_complained:
+            self._has_complained = True
+            self.member.stage(text)
 
     def _serve_requests(self) -> None:
         control = self.member.control
@@ -251,6 +261,9 @@ class Checkpointer(threading.Thread):
                     raise Overtaken
             checkpoints.commit(member.order.launch, top.ref, member.attempt, saves=info.saves, bulky=saver.is_bulky())
         self._parts, self._committed_at = parts, time.monotonic()
+        if self._has_complained:
+            self._has_complained = False
+            member.stage(None)
         self.progress.written |= saver.accept(info)
         for peer in self._peers:
             if peer.rank in fetched:
@@ -267,8 +280,7 @@ class Checkpointer(threading.Thread):
         if news := {name: value for name, value in facts.items() if value != member.record.facts.get(name, False)}:
             if news.get("started_over"):
                 member.note("the job had a saved model, and started over; `monkey info` says what to do")
-            if member.record.has_room_for_chatter() or self.saver.ended:
-                member.report(**news)
+            member.report(**news)
 
     def conclude(self) -> Saver:
         """Take the last checkpoint, unless the job has succeeded. The command has ended."""

@@ -105,7 +105,8 @@ class Saver:
             self.verdict = watcher.last_obstacle(ended, self._suspects, **how)
 
     def torn(self) -> set[str]:
-        return self.watcher.torn(self._suspects) if self.verdict else set()
+        of_a_save = self.watcher.torn(self._suspects) if self.verdict else set()
+        return of_a_save | self.watcher.cut_running_files(self._suspects)
 
     def status(self, *, frozen: bool = False, declared: bool = False) -> Status:
         """`frozen`: the job is held still until `thaw`. `declared`: its saves need not have been quiet."""
@@ -117,8 +118,12 @@ class Saver:
         self.is_declared = declared and not (self.member.rank and watcher.writing)
         obstacle = self.verdict if self.ended else None if self.is_declared else watcher.obstacle(now)
         self.left_out = watcher.unfinished() if obstacle else set()
+        if self.ended:
+            self.left_out |= watcher.cut_running_files(self._suspects)
         if self._unsynced:
             self.left_out |= self._unsynced | watcher.since_last_commit()
+        if self.left_out:  # a submitted file may have been moved to one of these
+            self._deleted = self.info.deleted
         changed = watcher.uncommitted() - self.left_out
         saves = [path for path in changed if not watcher.is_running(path)]
         has_deleted = self._deleted != self.info.deleted
@@ -142,7 +147,7 @@ class Saver:
         order, files = self.member.order, self.watcher.files
         if order.persist or self.is_declared or sum(stamp[1] for stamp in files.values()) <= order.copy_limit:
             return False
-        return not any(names.is_model(path) and not path.endswith((".npy", ".npz", ".bin")) for path in files)
+        return not (self.watcher.rewrites or any(map(names.is_model, files)))
 
     def has_open_database(self) -> bool:
         changed = filter(self.watcher.is_log, self.watcher.uncommitted())

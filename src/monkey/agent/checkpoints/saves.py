@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from dataclasses import dataclass, field
-from typing import Callable
+from typing import Any, Callable
 
 from . import names
 
 QUIET = 1.0  # seconds without a change that end a save, where earlier ones teach nothing else
 _LONGEST_GAP = 10.0  # between two files of one save
 _COMPARED = 3  # earlier saves
+_FILES_COMPARED = 300
 _REMEMBERED = 200
 
 
 @dataclass
 class Save:
     paths: list[str] = field(default_factory=list)  # in the order of writing
-    began: float = 0
-    ended: float = 0
     pause: float = QUIET * 2  # since the save before
     gap: float = 0  # the longest between its own files
+    began: float = 0
+    ended: float = 0
+    keys: dict[str, int] = field(default_factory=dict)  # what its paths have in common with other saves', in order
 
 
 def is_of_model(key: str) -> bool:
@@ -28,22 +31,43 @@ def is_of_model(key: str) -> bool:
 
 
 class Saves:
-    def __init__(self, earlier: list[Save]) -> None:
-        self.past = earlier
+    def __init__(self, earlier: list[dict[str, Any]]) -> None:
+        """`earlier` is what `for_later` gave."""
+        self.past = [Save(each["paths"], each["pause"], each["gap"]) for each in earlier]
         self.current: Save | None = None
         self._fixed: set[str] = set()  # written again under the same name, so a number in that is no step
+        self._index()
+
+    def all(self) -> list[Save]:
+        return [*self.past, *filter(None, [self.current])]
+
+    def _key(self, path: str) -> str:
+        return path if path in self._fixed else names.series(path)
+
+    def _add(self, save: Save, paths: list[str]) -> None:
+        save.paths += paths
+        for path in paths:
+            save.keys.setdefault(self._key(path), len(save.keys))
+
+    def _index(self) -> None:
+        for save in self.all():
+            paths, save.paths, save.keys = save.paths, [], {}
+            self._add(save, paths)
 
     def begin(self, path: str, now: float, *, again: bool, is_busy: bool) -> bool:
         """A file is being written. Returns whether that begins a save. `is_busy`: another file is still open."""
-        if again and path not in self._fixed:
+        if again and self._key(path) != path:
             self._fix(path)
         save = self.current
-        if save and self._belongs(path, save, 0 if is_busy else now - save.ended):
-            save.gap = max(save.gap, 0 if is_busy else now - save.ended)
-            save.paths.append(path)
-            save.ended = now
+        quiet = 0 if is_busy or not save else now - save.ended
+        if save and self._belongs(path, save, quiet):
+            save.gap, save.ended = max(save.gap, quiet), now
+            self._add(save, [path])
             return False
-        self.current = Save([path], now, now)
+        if save and not names.is_model(path) and any(map(is_of_model, self.required())):
+            return False  # it merely fell between two files of the save
+        self.current = Save(began=now, ended=now)
+        self._add(self.current, [path])
         if save:
             self.current.pause = now - save.ended
             self._remember(save, self.current.pause)
@@ -51,7 +75,7 @@ class Saves:
 
     def _fix(self, path: str) -> None:
         """Its number is no step, so files like it that came in one go were one save, and not a save each."""
-        saves, series = [*self.past, *filter(None, [self.current])], names.series(path)
+        saves, series = self.all(), names.series(path)
         alike = {each for save in saves for each in save.paths if names.series(each) == series}
         self._fixed |= {path, *alike}
         if len(alike) > 1:
@@ -64,6 +88,8 @@ class Saves:
                     joined.append(save)
             self.current = joined.pop() if self.current else None
             self.past = joined
+        if alike:
+            self._index()
 
     def touch(self, now: float) -> None:
         if self.current:
@@ -71,40 +97,36 @@ class Saves:
 
     def forget(self, is_none: Callable[[str], bool]) -> None:
         """These turned out to be no part of any save."""
-        saves = [*self.past, *filter(None, [self.current])]
-        for save in saves:
+        for save in self.all():
             save.paths = [path for path in save.paths if not is_none(path)]
         self.past = [save for save in self.past if save.paths]
         if self.current and not self.current.paths:
             self.current = None
-
-    def key(self, path: str) -> str:
-        return path if path in self._fixed else names.series(path)
-
-    def _keys(self, save: Save) -> list[str]:
-        return list(dict.fromkeys(map(self.key, save.paths)))
+        self._index()
 
     def _like(self, save: Save) -> list[Save]:
         """The latest earlier saves of the same files. Where it has a model, that is what they must share."""
-        own = {self.key(path) for path in save.paths if names.is_model(path)} or set(self._keys(save))
-        return [each for each in self.past if not own.isdisjoint(map(self.key, each.paths))][-_COMPARED:]
+        first = list(itertools.islice(save.keys, _FILES_COMPARED))
+        shared = list(filter(is_of_model, first)) or first
+        like = (each for each in reversed(self.past) if not each.keys.keys().isdisjoint(shared))
+        return list(itertools.islice(like, _COMPARED))[::-1]
 
     def _belongs(self, path: str, save: Save, quiet: float) -> bool:
-        key, keys = self.key(path), self._keys(save)
-        if key in keys:
+        key, last = self._key(path), self._key(save.paths[-1])
+        if key in save.keys:
             return False
         if quiet >= QUIET:
             return key in self.missing() and quiet < self.window()
         # With saves in quick succession a look can miss a file. Their order then shows where the next one begins.
-        orders = [self._keys(each) for each in self._like(save)] if save.pause < QUIET else []
-        known = [order for order in orders if key in order and keys[-1] in order]
-        return not (known and all(order.index(key) < order.index(keys[-1]) for order in known))
+        orders = [each.keys for each in self._like(save)] if save.pause < QUIET else []
+        known = [order for order in orders if key in order and last in order]
+        return not (known and all(order[key] < order[last] for order in known))
 
     def _remember(self, save: Save, pause: float) -> None:
         last = self.past[-1] if self.past else None
         is_near = QUIET <= save.pause <= min(_LONGEST_GAP, pause / 2) and save.pause < (last.pause if last else 0) * 4
-        if last and is_near and set(self._keys(last)).isdisjoint(self._keys(save)):  # one save, with a long gap
-            last.paths += save.paths
+        if last and is_near and last.keys.keys().isdisjoint(save.keys):  # one save, with a long gap
+            self._add(last, save.paths)
             last.ended, last.gap = save.ended, max(last.gap, save.gap, save.pause)
         elif not self._was_seen_in_part(save):
             self.past = [*self.past[-_REMEMBERED:], save]
@@ -118,8 +140,8 @@ class Saves:
         """What earlier saves had, and the current one has not had yet."""
         if not self.current:
             return set()
-        earlier = {key for each in self._like(self.current) for key in self._keys(each)}
-        return earlier.difference(self._keys(self.current))
+        earlier = {key for each in self._like(self.current) for key in each.keys}
+        return earlier.difference(self.current.keys)
 
     def required(self) -> set[str]:
         """Those of the missing that the save is no use without."""
@@ -128,8 +150,8 @@ class Saves:
     def _required(self, save: Save, like: list[Save]) -> set[str]:
         if not like:
             return set()
-        own = self._keys(save)
-        always = set.intersection(*(set(self._keys(each)) for each in like)).difference(own)
+        own = save.keys
+        always = set.intersection(*(set(each.keys) for each in like)).difference(own)
         if len(like) == 1:  # a first save comes with settings, downloads and the first of every tenth epoch's copies
             kinds = {(os.path.dirname(key), "#" in key) for key in own}
             always = {key for key in always if "#" in os.path.dirname(key) or is_of_model(key)}
@@ -157,7 +179,7 @@ class Saves:
         like = self._like(self.current) if self.current else []
         return self.current.began - like[-1].began if self.current and like and like[-1].began else float("inf")
 
-    def for_later(self) -> list[Save]:
+    def for_later(self) -> list[dict[str, Any]]:
         """What the next attempt should know. Its clock is another."""
-        saves = [*self.past, *filter(None, [self.current])][-2 * _COMPARED :]
-        return [Save(each.paths[:300], pause=each.pause, gap=each.gap) for each in saves]
+        recent = self.all()[-2 * _COMPARED :]
+        return [{"paths": each.paths[:_FILES_COMPARED], "pause": each.pause, "gap": each.gap} for each in recent]

@@ -9,7 +9,7 @@ from typing import Callable, Dict, Mapping
 from ..listing import Stamp, stamp_of
 from . import formats, names
 from .contents import Habits
-from .saves import QUIET, Save, Saves, is_of_model
+from .saves import QUIET, Saves, is_of_model
 
 Stamps = Dict[str, Stamp]
 
@@ -31,12 +31,13 @@ class Watcher:
         self.root = root
         self.committed = dict(committed)  # as they were when the last checkpoint was taken or restored
         self.files = dict(committed)
-        self.saves = Saves([Save(**each) for each in habits.saves])
+        self.saves = Saves(habits.saves)
         self.logs = set(habits.logs)
         self.frequent = set(habits.frequent)  # by series
         self.writing: dict[str, float] = {}  # the files of a save that are open, and since when
         self.before: dict[str, Stamp | None] = {}  # what the current save has changed, as it was
         self.changes = 0  # to saves; running files do not count
+        self.rewrites = False  # it has written over a file of some size
         self._closed = {names.series(path) for each in self.saves.past for path in each.paths}
         self._sizes = {names.series(path): stamp[1] for path, stamp in committed.items()}  # of a whole one
         self._tails: dict[str, bytes] = {}
@@ -45,8 +46,7 @@ class Watcher:
         self._verdicts: dict[str, tuple[Stamp, bool | None]] = {}
 
     def habits(self) -> Habits:
-        saves = [vars(each) for each in self.saves.for_later()]
-        return Habits(saves, sorted(self.logs & self.files.keys()), sorted(self.frequent))
+        return Habits(self.saves.for_later(), sorted(self.logs & self.files.keys()), sorted(self.frequent))
 
     def is_log(self, path: str) -> bool:
         return path in self.logs or names.is_log(path)
@@ -96,6 +96,7 @@ class Watcher:
             if self._proves_frequent(path, old, now):
                 return
             self.changes += 1
+            self.rewrites |= bool(old and old[1] > _SMALL)
             if self.saves.begin(path, now, again=old is not None, is_busy=bool(self.writing)):
                 removed = self.committed.keys() - self.files.keys()  # perhaps to make room for this save
                 self.before = {each: self.before.get(each) for each in {*self.writing, *(removed & self.before.keys())}}
@@ -144,7 +145,8 @@ class Watcher:
         is_quick = now - at < QUIET and not is_model and (not old or old[1] < _SMALL)
         self._streaks[key] = (count + 1 if is_quick else 0, now)
         is_slow = is_model or (old and not is_quick)
-        if is_slow or any(map(names.is_model, self.before)) or self.frequent:
+        is_stream = not old and count > _CROWD
+        if is_slow or is_stream or self.frequent or any(map(names.is_model, self.before)):
             for each in [each for each, (count, _) in self._streaks.items() if count > _OFTEN]:
                 self._set_running(self.frequent, each)
         if is_model:
@@ -218,6 +220,10 @@ class Watcher:
             return self.is_whole(path) is False
         return names.is_model(path) or names.series(path) in self._sizes or not self._is_lines(path)
 
+    def cut_running_files(self, suspects: set[str]) -> set[str]:
+        changed = [path for path in self.uncommitted() & suspects if self.is_running(path) and not self.is_log(path)]
+        return {path for path in changed if not self.is_whole(path)}
+
     def torn(self, suspects: set[str]) -> set[str]:
         """Of a save that is not known to be over."""
         return {path for path in self._pending() if self._is_cut(path, suspects) or self.is_short(path)}
@@ -230,7 +236,7 @@ class Watcher:
 
     def since_last_commit(self) -> set[str]:
         """The changes to saves, as opposed to results that were merely added."""
-        saves = [*self.saves.past, *filter(None, [self.saves.current])]
+        saves = self.saves.all()
         with_models = {path for save in saves if any(map(names.is_model, save.paths)) for path in save.paths}
         changed = [path for path in self.uncommitted() if not self.is_running(path)]
         return {path for path in changed if path in self.committed or path in with_models or names.is_model(path)}

@@ -151,7 +151,7 @@ def collected(job: Job, name: str, seen: Seen, outputs: Mapping[int, Output], lo
     job, launch = _count_restarts(job, launch, seen.members)
     if outputs:
         job = replace(job, output=outputs[max(outputs)])
-    if seen.checkpoint_is_bulky and job.output and job.output.provider:  # it goes on from those outputs instead
+    if seen.checkpoint_is_bulky and job.checkpoint != seen.checkpoint and last.attempt in outputs:  # they stand for it
         job = replace(job, checkpoint=None)
     if outcome is Outcome.SUCCEEDED:
         job = checkpoints.after_success(job, last.attempt)

@@ -87,6 +87,18 @@ def test_what_a_save_need_not_have_is_not_waited_for(job, sometimes):
     assert job.obstacle_after(2) is None
 
 
+def test_another_file_between_two_of_a_save_does_not_end_it(job):
+    job.save("model.pt", "optimizer.pt")
+    job.write("model.pt", "status.txt", "status.txt", gap=3)
+    assert "optimizer.pt" in job.obstacle_after(60)
+
+
+def test_a_stream_of_results_does_not_block_and_only_the_open_one_is_cut(job):
+    job.write(*(f"samples/{number}.png" for number in range(80)), gap=0.01)
+    assert job.obstacle_after(0) is None
+    assert job.watcher.cut_running_files({"samples/79.png"}) == {"samples/79.png"}
+
+
 def test_a_long_gap_within_a_save_is_learned(job):
     job.write("weights.pt", "moments.pt", gap=4)
     job.wait(60)
