@@ -125,6 +125,10 @@ class Monkey:
     def submit(self, *words, **how):
         return self("run", *words, **how).stdout.strip()
 
+    def sweep(self, *words):
+        """Submit one, and return its JSON."""
+        return json.loads(self("sweep", "--json", *words).stdout)
+
     def _client(self):
         """Polling through the command would spend most of a test's time on starting Python."""
         from monkey._home import Home

@@ -23,10 +23,13 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], width: int | 
     return [line if not width or len(line) <= width else line[: width - 1] + "…" for line in lines]
 
 
-def number_text(value: float | str | None) -> str | None:
+def number_text(value: float | str | None, digits: int = 5) -> str | None:
+    """With that many significant digits, but all of those before the point."""
     if isinstance(value, str | None):
         return value
-    return str(int(value)) if float(value).is_integer() and abs(value) < 1e12 else f"{value:.5g}"
+    if digits > 15:  # Further ones would show how it is stored in binary.
+        return repr(value)
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:z.{digits}g}"
 
 
 def with_reasons(lines: list[str], reasons: Sequence[str | None]) -> list[str]:

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs the lab's servers and fetches all that its offline hosts need. For Debian 12, as root.
 # Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes] [web] [postgres]
-#                   [frameworks] [train]
+#                   [firefox] [frameworks] [train]
 # With no part, all of them.
 set -euo pipefail
 umask 022
@@ -136,6 +136,11 @@ part_web() {
   debian chromium prometheus fonts-dejavu-core
 }
 
+part_firefox() {
+  part_web
+  debian firefox-esr
+}
+
 part_slurm() {
   part_ssh
   debian slurmctld slurmd slurm-client munge
@@ -173,7 +178,7 @@ part_aws() {
   fetch minio
 }
 
-[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes web postgres train
+[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes web firefox postgres train
 for part; do declare -F "part_$part" > /dev/null || die "there is no part called '$part'"; done
 [ "$(id -u)" = 0 ] || die "run this as root"
 command -v apt-get > /dev/null || die "this needs Debian's apt"

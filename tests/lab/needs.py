@@ -24,6 +24,7 @@ _NEEDS = {
     "slurm": (["slurmctld", "slurmd", "sbatch", "munged"], []),
     "sacct": (["slurmctld", "slurmd", "sbatch", "munged", "slurmdbd", "mariadbd"], []),
     "web": (["chromium", "prometheus", "promtool"], []),
+    "firefox": (["firefox-esr"], []),
     "kubernetes": (["containerd", "runc", "openssl", "/usr/lib/cni/bridge"], ["images", "kubernetes"]),
 }
 

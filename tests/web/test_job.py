@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta, timezone
+from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
@@ -29,7 +30,7 @@ def test_a_job_is_paused_resumed_moved_cancelled_and_rerun(monkey, page, site):
     expect(log).to_contain_text("ready on attempt 2")
     page.get_by_text("Move", exact=True).click()
     page.get_by_role("button", name="lab").click()
-    expect(log).to_contain_text(re.compile("attempt 1.*resuming from the last checkpoint.*ready on attempt 3"))
+    expect(log).to_contain_text(re.compile("attempt 1.*restored the files of the last checkpoint.*ready on attempt 3"))
     expect(page.locator(".attempts li")).to_contain_text(
         ["Submitted", re.compile("1 interrupted.*paused", re.S), re.compile("2 interrupted.*moved", re.S), "lab / h1"]
     )
@@ -51,6 +52,34 @@ def test_a_job_is_paused_resumed_moved_cancelled_and_rerun(monkey, page, site):
     page.get_by_role("button", name="Rerun").click()
     expect(page.get_by_role("link", name=f"rerun of {job[-3:]}")).to_be_visible()
     assert monkey.info(page.url.rpartition("/")[2])["rerun_of"] == job
+
+
+def test_a_double_click_counts_once(monkey, page):
+    job = monkey.submit(monkey.gate().wait)
+    monkey("pause", job)
+    page.goto(f"/jobs/{job}")
+    asked = []
+    page.on("request", lambda sent: sent.method == "POST" and asked.append(urlsplit(sent.url).path))
+    page.get_by_role("button", name="Resume").click()
+    page.get_by_role("button", name="Pause").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    expect(page.locator("h1 .state")).to_have_text("running")
+    page.get_by_role("button", name="Cancel", exact=True).click()
+    expect(page.locator("#confirm li")).to_contain_text([job])
+    assert asked == ["/actions/resume"]
+
+
+def test_machines_give_each_trial_its_own_reason_and_link_the_jobs_that_they_count(monkey, page):
+    monkey.run("true")
+    made = monkey.sweep("-P", "n=1..5", "--cpus", 4, "--max-parallel", 2, f"{monkey.gate().wait} # {{n}}")
+    monkey.until_state(made["jobs"][0], "running")
+    page.goto("/machines")
+    expect(page.locator("#waiting .line")).to_contain_text(
+        [re.compile("3 jobs.*at most 2 at once", re.S), re.compile("1 job.*CPUs", re.S)]
+    )
+    page.get_by_role("link", name="1 job", exact=True).click()
+    expect(page.locator("tbody .named .letters")).to_have_text([made["jobs"][0][-3:]])
 
 
 def test_machines_show_who_has_each_gpu_and_a_job_shows_its_use(lab, monkey, page, site):

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
+from tests.harness import until
 from tests.web.visitor import dashboard
 
 HOLD_PAGES = """() => {
@@ -62,6 +63,61 @@ def test_searches(site, sweep, query, count):
     assert site.get(f"/?project=grid&{quote(query, safe='=&')}").text.count('<tr id="row-') == count
 
 
+def test_a_name_means_the_parameter_before_the_metric(monkey, page):
+    for given, decayed in (("0.001", 0.00025), ("0.004", 0.001)):
+        monkey.run("sh", "-c", f"""echo '{{"lr": {decayed}}}' >> $MONKEY_METRICS""", "--lr", given)
+    page.goto(f"/?project={monkey.project.name}")
+    search = page.get_by_label("Search jobs")
+    for typed, given, decayed in (("lr=0.001", "0.001", "0.00025"), ("metric:lr=0.001", "0.004", "0.001")):
+        search.fill(typed)
+        expect(column(page, "lr")).to_have_text([given])
+        expect(column(page, "metric:lr")).to_have_text([decayed])
+    search.fill("loss<abc")
+    expect(page.locator("#mistake")).to_contain_text("no finite number")
+    expect(search).to_be_focused()
+
+
+def test_the_question_before_a_cancel_names_the_jobs(monkey, page):
+    first, *others = (monkey.submit("--name", name, monkey.gate().wait) for name in ("alpha", "beta", "beta"))
+    page.goto(f"/?project={monkey.project.name}")
+    page.get_by_label(f"Select {first}").check()
+    page.get_by_label("Search jobs").fill("name=beta")
+    expect(page.locator("tbody tr")).to_have_count(2)
+    page.get_by_label("Select all").check()
+    expect(page.locator("#selection b")).to_have_text("3 selected, 1 not in view")
+    page.get_by_role("button", name="Cancel", exact=True).click()
+    named = [f"{first} alpha (not in view)", *(f"{job} beta" for job in others[::-1])]
+    expect(page.locator("#confirm li")).to_have_text(named)
+
+
+def test_back_returns_to_the_place_and_the_ticks(page, sweep):
+    page.set_viewport_size({"width": 800, "height": 260})
+    page.goto("/?project=grid")
+    page.locator("[data-job]").last.check()
+    place = "[scrollY, document.querySelector('#list').scrollTop]"
+    before = page.evaluate(place)
+    assert before[1] > 0
+    page.locator("tbody .named").last.click()
+    expect(page.locator("#attempts")).to_be_attached()
+    page.go_back()
+    expect(page.locator("[data-job]").last).to_be_checked()
+    until(lambda: page.evaluate(place) == before, "the same place")
+
+
+def test_pruned_trials_are_counted_and_listed_apart_from_cancelled_ones(monkey, page):
+    work = f"[ {{n}} = 1 ] || {monkey.gate().wait}; for n in 1 2 3; do echo step: $n score: -{{n}}; done"
+    work += "; [ {n} = 1 ] || sleep 600"
+    made = monkey.sweep("-P", "n=1..3", "--maximize", "score", "--pruner", "asha", "--max-parallel", 1, work)
+    monkey("cancel", made["jobs"][2])
+    monkey.gate().open()
+    monkey("wait", made["id"], status=1)
+    for state, trial in (("pruned", 1), ("cancelled", 2)):
+        page.goto(f"/sweeps/{made['id']}")
+        page.get_by_role("link", name=f"1 {state}").click()
+        expect(page.locator(".chips [aria-current]")).to_have_text(f"{state.title()} 1")
+        expect(page.locator("tbody .named .letters")).to_have_text([made["jobs"][trial][-3:]])
+
+
 def test_a_wrong_address_is_explained(site):
     for path, status, said in [
         ("/jobs/nothing", 404, "There is no job"),
@@ -70,6 +126,7 @@ def test_a_wrong_address_is_explained(site):
         ("/?state=done", 400, "Its state is one of queued"),
         ("/?sort=secrets", 400, "cannot be sorted"),
         ("/compare", 400, "No jobs are chosen"),
+        ("/compare?job=nothing", 404, "There is no job"),
     ]:
         assert said in site.get(path, status, Accept="text/html").text
 

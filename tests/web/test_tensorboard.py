@@ -2,25 +2,15 @@
 
 import json
 import os
-import signal
-from urllib.parse import urlencode
 
 import psutil
-from tensorboardX import SummaryWriter
 
 from tests.harness import read_until, until
-from tests.web.visitor import Site
+from tests.web.visitor import event_file, start_tensorboard, stop
 
 
-def event_file(folder, count):
-    with SummaryWriter(folder) as writer:
-        for step in range(count):
-            writer.add_scalar("val/loss", 1 / 2**step, step)
-    return next(folder.iterdir()).read_bytes()
-
-
-def test_event_files_follow_a_remote_job(lab, monkey, site, sweep, tmp_path):
-    events = monkey.write("events", event_file(tmp_path / "made", 8)).read_bytes()
+def test_event_files_follow_a_remote_job(lab, monkey, site, sweep):
+    events = monkey.write("events", event_file(8)).read_bytes()
     half, grown = len(events) // 2, "runs/a/events.out.tfevents.1.h1"  # cut in the middle of a record
     work = f"""mkdir -p runs/a; head -c {half} events > {grown}; echo begun
         until [ -e ~/more ]; do sleep 0.05; done; tail -c +{half + 1} events >> {grown}; sleep 600"""
@@ -28,15 +18,8 @@ def test_event_files_follow_a_remote_job(lab, monkey, site, sweep, tmp_path):
     monkey.until_logged(job, "begun")
     retried = monkey.run("for n in 1 2 3; do echo step: $n loss: $MONKEY_ATTEMPT; done; false", state="failed")
     removed = monkey.run("true")
-    started = monkey.start("tensorboard", job[-3:], sweep["id"], retried, removed, "--json")
-    told = json.loads(read_until(started.stdout, b"}\n"))
-    board = Site(lab, told["url"])
-
-    def points(run, tag):
-        address = f"/data/plugin/scalars/scalars?{urlencode({'run': run, 'tag': tag})}"
-        reply = board.send("GET", address, Authorization=f"Bearer {board.token}")
-        return [(step, round(value, 6)) for _, step, value in reply.json()] if reply.status == 200 else []
-
+    started, told, board = start_tensorboard(monkey, job[-3:], sweep["id"], retried, removed)
+    points = board.points
     remote = f"{job[-3:]} .._remote/runs/a"
     assert 0 < len(until(lambda: points(remote, "val/loss"))) < 8
     (run,) = (name for name in os.listdir(told["logdir"]) if name.startswith(retried[-3:]))
@@ -59,6 +42,19 @@ def test_event_files_follow_a_remote_job(lab, monkey, site, sweep, tmp_path):
 
     (command,) = psutil.Process(started.pid).children()
     assert command.children() == []
-    command.send_signal(signal.SIGTERM)
-    started.wait()
+    stop(started)
     assert not os.path.exists(told["logdir"])
+
+
+def test_fractional_and_repeated_steps_keep_every_point(monkey):
+    def job_logging(points):
+        monkey.write("made", "".join(json.dumps({"step": step, "loss": value}) + "\n" for step, value in points))
+        return monkey.run("--name", "run", "cat made >> $MONKEY_METRICS")
+
+    whole = job_logging([(1, 123456789), (1, 123456790), (2, 3)])
+    fractional = job_logging((n / 20, n) for n in range(1, 20))
+    started, _, board = start_tensorboard(monkey, whole, fractional)
+    until(lambda: board.points(f"{fractional[-3:]} run", "loss") == [(50 * n, n) for n in range(1, 20)])
+    until(lambda: board.points(f"{whole[-3:]} run", "loss") == [(1000, 123456789), (1000, 123456790), (2000, 3)])
+    assert b"by 1000" in read_until(started.stderr, b"Ctrl-C.\n")
+    stop(started)

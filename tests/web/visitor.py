@@ -7,11 +7,18 @@ import json
 import shlex
 import shutil
 import socket
+import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from pathlib import Path
+from urllib.parse import urlencode, urlsplit
 
+import psutil
 from playwright.sync_api import sync_playwright
+from tensorboardX import SummaryWriter
+
+from tests.harness import read_until
 
 _NETWORK = 0x40000000  # CLONE_NEWNET
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -27,6 +34,16 @@ def chromium(lab):
         browser = playwright.chromium.launch(executable_path=starter, args=[*_QUIET, "--no-proxy-server"])
         with contextlib.closing(browser):
             yield browser
+
+
+def drag_between(page, axis, first, last):
+    """From one label of an axis to another."""
+    labels = page.locator(f".axis[data-name='{axis}'] span")
+    start, end = (labels.get_by_text(text, exact=True).bounding_box() for text in (first, last))
+    page.mouse.move(start["x"] + 3, start["y"] + start["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(end["x"] + 3, end["y"] + end["height"] / 2, steps=3)
+    page.mouse.up()
 
 
 def socket_in(lab):
@@ -90,3 +107,33 @@ class Site:
 
 def dashboard(monkey, *options):
     return Site(monkey.lab, monkey.json("web", "--no-browser", *options)["url"])
+
+
+def event_file(count):
+    """With so many points of `val/loss`, which halves from 1. They are dated ahead, as a job's are from its start."""
+    with tempfile.TemporaryDirectory() as folder:
+        with SummaryWriter(folder) as writer:
+            for step in range(count):
+                writer.add_scalar("val/loss", 1 / 2**step, step, walltime=time.time() + 3600)
+        return next(Path(folder).iterdir()).read_bytes()
+
+
+class Board(Site):
+    def points(self, run, tag):
+        address = f"/data/plugin/scalars/scalars?{urlencode({'run': run, 'tag': tag})}"
+        reply = self.send("GET", address, Authorization=f"Bearer {self.token}")
+        return [(step, round(value, 6)) for _, step, value in reply.json()] if reply.status == 200 else []
+
+
+def start_tensorboard(monkey, *jobs):
+    """The process, what it printed, and its server."""
+    started = monkey.start("tensorboard", *jobs, "--json")
+    told = json.loads(read_until(started.stdout, b"}\n"))
+    return started, told, Board(monkey.lab, told["url"])
+
+
+def stop(started):
+    """A command in a lab's box is the child of the process that was started."""
+    (command,) = psutil.Process(started.pid).children()
+    command.terminate()
+    started.wait()

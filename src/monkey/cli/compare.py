@@ -9,6 +9,7 @@ import click
 
 from monkey.cli.common import client, job_argument, jobs_argument, json_option, note, print_json, print_lines, width
 
+_NEWEST = 20
 _WIDEST_TABLE = 8  # metrics; --csv has them all
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 
@@ -18,7 +19,7 @@ csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("--sort", metavar="METRIC", help="Best first by this metric or parameter; a name like `loss` ascends.")
 @click.option("--reverse", is_flag=True, help="Turn the order round.")
 @click.option("-m", "--metric", "wanted", multiple=True, metavar="NAME", help="Show only these metrics.")
-@click.option("-n", "--num-jobs", type=click.IntRange(0, 10**9), default=0, metavar="N", help="Show only the first N.")
+@click.option("-n", "--num-jobs", type=click.IntRange(0, 10**9), metavar="N", help="Show only the first N; 0 for all.")
 @csv_option
 @json_option
 def compare(
@@ -26,74 +27,84 @@ def compare(
     sort: str | None,
     reverse: bool,
     wanted: tuple[str, ...],
-    num_jobs: int,
+    num_jobs: int | None,
     as_csv: bool,
     as_json: bool,
 ) -> None:
     """Show parameters and results side by side.
 
-    Of jobs or a sweep; with none, of this project's newest 20 jobs.
+    Of jobs or a sweep; with none, of this project's newest 20 jobs and all other trials of their sweeps.
     """
     import gc
 
     from monkey._errors import UsageError
-    from monkey._table import number_text, table
+    from monkey._table import printable
     from monkey.spec import ranking
     from monkey.spec.sweep import Goal
+    from monkey.spec.units import plural
 
     gc.disable()  # a large sweep is many small objects, and none is garbage
-    project = None if jobs else _this_project()
-    answer = client().post("results", jobs=jobs, project=project, limit=max(20, num_jobs), whole=as_json)
-    found = answer["jobs"]
-    params = list({name: None for job in found for name in job["params"]})
-    names = list({name: None for job in found for name in job["metrics"]})
+    project, limit = None if jobs else _this_project(), 0 if num_jobs == 0 else max(_NEWEST, num_jobs or 0)
+    answer = client().post("results", jobs=jobs, project=project, limit=limit, whole=as_json)
+    found, names = answer["jobs"], answer["metrics"]
+    varying, shared = ranking.parameters(found)
+    params = {key: name for name in (*varying, *shared) for key in (f"params.{name}", name)}
     for name in [*wanted, *filter(None, [sort])]:
         if names and name not in names and name not in params:
             raise UsageError(f"None of these jobs has `{name}`. Their metrics are {', '.join(names)}.")
-    goal = Goal(**answer["goal"]).among(names) if answer["goal"] else ranking.guess_goal(names)
-    if goal and names and goal.metric not in names and not sort:
-        note(f"No trial has reported `{goal.metric}`, so they are in order of submission.")
+
+    goal = Goal(**answer["goal"]) if answer["goal"] else None
     if sort and not (goal and goal.metric == sort):
-        goal = ranking.goal_for(sort) if sort in names else Goal(sort, maximize=False)
+        goal = ranking.goal_for(sort) if sort in names else None
     if goal:
         found = ranking.ranked(found, Goal(goal.metric, goal.maximize != reverse))
+    elif sort:
+        found = ranking.by_parameter(found, params.get(sort, sort), descending=reverse)
     elif reverse:
         found = found[::-1]
-    if len(found) > 1:
-        params = [
-            name for name in params if any(job["params"].get(name) != found[0]["params"].get(name) for job in found)
-        ]
-    found = found[: num_jobs or None]
+    shown = found[: num_jobs or None]
+
+    notes = [*answer["warnings"], answer["code_note"]]
+    if answer["goal_note"] and not sort:
+        notes.append(f"{answer['goal_note']}. {'' if goal else 'They are not ranked. '}--sort NAME chooses the order")
+    if len(shown) < len(found):
+        notes.append(f"these are the first {len(shown):,} of {len(found):,} rows")
+    if answer["left_out"]:
+        notes.append(f"this leaves out {plural(answer['left_out'], 'older job')} of {project}; -n 0 takes all")
     if as_json:
-        print_json(found)
-        return
-    echoes = {name for name in names if _echoes_a_parameter(name, found)}
-    names = list(wanted) or sorted(
-        (name for name in names if name not in echoes), key=lambda name: not goal or name != goal.metric
-    )
-    headings = [f"params.{name}" if name in ("id", "name", "state", *names) else name for name in params]
-    if as_csv:
-        rows = (
-            [job["id"], job["name"], job["state"], *map(job["params"].get, params), *map(job["metrics"].get, names)]
-            for job in found
-        )
-        print_csv(["id", "name", "state", *headings, *names], rows)
-    elif not found:
-        note(f"The project {project} has no jobs yet." if project else "It has no trials yet.")
+        print_json(shown)
+    elif found or as_csv:
+        results = [name for name in wanted if name in names or name not in params]
+        if not wanted:
+            results = [name for name in names if not _echoes_a_parameter(name, found)]
+            results.sort(key=lambda name: not goal or name != goal.metric)
+        if (more := len(results) - _WIDEST_TABLE) > 0 and not (wanted or as_csv):
+            notes.append(f"{more} more metrics: choose with -m NAME, or see all with --csv")
+            del results[_WIDEST_TABLE:]
+        _print_rows(shown, varying if found[1:] else list(shared), results, bool(answer["code_note"]), as_csv)
     else:
-        shown = names if wanted else names[:_WIDEST_TABLE]
-        cells = [
-            [
-                job["id"],
-                job["state"],
-                *map(job["params"].get, params),
-                *(number_text(job["metrics"].get(n)) for n in shown),
-            ]
-            for job in found
-        ]
-        print_lines(table(["ID", "STATE", *headings, *shown], cells, width()))
-        if len(shown) < len(names):
-            note(f"{len(names) - len(shown)} more metrics: choose with -m NAME, or see all with --csv.")
+        notes.append(f"The project {project} has no jobs yet" if project else "It has no trials yet")
+    for text in filter(None, notes):
+        note(printable(f"{text[0].upper()}{text[1:]}."))
+
+
+def _print_rows(jobs: list[dict[str, Any]], params: list[str], metrics: list[str], marked: bool, as_csv: bool) -> None:
+    """`marked` adds the code that each ran."""
+    from monkey._apart import numbers_apart
+    from monkey._table import table
+
+    facts = ["id", *["name"] * as_csv, "state", *["code"] * marked]
+    headings = [f"params.{name}" if name in ("name", *facts, *metrics) else name for name in params]
+    columns = [[job[fact] for job in jobs] for fact in facts]
+    columns += [[job["params"].get(name) for job in jobs] for name in params]
+    for name in metrics:
+        values = [job["metrics"].get(name) for job in jobs]
+        columns.append(values if as_csv else list(map(numbers_apart(values).get, values)))
+    rows = list(zip(*columns, strict=True))
+    if as_csv:
+        print_csv([*facts, *headings, *metrics], rows)
+    else:
+        print_lines(table([*map(str.upper, facts), *headings, *metrics], rows, width()))
 
 
 def _echoes_a_parameter(name: str, jobs: list[dict[str, Any]]) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -13,6 +13,14 @@ from monkey.agent import files
 from monkey.client.connection import Client
 from monkey.client.voice import Voice
 
+_FINER = 1000
+_SCALED = (
+    f"Some steps are fractions, and TensorBoard takes none. So Monkey multiplies the steps that it read by {_FINER}."
+)
+
+Point = tuple[float, float | str]
+End = tuple[int, Point]  # how many points a curve had, and the last
+
 
 class EventFiles:
     def __init__(self, client: Client, jobs: Sequence[str], folder: str, voice: Voice) -> None:
@@ -22,7 +30,8 @@ class EventFiles:
         self.voice = voice
         self._whole: dict[str, float] = {}  # job: when it had ended, which a retry changes
         self._runs: dict[str, str] = {}  # job: the name of its folder
-        self._converted: dict[str, tuple[int, dict[str, int]]] = {}  # job: its attempts, and each metric's last step
+        self._scale = 1  # of converted steps
+        self._converted: dict[str, tuple[tuple[int, int], dict[str, End]]] = {}  # job: attempts and scale, and curves
 
     def update(self) -> None:
         for job in self.client.post("event-files", jobs=self.jobs, known=self._whole):
@@ -64,23 +73,41 @@ class EventFiles:
 
     def _convert(self, job: dict[str, Any]) -> None:
         """A job that writes no event files still has the metrics that it printed or logged."""
-        curves = {
-            name: [(int(x), float(y)) for x, y in zip(curve["steps"], curve["values"], strict=True) if 0 <= x < 2**63]
-            for name, curve in self.client.get("curves", job=job["id"], points=2000).items()
-        }
-        attempts, last_steps = self._converted.get(job["id"], (0, {}))
-        events = [] if attempts else [Event(file_version="brain.Event:2")]
-        went_back = any(not curves.get(name) or curves[name][-1][0] < step for name, step in last_steps.items())
-        if attempts != job["attempts"] or went_back:  # at this, TensorBoard forgets the run's points
-            events.append(Event(step=0, session_log={"status": SessionLog.START}))
-            last_steps = {}
-        for name, points in curves.items():
-            for step, value in points:
-                if step > last_steps.get(name, -1):
-                    events.append(Event(step=step, summary={"value": [{"tag": name, "simple_value": value}]}))
-                    last_steps[name] = step
+        curves = self.client.get("curves", job=job["id"], points=2000)
+        if self._scale == 1 and any(step % 1 for curve in curves.values() for step in curve["steps"]):
+            self._scale = _FINER  # It holds for all runs, so that their curves still line up.
+            self._whole.clear()
+            self.voice.note(_SCALED)
+        version, written = self._converted.get(job["id"], (None, {}))
+        events = [] if version else [Event(file_version="brain.Event:2")]
+        fresh = {name: _since(curve, written.get(name)) for name, curve in curves.items()}
+        if version != (job["attempts"], self._scale) or None in fresh.values() or written.keys() - curves.keys():
+            events.append(Event(step=0, session_log={"status": SessionLog.START}))  # TensorBoard forgets the run.
+            fresh = {name: _since(curve, None) for name, curve in curves.items()}
+        events += [event for name, points in fresh.items() for event in self._events(name, points or [])]
         if curves:
             with open(self._place(job, "events.out.tfevents.monkey"), "ab") as file:
                 for event in events:
                     RecordWriter(file).write(event.SerializeToString())
-            self._converted[job["id"]] = (job["attempts"], last_steps)
+            ends = {name: (each["count"], (each["steps"][-1], each["values"][-1])) for name, each in curves.items()}
+            self._converted[job["id"]] = ((job["attempts"], self._scale), ends)
+
+    def _events(self, name: str, points: list[Point]) -> Iterator[Event]:
+        """As doubles, since a plain scalar keeps only seven digits."""
+        about = {"plugin_data": {"plugin_name": "scalars"}, "summary_description": _SCALED * (self._scale > 1)}
+        for step, value in points:
+            if 0 <= (whole := round(step * self._scale)) < 2**63:
+                tensor = {"dtype": "DT_DOUBLE", "double_val": [float(value)]}
+                yield Event(step=whole, summary={"value": [{"tag": name, "tensor": tensor, "metadata": about}]})
+
+
+def _since(curve: dict[str, Any], end: End | None) -> list[Point] | None:
+    """The points that a curve has gained since it ended there. None if it has gone back on some."""
+    points = list(zip(curve["steps"], curve["values"], strict=True))
+    if not end:
+        return points
+    count, last = end
+    if len(points) == curve["count"]:
+        return points[count:] if points[count - 1 : count] == [last] else None
+    # Thinning has moved the points, so only their steps can tell.
+    return [point for point in points if point[0] > last[0]] if points[-1][0] >= last[0] else None

@@ -1,17 +1,26 @@
 """The buttons. None takes a command, a path or a secret: a page can only steer what was submitted elsewhere."""
 
+import math
+import time
 from dataclasses import dataclass
 from typing import Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
-from monkey._errors import UsageError
+from monkey._errors import MonkeyError, UsageError
 from monkey.core import control
 from monkey.core.api import sweeps
 from monkey.core.api.common import answer, caller_of, core_of
 from monkey.web.rendering import VERBS
 
-router = APIRouter()
+
+async def _refuse_if_late(by: float = math.inf) -> None:
+    """A click may lie in a buffer while the core or the network is stalled, and its page has said that it failed."""
+    if time.time() > by:
+        raise MonkeyError("That reached the core too late, so nothing was done. Try again.")
+
+
+router = APIRouter(dependencies=[Depends(_refuse_if_late)])
 
 
 @dataclass

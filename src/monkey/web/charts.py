@@ -17,7 +17,8 @@ from monkey.core.core import Core
 from monkey.core.db.schema import jobs
 from monkey.core.model import Job, Outcome
 from monkey.providers.connection import in_thread
-from monkey.web.coordinates import LARGEST
+from monkey.spec.ranking import COUNTERS
+from monkey.web.filters import LARGEST
 
 router = APIRouter()
 
@@ -26,7 +27,6 @@ MOST_CHARTS = 24
 _POINTS = 800
 _OVERLAID_POINTS = 300
 _UNITS = {"CPU": "cores", "GPU": "%"}
-_COUNTERS = ("epoch", "step", "global_step", "iter", "iteration")
 
 Chart = dict[str, Any]
 Stream = tuple[str, int]  # a path and its size, which together say whether it has changed
@@ -56,7 +56,7 @@ def usage_streams(core: Core, job: Job) -> dict[tuple[int, int], Stream]:
 
 def worth_drawing(names: Iterable[str], first: str | None) -> list[str]:
     """A counter would be drawn against itself."""
-    return sorted((name for name in names if name == first or name not in _COUNTERS), key=lambda name: name != first)
+    return sorted((name for name in names if name == first or name not in COUNTERS), key=lambda name: name != first)
 
 
 @router.get("/data/curves")
@@ -99,7 +99,7 @@ def _thinned(streams: tuple[Stream, ...], names: tuple[str, ...], points: int) -
     found = {}
     for name, curve in curves.read_curves([path for path, _ in streams], names).items():
         kept = curves.thinned(curve, points)
-        values = [float(f"{y:.6g}") if abs(y := curve.values[index]) < LARGEST else None for index in kept]
+        values = [y if abs(y := curve.values[index]) < LARGEST else None for index in kept]
         found[name] = ([curve.steps[index] for index in kept], values, curve.ends)
     return found
 

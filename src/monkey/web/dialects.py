@@ -21,18 +21,15 @@ class Dialect:
         entries = func.json_each(column).table_valued("key", "value")  # slower, but a path cannot hold a quote
         return select(entries.c.value).where(entries.c.key == name).scalar_subquery()
 
-    def finite(self, metric: Expression) -> Expression:
-        """The others are stored as text, which would sort above every number."""
-        for text in ("NaN", "Infinity", "-Infinity"):
-            metric = func.nullif(metric, text)
-        return metric
-
     def number(self, value: Expression) -> Expression:
-        """0 for text that is no number."""
-        return cast(value, Float)
+        """Null for text that is no number, as NaN and the infinities are stored."""
+        return case((cast(value, Float) == value, cast(value, Float)))  # Other text casts to a 0 that is unequal to it.
 
-    def is_number(self, value: Expression) -> Expression:
-        return cast(value, Float) == value  # other text casts to 0, which SQLite finds unequal to it
+    def metric(self, value: Expression) -> Expression:
+        """As `number`, but quicker, since a metric has only these three texts."""
+        for text in ("NaN", "Infinity", "-Infinity"):
+            value = func.nullif(value, text)
+        return value
 
     def literal(self, number: float) -> object:
         return number
@@ -61,14 +58,11 @@ class _Postgres(Dialect):
         )
         return func.json_extract_path_text(cast(readable, JSON), name, type_=Text)
 
-    def finite(self, metric: Expression) -> Expression:
-        return case((self.is_number(metric), cast(metric, Numeric)))
-
     def number(self, value: Expression) -> Expression:
-        return case((self.is_number(value), cast(value, Numeric)), (value.is_not(None), 0))
+        return case((value.regexp_match(self._NUMBER), cast(value, Numeric)))
 
-    def is_number(self, value: Expression) -> Expression:
-        return value.regexp_match(self._NUMBER)
+    def metric(self, value: Expression) -> Expression:
+        return self.number(value)
 
     def literal(self, number: float) -> object:
         return Decimal(repr(number))

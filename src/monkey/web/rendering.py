@@ -12,7 +12,9 @@ import jinja2
 from fastapi import Request, Response
 from markupsafe import Markup
 
+from monkey._apart import names_apart
 from monkey._table import number_text
+from monkey.core.api.common import caller_of
 from monkey.spec.units import format_duration, format_resources, format_size, plural
 from monkey.web.assets import BUILD, FILES
 from monkey.web.hub import hub_of
@@ -40,17 +42,17 @@ def query_of(request: Request) -> dict[str, list[str]]:
 
 
 def text_of(value: Any) -> str:
+    """In full: a setting is never rounded."""
     if value is None:
         return ""
     if isinstance(value, float):
-        return number_text(value) or ""
+        return repr(value).removesuffix(".0")
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def brief(value: Any) -> str:
-    """For a cell. Of a path, the end says most."""
     text = text_of(value)
-    return text if len(text) <= 40 else f"{text[:15]}…{text[-24:]}"
+    return names_apart([text])[text]
 
 
 def _time(moment: str | float, form: str = "clock") -> Markup:
@@ -76,12 +78,15 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("monkey.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
 )
 _templates.filters.update(
+    apart=names_apart,
     ago=lambda moment: _time(moment, "ago"),
     brief=brief,
     clock=_time,
     count="{:,}".format,
     duration=format_duration,
     money="${:,.2f}".format,
+    number=number_text,
+    sentence=lambda text: f"{text[:1].upper()}{text[1:]}.",
     size=format_size,
     state=_state,
     text=text_of,
@@ -104,11 +109,12 @@ def html(template: str, status: int = 200, /, **values: Any) -> Response:
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
-    hub, query = hub_of(request), query_of(request)
+    hub, query, caller = hub_of(request), query_of(request), caller_of(request)
 
     def here(**changes: Any) -> str:
         return link(request.url.path, **{**query, **changes})
 
     trouble = hub.core.engine.trouble or hub.core.registry.error
     values["shared"] = bool(hub.core.team.listen)
+    values["steers"] = lambda thing: caller.admin or thing["owner"] == caller.name
     return html(template, status, here=here, query=query, trouble=trouble, mark=hub.mark, **values)

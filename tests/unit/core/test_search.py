@@ -1,28 +1,41 @@
 """The dashboard's search gives the same answers from either database."""
 
+import pytest
+
 from monkey.core.db.changes import Changes
 from monkey.core.db.rows import Details
 from monkey.spec.sweep import Goal
 from monkey.web import search
+from monkey.web.search_words import BadSearch
 from tests.unit.core.samples import ended, job, running, sweep_row
 
 JOBS = [
-    ("Alpha", {"lr": "1e-1", "amp": True, "opt": "adam"}, {"loss": 0.5, "val \U0001f600": 1}),
-    ("beta", {"lr": "0.02", "amp": "False", "opt": "sgd", 'a"b': "3"}, {"loss": 1e-300}),
+    ("Alpha", {"lr": "1e-1", "amp": True, "opt": "adam"}, {"loss": 0.5, "lr": 0.004, "val \U0001f600": 1}),
+    ("beta", {"lr": "0.02", "amp": "False", "opt": "sgd", 'a"b': "3", "weight-decay": "0.1"}, {"loss": 1e-300}),
     ("Gamma 100%", {"lr": "auto", "nul \0": "half \udcff", "big": "1e999999"}, {"loss": "NaN"}),
-    ("delta", {"lr": "10", "amp": "true", "path": "C:\\u0000"}, {"loss": 10}),
+    ("delta", {"lr": "10", "amp": "true", "loss": "mse", "path": "C:\\u0000"}, {"loss": 10}),
     ("epsilon", {}, {}),
 ]
 FOUND = {
     "lr=0.1": [1],
     "lr>0.05": [4, 1],
-    "lr != 0.1": [4, 2],
+    "lr != 0.1": [4, 3, 2],
     "lr=auto": [3],
     "loss<1e-200": [2],
     "loss=nan": [3],
     "amp=true": [4, 1],
     "amp=false": [2],
-    "opt>b": [2],
+    "opt!=sgd": [1],
+    "lr=0.004": [],  # Job 1 printed that, and was given another.
+    "metric:lr=0.004": [1],
+    "param:loss=mse": [4],
+    "loss=mse loss>5": [4],
+    "weight_decay=0.1": [2],
+    "state=succeeded": [2],
+    "state!=queued": [2],
+    "name=alpha project=p1": [1],
+    "sweep=1 owner=xxx": [3],
+    "train " * 13: [5, 4, 3, 2, 1],
     "big<1": [],
     "'a\"b'=3": [2],
     "'val \U0001f600'=1": [1],
@@ -40,7 +53,9 @@ SORTED = {
     "-owner": [5, 2, 4, 1, 3],
     "metric:loss": [2, 1, 4, 5, 3],
     "-metric:loss": [4, 1, 2, 5, 3],
-    "param:lr": [3, 2, 1, 4, 5],
+    "param:lr": [2, 1, 4, 3, 5],
+    "-param:lr": [4, 1, 2, 3, 5],
+    "-rank:loss": [4, 1, 2, 3, 5],
     "-param:opt": [2, 1, 5, 4, 3],
     "param:\0": [5, 4, 3, 2, 1],
     "runtime": [2, 5, 4, 3, 1],
@@ -69,6 +84,12 @@ def test_words_comparisons_and_orders(db):
     assert {sort: numbers(db, sort=sort) for sort in SORTED} == SORTED
     assert numbers(db, project="p0", state="queued", provider="lab") == [4]
     assert search.projects(db) == ["p0", "p1"]
+
+
+@pytest.mark.parametrize("q", ["loss<abc", "loss>=nan", "a " * 51])
+def test_a_search_that_can_mean_nothing_is_refused(db, q):
+    with pytest.raises(BadSearch):
+        numbers(db, q=q)
 
 
 def test_the_leader_has_the_best_finite_value(db):

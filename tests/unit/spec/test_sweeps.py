@@ -7,7 +7,7 @@ from monkey.client.sweeping import SweepOptions, plan_sweep
 from monkey.spec import template
 from monkey.spec.params import command_params
 from monkey.spec.points_file import load_points
-from monkey.spec.ranking import guess_goal, ranked
+from monkey.spec.ranking import by_parameter, guess_goal, ranked
 from monkey.spec.space import parse_axis
 from monkey.spec.sweep import Goal
 
@@ -130,7 +130,7 @@ def test_ranking_puts_what_has_no_number_last():
         {"id": n, "state": "succeeded", "params": {}, "metrics": m}
         for n, m in enumerate([{}, {"a": "NaN"}, {"a": 1}, {"a": "Infinity"}])
     ]
-    assert [job["id"] for job in ranked(jobs, Goal("a", maximize=True))] == [3, 2, 1, 0]
+    assert [job["id"] for job in ranked(jobs, Goal("a", maximize=True))] == [2, 1, 3, 0]
     assert guess_goal(["epoch", "loss", "acc", "val_loss"]) == Goal("val_loss", maximize=False)
 
 
@@ -152,6 +152,29 @@ def test_goals_are_guessed_from_whole_words():
     assert guess_goal(["grad_accum", "loss"]) == Goal("loss", maximize=False)
     assert guess_goal(["value_loss", "reward"]) == Goal("reward", maximize=True)
     assert guess_goal(["sentiment_acc"]) == Goal("sentiment_acc", maximize=True)
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"),
+    [
+        (["test_acc", "val_acc"], "val_acc"),
+        (["test/accuracy", "train_acc", "val_loss"], "val_loss"),
+        (["train_acc", "testAcc", "dev_rmse"], "dev_rmse"),
+        (["eval_test_accuracy", "predict_accuracy", "loss"], "loss"),
+        (["train_acc", "acc"], "acc"),
+        (["latest_acc"], "latest_acc"),
+        (["epoch", "test_acc", "test_loss"], None),
+    ],
+)
+def test_no_goal_is_guessed_from_test_results(names, chosen):
+    goal = guess_goal(names)
+    assert (goal and goal.metric) == chosen
+
+
+def test_a_parameter_sorts_its_text_after_its_numbers():
+    jobs = [{"params": {}}, *({"params": {"lr": lr}} for lr in ("auto", "1e-1", "nan", "-1"))]
+    orders = [[job["params"].get("lr") for job in by_parameter(jobs, "lr", descending=way)] for way in (False, True)]
+    assert orders == [["-1", "1e-1", "auto", "nan", None], ["1e-1", "-1", "nan", "auto", None]]
 
 
 def test_a_job_that_was_cut_short_ranks_after_those_that_finished():

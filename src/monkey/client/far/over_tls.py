@@ -34,7 +34,7 @@ class OverTls:
         self._checked: ssl.SSLContext | None = None  # loading the system's authorities is slow
 
     def connect(self, *, autostart: bool) -> socket.socket:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._patience * autostart  # Who would not start a core does not wait for one.
         while True:
             try:
                 connection = self._believed()

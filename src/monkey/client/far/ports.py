@@ -1,6 +1,7 @@
 """Joins local sockets to lines to the core."""
 
 import contextlib
+import json
 import select
 import socket
 import ssl
@@ -23,7 +24,11 @@ def listen(port: int | None) -> socket.socket:
 
 
 def forward(listener: socket.socket, client: Client, voice: Voice, route: str, **query: Any) -> None:
-    """For ever. Each visitor gets a line of its own."""
+    """For ever. Each visitor gets a line of its own, or is told at once why not.
+
+    A request that waited for the core would be carried out long after its sender had given up.
+    """
+    client.autostart = False
 
     def serve(visitor: socket.socket) -> None:
         with visitor:
@@ -31,9 +36,22 @@ def forward(listener: socket.socket, client: Client, voice: Voice, route: str, *
                 splice(visitor, client.line(route, **query))
             except MonkeyError as error:
                 voice.note(str(error))
+                _refuse(visitor, str(error))
 
     while True:
         threading.Thread(target=serve, args=(listener.accept()[0],), daemon=True).start()
+
+
+def _refuse(visitor: socket.socket, why: str) -> None:
+    """In HTTP, as the core would have."""
+    body = json.dumps({"error": why}).encode()
+    head = f"HTTP/1.0 502 Bad Gateway\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    visitor.settimeout(5)
+    with contextlib.suppress(OSError):
+        if visitor.recv(_PIECE):  # A browser opens connections before it has anything to ask.
+            visitor.sendall(head.encode() + body)
+            while visitor.recv(_PIECE):  # To close with some of the request unread would lose the answer.
+                pass
 
 
 def splice(one: socket.socket, other: socket.socket) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from monkey.core import admission, bounds, control, curves, reruns, views
+from monkey.core import admission, bounds, comparison, control, curves, reruns, views
 from monkey.core.api.common import answer, caller_of, core_of, for_everyone
 from monkey.core.api.submission import Submission
 from monkey.core.db.schema import jobs, sweeps
@@ -38,9 +38,9 @@ class Rerun:
 
 
 @dataclass
-class Comparison:
+class Compared:
     jobs: list[str] = field(default_factory=list)
-    project: str | None = None  # with no jobs: one's own newest in this project
+    project: str | None = None  # with no jobs: one's own newest in this project, and all of their sweeps
     limit: Annotated[int, Field(ge=0, le=10**9)] = 20
     whole: bool = False  # each as `list jobs` gives it, which is far slower
 
@@ -77,18 +77,20 @@ async def get_job_or_sweep(request: Request, id: str) -> Response:
 
 @router.post("/results")
 @for_everyone
-async def results(request: Request, body: Comparison) -> Response:
+async def results(request: Request, body: Compared) -> Response:
     core = core_of(request)
-    references = [core.engine.resolve(each, sweeps=True) for each in body.jobs]
-    goals = [core.sweeps.get(each).plan.goal for each in references if is_sweep(each)]
-    if len(references) == len(goals) == 1:
+    references, left_out = control.resolve_all(core, body.jobs), 0
+    if not references:
+        found, left_out = comparison.newest(core.db, body.project, caller_of(request).name, body.limit)
+    elif len(references) == 1 and is_sweep(references[0]):
         found = core.db.results(jobs.c.sweep == references[0])
     else:
-        own = jobs.c.project == body.project, jobs.c.owner == caller_of(request).name
-        newest = core.db.ids(*own, limit=body.limit or None)[::-1] if not references else []
-        found = core.db.results_of(newest or control.job_ids(core, references))
-    shown = views.of_jobs(core, [each["id"] for each in found]) if body.whole else found
-    return answer({"jobs": shown, "goal": next((vars(goal) for goal in goals if goal), None)})
+        found = core.db.results_of(control.job_ids(core, references))
+    compared = comparison.compare(core.db, found)
+    if body.whole:
+        whole = views.of_jobs(core, [each["id"] for each in found])
+        compared.jobs = [{**brief, **view} for brief, view in zip(found, whole, strict=True)]
+    return answer({**vars(compared), "left_out": left_out})
 
 
 @router.get("/curves")

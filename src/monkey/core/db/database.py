@@ -20,7 +20,7 @@ from monkey.core.model import Job, State
 from monkey.spec.submission import JobSpec
 
 _RECENT = 1000
-_SHOWN_STATE = case((jobs.c.pruned & (jobs.c.state == State.CANCELLED.value), "pruned"), else_=jobs.c.state).label(
+SHOWN_STATE = case((jobs.c.pruned & (jobs.c.state == State.CANCELLED.value), "pruned"), else_=jobs.c.state).label(
     "shown"
 )
 _PARTS_OF = [table.select().where(table.c.job.in_(bindparam("serials"))) for table in (launches, attempts, members)]
@@ -101,14 +101,22 @@ class Database:
 
     def tally(self, sweep_id: str) -> Counter[str]:
         return Counter(
-            dict(self.read(select(_SHOWN_STATE, func.count()).where(jobs.c.sweep == sweep_id).group_by("shown")))
+            dict(self.read(select(SHOWN_STATE, func.count()).where(jobs.c.sweep == sweep_id).group_by("shown")))
         )
 
     def results(self, *conditions: ColumnElement[bool]) -> list[Row]:
         """Just what a comparison needs, oldest first."""
-        columns = (jobs.c.id, jobs.c.name, _SHOWN_STATE, jobs.c.params, jobs.c.metrics)
+        columns = (
+            jobs.c.id,
+            jobs.c.name,
+            SHOWN_STATE,
+            jobs.c.params,
+            jobs.c.metrics,
+            *jobs.c["sweep", "owner", "spec"],
+        )
         found = self.read(select(*columns).where(*conditions).order_by(jobs.c.serial))
-        return [dict(zip(("id", "name", "state", "params", "metrics"), row, strict=True)) for row in found]
+        keys = ("id", "name", "state", "params", "metrics", "sweep", "owner", "spec")
+        return [dict(zip(keys, row, strict=True)) for row in found]
 
     def results_of(self, job_ids: list[str]) -> list[Row]:
         groups = (job_ids[start : start + 5000] for start in range(0, len(job_ids), 5000))

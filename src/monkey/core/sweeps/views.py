@@ -1,10 +1,10 @@
 """Sweeps as users see them in JSON."""
 
-import math
 import time
 from typing import TYPE_CHECKING
 
 from monkey._table import command_line
+from monkey.core import comparison
 from monkey.core.db.schema import jobs
 from monkey.core.model import State
 from monkey.core.sweeps.model import Sweep
@@ -57,18 +57,21 @@ def sweep_view(core: "Core", sweep: Sweep) -> View:
 
 
 def full_sweep_view(core: "Core", sweep: Sweep) -> View:
-    results, spec = core.db.results(jobs.c.sweep == sweep.id), core.engine.spec(sweep.details.spec)
-    names, view = {name: None for each in results for name in each["metrics"]}, sweep_view(core, sweep)
-    goal = sweep.plan.goal.among(names) if sweep.plan.goal else ranking.guess_goal(names)
-    scored = [each for each in results if goal and not math.isnan(ranking.number(each["metrics"].get(goal.metric)))]
-    if goal and goal.metric not in names and view["state"] == State.SUCCEEDED:
-        view["reason"] = f"no trial reported `{goal.metric}`; they report {', '.join(names) or 'nothing'}"
+    compared = comparison.compare(core.db, core.db.results(jobs.c.sweep == sweep.id))
+    view, spec = sweep_view(core, sweep), core.engine.spec(sweep.details.spec)
+    goal, doubts = compared.goal, compared.warnings
+    scored = [each for each in compared.jobs if goal and ranking.score(each, goal.metric) is not None]
+    if not goal and view["counts"].get(State.SUCCEEDED):
+        silent = sweep.plan.goal and f"no trial reported `{sweep.plan.goal.metric}`; they report nothing"
+        doubts = [*doubts, compared.goal_note or silent or ""]
+    if view["state"] != "held":  # A hold has said the same already.
+        view["reason"] = "; ".join(filter(None, [view["reason"], *doubts])) or None
     return {
         **view,
         "folder": spec.origin,
         "job_file": spec.job_file,
         "not_code": spec.not_code(),
-        "ranked_by": goal and vars(goal),
+        "ranked_by": vars(ranked_by) if (ranked_by := goal or sweep.plan.goal) else None,
         "best": ranking.ranked(scored, goal)[0] if goal and scored else None,
-        "jobs": [each["id"] for each in results],
+        "jobs": [each["id"] for each in compared.jobs],
     }

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from monkey.core import reruns, views
+from monkey.core import reruns, rights, views
 from monkey.core.api.common import core_of
 from monkey.core.core import Core
 from monkey.core.model import Job
@@ -25,7 +25,8 @@ def job_page(request: Request, reference: str, template: str, /, **values: Any) 
 
 def places(core: Core) -> dict[str, list[str]]:
     """Where a job can be moved to."""
-    return {name: [each.name for each in provider.machines()] for name, provider in core.registry.current.items()}
+    usable = {name: each for name, each in core.registry.current.items() if not rights.why_off(core, each.spec)}
+    return {name: [each.name for each in provider.machines()] for name, provider in usable.items()}
 
 
 @router.get("/jobs/{job}")

@@ -1,6 +1,6 @@
 """The list of jobs, and the list of sweeps."""
 
-import math
+import re
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -12,9 +12,11 @@ from monkey.core.db.schema import sweeps
 from monkey.core.sweeps.model import Sweep
 from monkey.core.sweeps.views import sweep_view
 from monkey.web import search
+from monkey.web.columns import cells, title_of
 from monkey.web.hub import Hub, hub_of
-from monkey.web.rendering import brief, link, page, query_of
-from monkey.web.search import GROUPS, PAGE, Search
+from monkey.web.rendering import link, page, query_of
+from monkey.web.search import PAGE, Search
+from monkey.web.search_words import BadSearch
 
 router = APIRouter()
 
@@ -29,30 +31,32 @@ async def job_list(
     request: Request, view: Annotated[Search, Depends()], column: Annotated[list[str] | None, Query()] = None
 ) -> Response:
     hub, view = hub_of(request), replace(view, page=max(1, view.page))
-    (ids, counts), projects = await hub.read(lambda db: (view.find(db), search.projects(db)))
+    try:
+        (ids, counts), mistake = await hub.read(view.find), None
+    except BadSearch as error:
+        ids, counts, mistake = [], {}, str(error)
     jobs = views.of_jobs(hub.core, ids)
-    choices = {kind: _names(jobs, kind, [*(column or ()), view.sort.removeprefix("-")]) for kind in _KINDS}
-    columns = [
-        (kind, name)
+    sorted_by = re.sub("^rank:", "metric:", view.sort.removeprefix("-"))
+    choices = {kind: _names(jobs, kind, [*(column or ()), sorted_by]) for kind in _KINDS}
+    shown = {
+        kind: [name for name in names if f"{kind}:{name}" in column] if column else names[:_MOST_COLUMNS]
         for kind, names in choices.items()
-        for index, name in enumerate(names)
-        if (f"{kind}:{name}" in column if column else index < _MOST_COLUMNS)
-    ]
+    }
     under_way = [pilot.sweep for pilot in hub.core.sweeps.pilots.values()][::-1][:3]
     return page(
         request,
         "jobs.html",
         view=view,
         jobs=jobs,
-        total=view.total(counts),
-        first=(view.page - 1) * PAGE,
-        pages=math.ceil(view.total(counts) / PAGE),
-        counts={"": sum(counts.values()), **{name: replace(view, state=name).total(counts) for name in GROUPS}},
-        projects=projects,
+        mistake=mistake,
+        sorted_by=sorted_by,
+        paging={"number": view.page, "size": PAGE, "shown": len(jobs), "total": view.total(counts)},
+        counts={"": sum(counts.values()), **search.grouped(counts)},
+        projects=await hub.read(search.projects),
         providers=list(hub.core.registry.current),
         choices=choices,
-        columns=columns,
-        cells=[_cells(job, columns) for job in jobs],
+        columns={(kind, name): title_of(kind, name, choices["param"]) for kind in _KINDS for name in shown[kind]},
+        cells=[cells(jobs, kind, shown[kind]) for kind in _KINDS],
         sweeps=await _with_leaders(hub, under_way),
     )
 
@@ -62,11 +66,6 @@ def _names(jobs: list[views.View], kind: str, asked: list[str]) -> list[str]:
     named = [each.partition(":")[2] for each in asked if each.startswith(f"{kind}:")]
     found = list(dict.fromkeys(name for job in jobs for name in job[f"{kind}s"]))[:_MOST_CHOICES]
     return list(dict.fromkeys([*found, *named]))
-
-
-def _cells(job: views.View, columns: list[tuple[str, str]]) -> list[list[str]]:
-    """Its metrics, then its parameters. The template would take several times as long over so many."""
-    return [[brief(job[f"{kind}s"].get(name)) for of, name in columns if of == kind] for kind in _KINDS]
 
 
 async def _with_leaders(hub: Hub, found: list[Sweep]) -> list[dict[str, Any]]:

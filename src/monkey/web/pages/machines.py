@@ -1,6 +1,6 @@
 """Each provider, machine and GPU, who is on it, and what waits."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from monkey.core import views
 from monkey.core.api.common import core_of
 from monkey.core.core import Core
-from monkey.core.model import Job, State
+from monkey.core.model import State
 from monkey.web.rendering import page
 
 router = APIRouter()
@@ -44,19 +44,16 @@ def _tenants(core: Core) -> defaultdict[tuple[str, str], list[views.View]]:
 
 
 def _waiting(core: Core) -> list[dict[str, Any]]:
-    """Queued jobs by their reason. A sweep's trials count as one line, with the reason of the first."""
-    lines: defaultdict[str, list[Job]] = defaultdict(list)
-    for job in core.engine.ledger.jobs.values():
+    """Queued jobs by their reason. The trials of a sweep that share one are named together."""
+    ledger = core.engine.ledger
+    reasons: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+    for job in ledger.jobs.values():
         if job.state is State.QUEUED:
-            lines[job.sweep or job.id].append(job)
-    reasons: dict[str | None, dict[str, Any]] = {}
-    for name, line in lines.items():
-        reason = core.engine.ledger.reason(line[0])
-        group = reasons.setdefault(reason, {"reason": reason, "count": 0, "ids": []})
-        group["count"] += len(line)
-        group["ids"].append(name)
-    groups = sorted(reasons.values(), key=lambda group: -group["count"])[:_MOST_REASONS]
-    return [{**group, "named": [_named(core, each) for each in group["ids"][:_NAMED]]} for group in groups]
+            reasons[ledger.reason(job)][job.sweep or job.id] += 1
+    return [
+        {"reason": reason, "count": ids.total(), "ids": ids, "named": [_named(core, each) for each in [*ids][:_NAMED]]}
+        for reason, ids in sorted(reasons.items(), key=lambda group: -group[1].total())[:_MOST_REASONS]
+    ]
 
 
 def _named(core: Core, any_id: str) -> dict[str, str]:

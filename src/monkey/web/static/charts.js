@@ -1,7 +1,7 @@
 // A grid of charts. It fetches their points once it is in view, and again when the page says that there are more.
 import { $, element, request, sleep } from "./page.js";
 import { Plot } from "./plot.js";
-import { short } from "./scale.js";
+import { digitsFor, short } from "./scale.js";
 import { relight } from "./spotlight.js";
 
 /** An exponential average that, as TensorBoard's, is not pulled toward zero at its start. */
@@ -36,7 +36,8 @@ function caption({ lines, unit }, marks, isOverlay) {
   );
   if (lines.length > 1) return [...keys, element("span", "unit", unit)];
   const last = unit ? lines[0].y.findLast((value) => value !== null) : lines[0].y.at(-1);
-  const value = element("b", "", last === null ? "not finite" : short(last, unit ? 3 : 5));
+  const digits = unit ? 3 : digitsFor(last, lines[0].y.slice(-2));
+  const value = element("b", "", last === null ? "not finite" : short(last, digits));
   return [marks.length && !unit ? element("span", "marked", "▼ interrupted") : "", value, unit ? ` ${unit}` : ""];
 }
 

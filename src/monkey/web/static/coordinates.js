@@ -1,59 +1,59 @@
-// Brushing for the parallel coordinates, which the server draws. A click on an axis clears its brush.
-import { $, $$, element } from "./page.js";
-import { filter } from "./spotlight.js";
+// Dragging along the parallel coordinates, which the server draws. The values that a drag covers go into the address.
+import { go } from "./navigation.js";
+import { $, $$, element, on } from "./page.js";
 
-class Coordinates extends HTMLElement {
-  #brushes = new Map(); // an axis's name: its top and bottom, in percent
+const A_DRAG = 3; // pixels
+const REACH = 7; // pixels from a label's middle, within which a drag's end means that label
 
-  connectedCallback() {
-    this.leaving = new AbortController();
-    document.addEventListener("drawn", () => this.#apply(), { signal: this.leaving.signal });
-    this.onpointerdown = (event) => this.#drag(event);
-  }
-
-  disconnectedCallback() {
-    this.leaving.abort();
-  }
-
-  #drag(first) {
-    const name = first.target.closest(".axis")?.dataset.name;
-    if (name === undefined) return;
-    const { top, height } = this.getBoundingClientRect();
-    const heightOf = (event) => Math.max(0, Math.min(100, (100 * (event.clientY - top)) / height));
-    this.setPointerCapture(first.pointerId);
-    this.onpointermove = (event) => {
-      const ends = [first, event].map(heightOf).sort((a, b) => a - b);
-      if (ends[1] - ends[0] > 1) this.#brushes.set(name, ends);
-      else this.#brushes.delete(name);
-      this.#apply();
-    };
-    this.onlostpointercapture = () => (this.onpointermove = null);
-    this.onpointermove(first);
-  }
-
-  #apply() {
-    const ranges = $$(".axis", this).map((axis) => {
-      const range = this.#brushes.get(axis.dataset.name);
-      $(".brush", axis)?.remove();
-      if (range)
-        axis.append(Object.assign(element("i", "brush"), { style: `top:${range[0]}%; bottom:${100 - range[1]}%` }));
-      return range ?? [0, 100];
-    });
-    const passes = (line) =>
-      line.dataset.heights
-        .trim()
-        .split(" ")
-        .every((height, at) => ranges[at][0] <= height && height <= ranges[at][1]);
-    filter(
-      $(".brush", this) // one that is remembered may be of an axis that has gone
-        ? new Set(
-            $$("a", this)
-              .filter(passes)
-              .map((line) => line.dataset.key),
-          )
-        : null,
-    );
-  }
+function heightAt(axis, { clientY }) {
+  const { top, height } = axis.getBoundingClientRect();
+  return (100 * (clientY - top)) / height;
 }
 
-customElements.define("monkey-coordinates", Coordinates);
+function snapped(axis, event) {
+  const height = heightAt(axis, event);
+  const away = (label) => Math.abs(label - height);
+  const [nearest] = $$("span", axis)
+    .map((label) => Number(label.dataset.height))
+    .sort((a, b) => away(a) - away(b));
+  return (away(nearest) * axis.clientHeight) / 100 <= REACH ? nearest : height;
+}
+
+/** Each is a value, a range of them, or null for the jobs that have none. */
+function termsBetween(axis, ends) {
+  const covered = JSON.parse(axis.dataset.stops)
+    .filter(([height]) => Math.min(...ends) <= height && height <= Math.max(...ends))
+    .map(([, value]) => value);
+  const values = covered.filter((value) => value !== null);
+  if (!("range" in axis.dataset) || values.length < 2) return covered;
+  return [[values[0], values.at(-1)], ...covered.filter((value) => value === null)];
+}
+
+function filterBy(axis, terms) {
+  const url = new URL(location);
+  for (const stale of [axis.dataset.filter, "page"]) url.searchParams.delete(stale);
+  for (const term of terms) url.searchParams.append(axis.dataset.filter, JSON.stringify(term));
+  if (url.href !== location.href) go(url);
+}
+
+on("pointerdown", ".axis", (axis, first) => {
+  if (first.button) return;
+  const hasMoved = (event) => Math.abs(event.clientY - first.clientY) > A_DRAG;
+  axis.setPointerCapture(first.pointerId);
+  axis.onpointermove = (event) => {
+    if (!hasMoved(event)) return;
+    const [top, bottom] = [first, event].map((each) => heightAt(axis, each)).sort((a, b) => a - b);
+    const brush = $(".brush", axis) ?? axis.appendChild(element("i", "brush"));
+    brush.style = `top: ${Math.max(0, top)}%; bottom: ${Math.max(0, 100 - bottom)}%`;
+  };
+  // A click on a label chooses its value, and one elsewhere on the axis clears the filter.
+  axis.onpointerup = (last) => {
+    const chooses = hasMoved(last) || first.target.matches("span");
+    const ends = [first, last].map((each) => snapped(axis, each));
+    filterBy(axis, chooses ? termsBetween(axis, ends) : []);
+  };
+  axis.onlostpointercapture = () => {
+    axis.onpointermove = axis.onpointerup = null;
+    $(".brush:not([data-kept])", axis)?.remove();
+  };
+});

@@ -7,7 +7,7 @@ const row = () => document.activeElement.closest("tbody tr");
 let previous = "";
 
 function step(by) {
-  const rows = $$("tbody tr:not(.dim):has(.named)");
+  const rows = $$("tbody tr:has(.named)");
   const next = rows[row() ? rows.indexOf(row()) + by : 0];
   if (!next) return;
   $(".named", next).focus({ preventScroll: true });

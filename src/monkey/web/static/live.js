@@ -4,12 +4,18 @@ import { refresh } from "./navigation.js";
 import { $, prose, request, sleep, tell } from "./page.js";
 
 const STALE = 1900; // milliseconds after which clocks and metrics are worth a refresh
-const AWAY = "The core does not answer, so this may be out of date. Jobs run on. Any `monkey` command starts it again.";
+const SILENT = 15000; // milliseconds; the core answers after ten seconds at most
+const AWAY =
+  "The core does not answer, so this may be out of date. Jobs run on. " +
+  "Any `monkey` command on its machine starts it again; a page from another machine also needs `monkey web` running.";
 
 let asking = new AbortController();
 let refreshedAt = 0;
 let wanted = false;
 let refreshing = false;
+let ahead = Infinity; // by how many seconds the core's clock is, once it has said
+
+export const coreTime = () => Date.now() / 1000 + ahead;
 
 async function refreshSoon() {
   wanted = true;
@@ -26,7 +32,7 @@ async function refreshSoon() {
 
 function showConnection(trouble) {
   if (!trouble && $("#outage").hidden) return;
-  $("#connection").textContent = trouble ? "Reconnecting" : "Live";
+  $("#connection").textContent = trouble ? "Offline" : "Live";
   $("#connection").classList.toggle("lost", Boolean(trouble));
   $("#outage").hidden = !trouble;
   if ($("#outage").textContent !== trouble.replaceAll("`", "")) $("#outage").replaceChildren(...prose(trouble));
@@ -46,7 +52,9 @@ export async function listen() {
     }
     try {
       const query = new URLSearchParams({ unlike: tag, log: $("monkey-log")?.getAttribute("job") ?? "" });
-      const news = await (await request(`/data/news?${query}`, { signal: asking.signal })).json();
+      const signal = AbortSignal.any([asking.signal, AbortSignal.timeout(SILENT)]);
+      const news = await (await request(`/data/news?${query}`, { signal })).json();
+      ahead = news.now - Date.now() / 1000;
       if (news.build !== document.documentElement.dataset.build) return location.reload();
       showConnection("");
       if (news.parts) tell("logged", news.parts);
@@ -54,8 +62,8 @@ export async function listen() {
       ({ tag, mark } = news);
       await sleep(40);
     } catch (error) {
-      if (error.name === "AbortError") continue;
-      showConnection(error.status ? error.message : AWAY);
+      if (asking.signal.aborted) continue;
+      showConnection(error.status ? `This page may be out of date. ${error.message}` : AWAY);
       tag = mark = "";
       await sleep(1000);
     }

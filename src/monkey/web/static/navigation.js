@@ -2,6 +2,7 @@
 import { localize } from "./clocks.js";
 import { morph } from "./morph.js";
 import { $, $$, on, tell, toast } from "./page.js";
+import { remembered, scrollAsBefore, turnToEntry } from "./visits.js";
 
 let shown = location.pathname;
 let fetching = new AbortController();
@@ -26,7 +27,7 @@ async function load() {
   else morph($("main"), $("main", fresh));
   (focused.isConnected ? focused : $("main")).focus({ preventScroll: true });
   $$("[data-param]").forEach(resetControl);
-  if (arrived) tell("arrived");
+  if (arrived) tell("arrived", remembered());
   tell("drawn");
 }
 
@@ -57,16 +58,22 @@ export async function go(url, { replace = false } = {}) {
   waiting = null;
   const turns = new URL(url, location).searchParams.get("page") !== new URL(location).searchParams.get("page");
   const leaves = new URL(url, location).pathname !== location.pathname;
-  if (replace) history.replaceState(null, "", url);
+  if (replace) history.replaceState(history.state, "", url);
   else history.pushState(null, "", url);
+  turnToEntry();
   await show();
-  if (leaves || turns) [window, $("#list")].forEach((scroller) => scroller?.scrollTo({ top: 0 }));
+  if (leaves || turns) $("#list")?.scrollTo({ top: 0 });
+  if (leaves || (turns && !$("#leaderboard"))) scrollTo({ top: 0 });
 }
 
 /** Once the page shows all that has been typed. */
 export const caughtUp = () => waiting?.() ?? navigating;
 
-addEventListener("popstate", show);
+addEventListener("popstate", async () => {
+  turnToEntry();
+  await show();
+  scrollAsBefore();
+});
 
 on("click", "a[href^='/']:not([download])", (link, event) => {
   if (event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;

@@ -1,7 +1,7 @@
 // A chart of lines. The SVG stretches to its box and CSS colours it, so a new size or theme needs no redrawing.
 import { go } from "./navigation.js";
 import { $, element } from "./page.js";
-import { Scale, short } from "./scale.js";
+import { digitsFor, Scale, short } from "./scale.js";
 import { colourOf, relight } from "./spotlight.js";
 
 const SIZE = 2000; // of the SVG's own square
@@ -72,12 +72,12 @@ export class Plot {
     svg.append(...lines.toReversed().map((line) => this.#trace(line, isDrawn))); // the first is on top
     const { clientWidth, clientHeight } = this.element;
     const shownMarks = marks.filter(({ x }) => across[0] <= x && x <= across[1]);
+    const levels = this.y.ticks(Math.max(5, clientHeight / 26));
+    this.element.style.setProperty("--label", Math.max(0, ...levels.map(([, text]) => text.length)));
     this.drawing.replaceChildren(
-      ...this.y
-        .ticks(Math.max(5, clientHeight / 26))
-        .map(([value, text]) =>
-          placed(element("div", "y", element("span", "", text)), { bottom: percent(this.y.at(value)) }),
-        ),
+      ...levels.map(([value, text]) =>
+        placed(element("div", "y", element("span", "", text)), { bottom: percent(this.y.at(value)) }),
+      ),
       ...this.x
         .ticks(Math.max(3, clientWidth / (unit ? 75 : 60)))
         .map(([value, text]) => placed(element("span", "x", text), { left: percent(this.x.at(value)) })),
@@ -128,12 +128,13 @@ export class Plot {
     }
     if (!this.#near) return this.overlay.replaceChildren();
     const { line, at, x, y } = this.#near;
-    const when = unit ? new Date(1000 * line.x[at]).toLocaleString() : `step ${line.x[at].toLocaleString()}`;
+    const when = unit ? new Date(1000 * line.x[at]).toLocaleString() : `step ${short(line.x[at], 10)}`;
+    const neighbours = [line.y[at - 1], line.y[at + 1], ...lines.map((other) => other.y[other.x.indexOf(line.x[at])])];
     const tip = element(
       "div",
       "tip",
       element("div", "", line.label),
-      element("b", "", `${short(line.y[at])} ${unit ?? ""}`),
+      element("b", "", `${short(line.y[at], digitsFor(line.y[at], neighbours))} ${unit ?? ""}`),
       ` at ${when}`,
     );
     const corner = {

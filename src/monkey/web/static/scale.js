@@ -2,10 +2,22 @@
 
 const SPANS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400]; // seconds
 
+/** With that many significant digits, but all of those before the point. */
 export const short = (number, digits = 5) => {
-  const rounded = Number(number.toPrecision(digits));
-  return rounded && (Math.abs(rounded) < 1e-4 || Math.abs(rounded) >= 1e9) ? rounded.toExponential() : String(rounded);
+  const whole = Math.abs(number) < 1e15 ? Math.floor(Math.log10(Math.abs(number))) + 1 : 0;
+  const rounded = Number(number.toPrecision(Math.max(digits, whole)));
+  const exponent = rounded.toExponential();
+  const isLarge = Math.abs(rounded) >= 1e9 && exponent.length < String(rounded).length;
+  return rounded && (Math.abs(rounded) < 1e-4 || isLarge) ? exponent : String(rounded);
 };
+
+/** Enough digits to tell a value from these others. */
+export function digitsFor(value, others) {
+  let digits = 5;
+  const near = others.filter((other) => other !== value && Math.abs(other - value) < Math.abs(value) / 1e4);
+  while (digits < 15 && near.some((other) => short(other, digits) === short(value, digits))) digits += 1;
+  return digits;
+}
 
 function multiples(step, low, high, offset = 0) {
   const first = Math.ceil((low - offset) / step - 1e-9);
@@ -70,7 +82,7 @@ export class Scale {
       values.every((each) => each % 1e5 === 0) && high >= 1e6 ? [1e6, "M"] : inThousands ? [1e3, "k"] : [1, ""];
     return values.map((each) => [
       each,
-      each && Math.abs(each) < 1e9 ? short(each / unit, 10) + suffix : short(each, 10),
+      each && Math.abs(each) < 1e9 ? short(each / unit, 14) + suffix : short(each, 14),
     ]);
   }
 }

@@ -1,15 +1,18 @@
-// The ticked jobs. They stay ticked through searches and pages of one list.
+// The ticked jobs. They stay ticked through searches and pages of one list, and Back brings them back.
 import { go } from "./navigation.js";
 import { $, $$, on, toast } from "./page.js";
+import { remembered } from "./visits.js";
 
 const MOST_COMPARED = 400; // their ids must fit in an address
 
-const chosen = new Map(); // id: state, as last seen
+let chosen = new Map(remembered().ticks); // id: name and state, as last seen; another user's job has no state here
 let anchor = null;
 
 /** Those to which the button applies. */
 export const targetsOf = (button) =>
-  [...chosen].filter(([, state]) => button.dataset.states.split(" ").includes(state)).map(([id]) => id);
+  [...chosen.values()].filter(({ state }) => button.dataset.states.split(" ").includes(state));
+
+const note = ({ dataset: { job, name, state } }) => chosen.set(job, { id: job, name, state });
 
 export function clear() {
   chosen.clear();
@@ -20,7 +23,7 @@ function draw() {
   const boxes = $$("[data-job]");
   for (const box of boxes) {
     box.checked = chosen.has(box.dataset.job);
-    if (box.checked) chosen.set(box.dataset.job, box.dataset.state);
+    if (box.checked) note(box);
   }
   const ticked = boxes.filter((box) => box.checked).length;
   for (const all of $$("[data-all]")) {
@@ -30,15 +33,15 @@ function draw() {
   const bar = $("#selection");
   if (!bar) return;
   bar.hidden = !chosen.size;
-  $("b", bar).textContent = `${chosen.size} selected`;
+  $("b", bar).textContent = `${chosen.size} selected${chosen.size > ticked ? `, ${chosen.size - ticked} not in view` : ""}`;
   $("[data-go=diff]", bar).hidden = chosen.size !== 2;
   for (const button of $$("[data-verb]", bar)) button.disabled = !targetsOf(button).length;
 }
 
 function choose(boxes, checked) {
-  for (const { dataset } of boxes.filter((box) => !box.closest(".dim"))) {
-    if (checked) chosen.set(dataset.job, dataset.state);
-    else chosen.delete(dataset.job);
+  for (const box of boxes) {
+    if (checked) note(box);
+    else chosen.delete(box.dataset.job);
   }
   draw();
 }
@@ -49,11 +52,13 @@ on("click", "[data-job]", (box, event) => {
   choose(boxes.slice(Math.min(...ends), Math.max(...ends) + 1), box.checked);
   anchor = box;
 });
-on("click", "[data-all]", () => choose($$("[data-job]"), Boolean($("tr:not(.dim) [data-job]:not(:checked)"))));
+on("click", "[data-all]", () => choose($$("[data-job]"), Boolean($("[data-job]:not(:checked)"))));
 on("click", "[data-clear]", clear);
 on("click", "[data-go]", (button) => {
   if (chosen.size > MOST_COMPARED) toast(`At most ${MOST_COMPARED} jobs can be compared at once.`, "failed");
   else go(`/${button.dataset.go}?${new URLSearchParams([...chosen.keys()].map((id) => ["job", id]))}`);
 });
-document.addEventListener("arrived", () => chosen.clear());
+document.addEventListener("leaving", ({ detail }) => (detail.ticks = [...chosen]));
+document.addEventListener("arrived", ({ detail }) => (chosen = new Map(detail.ticks)));
 document.addEventListener("drawn", draw);
+draw();

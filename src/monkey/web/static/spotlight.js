@@ -3,7 +3,6 @@ import { $, $$ } from "./page.js";
 
 let holders = Array(8).fill(); // of each colour
 let pointed = null; // a job's id
-let passing = null; // the ids that the brushes let through, or null for all
 
 /** The best eight jobs have a colour each, and keep it for as long as they are among those. */
 function recolour() {
@@ -21,15 +20,10 @@ export function relight() {
   for (const each of $$("[data-key]")) {
     const { key } = each.dataset;
     const outshone = pointed && pointed !== key && !each.matches("tr");
-    each.classList.toggle("dim", Boolean(outshone || (passing && !passing.has(key))));
+    each.classList.toggle("dim", Boolean(outshone));
     holders.forEach((id, colour) => each.classList.toggle(`c${colour}`, id === key));
     each.classList.toggle("lit", pointed === key);
   }
-}
-
-export function filter(ids) {
-  passing = ids;
-  relight();
 }
 
 function point({ target }) {
@@ -42,7 +36,7 @@ function point({ target }) {
 document.addEventListener("pointerover", (event) => event.pointerType === "mouse" && point(event));
 document.addEventListener("focusin", point);
 document.addEventListener("arrived", () => {
-  pointed = passing = null;
+  pointed = null;
   holders.fill();
 });
 document.addEventListener("drawn", relight);
