@@ -43,6 +43,21 @@ def test_only_a_test_result_ranks_nothing_until_it_is_asked_for(warm):
     assert warm.json("compare", made["id"], "--sort", "test_acc")[0]["id"] == made["jobs"][1]
 
 
+def test_a_misspelt_goal_ranks_nothing(warm):
+    made = swept(warm, "-P", "n=1,2", "--maximize", "acuracy", "echo accuracy: 0.{n}")
+    told = warm("compare", "--json")
+    assert [job["id"] for job in json.loads(told.stdout)] == made["jobs"]
+    for said in (told.stderr, warm.json("info", "sweep", made["id"])["reason"]):
+        assert "trial reported `acuracy`; they report accuracy" in said
+
+
+def test_many_parameters_leave_the_result_on_the_screen(warm):
+    warm.run("sh", "-c", "echo loss: 0.125", *(f"--p{n}=1" for n in range(40)))
+    _, shown = warm.in_terminal("compare")
+    assert "0.125" in shown
+    assert "32 more parameters" in shown
+
+
 def test_rows_of_different_code_are_marked(warm):
     jobs = []
     for loss in ("0.0001234567", "0.0001234589"):

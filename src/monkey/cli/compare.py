@@ -10,7 +10,7 @@ import click
 from monkey.cli.common import client, job_argument, jobs_argument, json_option, note, print_json, print_lines, width
 
 _NEWEST = 20
-_WIDEST_TABLE = 8  # metrics; --csv has them all
+_WIDEST_TABLE = 8  # metrics, and on a terminal parameters; --csv has them all
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 
 
@@ -79,9 +79,13 @@ def compare(
             results = [name for name in names if not _echoes_a_parameter(name, found)]
             results.sort(key=lambda name: not goal or name != goal.metric)
         if (more := len(results) - _WIDEST_TABLE) > 0 and not (wanted or as_csv):
-            notes.append(f"{more} more metrics: choose with -m NAME, or see all with --csv")
+            notes.append(f"{plural(more, 'more metric')}: choose with -m NAME, or see all with --csv")
             del results[_WIDEST_TABLE:]
-        _print_rows(shown, varying if found[1:] else list(shared), results, bool(answer["code_note"]), as_csv)
+        settings = varying if found[1:] else list(shared)
+        if (more := len(settings) - _WIDEST_TABLE) > 0 and width() and not as_csv:  # They would push the results off.
+            notes.append(f"{plural(more, 'more parameter')}: see all with --csv")
+            del settings[_WIDEST_TABLE:]
+        _print_rows(shown, settings, results, bool(answer["code_note"]), as_csv)
     else:
         notes.append(f"The project {project} has no jobs yet" if project else "It has no trials yet")
     for text in filter(None, notes):

@@ -89,7 +89,7 @@ def _code_note(results: list[Row]) -> str | None:
 def _one_number(db: Database, sweep: Sweep, trials: list[Row]) -> str | None:
     """Trials that resume from one finished model have nothing left to train, and only report its result."""
     done = [job for job in trials if job["state"] == State.SUCCEEDED]
-    if len(done) < 2 or any(job["state"] not in (*FINAL, "pruned") for job in trials):
+    if len(done) < 2 or any(job["state"] not in FINAL for job in trials):  # One that was pruned did differ.
         return None
     names = _metrics(done)
     goal = ranking.choose_goal([sweep.plan.goal] if sweep.plan.goal else [], names)

@@ -89,7 +89,7 @@ class Search:
             keys = [_metric(sql, name)]
         elif name and kind == "param":  # It is stored as typed. Text follows the numbers, whichever way they go.
             value = sql.value(jobs.c.params, name)
-            keys = [sql.number(value), case((sql.number(value).is_(None), sql.text(value)))]
+            keys = [sql.number(value), sql.text(value)]
         elif key in ("name", "state", "project", "provider", "owner"):
             keys = [sql.caseless(SHOWN_STATE if key == "state" else jobs.c[key])]
         elif key in ("runtime", "cost"):

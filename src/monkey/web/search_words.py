@@ -58,9 +58,10 @@ def _mentions(sql: Dialect, word: str) -> Condition:
 
 
 def _compares(sql: Dialect, name: str, sign: str, wanted: str) -> Condition:
-    values, number = _values(sql, name), ranking.number(wanted)
+    (params, metrics), number = _values(sql, name), ranking.number(wanted)
+    values = [*params, *metrics]
     # With `--loss mse`, `loss<0.3` can only mean the metric.
-    as_number = func.coalesce(*map(sql.number, values), None)
+    as_number = func.coalesce(*map(sql.number, params), *map(sql.metric, metrics), None)
     if sign in _ORDERS:
         if not math.isfinite(number):
             raise BadSearch(f"`{name}{sign}{wanted}` compares with `{wanted}`, which is no finite number.")
@@ -80,13 +81,13 @@ def _compares(sql: Dialect, name: str, sign: str, wanted: str) -> Condition:
     return unequal & func.coalesce(*values, None).is_not(None) if fact is None else unequal
 
 
-def _values(sql: Dialect, name: str) -> list[Expression]:
-    """What a name may stand for, the likeliest first. A script may print the `lr` that it was given as it decays."""
+def _values(sql: Dialect, name: str) -> tuple[list[Expression], list[Expression]]:
+    """The parameters that a name may mean, and the metric. Those go first: a script may print its `lr` as it decays."""
     kind, _, bare = name.partition(":")
     if kind not in ("param", "metric") or not bare:
         kind, bare = "", name
     params = [sql.value(jobs.c.params, each) for each in dict.fromkeys([bare, bare.replace("_", "-")])]
-    return params * (kind != "metric") + [sql.value(jobs.c.metrics, bare)] * (kind != "param")
+    return params * (kind != "metric"), [sql.value(jobs.c.metrics, bare)] * (kind != "param")
 
 
 def _fact(name: str, wanted: str) -> Condition | None:
