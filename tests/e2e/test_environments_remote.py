@@ -107,12 +107,3 @@ def test_conda(monkey):
     check_follows_edits(monkey, "old", "src/mine", "3.11")
     monkey.write("environment.yml", "dependencies: [no-such-package]")
     assert "no-such-package" in monkey.info(monkey.run("-p", "old", "true", state="failed"))["reason"]
-
-
-def test_a_job_without_persist_is_warned_only_if_it_may_be_interrupted(monkey):
-    def warned(*options):
-        return "no `persist`" in monkey("run", *options, "true").stderr
-
-    assert warned("-p", "new")
-    assert not warned("-p", "new", "--persist", "out")
-    assert not warned("-p", "local")

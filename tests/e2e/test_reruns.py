@@ -58,7 +58,7 @@ def test_a_trial_reruns_with_all_its_inputs_when_the_project_is_gone(monkey):
     monkey.write("data/set", "data\n")
     monkey.write("out/state", "seed\n")
     monkey.write("sub/t.sh", 'echo "$1 $RATE $TOKEN $SHELLS"; cat ../data/set ../out/state; echo used > ../out/state')
-    words = ["-P", "lr=0.10,0.2", "--env", "RATE={lr}", "sh", "t.sh", "{lr}"]
+    words = ["--no-fresh", "-P", "lr=0.10,0.2", "--env", "RATE={lr}", "sh", "t.sh", "{lr}"]
     started = monkey("sweep", "--json", *words, cwd="sub", env={"TOKEN": "old", "SHELLS": "own"})
     trial = json.loads(started.stdout)["jobs"][0]
     monkey("wait", "--all")

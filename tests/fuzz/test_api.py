@@ -37,7 +37,7 @@ def fuzz(monkey, *options):
 
 def test_a_few_generated_requests(monkey):
     what_users_send = "^/v1/(jobs?|sweeps|actions/.*|reruns|results|streams?|web)$"
-    fuzz(monkey, "--phases", "fuzzing", "--max-examples", "6", "--include-path-regex", what_users_send)
+    fuzz(monkey, "--phases", "fuzzing", "--max-examples", "12", "--include-path-regex", what_users_send)
 
 
 @pytest.mark.soak

@@ -49,7 +49,8 @@ class Promises:
         if job.state is State.FAILED:
             excused = job.id in self.failed or job.interruptions > job.max_interruptions or job.needs.unfit
             assert excused, f"promise 2: {job.id} failed for nothing"
-        if job.live and not (old and old.live and old.live.name == job.live.name):
+        # One that comes back from being given up has been running all along, so it is no placement.
+        if job.live and not (old and any(each.name == job.live.name for each in old.launches)):
             self._on_placement(job)
 
     def _on_placement(self, job):

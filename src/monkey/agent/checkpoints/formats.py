@@ -61,7 +61,7 @@ def is_whole(path: str) -> bool | None:
                 return _is_whole_json(file.read())
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError):
         return None  # gone, a link, or some other format after all
-    return False if not size and path.endswith((".pt", ".pth", ".ckpt", ".pkl", ".npz", ".npy", ".keras")) else None
+    return None
 
 
 def _is_whole_safetensors(file: IO[bytes], size: int) -> bool:

@@ -172,10 +172,11 @@ class Watcher:
 
     def is_short(self, path: str) -> bool:
         """Whether it is smaller than a whole one was. For a format that shows nothing, that is the only sign."""
-        if path not in self.files or self.files[path][1] >= self._sizes.get(names.series(path), 0) * 0.99:
+        usual = self._sizes.get(names.series(path), int(names.is_model_file(path)))  # no model is empty
+        if path not in self.files or self.files[path][1] >= usual * 0.99:
             return False
         is_one_write = 0 < self.files[path][1] < 4096 and formats.is_text(formats.read_at(self._full(path)))
-        return not (is_one_write and self._sizes[names.series(path)] < 4096) and not self.is_whole(path)
+        return not (is_one_write and usual < 4096) and not self.is_whole(path)
 
     def is_full_size(self, path: str) -> bool:
         return names.series(path) in self._sizes and not self.is_short(path)
