@@ -19,7 +19,9 @@ monkey.init({"lr": 0.1, "where": os})
 start = int(open("out/step").read()) if os.path.exists("out/step") else 0
 for step in range(start, 6):
     monkey.log(step=step, loss=step + int(os.environ["MONKEY_ATTEMPT"]) / 10, t=Tensor(), odd=float("nan"))
-    print(f"step {step} loss: 99 printed={step}")
+    print(f"step {step} loss: 99 printed={step} val_acc=7")
+    with open("out/log.csv", "a") as file:
+        file.write("step,val/acc\\n" * (step == 0) + f"{step},{step}\\n")
     if step == 1:
         open("out/step", "w").write("2")
         monkey.checkpoint()
@@ -55,14 +57,24 @@ def test_every_source_comes_out_right_across_a_preemption(anywhere):
     monkey.until(job, lambda info: info["metrics"].get("loss") == 4.1, "a live metric")
     monkey("preempt", "--hard", job)
     info = monkey.until_state(job, "succeeded")
-    assert info["metrics"] == {"loss": 5.2, "t": 0.5, "odd": "NaN", "printed": 5, "other": "-Infinity"}
+    assert info["metrics"] == {"loss": 5.2, "t": 0.5, "odd": "NaN", "printed": 5, "other": "-Infinity", "val/acc": 5}
     assert {key: info["params"][key] for key in ("size", "lr")} == {"size": "3", "lr": 0.1}
     curves = json.loads(monkey("metrics", job, "--json").stdout, parse_constant=refuse)
-    assert curves["loss"] == {"count": 6, "steps": [0, 1, 2, 3, 4, 5], "values": [0.1, 1.1, 2.2, 3.2, 4.2, 5.2]}
+    assert curves["loss"] == {
+        "count": 6,
+        "steps": [0, 1, 2, 3, 4, 5],
+        "values": [0.1, 1.1, 2.2, 3.2, 4.2, 5.2],
+        "source": "monkey.log",
+        "file": None,
+        "line": None,
+    }
+    assert (curves["val/acc"]["values"], curves["val/acc"]["file"]) == ([0, 1, 2, 3, 4, 5], "out/log.csv")
+    assert monkey.json("metrics", job, "val_acc") == {"val_acc": curves["val/acc"]}
     assert curves["printed"]["values"] == [0, 1, 2, 3, 4, 5]
     assert monkey("metrics", job, "loss", "--csv").stdout.splitlines()[:2] == ["step,loss", "0,0.1"]
     drawing = monkey("metrics", job).stdout
     assert "loss: 5.2 at step 5" in drawing
+    assert "guessed from the output: step 5 loss: 99 printed=5" in drawing
     assert any("\u2800" < each <= "\u28ff" for each in drawing)
 
 
@@ -90,6 +102,42 @@ def test_real_tensorboard_files_and_numpy_scalars(monkey):
     job = monkey.run("python", "t.py")
     assert monkey.info(job)["metrics"] == {"train/loss": 0.15, "acc/val": 0.5, "a": 0.5, "b": 3}
     assert "left out a ndarray" in monkey.log(job)
+
+
+WANDB = """
+import types
+
+class Config(dict):
+    def update(self, values):
+        super().update(values)
+
+def init(config):
+    run = types.SimpleNamespace(id="a", config=Config(config), log=lambda data, step=None: print("sent", len(data)))
+    globals().update(log=run.log, config=run.config)
+    return run
+"""
+
+
+def test_what_a_script_gives_wandb(monkey):
+    """With a stand-in. tests/e2e/test_trainers.py has the real one."""
+    monkey.write("wandb.py", WANDB)
+    monkey.write(
+        "t.py",
+        """
+        import wandb
+        run = wandb.init(config={"lr": 0.1, "model": {"depth": 2}, "api_key": "abcd"})
+        wandb.config.update({"lr": 0.2})
+        wandb.log({"loss": 0.5, "picture": object()}, step=10)
+        run.log({"loss": 0.25, "val": {"acc": 0.9}}, 20)
+        """,
+    )
+    job = monkey.run("python", "t.py")
+    assert monkey.info(job)["params"] == {"lr": 0.2, "model.depth": 2}
+    assert {name: each["steps"] for name, each in monkey.json("metrics", job).items()} == {
+        "loss": [10, 20],
+        "val/acc": [20],
+    }
+    assert monkey.log(job) == "sent 2\nsent 2\n"
 
 
 def test_logging_outside_a_job_does_nothing(tmp_path):

@@ -16,7 +16,7 @@ from .checkpoints.names import naturally
 from .listing import stamps
 from .manifest import FILE, FOLDER, LINK
 from .member import Member
-from .metrics.tensorboard import is_event_file
+from .metrics.logs.tensorboard import is_event_file
 from .site import Site
 from .store import Store
 from .wire import Refused

@@ -49,6 +49,7 @@ class Order:
     output_metrics: bool = True
     metric_patterns: list[str] = field(default_factory=list)
     watched: bool = False  # a pruner waits for each metric
+    goal: str = ""  # the metric that its sweep is judged by
     pins: dict[str, Any] = field(default_factory=dict)  # of a rerun: what the first run recorded of its environment
     local_environments: list[str] = field(default_factory=list)  # where the project had virtual environments
     rank: int = 0

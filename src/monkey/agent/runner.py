@@ -202,6 +202,7 @@ class Runner:
                     gpus.require_free(self.order.gpus)
             finally:
                 self.preparing = False
+            self.recorder.begin(self.workspace.cache)
             return self._start(argv, env)
         except _Stopped:
             return {"cause": self._stop_cause()}

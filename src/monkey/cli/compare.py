@@ -167,7 +167,9 @@ def metrics(job: str, names: tuple[str, ...], points: int | None, as_csv: bool, 
     elif as_csv:
         print_csv(["step", *curves], _by_step(list(curves.values())))
     elif not curves:
-        note("It has no metrics so far. They come from output like `loss: 0.3`, monkey.log() and TensorBoard files.")
+        note(
+            "It has no metrics so far. They come from output like `loss: 0.3`, a trainer's log files and monkey.log()."
+        )
     else:
         drawn = {name: curve for name, curve in curves.items() if name != "epoch" or name in names or len(curves) == 1}
         print_lines([line for name, curve in drawn.items() for line in ["", *plot(name, curve, columns)]][1:])

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from monkey._table import number_text, printable
+from monkey.spec.provenance import provenance
 
 _ROWS = 10
 _DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
@@ -16,8 +17,9 @@ def plot(name: str, curve: dict[str, Any], width: int) -> list[str]:
     broken = next((step for step, value in zip(steps, values, strict=True) if not math.isfinite(value)), None)
     title = f"{printable(name)}: {number_text(curve['values'][-1])} at step {steps[-1]}"
     title += f", first not finite at step {broken}" if broken is not None else ""
+    source = printable(provenance(curve["source"], curve["file"], curve["line"]))
     if len(points) < 2:
-        return [title]
+        return [title, f"  {source}"]
     first, last = min(steps), max(steps)
     low, high = min(value for _, value in points), max(value for _, value in points)
     labels = {0: number_text(high), _ROWS - 1: number_text(low)}
@@ -38,4 +40,4 @@ def plot(name: str, curve: dict[str, Any], width: int) -> list[str]:
     drawn = ["".join(chr(0x2800 + cell) if cell else " " for cell in row).rstrip() for row in cells]
     rows = [f"{labels.get(n, ''):>{margin}} {'┤' if n in labels else '│'}{row}" for n, row in enumerate(drawn)]
     axis = f"{'':>{margin}}  {first}{last:>{max(1, columns - len(str(first)))}}"
-    return [title, *rows, f"{'':>{margin}} └{'─' * columns}", axis]
+    return [title, f"  {source}", *rows, f"{'':>{margin}} └{'─' * columns}", axis]

@@ -134,6 +134,7 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
         await _start_from_outputs(core, job, launch, order)
     pilot = core.sweeps.pilots.get(job.sweep or "")
     order.watched = bool(pilot and pilot.sweep.plan.pruner)
+    order.goal = pilot.sweep.plan.goal.metric if pilot and pilot.sweep.plan.goal else ""
     if pilot and not pilot.sweep.plan.space and core.engine.ledger.throttles(job):
         order.at_once = pilot.gate.limit
     if (leads := core.engine.ledger.leads(job, provider.spec.name)) is None:

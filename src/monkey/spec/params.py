@@ -5,6 +5,8 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
+from monkey.agent.metrics.params.secrecy import is_secret
+
 _FLAG = re.compile(r"--?([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 _ASSIGNMENT = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 _INTERPRETER = re.compile(r"python[\d.]*|bash|sh|Rscript|julia")
@@ -12,11 +14,11 @@ _SEPARATORS = {";", "&", "&&", "||"}
 
 
 def command_params(command: Sequence[str]) -> dict[str, str | bool]:
-    """Values as typed; a flag with no value is True."""
+    """Values as typed; a flag with no value is True. Keys and passwords are left out."""
     params: dict[str, str | bool] = {}
     for words in _simple_commands(command[0]) if len(command) == 1 else [list(command)]:
         params.update(_of_words(words))
-    return params
+    return {name: value for name, value in params.items() if not is_secret(name, value)}
 
 
 def _simple_commands(line: str) -> list[list[str]]:
@@ -74,5 +76,5 @@ def _is_value(word: str, *, first: bool) -> bool:
 
 def merged(params: Mapping[str, object], more: dict[str, object]) -> dict[str, object]:
     """`--learning-rate` and argparse's `learning_rate` are one parameter, and it keeps the form it was typed in."""
-    known = {name.replace("-", "_") for name in params}
-    return {**params, **{name: value for name, value in more.items() if name not in params and name not in known}}
+    typed = {name.replace("-", "_") for name, value in params.items() if isinstance(value, str | bool)}
+    return {**params, **{name: value for name, value in more.items() if name.replace("-", "_") not in typed}}

@@ -1,6 +1,6 @@
 """A sweep as a value: its parameters, how points are chosen, and what counts as good."""
 
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -28,13 +28,11 @@ class Goal:
     metric: str
     maximize: bool
 
-    def among(self, names: Container[str]) -> "Goal":
-        """Names found in a job's output are in lower case, however they were printed."""
-        return (
-            Goal(self.metric.lower(), self.maximize)
-            if self.metric not in names and self.metric.lower() in names
-            else self
-        )
+    def among(self, names: Collection[str]) -> "Goal":
+        """A printed name is kept in lower case, and gives way to a log file's name for the same metric."""
+        from monkey.agent.metrics.names import stand_in_for
+
+        return Goal(stand_in_for(self.metric, names), self.maximize)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from monkey.core.core import Core
 from monkey.core.db.schema import jobs
 from monkey.core.model import Job, Outcome
 from monkey.providers.connection import in_thread
+from monkey.spec.provenance import provenance
 from monkey.spec.ranking import COUNTERS
 from monkey.web.filters import LARGEST
 
@@ -73,12 +74,12 @@ async def metrics(
     def gather() -> Response:
         charts: dict[str, list[Chart]] = {each: [] for each in name}
         for each, streams, breaks in found:
-            for metric, (x, y, ends) in _thinned(streams, tuple(name), points).items():
+            for metric, (x, y, ends, source) in _thinned(streams, tuple(name), points).items():
                 marks = [
                     {"x": ends.get(path, x[0]), "text": text + "; the curve starts after it" * (path not in ends)}
                     for path, text in breaks.items()
                 ]
-                charts[metric].append({"key": each.id, "x": x, "y": y, "marks": marks})
+                charts[metric].append({"key": each.id, "x": x, "y": y, "marks": marks, "source": source})
         return answer([{"title": metric, "lines": lines} for metric, lines in charts.items() if lines])
 
     return await in_thread(gather)
@@ -95,12 +96,13 @@ def _breaks(core: Core, job: Job) -> dict[str, str]:
 
 @functools.lru_cache(2 * MOST_OVERLAID)
 def _thinned(streams: tuple[Stream, ...], names: tuple[str, ...], points: int) -> dict[str, tuple[Any, ...]]:
-    """Steps, values with None for what cannot be drawn, and where each attempt ended."""
+    """Steps, values with None for what cannot be drawn, where each attempt ended, and where it all came from."""
     found = {}
     for name, curve in curves.read_curves([path for path, _ in streams], names).items():
         kept = curves.thinned(curve, points)
         values = [y if abs(y := curve.values[index]) < LARGEST else None for index in kept]
-        found[name] = ([curve.steps[index] for index in kept], values, curve.ends)
+        source = provenance(curve.source, curve.origin, curve.line)
+        found[name] = ([curve.steps[index] for index in kept], values, curve.ends, source)
     return found
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 __all__ = ["checkpoint", "init", "log"]
 
 _write: "Callable[[dict[str, Any]], None] | None" = None
+_trial: "tuple[object, str | None]" = (None, None)  # Hydra's configuration, and the number in it
 _warned: "set[str]" = set()
 
 
@@ -27,7 +28,7 @@ def init(params: object = None, **more: object) -> None:
     """Record the run's parameters: a mapping, an argparse namespace, a dataclass or keywords."""
     if os.environ.get("MONKEY_METRICS"):
         given: Any = params or {}
-        _append({"_params": _plain({**(given if hasattr(given, "keys") else vars(given)), **more})})
+        _append({"_params": plain({**(given if hasattr(given, "keys") else vars(given)), **more})})
 
 
 def log(metrics: "Mapping[str, object] | None" = None, step: object = None, **more: object) -> None:
@@ -42,25 +43,39 @@ def log(metrics: "Mapping[str, object] | None" = None, step: object = None, **mo
 def _append(record: "dict[str, Any]") -> None:
     global _write
     try:
-        _write = _write or _open()
+        _write = _write or open_log(os.environ.get("MONKEY_METRICS"), _scalar)
         _write(record)
     except (OSError, TypeError, ValueError) as error:  # a metric is never worth a run
         _warn(f"a metric was not recorded: {error}")
 
 
-def _open() -> "Callable[[dict[str, Any]], None]":
-    path = os.environ.get("MONKEY_METRICS")
+def open_log(path: "str | None", as_number: "Callable[[Any], object]") -> "Callable[[dict[str, Any]], None]":
     if not path:
         return lambda record: None
     import json
 
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    encode = json.JSONEncoder(default=_scalar, check_circular=False, separators=(",", ":")).encode
+    encode = json.JSONEncoder(default=as_number, check_circular=False, separators=(",", ":")).encode
 
     def write(record: "dict[str, Any]") -> None:
+        if "hydra.core.hydra_config" in sys.modules and (trial := _hydras_trial()) is not None:
+            record["_trial"] = trial
         os.write(descriptor, (encode(record) + "\n").encode())  # one write, so that processes do not interleave
 
     return write
+
+
+def _hydras_trial() -> "str | None":
+    """Which run of a `--multirun` this is."""
+    global _trial
+    try:
+        config = sys.modules["hydra.core.hydra_config"].HydraConfig.instance().cfg
+        if config is not _trial[0]:  # OmegaConf is too slow to ask at every call
+            _trial = (config, None)
+            _trial = (config, str(config.hydra.job.num))
+    except Exception:  # a single run has no number
+        pass
+    return _trial[1]
 
 
 def _scalar(value: "Any") -> object:
@@ -71,12 +86,12 @@ def _scalar(value: "Any") -> object:
         return None
 
 
-def _plain(value: "Any") -> object:
+def plain(value: "Any") -> object:
     if hasattr(value, "keys"):
-        return {str(key): _plain(value[key]) for key in value}
+        return {str(key): plain(value[key]) for key in value}
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, (list, tuple)):
-        return [_plain(each) for each in value]
+        return [plain(each) for each in value]
     return value if value is None or isinstance(value, (bool, int, float, str)) else str(value)
 
 

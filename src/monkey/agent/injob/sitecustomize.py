@@ -72,6 +72,28 @@ class _LastResort:
         )
 
 
+class _WandbFinder:
+    """Has W&B found as it would be, and then listens to it."""
+
+    is_searching = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if name != "wandb" or self.is_searching:
+            return None
+        from importlib.util import find_spec
+
+        self.is_searching = True
+        try:
+            spec = find_spec(name)
+        finally:
+            self.is_searching = False
+        try:
+            import monkey_wandb  # type: ignore[import-not-found]
+        except ImportError:  # the script has taken this folder off its path
+            return spec
+        return spec and monkey_wandb.listening(spec)
+
+
 def _run_the_hidden_sitecustomize() -> None:
     from importlib.machinery import PathFinder
 
@@ -90,5 +112,6 @@ _SOURCES = [os.path.realpath(path) for path in os.environ.get("MONKEY_SOURCES", 
 if __name__ == "sitecustomize":
     _redirect_editable_installs()
     _describe_this_python()
+    sys.meta_path.insert(0, _WandbFinder())
     sys.meta_path.append(_LastResort())
     _run_the_hidden_sitecustomize()

@@ -1,39 +1,123 @@
-"""A line of the metrics stream: the points that one source gave since the last line, as packed columns."""
+"""A line of the metrics stream: the points that one source gave since the last line, as packed columns.
+
+A line holds these keys, of which only the first four are always there:
+
+    v, source
+    points    name: [steps, values]. A finite step is the job's own and counts from its start. Others are NaN.
+    params    name: value
+    places    name: [epochs, steps, ticks], where a `Clock` stood at each point. A column of NaN is null.
+    epochs    the first and the latest epoch that this source has named, and the steps in one if it said so
+    origin    the file that the points are from
+    lines     name: the printed line that its last point was guessed from
+    again     names whose points replace those that this attempt gave from the same place on
+    renamed   name: its new name, or null if it was no metric after all. This comes before the line's points.
+    guessed   all the names that are guesses, so that they can be listed after those which this line brings
+    read      path: how far that file has been read
+    resumed   in the first line, whether the attempt went on from another
+"""
 
 from __future__ import annotations
 
 import binascii
 import json
 from array import array
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, NamedTuple, Sequence
 
-VERSION = 1
-# Where one name comes from several sources, the highest counts.
-PRINTED, TENSORBOARD, LOGGED = range(3)
+VERSION = 2
+# Where one name comes from several sources, the latest of these counts.
+SOURCES = ("output", "csv", "jsonl", "trainer_state", "wandb", "tensorboard", "pattern", "monkey.log")
+PRINTED, CSV, JSON_LINES, TRAINER_STATE, WANDB, TENSORBOARD, PATTERN, LOGGED = SOURCES
 UNNUMBERED = float("nan")  # the step of a point that was given none
 
 _MOST_NAMES = 2000
 
 
+class Place(NamedTuple):
+    """A moment of a run. Ticks count the reports within an epoch, or within the attempt if it names none."""
+
+    epoch: float = UNNUMBERED
+    step: float = UNNUMBERED
+    tick: float = UNNUMBERED
+
+
 class Batch:
-    def __init__(self, source: int) -> None:
+    def __init__(self, source: str, origin: str = "", run: str = "", trial: str | None = None) -> None:
+        """`run` tells apart logs that may be of different trainings. `trial` is a number in Hydra's `--multirun`."""
+        self.trial = trial
         self.source = source
+        self.origin = origin
+        self.run = run
         self.columns: dict[str, tuple[list[float], list[float]]] = {}
+        self.places: dict[str, list[Place]] = {}
+        self.epochs: list[float] = []
+        self.lines: dict[str, str] = {}
+        self.again: set[str] = set()
+        self.renamed: dict[str, str | None] = {}
         self.params: dict[str, Any] = {}
 
-    def add(self, name: str, step: float, value: float) -> None:
+    def add(self, name: str, step: float, value: float, place: Place | None = None) -> None:
         column = self.columns.get(name)
         if column is None:
             if len(self.columns) >= _MOST_NAMES:
                 return
             column = self.columns[name] = ([], [])
+        if place or name in self.places:
+            if name not in self.places:
+                self.places[name] = [Place(step=each) for each in column[0]]
+            self.places[name].append(place or Place(step=step))
         column[0].append(step)
         column[1].append(value)
 
+    def take_back(self, name: str) -> None:
+        """Have the next point of this name replace its last one, which had the same place."""
+        if name in self.columns:
+            for column in (*self.columns[name], self.places[name]):
+                column.pop()
+        else:
+            self.again.add(name)
+
+    def move(self, name: str, new: str | None) -> None:
+        """Give this batch's points another name, or leave them out."""
+        mappings: tuple[dict[str, Any], ...] = (self.columns, self.places, self.lines)
+        for mapping in mappings:
+            if (found := mapping.pop(name, None)) and new:
+                mapping[new] = found
+        if name in self.again:
+            self.again ^= {name, new} if new else {name}
+
+    def rename(self, name: str, new: str | None) -> None:
+        """As `move`, for the points before this batch too."""
+        self.move(name, new)
+        self.renamed[name] = new
+
+    def put_under(self, prefix: str) -> None:
+        for name in list(self.columns):
+            self.move(name, f"{prefix}/{name}")
+        self.renamed = {f"{prefix}/{name}": new and f"{prefix}/{new}" for name, new in self.renamed.items()}
+
     def line(self, **more: Any) -> bytes:
         points = {name[:200]: [_pack_steps(x), _pack(y)] for name, (x, y) in self.columns.items()}
+        places = {
+            name[:200]: [_pack_steps(list(each)) if any(n == n for n in each) else None for each in zip(*places)]
+            for name, places in self.places.items()
+        }
+        lines = {name[:200]: text.strip()[:300] for name, text in self.lines.items()}
+        optional = {"places": places, "epochs": self.epochs, "origin": self.origin, "lines": lines}
         record = {"v": VERSION, "source": self.source, "points": points, "params": self.params, **more}
+        for key, value in {**optional, "again": sorted(self.again), "renamed": self.renamed}.items():
+            if value:
+                record[key] = value
         return json.dumps(record).encode() + b"\n"
+
+
+def source_of(line: dict[str, Any]) -> str:
+    """The first version of the stream numbered its three sources."""
+    source: str | int = line["source"]
+    return source if isinstance(source, str) else (PRINTED, TENSORBOARD, LOGGED)[source]
+
+
+def outranks(source: str, other: str) -> bool:
+    return SOURCES.index(source) > SOURCES.index(other)
 
 
 def _pack(numbers: list[float]) -> str:

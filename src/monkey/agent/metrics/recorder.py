@@ -1,23 +1,27 @@
-"""Follows a member's three sources of metrics while it runs, and appends what is new to its stream."""
+"""Follows a member's sources of metrics while it runs, and appends what is new to its stream."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-import re
+import functools
 import time
-from typing import Iterable
+import traceback
+from typing import Iterable, Iterator
 
 from .. import files
-from ..listing import is_environment
 from ..member import Member
-from . import logged, tensorboard
-from .batch import LOGGED, PRINTED, TENSORBOARD, Batch, read_lines
-from .printed import Printed
+from ..snapshot import StatCache
+from .batch import Batch
+from .logs import Log
+from .logs.folder import Folder
+from .logs.logged import Logged
+from .logs.wandb import Wandb
+from .multirun import Multirun
+from .output import Output
+from .stream import Stream
 
-_WORTH_READING = re.compile(rb"[:=]")
-_KEPT_OF_A_FLOOD = 1 << 16
 _SEARCH_EVERY = 2.0
+_MOST_NOTES = 20
 
 
 class Recorder:
@@ -26,102 +30,101 @@ class Recorder:
         self.order = member.order
         self.pace = 0.05 if self.order.watched else 1.0
         self.due = time.monotonic() + self.pace  # when `record` should next be called, on the monotonic clock
-        self._path = member.stream("metrics")
-        self._output = b""
-        self._printed: Printed | None = None
-        self._offsets: dict[str, int] = {}  # how far each event file has been read, and under "" MONKEY_METRICS
-        self._sources: dict[str, int] = {}
-        self._began = self._next_search = time.monotonic()
-        self._parsing = 0.0
-        self._flooded = False
-        for line, _ in read_lines(self._path):  # what a runner that died had got through
-            self._offsets.update(line["read"])
-            self._sources.update(dict.fromkeys(line["points"], line["source"]))
+        self._next_search = time.monotonic()
+        self._notes: set[str] = set()
+        self._stream = Stream(member, self._note)
+        self._is_finished = False
+
+    # The member's folder is settled only as it is prepared, so these are made late.
+    @functools.cached_property
+    def _multirun(self) -> Multirun:
+        return Multirun(self.member.project, self.order.command, self._note)
+
+    @functools.cached_property
+    def _output(self) -> Output:
+        return Output(self.order, self._multirun, self._note)
+
+    @functools.cached_property
+    def _folder(self) -> Folder:
+        return Folder(self.member, self._note, self._stream.offsets)
+
+    @functools.cached_property
+    def _calls(self) -> list[Log]:
+        control, offsets = self.member.control, self._stream.offsets
+        return [Logged(control, offsets.get(Logged.path, 0)), Wandb(control, offsets.get(Wandb.path, 0))]
+
+    def begin(self, laid_out: StatCache) -> None:
+        """Just before the command starts, with the files that it was given."""
+        self._folder.begin(laid_out)
 
     def hear(self, output: bytes) -> None:
         if self.order.output_metrics:
-            self._output += output
-            if len(self._output) > files.CHUNK:
+            self._output.unread += output
+            if len(self._output.unread) > files.CHUNK:
                 self._record_output(final=False)
 
     def record(self) -> None:
         """Take in a bounded amount, so that the command's output keeps flowing."""
         now = time.monotonic()
         if now >= self._next_search + self.pace:
-            self._watch(self._search())
+            self._watch(self._folder.search())
             self._next_search = now + max(_SEARCH_EVERY, 50 * (time.monotonic() - now))
         self._record_output(final=False)
-        self.due = time.monotonic() + (0 if self._record_files(final=False) else self.pace)
+        self.due = time.monotonic() + (0 if self._record_logs(final=False) > files.CHUNK // 4 else self.pace)
 
     def record_all(self) -> None:
         """Of a command that has ended, and before its outputs are known."""
-        self.finish(self._search())
+        self.finish(self._folder.search())
 
     def finish(self, outputs: Iterable[str]) -> None:
+        if self._is_finished:
+            return
+        self._is_finished = True
         self._watch(outputs)
         self._record_output(final=True)
-        while self._record_files(final=True):
+        while self._record_logs(final=True):
             pass
-        if self._sources:
-            with contextlib.suppress(OSError):
-                files.sync_path(self._path)
+        self._stream.sync()
 
     def _watch(self, paths: Iterable[str]) -> None:
-        for path in filter(tensorboard.is_event_file, paths):
-            self._offsets.setdefault(path, 0)
-
-    def _search(self) -> Iterable[str]:
-        root = self.member.project
-        for parent, folders, names in os.walk(root):
-            folders[:] = [name for name in folders if not is_environment(f"{parent}/{name}")]
-            yield from (f"{parent}/{name}"[len(root) + 1 :] for name in names)
+        was_one_run = not self._multirun.is_on
+        with self._never_failing("the job's folder"):
+            for path in self._folder.watch(paths):
+                self._multirun.notice(path)
+        if was_one_run and self._multirun.is_on:  # what it has printed so far is of several runs
+            self._stream.forget_guesses()
 
     def _record_output(self, *, final: bool) -> None:
-        began = time.monotonic()
-        if self._parsing > 3 + (began - self._began) / 10:  # reading a flood must not be what slows the job
-            if len(self._output) > _KEPT_OF_A_FLOOD:
-                self._output = self._output[-_KEPT_OF_A_FLOOD:].partition(b"\n")[2]
-                if not self._flooded:
-                    self.member.note("the output is too fast to search whole for metrics; monkey.log() misses none")
-                self._flooded = True
-            if not final:
-                return
-        end = len(self._output) if final else max(self._output.rfind(b"\n"), self._output.rfind(b"\r")) + 1
-        text, self._output = self._output[:end], self._output[end:][-_KEPT_OF_A_FLOOD:]
-        if text and (self.order.metric_patterns or _WORTH_READING.search(text)):
-            self._printed = self._printed or Printed(self.order.metric_patterns)
-            batch = Batch(PRINTED)
-            self._printed.read(text.decode(errors="replace"), batch)
-            self._write(batch, {})
-        self._parsing += time.monotonic() - began
+        with self._never_failing("the output"):
+            for batch in self._output.read(final=final):
+                self._write(batch, {})
 
-    def _record_files(self, *, final: bool) -> bool:
-        """Returns whether there may be more."""
-        started_at = self.member.record.facts.get("started_at", 0) - 1
-        before, events, logs = dict(self._offsets), Batch(TENSORBOARD), Batch(LOGGED)
-        read = {
-            path: tensorboard.read(f"{self.member.project}/{path}", offset, started_at, events)
-            for path, offset in before.items()
-            if path
-        }
-        self._write(events, {path: offset for path, offset in read.items() if offset != before[path]})
-        offset = logged.read(f"{self.member.control}/metrics.jsonl", before.get("", 0), logs, final=final)
-        self._write(logs, {"": offset})
-        advance = sum(self._offsets.values()) - sum(before.values())
-        return advance != 0 if final else advance > files.CHUNK // 2
+    def _record_logs(self, *, final: bool) -> int:
+        """Returns how many bytes it got further."""
+        advance = 0
+        for log in [*self._calls, *self._folder.logs()] if self._stream.flush() else ():
+            with self._never_failing(f"`{log.path}`"):
+                before = log.offset
+                for batch in log.read(final=final):
+                    self._write(batch, {log.path: log.offset})
+                advance += abs(log.offset - before)
+        return advance
 
     def _write(self, batch: Batch, read: dict[str, int]) -> None:
-        for name in list(batch.columns):
-            if self._sources.get(name, batch.source) > batch.source:
-                del batch.columns[name]
-        if batch.columns or batch.params:
-            first = {} if os.path.exists(self._path) else {"resumed": self.member.record.facts.get("resumed", False)}
-            try:
-                with open(self._path, "ab") as file:
-                    file.write(b"\n" + batch.line(read=read, **first))  # the newline ends any stump before it
-            except OSError:
-                return  # a full disk: the files are read again from where they were
-            self._sources.update(dict.fromkeys(batch.columns, batch.source))
-            if self.order.watched:
-                self.member.site.ring(self.order.launch)
-        self._offsets.update(read)
+        if batch.columns or batch.params or batch.renamed:
+            self._multirun.sort(batch)
+            self._stream.write(batch, read)
+
+    @contextlib.contextmanager
+    def _never_failing(self, what: str) -> Iterator[None]:
+        """A job may write anything, and a metric is never worth a run."""
+        try:
+            yield
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1].name
+            self._note(f"some of {what} could not be read for metrics ({type(error).__name__} in {where})")
+
+    def _note(self, text: str) -> None:
+        if text not in self._notes and len(self._notes) < _MOST_NOTES:
+            self._notes.add(text)
+            self.member.note(text)

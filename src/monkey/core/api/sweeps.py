@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
+from monkey.agent.metrics.names import stand_in_for
 from monkey.core import admission, bounds, comparison, control, curves, reruns, views
 from monkey.core.api.common import answer, caller_of, core_of, for_everyone
 from monkey.core.api.submission import Submission
@@ -100,16 +101,19 @@ async def get_curves(
 ) -> Response:
     """Thinned to about `points` each, if that is given."""
     core = core_of(request)
-    paths = curves.paths_of(core.site, core.engine.job(core.engine.resolve(job)))
+    found = core.engine.job(core.engine.resolve(job))
+    paths, known = curves.paths_of(core.site, found), core.db.details(found.id).metrics if name else {}
+    asked = {each: stand_in_for(each, known) for each in name or ()}
 
     def read() -> Response:
         shown = {}
-        for metric, curve in curves.read_curves(paths, name or ()).items():
+        for metric, curve in curves.read_curves(paths, {*asked.values()}).items():
             kept = curves.thinned(curve, points)
             steps = [int(step) if step.is_integer() else step for step in map(curve.steps.__getitem__, kept)]
             values = curves.in_json([curve.values[index] for index in kept])
             shown[metric] = {"count": len(curve.values), "steps": steps, "values": values}
-        return answer(shown)
+            shown[metric] |= {"source": curve.source, "file": curve.origin or None, "line": curve.line or None}
+        return answer({each: shown[metric] for each, metric in asked.items() if metric in shown} if asked else shown)
 
     return await in_thread(read)
 

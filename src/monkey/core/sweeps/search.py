@@ -67,8 +67,8 @@ class Search:
             return False
         self._reported[number], doomed = len(curve.values), False
         for index in filter(_is_judged, range(start, len(curve.values))):
-            if curve.steps[index] >= 0:
-                trial.report(curve.values[index], int(curve.steps[index]))
+            if curve.own_steps[index] >= 0:
+                trial.report(curve.values[index], int(curve.own_steps[index]))
                 doomed = trial.should_prune() or doomed
         return doomed
 

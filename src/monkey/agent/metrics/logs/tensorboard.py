@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import struct
 from typing import Any, Iterator
 
-from .batch import Batch
+from ..batch import TENSORBOARD, Batch
 
 _AT_A_TIME = 1 << 20
 _SPLITS = ("train", "validation", "val", "eval", "test")
@@ -17,6 +18,20 @@ _VALUE_FIELDS = {_FLOAT: 5, _DOUBLE: 6, _INT32: 7, _INT64: 10}
 
 def is_event_file(path: str) -> bool:
     return "tfevents" in os.path.basename(path)
+
+
+class EventFile:
+    def __init__(self, root: str, path: str, offset: int, since: float) -> None:
+        self.path = path
+        self.offset = offset
+        self._whole_path = f"{root}/{path}"
+        self._since = since
+
+    def read(self, *, final: bool) -> list[Batch]:
+        # `add_hparams` repeats a run's results in a folder below it, which it names after the time.
+        batch = Batch(TENSORBOARD, self.path, run=re.sub(r"/\d{10}\.\d+$", "", os.path.dirname(self.path)) or ".")
+        self.offset = read(self._whole_path, self.offset, self._since, batch)
+        return [batch]
 
 
 def read(path: str, offset: int, since: float, batch: Batch) -> int:

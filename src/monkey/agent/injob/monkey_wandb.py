@@ -1,0 +1,98 @@
+"""Passes on what a script gives `wandb.log` and `wandb.config`, in any of W&B's modes. W&B works as before."""
+
+import contextlib
+import functools
+import os
+import threading
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any, Callable
+
+    from . import monkey_in_job
+else:
+    import monkey_in_job
+
+_thread = threading.local()  # `wandb.log` may call the run's own `log`, and one call counts once
+
+
+def listening(spec: "ModuleSpec") -> "ModuleSpec":
+    """Have the module changed as soon as it has been run."""
+    loader: Any = spec.loader
+    if hasattr(loader, "exec_module") and hasattr(loader, "path"):  # so that the loader is this module's alone
+        loader.exec_module = _followed_by(loader.exec_module, lambda _, module: _listen(module))
+    return spec
+
+
+def _followed_by(function: "Callable[..., Any]", then: "Callable[..., None]") -> "Callable[..., Any]":
+    """`then` gets the result and the arguments. Nothing that goes wrong in it reaches the script."""
+
+    @functools.wraps(function)
+    def both(*args: "Any", **kwargs: "Any") -> "Any":
+        result = function(*args, **kwargs)
+        with contextlib.suppress(Exception):
+            then(result, *args, **kwargs)
+        return result
+
+    return both
+
+
+def _listen(wandb: "Any") -> None:
+    def on_init(run: "Any", *_: object, **__: object) -> None:
+        if os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) in ("0", "-1"):
+            _listen_to_run(wandb, run or wandb)
+
+    wandb.init = _followed_by(wandb.init, on_init)
+
+
+def _listen_to_run(wandb: "Any", run: "Any") -> None:
+    name = str(getattr(run, "id", ""))
+    for owner in (run, wandb):
+        if not hasattr(owner.log, "is_heard"):
+            owner.log = _heard(owner.log, name)
+    kind = type(run.config)
+    _pass_on_config(None, run.config)
+    if kind.__module__ != "builtins" and "_is_heard" not in vars(kind):
+        kind._is_heard = True
+        for method in {"update", "setdefaults", "__setitem__", "__setattr__"}.intersection(vars(kind)):
+            setattr(kind, method, _followed_by(getattr(kind, method), _pass_on_config))
+
+
+def _heard(log: "Callable[..., Any]", run: str) -> "Callable[..., Any]":
+    def pass_on(data: "Any" = None, step: object = None, *_: object, **__: object) -> None:
+        _writer()({"run": run, "log": {**data, **({} if step is None else {"global_step": step})}})
+
+    @functools.wraps(log)
+    def heard(*args: "Any", **kwargs: "Any") -> "Any":
+        if getattr(_thread, "is_logging", False):
+            return log(*args, **kwargs)
+        with contextlib.suppress(Exception):
+            pass_on(*args, **kwargs)
+        _thread.is_logging = True
+        try:
+            return log(*args, **kwargs)
+        finally:
+            _thread.is_logging = False
+
+    heard.is_heard = True  # type: ignore[attr-defined]
+    return heard
+
+
+def _pass_on_config(_: object, config: "Any", *__: object, **___: object) -> None:
+    values = {name: config[name] for name in config.keys() if not name.startswith("_")}  # noqa: SIM118
+    if values:
+        _writer()({"config": monkey_in_job.plain(values)})
+
+
+@functools.lru_cache(None)
+def _writer() -> "Callable[[dict[str, Any]], None]":
+    control = os.environ.get("MONKEY_CONTROL")
+    return monkey_in_job.open_log(control and f"{control}/wandb.jsonl", _number)
+
+
+def _number(value: "Any") -> object:
+    """None for an image, a table or a histogram."""
+    with contextlib.suppress(Exception):
+        return float(value.item() if hasattr(value, "item") else value)
+    return None

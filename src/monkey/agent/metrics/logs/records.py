@@ -1,0 +1,113 @@
+"""Turns the records of a log, which are the rows of a CSV file or JSON objects, into points."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any, NamedTuple
+
+from ..batch import UNNUMBERED, Batch
+from ..clock import Clock
+from ..names import EPOCHS, SPLITS, STEPS, Kind, in_split, kind_of
+
+_SPLIT_KEYS = ("split", "mode", "phase", "stage", "set", "subset", "type")
+_RUN_KEYS = ("fold", "seed", "run", "run_id", "trial", "model", "method", "class", "task", "dataset", "client", "rank")
+_NAME_KEYS = ("metric", "name", "tag", "key")
+_TIMES = ("", "timestamp", "_timestamp", "wall_time", "date", "index", "unnamed: 0")
+_WRAPPED = re.compile(r"(?:[\w.]+\()?\[*([^\[\](),%]+)%?\]*(?:,[^\d]+.*)?\)?")
+
+
+class Columns(NamedTuple):
+    """The part that each of a record's keys plays."""
+
+    step: str | None
+    epoch: str | None
+    split: str | None
+    name: str | None  # where each record is one metric's name and `value`
+    runs: tuple[str, ...]
+    values: tuple[str, ...]
+
+    @property
+    def is_counted(self) -> bool:
+        return bool(self.step or self.epoch)
+
+
+@functools.lru_cache(256)
+def columns_of(keys: tuple[str, ...]) -> Columns:
+    plain = {key.lower().replace(" ", "_"): key for key in keys}
+    ends = {**{name.rpartition("/")[2]: key for name, key in plain.items()}, **plain}
+
+    def first(wanted: tuple[str, ...], among: dict[str, str]) -> str | None:
+        return next((among[name] for name in wanted if name in among), None)
+
+    name = first(_NAME_KEYS, plain) if "value" in plain else None
+    runs = tuple(plain[each] for each in _RUN_KEYS if each in plain)
+    left_out = {ends[each] for each in (*STEPS, *_TIMES) if each in ends}.union(runs)
+    values = tuple(key for key in keys if key not in left_out and kind_of(key) is not Kind.NOISE)
+    return Columns(first(STEPS, ends), first(EPOCHS, ends), first(_SPLIT_KEYS, plain), name, runs, values)
+
+
+def number_in(value: Any) -> float | None:
+    """Loggers also write `tensor(0.3)`, `[0.3]` and `91%`."""
+    if isinstance(value, bool) or value is None or value == "":
+        return None
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        match = _WRAPPED.fullmatch(str(value)[:200])
+        return number_in(match[1]) if match and match[1] != value else None
+
+
+class Records:
+    """Of one log. If a column such as `fold` changes, the log holds several runs, and each has its own batch."""
+
+    def __init__(self, source: str, origin: str, run: str, split: str = "") -> None:
+        self.origin = origin
+        self._source = source
+        self._run = run
+        self._split = split
+        self._clocks: dict[str, Clock] = {}
+        self._batches: dict[str, Batch] = {}
+        self._names: set[tuple[str, str]] = set()
+        self._repeated: set[tuple[str, str]] = set()
+
+    def start_over(self) -> None:
+        """The log was written anew, so its points replace those from the same steps on."""
+        self._clocks.clear()
+        self._repeated = set(self._names)
+
+    def add(self, record: dict[str, Any]) -> None:
+        columns = columns_of(tuple(record))
+        if columns.name:
+            value = next(record[key] for key in record if key.lower() == "value")
+            found = {str(record[columns.name]): number_in(value)}
+        else:
+            found = {key: number_in(record[key]) for key in columns.values}
+        split = SPLITS.get(str(record[columns.split]).lower(), self._split) if columns.split else self._split
+        values = {in_split(split, name) if split else name: each for name, each in found.items() if each is not None}
+        run = self._run + "".join(f"/{key}={record[key]}" for key in columns.runs) if columns.runs else self._run
+        if not values or (run not in self._clocks and len(self._clocks) >= 100):
+            return
+        clock = self._clocks.get(run) or self._clocks.setdefault(run, Clock())
+        batch = self._batches.get(run) or self._batches.setdefault(run, Batch(self._source, self.origin, run))
+        step = number_in(record[columns.step]) if columns.step else None
+        epoch = number_in(record[columns.epoch]) if columns.epoch else None
+        clock.set(epoch, step)
+        place = (
+            None
+            if step is not None and clock.epoch != clock.epoch
+            else clock.report(values.keys() - {columns.epoch or ""})
+        )
+        own = step if step is not None else UNNUMBERED if epoch is None else epoch
+        for name, value in values.items():
+            batch.add(name, own, value, place)
+
+    def take(self) -> list[Batch]:
+        batches, self._batches = self._batches, {}
+        for run, batch in batches.items():
+            self._clocks[run].describe(batch)
+            names = {(run, name) for name in batch.columns}
+            batch.again = {name for _, name in names & self._repeated}
+            self._repeated -= names
+            self._names |= names
+        return list(batches.values())

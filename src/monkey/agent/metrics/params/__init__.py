@@ -1,0 +1,1 @@
+"""The parameters that a job declares, in its files or by a call."""

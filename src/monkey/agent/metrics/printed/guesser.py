@@ -1,0 +1,221 @@
+"""Reads the output line by line, and keeps in mind what earlier lines have said of later ones."""
+
+from __future__ import annotations
+
+import re
+
+from ..batch import PRINTED, UNNUMBERED, Batch, Place
+from ..clock import Clock
+from ..names import Kind, in_split, split_of
+from .passes import Passes, Use
+from .plans import Plan, Trust, Value, plan_for
+from .shapes import LONGEST_LINE, lines_of, number, take_apart
+from .tables import Tables
+from .values import detection_result, value_of
+
+_MOST_NAMES = 100
+_MOST_WORDS = 1000  # that might yet be names
+_LIST_OF_SETTINGS = 3  # lines in a row
+_KIND_OF_DETECTION = re.compile(r"(?:IoU metric: |annotation type \*)(\w+)")
+
+
+class Guesser:
+    source = PRINTED
+
+    def __init__(self, goal: str) -> None:
+        """The user has said that `goal` is a result, whatever its name suggests."""
+        self._goal = goal.lower()
+        self._batch = Batch(PRINTED)
+        self._clock = Clock()
+        self._passes = Passes(self._clock)
+        self._tables = Tables()
+        self._heading = ""  # a split or `best`, which governs the lines below it
+        self._under_heading: set[str] = set()
+        self._settings_in_a_row = 0
+        self._is_in_traceback = False
+        self._has_begun = False  # to train
+        self._detected = ""  # boxes or masks
+        self._last: dict[str, float] = {}  # of each metric
+        self._full_names: dict[str, str | None] = {}  # what each short name stands for; None once it is ambiguous
+        self._doubtful: set[str] = set()
+        self._waiting: dict[str, tuple[float, float, Place]] = {}  # the one point of what may be a setting
+        self._provisional: dict[str, Place] = {}
+
+    def read(self, text: str, batch: Batch) -> None:
+        self._batch = batch
+        for line in lines_of(text):
+            if line and len(line) <= LONGEST_LINE and not self._is_source_code(line):
+                texts, numbers = take_apart(line)
+                is_tabular = self._tables.take(line, has_numbers=bool(numbers))
+                if self._tables.rows:
+                    self._add_rows()
+                if not is_tabular:
+                    self._read_line(line, plan_for(texts, self._goal), numbers)
+        self._clock.describe(batch)
+
+    def finish(self, batch: Batch) -> None:
+        self._batch = batch
+        self._tables.finish()
+        self._add_rows()
+
+    def _is_source_code(self, line: str) -> bool:
+        self._is_in_traceback = line.startswith("  " if self._is_in_traceback else "Traceback (")
+        return self._is_in_traceback
+
+    def _add_rows(self) -> None:
+        for row in self._tables.rows:
+            if row.epoch is not None or row.step is not None:
+                self._begin()
+            self._clock.set(row.epoch, row.step)
+            values = {self._governed(name): value for name, value in row.values.items()}
+            own = row.step if row.step is not None else row.epoch
+            self._add(values, own, dict(zip(values, map(row.lines.__getitem__, row.values))), row.is_redrawn)
+        self._tables.rows.clear()
+
+    def _read_line(self, line: str, plan: Plan, numbers: list[str]) -> None:
+        counters = plan.counters
+        if not numbers and (match := _KIND_OF_DETECTION.search(line)):
+            self._detected = match[1]
+        if plan.detection:
+            found = detection_result(plan, numbers).items()
+            results = {self._name(name, f"{self._detected}_{name}".lstrip("_")): value for name, value in found}
+            return self._add(results, None, dict.fromkeys(results, line))
+        epoch, step, total = (
+            None if index is None else number(numbers[index])
+            for index in (counters.epoch, counters.step, counters.total)
+        )
+        if step is not None and step % 1:  # how long a step took
+            step = None
+        if self._heading == "best" and plan.values:
+            epoch = step = None
+        elif not counters.is_empty:
+            self._set_heading("")
+        if plan.heading is not None:
+            self._set_heading(plan.heading)
+        self._clock.set(epoch, None)
+        use = Use.STEP
+        if step is not None and (plan.values or not counters.is_bar):
+            use = self._passes.use_of(plan, step, total)
+            if use in (Use.STEP, Use.REDRAW):
+                self._clock.set(None, step)
+                if total and self._clock.epoch == self._clock.epoch:
+                    self._clock.epoch_length = total
+            elif plan.split not in ("", "train"):
+                self._set_heading(plan.split)  # its summary often comes next, and does not say of what
+        if use is Use.NONE:
+            if not counters.is_bar:
+                self._provisional.clear()
+        elif plan.values:
+            own = step if step is not None and use in (Use.STEP, Use.REDRAW) else epoch
+            values = self._values(plan, numbers, use, UNNUMBERED if own is None else own)
+            if counters.is_bar and step != total:  # a bar goes on showing the last epoch's results
+                values = {name: value for name, value in values.items() if value != self._last.get(name)}
+            if values and epoch is not None and (counters.reports_epoch or (step is not None and use is Use.STEP)):
+                values["epoch"] = epoch
+            self._add(values, own, dict.fromkeys(values, line), use is not Use.STEP)
+            if self._heading == "best":
+                self._set_heading("")
+        if plan.is_setting:
+            self._settings_in_a_row += 1
+        elif self._has_begun or len(plan.values) != 1:
+            self._settings_in_a_row *= line.rstrip().endswith(":")  # which opens a part of a YAML file
+
+    def _values(self, plan: Plan, numbers: list[str], use: Use, own: float) -> dict[str, float]:
+        values: dict[str, float] = {}
+        for each in plan.values:
+            value = value_of(each, plan, numbers)
+            if value is None or (use is Use.MEANS and each.second is None and not each.is_mean):
+                continue
+            short, full = each.name[:2]
+            if (self._heading and plan.counters.is_empty) or self._heading == "best":
+                if short in self._under_heading:
+                    self._set_heading("")
+                self._under_heading.add(short)
+                short, full = self._governed(short), self._governed(full)
+            if plan.group:
+                full = f"{plan.group[0]}{numbers[plan.group[1]]}_{full}"
+            name = self._name(short, full)
+            if self._is_believed(name, each, value, own):
+                values[name] = value
+        if any(each.is_result for each in plan.values) and (
+            not plan.counters.is_empty or not self._last.keys().isdisjoint(values)
+        ):
+            self._begin()
+        return values
+
+    def _governed(self, name: str) -> str:
+        if self._heading == "best":
+            return name if "best" in name else f"best_{name}"
+        return in_split(self._heading, name) if not split_of(name) else name
+
+    def _set_heading(self, heading: str) -> None:
+        self._heading = heading
+        self._under_heading.clear()
+
+    def _name(self, short: str, full: str) -> str:
+        """`Policy loss` is `loss`, until there is a `Value loss` too."""
+        known = self._full_names.get(short, full)
+        if known == full:
+            if len(self._full_names) <= _MOST_WORDS:
+                self._full_names[short] = full
+            return short
+        if known not in (None, short):
+            self._batch.rename(short, known)
+            self._doubtful.discard(short)
+            self._waiting.pop(short, None)
+            if short in self._last:
+                self._last[str(known)] = self._last.pop(short)
+        self._full_names[short] = None
+        return full
+
+    def _is_believed(self, name: str, value: Value, found: float, own: float) -> bool:
+        """One that is not waits for a second value."""
+        trust, is_listed = value.trust, self._settings_in_a_row >= _LIST_OF_SETTINGS and not self._has_begun
+        if name in self._last:
+            self._doubtful.discard(name)
+            return True
+        if is_listed and value.name.kind is not Kind.MEASURE and trust is Trust.FOR_NOW:
+            trust = Trust.IF_IT_MOVES
+        if trust is Trust.IF_IT_MOVES:
+            if name not in self._waiting and len(self._waiting) > _MOST_WORDS:
+                return False
+            step, first, place = self._waiting.setdefault(name, (own, found, self._clock.place))
+            if first == found or len(self._last) >= _MOST_NAMES:
+                return False
+            self._batch.add(name, step, first, place)
+        elif not self._has_begun and (trust is Trust.FOR_NOW or (is_listed and own != own)):
+            self._doubtful.add(name)
+        self._waiting.pop(name, None)
+        return True
+
+    def _begin(self) -> None:
+        """What was said just once before the training is part of its banner."""
+        if not self._has_begun:
+            self._has_begun = True
+            for name in self._doubtful & self._last.keys():
+                self._batch.rename(name, None)
+                del self._last[name]
+
+    def _add(
+        self, values: dict[str, float], own: float | None, lines: dict[str, str], is_provisional: bool = False
+    ) -> None:
+        """`own` is the step or epoch that the line itself names."""
+        clock, batch = self._clock, self._batch
+        replaced = (
+            [name for name in values if _is_same(self._provisional.pop(name, None), clock.place)]
+            if self._provisional
+            else []
+        )
+        place = clock.report(values.keys() - {"epoch", *replaced})
+        for name, value in values.items():
+            if name in self._last or len(self._last) < _MOST_NAMES:
+                if name in replaced:
+                    batch.take_back(name)
+                batch.add(name, UNNUMBERED if own is None else own, value, place)
+                batch.lines[name], self._last[name] = lines[name], value
+                if is_provisional:
+                    self._provisional[name] = place
+
+
+def _is_same(place: Place | None, other: Place) -> bool:
+    return place is not None and all(a == b or (a != a and b != b) for a, b in zip(place, other))
