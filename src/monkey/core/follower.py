@@ -181,11 +181,13 @@ class Follower:
 
     async def _hear_from_predecessors(self, job: Job) -> None:
         """A machine that has come back may still run the attempt that was given up there, which then goes on."""
-        for earlier in job.launches:
-            follower = self.core.reconciler.followers.get(earlier.name)
-            if follower and earlier.standing is Standing.REPLACED:
-                follower._see(await self.core.reconciler.observe(earlier.grant, earlier.name))
-                follower.wake()
+        for earlier in [each for each in job.launches if each.standing is Standing.REPLACED]:
+            seen, now = await self.core.reconciler.observe(earlier.grant, earlier.name), self.engine.job(self.job_id)
+            if now.live and now.live.name == self.name:
+                self.engine.replace(
+                    now, lifecycle.returned(now, earlier.name, seen, is_successor_unsent=self.is_unsent)
+                )
+            self.core.reconciler.wake([earlier.name])
 
     def _say(self, doing: str) -> None:
         self.doing = doing
