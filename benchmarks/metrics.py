@@ -1,8 +1,9 @@
-"""One job's metrics: what logging a point costs the job, and reading a long curve back."""
+"""One job's metrics: what logging a point costs the job, reading a long curve back, and reading large logs."""
 
 import json
 import random
 import sys
+import time
 from collections.abc import Iterator
 
 from benchmarks.bench import Bench, directly, duration, finish
@@ -27,6 +28,12 @@ for start in range(0, count, count // 10):
         print((time.perf_counter() - began) / len(points))
 """
 _PARSE = "import json, sys; losses = [json.loads(line)['loss'] for line in open(sys.argv[1])]"
+
+_FLOODS = {
+    "of metrics": "epoch 1 step 20 loss: 0.3125 acc: 0.875",
+    "of other text": "INFO: fetched the next part of the data",
+}
+_ROWS = """awk 'BEGIN { print "step,loss,acc"; for (n = 0; n < %d; n++) print n "," sin(n) "," cos(n) }' > %s"""
 
 
 class Microseconds(Figure):
@@ -55,3 +62,30 @@ def measure(bench: Bench) -> Iterator[Row]:
         ours = bench.repeat(lambda: duration(monkey.json, *read), 7)
         theirs = bench.repeat(lambda: duration(directly, monkey, sys.executable, "-c", _PARSE, plain), 3)
     yield Row(f"{count:,} points read back, thinned to 1,000", ours, {"json.loads of each line": theirs}, 0.5)
+
+
+def reading(bench: Bench) -> Iterator[Row]:
+    size, rows = bench.pick(2_000_000_000, 20_000_000), bench.pick(500_000, 10_000)
+    with bench.monkey() as monkey:
+
+        def run(*words: str) -> float:
+            began = time.perf_counter()
+            finish(monkey, job := monkey.submit(*words))
+            taken = time.perf_counter() - began
+            monkey("rm", job)
+            return taken
+
+        for kind, line in _FLOODS.items():
+            flood = f"yes '{line}' | head -c {size}"
+            ours, unread = zip(*((run(flood), run("--no-output-metrics", flood)) for _ in range(3)), strict=True)
+            yield Row(
+                f"a job that prints {size / 1e9:g} GB {kind}", Figure(ours), {"--no-output-metrics": Figure(unread)}
+            )
+        ours, unread = zip(
+            *((run(_ROWS % (rows, "log.csv")), run(_ROWS % (rows, "a.bin"))) for _ in range(3)), strict=True
+        )
+        yield Row(
+            f"a job that writes a CSV log of {rows:,} rows",
+            Figure(ours),
+            {"under a name that is not read": Figure(unread)},
+        )

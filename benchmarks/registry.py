@@ -28,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "fleet": scale.fleet,
     "sweep": sweep.measure,
     "metrics": metrics.measure,
+    "reading": metrics.reading,
     "web": web.measure,
     "data": data.measure,
     "files": files.measure,

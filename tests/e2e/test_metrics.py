@@ -64,6 +64,7 @@ def test_every_source_comes_out_right_across_a_preemption(anywhere):
         "count": 6,
         "steps": [0, 1, 2, 3, 4, 5],
         "values": [0.1, 1.1, 2.2, 3.2, 4.2, 5.2],
+        "unit": "step",
         "source": "monkey.log",
         "file": None,
         "line": None,
@@ -84,6 +85,12 @@ def test_output_metrics_can_be_turned_off_or_given_a_pattern(monkey):
     monkey.write("job.yml", r"metrics: {pattern: 'reward is (?P<reward>\S+)'}")
     assert monkey.info(monkey.run(line))["metrics"] == {"reward": 2}
     assert "names no metric" in monkey("run", "--metric-pattern", "x", "true", status=2).stderr
+
+
+def test_a_row_of_the_csv_is_one_moment(monkey):
+    job = monkey.run("""echo '{"step": 1, "loss": 5}' > $MONKEY_METRICS; echo Epoch 1 acc: 0.5; echo f1: 0.25""")
+    assert monkey("metrics", job, "loss", "acc", "f1", "--csv").stdout.split()[1:] == ["1,,0.5,0.25", "1,5.0,,"]
+    assert "acc: 0.5 at epoch 1" in monkey("metrics", job).stdout
 
 
 def test_real_tensorboard_files_and_numpy_scalars(monkey):

@@ -176,11 +176,17 @@ def metrics(job: str, names: tuple[str, ...], points: int | None, as_csv: bool, 
 
 
 def _by_step(curves: list[dict[str, Any]]) -> Iterable[list[object]]:
-    """A row for each step, and a further one each time that a metric has the same step again."""
-    rows: dict[tuple[float, int], list[object]] = {}
+    """A row for each step, and a further one each time that a metric has the same step again.
+
+    A row is one moment, so step 3 shares none with epoch 3, nor with the third of some other count.
+    """
+    rows: dict[tuple[str, float, int], list[object]] = {}
     for column, curve in enumerate(curves, 1):
+        axis = curve["unit"]
+        if axis == "report":  # `monkey.log` counts each name's own
+            axis += f" {curve['source']} {curve['count'] if curve['source'] == 'monkey.log' else ''}"
         repeats: dict[float, int] = {}
         for step, value in zip(curve["steps"], curve["values"], strict=True):
             repeats[step] = repeats.get(step, -1) + 1
-            rows.setdefault((step, repeats[step]), [step, *[None] * len(curves)])[column] = value
+            rows.setdefault((axis, step, repeats[step]), [step, *[None] * len(curves)])[column] = value
     return (rows[key] for key in sorted(rows))

@@ -15,8 +15,8 @@ def plot(name: str, curve: dict[str, Any], width: int) -> list[str]:
     steps, values = curve["steps"], [float(value) for value in curve["values"]]
     points = [(step, value) for step, value in zip(steps, values, strict=True) if math.isfinite(value)]
     broken = next((step for step, value in zip(steps, values, strict=True) if not math.isfinite(value)), None)
-    title = f"{printable(name)}: {number_text(curve['values'][-1])} at step {steps[-1]}"
-    title += f", first not finite at step {broken}" if broken is not None else ""
+    title = f"{printable(name)}: {number_text(curve['values'][-1])} at {curve['unit']} {steps[-1]}"
+    title += f", first not finite at {curve['unit']} {broken}" if broken is not None else ""
     source = printable(provenance(curve["source"], curve["file"], curve["line"]))
     if len(points) < 2:
         return [title, f"  {source}"]

@@ -61,10 +61,10 @@ class Batch:
             if len(self.columns) >= _MOST_NAMES:
                 return
             column = self.columns[name] = ([], [])
-        if place or name in self.places:
-            if name not in self.places:
-                self.places[name] = [Place(step=each) for each in column[0]]
+        if name in self.places:
             self.places[name].append(place or Place(step=step))
+        elif place:
+            self.places[name] = [*(Place(step=each) for each in column[0]), place]
         column[0].append(step)
         column[1].append(value)
 

@@ -14,7 +14,7 @@ def word_set(text: str) -> frozenset[str]:
 
 # Each word for a part of the data, and what stands for it in a name.
 SPLITS = {
-    **{word: word for word in ("train", "val", "valid", "validation", "dev", "eval", "test", "holdout")},
+    **{word: word for word in ("train", "val", "valid", "validation", "dev", "eval", "test", "holdout", "predict")},
     "training": "train",
     "trn": "train",
     "learn": "train",
@@ -41,6 +41,7 @@ _MEASURES = word_set("""
 """)
 # Alone, these are as often a setting or an ordinary word.
 _PERHAPS = word_set("iou precision error err cost return returns map ap objective entropy kl kld l1 l2 em ce bce")
+_ANY_MEASURE = _MEASURES | _PERHAPS | {"metric"}
 _SETTINGS = word_set("""
     weight weights coef coeff coefficient thresh threshold thres thr scale scaler factor fn func type patience interval
     every freq frequency num n no number steps epochs iters iterations episodes lambda target smoothing margin tol
@@ -93,6 +94,12 @@ def kind_of(name: str) -> Kind:
     if stems & _NOISE or words == ["v", "num"] or words[:1] + words[-1:] in (["best", "iteration"], ["best", "epoch"]):
         return Kind.NOISE
     return Kind.SETTING if _SETTINGS.intersection(words) else Kind.OTHER
+
+
+def mentions_a_measure(text: str) -> bool:
+    """A quick test of text in lower case, which may say yes in vain."""
+    words = re.findall(r"[a-z]+\d*", text)
+    return not _ANY_MEASURE.isdisjoint(words) or any(stem in text for stem in ("loss", "acc", "top", "map", "rouge"))
 
 
 def split_of(name: str) -> str:

@@ -111,7 +111,7 @@ async def get_curves(
             kept = curves.thinned(curve, points)
             steps = [int(step) if step.is_integer() else step for step in map(curve.steps.__getitem__, kept)]
             values = curves.in_json([curve.values[index] for index in kept])
-            shown[metric] = {"count": len(curve.values), "steps": steps, "values": values}
+            shown[metric] = {"count": len(curve.values), "unit": curve.unit, "steps": steps, "values": values}
             shown[metric] |= {"source": curve.source, "file": curve.origin or None, "line": curve.line or None}
         return answer({each: shown[metric] for each, metric in asked.items() if metric in shown} if asked else shown)
 

@@ -1,16 +1,17 @@
 """A job's metrics as curves, joined across its attempts."""
 
+import functools
 import math
 from array import array
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from monkey.agent.metrics.batch import LOGGED, Place, read_lines, unpack
+from monkey.agent.metrics.batch import LOGGED, read_lines, unpack
 from monkey.agent.site import Site
-from monkey.core.curves.axes import Axis, axis_for
+from monkey.core.curves.axes import Axis, Unit, axis_for, restarts_each_epoch
 from monkey.core.curves.joining import join, numbered
-from monkey.core.curves.tracks import Epochs, Reported, Track, column, has_all, read_attempt
+from monkey.core.curves.tracks import Epochs, Reported, Track, column, has_all, has_any, read_attempt
 from monkey.core.model import Job, Outcome
 
 
@@ -19,9 +20,10 @@ class Curve:
     source: str
     origin: str  # the file that its last point is from
     line: str  # the printed line that its last point was read from
+    unit: Unit  # what its steps count
     steps: "array[float]"
     values: "array[float]"
-    own_steps: "array[float]"  # as the job numbered them, which may be by epochs where its other metrics count steps
+    own_steps: "array[float]"  # by its own epochs or reports, where `steps` are those of the job's other metrics
     ends: dict[str, float]  # by each attempt's path: the step that it had reached
 
 
@@ -36,25 +38,45 @@ def read_curves(paths: Iterable[str], names: Collection[str] = ()) -> dict[str, 
     whole = Reported()
     for path in paths:
         join(whole, read_attempt(path, names, whole), path)
-    axes: dict[str, Axis] = {}
-    curves = {}
-    for name, track in whole.tracks.items():
-        if names and name not in names:
-            continue
-        if track.is_placed and (track.source == LOGGED or track.source not in axes):  # each `monkey.log` stands alone
-            others = [each for each in whole.tracks.values() if each.source == track.source and each.is_placed]
-            epochs = whole.epochs.get(track.source, Epochs())
-            axes[track.source] = axis_for([track] if track.source == LOGGED else others, epochs)
-        curves[name] = _curve(track, axes.get(track.source) if track.is_placed else None)
-    return curves
+
+    @functools.cache
+    def shared_axis(source: str) -> Axis:
+        tracks = [each for each in whole.tracks.values() if each.source == source and each.is_placed]
+        return axis_for(tracks, whole.epochs.get(source, Epochs()))
+
+    def curve(track: Track) -> Curve:
+        if track.is_placed and track.source != LOGGED:
+            return _on_axis(track, shared_axis(track.source))
+        if track.is_placed and restarts_each_epoch(track):
+            return _on_axis(track, axis_for([track], Epochs()))
+        return _as_numbered(track)
+
+    return {name: curve(track) for name, track in whole.tracks.items() if not names or name in names}
 
 
-def _curve(track: Track, axis: Axis | None) -> Curve:
-    steps = column(map(axis, map(Place, track.epochs, track.steps, track.ticks))) if axis else numbered(track.own)
-    is_by_epochs = track.is_placed and has_all(track.own) and not any(map(float.__eq__, track.own[1:], track.own))
-    own_steps = track.own if is_by_epochs and track.own[-1] != track.steps[-1] else steps
-    ends = {path: axis(place) if axis else place.step for path, place in track.ends.items()}
-    return Curve(track.source, track.origin, track.line, steps, track.values, own_steps, ends)
+def _on_axis(track: Track, axis: Axis) -> Curve:
+    steps = own_steps = column(map(axis.position, track.epochs, track.steps, track.ticks))
+    is_by_epochs = has_all(track.own) and track.own[-1] != track.steps[-1] and len(set(track.own)) == len(track)
+    if is_by_epochs or not has_any(track.own):
+        own_steps = numbered(track.own)
+    ends = {path: axis.position(*place) for path, place in track.ends.items()}
+    return Curve(track.source, track.origin, track.line, axis.unit, steps, track.values, own_steps, ends)
+
+
+def _as_numbered(track: Track) -> Curve:
+    """Each point is at its step, else at its epoch, else one after the last."""
+    given = track.own
+    if track.is_placed:
+        given = track.steps if has_all(track.steps) else column(map(_either, track.steps, track.own))
+    unit: Unit = "epoch" if track.is_placed and not has_any(track.steps) else "step"
+    steps = numbered(given)
+    ends = {path: _either(place.step, _either(place.epoch, steps[-1])) for path, place in track.ends.items()}
+    unit = unit if has_any(given) else "report"
+    return Curve(track.source, track.origin, track.line, unit, steps, track.values, steps, ends)
+
+
+def _either(number: float, other: float) -> float:
+    return number if math.isfinite(number) else other
 
 
 def thinned(curve: Curve, points: int) -> Iterable[int]:

@@ -7,12 +7,12 @@ from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from monkey.agent.metrics.batch import PRINTED, outranks
+from monkey.agent.metrics.batch import LOGGED, PRINTED, outranks
 from monkey.core.curves.tracks import Epochs, Reported, Track, blank, column, has_all, has_any
 
 
 def join(whole: Reported, attempt: Reported, path: str) -> None:
-    for source in {track.source for track in attempt.tracks.values()}:
+    for source in {track.source for track in attempt.tracks.values()} - {LOGGED}:  # which has no clock
         _join_clocks(whole, attempt, source)
     for name, later in attempt.tracks.items():
         earlier = whole.tracks.get(name)

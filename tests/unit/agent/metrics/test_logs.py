@@ -175,3 +175,8 @@ def test_event_files_give_scalars_in_both_encodings(tmp_path):
     whole = event(1, simple, at=1.0) + event(2, simple) + event(3, tensor) + event(4, field(4, b"an image"))
     job = Job(tmp_path).write("validation/events.out.tfevents.1", whole + event(5, simple)[:-6]).end()
     assert job.curves == {"validation/loss": [(2, 0.3), (3, 0.25)]}
+
+
+def test_a_calls_step_is_its_step_else_its_epoch_else_the_next(tmp_path):
+    calls = json_lines({"epoch": 3, "a": 1}, {"a": 2}, {"epoch": 4, "step": 9, "a": 3})
+    assert Job(tmp_path).call(calls).end().curves["a"] == [(3, 1), (4, 2), (9, 3)]

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from monkey.agent.metrics import output
 from monkey.core.curves import in_json, read_curves
 from tests.unit.agent.metrics.reading import Job
 
@@ -74,3 +75,11 @@ def test_a_pattern_replaces_the_usual_search(tmp_path):
 def test_a_sweeps_goal_is_a_result_whatever_its_name(tmp_path):
     assert Job(tmp_path / "a").print("acc: 0.5 Size: 3\n").end().metrics == {"acc": 0.5}
     assert Job(tmp_path / "b", goal="Size").print("acc: 0.5 Size: 3\n").end().metrics == {"acc": 0.5, "size": 3}
+
+
+def test_a_flood_is_sampled_and_its_end_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "_ALLOWANCE", 1e-9)
+    job = Job(tmp_path).print("".join(f"step {n} loss: {n}.5\n" for n in range(50_000))).end()
+    assert all(value == step + 0.5 for step, value in job.curves["loss"])
+    assert job.metrics == {"loss": 49_999.5}
+    assert "too fast to search whole" in job.notes

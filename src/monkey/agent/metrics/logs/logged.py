@@ -32,10 +32,10 @@ def _add(record: dict[str, Any], batch: Batch) -> None:
     if isinstance(record.get("_params"), dict):
         batch.params.update(record.pop("_params"))
     step, epoch, place = _number(record.pop("step", None)), _number(record.get("epoch")), None
+    if epoch is not None:  # a step may start again with each
+        place = Place(epoch, UNNUMBERED if step is None else step)
     if step is None:
         step = UNNUMBERED if epoch is None else epoch
-    elif epoch is not None:  # the step may start again with each epoch
-        place = Place(epoch, step)
     for name, value in record.items():
         if type(value) is float:
             batch.add(name, step, value, place)

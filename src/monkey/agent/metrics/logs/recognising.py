@@ -66,5 +66,5 @@ def is_of_metrics(record: dict[str, Any], *, is_named_so: bool) -> bool:
         for key in names
         if key in record and key != columns.split
     )
-    is_a_comparison = has_text or columns.runs or kinds & {Kind.SETTING, Kind.RATE}
+    is_a_comparison = has_text or columns.runs or kinds & {Kind.SETTING, Kind.RATE, Kind.NOISE}
     return is_named_so and Kind.MEASURE in kinds and not is_a_comparison

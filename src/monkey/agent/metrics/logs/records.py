@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from ..batch import UNNUMBERED, Batch
 from ..clock import Clock
-from ..names import EPOCHS, SPLITS, STEPS, Kind, in_split, kind_of
+from ..names import EPOCHS, SPLITS, STEPS, in_split
 
 _SPLIT_KEYS = ("split", "mode", "phase", "stage", "set", "subset", "type")
-_RUN_KEYS = ("fold", "seed", "run", "run_id", "trial", "model", "method", "class", "task", "dataset", "client", "rank")
+_RUN_KEYS = ("fold", "seed", "run", "run_id", "trial", "model", "method", "class", "task", "dataset", "client")
 _NAME_KEYS = ("metric", "name", "tag", "key")
 _TIMES = ("", "timestamp", "_timestamp", "wall_time", "date", "index", "unnamed: 0")
+_OF_A_COUNTER = re.compile("^(train|trainer|time|charts)/")
 _WRAPPED = re.compile(r"(?:[\w.]+\()?\[*([^\[\](),%]+)%?\]*(?:,[^\d]+.*)?\)?")
 
 
@@ -35,16 +36,17 @@ class Columns(NamedTuple):
 @functools.lru_cache(256)
 def columns_of(keys: tuple[str, ...]) -> Columns:
     plain = {key.lower().replace(" ", "_"): key for key in keys}
-    ends = {**{name.rpartition("/")[2]: key for name, key in plain.items()}, **plain}
+    ends = {**{_OF_A_COUNTER.sub("", name): key for name, key in plain.items()}, **plain}
 
     def first(wanted: tuple[str, ...], among: dict[str, str]) -> str | None:
         return next((among[name] for name in wanted if name in among), None)
 
     name = first(_NAME_KEYS, plain) if "value" in plain else None
     runs = tuple(plain[each] for each in _RUN_KEYS if each in plain)
-    left_out = {ends[each] for each in (*STEPS, *_TIMES) if each in ends}.union(runs)
-    values = tuple(key for key in keys if key not in left_out and kind_of(key) is not Kind.NOISE)
-    return Columns(first(STEPS, ends), first(EPOCHS, ends), first(_SPLIT_KEYS, plain), name, runs, values)
+    step = first(STEPS, ends)
+    left_out = {step, *runs, *(ends[each] for each in ("step", "_step", *_TIMES) if each in ends)}
+    values = tuple(key for key in keys if key not in left_out)
+    return Columns(step, first(EPOCHS, ends), first(_SPLIT_KEYS, plain), name, runs, values)
 
 
 def number_in(value: Any) -> float | None:

@@ -9,7 +9,7 @@ from .shapes import BAR, index_of, pattern
 
 _IS = r"""['"]? \s* (?P<sign>[:=#])? \s* [\['"(]? \s*"""
 _OF = r"(?: \s* (?:/|\ of\ ) \s* (?P<total>§) )? (?! [a-z%] | \ ?(?:m?s|sec)\b | /[a-z] )"
-_ALONE = r"(?<![\w/@.-])"
+_ALONE = r"(?<![\w/.-])"
 _FRACTION = r"(?P<step>§) \s*/\s* (?P<total>§)"
 _PERCENT = r"(?: \s* \( \s* § % \) )?"
 

@@ -9,7 +9,7 @@ from ..clock import Clock
 from ..names import Kind, in_split, split_of
 from .passes import Passes, Use
 from .plans import Plan, Trust, Value, plan_for
-from .shapes import LONGEST_LINE, lines_of, number, take_apart
+from .shapes import LONGEST_LINE, MOST_NUMBERS, lines_of, number, take_apart
 from .tables import Tables
 from .values import detection_result, value_of
 
@@ -46,6 +46,8 @@ class Guesser:
         for line in lines_of(text):
             if line and len(line) <= LONGEST_LINE and not self._is_source_code(line):
                 texts, numbers = take_apart(line)
+                if len(numbers) > MOST_NUMBERS:
+                    continue
                 is_tabular = self._tables.take(line, has_numbers=bool(numbers))
                 if self._tables.rows:
                     self._add_rows()
@@ -74,21 +76,20 @@ class Guesser:
 
     def _read_line(self, line: str, plan: Plan, numbers: list[str]) -> None:
         counters = plan.counters
-        if not numbers and (match := _KIND_OF_DETECTION.search(line)):
+        if not numbers and ("IoU" in line or "*" in line) and (match := _KIND_OF_DETECTION.search(line)):
             self._detected = match[1]
         if plan.detection:
             found = detection_result(plan, numbers).items()
             results = {self._name(name, f"{self._detected}_{name}".lstrip("_")): value for name, value in found}
             return self._add(results, None, dict.fromkeys(results, line))
-        epoch, step, total = (
-            None if index is None else number(numbers[index])
-            for index in (counters.epoch, counters.step, counters.total)
-        )
+        epoch = None if counters.epoch is None else number(numbers[counters.epoch])
+        step = None if counters.step is None else number(numbers[counters.step])
+        total = None if counters.total is None else number(numbers[counters.total])
         if step is not None and step % 1:  # how long a step took
             step = None
         if self._heading == "best" and plan.values:
             epoch = step = None
-        elif not counters.is_empty:
+        elif self._heading and not counters.is_empty and (plan.values or "=" not in line):  # `step = 9` is in a list
             self._set_heading("")
         if plan.heading is not None:
             self._set_heading(plan.heading)
@@ -135,11 +136,13 @@ class Guesser:
             if plan.group:
                 full = f"{plan.group[0]}{numbers[plan.group[1]]}_{full}"
             name = self._name(short, full)
-            if self._is_believed(name, each, value, own):
-                values[name] = value
-        if any(each.is_result for each in plan.values) and (
-            not plan.counters.is_empty or not self._last.keys().isdisjoint(values)
-        ):
+            if name in self._last:
+                self._doubtful.discard(name)
+            elif not self._is_believed(name, each, value, own):
+                continue
+            values[name] = value
+        is_news = not self._has_begun and any(each.is_result for each in plan.values)
+        if is_news and not (plan.counters.is_empty and self._last.keys().isdisjoint(values)):
             self._begin()
         return values
 
@@ -169,11 +172,8 @@ class Guesser:
         return full
 
     def _is_believed(self, name: str, value: Value, found: float, own: float) -> bool:
-        """One that is not waits for a second value."""
+        """Of a name that is not yet a metric. One that is not believed waits for a second value."""
         trust, is_listed = value.trust, self._settings_in_a_row >= _LIST_OF_SETTINGS and not self._has_begun
-        if name in self._last:
-            self._doubtful.discard(name)
-            return True
         if is_listed and value.name.kind is not Kind.MEASURE and trust is Trust.FOR_NOW:
             trust = Trust.IF_IT_MOVES
         if trust is Trust.IF_IT_MOVES:

@@ -18,8 +18,9 @@ _LINKS = word_set("""
     its than if when until not be will so far as into gives reached achieved
 """)
 _FILLERS = word_set("""
-    set data dataset split subset phase mode stage result results metrics stats summary images samples examples network
-    model current epoch step done finished complete completed end info averaged inner here now score performance
+    set data dataset split subset phase mode stage result results metrics stats summary images samples examples
+    network net output model current epoch step done finished complete completed end info averaged inner here now
+    score performance
 """)
 _BOUNDS = word_set("from than below above under least most until if when unless")
 _WORD = re.compile(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 
 from ..clock import Clock
-from ..names import split_of
 from .plans import Plan
 
 
@@ -28,11 +27,7 @@ class Passes:
 
     def use_of(self, plan: Plan, step: float, total: float | None) -> Use:
         """Of a line that has a counter."""
-        counters, splits = plan.counters, {split_of(value.name.short) for value in plan.values} - {""}
-        is_evaluation = plan.split not in ("", "train") or (
-            bool(splits) and "train" not in splits and not counters.is_bar
-        )
-        is_evaluation = is_evaluation and all(split_of(value.name.short) for value in plan.values if value.is_result)
+        counters, is_evaluation = plan.counters, plan.is_evaluation
         if is_evaluation and self._counts_batches(plan, step, total):
             names = [value.name.short for value in plan.values if value.is_result]
             if total is None or step < total - 1:
@@ -43,8 +38,15 @@ class Passes:
         if counters.is_bar:
             return self._use_of_bar(step, total or 0)
         if not is_evaluation:
+            if self._is_another_pass(plan, total):
+                return Use.NONE
             self._total = total
         return Use.STEP
+
+    def _is_another_pass(self, plan: Plan, total: float | None) -> bool:
+        """Of the passes in an epoch the first is the training's. Nothing says what the others measure."""
+        is_same_epoch = self._clock.place.epoch == self._clock.epoch and self._clock.place.step > 0
+        return is_same_epoch and not plan.split and bool(total and self._total) and total != self._total
 
     def _counts_batches(self, plan: Plan, step: float, total: float | None) -> bool:
         if total is None:
@@ -56,7 +58,6 @@ class Passes:
         )
 
     def _use_of_bar(self, count: float, total: float) -> Use:
-        """Of the bars in an epoch the first is the training's. Nothing says what the others measure."""
         epoch = self._clock.epoch
         if self._bars_count_steps is None:
             self._bars_count_steps = epoch != epoch and self._clock.place.step != self._clock.place.step

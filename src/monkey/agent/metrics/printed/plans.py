@@ -7,17 +7,17 @@ import functools
 import re
 from dataclasses import dataclass, field
 
-from ..names import SPLITS, Kind, in_split, kind_of, split_of
+from ..names import SPLITS, Kind, in_split, kind_of, mentions_a_measure, split_of
 from .counters import Counters, take_counters
 from .labels import Name, is_filler, name_of, split_named, words_in
-from .shapes import FIRST_SLOT, SLOT, index_of, pattern, shape_of
+from .shapes import BAR, FIRST_SLOT, SLOT, index_of, pattern, shape_of
 
 _SPLIT = "|".join(SPLITS)
 _TROUBLE = re.compile(r"\w(Error|Exception|Warning)\b|\b(WARN|WARNING|ERROR)\b|^\s*File \"|^\++ ")
 _LOG_PREFIX = re.compile(r"^.{0,100}?\b(?:INFO|DEBUG)\b(?::[\w.]+:)?|^I\d{4} .{0,80}?\]")
 _WRAPPED = pattern(r"(?:tensor|array|(?:np|numpy)\.\w+|tf\.Tensor) \( \[* (§) \]* (?: , (?:[^()]|\([^()]*\))* )? \)")
 _NO_VALUES = pattern(r"""
-    (?: §:)+§ (?:[.,]§)? | \w+://\S+ | \S+\.py:§ | \b cuda:§ | \(%\)
+    (?: §:)+§ (?:[.,]§)? | \b\w+://\S+ | \b\w+\.py:§ | \b cuda:§ | \(%\)
     | § \ (?= (?:(?:SPLIT)\ )? (?:images|samples|examples|episodes|runs|seeds|folds) \b [\w\ ]* [:=] )
 """.replace("SPLIT", _SPLIT))  # fmt: skip
 _GROUP = pattern(
@@ -36,13 +36,13 @@ _BANNER = pattern(r"""
     .*? (?= [,|:-]\ test\b | $ )  # a test may follow the loading of a model
 """)  # fmt: skip
 _VALUE = pattern(
-    r"""(?P<before> [^\ue000-\uf8ff]* ) (?P<value>§) (?P<percent>\ ?%)?
+    r"""(?P<value>§) (?P<percent>\ ?%)?
     (?: \s*/\s* (?P<whole>§) %? )?
     (?: \s* \( \s* (?: (?P<says>avg|average|mean) [\s:=]* )? (?P<second>§) \ ?%? \s* \)
       | \s* \( \s* §/§ \s* \) | \s* \(? (?:±|\+/?-) \s* § %? \)? )?
     (?: \s* (?: \( | on\ (?:the\ )? ) (?P<split>SPLIT) \b (?:\ (?:set|data))? (?! \s*[:=]?\s* § | \ \w+\s*[:=] ) \)? )?
     (?P<spoilt> (?= [a-z] | [./:-]\w | ,§ | \s*(?:->|→|=>)
-                  | \ + (?:[mµun]?s|secs?|seconds|min|minutes|h|hours|[kmgt]i?b|[a-z]+/s(?:ec)?|[kmb]) \b
+                  | \ + (?:[mµun]?s|secs?|seconds?|min|minutes?|h|hours?|[kmgt]i?b|[a-z]+/s(?:ec)?|[kmb]) \b
                     (?! \s*[:=] | \ loss ) ) )?
     """.replace("SPLIT", _SPLIT)
 )
@@ -50,6 +50,10 @@ _SIGN = pattern(r"""['"]? \s* (?: (?P<sign>[:=]|\b(?:is|was|of)\b:?) \s* (?P<ope
 _BREAK = re.compile(
     r"""[,;|│\[\]{}<>=*#!"\t•━]|\((?![\w@ -]+\)\s*$)|\)(?!\s*$)|:(?!\d)|\s[-/]+\s|\.\s|\s\s+|'(?!s\b)"""
 )
+_SIGNED = re.compile(rf"[:=][\s\['\"]*(?:{SLOT}|[\w.]+\()")
+_HEADING_WORD = re.compile("tra?i?n|val|test|dev|predict|best|holdout")
+_COUNTER_WORD = re.compile(f"\\bep|step|\\bit(?:e?r|\\b)|update|batch|round|generation|{BAR}|{SLOT}(?:/|\\])")
+_LONE_SETTING = re.compile(r"[\s-]*[\w.]+\s*[:=]\s*\S+\s*")
 _OF_THE_RUN = re.compile("time|elapsed|sec|speed|mem|norm")  # and not of the split that was named last
 _DETECTION = pattern(
     r"""\((A[PR])\) \s* @\[ \s* IoU= (§) (:[\d.]+)? .* area=\s*(\w+) (?: .* maxDets=\s*(§) )? \s*\] \s*=\s* (§)"""
@@ -91,10 +95,19 @@ class Plan:
     is_setting: bool = False
     detection: tuple[str, int | None, str, int | None, int] | None = None  # COCO's measure, IoU, area, limit and value
 
+    @functools.cached_property
+    def is_evaluation(self) -> bool:
+        """Whether all its results are of held-out data. A training's own bar often shows the last of those too."""
+        splits = {split_of(value.name.short) for value in self.values if value.is_result}
+        is_said_by_names = bool(splits) and "train" not in splits and not self.counters.is_bar
+        return "" not in splits and (self.split not in ("", "train") or is_said_by_names)
+
 
 @functools.lru_cache(2048)
 def plan_for(texts: tuple[str, ...], goal: str) -> Plan:
     shape = shape_of(texts)
+    if not (_may_matter(shape.lower(), has_numbers=len(texts) > 1) or (goal and goal in shape.lower())):
+        return Plan(is_setting=bool(_LONE_SETTING.fullmatch(shape)))
     if _TROUBLE.search(shape):
         return Plan()
     if match := _DETECTION.search(shape):
@@ -122,6 +135,13 @@ def plan_for(texts: tuple[str, ...], goal: str) -> Plan:
         if len(words) <= 6 and not plan.is_setting and not is_cut:
             plan.heading = _heading(shape, words, plan)
     return plan
+
+
+def _may_matter(shape: str, *, has_numbers: bool) -> bool:
+    """Most lines of a log that is not about training are turned away here, at little cost."""
+    if not has_numbers:
+        return len(shape) < 200 and bool(_HEADING_WORD.search(shape))
+    return bool(_SIGNED.search(shape)) or mentions_a_measure(shape) or bool(_COUNTER_WORD.search(shape))
 
 
 def _heading(shape: str, words: list[str], plan: Plan) -> str | None:
@@ -154,11 +174,11 @@ def _without_text_pairs(shape: str) -> tuple[str, int]:
 
 def _find_values(shape: str, plan: Plan) -> bool:
     """Returns whether the line holds nothing but names and numbers."""
-    split = topic = ""
+    split = topic = subject = ""
     is_plain, is_best, end = True, False, 0
     for match in _VALUE.finditer(shape):
-        before, end = match["before"], match.end()
-        sign = _SIGN.search(before)
+        before, end = shape[end : match.start()], match.end()
+        sign = _SIGN.search(before, max(0, len(before) - 20))
         *headings, label = map(words_in, _BREAK.split(before[: sign.start()] if sign else before + "|"))
         for words in headings:
             if named := split_named(words):
@@ -168,6 +188,8 @@ def _find_values(shape: str, plan: Plan) -> bool:
                 plan.split = split = split + "_ema"
             if (found := name_of(words, has_sign=False)) and found.kind is Kind.MEASURE:
                 topic = found.short
+            elif not plan.values and _is_a_subject(words, before):
+                subject = words[0].lower() + "_"
             is_best = is_best or "best" in map(str.lower, words)
             is_plain = is_plain and is_filler(words)
         name = name_of(label, has_sign=bool(sign and sign["sign"]))
@@ -186,7 +208,8 @@ def _find_values(shape: str, plan: Plan) -> bool:
         if name.kind is Kind.OTHER and _OF_THE_RUN.search(name.short):
             own_split = plan.split
         short, full = (
-            in_split(own_split, "best_" * (is_best and "best" not in each) + each) for each in (name.short, name.full)
+            in_split(own_split, "best_" * (is_best and "best" not in each) + each)
+            for each in (name.short, subject + name.full)
         )
         is_plain = is_plain and not name.is_prose
         plan.values.append(
@@ -202,6 +225,11 @@ def _find_values(shape: str, plan: Plan) -> bool:
             )
         )
     return is_plain and is_filler(words_in(shape[end:]))
+
+
+def _is_a_subject(words: list[str], text: str) -> bool:
+    """As a class is in `cat: recall 0.9`. Its results are not those of the whole."""
+    return len(words) == 1 and not is_filler(words) and bool(re.search(rf"{re.escape(words[0])}\s*:\s*\w", text))
 
 
 def _judge(plan: Plan, settings: int, *, is_plain: bool) -> None:

@@ -6,18 +6,22 @@ import re
 
 # In a shape, the nth number is the nth character of Unicode's private area.
 FIRST_SLOT = 0xE000
-SLOT = "[\ue000-\uf8ff]"
+MOST_NUMBERS = 100  # in a line
+SLOTS = f"{chr(FIRST_SLOT)}-{chr(FIRST_SLOT + MOST_NUMBERS)}"
+SLOT = f"[{SLOTS}]"
 
 # The digits in `top1`, `Acc@1`, `top 5` and `mAP@0.5:0.95` are part of a name.
 _NUMBER = re.compile(
-    r"""(?=[-+.\dnNiI]) (?<![\w.@^]) (?<!\w-) (?<![Tt]op\ ) (?<!\.\d:) (?<!\.\d\d:)
+    r"""(?=[-+.\dnNiI]) (?: (?<![\w.@^]) | (?:(?<=[Ee]poch)|(?<=[Ss]tep)|(?<=[Ii]ter))(?=\d+[:/,\s]) )
+    (?<!\w-) (?<![Tt]op\ ) (?<!\.\d:) (?<!\.\d\d:)
     ( [-+]? (?: (?: [1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)? | \d+(?:\.\d+|\.(?![\w.]))? | \.\d+ ) (?:[eE][-+]?\d+)?
               | (?:nan|NaN|inf|Inf)(?:inity)?\b ) )""",
     re.VERBOSE | re.ASCII,
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x08+")
 _DRAWING = re.compile(r"%\|[^|\r\n]*\||[━╸╺][━╸╺─ ]*|\[[=>.-]{5,}\]")
-_END_OF_A_BAR = re.compile(r"/(?:s|it)(?:, [^][\r\n]*)?\](?=[^\r\n])")
+_END_OF_A_BAR = re.compile(r"/(?:s|it)(?:, [^][\r\n]{0,500})?\](?=[^\r\n])")
+_LONG_RUN = re.compile(rf"\s{{3,}}|[^\s{SLOTS}]{{120,}}")  # no name, and slow to search
 BAR = "━"  # stands for whatever a progress bar draws
 LONGEST_LINE = 4000
 
@@ -37,7 +41,7 @@ def take_apart(line: str) -> tuple[tuple[str, ...], list[str]]:
 
 def shape_of(texts: tuple[str, ...]) -> str:
     first, *others = (re.sub(SLOT, " ", text) for text in texts)
-    return first + "".join(chr(FIRST_SLOT + n) + text for n, text in enumerate(others))
+    return _LONG_RUN.sub("  ", first + "".join(chr(FIRST_SLOT + n) + text for n, text in enumerate(others)))
 
 
 def index_of(slot: str | None) -> int | None:
@@ -50,7 +54,7 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 def number(text: str) -> float:
-    return float(text.replace(",", ""))
+    return float(text.replace(",", "") if "," in text else text)
 
 
 def is_whole(text: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..names import EPOCHS, SPLITS, STEPS, Kind, in_split, kind_of
+from ..names import EPOCHS, SPLITS, STEPS, Kind, in_split, kind_of, mentions_a_measure
 from .shapes import BAR
 
 _RULES = re.compile("[|│┃║]")
@@ -38,8 +38,11 @@ class Tables:
         self._task = ""
 
     def take(self, line: str, *, has_numbers: bool) -> bool:
+        if ("=" in line or ": " in line) and "%" not in line and not self._pairs.values:
+            return False
         is_ruled = "|" in line or (not line.isascii() and bool(_RULES.search(line)))
-        if not (is_ruled or self._headers or self._pairs.values or not has_numbers or BAR in line):
+        may_be_a_header = (not has_numbers or BAR in line) and mentions_a_measure(line.lower())
+        if not (is_ruled or may_be_a_header or self._pairs.values or (self._headers and has_numbers)):
             return False
         text = _BAR_AFTER.sub("", line) if "%" in line else line
         if "=" in text or ": " in text:

@@ -17,7 +17,7 @@ def value_of(value: Value, plan: Plan, numbers: list[str]) -> float | None:
         whole = numbers[value.whole]
         is_share = is_whole(text) and is_whole(whole) and re.search("acc|err|success|score", name.short)
         return found / number(whole) if is_share and 0 <= found <= number(whole) != 0 else None
-    if is_whole(text) and not value.is_percent and ("," in text or not _may_be_whole(value, plan)):
+    if "." not in text and is_whole(text) and not value.is_percent and ("," in text or not _may_be_whole(value, plan)):
         return None
     if value.second is None:
         return found
