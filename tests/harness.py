@@ -151,6 +151,10 @@ class Monkey:
     def jobs(self):
         return self._ask(lambda client: client.get("jobs"))
 
+    def act(self, job, verb, **how):
+        """As `monkey VERB JOB`, for a test that cannot wait for the command to start."""
+        self._ask(lambda client: client.post(f"actions/{verb}", jobs=[job], **how))
+
     def cancel_unfinished(self, *options):
         if unfinished := [job["id"] for job in self.jobs() if job["state"] not in FINAL]:
             self("cancel", *options, *unfinished)
