@@ -159,10 +159,10 @@ class Monkey:
         if unfinished := [job["id"] for job in self.jobs() if job["state"] not in FINAL]:
             self("cancel", *options, *unfinished)
 
-    def log(self, job):
+    def log(self, job, rank=None):
         from monkey.client.logs import LogReader
 
-        pieces = self._ask(lambda client: list(LogReader(client, job).read()))
+        pieces = self._ask(lambda client: list(LogReader(client, job, rank=rank).read()))
         return b"".join(piece for stream, piece in pieces if stream == "log").decode(errors="replace")
 
     def until(self, job, condition, what="a condition", **how):

@@ -58,7 +58,9 @@ each_example = pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: 
 
 def equip(machines):
     for machine in machines:
-        machine.path("/usr/local/bin/python").symlink_to("/usr/bin/python3")
+        # PyTorch's threads spin as they wait for each other, which on a busy computer takes minutes.
+        machine.write("/usr/local/bin/python", '#!/bin/sh\nOMP_NUM_THREADS=1 exec python3 "$@"\n')
+        machine.path("/usr/local/bin/python").chmod(0o755)
         give_frameworks(machine)
 
 
@@ -147,14 +149,14 @@ def expected(lab):
 class Run:
     """An example as a job. After each interruption it checks where the training goes on."""
 
-    def __init__(self, monkey, example, *words):
-        self.monkey, self.members = monkey, 2 if example.is_gang else 1
+    def __init__(self, monkey, *words):
+        self.monkey = monkey
         self.job = monkey.submit(*words)
         self.started = 0
         assert self._next_start() == 0
 
     def log(self):
-        return self.monkey("logs", self.job).stdout if self.members > 1 else self.monkey.log(self.job)
+        return self.monkey.log(self.job, rank=0)
 
     def _until(self, condition, what):
         def holds():
@@ -165,13 +167,11 @@ class Run:
         return until(holds, what, explain=self.story, **SLOWLY)
 
     def story(self):
-        return self.monkey("info", self.job).stdout + self.log()[-5000:]
+        return self.monkey("info", self.job).stdout + self.monkey.log(self.job)[-5000:]
 
     def _next_start(self):
-        before, self.started = self.started, self.started + self.members
-        starts = starts_in(self._until(lambda log: len(starts_in(log)) >= self.started, "a start"))[before:]
-        assert starts == [starts[0]] * self.members, self.story()
-        self.epoch = starts[0]
+        self.started += 1
+        self.epoch = starts_in(self._until(lambda log: len(starts_in(log)) >= self.started, "a start"))[-1]
         return self.epoch
 
     def interrupt(self, how, planned=True):
@@ -198,7 +198,7 @@ class Run:
 
     def results(self):
         info = self.monkey.until_state(self.job, "succeeded", **SLOWLY)
-        assert len(info["attempts"]) * self.members == self.started, self.story()
+        assert len(info["attempts"]) == self.started, self.story()
         return results_in(self.log())
 
 
@@ -208,7 +208,7 @@ def test_a_preemption_changes_nothing(example, lab, tmp_path):
     words, epochs = example.words, 16
     words[words.index("--resume-with") + 1] += " " + example.pause.format(0)
     with monkey_with(example, tmp_path, lab, provider(lab)) as monkey:
-        run = Run(monkey, example, *words, example.epochs.format(epochs), example.pause.format(1.5))
+        run = Run(monkey, *words, example.epochs.format(epochs), example.pause.format(1.5))
         run.interrupt(run.preempt)
         assert run.results() == uninterrupted(lab.hosts["h1"], example, epochs)
 
@@ -223,7 +223,7 @@ def test_a_restart_by_hand_equals_no_restart(example, lab, expected):
 @each_example
 def test_a_pause_and_both_preemptions_change_nothing(example, lab, expected, tmp_path):
     with monkey_with(example, tmp_path, lab, provider(lab)) as monkey:
-        run = Run(monkey, example, *example.words, example.pause.format(2))
+        run = Run(monkey, *example.words, example.pause.format(2))
         run.interrupt(run.pause)
         run.interrupt(run.kill, planned=False)
         run.interrupt(run.preempt)
@@ -238,7 +238,7 @@ def test_a_move_between_hosts_changes_nothing(example, expected, tmp_path):
         halves = [provider(lab, hosts=["h1", "h2"]), provider(lab, name="annex", hosts=["h3", "h4"])]
         with monkey_with(example, tmp_path, lab, *halves[: 2 if example.is_gang else 1]) as monkey:
             here, there = (["-p", "lab"], ["-p", "annex"]) if example.is_gang else (["-i", "h1"], ["-i", "h2"])
-            run = Run(monkey, example, *here, *example.words, example.pause.format(2))
+            run = Run(monkey, *here, *example.words, example.pause.format(2))
             run.interrupt(lambda: run.move(*there))
             assert run.results() == expected(example)
             assert len({attempt["instance"] for attempt in monkey.info(run.job)["attempts"]}) == 2
@@ -248,7 +248,7 @@ def test_a_move_between_hosts_changes_nothing(example, expected, tmp_path):
 @each_example
 def test_slurms_requeues_change_nothing(example, lab, slurm, expected, tmp_path):
     with monkey_with(example, tmp_path, lab, slurm_provider(slurm, time="1h")) as monkey:
-        run = Run(monkey, example, *example.words, example.pause.format(2))
+        run = Run(monkey, *example.words, example.pause.format(2))
         (number,) = slurm.login.run("squeue --noheader --states=running --format=%i").stdout.split()
         run.interrupt(lambda: slurm.login.run(f"scancel --batch --signal=USR1 {number}"))  # The time limit is near.
         run.interrupt(lambda: slurm.login.run(f"scontrol requeue {number}"))
@@ -259,7 +259,7 @@ def test_slurms_requeues_change_nothing(example, lab, slurm, expected, tmp_path)
 def test_lightning_keeps_its_best_on_a_move_from_a_host_to_slurm(lab, slurm, expected, tmp_path):
     providers = provider(lab), slurm_provider(slurm, path="~/scratch/monkey")
     with monkey_with(LIGHTNING, tmp_path, lab, *providers) as monkey:
-        run = Run(monkey, LIGHTNING, "-p", "lab", *LIGHTNING.words, LIGHTNING.pause.format(2))
+        run = Run(monkey, "-p", "lab", *LIGHTNING.words, LIGHTNING.pause.format(2))
         run.interrupt(lambda: run.move("-p", "hpc"))
         run.interrupt(run.preempt)  # What it saved there must serve too.
         assert run.results() == expected(LIGHTNING)

@@ -56,7 +56,7 @@ def main():
         dcp.load(state, checkpoint_id=args.resume)
         set_state_dict(model, optimizer, model_state_dict=state["model"], optim_state_dict=state["optimizer"])
         done = state["epoch"]
-    print(f"starting after epoch {done}", flush=True)
+    print(f"rank {dist.get_rank()} is starting after epoch {done}", flush=True)
 
     data = waves(256, seed=1)
     sampler = DistributedSampler(data)
