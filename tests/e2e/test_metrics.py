@@ -126,7 +126,7 @@ def init(config):
 
 
 def test_what_a_script_gives_wandb(monkey):
-    """With a stand-in. tests/e2e/test_trainers.py has the real one."""
+    """With a stand-in, since the lab has no W&B."""
     monkey.write("wandb.py", WANDB)
     monkey.write(
         "t.py",

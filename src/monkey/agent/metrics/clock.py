@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Collection
 
 from .batch import UNNUMBERED, Batch, Place
@@ -19,14 +20,14 @@ class Clock:
 
     def set(self, epoch: float | None, step: float | None) -> None:
         place = self.place
-        if epoch is not None and epoch != self.epoch:
+        if epoch is not None and epoch != self.epoch and math.isfinite(epoch):
             self.epoch = epoch
             if self._first_epoch != self._first_epoch:
                 self._first_epoch = epoch
             # A report with an epoch and no step follows the last step, and may well count epochs in another way.
             self.place = place = place if place.step == place.step else Place(epoch, UNNUMBERED, 0)
             self._reported.clear()
-        if step is not None:
+        if step is not None and math.isfinite(step):
             self.place = Place(self.epoch, step, place.tick)
 
     def report(self, names: Collection[str]) -> Place:

@@ -48,13 +48,14 @@ _SETTINGS = word_set("""
     tolerance decay size dim dims hidden layers heads depth width channels dropout momentum beta beta1 beta2 betas gamma
     alpha eps epsilon tau temperature temp warmup clip workers bs bsz batchsize imgsz conf ratio limit delta optimizer
     optim opt model arch dataset scheduler activation backend dtype name dir path bits fold folds classes wd expected
-    goal
+    goal dampening
 """)
 _RATES = word_set("lr lr0 lrf learningrate")
 _NOISE = word_set("""
     eta remaining seed rank pid port gpu gpus cpu cpus tpu cuda cudnn device devices version python torch pytorch numpy
     tensorflow driver params parameters param line code exit status id world node nodes threads cores trial attempt
-    date timestamp year http https using found samples examples images instances shape vocab support worker pydantic
+    counter date timestamp year http https using found samples examples images instances shape vocab support
+    worker
 """)
 _SYNONYMS = {"accuracy": "acc", "perplexity": "ppl", "rew": "reward", "learningrate": "lr", "error": "err"}
 _SYNONYMS.update(dict.fromkeys(("valid", "validation", "dev", "eval"), "val"))
@@ -83,7 +84,9 @@ def kind_of(name: str) -> Kind:
     stems = {*words, *(word.rstrip("0123456789") for word in words)}
     if stems & _RATES:
         return Kind.SETTING if stems & _SETTINGS else Kind.RATE
-    measures = stems & _MEASURES or any(re.fullmatch(r"\w+loss|loss\w\w?|(val|test|train)acc", word) for word in words)
+    measures = stems & _MEASURES or any(
+        re.fullmatch(r"\w+loss|loss\w\w?|(val|test|train|[am])acc", word) for word in words
+    )
     if measures or stems & _PERHAPS:
         # `loss_weight` is a setting, and `weight_loss` is not.
         last = max(n for n, word in enumerate(words) if word not in _SETTINGS or n == 0)
@@ -109,7 +112,7 @@ def split_of(name: str) -> str:
 
 def in_split(split: str, name: str) -> str:
     """A learning rate or a time is the same whichever data is in use."""
-    if not split or split_of(name) or kind_of(name) is Kind.RATE or name in EPOCHS:
+    if not split or split_of(name) or kind_of(name) is Kind.RATE or name.lower() in EPOCHS:
         return name
     name = re.sub("^(avg|average)_", "", name)  # a split's result is an average anyway
     return f"best_{split}_{name[5:]}" if name.startswith("best_") else f"{split}_{name}"

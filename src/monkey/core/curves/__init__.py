@@ -55,11 +55,11 @@ def read_curves(paths: Iterable[str], names: Collection[str] = ()) -> dict[str, 
 
 
 def _on_axis(track: Track, axis: Axis) -> Curve:
-    steps = own_steps = column(map(axis.position, track.epochs, track.steps, track.ticks))
+    steps = own_steps = numbered(column(map(axis.position, track.epochs, track.steps, track.ticks)))
     is_by_epochs = has_all(track.own) and track.own[-1] != track.steps[-1] and len(set(track.own)) == len(track)
     if is_by_epochs or not has_any(track.own):
         own_steps = numbered(track.own)
-    ends = {path: axis.position(*place) for path, place in track.ends.items()}
+    ends = {path: _either(axis.position(*place), steps[-1]) for path, place in track.ends.items()}
     return Curve(track.source, track.origin, track.line, axis.unit, steps, track.values, own_steps, ends)
 
 

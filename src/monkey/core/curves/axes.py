@@ -31,8 +31,7 @@ def axis_for(tracks: list[Track], epochs: Epochs) -> Axis:
     elif has_epochs:
         if not all(epoch % 1 == 0 for track in tracks for epoch in track.epochs):
             return Axis("epoch", lambda epoch, step, tick: _or_zero(epoch))
-        reports = 1 + max(_or_zero(tick) for track in tracks for tick in track.ticks)
-        return Axis("epoch", lambda epoch, step, tick: round(_or_zero(epoch) + _or_zero(tick) / reports, 9))
+        return _within_epochs(tracks)
     return Axis("report", lambda epoch, step, tick: _or_zero(tick))
 
 
@@ -48,6 +47,14 @@ def _across_epochs(tracks: list[Track], epochs: Epochs) -> Axis:
     length = max(epochs.length, max(steps) + (min(steps) == 0 and max(steps) != epochs.length))
     first = min(1.0, *(min(filter(math.isfinite, track.epochs), default=1) for track in tracks))
     return Axis("step", lambda epoch, step, tick: max(0, _or_zero(epoch) - first) * length + _or_zero(step))
+
+
+def _within_epochs(tracks: list[Track]) -> Axis:
+    """Reports are spread over their epoch. A summary that repeats the last epoch's makes that no longer."""
+    places = [place for track in tracks for place in zip(track.epochs, track.ticks, strict=True)]
+    last = max(epoch for epoch, _ in places)
+    most = max((tick for epoch, tick in places if epoch < last), default=max(tick for _, tick in places))
+    return Axis("epoch", lambda epoch, step, tick: round(epoch + min(tick, most) / (most + 1), 9))
 
 
 def _or_zero(number: float) -> float:

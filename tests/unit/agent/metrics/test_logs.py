@@ -132,6 +132,11 @@ def test_logs_with_the_same_names_are_kept_apart(tmp_path):
     assert job.end().metrics == {"loss": 4, "val_loss": 5}
 
 
+def test_a_logs_own_splits_are_kept_apart(tmp_path):
+    job = Job(tmp_path).write("m.csv", "Epoch,split,acc\n1,Training,0.9\n1,OOD,0.5\n").end()
+    assert job.metrics == {"Epoch": 1, "train_acc": 0.9, "ood_acc": 0.5}
+
+
 def test_guesses_give_way_to_a_log_but_for_what_it_lacks(tmp_path):
     job = Job(tmp_path).print("epoch 1 loss 0.51 val acc 0.7 speed=3.5\n")
     job.write("m.csv", "step,train/loss,Accuracy/val\n1,0.5,0.71\n").look()

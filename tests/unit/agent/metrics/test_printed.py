@@ -1,3 +1,6 @@
+import math
+import random
+import re
 from pathlib import Path
 
 import pytest
@@ -83,3 +86,13 @@ def test_a_flood_is_sampled_and_its_end_is_read(tmp_path, monkeypatch):
     assert all(value == step + 0.5 for step, value in job.curves["loss"])
     assert job.metrics == {"loss": 49_999.5}
     assert "too fast to search whole" in job.notes
+
+
+def test_no_mixture_of_the_formats_breaks_the_reader(tmp_path):
+    chance, texts = random.Random(0), [each.values[0] for each in formats()]
+    words = [word for text in texts for word in re.split(r"(\s+)", text)]
+    job = Job(tmp_path)
+    for attempt in range(3):
+        lines = ["".join(words[(at := chance.randrange(len(words))) : at + chance.randrange(20)]) for _ in range(300)]
+        (job.start() if attempt else job).print("\n".join(lines)).end()
+    assert all(math.isfinite(step) for curve in read_curves(job.paths).values() for step in curve.steps)

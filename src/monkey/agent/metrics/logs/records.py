@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..batch import UNNUMBERED, Batch
 from ..clock import Clock
-from ..names import EPOCHS, SPLITS, STEPS, in_split
+from ..names import EPOCHS, SPLITS, STEPS, in_split, words_of
 
 _SPLIT_KEYS = ("split", "mode", "phase", "stage", "set", "subset", "type")
 _RUN_KEYS = ("fold", "seed", "run", "run_id", "trial", "model", "method", "class", "task", "dataset", "client")
@@ -60,6 +60,12 @@ def number_in(value: Any) -> float | None:
         return number_in(match[1]) if match and match[1] != value else None
 
 
+def _split_in(key: str, value: Any) -> str:
+    """A log may have splits of its own, such as `ood`. A `mode` or a `type` is one only if it has a usual name."""
+    word = "_".join(words_of(value))[:40] if isinstance(value, str) and number_in(value) is None else ""
+    return SPLITS.get(word) or ("" if key.lower() in ("mode", "type") else word)
+
+
 class Records:
     """Of one log. If a column such as `fold` changes, the log holds several runs, and each has its own batch."""
 
@@ -85,7 +91,7 @@ class Records:
             found = {str(record[columns.name]): number_in(value)}
         else:
             found = {key: number_in(record[key]) for key in columns.values}
-        split = SPLITS.get(str(record[columns.split]).lower(), self._split) if columns.split else self._split
+        split = _split_in(columns.split, record[columns.split]) or self._split if columns.split else self._split
         values = {in_split(split, name) if split else name: each for name, each in found.items() if each is not None}
         run = self._run + "".join(f"/{key}={record[key]}" for key in columns.runs) if columns.runs else self._run
         if not values or (run not in self._clocks and len(self._clocks) >= 100):

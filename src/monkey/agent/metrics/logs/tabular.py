@@ -66,7 +66,7 @@ class Tabular:
         is_all = len(head) < _HEAD
         head = head if final and is_all else head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
         head = head[len(codecs.BOM_UTF8) :] if head.startswith(codecs.BOM_UTF8) else head
-        is_json = head.lstrip().startswith(b"{")
+        is_json = any(line.lstrip().startswith(b"{") for line in head.splitlines()[:_HEADER_WITHIN])
         if is_json:
             first = [json_lines.flattened(each) for each in json_lines.parse(head)[:20] if isinstance(each, dict)]
         else:

@@ -35,13 +35,15 @@ _STEPS = [
     )
 ]
 _COUNTS = [
+    pattern(r"(?<=after\ ) (?P<step>§) (?P<total>) \ (?:steps|iterations|iters|updates)\b"),
     pattern(rf"\[ \s* {_FRACTION} {_PERCENT} \s* \]"),
     pattern(rf"(?: ^ | (?<=[|:,(]) ) \s* {_FRACTION} \s+ (?:batches|steps|iters)\b"),
     pattern(rf"(?: ^ | (?<=\|\ ) ) [\s:,-]* \(? {_FRACTION} \)? (?=[\s:,])"),
     pattern(r"^ [\s|]* [\[,] \s* (?P<step>§) (?P<total>) \]"),
     pattern(r"^ (?P<step>§) (?P<total>) :\t"),
 ]
-_BEST = pattern(r"\b best \b [\s:=(]* (?: (?:at|in|on|from) \s* )? $")
+_LINK = pattern(r"\ (?:at|after|in|for|on|of) \ $")
+_BEST = pattern(r"\b best \b (?: [\s:=(]* | .* (?: \b(?:at|in|on|from) | @ ) \s* ) $")
 
 
 @dataclass
@@ -85,4 +87,7 @@ def take_counters(shape: str) -> tuple[Counters, str]:
 
 
 def _without(shape: str, match: re.Match[str], kept: str = "") -> str:
-    return f"{shape[: match.start()]} | {kept} | {shape[match.end() :]}"
+    before, after = shape[: match.start()], shape[match.end() :]
+    if (link := _LINK.search(before)) and re.match(r"\s*(?:[:=]|is\b)", after):  # as in `loss at step 3: 0.2`
+        return before[: link.start()] + after
+    return f"{before} | {kept} | {after}"

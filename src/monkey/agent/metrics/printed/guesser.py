@@ -7,15 +7,17 @@ import re
 from ..batch import PRINTED, UNNUMBERED, Batch, Place
 from ..clock import Clock
 from ..names import Kind, in_split, split_of
+from .pairs import Trust, Value
 from .passes import Passes, Use
-from .plans import Plan, Trust, Value, plan_for
+from .plans import Plan, plan_for
 from .shapes import LONGEST_LINE, MOST_NUMBERS, lines_of, number, take_apart
 from .tables import Tables
-from .values import detection_result, value_of
+from .values import value_of
 
 _MOST_NAMES = 100
 _MOST_WORDS = 1000  # that might yet be names
 _LIST_OF_SETTINGS = 3  # lines in a row
+_ANOTHER_RANK = re.compile(r"\[(?:[Rr]ank|RANK|default)[ :=]?[1-9]\d*(?:/\d+)?\]")
 _KIND_OF_DETECTION = re.compile(r"(?:IoU metric: |annotation type \*)(\w+)")
 
 
@@ -38,13 +40,13 @@ class Guesser:
         self._last: dict[str, float] = {}  # of each metric
         self._full_names: dict[str, str | None] = {}  # what each short name stands for; None once it is ambiguous
         self._doubtful: set[str] = set()
-        self._waiting: dict[str, tuple[float, float, Place]] = {}  # the one point of what may be a setting
+        self._waiting: dict[str, tuple[Value, float, float, Place]] = {}  # the one point of what may be a setting
         self._provisional: dict[str, Place] = {}
 
     def read(self, text: str, batch: Batch) -> None:
         self._batch = batch
         for line in lines_of(text):
-            if line and len(line) <= LONGEST_LINE and not self._is_source_code(line):
+            if line and len(line) <= LONGEST_LINE and not self._is_source_code(line) and not _is_another_ranks(line):
                 texts, numbers = take_apart(line)
                 if len(numbers) > MOST_NUMBERS:
                     continue
@@ -79,7 +81,7 @@ class Guesser:
         if not numbers and ("IoU" in line or "*" in line) and (match := _KIND_OF_DETECTION.search(line)):
             self._detected = match[1]
         if plan.detection:
-            found = detection_result(plan, numbers).items()
+            found = plan.detection.result(numbers).items()
             results = {self._name(name, f"{self._detected}_{name}".lstrip("_")): value for name, value in found}
             return self._add(results, None, dict.fromkeys(results, line))
         epoch = None if counters.epoch is None else number(numbers[counters.epoch])
@@ -179,7 +181,9 @@ class Guesser:
         if trust is Trust.IF_IT_MOVES:
             if name not in self._waiting and len(self._waiting) > _MOST_WORDS:
                 return False
-            step, first, place = self._waiting.setdefault(name, (own, found, self._clock.place))
+            if name not in self._waiting or self._waiting[name][0] != value:  # another line may mean another thing
+                self._waiting[name] = (value, own, found, self._clock.place)
+            _, step, first, place = self._waiting[name]
             if first == found or len(self._last) >= _MOST_NAMES:
                 return False
             self._batch.add(name, step, first, place)
@@ -215,6 +219,11 @@ class Guesser:
                 batch.lines[name], self._last[name] = lines[name], value
                 if is_provisional:
                     self._provisional[name] = place
+
+
+def _is_another_ranks(line: str) -> bool:
+    """A job's metrics are rank 0's."""
+    return "[" in line and bool(_ANOTHER_RANK.search(line, 0, 80))
 
 
 def _is_same(place: Place | None, other: Place) -> bool:

@@ -41,7 +41,7 @@ class Tables:
         if ("=" in line or ": " in line) and "%" not in line and not self._pairs.values:
             return False
         is_ruled = "|" in line or (not line.isascii() and bool(_RULES.search(line)))
-        may_be_a_header = (not has_numbers or BAR in line) and mentions_a_measure(line.lower())
+        may_be_a_header = (not has_numbers or BAR in line) and ("  " in line or mentions_a_measure(line.lower()))
         if not (is_ruled or may_be_a_header or self._pairs.values or (self._headers and has_numbers)):
             return False
         text = _BAR_AFTER.sub("", line) if "%" in line else line
@@ -83,13 +83,14 @@ class Tables:
         if len(cells) < 2 or any(_number(word) is not None for cell in cells for word in cell.split()):
             return False
         names = [_name(cell) for cell in cells]
-        names_results = any(kind_of(name) is Kind.MEASURE for name in names) or (
-            len(names) > 2 and {*names} >= _LONG_FORM
-        )
-        if not names_results or max(map(len, names)) > 40:
-            return False
-        is_sentence = " ".join(cells) == text.strip() and names[0] not in (*_EPOCH_HEADS, *_STEP_HEADS)
-        if is_sentence and not all(kind_of(name) in (Kind.MEASURE, Kind.PERHAPS) for name in names):
+        kinds = [kind_of(name) for name in names]
+        is_counted, is_spaced_out = names[0] in (*_EPOCH_HEADS, *_STEP_HEADS), " ".join(cells) != text.strip()
+        if is_spaced_out:
+            is_long = {*names} >= _LONG_FORM
+            is_header = Kind.MEASURE in kinds or _is_of_splits(names) or (len(names) > 2 and (is_counted or is_long))
+        else:
+            is_header = Kind.MEASURE in kinds and (is_counted or {*kinds} <= {Kind.MEASURE, Kind.PERHAPS})
+        if not is_header or max(map(len, names)) > 40:
             return False
         self._headers[len(names)] = self._latest = names
         return True
@@ -108,6 +109,11 @@ class Tables:
             if value is not None:
                 self.rows.append(Row({name: value}, {name: line}))
             return True
+        if _is_of_splits(header):
+            if kind_of(name := _name(cells[0])) in (Kind.MEASURE, Kind.PERHAPS):
+                found = {in_split(SPLITS[s], name): n for s, n in zip(header, numbers) if s in SPLITS and n is not None}
+                self.rows.append(Row(found, dict.fromkeys(found, line)))
+            return numbers[0] is None and None not in numbers[1:]
         counts = {name: _number(cell.partition("/")[0]) for name, cell in zip(header, cells)}
         epoch, step = (next((counts[n] for n in each if n in counts), None) for each in (_EPOCH_HEADS, _STEP_HEADS))
         is_counted = any(name in (*_EPOCH_HEADS, *_STEP_HEADS) for name in header)
@@ -116,7 +122,8 @@ class Tables:
             for name, number in zip(header, numbers)
             if name and number is not None and name not in (*_EPOCH_HEADS, *_STEP_HEADS)
         }
-        if not any(kind_of(name) is Kind.MEASURE for name in values) or (is_counted and epoch is None and step is None):
+        has_results = any(kind_of(name) is Kind.MEASURE for name in values) or (is_counted and len(values) > 1)
+        if not has_results or (is_counted and epoch is None and step is None):
             return False
         labels = [cell.lower() for name, cell in zip(header, cells) if name not in values and cell[:1].isalpha()]
         if split := next((SPLITS[label] for label in labels if label in SPLITS), ""):
@@ -128,6 +135,14 @@ class Tables:
             return True  # each row is of another class, model or setting, and none is the job's result
         self.rows.append(Row(_results(values), dict.fromkeys(values, line), epoch, step, is_redrawn))
         return True
+
+
+def _is_of_splits(header: list[str]) -> bool:
+    return (
+        sum(name in SPLITS for name in header) > 1
+        and all(name in SPLITS for name in header[1:])
+        and header[0] not in _EPOCH_HEADS + _STEP_HEADS
+    )
 
 
 def _cells(text: str) -> list[str]:

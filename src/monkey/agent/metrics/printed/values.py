@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from ..names import Kind
-from .plans import Plan, Trust, Value
+from .pairs import Trust, Value
+from .plans import Plan
 from .shapes import is_whole, number
 
 
@@ -18,6 +19,8 @@ def value_of(value: Value, plan: Plan, numbers: list[str]) -> float | None:
         is_share = is_whole(text) and is_whole(whole) and re.search("acc|err|success|score", name.short)
         return found / number(whole) if is_share and 0 <= found <= number(whole) != 0 else None
     if "." not in text and is_whole(text) and not value.is_percent and ("," in text or not _may_be_whole(value, plan)):
+        return None
+    if value.neighbour is not None and not is_whole(numbers[value.neighbour]):
         return None
     if value.second is None:
         return found
@@ -34,15 +37,8 @@ def _may_be_whole(value: Value, plan: Plan) -> bool:
     kind = value.name.kind
     if not value.has_sign:
         return kind is Kind.MEASURE and not plan.counters.is_empty
+    if value.is_tight and kind is not Kind.MEASURE:
+        return False
     if value.trust is Trust.SURE:
         return True
     return value.trust is Trust.FOR_NOW and kind is Kind.OTHER and not value.name.short.endswith("s")
-
-
-def detection_result(plan: Plan, numbers: list[str]) -> dict[str, float]:
-    """A line of the table that COCO's and LVIS's tools print, named as papers name it."""
-    assert plan.detection
-    measure, overlap, area, limit, index = plan.detection
-    name = measure + ("" if overlap is None else f"{100 * number(numbers[overlap]):g}")
-    name += f"_{area}" if area != "all" else f"@{numbers[limit]}" if measure == "ar" and limit is not None else ""
-    return {name: found} if (found := number(numbers[index])) >= 0 else {}  # -1 says that there was nothing to find
