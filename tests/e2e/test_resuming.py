@@ -215,6 +215,8 @@ def test_a_job_that_starts_over_is_told_so_earns_no_attempts_and_can_be_mended(m
     [
         ("open('train.log', 'a').write('line\\n')", False),
         ("Path(f'results-{time.time_ns()}.json').write_text('[]')", False),
+        ("os.makedirs(run := f'runs/{time.time_ns() // 1000}'); Path(run, 'model.pt').write_text('1')", False),
+        ("[Path(os.urandom(8).hex() + '.pkl').write_text('1') for _ in range(2)]", True),
         ("Path(f'shard{len(os.listdir())}.csv').write_text('1')", True),
         ("Path('n').write_text(Path('n').read_text() + '.' if attempt > 1 else '.')", True),
     ],
@@ -227,6 +229,53 @@ def test_only_progress_earns_more_attempts(monkey, writes, goes_on):
         if monkey.until(job, is_there)["state"] != "failed":
             monkey("preempt", job)
     monkey.until_state(job, "succeeded" if goes_on else "failed")
+
+
+def test_steps_that_begin_anew_in_each_epoch_are_no_start_over(monkey):
+    monkey.write("job.yml", "max_interruptions: 0")
+    script = """
+        epoch = int(Path("last.pt").read_text()) + 1 if attempt > 1 else 0
+        for step in range(3):
+            print(f"epoch {epoch} step {step * 100} loss: {1 / (1 + epoch + step)}")
+        Path("last.pt").write_text(str(epoch))
+        if attempt < 3:
+            idle()
+    """
+    job = start(monkey, script)
+    for attempt in (1, 2):
+        interrupt(monkey, job, attempt=attempt)
+    assert monkey.until_state(job, "succeeded")["warning"] is None
+
+
+def test_results_and_the_list_of_them_agree_and_half_a_record_is_dropped(monkey):
+    script = """
+        os.makedirs("out/42", exist_ok=True)
+        if attempt == 1:
+            done = open("done.jsonl", "a", buffering=1)
+            for name in "abc":
+                Path(f"out/42/{name}.txt").write_text(name); print(json.dumps(name), file=done)
+            done.write('"cu'); done.flush(); idle()
+        print([json.loads(line) for line in open("done.jsonl")], sorted(os.listdir("out/42")))
+    """
+    interrupt(monkey, job := start(monkey, script), "--hard")
+    assert last_line(monkey, job) == "['a', 'b', 'c'] ['a.txt', 'b.txt', 'c.txt']"
+
+
+@pytest.mark.parametrize("target", ["'model.pt'", "'model.tmp'"])
+def test_a_stop_finds_the_moment_between_saves_that_come_back_to_back(monkey, target):
+    script = f"""
+        if attempt == 2:
+            sys.exit(print("loaded", *Path("model.pt").read_text().split()))
+        for step in range(1, 10**6):
+            with open({target}, "w") as file:
+                print(step, file=file, flush=True); time.sleep(0.2); print(step, file=file)
+            os.replace({target}, "model.pt")
+            print("saved", step, "idle 1" * (step == 5))
+    """
+    interrupt(monkey, job := start(monkey, script))
+    _, first, second = last_line(monkey, job).split()
+    assert first == second
+    assert int(first) >= int(monkey.log(job).rpartition("saved ")[2].split()[0])
 
 
 def test_retry_takes_other_resources_variables_and_another_command(monkey):

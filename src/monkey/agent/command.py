@@ -147,6 +147,7 @@ class Command:
             self.thaw()
             while time.monotonic() < deadline and not is_urgent() and self._survivors():
                 self._wait_a_little()
+                self.member.beat()
         while survivors := self._survivors():
             self._had_to_kill = True
             processes.send(survivors, signal.SIGKILL)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from typing import Any
 
 from . import files
 from .order import Order
 from .record import Record
 from .site import Launch
+
+_BEAT = 0.4
 
 
 class Member:
@@ -24,6 +27,7 @@ class Member:
         self._own_name = launch.scratch(self.attempt, self.rank)
         self.scratch = launch.usual_folder(self.rank) if os.path.islink(self._own_name) else self._own_name
         self.variables: dict[str, str] = {}  # of its gang
+        self._beat_at = 0.0
 
     @property
     def project(self) -> str:
@@ -64,6 +68,13 @@ class Member:
     def report(self, *, durable: bool = False, **facts: Any) -> None:
         self.record.add(durable=durable, **facts)
         self.site.ring(self.launch.name)
+
+    def beat(self) -> None:
+        """If the runner dies, the record's time tells how long the command ran."""
+        if time.monotonic() - self._beat_at > _BEAT:
+            self._beat_at = time.monotonic()
+            with contextlib.suppress(OSError):
+                os.utime(self.record.path)
 
     def stage(self, doing: str | None) -> None:
         """Say what a wait is for."""

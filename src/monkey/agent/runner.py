@@ -105,9 +105,9 @@ class Runner:
             if record.facts.get("done") or (not rebooted and processes.is_alive(record.facts["runner"])):
                 return False
             if "ending" not in record.facts:
-                stopped = self.launch.is_stopped() and Cause.STOPPED
+                stopped, told = self.launch.is_stopped() and Cause.STOPPED, record.facts.get("stopping")
                 cause = stopped or (Cause.REBOOTED if rebooted else Cause.RUNNER_DIED)
-                record.add(ending={"cause": cause, "at": os.stat(path).st_mtime, **(ending or {})})
+                record.add(ending={"cause": cause, "at": os.stat(path).st_mtime, **(told or ending or {})})
             is_given_up = record.facts["ending"]["cause"] == Cause.VANISHED
             self.may_run_elsewhere = is_given_up and record.facts["host"] != self.launch.site.host
             record.add(**owner(self.launch), leader=None if rebooted else record.facts.get("leader"))
@@ -289,8 +289,7 @@ class Runner:
             if command.code is None and (self.woken or now >= min(next_look, deadline)):
                 self.woken, next_look = False, now + _MARKER_POLL
                 cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
-                with contextlib.suppress(OSError):
-                    os.utime(self.member.record.path)  # if the machine dies, this tells how long the job ran
+                self.member.beat()
         if sampler:
             sampler.ended.set()
         if cause and self.checkpointer:

@@ -15,6 +15,7 @@ from monkey._errors import MonkeyError, UsageError
 from monkey._frozen import frozen
 from monkey.agent import chores, trees
 from monkey.agent.checkpoints import contents
+from monkey.agent.checkpoints.mending import PARTIAL
 from monkey.agent.manifest import EMPTY, FOLDER, Entry
 from monkey.agent.order import is_persisted
 from monkey.core.lifecycle.checkpoints import numbered
@@ -125,13 +126,29 @@ async def left_by_others(
                 without = [*exclude, *(skipped if given_until and is_away(core, kept) else ())]
                 with contextlib.suppress(Trouble):  # `--attempt` says why
                     snapshot = await at_home(core, job.id, kept, include, without)
-                    for path, entry in await asyncio.to_thread(list, trees.walk(core.site.store, snapshot)):
-                        own = re.sub(r"^rank-\d+/", "", path) if job.needs.is_gang else path
-                        was_given = given_until and entry.mtime_ns <= given_until and is_persisted(own, spec.persist)
-                        if entry.kind != FOLDER and not was_given:
-                            left.setdefault(path, (entry, attempt.number))
+                    found = await asyncio.to_thread(_not_given, core, job, attempt, snapshot, spec.persist, given_until)
+                    left = {**{path: (entry, attempt.number) for path, entry in found.items()}, **left}
             given_until = max(given_until, attempt.restored_until or 0)
     return left
+
+
+def _not_given(
+    core: "Core", job: Job, attempt: Attempt, snapshot: str, persist: Sequence[str], until: int
+) -> dict[str, Entry]:
+    """Those of an attempt's outputs that a later one did not get back, with files no newer than `until`."""
+    last = next((each for each in reversed(job.checkpoints) if each.attempt == attempt.number), None)
+    store = core.site.checkpoints(job.id).store
+    taken = contents.files_of(store, last.snapshot) if last and store.has_tree(last.snapshot) else None
+    found = {}
+    for path, entry in trees.walk(core.site.store, snapshot):
+        own = re.sub(r"^rank-\d+/", "", path) if job.needs.is_gang else path
+        was_left_out = (
+            last and taken is not None and own == path and path not in taken and entry.mtime_ns / 1e9 < last.at
+        )
+        was_given = until and entry.mtime_ns <= until and is_persisted(own, persist) and not was_left_out
+        if entry.kind != FOLDER and not was_given and not (until and f"{PARTIAL}/" in f"{path}/"):
+            found[path] = entry
+    return found
 
 
 async def fetch(

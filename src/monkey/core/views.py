@@ -136,7 +136,8 @@ def _warning(job: Job) -> str | None:
     story = f"Attempt {attempt.number} started over, though it had a saved model."
     remedy = "If the command needs a flag to resume, give that with --resume-with."
     if not (before := next((each for each in reversed(job.checkpoints) if each.attempt < attempt.number), None)):
-        return f"{story} {remedy} `monkey output {job.id} --attempt N` fetches an earlier attempt's files."
+        fetch = f" `monkey output {job.id} --attempt {attempt.number - 1}` has the earlier model."
+        return f"{story} {remedy}{fetch * (attempt.number > 1)}"
     kept = f"Checkpoint {before.number} keeps the earlier model: `monkey output {job.id} --checkpoint {before.number}`."
     again = f"`monkey retry {job.id} --checkpoint {before.number} --resume-with ARGS` goes on from it"
     when = "" if job.state in FINAL else ", after `monkey cancel`"

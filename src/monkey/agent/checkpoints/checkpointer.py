@@ -15,6 +15,7 @@ from ..command import Command
 from ..manifest import digest_of
 from ..order import Cause, has_succeeded
 from . import contents, names
+from .gate import Gate
 from .progress import Progress
 from .saver import Overtaken, Saver, Status
 from .sharing import PartServer, RemoteSaver
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _TICK = 0.03
 _RUNNING_FILES_EVERY = 60.0
+_BLOCKED = 10.0  # after this long without a moment to commit in, the job is held up between two saves
 _FOR_RESULTS = 5.0  # how long a stop waits for files that are no model
 _STRAGGLERS = 20.0  # how long a member that usually saves is waited for, once the others have
 
@@ -52,15 +54,15 @@ class Checkpointer(threading.Thread):
         self._peers = [] if member.rank else [RemoteSaver(rank, line) for rank, line in sorted(lines.items())]
         self._savers: list[Saver | RemoteSaver] = [self.saver, *self._peers]
         self._ended = threading.Event()
-        self._stop_by: float | None = None
+        self._patience = 0.0  # of a stop that has been asked for
+        self._gate = Gate()
         self._was_overtaken = self._has_complained = False
         self._committed_at = self._blocked_since = self._changed_at = time.monotonic()
         self._next_commit = self._look_took = 0.0
 
     def prepare_to_stop(self, patience: float) -> None:
         """Let a save in progress end, commit, and leave the job frozen for its signal. Sets `is_ready_to_stop`."""
-        has_models = self.saver.info.savers or any(map(names.is_model, self.saver.watcher.files))
-        self._stop_by = time.monotonic() + (patience if has_models else min(patience, _FOR_RESULTS))
+        self._patience = patience
 
     def halt(self) -> None:
         """The command is about to be signalled."""
@@ -82,16 +84,17 @@ class Checkpointer(threading.Thread):
             self._server.start()
         try:
             self._follow()
-            while self._stop_by and not (self._ended.is_set() or self._server or self._try_before_stop()):
-                self._ended.wait(0.01)
+            if self._patience and not self._server:
+                self._commit_before_stop()
         except Exception as error:  # the stop goes ahead, and the folder is judged again once the command has ended
             self.member.note(f"the checkpoint before the stop failed: {error!r}")
         finally:
+            self._gate.open()
             self.is_ready_to_stop.set()
 
     def _follow(self) -> None:
         next_look = next_review = 0.0
-        while not self._ended.wait(_TICK) and self._stop_by is None:
+        while not self._ended.wait(_TICK) and not self._patience:
             try:
                 self._serve_requests()
                 if (began := time.monotonic()) >= next_look:
@@ -121,7 +124,7 @@ class Checkpointer(threading.Thread):
             self._changed_at = now
         if statuses and now >= self._next_commit and self._is_due(statuses):
             self._commit_meanwhile(statuses)
-        self._explain(self._obstacle(statuses) if statuses else None)
+        self._mind(self._obstacle(statuses) if statuses else None)
         return now - self._changed_at
 
     def _statuses(self, *, frozen: bool = False, declared: bool = False) -> list[Status]:
@@ -174,11 +177,16 @@ class Checkpointer(threading.Thread):
         for each in self._savers:
             each.thaw()
 
-    def _explain(self, obstacle: str | None) -> None:
+    def _mind(self, obstacle: str | None) -> None:
         now = time.monotonic()
         if not obstacle or self.saver.is_bulky():
             self._blocked_since = now
-        elif now - max(self._blocked_since, self._committed_at) > 120:
+        waited, watcher = now - max(self._blocked_since, self._committed_at, self._next_commit), self.saver.watcher
+        if waited > _BLOCKED and watcher.saves.is_back_to_back():
+            self._hold_up_the_next_save()
+        else:
+            self._gate.open()
+        if waited > 120:
             self._complain(f"no new checkpoint yet: {obstacle}; monkey.checkpoint() takes one at once")
 
     def _complain(self, text: str) -> None:
@@ -214,24 +222,35 @@ class Checkpointer(threading.Thread):
             self._ended.wait(_TICK)
         return False
 
-    def _try_before_stop(self) -> bool:
-        """Whether the wait is over."""
-        assert self._stop_by
-        self._serve_requests()
-        is_late, watcher = time.monotonic() >= self._stop_by, self.saver.watcher
-        obstacle = self._obstacle(self._statuses())
-        # Between saves that come back to back, the moment would pass before the job could be frozen in it.
-        is_brief = bool(watcher.saves.current and watcher.saves.current.pause < 0.1 and watcher.saves.past)
-        if obstacle and not (is_late or is_brief):
-            return False
-        statuses = self._statuses(frozen=True)
-        if (obstacle := self._obstacle(statuses)) and not is_late:
-            self._thaw()
-            return False
-        if not self.job_decides and self._is_due(statuses):
-            with contextlib.suppress(Overtaken):
-                self._commit(statuses)
-        return True
+    def _commit_before_stop(self) -> None:
+        saver, watcher, began = self.saver, self.saver.watcher, time.monotonic()
+        self._statuses()
+        under_way = watcher.saves.current
+
+        def is_over(statuses: list[Status]) -> bool:
+            has_models = any(status.keeps_model for status in statuses)
+            if time.monotonic() - began > (self._patience if has_models else min(self._patience, _FOR_RESULTS)):
+                return True
+            # Where one save follows another at once, it is enough that the next has destroyed nothing yet.
+            is_next = watcher.saves.current is not under_way and watcher.saves.is_back_to_back()
+            return not self._obstacle(statuses) or (is_next and bool(watcher.writing) and watcher.can_undo())
+
+        while not self._ended.is_set():
+            self._serve_requests()
+            if is_over(self._statuses()):
+                if is_over(statuses := self._statuses(frozen=True)):
+                    saver.was_between_saves = not self._obstacle(statuses)
+                    if not self.job_decides and self._is_due(statuses):
+                        with contextlib.suppress(Overtaken):
+                            self._commit(statuses)
+                    return
+                self._thaw()
+            self._hold_up_the_next_save()
+            self._ended.wait(0.01)
+
+    def _hold_up_the_next_save(self) -> None:
+        if (save := self.saver.watcher.saves.current) and names.is_model(save.paths[0]):
+            self._gate.keep_shut(f"{self.workspace.root}/{save.paths[0]}")
 
     def _commit(self, statuses: list[Status]) -> None:
         """Raises Overtaken, and commits nothing, if a save has changed by the time that all is stored."""

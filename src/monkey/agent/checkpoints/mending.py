@@ -26,13 +26,24 @@ def at_the_end(workspace: Workspace, saver: Saver | None, found: Entries, *, suc
     else:
         torn = {path for path in changed if names.is_model(path) and _is_torn(workspace, path)}
         torn |= saver.torn() & found.keys() if saver else set()
-        unfinished = saver.watcher.unfinished() if saver and saver.verdict else set()
+        unfinished = saver.unfinished() if saver and saver.verdict else set()
     for path in sorted(torn)[:5]:
-        outcome = "its last whole version" if path in whole else f"it as `{path}{PARTIAL}`"
+        outcome = "its last whole version" if path in whole else f"it as `{_marked(path, whole)}`"
         workspace.member.note(f"`{path}` was not written to its end, so the outputs have {outcome}")
     mended = _mended(found, whole, torn, unfinished)
-    mended.update({path + PARTIAL: found[path] for path in torn - whole.keys() if not names.step_folder(path)})
+    mended.update({_marked(path, whole): found[path] for path in found.keys() - mended.keys()})
     return mended
+
+
+def _marked(path: str, whole: Entries) -> str:
+    folder = _new_step_folder(path, whole)
+    return folder + PARTIAL + path[len(folder) :] if folder else path + PARTIAL
+
+
+def _new_step_folder(path: str, whole: Entries) -> str | None:
+    folder = names.step_folder(path)
+    is_of_a_save = folder and not os.path.basename(folder).isdigit()  # a bare number may as well be a seed
+    return folder if is_of_a_save and not any(each.startswith(f"{folder}/") for each in whole) else None
 
 
 def meanwhile(workspace: Workspace, found: Entries) -> Entries:
@@ -65,6 +76,6 @@ def _mended(found: Entries, whole: Entries, torn: set[str], unfinished: Collecti
     for path in {*torn, *unfinished}:
         if path in whole:
             mended[path] = whole[path]
-        elif path in torn or names.step_folder(path):
+        elif path in torn or _new_step_folder(path, whole):
             mended.pop(path, None)
     return mended

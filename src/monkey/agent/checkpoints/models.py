@@ -12,6 +12,8 @@ from . import names
 
 PLACE = "{resume}"  # where in a command the words go
 _NEVER_ALONE = re.compile(r"optim|sched|scaler|rng|training_args", re.IGNORECASE)
+_OF_A_MODEL = "model|weights|checkpoint|ckpt|snapshot|state|last|latest|best|epoch|step|iter"
+_OF_DATA = re.compile(r"(?<![a-z])(data|dataset|cache|processed|pred|embed|feature|logit|sample|token)", re.IGNORECASE)
 _ONE_SAVE_NS = 2_000_000_000
 
 
@@ -25,6 +27,7 @@ def newest(times: Mapping[str, int], pattern: str | None = None) -> str | None:
         # What lies beside `checkpoint-N` folders is an export, from which no trainer can go on.
         parents = {os.path.dirname(path) for path in found if path not in times}
         found = {path: at for path, at in found.items() if not (path in times and os.path.dirname(path) in parents)}
+        found = {path: at for path, at in found.items() if _is_named(path, _OF_A_MODEL)} or found
         found = {path: at for path, at in found.items() if not _is_named(path, "best")} or found
         latest = max(found.values())
         last = [path for path, at in found.items() if _is_named(path, "last|latest") and latest - at < _ONE_SAVE_NS]
@@ -44,7 +47,8 @@ def _usual(path: str) -> str | None:
         return os.path.dirname(path) or "."
     if folder and not os.path.basename(folder).isdigit():  # a bare number may as well be a seed
         return folder
-    return None if _NEVER_ALONE.search(os.path.basename(path)) else path
+    is_data = _OF_DATA.search("/".join(path.split("/")[-2:])) and not _is_named(path, _OF_A_MODEL)
+    return None if is_data or _NEVER_ALONE.search(os.path.basename(path)) else path
 
 
 def _matching(path: str, pattern: str) -> str | None:

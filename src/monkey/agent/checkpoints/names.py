@@ -10,7 +10,10 @@ _MODEL = re.compile(r".*\.(pt|pth|ckpt|safetensors|keras|distcp|msgpack|nemo|pdp
 # Datasets and results have these suffixes too, or none, so the rest of the name must tell.
 _ANY_DATA = re.compile(r"[^.]*|.*\.(bin|pkl|pickle|joblib|npz|npy|h5|hdf5|tar|zip|dat)")
 _MODEL_WORD = re.compile(r"model|weights|checkpoint|ckpt|optim|snapshot|(?<![a-z])(state|last|latest|best)(?![a-z])")
-_STEP_FOLDER = re.compile(r".*(checkpoint|ckpt|step|epoch|iter|save|snapshot)[a-z]*[-_=.]?\d.*|\d+", re.IGNORECASE)
+_STEP_FOLDER = re.compile(
+    r"([a-z]+[-_])?(checkpoint|ckpt|step|epoch|iter|iteration|save|snapshot)[-_=.]?(?!20\d{6})\d+([-_.].*)?|\d+",
+    re.IGNORECASE,
+)
 _SERIAL = re.compile(r"((?:rank|shard|part|[tpmd]p)[-_]?\d+|\d+-of-\d+|__\d+_\d+)|\d+(?:\.\d+)?", re.IGNORECASE)
 _LOG = re.compile(r".*\.(log|out|err|wandb)|.*tfevents.*", re.IGNORECASE)
 

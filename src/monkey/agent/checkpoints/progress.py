@@ -9,6 +9,7 @@ import contextlib
 import math
 import os
 import re
+from collections import Counter
 
 from ..manifest import FILE
 from ..member import Member
@@ -19,10 +20,11 @@ from .restoring import Restored
 from .watcher import Watcher
 
 _MOST_WATCHED = 500
-# What tells one run's files from another's: times, ids, and the counters of frameworks.
-_OF_A_RUN = re.compile(
-    r"\d{4}-\d\d-\d\d|\d\d[-:]\d\d[-:]\d\d|\d{8,}|(?=[a-z\d]*\d[a-z])[a-z\d]{6,}|(version|run|exp|train)[-_]?\d*"
-)
+_EPOCHS = ""  # stands among the metrics, for a job that counts its steps anew in each epoch
+_UNPROVEN_IN_A_ROW = 20
+_TIME = re.compile(r"(?<![a-z\d])(20\d{6}|20\d\d-\d\d|\d\d[-:]\d\d[-:]\d\d|1\d{9})")
+# In a folder's name: a time, an id, or a framework's counter.
+_OF_A_RUN = re.compile(r"\d{6}|\d\d[-:]\d\d[-:]\d\d|\d[a-f][a-f\d]{3}|(version|run|exp|train|trial)[-_]?\d")
 
 
 class Progress:
@@ -36,7 +38,7 @@ class Progress:
         self._steps: dict[str, list[float]] = {}
         self._unordered: set[str] = set()  # metrics whose steps go back within an attempt, and so tell nothing
         self._offset = 0
-        watched = [path for path in self.models or self.restored if self.is_resumed and not names.is_log(path)]
+        watched = [path for path in self.models or self.restored if not names.is_log(path)]
         watched.sort(key=lambda path: -self.restored[path].mtime_ns)
         self._reads = Reads(member.project, watched[:_MOST_WATCHED], held)
 
@@ -49,6 +51,8 @@ class Progress:
 
     def _read_steps(self) -> None:
         for line, self._offset in read_lines(self.member.stream("metrics"), self._offset):  # noqa: B020
+            if epochs := list(filter(math.isfinite, line.get("epochs", ())[:2])):
+                self._steps[_EPOCHS] = [self._steps.get(_EPOCHS, epochs)[0], epochs[-1]]
             for name, (packed, _) in line["points"].items():
                 if steps := list(filter(math.isfinite, unpack_steps(packed))):
                     first, last = self._steps.get(name, steps[:1] * 2)
@@ -58,7 +62,7 @@ class Progress:
 
     def _compared(self) -> list[tuple[list[float], list[float]]]:
         pairs = [(self.earlier.get(name), own) for name, own in self._steps.items() if name not in self._unordered]
-        return [(earlier, own) for earlier, own in pairs if earlier and earlier[0] < earlier[1]]
+        return [(earlier, own) for earlier, own in pairs if earlier and earlier[0] < max(earlier[1], own[0])]
 
     def _went_back(self) -> bool:
         return bool(pairs := self._compared()) and all(own[0] <= earlier[0] for earlier, own in pairs)
@@ -68,7 +72,8 @@ class Progress:
         self._read_steps()
         if self._compared():
             return bool(self.models) and self._went_back()
-        return self._reads.so_far() == set() and not self.written.isdisjoint(self.models)
+        again = set(map(_kind, self.models)).intersection(map(_kind, self.written))
+        return self._reads.so_far() == set() and bool(again) and not self._adds_results(self.written)
 
     def has_advanced(self, watcher: Watcher, *, job_decides: bool) -> bool:
         self._read_steps()
@@ -86,13 +91,24 @@ class Progress:
         return not set(map(_kind, read)).isdisjoint(map(_kind, self.written)) or self._adds_results(saved)
 
     def _adds_results(self, saved: set[str]) -> bool:
-        """As a script does that skips what is there: it goes on where a series ended, and redoes none of it."""
+        """As a script does that skips what is there. Names alone prove nothing, so this does not count for ever."""
+        redone = {(os.path.dirname(path), _kind(path)) for path in saved if path in self.restored}
+        added = [path for path in saved if (os.path.dirname(path), _kind(path)) not in redone]
+        added = [path for path in added if not _TIME.search(os.path.basename(path).lower())]
+        folders = set(map(os.path.dirname, self.restored))
         ends: dict[str, str] = {}
-        for plain in map(_plain, self.restored):
-            ends[names.series(plain)] = max(ends.get(names.series(plain), ""), names.naturally(plain))
-        redone = {_kind(path) for path in saved if path in self.restored}
-        added = [_plain(path) for path in saved if _kind(path) not in redone]
-        return any(names.naturally(plain) > ends.get(names.series(plain), "") for plain in added)
+        for path in self.restored:
+            ends[_unnumbered(path)] = max(ends.get(_unnumbered(path), ""), names.naturally(path))
+
+        def goes_on(path: str) -> bool:
+            folder = os.path.dirname(path)
+            is_another_run = folder not in folders and _OF_A_RUN.search(folder.lower())
+            return not is_another_run and names.naturally(path) > ends.get(_unnumbered(path), "\U0010ffff")
+
+        beside = [path for path in added if os.path.dirname(path) in folders and not names.is_model(path)]
+        kinds = Counter((os.path.dirname(path), os.path.splitext(path)[1]) for path in beside)
+        has_added = any(map(goes_on, added)) or max(kinds.values(), default=0) > 1
+        return has_added and bool(self.member.attempt % _UNPROVEN_IN_A_ROW)
 
     def has_failed_on_loading(self, changed: set[str]) -> bool:
         """Of a command that failed: it read a saved file, and then neither saved nor took a step."""
@@ -103,15 +119,14 @@ class Progress:
 
 
 def _is_work(path: str, watcher: Watcher) -> bool:
-    """A log is none, unless its lines are the results."""
-    name = os.path.basename(path).lower()
-    return not watcher.is_log(path) or bool(name.endswith((".jsonl", ".db")) and not re.search("log|metric", name))
+    """A log is none, unless its lines may be the results."""
+    return not (watcher.is_log(path) and re.search("log|metric|history|tfevents|out$|err$", os.path.basename(path)))
 
 
-def _plain(path: str) -> str:
-    return _OF_A_RUN.sub("", path.lower())
+def _unnumbered(path: str) -> str:
+    return re.sub(r"\d+", "#", path)
 
 
 def _kind(path: str) -> str:
-    """The same for a file and its successor, in whichever run's folder."""
-    return names.series(_plain(path))
+    """The same for a file and its successor, in whichever folder."""
+    return _unnumbered(os.path.basename(path))

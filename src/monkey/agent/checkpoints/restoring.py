@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import stat
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
@@ -14,9 +15,11 @@ from ..manifest import FILE, FOLDER, Entry
 from ..member import Member
 from ..snapshot import StatCache
 from ..store import Store
-from . import contents, models, relocation
+from . import contents, formats, models, relocation
 from .contents import Entries, Info
 
+_RECORDS = re.compile(r".*\.(jsonl|ndjson|csv|tsv)")
+_LONGEST_LINE = 16 << 20
 _FILE_SUFFIX = re.compile(
     r".*\.(pt|pth|ckpt|safetensors|keras|h5|hdf5|pkl|pickle|joblib|np[yz]|bin|msgpack|tar|zip|gz|onnx|dat"
     r"|jsonl?|ya?ml|toml|[ct]sv|txt|log|db|sqlite3?|parquet)",
@@ -98,12 +101,26 @@ def restore(member: Member, cache: StatCache, held: contextlib.ExitStack) -> Res
         if not os.path.lexists(make_parents(root, path)) and not _FILE_SUFFIX.fullmatch(path):
             os.mkdir(f"{root}/{path}")
     if whole.entries:
+        _drop_half_lines(root, [path for path in whole.info.habits.logs if path in whole.own], cache)
         _follow_the_move(member, whole, cache, held)
         _date_folders(root, whole.entries)
     if checkpoint or order.start_is_own:
         newest = max((entry.mtime_ns for entry in whole.entries.values()), default=0)
         member.record.add(resumed=True, restored_until=newest)
     return whole
+
+
+def _drop_half_lines(root: str, logs: list[str], cache: StatCache) -> None:
+    """A script that reads its own records back, or appends to them, would trip over one that was cut."""
+    for path in filter(_RECORDS.fullmatch, logs):
+        with contextlib.suppress(OSError):
+            found = os.lstat(full := f"{root}/{path}")
+            start = max(0, found.st_size - _LONGEST_LINE)
+            whole = formats.read_at(full, start, _LONGEST_LINE).rfind(b"\n") + 1
+            if stat.S_ISREG(found.st_mode) and (whole or not start) and start + whole < found.st_size:
+                os.truncate(full, start + whole)
+                os.utime(full, ns=(found.st_atime_ns, found.st_mtime_ns))
+                cache.pop(path, None)
 
 
 def _follow_the_move(member: Member, restored: Restored, cache: StatCache, held: contextlib.ExitStack) -> None:

@@ -6,11 +6,12 @@ import contextlib
 import functools
 import json
 import os
+import threading
 import time
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Callable, Mapping
 
-from .. import processes, trees
+from .. import files, processes, trees
 from ..command import Command
 from ..listing import Listing, Stamp, insert
 from ..manifest import FILE, FOLDER, Entry, digest_of
@@ -19,11 +20,13 @@ from ..snapshot import take_snapshot
 from ..store import Writer
 from . import contents, formats, models, names
 from .contents import Entries, Info
+from .saves import is_of_model
 from .watcher import Stamps, Watcher
 
 if TYPE_CHECKING:
     from ..workspace import Workspace
 
+_JUST_BEFORE = 5  # seconds
 _WRITE_BACK = 40  # seconds within which Linux puts a write on the disk
 
 
@@ -56,7 +59,10 @@ class Saver:
         self.has_exited_cleanly = False
         self.verdict: str | None = None  # why its last save is left out
         self.is_cancelled = False
+        self.was_between_saves = False  # when it was signalled
         self._is_halted = False
+        self._freezing = threading.Lock()
+        self._printed = 0
         self._suspects: set[str] = set()  # open when the command was signalled or killed
         self._unsynced: set[str] = set()  # what a power failure may have emptied
         self._folders: list[str] = []
@@ -69,6 +75,8 @@ class Saver:
 
     def _look(self, when: Callable[[Stamp], float]) -> None:
         found, self._folders, self._deleted = self.workspace.list_state()
+        if not self.ended and self._printed != (printed := files.size_of(self.member.stream("log"))):
+            self._printed, self.watcher.worked_at = printed, time.monotonic()
         self.watcher.update(found, self._opened, when)
 
     def _opened(self) -> Mapping[str, bool]:
@@ -76,8 +84,10 @@ class Saver:
 
     def halt(self) -> None:
         """Freeze the command, and note what it is writing."""
-        self._is_halted = self.is_cancelled = True
-        self.command.freeze()
+        with self._freezing:
+            self._is_halted = self.is_cancelled = True
+            self.command.freeze()
+        self.was_between_saves |= not (self.watcher.writing or any(map(is_of_model, self.watcher.saves.required())))
         root = os.path.realpath(self.workspace.root) + "/"
         self._suspects = {path[len(root) :] for path in self._opened() if path.startswith(root)}
 
@@ -88,11 +98,15 @@ class Saver:
         self.has_exited_cleanly = chose_to_exit and not ending.get("code")
         ended = self.ended = self.ended or time.monotonic()
         self.is_cancelled = False
-        if not (chose_to_exit or self._is_halted):
-            self._suspects |= watcher.writing.keys()
+        last_seen, were_open = watcher.files, watcher.open
         # The file system's own clock, which on NFS is not this host's.
         clock = ending["at"] if is_late else os.stat(record.path).st_mtime
         self._look(lambda stamp: ended - max(0, clock - stamp[3] / 1e9))
+        if not (chose_to_exit or self._is_halted):  # it was killed, and what it had open can only be inferred
+            self._suspects = {path for path in were_open if watcher.files.get(path) == last_seen[path]}
+            unseen = sorted(watcher.files.items() - last_seen.items(), key=lambda each: each[1][3])
+            last = {os.path.dirname(path): path for path, stamp in unseen if clock - stamp[3] / 1e9 < _JUST_BEFORE}
+            self._suspects.update(last.values())
         if ending["cause"] == Cause.REBOOTED:
             recent = [path for path, stamp in watcher.files.items() if clock - stamp[3] / 1e9 < _WRITE_BACK]
             self._unsynced = {path for path in watcher.uncommitted() & set(recent) if not watcher.is_log(path)}
@@ -101,8 +115,11 @@ class Saver:
         if self.has_exited_cleanly:  # it finished what was open, if that is as long as the last one
             self._suspects = {path for path in self._suspects if not watcher.is_full_size(path)}
         if not has_succeeded(record.facts):
-            how = {"chose_to_exit": chose_to_exit, "is_clean": self.has_exited_cleanly}
+            how = {"chose_to_exit": chose_to_exit, "is_clean": self.has_exited_cleanly and self.was_between_saves}
             self.verdict = watcher.last_obstacle(ended, self._suspects, **how)
+
+    def unfinished(self) -> set[str]:
+        return self.watcher.unfinished(self._suspects)
 
     def torn(self) -> set[str]:
         of_a_save = self.watcher.torn(self._suspects) if self.verdict else set()
@@ -111,13 +128,14 @@ class Saver:
     def status(self, *, frozen: bool = False, declared: bool = False) -> Status:
         """`frozen`: the job is held still until `thaw`. `declared`: its saves need not have been quiet."""
         watcher, now = self.watcher, time.monotonic()
-        if frozen and not self._is_halted:
-            self.command.freeze()
+        with self._freezing:
+            if frozen and not self._is_halted:
+                self.command.freeze()
         if not self.ended:
             self.look()
         self.is_declared = declared and not (self.member.rank and watcher.writing)
         obstacle = self.verdict if self.ended else None if self.is_declared else watcher.obstacle(now)
-        self.left_out = watcher.unfinished() if obstacle else set()
+        self.left_out = self.unfinished() if obstacle else set()
         if self.ended:
             self.left_out |= watcher.cut_running_files(self._suspects)
         if self._unsynced:
@@ -139,15 +157,16 @@ class Saver:
         )
 
     def thaw(self) -> None:
-        if not self._is_halted:
-            self.command.thaw()
+        with self._freezing:
+            if not self._is_halted:
+                self.command.thaw()
 
     def is_bulky(self) -> bool:
         """Whether the job has only added results, and too many to hold twice."""
-        order, files = self.member.order, self.watcher.files
-        if order.persist or self.is_declared or sum(stamp[1] for stamp in files.values()) <= order.copy_limit:
+        order, found = self.member.order, self.watcher.files
+        if order.persist or self.is_declared or sum(stamp[1] for stamp in found.values()) <= order.copy_limit:
             return False
-        return not (self.watcher.rewrites or any(map(names.is_model, files)))
+        return not (self.watcher.rewrites or any(map(names.is_model, found)))
 
     def has_open_database(self) -> bool:
         changed = filter(self.watcher.is_log, self.watcher.uncommitted())

@@ -156,18 +156,26 @@ class Saves:
             kinds = {(os.path.dirname(key), "#" in key) for key in own}
             always = {key for key in always if "#" in os.path.dirname(key) or is_of_model(key)}
             always = {key for key in always if (os.path.dirname(key), "#" in key) in kinds}
+        if any("#" not in key and is_of_model(key) for key in own):  # numbered copies of it may be skipped
+            always = {key for key in always if "#" not in key}
         return {key for key in always if "best" not in key.lower()}
 
-    def is_as_usual(self) -> bool:
-        return bool(self.current and self._like(self.current)) and not self.missing()
+    def is_as_usual(self, quiet: float) -> bool:
+        """Whether it has all that earlier ones had, or would have had the rest by now."""
+        like = self._like(self.current) if self.current else []
+        is_past_due = quiet > QUIET / 2 + 2 * max((each.gap for each in like), default=0) and not self.required()
+        return bool(like) and (is_past_due or not self.missing())
 
-    def window(self) -> float:
-        """How long the current save must have been quiet to be over."""
+    def is_back_to_back(self) -> bool:
+        return bool(self.current and self.past and self.current.pause < QUIET / 10)
+
+    def window(self, worked_on: float = 0) -> float:
+        """How long the current save must have been quiet to be over. `worked_on`: for how long the job has since."""
         assert self.current
         like = self._like(self.current)
         if not like:
             return QUIET * (2 if any(map(names.is_model, self.current.paths)) else 1)
-        if required := self.required():
+        if (required := self.required()) and worked_on < _LONGEST_GAP:
             return float("inf") if any(map(is_of_model, required)) else _LONGEST_GAP * 2
         if self.missing():
             return QUIET + 2 * max(each.gap for each in like)

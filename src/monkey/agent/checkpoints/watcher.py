@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
-from typing import Callable, Dict, Mapping
+from typing import Callable, Dict, Iterable, Mapping
 
 from ..listing import Stamp, stamp_of
 from . import formats, names
 from .contents import Habits
-from .saves import QUIET, Saves, is_of_model
+from .saves import QUIET, Saves
 
 Stamps = Dict[str, Stamp]
 
@@ -35,6 +34,8 @@ class Watcher:
         self.logs = set(habits.logs)
         self.frequent = set(habits.frequent)  # by series
         self.writing: dict[str, float] = {}  # the files of a save that are open, and since when
+        self.open: set[str] = set()  # at the last look, less the logs
+        self.worked_at = 0.0  # when the job was last seen to do something other than save
         self.before: dict[str, Stamp | None] = {}  # what the current save has changed, as it was
         self.changes = 0  # to saves; running files do not count
         self.rewrites = False  # it has written over a file of some size
@@ -42,7 +43,8 @@ class Watcher:
         self._sizes = {names.series(path): stamp[1] for path, stamp in committed.items()}  # of a whole one
         self._tails: dict[str, bytes] = {}
         self._streaks: dict[str, tuple[int, float]] = {}
-        self._saved_meanwhile: Counter[str] = Counter()  # while this file was open
+        self._outlasting: set[str] = set()  # have stayed open while other files were saved
+        self._removed_at = float("-inf")
         self._verdicts: dict[str, tuple[Stamp, bool | None]] = {}
 
     def habits(self) -> Habits:
@@ -63,17 +65,23 @@ class Watcher:
         """`opened` is as `processes.open_for_writing`, and `when` dates a change."""
         old, self.files = self.files, found
         changed = {path for path, _ in found.items() - old.items()}
+        for path in changed & old.keys() & self.writing.keys():
+            if found[path][1] < old[path][1]:  # it was closed and begun again between two looks
+                del self.writing[path]
         for path in self.logs & changed & old.keys():
             if found[path][1] < old[path][1] or found[path][4] != old[path][4]:  # written anew, so maybe no log
                 self.logs.remove(path)
                 self._closed.update([] if self._is_lines(path) else [names.series(path)])
-        self._note_removals(old.keys() - found.keys(), old, when)
-        due = [path for path in {*changed, *self.writing} if not self.is_running(path)]
-        is_open = opened() if due else {}
+        due = [path for path in {*changed, *self.writing, *self.open} if path in found and not self.is_log(path)]
+        is_open, self.open = opened() if due else {}, set()
         for path in sorted(due, key=lambda path: (found[path][3], path)):
             appends = is_open.get(os.path.realpath(self._full(path))) if is_open else None
+            self.open.update([] if appends is None else [path])
             if not self.is_running(path):
                 self._note(path, old.get(path), appends, when(found[path]))
+        self._note_removals(old.keys() - found.keys(), old, when)
+        if running := [found[path] for path in changed if self.is_running(path)]:
+            self.worked_at = max(self.worked_at, *map(when, running))
 
     def _full(self, path: str) -> str:
         return f"{self.root}/{path}"
@@ -85,27 +93,34 @@ class Watcher:
             if not self.is_running(path):
                 self.changes += 1
                 self.before.setdefault(path, old[path])
-                self.saves.touch(when(old[path]))
+                self._removed_at = when(old[path])
         if passing:
             self.saves.forget(passing.__contains__)
 
     def _note(self, path: str, old: Stamp | None, appends: bool | None, now: float) -> None:
         if self._proves_a_log(path, old, appends, now):
             return self._set_running(self.logs, path)
+        if appends is not None and path in self._outlasting:  # it may be of no use until it is closed
+            return self._set_running(self.frequent, names.series(path))
         if path not in self.writing:
             if self._proves_frequent(path, old, now):
                 return
             self.changes += 1
             self.rewrites |= bool(old and old[1] > _SMALL)
-            if self.saves.begin(path, now, again=old is not None, is_busy=bool(self.writing)):
+            is_next = self.saves.begin(path, now, again=old is not None, is_busy=bool(self.writing))
+            for each, since in self.writing.items() if names.is_model(path) else ():
+                is_first = names.series(each) not in self._closed and not names.is_temporary(each)
+                if (is_next or now - since > _LONG_OPEN) and (is_first or (is_next and not names.is_model(each))):
+                    self._outlasting.update([] if names.is_temporary(each) else [each])
+            if is_next:
                 removed = self.committed.keys() - self.files.keys()  # perhaps to make room for this save
                 self.before = {each: self.before.get(each) for each in {*self.writing, *(removed & self.before.keys())}}
             self.before.setdefault(path, old)
-            self._saved_meanwhile.update(each for each in self.writing if old and each != path)
             self.writing[path] = now
         self.saves.touch(now)
         if appends is None and self._is_still(path):
-            del self.writing[path], self._saved_meanwhile[path]
+            del self.writing[path]
+            self._outlasting.discard(path)
             self._closed.add(names.series(path))
             if not names.is_model(path):
                 self._tails[path] = formats.read_at(self._full(path), max(0, self.files[path][1] - _TAIL), _TAIL)
@@ -118,22 +133,22 @@ class Watcher:
             return os.path.islink(self._full(path))
 
     def _proves_a_log(self, path: str, old: Stamp | None, appends: bool | None, now: float) -> bool:
-        full, is_model = self._full(path), names.is_model(path)
+        full, is_model = self._full(path), names.is_model_file(path)
         if formats.is_database(full) or (appends and not is_model):
             return True
         if appends is None:  # opened for each line
             tail = self._tails.get(path, b"")
             has_grown = old and old[4] == self.files[path][4] and old[1] < self.files[path][1] and tail.endswith(b"\n")
             return bool(old and has_grown and formats.read_at(full, old[1] - len(tail), len(tail)) == tail)
-        if self._saved_meanwhile[path] > 2 * max(1, len(self.before)):
-            return not (is_model and names.series(path) in self._closed)
+        if path in self._outlasting:
+            return not names.is_model(path)
         head, was_closed = formats.read_at(full), names.series(path) in self._closed
         if is_model or names.is_temporary(path) or formats.is_zip(head) or formats.is_pickle(head):
             return False
         open_for = now - self.writing.get(path, now)
         if self._is_lines(path):
-            return open_for > (_LONG_OPEN if was_closed else QUIET / 2)
-        return open_for > _LONG_OPEN and not was_closed
+            return open_for > (_LONG_OPEN if was_closed or names.is_model(path) else QUIET / 2)
+        return open_for > _LONG_OPEN and not (was_closed or names.is_model(path))
 
     def _is_lines(self, path: str) -> bool:
         return formats.is_text(formats.read_at(self._full(path))) and not path.endswith(".json")
@@ -151,7 +166,7 @@ class Watcher:
                 self._set_running(self.frequent, each)
         if is_model:
             self._streaks = {}
-        elif not old and len(self.before) > _CROWD and not names.step_folder(path):
+        elif not old and len(self.before) > _CROWD and not _is_in_a_saves_folder(path, self.before):
             self._set_running(self.frequent, f"{os.path.dirname(path)}/*")
         return self.is_running(path)
 
@@ -189,12 +204,12 @@ class Watcher:
         if self.writing:
             return f"`{min(self.writing)}` is being written"
         save, pending = self.saves.current, self._pending()
-        if not (save and pending):
+        if not pending:
             return None
-        quiet = now - save.ended
-        if quiet < self.saves.window():
-            required = self.saves.required()
-            return f"`{min(required)}` has not been saved with the rest" if required else "a save is under way"
+        quiet = now - max(save.ended if save else self._removed_at, self._removed_at)
+        if quiet < (self.saves.window(self.worked_at - save.ended) if save else QUIET):
+            lacking = min(self.saves.required(), default="").replace("#", "N")
+            return f"`{lacking}` has not been saved with the rest" if lacking else "a save is under way"
         if torn := [path for path in pending if self.is_whole(path) is False]:
             return f"`{min(torn)}` is incomplete"
         if quiet < _LONG_OPEN and (short := list(filter(self.is_short, pending))):
@@ -204,7 +219,10 @@ class Watcher:
         return None
 
     def last_obstacle(self, now: float, suspects: set[str], *, chose_to_exit: bool, is_clean: bool) -> str | None:
-        """The same, once the command has ended. `suspects` were open when it was signalled or killed."""
+        """The same, once the command has ended.
+
+        `suspects` were open when it was signalled or killed. `is_clean`: it was signalled between saves, and exited 0.
+        """
         if cut := [path for path in self._pending() if self._is_cut(path, suspects)]:
             return f"`{min(cut)}` is incomplete"
         if not (why := self.obstacle(now)):
@@ -212,9 +230,8 @@ class Watcher:
         if short := list(filter(self.is_short, self._pending())):
             return f"`{min(short)}` is shorter than before"
         if chose_to_exit:
-            required = self.saves.required()
-            return why if any(map(is_of_model, required)) or (required and not is_clean) else None
-        return None if self.saves.is_as_usual() else why
+            return why if self.saves.required() and not is_clean else None
+        return None if self.saves.current and self.saves.is_as_usual(now - self.saves.current.ended) else why
 
     def _is_cut(self, path: str, suspects: set[str]) -> bool:
         if path not in suspects or path not in self.files or self.is_whole(path) is not None:
@@ -229,20 +246,50 @@ class Watcher:
         """Of a save that is not known to be over."""
         return {path for path in self._pending() if self._is_cut(path, suspects) or self.is_short(path)}
 
-    def unfinished(self) -> set[str]:
+    def unfinished(self, suspects: Iterable[str] = ()) -> set[str]:
         """What must stay as it was committed, so that the current save is left out and none is mixed with another."""
-        if all(self.committed.get(path) == stamp for path, stamp in self.before.items()):
-            return set(self.before)
-        return self.before.keys() | self.since_last_commit()  # it has overwritten a save that was never committed
+        if self._is_next_begun():
+            return set(self.writing)
+        in_doubt = (
+            {*self.writing, *self.torn(set(suspects))}
+            if suspects
+            else {*self.writing, *filter(self.is_short, self.before)}
+        )
+        own = self._of_saves(self.before, self.before) | in_doubt
+        return own if self.can_undo() else own | self.since_last_commit()
+
+    def _is_next_begun(self) -> bool:
+        """Whether a whole save has been followed at once by the temporary file of the next."""
+        is_temporary = bool(self.writing) and all(map(names.is_temporary, self.writing))
+        closed = [path for path in self._pending() if path not in self.writing and path in self.files]
+        return is_temporary and self.saves.is_back_to_back() and bool(closed) and self.saves.is_as_usual(0)
+
+    def can_undo(self) -> bool:
+        """Whether the current save has destroyed nothing that is needed and was never committed."""
+        lost = [path for path, stamp in self.before.items() if self.committed.get(path) != stamp]
+        has_other = any(names.is_model(path) and path not in self.before for path in self.files)
+        return self._is_next_begun() or not any(path in self.files or not has_other for path in lost)
 
     def since_last_commit(self) -> set[str]:
-        """The changes to saves, as opposed to results that were merely added."""
-        saves = self.saves.all()
-        with_models = {path for save in saves if any(map(names.is_model, save.paths)) for path in save.paths}
         changed = [path for path in self.uncommitted() if not self.is_running(path)]
-        return {path for path in changed if path in self.committed or path in with_models or names.is_model(path)}
+        saves = [save.paths for save in self.saves.all()]
+        return self._of_saves(changed, [path for paths in saves if any(map(names.is_model, paths)) for path in paths])
+
+    def _of_saves(self, paths: Iterable[str], saved: Iterable[str]) -> set[str]:
+        """Less the results that were merely added. Each of those stands alone, and a log may say that it is done."""
+        places, saved = set(map(_place, filter(names.is_model, saved))), set(saved)
+        with_models = {path for path in paths if names.is_model(path) or (path in saved and _place(path) in places)}
+        return with_models | {path for path in paths if path in self.committed or self.before.get(path)}
 
     def commit(self, taken: Stamps) -> None:
         self._sizes.update({names.series(path): stamp[1] for path, stamp in taken.items() - self.committed.items()})
         self.committed = taken
         self.before = {path: self.before[path] for path in self._pending()}
+
+
+def _place(path: str) -> str:
+    return names.step_folder(path) or os.path.dirname(path)
+
+
+def _is_in_a_saves_folder(path: str, saved: Iterable[str]) -> bool:
+    return bool(folder := names.step_folder(path)) and any(_place(p) == folder and names.is_model(p) for p in saved)

@@ -99,6 +99,8 @@ class AllocationRunner(EngineRunner):
         if cause == Cause.SIGNALLED:
             self._hear_warning()
         if cause in (Cause.SIGNALLED, Cause.TIME_LIMIT):
+            with contextlib.suppress(OSError):  # Slurm may kill this process before the command has ended
+                self.member.record.add(stopping=self._explained({"cause": cause}))
             grace = max(1, min(self.order.grace, (self._ends_at - time.monotonic()) * 2 / 3))
             self.command.stop(grace, self.launch.is_stopped_hard, warn=not self._warned_all)
         else:

@@ -8,6 +8,7 @@ from monkey.core import endings, gangs
 from monkey.core.lifecycle import checkpoints
 from monkey.core.model import FINAL, Attempt, Job, Launch, Member, Outcome, Output, Standing, State, Stop
 from monkey.providers.contract import MemberReport
+from monkey.spec.units import plural
 
 _ROUNDS_IN_VAIN = 3
 
@@ -160,7 +161,9 @@ def interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, fre
         job = replace(job, interruptions=job.interruptions + 1)
         if job.interruptions > job.max_interruptions:
             advice = f"{endings.HOW_TO_RESUME}, or raise `max_interruptions`"
-            story = f"interrupted {job.interruptions} times in a row with no progress (last: {reason}); {advice}"
+            story = (
+                f"interrupted {plural(job.interruptions, 'time')} in a row with no progress (last: {reason}); {advice}"
+            )
             return finish(job, State.FAILED, story, now)
     return to(job, State.QUEUED, reason)
 

@@ -100,6 +100,8 @@ def test_paths_to_an_earlier_folder_are_rewritten(tmp_path):
         ),
         ("ckpt/last.ckpt ckpt/epoch=3-step=40.ckpt", None, "ckpt/last.ckpt"),
         ("shards/__0_0.distcp shards/.metadata", None, "shards"),
+        ("runs/lr0.1_epochs10/last.pt val_preds.pt", None, "runs/lr0.1_epochs10/last.pt"),
+        ("data/processed/train.pt", None, None),
         ("runs/3/last.pt", None, "runs/3/last.pt"),
         ("data/train.bin cache.pkl results.npz out/.gitkeep", None, None),
         ("a/1.sav a/2.sav last.pt", "*.sav", "a/2.sav"),

@@ -76,7 +76,8 @@ def test_files_that_changed_together_must_all_change_again(job, first, second):
         job.save(*first)
     job.write(second)
     assert "has not been saved with the rest" in job.obstacle_after(3600)
-    assert job.obstacle_at_the_end(code=0)
+    assert job.obstacle_at_the_end(code=1)
+    assert job.obstacle_at_the_end(code=0) is None  # a handler may save less than the loop does
     assert job.watcher.unfinished() == {second}
 
 
@@ -97,6 +98,33 @@ def test_a_stream_of_results_does_not_block_and_only_the_open_one_is_cut(job):
     job.write(*(f"samples/{number}.png" for number in range(80)), gap=0.01)
     assert job.obstacle_after(0) is None
     assert job.watcher.cut_running_files({"samples/79.png"}) == {"samples/79.png"}
+
+
+def test_a_numbered_copy_that_is_made_only_at_times_is_not_waited_for(job):
+    for epoch in range(3):
+        job.save("last.ckpt", f"epoch={epoch}.ckpt")
+    job.write("last.ckpt")
+    assert job.obstacle_after(2) is None
+
+
+def test_a_usual_file_is_not_waited_for_once_the_job_has_plainly_gone_on(job):
+    for _ in range(3):
+        job.save("last.pt", "top.pt")
+    job.write("last.pt")
+    assert "top.pt" in job.obstacle_after(60)
+    job.write("train.log")
+    assert job.obstacle_after(0) is None
+
+
+@pytest.mark.parametrize("name", ["checkpoints_20261230/notes.txt", "rollouts.pkl", "weights_history.h5"])
+def test_a_file_that_stays_open_while_models_are_saved_stops_blocking(job, name):
+    Path(name).parent.mkdir(exist_ok=True)
+    with open(name, "wb", buffering=0) as file:
+        for epoch in range(2):
+            file.write(pickle.dumps(epoch))
+            job.write(str(Path(name).with_name(f"model_{epoch}.pt")), gap=3)
+        job.wait(0.1)
+        assert job.obstacle_after(3) is None
 
 
 def test_a_long_gap_within_a_save_is_learned(job):
