@@ -223,7 +223,7 @@ class Checkpointer(threading.Thread):
         return False
 
     def _commit_before_stop(self) -> None:
-        saver, watcher, began = self.saver, self.saver.watcher, time.monotonic()
+        watcher, began = self.saver.watcher, time.monotonic()
         self._statuses()
         under_way = watcher.saves.current
 
@@ -239,7 +239,6 @@ class Checkpointer(threading.Thread):
             self._serve_requests()
             if is_over(self._statuses()):
                 if is_over(statuses := self._statuses(frozen=True)):
-                    saver.was_between_saves = not self._obstacle(statuses)
                     if not self.job_decides and self._is_due(statuses):
                         with contextlib.suppress(Overtaken):
                             self._commit(statuses)

@@ -20,7 +20,6 @@ from ..snapshot import take_snapshot
 from ..store import Writer
 from . import contents, formats, models, names
 from .contents import Entries, Info
-from .saves import is_of_model
 from .watcher import Stamps, Watcher
 
 if TYPE_CHECKING:
@@ -59,7 +58,6 @@ class Saver:
         self.has_exited_cleanly = False
         self.verdict: str | None = None  # why its last save is left out
         self.is_cancelled = False
-        self.was_between_saves = False  # when it was signalled
         self._is_halted = False
         self._freezing = threading.Lock()
         self._printed = 0
@@ -87,7 +85,6 @@ class Saver:
         with self._freezing:
             self._is_halted = self.is_cancelled = True
             self.command.freeze()
-        self.was_between_saves |= not (self.watcher.writing or any(map(is_of_model, self.watcher.saves.required())))
         root = os.path.realpath(self.workspace.root) + "/"
         self._suspects = {path[len(root) :] for path in self._opened() if path.startswith(root)}
 
@@ -115,7 +112,7 @@ class Saver:
         if self.has_exited_cleanly:  # it finished what was open, if that is as long as the last one
             self._suspects = {path for path in self._suspects if not watcher.is_full_size(path)}
         if not has_succeeded(record.facts):
-            how = {"chose_to_exit": chose_to_exit, "is_clean": self.has_exited_cleanly and self.was_between_saves}
+            how = {"chose_to_exit": chose_to_exit, "is_clean": self.has_exited_cleanly}
             self.verdict = watcher.last_obstacle(ended, self._suspects, **how)
 
     def unfinished(self) -> set[str]:

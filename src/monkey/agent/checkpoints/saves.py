@@ -166,6 +166,11 @@ class Saves:
         is_past_due = quiet > QUIET / 2 + 2 * max((each.gap for each in like), default=0) and not self.required()
         return bool(like) and (is_past_due or not self.missing())
 
+    def is_out_of_turn(self) -> bool:
+        """Whether it came well before the next was due, as a signal handler's does."""
+        save = self.current
+        return bool(save and any(save.pause < each.pause - 2 * QUIET for each in self._like(save)[-1:]))
+
     def is_back_to_back(self) -> bool:
         return bool(self.current and self.past and self.current.pause < QUIET / 10)
 

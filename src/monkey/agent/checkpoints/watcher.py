@@ -221,7 +221,7 @@ class Watcher:
     def last_obstacle(self, now: float, suspects: set[str], *, chose_to_exit: bool, is_clean: bool) -> str | None:
         """The same, once the command has ended.
 
-        `suspects` were open when it was signalled or killed. `is_clean`: it was signalled between saves, and exited 0.
+        `suspects` were open when it was signalled or killed. `is_clean`: it exited with status 0.
         """
         if cut := [path for path in self._pending() if self._is_cut(path, suspects)]:
             return f"`{min(cut)}` is incomplete"
@@ -230,7 +230,8 @@ class Watcher:
         if short := list(filter(self.is_short, self._pending())):
             return f"`{min(short)}` is shorter than before"
         if chose_to_exit:
-            return why if self.saves.required() and not is_clean else None
+            # A handler may save less than the loop does. It may also run late, and exit within the loop's next save.
+            return why if self.saves.required() and not (is_clean and self.saves.is_out_of_turn()) else None
         return None if self.saves.current and self.saves.is_as_usual(now - self.saves.current.ended) else why
 
     def _is_cut(self, path: str, suspects: set[str]) -> bool:

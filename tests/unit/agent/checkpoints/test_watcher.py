@@ -76,8 +76,7 @@ def test_files_that_changed_together_must_all_change_again(job, first, second):
         job.save(*first)
     job.write(second)
     assert "has not been saved with the rest" in job.obstacle_after(3600)
-    assert job.obstacle_at_the_end(code=1)
-    assert job.obstacle_at_the_end(code=0) is None  # a handler may save less than the loop does
+    assert job.obstacle_at_the_end(code=0)
     assert job.watcher.unfinished() == {second}
 
 
@@ -125,6 +124,15 @@ def test_a_file_that_stays_open_while_models_are_saved_stops_blocking(job, name)
             job.write(str(Path(name).with_name(f"model_{epoch}.pt")), gap=3)
         job.wait(0.1)
         assert job.obstacle_after(3) is None
+
+
+@pytest.mark.parametrize(("after", "is_kept"), [(10, True), (29.5, False)])
+def test_a_handler_may_save_less_than_the_loop_unless_the_loop_was_due_to_save(job, after, is_kept):
+    job.save("last.pt", "ema.pt")
+    job.save("last.pt", "ema.pt", then=after)
+    job.write("last.pt")
+    assert job.obstacle_at_the_end(code=1)
+    assert (job.obstacle_at_the_end(code=0) is None) is is_kept
 
 
 def test_a_long_gap_within_a_save_is_learned(job):
