@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .printed.guesser import Guesser
     from .printed.patterns import Patterns
 
-_ALLOWANCE = 3  # seconds, beside a tenth of the running time
+_ALLOWANCE = 2.5  # seconds, beside a tenth of the running time
 _AT_A_TIME = 1 << 16
 _SAMPLE = 1 << 10
 _A_LETTER, _A_NUMBER = re.compile(rb"(?i)[a-z]"), re.compile(rb"(?i)\d|nan|inf")

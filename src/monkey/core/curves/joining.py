@@ -23,7 +23,8 @@ def join(whole: Reported, attempt: Reported, path: str) -> None:
             earlier.extend(later)
     for track in whole.tracks.values():
         last = track.place(-1)
-        track.ends[path] = last if track.is_placed else last._replace(step=numbered(track.own)[-1])
+        is_known = track.is_placed or math.isfinite(last.step)
+        track.ends[path] = last if is_known else last._replace(step=numbered(track.own)[-1])
 
 
 def numbered(steps: "array[float]") -> "array[float]":

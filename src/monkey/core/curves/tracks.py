@@ -10,7 +10,7 @@ from monkey.agent.metrics.batch import LOGGED, Place, outranks, read_lines, sour
 
 
 def column(numbers: Any = ()) -> "array[float]":
-    return array("d", numbers)
+    return array("d", list(numbers) if isinstance(numbers, range) else numbers)  # a list is taken in far faster
 
 
 def blank(length: int) -> "array[float]":

@@ -73,6 +73,19 @@ def test_only_what_this_job_wrote_counts(tmp_path):
     assert job.curves == {"epoch": [(2, 2)], "loss": [(2, 0.3)], "val_acc": [(2, 0.6)], "f1": [(1, 0.2), (2, 0.4)]}
 
 
+def test_a_new_log_that_is_like_a_given_file_still_counts(tmp_path):
+    job = Job(tmp_path, {"version_0/metrics.csv": CLEAN, "empty.csv": ""}).write("log.csv", "").look()
+    for number in range(250):
+        job.write(f"parts/{number}.csv", "a,b\n1,2\n")
+    job.look().write("version_1/metrics.csv", CLEAN).write("log.csv", "step,f1\n1,0.5\n").end()
+    assert (job.curves, job.notes) == ({**CURVES, "f1": [(1, 0.5)]}, "")
+
+
+def test_the_results_in_a_cloned_repository_are_not_the_jobs(tmp_path):
+    job = Job(tmp_path).write("other/results.csv", CLEAN).write("other/.git/index", "").look()
+    assert job.write("other/results.csv", "3,0.1,0.9\n", "a").end().curves["loss"] == [(3, 0.1)]
+
+
 def test_a_file_from_before_the_start_is_not_opened(tmp_path, monkeypatch):
     given = ("metrics.csv", "log.jsonl", "events.out.tfevents.1", "checkpoint-1/trainer_state.json", "hparams.yaml")
     job, opened, real = Job(tmp_path, dict.fromkeys(given, CLEAN)), [], open

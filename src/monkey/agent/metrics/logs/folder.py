@@ -7,8 +7,10 @@ which of them the job itself reads.
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
+import re
 import stat
 from typing import Callable, Iterable, Iterator
 
@@ -21,7 +23,8 @@ from . import Log, recognising, tensorboard, trainer_state
 from .tabular import Tabular
 from .trainer_state import TrainerState, run_and_step
 
-_MOST_FOLLOWED = 200  # of each kind
+_DIGITS = re.compile(r"\d")
+_MOST_FOLLOWED = 200
 _MOST_TRIED = 5000
 _NOT_THE_JOBS = {"wandb", "node_modules", "site-packages", "__pycache__", ".cache", ".git"}
 
@@ -36,6 +39,7 @@ class Folder:
         self._since = member.record.facts.get("started_at", 0) - 1
         self._tried: set[str] = set()
         self._logs: dict[str, Log] = {}
+        self._followed = [0, 0]  # tables that are not named as logs, and those that are
         for path, offset in offsets.items():
             if path and not path.startswith("/") and not is_config_file(path):
                 self._follow(path, offset)
@@ -88,23 +92,25 @@ class Folder:
         return found.st_mtime if before or found.st_mtime >= self._since else None
 
     def _follow(self, path: str, offset: int | None) -> None:
-        name, root, log = os.path.basename(path), self._root, None
+        name = os.path.basename(path)
         if name == trainer_state.NAME:
             return self._follow_trainer(path)
         if tensorboard.is_event_file(name):
-            self._logs[path] = tensorboard.EventFile(root, path, offset or 0, self._since - 1)
+            self._logs[path] = tensorboard.EventFile(self._root, path, offset or 0, self._since - 1)
         elif is_config_file(path):
-            self._logs[path] = ConfigFile(root, path, self._note)
-        elif name != "multirun.yaml" and not self._is_borrowed(path):
-            start = self._length_of_the_old(path) if offset is None else offset
-            log = Tabular(root, path, start, self._note, self._has_failed)
-            if sum(isinstance(each, Tabular) for each in self._logs.values()) >= _MOST_FOLLOWED:
-                log.recognise(final=False)
-                if not log.is_no_log:
-                    self._note(f"only {_MOST_FOLLOWED} of the job's CSV and JSON logs are read for metrics")
-            else:
-                self._logs[path] = log
+            self._logs[path] = ConfigFile(self._root, path, self._note)
+        elif name != "multirun.yaml":
+            self._follow_table(path, self._length_of_the_old(path) if offset is None else offset)
         self._tried.add(path)
+
+    def _follow_table(self, path: str, offset: int) -> None:
+        log, kind = Tabular(self._root, path, offset, self._note, self._has_failed), recognising.is_named_as_a_log(path)
+        is_a_log = log.recognise(final=False)
+        if self._followed[kind] < _MOST_FOLLOWED and not log.is_no_log:
+            self._followed[kind] += 1
+            self._logs[path] = log
+        elif is_a_log:
+            self._note(f"only {_MOST_FOLLOWED} of the job's CSV and JSON logs are read for metrics")
 
     def _follow_trainer(self, path: str) -> None:
         """Only a trainer's newest state is read, since it holds all that the others do."""
@@ -120,22 +126,33 @@ class Folder:
     def _has_failed(self) -> bool:
         return bool(self._member.record.facts.get("ending", {}).get("code") != 0)
 
-    def _is_borrowed(self, path: str) -> bool:
-        """Whether it is a copy of a file that the job was given, or came with a repository that the job cloned."""
-        size, folder = files.size_of(f"{self._root}/{path}"), path
-        while folder := os.path.dirname(folder):
-            index = f"{self._root}/{folder}/.git/index"
-            if os.path.exists(index) and os.path.getmtime(f"{self._root}/{path}") <= os.path.getmtime(index):
-                return True
-        given = {each[1] for other, each in (self._at_start or {}).items() if each[0][1] == size and other != path}
-        return bool(given) and not self._member.record.facts.get("resumed") and self._digest(path, size) in given
-
     def _length_of_the_old(self, path: str) -> int:
-        """How much of the file is as it was at the start, if the job has added to it."""
-        if not (before := (self._at_start or {}).get(path)):
-            return 0
-        size = before[0][1]
-        return size if files.size_of(f"{self._root}/{path}") > size and self._digest(path, size) == before[1] else 0
+        """How much of the file is not this attempt's work: what it held at the start, or was copied or cloned with."""
+        size = files.size_of(f"{self._root}/{path}")
+        if before := (self._at_start or {}).get(path):
+            return before[0][1] if size > before[0][1] and self._digest(path, before[0][1]) == before[1] else 0
+        # A seeded script writes into `version_1` just what an earlier run wrote into `version_0`.
+        given = {
+            digest for other, digest in self._given.get(size, ()) if _DIGITS.sub("", other) != _DIGITS.sub("", path)
+        }
+        return size if (given and self._digest(path, size) in given) or self._is_cloned(path) else 0
+
+    @functools.cached_property
+    def _given(self) -> dict[int, list[tuple[str, str]]]:
+        """By size, the path and digest of each table that was there at the start."""
+        given: dict[int, list[tuple[str, str]]] = {}
+        for path, (stamp, digest) in (self._at_start or {}).items():
+            if recognising.may_be_a_log(path):
+                given.setdefault(stamp[1], []).append((path, digest))
+        return given
+
+    def _is_cloned(self, path: str) -> bool:
+        """Git writes its index after the files that it checks out."""
+        folder = path
+        while folder := os.path.dirname(folder):
+            with contextlib.suppress(OSError):
+                return os.path.getmtime(f"{self._root}/{path}") <= os.path.getmtime(f"{self._root}/{folder}/.git/index")
+        return False
 
     def _digest(self, path: str, size: int) -> str:
         digest = hashlib.sha256()
