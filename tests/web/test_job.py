@@ -37,7 +37,7 @@ def test_a_job_is_paused_resumed_moved_cancelled_and_rerun(monkey, page, site):
 
     chart = page.locator("#curves .card", has_text="loss")
     expect(chart.locator(".caption b")).to_have_text("0")
-    expect(chart.locator(".source")).to_have_text("guessed from the output: step: 9 loss: 0.0")
+    expect(chart.locator(".origin")).to_have_text("guessed from the output: step: 9 loss: 0.0")
     expect(chart.locator(".mark")).to_have_count(2)
     assert chart.locator(".mark").last.get_attribute("title") == "attempt 2: moved"
     (line,) = site.get(f"/data/curves?job={job}&name=loss").json()[0]["lines"]

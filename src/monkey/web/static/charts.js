@@ -112,7 +112,7 @@ class Charts extends HTMLElement {
       }));
       const marks = lines.length > 1 && !chart.unit ? [] : chart.lines[0].marks;
       $(".caption", card).replaceChildren(...caption(chart, marks, labels.size > 0));
-      $(".source", card).textContent = (!labels.size && chart.lines[0].source) || "";
+      $(".origin", card).textContent = (!labels.size && chart.lines[0].source) || "";
       plot.draw({ ...chart, lines, marks, log: this.getAttribute("scale") === "log" });
     }
     relight();
@@ -127,7 +127,7 @@ class Charts extends HTMLElement {
         "card",
         element("header", "", element("h2", "", title), element("span", "caption")),
         plot.element,
-        element("p", "source"),
+        element("p", "origin"),
       ),
     };
   }
