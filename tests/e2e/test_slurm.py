@@ -131,6 +131,21 @@ def test_reaching_the_time_limit_with_no_new_checkpoint_fails(monkey, lab):
     assert outcomes(info) == ["failed"]
 
 
+@pytest.mark.soak
+@pytest.mark.parametrize("resumes", [True, False])
+def test_only_a_script_that_resumes_is_requeued_again_and_again(monkey, lab, gate, resumes):
+    monkey.set_providers(slurm_provider(lab, time="1m"))
+    save = f"epoch={'$(cat last.pt || echo 0)' if resumes else 0}; echo $((epoch + 1)) > last.pt"
+    job = monkey.submit(f"{save}; pwd -P >> ~/{gate.name}; touch {gate}.$MONKEY_ATTEMPT; [ $epoch = 2 ] || sleep 600")
+    for attempt in (1, 2):
+        started(gate, attempt)
+        lab.login.run(f"scancel --batch --signal=USR1 {slurm_id(lab, job)}")
+    info = monkey.until_state(job, "succeeded" if resumes else "failed")
+    assert outcomes(info) == (["interrupted", "interrupted", "succeeded"] if resumes else ["interrupted", "failed"])
+    assert resumes or "after starting over" in info["reason"]
+    assert len(set(lab.login.run(f"cat ~/{gate.name}").stdout.split())) == 1
+
+
 def test_scancel_cancels_a_job_that_exits_0_on_its_warning(monkey, lab, gate):
     job = monkey.submit("--persist", "saved", stepper(gate))
     started(gate, 1)

@@ -18,7 +18,7 @@ from . import contents, names
 from .gate import Gate
 from .progress import Progress
 from .saver import Overtaken, Saver, Status
-from .sharing import PartServer, RemoteSaver
+from .sharing import STRAGGLERS, PartServer, RemoteSaver, out_of_step
 
 if TYPE_CHECKING:
     from ..gang.network import Line
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 _TICK = 0.03
 _RUNNING_FILES_EVERY = 60.0
+_FIRST_SAVES = 60.0  # seconds of close watching, to learn the order of files that are saved in quick succession
 _BLOCKED = 10.0  # after this long without a moment to commit in, the job is held up between two saves
 _FOR_RESULTS = 5.0  # how long a stop waits for files that are no model
-_STRAGGLERS = 20.0  # how long a member that usually saves is waited for, once the others have
 
 
 class Checkpointer(threading.Thread):
@@ -93,14 +93,15 @@ class Checkpointer(threading.Thread):
             self.is_ready_to_stop.set()
 
     def _follow(self) -> None:
-        next_look = next_review = 0.0
+        next_look = next_review = started = time.monotonic()
         while not self._ended.wait(_TICK) and not self._patience:
             try:
                 self._serve_requests()
                 if (began := time.monotonic()) >= next_look:
                     idle = self._tend()
                     # Looking takes a twentieth of the time at most, however large the folder.
-                    next_look = began + max(min(1.0, idle / 10), (20 if idle > 3 else 4) * self._look_took)
+                    longest = 0.1 if began - started < _FIRST_SAVES else 1.0
+                    next_look = began + max(min(longest, idle / 10), (20 if idle > 3 else 4) * self._look_took)
                 if began >= next_review and self.progress.models:
                     next_review = began + 2
                     self._review()
@@ -134,19 +135,7 @@ class Checkpointer(threading.Thread):
         return self._out_of_step(statuses) or statuses[0].obstacle
 
     def _out_of_step(self, statuses: list[Status]) -> str | None:
-        """Where other members keep shards, a checkpoint must have the same save of them all."""
-        if not any(status.keeps_model for status in statuses[1:]):
-            return None
-        if obstacle := next((each.obstacle for each in statuses if each.keeps_model and each.obstacle), None):
-            return obstacle
-        saved = {rank: status for rank, status in enumerate(statuses) if status.has_model}
-        ages = [status.age for status in saved.values()]
-        late = [rank for rank in self.saver.info.savers if rank not in saved and rank < len(statuses)]
-        if saved and late and min(ages) < _STRAGGLERS:
-            return f"rank {late[0]} has not saved with the rest"
-        if saved and min(ages) < _STRAGGLERS and max(ages) - min(ages) > min(s.period for s in saved.values()) / 2:
-            return "the members' latest saves are not the same one"
-        return None
+        return out_of_step(statuses, self.saver.info.savers)
 
     def _is_due(self, statuses: list[Status]) -> bool:
         if self._out_of_step(statuses) or (self.saver.is_bulky() and not self.copies_results):
@@ -213,7 +202,7 @@ class Checkpointer(threading.Thread):
         if not self.job_decides:
             self.job_decides = True
             self.member.record.add(job_decides=True)
-        deadline = time.monotonic() + _STRAGGLERS + 1
+        deadline = time.monotonic() + STRAGGLERS + 1
         while time.monotonic() < deadline and not self._ended.is_set():
             with contextlib.suppress(Overtaken):
                 if not self._out_of_step(statuses := self._statuses(declared=True)):

@@ -22,6 +22,7 @@ class Habits:
     """How the job writes, so that its next attempt need not learn that again."""
 
     saves: list[dict[str, Any]] = field(default_factory=list)
+    order: list[str] = field(default_factory=list)
     logs: list[str] = field(default_factory=list)
     frequent: list[str] = field(default_factory=list)
 

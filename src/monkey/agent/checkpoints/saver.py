@@ -19,7 +19,7 @@ from ..order import Cause, has_succeeded
 from ..snapshot import take_snapshot
 from ..store import Writer
 from . import contents, formats, models, names
-from .contents import Entries, Info
+from .contents import Entries, Habits, Info
 from .watcher import Stamps, Watcher
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ class Saver:
         self.has_exited_cleanly = False
         self.verdict: str | None = None  # why its last save is left out
         self.is_cancelled = False
+        self._is_over = True  # its latest save, as `status` found it
         self._is_halted = False
         self._freezing = threading.Lock()
         self._printed = 0
@@ -132,6 +133,7 @@ class Saver:
             self.look()
         self.is_declared = declared and not (self.member.rank and watcher.writing)
         obstacle = self.verdict if self.ended else None if self.is_declared else watcher.obstacle(now)
+        self._is_over = not obstacle
         self.left_out = self.unfinished() if obstacle else set()
         if self.ended:
             self.left_out |= watcher.cut_running_files(self._suspects)
@@ -172,6 +174,7 @@ class Saver:
     def take(self, writer: Writer) -> tuple[str, Info]:
         """Store the files as `status` found them. Those that are unchanged or left out stay as they were."""
         watcher = self.watcher
+        habits = watcher.habits(is_over=self._is_over)
         changed = {path for path in watcher.uncommitted() - self.left_out if self._can_take(path)}
         stamps = {path: watcher.files[path] for path in changed if path in watcher.files}
         read = self._read(writer, stamps)
@@ -185,7 +188,7 @@ class Saver:
         entries.update(self._read(writer, {path: kept[path] for path in absent}))  # where no link can be made
         entries.update({path: read[path] for path in changed if path in read})
         stamps = {path: each for path, each in {**stamps, **kept}.items() if path in entries}
-        info = self._describe(entries)
+        info = self._describe(entries, habits)
         self._taken = (stamps, entries, info)
         folders = {path: Entry(FOLDER, "") for path in self._folders if not names.is_step_folder(path)}
         return trees.build(writer, {**folders, **entries}).ref, info
@@ -217,7 +220,7 @@ class Saver:
         status = [path for path in stamps if watcher.is_running(path) and not watcher.is_log(path)]
         return moved | {path for path in status if os.path.realpath(f"{watcher.root}/{path}") in opened()}
 
-    def _describe(self, entries: Entries) -> Info:
+    def _describe(self, entries: Entries, habits: Habits) -> Info:
         member, order = self.member, self.member.order
         saves = list(filter(names.is_model, entries)) or [p for p in entries if not self.watcher.is_log(p)]
         facts, earlier = member.record.facts, self.workspace.restored.info
@@ -232,7 +235,7 @@ class Saver:
             model=models.newest({path: entry.mtime_ns for path, entry in entries.items()}, order.resume_from),
             folders=list(dict.fromkeys([*earlier.folders, member.project])),
             deleted=self._deleted,
-            habits=self.watcher.habits(),
+            habits=habits,
         )
 
     def accept(self, info: Info | None = None) -> set[str]:

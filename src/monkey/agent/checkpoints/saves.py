@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 from dataclasses import dataclass, field
 from typing import Any, Callable
@@ -31,8 +32,9 @@ def is_of_model(key: str) -> bool:
 
 
 class Saves:
-    def __init__(self, earlier: list[dict[str, Any]]) -> None:
-        """`earlier` is what `for_later` gave."""
+    def __init__(self, earlier: list[dict[str, Any]], order: list[str]) -> None:
+        """`earlier` is what `for_later` gave, and `order` is as the attempt before left it."""
+        self.order = {key: place for place, key in enumerate(order)}  # in which the files first appeared
         self.past = [Save(each["paths"], each["pause"], each["gap"]) for each in earlier]
         self.current: Save | None = None
         self._fixed: set[str] = set()  # written again under the same name, so a number in that is no step
@@ -58,6 +60,8 @@ class Saves:
         """A file is being written. Returns whether that begins a save. `is_busy`: another file is still open."""
         if again and self._key(path) != path:
             self._fix(path)
+        for key in (names.series(path), path) if len(self.order) < 2 * _FILES_COMPARED else ():
+            self.order.setdefault(key, len(self.order))
         save = self.current
         quiet = 0 if is_busy or not save else now - save.ended
         if save and self._belongs(path, save, quiet):
@@ -113,14 +117,14 @@ class Saves:
 
     def _belongs(self, path: str, save: Save, quiet: float) -> bool:
         key, last = self._key(path), self._key(save.paths[-1])
-        if key in save.keys:
-            return False
+        if key in save.keys:  # its last file may have been closed and opened again
+            return path == save.paths[-1] and len(save.keys) > 1 and quiet < QUIET
         if quiet >= QUIET:
             return key in self.missing() and quiet < self.window()
         # With saves in quick succession a look can miss a file. Their order then shows where the next one begins.
-        orders = [each.keys for each in self._like(save)] if save.pause < QUIET else []
-        known = [order for order in orders if key in order and last in order]
-        return not (known and all(order[key] < order[last] for order in known))
+        pauses = [save.pause] if self.past and self.past[-1].began else [each.pause for each in (*self.past, save)]
+        is_usual = min(pauses) < QUIET and any(key in each.keys and last in each.keys for each in self._like(save))
+        return not (is_usual and self.order.get(key, math.inf) < self.order.get(last, -1))
 
     def _remember(self, save: Save, pause: float) -> None:
         last = self.past[-1] if self.past else None
@@ -128,13 +132,8 @@ class Saves:
         if last and is_near and last.keys.keys().isdisjoint(save.keys):  # one save, with a long gap
             self._add(last, save.paths)
             last.ended, last.gap = save.ended, max(last.gap, save.gap, save.pause)
-        elif not self._was_seen_in_part(save):
+        elif min(save.pause, pause) >= QUIET or not self._required(save, self._like(save)):  # or a look missed a part
             self.past = [*self.past[-_REMEMBERED:], save]
-
-    def _was_seen_in_part(self, save: Save) -> bool:
-        like = self._like(save)
-        is_quick = bool(like) and max(save.pause, like[-1].pause) < QUIET
-        return is_quick and bool(self._required(save, like))
 
     def missing(self) -> set[str]:
         """What earlier saves had, and the current one has not had yet."""
@@ -192,7 +191,7 @@ class Saves:
         like = self._like(self.current) if self.current else []
         return self.current.began - like[-1].began if self.current and like and like[-1].began else float("inf")
 
-    def for_later(self) -> list[dict[str, Any]]:
-        """What the next attempt should know. Its clock is another."""
-        recent = self.all()[-2 * _COMPARED :]
+    def for_later(self, *, is_over: bool) -> list[dict[str, Any]]:
+        """What the next attempt should know, whose clock is another. Half a save would teach it wrongly."""
+        recent = (self.all() if is_over else self.past)[-2 * _COMPARED :]
         return [{"paths": each.paths[:_FILES_COMPARED], "pause": each.pause, "gap": each.gap} for each in recent]

@@ -13,6 +13,24 @@ from ..manifest import FOLDER, BadManifest, Entry
 from ..store import Store
 from .saver import Overtaken, Saver, Status
 
+STRAGGLERS = 20.0  # how long a member that usually saves is waited for, once the others have
+
+
+def out_of_step(statuses: list[Status], usual_savers: list[int]) -> str | None:
+    """Where other members keep shards, a checkpoint must have the same save of them all."""
+    if not any(status.keeps_model for status in statuses[1:]):
+        return None
+    if obstacle := next((each.obstacle for each in statuses if each.keeps_model and each.obstacle), None):
+        return obstacle
+    saved = {rank: status for rank, status in enumerate(statuses) if status.has_model}
+    ages = [status.age for status in saved.values()]
+    late = [rank for rank in usual_savers if rank not in saved and rank < len(statuses)]
+    if saved and late and min(ages) < STRAGGLERS:
+        return f"rank {late[0]} has not saved with the rest"
+    if saved and min(ages) < STRAGGLERS and max(ages) - min(ages) > min(s.period for s in saved.values()) / 2:
+        return "the members' latest saves are not the same one"
+    return None
+
 
 class RemoteSaver:
     """Rank 0's line to another member's `Saver`. One that is lost stands in the way of every later save."""

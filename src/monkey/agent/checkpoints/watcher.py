@@ -30,7 +30,7 @@ class Watcher:
         self.root = root
         self.committed = dict(committed)  # as they were when the last checkpoint was taken or restored
         self.files = dict(committed)
-        self.saves = Saves(habits.saves)
+        self.saves = Saves(habits.saves, habits.order)
         self.logs = set(habits.logs)
         self.frequent = set(habits.frequent)  # by series
         self.writing: dict[str, float] = {}  # the files of a save that are open, and since when
@@ -47,8 +47,10 @@ class Watcher:
         self._removed_at = float("-inf")
         self._verdicts: dict[str, tuple[Stamp, bool | None]] = {}
 
-    def habits(self) -> Habits:
-        return Habits(self.saves.for_later(), sorted(self.logs & self.files.keys()), sorted(self.frequent))
+    def habits(self, *, is_over: bool = True) -> Habits:
+        """`is_over`: the current save is."""
+        saves, order = self.saves.for_later(is_over=is_over), list(self.saves.order)
+        return Habits(saves, order, sorted(self.logs & self.files.keys()), sorted(self.frequent))
 
     def is_log(self, path: str) -> bool:
         return path in self.logs or names.is_log(path)
@@ -118,7 +120,11 @@ class Watcher:
             self.before.setdefault(path, old)
             self.writing[path] = now
         self.saves.touch(now)
-        if appends is None and self._is_still(path):
+        # A file is emptied before it shows as open, and on a busy disk that takes a while.
+        is_opening = (
+            not self.files[path][1] and (self.before.get(path) or (0, 0))[1] and now - self.writing[path] < QUIET
+        )
+        if appends is None and not is_opening and self._is_still(path):
             del self.writing[path]
             self._outlasting.discard(path)
             self._closed.add(names.series(path))

@@ -135,6 +135,25 @@ def test_a_handler_may_save_less_than_the_loop_unless_the_loop_was_due_to_save(j
     assert (job.obstacle_at_the_end(code=0) is None) is is_kept
 
 
+def test_a_file_that_is_seen_emptied_but_not_yet_open_does_not_shift_the_saves(job):
+    for _ in range(3):
+        job.write("model.pt", "optimizer.pt", "scheduler.pt")
+    job.write("model.pt", "optimizer.pt")
+    job.write("scheduler.pt", content=b"")
+    job.write("scheduler.pt", "model.pt", "optimizer.pt")
+    assert "scheduler.pt" in job.obstacle_after(3)
+
+
+def test_a_new_attempt_that_is_first_seen_in_mid_save_keeps_the_order(job):
+    for _ in range(3):
+        job.write("model.pt", "optimizer.pt", "scheduler.pt")
+    job.write("model.pt")
+    job.watcher = Watcher(job.watcher.root, job.watcher.files, job.watcher.habits(is_over=False))
+    for _ in range(4):
+        job.write("optimizer.pt", "scheduler.pt", "model.pt")
+        assert job.obstacle_after(0.3)
+
+
 def test_a_long_gap_within_a_save_is_learned(job):
     job.write("weights.pt", "moments.pt", gap=4)
     job.wait(60)
