@@ -64,6 +64,13 @@ def test_defaults_show_once_and_keys_never(tmp_path):
         *((name, "abc", True) for name in ("db.password", "apiKey", "wandb.key", "hub_token", "AWS_SECRET_ACCESS_KEY")),
         *(("x", value, True) for value in ("hf_" + "a" * 30, "0a" * 20, "postgres://me:pw@db/x", "https://a/b?sig=1")),
         ("args", ["--login", "sk-" + "a" * 20], True),
+        *(
+            (name, "abc", True)
+            for name in ("api_keys", "api_key_2", "OPENAIKEY", "hftoken", "db_pass", "access_key_id")
+        ),
+        *(("x", value, True) for value in ("WANDB_API_KEY=abc", "-v --api-key abc", "Name=a;AccountKey=Zm9v==;")),
+        *((name, "abc", False) for name in ("monkey", "first_pass", "special_tokens", "wandb.keys_to_log", "token_id")),
+        ("x", "lr=0.1 --sort-key loss max_tokens=5", False),
         ("greeting", "hello known-value", True),
         *((name, "loss", False) for name in ("sort_key", "pad_token", "tokenizer", "monitor", "key")),
         *(("max_tokens", 512, False), ("use_auth_token", True, False), ("revision", "0a" * 20, False)),
