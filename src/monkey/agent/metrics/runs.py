@@ -33,6 +33,7 @@ class Runs:
 
     def sort(self, batch: Batch) -> None:
         run = batch.run
+        self._follow_removals(batch)
         if run not in self._prefixes:
             repeated = {name: self._curves[name] for name in batch.columns if self._goes_back(batch, name)}
             measures = [name for name in repeated if kind_of(name) in (Kind.MEASURE, Kind.PERHAPS)]
@@ -52,6 +53,17 @@ class Runs:
                 continue
             curve = self._curves.setdefault(name, _Curve(run, [], steps[-1]))
             curve.run, curve.last, curve.first = run, steps[-1], [*curve.first, *values[:3]][:3]
+
+    def _follow_removals(self, batch: Batch) -> None:
+        """A log may take back its own curves, and no other's."""
+        if batch.run in self._prefixes:
+            batch.renamed = {f"{self._prefixes[batch.run]}/{name}": None for name in batch.renamed}
+            return
+        batch.renamed = {
+            name: None for name in batch.renamed if name in self._curves and self._curves[name].run == batch.run
+        }
+        for name in batch.renamed:
+            del self._curves[name]
 
     def _goes_back(self, batch: Batch, name: str) -> bool:
         """A log that goes on where another ended is the same run's."""

@@ -56,12 +56,49 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, path, text):
         ("houses.csv", "step,rooms,price\n1,2,3\n"),
         ("train.jsonl", json_lines({"text": "a", "label": 1, "score": 0.5})),
         ("out.jsonl", json_lines({"step": 1, "prompt": "a", "reward": 0.5})),
+        ("pairs.jsonl", json_lines({"step": 1, "response_text": "it is", "reward": 0.5})),
+        ("results.csv", "index,psnr,ssim\n0,31.2,0.9\n1,22.2,0.7\n"),
+        ("test_results.csv", "case,dice\n1,0.9\n"),
+        ("results.csv", ",acc,f1\nsvm,0.9,0.8\n"),
+        ("metrics_pr.csv", "precision,recall\n0.5,1\n0.9,0.5\n"),
         ("train.log", "epoch 1, loss: 0.5\nepoch 2, loss: 0.4\n"),
         ("noise.csv", b"\0\xff" * 100),
     ],
 )
 def test_other_tables_are_no_logs(tmp_path, path, text):
     assert Job(tmp_path).write(path, text).end().metrics == {}
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "expected"),
+    [
+        ("results.csv", "acc,f1\n0.5,0.4\n", {"acc": 0.5, "f1": 0.4}),
+        ("results.csv", "split,acc\ntrain,0.5\ntest,0.4\n", {"train_acc": 0.5, "test_acc": 0.4}),
+        ("results.csv", "psnr\n31\n22\n", {}),
+        ("history.csv", ",acc\n0,0.5\n1,0.6\n", {"acc": 0.6}),
+        ("log.csv", "step,acc,test_acc\n1,0.5,\n2,0.7,\nmean,0.6,\nend,,0.4\n", {"acc": 0.7, "test_acc": 0.4}),
+        ("log.csv", "step,env,reward\n1,ant,10\n1,bee,50\n2,ant,20\n", {"env=ant/reward": 20, "env=bee/reward": 50}),
+        ("log.csv", "step,game,reward\n1,ant,10\n1,bee,50\n2,ant,20\n", {}),
+        ("log.csv", "lr,step,acc\n0.1,1,0.5\n0.1,2,0.6\n0.2,1,0.3\n", {}),
+        ("log.csv", "step,rank,loss\n1,0,0.5\n1,1,0.6\n", {}),
+        ("log.csv", "step,acc,lr\n1,0.5,0.1\n2,0.6,0.1\n1,0.7,0.01\n", {"acc": 0.7, "lr": 0.01}),
+        ("log.csv", "step,status,acc\n1,warm,0.5\n2,hot,0.6\n", {"acc": 0.6}),
+    ],
+)
+def test_a_curve_holds_only_the_moments_of_one_run(tmp_path, path, text, expected):
+    assert Job(tmp_path / "a").write(path, text).end().metrics == expected
+    job = Job(tmp_path / "b")
+    for line in text.splitlines(keepends=True):
+        job.write(path, line, "a").look()
+    assert job.end().metrics == expected
+    assert job.curves.keys() == expected.keys()
+    assert expected or "gives no metrics" in job.notes
+
+
+def test_a_mixed_log_takes_back_no_other_logs_curve(tmp_path):
+    job = Job(tmp_path).write("a/log.csv", "step,game,loss\n1,ant,9\n").look()
+    job.write("b/log.csv", "step,loss\n1,3\n").look().write("a/log.csv", "1,bee,8\n", "a")
+    assert job.end().metrics == {"loss": 3}
 
 
 def test_only_what_this_job_wrote_counts(tmp_path):

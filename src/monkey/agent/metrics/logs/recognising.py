@@ -6,8 +6,8 @@ import os
 import re
 from typing import Any
 
-from ..names import SPLITS, Kind, kind_of, word_set, words_of
-from .records import columns_of, number_in
+from ..names import SPLITS, Kind, kind_of, split_of, word_set, words_of
+from .records import columns_of, is_text
 
 _LOG_WORDS = word_set("""
     log logs metrics metric results result history progress summary scalars stats scores curve curves losses loss
@@ -21,8 +21,15 @@ _DATA_FOLDERS = word_set("data dataset datasets")
 _OF_AN_EXAMPLE = word_set("""
     id idx uid doc_id sample sample_id example example_id question_id task_id user_id image_id text prompt question
     answer label labels target prediction pred y_true y_pred completion response input output sentence content messages
-    image filename file obs observation action
+    image filename file obs observation action problem_id query_id qid item_id img_id case case_id patient patient_id
+    subject_id image_name file_name
 """)
+# So is one that has words under a name such as `response_text`. A `response_length` is a metric.
+_OF_A_TEXT = word_set("""
+    text prompt question answer instruction chosen rejected query completion response sentence caption problem solution
+    transcript hypothesis reference smiles
+""")
+_OF_A_HISTORY = word_set("log logs history progress scalars curve curves losses loss")
 
 
 def may_be_a_log(path: str) -> bool:
@@ -52,19 +59,27 @@ def split_of_file(path: str) -> str:
     )
 
 
+def may_have_many_rows(path: str, record: dict[str, Any]) -> bool:
+    """Rows that count no steps may each be of an example, a class or a model, unless the names are a training's."""
+    return (
+        columns_of(tuple(record)).is_counted
+        or not _OF_A_HISTORY.isdisjoint(words_of(os.path.basename(path)))
+        or ("metrics" in os.path.basename(path) and any("loss" in key.lower() or split_of(key) for key in record))
+        or len({split_of(key) for key in record if "loss" in key.lower()}) > 1
+    )
+
+
 def is_of_metrics(record: dict[str, Any], *, is_named_so: bool) -> bool:
     """A log counts its steps, or else is named as a log and holds results alone."""
     columns = columns_of(tuple(record))
     if any(key.lower() in _OF_AN_EXAMPLE for key in record):
         return False
+    if any(is_text(value) and not _OF_A_TEXT.isdisjoint(words_of(key)) for key, value in record.items()):
+        return False
     names = [str(record[columns.name])] if columns.name else [key for key in columns.values if key != columns.epoch]
     kinds = {kind_of(name) for name in names}
     if columns.is_counted:
         return bool(names) and (is_named_so or Kind.MEASURE in kinds)
-    has_text = any(
-        isinstance(record[key], str) and record[key] and number_in(record[key]) is None
-        for key in names
-        if key in record and key != columns.split
-    )
+    has_text = any(is_text(record.get(key)) for key in (*names, "") if key != columns.split)
     is_a_comparison = has_text or columns.runs or kinds & {Kind.SETTING, Kind.RATE, Kind.NOISE}
     return is_named_so and Kind.MEASURE in kinds and not is_a_comparison

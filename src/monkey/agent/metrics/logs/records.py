@@ -8,13 +8,27 @@ from typing import Any, NamedTuple
 
 from ..batch import UNNUMBERED, Batch
 from ..clock import Clock
-from ..names import EPOCHS, SPLITS, STEPS, in_split, words_of
+from ..names import EPOCHS, SPLITS, STEPS, Kind, in_split, kind_of, words_of
 
 _SPLIT_KEYS = ("split", "mode", "phase", "stage", "set", "subset", "type")
-_RUN_KEYS = ("fold", "seed", "run", "run_id", "trial", "model", "method", "class", "task", "dataset", "client")
+_RUN_KEYS: tuple[str, ...] = (
+    "fold",
+    "seed",
+    "run",
+    "run_id",
+    "trial",
+    "model",
+    "method",
+    "class",
+    "task",
+    "dataset",
+    "client",
+)
+_RUN_KEYS += ("env", "optimizer", "arch", "variant", "algo", "algorithm", "experiment", "model_name", "language")
 _NAME_KEYS = ("metric", "name", "tag", "key")
 _TIMES = ("", "timestamp", "_timestamp", "wall_time", "date", "index", "unnamed: 0")
 _OF_A_COUNTER = re.compile("^(train|trainer|time|charts)/")
+_OF_A_MOMENT = re.compile("(?i)time|date|elapsed|eta|path|ckpt|checkpoint|msg|message|note|^ts$")
 _WRAPPED = re.compile(r"(?:[\w.]+\()?\[*([^\[\](),%]+)%?\]*(?:,[^\d]+.*)?\)?")
 
 
@@ -60,6 +74,25 @@ def number_in(value: Any) -> float | None:
         return number_in(match[1]) if match and match[1] != value else None
 
 
+def is_text(value: Any) -> bool:
+    return (
+        isinstance(value, str) and value.lower() not in ("", "na", "n/a", "none", "null") and number_in(value) is None
+    )
+
+
+def _labels(record: dict[str, Any], columns: Columns) -> dict[str, Any]:
+    """What may say which run a record is of: its words, its rank, and the settings in front of its step."""
+    keys = list(record)
+    leading = keys[: min(keys.index(key) for key in (columns.step, columns.epoch) if key)]
+    return {
+        key: value
+        for key, value in record.items()
+        if key not in (columns.split, columns.name)
+        and not _OF_A_MOMENT.search(key)
+        and (is_text(value) or key == "rank" or (key in leading and kind_of(key) in (Kind.SETTING, Kind.RATE)))
+    }
+
+
 def _split_in(key: str, value: Any) -> str:
     """A log may have splits of its own, such as `ood`. A `mode` or a `type` is one only if it has a usual name."""
     word = "_".join(words_of(value))[:40] if isinstance(value, str) and number_in(value) is None else ""
@@ -69,8 +102,11 @@ def _split_in(key: str, value: Any) -> str:
 class Records:
     """Of one log. If a column such as `fold` changes, the log holds several runs, and each has its own batch."""
 
-    def __init__(self, source: str, origin: str, run: str, split: str = "") -> None:
+    def __init__(self, source: str, origin: str, run: str, split: str = "", *, may_be_mixed: bool = False) -> None:
         self.origin = origin
+        self.mixed_by = ""  # a column that turned out to tell runs apart, after which the log gives nothing
+        self._may_be_mixed = may_be_mixed
+        self._firsts: dict[str, tuple[tuple[float | None, float | None], set[str], dict[str, Any]]] = {}
         self._source = source
         self._run = run
         self._split = split
@@ -82,6 +118,7 @@ class Records:
     def start_over(self) -> None:
         """The log was written anew, so its points replace those from the same steps on."""
         self._clocks.clear()
+        self._firsts.clear()
         self._repeated = set(self._names)
 
     def add(self, record: dict[str, Any]) -> None:
@@ -100,6 +137,16 @@ class Records:
         batch = self._batches.get(run) or self._batches.setdefault(run, Batch(self._source, self.origin, run))
         step = number_in(record[columns.step]) if columns.step else None
         epoch = number_in(record[columns.epoch]) if columns.epoch else None
+        if step is None and epoch is None:
+            if is_text(record.get(columns.step or "")) or is_text(record.get(columns.epoch or "")):
+                # A row for the `mean` or the `best` must not pass for the last point of a curve.
+                values = {
+                    name: each
+                    for name, each in values.items()
+                    if name not in batch.columns and (run, name) not in self._names
+                }
+        elif self._may_be_mixed and (run not in self._firsts or self._firsts[run][0] == (epoch, step)):
+            self._compare_with_the_first(run, (epoch, step), values, _labels(record, columns))
         clock.set(epoch, step)
         place = (
             None
@@ -110,8 +157,22 @@ class Records:
         for name, value in values.items():
             batch.add(name, own, value, place)
 
+    def _compare_with_the_first(
+        self, run: str, moment: tuple[float | None, float | None], values: dict[str, float], labels: dict[str, Any]
+    ) -> None:
+        """The first moment's results, given again under another label, are another run's."""
+        results = {name for name in values if kind_of(name) in (Kind.MEASURE, Kind.PERHAPS)}
+        _, first_results, first_labels = self._firsts.setdefault(run, (moment, results, labels))
+        if results & first_results and not self.mixed_by:
+            self.mixed_by = next((key for key in labels if labels[key] != first_labels.get(key, labels[key])), "")
+
     def take(self) -> list[Batch]:
         batches, self._batches = self._batches, {}
+        if self.mixed_by:
+            batches = {run: Batch(self._source, self.origin, run) for run, _ in self._names}
+            for run, name in self._names:
+                batches[run].rename(name, None)
+            return list(batches.values())
         for run, batch in batches.items():
             self._clocks[run].describe(batch)
             names = {(run, name) for name in batch.columns}

@@ -33,10 +33,11 @@ class Tabular:
         self._header: list[str] = []  # empty for JSON lines
         self._delimiter = ","
         self._is_past_header = offset > 0
+        self._may_have_many_rows = True
 
     def read(self, *, final: bool) -> list[Batch]:
         records = self._records or self.recognise(final=final)
-        if not records:
+        if not records or self.is_no_log or not (final or self._may_have_many_rows):
             return []
         if self._file.size - self.offset > _MOST_BEHIND:
             self._note(f"`{self.path}` grows too fast to read whole for metrics, so parts of it are left out")
@@ -54,7 +55,15 @@ class Tabular:
             rest = b""
         for record in self._rows(data + rest) if self._header else self._objects(data + rest):
             records.add(record)
-        return records.take()
+        batches = records.take()
+        if not self._may_have_many_rows and any(len(x) > 1 for each in batches for x, _ in each.columns.values()):
+            self.is_no_log = True
+            self._note(f"`{self.path}` has several rows and no step or epoch, so it gives no metrics")
+            return []
+        if records.mixed_by:
+            self.is_no_log = True
+            self._note(f"`{self.path}` mixes runs that differ in `{records.mixed_by}`, so it gives no metrics")
+        return batches
 
     def recognise(self, *, final: bool) -> Records | None:
         """By its first lines. Until there are enough of them, it is asked again."""
@@ -75,8 +84,9 @@ class Tabular:
             first = [dict(zip(self._header, self._cells(lines[n + 1]))) for n in starts]
             first = first[-1:]
         if any(recognising.is_of_metrics(each, is_named_so=self._is_named_so) for each in first):
+            self._may_have_many_rows = any(recognising.may_have_many_rows(self.path, each) for each in first)
             split = recognising.split_of_file(self.path)
-            self._records = Records(JSON_LINES if is_json else CSV, self.path, self.path, split)
+            self._records = Records(JSON_LINES if is_json else CSV, self.path, self.path, split, may_be_mixed=True)
             return self._records
         self._header = []
         self.is_no_log = final or not is_all or len(head.splitlines()) > (20 if is_json else _HEADER_WITHIN)
