@@ -18,6 +18,9 @@ _MOST_NAMES = 100
 _MOST_WORDS = 1000  # that might yet be names
 _LIST_OF_SETTINGS = 3  # lines in a row
 _ANOTHER_RANK = re.compile(r"\[(?:[Rr]ank|RANK|default)[ :=]?[1-9]\d*(?:/\d+)?\]")
+_SUMMARY = re.compile(
+    r"(?i)\b(?:cv|cross.validation|summary|across|all (?:folds|runs|seeds)|final results|retrain\w*|ensemble)\b"
+)
 _KIND_OF_DETECTION = re.compile(r"(?:IoU metric: |annotation type \*)(\w+)")
 
 
@@ -39,6 +42,10 @@ class Guesser:
         self._detected = ""  # boxes or masks
         self._last: dict[str, float] = {}  # of each metric
         self._full_names: dict[str, str | None] = {}  # what each short name stands for; None once it is ambiguous
+        self._section = ""  # the fold or model that a heading has named
+        self._owners: dict[str, str | None] = {}  # the section that has each name; None once several have had it
+        self._owned_at: dict[str, tuple[float, float]] = {}  # the epoch and step at which each of those last came
+        self._own_means: set[str] = set()  # of those, the ones that a single section has given a mean of
         self._doubtful: set[str] = set()
         self._waiting: dict[str, tuple[Value, float, float, Place]] = {}  # the one point of what may be a setting
         self._provisional: dict[str, Place] = {}
@@ -80,6 +87,11 @@ class Guesser:
         counters = plan.counters
         if not numbers and ("IoU" in line or "*" in line) and (match := _KIND_OF_DETECTION.search(line)):
             self._detected = match[1]
+        if plan.section:
+            word, index = plan.section
+            self._section = word if index is None else word + numbers[index]
+        elif self._section and counters.is_empty and _SUMMARY.search(line):
+            self._section = ""
         if plan.detection:
             found = plan.detection.result(numbers).items()
             results = {self._name(name, f"{self._detected}_{name}".lstrip("_")): value for name, value in found}
@@ -138,6 +150,8 @@ class Guesser:
             if plan.group:
                 full = f"{plan.group[0]}{numbers[plan.group[1]]}_{full}"
             name = self._name(short, full)
+            if each.is_result and not plan.group and (plan.subject or self._section or name in self._owners):
+                name = self._owned(name, plan.subject or self._section, is_a_mean=each.is_mean or each.has_spread)
             if name in self._last:
                 self._doubtful.discard(name)
             elif not self._is_believed(name, each, value, own):
@@ -164,14 +178,34 @@ class Guesser:
             if len(self._full_names) <= _MOST_WORDS:
                 self._full_names[short] = full
             return short
-        if known not in (None, short):
-            self._batch.rename(short, known)
-            self._doubtful.discard(short)
-            self._waiting.pop(short, None)
-            if short in self._last:
-                self._last[str(known)] = self._last.pop(short)
+        if known and known != short:
+            self._rename(short, known)
         self._full_names[short] = None
         return full
+
+    def _owned(self, name: str, section: str, *, is_a_mean: bool) -> str:
+        """Under `Fold 1`, `acc` is `acc`, until it comes under `Fold 2` too. A curve that just goes on stays one."""
+        epoch, step = self._clock.epoch, self._clock.place.step
+        now = (epoch if epoch == epoch else -1, step if step == step else -1)
+        owner = self._owners.get(name, section)
+        if owner == section or (owner is not None and now > self._owned_at[name]):
+            if name in self._owners or len(self._owners) <= _MOST_WORDS:
+                self._owners[name], self._owned_at[name] = section, now
+                self._own_means.update([name] * is_a_mean)
+            return name
+        if owner:
+            self._rename(name, f"{owner}_{name}")
+            self._owners[name] = None
+        elif is_a_mean and name not in self._own_means:  # it is of all the folds, and follows the last
+            return name
+        return f"{section}_{name}" if section else name
+
+    def _rename(self, name: str, new: str) -> None:
+        self._batch.rename(name, new)
+        self._doubtful.discard(name)
+        self._waiting.pop(name, None)
+        if name in self._last:
+            self._last[new] = self._last.pop(name)
 
     def _is_believed(self, name: str, value: Value, found: float, own: float) -> bool:
         """Of a name that is not yet a metric. One that is not believed waits for a second value."""

@@ -11,7 +11,7 @@ from ..names import SPLITS, Kind, in_split, kind_of, split_of, word_set
 _QUALIFIERS = word_set("""
     best final last avg average mean median std min max total overall running smoothed ema top1 top5 top-1 top-5
     balanced macro micro weighted baseline initial previous prev random chance lowest highest worst f1 roc batch
-    episode episodic squared absolute square
+    episode episodic squared absolute square before reference majority oracle variance
 """)
 _LINKS = word_set("""
     a an the of on in at for to by with from and or is are was were has have had got after before over per this our my
@@ -23,6 +23,11 @@ _FILLERS = word_set("""
     score performance
 """)
 _BOUNDS = word_set("from than below above under least most until if when unless")
+# What is said of a measure with one of these, as in `Std of accuracy`, is not its value.
+_DERIVED = word_set("""
+    change delta diff difference improvement gain gap drop increase decrease reduction std stdev stddev deviation
+    variance var ratio norm gradient number count time
+""")
 _WORD = re.compile(
     r"[^\W\d_][\w./@^²:+-]*(?<![./:-])(?:\([a-z]\w*(?:\(\w\))?\)+(?![\w ]))?|(?<=top )\d+", re.IGNORECASE
 )
@@ -66,9 +71,16 @@ def name_of(words: list[str], *, has_sign: bool) -> Name | None:
     start = head
     while start and head - start < 4 and lowered[start - 1] not in _LINKS:
         start -= 1
-    trailing = [word for word in lowered[head + 1 :] if word not in _LINKS | _FILLERS | {"value", *SPLITS}]
+    if start and lowered[start - 1] in ("before", "after"):
+        start -= 1
+    # In `accuracy before training`, the last word names no split.
+    when = next((n for n in range(start, len(words) - 1) if lowered[n] in ("before", "after")), None)
+    if when is not None and lowered[when + 1] in ("training", "testing", "evaluation"):
+        return name_of([*words[: when + 1], *words[when + 2 :]], has_sign=has_sign)
+    trailing = [word for word in lowered[head + 1 :] if word not in _LINKS - {"before"} | _FILLERS | {"value", *SPLITS}]
     if (
         len(trailing) > 2
+        or (measures and not _DERIVED.isdisjoint(lowered[max(0, start - 2) : start]))
         or (not has_sign and len(words) - head > 2 and not is_filler(words[head + 1 :]))
         or not _BOUNDS.isdisjoint(lowered[:head])
     ):

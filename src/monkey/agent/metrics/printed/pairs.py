@@ -7,19 +7,20 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..names import SPLITS, Kind, in_split
+from ..names import SPLITS, Kind, in_split, kind_of
 from .labels import Name, is_filler, name_of, split_named, words_in
 from .shapes import FIRST_SLOT, index_of, pattern
 
 _SPLIT = "|".join(SPLITS)
 _VALUE = pattern(
     r"""(?P<value>§) (?P<percent>\ ?%)?
-    (?: \s*/\s* (?P<whole>§) %? )?
+    (?: (?: \s*/\s* | \ of\ ) (?P<whole>§) %? )?
     (?: \s* \( \s* (?: (?P<says>avg|average|mean) [\s:=]* )? (?P<second>§) \ ?%? \s* \)
       | \s* \( \s* §/§ \s* \) | \s* \(? (?:±|\+/?-) \s* § %? \)? )?
     (?: \s* (?: \( | on\ (?:the\ )? ) (?P<split>SPLIT) \b (?:\ (?:set|data))? (?! \s*[:=]?\s* § | \ \w+\s*[:=] ) \)? )?
     (?= \ + (?P<neighbour>§) (?![\w/]) | )
     (?P<spoilt> (?= [a-z] | [./:-]\w | ,§ | \s*(?:-+>|→|=>)\s*§ | \ [a-z]\^
+                  | \ ?[*x\u00d7]\ ?§ | \ \+\ § | \ -\ §\ =
                   | \ + (?:[mµun]?s|secs?|seconds?|min|minutes?|h|hours?|[kmgt]i?b|[a-z]+/s(?:ec)?|[kmb]) \b
                     (?! \s*[:=] | \ loss ) ) )?
     """.replace("SPLIT", _SPLIT)
@@ -28,6 +29,9 @@ _SIGN = pattern(r"""['"]? \s* (?: (?P<sign>[:=]|\b(?:is|was|of)\b:?) \s* (?P<ope
 _BREAK = re.compile(
     r"""[,;|│\[\]{}<>=*#!"\t•━]|\((?![\w@ -]+\)\s*$)|\)(?!\s*$)|:(?!\d)|\s[-/]+\s|\.\s|\s\s+|'(?!s\b)"""
 )
+# A clock, a logger or a remark may differ between the lines of one curve.
+_NO_SUBJECT = re.compile(r"(?i)mon|tue|wed|thu|fri|sat|sun|[ap]m|main__|.*\.py|new|no|early|improvement|record")
+_RESULT_OF_ANOTHER = ("best", "baseline", "before")  # these govern the rest of the line
 _OF_THE_RUN = re.compile("time|elapsed|sec|speed|mem|norm")  # and not of the split that was named last
 
 
@@ -51,6 +55,7 @@ class Value:
     neighbour: int | None = None  # of `0.3 0.4`
     is_mean: bool = False  # its name says so
     second_is_mean: bool = False
+    has_spread: bool = False  # as `0.8 ± 0.1` has
     trust: Trust = Trust.SURE
 
     @property
@@ -64,11 +69,11 @@ class Found(NamedTuple):
     is_plain: bool  # it holds nothing but names and numbers
 
 
-def find_values(shape: str) -> Found:
+def find_values(shape: str, *, is_counted: bool) -> Found:
     values: list[Value] = []
     line_split = split = ""  # the first that a heading names, and the latest that anything does
     topic = subject = ""  # a measure that waits for its splits, and what the whole line is about
-    is_plain, is_best, end = True, False, 0
+    is_plain, whose, end = True, "", 0
     for match in _VALUE.finditer(shape):
         before, end = shape[end : match.start()], match.end()
         before = before if match.start() == len(before) else re.sub(r"^[a-zA-Z]+", "", before)  # the last one's unit
@@ -82,9 +87,9 @@ def find_values(shape: str) -> Found:
                 line_split = split = split + "_ema"
             if (found := name_of(words, has_sign=False)) and found.kind is Kind.MEASURE:
                 topic = found.short
-            elif not values and _is_a_subject(words, before):
-                subject = words[0].lower() + "_"
-            is_best = is_best or "best" in map(str.lower, words)
+            elif not values and _is_a_subject(words, before, is_first=not is_counted and match.start() == len(before)):
+                subject = "_".join(words).lower() + "_"
+            whose = whose or next((word for word in _RESULT_OF_ANOTHER if word in map(str.lower, words)), "")
             is_plain = is_plain and is_filler(words)
         name = name_of(label, has_sign=bool(sign and sign["sign"]))
         is_in_a_list = sign and sign["opens"] and not re.match(r"""['"]?\s*[\])]""", shape[end:])
@@ -102,7 +107,7 @@ def find_values(shape: str) -> Found:
         if name.kind is Kind.OTHER and _OF_THE_RUN.search(name.short):
             own_split = line_split
         short, full = (
-            in_split(own_split, "best_" * (is_best and "best" not in each) + each)
+            in_split(own_split, each if whose in each else f"{whose}_{each}")
             for each in (name.short, subject + name.full)
         )
         is_plain = is_plain and not name.is_prose
@@ -117,12 +122,23 @@ def find_values(shape: str) -> Found:
                 second=index_of(match["second"]),
                 neighbour=index_of(match["neighbour"]),
                 is_mean=bool(re.search("(?i)avg|average|mean", " ".join(label))),
+                has_spread="±" in match[0] or "+" in match[0],
                 second_is_mean=bool(match["says"]) or "averaged" in shape.lower(),
             )
         )
-    return Found(values, line_split, is_plain and is_filler(words_in(shape[end:])))
+    rest = words_in(shape[end:])
+    if re.fullmatch(r"( \w+){1,2}\s*", shape[end:]) and rest and kind_of(rest[-1]) is Kind.MEASURE:
+        values = [value for value in values if value.has_sign]  # in `0.5 train loss 0.6 val loss`, names come last
+    return Found(values, line_split, is_plain and is_filler(rest))
 
 
-def _is_a_subject(words: list[str], text: str) -> bool:
-    """As a class is in `cat: recall 0.9`. Its results are not those of the whole."""
-    return len(words) == 1 and not is_filler(words) and bool(re.search(rf"{re.escape(words[0])}\s*:\s*\w", text))
+def _is_a_subject(words: list[str], text: str, *, is_first: bool) -> bool:
+    """As a class is in `cat: recall 0.9`. Its results are not those of the whole.
+
+    `is_first` is whether it opens a line that has no step or epoch, as in `Random Forest - recall 0.9`.
+    """
+    if not 0 < len(words) <= 3 or is_filler(words) or any(map(_NO_SUBJECT.fullmatch, words)):
+        return False
+    if is_first and not split_named(words) and re.search(rf"{re.escape(words[-1])}(?:\s*[:|)\]]|\s+-\s)", text):
+        return True
+    return len(words) == 1 and bool(re.search(rf"{re.escape(words[0])}\s*:\s*\w", text))

@@ -12,12 +12,26 @@ from .counters import Counters, take_counters
 from .detection import Detection, detection_in
 from .labels import is_filler, split_named, words_in
 from .pairs import Trust, Value, find_values
-from .shapes import BAR, FIRST_SLOT, SLOT, pattern, shape_of
+from .shapes import BAR, FIRST_SLOT, SLOT, index_of, pattern, shape_of
 
 _TROUBLE = re.compile(r"\w(Error|Exception|Warning)\b|\b(WARN|WARNING|ERROR)\b|^\s*File \"|^\++ |^wandb: ")
 _GROUP = pattern(
     r"(?<![\w/@.-]) (fold|class|client|task|layer|seed|trial|run) (?:\ |\ ?[:=\#]\ ?) (§) (?:/§)? (?![\w%])"
 )
+_SAMPLE = pattern(r"^\W* (?:prompt|sample|generated|generation|question|answer|response|input|text) :(?:\ [a-z']+){3}")
+_KIND = "model|dataset|method|algorithm|classifier|task|env"
+_SUBJECT = pattern(
+    rf"(?<![\w/.-]) (?:{_KIND}) (?: = | :\ ) ['\"]? ([a-z][\w.-]*) ['\"]? (?= [\s,|;] | $ ) (?! \s*[:=]? \s*§ )"
+)
+_TAG = pattern(r"\[ ([a-z][\w-]*) \] (?= [\w\ ]+ [:=]? \s* § )")
+_SECTION = pattern(
+    rf"""[\s=*\#\[-]* (?: (?: (?:starting|running|training)\ )?
+                          (?P<word>fold|seed|trial|run) \ ?[:=\#]?\ ?(?P<number>§) (?: (?:/|\ of\ ) § )?
+                        | (?: (?:{_KIND}) : | (?:results|evaluating)\ (?:for|on) )
+                          \ (?P<name> [a-z][\w-]* (?:\ [a-z]\w*)? )
+                      ) [\s=*\#\]:.-]*"""
+)
+_SECTION_WORD = re.compile(f"fold|seed|trial|run|results|evaluating|{_KIND}")
 _SIGNED = re.compile(rf"[:=][\s\['\"]*(?:{SLOT}|[\w.]+\()")
 _HEADING_WORD = re.compile("tra?i?n|val|test|dev|predict|best|holdout")
 _COUNTER_WORD = re.compile(f"\\bep|step|\\bit(?:e?r|\\b)|update|batch|round|generation|{BAR}|{SLOT}(?:/|\\])")
@@ -31,6 +45,8 @@ class Plan:
     split: str = ""  # of the whole line
     group: tuple[str, int] | None = None  # as in `Fold 2`
     heading: str | None = None  # what a line with no values says of those below it: a split, `best` or nothing
+    subject: str = ""  # as in `dataset=mnli` or `[mnli]`
+    section: tuple[str, int | None] | None = None  # the fold or model that the lines below are about
     is_setting: bool = False
     detection: Detection | None = None
 
@@ -45,9 +61,20 @@ class Plan:
 @functools.lru_cache(2048)
 def plan_for(texts: tuple[str, ...], goal: str) -> Plan:
     shape = shape_of(texts)
+    plan = _plan(shape, texts, goal)
+    if (not plan.values or plan.values[0].trust is Trust.IF_IT_MOVES) and _SECTION_WORD.search(shape.lower()):
+        match = _SECTION.fullmatch(wording.without_log_prefix(shape))
+        if match and match["number"]:
+            plan.section = match["word"].lower(), index_of(match["number"])
+        elif match and not is_filler(words := words_in(match["name"])):
+            plan.section = "_".join(words).lower(), None
+    return plan
+
+
+def _plan(shape: str, texts: tuple[str, ...], goal: str) -> Plan:
     if not (_may_matter(shape.lower(), has_numbers=len(texts) > 1) or (goal and goal in shape.lower())):
         return Plan(is_setting=bool(_LONE_SETTING.fullmatch(shape)))
-    if _TROUBLE.search(shape):
+    if _TROUBLE.search(shape) or _SAMPLE.search(shape):
         return Plan()
     if detection := detection_in(shape):
         return Plan(detection=detection)
@@ -56,8 +83,10 @@ def plan_for(texts: tuple[str, ...], goal: str) -> Plan:
     plan, shape = Plan(counters), wording.without_other_numbers(shape)
     if match := _GROUP.search(shape):
         plan.group, shape = (match[1].lower(), ord(match[2]) - FIRST_SLOT), shape.replace(match[0], " | ")
+    subjects = (*_SUBJECT.findall(shape), *_TAG.findall(shape))
+    plan.subject = "_".join(each for each in subjects if not is_filler([each])).lower()
     shape, settings = wording.without_text_pairs(shape)
-    plan.values, plan.split, is_plain = find_values(shape)
+    plan.values, plan.split, is_plain = find_values(shape, is_counted=not counters.is_empty)
     if is_echo and not any(value.name.kind is Kind.MEASURE for value in plan.values):
         return Plan(is_setting=True)
     for value in plan.values:

@@ -22,6 +22,8 @@ _TEXT_PAIR = pattern(
 )
 _ECHO = pattern(
     r"\b (?:namespace|\w*config\w*|cfg|args|\w*arguments|options|settings|h\w*param\w*) \s* [:=({]"
+    r"| ^\W* (?:[a-z]+\ )? (?:weights|coefficients|coefs|thresholds|tolerances) \s* [:=({]"
+    r" (?= [\s{'\"]* \w+ ['\"]? \s* [:=] )"
     r"| \s--[a-z] | ^\[CV\b"
 )
 _BANNER = pattern(r"""
@@ -31,9 +33,13 @@ _BANNER = pattern(r"""
 """)  # fmt: skip
 
 
+def without_log_prefix(shape: str) -> str:
+    return _LOG_PREFIX.sub("", shape)
+
+
 def plainer(shape: str) -> str:
     """The same, with fewer ways of saying a thing."""
-    shape = _WRAPPED.sub(r"\1", _LOG_PREFIX.sub("", shape)).replace(" out of ", "/")
+    shape = _WRAPPED.sub(r"\1", without_log_prefix(shape)).replace(" out of ", "/")
     shape = _IN_A_FUNCTION.sub(lambda match: f"| {match[1]} |" if split_of(match[1]) != "train" else "|", shape)
     return _TWO_IN_ONE.sub(_one_by_one, _ABBREVIATED.sub(r"\1", shape))
 
