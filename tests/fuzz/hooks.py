@@ -11,7 +11,7 @@ from monkey.agent.manifest import EMPTY
 JOBS = os.environ["FUZZ_JOBS"].split()
 # Left to chance, these would have nearly every submit refused before the rest of it is looked at.
 NAMING = ("seed", "data", "downloads", "outputs", "mounts", "providers", "only_providers", "instance", "cluster")
-NAMING += ("after", "earlier_code", "start", "start_from", "resume")
+NAMING += ("after", "earlier_code", "attempt_code", "start", "start_from", "resume")
 
 
 @schemathesis.hook

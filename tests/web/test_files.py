@@ -80,6 +80,9 @@ def test_outputs_of_earlier_attempts_are_marked_and_can_be_chosen(monkey, page, 
     assert "<li>best</li>" in site.get(f"{base}?path=best.txt").text
     assert archive(site, f"{base}/archive") == {"best.txt": b"best\n", "out/n": b"2\n"}
     assert archive(site, f"{base}/archive?checkpoint=1") == {"out/n": b"1\n"}
+    dropped = site.get(f"{base}?checkpoint=99").text
+    assert "has no checkpoint 99" in dropped
+    assert "keeps trying" not in dropped
     page.locator("#versions").get_by_text("Attempt 1").click()
     expect(page.locator("#versions [aria-current]")).to_have_text("Attempt 1")
     page.get_by_role("link", name="out/").click()
@@ -106,6 +109,8 @@ def test_the_code_tab_says_which_attempt_ran_which_code(monkey, page, site):
     monkey.write("src/train.sh", "echo mended\n")
     monkey("retry", job, "--latest-code")
     new = monkey.until_state(job, "succeeded")["snapshot"]
+    monkey("gc")
+    assert monkey.info(job)["earlier_code"] == [], "no checkpoint came from it"
     page.goto(f"/jobs/{job}/code")
     expect(page.locator("#versions a")).to_have_text([f"Attempt 1 {old[:12]}", f"Attempt 2 {new[:12]}"])
     for name in ("Attempt 1", "src/"):
@@ -117,6 +122,18 @@ def test_the_code_tab_says_which_attempt_ran_which_code(monkey, page, site):
     assert archive(site, f"/jobs/{job}/code/archive?attempt=1") == {"src/train.sh": b"exit 1\n"}
     page.get_by_role("link", name="Attempt 2").click()
     expect(page.locator("#preview")).to_have_text("echo mended")
+
+
+def test_the_code_tab_has_an_attempt_that_could_not_start(monkey, page):
+    monkey.write("train.sh", "#!/no/such/shell\n")
+    (monkey.project / "train.sh").chmod(0o755)
+    job = monkey.run("./train.sh", "now", state="failed")
+    (monkey.project / "train.sh").write_text("#!/bin/sh\n")
+    monkey("retry", job, "--latest-code")
+    monkey.until_state(job, "succeeded")
+    page.goto(f"/jobs/{job}/code?attempt=1&path=train.sh")
+    expect(page.locator("#versions a")).to_contain_text(["Attempt 1", "Attempt 2"])
+    expect(page.locator("#preview")).to_have_text("#!/no/such/shell")
 
 
 def test_a_long_name_leaves_its_download_in_view_on_a_phone(monkey, page):

@@ -52,7 +52,7 @@ async def again(
     pins = {} if unpinned else {key: value for key, value in {**spec.pins, **ran}.items() if key not in _NOT_PINNED}
     if spec.earlier_code:
         notes.append(f"{job_id} went on from a checkpoint of earlier code. This runs its latest code from the start.")
-    spec = replace(spec, pins=pins, rerun_of=job_id, after=(), earlier_code=())
+    spec = replace(spec, pins=pins, rerun_of=job_id, after=(), earlier_code=(), attempt_code=())
     if instance and not providers:
         core.registry.reload_or_refuse()
         providers = tuple(admission.owners_of(core, instance, core.registry.current))

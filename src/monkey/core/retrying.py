@@ -83,21 +83,22 @@ class Retry:
         for sweep_id in {*filter(is_sweep, self.ids), *filter(None, (old.sweep for old, _ in changes.values()))}:
             sweep = core.sweeps.reopen(sweep_id)
             if sweep_id in self.ids and (sweep_id in self.code or self.revision != Revision()):
-                spec = engine.add_spec(self._spec(sweep.details.spec, sweep_id, remember=False))
+                spec = engine.add_spec(self._spec(sweep.details.spec, sweep_id, attempts=0, remember=False))
                 command = self.revision.command or sweep.details.command
                 sweep.details = replace(sweep.details, spec=spec, command=command)
                 sweep.needs = self._revised(sweep.needs, sweep_id)
                 for job in map(engine.job, core.sweeps.pilots[sweep_id].gate.unfinished):
                     if not job.live and job.id not in changes:
                         changes[job.id] = (job, self.revise(job))
-        renewed: dict[tuple[str, str, bool], str] = {}
+        renewed: dict[tuple[str, str, int, bool], str] = {}
         for old, new in changes.values():
             engine.annotate(old.id, awaited=False)
             owner = old.id if old.id in self.ids else old.sweep or ""
             if owner in self.code or self.revision != Revision():
                 details = core.db.details(old.id)
-                if (key := (owner, details.spec, bool(new.checkpoint))) not in renewed:
-                    renewed[key] = engine.add_spec(self._spec(details.spec, owner, remember=key[2]))
+                attempts, resumes = old.attempts[-1].number if old.attempts else 0, bool(new.checkpoint)
+                if (key := (owner, details.spec, attempts, resumes)) not in renewed:
+                    renewed[key] = engine.add_spec(self._spec(details.spec, owner, attempts=attempts, remember=resumes))
                 engine.annotate(old.id, spec=renewed[key], retries=new.retries, timeout=new.timeout)
                 if self.revision.command:
                     command = template.fill_command(self.revision.command, details.point)
@@ -105,6 +106,6 @@ class Retry:
                     params = {name: value for name, value in details.params.items() if name not in typed}
                     engine.annotate(old.id, command=command, params={**params, **command_params(command)})
 
-    def _spec(self, name: str, owner: str, *, remember: bool) -> JobSpec:
+    def _spec(self, name: str, owner: str, *, attempts: int, remember: bool) -> JobSpec:
         spec = self.core.engine.spec(name).revised(self.revision)
-        return spec.with_code(self.code[owner], remember=remember) if owner in self.code else spec
+        return spec.with_code(self.code[owner], attempts=attempts, remember=remember) if owner in self.code else spec

@@ -105,6 +105,7 @@ class JobSpec:
     job_file: str | None = None
     data_sources: tuple[str, ...] = ()  # where in the project its data was taken from
     earlier_code: tuple[str, ...] = ()  # that wrote the checkpoint which a retry with newer code resumed from
+    attempt_code: tuple[str, ...] = ()  # of each attempt, in order, up to the last retry with newer code
     rerun_of: str | None = None
     pins: dict[str, Any] = field(default_factory=dict)  # what that job recorded of its environment
     v: Literal[1] = 1
@@ -112,9 +113,10 @@ class JobSpec:
     def not_code(self) -> list[str]:
         return [*self.persist, *self.data, *self.downloads, *self.outputs, *self.mounts, *self.data_sources]
 
-    def with_code(self, latest: LatestCode, *, remember: bool) -> "JobSpec":
+    def with_code(self, latest: LatestCode, *, attempts: int, remember: bool) -> "JobSpec":
         earlier = (*self.earlier_code, self.code) if remember and self.code != latest.code else self.earlier_code
-        return replace(self, **vars(latest), earlier_code=earlier, pins={})
+        ran = (*self.attempt_code, *[self.code] * (attempts - len(self.attempt_code)))
+        return replace(self, **vars(latest), earlier_code=earlier, attempt_code=ran, pins={})
 
     def revised(self, revision: Revision) -> "JobSpec":
         def given(**values: Any) -> dict[str, Any]:
@@ -131,4 +133,5 @@ class JobSpec:
         )
 
     def snapshots(self) -> list[str]:
-        return [self.code, *self.earlier_code, *self.data.values(), *filter(None, [self.seed, self.start])]
+        code = [self.code, *self.earlier_code, *self.attempt_code]
+        return [*code, *self.data.values(), *filter(None, [self.seed, self.start])]

@@ -6,13 +6,17 @@ from monkey.core.core import Core
 
 
 def code_versions(core: Core, job_id: str) -> dict[str, list[int]]:
-    """Each snapshot and the attempts that recorded it, oldest first. The job's present code may have none yet."""
+    """Each snapshot and the attempts that had it, oldest first. The job's present code may have none yet."""
+    spec = core.db.spec(core.db.details(job_id).spec)
     versions: dict[str, list[int]] = {}
     for attempt in core.engine.job(job_id).attempts:
         path = core.site.launch(attempt.launch).stream_path(attempt.number, 0, "runtime")
-        if code := next((line["code"] for line, _ in read_lines(path) if "code" in line), None):
+        code = next((line["code"] for line, _ in read_lines(path) if "code" in line), None)
+        if not code and spec.attempt_code:  # An attempt whose command never started has recorded nothing.
+            code = dict(enumerate(spec.attempt_code, 1)).get(attempt.number, spec.code)
+        if code:
             versions.setdefault(code, []).append(attempt.number)
-    versions.setdefault(code_of(core, job_id), [])
+    versions.setdefault(spec.code, [])
     return versions
 
 

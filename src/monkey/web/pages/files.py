@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from monkey._errors import MonkeyError
+from monkey._errors import MonkeyError, UsageError
 from monkey.agent.browse import File, survey
 from monkey.agent.manifest import FILE
 from monkey.core import browse
@@ -73,6 +73,8 @@ async def _files(request: Request, job: str, area: Area, choice: Choice) -> Resp
         source, found = await survey_of(core, job_id, area, path, choice)
         shown = await _preview(source, File(*found["file"])) if "file" in found else _folder(found)
         shown["source"] = source.source
+    except UsageError as error:  # A checkpoint that was open may have given way to newer ones.
+        shown = {"absent": str(error)}
     except (Trouble, MonkeyError, OSError) as error:
         shown = {"problem": str(error)}
     versions = code_versions(core, job_id) if area == "code" else {}
