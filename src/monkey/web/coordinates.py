@@ -102,6 +102,8 @@ def _scale(key: str, title: str, distinct: list[float]) -> Axis | None:
     digits = 3 + max(0, round(math.log10(max(-least, most) / (most - least))))
     even = [low + (high - low) * step / _STEPS for step in range(1, _STEPS)]
     inner = [float(f"{math.exp(each) if logarithmic else each:.{digits}g}") for each in even]
+    if key.startswith("param:") and all(each.is_integer() for each in distinct):  # Nobody has 13.2 layers.
+        inner = [float(round(each)) for each in inner]
     stops = [least, *(min(most, max(least, each)) for each in inner), most]
     labels = {place(value): _label(value, digits) for value in _spread(stops, 5)}
     return Axis(key, title, place, [(place(value), value) for value in stops], labels, True, logarithmic)
