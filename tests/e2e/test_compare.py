@@ -51,6 +51,12 @@ def test_a_misspelt_goal_ranks_nothing(warm):
         assert "trial reported `acuracy`; they report accuracy" in said
 
 
+def test_a_winner_by_a_metric_that_the_others_lack_is_pointed_out(warm):
+    warm.run("echo val_acc: 0.61")
+    warm.run("echo val_accuracy: 0.78")
+    assert "which 1 job that succeeded did not report" in warm("compare").stderr
+
+
 def test_many_parameters_leave_the_result_on_the_screen(warm):
     warm.run("sh", "-c", "echo loss: 0.125", *(f"--p{n}=1" for n in range(40)))
     _, shown = warm.in_terminal("compare")

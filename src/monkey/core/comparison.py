@@ -16,6 +16,7 @@ from monkey.core.model import FINAL, State
 from monkey.core.sweeps.model import Sweep, read_sweep
 from monkey.spec import ranking
 from monkey.spec.sweep import Goal
+from monkey.spec.units import plural
 
 _NAMED = 12  # metrics, in a message
 
@@ -46,7 +47,8 @@ def compare(db: Database, results: list[Row]) -> Comparison:
     names = _metrics(results)
     goal = ranking.choose_goal(planned, names)
     warnings = [said for sweep in found if (said := _one_number(db, sweep, trials[sweep.id]))]
-    return Comparison(results, names, goal, _goal_note(planned, goal, names), _code_note(results), warnings)
+    doubts = [_goal_note(planned, goal, names), _unranked_note(results, goal)]
+    return Comparison(results, names, goal, "; ".join(filter(None, doubts)) or None, _code_note(results), warnings)
 
 
 def newest(db: Database, project: str | None, owner: str, limit: int) -> tuple[list[Row], int]:
@@ -72,6 +74,14 @@ def _goal_note(planned: list[Goal], goal: Goal | None, names: list[str]) -> str 
         return f"these sweeps have different goals, and all are ranked by `{goal.metric}`"
     if not goal and (tests := ranking.measures(names)):
         return f"`{tests[0]}` is a test result, and Monkey does not choose by one unless it is asked to"
+    return None
+
+
+def _unranked_note(results: list[Row], goal: Goal | None) -> str | None:
+    """After a metric is renamed, one old job would otherwise seem to have beaten all the newer ones."""
+    judged = [job for job in results if job["state"] == State.SUCCEEDED and job["metrics"]]
+    if goal and (lacking := sum(goal.metric not in job["metrics"] for job in judged)):
+        return f"the order is by `{goal.metric}`, which {plural(lacking, 'job')} that succeeded did not report"
     return None
 
 

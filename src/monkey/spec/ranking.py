@@ -11,15 +11,20 @@ COUNTERS = ("epoch", "step", "global_step", "iter", "iteration")
 CUT_SHORT = ("failed", "cancelled", "pruned")
 
 _SCORES = {"acc", "accuracy", "score", "reward", "f", "auc", "auroc", "bleu", "map", "iou", "miou", "dice"}
+_SCORES |= {"top1", "psnr", "ssim"}
 _ERRORS = {"err", "error", "perplexity", "ppl", "nll", "bpc", "fid", "mse", "rmse", "mae", "wer", "cer"}
-_LOWER_IS_BETTER = {*_ERRORS, "loss", "cost", "time", "latency"}
+_ERRORS |= {"mape", "smape", "msle", "rmsle", "bpb", "lpips", "logloss", "mlogloss"}
+_LOWER_IS_BETTER = {*_ERRORS, "loss", "cost", "time", "runtime", "latency"}
+_ABOUT_A_MEASURE = {"std", "stddev", "stderr", "variance", "scale", "weight", "coef", "threshold"}
+_ONE_BATCH = {"step", "batch", "iter"}
 _VALIDATION = {"val", "valid", "validation", "eval", "dev"}
 _TEST = {"test", "testing", "tst", "predict"}  # Hugging Face's scripts report the test set as `predict`.
 
 
 def _words(name: str) -> set[str]:
-    """Of `val/top1Acc`: val, top and acc."""
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    """Of `val/meanAcc5`: val, mean and acc."""
+    found = re.findall(r"mAP(?![A-Z])|m?IoU|[Tt]op1(?!\d)|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return {word.lower() for word in found}
 
 
 def goal_for(metric: str) -> Goal:
@@ -32,9 +37,16 @@ def measures(names: Iterable[str]) -> list[str]:
 
     def preference(name: str) -> tuple[bool, ...]:
         words = _words(name)
-        return not words & _VALIDATION, bool(words & _LOWER_IS_BETTER), "loss" not in words, "train" in words
+        is_cost, is_partial = bool(words & _LOWER_IS_BETTER), bool(words & _ONE_BATCH)
+        return not words & _VALIDATION, is_partial, is_cost, "loss" not in words, "train" in words
 
-    return sorted((name for name in names if _words(name) & {*_SCORES, *_ERRORS, "loss"}), key=preference)
+    return sorted(filter(_is_measure, names), key=preference)
+
+
+def _is_measure(name: str) -> bool:
+    """`reward_std` and `loss_scale` are not."""
+    words = _words(name)
+    return bool(words & {*_SCORES, *_ERRORS, "loss"}) and not words & _ABOUT_A_MEASURE
 
 
 def guess_goal(names: Iterable[str]) -> Goal | None:

@@ -171,6 +171,24 @@ def test_no_goal_is_guessed_from_test_results(names, chosen):
     assert (goal and goal.metric) == chosen
 
 
+@pytest.mark.parametrize(
+    ("names", "chosen", "maximize"),
+    [
+        (["reward_std", "reward"], "reward", True),
+        (["loss_scale", "lm_loss"], "lm_loss", False),
+        (["val_acc_step", "val_acc_epoch"], "val_acc_epoch", True),
+        (["val/loss", "val/mIoU"], "val/mIoU", True),
+        (["val_loss", "val_mAP50"], "val_mAP50", True),
+        (["eval_loss", "eval_top5", "eval_top1"], "eval_top1", True),
+        (["train_acc", "val_top1_error"], "val_top1_error", False),
+        (["train_acc", "valid_logloss"], "valid_logloss", False),
+        (["loss", "val_mape"], "val_mape", False),
+    ],
+)
+def test_the_guessed_goal_is_the_result_and_not_a_number_beside_it(names, chosen, maximize):
+    assert guess_goal(names) == Goal(chosen, maximize)
+
+
 def test_a_parameter_sorts_its_text_after_its_numbers():
     jobs = [{"params": {}}, *({"params": {"lr": lr}} for lr in ("auto", "1e-1", "nan", "-1"))]
     orders = [[job["params"].get("lr") for job in by_parameter(jobs, "lr", descending=way)] for way in (False, True)]
