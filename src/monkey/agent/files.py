@@ -116,6 +116,23 @@ def size_of(path: str) -> int:
         return 0
 
 
+def made_at(path: str) -> int | None:
+    """When a file was created, in nanoseconds, if this system tells."""
+    libc = linux_libc()
+    if not hasattr(libc, "statx"):
+        with contextlib.suppress(OSError, AttributeError):
+            return int(os.lstat(path).st_birthtime * 1e9)  # type: ignore[attr-defined,unused-ignore]
+        return None
+    import ctypes
+    import struct
+
+    found, here, birth = ctypes.create_string_buffer(256), -100, 0x800
+    if libc.statx(here, os.fsencode(path), 0, birth, found) or not struct.unpack_from("I", found)[0] & birth:
+        return None
+    seconds, nanoseconds = struct.unpack_from("qI", found, 80)
+    return int(seconds * 10**9 + nanoseconds)
+
+
 def disk_use(folder: str) -> int:
     found = (os.lstat(f"{parent}/{name}") for parent, _, names in os.walk(folder) for name in names)
     return sum({each.st_ino: each.st_size for each in found}.values())

@@ -237,8 +237,11 @@ class Checkpointer(threading.Thread):
             self._ended.wait(0.01)
 
     def _hold_up_the_next_save(self) -> None:
-        if (save := self.saver.watcher.saves.current) and names.is_model(save.paths[0]):
-            self._gate.keep_shut(f"{self.workspace.root}/{save.paths[0]}")
+        saves = self.saver.watcher.saves
+        for path in filter(
+            names.is_model, (saves.rewritten_in_turn() or (saves.current.paths if saves.current else []))[:1]
+        ):
+            self._gate.keep_shut(f"{self.workspace.root}/{path}")
 
     def _commit(self, statuses: list[Status]) -> None:
         """Raises Overtaken, and commits nothing, if a save has changed by the time that all is stored."""

@@ -213,7 +213,10 @@ class Saver:
     def _unsteady(self, stamps: Stamps, read: Entries) -> set[str]:
         """The status files that were caught in mid-write. Raises Overtaken if a save was."""
         watcher, opened = self.watcher, functools.lru_cache(None)(self._opened)
+        listed, folders = watcher.files, set(map(names.step_folder, filter(names.is_model, stamps))) - {None}
         self.look()
+        if any(names.step_folder(path) in folders for path in watcher.files.keys() - listed.keys()):
+            raise Overtaken  # the folder was listed before its save had ended
         moved = {path for path in stamps if watcher.files.get(path) != stamps[path] and not watcher.is_log(path)}
         if not all(map(watcher.is_running, moved)):
             raise Overtaken

@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 from dataclasses import dataclass, field
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 from . import names
 
@@ -29,6 +29,10 @@ class Save:
 
 def is_of_model(key: str) -> bool:
     return names.is_model(key.replace("#", "0"))
+
+
+def _folder_of(save: Save) -> str | None:
+    return names.step_folder(save.paths[0])
 
 
 class Saves:
@@ -56,12 +60,27 @@ class Saves:
             paths, save.paths, save.keys = save.paths, [], {}
             self._add(save, paths)
 
+    def introduce(self, paths: Iterable[str]) -> None:
+        """New files, in the order of their making."""
+        for path in paths:
+            for key in (names.series(path), path) if len(self.order) < 2 * _FILES_COMPARED else ():
+                self.order.setdefault(key, len(self.order))
+
+    def completes_an_earlier(self, path: str) -> bool:
+        """A look may find a file of one step's folder only after the first of the next."""
+        folder = names.step_folder(path)
+        if not (folder and self.current and self.past) or _folder_of(self.current) in (None, folder):
+            return False
+        earlier = next((each for each in self.past[-_COMPARED:] if _folder_of(each) == folder), None)
+        if earlier and path not in earlier.paths:
+            self._add(earlier, [path])
+            return True
+        return False
+
     def begin(self, path: str, now: float, *, again: bool, is_busy: bool) -> bool:
         """A file is being written. Returns whether that begins a save. `is_busy`: another file is still open."""
         if again and self._key(path) != path:
             self._fix(path)
-        for key in (names.series(path), path) if len(self.order) < 2 * _FILES_COMPARED else ():
-            self.order.setdefault(key, len(self.order))
         save = self.current
         quiet = 0 if is_busy or not save else now - save.ended
         if save and self._belongs(path, save, quiet):
@@ -117,6 +136,9 @@ class Saves:
 
     def _belongs(self, path: str, save: Save, quiet: float) -> bool:
         key, last = self._key(path), self._key(save.paths[-1])
+        own, other = _folder_of(save), names.step_folder(path)
+        if own and other and own != other and names.series(f"{own}/") == names.series(f"{other}/"):
+            return False
         if key in save.keys:  # its last file may have been closed and opened again
             return path == save.paths[-1] and len(save.keys) > 1 and quiet < QUIET
         if quiet >= QUIET:
@@ -132,7 +154,7 @@ class Saves:
         if last and is_near and last.keys.keys().isdisjoint(save.keys):  # one save, with a long gap
             self._add(last, save.paths)
             last.ended, last.gap = save.ended, max(last.gap, save.gap, save.pause)
-        elif min(save.pause, pause) >= QUIET or not self._required(save, self._like(save)):  # or a look missed a part
+        elif min(save.pause, pause) >= QUIET or _folder_of(save) or not self._required(save, self._like(save)):
             self.past = [*self.past[-_REMEMBERED:], save]
 
     def missing(self) -> set[str]:
@@ -169,6 +191,15 @@ class Saves:
         """Whether it came well before the next was due, as a signal handler's does."""
         save = self.current
         return bool(save and any(save.pause < each.pause - 2 * QUIET for each in self._like(save)[-1:]))
+
+    def rewritten_in_turn(self) -> list[str]:
+        """Of saves in quick succession: the models that each writes over, in their order."""
+        recent = self.all()[-2 * _COMPARED :]
+        if min((each.pause for each in recent), default=QUIET) >= QUIET:
+            return []
+        paths = {path for each in recent for path in each.paths[:_FILES_COMPARED] if self._key(path) == path}
+        ranked = [path for path in paths if path in self.order and names.is_model(path) and "best" not in path]
+        return sorted(ranked, key=self.order.__getitem__)
 
     def is_back_to_back(self) -> bool:
         return bool(self.current and self.past and self.current.pause < QUIET / 10)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Callable, Dict, Iterable, Mapping
 
+from .. import files
 from ..listing import Stamp, stamp_of
 from . import formats, names
 from .contents import Habits
@@ -75,8 +76,10 @@ class Watcher:
                 self.logs.remove(path)
                 self._closed.update([] if self._is_lines(path) else [names.series(path)])
         due = [path for path in {*changed, *self.writing, *self.open} if path in found and not self.is_log(path)]
+        new = [path for path in due if path not in old and names.is_model(path)]
+        self.saves.introduce(sorted(new, key=lambda path: files.made_at(self._full(path)) or found[path][3]))
         is_open, self.open = opened() if due else {}, set()
-        for path in sorted(due, key=lambda path: (found[path][3], path)):
+        for path in sorted(due, key=lambda path: (found[path][3], names.naturally(path))):
             appends = is_open.get(os.path.realpath(self._full(path))) if is_open else None
             self.open.update([] if appends is None else [path])
             if not self.is_running(path):
@@ -90,6 +93,7 @@ class Watcher:
 
     def _note_removals(self, removed: set[str], old: Stamps, when: Callable[[Stamp], float]) -> None:
         passing = {path for path in removed if self.before.get(path, True) is None}  # as a temporary file is
+        passing = {path for path in passing if not names.step_folder(path)}
         for path in removed:
             self.writing.pop(path, None)
             if not self.is_running(path):
@@ -104,7 +108,10 @@ class Watcher:
             return self._set_running(self.logs, path)
         if appends is not None and path in self._outlasting:  # it may be of no use until it is closed
             return self._set_running(self.frequent, names.series(path))
-        if path not in self.writing:
+        if path not in self.writing and self.saves.completes_an_earlier(path):
+            self.changes += 1
+            self.writing[path] = now
+        elif path not in self.writing:
             if self._proves_frequent(path, old, now):
                 return
             self.changes += 1
@@ -127,6 +134,8 @@ class Watcher:
         if appends is None and not is_opening and self._is_still(path):
             del self.writing[path]
             self._outlasting.discard(path)
+            if self.saves.current and names.step_folder(path) and path not in self.saves.current.paths:
+                self.before.pop(path, None)  # it was the last of the save before
             self._closed.add(names.series(path))
             if not names.is_model(path):
                 self._tails[path] = formats.read_at(self._full(path), max(0, self.files[path][1] - _TAIL), _TAIL)
@@ -216,6 +225,8 @@ class Watcher:
         if quiet < (self.saves.window(self.worked_at - save.ended) if save else QUIET):
             lacking = min(self.saves.required(), default="").replace("#", "N")
             return f"`{lacking}` has not been saved with the rest" if lacking else "a save is under way"
+        if quiet < _LONG_OPEN and (behind := self._behind()):
+            return f"`{behind}` has not been saved with the rest"
         if torn := [path for path in pending if self.is_whole(path) is False]:
             return f"`{min(torn)}` is incomplete"
         if quiet < _LONG_OPEN and (short := list(filter(self.is_short, pending))):
@@ -223,6 +234,11 @@ class Watcher:
         if quiet < _LONG_OPEN and any(map(names.is_model, self.committed)) and not any(map(names.is_model, self.files)):
             return "the saved model has been removed"
         return None
+
+    def _behind(self) -> str | None:
+        """A file that is older than one which is written before it. This holds however many changes a look missed."""
+        paths = [path for path in self.saves.rewritten_in_turn() if path in self.files]
+        return next((b for a, b in zip(paths, paths[1:]) if self.files[b][2] < self.files[a][2]), None)
 
     def last_obstacle(self, now: float, suspects: set[str], *, chose_to_exit: bool, is_clean: bool) -> str | None:
         """The same, once the command has ended.
@@ -235,6 +251,8 @@ class Watcher:
             return None
         if short := list(filter(self.is_short, self._pending())):
             return f"`{min(short)}` is shorter than before"
+        if self._behind():
+            return why
         if chose_to_exit:
             # A handler may save less than the loop does. It may also run late, and exit within the loop's next save.
             return why if self.saves.required() and not (is_clean and self.saves.is_out_of_turn()) else None
@@ -263,7 +281,12 @@ class Watcher:
             else {*self.writing, *filter(self.is_short, self.before)}
         )
         own = self._of_saves(self.before, self.before) | in_doubt
-        return own if self.can_undo() else own | self.since_last_commit()
+        own = own if self.can_undo() else own | self.since_last_commit()
+        begun = {names.step_folder(path) for path in own if path in self.files and names.is_model(path)} - {None}
+        own |= {path for path in self.uncommitted() if names.is_model(path) and names.step_folder(path) in begun}
+        if any(names.is_model(path) and path not in own for path in self.files):  # so the older ones may stay removed
+            return {path for path in own if path in self.files or not names.step_folder(path)}
+        return own
 
     def _is_next_begun(self) -> bool:
         """Whether a whole save has been followed at once by the temporary file of the next."""
@@ -275,6 +298,8 @@ class Watcher:
         """Whether the current save has destroyed nothing that is needed and was never committed."""
         lost = [path for path, stamp in self.before.items() if self.committed.get(path) != stamp]
         has_other = any(names.is_model(path) and path not in self.before for path in self.files)
+        if self._behind() and self.since_last_commit() - self.before.keys():
+            return False
         return self._is_next_begun() or not any(path in self.files or not has_other for path in lost)
 
     def since_last_commit(self) -> set[str]:

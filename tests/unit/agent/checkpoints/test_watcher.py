@@ -4,14 +4,16 @@ import contextlib
 import os
 import pickle
 import sqlite3
+import time
 from pathlib import Path
 
 import pytest
 
-from monkey.agent import processes
+from monkey.agent import files, processes
 from monkey.agent.checkpoints.contents import Habits
 from monkey.agent.checkpoints.watcher import Watcher
 from monkey.agent.listing import list_folder, stamps
+from tests.harness import until
 
 
 class Job:
@@ -152,6 +154,28 @@ def test_a_new_attempt_that_is_first_seen_in_mid_save_keeps_the_order(job):
     for _ in range(4):
         job.write("optimizer.pt", "scheduler.pt", "model.pt")
         assert job.obstacle_after(0.3)
+
+
+def test_the_order_of_a_save_is_known_even_if_the_first_look_comes_in_the_second(job):
+    paths = ["model.pt", "optimizer.pt", "scheduler.pt"]
+    for number, path in enumerate([*paths, paths[0]]):
+        until(lambda: time.time() > max((os.stat(each).st_ctime + 0.02 for each in os.listdir()), default=0))
+        Path(path).write_bytes(bytes(100))
+        os.utime(path, (number - 10, number - 10))
+    if not files.made_at("model.pt"):
+        pytest.skip("this file system does not tell when a file was made")
+    for _ in range(4):
+        job.write("optimizer.pt", "scheduler.pt", "model.pt")
+    assert job.obstacle_after(3)
+    job.write("optimizer.pt", "scheduler.pt", gap=0)
+    assert job.obstacle_after(3) is None
+
+
+def test_a_file_that_is_seen_late_stays_with_its_own_folder(job):
+    job.save("step-1/model.pt", "step-1/optimizer.pt")
+    job.write("step-2/model.pt", "step-3/model.pt", "step-2/optimizer.pt")
+    assert job.obstacle_after(3)
+    assert job.watcher.unfinished() == {"step-3/model.pt"}
 
 
 def test_a_long_gap_within_a_save_is_learned(job):
