@@ -193,9 +193,9 @@ class Saves:
         return bool(save and any(save.pause < each.pause - 2 * QUIET for each in self._like(save)[-1:]))
 
     def rewritten_in_turn(self) -> list[str]:
-        """Of saves in quick succession: the models that each writes over, in their order."""
+        """Of saves that come in quick succession, or may: the models that each writes over, in their order."""
         recent = self.all()[-2 * _COMPARED :]
-        if min((each.pause for each in recent), default=QUIET) >= QUIET:
+        if self.past and min(each.pause for each in recent) >= QUIET:
             return []
         paths = {path for each in recent for path in each.paths[:_FILES_COMPARED] if self._key(path) == path}
         ranked = [path for path in paths if path in self.order and names.is_model(path) and "best" not in path]

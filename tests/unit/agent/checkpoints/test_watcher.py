@@ -164,6 +164,8 @@ def test_the_order_of_a_save_is_known_even_if_the_first_look_comes_in_the_second
         os.utime(path, (number - 10, number - 10))
     if not files.made_at("model.pt"):
         pytest.skip("this file system does not tell when a file was made")
+    job.wait()
+    assert job.obstacle_after(3)
     for _ in range(4):
         job.write("optimizer.pt", "scheduler.pt", "model.pt")
     assert job.obstacle_after(3)
