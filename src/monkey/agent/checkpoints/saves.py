@@ -141,12 +141,12 @@ class Saves:
             return False
         if key in save.keys:  # its last file may have been closed and opened again
             return path == save.paths[-1] and len(save.keys) > 1 and quiet < QUIET
-        if quiet >= QUIET:
-            return key in self.missing() and quiet < self.window()
         # With saves in quick succession a look can miss a file. Their order then shows where the next one begins.
         pauses = [save.pause] if self.past and self.past[-1].began else [each.pause for each in (*self.past, save)]
         is_usual = min(pauses) < QUIET and any(key in each.keys and last in each.keys for each in self._like(save))
-        return not (is_usual and self.order.get(key, math.inf) < self.order.get(last, -1))
+        if is_usual and self.order.get(key, math.inf) < self.order.get(last, -1):
+            return False
+        return quiet < QUIET or (key in self.missing() and quiet < self.window())
 
     def _remember(self, save: Save, pause: float) -> None:
         last = self.past[-1] if self.past else None

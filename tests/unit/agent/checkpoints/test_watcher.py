@@ -173,6 +173,15 @@ def test_the_order_of_a_save_is_known_even_if_the_first_look_comes_in_the_second
     assert job.obstacle_after(3) is None
 
 
+def test_a_missed_file_does_not_shift_the_saves_of_a_job_that_is_held_up(job):
+    for _ in range(3):
+        job.write("model.pt", "optimizer.pt", "scheduler.pt")
+    job.write("optimizer.pt", "scheduler.pt")
+    assert job.obstacle_after(3)
+    job.write("model.pt", "optimizer.pt", "scheduler.pt")
+    assert job.obstacle_after(1.1) is None
+
+
 def test_a_file_that_is_seen_late_stays_with_its_own_folder(job):
     job.save("step-1/model.pt", "step-1/optimizer.pt")
     job.write("step-2/model.pt", "step-3/model.pt", "step-2/optimizer.pt")
