@@ -11,6 +11,7 @@ from typing import Any, Callable, Iterable
 from . import names
 
 QUIET = 1.0  # seconds without a change that end a save, where earlier ones teach nothing else
+_UNKNOWN_PAUSE = 2 * QUIET  # before an attempt's first save
 _LONGEST_GAP = 10.0  # between two files of one save
 _COMPARED = 3  # earlier saves
 _FILES_COMPARED = 300
@@ -20,7 +21,7 @@ _REMEMBERED = 200
 @dataclass
 class Save:
     paths: list[str] = field(default_factory=list)  # in the order of writing
-    pause: float = QUIET * 2  # since the save before
+    pause: float = _UNKNOWN_PAUSE  # since the save before
     gap: float = 0  # the longest between its own files
     began: float = 0
     ended: float = 0
@@ -195,7 +196,7 @@ class Saves:
     def rewritten_in_turn(self) -> list[str]:
         """Of saves that come in quick succession, or may: the models that each writes over, in their order."""
         recent = self.all()[-2 * _COMPARED :]
-        if self.past and min(each.pause for each in recent) >= QUIET:
+        if min((each.pause for each in recent if each.pause != _UNKNOWN_PAUSE), default=0) >= QUIET:
             return []
         paths = {path for each in recent for path in each.paths[:_FILES_COMPARED] if self._key(path) == path}
         ranked = [path for path in paths if path in self.order and names.is_model(path) and "best" not in path]

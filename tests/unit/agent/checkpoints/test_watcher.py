@@ -182,6 +182,15 @@ def test_a_missed_file_does_not_shift_the_saves_of_a_job_that_is_held_up(job):
     assert job.obstacle_after(1.1) is None
 
 
+def test_a_file_that_was_written_again_unseen_shows_by_its_time(job):
+    paths = ["model.pt", "optimizer.pt", "scheduler.pt"]
+    job.save(*paths)
+    job.watcher = Watcher(job.watcher.root, job.watcher.files, job.watcher.habits())
+    with open("model.pt", "r+b"):
+        job.write(*paths, "model.pt")
+    assert job.obstacle_at_the_end()
+
+
 def test_a_file_that_is_seen_late_stays_with_its_own_folder(job):
     job.save("step-1/model.pt", "step-1/optimizer.pt")
     job.write("step-2/model.pt", "step-3/model.pt", "step-2/optimizer.pt")
