@@ -8,6 +8,6 @@ run:
   env_type: pip
   env_file: requirements.txt
 
-# Rank 0's copy is the checkpoint, and every member gets it back after an interruption.
+# Only this folder is restored after an interruption. Every member gets what rank 0 saved there.
 persist:
   - saved
