@@ -102,7 +102,8 @@ def test_a_killed_runners_processes_are_ended_before_the_job_runs_again(warm):
 
 def test_a_job_whose_order_was_lost_with_the_power_starts_again_in_a_clean_folder(monkey):
     gate = monkey.gate()
-    job = monkey.submit(f"test ! -e litter && touch litter && echo begun && {gate.wait}")
+    # A checkpoint would rightly bring the litter back.
+    job = monkey.submit("--no-persist", f"test ! -e litter && touch litter && echo begun && {gate.wait}")
     until(lambda: "begun" in monkey.log(job))
     monkey.cut_power()
     (order,) = monkey.home.glob("site/launches/*/order.json")
