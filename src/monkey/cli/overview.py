@@ -7,6 +7,7 @@ SECTIONS = {
         ("train", "train", "Train a PyTorch model through failures, on Ray."),
         ("study", "study", "Compare the training strategies under failure, in a report."),
         ("init", "init", "Write a job.yml for the project in this folder."),
+        ("answers", "answers", "Show or change what you answered for this project."),
     ],
     "Look": [
         ("list", "listing", "List jobs, sweeps, instances, clusters or providers."),

@@ -22,6 +22,11 @@ class Terminal(Voice):
     def agree(self, question: str) -> bool:
         return sys.stdin.isatty() and click.confirm(question, err=True)
 
+    def ask(self, question: str) -> bool | None:
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            return None
+        return click.confirm(printable(question), default=None, err=True)
+
     @contextlib.contextmanager
     def progress(self, doing: str) -> Iterator[Progress | None]:
         if not sys.stderr.isatty():

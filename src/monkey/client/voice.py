@@ -20,6 +20,10 @@ class Voice:
     def agree(self, question: str) -> bool:
         return False
 
+    def ask(self, question: str) -> bool | None:
+        """None if nobody is there to answer."""
+        return None
+
     @contextlib.contextmanager
     def progress(self, doing: str) -> Iterator[Progress | None]:
         yield None
