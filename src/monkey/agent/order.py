@@ -18,6 +18,13 @@ class Order:
     shell: bool = False  # the command is one shell line, not an argv
     workdir: str = "."
     origin: str = ""  # the project's folder on the machine that submitted it
+    commit: str | None = None
+    dirty: bool = False
+    repositories: dict[str, str] = field(default_factory=dict)  # a folder of the project: a snapshot of its `.git`
+    folders: list[str] = field(default_factory=list)  # that git ignores, and that are made empty
+    private_files: list[str] = field(default_factory=list)  # whose bytes come with its secrets
+    key_files: list[str] = field(default_factory=list)  # those of them that are never a result
+    left_out: dict[str, str] = field(default_factory=dict)  # a path of the project that it lacks: the kind of path
     persist: list[str] = field(default_factory=list)  # the job's state; with none, that is all that it writes
     no_persist: bool = False  # it has no state
     start: str | None = None  # another job's files to start with, in the site's store
@@ -39,6 +46,7 @@ class Order:
     before: list[str] = field(default_factory=list)
     installer: str | None = None  # a snapshot holding a pip wheel, for a Python that has none
     cpus: float = 1
+    cpus_given: bool = True  # by the user; if not, `cpus` is only the default
     memory: int = 0
     gpus: dict[str, str] = field(default_factory=dict)  # index: UUID, or "" for a GPU that was only declared
     hide_gpus: bool = False  # the machine has GPUs and none is this job's
@@ -84,7 +92,7 @@ class Order:
         """What must be in the site's store before it starts."""
         optional = [self.installer, None if self.checkpoint else self.seed]
         optional += [None if self.checkpoint and not self.persist else self.start]
-        return [self.code, *self.data.values(), *(digest for digest in optional if digest)]
+        return [self.code, *self.repositories.values(), *self.data.values(), *filter(None, optional)]
 
 
 @dataclass
@@ -93,6 +101,8 @@ class Private:
 
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     shell: dict[str, str] | None = field(default=None, repr=False)  # replaces the machine's own environment
+    files: dict[str, str] = field(default_factory=dict, repr=False)  # a path in the project: its bytes, in base64
+    masked: list[str] = field(default_factory=list, repr=False)  # what looks like a key in those files
     file: str | None = None  # where the runner finds these instead, so that they stay off the site's disk
 
 

@@ -62,6 +62,7 @@ class Inputs:
             before=settings.run.before,
             install=settings.install,
             resources=settings.resources,
+            unstated=settings.unstated,
             roles=settings.roles,
             engine=settings.engine,
             timeout=settings.timeout,

@@ -83,6 +83,7 @@ def apply(options: Options, project: Project) -> JobFile:
         resume=resume,
         data=tuple(data.values()),
         resources=_resources(options, settings.resources),
+        unstated=tuple(name for name in settings.unstated if getattr(options, name) is None),
         timeout=timeout,
         budget=settings.budget if options.budget is None else checked_budget(options.budget),
         metrics=_metrics(options, settings.metrics),

@@ -36,7 +36,8 @@ def compose(
         linked = {path: os.path.join(spec.origin, path) for path in spec.local_environments}
         mounts |= {path: source for path, source in linked.items() if os.path.isdir(source)}
     command, resume = _command(launch.grant.rank, details, spec), spec.resume
-    if spec.roles and _roles_by_rank(spec)[launch.grant.rank].command and "{resume}" not in " ".join(command):
+    role = _roles_by_rank(spec)[launch.grant.rank] if spec.roles else None
+    if role and role.command and "{resume}" not in " ".join(command):
         resume = Resume()  # the words are for the job's own command
     command = template.with_resume_place(command) if resume.words else command
     gpus = () if machine.engine else launch.grant.gpus
@@ -68,6 +69,7 @@ def compose(
         setup=list(spec.setup),
         before=[*provider.before, *spec.before],
         cpus=launch.grant.cpus,
+        cpus_given="cpus" not in spec.unstated or bool(role and "cpus" in role.resources),
         memory=launch.grant.memory,
         gpus={str(index): uuids.get(index, "") for index in gpus},
         hide_gpus=bool(machine.gpus or machine.facts.get("has_gpus")) and not launch.grant.gpus,

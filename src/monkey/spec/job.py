@@ -110,6 +110,7 @@ class JobFile:
     resume: Resume = field(default_factory=Resume)
     data: tuple[Data, ...] = ()
     resources: Resources | None = None  # None: the file does not say
+    unstated: tuple[str, ...] = ("cpus", "gpus")  # the resources that it leaves open
     timeout: float | None = None
     retries: int = 0
     budget: float | None = None  # dollars

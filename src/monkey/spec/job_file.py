@@ -64,7 +64,8 @@ def load_job_file(path: str) -> JobFile:
         if "timeout" in fields:
             raise document.pairs()["timeout"].error("`timeout` is also given under `resources`; keep one")
         fields["timeout"] = resources.pop("timeout")
-    return JobFile(**fields, resources=Resources(**resources) if resources else None)
+    unstated = tuple(name for name in JobFile().unstated if name not in resources)
+    return JobFile(**fields, resources=Resources(**resources) if resources else None, unstated=unstated)
 
 
 def _persist(value: Value) -> tuple[str, ...] | bool:

@@ -86,6 +86,7 @@ class JobSpec:
     before: tuple[str, ...] = ()
     install: tuple[str, ...] = ()
     resources: Resources | None = None
+    unstated: tuple[str, ...] = ()  # which of `cpus` and `gpus` the user left open
     timeout: float | None = None
     retries: int = 0
     max_interruptions: int = 20
@@ -129,6 +130,7 @@ class JobSpec:
             env={**self.env, **revision.env},
             resume=replace(self.resume, **given(words=revision.resume_with, pattern=revision.resume_from)),
             resources=replace(self.resources or Resources(), **asked) if asked else self.resources,
+            unstated=tuple(name for name in self.unstated if name not in asked),
             **given(priority=revision.priority, timeout=revision.timeout, retries=revision.retries),
         )
 
