@@ -15,6 +15,8 @@ def slurm_provider(lab, **settings):
 @contextlib.contextmanager
 def slurm_and_monkey(folder, **how):
     require("sacct" if how.get("accounting") else "slurm")
+    if how.get("netfs"):
+        require("netfs")
     with SlurmLab(**how) as lab, Monkey(folder, lab) as monkey:
         monkey.set_providers(slurm_provider(lab))
         yield lab, monkey
@@ -38,9 +40,11 @@ def in_volume(lab, line):
 
 
 @contextlib.contextmanager
-def kube_and_monkey(folder):
+def kube_and_monkey(folder, netfs=0):
     require("kubernetes")
-    with KubeLab() as lab, Monkey(folder, lab) as monkey:
+    if netfs:
+        require("netfs")
+    with KubeLab(netfs=netfs) as lab, Monkey(folder, lab) as monkey:
         monkey.set_providers(kube_provider(lab))
         yield lab, monkey
 

@@ -23,10 +23,10 @@ def provider(lab, **settings):
 
 
 @contextlib.contextmanager
-def lab_and_monkey(folder, hosts=2, shared_home=False, **settings):
+def lab_and_monkey(folder, hosts=2, shared_home=False, netfs=0, **settings):
     """No core runs until the first command, so a test may still change the hosts or the providers."""
-    require("ssh")
-    with SshLab(hosts, shared_home=shared_home) as lab, Monkey(folder, lab) as monkey:
+    require("netfs" if netfs else "ssh")
+    with SshLab(hosts, shared_home=shared_home, netfs=netfs) as lab, Monkey(folder, lab) as monkey:
         monkey.set_providers(provider(lab, **settings), {"name": "local", "cpus": 4})
         yield lab, monkey
 

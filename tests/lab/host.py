@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.lab import containers
 from tests.lab.box import Box
 from tests.lab.machine import USER, Machine
+from tests.lab.netfs import NetFs
 from tests.lab.paths import CACHE
 from tests.lab.process import run
 
@@ -27,7 +28,7 @@ class Host(Machine):
         name: str,
         *,
         user: str = USER,
-        homes: Path | None = None,
+        homes: Path | NetFs | None = None,
         port: int = 22,
         via: "Host | None" = None,
     ) -> None:

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs the lab's servers and fetches all that its offline hosts need. For Debian 12, as root.
 # Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes] [web] [postgres]
-#                   [firefox] [frameworks] [train]
+#                   [netfs] [firefox] [frameworks] [train]
 # With no part, all of them.
 set -euo pipefail
 umask 022
@@ -168,6 +168,11 @@ part_train() {
   debian zookeeper dataset-fashion-mnist prometheus curl
 }
 
+part_netfs() {
+  part_ssh
+  debian moosefs-master moosefs-chunkserver moosefs-client
+}
+
 part_postgres() {
   debian postgresql-15
 }
@@ -178,7 +183,7 @@ part_aws() {
   fetch minio
 }
 
-[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes web firefox postgres train
+[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes netfs web firefox postgres train
 for part; do declare -F "part_$part" > /dev/null || die "there is no part called '$part'"; done
 [ "$(id -u)" = 0 ] || die "run this as root"
 command -v apt-get > /dev/null || die "this needs Debian's apt"

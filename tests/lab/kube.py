@@ -5,7 +5,8 @@ import json
 import secrets
 
 from tests.lab.base import Lab
-from tests.lab.machine import Machine
+from tests.lab.machine import MAKE_FUSE, Machine
+from tests.lab.netfs import NetFs
 from tests.lab.paths import CACHE
 from tests.lab.process import Result, run
 
@@ -51,6 +52,18 @@ authorization: {mode: AlwaysAllow}
 evictionHard: {memory.available: 100Mi, nodefs.available: 100Mi, imagefs.available: 100Mi}
 imageGCHighThresholdPercent: 100
 """
+# A FlexVolume driver, since that is the simplest way to give each pod a mount of its own.
+_DRIVER = """\
+#!/bin/sh
+case $1 in
+  init) ;;
+  mount) {mount} "$2" > /dev/null 2>&1 || exit ;;
+  unmount) umount --lazy "$2" ;;
+  *) echo '{{"status": "Not supported"}}'; exit 1 ;;
+esac
+echo '{{"status": "Success", "capabilities": {{"attach": false, "selinuxRelabel": false, "fsGroup": false}}}}'
+"""
+_ON_THE_NODE, _ON_THE_NETWORK = "hostPath: {path: /srv/shared}", "flexVolume: {driver: lab/netfs}"
 _VOLUME = """\
 apiVersion: v1
 kind: PersistentVolume
@@ -67,14 +80,17 @@ spec: {storageClassName: "", accessModes: [ReadWriteMany], resources: {requests:
 class KubeLab(Lab):
     """`kubeconfig` is an administrator's; `env` names it, and the laptop has `kubectl`.
 
-    The namespace `default` has a claim called `claim`, whose files the test finds in `volume`.
+    The namespace `default` has a claim called `claim`, whose files the test finds in `volume`. With `netfs`, it is
+    on a network file system that caches for that many seconds, and each pod mounts that as a node of its own would.
     """
 
     claim = "shared"
 
-    def __init__(self, *, gpus: int = 2, gpu_type: str = "Tesla-T4", within: Lab | None = None) -> None:
+    def __init__(
+        self, *, gpus: int = 2, gpu_type: str = "Tesla-T4", netfs: float = 0, within: Lab | None = None
+    ) -> None:
         super().__init__(within)
-        self._gpus, self._gpu_type = gpus, gpu_type
+        self._gpus, self._gpu_type, self._netfs = gpus, gpu_type, netfs
 
     def kubectl(self, arguments: str, *, check: bool = True, input: str = "") -> Result:
         return self.run(f"kubectl {arguments}", check=check, input=input)
@@ -89,6 +105,8 @@ class KubeLab(Lab):
         self.node.mount(CACHE / "images", "/opt/images", readonly=True)
         self.volume = self.node.root / "srv/shared"
         self.volume.mkdir(parents=True)
+        if self._netfs:
+            self._use_netfs(NetFs(self.box, "netfs-volume", self._netfs))
         self.volume.chmod(0o1777)
         self.node.write(f"{_ETC}/containerd.toml", _CONTAINERD)
         self.node.write(f"{_ETC}/cni/lab.conflist", json.dumps(_NETWORK))
@@ -98,7 +116,7 @@ class KubeLab(Lab):
         self.node.add_service(self._start_servers)
         self.node.boot()
 
-        self.kubectl("create -f -", input=_VOLUME)
+        self.kubectl("create -f -", input=_VOLUME.replace(_ON_THE_NODE, _ON_THE_NETWORK) if self._netfs else _VOLUME)
         capacity = json.dumps({"status": {"capacity": {"nvidia.com/gpu": str(self._gpus)}}})
         self.kubectl(f"patch node kube --subresource=status --type=merge --patch='{capacity}'")
         self.kubectl(f"label node kube nvidia.com/gpu.product={self._gpu_type}")
@@ -106,6 +124,12 @@ class KubeLab(Lab):
         self.node.wait_for(f"{_KUBECTL} get pvc shared | grep Bound")
         self.node.wait_for(f"{_KUBECTL} get node kube -o jsonpath={{.status.allocatable}} | grep nvidia")
         self.node.wait_for(f'taints=$({_KUBECTL} get node kube -o jsonpath={{.spec.taints}}) && test -z "$taints"')
+
+    def _use_netfs(self, netfs: NetFs) -> None:
+        self.volume, driver = netfs.path, "/run/flex/lab~netfs/netfs"
+        install = f"{MAKE_FUSE} && install -D /dev/stdin {driver}"
+        text = _DRIVER.format(mount=netfs.mount_command())
+        self.node.add_service(lambda: self.node.run(install, root=True, input=text))
 
     def _make_credentials(self) -> None:
         key, certificate = self.node.path(f"{_ETC}/api.key"), self.node.path(f"{_ETC}/api.crt")

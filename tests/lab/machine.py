@@ -8,28 +8,30 @@ from pathlib import Path
 from tests.lab import cgroups, mirror
 from tests.lab.box import Box
 from tests.lab.gpus import FakeGpus
+from tests.lab.netfs import NetFs
 from tests.lab.paths import CACHE, SCRIPTS
 from tests.lab.process import ENV, LabError, Namespaces, Process, Result, run, wait_for
 
 USER = "labuser"
 UID = 2000
+MAKE_FUSE = "mknod -m 600 /dev/fuse c 10 229"
 PYTHON38 = "/opt/python38/bin/python3.8"
 
 
 class Machine:
-    """Starts switched off. `homes` is a folder to mount as /home, for machines that share one."""
+    """Starts switched off. `homes` is mounted as /home, for machines that share one."""
 
     uid = UID
 
     def __init__(
-        self, box: Box, name: str, *, user: str = USER, homes: Path | None = None, number: int | None = None
+        self, box: Box, name: str, *, user: str = USER, homes: Path | NetFs | None = None, number: int | None = None
     ) -> None:
         self.box, self.name, self.user = box, name, user
         self.number = number or next(box.numbers)
         self.address = f"10.79.0.{self.number}"
         self.folder = box.folder / name
         self.root = self.folder / "root"
-        self.home = (homes or self.root / "home") / user
+        self.home = (homes.path if isinstance(homes, NetFs) else homes or self.root / "home") / user
         self._port = f"veth{self.number}"
         self._namespaces: Namespaces | None = None
         self._services: list[Callable[[], None]] = []
@@ -40,7 +42,9 @@ class Machine:
         self.mount(CACHE / "python38", "/opt/python38", readonly=True)
         self._remove_people()
         self._add_user()
-        if homes:
+        if isinstance(homes, NetFs):
+            self.add_service(lambda: self.run(f"{MAKE_FUSE} && {homes.mount_command()} /home", root=True))
+        elif homes:
             self.mount(homes, "/home")
         for path, text in mirror.CONFIG_FILES.items():
             self.write(path, text)

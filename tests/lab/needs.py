@@ -23,6 +23,7 @@ _NEEDS = {
     "images": (["dockerd", "podman", "docker-registry", "openssl"], ["images", "apptainer"]),
     "slurm": (["slurmctld", "slurmd", "sbatch", "munged"], []),
     "sacct": (["slurmctld", "slurmd", "sbatch", "munged", "slurmdbd", "mariadbd"], []),
+    "netfs": (["mfsmaster", "mfschunkserver", "mfsmount"], []),
     "web": (["chromium", "prometheus", "promtool"], []),
     "firefox": (["firefox-esr"], []),
     "kubernetes": (["containerd", "runc", "openssl", "/usr/lib/cni/bridge"], ["images", "kubernetes"]),
@@ -41,6 +42,8 @@ def missing(kind: str) -> str | None:
     absent += [str(CACHE / name) for name in fetched if not (CACHE / f"{name}.recipe").exists()]
     if absent:
         return f"the {kind} lab lacks {', '.join(absent)}: run `make lab`"
+    if kind == "netfs" and not os.path.exists("/dev/fuse"):
+        return "the netfs lab needs /dev/fuse"
     trial = subprocess.run(["unshare", "--net", "--mount", "true"], env=ENV, capture_output=True, text=True)
     if trial.returncode:
         return f"the {kind} lab can't make namespaces here ({trial.stderr.strip()})"

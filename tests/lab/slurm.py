@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.lab.base import Lab
 from tests.lab.host import Host
 from tests.lab.machine import UID, USER, Machine
+from tests.lab.netfs import NetFs
 
 _GPUS = {"n1": ("a100", "NVIDIA A100-SXM4-40GB"), "n2": ("t4", "Tesla T4")}  # two of each
 
@@ -58,16 +59,19 @@ class SlurmLab(Lab):
     """Submit with `ssh login sbatch`, or with `sbatch` on the laptop.
 
     `login` and `nodes` share the user's `home`. `shared` is a folder with the same path on them, on the laptop and in
-    the test. `conf` is added to slurm.conf, and `accounting` makes `sacct` work.
+    the test. `conf` is added to slurm.conf, and `accounting` makes `sacct` work. With `netfs`, `home` is on a network
+    file system that caches for that many seconds, and `shared` still is not.
     """
 
-    def __init__(self, *, accounting: bool = False, conf: str = "", within: Lab | None = None) -> None:
+    def __init__(
+        self, *, accounting: bool = False, conf: str = "", netfs: float = 0, within: Lab | None = None
+    ) -> None:
         super().__init__(within)
-        self._accounting = accounting
+        self._accounting, self._netfs = accounting, netfs
         self._conf = _CONF + (_ACCOUNTING_CONF if accounting else "") + f"{conf}\n"
 
     def _start(self) -> None:
-        homes = self.box.folder / "cluster-homes"
+        homes = NetFs(self.box, "cluster-homes", self._netfs) if self._netfs else self.box.folder / "cluster-homes"
         self.shared = self.box.folder / "cluster-shared"
         self.shared.mkdir()
         self.shared.chmod(0o1777)
