@@ -31,7 +31,7 @@ def test_cancel_ends_every_descendant_before_the_slot_is_freed(warm):
 
 def test_what_a_finished_command_left_behind_is_ended(warm):
     gate = warm.gate()
-    job = warm.submit(f"{ESCAPE} & {gate.wait}")
+    job = warm.submit(f"{ESCAPE} & sleep 1.1; {gate.wait}")
     (pid,) = pids_of(warm, job, 1)
     gate.open()
     warm.until_state(job, "succeeded")

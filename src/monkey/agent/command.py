@@ -13,20 +13,26 @@ import sys
 import time
 from typing import Callable
 
-from . import files, processes
+from . import background, files, processes
+from .background import Background
+from .masking import Mask, StreamMask
 from .member import Member
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
 # `tee` ends with its input, and the others serve Apptainer's image. A command that is still saving needs them.
 _SPARED = {"tee", "squashfuse", "squashfuse_ll", "fuse-overlayfs"}
 _SET_PIPE_SIZE = 1031
+_TO_FOLLOW = 0.3  # seconds in which a program's own helpers end after it
+_TO_END_ALONE = 2.0  # for a process that cannot be signalled
+_TO_DIE = 60.0  # after SIGKILL; freeing a GPU takes long, but a dead mount holds a process for ever
+_MOST_LAST_CHUNKS = 64  # the pipe holds one, but what was left running may write on for ever
 
 
 class Command:
     def __init__(self, member: Member, wakeup: int) -> None:
         """`wakeup` becomes readable on every signal."""
         self.member = member
-        self.code: int | None = None  # negative for a signal
+        self.code: int | None = None  # negative for a signal; None while the background is waited for, too
         self.signalled = False
         self.on_output: Callable[[bytes], None] | None = None
         self._wakeup = wakeup
@@ -35,14 +41,20 @@ class Command:
         self._output: int | None = None
         self._log: int | None = None
         self._unwritten = b""
+        self._mask = StreamMask(Mask([]))
+        self._began = 0.0
+        self._background: Background | None = None
+        self._from_set_up: set[int] = set()  # what `before` left running
         self._childless = False
         self._workers: dict[int, int | None] = {}  # what a wrapping shell was running when it was stopped
         self._had_to_kill = False
         self._frozen: list[processes.Process] = []
+        self._unkillable: set[int] = set()
 
     def start(self, argv: list[str], env: dict[str, str], cwd: str) -> None:
         # Through a pipe: given the file itself, a script's `> /dev/stderr` would truncate the log.
         self._log = os.open(self.member.stream("log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._mask = StreamMask(self.member.mask)
         self._output, sink = os.pipe()
         os.set_blocking(self._output, False)
         if sys.platform == "linux":
@@ -54,6 +66,8 @@ class Command:
                 words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, start_new_session=True
             )
 
+        if self.member.order.before or self.member.order.setup:
+            self._from_set_up = {each.pid for each in self.family()}
         try:
             self._process = spawn(argv)
         except OSError as error:
@@ -62,6 +76,7 @@ class Command:
             self._process = spawn(["/bin/sh", "-c", '"$@"', "sh", *argv])  # a script with no #! line
         finally:
             os.close(sink)
+        self._began = time.monotonic()
         self.member.record.add(started_at=time.time(), stage=None, leader=processes.identity(self._process.pid))
 
     def family(self) -> list[processes.Process]:
@@ -91,14 +106,9 @@ class Command:
         """Move a chunk to the log, and say whether there was one. On a full disk the command waits; nothing is lost."""
         if not self._unwritten and self._output is not None:
             try:
-                self._unwritten = os.read(self._output, files.CHUNK)
+                self._take(os.read(self._output, files.CHUNK))
             except BlockingIOError:
                 return False
-            if not self._unwritten:
-                os.close(self._output)
-                self._output = None
-            elif self.on_output:
-                self.on_output(self._unwritten)
         if not self._unwritten or self._log is None:
             return False
         full = f"the disk of {self.member.site.host} is full, so the job's output waits; free some space"
@@ -112,27 +122,83 @@ class Command:
             self.member.stage(None)
         return True
 
+    def _take(self, chunk: bytes) -> None:
+        """An empty one ends the output."""
+        if not chunk and self._output is not None:
+            os.close(self._output)
+            self._output = None
+        shown = self._mask.feed(chunk)
+        self._unwritten += shown
+        if shown and self.on_output:
+            self.on_output(shown)
+
     def _reap(self) -> None:
+        self._collect_exits()
+        if self.code is None and self._process and self._process.returncode is not None:
+            self._settle(self._process.returncode)
+
+    def _collect_exits(self) -> None:
         self._childless = False
         try:
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 pid, status = reaped
                 code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
                 if self._process and pid == self._process.pid:
-                    self.code = self._process.returncode = code
+                    self._process.returncode = code
+                elif self._background:
+                    self._background.note_exit(pid, code)
                 if pid in self._workers:
                     self._workers[pid] = code
         except ChildProcessError:
             self._childless = True
 
-    def _survivors(self) -> list[processes.Process]:
-        self._reap()
+    def _settle(self, code: int) -> None:
+        """Its own process has exited. That ends it, unless it did no more than start something in the background."""
+        if not (code or self.signalled or self._background) and time.monotonic() - self._began < background.AT_ONCE:
+            self._background = Background(self.member, self._began)
+        if not self._background:
+            self.code = code
+        elif not self._background.is_running(self._own(self._remaining())):
+            self._collect_exits()  # the last one may have ended just now
+            self.code = self._background.code
+
+    def _own(self, family: list[processes.Process]) -> list[processes.Process]:
+        """Those that the user's command started itself. A container's engine and Ray leave their own behind."""
+        if self.member.order.ray or self.member.record.facts.get("container"):
+            return []
+        theirs = self._from_set_up
+        while more := {each.pid for each in family if each.parent in theirs} - theirs:
+            theirs = theirs | more
+        return [each for each in family if each.pid not in theirs and each.name not in _SPARED]
+
+    def _remaining(self) -> list[processes.Process]:
         if self._childless and self._adopts_orphans and self._process:
             return []  # every descendant would be a child by now
-        return self.family()
+        return [each for each in self.family() if each.pid not in self._unkillable]
+
+    def _survivors(self) -> list[processes.Process]:
+        self._reap()
+        return self._remaining()
+
+    def name_leftovers(self) -> None:
+        """Say what is about to be stopped, of a command that has exited by itself."""
+        deadline = time.monotonic() + _TO_FOLLOW
+        while (left := self._own(self._survivors())) and time.monotonic() < deadline:
+            self._wait_a_little()
+        if left := [each for each in left if background.can_signal(each)]:
+            text = f"the command left {background.named(self.member, left)} running, which was stopped"
+            if background.work_among(left):
+                self._remark(f"{text}; to let that finish, end the command with `wait`")
+            else:
+                self.member.note(text)
+
+    def _remark(self, text: str) -> None:
+        """It is added to the job's reason too."""
+        self.member.note(text)
+        self.member.record.add(remark="; ".join(filter(None, [self.member.record.facts.get("remark"), text])))
 
     def stop(self, grace: float, is_urgent: Callable[[], bool] = lambda: False, *, warn: bool = True) -> None:
-        """SIGTERM, unless it has had one, then the grace period, then SIGKILL until nothing is left."""
+        """SIGTERM, unless it has had one, then the grace period, then SIGKILL until all is gone that can be."""
         deadline = time.monotonic() + grace
         container = self.member.record.facts.get("container")
         survivors = self._survivors()
@@ -145,17 +211,34 @@ class Command:
             if warn and not (container and self.code is None and _engine(container, "kill", "--signal", "TERM")):
                 processes.send([each for each in survivors if self._gets_warning(each)], signal.SIGTERM)
             self.thaw()
-            while time.monotonic() < deadline and not is_urgent() and self._survivors():
+            while time.monotonic() < deadline and not is_urgent() and self._is_any_warned(self._survivors(), warn):
                 self._wait_a_little()
                 self.member.beat()
-        while survivors := self._survivors():
-            self._had_to_kill = True
-            processes.send(survivors, signal.SIGKILL)
-            self._wait_a_little()
+        self._kill()
         while self._process and self.code is None:
             self.wait(0.01)
         if container:
             _engine(container, "rm", "--force")
+
+    def _is_any_warned(self, survivors: list[processes.Process], is_warned_by_us: bool) -> bool:
+        return any(map(background.can_signal, survivors)) if is_warned_by_us else bool(survivors)
+
+    def _kill(self) -> None:
+        began = time.monotonic()
+        while survivors := self._survivors():
+            reachable = [each for each in survivors if background.can_signal(each)]
+            if time.monotonic() - began > (_TO_DIE if reachable else _TO_END_ALONE):
+                return self._give_up_on(survivors, "it is stuck in the kernel" if reachable else "it is another user's")
+            self._had_to_kill = self._had_to_kill or bool(reachable)
+            processes.send(reachable, signal.SIGKILL)
+            self._wait_a_little()
+
+    def _give_up_on(self, survivors: list[processes.Process], why: str) -> None:
+        self._unkillable.update(each.pid for each in survivors)
+        self.code = -signal.SIGKILL if self._process and self.code is None else self.code
+        self.member.record.add(unkillable=True)
+        names = background.named(self.member, survivors)
+        self._remark(f"{names} could not be stopped, since {why}, and still runs on {self.member.site.host}")
 
     def _gets_warning(self, process: processes.Process) -> bool:
         if self.member.order.ray and self._process and self.code is None:  # the cluster must outlast its driver
@@ -182,10 +265,23 @@ class Command:
         codes = list(self._workers.values()) if self.code == -signal.SIGTERM and self._workers else [self.code]
         return not self._had_to_kill and all(code is not None and not signal_of(code) for code in codes)
 
+    def drain(self) -> None:
+        """Move to the log what has been printed so far."""
+        for _ in range(_MOST_LAST_CHUNKS):
+            if not self._copy_output():
+                return
+
     def close_log(self, give_up: Callable[[], bool]) -> None:
-        while self._copy_output() or (self._unwritten and not give_up()):
-            if self._unwritten:
+        def write_out() -> None:
+            while self._unwritten and not (self._copy_output() or give_up()):
                 time.sleep(0.5)
+
+        for _ in range(_MOST_LAST_CHUNKS):
+            write_out()
+            if not (self._copy_output() or self._unwritten):
+                break
+        self._take(b"")
+        write_out()
         if self._log is not None and 0 < os.fstat(self._log).st_size < 64 << 20:
             with contextlib.suppress(OSError):
                 os.fsync(self._log)

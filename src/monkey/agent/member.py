@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from typing import Any
 
 from . import files
+from .masking import Mask, StreamMask
 from .order import Order
 from .record import Record
 from .site import Launch
@@ -37,6 +39,16 @@ class Member:
     def control(self) -> str:
         """Shared with the job."""
         return f"{self.scratch}/control"
+
+    @functools.cached_property
+    def mask(self) -> Mask:
+        """All that is shown of the member passes through this before it is written."""
+        private = self.launch.private()
+        return Mask([*private.secrets.values(), *vars(private).get("masked", ())])
+
+    @functools.cached_property
+    def _notes_mask(self) -> StreamMask:
+        return StreamMask(self.mask)
 
     def claim_folder(self) -> None:
         """Take the path that all the job's attempts have, unless one that may still be writing has it."""
@@ -78,6 +90,7 @@ class Member:
 
     def stage(self, doing: str | None) -> None:
         """Say what a wait is for."""
+        doing = doing and self.mask.text(doing)
         if doing != self.record.facts.get("stage"):
             if doing:
                 self.note(doing)
@@ -88,6 +101,9 @@ class Member:
         self.add_to_notes(f"monkey: {text}\n".encode(errors="backslashreplace"))
 
     def add_to_notes(self, data: bytes) -> None:
+        """Empty `data` says that no more is to come of a line that was left open."""
+        if not (data := self._notes_mask.feed(data)):
+            return
         with contextlib.suppress(OSError):  # a full disk must not hide how the job ended
             os.makedirs(self.launch.logs, exist_ok=True)
             with open(self.stream("notes"), "ab") as file:

@@ -11,7 +11,7 @@ import traceback
 from dataclasses import replace
 from typing import Any
 
-from . import environments, files, gang, gpus, harvest, processes, runtime
+from . import environments, error_line, files, gang, gpus, harvest, processes, runtime
 from .checkpoints import models
 from .checkpoints.checkpointer import Checkpointer
 from .checkpoints.progress import Progress
@@ -132,6 +132,8 @@ class Runner:
                 self.tether = gang.tether_for(self.member, _wake_main_thread) if self.order.gang else None
                 ending = self._prepare_and_start(held) or self._supervise(courier is not None)
                 self._record_ending(lease.explained(self.launch, self._explained(ending)))
+                if ending["cause"] == Cause.EXITED:
+                    self.command.name_leftovers()
                 self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
                 self.command.close_log(give_up=self.launch.is_stopped)
             with contextlib.ExitStack() as store_lock:  # until the record names the output
@@ -158,6 +160,7 @@ class Runner:
         return ending
 
     def _record_ending(self, ending: dict[str, Any]) -> None:
+        self.member.add_to_notes(b"")
         if self.tether:
             waiting_since = time.monotonic()
             ending = self.tether.conclude(ending, self._idle)
@@ -207,7 +210,7 @@ class Runner:
         except _Stopped:
             return {"cause": self._stop_cause()}
         except Unfit as error:
-            return {"cause": Cause.UNFIT, "detail": str(error)}
+            return {"cause": Cause.UNFIT, "detail": self.member.mask.text(str(error))}
         except (gpus.Taken, Absent) as error:
             return {"cause": Cause.DECLINED, "detail": str(error)}
         except Exception as error:
@@ -218,7 +221,7 @@ class Runner:
             else:
                 detail = f"Monkey's runner failed: {error!r}"
                 self.member.note(traceback.format_exc())
-            return {"cause": Cause.BROKEN, "detail": detail[:1000]}
+            return {"cause": Cause.BROKEN, "detail": self.member.mask.text(detail)[:1000]}
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
         self.workspace.prepare(held, self.spare)
@@ -259,7 +262,7 @@ class Runner:
             code, why = 126, "permission denied; is it executable (`chmod +x`)?"
         else:
             return None
-        return {"cause": Cause.BROKEN, "code": code, "detail": f"{argv[0][:200]}: {why}"}
+        return {"cause": Cause.BROKEN, "code": code, "detail": f"{self.member.mask.text(argv[0]):.200}: {why}"}
 
     def _supervise(self, is_in_cloud: bool) -> dict[str, Any]:
         command, order = self.command, self.order
@@ -303,7 +306,11 @@ class Runner:
         if self.checkpointer:
             self.checkpointer.finish()
         cause = cause or (Cause.SIGNALLED if self.warned else Cause.EXITED)
-        return {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
+        ending = {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
+        if cause == Cause.EXITED and command.code:
+            command.drain()
+            ending["detail"] = error_line.of_log(self.member.stream("log"))
+        return ending
 
     def _time_to_save(self, cause: str) -> float:
         """How long a save in progress may go on before the command is signalled."""

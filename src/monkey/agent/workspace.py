@@ -117,7 +117,8 @@ class Workspace:
         """Whether its files can go into a store without a copy, since nothing will write to them again."""
         ending, root = self.member.record.facts.get("ending", {}), os.path.realpath(self.root)
         is_its_own = all(os.path.realpath(f"{root}/{path}") == f"{root}/{path}" for path in self.order.persist)
-        return bool(ending) and ending["cause"] != Cause.VANISHED and is_its_own
+        may_run_on = not ending or ending["cause"] == Cause.VANISHED or self.member.record.facts.get("unkillable")
+        return is_its_own and not may_run_on
 
     @functools.cached_property
     def _code(self) -> Entries:

@@ -41,9 +41,8 @@ def _judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str
     if ending.cause == Cause.EXITED and ending.code == 0:
         return Outcome.SUCCEEDED, None
     if ending.cause == Cause.EXITED:
-        return Outcome.FAILED, _exit_reason(
-            ending.code or 0, "there" if ending.culprit else f"on {launch.grant.instance}"
-        )
+        where = "there" if ending.culprit else f"on {launch.grant.instance}"
+        return Outcome.FAILED, _exit_reason(ending.code or 0, where, ending.detail)
     if ending.cause == Cause.TIMEOUT:
         return Outcome.FAILED, f"it reached its timeout of {format_duration(job.timeout or 0)}"
     if ending.cause == Cause.BROKEN:
@@ -78,10 +77,12 @@ def exit_status(code: int | None) -> int | None:
     return 128 - code if code and code < 0 else code
 
 
-def _exit_reason(code: int, where: str) -> str:
+def _exit_reason(code: int, where: str, error_line: str | None) -> str:
     if code in (-signal.SIGKILL, 128 + signal.SIGKILL):
         return f"the command was killed by SIGKILL, which usually means it ran out of memory {where}"
+    said = f": {error_line}" if error_line else ""
     if code < 0:
-        return f"the command was killed by signal {-code} ({signal.strsignal(-code) if -code < signal.NSIG else '?'})"
+        name = signal.strsignal(-code) if -code < signal.NSIG else "?"
+        return f"the command was killed by signal {-code} ({name}){said}"
     hint = {126: " (not executable)", 127: " (command not found)"}.get(code, "")
-    return f"the command exited with status {code}{hint}"
+    return f"the command exited with status {code}{said or hint}"

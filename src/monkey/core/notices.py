@@ -14,6 +14,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
+from monkey.agent.masking import Mask
 from monkey.core import views
 from monkey.core.db.line import Unreachable
 from monkey.core.db.schema import notices
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _GIVE_UP_AFTER = 86400
 _LONGEST_PAUSE = 300
+_OWN_WORDS = ("id", "state", "folder")  # a command relies on these, and the job has no say in them
 
 
 class NotDelivered(Exception):
@@ -78,6 +80,8 @@ class Notifier:
         confidential, tried = self.core.vault.get(private), set(row.tried)
         if not confidential:
             raise MonkeyError("its targets are gone from the home's private folder")
+        mask = Mask([*confidential.secrets.values(), *vars(confidential).get("masked", ())])
+        payload = {key: value if key in _OWN_WORDS else mask.value(value) for key, value in payload.items()}
         pause = 1.0
         while left := [n for n in range(len(confidential.notify)) if n not in tried]:
             for number in left:

@@ -23,6 +23,8 @@ import json
 from array import array
 from typing import Any, Iterator, NamedTuple, Sequence
 
+from ..masking import Mask
+
 VERSION = 2
 # Where one name comes from several sources, the latest of these counts.
 SOURCES = ("output", "csv", "jsonl", "trainer_state", "wandb", "tensorboard", "pattern", "monkey.log")
@@ -30,6 +32,7 @@ PRINTED, CSV, JSON_LINES, TRAINER_STATE, WANDB, TENSORBOARD, PATTERN, LOGGED = S
 UNNUMBERED = float("nan")  # the step of a point that was given none
 
 _MOST_NAMES = 2000
+_LEAST_SECRET_NUMBER = 100_000  # a counter may well pass through a smaller one
 
 
 class Place(NamedTuple):
@@ -94,6 +97,18 @@ class Batch:
         for name in list(self.columns):
             self.move(name, f"{prefix}/{name}")
         self.renamed = {f"{prefix}/{name}": new and f"{prefix}/{new}" for name, new in self.renamed.items()}
+
+    def mask(self, mask: Mask) -> None:
+        """Names are masked. A metric that has taken a secret number as its value is left out."""
+        numbers = {float(form) for form in mask.forms if form.isdecimal() and float(form) >= _LEAST_SECRET_NUMBER}
+        for name, (_, values) in list(self.columns.items()):
+            if numbers and numbers.intersection(values):
+                self.move(name, None)
+            elif mask.text(name) != name:
+                self.move(name, mask.text(name))
+        self.origin, self.run = mask.text(self.origin), mask.text(self.run)
+        self.renamed = mask.value(self.renamed)
+        self.params = {mask.text(name): value for name, value in self.params.items()}
 
     def line(self, **more: Any) -> bytes:
         points = {name[:200]: [_pack_steps(x), _pack(y)] for name, (x, y) in self.columns.items()}

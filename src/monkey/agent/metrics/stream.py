@@ -22,7 +22,7 @@ class Stream:
         self._path = member.stream("metrics")
         self._sources: dict[str, str] = {}
         self._runs: dict[str, Runs] = {}
-        self._declared = Declared(lambda: list(member.launch.private().secrets.values()))
+        self._declared = Declared(lambda: member.mask.forms)
         self._covered: set[str] = set()  # guesses that another source has under another name
         self._said_once: dict[str, float] = {}  # guesses that may be parameters, printed
         self._restarts: dict[str, bool | None] = {}  # whether a metric's step starts again; None until that shows
@@ -33,6 +33,8 @@ class Stream:
             self._sources.update(dict.fromkeys(line["points"], source_of(line)))
 
     def write(self, batch: Batch, read: dict[str, int] | None = None) -> None:
+        if self._member.mask:
+            batch.mask(self._member.mask)
         if batch.run:
             self._runs.setdefault(batch.source, Runs(self._note)).sort(batch)
         self._follow_renames(batch)

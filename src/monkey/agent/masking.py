@@ -1,0 +1,73 @@
+"""Replaces the values of a job's secrets with `***`, in whole texts and in output that arrives in chunks."""
+
+from __future__ import annotations
+
+import json
+import os
+import urllib.parse
+from typing import Any, Iterable
+
+STARS = "***"
+_SHORTEST = 4  # a shorter value occurs by chance everywhere, and where it is masked would give it away
+
+
+class Mask:
+    """It is false if there is nothing to mask."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+        forms = {form for line in lines if len(line) >= _SHORTEST for form in _forms(line)}
+        self.forms = sorted(forms, key=len, reverse=True)  # one secret may be a part of another
+
+    def __bool__(self) -> bool:
+        return bool(self.forms)
+
+    def text(self, text: str) -> str:
+        for form in self.forms:
+            text = text.replace(form, STARS)
+        return text
+
+    def value(self, value: Any) -> Any:
+        """Masks each text in a value that JSON could hold."""
+        if isinstance(value, dict):
+            return {self.value(key): self.value(each) for key, each in value.items()}
+        if isinstance(value, (list, tuple)):
+            return [self.value(each) for each in value]
+        return self.text(value) if isinstance(value, str) else value
+
+
+def _forms(line: str) -> set[str]:
+    """As it is, and as JSON, Python, a URL and `set -x` show it."""
+    in_a_url = {quote(os.fsencode(line), safe="") for quote in (urllib.parse.quote, urllib.parse.quote_plus)}
+    return {line, json.dumps(line)[1:-1], repr(line)[1:-1], line.replace("'", "'\\''"), *in_a_url}
+
+
+class StreamMask:
+    """Holds back the end of a chunk if a secret may begin there, until the next chunk shows whether it does."""
+
+    def __init__(self, mask: Mask) -> None:
+        self._forms = [os.fsencode(form) for form in mask.forms]
+        self._held = b""
+
+    def feed(self, chunk: bytes) -> bytes:
+        """What can be shown now. An empty chunk ends the stream."""
+        if not self._forms:
+            return chunk
+        data = self._held + chunk
+        cut = self._safe_length(data) if chunk else len(data)
+        data, self._held = data[:cut], data[cut:]
+        for form in self._forms:
+            data = data.replace(form, STARS.encode())
+        return data
+
+    def _safe_length(self, data: bytes) -> int:
+        cut = len(data)
+        for form in self._forms:
+            start = data.find(form[0], max(0, len(data) - len(form) + 1), cut)
+            while start >= 0 and not form.startswith(data[start:]):
+                start = data.find(form[0], start + 1, cut)
+            cut = cut if start < 0 else start
+        for form in self._forms:  # a whole secret may end with the beginning of one
+            start = data.find(form, max(0, cut - len(form) + 1), cut + len(form) - 1)
+            cut = cut if start < 0 else start + len(form)
+        return cut
