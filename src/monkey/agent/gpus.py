@@ -8,7 +8,8 @@ import shutil
 import subprocess
 from typing import Any
 
-from . import files
+from . import files, gpu_holders
+from .gpu_holders import Process
 from .site import Site
 
 _PATIENCE = 20  # nvidia-smi hangs on a sick driver
@@ -18,15 +19,20 @@ class Taken(Exception):
     pass
 
 
-def _query(what: str) -> list[list[str]]:
-    command = ["nvidia-smi", what, "--format=csv,noheader,nounits"]
+def _ask(*words: str) -> str:
     try:
-        answer = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=_PATIENCE)
+        answer = subprocess.run(
+            ["nvidia-smi", *words], capture_output=True, stdin=subprocess.DEVNULL, timeout=_PATIENCE
+        )
     except subprocess.TimeoutExpired:
         raise OSError(f"nvidia-smi did not answer in {_PATIENCE} seconds") from None
     if answer.returncode:
         raise OSError(f"nvidia-smi failed: {(answer.stdout + answer.stderr).decode(errors='replace').strip()[:300]}")
-    lines = answer.stdout.decode(errors="replace").splitlines()
+    return answer.stdout.decode(errors="replace")
+
+
+def _query(what: str) -> list[list[str]]:
+    lines = _ask(what, "--format=csv,noheader,nounits").splitlines()
     return [[cell.strip() for cell in line.split(",")] for line in lines if "," in line]
 
 
@@ -35,21 +41,31 @@ def _number(cell: str) -> int:
 
 
 def installed() -> list[dict[str, Any]]:
-    """Each GPU, and whether any process holds it."""
+    """Each GPU, and who holds it."""
     if not shutil.which("nvidia-smi"):
         return []
-    held = {row[1] for row in _query("--query-compute-apps=pid,gpu_uuid")}
-    return [
-        {
-            "index": int(index),
-            "uuid": uuid,
-            "name": ", ".join(name),
-            "memory": _number(total) << 20,
-            # From inside a container other people's processes are invisible, but their memory is not.
-            "busy": uuid in held or _number(used) > max(1024, _number(total) // 10),
-        }
-        for index, uuid, total, used, *name in _query("--query-gpu=index,uuid,memory.total,memory.used,name")
-    ]
+    computing: dict[str, list[Process]] = {}
+    for pid, uuid, *more in _query("--query-compute-apps=pid,gpu_uuid,used_memory,process_name"):
+        computing.setdefault(uuid, []).append(Process(pid, "C", ",".join(more[1:]), _number("".join(more[:1]))))
+    found, report = [], None
+    for index, uuid, total, used, *name in _query("--query-gpu=index,uuid,memory.total,memory.used,name"):
+        holder = gpu_holders.holder(computing.get(uuid, []), _number(used), _number(total))
+        if holder and not any(each.program.startswith("python") for each in computing.get(uuid, [])):
+            report = _full_report() if report is None else report
+            if uuid in report:
+                processes, drives_display = report[uuid]
+                holder = gpu_holders.holder(processes, _number(used), _number(total), drives_display=drives_display)
+        gpu = {"index": int(index), "uuid": uuid, "name": ", ".join(name), "memory": _number(total) << 20}
+        found.append({**gpu, "busy": bool(holder), "holder": holder or ""})
+    return found
+
+
+def _full_report() -> dict[str, tuple[list[Process], bool]]:
+    """Only this tells the processes that draw. It is slow, so it is asked for only if a desktop may be the holder."""
+    try:
+        return gpu_holders.in_report(_ask("-q", "-x"))
+    except OSError:
+        return {}
 
 
 def use_of(granted: dict[str, str]) -> dict[str, list[int]]:
@@ -72,13 +88,14 @@ def survey(site: Site) -> list[dict[str, Any]]:
     own = ours()
     found = installed()
     for gpu in found:
-        gpu["busy"] = gpu["busy"] or _is_locked(_host_lock(gpu["uuid"]))
+        if not gpu["busy"] and _is_locked(_host_lock(gpu["uuid"])):
+            gpu.update(busy=True, holder="another Monkey job")
     own.update(ours())
     return [{**gpu, "launch": own.get(gpu["uuid"])} for gpu in found]
 
 
-def take(site: Site, launch: str, granted: dict[str, str], held: contextlib.ExitStack) -> None:
-    """Lock the granted GPUs for as long as `held` lasts, and make sure that no one else is on them."""
+def take(site: Site, launch: str, granted: dict[str, str], held: contextlib.ExitStack, use_busy: bool = False) -> None:
+    """Lock the granted GPUs for as long as `held` lasts. Unless `use_busy`, make sure that no one else is on them."""
     real = {uuid: index for index, uuid in granted.items() if uuid}
     for uuid, index in real.items():
         descriptor = _open_lock(_host_lock(uuid))
@@ -86,8 +103,10 @@ def take(site: Site, launch: str, granted: dict[str, str], held: contextlib.Exit
         try:
             files.take_lock(descriptor, patience=1)  # a survey holds it for an instant
         except files.Busy:
-            raise Taken(f"GPU {index} is held by another Monkey job") from None
-    require_free(granted)
+            if not use_busy:
+                raise Taken(f"GPU {index} is held by another Monkey job") from None
+    if not use_busy:
+        require_free(granted)
     for uuid in real:
         files.write_json(f"{site.host_folder}/{uuid}.gpu", launch, durable=False)
         held.enter_context(files.locked(f"{site.host_folder}/{uuid}.gpu"))
@@ -95,12 +114,14 @@ def take(site: Site, launch: str, granted: dict[str, str], held: contextlib.Exit
 
 def require_free(granted: dict[str, str]) -> None:
     try:
-        free = {gpu["uuid"] for gpu in installed() if not gpu["busy"]} if any(granted.values()) else set()
+        holders = {gpu["uuid"]: gpu["holder"] for gpu in installed()} if any(granted.values()) else {}
     except (OSError, ValueError) as error:
         raise Taken(str(error)) from None
     for index, uuid in granted.items():
-        if uuid and uuid not in free:
-            raise Taken(f"GPU {index} is held by another process")
+        if uuid and uuid not in holders:
+            raise Taken(f"GPU {index} is gone")
+        if uuid and holders[uuid]:
+            raise Taken(f"GPU {index} is held by another process: {holders[uuid]}")
 
 
 def _host_lock(uuid: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from monkey.core.fit import Pool, lack
+from monkey.core.fit import Pool, beyond_a_new_machine, lack, usable_gpus
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.room import Quota, Room
 from monkey.core.usage import Usage
@@ -28,6 +28,8 @@ def find(
         return why
     if not (instance or terms.cluster) and (why := shop.lack(wish, needs.resources)):
         return why
+    if not (instance or terms.cluster) and (why := beyond_a_new_machine(needs, provider)):
+        return why
     if not terms.may_spill and free_before(needs, provider, pools):
         offer = f"{provider} has {shop.quote(wish, needs.resources)}"
         return f"{offer}, which `monkey resume --yes {job.sweep or job.id}` allows"
@@ -40,10 +42,10 @@ def find(
 
         return clusters.find(job, provider, pool, rooms, quota, usage)
 
-    def wanted(machine: Machine) -> Resources:
+    def wanted(machine: Machine) -> Needs:
         if instance or not shop.is_whole(wish):
-            return needs.resources
-        return Resources(machine.cpus, machine.memory, len(machine.gpus))
+            return needs
+        return replace(needs, resources=Resources(machine.cpus, machine.memory, len(usable_gpus(needs, machine))))
 
     suitable = [
         room
@@ -54,7 +56,7 @@ def find(
     roomy = [room for room in suitable if not room.obstacle(wanted(room.machine))]
     if not roomy and instance:
         gone = f"{instance} is gone or cannot run it; `monkey move` the job"
-        return (suitable and suitable[0].obstacle(needs.resources)) or gone
+        return (suitable and suitable[0].obstacle(needs)) or gone
     if not roomy:
         if why := next((why for name, _, why in needs.unfit if name == provider), None):
             return f"a new machine of {provider} {why}"

@@ -102,7 +102,7 @@ def find(job: Job, provider: str, pool: Pool, rooms: dict[str, Room], quota: Quo
         seated = (rooms[each.name] for each in seats.members(shop.book, cluster.name) if each.name in rooms)
         return [room for room in seated if not lack(job.needs, provider, pool, room.machine)]
 
-    obstacles = [room.obstacle(wanted) for room in suitable()]
+    obstacles = [room.obstacle(job.needs) for room in suitable()]
     offers = (seats.offer_for(shop, role) for role, _ in seats.vacancies(shop.book, cluster))
     if all(obstacles) and any(not offer or holds(offer, wanted) for offer in offers):
         if why := next((why for name, _, why in job.needs.unfit if name == provider), None):
@@ -112,11 +112,11 @@ def find(job: Job, provider: str, pool: Pool, rooms: dict[str, Room], quota: Quo
                 rooms[ordered.name] = Room(quota, ordered, usage)
             else:
                 obstacles.append(ordered)
-    if roomy := [room for room in suitable() if not room.obstacle(wanted)]:  # the head first
+    if roomy := [room for room in suitable() if not room.obstacle(job.needs)]:  # the head first
         room = min(roomy, key=lambda each: (bool(each.machine.trouble), bool(each.machine.gpus) and not wanted.gpus))
-        return replace(room.grant(wanted), unready=bool(room.machine.trouble))
+        return replace(room.grant(job.needs), unready=bool(room.machine.trouble))
     if crowded := suitable():
-        min(crowded, key=lambda room: room.shortfall(wanted)).keep(job)
+        min(crowded, key=lambda room: room.shortfall(job.needs)).keep(job)
     unfit = [f"{name} {why}" for _, name, why in job.needs.unfit]
     reasons = [shortage(job.needs, pool), *obstacles, *unfit]
     return some(list(filter(None, reasons))) or f"{cluster.name} has too few machines that can run it"

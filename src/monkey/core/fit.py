@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from monkey.core.model import Needs
 from monkey.providers.contract import Gpu, Machine
+from monkey.spec.gpu_rules import VISIBLE, visible_devices
 from monkey.spec.job import Resources, is_gpu_of_type
 from monkey.spec.units import format_resources, format_size, plural
 
@@ -36,7 +37,8 @@ def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
         pool = pools.get(provider, Pool([]))
         if pool.shop and not instance:
             unfit = [f"a new machine of {provider} {why}" for name, _, why in needs.unfit if name == provider]
-            if not (unsold := pool.shop.lack(needs.terms.wish_for(provider), needs.resources) or some(unfit)):
+            unsold = pool.shop.lack(needs.terms.wish_for(provider), needs.resources) or some(unfit)
+            if not (unsold := unsold or beyond_a_new_machine(needs, provider) or ""):
                 return None
             lacks.append(unsold)
             continue
@@ -76,8 +78,10 @@ def lack(needs: Needs, provider: str, pool: Pool, machine: Machine) -> str | Non
         return f"{machine.name} has {plural(machine.cpus, 'CPU')}"
     if wanted.memory > machine.memory:
         return f"{machine.name} has {format_size(machine.memory)} of memory"
-    if wanted.gpus and machine.known and (count := len(matching_gpus(machine, wanted.gpu_type))) < wanted.gpus:
+    if wanted.gpus and machine.known and (count := len(usable_gpus(needs, machine))) < wanted.gpus:
         noun = f"{wanted.gpu_type} GPU" if wanted.gpu_type else "GPU"
+        if count < len(matching_gpus(machine, wanted.gpu_type)):
+            return f"{machine.name} has {plural(count, noun)} within {bound_in_words(needs, machine)}"
         others = "" if count else some(sorted(gpu.name for gpu in machine.gpus if gpu.name))
         return f"{machine.name} has {plural(count, noun)}" + (f" (only {others})" if others else "")
     return None
@@ -85,6 +89,39 @@ def lack(needs: Needs, provider: str, pool: Pool, machine: Machine) -> str | Non
 
 def matching_gpus(machine: Machine, gpu_type: str | None) -> list[Gpu]:
     return [gpu for gpu in machine.gpus if not gpu_type or is_gpu_of_type(gpu.name, gpu_type)]
+
+
+def usable_gpus(needs: Needs, machine: Machine) -> list[Gpu]:
+    """Those of the job's type that its CUDA_VISIBLE_DEVICES allows, in that order."""
+    matching = matching_gpus(machine, needs.resources.gpu_type)
+    if (bound := _bound(needs, machine)) is None:
+        return matching
+    devices = visible_devices(bound)
+    return list(dict.fromkeys(gpu for device in devices for gpu in matching if _is_device(gpu, device)))
+
+
+def beyond_a_new_machine(needs: Needs, provider: str) -> str | None:
+    """One is chosen by the job's count of GPUs, so a bound must allow the first that many."""
+    bound, count = needs.gpu_rules.bound(is_home=False), needs.resources.gpus
+    if (
+        bound is None
+        or len({each for each in visible_devices(bound) if isinstance(each, int) and each < count}) == count
+    ):
+        return None
+    return f"a new machine of {provider} numbers its GPUs from 0, and the job's {VISIBLE}={bound} leaves too few"
+
+
+def bound_in_words(needs: Needs, machine: Machine) -> str | None:
+    whose = "the shell's" if needs.gpu_rules.env_bound is None else "the job's"
+    return None if (bound := _bound(needs, machine)) is None else f"{whose} {VISIBLE}={bound or repr('')}"
+
+
+def _bound(needs: Needs, machine: Machine) -> str | None:
+    return needs.gpu_rules.bound(is_home=machine.facts.get("is_home", False))
+
+
+def _is_device(gpu: Gpu, device: int | str) -> bool:
+    return gpu.index == device if isinstance(device, int) else gpu.uuid.startswith(device)
 
 
 def some(reasons: list[str]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from monkey._errors import UsageError
 from monkey._frozen import frozen
 from monkey.spec.cloud import Terms
+from monkey.spec.gpu_rules import GpuRules
 from monkey.spec.job import Resources
 from monkey.spec.submission import JobSpec
 
@@ -66,6 +67,7 @@ class Needs:
     terms: Terms = field(default_factory=Terms)
     roles: tuple[Resources, ...] = ()  # for each, `nodes` is its count
     owner: str = ""
+    gpu_rules: GpuRules = field(default_factory=GpuRules)
 
     def __hash__(self) -> int:
         return hash((self.places, self.priority, self.owner, self.resources))  # the rest is slow, and seldom differs
@@ -78,6 +80,11 @@ class Needs:
     def members(self) -> list[Resources]:
         """By rank."""
         return [one for each in self.roles or [self.resources] for one in [replace(each, nodes=1)] * each.nodes]
+
+    def with_one_gpu(self) -> "Needs":
+        """For each member."""
+        roles = tuple(replace(each, gpus=1) for each in self.roles)
+        return replace(self, resources=replace(self.resources, gpus=1), roles=roles)
 
 
 ANY_GPU = -1  # in place of an index, where an engine chooses
@@ -135,8 +142,14 @@ class Member:
 class Output:
     snapshot: str
     size: int
-    provider: str | None = None  # with `instance`: where it stays; None if it is at home
+    provider: str | None = None  # with `instance`: where it was left; None if it came home at once
     instance: str | None = None
+    at_home: str | None = None  # what has come since: `snapshot` itself, or its manifests and some of its files
+    lost: bool = False  # its site was found to lack some of the rest
+
+    @property
+    def is_away(self) -> bool:
+        return bool(self.provider) and self.at_home != self.snapshot
 
 
 @frozen(slots=True)
@@ -150,6 +163,7 @@ class Checkpoint:
     saves: str = ""  # the same for two that differ only in logs and status files
     model: str | None = None  # the newest saved model in it
     rejected: bool = False  # an attempt failed on loading it
+    overtaken: bool = False  # it came when a later attempt was further on, so none started from it
 
 
 @frozen(slots=True)
@@ -213,6 +227,12 @@ class Job:
         if self.attempts and self.attempts[-1].outcome is Outcome.SUCCEEDED:
             return self.launch(self.attempts[-1].launch)
         return self.live or next(reversed(self.launches), None)
+
+    @property
+    def resources(self) -> Resources:
+        """What it asked for, with the default GPU unless it went where it gets none."""
+        has_default = self.needs.gpu_rules.default == "one" and (not (last := self.last_launch) or last.grant.gpus)
+        return replace(self.needs.resources, gpus=1) if has_default else self.needs.resources
 
     @property
     def current_checkpoint(self) -> Checkpoint | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from monkey.core import fit
+from monkey.core import default_gpu, fit
 from monkey.core.fit import Pool
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.room import Quota, Room
@@ -17,11 +17,12 @@ Places = Sequence[tuple[str, str | None]]
 FindOne = Callable[[Job, Places, Mapping[str, Pool], Rooms, Usage], Grant | str]
 
 
-def find(job: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find_one: FindOne) -> Grant | str:
+def find(asked: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find_one: FindOne) -> Grant | str:
     """Rank 0's grant, with the others' as its peers. They are all on one provider."""
     obstacles = []
-    for provider, instance in job.needs.places:
+    for provider, instance in asked.needs.places:
         pool = pools.get(provider, Pool([]))
+        job = default_gpu.job_at(asked, provider, instance, pool)
         if why := _lack(job.needs, provider, instance, pool) or _too_small_a_cluster(job.needs, pool):
             obstacles.append(why)
         elif why := _out_of_reach(job.needs, instance, pool):
@@ -38,7 +39,7 @@ def find(job: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find_o
             obstacles.append(found)
             if any(machine.connecting for machine in pool.machines):
                 break
-    return f"waiting for all {len(job.needs.members)} members at once: {fit.some(obstacles)}"
+    return f"waiting for all {len(asked.needs.members)} members at once: {fit.some(obstacles)}"
 
 
 def _muster(
@@ -134,9 +135,10 @@ def _fits(needs: Needs, machines: list[Machine]) -> bool:
     usage, pool = Usage(), Pool(machines)
     rooms = [Room(Quota("", pool, usage), machine, usage) for machine in pool.machines]
     for wanted in sorted(needs.members, key=lambda each: (-each.gpus, -each.cpus, -each.memory)):
-        if not (room := next((room for room in rooms if not room.obstacle(wanted)), None)):
+        one = replace(needs, resources=wanted, roles=())
+        if not (room := next((room for room in rooms if not room.obstacle(one)), None)):
             return False
-        usage.count(room.grant(wanted), +1)
+        usage.count(room.grant(one), +1)
         if not needs.roles:
             rooms.remove(room)
     return True

@@ -7,7 +7,7 @@ later jobs may use only what it does not need, so small jobs cannot starve a lar
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from monkey.core import buying, fit, muster
+from monkey.core import buying, default_gpu, fit, muster
 from monkey.core.fit import Pool, could_run, has_told, lack, some
 from monkey.core.model import Grant, Job, Needs
 from monkey.core.queue import Queue
@@ -74,39 +74,45 @@ def _rooms(provider: str, pool: Pool, usage: Usage) -> dict[str, Room]:
 
 
 def _find(
-    job: Job, places: muster.Places, pools: Mapping[str, Pool], rooms: Mapping[str, dict[str, Room]], usage: Usage
+    asked: Job, places: muster.Places, pools: Mapping[str, Pool], rooms: Mapping[str, dict[str, Room]], usage: Usage
 ) -> Grant | str:
     """Where it can start now, or else why it cannot."""
-    needs, wanted = job.needs, job.needs.resources
     obstacles: list[str] = []
-    crowded: list[Room] = []
+    crowded: list[tuple[Room, Job]] = []
+    wanted = None
     for provider, instance in places:
         if not (pool := pools.get(provider)):
             obstacles.append(f"provider {provider} is no longer in providers.yml; put it back or `monkey move` the job")
             continue
+        job = default_gpu.job_at(asked, provider, instance, pool)
+        needs, wanted = job.needs, wanted or job.needs.resources
         if pool.shop:
             if isinstance(found := buying.find(job, provider, instance, pools, rooms[provider], usage), Grant):
                 return found
             obstacles.append(found)
             continue
         machines = [machine for machine in pool.named(instance) if not lack(needs, provider, pool, machine)]
+        ready = [machine for machine in machines if not machine.trouble and has_told(machine, needs.resources)]
         roomy = []
         for machine in machines:
             room = rooms[provider][machine.name]
-            if machine.trouble or not has_told(machine, wanted):
+            if machine.trouble or not has_told(machine, needs.resources):
                 obstacles.append(machine.trouble or machine.facts.get("gpu_trouble") or f"{machine.name} is starting")
-            elif obstacle := room.obstacle(wanted):
+            elif obstacle := room.disk_obstacle(ready):
                 obstacles.append(obstacle)
-                if room.will_clear(wanted):
-                    crowded.append(room)
+            elif obstacle := room.obstacle(needs):
+                obstacles.append(obstacle)
+                if room.will_clear(needs):
+                    crowded.append((room, job))
             else:
                 roomy.append(room)
         if roomy:
-            return min(roomy, key=lambda room: room.dislike(job)).grant(wanted)
+            return min(roomy, key=lambda room: room.dislike(job)).grant(needs)
         if any(machine.connecting for machine in machines):
             break  # or the next provider would get it only for having answered first
     if crowded:
-        min(crowded, key=lambda room: room.shortfall(wanted)).keep(job)
+        room, job = min(crowded, key=lambda each: each[0].shortfall(each[1].needs))
+        room.keep(job)
     if not obstacles:
-        return f"{impossible(needs, pools)}; change providers.yml or `monkey move` the job"
-    return f"waiting for {format_resources(**vars(wanted))}: {some(obstacles)}"
+        return f"{impossible(asked.needs, pools)}; change providers.yml or `monkey move` the job"
+    return f"waiting for {format_resources(**vars(wanted or asked.needs.resources))}: {some(obstacles)}"

@@ -1,13 +1,17 @@
 """What is free on a machine, or under a provider's limits, and how much of that is kept for jobs that wait."""
 
-from monkey.core.fit import Pool, matching_gpus
-from monkey.core.model import ANY_GPU, Grant, Job
+import math
+
+from monkey.core.fit import Pool, bound_in_words, some, usable_gpus
+from monkey.core.model import ANY_GPU, Grant, Job, Needs
 from monkey.core.usage import Usage
-from monkey.providers.contract import Machine
+from monkey.providers.contract import Gpu, Machine
 from monkey.spec.job import Resources
 from monkey.spec.units import format_size, plural
 
 _ROUNDING = 1e-6
+_LITTLE_DISK = 1 << 30  # a machine with less takes a job only if no other that could run it has much more
+_NO_DISK = 16 << 20  # too little for a job's folder and its log
 
 
 class Quota:
@@ -46,16 +50,22 @@ class Room:
         self._kept_memory = 0
         self._kept_gpus: set[int] = set()
 
-    def obstacle(self, wanted: Resources) -> str | None:
-        machine = self.machine
+    def disk_obstacle(self, rivals: list[Machine]) -> str | None:
+        """`rivals` are the machines that could also run the job, now or once they have room."""
+        if self.machine.engine or (free := _disk_free(self.machine)) >= _LITTLE_DISK:
+            return None
+        enough = min(_LITTLE_DISK, max(map(_disk_free, rivals), default=0) / 2)
+        if free >= max(_NO_DISK, enough):
+            return None
+        return f"{self.machine.name} has only {format_size(int(free))} of disk free (`monkey gc` may free some)"
+
+    def obstacle(self, needs: Needs) -> str | None:
+        machine, wanted = self.machine, needs.resources
         if (limit := self.quota.obstacle(wanted)) or machine.engine:
             return limit
-        cpus, memory, gpus = machine.cpus - self.use.cpus, machine.memory - self.use.memory, self._free_gpus(wanted)
+        cpus, memory, gpus = machine.cpus - self.use.cpus, machine.memory - self.use.memory, self._free_gpus(needs)
         if len(gpus) < wanted.gpus:
-            usable = matching_gpus(machine, wanted.gpu_type)
-            held = sum(gpu.busy for gpu in usable)
-            others = f" ({held} held by other processes)" if held else ""
-            return f"{machine.name} has {len(gpus)} of {plural(len(usable), 'GPU')} free{others}"
+            return self._too_few_gpus(needs, len(gpus))
         if cpus + _ROUNDING < wanted.cpus:
             return f"{machine.name} has {max(0, cpus):g} of {plural(machine.cpus, 'CPU')} free"
         if wanted.memory and memory < wanted.memory:
@@ -68,8 +78,17 @@ class Room:
             return f"{machine.name} is making room for {self._ahead}, which is ahead"
         return None
 
-    def grant(self, wanted: Resources) -> Grant:
-        gpus = [index for index in self._free_gpus(wanted) if index not in self._kept_gpus][: wanted.gpus]
+    def _too_few_gpus(self, needs: Needs, free: int) -> str:
+        usable, bound = usable_gpus(needs, self.machine), bound_in_words(needs, self.machine)
+        said = f"{self.machine.name} has {free} of {plural(len(usable), 'GPU')} free" + f" within {bound}" * bool(bound)
+        if not (held := [gpu for gpu in usable if _is_held(gpu, needs)]):
+            return said
+        holders = some([f"GPU {gpu.index} by {gpu.holder}" for gpu in held if gpu.holder])
+        return f"{said} ({len(held)} held by other processes){holders and ': '}{holders}; --use-busy-gpus would share"
+
+    def grant(self, needs: Needs) -> Grant:
+        wanted = needs.resources
+        gpus = [index for index in self._free_gpus(needs) if index not in self._kept_gpus][: wanted.gpus]
         if self.machine.engine:
             gpus = [ANY_GPU] * wanted.gpus
         instance = "" if self.machine.site_per_launch else self.machine.name
@@ -77,31 +96,44 @@ class Room:
 
     def keep(self, job: Job) -> None:
         """Only the most that any one job needs: the first in line gets its turn, and the rest idle nothing more."""
-        wanted = job.needs.resources
+        needs, wanted = job.needs, job.needs.resources
         self._ahead = self._ahead or job.id
         self._kept_cpus = max(self._kept_cpus, wanted.cpus)
         self._kept_memory = max(self._kept_memory, wanted.memory)
-        self._kept_gpus.update(self._free_gpus(wanted)[: wanted.gpus])
+        self._kept_gpus.update(self._free_gpus(needs)[: wanted.gpus])
         self.quota.keep(job)
 
-    def will_clear(self, wanted: Resources) -> bool:
+    def will_clear(self, needs: Needs) -> bool:
         """Someone else's process may hold a GPU for weeks, and idling the rest of the machine would not hurry it."""
-        idle = sum(not gpu.busy for gpu in matching_gpus(self.machine, wanted.gpu_type))
-        return bool(self.machine.engine) or idle >= wanted.gpus
+        idle = sum(not _is_held(gpu, needs) for gpu in usable_gpus(needs, self.machine))
+        return bool(self.machine.engine) or idle >= needs.resources.gpus
 
-    def shortfall(self, wanted: Resources) -> tuple[int, float, int]:
+    def shortfall(self, needs: Needs) -> tuple[int, float, int]:
+        wanted = needs.resources
         return (
-            max(0, wanted.gpus - len(self._free_gpus(wanted))),
+            max(0, wanted.gpus - len(self._free_gpus(needs))),
             max(0, wanted.cpus + self.use.cpus - self.machine.cpus),
             max(0, wanted.memory + self.use.memory - self.machine.memory),
         )
 
-    def dislike(self, job: Job) -> tuple[bool, int, float]:
+    def dislike(self, job: Job) -> tuple[bool, bool, int, float]:
         """Not where it was just stopped; GPU jobs packed, so that whole machines stay free; the others spread."""
         last = job.launches[-1].grant if job.launches else None
         again = bool(last and (last.provider, last.instance) == (self.quota.provider, self.machine.name))
-        return again, len(self._free_gpus(job.needs.resources)), self.use.cpus / (self.machine.cpus or 1)
+        free, busy = self._free_gpus(job.needs), {gpu.index for gpu in self.machine.gpus if gpu.busy}
+        shares = bool(busy.intersection(free[: job.needs.resources.gpus]))
+        return shares, again, len(free), self.use.cpus / (self.machine.cpus or 1)
 
-    def _free_gpus(self, wanted: Resources) -> list[int]:
-        usable = matching_gpus(self.machine, wanted.gpu_type) if wanted.gpus else []
-        return [gpu.index for gpu in usable if not gpu.busy and gpu.index not in self.use.gpus]
+    def _free_gpus(self, needs: Needs) -> list[int]:
+        """A job that may use busy ones still gets the idle ones first."""
+        usable = sorted(usable_gpus(needs, self.machine), key=lambda gpu: gpu.busy) if needs.resources.gpus else []
+        return [gpu.index for gpu in usable if not _is_held(gpu, needs) and gpu.index not in self.use.gpus]
+
+
+def _is_held(gpu: Gpu, needs: Needs) -> bool:
+    return gpu.busy and not needs.gpu_rules.use_busy
+
+
+def _disk_free(machine: Machine) -> float:
+    free: float | None = machine.facts.get("disk_free")
+    return math.inf if free is None else free

@@ -47,6 +47,7 @@ class Gpu:
     name: str = ""
     memory: int = 0
     busy: bool = False  # held by someone else's process
+    holder: str = ""  # which, as far as can be told
 
 
 @frozen()

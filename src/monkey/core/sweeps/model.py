@@ -3,7 +3,7 @@
 import functools
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -50,7 +50,10 @@ class Sweep:
             params={**self._fixed_params, **params},
             point=values,
         )
-        return Job.of(spec, job_id, serial, self.needs, time.time(), sweep=self.id, trial=number), details
+        needs, rules = self.needs, self.needs.gpu_rules
+        if rules.env_bound:
+            needs = replace(needs, gpu_rules=replace(rules, env_bound=template.fill(rules.env_bound, values)))
+        return Job.of(spec, job_id, serial, needs, time.time(), sweep=self.id, trial=number), details
 
     def row(self) -> rows.Row:
         own = self.details
