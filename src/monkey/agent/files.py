@@ -11,12 +11,15 @@ import os
 import stat
 import sys
 import time
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
+
+from . import netfs
 
 CHUNK = 1 << 20
 _FICLONE = 0x40049409
 _SMALL = 1 << 16
-_FEW_FILES = 64
+_F_FULLFSYNC = 51
+_SYNCS_AT_ONCE = 16
 
 
 def unique_name() -> str:
@@ -27,10 +30,19 @@ def is_out_of_space(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def sync_path(path: str) -> None:
+def sync(descriptor: int) -> None:
+    """Put a file on the disk. On macOS, `fsync` only hands it to the drive's cache."""
+    if sys.platform == "darwin":
+        with contextlib.suppress(OSError):  # network volumes have no such call
+            fcntl.fcntl(descriptor, _F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def sync_path(path: str, how: Callable[[int], None] = sync) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        how(descriptor)
     finally:
         os.close(descriptor)
 
@@ -45,16 +57,6 @@ def linux_libc() -> Any:
     return ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
-def sync_file_system(path: str) -> bool:
-    """Flush the whole file system that `path` is on, and say whether this system can."""
-    libc = linux_libc()
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        return libc is not None and libc.syncfs(descriptor) == 0
-    finally:
-        os.close(descriptor)
-
-
 def start_writing_out(path: str) -> None:
     """Have the disk work on a file while the next is hashed, so that the sync after them has little left to do."""
     if libc := linux_libc():
@@ -66,10 +68,36 @@ def start_writing_out(path: str) -> None:
 
 
 def sync_paths(paths: list[str]) -> None:
-    """Make files or folders of one file system durable. For many, one flush of it all is far quicker."""
-    if len(paths) <= _FEW_FILES or not sync_file_system(paths[0]):
-        for path in paths:
-            sync_path(path)
+    """Make files or folders of one file system durable, and nobody else's.
+
+    A disk serves syncs that wait together with one flush, and the last one empties its cache for all of them.
+    """
+
+    def hand_over(share: list[str]) -> None:
+        for path in share:
+            sync_path(path, os.fsync)
+
+    if len(paths) <= _SYNCS_AT_ONCE:
+        hand_over(paths[:-1])
+    else:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+            list(pool.map(hand_over, (paths[first:-1:_SYNCS_AT_ONCE] for first in range(_SYNCS_AT_ONCE))))
+    for path in paths[-1:]:
+        sync_path(path)
+
+
+def sync_folder(folder: str) -> None:
+    """Make a folder and all that is below it durable."""
+    below = [f"{parent}/{name}" for parent, folders, names in os.walk(folder) for name in (*folders, *names)]
+    plain = [path for path in below if stat.S_IFMT(os.lstat(path).st_mode) in (stat.S_IFREG, stat.S_IFDIR)]
+    sync_paths([*(path for path in plain if os.access(path, os.R_OK)), folder])
+
+
+def sync_file_system(path: str) -> bool:
+    sync_folder(path)
+    return True
 
 
 def write_atomically(path: str, data: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
@@ -79,7 +107,7 @@ def write_atomically(path: str, data: bytes, *, durable: bool = True, mode: int 
             file.write(data)
             if durable:
                 file.flush()
-                os.fsync(file.fileno())
+                sync(file.fileno())
         os.replace(temporary, path)
     except BaseException:
         remove(temporary)
@@ -140,7 +168,7 @@ def disk_use(folder: str) -> int:
 
 def copy_file(source: str, target: str) -> None:
     """Copy content into a new file, sharing blocks where the file system can."""
-    with open(source, "rb", buffering=0) as reader, open(target, "xb", buffering=0) as writer:
+    with netfs.open_existing(source, buffering=0) as reader, open(target, "xb", buffering=0) as writer:
         if len(head := reader.read(_SMALL + 1)) <= _SMALL and not reader.read(1):
             while head:
                 head = head[writer.write(head) :]
@@ -188,7 +216,7 @@ class Busy(Exception):
 @contextlib.contextmanager
 def locked(path: str, *, shared: bool = False, patience: float | None = None) -> Iterator[int]:
     """Hold a lock file, waiting for ever or for `patience` seconds."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = netfs.open_or_create(path, os.O_RDWR)
     try:
         take_lock(descriptor, shared=shared, patience=patience)
         try:

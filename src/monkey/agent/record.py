@@ -10,7 +10,7 @@ import os
 import threading
 from typing import Any
 
-from . import files
+from . import files, netfs
 
 VERSION = 1
 _RESERVED = 16384
@@ -21,7 +21,7 @@ class Record:
         self.path = path
         self._lock = threading.RLock()  # a runner has several threads
         self.facts: dict[str, Any] = {}
-        with open(path, "rb") as file:
+        with netfs.open_existing(path) as file:
             written = file.read().rstrip(b"\0")
         self._end = len(written)
         for line in written.split(b"\n"):
@@ -55,7 +55,7 @@ class Record:
                 file.write(line)
                 if durable:
                     file.flush()
-                    os.fsync(file.fileno())
+                    files.sync(file.fileno())
             self._end += len(line)
             self.facts.update(facts)
 
