@@ -98,6 +98,18 @@ def empty_folders(listing: Listing, prefix: str = "") -> Iterator[str]:
             yield from empty_folders(value, f"{prefix}{name}/") if value else [prefix + name]
 
 
+def pruned(listing: Listing, is_left_out: Callable[[str, Stamp], bool] = lambda *_: False, prefix: str = "") -> Listing:
+    """Less the files whose path and stamp are left out, and less every folder that then holds no file."""
+    kept: Listing = {}
+    for name, value in listing.items():
+        if isinstance(value, dict):
+            if below := pruned(value, is_left_out, f"{prefix}{name}/"):
+                kept[name] = below
+        elif not is_left_out(prefix + name, value):
+            kept[name] = value
+    return kept
+
+
 def listed_size(listing: Listing) -> int:
     return sum(listed_size(value) if isinstance(value, dict) else value[1] for value in listing.values())
 

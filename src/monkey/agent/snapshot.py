@@ -9,7 +9,7 @@ import stat
 import time
 from typing import Callable, Dict, NamedTuple, Tuple
 
-from . import files, manifest, parallel
+from . import files, manifest, parallel, parents
 from .listing import Listing, Stamp, stamp_of, stamps
 from .manifest import FILE, LINK, Entry, Tree
 from .store import Writer
@@ -127,7 +127,7 @@ class _Snapshot:
         listed: dict[str, Stamp] = {}
         for name, value in listing.items():
             if isinstance(value, dict):
-                tree[name] = self._folder(value, f"{prefix}{name}/")
+                tree[parents.stored_path(name)] = self._folder(value, f"{prefix}{name}/")
             else:
                 listed[name] = value
         whole = {**tree, **self._files(listed, prefix)}

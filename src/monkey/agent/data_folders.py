@@ -1,0 +1,122 @@
+"""Gives a job its datasets, so that it can write there where that is affordable, and never into another job's input.
+
+A small dataset is copied. A large one is seen through an overlay if the runner may mount, and is else read-only.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import stat
+from typing import Callable, ContextManager
+
+from . import confinement, files, trees
+from .confinement import PrivateMounts
+from .layout import make_folder, make_parents
+from .listing import Stamp
+from .manifest import FOLDER
+from .member import Member
+
+_MOST_COPIED_BYTES = 32 << 20
+_MOST_COPIED_FILES = 500
+
+
+class DataFolders:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self.own: dict[str, str] = member.record.facts.get("own_data", {})  # a writable path: the layout behind it
+        self.before_exec: Callable[[], None] | None = None  # for the command's process to call
+        self._held = contextlib.ExitStack()
+        self._is_mounted = False
+        order = member.order
+        is_contained = order.env_type == "docker" and order.engine != "kubernetes" and (order.image or order.env_file)
+        self._ignores_modes = os.geteuid() == 0 and not is_contained  # a container is given them read-only
+
+    @functools.cached_property
+    def _mounts(self) -> PrivateMounts | None:
+        return PrivateMounts.create(self._held) if self._ignores_modes else None
+
+    def give(self, path: str, digest: str, layout: str, held: contextlib.ExitStack, *, has_results: bool) -> bool:
+        """False if the job must have a link to the shared layout. `has_results`: its checkpoint had files there."""
+        self._held, folder = held, make_parents(self._member.project, path)
+        if not has_results:
+            files.remove(folder)
+        if self._is_small(digest):
+            _copy(layout, folder)
+        elif self._overlay(layout, folder):
+            self._is_mounted = True
+        elif has_results:
+            self._member.stage(f"copying `{path}`, since the job has written there")
+            _copy(layout, folder)
+        else:
+            self._protect(path, layout)
+            return False
+        self.own[path] = layout
+        self._member.record.add(own_data=self.own)
+        return True
+
+    def _is_small(self, digest: str) -> bool:
+        store = self._member.site.store
+        if trees.total_size(store, digest) > _MOST_COPIED_BYTES:
+            return False
+        pending, count = [digest], 0
+        while pending and count <= _MOST_COPIED_FILES:
+            tree = store.stored_tree(pending.pop())
+            pending += [entry.ref for entry in tree.values() if entry.kind == FOLDER]
+            count += len(tree)
+        return count <= _MOST_COPIED_FILES
+
+    def _overlay(self, layout: str, folder: str) -> bool:
+        # Slurm's daemon starts the steps of `srun`, and they would not see it.
+        if self._member.order.engine == "slurm" or not (os.path.isdir(layout) and self._mounts):
+            return False
+        make_folder(folder)
+        os.makedirs(work := f"{self._member.scratch}/overlays/{len(self.own)}", exist_ok=True)
+        return self._mounts.overlay(layout, folder, work)
+
+    def _protect(self, path: str, layout: str) -> None:
+        if self._mounts and self._mounts.make_read_only(layout):
+            self._is_mounted = True
+        elif self._ignores_modes:
+            self.before_exec = confinement.obey_file_modes
+            self._member.note(
+                f"other jobs share `{path}`, so this one is held to files' permissions although it is root"
+            )
+
+    def visible(self) -> ContextManager[None]:
+        """The processes that are started meanwhile see the data. Outside it, the runner sees what the job wrote."""
+        return self._mounts.visible() if self._is_mounted and self._mounts else contextlib.nullcontext()
+
+    def is_as_given(self, folder: str, path: str, stamp: Stamp) -> bool:
+        """Of a file in one of its `own`. To open a file for writing is enough to have an overlay copy it."""
+        try:
+            given = os.lstat(self.own[folder] + path[len(folder) :])
+        except OSError:
+            return False
+        return (given.st_size, given.st_mtime_ns) == stamp[1:3]
+
+    def explain(self, error_line: str) -> str | None:
+        order = self._member.order
+        if "Permission denied" in error_line or "Read-only file system" in error_line:
+            for path in {*order.data, *order.downloads} - self.own.keys():
+                if os.path.basename(path) in error_line:
+                    return f"`{path}` is read-only, being too large to copy for each job; write to another folder"
+        return None
+
+
+def _copy(source: str, target: str) -> None:
+    """With its times, which tell later what was written to. What the checkpoint has put there stays."""
+    found = os.lstat(source)
+    if stat.S_ISDIR(found.st_mode):
+        make_folder(target)
+        for name in os.listdir(source):
+            _copy(f"{source}/{name}", f"{target}/{name}")
+        return
+    with contextlib.suppress(FileExistsError):
+        if stat.S_ISLNK(found.st_mode):
+            os.symlink(os.readlink(source), target)
+        else:
+            files.copy_file(source, target)
+            os.chmod(target, stat.S_IMODE(found.st_mode) | stat.S_IWUSR)
+        os.utime(target, ns=(found.st_atime_ns, found.st_mtime_ns), follow_symlinks=False)
