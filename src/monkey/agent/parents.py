@@ -21,6 +21,11 @@ _UP = re.compile(rf"^(?:\.\.(?:/|$)){{1,{LEVELS}}}")
 _STORED_UP = re.compile(rf"^(?:{STORED}(?:/|$)){{1,{LEVELS}}}")
 
 
+def scratch_of(project: str) -> str:
+    """The member's folder that held this one. Earlier versions put the project directly in it."""
+    return project[: -len(PROJECT) - 1] if project.endswith(f"/{PROJECT}") else os.path.dirname(project)
+
+
 def stored_path(path: str) -> str:
     return _UP.sub(lambda up: up[0].replace("..", STORED), path) if path[:2] == ".." else path
 
