@@ -13,7 +13,7 @@ from ..wire import Refused
 
 _PATIENCE = 60.0
 # These would change what a command prints or picks, or tie a new job to the allocation that the agent runs in.
-_UNWANTED = re.compile(r"SQUEUE_|SACCT_|SCANCEL_|SBATCH_(ARRAY|WAIT|NO_REQUEUE)|SLURM_(?!CONF)")
+_UNWANTED = re.compile(r"SQUEUE_|SACCT_|SCANCEL_|SBATCH_(ARRAY|WAIT|NO_REQUEUE|CLUSTERS)|SLURM_(?!CONF)")
 
 
 class Failed(Refused):
@@ -50,28 +50,43 @@ def submit(options: Sequence[str], script: str) -> str:
     return str(ids[-1])
 
 
-def queue(*options: str) -> list[list[str]]:
+def option(options: Sequence[str], name: str) -> str | None:
+    """The value that sbatch's options give to that one."""
+    return next((each.partition("=")[2] for each in reversed(options) if each.startswith(f"--{name}=")), None)
+
+
+def _on(cluster: str | None) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def queue(cluster: str | None = None, *options: str) -> list[list[str]]:
     """This user's jobs and array tasks: id, array index, state, nodes, reason and name."""
-    everything = ["--noheader", "--all", "--array", "--states=all", f"--user={os.getuid()}"]
+    everything = ["--noheader", "--all", "--array", "--states=all", f"--user={os.getuid()}", *_on(cluster)]
     listed = run(["squeue", *everything, "--format=%F|%K|%T|%N|%r|%j", *options])
     return [row for row in (line.split("|", 5) for line in listed.splitlines()) if len(row) == 6]
 
 
-def find(name: str) -> str | None:
-    return next((row[0] for row in queue(f"--name={name}")), None)
+def has_jobs(account: str | None, cluster: str | None) -> bool:
+    """Whether this user has a job that has yet to end."""
+    whose = [f"--user={os.getuid()}", *([f"--account={account}"] if account else []), *_on(cluster)]
+    return bool(re.search(r"^\d", run(["squeue", "--noheader", "--all", "--format=%A", *whose]), re.MULTILINE))
 
 
-def history(ids: Sequence[str]) -> dict[str, str]:
+def find(name: str, cluster: str | None = None) -> str | None:
+    return next((row[0] for row in queue(cluster, f"--name={name}")), None)
+
+
+def history(ids: Sequence[str], cluster: str | None = None) -> dict[str, str]:
     """The last state of jobs that the controller has forgotten. Nothing where there is no accounting."""
     with contextlib.suppress(Failed):
-        listed = run(["sacct", "-X", "-P", "-n", "--format=JobID,State", f"--jobs={','.join(ids)}"])
+        listed = run(["sacct", "-X", "-P", "-n", "--format=JobID,State", f"--jobs={','.join(ids)}", *_on(cluster)])
         return dict(re.findall(r"^(\S+)\|([A-Z_]+)", listed, re.MULTILINE))
     return {}
 
 
-def cancel(ids: Sequence[str]) -> None:
+def cancel(ids: Sequence[str], cluster: str | None = None) -> None:
     try:
-        run(["scancel", "--quiet", *ids])
+        run(["scancel", "--quiet", *_on(cluster), *ids])
     except Failed as error:
         if not re.search("Invalid job id|already complet", str(error)):
             raise

@@ -1,0 +1,88 @@
+"""Runs a user's Slurm batch script in the job's own folder, with the variables and files that sbatch would give it."""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import os
+import re
+import shlex
+from dataclasses import replace
+
+from .. import files
+from ..command import Command
+from ..member import Member
+from ..order import Order
+from . import stand_ins
+
+_NO_ARRAY_TASK = "4294967294"  # what Slurm puts for %a
+
+
+def adapt(member: Member, command: Command, held: contextlib.ExitStack) -> Order:
+    """The member's order, with the command and variables that run its script here."""
+    order, script = member.order, member.order.batch_script
+    here = os.path.normpath(f"{member.project}/{order.workdir}")
+    start = os.path.normpath(f"{here}/{script['chdir'] or ''}")
+    variables = {"SLURM_SUBMIT_DIR": here, "SLURM_JOB_NAME": script["name"]}
+    words, lines = list(order.command), []
+    if script["path"] in words and (script["text"] is not None or script["chdir"]):
+        words[words.index(script["path"])] = _place_of_script(member, here)
+    shell = "bash" if os.path.basename(words[0]) == "bash" else "sh"  # dash would drop the `module` function
+    if order.engine != "slurm":
+        variables.update(stand_ins.variables(order))
+        lines += stand_ins.install(f"{member.control}/slurm", shell)
+    if script["chdir"]:
+        lines.append(f"cd {shlex.quote(start)} || exit")
+    if lines and not order.shell:
+        words = [shell, "-c", "\n".join([*lines, 'exec "$@"']), shell, *words]
+    order = replace(order, command=words, env={**variables, **order.env})
+    for pattern in script["logs"]:
+        _copy_log(member, command, os.path.join(start, _file_name(pattern, {**os.environ, **order.env})), held)
+    return order
+
+
+def _place_of_script(member: Member, here: str) -> str:
+    script = member.order.batch_script
+    if script["text"] is None:
+        return os.path.normpath(f"{here}/{script['path']}")
+    path = f"{member.control}/{os.path.basename(script['path'])}.batch"
+    files.write_atomically(path, script["text"].encode(errors="surrogateescape"), durable=False)
+    return path
+
+
+def _file_name(pattern: str, env: dict[str, str]) -> str:
+    job, is_array = env["SLURM_JOB_ID"], "SLURM_ARRAY_TASK_COUNT" in env
+    values = {"%": "%", "j": job, "J": job, "x": env["SLURM_JOB_NAME"], "n": "0", "t": "0", "s": "batch"}
+    values["N"] = env.get("SLURMD_NODENAME", "localhost")
+    values["A"] = env.get("SLURM_ARRAY_JOB_ID", job) if is_array else job
+    values["a"] = env.get("SLURM_ARRAY_TASK_ID", "0") if is_array else _NO_ARRAY_TASK
+    with contextlib.suppress(KeyError, OSError):  # a pod's user may have no name
+        values["u"] = getpass.getuser()
+
+    def fill(found: re.Match[str]) -> str:
+        value = values.get(found[2], found[0])
+        return value.zfill(int(found[1] or 0)) if value.isdigit() else value
+
+    return re.sub(r"%(\d?)(.)", fill, pattern)
+
+
+def _copy_log(member: Member, command: Command, path: str, held: contextlib.ExitStack) -> None:
+    """Have the command's output go to that file as well."""
+    if (path := os.path.normpath(path)).startswith("/dev/"):
+        return
+    try:
+        if path.startswith(f"{member.project}/"):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        file = held.enter_context(open(path, "ab", buffering=0))  # noqa: SIM115
+    except OSError as error:
+        member.note(f"the log is not copied to {path}: {error.strerror}")
+        return
+    others = command.on_output
+
+    def hear(output: bytes) -> None:
+        with contextlib.suppress(OSError, ValueError):  # the log itself must go on
+            file.write(output)
+        if others:
+            others(output)
+
+    command.on_output = hear

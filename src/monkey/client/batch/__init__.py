@@ -1,0 +1,86 @@
+"""Tells whether a command runs a Slurm batch script. Every submit asks, so the rest is imported only if it does."""
+
+import contextlib
+import os
+import re
+import shlex
+from typing import TYPE_CHECKING
+
+from monkey._errors import UsageError
+from monkey._frozen import frozen
+
+if TYPE_CHECKING:
+    from monkey.client.options import Options
+
+ARRAY_PARAM = "array_task"  # the sweep's parameter that stands for SLURM_ARRAY_TASK_ID
+_SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "csh", "tcsh")
+_HEAD = 1 << 16
+
+
+class IsArray(UsageError):
+    """One job was asked for, and the script makes many."""
+
+
+@frozen()
+class Array:
+    indices: tuple[int, ...]
+    at_once: int | None
+
+
+@frozen()
+class Expanded:
+    """A command and its options, with all that its batch script asks for."""
+
+    command: list[str]
+    options: "Options"
+    array: Array | None = None
+    notes: tuple[str, ...] = ()
+
+
+def expand(command: list[str], options: "Options") -> Expanded:
+    words = _words_of(command[0]) if len(command) == 1 else command
+    is_sbatch = bool(words) and os.path.basename(words[0]) == "sbatch"
+    place = None if is_sbatch else _place_of_script(words)
+    if not is_sbatch and (place is None or not _has_directives(words[place])):
+        return Expanded(command, options)
+    from monkey.client.batch import script
+
+    return script.of_sbatch(words[1:], options) if place is None else script.of_command(words, place, options)
+
+
+def _words_of(line: str) -> list[str]:
+    """The words of a shell line that is one plain command, and none of any other."""
+    with contextlib.suppress(ValueError):
+        if not re.search(r"[$`;&|<>()*?~#\n]", re.sub(r"""'[^']*'|"[^"$`]*\"""", "", line)):
+            return shlex.split(line)
+    return []
+
+
+def _place_of_script(words: list[str]) -> int | None:
+    if not words or os.path.basename(words[0]) not in _SHELLS:
+        return 0 if words else None
+    for place, word in enumerate(words[1:], 1):
+        if re.fullmatch(r"-[a-z]*[cs][a-z]*", word):
+            break
+        if word[:1] not in ("-", "+") and not re.fullmatch(r"[-+][a-z]*[oO]", words[place - 1]):
+            return place
+    return None
+
+
+def _has_directives(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return bool(directive_lines(file.read(_HEAD).decode("utf-8-sig", "replace")))
+    return False
+
+
+def directive_lines(text: str) -> list[tuple[int, str]]:
+    """Each `#SBATCH` line's number and options. Like sbatch, it reads no further than the first command."""
+    found = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if re.match(r"#SBATCH(\s|-)", line):
+            found.append((number, line.removeprefix("#SBATCH").strip()))
+        elif line.strip() and not line.lstrip().startswith("#"):
+            break
+    return found

@@ -1,0 +1,200 @@
+"""Turns a batch script into a command and the options of `monkey run`.
+
+Monkey's flags win over sbatch's command line, that over the script's own lines, and those over job.yml.
+"""
+
+import itertools
+import os
+import re
+import shlex
+import signal
+from dataclasses import replace
+
+from monkey._errors import UsageError
+from monkey.client.batch import ARRAY_PARAM, Array, Expanded, directives, resources
+from monkey.client.flags import words as as_words
+from monkey.client.options import Options
+from monkey.client.project import find_project
+from monkey.client.slurm_flags import sbatch_of
+from monkey.spec import slurm
+from monkey.spec.slurm import BatchScript, Sbatch
+
+# These are about the sbatch command itself, or are how Monkey runs every job.
+_NEEDLESS = ("parsable", "quiet", "verbose", "ignore-pbs", "open-mode", "get-user-env")
+_REFUSED = {
+    "test-only": "use `monkey run --dry-run`",
+    "wait": "use `monkey run -f`",
+    "input": "redirect the input inside the script",
+    "export-file": "use --env or --secret",
+}
+_START = r"^[ \t]*(?:[^#\n]*[;&|(][ \t]*)?"  # of a command
+_OWN_ENVIRONMENT = re.compile(
+    _START + r"""(?:(?:conda|mamba|micromamba|source)[ \t]+activate\b|workon\b"""
+    r"""|(?:source|\.)[ \t]+["']?[/~$](?!\{?(?:SLURM_SUBMIT_DIR|PWD))\S*/activate\b"""
+    r"""|(?:srun\b.*)?(?:singularity|apptainer)[ \t]+(?:exec|run)\b)""",
+    re.MULTILINE,
+)
+_LEAVES = re.compile(_START + r"""cd[ \t]+["']?((?:/|~|\$\{?HOME\b)[^\s"';&|]*)""", re.MULTILINE)
+_SUBMITS = re.compile(_START + r"sbatch[ \t]", re.MULTILINE)
+
+
+def of_command(words: list[str], place: int, options: Options) -> Expanded:
+    """For `bash job.sbatch` and `./job.sbatch`. `place` is that of the script among the words."""
+    return _Script(words[place], options).expand({}, words[:place], words[place + 1 :], is_sbatch=False)
+
+
+def of_sbatch(words: list[str], options: Options) -> Expanded:
+    """Given the words after `sbatch`."""
+    try:
+        typed, rest = directives.of_words(words)
+    except ValueError as error:
+        raise UsageError(f"sbatch: {error}.") from None
+    if line := typed.pop("wrap", None):
+        return _Script("wrap", options, f"#!/bin/sh\n{line}\n").expand(typed, [], [], is_sbatch=True)
+    if not rest:
+        raise UsageError("Give sbatch a script, as in: monkey run sbatch job.sbatch")
+    return _Script(rest[0], options).expand(typed, [], rest[1:], is_sbatch=True)
+
+
+class _Script:
+    def __init__(self, path: str, options: Options, line: str | None = None) -> None:
+        """With `line` there is no file, as for sbatch's --wrap."""
+        self.options = options
+        self.notes: list[str] = []
+        self.root = find_project(os.fspath(options.job_file) if options.job_file else None).root
+        self.is_wrapped = line is not None
+        written = _read(path) if line is None else line
+        self.text = written.removeprefix("\ufeff").replace("\r\n", "\n")
+        inside = self._in_project(os.path.realpath(path))
+        self.is_in_snapshot = bool(inside) and self.text == written
+        self.path = inside if inside and (os.path.isabs(path) or os.path.islink(path)) else path
+
+    def _in_project(self, path: str) -> str | None:
+        """The way to it from the current folder, if it is in the project."""
+        return os.path.relpath(path) if f"{path}/".startswith(f"{self.root.rstrip('/')}/") else None
+
+    def expand(self, typed: Sbatch, shell: list[str], arguments: list[str], *, is_sbatch: bool) -> Expanded:
+        asked = slurm.merged(directives.of_script(self.text, self.path), typed)
+        try:
+            options, array = self._options(asked, is_sbatch)
+        except ValueError as error:
+            raise UsageError(f"{'sbatch' if self.is_wrapped else self.path}: {error}.") from None
+        if found := _LEAVES.search(self.text):
+            self.notes.append(
+                f"{self.path} changes to {found[1]}, which is no part of the snapshot or the outputs. "
+                "`cd $SLURM_SUBMIT_DIR` stays in the job's own copy."
+            )
+        if _SUBMITS.search(self.text):
+            self.notes.append(
+                f"{self.path} calls sbatch. Such jobs are not Monkey's, and this job's folder is gone when they start. "
+                "Monkey requeues a job at its time limit by itself, and --after makes a chain."
+            )
+        if self.is_wrapped:
+            command = ["sh", "-c", self.text.partition("\n")[2].rstrip("\n")]
+        else:
+            command = [*(shell or _interpreter(self.text)), self.path, *arguments]
+        return Expanded(command, options, array, tuple(self.notes))
+
+    def _options(self, asked: Sbatch, is_sbatch: bool) -> tuple[Options, Array | None]:
+        flags = self.options
+        if refused := min(asked.keys() & _REFUSED.keys(), default=None):
+            raise ValueError(f"Monkey does not take sbatch's --{refused}; {_REFUSED[refused]}")
+        own = {name: str(asked.pop(name)) for name in (*slurm.OWN, *_NEEDLESS, "export", "signal") if name in asked}
+        asked = slurm.without(
+            slurm.checked_options(asked.items()),
+            cpus=flags.cpus is not None,
+            memory=flags.memory is not None,
+            gpus=flags.gpus is not None,
+        )
+        asked = slurm.merged(asked, sbatch_of(flags), {} if flags.nodes is None else {"nodes": str(flags.nodes)})
+        if "clusters" in own:
+            asked["clusters"] = slurm.checked_cluster(own["clusters"])
+        share = resources.share_of(asked)
+        if share.cpus and flags.cpus is None:  # that is the sum over its tasks, which Slurm is not to take for one's
+            asked.setdefault("cpus-per-task", False)
+        array = resources.array_of(own["array"]) if "array" in own else None
+        name = flags.name or own.get("job-name")
+        script = BatchScript(
+            path=self.path,
+            name=name or os.path.basename(self.path),
+            text=None if self.is_in_snapshot or self.is_wrapped else self.text,
+            chdir=self._folder(own["chdir"]) if "chdir" in own else None,
+            logs=tuple(dict.fromkeys(own[key] for key in ("output", "error") if own.get(key, "none") != "none")),
+            signal=_signal(own["signal"]) if "signal" in own else None,
+            nodes=share.nodes,
+            tasks=share.tasks or 0,
+            needs_slurm=is_sbatch or bool(sbatch_of(flags)),
+            has_environment=bool(_OWN_ENVIRONMENT.search(self.text)),
+        )
+        options = replace(
+            flags,
+            name=name or os.path.splitext(script.name)[0],
+            cpus=share.cpus if flags.cpus is None else flags.cpus,
+            memory=share.memory if flags.memory is None else flags.memory,
+            gpus=share.gpus if flags.gpus is None else flags.gpus,
+            nodes=1,  # the script runs once, and its srun reaches the other nodes
+            env={**_exported(own.get("export", "")), **(_of_array(array) if array else {}), **flags.env},
+            after=[*as_words(flags.after), *self._awaited(own.get("dependency", ""))],
+            batch=(script, asked),
+        )
+        return options, array
+
+    def _folder(self, path: str) -> str | None:
+        if inside := self._in_project(os.path.realpath(path)):
+            return None if inside == "." else inside
+        self.notes.append(
+            f"--chdir={path} is outside the project, so {self.path} starts in the job's own copy instead."
+        )
+        return None
+
+    def _awaited(self, dependency: str) -> list[str]:
+        if dependency == "singleton":
+            self.notes.append("--dependency=singleton is not used: each job has its own folder. --after makes a chain.")
+            return []
+        if dependency and not re.fullmatch(r"afterok(:[a-z][a-z\d-]+)+", dependency):
+            raise ValueError(f"Monkey cannot wait for --dependency={dependency}; use --after with one of its own jobs")
+        return dependency.split(":")[1:]
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return file.read((4 << 20) + 1).decode(errors="surrogateescape")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read the batch script {path}: {error.strerror}. It must be on this machine, where Monkey reads "
+            "its #SBATCH lines."
+        ) from None
+
+
+def _interpreter(text: str) -> list[str]:
+    """As the kernel reads a `#!` line, but by name, since another machine may keep bash elsewhere."""
+    program, _, argument = (found[1] if (found := re.match(r"#![ \t]*(\S.*)", text)) else "bash").strip().partition(" ")
+    if os.path.basename(program) == "env" and argument:
+        return shlex.split(argument.strip().removeprefix("-S"))
+    return [re.sub(r"^(/usr)?/bin/(?=\w*sh$)", "", program), *argument.split()]
+
+
+def _signal(text: str) -> str:
+    """With the signal's name, since its number differs between systems, and with its time."""
+    found = re.fullmatch(r"(?:([BR]{1,2}):)?(?:SIG)?(\w+)(?:@(\d{1,5}))?", text.upper())
+    on_linux = {"10": "USR1", "12": "USR2", "23": "URG", "1": "HUP", "2": "INT", "3": "QUIT", "15": "TERM"}
+    if not found or not hasattr(signal, f"SIG{(name := on_linux.get(found[2], found[2]))}"):
+        raise ValueError(f"--signal cannot be {text!r}; write it like B:USR1@120")
+    return f"{'B:' * ('B' in (found[1] or ''))}{name}@{found[3] or 60}"
+
+
+def _exported(text: str) -> dict[str, str]:
+    """The variables that --export names. The job's others do not depend on it."""
+    items = [each.partition("=") for each in text.split(",") if each.upper() not in ("", "ALL", "NONE", "NIL")]
+    for name, equals, _ in items:
+        if not equals and name in os.environ and name not in ("PATH", "HOME", "USER"):
+            raise ValueError(f"--export takes {name} from this shell; write {name}=VALUE, or use --secret {name}")
+    return {name: value for name, equals, value in items if equals}
+
+
+def _of_array(array: Array) -> dict[str, object]:
+    indices = array.indices
+    steps = {later - earlier for earlier, later in itertools.pairwise(indices)}
+    facts = {"COUNT": len(indices), "MIN": indices[0], "MAX": indices[-1], "STEP": min(steps) if len(steps) == 1 else 1}
+    return {f"SLURM_ARRAY_TASK_{name}": value for name, value in {"ID": f"{{{ARRAY_PARAM}}}", **facts}.items()}
