@@ -1,5 +1,6 @@
 """Opens a YAML file as a `Value`, or says on which line it is broken."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -17,6 +18,7 @@ MAX_DEPTH = 40
 MAX_VALUES = 100_000  # with aliases written out
 
 _TOO_DEEP = f"values nest over {MAX_DEPTH} deep, or an alias holds itself; flatten them"
+_TOO_MANY = f"the file expands to over {MAX_VALUES:,} values; use fewer aliases or entries"
 
 
 class _ShallowScanner(Scanner):
@@ -41,6 +43,8 @@ def read_settings(path: str, what: str = "it") -> bytes:
 
 def load_document(path: str) -> Value:
     content = read_settings(path)
+    if len(content) > MAX_VALUES and _has_too_many_values(content):
+        raise UsageError(f"{path}:1: {_TOO_MANY}")
     roots = [Value(node, path, node.start_mark.line + 1, "the file") for node in _compose(content, path)]
     documents = [root for root in roots if not root.is_empty]
     if not documents:
@@ -49,6 +53,21 @@ def load_document(path: str) -> Value:
         raise documents[1].error("a second YAML document starts here; remove the `---` above it")
     _check_size(documents[0])
     return documents[0]
+
+
+def _has_too_many_values(content: bytes) -> bool:
+    """libyaml counts in a moment what ruamel takes many seconds to read. Other faults are for ruamel to explain."""
+    import yaml
+
+    content = re.sub(rb"\\u[dD]", rb"\\u0", content)  # libyaml refuses JSON's surrogate pairs.
+    values, depth = -1, 0  # The outermost does not count.
+    with contextlib.suppress(yaml.YAMLError):
+        for event in yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+            values += isinstance(event, yaml.NodeEvent)
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if values > MAX_VALUES or depth > MAX_DEPTH:
+                break
+    return values > MAX_VALUES
 
 
 def _compose(content: bytes, path: str) -> list[Node]:
@@ -95,7 +114,7 @@ def _check_size(root: Value) -> None:
         for node in level:
             below += _children(node)
             if seen + len(below) > MAX_VALUES:
-                raise root.error(f"the file expands to over {MAX_VALUES:,} values; use fewer aliases or entries")
+                raise root.error(_TOO_MANY)
         if not below:
             return
         level, seen = below, seen + len(below)

@@ -45,7 +45,11 @@ class Value:
         if self.is_mapping:
             raise self.error(f"{self.label} takes text, not `key: value`; check the indentation, or put it in quotes")
         text: str = self.node.value
-        if not text.isprintable() and re.search("[\0\ud800-\udfff]", text):
+        if text.isprintable():
+            return text
+        # JSON writes a character past U+FFFF as two escapes.
+        text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+        if re.search("[\0\ud800-\udfff]", text):
             raise self.error(f"{self.label} holds an escape that is not a character; remove it, or use single quotes")
         return text
 

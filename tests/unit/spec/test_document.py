@@ -1,7 +1,11 @@
+import json
+
 import pytest
 
 from monkey._errors import UsageError
+from monkey.spec import document
 from monkey.spec.document import load_document
+from monkey.spec.points_file import load_points
 
 TEXT = "---\nname: café\nsetup: |\n  one\n  two\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
@@ -57,6 +61,7 @@ def test_plain_values_fit_json(load):
         ("a: [*.pyc]\n", r"f.yml:1: .* starts with \* in quotes"),
         ("a:\n  - !keep\n", "f.yml:2: .* starts with ! in quotes"),
         ('a: "\\0"\n', "f.yml:1: .* not a character"),
+        ('a: "\\ude00\\ud83d"\n', "f.yml:1: .* not a character"),
         ('a: "\\UFFFFFFFF"\n', "f.yml:1: .* escape"),
         ("%YAML 1.9\n---\na: 1\n", "f.yml:.*directive"),
         ("[a]: 1\n", "f.yml:1: a key takes one value"),
@@ -70,6 +75,26 @@ def test_plain_values_fit_json(load):
 def test_broken_files(load, content, message):
     with pytest.raises(UsageError, match=message):
         load(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["a: [" + "1," * 400_000 + "1]", "- 1\n" * 200_000, json.dumps([{"a": "😀"}] * 40_000)],
+    ids=["flow", "block", "json"],
+)
+def test_too_many_values_are_refused_before_the_slow_parser_sees_them(load, monkeypatch, content):
+    monkeypatch.delattr(document, "_compose")
+    with pytest.raises(UsageError, match="over 100,000 values"):
+        load(content)
+
+
+def test_commas_in_text_are_no_values(load):
+    assert load(f"a: |\n  [{'1,' * 100_001}]") == {"a": f"[{'1,' * 100_001}]"}
+
+
+def test_points_as_json_dump_writes_them(tmp_path):
+    (path := tmp_path / "points.json").write_text(json.dumps([{"prompt": "é 😀", "stop": ["🐒"]}], indent="\t"))
+    assert load_points(str(path)) == [{"prompt": "é 😀", "stop": "[🐒]"}]
 
 
 def test_unreadable_files(tmp_path):
