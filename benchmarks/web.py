@@ -57,8 +57,10 @@ def _open(context: BrowserContext, address: str, condition: str) -> float:
     """Seconds from the start of the navigation, in a new tab of a browser that has been there before."""
     with context.new_page() as page:
         page.add_init_script(_watch(condition))
+        page.add_init_script("sessionStorage.began ??= performance.timeOrigin")  # A plain address loads two pages.
         page.goto(address, wait_until="commit")
-        return page.evaluate("shown.then((at) => at - performance.timeOrigin / 1000)")
+        page.wait_for_function("document.body && !document.documentElement.hidden")
+        return page.evaluate("shown.then((at) => at - sessionStorage.began / 1000)")
 
 
 def _curves(bench: Bench, monkey: Monkey, context: BrowserContext, plain: str) -> Iterator[Row]:

@@ -31,21 +31,24 @@ def test_no_route_answers_without_the_token(site):
 
 def test_the_link_becomes_a_cookie_and_leaves_the_address(site):
     reply = site.send("GET", f"/machines?token={site.token}&x=1", Accept="text/html")
-    assert (reply.status, reply.headers["location"]) == (303, "/machines?x=1")
+    root = reply.headers["location"].removesuffix("/machines?x=1")
+    assert reply.status == 303 and re.fullmatch(r"/~\w{32}", root)
     cookie, *attributes = reply.headers["set-cookie"].split("; ")
-    assert {"HttpOnly", "SameSite=Lax"} <= set(attributes)
-    page = site.send("GET", "/machines", Cookie=f'other={{"a": 1}}; {cookie}')
+    assert {"HttpOnly", "SameSite=Lax", f"Path={root}/"} <= set(attributes)
+    page = site.send("GET", f"{root}/machines", Cookie=f'other={{"a": 1}}; {cookie}')
     assert page.status == 200
-    assert site.token not in page.text
+    assert site.token not in page.text + cookie + root
+    refused = site.send("GET", "/machines", Cookie=cookie, Accept="text/html")
+    assert (refused.status, root in refused.text, site.send("GET", f"{root}/machines").status) == (401, False, 401)
 
 
 def test_a_foreign_host_or_origin_is_refused_even_with_the_token(monkey, site):
     job = monkey.submit(monkey.gate().wait)
     monkey.until_state(job, "running")
-    cookie = site.send("GET", f"/?token={site.token}").headers["set-cookie"].partition(";")[0]
+    root, cookie = site.sign_in()
 
     def cancel(**headers):
-        return site.send("POST", "/actions/cancel", {"jobs": [job]}, Cookie=cookie, **headers).status
+        return site.send("POST", f"{root}/actions/cancel", {"jobs": [job]}, Cookie=cookie, **headers).status
 
     for origin in ("http://other.example", f"http://127.0.0.1:{site.port + 1}", "null"):
         assert cancel(Origin=origin) == 403
@@ -105,7 +108,7 @@ def test_settings_last_until_they_are_changed(alone, lab, site):
     assert not renewed.is_up()
     assert json.loads((alone.home / "web.json").read_text())["on"] is False
 
-    # Whoever has taken its port has been sent the cookie by any page that was left open.
+    # Whoever has taken its port has been sent the root and the cookie by any page that was left open.
     with socket_in(lab) as taken:
         taken.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         taken.bind(("127.0.0.1", renewed.port))
@@ -113,3 +116,8 @@ def test_settings_last_until_they_are_changed(alone, lab, site):
         moved = dashboard(alone)
     assert (moved.port != renewed.port, moved.token != renewed.token) == (True, True)
     moved.get("/", Host="lab.example.org")
+
+    # The release's cookie was the token itself, and browsers still have it.
+    alone("core", "stop")
+    (alone.home / "web.json").write_text(json.dumps({"v": 1, "on": True, "port": moved.port, "hosts": []}))
+    assert moved.token != dashboard(alone).token == dashboard(alone).token

@@ -37,8 +37,9 @@ def test_event_files_follow_a_remote_job(lab, monkey, site, sweep):
 
     assert board.send("GET", "/data/runs").status == 401
     board.get("/data/runs", 403, Host="other.example")
-    cookie = board.send("GET", f"/?token={board.token}", Accept="text/html").headers["set-cookie"].partition(";")[0]
-    assert "tb-webapp" in board.send("GET", "/", Cookie=cookie).text
+    root, cookie = board.sign_in()
+    assert "tb-webapp" in board.send("GET", f"{root}/", Cookie=cookie).text
+    assert board.send("GET", "/data/runs", Cookie=cookie).status == 401
 
     (command,) = psutil.Process(started.pid).children()
     assert command.children() == []

@@ -100,6 +100,11 @@ class Site:
     def post(self, path, **body):
         return self.send("POST", path, body, Authorization=f"Bearer {self.token}")
 
+    def sign_in(self):
+        """The root and the cookie that a browser gets."""
+        sent = self.send("GET", f"/?token={self.token}", Accept="text/html").headers
+        return sent["location"].removesuffix("/"), sent["set-cookie"].partition(";")[0]
+
     def is_up(self):
         with socket_in(self.lab) as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0

@@ -1,20 +1,19 @@
 """The real TensorBoard, in this process and behind a token, over a folder that follows some jobs."""
 
 import contextlib
-import http
 import importlib.util
 import logging
 import secrets
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
-from urllib.parse import quote
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+from wsgiref.types import WSGIApplication
 
 from monkey._access import Access
 from monkey._errors import MonkeyError, UsageError
 from monkey.client.connection import Client, NotRunning
+from monkey.client.tensorboard_guard import guard
 from monkey.client.voice import Voice
 
 _PACE = 2
@@ -27,7 +26,7 @@ class Board:
         self.client = client
         self.jobs = [client.get("thing", id=each)["id"] for each in jobs]  # letters may come to mean a newer job
         self.voice = voice
-        self.access = Access(secrets.token_urlsafe(32), "", "monkey tensorboard")
+        self.access = Access(secrets.token_urlsafe(32), "monkey-tensorboard", "monkey tensorboard")
 
     def __enter__(self) -> Self:
         from monkey.client.event_files import EventFiles
@@ -49,7 +48,7 @@ class Board:
         servers = []
 
         def guarded(app: WSGIApplication, flags: Any) -> Any:
-            servers.append(program.create_port_scanning_werkzeug_server(self._guard(app), flags))
+            servers.append(program.create_port_scanning_werkzeug_server(guard(app, self.access), flags))
             return servers[-1]
 
         board = program.TensorBoard(server_class=guarded)
@@ -61,23 +60,7 @@ class Board:
         except program.TensorBoardServerException as error:
             raise MonkeyError(f"{error.msg}. Choose another with --port.") from None
         listening: int = servers[0].server_port
-        self.access.cookie = f"monkey-tensorboard-{listening}"
         return listening
-
-    def _guard(self, app: WSGIApplication) -> WSGIApplication:
-        def guarded(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
-            headers = {key[5:].lower(): value for key, value in request.items() if key.startswith("HTTP_")}
-            path = quote(request["PATH_INFO"], encoding="latin-1")
-            verdict = self.access.judge(request["REQUEST_METHOD"], path, request["QUERY_STRING"], headers)
-            more = list(verdict.headers.items())
-            if verdict.status == 200:
-                return app(request, lambda status, sent, *rest: respond(status, [*sent, *more], *rest))
-            respond(
-                f"{verdict.status} {http.HTTPStatus(verdict.status).phrase}", [*more, ("content-type", "text/plain")]
-            )
-            return [verdict.message.encode()]
-
-        return guarded
 
     def keep_in_step(self) -> None:
         """For ever. It waits for a core that was stopped, and does not start one."""

@@ -29,7 +29,7 @@ class Dashboard:
         self.token_file = core.home.join("web.token")  # on its own, for Prometheus to read
         self._settings_file = core.home.join("web.json")
         self._settings: dict[str, Any] = files.read_json(self._settings_file) or {"on": False, "port": 0, "hosts": []}
-        self._access = Access("", f"monkey-{core.id}", "monkey web")
+        self._access = Access("", "", "monkey web")
         self.visitors: dict[int, Caller] = {}  # on other machines, by the port that the core relays each from
         self._accesses: dict[str, Access] = {}
         self._serving: asyncio.Task[None] | None = None
@@ -56,10 +56,12 @@ class Dashboard:
                     listener = _listen(known or _USUAL_PORT)
                 except MonkeyError as error:
                     log.warning("the dashboard takes another port and token. %s", error)
-                    listener, new_token = _listen(0), True  # open pages send their cookie to whoever has the old one
+                    listener, new_token = _listen(0), True  # Open pages have signed in to whoever has the old port.
             port = listener.getsockname()[1] if listener else known
-            self._save(on=True, port=port, hosts=self._settings["hosts"] if hosts is None else hosts)
-            self._access.token, self._access.hosts = self._token(new_token), tuple(self._settings["hosts"])
+            # In version 1 the token was itself a cookie, which browsers still send to every port.
+            self._access.token = self._token(new_token or self._settings.get("v") == 1)
+            self._save(v=2, on=True, port=port, hosts=self._settings["hosts"] if hosts is None else hosts)
+            self._access.name, self._access.hosts = f"monkey-{self.core.id}-{port}", tuple(self._settings["hosts"])
             if listener:
                 await self._hang_up()
                 serve: Serve = import_module("monkey.web.server").serve  # by name: the core does not depend on it
@@ -78,9 +80,8 @@ class Dashboard:
         """A user of a shared core gets a token that works only through their own connections."""
         if not caller.token:
             return self._access
-        own = self._accesses.setdefault(
-            caller.token, Access("", f"{self._access.cookie}-{caller.token[:8]}", "monkey web")
-        )
+        own = self._accesses.setdefault(caller.token, Access("", "", "monkey web"))
+        own.name = f"{self._access.name}-{caller.token[:8]}"
         own.token = hmac.digest(self._access.token.encode(), caller.token.encode(), "sha256").hex()
         return own
 
@@ -99,7 +100,7 @@ class Dashboard:
             self._serving, self._closing = None, asyncio.Event()
 
     def _save(self, **changes: Any) -> None:
-        if (settings := {**self._settings, "v": 1, **changes}) != self._settings:
+        if (settings := {"v": 2, **self._settings, **changes}) != self._settings:
             files.write_json(self._settings_file, settings)
             self._settings = settings
 

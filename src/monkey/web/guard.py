@@ -1,23 +1,24 @@
 """Stands before every route: refuses strangers, and tells browsers to trust nothing but our own scripts."""
 
 from fastapi import Response
+from markupsafe import Markup
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from monkey._access import Verdict
+from monkey._access import SCRIPT_SOURCE, Verdict
 from monkey.core.api.common import answer
 from monkey.core.dashboard import Dashboard
 from monkey.web.rendering import html
 
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    f"default-src 'none'; script-src 'self' {SCRIPT_SOURCE}; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _UNLESS_SET = {
     "content-security-policy": _POLICY,
     "x-content-type-options": "nosniff",
-    "cross-origin-resource-policy": "same-origin",  # a page on another port of this host is sent the cookie too
-    "referrer-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "same-origin",  # an address may hold the root
     "cache-control": "no-store",
 }
 
@@ -32,7 +33,10 @@ class Guard:
         path, query = (scope[key].decode("latin-1") for key in ("raw_path", "query_string"))
         scope["caller"] = self.dashboard.visitors.get(scope["client"][1], self.dashboard.core.team.host)
         self.dashboard.core.engine.asker.set(scope["caller"].name)
-        verdict = self.dashboard.access_for(scope["caller"]).judge(scope["method"], path, query, headers)
+        access = self.dashboard.access_for(scope["caller"])
+        verdict = access.judge(scope["method"], path, query, headers)
+        scope["path"], scope["root"] = scope["path"].removeprefix(verdict.root), verdict.root
+        scope["sign_in"] = Markup(access.script(verdict, hides_root=True))
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -41,12 +45,12 @@ class Guard:
                     sent.setdefault(name, value)
             await send(message)
 
-        await (self.app if verdict.status == 200 else _refusal(verdict, headers))(scope, receive, send_with_headers)
+        await (self.app if verdict.status == 200 else _refusal(verdict, scope))(scope, receive, send_with_headers)
 
 
-def _refusal(verdict: Verdict, headers: Headers) -> Response:
+def _refusal(verdict: Verdict, scope: Scope) -> Response:
     if not verdict.message:
         return Response(status_code=verdict.status)
-    if "text/html" in headers.get("accept", ""):
-        return html("refused.html", verdict.status, message=verdict.message)
+    if "text/html" in Headers(scope=scope).get("accept", ""):
+        return html("refused.html", verdict.status, message=verdict.message, sign_in=scope["sign_in"])
     return answer({"error": verdict.message}, verdict.status)

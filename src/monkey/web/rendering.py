@@ -115,6 +115,7 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
         return link(request.url.path, **{**query, **changes})
 
     trouble = hub.core.engine.trouble or hub.core.registry.error
+    values |= {"root": request.scope["root"], "sign_in": request.scope["sign_in"]}
     values["shared"] = bool(hub.core.team.listen)
     values["steers"] = lambda thing: caller.admin or thing["owner"] == caller.name
     return html(template, status, here=here, query=query, trouble=trouble, mark=hub.mark, **values)

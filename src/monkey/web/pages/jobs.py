@@ -77,7 +77,7 @@ async def _with_leaders(hub: Hub, found: list[Sweep]) -> list[dict[str, Any]]:
 
 @router.get("/jobs")
 async def jobs_by_name(request: Request) -> Response:
-    return RedirectResponse(link("/", **query_of(request)))
+    return RedirectResponse(link(f"{request.scope['root']}/", **query_of(request)))
 
 
 @router.get("/sweeps")

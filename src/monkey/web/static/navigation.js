@@ -1,7 +1,7 @@
 // The address is the whole state of a view. Going to one fetches its page and puts that in place of this one's content.
 import { localize } from "./clocks.js";
 import { morph } from "./morph.js";
-import { $, $$, on, tell, toast } from "./page.js";
+import { $, $$, on, rooted, tell, toast } from "./page.js";
 import { remembered, scrollAsBefore, turnToEntry } from "./visits.js";
 
 let shown = location.pathname;
@@ -13,7 +13,7 @@ let waiting = null; // the visit that the pause is for
 async function load() {
   fetching.abort();
   const { signal } = (fetching = new AbortController());
-  const response = await fetch(location.href, { signal, headers: { accept: "text/html" } });
+  const response = await fetch(rooted(location.pathname + location.search), { signal, headers: { accept: "text/html" } });
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (signal.aborted) return;
   if (!$("main", fresh)) throw new Error(`The core answered ${response.status}.`);

@@ -29,9 +29,14 @@ export function toast(message, tone) {
   setTimeout(() => note.remove(), tone === "failed" ? 12000 : 4000);
 }
 
+const signIn = $("script[data-root]")?.dataset;
+
+/** Requests go below a secret path, the only one for which the browser sends its cookie. Another tab may renew it. */
+export const rooted = (path) => (signIn ? (localStorage[signIn.name] ?? signIn.root) : "") + path;
+
 /** Throws an error that says what the core said, with its `status` if it answered at all. */
 export async function request(url, options) {
-  const response = await fetch(url, options).catch((error) => {
+  const response = await fetch(rooted(url), options).catch((error) => {
     throw error.name === "AbortError" ? error : new Error("The core does not answer.");
   });
   if (response.ok) return response;
