@@ -36,6 +36,7 @@ class Machine:
         self._namespaces: Namespaces | None = None
         self._services: list[Callable[[], None]] = []
         self._boots = 0
+        self._homes = homes
         box.machines.append(self)
 
         box.run(shlex.join(["bash", str(SCRIPTS / "disk.sh"), str(self.folder)]))
@@ -128,6 +129,10 @@ class Machine:
         """Show one of the test's folders on the machine, from its next boot."""
         options = "bind,ro" if readonly else "bind"
         self.box.run(shlex.join(["mount", "--mkdir", "-o", options, str(source), f"{self.root}{inside}"]))
+
+    def mount_uncached(self, inside: str) -> None:
+        """Show the network file system of its homes once more, with nothing cached, until the next boot."""
+        self.run(f"mkdir -p {inside} && {self._homes.mount_command(cache=0)} {inside}", root=True)
 
     def add_service(self, start: Callable[[], None]) -> None:
         """Call `start` at every boot, and now if the machine is on."""

@@ -41,7 +41,7 @@ def collect_garbage(site: Site, snapshots: list[str], jobs: list[str], caches: b
         raise Refused("files are being stored there; try again later") from None
 
 
-def _desk() -> dict[str, Callable[..., Any]]:
+def desk() -> dict[str, Callable[..., Any]]:
     from .engines.desk import REQUESTS  # most sites have no engine
 
     return REQUESTS
@@ -56,5 +56,5 @@ CHORES: dict[str, Callable[..., Any]] = {
     "event_files": browse.event_files,
     "collect_garbage": collect_garbage,
     "survey_gpus": machine.survey_gpus,
-    "engine": lambda site, ask, **arguments: _desk()[ask](site, **arguments),
+    "engine": lambda site, ask, **arguments: desk()[ask](site, **arguments),
 }

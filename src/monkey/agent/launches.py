@@ -7,7 +7,7 @@ import os
 import time
 from typing import Any, Callable
 
-from . import downloads, files, processes
+from . import downloads, files, processes, written
 from .forks import Forks
 from .order import Order, Private
 from .record import Record
@@ -100,11 +100,15 @@ def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None)
             continue
         if tend and not facts.get("done"):
             tend(launch, record)
-        members.append({**facts, "sizes": launch.stream_sizes(facts["attempt"], facts["rank"])})
+        members.append({**facts, "sizes": written.sizes(launch, facts)})
+    if lagging := written.is_on_its_way(launch, members):
+        members[-1].update(
+            done=False, stage=f"waiting for the file system to show {launch.site.host} all that it wrote"
+        )
     checkpoints = launch.site.checkpoints(launch.job)
     if checkpoint := checkpoints.made_by(launch.name):
         checkpoint["before"] = checkpoints.made_before(launch.name)
-    return {"stopped": stopped, "members": members, "checkpoint": checkpoint, "now": time.time()}
+    return {"stopped": stopped, "members": members, "checkpoint": checkpoint, "lagging": lagging, "now": time.time()}
 
 
 def _strike_out(launch: Launch, record: Record) -> None:

@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import time
-from typing import Any, Callable
+from typing import IO, Any, Callable
 
 from . import gpus, processes
 from .member import Member
@@ -29,13 +29,18 @@ class Sampler(threading.Thread):
         self._cpu_time = 0.0
 
     def run(self) -> None:
-        pause = _QUICKEST
+        while not self.ended.wait(_QUICKEST):
+            # It stays open, since on a network file system each opening is a question to the server.
+            with contextlib.suppress(OSError), open(self.member.stream("usage"), "ab", buffering=0) as file:
+                self._keep_sampling(file)
+
+    def _keep_sampling(self, file: IO[bytes]) -> None:
+        pause = 0.0
         while not self.ended.wait(pause):
             now = time.monotonic()
             line = json.dumps({"v": VERSION, "at": round(time.time(), 1), **self._sample(now)})
             if not self.ended.is_set():
-                with contextlib.suppress(OSError), open(self.member.stream("usage"), "a") as file:
-                    file.write(f"\n{line}\n")  # the first newline ends any stump before it
+                file.write(f"\n{line}\n".encode())  # the first newline ends any stump before it
             cost = time.monotonic() - now
             pause = max(_QUICKEST, min(_SLOWEST, (now - self._began) / 100), min(600, 20 * cost))
 

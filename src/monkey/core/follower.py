@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from monkey.agent import files
 from monkey.core import checkpoints, curves, endings, gathering, lifecycle, orders
 from monkey.core.lifecycle import Step
 from monkey.core.model import Job, Launch, Outcome, Output, Standing, State, Stop
+from monkey.core.pace import Pace
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import MemberReport, NotSent, Postponed, Presence, Provider, Seen, Trouble
 from monkey.providers.link import Link
@@ -35,6 +37,7 @@ class Follower:
         self.is_unsent = fresh
         self.grant = self.engine.job(job_id).launch(name).grant
         self.seen = Seen(Presence.GONE)
+        self.pace = Pace()
         self._stale = not fresh  # the site may have more to tell than `seen`
         self._woken = asyncio.Event()
         self._copying: asyncio.Task[None] | None = None
@@ -92,6 +95,8 @@ class Follower:
     def _see(self, seen: Seen) -> None:
         seen = self._unless_astray(seen)
         self.seen = self.liaison.hear(seen) if self.liaison else seen
+        if not self.core.registry.cloud(self.grant.provider):  # there each look says how far to bill
+            self.pace.note(self.seen, time.monotonic())
         old = self.engine.job(self.job_id)
         successor = self.core.reconciler.followers.get(old.live.name) if old.live else None
         job = lifecycle.returned(old, self.name, self.seen, is_successor_unsent=not successor or successor.is_unsent)
@@ -117,6 +122,7 @@ class Follower:
         if reason != self._trouble:
             log.warning("%s: %s", self.name, reason, exc_info=not isinstance(error, Trouble))
         self._trouble = self.doing = reason
+        self.pace.hurry(time.monotonic())
         if self.job_id in self.engine.ledger.jobs:
             self._apply(lifecycle.postponed if isinstance(error, Postponed) else lifecycle.stalled, reason)
 
@@ -226,7 +232,22 @@ class Follower:
                 too_large |= size > link.fetch_limit and stream == "log"
                 end = min(size, link.fetch_limit) if stream == "log" else size
                 await link.bulk.mirror(self.name, (member.attempt, member.rank, stream), end, durable=durable)
+                if durable and files.size_of(self._path_at_home(member, stream)) < end:
+                    raise Trouble(f"the end of its {stream} has yet to arrive from {self.grant.instance}")
         return too_large
+
+    def _path_at_home(self, member: MemberReport, stream: str) -> str:
+        return self.core.site.launch(self.name).stream_path(member.attempt, member.rank, stream)
+
+    def _tell_of_cut_streams(self, seen: Seen) -> bool:
+        """Returns whether there are any. What is left of them stays at the site."""
+        cut = [member for member in seen.members if member.cut_streams]
+        for member in cut:
+            note = f"monkey: the end of its {' and '.join(member.cut_streams)} is missing on {self.grant.instance}\n"
+            os.makedirs(self.core.site.launch(self.name).logs, exist_ok=True)
+            with open(self._path_at_home(member, "notes"), "a") as file:
+                file.write(note)
+        return bool(cut)
 
     async def _read_metrics(self, seen: Seen) -> None:
         """Keep the job's last values and declared parameters current."""
@@ -237,7 +258,7 @@ class Follower:
                 continue
             await self.engine.written()
             details = self.core.db.details(self.job_id)
-            path = self.core.site.launch(self.name).stream_path(member.attempt, 0, "metrics")
+            path = self._path_at_home(member, "metrics")
             read = functools.partial(curves.read_latest, path, offset, details.metrics)
             metrics, declared, offset = await in_thread(read) if size - offset > 1 << 18 else read()
             self._metrics_read[member.attempt] = offset
@@ -264,6 +285,7 @@ class Follower:
             logs_at_site = await self.bring_logs(seen, durable=True)
             if lifecycle.counts(job, launch, seen):
                 await self._read_metrics(seen)
+            logs_at_site |= self._tell_of_cut_streams(seen)
             self._apply(lifecycle.collected, seen, outputs, logs_at_site, time.time())
             await self.engine.stored(self.job_id)
 

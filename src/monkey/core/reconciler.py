@@ -1,6 +1,7 @@
 """Keeps a follower on every open launch, wakes them on news, and asks about many launches at once."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -40,6 +41,7 @@ class Reconciler:
     def wake(self, launches: Iterable[str]) -> None:
         for name in launches:
             if follower := self.followers.get(name):
+                follower.pace.hurry(time.monotonic())  # what the news is of may show only later
                 follower.wake()
 
     def launches_on(self, provider: str, instance: str) -> list[str]:
@@ -50,7 +52,8 @@ class Reconciler:
         """Backs the events up: NFS sends none, and a runner that an earlier agent started is no child of this one."""
         self._polls += 1
         everyone = self._polls % _POLLS_TO_A_QUEUED == 0
-        due = [each for each in self.followers.values() if everyone or not each.seen.queued]
+        now = time.monotonic()
+        due = [each for each in self.followers.values() if (everyone if each.seen.queued else each.pace.is_due(now))]
         turns = 1 if everyone else min(_POLLS_TO_A_QUEUED, 1 + len(due) // _LAUNCHES_TO_A_POLL)
         for follower in due:
             if hash(follower.grant.instance) % turns == self._polls % turns:

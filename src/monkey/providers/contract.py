@@ -105,6 +105,7 @@ class MemberReport:
     restored_until: int | None = None  # in nanoseconds, the time of the newest file that it was given back
     meeting: dict[str, Any] | None = field(default=None, repr=False)  # where rank 0 waits for the others
     sizes: dict[str, int] = field(default_factory=dict)  # of its log and other streams
+    cut_streams: tuple[str, ...] = ()  # those that the site has less of than was written
 
 
 @frozen()

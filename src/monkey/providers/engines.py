@@ -136,7 +136,8 @@ class EngineProvider:
 
     def _status(self, name: str, report: dict[str, Any], seen: Seen) -> Status | None:
         rides = "rides" in (report["ticket"] or {}) and not seen.stopped  # its fate is rank 0's
-        if rides or seen.done or not (seen.members or (report["ticket"] and not seen.stopped)):
+        is_over = seen.done or report.get("lagging")
+        if rides or is_over or not (seen.members or (report["ticket"] and not seen.stopped)):
             self.rollcall.forget(name)
             return None
         progress = [(member.attempt, member.done) for member in seen.members]

@@ -86,7 +86,6 @@ class MachineProvider:
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
         watch = self._watch(instance)
         watch.note_launches(launches)
-        watch.observed = set(launches) | (watch.observed if watch.link.trouble else set())
         if not watch.link.connected_at:
             await wait_at_most(FIRST_CONTACT, watch.link.tried)
         try:
@@ -133,7 +132,6 @@ class _Watch:
         self.context = provider.context
         self.silence = Silence()
         self.heard_at: float | None = None
-        self.observed: set[str] = set()  # launches to look at again as soon as the host is back
         self.link = Link(
             name,
             host.transport,
@@ -164,7 +162,7 @@ class _Watch:
             if link.facts["has_gpus"] and not self._surveys:
                 self._surveys = asyncio.create_task(self._keep_surveying())
         if bool(link.trouble) != bool(self.machine.trouble) or self.provider._is_lost(self):
-            self.context.on_news(list(self.observed))
+            self.context.on_news(list(self._launches))
         self._describe()
 
     def _describe(self) -> None:
@@ -213,12 +211,12 @@ class _Watch:
         return Gpu(**{**gpu, "busy": gpu["busy"] and not is_counted})
 
     def note_launches(self, names: Iterable[str]) -> None:
-        """Every open launch is observed at least twice a minute, so an old name is of one that is over."""
+        """Every open launch is observed at least once a minute, so an old name is of one that is over."""
         now = time.monotonic()
         self._launches.update(dict.fromkeys(names, now))
         if now - self._pruned_at > 60:
             self._pruned_at = now
-            self._launches = {name: at for name, at in self._launches.items() if now - at < 60}
+            self._launches = {name: at for name, at in self._launches.items() if now - at < 150}
 
     async def learn_from(self, reports: Iterable[Seen]) -> None:
         """A runner that found its GPU taken knows better than the last survey, which would send the job back to it."""

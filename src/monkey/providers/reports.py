@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from monkey.agent.manifest import checked_digest
+from monkey.agent.written import short_streams
 from monkey.providers.contract import Ending, MemberReport, Presence, Seen
 
 
@@ -42,6 +43,7 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         folder=record.get("folder"),
         restored_until=record.get("restored_until"),
         sizes=record["sizes"],
+        cut_streams=tuple(short_streams(record)),
     )
 
 

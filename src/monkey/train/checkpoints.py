@@ -1,5 +1,7 @@
 """Checkpoints on disk. The driver writes them, since a `persist` folder is on its machine and a server may not be."""
 
+import contextlib
+import fcntl
 import os
 import pickle
 import time
@@ -79,7 +81,7 @@ class Disk:
             with open(aside, "wb") as file:
                 torch.save(saved, file)
                 file.flush()
-                os.fsync(file.fileno())
+                _sync(file.fileno())
             os.replace(aside, self._path)
         except (OSError, RuntimeError) as error:
             aside.unlink(missing_ok=True)
@@ -87,6 +89,13 @@ class Disk:
         if self._commits and (is_last or time.monotonic() >= self._next_commit):
             monkey.checkpoint()
             self._next_commit = time.monotonic() + _COMMIT_INTERVAL
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if hasattr(fcntl, "F_FULLFSYNC"):  # macOS, where the file is so far only in the drive's cache
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def _shapes(state: State) -> dict[str, tuple[int, ...]]:

@@ -9,7 +9,7 @@ import stat
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
-from .. import files, trees
+from .. import files, trees, written
 from ..layout import lay_out_entries, make_parents
 from ..manifest import FILE, FOLDER, Entry
 from ..member import Member
@@ -70,6 +70,8 @@ class Restored:
 
 def latest_checkpoint(member: Member) -> str | None:
     order, checkpoints = member.order, member.site.checkpoints(member.order.job)
+    for name in {order.launch, *order.gang.get("launches", ())[:1]} if order.engine else ():
+        written.catch_up_with_checkpoints(member.site.launch(name))
     held = checkpoints.held_by(order.launch)
     if order.engine and member.rank:  # the gang may have saved and restarted since this order was given
         held = checkpoints.held_by(order.gang["launches"][0]) or held

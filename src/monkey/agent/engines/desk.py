@@ -7,7 +7,7 @@ import os
 import time
 from typing import Any, Callable
 
-from .. import files, launches
+from .. import files, launches, netfs
 from ..order import Cause, Order, Private
 from ..site import Launch, Site
 from . import attempts, clerk, rehearsal, slurm, verdicts
@@ -16,7 +16,7 @@ from .batch import Batch, Batches, queue_folder, slurm_id
 
 def stage(site: Site, orders: list[list[dict[str, Any]]], script: dict[str, Any] | None = None) -> dict[str, Any]:
     """Write the orders down, and with a `script` queue them for Slurm. Answers with what each lacks, if anything."""
-    os.makedirs(site.news, exist_ok=True)
+    netfs.make_folders(site.news)
     lacking, accepted, batches = {}, [], Batches(site)
     with files.locked(f"{site.path}/launches/.staging"):  # an agent from before a cut link may be at it too
         for value, private in orders:
@@ -25,6 +25,8 @@ def stage(site: Site, orders: list[list[dict[str, Any]]], script: dict[str, Any]
                 order.batch = script["name"] if script else None
                 lacking[launch.name] = launches.accept(launch, order, Private(**private))
                 accepted += [] if lacking[launch.name] else [launch]
+        for launch in accepted:  # or this node would find it absent, and go on believing that for a minute
+            netfs.make_folders(launch.logs)
         if accepted:
             written = [f"{each.folder}/{name}" for each in accepted for name in ("order.json", ".")]
             files.sync_paths([*written, f"{site.path}/launches"])
@@ -46,7 +48,7 @@ def _queue(site: Site, accepted: list[Launch], script: dict[str, Any]) -> None:
 
 def _enqueue(batch: Batch) -> None:
     folder = queue_folder(batch.site)
-    os.makedirs(folder, exist_ok=True)
+    netfs.make_folders(folder)
     if not any(entry.partition("-")[2] == batch.name for entry in files.names_in(folder)):
         files.write_atomically(f"{folder}/{time.time_ns()}-{batch.name}", b"", durable=False)
 
@@ -67,7 +69,7 @@ def observe(site: Site, names: list[str]) -> dict[str, Any]:
         if members:
             with contextlib.suppress(FileNotFoundError):
                 report["beat"] = os.stat(launch.record_path(members[-1]["attempt"], members[-1]["rank"])).st_mtime
-        report["grace"] = order.grace if order and not launch.is_stopped_hard() else 0
+        report["grace"] = order.grace if order and not (report["stopped"] and launch.is_stopped_hard()) else 0
         report["restartable"] = bool(order and not report["stopped"] and not attempts.is_spent(order, members))
         batch, ticket = batches.of(launch)
         report["ticket"] = ticket if batch else files.read_json(f"{launch.folder}/ticket.json")
@@ -96,8 +98,9 @@ def _last_words(batch: Batch, ticket: dict[str, Any]) -> str:
     """Of the batch script, or of Slurm about it."""
     index = "" if ticket["index"] is None else f"_{ticket['index']}"
     path = f"{batch.folder}/{ticket['name'].rpartition('.')[2]}{index}.out"
+    netfs.refresh(path)
     with contextlib.suppress(OSError), open(path, "rb") as file:
-        file.seek(max(0, files.size_of(path) - 300))
+        file.seek(max(0, os.fstat(file.fileno()).st_size - 300))
         return " It said: " + " ".join(file.read().decode(errors="replace").split())
     return ""
 

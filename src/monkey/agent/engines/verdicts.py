@@ -6,7 +6,7 @@ import contextlib
 import time
 from typing import Any
 
-from .. import files
+from .. import files, written
 from ..forks import Forks
 from ..order import Cause
 from ..record import Record
@@ -21,6 +21,7 @@ def conclude(launch: Launch, ending: dict[str, Any] | None) -> None:
     last = records[-1].facts if records else None
     if order and last and not last.get("done"):
         launch.mark_stopped()
+        written.catch_up(launch, last)
         Forks(launch.site).fork(launch, order, lambda runner: runner.inherit(records[-1].path, ending))
         return
     is_news = ending and not (last and (attempts.is_verdict(last) or ending["cause"] == Cause.VANISHED))

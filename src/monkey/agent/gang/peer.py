@@ -7,7 +7,7 @@ import socket
 import time
 from typing import Any, Callable
 
-from .. import files
+from .. import files, netfs
 from ..order import Cause, Order, Unprepared
 from ..site import Launch
 from . import network
@@ -18,7 +18,8 @@ _DIALLING = 60.0
 
 def find_meeting(launch: Launch, order: Order, not_before: int) -> dict[str, Any] | None:
     """Where rank 0 listens: from its record if that is at this site, or else as the core has passed it on."""
-    if records := launch.site.launch(order.gang["launches"][0]).records():
+    lead = launch.site.launch(order.gang["launches"][0])
+    if records := lead.records() if not order.engine or netfs.exists(lead.folder) else []:
         meeting = None if "ending" in records[-1].facts else records[-1].facts.get("meeting")
     else:
         meeting = files.read_json(launch.meeting_file)

@@ -74,5 +74,4 @@ def _stamp(path: str) -> tuple[int, int] | None:
 
 
 def sync(folder: str) -> None:
-    if not files.sync_file_system(folder):
-        os.sync()
+    files.sync_folder(folder)
