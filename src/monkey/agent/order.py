@@ -25,6 +25,9 @@ class Order:
     private_files: list[str] = field(default_factory=list)  # whose bytes come with its secrets
     key_files: list[str] = field(default_factory=list)  # those of them that are never a result
     left_out: dict[str, str] = field(default_factory=dict)  # a path of the project that it lacks: the kind of path
+    libraries: dict[str, str] = field(default_factory=dict)  # a folder outside the code, by its full path: a snapshot
+    local_libraries: dict[str, str] = field(default_factory=dict)  # those that only the submitting shell imports
+    editable_sites: list[str] = field(default_factory=list)  # that shell's site-packages with editable installs
     persist: list[str] = field(default_factory=list)  # the job's state; with none, that is all that it writes
     no_persist: bool = False  # it has no state
     start: str | None = None  # another job's files to start with, in the site's store
@@ -40,6 +43,7 @@ class Order:
     mounts: dict[str, str] = field(default_factory=dict)  # path: path on the machine
     env_type: str = "none"
     env_file: str | None = None
+    env_is_found: bool = False  # nobody asked for it, so an environment that `before` activates comes first
     image: str | None = None
     env: dict[str, str] = field(default_factory=dict)
     setup: list[str] = field(default_factory=list)
@@ -90,7 +94,12 @@ class Order:
 
     def snapshots(self) -> list[str]:
         """What must be in the site's store before it starts."""
-        optional = [self.installer, None if self.checkpoint else self.seed]
+        optional = [
+            *self.libraries.values(),
+            *self.local_libraries.values(),
+            self.installer,
+            None if self.checkpoint else self.seed,
+        ]
         optional += [None if self.checkpoint and not self.persist else self.start]
         return [self.code, *self.repositories.values(), *self.data.values(), *filter(None, optional)]
 

@@ -1,6 +1,7 @@
 """What differs between two jobs."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -29,6 +30,9 @@ def between(store: Store, a: dict[str, Any], b: dict[str, Any]) -> dict[str, Any
     """Given the inputs of each. Each part maps what differs to its two values, and is empty where the jobs agree."""
     jobs = [a, b]
     code = list(_changes(store, a["snapshot"], b["snapshot"]))
+    first, second = (_libraries(job["spec"]) for job in jobs)
+    for path in {**first, **second}:
+        code += _changes(store, first.get(path, EMPTY), second.get(path, EMPTY), f"{path}/")
     ran = [job["ran_with"] for job in jobs]
     # A job that started no Python recorded no packages, which is not the same as having none.
     packages = [each.get("packages") for each in ran]
@@ -46,6 +50,12 @@ def between(store: Store, a: dict[str, Any], b: dict[str, Any]) -> dict[str, Any
             *({**each.get("hardware", {}), **{k: each.get(k) for k in ("python", "image")}} for each in ran)
         ),
     }
+
+
+def _libraries(spec: dict[str, Any]) -> dict[str, str]:
+    """By their paths from the project."""
+    found = {**spec["libraries"]["local"], **spec["libraries"]["sent"]}
+    return {os.path.relpath(path, spec["origin"]): snapshot for path, snapshot in found.items()}
 
 
 def _settings(job: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from monkey._frozen import frozen
 from monkey.spec.cloud import Cluster
 from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources, Resume, Role
+from monkey.spec.libraries import Libraries
 
 
 @frozen()
@@ -14,6 +15,7 @@ class Environment:
     file: str | None = None
     image: str | None = None
     remote_only: bool = False  # it was found, not asked for, so a local job uses the shell's instead
+    is_found: bool = field(default=False, compare=False)  # as `remote_only`, but also with a core on another machine
 
 
 @frozen()
@@ -29,6 +31,7 @@ class LatestCode:
     dirty: bool
     environment: Environment
     local_environments: tuple[str, ...]
+    libraries: Libraries = field(default_factory=Libraries)
 
 
 @frozen()
@@ -79,6 +82,7 @@ class JobSpec:
     outputs: dict[str, JobOutput] = field(default_factory=dict)
     mounts: dict[str, str | dict[str, str]] = field(default_factory=dict)  # path: its source, or one for each provider
     local_environments: tuple[str, ...] = ()  # left out of the code, and linked into a job that uses the shell's
+    libraries: Libraries = field(default_factory=Libraries)
     environment: Environment = field(default_factory=Environment)
     env: dict[str, str] = field(default_factory=dict)
     secrets: tuple[str, ...] = ()  # names only
@@ -135,5 +139,5 @@ class JobSpec:
         )
 
     def snapshots(self) -> list[str]:
-        code = [self.code, *self.earlier_code, *self.attempt_code]
+        code = [self.code, *self.earlier_code, *self.attempt_code, *self.libraries.snapshots()]
         return [*code, *self.data.values(), *filter(None, [self.seed, self.start])]
