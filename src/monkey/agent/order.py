@@ -51,8 +51,10 @@ class Order:
     installer: str | None = None  # a snapshot holding a pip wheel, for a Python that has none
     cpus: float = 1
     cpus_given: bool = True  # by the user; if not, `cpus` is only the default
+    sharing: dict[str, float] = field(default_factory=dict)  # the machine's `cpus`, its `jobs`, and the CPUs `reserved`
     memory: int = 0
     gpus: dict[str, str] = field(default_factory=dict)  # index: UUID, or "" for a GPU that was only declared
+    use_busy_gpus: bool = False  # other processes may be on them
     hide_gpus: bool = False  # the machine has GPUs and none is this job's
     timeout: float | None = None  # the running time that is left
     grace: float = 30

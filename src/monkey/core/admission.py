@@ -9,19 +9,21 @@ from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent import manifest
-from monkey.core import bounds, buckets, lifecycle, orders, outputs, placement, rights, spending
+from monkey.core import bounds, buckets, default_gpu, lifecycle, orders, outputs, placement, rights, spending
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
 from monkey.core.model import FINAL, Grant, Job, Needs, State
 from monkey.core.team import Caller
 from monkey.core.vault import Confidential
 from monkey.providers.contract import Machine
+from monkey.spec.gpu_rules import VISIBLE
 from monkey.spec.job import Resources
 from monkey.spec.params import command_params
 from monkey.spec.submission import JobSpec
 from monkey.spec.value import suggest
 
 _LARGEST_GANG = 512
+_WAIT_FOR_MACHINES = 3  # seconds, for those that have yet to say what they have
 
 
 async def check(
@@ -109,6 +111,9 @@ async def submit(
 
 async def dry_run(core: Core, caller: Caller, name: str, command: list[str], spec: JobSpec) -> dict[str, Any]:
     spec, needs, notes = await check(core, caller, spec, None)
+    if needs.gpu_rules.default == "undecided":
+        return await _gpu_offer(core, spec, needs)
+    needs = default_gpu.at_first_place(needs, core.registry.pools())
     job = Job.of(spec, "monkey-dry-run", 0, needs, time.time())
     plan: dict[str, Any] = {"name": name, "command": command, "notes": notes, "after": spec.after}
     plan["resources"] = vars(job.needs.resources)
@@ -126,6 +131,23 @@ async def dry_run(core: Core, caller: Caller, name: str, command: list[str], spe
         plan |= {key: getattr(order, key) for key in (*shown, "no_persist", "resume_with")}
         return {**plan, "provider": provider_name, "instance": machine.name, "plan": provider.plan(machine.name, order)}
     return {**plan, "provider": None, "instance": None, "plan": "It would wait: none of its machines answers now."}
+
+
+async def _gpu_offer(core: Core, spec: JobSpec, needs: Needs) -> dict[str, Any]:
+    deadline = time.monotonic() + _WAIT_FOR_MACHINES
+    while True:
+        offer = default_gpu.offer(needs, core.registry.pools(), core.engine.ledger.usage)
+        if not offer["machines"] or any(each["gpus"] for each in offer["machines"]) or time.monotonic() > deadline:
+            break
+        await asyncio.sleep(0.005)
+    return {**offer, "on_request": [name for name in offer["on_request"] if not _settings_name_gpus(core, spec, name)]}
+
+
+def _settings_name_gpus(core: Core, spec: JobSpec, provider: str) -> bool:
+    """Slurm's can be asked for under `sbatch`, in providers.yml or in job.yml."""
+    settings = [core.registry.get(provider).spec.options, *(c.options for c in spec.providers if c.name == provider)]
+    options = [each for given in settings for each in given.get("sbatch", {}).items()]
+    return any(name.startswith("gpus") or (name == "gres" and "gpu" in str(value)) for name, value in options)
 
 
 def _candidates(core: Core, needs: Needs) -> Iterator[tuple[str, Machine]]:
@@ -151,9 +173,11 @@ async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
     places = _places(core, spec)
     resources = spec.resources or Resources()
     roles = tuple(replace(resources, **role.resources, nodes=role.count) for role in spec.roles)
-    needs = Needs(tuple(places), resources, spec.priority, terms=terms, roles=roles, owner=owner)
+    default = spec.gpu_rules.default if "gpus" in spec.unstated else "none"  # a retry may have named them since
+    rules = replace(spec.gpu_rules, default=default, env_bound=spec.env.get(VISIBLE))
+    needs = Needs(tuple(places), resources, spec.priority, terms=terms, roles=roles, owner=owner, gpu_rules=rules)
     await spending.learn_prices(core, needs)
-    deadline = time.monotonic() + 3
+    deadline = time.monotonic() + _WAIT_FOR_MACHINES
     while not any(placement.could_run(needs, pools := core.registry.pools())) and time.monotonic() < deadline:
         if not any(machine.connecting for name, _ in places if name in pools for machine in pools[name].machines):
             break

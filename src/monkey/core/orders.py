@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 from monkey._errors import MonkeyError
 from monkey.agent import trees
 from monkey.agent.order import Order, Private
-from monkey.core import buckets, gangs, installer, outputs
+from monkey.core import buckets, cpu_share, gangs, installer, outputs
 from monkey.core.db.rows import Details
 from monkey.core.model import Job, Launch
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Machine, NotSent, Trouble
 from monkey.providers.together import Shared
 from monkey.spec import template
+from monkey.spec.gpu_rules import VISIBLE
 from monkey.spec.job import Resume, Role
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.submission import Environment, JobOutput, JobSpec
@@ -69,13 +70,15 @@ def compose(
         env_file=environment.file,
         env_is_found=environment.is_found or environment.remote_only,
         image=environment.image,
-        env={name: template.fill(text, details.point) for name, text in spec.env.items()},
+        # It has bounded the choice of GPUs, and a container numbers those anew.
+        env={key: template.fill(text, details.point) for key, text in spec.env.items() if key != VISIBLE or not gpus},
         setup=list(spec.setup),
         before=[*provider.before, *spec.before],
         cpus=launch.grant.cpus,
         cpus_given="cpus" not in spec.unstated or bool(role and "cpus" in role.resources),
         memory=launch.grant.memory,
         gpus={str(index): uuids.get(index, "") for index in gpus},
+        use_busy_gpus=spec.gpu_rules.use_busy,
         hide_gpus=bool(machine.gpus or machine.facts.get("has_gpus")) and not launch.grant.gpus,
         timeout=None if job.timeout is None else max(0, job.timeout - job.time_used),
         grace=spec.grace,
@@ -139,6 +142,9 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     if job.output and job.output.provider and not (job.checkpoint or spec.persist or spec.no_persist):
         await _start_from_outputs(core, job, launch, order)
     pilot = core.sweeps.pilots.get(job.sweep or "")
+    if not machine.engine:
+        usage, plan = core.engine.ledger.usage, pilot.sweep.plan if pilot else None
+        order.sharing = cpu_share.expected(job, launch.grant, machine, usage, plan, len(provider.machines()))
     order.watched = bool(pilot and pilot.sweep.plan.pruner)
     order.goal = pilot.sweep.plan.goal.metric if pilot and pilot.sweep.plan.goal else ""
     if pilot and not pilot.sweep.plan.space and core.engine.ledger.throttles(job):

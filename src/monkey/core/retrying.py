@@ -63,7 +63,7 @@ class Retry:
     def _revised(self, needs: Needs, owner: str) -> Needs:
         if not (new := self._needs.get(owner)):
             return needs
-        needs = replace(needs, resources=new.resources, roles=new.roles, priority=new.priority)
+        needs = replace(needs, resources=new.resources, roles=new.roles, priority=new.priority, gpu_rules=new.gpu_rules)
         terms = replace(needs.terms, may_spill=new.terms.may_spill)
         if self.revision.providers or self.revision.instance:
             return replace(needs, places=new.places, terms=replace(terms, cluster=None))

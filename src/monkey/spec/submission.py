@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from monkey._frozen import frozen
 from monkey.spec.cloud import Cluster
+from monkey.spec.gpu_rules import VISIBLE, GpuRules
 from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources, Resume, Role
 from monkey.spec.libraries import Libraries
 
@@ -58,7 +59,8 @@ class Revision:
 
     @property
     def changes_where_it_runs(self) -> bool:
-        return bool(self.providers or self.instance) or {self.cpus, self.memory, self.gpus, self.priority} != {None}
+        is_placed = self.providers or self.instance or VISIBLE in self.env
+        return bool(is_placed) or {self.cpus, self.memory, self.gpus, self.priority} != {None}
 
 
 @frozen()
@@ -91,6 +93,7 @@ class JobSpec:
     install: tuple[str, ...] = ()
     resources: Resources | None = None
     unstated: tuple[str, ...] = ()  # which of `cpus` and `gpus` the user left open
+    gpu_rules: GpuRules = field(default_factory=GpuRules)
     timeout: float | None = None
     retries: int = 0
     max_interruptions: int = 20
