@@ -35,7 +35,9 @@ def retry(
     with Store(client.home.store).lock():
         found = [client.get("thing", id=each) for each in jobs] if latest_code else []
         code = {each["id"]: code_as_it_is_now(client.home, each, voice, far=bool(client.far)) for each in found}
-        with at_the_core(client, [each.code for each in code.values()], voice):
+        with at_the_core(
+            client, [digest for each in code.values() for digest in (each.code, *each.libraries.snapshots())], voice
+        ):
             changed: list[dict[str, Any]] = client.post(
                 "actions/retry", jobs=jobs, code=code, revision=revision, may_spill=options.yes
             )

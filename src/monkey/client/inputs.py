@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,11 +18,13 @@ from monkey.client import environment
 from monkey.client.code import CodeListing, list_code
 from monkey.client.flags import provider_names, words
 from monkey.client.keys import Keys
+from monkey.client.libraries import LibraryListings, search_of
 from monkey.client.options import Options, apply, cluster_of
 from monkey.client.project import Project, find_project
 from monkey.client.snapshots import snapshot, snapshot_data
 from monkey.client.voice import Voice
 from monkey.spec.job import JobFile
+from monkey.spec.libraries import Search
 from monkey.spec.submission import Environment, JobOutput, JobSpec, LatestCode
 from monkey.spec.units import format_size
 
@@ -34,7 +36,7 @@ _OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
 class Inputs:
     """A project as it is now, listed but not yet stored."""
 
-    def __init__(self, options: Options, home: Home, *, far: bool = False) -> None:
+    def __init__(self, options: Options, home: Home, command: Sequence[str] = (), *, far: bool = False) -> None:
         """`far`: the core is on another machine, where this shell would mean nothing."""
         self.options = options
         self.home = home
@@ -88,6 +90,10 @@ class Inputs:
         with reading():
             self.code = _list_code(
                 home, root, settings, self.spec.environment, self.spec.not_code() + list(self.copies)
+            )
+            search = search_of(root, project.workdir, command, settings.run, self.code.environments, far=far)
+            self.libraries = LibraryListings(
+                home, root, self.code.listing, self.spec.not_code(), search, self.spec.environment, settings.run
             )
             self.persisted: Listing = {} if is_fresh else list_paths(root, list(settings.persist))
         self.code.notes += Keys(home).take_out(self.persisted) if self.persisted else []
@@ -150,6 +156,7 @@ class Inputs:
         return {
             "folder": self.root,
             "code": measure(self.code.listing),
+            "libraries": {path: measure(each) for path, each in (self.libraries.local | self.libraries.sent).items()},
             "data": {path: measure(listing) for path, listing in data.items()},
             "secrets": list(self.secrets),
         }
@@ -157,11 +164,13 @@ class Inputs:
     def freeze(self, voice: Voice) -> JobSpec:
         """Store the files. The caller keeps `gc` out until the core has accepted them."""
         if not self.options.yes:
-            _confirm_size(self.root, self.code.listing, voice)
+            for folder, listing in {**self.libraries.sent, self.root: self.code.listing}.items():
+                _confirm_size(folder, listing, voice)
         home, data = self.home, {}
         with reading(home), Store(home.store).writer() as writer:
             with voice.progress("code") as progress:
                 code = snapshot(home, writer, self.root, self.code.listing, "code", progress).ref
+            libraries = self.libraries.freeze(writer)
             for path, source in self.copies.items():
                 with voice.progress(path) as progress:
                     data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress, voice.note)
@@ -172,6 +181,7 @@ class Inputs:
         return replace(
             self.spec,
             code=code,
+            libraries=libraries,
             data=data,
             seed=seed and seed.ref,
             commit=self.code.commit,
@@ -199,7 +209,11 @@ def code_as_it_is_now(home: Home, job: dict[str, Any], voice: Voice, *, far: boo
         found = _list_code(home, root, settings, chosen, job["not_code"])
         _confirm_size(root, found.listing, voice)
         code = snapshot(home, writer, root, found.listing, "code", progress).ref
-    return LatestCode(code, found.commit, found.dirty, chosen, tuple(sorted(found.environments)))
+        search = Search(**job["libraries"]["search"])
+        libraries = LibraryListings(home, root, found.listing, job["not_code"], search, chosen, settings.run).freeze(
+            writer
+        )
+    return LatestCode(code, found.commit, found.dirty, chosen, tuple(sorted(found.environments)), libraries)
 
 
 def _list_code(home: Home, root: str, settings: JobFile, chosen: Environment, not_code: list[str]) -> CodeListing:

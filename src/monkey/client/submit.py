@@ -37,7 +37,7 @@ class Submitter:
         self.voice = voice
         self._command = command
         self.client = Client()
-        self.inputs = Inputs(options, self.client.home, far=bool(self.client.far))
+        self.inputs = Inputs(options, self.client.home, command, far=bool(self.client.far))
         self.client.secrets = self.inputs.secrets
         name = self.inputs.settings.name or default_name(command)
         self._request = {"request": files.unique_name(), "name": name, "command": command}

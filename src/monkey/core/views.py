@@ -96,6 +96,7 @@ def full_job_view(core: "Core", job_id: str) -> View:
         "earlier_code": spec.earlier_code,
         "job_file": spec.job_file,
         "not_code": spec.not_code(),
+        "libraries": spec.libraries.shown(),
         "rerun_of": spec.rerun_of,
         "ran_with": ran_with(core, job),
         "commit": spec.commit,
