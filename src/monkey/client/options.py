@@ -28,6 +28,7 @@ class Options:
     cpus: float | None = None
     memory: str | float | None = None  # a number is bytes
     gpus: str | int | None = None
+    use_busy_gpus: bool = False
     nodes: int | None = None
     timeout: str | float | None = None  # a number is seconds
     retries: int | None = None

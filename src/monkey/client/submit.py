@@ -9,6 +9,7 @@ from typing import Any
 from monkey._errors import UsageError
 from monkey.agent import files
 from monkey.agent.store import Store
+from monkey.client import default_gpu
 from monkey.client.connection import Client
 from monkey.client.inputs import Inputs, reading
 from monkey.client.options import Options
@@ -42,9 +43,10 @@ class Submitter:
         name = self.inputs.settings.name or default_name(command)
         self._request = {"request": files.unique_name(), "name": name, "command": command}
 
-    def dry_run(self) -> dict[str, Any]:
+    def dry_run(self, *, sweep: bool = False) -> dict[str, Any]:
         self._tell(self.inputs.notes(self._command))
-        answer = self.client.post("jobs", **self._request, spec=self.inputs.spec, dry_run=True)
+        spec = default_gpu.decide(self.inputs, self.inputs.spec, self._command, self.client, self.voice, sweep=sweep)
+        answer = self.client.post("jobs", **self._request, spec=spec, dry_run=True)
         self._tell(answer["notes"])
         return {**answer, **self.inputs.summary()}
 
@@ -57,6 +59,7 @@ class Submitter:
                 held.enter_context(Store(home.store).lock())
             confidential = {"secrets": inputs.secrets, "shell": inputs.shell, "notify": inputs.settings.notify}
             spec = inputs.freeze(self.voice)
+            spec = default_gpu.decide(inputs, spec, self._command, self.client, self.voice, sweep=route == "sweeps")
             held.enter_context(at_the_core(self.client, spec.snapshots(), self.voice))
             answer: dict[str, Any] = self.client.post(route, **self._request, spec=spec, **confidential, **more)
         self._tell(answer["notes"])
