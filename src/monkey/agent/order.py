@@ -66,6 +66,9 @@ class Order:
     goal: str = ""  # the metric that its sweep is judged by
     pins: dict[str, Any] = field(default_factory=dict)  # of a rerun: what the first run recorded of its environment
     local_environments: list[str] = field(default_factory=list)  # where the project had virtual environments
+    name: str = ""  # the job's
+    use_env: str | None = None  # an environment that is already on the machine: its name or its folder
+    batch_script: dict[str, Any] = field(default_factory=dict)  # a `spec.slurm.BatchScript`, and its `sweep`
     rank: int = 0
     gang: dict[str, Any] = field(default_factory=dict)  # by rank: `launches` and `roles`; the ranks of `services`
     ray: bool = False

@@ -30,6 +30,9 @@ _OF_A_RETRY_TOO = [
     click.option("--memory", metavar="SIZE", help="Memory to reserve, like 16G."),
     click.option("--gpus", metavar="[TYPE:]N", help="GPUs, like 2 or a100:2; 0 for none."),
     click.option("--timeout", metavar="TIME", help="Fail after this much running time, like 90s or 2h."),
+    click.option("--partition", metavar="NAME", help="Slurm's partition."),
+    click.option("--time", metavar="TIME", help="Of one Slurm allocation, like 4h. A longer job resumes in the next."),
+    click.option("--sbatch", multiple=True, metavar="KEY=VALUE", help="Any other option of sbatch, like account=lab."),
     click.option("--retries", type=int, metavar="N", help="Run it again this many times if it fails."),
     click.option("--env", multiple=True, metavar="K=V", help="Set a variable in the job."),
     click.option("--resume-with", metavar="ARGS",
@@ -54,6 +57,8 @@ _OPTIONS = [
     click.option("--from", "from_job", metavar="JOB", help="Start with the files that this job wrote."),
     click.option("--data", multiple=True, metavar="PATH[=SOURCE]", type=click.Path(),
                  help="Read-only data, from a path, a URL or job:JOB/SUBPATH."),
+    click.option("--mount", multiple=True, metavar="PATH=SOURCE", help="Data that is already on the machine."),
+    click.option("--use-env", metavar="NAME|PATH", help="A conda or virtual environment that is already there."),
     click.option("--after", multiple=True, metavar="JOB", help="Wait until that job has succeeded."),
     click.option("--notify", multiple=True, metavar="TARGET", help="A command to run, or URL to post to, at the end."),
     click.option("--metric-pattern", multiple=True, metavar="REGEX", help="Take metrics from the output by this."),
@@ -94,9 +99,16 @@ def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool
     single word is a shell line.
     """
     from monkey.cli.terminal import Terminal
+    from monkey.client.batch import IsArray
     from monkey.client.submit import submit
 
-    job = submit(command, options_from(flags), Terminal(), dry_run=dry_run)
+    try:
+        job = submit(command, options_from(flags), Terminal(), dry_run=dry_run)
+    except IsArray:
+        from monkey.cli.sweep import sweep
+
+        click.get_current_context().forward(sweep)
+        return
     if dry_run:
         print_json(job) if as_json else print_lines(describe_plan(job))
     else:
@@ -151,7 +163,8 @@ def describe_plan(plan: dict[str, Any]) -> list[str]:
         "Mounts": [f"{path} -> {source}" for path, source in plan.get("mounts", {}).items()],
         "Persist": "nothing" if plan.get("no_persist") else plan.get("persist"),
         "Resume with": shlex.join(plan.get("resume_with", ())),
-        "Environment": plan.get("env_type") and plan["env_type"] + (f", from {source}" if source else ""),
+        "Environment": plan.get("use_env")
+        or (plan.get("env_type") and plan["env_type"] + (f", from {source}" if source else "")),
         "Variables": [f"{name}={value}" for name, value in plan.get("env", {}).items()],
         "Secrets": plan["secrets"],
         "Resources": format_resources(**plan["resources"]),

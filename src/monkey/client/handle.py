@@ -19,6 +19,9 @@ class RetryOptions(TypedDict, total=False):
     memory: str | float
     gpus: str | int
     timeout: str | float
+    partition: str
+    time: str | float
+    sbatch: str | Sequence[str] | Mapping[str, object]
     retries: int
     env: Mapping[str, object]
     resume_with: str | Sequence[str]

@@ -14,13 +14,14 @@ from monkey.agent import files, limits
 from monkey.agent.listing import Listing, list_folder, list_paths, listed_size, stamps
 from monkey.agent.manifest import EMPTY
 from monkey.agent.store import Store
-from monkey.client import environment
+from monkey.client import environment, existing
 from monkey.client.code import CodeListing, list_code
 from monkey.client.flags import provider_names, words
 from monkey.client.keys import Keys
 from monkey.client.libraries import LibraryListings, search_of
 from monkey.client.options import Options, apply, cluster_of
 from monkey.client.project import Project, find_project
+from monkey.client.slurm_flags import sbatch_of
 from monkey.client.snapshots import snapshot, snapshot_data
 from monkey.client.voice import Voice
 from monkey.spec.job import JobFile
@@ -78,6 +79,9 @@ class Inputs:
             providers=settings.providers,
             only_providers=provider_names(options.provider),
             instance=options.instance,
+            sbatch=options.batch[1] if options.batch else sbatch_of(options),
+            batch_script=options.batch[0] if options.batch else None,
+            use_env=settings.run.use_env,
             cluster=cluster_of(options, project, settings),
             after=tuple(words(options.after)),
             metrics=settings.metrics,
@@ -115,7 +119,7 @@ class Inputs:
             else:
                 self.copies[data.path] = full = os.path.normpath(os.path.join(self.root, os.path.expanduser(source)))
                 if not (os.path.isdir(full) or os.path.isfile(full)):
-                    raise UsageError(f"The data `{data.path}` is not at {full}. Put it there, or give it a `source`.")
+                    raise UsageError(existing.not_here(data.path, full, has_source=bool(data.source)))
 
     def notes(self, command: list[str]) -> list[str]:
         notes = [*self.code.notes, *environment.notes(self.settings.run)]

@@ -103,6 +103,11 @@ class RunOptions(TypedDict, total=False):
     resume_from: str | None
     from_job: object  # a job, or the id of one
     data: str | Sequence[str]
+    mount: str | Sequence[str] | Mapping[str, object]
+    use_env: str | os.PathLike[str] | None
+    partition: str | None
+    time: str | float | None
+    sbatch: str | Sequence[str] | Mapping[str, object]
     after: object  # a job, a sweep, the id of one, or a list of these
     notify: str | Sequence[str]
     metric_pattern: str | Sequence[str]

@@ -7,11 +7,13 @@ from dataclasses import field, replace
 
 from monkey._errors import UsageError
 from monkey._frozen import frozen
+from monkey.client import existing
 from monkey.client.flags import Words, parsed, provider_names, words
 from monkey.client.project import Project
-from monkey.spec import units
+from monkey.client.slurm_flags import sbatch_of
+from monkey.spec import slurm, units
 from monkey.spec.cloud import Cluster
-from monkey.spec.job import Data, JobFile, Metrics, Resources, Resume, checked_pattern, resume_words
+from monkey.spec.job import Data, JobFile, Metrics, Resources, Resume, Run, checked_pattern, resume_words
 from monkey.spec.paths import check_overlaps, project_path
 from monkey.spec.submission import Revision
 
@@ -43,6 +45,12 @@ class Options:
     resume_from: str | None = None
     from_job: object = None  # a job, or the id of one
     data: Words = ()
+    mount: Words | Mapping[str, object] = ()
+    use_env: str | os.PathLike[str] | None = None
+    partition: str | None = None
+    time: str | float | None = None  # a number is seconds
+    sbatch: Words | Mapping[str, object] = ()
+    batch: tuple[slurm.BatchScript, slurm.Sbatch] | None = None  # no flag: the command's script, and all that it asks
     after: Words = ()
     notify: Words = ()
     metric_pattern: Words = ()
@@ -68,6 +76,9 @@ def apply(options: Options, project: Project) -> JobFile:
         else settings.resume.pattern,
     )
     data = {each.path: each for each in [*settings.data, *(_data(project, text) for text in words(options.data))]}
+    for typed, source in existing.mounts(options.mount):
+        path = parsed("--mount", lambda each: _in_project(project, each), typed)
+        data[path] = Data(path, "mount", source)
     parsed("--data", lambda _: check_overlaps(data, persist), "")
     _check(options.retries is None or 0 <= options.retries < _LARGEST, "--retries", "give a count of 0 or more")
     _check(abs(options.priority) < _LARGEST, "--priority", "give a smaller number")
@@ -75,10 +86,11 @@ def apply(options: Options, project: Project) -> JobFile:
         settings.timeout if options.timeout is None else parsed("--timeout", units.parse_duration, options.timeout)
     )
     _check(timeout is None or timeout > 0, "--timeout", "give a time longer than 0")
+    run = _with_environment(options, settings.run)
     return replace(
         settings,
         name=options.name or settings.name,
-        run=replace(settings.run, env={name: env[name] for name in env if name not in secrets}, secrets=secrets),
+        run=replace(run, env={name: env[name] for name in env if name not in secrets}, secrets=secrets),
         persist=persist,
         no_persist=is_off or (settings.no_persist and not given and options.persist is not True),
         resume=resume,
@@ -111,7 +123,16 @@ def revision_of(options: Options, command: list[str] | None, checkpoint: int | N
         instance=options.instance,
         timeout=None if options.timeout is None else parsed("--timeout", units.parse_duration, options.timeout),
         retries=options.retries,
+        sbatch=sbatch_of(options),
     )
+
+
+def _with_environment(options: Options, run: Run) -> Run:
+    """Monkey builds no environment for a job that brings its own."""
+    if use_env := run.use_env if options.use_env is None else existing.environment(options.use_env):
+        return replace(run, use_env=use_env, env_type="none", env_file=None, image=None)
+    is_own = options.batch and options.batch[0].has_environment and not run.env_type
+    return replace(run, finds_env_file=False) if is_own else run
 
 
 def _check_names(env: Iterable[str], secrets: Iterable[str]) -> None:

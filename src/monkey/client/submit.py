@@ -9,7 +9,7 @@ from typing import Any
 from monkey._errors import UsageError
 from monkey.agent import files
 from monkey.agent.store import Store
-from monkey.client import default_gpu
+from monkey.client import batch, default_gpu
 from monkey.client.connection import Client
 from monkey.client.inputs import Inputs, reading
 from monkey.client.options import Options
@@ -36,6 +36,8 @@ def default_name(command: list[str]) -> str:
 class Submitter:
     def __init__(self, command: list[str], options: Options, voice: Voice) -> None:
         self.voice = voice
+        self.expanded = expanded = batch.expand(command, options)
+        command, options = expanded.command, expanded.options
         self._command = command
         self.client = Client()
         self.inputs = Inputs(options, self.client.home, command, far=bool(self.client.far))
@@ -44,7 +46,7 @@ class Submitter:
         self._request = {"request": files.unique_name(), "name": name, "command": command}
 
     def dry_run(self, *, sweep: bool = False) -> dict[str, Any]:
-        self._tell(self.inputs.notes(self._command))
+        self._tell([*self.expanded.notes, *self.inputs.notes(self._command)])
         spec = default_gpu.decide(self.inputs, self.inputs.spec, self._command, self.client, self.voice, sweep=sweep)
         answer = self.client.post("jobs", **self._request, spec=spec, dry_run=True)
         self._tell(answer["notes"])
@@ -52,7 +54,7 @@ class Submitter:
 
     def send(self, route: str, **more: Any) -> dict[str, Any]:
         inputs, home = self.inputs, self.client.home
-        self._tell(inputs.notes(self._command))
+        self._tell([*self.expanded.notes, *inputs.notes(self._command)])
         home.create()
         with contextlib.ExitStack() as held:
             with reading(home):
@@ -73,4 +75,6 @@ class Submitter:
 def submit(command: str | Sequence[object], options: Options, voice: Voice, *, dry_run: bool = False) -> dict[str, Any]:
     """The accepted job, as JSON; for a dry run, what would happen."""
     submitter = Submitter(as_command(command), options, voice)
+    if submitter.expanded.array:
+        raise batch.IsArray("That batch script is a job array, which is a sweep here. Submit it with monkey.sweep.")
     return submitter.dry_run() if dry_run else submitter.send("jobs")["job"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from monkey._errors import UsageError
+from monkey.client.batch import ARRAY_PARAM
 from monkey.client.options import Options, checked_budget
 from monkey.client.submit import Submitter, as_command
 from monkey.client.voice import Voice
@@ -107,7 +108,10 @@ def submit_sweep(
     """The accepted sweep, as JSON; for a dry run, what would happen."""
     argv = as_command(command)
     submitter = Submitter(argv, replace(options, budget=None), voice)  # --budget is the sweep's; job.yml's is a trial's
-    spec = submitter.inputs.spec
+    argv, spec = submitter.expanded.command, submitter.inputs.spec
+    if array := submitter.expanded.array:
+        params = {**wishes.params, ARRAY_PARAM: array.indices}
+        wishes = replace(wishes, params=params, max_parallel=wishes.max_parallel or array.at_once)
     if options.fresh is None and (model := submitter.inputs.seeded_model()):
         raise UsageError(
             f"`{model}` looks like a saved model, and every trial would start with it. "

@@ -13,6 +13,8 @@ _LARGEST_TEXT = 1 << 20
 _SETTINGS = (
     "workdir",
     "environment",
+    "use_env",
+    "sbatch",
     "setup",
     "before",
     "persist",

@@ -88,6 +88,9 @@ def compose(
         metric_patterns=list(spec.metrics.patterns),
         pins=spec.pins,
         local_environments=list(spec.local_environments),
+        name=details.name,
+        use_env=spec.use_env,
+        batch_script={**vars(spec.batch_script), "sweep": job.sweep} if spec.batch_script else {},
         rank=launch.grant.rank,
         gang=_gang(job, launch, spec) if job.needs.is_gang or spec.engine else {},
         ray=spec.engine == "ray",
@@ -117,7 +120,9 @@ def _for_engine(job: Job, launch: Launch, spec: JobSpec, provider: ProviderSpec,
     request = {**chosen, "gpus": members[launch.grant.rank].gpus, "gpu_type": members[launch.grant.rank].gpu_type}
     return {
         "engine": machine.engine,
-        "request": {**request, "members": list(map(vars, members))} if machine.chains else request,
+        "request": {**request, "members": list(map(vars, members)), "options": spec.sbatch}
+        if machine.chains
+        else request,
         "secrets": list(spec.secrets),
         "interruptions": job.interruptions,
         "max_interruptions": job.max_interruptions,

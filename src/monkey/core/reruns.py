@@ -11,7 +11,7 @@ from monkey.spec import template
 from monkey.spec.job import ProviderChoice, Resources
 from monkey.spec.submission import JobSpec
 
-_NOT_PINNED = ("host", "hardware", "code")
+_NOT_PINNED = ("host", "hardware", "code", "slurm_job", "slurm_cluster")
 
 
 def as_it_ran(core: Core, job_id: str) -> JobSpec:

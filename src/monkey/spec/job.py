@@ -42,6 +42,7 @@ class Run:
     secrets: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()
     before: tuple[str, ...] = ()
+    use_env: str | None = None  # one that is already on the machine: its name or its folder
     finds_env_file: bool = True  # False: `env_file` says "none", which is not the same as being absent
 
 

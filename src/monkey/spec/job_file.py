@@ -88,6 +88,7 @@ def _run(value: Value) -> Run:
         {
             "env_type": one_of(*get_args(EnvType)),
             "env_file": lambda file: None if _says_none(file) else _path(file),
+            "use_env": _existing_environment,
             "image": lambda image: None if _says_none(image) else image.text(),
             "env": lambda env: {_variable(name, typed): typed.text() for name, typed in env.pairs().items()},
             "secrets": lambda names: tuple(_variable(name.text(), name) for name in names.items()),
@@ -95,7 +96,15 @@ def _run(value: Value) -> Run:
             "before": texts,
         }
     )
+    if "use_env" in fields and (rivals := [key for key in ("env_type", "env_file", "image") if fields.get(key)]):
+        raise value.pairs()["use_env"].error(f"`use_env` takes the place of `{rivals[0]}`; keep one")
     return Run(**fields, finds_env_file=bool(fields.get("env_file")) or "env_file" not in value.pairs())
+
+
+def _existing_environment(value: Value) -> str:
+    if "/" in (name := text(value)) and not name.startswith(("/", "~")):
+        raise value.error(f"`use_env` {name!r} is no name or full path on the machine; start a path with / or ~")
+    return name
 
 
 def _metrics(value: Value) -> Metrics:

@@ -4,6 +4,7 @@ from dataclasses import field, replace
 from typing import Any, Literal
 
 from monkey._frozen import frozen
+from monkey.spec import slurm
 from monkey.spec.cloud import Cluster
 from monkey.spec.gpu_rules import VISIBLE, GpuRules
 from monkey.spec.job import EnvType, Metrics, ProviderChoice, Resources, Resume, Role
@@ -52,6 +53,7 @@ class Revision:
     instance: str | None = None
     timeout: float | None = None
     retries: int | None = None
+    sbatch: slurm.Sbatch = field(default_factory=dict)
 
     @property
     def changes_what_runs(self) -> bool:
@@ -105,6 +107,9 @@ class JobSpec:
     providers: tuple[ProviderChoice, ...] = ()  # as job.yml lists them; those that the core lacks are passed over
     only_providers: tuple[str, ...] = ()  # from -p; each must exist
     instance: str | None = None
+    sbatch: slurm.Sbatch = field(default_factory=dict)  # of this run, for whichever Slurm cluster gets it
+    batch_script: slurm.BatchScript | None = None
+    use_env: str | None = None
     cluster: Cluster | None = None
     after: tuple[str, ...] = ()
     metrics: Metrics = field(default_factory=Metrics)
@@ -124,6 +129,10 @@ class JobSpec:
     def with_code(self, latest: LatestCode, *, attempts: int, remember: bool) -> "JobSpec":
         earlier = (*self.earlier_code, self.code) if remember and self.code != latest.code else self.earlier_code
         ran = (*self.attempt_code, *[self.code] * (attempts - len(self.attempt_code)))
+        if self.use_env or (
+            self.batch_script and self.batch_script.has_environment and self.environment.type == "none"
+        ):
+            latest = replace(latest, environment=self.environment)
         return replace(self, **vars(latest), earlier_code=earlier, attempt_code=ran, pins={})
 
     def revised(self, revision: Revision) -> "JobSpec":
@@ -132,8 +141,10 @@ class JobSpec:
 
         asked = given(cpus=revision.cpus, memory=revision.memory)
         asked |= {"gpus": revision.gpus[0], "gpu_type": revision.gpus[1]} if revision.gpus else {}
+        sbatch = slurm.without(self.sbatch, cpus="cpus" in asked, memory="memory" in asked, gpus="gpus" in asked)
         return replace(
             self,
+            sbatch=slurm.merged(sbatch, revision.sbatch),
             env={**self.env, **revision.env},
             resume=replace(self.resume, **given(words=revision.resume_with, pattern=revision.resume_from)),
             resources=replace(self.resources or Resources(), **asked) if asked else self.resources,
