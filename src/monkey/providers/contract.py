@@ -98,6 +98,7 @@ class MemberReport:
     output: str | None = None
     output_size: int = 0
     uncollected: str | None = None
+    remark: str | None = None  # on processes that its command left running
     checkpointed: bool = False  # it has a checkpoint that is beyond the previous attempt's
     started_over: bool = False  # though it had a saved model
     failed_on_loading: bool = False

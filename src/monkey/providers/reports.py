@@ -37,6 +37,7 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         output=checked_digest(record["output"]) if "output" in record else None,
         output_size=record.get("output_size", 0),
         uncollected=record.get("uncollected"),
+        remark=record.get("remark"),
         checkpointed=record.get("checkpointed", False),
         started_over=bool(record.get("started_over")),
         failed_on_loading=bool(record.get("failed_on_loading")),

@@ -9,7 +9,7 @@ import stat
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
-from .. import files, trees, written
+from .. import files, parents, trees, written
 from ..layout import lay_out_entries, make_parents
 from ..manifest import FILE, FOLDER, Entry
 from ..member import Member
@@ -42,10 +42,10 @@ class Restored:
         parts = contents.parts_of(store, digest)
         members = {0: digest, **{each: parts[each].ref for each in sorted(parts)}}
         infos = {each: contents.info_of(store, part) for each, part in members.items()}
-        own = contents.files_of(store, members.pop(rank)) if rank in members else {}
+        own = parents.as_real(contents.files_of(store, members.pop(rank))) if rank in members else {}
         everything = dict(own)
         for part in members.values():  # its own wins, and then rank 0's
-            for path, entry in contents.files_of(store, part).items():
+            for path, entry in parents.as_real(contents.files_of(store, part)).items():
                 if everything.get(os.path.dirname(path), Entry(FOLDER, "")).kind == FOLDER:
                     everything.setdefault(path, entry)
         borrowed = {path: entry for path, entry in everything.items() if path not in own}
@@ -135,7 +135,7 @@ def _follow_the_move(member: Member, restored: Restored, cache: StatCache, held:
         member.note(f"the job's folder is now {root}, so paths to the old one were updated in `{changed[0]}`{more}")
     for path in changed:
         cache.pop(path, None)
-    for folder in map(os.path.dirname, set(restored.info.folders) - {root}):
+    for folder in map(parents.scratch_of, set(restored.info.folders) - {root}):
         if os.path.basename(folder).partition(".")[0] == member.order.job:  # another job's is not ours to take
             relocation.forward(folder, member.scratch, held)
 

@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Callable, Mapping
 
-from .. import files, processes, trees
+from .. import files, parents, processes, trees
 from ..command import Command
 from ..listing import Listing, Stamp, insert
 from ..manifest import FILE, FOLDER, Entry, digest_of
@@ -86,8 +86,8 @@ class Saver:
         with self._freezing:
             self._is_halted = self.is_cancelled = True
             self.command.freeze()
-        root = os.path.realpath(self.workspace.root) + "/"
-        self._suspects = {path[len(root) :] for path in self._opened() if path.startswith(root)}
+        root, scratch = os.path.realpath(self.workspace.root), os.path.realpath(self.member.scratch)
+        self._suspects = {os.path.relpath(path, root) for path in self._opened() if path.startswith(f"{scratch}/")}
 
     def conclude(self, *, is_late: bool) -> None:
         """The command has ended, so judge its folder for the last time."""
@@ -191,7 +191,7 @@ class Saver:
         info = self._describe(entries, habits)
         self._taken = (stamps, entries, info)
         folders = {path: Entry(FOLDER, "") for path in self._folders if not names.is_step_folder(path)}
-        return trees.build(writer, {**folders, **entries}).ref, info
+        return trees.build(writer, parents.as_stored({**folders, **entries})).ref, info
 
     def _can_take(self, path: str) -> bool:
         return self.is_declared or self.watcher.is_log(path) or self.watcher.is_whole(path) is not False
@@ -208,7 +208,7 @@ class Saver:
         top = take_snapshot(
             writer, workspace.root, listing, workspace.cache, keep_times=True, adopt=adopt, progress=go_on
         )
-        return {path: entry for path, entry in trees.walk(writer, top.ref) if entry.kind != FOLDER}
+        return parents.as_real({path: entry for path, entry in trees.walk(writer, top.ref) if entry.kind != FOLDER})
 
     def _unsteady(self, stamps: Stamps, read: Entries) -> set[str]:
         """The status files that were caught in mid-write. Raises Overtaken if a save was."""
@@ -258,7 +258,8 @@ class Saver:
             held.enter_context(checkpoints.store.lock())
             with checkpoints.store.writer([self.member.site.store]) as writer:
                 top = contents.assemble(writer, *self.take(writer), {})
-                committed = trees.build(writer, {p: e for p, e in self.entries.items() if _is_in(writer, e)})
+                held_now = {path: entry for path, entry in self.entries.items() if _is_in(writer, entry)}
+                committed = trees.build(writer, parents.as_stored(held_now))
             checkpoints.hold(holder, [committed.ref, top.ref])
         return top
 
