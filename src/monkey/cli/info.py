@@ -93,6 +93,7 @@ def _story(job: dict[str, Any]) -> list[str]:
         "Command": job["command"],
         "Parameters": [f"{name}={value}" for name, value in job["params"].items()],
         "Metrics": [f"{name}={number_text(value)}" for name, value in job["metrics"].items()],
+        "Slurm job": ran.get("slurm_job") and f"{ran['slurm_job']}, on the cluster {ran['slurm_cluster']}",
         "Sweep": job["sweep"],
         "Rerun of": job["rerun_of"],
         "Project": f"{job['project']}, in {job['folder']}",
@@ -103,8 +104,8 @@ def _story(job: dict[str, Any]) -> list[str]:
         "Python": ran.get("python") and f"{ran['python']}, with {plural(len(ran.get('packages', ())), 'package')}",
         "Image": ran.get("image"),
         "Hardware": hardware and [*filter(None, hardware["gpus"]), hardware["processor"], hardware["system"]],
-        "Environment": environment["type"] != "none"
-        and environment["type"] + (f", from {source}" if source else "") + only,
+        "Environment": job.get("use_env")
+        or (environment["type"] != "none" and environment["type"] + (f", from {source}" if source else "") + only),
         "Variables": [f"{name}={value}" for name, value in job["env"].items()],
         "Secrets": job["secrets"],
         "Data": job["data"],
@@ -113,6 +114,7 @@ def _story(job: dict[str, Any]) -> list[str]:
         "Resume from": job["resume_from"],
         "Started from": job["started_from"],
         "Resources": format_resources(**job["resources"]),
+        "sbatch": [f"--{name}" + f"={value}" * (value is not True) for name, value in job.get("sbatch", {}).items()],
         "Providers": job["providers"],
         "Roles": [f"{count} {role}" for role, count in job["roles"].items()],
         "Members": [f"{each['rank']}: {each['host']}" for last in job["attempts"][-1:] for each in last["members"]],

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from monkey.spec import slurm
 from monkey.spec.readers import count, duration, flag, number, one_of, positive, size, text
 from monkey.spec.value import Reader, Value
 
@@ -36,14 +37,9 @@ def _hosts(value: Value) -> list[dict[str, Any]]:
 
 
 def _time_limit(value: Value) -> float:
-    """A duration, or Slurm's own [D-]HH:MM:SS."""
-    written = value.text().strip()
-    if clock := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,4}):(\d\d):(\d\d)", written):
-        days, hours, minutes, seconds = map(int, clock.groups("0"))
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    if written[-1:].isdigit() and written.replace(".", "").isdigit():  # minutes to Slurm, seconds to us
-        raise value.error(f"`time` needs a unit; write it like {written}m or {written}h")
-    return duration(value)
+    if (seconds := value.parse(slurm.parse_limit)) > 10**9:
+        raise value.error(f"{value.label} is too large; write a smaller number")
+    return seconds
 
 
 def _disk_size(value: Value) -> int:
@@ -54,15 +50,10 @@ def _disk_size(value: Value) -> int:
 def _sbatch(value: Value) -> dict[str, str | bool]:
     """Options as typed; true and false switch one that takes no value."""
     options = value.fields({}, others=lambda option: flag(option) if type(option.plain()) is bool else option.text())
-    options = {name.lstrip("-").replace("_", "-"): given for name, given in options.items()}
-    for name, given in options.items():
-        if not re.fullmatch(r"[a-z][a-z\d-]+", name):
-            raise value.error(f"`sbatch` takes the long names of options, such as qos or account, and not {name!r}")
-        if name in _MONKEYS_OWN:
-            raise value.error(f"Monkey sets sbatch's --{name} itself; take it out of `sbatch`")
-        if not str(given).isprintable():
-            raise value.error(f"sbatch's --{name} has a line break or control character; write it on one line")
-    return options
+    try:
+        return slurm.checked_options(options.items())
+    except ValueError as error:
+        raise value.error(f"`sbatch`: {error}") from None
 
 
 def _line(value: Value) -> str:
@@ -111,13 +102,13 @@ def _pod_template(value: Value) -> dict[str, Any]:
     return value.fields({"metadata": metadata, "spec": spec})
 
 
-_MONKEYS_OWN = {"array", "chdir", "clusters", "dependency", "error", "job-name", "output", "test-only", "wait", "wrap"}
 _CAPACITY: dict[str, Reader] = {"cpus": positive(number), "memory": size, "gpus": _gpus}
 _SITE: dict[str, Reader] = {"path": text, "python": text}
 _SLURM_JOB: dict[str, Reader] = {
     "partition": _line,
     "time": positive(_time_limit),
     "sbatch": _sbatch,
+    "slurm_cluster": lambda value: value.parse(slurm.checked_cluster),
     "build_on": one_of("login", "compute"),
 }
 _POD: dict[str, Reader] = {"image": text, "pod_template": _pod_template}

@@ -7,8 +7,12 @@ from monkey.providers.slurm import script
 from monkey.spec.providers_edit import read_entry
 
 
+def order(**more):
+    return Order("j.1", "j", 1, ["true"], "", **more)
+
+
 def options(settings, **request):
-    return script.options(Order("j.1", "j", 1, ["true"], "", memory=1 << 30, request=request), settings)
+    return script.options(order(memory=1 << 30, request=request), settings)
 
 
 def test_an_option_of_the_users_replaces_ours_or_its_rival():
@@ -19,7 +23,7 @@ def test_an_option_of_the_users_replaces_ours_or_its_rival():
 
 
 def test_the_warning_scales_with_the_limit_and_slurms_own_is_only_for_long_ones():
-    assert (lead(120, grace=30), lead(4 * 3600, grace=30)) == (12, 150)
+    assert (lead(120, order()), lead(4 * 3600, order())) == (12, 150)
     assert "--signal=B:USR1@150" in options({"time": 4 * 3600})
     assert not [each for each in options({"time": 120}) if "signal" in each]
 

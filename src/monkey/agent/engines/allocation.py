@@ -12,18 +12,20 @@ import sys
 import time
 from typing import Any, Iterator
 
+from .. import runtime
 from ..order import Cause, Order
 from ..site import Launch, Site
-from . import slurm
+from . import slurm, steps
 from .batch import Batch
 from .runner import RESTART, EngineRunner, run_next
 
 _QUICKLY = 3.0  # Slurm's SIGKILL follows its SIGTERM in seconds
 
 
-def lead(limit: float, grace: float) -> float:
+def lead(limit: float, order: Order) -> float:
     """How long before the time limit a job is stopped: enough to save and to store that, but little of a short one."""
-    return min(limit / 10, grace + 120)
+    asked = float((order.batch_script.get("signal") or "@0").partition("@")[2])
+    return max(min(limit / 10, order.grace + 120), min(limit / 2, asked))
 
 
 def entry_point(function: str) -> str:
@@ -61,7 +63,7 @@ class AllocationRunner(EngineRunner):
         return job
 
     def _is_out_of_time(self, slack: float = 0) -> bool:
-        return self._ends_at - time.monotonic() <= lead(self._limit, self.order.grace) + slack
+        return self._ends_at - time.monotonic() <= lead(self._limit, self.order) + slack
 
     def _stop_cause(self) -> str | None:
         cause = super()._stop_cause()
@@ -101,10 +103,33 @@ class AllocationRunner(EngineRunner):
         if cause in (Cause.SIGNALLED, Cause.TIME_LIMIT):
             with contextlib.suppress(OSError):  # Slurm may kill this process before the command has ended
                 self.member.record.add(stopping=self._explained({"cause": cause}))
-            grace = max(1, min(self.order.grace, (self._ends_at - time.monotonic()) * 2 / 3))
-            self.command.stop(grace, self.launch.is_stopped_hard, warn=not self._warned_all)
+            if self.order.batch_script.get("signal") and not self._warned_all:
+                self._send_scripts_signal()
+            self._stop_command(max(1, min(self.order.grace, (self._ends_at - time.monotonic()) * 2 / 3)))
+        elif cause and cause != Cause.VANISHED:
+            self._stop_command(self.order.grace)
         else:
             super()._wind_up(cause)
+
+    def _send_scripts_signal(self) -> None:
+        """Deliver what its `#SBATCH --signal` asks for, and leave it half of the time that is left to act on that."""
+        asked, _, seconds = self.order.batch_script["signal"].partition("@")
+        self.command.thaw()
+        if not asked.startswith("B:"):
+            steps.signal_tasks(_job_id(), asked)
+        elif self.command.code is None:
+            os.kill(self.member.record.facts["leader"][0], getattr(signal, f"SIG{asked[2:]}"))
+        deadline = time.monotonic() + min(float(seconds), self._ends_at - time.monotonic()) / 2
+        while self.command.code is None and time.monotonic() < deadline and not self.launch.is_stopped():
+            self.command.wait(0.5)
+            self.member.beat()
+
+    def _stop_command(self, grace: float) -> None:
+        # A gang's other members are steps too, and have runners of their own.
+        has_steps = not (self._warned_all or self.order.gang) and steps.are_in(family := self.command.family())
+        if has_steps:
+            steps.warn(_job_id(), family)
+        self.command.stop(grace, self.launch.is_stopped_hard, warn=not (self._warned_all or has_steps))
 
     def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
         cause = self._hear_warning() if ending["cause"] == Cause.SIGNALLED else ending["cause"]
@@ -113,9 +138,17 @@ class AllocationRunner(EngineRunner):
             self.detail = f"it reached Slurm's time limit of {f'{hours}h' * bool(hours)}{f'{minutes}m' * bool(minutes)}"
         return super()._explained({**ending, "cause": cause})
 
+    def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
+        runtime._append(self.member, {"slurm_job": _job_id(), "slurm_cluster": os.environ.get("SLURM_CLUSTER_NAME")})
+        self.member.variables["SLURM_SUBMIT_DIR"] = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
+        return super()._prepare(held)
+
     def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
-        # Under this name Lightning and its like leave requeueing, and SIGTERM, alone.
-        env = {**env, "SLURM_JOB_NAME": "bash"}
+        own = self.order.env
+        if not self.order.batch_script:  # under this name Lightning and its like leave requeueing, and SIGTERM, alone
+            env = {**env, "SLURM_JOB_NAME": "bash"}
+        elif "SLURM_ARRAY_TASK_COUNT" not in own:  # the array is Monkey's, for a sweep
+            env = {name: value for name, value in env.items() if name in own or name[:12] != "SLURM_ARRAY_"}
         if self.order.gang:  # srun has numbered only those that it started
             env.update(dict.fromkeys(["SLURM_PROCID", "SLURM_NODEID"], str(self.order.rank)))
             env.update(dict.fromkeys(["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NNODES"], env["MONKEY_NUM_NODES"]))
@@ -126,7 +159,7 @@ def main(path: str, batch: str) -> None:
     site = Site(path, afar=True)
     site.create()
     job, _, index = _job_id().partition("_")
-    name = Batch(site, batch).launch_at(job, os.environ["SLURM_JOB_NAME"], int(index or 0))
+    name = Batch(site, batch).launch_at(job, os.environ["SLURM_JOB_NAME"], int(index) if index else None)
     order = site.launch(name).order() if name else None
     with _peers_of(site, order) if order and len(order.gang.get("launches", ())) > 1 else contextlib.nullcontext():
         status = run_next(site.launch(order.launch), AllocationRunner) if order else 1

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import files
 from ..site import Launch, Site, checked_name
+from . import slurm
 
 
 def queue_folder(site: Site) -> str:
@@ -28,28 +29,39 @@ class Batch:
         self.pause: float = stored.get("pause", 30)  # between tries, when Slurm will take no more
         self.waiting: list[str] = stored.get("waiting", [])
         self.obstacle: str | None = stored.get("obstacle")
-        self.parts: list[dict[str, Any]] = stored.get("parts", [])  # name, launches, and id once Slurm has given one
+        # Each has a name, launches, their `indices` if it is an array, and an id once Slurm has given one.
+        self.parts: list[dict[str, Any]] = stored.get("parts", [])
+
+    @property
+    def cluster(self) -> str | None:
+        return slurm.option(self.options, "clusters")
 
     def save(self) -> None:
         keys = ("options", "script", "pause", "waiting", "obstacle", "parts")
         files.write_json(f"{self.folder}/batch.json", {"v": 1, **{key: getattr(self, key) for key in keys}})
 
-    def launch_at(self, job: str, part_name: str, index: int) -> str | None:
+    def launch_at(self, job: str, part_name: str, index: int | None) -> str | None:
         """By name too, as the job may start before its id is written down."""
         parts = [part for part in self.parts if part["id"] == job or part["name"] == part_name]
-        return str(parts[0]["launches"][index]) if parts else None
+        return str(parts[0]["launches"][_indices(parts[0]).index(index)]) if parts else None
 
     def tickets(self) -> dict[str, dict[str, Any]]:
         """For each launch that was submitted, what Slurm knows it by."""
+        cluster = self.cluster
         return {
-            launch: {"name": part["name"], "id": part["id"], "index": index if len(part["launches"]) > 1 else None}
+            launch: {"name": part["name"], "id": part["id"], "index": index, "cluster": cluster}
             for part in self.parts
-            for index, launch in enumerate(part["launches"])
+            for index, launch in zip(_indices(part), part["launches"])
         }
 
     def is_abandoned(self) -> bool:
         names = [*(name for part in self.parts for name in part["launches"]), *self.waiting]
         return not any(os.path.isdir(self.site.launch(name).folder) for name in reversed(names))
+
+
+def _indices(part: dict[str, Any]) -> list[int | None]:
+    count = len(part["launches"])
+    return list(part.get("indices") or (range(count) if count > 1 else [None]))
 
 
 class Batches:
@@ -74,3 +86,11 @@ class Batches:
 def slurm_id(ticket: dict[str, Any], found: str | None = None) -> str | None:
     job = ticket["id"] or found
     return job and (job if ticket["index"] is None else f"{job}_{ticket['index']}")
+
+
+def cancel(tickets: list[dict[str, Any]]) -> None:
+    for cluster in {ticket["cluster"] for ticket in tickets}:
+        its = [ticket for ticket in tickets if ticket["cluster"] == cluster]
+        found = {name: slurm.find(name, cluster) for name in {ticket["name"] for ticket in its if not ticket["id"]}}
+        if ids := list(filter(None, (slurm_id(ticket, found.get(ticket["name"])) for ticket in its))):
+            slurm.cancel(ids, cluster)

@@ -14,16 +14,13 @@ from .. import files
 from ..forks import detach
 from ..order import Cause, Order
 from ..site import Launch, Site
-from . import attempts, rehearsal, slurm
+from . import attempts, refusals, rehearsal, slurm
 from .batch import Batch, Batches, queue_folder, slurm_id
 from .verdicts import conclude
 
 _REHEARSALS = 4
 _TRIES = 3
 _LARGEST_ARRAY = 1000  # Slurm's usual limit
-_FULL = re.compile(r"\w*(Max|Grp)Submit\w*|temporarily unavailable|temporarily unable to accept")
-_NOT_NOW = re.compile(r"Unable to contact|standby mode|dependency problem|[Ss]ubmissions? disabled|inactive or drain")
-_IN_DOUBT = re.compile(r"timed out|Zero Bytes|Connection (reset|closed)|[Uu]nexpected message|Communication .* failure")
 
 
 class _Later(Exception):
@@ -127,44 +124,49 @@ class _Clerk:
         until, obstacle = self.full.get(repr(batch.options), (0, ""))
         if time.monotonic() < until:
             raise _Later(obstacle)
-        size = self.largest
+        size, is_closed = self.largest, False
         while launches:
             size = min(size, len(launches))
             try:
                 self._submit(batch, order, launches[:size], launches[size:])
                 del launches[:size]
+                is_closed = False
             except slurm.Failed as error:
-                said, full = str(error), _FULL.search(str(error))
+                said, full = str(error), refusals.FULL.search(str(error))
                 if size > 1 and "array specification" in said:
                     size = self.largest = size // 2
                 elif size > 1 and full:
                     size //= 2
-                elif full or _NOT_NOW.search(said):
+                elif full and not is_closed and refusals.is_closed(full[0], batch.options):
+                    is_closed = True  # once more, since the job that filled it may have ended just now
+                elif (full and not is_closed) or refusals.NOT_NOW.search(said):
                     obstacle = f"waiting for room under Slurm's submit limit ({full[0]})" if full else f"sbatch: {said}"
                     self.full[repr(batch.options)] = time.monotonic() + batch.pause, obstacle
                     raise _Later(obstacle) from None
                 else:
-                    return self._turn_down(launches, {"cause": Cause.UNFIT, "detail": f"refused it: {said}"})
+                    detail = f"refused it: {refusals.explained(said, batch.options)}"
+                    return self._turn_down(launches, {"cause": Cause.UNFIT, "detail": detail})
 
     def _submit(self, batch: Batch, order: Order, launches: list[Launch], rest: list[Launch]) -> None:
-        conditions = self._conditions(order, [*launches, *rest])
+        conditions = self._conditions(batch.cluster, order, [*launches, *rest])
         if conditions is None:
             return
         names = [launch.name for launch in launches]
-        part: dict[str, Any] = {"name": f"{batch.name}.{len(batch.parts)}", "id": None, "launches": names}
+        part: dict[str, Any] = {"name": _job_name(order, batch), "id": None, "launches": names}
         options = [*batch.options, f"--job-name={part['name']}"]
-        if len(names) > 1:
-            options.append(f"--array=0-{len(names) - 1}" + (f"%{order.at_once}" if order.at_once else ""))
+        if indices := _array_indices(launches):
+            part["indices"] = indices
+            options.append(f"--array={_spans(indices)}" + (f"%{order.at_once}" if order.at_once else ""))
         if conditions:
             options += [f"--dependency={','.join(conditions)}", "--kill-on-invalid-dep=yes"]
-        options.append(f"--output={batch.folder.replace('%', '%%')}/{len(batch.parts)}{'_%a' * (len(names) > 1)}.out")
+        options.append(f"--output={batch.folder.replace('%', '%%')}/{len(batch.parts)}{'_%a' * bool(indices)}.out")
         batch.parts.append(part)
         batch.waiting = [launch.name for launch in rest]
         batch.save()
         try:
             part["id"] = slurm.submit(options, batch.script)
         except slurm.Failed as error:
-            if not (isinstance(error, slurm.NoAnswer) or _IN_DOUBT.search(str(error))):
+            if not (isinstance(error, slurm.NoAnswer) or refusals.IN_DOUBT.search(str(error))):
                 batch.parts.pop()
                 batch.waiting = names + batch.waiting
                 batch.save()
@@ -173,11 +175,11 @@ class _Clerk:
         stopped = [ticket for name, ticket in batch.tickets().items() if self.site.launch(name).is_stopped()]
         if late := [slurm_id(each) or "" for each in stopped if each["id"] and each["name"] == part["name"]]:
             with contextlib.suppress(slurm.Failed):  # then each leaves as it starts
-                slurm.cancel(late)
+                slurm.cancel(late, batch.cluster)
         batch.save()
         self._announce(launches)
 
-    def _conditions(self, order: Order, launches: list[Launch]) -> list[str] | None:
+    def _conditions(self, cluster: str | None, order: Order, launches: list[Launch]) -> list[str] | None:
         """What Slurm is to wait for. None if that will never come, and the launches are withdrawn."""
         conditions, batches = [], Batches(self.site)
         for job, name in order.after.items():
@@ -187,14 +189,18 @@ class _Clerk:
             if not batch:
                 self._turn_down(launches, None)
                 return None
+            if batch.cluster != cluster:
+                raise _Later(f"it runs after {job}, which is on another of the site's clusters")
             if not ticket or self.site.launch(name).is_stopped() or not (found := _look_up(ticket)):
                 raise _Later(f"it runs after {job}, which Slurm does not have yet")
             conditions.append(f"afterok:{found}")
         # A throttle holds within one array, so a sweep's arrays take turns.
         for name in files.names_in(f"{self.site.path}/slurm") if order.at_once else ():
-            for part in Batch(self.site, name).parts if name.startswith(f"{order.sweep}.") else ():
+            earlier = Batch(self.site, name) if name.startswith(f"{order.sweep}.") else None
+            for part in earlier.parts if earlier and earlier.cluster == cluster else ():
                 if not all(_is_over(self.site.launch(each)) for each in part["launches"]):
-                    conditions += [f"afterany:{found}" for found in [_look_up({**part, "index": None})] if found]
+                    found = _look_up({**part, "index": None, "cluster": cluster})
+                    conditions += [f"afterany:{found}"] if found else []
         return conditions
 
     def _turn_down(self, launches: list[Launch], ending: dict[str, Any] | None) -> None:
@@ -206,9 +212,30 @@ class _Clerk:
             self.site.ring(launch.name)
 
 
+def _job_name(order: Order, batch: Batch) -> str:
+    """The user's name comes first, as squeue shows only eight letters. The rest finds the job if sbatch gave no id."""
+    title = re.sub(r"[^\w.+-]+", "_", order.name, flags=re.ASCII).strip("_.-")[:40]
+    return ".".join(filter(None, [title, batch.name, str(len(batch.parts))]))
+
+
+def _array_indices(launches: list[Launch]) -> list[int]:
+    """A batch script's own, so that what it tells scontrol means the same task. None if the job is no array."""
+    orders = [launch.order() for launch in launches]
+    own = [each.env.get("SLURM_ARRAY_TASK_ID", "") for each in orders if each and each.batch_script]
+    if all(map(str.isdecimal, own)) and len(set(map(int, own))) == len(launches):
+        return list(map(int, own))
+    return list(range(len(launches))) if len(launches) > 1 else []
+
+
+def _spans(indices: list[int]) -> str:
+    known = set(indices)
+    firsts, lasts = (sorted(each for each in known if each + step not in known) for step in (-1, 1))
+    return ",".join(f"{first}-{last}" if last > first else str(first) for first, last in zip(firsts, lasts))
+
+
 def _look_up(ticket: dict[str, Any]) -> str | None:
     with contextlib.suppress(slurm.Failed):
-        return slurm_id(ticket, ticket["id"] or slurm.find(ticket["name"]))
+        return slurm_id(ticket, ticket["id"] or slurm.find(ticket["name"], ticket["cluster"]))
     return None
 
 

@@ -20,7 +20,7 @@ def needs(order: Order) -> list[object]:
     if order.request.get("build_on") == "compute":
         return []
     found = [order.env_type != "none" and order.env_type, order.env_file, order.image, order.setup, order.downloads]
-    return [each for each in [*found, order.data] if each]
+    return [each for each in [*found, order.data, order.use_env] if each]
 
 
 class _Rehearsal(Runner):
@@ -46,10 +46,11 @@ class _Rehearsal(Runner):
             ending = self._prepare_and_start(held)
         self.command.stop(0)
         self._clear()
-        # A tool that the login node lacks may well be on the compute nodes.
+        # A tool that the login node lacks may well be on the compute nodes, but a user's environment is on both.
         detail = ending["detail"] if ending and ending["cause"] == Cause.BROKEN else None
+        lacks = ending if ending and ending["cause"] == Cause.UNFIT and self.order.use_env else None
         if not self.warned:
-            self.member.report(done=True, failure=detail and failure(detail))
+            self.member.report(done=True, failure=failure(detail) if detail else lacks)
 
 
 def failure(detail: str) -> dict[str, Any]:
@@ -66,6 +67,7 @@ def rehearse(batch: Batch, launch: Launch, order: Order) -> None:
     with files.locked(f"{batch.rehearsal}.lock"):
         if not facts_of(batch).get("done"):
             bare = replace(order, gang={}, ray=False, mounts={}, outputs={}, no_persist=True, start=None, seed=None)
+            bare.batch_script = order.batch_script and {**order.batch_script, "logs": ()}
             _Rehearsal(launch, bare).play(batch.rehearsal)
 
 

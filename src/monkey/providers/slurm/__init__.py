@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -110,8 +111,8 @@ class SlurmProvider(EngineProvider):
 
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
         order = await self.with_built_image(order, say)
-        for key in ("time", "build_on"):  # the site reads these too
-            order.request.setdefault(key, self.spec.options.get(key))
+        order.request["time"] = script.time_limit(order, self.spec.options)  # the site reads these too
+        order.request.setdefault("build_on", self.spec.options.get("build_on"))
         await self.stage(instance, order, private, say)
         return await self.look(instance, order.launch)
 
@@ -120,9 +121,19 @@ class SlurmProvider(EngineProvider):
         return await super().observe(instance, launches)
 
     async def _list(self, tickets: dict[str, Any]) -> dict[str, Status]:
-        tickets = {name: None if "rides" in (ticket or {}) else ticket for name, ticket in tickets.items()}
+        by_cluster: defaultdict[str | None, dict[str, Any]] = defaultdict(dict)
+        for launch, ticket in tickets.items():
+            own = None if "rides" in (ticket or {}) else ticket
+            by_cluster[own.get("cluster") if own else self.spec.options.get("slurm_cluster")][launch] = own
+        found: dict[str, Status] = {}
+        for cluster, its_tickets in by_cluster.items():  # each numbers its jobs by itself
+            found |= await self._list_cluster(cluster, its_tickets)
+        return found
+
+    async def _list_cluster(self, cluster: str | None, tickets: dict[str, Any]) -> dict[str, Status]:
         ids = {name: (ticket and slurm_id(ticket)) or "" for name, ticket in tickets.items()}
-        answer = await self.ask(self._name, "list_slurm", ids=list(filter(None, ids.values())))
+        where = {"cluster": cluster} if cluster else {}
+        answer = await self.ask(self._name, "list_slurm", ids=list(filter(None, ids.values())), **where)
         rows = {}  # by id, and by name for a job whose sbatch gave none
         for job, index, *facts, name in answer["rows"]:
             task = int(index) if index.isdigit() else None
@@ -148,11 +159,11 @@ class SlurmProvider(EngineProvider):
         findings = checkup.basics(self._link)
         if self._link.trouble:
             return findings
-        trial = self._script(Order("check.1", "check", 1, [], ""))
+        trial = self._script(Order("check.1", "check", 1, [], "", cpus_given=False))
         try:
             version = await self.ask(instance, "try_slurm", options=trial["options"], text=trial["text"])
         except Trouble as error:
-            remedy = "see that sbatch works there, and correct `partition`, `time` or `sbatch` in providers.yml"
+            remedy = "see that sbatch works there, and correct the provider's settings in providers.yml"
             return [*findings, Finding("sbatch", False, str(error), remedy)]
         return [*findings, Finding("sbatch", True, f"{version} would accept a job")]
 

@@ -8,43 +8,50 @@ from typing import Any
 from monkey.agent.engines.allocation import entry_point, lead
 from monkey.agent.order import Order
 from monkey.providers import bundle
+from monkey.spec import slurm
 
 _LONG = 20 * 60
-# Slurm refuses one of ours beside any of these.
-_RIVALS = {
-    "mem": ("mem-per-cpu", "mem-per-gpu"),
-    "cpus-per-task": ("cpus-per-gpu",),
-    "gres": ("gpus", "gpus-per-node", "gpus-per-task"),
-    "requeue": ("no-requeue",),
-}
 
 
 def options(order: Order, settings: dict[str, Any]) -> list[str]:
-    """job.yml's settings win over the provider's, and either's `sbatch` over what Monkey would ask for."""
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in _options(order, settings).items()]
+
+
+def time_limit(order: Order, settings: dict[str, Any]) -> int | None:
+    """In seconds, if anything but the partition sets one."""
+    return slurm.slurm_seconds(str(_options(order, settings).get("time"))) or None
+
+
+def _options(order: Order, settings: dict[str, Any]) -> slurm.Sbatch:
+    """The run's own settings win over job.yml's, those over the provider's, and all over what Monkey would ask for."""
     request = {**settings, **order.request}
+    layers = [settings.get("sbatch", {}), order.request.get("sbatch", {}), order.request.get("options", {})]
+    ours = _of_the_job(order, request, slurm.merged(*layers))
+    found = slurm.merged({name: value for name, value in ours.items() if value}, *layers)
+    if (limit := slurm.slurm_seconds(str(found.get("time"))) or 0) >= _LONG:
+        # The runner keeps time itself, as this may come a minute early. Some sites send it before a preemption too.
+        found.setdefault("signal", f"B:USR1@{lead(limit, order):.0f}")
+    return {name: value for name, value in found.items() if value}
+
+
+def _of_the_job(order: Order, request: dict[str, Any], theirs: slurm.Sbatch) -> dict[str, Any]:
+    """Only what was asked for, since each option turns off a default of the site's, such as its CPUs for each GPU."""
     members = request.get("members") or [{"cpus": order.cpus, "memory": order.memory, **request}]
     cpus, memory, gpus = (max(each.get(key, 0) for each in members) for key in ("cpus", "memory", "gpus"))
     limit, gpu_type = request.get("time"), next(filter(None, (each.get("gpu_type") for each in members)), None)
-    ours = {
+    lays_out_tasks = len(members) == 1 and any(name == "nodes" or name.startswith("ntasks-per") for name in theirs)
+    return {
+        "clusters": request.get("slurm_cluster"),
         "partition": request.get("partition"),
-        "time": limit and math.ceil(limit / 60),
-        "nodes": len(members),
-        "ntasks": len(members),
-        "cpus-per-task": math.ceil(cpus),
+        "time": limit and slurm.minutes(limit),
+        "nodes": not order.batch_script and str(len(members)),
+        "ntasks": not (order.batch_script or lays_out_tasks) and str(len(members)),
+        "cpus-per-task": (order.cpus_given or cpus != 1) and str(math.ceil(cpus)),
         "mem": memory and f"{math.ceil(memory / 2**20)}M",
         "gres": gpus and ":".join(filter(None, ["gpu", gpu_type, str(gpus)])),
         "requeue": True,
         "open-mode": "append",
-        # The runner keeps time itself, as this may come a minute early. Some sites send it before a preemption too.
-        "signal": limit and limit >= _LONG and f"B:USR1@{lead(limit, order.grace):.0f}",
     }
-    theirs = {**settings.get("sbatch", {}), **order.request.get("sbatch", {})}
-    if gpus and "gres" in theirs and "gpu" not in str(theirs["gres"]):
-        theirs["gres"] = f"{ours['gres']},{theirs['gres']}"
-    kept = {name: value for name, value in ours.items() if not any(map(theirs.get, _RIVALS.get(name, ())))}
-    return [
-        f"--{name}" if value is True else f"--{name}={value}" for name, value in {**kept, **theirs}.items() if value
-    ]
 
 
 def text(directives: list[str], python: str, site: str, batch: str) -> str:
