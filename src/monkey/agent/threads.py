@@ -43,7 +43,7 @@ def variables(member: Member, given: Mapping[str, str], held: contextlib.ExitSta
             _register(member, held)
     if any(given.get(name) for name in USERS_CHOICE):
         return {}
-    if order.engine or order.cpus_given or not order.sharing:
+    if order.engine or order.cpus_given or order.batch_script.get("tasks") or not order.sharing:
         return _sized(_reserved(order), given)
     offered, cores = order.sharing["cpus"], _cores()
     usable = min(cores, _quota())
@@ -67,7 +67,7 @@ def _reserved(order: Order) -> int:
         )
         if count := per_task or on_node // math.ceil((tasks or 1) / (nodes or 1)):
             return count
-    return max(1, int(order.cpus))
+    return max(1, int(order.cpus / (order.batch_script.get("tasks") or 1)))
 
 
 def _register(member: Member, held: contextlib.ExitStack) -> None:

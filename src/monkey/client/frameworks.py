@@ -49,7 +49,7 @@ def _listed(text: str) -> str | None:
 
 def _imported(source: str) -> str | None:
     for line in source.replace(";", "\n").splitlines():
-        if "import " in line:
+        if "import " in (line := line.partition("#")[0]):
             first, *rest = line.replace("\\n", "").replace(",", " ").strip(' \t"').split()
             for name in rest if first == "import" else rest[:1] if first == "from" else ():
                 if found := _BY_NAME.get(name.partition(".")[0]):

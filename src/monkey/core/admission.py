@@ -9,7 +9,18 @@ from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent import manifest
-from monkey.core import bounds, buckets, default_gpu, lifecycle, orders, outputs, placement, rights, spending
+from monkey.core import (
+    bounds,
+    buckets,
+    default_gpu,
+    lifecycle,
+    orders,
+    outputs,
+    placement,
+    rights,
+    slurm_requests,
+    spending,
+)
 from monkey.core.core import Core
 from monkey.core.db.rows import Details
 from monkey.core.model import FINAL, Grant, Job, Needs, State
@@ -32,6 +43,7 @@ async def check(
     """The spec with full ids in it, what it needs, and notes for its user. A dry run has nothing confidential."""
     bounds.check_spec(spec)
     _refuse_the_unreasonable(spec)
+    slurm_requests.check(spec)
     resolve = core.engine.resolve
     taken = {path: replace(each, job=resolve(each.job)) for path, each in spec.outputs.items()}
     after = [*(resolve(each, sweeps=True) for each in spec.after), *(each.job for each in taken.values())]
@@ -42,6 +54,7 @@ async def check(
     needs = await needs_of(core, spec, caller.name)
     rights.vet_job(core, caller, spec, needs)
     notes = spending.notes_on(core, needs)
+    notes += slurm_requests.notes(spec, core.registry.get(needs.places[0][0]).spec)
     if spec.cluster and not needs.terms.cluster:
         notes.append(f"-p or -i sends it elsewhere, so it does not use {spec.cluster.name or 'a cluster of its own'}.")
     if confidential:
@@ -128,7 +141,7 @@ async def dry_run(core: Core, caller: Caller, name: str, command: list[str], spe
         job = lifecycle.placed(job, replace(lead, peers=tuple(peers)))
         order = orders.compose(job, job.launches[-1], Details(name, "", "", command, ""), spec, provider.spec, machine)
         shown = ("workdir", "persist", "mounts", "env_type", "env_file", "image", "env", "setup", "before", "timeout")
-        plan |= {key: getattr(order, key) for key in (*shown, "no_persist", "resume_with")}
+        plan |= {key: getattr(order, key) for key in (*shown, "no_persist", "resume_with", "use_env")}
         return {**plan, "provider": provider_name, "instance": machine.name, "plan": provider.plan(machine.name, order)}
     return {**plan, "provider": None, "instance": None, "plan": "It would wait: none of its machines answers now."}
 
@@ -144,9 +157,9 @@ async def _gpu_offer(core: Core, spec: JobSpec, needs: Needs) -> dict[str, Any]:
 
 
 def _settings_name_gpus(core: Core, spec: JobSpec, provider: str) -> bool:
-    """Slurm's can be asked for under `sbatch`, in providers.yml or in job.yml."""
+    """Slurm's can be asked for as options of sbatch: the provider's, job.yml's or the run's own."""
     settings = [core.registry.get(provider).spec.options, *(c.options for c in spec.providers if c.name == provider)]
-    options = [each for given in settings for each in given.get("sbatch", {}).items()]
+    options = [each for given in (*settings, {"sbatch": spec.sbatch}) for each in given.get("sbatch", {}).items()]
     return any(name.startswith("gpus") or (name == "gres" and "gpu" in str(value)) for name, value in options)
 
 
@@ -183,7 +196,9 @@ async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
             break
         await asyncio.sleep(0.005)
     if why := placement.impossible(needs, pools):
-        raise UsageError(f"{why[0].upper()}{why[1:]}. Ask for less, or see `monkey list instances`.")
+        raise UsageError(
+            f"{why[0].upper()}{why[1:]}. Ask for less, or see `monkey list instances`.{slurm_requests.advice(spec)}"
+        )
     return needs
 
 
@@ -213,7 +228,7 @@ def _places(core: Core, spec: JobSpec) -> list[tuple[str, str | None]]:
     off = {name: why for name, each in known.items() if (why := rights.why_off(core, each.spec))}
     if not (allowed := [name for name in names or known if name not in off]):
         raise UsageError(f"{off[next(iter(names or known))]}. Choose another with -p; see `monkey list providers`.")
-    names = allowed if names else allowed[:1]
+    names = slurm_requests.narrowed(spec, [known[name].spec for name in allowed], is_listed=bool(names))
     for path, source in spec.mounts.items():
         if isinstance(source, dict):
             names = [name for name in names if name in source]

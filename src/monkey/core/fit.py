@@ -30,6 +30,15 @@ class Pool:
 
 def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
     """Why no machine can ever run it; None if one can, or if one has yet to say what it has."""
+    if not (lacks := all_lack(needs, pools)):
+        return None
+    if all(any(each.endswith(why) for *_, why in needs.unfit) for each in lacks):  # its size is not the cause
+        return some(lacks)
+    return f"no machine can run a job of {format_resources(**vars(needs.resources))}: {some(lacks)}"
+
+
+def all_lack(needs: Needs, pools: Mapping[str, Pool]) -> list[str] | None:
+    """What rules each machine out, if all are."""
     if (cluster := needs.terms.cluster) and (cluster.name or not needs.unfit):  # a named one may yet change
         return None
     lacks = []
@@ -48,7 +57,7 @@ def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
             if not (why := lack(needs, provider, pool, machine)):
                 return None
             lacks.append(why)
-    return f"no machine can run a job of {format_resources(**vars(needs.resources))}: {some(lacks)}"
+    return lacks
 
 
 def could_run(needs: Needs, pools: Mapping[str, Pool]) -> Iterator[tuple[str, Machine]]:

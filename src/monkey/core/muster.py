@@ -69,7 +69,8 @@ def _muster(
     for rank, grant in found.items():
         if grant.instance in here:
             here[grant.instance].keep(_alone(job, members[rank]))
-    return f"{provider} has room for {len(found)} ({answer.partition(': ')[2] or answer})"
+    why = answer.partition(": ")[2] if answer.startswith("waiting for") else answer
+    return f"{provider} has room for {len(found)} ({why or answer})"
 
 
 def _too_small_a_cluster(needs: Needs, pool: Pool) -> str | None:
@@ -96,8 +97,8 @@ def _lack(needs: Needs, provider: str, instance: str | None, pool: Pool) -> str 
     members = needs.members
     for wanted in set(members):
         one = replace(needs, places=((provider, instance),), resources=wanted, roles=())
-        if why := fit.impossible(one, {provider: pool}):
-            return why.partition(": ")[2]
+        if ruled_out := fit.all_lack(one, {provider: pool}):
+            return fit.some(ruled_out)
     if pool.max_gpus is not None and sum(each.gpus for each in members) > pool.max_gpus:
         return f"{provider} has max_gpus {pool.max_gpus}"
     if pool.shop and not instance:

@@ -79,29 +79,31 @@ def _find(
     """Where it can start now, or else why it cannot."""
     obstacles: list[str] = []
     crowded: list[tuple[Room, Job]] = []
-    wanted = None
+    wanted = None  # what it asked of the first place that had too little of it
     for provider, instance in places:
         if not (pool := pools.get(provider)):
             obstacles.append(f"provider {provider} is no longer in providers.yml; put it back or `monkey move` the job")
             continue
         job = default_gpu.job_at(asked, provider, instance, pool)
-        needs, wanted = job.needs, wanted or job.needs.resources
+        needs = job.needs
         if pool.shop:
             if isinstance(found := buying.find(job, provider, instance, pools, rooms[provider], usage), Grant):
                 return found
             obstacles.append(found)
+            wanted = wanted or needs.resources
             continue
         machines = [machine for machine in pool.named(instance) if not lack(needs, provider, pool, machine)]
         ready = [machine for machine in machines if not machine.trouble and has_told(machine, needs.resources)]
         roomy = []
         for machine in machines:
             room = rooms[provider][machine.name]
-            if machine.trouble or not has_told(machine, needs.resources):
-                obstacles.append(machine.trouble or machine.facts.get("gpu_trouble") or f"{machine.name} is starting")
+            if machine.trouble or not (has_told(machine, needs.resources) or machine.facts.get("gpu_trouble")):
+                obstacles.append(machine.trouble or f"{machine.name} is starting")
             elif obstacle := room.disk_obstacle(ready):
                 obstacles.append(obstacle)
             elif obstacle := room.obstacle(needs):
                 obstacles.append(obstacle)
+                wanted = wanted or needs.resources
                 if room.will_clear(needs):
                     crowded.append((room, job))
             else:
@@ -115,4 +117,4 @@ def _find(
         room.keep(job)
     if not obstacles:
         return f"{impossible(asked.needs, pools)}; change providers.yml or `monkey move` the job"
-    return f"waiting for {format_resources(**vars(wanted or asked.needs.resources))}: {some(obstacles)}"
+    return f"waiting for {format_resources(**vars(wanted))}: {some(obstacles)}" if wanted else some(obstacles)

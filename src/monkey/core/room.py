@@ -63,6 +63,8 @@ class Room:
         machine, wanted = self.machine, needs.resources
         if (limit := self.quota.obstacle(wanted)) or machine.engine:
             return limit
+        if wanted.gpus and (trouble := machine.facts.get("gpu_trouble")):
+            return str(trouble)
         cpus, memory, gpus = machine.cpus - self.use.cpus, machine.memory - self.use.memory, self._free_gpus(needs)
         if len(gpus) < wanted.gpus:
             return self._too_few_gpus(needs, len(gpus))
@@ -105,7 +107,7 @@ class Room:
 
     def will_clear(self, needs: Needs) -> bool:
         """Someone else's process may hold a GPU for weeks, and idling the rest of the machine would not hurry it."""
-        idle = sum(not _is_held(gpu, needs) for gpu in usable_gpus(needs, self.machine))
+        idle = sum(not _is_held(gpu, needs) for gpu in usable_gpus(needs, self.machine)) * self.machine.known
         return bool(self.machine.engine) or idle >= needs.resources.gpus
 
     def shortfall(self, needs: Needs) -> tuple[int, float, int]:

@@ -118,7 +118,7 @@ def test_providers_are_tried_in_order():
 def test_a_preferred_provider_is_passed_over_only_once_it_has_had_its_chance(connecting):
     silent = Machine("h1", known=False, trouble="no answer", connecting=connecting)
     (answer,) = decide([job(places=BOTH)], silent, spare=[machine("s1")])
-    assert answer == ("waiting for 1 CPU: no answer" if connecting else Grant("spare", "s1"))
+    assert answer == ("no answer" if connecting else Grant("spare", "s1"))
 
 
 def test_a_pinned_job_waits_for_its_machine():
@@ -139,7 +139,7 @@ def test_a_broken_driver_is_the_reason_given_and_stops_only_gpu_jobs():
 
 def test_a_job_that_every_machine_has_turned_down_is_hopeless():
     unfit = replace(job(), needs=replace(job().needs, unfit=(("lab", "h1", "has no /data to mount"),)))
-    assert decide([unfit], machine("h1")) == ["no machine can run a job of 1 CPU: h1 has no /data to mount"]
+    assert decide([unfit], machine("h1")) == ["h1 has no /data to mount"]
     assert decide([unfit], machine("h1"), machine("h2")) == [Grant("lab", "h2")]
 
 

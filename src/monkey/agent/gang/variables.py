@@ -21,7 +21,8 @@ def variables(order: Order, roster: dict[str, Any]) -> dict[str, str]:
         "MONKEY_HOSTS": ",".join(hosts),
         "MONKEY_PORTS": ",".join(map(str, ports)),
         **{f"PET_{name}": value for name, value in torchrun.items()},
-        # For a command that is itself one process of torch.distributed. torchrun replaces these for its workers.
+        # For a command that is itself one process of torch.distributed. torchrun replaces these for its workers,
+        # and injob/monkey_lightning.py keeps Lightning from taking them for a launcher's.
         **master,
         "RANK": rank,
         "WORLD_SIZE": size,

@@ -1,0 +1,68 @@
+"""A job that names no `gpus`, CUDA_VISIBLE_DEVICES, and insisting. The GPUs are a stand-in nvidia-smi's."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.harness import Monkey
+from tests.lab import FakeGpus
+
+pytestmark = pytest.mark.xdist_group("default_gpu")
+
+SHOW = 'echo "[$CUDA_VISIBLE_DEVICES]"'
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    gpus = FakeGpus(tmp_path_factory.mktemp("bin"), ["Tesla T4"] * 4)
+    with Monkey(tmp_path_factory.mktemp("default_gpu")) as monkey:
+        monkey.gpus = gpus
+        monkey.env["PATH"] = f"{gpus.folder}:{monkey.env['PATH']}"
+        monkey.env.pop("CUDA_VISIBLE_DEVICES", None)
+        yield monkey
+    for uuid in gpus.uuids:
+        Path(f"/tmp/monkey-{uuid}.lock").unlink(missing_ok=True)
+
+
+@pytest.fixture
+def monkey(shared, tmp_path):
+    shared.project = tmp_path / "project"
+    shared.write("train.py", "import torch")
+    return shared
+
+
+def test_a_pytorch_project_gets_one_gpu_within_the_shells_bound_and_is_told(monkey):
+    done = monkey("run", "-f", SHOW, env={"CUDA_VISIBLE_DEVICES": "2,3"})
+    assert done.stdout == "[2]\n"
+    assert "The project uses PyTorch, so the job gets one GPU (localhost has 2 GPUs)" in done.stderr
+    assert monkey.info(monkey.jobs()[0]["id"])["resources"]["gpus"] == 1
+    done = monkey("run", "-f", "--gpus", 0, SHOW)
+    assert (done.stdout, "GPU" in done.stderr) == ("[]\n", False)
+    assert json.loads(monkey("run", "--dry-run", "--json", SHOW).stdout)["resources"]["gpus"] == 1
+
+
+def test_a_doubt_is_asked_about_once(monkey):
+    _, shown = monkey.in_terminal("run", "-f", SHOW, typed=b"n\n")
+    assert "localhost has 4 GPUs. Give each of its jobs one GPU" in shown
+    assert "[]" in shown
+    _, shown = monkey.in_terminal("run", "-f", SHOW)
+    assert "GPU" not in shown
+    assert "[]" in shown
+
+
+def test_each_trial_keeps_to_its_own_bound(monkey):
+    done = monkey("sweep", "--json", "-P", "card=3,1", "--env", "CUDA_VISIBLE_DEVICES={card}", SHOW)
+    assert "each trial gets one GPU" in done.stderr
+    trials = [monkey.until_state(each, "succeeded")["id"] for each in json.loads(done.stdout)["jobs"]]
+    assert list(map(monkey.log, trials)) == ["[3]\n", "[1]\n"]
+
+
+def test_a_job_names_who_holds_its_gpu_and_may_insist(monkey):
+    monkey.gpus.hold(0)
+    only = ("--gpus", 1, "--env", f"CUDA_VISIBLE_DEVICES={monkey.gpus.uuids[0][:12]}")
+    job = monkey.submit(*only, SHOW)
+    monkey.until(job, lambda info: "GPU 0 by root's python (pid 1)" in (info["reason"] or ""))
+    monkey.act(job, "cancel")
+    assert monkey.log(monkey.run(*only, "--use-busy-gpus", SHOW)) == "[0]\n"
+    monkey.gpus.free(0)

@@ -1,0 +1,44 @@
+import pytest
+
+from monkey.agent.listing import list_folder
+from monkey.client import frameworks
+
+
+def find(folder, files, command=("python", "train.py"), image=""):
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(text.encode())
+    return frameworks.find(str(folder), ".", list_folder(str(folder)), list(command), None, image)
+
+
+@pytest.mark.parametrize(
+    ("files", "found"),
+    [
+        ({"train.py": "import os, torch.nn as nn"}, "PyTorch"),
+        ({"train.py": "\ufefffrom jax import numpy\r\n"}, "JAX"),
+        ({"train.py": "import lib", "src/lib/model.py": "def f():\n    import tensorflow as tf"}, "TensorFlow"),
+        ({"requirements.txt": "numpy\r\ntorch>=2.1\r\n"}, "PyTorch"),
+        ({"requirements-gpu.txt": "cupy-cuda12x\n"}, "CUDA"),
+        ({"pyproject.toml": '[project]\ndependencies = ["rich", "jax[cuda12]"]'}, "JAX"),
+        ({"environment.yml": "dependencies:\n  - pytorch::pytorch=2.3"}, "PyTorch"),
+        ({"Dockerfile": "FROM nvidia/cuda:12.4.0-base"}, "CUDA"),
+        ({"train.py": "import numpy  # not torch\nfrom sklearn import torch\n# import torch"}, None),
+        ({"train.py": "import torchlight\nfrom .transformers import Scaler"}, None),
+        ({"pyproject.toml": '[project]\ndescription = "accelerate your tests"', "requirements.txt": "# torch"}, None),
+        ({"train.py": "import torch", "requirements.txt": "torch==2.3.0+cpu"}, None),
+    ],
+)
+def test_a_framework_is_found_in_imports_and_dependencies(tmp_path, files, found):
+    assert find(tmp_path, files) == found
+
+
+def test_the_command_and_the_image_count_too(tmp_path):
+    assert find(tmp_path, {}, ["torchrun --nproc-per-node 2 x.py"]) == "PyTorch"
+    assert find(tmp_path, {}, ["python", "-c", "import sys; import jax"]) == "JAX"
+    assert find(tmp_path, {}, image="nvcr.io/nvidia/pytorch:24.01-py3") == "PyTorch"
+    assert find(tmp_path, {}, image="python:3.12") is None
+
+
+def test_the_script_is_read_however_many_other_files_there_are(tmp_path):
+    files = {**{f"module_{n}.py": "" for n in range(150)}, "a/b/run.py": "import torch"}
+    assert find(tmp_path, files, ["python", "a/b/run.py"]) == "PyTorch"
