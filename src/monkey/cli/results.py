@@ -54,15 +54,17 @@ def _log_as_json(job: str, follow: bool, tail: int | None, attempt: int | None, 
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Not paths that match.")
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="The folder as this attempt left it.")
 @click.option("--checkpoint", type=click.IntRange(1), metavar="N", help="This checkpoint; `monkey info` lists them.")
+@click.option("--force", is_flag=True, help="Also replace files that you have made or edited there.")
 @json_option
 def output(
-    job: str, to: str | None, include: tuple[str, ...], exclude: tuple[str, ...], as_json: bool, **which: int | None
+    job: str, to: str | None, include: tuple[str, ...], exclude: tuple[str, ...], as_json: bool, **which: Any
 ) -> None:
     """Fetch what a job wrote, during or after its run.
 
     Gives the newest version of each path, from whichever attempt. Prints the folder.
     """
     from monkey._table import printable
+    from monkey.agent.parents import STORED
     from monkey.cli.terminal import Terminal
     from monkey.client.logs import FINAL
     from monkey.client.outputs import fetch_output
@@ -75,6 +77,8 @@ def output(
         paths = [printable(path) for path, each in fetched["earlier"].items() if each == number]
         more = f" and {len(paths) - 5} more" * (len(paths) > 5)
         note(f"From attempt {number}: {', '.join(paths[:5])}{more}")
+    if any(STORED in path.split("/")[:2] for path in fetched["files"]):
+        note(f"What it wrote above its project, in `..`, is in {STORED}/")
     print_json(fetched) if as_json else print_lines([fetched["path"]])
 
 

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
+from monkey._table import printable
 from monkey.agent import files, trees
-from monkey.agent.layout import lay_out
-from monkey.agent.manifest import EMPTY, FOLDER, BadManifest
+from monkey.agent.manifest import EMPTY, BadManifest
 from monkey.agent.store import Store
 from monkey.client.connection import Client
+from monkey.client.delivery import Delivery
 from monkey.client.project import find_project
 from monkey.client.stores import bring
 from monkey.client.voice import Voice
@@ -26,13 +27,14 @@ def fetch_output(
     voice: Voice,
     attempt: int | None = None,
     checkpoint: int | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
-    """Of a job; or of a sweep, with a folder for each trial that has any."""
+    """Of a job; or of a sweep, with a folder for each trial that has any. `force` replaces the user's files."""
     info = client.get("thing", id=job)
     store, trials = Store(client.home.store), info.get("jobs")
     letters = Counter(each[-3:] for each in trials or ())
     places = {each: f"{each[-3:] if letters[each[-3:]] == 1 else each}/" for each in trials or ()}
-    names, earlier, size = [], {}, 0
+    names, earlier, kept, renamed, size = [], {}, {}, {}, 0
     asked = {"include": list(include), "exclude": list(exclude), "attempt": attempt, "checkpoint": checkpoint}
     suffix = f"-attempt-{attempt}" if attempt else f"-checkpoint-{checkpoint}" if checkpoint else ""
     if suffix and trials is not None:
@@ -44,10 +46,13 @@ def fetch_output(
                 with voice.progress("fetching outputs"):
                     answer = client.post("output", job=job_id, **asked)
                     bring(client, snapshot := answer["snapshot"])
+                delivery = Delivery(client.home, os.path.join(folder, place).rstrip("/"), job_id[-3:], force=force)
                 if snapshot != EMPTY:
                     with voice.progress("copying outputs") as progress:
-                        lay_out(store, snapshot, os.path.join(folder, place).rstrip("/"), progress)
-                names += [path for path, entry in trees.walk(store, snapshot, place) if entry.kind != FOLDER]
+                        delivery.write(snapshot, progress)
+                names += [place + path for path in delivery.written.values()]
+                kept.update({place + path: place + other for path, other in delivery.kept.items()})
+                renamed.update({place + path: place + other for path, other in delivery.renamed.items()})
                 earlier.update({place + path: number for path, number in answer["earlier"].items()})
                 size += trees.total_size(store, snapshot)
             os.makedirs(folder, exist_ok=True)
@@ -57,7 +62,17 @@ def fetch_output(
             ) from None
     if trials is None and info["state"] == "succeeded" and info["reason"] and info["output_size"] is None:
         raise MonkeyError(f"{info['id']} succeeded, but {info['reason']}")
-    return {"id": info["id"], "state": info["state"], "path": folder, "files": names, "earlier": earlier, "size": size}
+    if kept:
+        voice.note("Kept your version of " + _listed(kept, "the job's is") + ". --force replaces yours.")
+    if renamed:
+        voice.note(f"This disk ignores case, so it cannot hold {_listed(renamed, 'written as')}.")
+    fetched = {"path": folder, "files": names, "earlier": earlier, "kept": kept, "renamed": renamed, "size": size}
+    return {"id": info["id"], "state": info["state"], **fetched}
+
+
+def _listed(others: dict[str, str], link: str) -> str:
+    first = [f"{printable(path)} ({link} {printable(other)})" for path, other in list(others.items())[:5]]
+    return ", ".join(first) + f" and {len(others) - 5} more" * (len(others) > 5)
 
 
 def _default_folder(info: dict[str, Any]) -> str:
