@@ -1,10 +1,11 @@
 """Datasets, downloads and mounts."""
 
 import json
+import subprocess
 
 import pytest
 
-from tests.harness import Monkey, until
+from tests.harness import Monkey, files_in
 from tests.lab import SshLab, require
 
 pytestmark = pytest.mark.xdist_group("data")
@@ -14,33 +15,56 @@ def configure(monkey, *data):
     monkey.write("job.yml", json.dumps({"data": data}))
 
 
-def test_a_dataset_is_laid_out_once_read_only_and_a_change_costs_one_file(monkey):
+def make_large(monkey, folder):
+    """Too large to be copied for each job."""
+    for number in range(500):
+        monkey.write(f"{folder}/many/{number}")
+
+
+def test_a_dataset_is_laid_out_once_and_a_change_costs_one_file(monkey):
     def inodes():
-        show = "import os; [print(os.stat(p).st_ino, os.stat(p).st_mode & 0o222) for p in ('d/same', 'd/sub/edited')]"
-        job = monkey.run("python", "-c", show)
+        job = monkey.run("python", "-c", "import os; print(os.stat('d/same').st_ino, os.stat('d/sub/edited').st_ino)")
         return monkey.log(job).split(), "laying out" in monkey("logs", job).stderr
 
     monkey.write("d/same", "same")
     monkey.write("d/sub/edited", "old")
+    make_large(monkey, "d")
     configure(monkey, "d")
     first, laid_out = inodes()
     assert laid_out
-    assert first[1::2] == ["0", "0"]
     assert inodes() == (first, False)
     monkey.write("d/sub/edited", "new")
     third, _ = inodes()
     assert third[0] == first[0]
-    assert third[2] != first[2]
+    assert third[1] != first[1]
 
 
-def test_a_job_that_changes_a_dataset_spoils_it_for_no_other(monkey):
-    monkey.write("d/file", "right")
-    configure(monkey, "d")
-    job = monkey.run("chmod -R u+w d/ && echo wrong > d/file && touch d/extra")
-    assert "`d` is read-only data but was changed" in monkey("logs", job).stderr
-    assert monkey.log(monkey.run("cat d/*")) == "right"
-    assert (monkey.project / "d/file").read_text() == "right"
-    until(lambda: len(list((monkey.home / "site/datasets").glob("[!.]*"))) == 1, "the spoilt copy to be removed")
+@pytest.mark.parametrize("is_large", [False, True])
+def test_what_a_job_writes_into_its_data_is_its_output_and_no_other_job_sees_it(warm, is_large):
+    if is_large and subprocess.run(["sh", "-c", "unshare --mount true"], capture_output=True).returncode:
+        pytest.skip("a large dataset is writable only for root, where it may mount")
+    gate = warm.gate()
+    for name in ("changed", "opened", "removed"):
+        warm.write(f"d/{name}", "right")
+    if is_large:
+        make_large(warm, "d")
+    warm.write("job.yml", json.dumps({"data": ["d"], "run": {"before": ["test -e d/opened"]}}))
+    write = "echo wrong > d/changed; : >> d/opened; rm d/removed; mkdir d/new; echo made > d/new/file"
+    job = warm.submit(f"[ -e d/new/file ] && exec cat d/changed d/opened; {write}; echo wrote; {gate.wait}")
+    warm.until_logged(job, "wrote")
+    assert warm.log(warm.run("cat d/changed d/removed; ! test -e d/new")) == "rightright"
+    written = {"d/changed": "wrong\n", "d/new/file": "made\n"}
+    assert files_in(warm.output(job)) == written
+    warm.act(job, "preempt")
+    warm.until_state(job, "succeeded")
+    assert warm.log(job) == "wrote\nwrong\nright"
+    assert files_in(warm.output(job, "--to", "last")) == written
+
+
+def test_a_large_file_that_is_shared_is_read_only_even_for_root(warm):
+    warm.write("weights", bytes(33 << 20))
+    job = warm.run("--data", "weights", "echo wrong > weights", state="failed")
+    assert "`weights` is read-only" in warm.info(job)["reason"]
 
 
 def test_a_source_may_be_one_file_or_lie_outside_the_project(monkey, tmp_path):
@@ -77,10 +101,14 @@ def remote(shared, tmp_path):
     return shared
 
 
-def test_a_user_cannot_write_to_a_dataset(remote):
+def test_a_user_cannot_write_to_a_large_dataset_and_spoils_it_for_no_later_job_by_force(remote):
     remote.write("d/file", "data")
+    make_large(remote, "d")
     configure(remote, "d")
     assert remote.log(remote.run("! touch d/new && ! rm -f d/file && ! echo >> d/file")).count("denied") == 3
+    job = remote.run("-i", "h1", "chmod -R u+w d/ && echo wrong > d/file")
+    assert "`d` is read-only data but was changed" in remote("logs", job).stderr
+    assert remote.log(remote.run("-i", "h1", "cat d/file")) == "data"
 
 
 def test_a_url_is_fetched_once_a_site(remote):

@@ -50,5 +50,5 @@ def test_a_server_or_what_set_up_started_is_not_waited_for(warm):
 def test_what_a_longer_command_left_running_is_stopped_and_named(warm):
     job = warm.run("sleep 999 & echo $!; sleep 1.1")
     pid = int(warm.log(job))
-    assert f"left `sleep 999` (pid {pid}) running, which was stopped" in warm("logs", job).stderr
+    assert f"left `sleep 999` (pid {pid}) running, which was stopped" in warm.info(job)["reason"]
     assert not is_alive(pid)

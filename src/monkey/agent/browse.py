@@ -11,7 +11,7 @@ import re
 import stat
 from typing import Any, Dict, Iterator, NamedTuple, Sequence
 
-from . import trees
+from . import parents, trees
 from .checkpoints.names import naturally
 from .listing import stamps
 from .manifest import FILE, FOLDER, LINK
@@ -89,8 +89,9 @@ def locate(site: Site, source: Source, path: str) -> str:
     """Where a file's bytes are. A link is never followed, since it may lead anywhere on the machine."""
     place = _open(site, source)
     if isinstance(place, Workspace):
-        full = f"{os.path.realpath(place.root)}/{path}"
-        if "\0" not in full and os.path.realpath(full) == full and os.path.isfile(full):
+        full = os.path.normpath(f"{os.path.realpath(place.root)}/{parents.real_path(path)}")
+        is_named_plainly = "\0" not in full and not {"", ".", ".."}.intersection(path.split("/"))
+        if is_named_plainly and os.path.realpath(full) == full and os.path.isfile(full):
             return full
     elif place:
         entry = trees.find(site.store, place["snapshot"], path)
@@ -128,4 +129,4 @@ def _written(workspace: Workspace) -> Iterator[File]:
     for path, stamp in stamps(workspace.recall().list_results()):
         if not workspace.is_as_submitted(path, stamp):
             is_link = stat.S_ISLNK(stamp[0])
-            yield File(path, LINK if is_link else FILE, 0 if is_link else stamp[1], stamp[2] / 1e9)
+            yield File(parents.stored_path(path), LINK if is_link else FILE, 0 if is_link else stamp[1], stamp[2] / 1e9)

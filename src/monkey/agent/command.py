@@ -51,7 +51,9 @@ class Command:
         self._frozen: list[processes.Process] = []
         self._unkillable: set[int] = set()
 
-    def start(self, argv: list[str], env: dict[str, str], cwd: str) -> None:
+    def start(
+        self, argv: list[str], env: dict[str, str], cwd: str, before_exec: Callable[[], None] | None = None
+    ) -> None:
         # Through a pipe: given the file itself, a script's `> /dev/stderr` would truncate the log.
         self._log = os.open(self.member.stream("log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         self._mask = StreamMask(self.member.mask)
@@ -63,7 +65,14 @@ class Command:
 
         def spawn(words: list[str]) -> subprocess.Popen[bytes]:
             return subprocess.Popen(
-                words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, start_new_session=True
+                words,
+                env=env,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                start_new_session=True,
+                preexec_fn=before_exec,
             )
 
         if self.member.order.before or self.member.order.setup:

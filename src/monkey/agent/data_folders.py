@@ -14,7 +14,7 @@ from typing import Callable, ContextManager
 from . import confinement, files, trees
 from .confinement import PrivateMounts
 from .layout import make_folder, make_parents
-from .listing import Stamp
+from .listing import Listing, Stamp, pruned, stamp_of
 from .manifest import FOLDER
 from .member import Member
 
@@ -29,6 +29,7 @@ class DataFolders:
         self.before_exec: Callable[[], None] | None = None  # for the command's process to call
         self._held = contextlib.ExitStack()
         self._is_mounted = False
+        self._given: dict[str, tuple[int, int] | None] = {}  # the size and time that a path has in its layout
         order = member.order
         is_contained = order.env_type == "docker" and order.engine != "kubernetes" and (order.image or order.env_file)
         self._ignores_modes = os.geteuid() == 0 and not is_contained  # a container is given them read-only
@@ -88,13 +89,20 @@ class DataFolders:
         """The processes that are started meanwhile see the data. Outside it, the runner sees what the job wrote."""
         return self._mounts.visible() if self._is_mounted and self._mounts else contextlib.nullcontext()
 
-    def is_as_given(self, folder: str, path: str, stamp: Stamp) -> bool:
-        """Of a file in one of its `own`. To open a file for writing is enough to have an overlay copy it."""
-        try:
-            given = os.lstat(self.own[folder] + path[len(folder) :])
-        except OSError:
-            return False
-        return (given.st_size, given.st_mtime_ns) == stamp[1:3]
+    def keep_written(self, listing: Listing) -> None:
+        """Take out of the project's listing the data that the job has not written to, and folders with only that."""
+        for top in {path.partition("/")[0] for path in self.own} & listing.keys():
+            listing.update(pruned({top: listing.pop(top)}, self.is_as_given))
+
+    def is_as_given(self, path: str, stamp: Stamp) -> bool:
+        """An overlay has a copy of each file that was opened for writing, so to be there is not enough."""
+        if path not in self._given:
+            self._given[path] = None
+            for folder, layout in self.own.items():
+                if f"{path}/".startswith(f"{folder}/"):
+                    with contextlib.suppress(OSError):
+                        self._given[path] = stamp_of(os.lstat(layout + path[len(folder) :]))[1:3]
+        return self._given[path] == stamp[1:3]
 
     def explain(self, error_line: str) -> str | None:
         order = self._member.order

@@ -41,13 +41,13 @@ _HYDRA_ADVICE = "Set the environment variable HYDRA_FULL_ERROR"
 _HYDRA_DETAIL = re.compile(r"\s|Error executing job|Available options|Config search path|See https?:|To append")
 
 
-def of_log(path: str) -> str | None:
+def end_of(path: str) -> str:
     try:
         with open(path, "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL))
-            return find(file.read(_TAIL).decode(errors="replace"))
+            return file.read(_TAIL).decode(errors="replace")
     except OSError:
-        return None
+        return ""
 
 
 def find(output: str) -> str | None:

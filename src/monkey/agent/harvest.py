@@ -8,7 +8,7 @@ import os
 import time
 from typing import Any, Callable
 
-from . import files, runtime, trees
+from . import files, parents, runtime, trees
 from .checkpoints import mending
 from .checkpoints.saver import Saver
 from .member import Member
@@ -36,7 +36,7 @@ def collect(
             store_lock.enter_context(member.site.store.lock())
             mend = functools.partial(mending.at_the_end, workspace, conclude(), succeeded=has_succeeded(facts))
             output = workspace.collect(mend=mend)
-            recorder.finish(path for path, _ in trees.walk(member.site.store, output.ref))
+            recorder.finish(parents.real_path(path) for path, _ in trees.walk(member.site.store, output.ref))
             runtime.record_python(member)
             return {"output": output.ref, "output_size": output.size}
         except (OSError, RecursionError) as error:
@@ -46,7 +46,7 @@ def collect(
                 time.sleep(1)
             elif (failures := failures + 1) < 3:
                 with contextlib.suppress(OSError, RecursionError):
-                    files.open_up(member.project)
+                    files.open_up(member.outermost)
             else:
                 return _set_aside(member, error)
 
@@ -56,4 +56,4 @@ def _set_aside(member: Member, error: Exception) -> dict[str, Any]:
     kept = f"{member.site.path}/uncollected/{os.path.basename(member.scratch)}"
     os.makedirs(os.path.dirname(kept), exist_ok=True)
     os.rename(member.scratch, kept)
-    return {"uncollected": f"its outputs could not be stored ({error!s:.200}) and are in {kept}"}
+    return {"uncollected": f"its outputs could not be stored ({member.mask.text(str(error)):.200}) and are in {kept}"}

@@ -8,7 +8,7 @@ import os
 import time
 from typing import Any
 
-from . import files
+from . import files, parents
 from .masking import Mask, StreamMask
 from .order import Order
 from .record import Record
@@ -28,12 +28,19 @@ class Member:
         self.token: str = record.facts["token"]
         self._own_name = launch.scratch(self.attempt, self.rank)
         self.scratch = launch.usual_folder(self.rank) if os.path.islink(self._own_name) else self._own_name
+        # An earlier version, whose job may still run, gave the project no parents of its own.
+        self.has_parents = "began_at" not in record.facts or record.facts.get("folder", "").endswith(parents.PROJECT)
         self.variables: dict[str, str] = {}  # of its gang
         self._beat_at = 0.0
 
     @property
     def project(self) -> str:
-        return f"{self.scratch}/project"
+        return f"{self.scratch}/{parents.PROJECT if self.has_parents else 'project'}"
+
+    @property
+    def outermost(self) -> str:
+        """The folder that holds all that may be a result."""
+        return f"{self.scratch}/{parents.FOLDER}" if self.has_parents else self.project
 
     @property
     def control(self) -> str:
@@ -44,7 +51,7 @@ class Member:
     def mask(self) -> Mask:
         """All that is shown of the member passes through this before it is written."""
         private = self.launch.private()
-        return Mask([*private.secrets.values(), *vars(private).get("masked", ())])
+        return Mask([*private.secrets.values(), *private.masked])
 
     @functools.cached_property
     def _notes_mask(self) -> StreamMask:

@@ -5,6 +5,7 @@ In the job's folder such a path begins with `..`. No snapshot may hold that name
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from typing import Mapping, TypeVar
@@ -45,7 +46,9 @@ def as_real(by_path: Mapping[str, _T]) -> dict[str, _T]:
 def list_above(root: str, skip: Skip, prefix: str = "../") -> Listing:
     """What is beside the project at `root`, with the next level under the name `..`. Empty folders are left out."""
     folder, way_down = os.path.split(root)
-    listing = list_folder(folder, lambda path, entry: path == prefix + way_down or skip(path, entry), prefix)
+    listing: Listing = {}
+    with contextlib.suppress(FileNotFoundError):
+        listing = list_folder(folder, lambda path, entry: path == prefix + way_down or skip(path, entry), prefix)
     if prefix.count("/") < LEVELS:
         listing[".."] = list_above(folder, skip, f"../{prefix}")
     return pruned(listing)

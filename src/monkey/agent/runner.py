@@ -11,7 +11,7 @@ import traceback
 from dataclasses import replace
 from typing import Any
 
-from . import environments, error_line, files, gang, gpus, harvest, processes, runtime
+from . import environments, error_line, files, gang, gpus, harvest, left_out, processes, runtime
 from .checkpoints import models
 from .checkpoints.checkpointer import Checkpointer
 from .checkpoints.progress import Progress
@@ -228,7 +228,8 @@ class Runner:
         order = self.member.order = replace(self.order, command=self._command_words())
         if order.ray:
             self.member.order = replace(order, command=ray_command(order, environments.HOOK_FOLDER), shell=False)
-        return environments.prepare(self.member, self.workspace.linked, held)
+        with self.workspace.data.visible():
+            return environments.prepare(self.member, self.workspace.linked, held)
 
     def _command_words(self) -> list[str]:
         order, restored = self.order, self.workspace.restored
@@ -251,7 +252,8 @@ class Runner:
     def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
         cwd = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
         try:
-            self.command.start(argv, {**env, "PWD": cwd}, cwd)
+            with self.workspace.data.visible():
+                self.command.start(argv, {**env, "PWD": cwd}, cwd, self.workspace.data.before_exec)
         except (FileNotFoundError, NotADirectoryError):
             if "/" in argv[0] and os.path.exists(os.path.join(cwd, argv[0])):
                 code, why = 127, "its interpreter was not found; check its #! line, and that it has no CRLF line ends"
@@ -308,9 +310,16 @@ class Runner:
         cause = cause or (Cause.SIGNALLED if self.warned else Cause.EXITED)
         ending = {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
         if cause == Cause.EXITED and command.code:
-            command.drain()
-            ending["detail"] = error_line.of_log(self.member.stream("log"))
+            ending["detail"] = self._error()
         return ending
+
+    def _error(self) -> str | None:
+        """What the command gave as the cause of its failure, led by Monkey's own part in that, if it had one."""
+        self.command.drain()
+        said = error_line.end_of(self.member.stream("log"))
+        line = error_line.find(said)
+        cause = left_out.explain(self.order, self.member.project, said) or self.workspace.data.explain(line or "")
+        return f"{cause} ({line})" if cause and line else cause or line
 
     def _time_to_save(self, cause: str) -> float:
         """How long a save in progress may go on before the command is signalled."""

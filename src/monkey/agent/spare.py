@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from . import files
+from . import files, parents
 from .listing import stamp_of
 from .manifest import FILE, FOLDER
 from .member import Member
@@ -63,10 +63,15 @@ def is_untouched(member: Member, cache: StatCache, folder_mode: int) -> bool:
                 return False
         return True
 
+    def holds_only_the_way_down(levels_up: int) -> bool:
+        folder = member.project.rsplit("/", levels_up)[0]
+        return len(os.listdir(folder)) == 1 and os.lstat(folder).st_mode == folder_mode
+
     try:
         return (
             not os.listdir(member.control)
-            and len(os.listdir(member.scratch)) == 2
+            and len(os.listdir(member.scratch)) == 3
+            and all(map(holds_only_the_way_down, range(1, parents.LEVELS + 1)))
             and os.lstat(member.scratch).st_mode == os.lstat(member.control).st_mode == folder_mode
             and matches(member.project, member.order.code, "")
         )

@@ -8,10 +8,12 @@ import os
 import stat
 from typing import Callable, Mapping
 
-from . import downloads, files, trees
+from . import downloads, files, parents, trees
+from .additions import Additions
 from .checkpoints import restoring
 from .checkpoints.contents import RESERVED, Entries
 from .checkpoints.restoring import Restored
+from .data_folders import DataFolders
 from .datasets import Datasets
 from .layout import lay_out, make_parents
 from .listing import Listing, Stamp, empty_folders, is_environment, list_folder, list_paths, stamp_of, stamps
@@ -20,6 +22,7 @@ from .member import Member
 from .order import Cause
 from .snapshot import StatCache, link_target, take_snapshot
 from .spare import Spare, is_untouched
+from .store import Writer
 
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".cache", RESERVED}
 
@@ -29,12 +32,15 @@ class Workspace:
         self.member = member
         self.order = member.order
         self.checkpoints = member.site.checkpoints(member.order.job)
+        self.additions = Additions(member)
+        self.data = DataFolders(member)
         self.cache: StatCache = {}
         self.restored = Restored()
         self.restored_stamps: dict[str, Stamp] = {}  # of its own files that are part of its state
         self.linked: list[str] = []  # what the folder's links to datasets and mounts lead to
         self.untouched = False  # known only once the command has ended
         self._borrowed: dict[str, Stamp] = {}
+        self._laid_out: StatCache = {}  # the code, as it was before the command started
         self._folder_mode = 0
 
     @property
@@ -47,8 +53,12 @@ class Workspace:
         else:
             os.makedirs(self.member.control, exist_ok=True)
             self.cache = lay_out(self.member.site.store, self.order.code, self.root)
+            with contextlib.suppress(FileExistsError):  # for `monkey ssh`, and paths that an earlier version gave out
+                os.symlink(parents.PROJECT, f"{self.member.scratch}/project")
+        self._laid_out = dict(self.cache)
         self._folder_mode = os.lstat(self.member.control).st_mode
         self._take_up(restoring.restore(self.member, self.cache, held), is_fresh=True)
+        self.additions.add()
         if self.order.data or self.order.downloads:
             self._link_datasets(held)
         for path, source in self.order.mounts.items():
@@ -86,7 +96,10 @@ class Workspace:
             for path, digest in wanted.items():
                 if not datasets.is_ready(generation, digest):
                     member.stage(f"laying out `{path}`")
-                self._link(path, datasets.provide(generation, digest))
+                layout = datasets.provide(generation, digest)
+                has_results = any(each == path or each.startswith(f"{path}/") for each in self.restored.entries)
+                if not self.data.give(path, digest, layout, held, has_results=has_results):
+                    self._link(path, layout)
             # The file system's own clock, which on NFS is not this host's.
             since_ns = max(os.lstat(f"{self.root}/{path}").st_ctime_ns for path in wanted)
             member.record.add(datasets={"generation": generation, "snapshots": wanted, "since_ns": since_ns})
@@ -100,16 +113,19 @@ class Workspace:
     def check_datasets(self) -> None:
         used = self.member.record.facts.get("datasets", {})
         for path, digest in used.get("snapshots", {}).items():
-            if not Datasets(self.member.site).check(used["generation"], digest, used["since_ns"]):
+            if path not in self.data.own and not Datasets(self.member.site).check(
+                used["generation"], digest, used["since_ns"]
+            ):
                 self.member.note(f"`{path}` is read-only data but was changed; later jobs get a fresh copy")
 
     def inspect(self) -> None:
+        self.additions.take_away()
         is_plain = not (self.order.persist or self.restored.entries)
-        self.untouched = is_plain and is_untouched(self.member, self.cache, self._folder_mode)
+        self.untouched = is_plain and is_untouched(self.member, self._laid_out, self._folder_mode)
 
     def clear_away(self, spare: Spare | None) -> None:
         if spare and self.untouched:
-            spare.keep(self.member, self.cache)
+            spare.keep(self.member, self._laid_out)
         else:
             files.remove(self.member.scratch)
 
@@ -131,44 +147,62 @@ class Workspace:
         if stat.S_ISLNK(stamp[0]):
             return entry.kind == LINK and entry.ref == link_target(self.root, f"{self.root}/{path}")
         if self._folder_mode:  # this process laid the code out
-            return self.cache.get(path) == (stamp, entry.ref) and stat.S_IMODE(stamp[0]) == entry.mode
+            is_same = self.cache.get(path) == (stamp, entry.ref) and stat.S_IMODE(stamp[0]) == entry.mode
+        else:
+            is_same = entry.kind == FILE and entry.size == stamp[1]
+        return is_same and not self._is_written(path, stamp)
+
+    def _is_written(self, path: str, stamp: Stamp) -> bool:
+        """Whether the job has written to a submitted file, if only the bytes that it had."""
+        if path in self.restored.own:
+            return True
+        if self._folder_mode:
+            return path in self._laid_out and self._laid_out[path][0][2] != stamp[2]
         # Code is laid out with a time from before the start.
-        is_old = stamp[2] / 1e9 < self.member.record.facts.get("started_at", 0) - 1
-        return entry.kind == FILE and entry.size == stamp[1] and is_old
+        return bool(stamp[2] / 1e9 >= self.member.record.facts.get("started_at", 0) - 1)
 
     def list_state(self) -> tuple[dict[str, Stamp], list[str], list[str]]:
         """What a checkpoint is of: the files, the empty folders, and the submitted paths that the job has removed."""
         if self.order.persist:
             listing = list_paths(self.root, self.order.persist)
-            found = {path: stamp for path, stamp in stamps(listing) if self._borrowed.get(path) != stamp}
-            return found, list(empty_folders(listing)), []
+            found = {path: stamp for path, stamp in stamps(listing) if not self._is_given(path, stamp)}
+            return found, [path for path in empty_folders(listing) if not self.additions.hides(path)], []
         listing = self.list_results()
         found = dict(stamps(listing))
         absent = [path for path in self._code if path not in found and not self._is_there(path)]
         written = {path: stamp for path, stamp in found.items() if not self.is_as_submitted(path, stamp)}
         return written, [path for path in empty_folders(listing) if path not in self._code], absent
 
+    def _is_given(self, path: str, stamp: Stamp) -> bool:
+        """Whether it is neither the job's code nor its work."""
+        return self._borrowed.get(path) == stamp or self.additions.hides(path) or self.data.is_as_given(path, stamp)
+
     def _is_there(self, path: str) -> bool:
         return (os.path.isdir if self._code[path].kind == FOLDER else os.path.lexists)(f"{self.root}/{path}")
 
     def list_results(self, wanted: Callable[[str], bool] | None = None) -> Listing:
-        """The folder, less data, caches, environments and the files of its gang's other members."""
+        """The project and its parents, less what they were given besides code, and less caches and environments."""
         inputs = {*self.order.data, *self.order.downloads, *self.order.mounts}
 
         def skip(path: str, entry: os.DirEntry[str]) -> bool:
-            if path in inputs and entry.is_symlink():
+            is_reserved = path.replace("../", "") == parents.STORED
+            if is_reserved or (path in inputs and entry.is_symlink()) or self.additions.hides(path):
                 return True
             if not entry.is_dir(follow_symlinks=False):
                 with contextlib.suppress(FileNotFoundError):
                     if path in self._borrowed and self._borrowed[path] == stamp_of(entry.stat(follow_symlinks=False)):
                         return True
-                return wanted is not None and not wanted(path)
+                return wanted is not None and not wanted(parents.stored_path(path))
             persisted = any(
                 f"{each}/".startswith(f"{path}/") or path.startswith(f"{each}/") for each in self.order.persist
             )
             return not persisted and (entry.name in CACHES or is_environment(entry.path))
 
-        return list_folder(self.root, skip) if os.path.isdir(self.root) else {}
+        listing = list_folder(self.root, skip) if os.path.isdir(self.root) else {}
+        self.data.keep_written(listing)
+        if self.member.has_parents and (above := parents.list_above(self.root, skip)):
+            listing[".."] = above
+        return listing
 
     def collect(
         self, wanted: Callable[[str], bool] | None = None, mend: Callable[[Entries], Mapping[str, Entry]] | None = None
@@ -179,8 +213,9 @@ class Workspace:
         listing, adopt = self.list_results(wanted), self.is_sealed() and not wanted
         with self.member.site.store.writer([self.checkpoints.store]) as writer:
             whole = take_snapshot(writer, self.root, listing, self.cache, keep_times=True, adopt=adopt)
-            output = trees.changes(writer, whole.ref, self.order.code)
-            if mend and (mended := mend(found := dict(trees.walk(writer, output.ref)))) != found:
+            output = trees.changes(writer, whole.ref, self._unwritten_code(writer, listing))
+            if mend and (mended := mend(found := parents.as_real(dict(trees.walk(writer, output.ref))))) != found:
+                mended = parents.as_stored(mended)
                 kept = {path: each for path, each in mended.items() if each.kind != FOLDER or each.ref == EMPTY}
                 output = trees.build(
                     writer, {p: e for p, e in kept.items() if e.kind != FILE or writer.has_blob(e.ref)}
@@ -189,3 +224,10 @@ class Workspace:
                 output = trees.select(writer, output.ref, wanted)
             writer.keep_only(output.ref)
         return output
+
+    def _unwritten_code(self, writer: Writer, listing: Listing) -> str:
+        submitted = [each for each in stamps(listing) if each[0] in self._code and stat.S_ISREG(each[1][0])]
+        written = {path for path, stamp in submitted if self._is_written(path, stamp)}
+        return (
+            trees.select(writer, self.order.code, lambda path: path not in written).ref if written else self.order.code
+        )

@@ -32,7 +32,7 @@ def judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str 
     outcome, reason = _judge(job, launch, member)
     culprit = member.ending and member.ending.culprit
     reason = f"{culprit} failed first: {reason}" if culprit else reason
-    return outcome, "; ".join(filter(None, (reason, member.uncollected))) or None
+    return outcome, "; ".join(filter(None, (reason, member.remark, member.uncollected))) or None
 
 
 def _judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str | None]:

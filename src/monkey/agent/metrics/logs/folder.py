@@ -57,11 +57,12 @@ class Folder:
         return list(self._logs.values())
 
     def search(self) -> Iterator[str]:
-        for parent, folders, names in os.walk(self._root):
+        for parent, folders, names in os.walk(self._member.outermost):
             folders[:] = [
                 name for name in folders if name not in _NOT_THE_JOBS and not is_environment(f"{parent}/{name}")
             ]
-            yield from (f"{parent}/{name}"[len(self._root) + 1 :] for name in names)
+            place = os.path.relpath(parent, self._root)
+            yield from names if place == "." else (f"{place}/{name}" for name in names)
 
     def watch(self, paths: Iterable[str]) -> list[str]:
         """Follow those that this attempt has written, and return them, the oldest first."""
