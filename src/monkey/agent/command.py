@@ -34,6 +34,7 @@ class Command:
         self.member = member
         self.code: int | None = None  # negative for a signal; None while the background is waited for, too
         self.signalled = False
+        self.printed = 0  # times that its log has grown
         self.on_output: Callable[[bytes], None] | None = None
         self._wakeup = wakeup
         self._adopts_orphans = processes.adopt_orphans()
@@ -127,6 +128,8 @@ class Command:
         except OSError as error:
             self.member.stage(full if files.is_out_of_space(error) else f"the log cannot be written: {error}")
             return False
+        self.printed += 1
+        self.member.spoke()
         if self.member.record.facts.get("stage") == full:
             self.member.stage(None)
         return True
@@ -293,7 +296,7 @@ class Command:
         write_out()
         if self._log is not None and 0 < os.fstat(self._log).st_size < 64 << 20:
             with contextlib.suppress(OSError):
-                os.fsync(self._log)
+                files.sync(self._log)
 
     def close(self) -> None:
         for descriptor in (self._log, self._output):

@@ -9,12 +9,14 @@ import time
 from typing import Any
 
 from . import files, parents
+from .changes import Changes
 from .masking import Mask, StreamMask
 from .order import Order
 from .record import Record
 from .site import Launch
 
-_BEAT = 0.4
+_QUICKEST_BEAT, _SLOWEST_BEAT = 0.4, 20.0
+_SILENCE = 8.0  # after a little longer than this, the core asks about a launch less often
 
 
 class Member:
@@ -31,6 +33,9 @@ class Member:
         # An earlier version, whose job may still run, gave the project no parents of its own.
         self.has_parents = "began_at" not in record.facts or record.facts.get("folder", "").endswith(parents.PROJECT)
         self.variables: dict[str, str] = {}  # of its gang
+        self.changes = Changes()  # to its folder
+        self.metric_lines = 0  # that this runner has written
+        self._began = self._spoke_at = time.monotonic()
         self._beat_at = 0.0
 
     @property
@@ -90,10 +95,17 @@ class Member:
 
     def beat(self) -> None:
         """If the runner dies, the record's time tells how long the command ran."""
-        if time.monotonic() - self._beat_at > _BEAT:
-            self._beat_at = time.monotonic()
+        now = time.monotonic()
+        if now - self._beat_at > min(_SLOWEST_BEAT, max(_QUICKEST_BEAT, (now - self._began) / 4 - 1)):
+            self._beat_at = now
             with contextlib.suppress(OSError):
                 os.utime(self.record.path)
+
+    def spoke(self) -> None:
+        """Its log or its metrics have grown, which is news if they had not for a while."""
+        last, self._spoke_at = self._spoke_at, time.monotonic()
+        if self._spoke_at - last > _SILENCE:
+            self.site.ring(self.launch.name)
 
     def stage(self, doing: str | None) -> None:
         """Say what a wait is for."""

@@ -11,7 +11,7 @@ import traceback
 from dataclasses import replace
 from typing import Any
 
-from . import environments, error_line, files, gang, gpus, harvest, left_out, processes, runtime
+from . import batch_scripts, environments, error_line, files, gang, gpus, harvest, left_out, processes, runtime, written
 from .checkpoints import models
 from .checkpoints.checkpointer import Checkpointer
 from .checkpoints.progress import Progress
@@ -33,7 +33,7 @@ from .workspace import Workspace
 
 WAKE = signal.SIGUSR2  # from the agent: look for a stop marker
 _WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_MARKER_POLL = 2.0
+_MARKER_POLL = 2.5
 _A_MOMENT = 0.02
 _AFTER_A_NOTICE = 10.0  # for a save to end; the machine may go in 30 seconds
 
@@ -79,8 +79,11 @@ class Runner:
             self.preparing = False
             raise _Stopped
 
+    def _is_stopped(self) -> bool:
+        return self.launch.is_stopped()
+
     def _stop_cause(self) -> str | None:
-        if self.launch.is_stopped():
+        if self._is_stopped():
             return Cause.STOPPED
         return Cause.SIGNALLED if self.warned else self.tether.fate if self.tether else None
 
@@ -142,7 +145,8 @@ class Runner:
                 if not self.may_run_elsewhere:
                     self.member.vacate_folder()
                 results = courier.finish(results) if courier else results
-                self.member.report(durable=True, done=True, stage=None, **results)
+                whole = written.describe(self.launch, self.member.attempt, self.member.rank)
+                self.member.report(durable=True, done=True, stage=None, written=whole, **results)
         self.member.abandon_folder() if self.may_run_elsewhere else self.workspace.clear_away(self.spare)
         if self.member.record.facts.get("datasets"):
             Datasets(self.member.site).remove_idle(retired_only=True)
@@ -153,6 +157,7 @@ class Runner:
         for number in _WARNINGS:
             signal.signal(number, signal.SIG_DFL)
         self.command.close()
+        self.member.changes.close()
         os.close(self.wakeup)
         os.close(self._wakeup_sink)
 
@@ -191,7 +196,7 @@ class Runner:
                     if not os.path.exists(os.path.expanduser(source)):
                         raise Unfit(f"has no {source} to mount")
                 self.member.claim_folder()
-                gpus.take(self.member.site, self.launch.name, self.order.gpus, held)
+                gpus.take(self.member.site, self.launch.name, self.order.gpus, held, self.order.use_busy_gpus)
                 if self.tether:
                     self.member.variables = self.tether.join()
                 self.member.record.add(began_at=time.time(), folder=self.member.project)
@@ -201,7 +206,8 @@ class Runner:
                 self._watch(held)
                 if self.tether:
                     self.tether.start_together()
-                if time.monotonic() - began > 1:  # to other people, the GPUs looked idle all through a build
+                # To other people, the GPUs looked idle all through a build.
+                if time.monotonic() - began > 1 and not self.order.use_busy_gpus:
                     gpus.require_free(self.order.gpus)
             finally:
                 self.preparing = False
@@ -226,6 +232,8 @@ class Runner:
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
         self.workspace.prepare(held, self.spare)
         order = self.member.order = replace(self.order, command=self._command_words())
+        if order.batch_script:
+            order = self.member.order = batch_scripts.adapt(self.member, self.command, held)
         if order.ray:
             self.member.order = replace(order, command=ray_command(order, environments.HOOK_FOLDER), shell=False)
         with self.workspace.data.visible():
@@ -281,6 +289,7 @@ class Runner:
         if not self.momentary:
             self.member.site.ring(order.launch)
             self.launch.sync_order()
+            self.member.changes.watch(self.member.scratch)
             sampler = Sampler(self.member, command.family)
             sampler.start()
             if self.checkpointer:

@@ -8,7 +8,7 @@ import os
 import stat
 from typing import Callable, Mapping
 
-from . import downloads, files, parents, trees
+from . import downloads, files, libraries, parents, trees
 from .additions import Additions
 from .checkpoints import restoring
 from .checkpoints.contents import RESERVED, Entries
@@ -16,7 +16,7 @@ from .checkpoints.restoring import Restored
 from .data_folders import DataFolders
 from .datasets import Datasets
 from .layout import lay_out, make_parents
-from .listing import Listing, Stamp, empty_folders, is_environment, list_folder, list_paths, stamp_of, stamps
+from .listing import Listing, Stamp, empty_folders, insert, is_environment, list_folder, list_paths, stamp_of, stamps
 from .manifest import EMPTY, FILE, FOLDER, LINK, Entry
 from .member import Member
 from .order import Cause
@@ -25,6 +25,7 @@ from .spare import Spare, is_untouched
 from .store import Writer
 
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".cache", RESERVED}
+_LIBRARIES = "../__libraries__"
 
 
 class Workspace:
@@ -182,11 +183,10 @@ class Workspace:
 
     def list_results(self, wanted: Callable[[str], bool] | None = None) -> Listing:
         """The project and its parents, less what they were given besides code, and less caches and environments."""
-        inputs = {*self.order.data, *self.order.downloads, *self.order.mounts}
 
         def skip(path: str, entry: os.DirEntry[str]) -> bool:
             is_reserved = path.replace("../", "") == parents.STORED
-            if is_reserved or (path in inputs and entry.is_symlink()) or self.additions.hides(path):
+            if is_reserved or (entry.is_symlink() and self._leads_to_input(path)) or self.additions.hides(path):
                 return True
             if not entry.is_dir(follow_symlinks=False):
                 with contextlib.suppress(FileNotFoundError):
@@ -204,6 +204,23 @@ class Workspace:
             listing[".."] = above
         return listing
 
+    def _leads_to_input(self, link: str) -> bool:
+        with contextlib.suppress(OSError):
+            if link.startswith("../"):
+                return libraries.is_within(os.readlink(f"{self.root}/{link}"), self._libraries)
+        return any(link in each for each in (self.order.data, self.order.downloads, self.order.mounts))
+
+    @property
+    def _libraries(self) -> str:
+        return f"{self.member.scratch}/{libraries.FOLDER}"
+
+    def _add_written_in_libraries(self, listing: Listing) -> None:
+        """A package may save beside its own files, in the job's copy of it. A link gives those a path to have."""
+        if written := libraries.list_written(self.member):
+            with contextlib.suppress(FileExistsError):
+                os.symlink(self._libraries, f"{self.root}/{_LIBRARIES}")
+            insert(listing, _LIBRARIES, written)
+
     def collect(
         self, wanted: Callable[[str], bool] | None = None, mend: Callable[[Entries], Mapping[str, Entry]] | None = None
     ) -> Entry:
@@ -211,6 +228,7 @@ class Workspace:
         if self.untouched:
             return Entry(FOLDER, EMPTY)
         listing, adopt = self.list_results(wanted), self.is_sealed() and not wanted
+        self._add_written_in_libraries(listing)
         with self.member.site.store.writer([self.checkpoints.store]) as writer:
             whole = take_snapshot(writer, self.root, listing, self.cache, keep_times=True, adopt=adopt)
             output = trees.changes(writer, whole.ref, self._unwritten_code(writer, listing))

@@ -9,6 +9,7 @@ import traceback
 from typing import Iterable, Iterator
 
 from .. import files
+from ..changes import Feed
 from ..member import Member
 from ..snapshot import StatCache
 from .batch import Batch
@@ -34,6 +35,7 @@ class Recorder:
         self._notes: set[str] = set()
         self._stream = Stream(member, self._note)
         self._is_finished = False
+        self._may_have_more = False  # of logs that have not changed since
 
     # The member's folder is settled only as it is prepared, so these are made late.
     @functools.cached_property
@@ -53,6 +55,14 @@ class Recorder:
         control, offsets = self.member.control, self._stream.offsets
         return [Logged(control, offsets.get(Logged.path, 0)), Wandb(control, offsets.get(Wandb.path, 0))]
 
+    @functools.cached_property
+    def _to_search(self) -> Feed:
+        return self.member.changes.feed(self.member.project, within=self.member.outermost)
+
+    @functools.cached_property
+    def _to_read(self) -> Feed:
+        return self.member.changes.feed(self.member.scratch)
+
     def begin(self, laid_out: StatCache) -> None:
         """Just before the command starts, with the files that it was given."""
         self._folder.begin(laid_out)
@@ -67,10 +77,15 @@ class Recorder:
         """Take in a bounded amount, so that the command's output keeps flowing."""
         now = time.monotonic()
         if now >= self._next_search + self.pace:
-            self._watch(self._folder.search())
+            touched = self._to_search.take()
+            self._watch(self._folder.search() if touched is None else self._folder.among(touched))
+            self._may_have_more |= touched != set()
             self._next_search = now + max(_SEARCH_EVERY, 50 * (time.monotonic() - now))
         self._record_output(final=False)
-        self.due = time.monotonic() + (0 if self._record_logs(final=False) > files.CHUNK // 4 else self.pace)
+        is_due = self._to_read.has_news() or self._may_have_more or not self._stream.flush()
+        advance = self._record_logs(final=False) if is_due else 0
+        self._may_have_more = bool(advance)
+        self.due = time.monotonic() + (0 if advance > files.CHUNK // 4 else self.pace)
 
     def record_all(self) -> None:
         """Of a command that has ended, and before its outputs are known."""

@@ -74,6 +74,8 @@ class Stream:
                 with open(self._path, "ab") as file:
                     file.write(b"\n" + self._unwritten[0])  # the newline ends any stump before it
                 del self._unwritten[0]
+                self._member.metric_lines += 1
+                self._member.spoke()
                 if self._member.order.watched:
                     self._member.site.ring(self._member.order.launch)
         except OSError:

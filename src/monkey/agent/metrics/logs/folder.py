@@ -64,6 +64,10 @@ class Folder:
             place = os.path.relpath(parent, self._root)
             yield from names if place == "." else (f"{place}/{name}" for name in names)
 
+    def among(self, paths: Iterable[str]) -> list[str]:
+        """Those that `search` would not leave out."""
+        return [path for path in paths if _NOT_THE_JOBS.isdisjoint(path.split("/")[:-1])]
+
     def watch(self, paths: Iterable[str]) -> list[str]:
         """Follow those that this attempt has written, and return them, the oldest first."""
         wanted = (path for path in paths if path not in self._tried and self._is_wanted(path))
