@@ -90,6 +90,7 @@ class RunOptions(TypedDict, total=False):
     cpus: float | None
     memory: str | float | None
     gpus: str | int | None
+    use_busy_gpus: bool
     nodes: int | None
     timeout: str | float | None
     retries: int | None

@@ -135,6 +135,6 @@ def submit_sweep(
         voice.note(f"There are only {plan.trials} different points, so that is how many trials run.")
     if dry_run:
         commands = [template.fill_command(argv, template.replacements(point, plan.switches)) for point in points]
-        return {**submitter.dry_run(), "trials": plan.trials, "commands": commands}
+        return {**submitter.dry_run(sweep=True), "trials": plan.trials, "commands": commands}
     sweep: dict[str, Any] = submitter.send("sweeps", plan=plan, points=points)["sweep"]
     return sweep
