@@ -12,7 +12,7 @@ import sys
 import time
 from typing import Any, Iterator
 
-from .. import runtime
+from .. import netfs, runtime
 from ..order import Cause, Order
 from ..site import Launch, Site
 from . import slurm, steps
@@ -159,6 +159,7 @@ def main(path: str, batch: str) -> None:
     site = Site(path, afar=True)
     site.create()
     job, _, index = _job_id().partition("_")
+    netfs.refresh(f"{site.path}/slurm/{batch}/batch.json")  # this node may remember it from before this job
     name = Batch(site, batch).launch_at(job, os.environ["SLURM_JOB_NAME"], int(index) if index else None)
     order = site.launch(name).order() if name else None
     with _peers_of(site, order) if order and len(order.gang.get("launches", ())) > 1 else contextlib.nullcontext():
@@ -195,6 +196,6 @@ def ride(path: str, *launches: str) -> None:
     site = Site(path, afar=True)
     site.create()
     launch = site.launch(launches[int(os.environ["SLURM_PROCID"])])
-    while not (launch.order() or launch.is_stopped()):  # the core may still be sending it
+    while not (netfs.exists(f"{launch.folder}/order.json") or launch.is_stopped()):  # the core may still be sending it
         time.sleep(0.2)
     run_next(launch, AllocationRunner)

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from typing import Any, Callable
 
-from .. import files
+from .. import files, netfs
 from ..forks import detach
 from ..order import Cause, Order
 from ..site import Launch, Site
@@ -184,7 +184,7 @@ class _Clerk:
         conditions, batches = [], Batches(self.site)
         for job, name in order.after.items():
             batch, ticket = batches.of(self.site.launch(name))
-            if os.path.exists(self.site.result_path(job)):
+            if netfs.exists(self.site.result_path(job)):
                 continue
             if not batch:
                 self._turn_down(launches, None)
