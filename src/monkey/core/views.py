@@ -101,7 +101,7 @@ def full_job_view(core: "Core", job_id: str) -> View:
         "ran_with": ran_with(core, job),
         "commit": spec.commit,
         "dirty": spec.dirty,
-        "resources": vars(job.needs.resources),
+        "resources": vars(job.resources),
         "roles": {role.name: role.count for role in spec.roles},
         "engine": spec.engine,
         "priority": job.needs.priority,

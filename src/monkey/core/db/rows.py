@@ -24,6 +24,7 @@ from monkey.core.model import (
     Stop,
 )
 from monkey.spec.cloud import Terms
+from monkey.spec.gpu_rules import GpuRules
 from monkey.spec.job import Resources
 
 Row = dict[str, Any]
@@ -251,8 +252,10 @@ def _read_output(row: Any) -> Output | None:
 
 @functools.lru_cache(256)
 def needs_text(needs: Needs) -> str:
-    """Without the terms if there are none, since they would be half of a job's row."""
+    """Without the terms and GPU rules if there are none, since they would be half of a job's row."""
     plain = dataclasses.asdict(needs)
+    if needs.gpu_rules == GpuRules():
+        del plain["gpu_rules"]
     return json.dumps({**plain, "terms": None} if needs.terms == Terms() else plain)
 
 
@@ -269,4 +272,5 @@ def read_needs(text: str) -> Needs:
         Terms.from_json(needs["terms"]) if needs["terms"] else Terms(),
         roles,
         owner=needs["owner"],
+        gpu_rules=GpuRules(**needs.get("gpu_rules") or {}),
     )
