@@ -7,7 +7,8 @@ import string
 import time
 from typing import Any, Callable, Dict
 
-from . import files, manifest
+from . import files, manifest, netfs
+from .datasets import Datasets
 from .manifest import FILE, Entry
 from .order import Order, Unprepared
 from .site import Site
@@ -18,6 +19,7 @@ Links = Dict[str, Dict[str, Any]]  # by path within the data, or "" if that is o
 _LINKS_FRESH = 300  # seconds; older ones are asked for again, since the weakest last under an hour
 _LINKS_LIFE = 7 * 86400  # of the strongest
 _THREADS, _TRIES = 8, 3
+_CHECK_TIME = 0.25
 
 
 class _Abandoned(Exception):
@@ -31,7 +33,11 @@ def unlinked(site: Site, order: Order) -> list[str]:
         path = _links_path(site, version)
         return os.path.exists(path) and abs(time.time() - os.stat(path).st_mtime) < _LINKS_FRESH
 
-    absent = {version for path, version in order.versions.items() if not _fetched(site, _note(site, order, path))}
+    def is_there(path: str) -> bool:
+        known = _fetched(site, _note(site, order, path))
+        return bool(known and Datasets(site).can_provide(known, time.monotonic() + _CHECK_TIME))
+
+    absent = {version for path, version in order.versions.items() if not is_there(path)}
     return sorted(version for version in absent if not has_links(version))
 
 
@@ -45,14 +51,17 @@ def fetch(site: Site, order: Order, path: str, announce: Callable[[str], None]) 
     """A snapshot whose one entry is the download. The caller holds the store's lock."""
     os.makedirs(f"{site.path}/downloads", exist_ok=True)
     note, url, version = _note(site, order, path), order.downloads[path], order.versions.get(path)
-    with files.locked(f"{note}.lock"):
+    with site.lock(f"{note}.lock"):
+        netfs.refresh(f"{note}.json")
         known = _fetched(site, note)
-        if known:
+        if known and Datasets(site).can_provide(known):
+            os.utime(f"{note}.json")  # the cache goes by the last use
             return known
         shown = url if version else url.partition("?")[0]  # a signed URL's query is a credential
         announce(f"downloading {shown}")
         links = files.read_json(_links_path(site, version)) if version else {"": {"url": url, "headers": {}}}
         if links is None:
+            site.store.forget_damaged(known or manifest.EMPTY)
             raise Unprepared(f"the links to {shown} are gone from {site.host}. `monkey retry` makes new ones")
         if version:  # should this fail, the next launch gets new ones
             os.utime(_links_path(site, version), (time.time() - _LINKS_FRESH,) * 2)
@@ -63,10 +72,11 @@ def fetch(site: Site, order: Order, path: str, announce: Callable[[str], None]) 
         return digest
 
 
-def snapshots(site: Site, used_after: float) -> list[str]:
-    notes = [f"{site.path}/downloads/{name}" for name in files.names_in(f"{site.path}/downloads")]
-    recent = [note for note in notes if note.endswith(".json") and os.stat(note).st_mtime > used_after]
-    return [files.read_json(note)["snapshot"] for note in recent]
+def notes(site: Site) -> dict[str, str]:
+    """The snapshot that each download's note names."""
+    paths = [f"{site.path}/downloads/{name}" for name in files.names_in(f"{site.path}/downloads")]
+    known = {path: files.read_json(path) for path in paths if path.endswith(".json")}
+    return {path: note["snapshot"] for path, note in known.items() if note}
 
 
 def snapshots_for(site: Site, order: Order) -> list[str]:
@@ -93,7 +103,6 @@ def _fetched(site: Site, note: str) -> str | None:
     known = files.read_json(f"{note}.json")
     if not known or not site.store.has_tree(known["snapshot"]):
         return None
-    os.utime(f"{note}.json")
     return str(known["snapshot"])
 
 

@@ -1,4 +1,4 @@
-"""Giving a site's disk back."""
+"""Giving a site's disk back: all that can go when the user asks, and otherwise only what is not an only copy."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import contextlib
 import glob
 import os
 import time
-from typing import Iterable, Iterator
+from typing import Any, Iterable
 
-from . import downloads, files, spare
+from . import cache, downloads, files, spare
 from .datasets import Datasets
+from .needed import Needed
 from .site import Site
 
 _DAY = 86400
-_CACHE_LIFE = 14 * _DAY
 _MARKER_LIFE = 30 * _DAY
 PATIENCE = 30
+_BRIEF_PATIENCE = 1
 
 
 def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, caches: bool) -> int:
@@ -24,37 +25,123 @@ def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, cac
     The caller holds the store's lock alone. `jobs` are those whose logs and checkpoints stay.
     With `caches`, idle environments and downloads go too, however lately they were used.
     """
-    now = time.time()
-    used_after = now if caches else now - _CACHE_LIFE
     for launch in site.launches():  # of a job that was removed by force; it holds that job's secrets
         if launch.job not in jobs and all(record.facts.get("done") for record in launch.records()):
             launch.mark_stopped()
             files.remove(launch.folder)
-    roots = [*_launch_snapshots(site), *_awaited_outputs(site), *snapshots, *downloads.snapshots(site, used_after)]
-    downloads.remove_lapsed_links(site)
-    freed = site.store.sweep(roots) + Datasets(site).remove_idle(retired_only=False)
-    launches = {launch.name for launch in site.launches()}
-    needed = jobs | {name.rpartition(".")[0] for name in launches}
-    doomed = [f"logs/{name}" for name in _names(site, "logs") if name.rpartition(".")[0] not in needed]
-    doomed += [f"checkpoints/{name}" for name in _names(site, "checkpoints") if name not in needed]
-    in_use = launches | {name.rpartition(".")[0] for name in launches}  # a folder has a launch's name or a job's
+    needed, used_after = Needed(site), time.time() - (0 if caches else cache.LIFE)
+
+    def stays(item: cache.Item) -> bool:
+        return item.is_needed or (item.kind in (cache.DOWNLOAD, cache.ENVIRONMENT) and item.used_at > used_after)
+
+    found = cache.items(site, needed)
+    cache.discard(site, [item for item in found if not stays(item)])
+    Datasets(site).discard_generations(needed.generations)
+    kept = [item.snapshot for item in found if item.snapshot and stays(item)]
+    freed = site.store.sweep([*needed.snapshots, *snapshots, *kept])
+    jobs = jobs | needed.jobs
+    doomed = [f"logs/{name}" for name in _names(site, "logs") if name.rpartition(".")[0] not in jobs]
+    doomed += [f"checkpoints/{name}" for name in _names(site, "checkpoints") if name not in jobs]
+    in_use = needed.launches | needed.jobs  # a folder has a launch's name or a job's
     doomed += [f"work/{name}" for name in _names(site, "work") if name.rsplit(".", 2)[0] not in in_use]
-    spares = glob.glob(f"{glob.escape(site.path)}/work/{spare.PREFIX}*")  # of runners that were killed while idle
-    with contextlib.suppress(FileNotFoundError):
-        doomed += [os.path.relpath(path, site.path) for path in spares if os.stat(path).st_ctime < now - _DAY]
     for path in doomed:
         with contextlib.suppress(OSError):  # a runner may be removing its own folder
             freed += _remove(f"{site.path}/{path}")
-    for name in _names(site, "stopped"):
-        if os.stat(f"{site.path}/stopped/{name}").st_mtime < now - _MARKER_LIFE and name not in launches:
-            files.remove(f"{site.path}/stopped/{name}")
-    for name in _names(site, "envs"):
-        folder = f"{site.path}/envs/{name}"
-        if "." not in name:
-            with contextlib.suppress(files.Busy), files.locked(f"{folder}.use", patience=0):
-                if not os.path.exists(f"{folder}/ready") or os.stat(f"{folder}/ready").st_mtime < used_after:
-                    files.remove(f"{folder}/ready")
-                    freed += _remove(folder)
+    _remove_leftovers(site, needed)
+    return freed + _empty_trash(site)
+
+
+def plan(site: Site, limit: int | None) -> dict[str, Any]:
+    """What `tidy` could free. The core says which of the `snapshots` and the jobs' `checkpoints` it has at home."""
+    needed = Needed(site)
+    found = cache.items(site, needed)
+    surplus = cache.surplus(site, found, limit)
+    answer: dict[str, Any] = {"surplus": sorted({item.kind for item in surplus}), "snapshots": [], "checkpoints": []}
+    if files.names_in(site.trash) or Datasets(site).has_idle_retired(needed.generations):
+        answer["surplus"].append(cache.LAYOUT)
+    if site.is_remote:
+        kept = {item.snapshot for item in set(found) - set(surplus)}
+        answer["snapshots"] = sorted(site.store.tops() - needed.snapshots - kept)
+        answer["checkpoints"] = sorted(set(_names(site, "checkpoints")) - needed.jobs)
+    return answer
+
+
+def tidy(site: Site, limit: int | None, drop: list[str], keep: list[str], checkpoints: list[str]) -> dict[str, Any]:
+    """Bring the caches within bounds, and free what the core has chosen from the `plan`."""
+    freed = 0
+    try:
+        with site.store.lock(shared=False, patience=_BRIEF_PATIENCE):
+            needed = Needed(site)
+            found = cache.items(site, needed)
+            surplus = cache.surplus(site, found, limit)
+            cache.discard(site, surplus)
+            Datasets(site).discard_generations(needed.generations)
+            roots = [*needed.snapshots, *keep, *(item.snapshot for item in set(found) - set(surplus) if item.snapshot)]
+            fetched = [item.snapshot for item in surplus if item.kind == cache.DOWNLOAD]
+            # A layout of another job's output has a top of its own, and the core is yet to judge what is below that.
+            tops = [item.snapshot for item in surplus if item.kind == cache.LAYOUT and site.is_remote]
+            freed += site.store.drop([*drop, *fetched], roots, tops=tops)
+            for job in set(checkpoints) - needed.jobs:
+                site.checkpoints(job).prune()
+                if not site.checkpoints(job).store.tops():
+                    site.throw_away(site.checkpoints(job).path)
+            _remove_leftovers(site, needed)
+    except files.Busy:
+        return {"freed": _empty_trash(site), "again": True}
+    return {"freed": freed + _empty_trash(site), "again": bool(surplus)}
+
+
+def usage(site: Site) -> dict[str, int]:
+    """The bytes that each kind of thing takes. A file that two kinds share counts for the first."""
+    found = cache.items(site, Needed(site))
+    seen: set[int] = set()
+
+    def size(*folders: str) -> int:
+        return sum(_disk_use(f"{site.path}/{folder}", seen) for folder in folders)
+
+    environments = [item for item in found if item.kind == cache.ENVIRONMENT]
+    return {
+        "store": size("store"),
+        "checkpoints": size("checkpoints"),
+        "datasets": size("datasets"),
+        "environments": sum(cache.sizes(site, environments)),
+        "logs": size("logs"),
+        "work": size("work", "uncollected"),
+    }
+
+
+def _disk_use(folder: str, seen: set[int]) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                found = os.lstat(f"{parent}/{name}")
+                total += 0 if found.st_ino in seen else found.st_size
+                seen.update([found.st_ino] if found.st_nlink > 1 else ())
+    return total
+
+
+def _remove_leftovers(site: Site, needed: Needed) -> None:
+    now = time.time()
+    downloads.remove_lapsed_links(site)
+    for job in set(_names(site, "results")) - needed.awaited:
+        files.remove(site.result_path(job))
+    for path in glob.glob(f"{glob.escape(site.path)}/work/{spare.PREFIX}*"):  # of runners that were killed while idle
+        with contextlib.suppress(FileNotFoundError):
+            if os.stat(path).st_ctime < now - _DAY:
+                site.throw_away(path)
+    for name in set(_names(site, "stopped")) - needed.launches:
+        with contextlib.suppress(FileNotFoundError):
+            if os.stat(f"{site.path}/stopped/{name}").st_mtime < now - _MARKER_LIFE:
+                files.remove(f"{site.path}/stopped/{name}")
+
+
+def _empty_trash(site: Site) -> int:
+    freed = 0
+    for name in files.names_in(site.trash):
+        with contextlib.suppress(OSError):  # another host may be at it too
+            freed += _remove(f"{site.trash}/{name}")
+    Datasets(site).trim_pools()
     return freed
 
 
@@ -66,25 +153,3 @@ def _remove(folder: str) -> int:
     size = 0 if os.path.islink(folder) else files.disk_use(folder)
     files.remove(folder)
     return size
-
-
-def _launch_snapshots(site: Site) -> Iterator[str]:
-    for launch in site.launches():
-        if order := launch.order():
-            yield from order.snapshots()
-            yield from downloads.snapshots_for(site, order)
-        for record in launch.records():
-            yield from record.facts.get("datasets", {}).get("snapshots", {}).values()
-            if output := record.facts.get("collected", record.facts).get("output"):
-                yield output
-
-
-def _awaited_outputs(site: Site) -> Iterator[str]:
-    """Of the jobs that others are queued behind. The notes of all other jobs' results are removed."""
-    orders = filter(None, (launch.order() for launch in site.launches()))
-    awaited = {job for order in orders for job in (order.job, *order.after)}
-    for job in _names(site, "results"):
-        if job not in awaited:
-            files.remove(site.result_path(job))
-        elif output := (files.read_json(site.result_path(job)) or {}).get("output"):
-            yield output

@@ -16,6 +16,8 @@ from .store import Store
 
 def lay_out(store: Store, digest: str, root: str, progress: Progress | None = None) -> StatCache:
     """Copy a snapshot into `root`, replacing what has the same names. Returns a stat cache of what it wrote."""
+    if store.is_remote:
+        store.remember(digest)  # what the job has changed is told by comparing with it, perhaps weeks from now
     return lay_out_entries(store, trees.walk(store, digest), root, progress)
 
 

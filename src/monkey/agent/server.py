@@ -7,6 +7,7 @@ connections, each a process of its own, for files.
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import os
 import select
@@ -21,16 +22,18 @@ from .chores import CHORES
 from .forks import detach
 from .launches import Launches
 from .manifest import BadManifest
+from .own_files import OwnFiles
 from .site import Site
 from .wire import Channel
 
 _PATIENCE = 120.0
 _NEWS_POLL = 0.1
+_RESTORE_EVERY = 300.0  # for jobs that wait in an engine's queue
 
 
 def main(path: str, role: str) -> None:
     """`role` is `bulk`, `control`, or `home` for the control connection on the core's own machine."""
-    site = Site(path)
+    site = Site(path, is_remote=role != "home")
     site.create()
     channel = Channel(open(0, "rb", closefd=False), open(1, "wb", buffering=files.CHUNK, closefd=False))  # noqa: SIM115
     with contextlib.suppress(ConnectionError):
@@ -45,6 +48,8 @@ def main(path: str, role: str) -> None:
 def _explain(error: Exception) -> str:
     if files.is_out_of_space(error):
         return f"the disk of {os.uname().nodename} is full; free some space there (`monkey gc` may)"
+    if isinstance(error, files.Busy):
+        return f"{os.uname().nodename} is freeing disk space"
     if not isinstance(error, (wire.Refused, BadManifest, OSError)):
         traceback.print_exc()
     return str(error) or repr(error)
@@ -64,7 +69,7 @@ def _serve_bulk(site: Site, channel: Channel) -> None:
         try:
             if request["op"] == "fetch":
                 store = site.store_for(request["job"])
-                transfer.fetch(store, channel, request["roots"], [site.store] if request["job"] else [])
+                transfer.fetch(store, channel, request["roots"], [site.store] if request["job"] else [], verifies=True)
             elif request["op"] == "offer_checkpoint":
                 checkpoints = site.checkpoints(request["job"])
                 with checkpoints.store.lock():
@@ -97,6 +102,8 @@ class _Control:
         self.heeds_news_until = 0.0
         self.chores: dict[int, tuple[int, bytearray]] = {}  # pipe: the request's id and the answer so far
         self.launches = Launches(site, sole_host)
+        self.own_files = OwnFiles(site)
+        self.restored_at = time.monotonic()
         self.patience = None if sole_host else _PATIENCE
         self.requests: dict[str, Callable[..., Any]] = {
             "describe": lambda: machine.describe(site),
@@ -173,6 +180,10 @@ class _Control:
             request, self.received = wire.unpack(self.received[start:end]), self.received[end:]
             if request["op"] == "engine":  # the core asks about each open launch more often than this
                 self.heeds_news_until = time.monotonic() + 60
+            is_a_start = request["op"] == "start" or request["arguments"].get("ask") == "stage"
+            if is_a_start or time.monotonic() - self.restored_at > _RESTORE_EVERY:
+                self.own_files.restore()
+                self.restored_at = time.monotonic()
             if request["op"] in CHORES:
                 self._begin_chore(request)
             else:
@@ -185,11 +196,18 @@ class _Control:
             try:
                 detach(keep=writer)
                 with open(writer, "wb") as pipe:
-                    pipe.write(_answer(request, lambda **arguments: CHORES[request["op"]](self.site, **arguments)))
+                    pipe.write(_answer(request, functools.partial(self._do_chore, request["op"])))
             finally:
                 os._exit(0)
         os.close(writer)
         self.chores[reader] = (request["id"], bytearray())
+
+    def _do_chore(self, op: str, /, **arguments: Any) -> Any:
+        try:
+            return CHORES[op](self.site, **arguments)
+        except ImportError:
+            self.own_files.restore()
+            return CHORES[op](self.site, **arguments)
 
     def _hear_chore(self, pipe: int) -> None:
         number, answer = self.chores[pipe]

@@ -7,9 +7,9 @@ import os
 import re
 import socket
 import time
-from typing import Any, Iterable
+from typing import Any, ContextManager, Iterable
 
-from . import files
+from . import files, locks, netfs
 from .order import Order, Private
 from .record import Record
 from .store import Store
@@ -24,13 +24,19 @@ def checked_name(name: str) -> str:
 
 
 class Site:
-    def __init__(self, path: str, *, afar: bool = False) -> None:
-        """`afar`: the agent is on another host, where this one's FIFO is not heard."""
+    def __init__(self, path: str, *, afar: bool = False, is_remote: bool = False) -> None:
+        """`afar`: the agent is on another host, where this one's FIFO is not heard.
+
+        `is_remote`: it is not the home's own site, so hosts may share it and what it stores is a cache.
+        """
+        self.is_remote = is_remote or afar
         self.path = path
         self.afar = afar
         self.id_link = f"{path}/id"  # tells the site from one at the same path elsewhere
         self.news = f"{path}/news"
-        self.store = Store(f"{path}/store")
+        self.store = Store(f"{path}/store", is_remote=self.is_remote)
+        self.used = f"{path}/used"  # an empty file for each snapshot that was an input, dated by its last use
+        self.trash = f"{path}/trash"
         self.host = socket.gethostname()
         # FIFOs and GPUs belong to one host, and many hosts may share a site.
         self.host_folder = f"{path}/hosts/{self.host}"
@@ -41,8 +47,22 @@ class Site:
         os.makedirs(self.host_folder, exist_ok=True)
         with contextlib.suppress(FileExistsError):
             os.symlink(files.unique_name()[:8], self.id_link)
-        for name in ("launches", "logs", "stopped", "work"):
+        for name in ("launches", "logs", "stopped", "trash", "work"):
             os.makedirs(f"{self.path}/{name}", exist_ok=True)
+
+    def lock(self, path: str) -> ContextManager[int]:
+        """Keep out all others who use this site, on whichever host."""
+        return locks.held(path, across_hosts=self.is_remote)
+
+    def throw_away(self, path: str) -> None:
+        """Move a folder into the trash, which is emptied later, since removing it may take long."""
+        locks.confirm()
+        try:
+            netfs.make_folders(self.trash)
+            os.chmod(path, 0o700)  # a folder must be writable to get another parent
+            os.rename(path, f"{self.trash}/{files.unique_name()}")
+        except OSError:  # as on a full disk
+            files.remove(path)
 
     def launch(self, name: str) -> Launch:
         return Launch(self, checked_name(name))
@@ -51,7 +71,7 @@ class Site:
         return [Launch(self, name) for name in files.names_in(f"{self.path}/launches")]
 
     def checkpoints(self, job: str) -> Checkpoints:
-        return Checkpoints(f"{self.path}/checkpoints/{checked_name(job)}")
+        return Checkpoints(f"{self.path}/checkpoints/{checked_name(job)}", is_remote=self.is_remote)
 
     def store_for(self, job: str | None) -> Store:
         """A job's checkpoint store, or with no job the main one."""
@@ -157,9 +177,9 @@ class Checkpoints:
     A launch holds its last two, and the core those that the job lists.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, is_remote: bool = False) -> None:
         self.path = path
-        self.store = Store(path)
+        self.store = Store(path, is_remote=is_remote)
 
     def exists(self) -> bool:
         return os.path.isdir(self.path)
@@ -197,7 +217,9 @@ class Checkpoints:
 
     def prune(self) -> None:
         with contextlib.suppress(files.Busy), self.store.lock(shared=False, patience=0):
-            holders = files.names_in(f"{self.path}/holders")
+            holders = files.names_in(f"{self.path}/holders") if netfs.exists(f"{self.path}/holders") else []
+            for holder in holders if self.store.is_remote else ():
+                netfs.refresh(f"{self.path}/holders/{holder}")
             self.store.sweep(each["digest"] for holder in holders for each in self.held_by(holder))
 
     def release(self, *holders: str) -> None:

@@ -1,6 +1,7 @@
 """A content-addressed store of blobs and trees.
 
-A tree is in the store only if everything below it is, so one look-up tells whether a snapshot is whole.
+A tree enters the store only after everything below it, so one look-up tells whether a snapshot has arrived. Whether it
+is still whole takes a look at each file, since others may purge them.
 Writers share a lock that the garbage collector takes alone.
 """
 
@@ -10,23 +11,29 @@ import contextlib
 import functools
 import hashlib
 import itertools
+import math
 import os
 import threading
+import time
 from typing import Callable, ContextManager, Iterable, Iterator, Sequence
 
-from . import files, manifest
+from . import files, locks, manifest, netfs
 from .manifest import EMPTY, FILE, FOLDER, Entry, Tree
 
 _FLUSH_BYTES = 256 << 20
 _WORTH_A_HEAD_START = 256 << 10
 _FLUSH_FILES = 10_000
+_DAY = 86400
 
 _decode_small = functools.lru_cache(32)(manifest.decode)  # a job reads its code's trees several times
 
 
 class Store:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, is_remote: bool = False) -> None:
+        """`is_remote`: it is not at home, so other hosts may write to it too."""
         self.path = path
+        self.is_remote = is_remote
+        self._remembered: dict[str, Tree] = {}
 
     def blob_path(self, digest: str) -> str:
         return f"{self.path}/blobs/{digest[:2]}/{digest}"
@@ -63,61 +70,130 @@ class Store:
         """The tree that has this digest. That of a split folder holds its parts."""
         if digest == EMPTY:
             return {}
-        with open(self.tree_path(digest), "rb") as file:
+        if digest in self._remembered:
+            return dict(self._remembered[digest])
+        with netfs.open_existing(self.tree_path(digest)) as file:
             data = file.read()
         return dict(_decode_small(data)) if len(data) < 1 << 15 else manifest.decode(data)
 
+    def remember(self, digest: str) -> None:
+        """Keep a snapshot's trees in memory, for a job that must outlast a purge of them."""
+        if digest not in self._remembered:
+            tree = self._remembered[digest] = self.stored_tree(digest)
+            for entry in tree.values():
+                if entry.kind == FOLDER:
+                    self.remember(entry.ref)
+
+    def is_whole(self, digest: str, deadline: float = math.inf, known: dict[str, bool] | None = None) -> bool:
+        """Whether all of a snapshot is here, as far as can be seen by then. `known` gathers that of each tree."""
+        known = {} if known is None else known
+        if digest not in known:
+            tree = self._tree_if_any(digest)
+            blobs = (self.blob_path(entry.ref) for entry in (tree or {}).values() if entry.kind == FILE)
+            below = [entry.ref for entry in (tree or {}).values() if entry.kind == FOLDER]
+            in_time = lambda _: time.monotonic() < deadline  # noqa: E731
+            verdicts = [self.is_whole(each, deadline, known) for each in itertools.takewhile(in_time, below)]
+            is_sound = tree is not None and all(verdicts)
+            known[digest] = is_sound and all(map(netfs.exists, itertools.takewhile(in_time, blobs)))
+        return known[digest]
+
+    def forget_damaged(self, digest: str) -> None:
+        """Remove the trees above what is gone, so that the next to bring this snapshot stores it again.
+
+        Not those of results, which alone have files' times. Nobody may have those again, and the rest is still of use.
+        """
+        known: dict[str, bool] = {}
+        self.is_whole(digest, known=known)
+        for damaged in [each for each, is_whole in known.items() if not is_whole]:
+            if not any(entry.mtime_ns for entry in (self._tree_if_any(damaged) or {}).values()):
+                files.remove(self.tree_path(damaged))
+
+    def _tree_if_any(self, digest: str) -> Tree | None:
+        try:
+            return self.stored_tree(digest) if digest == EMPTY or netfs.exists(self.tree_path(digest)) else None
+        except (FileNotFoundError, manifest.BadManifest):
+            return None
+
     def lock(self, *, shared: bool = True, patience: float | None = None) -> ContextManager[int]:
         """Shared, it keeps the garbage collector away."""
-        os.makedirs(f"{self.path}/tmp", 0o700, exist_ok=True)
-        return files.locked(f"{self.path}/lock", shared=shared, patience=patience)
+        netfs.make_folders(f"{self.path}/tmp", 0o700)
+        return locks.held(f"{self.path}/lock", across_hosts=self.is_remote, shared=shared, patience=patience)
 
     @contextlib.contextmanager
-    def writer(self, siblings: Sequence[Store] = ()) -> Iterator[Writer]:
-        """All that the writer was given is durable once the block ends. It links what `siblings` already hold."""
+    def writer(self, siblings: Sequence[Store] = (), *, verifies: bool = False) -> Iterator[Writer]:
+        """All that the writer was given is durable once the block ends. It links what `siblings` already hold.
+
+        One that `verifies` has a tree only if that is still whole.
+        """
         with self.lock():
-            writer = Writer(self, siblings)
+            writer = Writer(self, siblings, verifies)
             try:
                 yield writer
                 writer.commit()
             finally:
                 writer.abandon()
 
+    def tops(self) -> set[str]:
+        """The snapshots that are no part of another."""
+        found = set(self._digests("trees"))
+        return found - {entry.ref for digest in found for entry in self._entries(digest, FOLDER)}
+
     def sweep(self, roots: Iterable[str]) -> int:
         """Remove what no root reaches, and return the bytes freed. The caller holds the lock alone."""
-        trees: set[str] = set()
-        blobs: set[str] = set()
-        pending = [root for root in roots if self.has_tree(root)]
+        kept = self._reached(roots)
+        blobs = {entry.ref for digest in kept for entry in self._entries(digest, FILE)}
+        doomed = (digest for digest in self._digests("blobs") if digest not in blobs)
+        return self._remove(set(self._digests("trees")) - kept, doomed, math.inf)
+
+    def drop(self, snapshots: Iterable[str], roots: Iterable[str], *, tops: Iterable[str] = ()) -> int:
+        """Remove these snapshots, and the `tops` of others, short of what a root or any other tree reaches.
+
+        Returns the bytes freed. The caller holds the lock alone.
+        """
+        doomed = self._reached(snapshots) | set(tops)
+        kept = self._reached([*roots, *(set(self._digests("trees")) - doomed)]) if doomed else set()
+        doomed -= kept
+        blobs = {entry.ref for digest in doomed for entry in self._entries(digest, FILE)}
+        for digest in kept if blobs else ():
+            blobs.difference_update(entry.ref for entry in self._entries(digest, FILE))
+        return self._remove(doomed, blobs, time.time() - _DAY)  # a transfer that broke off may yet go on
+
+    def _entries(self, digest: str, kind: str) -> list[Entry]:
+        return [entry for entry in (self._tree_if_any(digest) or {}).values() if entry.kind == kind]
+
+    def _reached(self, roots: Iterable[str]) -> set[str]:
+        reached, pending = set(), list(roots)
         while pending:
-            digest = pending.pop()
-            if digest not in trees:
-                trees.add(digest)
-                entries = self.stored_tree(digest).values()
-                pending += [entry.ref for entry in entries if entry.kind == FOLDER]
-                blobs.update(entry.ref for entry in entries if entry.kind == FILE)
+            if (digest := pending.pop()) not in reached:
+                reached.add(digest)
+                pending += [entry.ref for entry in self._entries(digest, FOLDER)]
+        return reached
+
+    def _remove(self, trees: set[str], blobs: Iterable[str], drafts_before: float) -> int:
+        drafts = map(self.temporary_path, files.names_in(f"{self.path}/tmp"))
+        stored = itertools.chain(map(self.tree_path, self._parents_first(trees)), map(self.blob_path, blobs))
         freed = 0
-        paths = itertools.chain(
-            map(self.tree_path, self._parents_first(set(self._digests("trees")) - trees)),
-            (self.blob_path(digest) for digest in self._digests("blobs") if digest not in blobs),
-            map(self.temporary_path, files.names_in(f"{self.path}/tmp")),
-        )
-        for path in paths:
-            found = os.stat(path)
-            freed += found.st_size if found.st_nlink == 1 else 0
-            os.unlink(path)
+        for paths, before in ((stored, math.inf), (drafts, drafts_before)):
+            for path in paths:
+                locks.confirm()
+                with contextlib.suppress(FileNotFoundError):
+                    if (found := netfs.retry(functools.partial(os.stat, path), path)).st_ctime < before:
+                        os.unlink(path)
+                        freed += found.st_size if found.st_nlink == 1 else 0
         return freed
 
     def _digests(self, kind: str) -> Iterator[str]:
-        for prefix in files.names_in(f"{self.path}/{kind}"):
-            yield from files.names_in(f"{self.path}/{kind}/{prefix}")
+        for prefix in files.names_in(f"{self.path}/{kind}") if netfs.exists(f"{self.path}/{kind}") else ():
+            if netfs.exists(f"{self.path}/{kind}/{prefix}"):
+                yield from files.names_in(f"{self.path}/{kind}/{prefix}")
 
     def _parents_first(self, digests: set[str]) -> list[str]:
         """An order of removal that leaves no tree without its children if it is cut short."""
         order: list[str] = []
 
         def visit(digest: str) -> None:
-            for entry in self.stored_tree(digest).values():
-                if entry.kind == FOLDER and entry.ref in digests:
+            for entry in self._entries(digest, FOLDER):
+                if entry.ref in digests:
                     digests.remove(entry.ref)
                     visit(entry.ref)
             order.append(digest)
@@ -130,16 +206,29 @@ class Store:
 class Writer:
     """Stages objects, then syncs and names them in batches. Blobs may be added from several threads."""
 
-    def __init__(self, store: Store, siblings: Sequence[Store]) -> None:
+    def __init__(self, store: Store, siblings: Sequence[Store], verifies: bool = False) -> None:
         self.store = store
+        self._verified: dict[str, bool] | None = {} if verifies else None
         self._siblings = siblings
         self._blobs: dict[str, str] = {}  # digest: staged file
         self._trees: dict[str, bytes] = {}  # children come before their parents
         self._staged_bytes = 0
         self._mutex = threading.Lock()
+        self._listed: dict[str, set[str]] = {}
+
+    def _is_stored(self, path: str) -> bool:
+        """A node remembers for a while a file that another has removed, but never lists it."""
+        if not os.access(path, os.F_OK):
+            return False
+        if not self.store.is_remote:
+            return True
+        folder, name = os.path.split(path)
+        if name not in self._listed.get(folder, ()):
+            self._listed[folder] = set(files.names_in(folder))
+        return name in self._listed[folder]
 
     def has_blob(self, digest: str) -> bool:
-        if digest in self._blobs or self.store.has_blob(digest):
+        if digest in self._blobs or self._is_stored(self.store.blob_path(digest)):
             return True
         for sibling in self._siblings:
             with contextlib.suppress(OSError):
@@ -148,7 +237,10 @@ class Writer:
         return False
 
     def has_tree(self, digest: str) -> bool:
-        return digest in self._trees or self.store.has_tree(digest)
+        if digest in self._trees:
+            return True
+        is_there = digest == EMPTY or self._is_stored(self.store.tree_path(digest))
+        return is_there and (self._verified is None or self.store.is_whole(digest, known=self._verified))
 
     def tree(self, digest: str) -> Tree:
         return manifest.decode(self._trees[digest]) if digest in self._trees else self.store.tree(digest)
@@ -194,7 +286,7 @@ class Writer:
         if size >= _WORTH_A_HEAD_START:
             files.start_writing_out(path)
         with self._mutex:
-            if digest in self._blobs or self.store.has_blob(digest):
+            if digest in self._blobs or self._is_stored(self.store.blob_path(digest)):
                 os.unlink(path)
                 return
             self._blobs[digest] = path
@@ -209,6 +301,7 @@ class Writer:
 
     def commit(self) -> None:
         self.flush()
+        locks.confirm()
         _publish({self._write(data): self.store.tree_path(digest) for digest, data in self._trees.items()})
         self._trees = {}
 
@@ -257,7 +350,7 @@ def _publish(moves: dict[str, str]) -> None:
     files.sync_paths(list(moves))
     folders = {os.path.dirname(target) for target in moves.values()}
     for folder in [folder for folder in folders if not os.path.isdir(folder)]:
-        os.makedirs(folder, exist_ok=True)
+        netfs.make_folders(folder)
         folders.add(os.path.dirname(folder))
     for source, target in moves.items():
         os.replace(source, target)

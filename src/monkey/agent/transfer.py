@@ -8,7 +8,7 @@ import itertools
 import os
 from typing import NamedTuple, Sequence
 
-from . import files, manifest
+from . import files, manifest, netfs
 from .manifest import FILE, FOLDER, BadManifest
 from .snapshot import Progress
 from .store import Store, Writer
@@ -41,15 +41,17 @@ def offer(store: Store, channel: Channel, progress: Progress | None = None) -> N
             wanted = [(store.tree_path(manifest.checked_digest(digest)), 0) for digest in request.get("trees", ())]
             wanted += [(store.blob_path(manifest.checked_digest(d)), offset) for d, offset in request.get("blobs", ())]
             for path, offset in wanted:
-                with open(path, "rb") as file:
+                with netfs.open_existing(path) as file:
                     size = os.fstat(file.fileno()).st_size - file.seek(offset)
                     channel.send_file(file, size, count)
             channel.writer.flush()
 
 
-def fetch(store: Store, channel: Channel, roots: Sequence[str], siblings: Sequence[Store] = ()) -> None:
+def fetch(
+    store: Store, channel: Channel, roots: Sequence[str], siblings: Sequence[Store] = (), *, verifies: bool = False
+) -> None:
     """Get these snapshots from an `offer`, verified and durable. What arrives before a break is not sent again."""
-    with store.writer(siblings) as writer:
+    with store.writer(siblings, verifies=verifies) as writer:
         trees, missing = _fetch_trees(writer, channel, roots)
         counted: dict[str, int] = {}
         if any(_count_paths(trees, counted, root, 0) > manifest.MOST_PATHS for root in roots):

@@ -29,6 +29,24 @@ def total_size(store: Store, digest: str) -> int:
     return sum(entry.size for entry in store.stored_tree(digest).values())
 
 
+class Tally:
+    """Counts each file's bytes once, however many snapshots hold it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._seen: set[str] = set()
+
+    def add(self, digest: str) -> int:
+        """The bytes that this snapshot adds."""
+        if digest in self._seen or not self._store.has_tree(digest):
+            return 0
+        self._seen.add(digest)
+        entries = self._store.stored_tree(digest).values()
+        new = {entry.ref: entry.size for entry in entries if entry.kind == FILE and entry.ref not in self._seen}
+        self._seen.update(new)
+        return sum(new.values()) + sum(self.add(entry.ref) for entry in entries if entry.kind == FOLDER)
+
+
 def find(store: Store | Forest, digest: str, path: str) -> Entry | None:
     entry: Entry | None = Entry(FOLDER, digest)
     for name in path.split("/"):

@@ -13,14 +13,16 @@ _PACKAGE = Path(__file__).parents[1]
 # Sent as source, so it must at least parse on any Python. It answers with a marker, since rc files may print first.
 _LOADER = """
 import os, sys
-marker, base, digest, role = sys.argv[1:]
+marker, base, digest, count, role = sys.argv[1:]
 def say(word): os.write(1, ("\\n%s %s\\n" % (marker, word)).encode())
 def fail(status, why): sys.stderr.write("\\n%s\\n" % why); sys.exit(status)
 if sys.version_info < (3, 8): fail(126, "%s is Python %d.%d" % ((sys.executable,) + sys.version_info[:2]))
 site = os.path.abspath(os.path.expanduser(base))
 folder = os.path.join(site, "agents", digest)
+def found(top): return [os.path.join(at, name) for at, _, names in os.walk(top) for name in names]
+def is_whole(): return sum(path.endswith((".py", ".zip")) for path in found(folder)) >= int(count)
 try:
-    if not os.path.isdir(folder):
+    if not is_whole():
         import io, tempfile, zipfile, shutil
         os.makedirs(site, 0o700, True)
         os.makedirs(os.path.dirname(folder), 0o700, True)
@@ -30,13 +32,17 @@ try:
         draft = tempfile.mkdtemp(dir=os.path.dirname(folder))
         try:
             archive.extractall(draft)
-            for parent, _, names in os.walk(draft):
-                for name in names:
-                    with open(os.path.join(parent, name), "rb") as file: os.fsync(file.fileno())
-            os.rename(draft, folder)
-        except OSError:
-            shutil.rmtree(draft)
-            if not os.path.isdir(folder): raise
+            for path in found(draft):
+                with open(path, "rb") as file: os.fsync(file.fileno())
+            try: os.rename(draft, folder)
+            except OSError:  # another was first, or a purge has left some of it, which jobs may be using
+                for path in found(draft):
+                    target = folder + path[len(draft):]
+                    try: os.makedirs(os.path.dirname(target))
+                    except FileExistsError: pass
+                    os.replace(path, target)
+        finally:
+            shutil.rmtree(draft, True)
 except OSError as error:
     fail(73, "cannot write to %s: %s" % (site, error.strerror))
 sys.path.insert(0, folder)
@@ -88,7 +94,7 @@ def script(python: str, site: str, role: str, marker: str) -> bytes:
     """One command for `sh -s`, which is all that every login shell can be trusted to start."""
     # The loader travels in a variable, which keeps the agent's line in `ps` short.
     start = "import os;exec(os.environ.pop('MONKEY_LOADER'))"
-    arguments = shlex.join([start, marker, site, digest(), role])
+    arguments = shlex.join([start, marker, site, digest(), str(len(_sources())), role])
     # At a lower SHLVL, a job's bash would take itself for sshd's own and read .bashrc again.
     variables = f"MONKEY_LOADER={shlex.quote(_LOADER)} SHLVL=2"
     return os.fsencode(f"export {variables}; exec {interpreter(python)} -I -S -c {arguments}\n")

@@ -1,0 +1,111 @@
+"""What a site keeps only to save time, and which of it must go so that it stays within bounds."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import time
+from typing import Iterator, NamedTuple
+
+from . import downloads, files, inventory, trees
+from .datasets import Datasets
+from .needed import Needed
+from .site import Site
+
+INPUT, DOWNLOAD, LAYOUT, ENVIRONMENT = "input", "download", "layout", "environment"
+LIFE = 14 * 86400
+_LEAST_FREE, _AMPLY_FREE = 32 << 20, 1 << 30
+
+
+class Item(NamedTuple):
+    kind: str
+    path: str  # of its note, or of an environment's folder
+    used_at: float
+    is_needed: bool
+    snapshot: str = ""
+
+
+def items(site: Site, needed: Needed) -> list[Item]:
+    """The most lately used first."""
+
+    def find() -> Iterator[tuple[str, str, str, bool, str]]:
+        for digest in files.names_in(site.used):
+            yield INPUT, f"{site.used}/{digest}", "", digest in needed.snapshots, digest
+        for note, digest in downloads.notes(site).items():
+            yield DOWNLOAD, note, "", digest in needed.snapshots, digest
+        for note, digest in Datasets(site).notes().items():
+            yield LAYOUT, note, "", digest in needed.layouts, digest
+        for name in (name for name in files.names_in(f"{site.path}/envs") if "." not in name):
+            yield ENVIRONMENT, f"{site.path}/envs/{name}", "/ready", name in needed.environments, ""
+
+    found = [Item(kind, path, _time_of(path + note), *rest) for kind, path, note, *rest in find()]  # type: ignore[arg-type]
+    return sorted(found, key=lambda item: (not item.is_needed, -item.used_at))
+
+
+def surplus(site: Site, found: list[Item], limit: int | None) -> list[Item]:
+    """Those to remove. With no `limit`, caches may take half of the room that they and the free disk have."""
+    now, disk = time.time(), shutil.disk_usage(site.path)
+    stale = [item for item in found if not item.is_needed and item.used_at < now - LIFE]
+    found = [item for item in found if item.is_needed or item.used_at >= now - LIFE]
+    reserve = max(_LEAST_FREE, min(_AMPLY_FREE, disk.total // 20))
+
+    def budget(total: int) -> int:
+        room = total + disk.free
+        return min(room - reserve, room // 2 if limit is None else limit)
+
+    at_most = sum(_whole_size(site, item) for item in found)
+    if at_most <= budget(at_most):
+        return stale
+    sized = list(zip(found, sizes(site, found)))
+    left = budget(sum(size for _, size in sized))
+    # Unless the disk or the user says otherwise, what the last job used stays, or every job would start from nothing.
+    spares_newest = limit is None and disk.free >= reserve
+    newest = {item.kind: item.used_at for item in sorted(found, key=lambda item: item.used_at)}
+    for item, size in sized:
+        left -= size
+        if left < 0 and not item.is_needed and not (spares_newest and item.used_at == newest[item.kind]):
+            stale.append(item)
+    return stale
+
+
+def sizes(site: Site, found: list[Item]) -> list[int]:
+    """What each takes beyond those before it, since versions of a snapshot share their files."""
+    stored, laid_out = trees.Tally(site.store), trees.Tally(site.store)
+    return [
+        (laid_out if item.kind == LAYOUT else stored).add(item.snapshot)
+        if item.snapshot and site.store.has_tree(item.snapshot)
+        else _whole_size(site, item)
+        for item in found
+    ]
+
+
+def _whole_size(site: Site, item: Item) -> int:
+    with contextlib.suppress(OSError):
+        if item.kind in (INPUT, DOWNLOAD):
+            return trees.total_size(site.store, item.snapshot)
+        folder, note = (item.path, f"{item.path}/ready") if item.kind == ENVIRONMENT else Datasets.paths_of(item.path)
+        known = inventory.read(note)
+        return int(known["size"]) if known else files.disk_use(folder)
+    return 0
+
+
+def discard(site: Site, doomed: list[Item]) -> None:
+    """Quickly, into the site's trash. The caller holds the store's lock alone."""
+    for item in doomed:
+        if item.kind == ENVIRONMENT:
+            with contextlib.suppress(files.Busy), contextlib.ExitStack() as held:
+                if os.path.exists(f"{item.path}.use"):  # a job that an earlier version started holds only this
+                    held.enter_context(files.locked(f"{item.path}.use", patience=0))
+                site.throw_away(item.path)
+        elif item.kind == LAYOUT:
+            Datasets(site).discard(item.path)
+        else:
+            files.remove(item.path)
+
+
+def _time_of(path: str) -> float:
+    try:
+        return os.stat(path).st_mtime
+    except OSError:
+        return 0
