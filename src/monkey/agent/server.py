@@ -7,7 +7,6 @@ connections, each a process of its own, for files.
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
 import os
 import select
@@ -17,17 +16,17 @@ import time
 import traceback
 from typing import IO, Any, Callable
 
-from . import browse, downloads, files, machine, runtime, transfer, wire
+from . import browse, chores, downloads, files, machine, netfs, runtime, transfer, wire
 from .chores import CHORES
 from .forks import detach
 from .launches import Launches
 from .manifest import BadManifest
+from .news import News
 from .own_files import OwnFiles
 from .site import Site
 from .wire import Channel
 
 _PATIENCE = 120.0
-_NEWS_POLL = 0.1
 _RESTORE_EVERY = 300.0  # for jobs that wait in an engine's queue
 
 
@@ -82,9 +81,10 @@ def _serve_bulk(site: Site, channel: Channel) -> None:
                     path = browse.locate(site, request["source"], request["path"])
                 else:
                     path = site.launch(request["launch"]).stream_path(*request["stream"])
+                size = netfs.size_of(path, request["end"])
                 with open(path, "rb") as file:
                     start = file.seek(request["start"])
-                    channel.send_file(file, max(0, min(request["end"], files.size_of(path)) - start))
+                    channel.send_file(file, max(0, min(request["end"], size) - start))
                 channel.writer.flush()
         except ConnectionError:
             raise
@@ -100,6 +100,7 @@ class _Control:
         self.output = output
         self.received = b""
         self.heeds_news_until = 0.0
+        self.news = News(site)
         self.chores: dict[int, tuple[int, bytearray]] = {}  # pipe: the request's id and the answer so far
         self.launches = Launches(site, sole_host)
         self.own_files = OwnFiles(site)
@@ -129,9 +130,9 @@ class _Control:
         heard, patience = time.monotonic(), self.patience
         while patience is None or time.monotonic() - heard < patience:
             has_engine = time.monotonic() < self.heeds_news_until
-            timeout = _NEWS_POLL if has_engine else patience
+            timeout = self.news.seconds_to_next_look() if has_engine else patience
             ready = select.select([0, doorbell, signals, *self.chores], [], [], timeout)[0]
-            news = set(self.site.take_news() if has_engine else ())
+            news = set(self.news.take() if has_engine else ())
             if doorbell in ready:
                 news.update(os.read(doorbell, 1 << 16).decode(errors="replace").split())
             if signals in ready:
@@ -179,7 +180,10 @@ class _Control:
         ):
             request, self.received = wire.unpack(self.received[start:end]), self.received[end:]
             if request["op"] == "engine":  # the core asks about each open launch more often than this
-                self.heeds_news_until = time.monotonic() + 60
+                self.heeds_news_until = time.monotonic() + 150
+                chores.desk()  # once here, not in every child
+            if request["op"] == "stop" or request["arguments"].get("ask") in ("stage", "conclude"):
+                self.news.expect()
             is_a_start = request["op"] == "start" or request["arguments"].get("ask") == "stage"
             if is_a_start or time.monotonic() - self.restored_at > _RESTORE_EVERY:
                 self.own_files.restore()
@@ -196,18 +200,11 @@ class _Control:
             try:
                 detach(keep=writer)
                 with open(writer, "wb") as pipe:
-                    pipe.write(_answer(request, functools.partial(self._do_chore, request["op"])))
+                    pipe.write(_answer(request, lambda **arguments: CHORES[request["op"]](self.site, **arguments)))
             finally:
                 os._exit(0)
         os.close(writer)
         self.chores[reader] = (request["id"], bytearray())
-
-    def _do_chore(self, op: str, /, **arguments: Any) -> Any:
-        try:
-            return CHORES[op](self.site, **arguments)
-        except ImportError:
-            self.own_files.restore()
-            return CHORES[op](self.site, **arguments)
 
     def _hear_chore(self, pipe: int) -> None:
         number, answer = self.chores[pipe]

@@ -44,11 +44,11 @@ class Site:
 
     def create(self) -> None:
         os.makedirs(self.path, 0o700, exist_ok=True)
-        os.makedirs(self.host_folder, exist_ok=True)
+        netfs.make_folders(self.host_folder)
         with contextlib.suppress(FileExistsError):
             os.symlink(files.unique_name()[:8], self.id_link)
         for name in ("launches", "logs", "stopped", "trash", "work"):
-            os.makedirs(f"{self.path}/{name}", exist_ok=True)
+            netfs.make_folders(f"{self.path}/{name}")
 
     def lock(self, path: str) -> ContextManager[int]:
         """Keep out all others who use this site, on whichever host."""
@@ -80,8 +80,9 @@ class Site:
     def ring(self, launch: str) -> None:
         """Tell the agent, if there is one, that a launch has news."""
         with contextlib.suppress(OSError):
-            path, create = (f"{self.news}/{launch}", os.O_CREAT) if self.afar else (self.doorbell, 0)
-            descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | create, 0o600)
+            if self.afar:  # exclusively, or this node could open the one that it remembers and the agent has taken
+                return os.close(os.open(f"{self.news}/{launch}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            descriptor = os.open(self.doorbell, os.O_WRONLY | os.O_NONBLOCK)
             try:
                 os.write(descriptor, launch.encode() + b"\n")
             finally:
@@ -147,7 +148,9 @@ class Launch:
         return f"{self.logs}/{attempt:d}.{rank:d}.{stream}"
 
     def stream_sizes(self, attempt: int, rank: int) -> dict[str, int]:
-        return {stream: files.size_of(self.stream_path(attempt, rank, stream)) for stream in STREAMS}
+        there = files.names_in(self.logs)  # a look-up of one that is absent would be remembered
+        paths = {stream: self.stream_path(attempt, rank, stream) for stream in STREAMS}
+        return {stream: netfs.size_of(path) if os.path.basename(path) in there else 0 for stream, path in paths.items()}
 
     def scratch(self, attempt: int, rank: int) -> str:
         """A member's folder, or a link to it while that has the job's `usual_folder`."""
@@ -162,7 +165,21 @@ class Launch:
         It is an empty file, since stopping a job is how one gets room back on a full disk.
         """
         for path in [self._marker + ".hard"] * hard + [self._marker]:
-            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+            os.close(netfs.open_or_create(path, os.O_WRONLY))
+            with contextlib.suppress(FileNotFoundError, FileExistsError):
+                os.link(path, f"{self.folder}/stop.{os.path.basename(path)}")
+
+    def look_for_stop(self) -> list[str]:
+        """From another node: list the launch's folder, and have `is_stopped` agree with the markers' names in it."""
+        names = files.names_in(self.folder)
+        for path in (self._marker + ".hard", self._marker):
+            if f"stop.{os.path.basename(path)}" in names or not names:
+                netfs.exists(path)
+        return names
+
+    def may_be_stopped(self, names: list[str]) -> bool:
+        """Given what `look_for_stop` found. One that was released has no folder."""
+        return f"stop.{self.name}" in names or not names
 
     def is_stopped(self) -> bool:
         return os.access(self._marker, os.F_OK)
@@ -212,7 +229,7 @@ class Checkpoints:
         self._write(holder, [{"digest": digest, "attempt": 0} for digest in digests])
 
     def _write(self, holder: str, held: list[dict[str, Any]]) -> None:
-        os.makedirs(f"{self.path}/holders", exist_ok=True)
+        netfs.make_folders(f"{self.path}/holders")
         files.write_json(f"{self.path}/holders/{holder}", {"v": 1, "checkpoints": held})
 
     def prune(self) -> None:

@@ -35,6 +35,7 @@ def connect(path: str, *, on_network: bool) -> Line:
         # The write-ahead log needs shared memory, which a network file system does not give.
         raw.execute(f"PRAGMA journal_mode = {'TRUNCATE' if on_network else 'WAL'}")
         raw.execute("PRAGMA synchronous = FULL")
+        raw.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
 
     sqlalchemy.event.listen(
         engine, "begin", lambda connection: connection.connection.driver_connection.execute("BEGIN")
