@@ -91,6 +91,11 @@ def tidy(site: Site, limit: int | None, drop: list[str], keep: list[str], checkp
     return {"freed": freed + _empty_trash(site), "again": bool(surplus)}
 
 
+def is_whole(site: Site, snapshot: str, job: str | None = None) -> bool:
+    """Of the main store, or of a job's checkpoints."""
+    return site.store_for(job).is_whole(snapshot)
+
+
 def usage(site: Site) -> dict[str, int]:
     """The bytes that each kind of thing takes. A file that two kinds share counts for the first."""
     found = cache.items(site, Needed(site))

@@ -30,6 +30,7 @@ class Needed:
             self._add_launch(launch)
         for facts in _prebuilds(site):
             self.environments.update(facts.get("environments", ()))
+            self.snapshots.update(facts.get("datasets", {}).get("snapshots", {}).values())
         for job in self.awaited.intersection(files.names_in(f"{site.path}/results")):
             if output := (_read(site.result_path(job)) or {}).get("output"):
                 self.snapshots.add(output)
