@@ -8,7 +8,7 @@ import math
 import os
 import time
 
-from . import files, netfs
+from . import downloads, files, netfs
 from .datasets import Datasets
 from .manifest import EMPTY
 from .order import Order
@@ -48,6 +48,12 @@ def _note_use(site: Site, order: Order) -> None:
                 os.utime(f"{site.used}/{digest}", (now, now))
 
 
+def has_checkpoint(site: Site, order: Order) -> bool:
+    """The caller holds the lock of the job's checkpoints."""
+    store, digest = site.checkpoints(order.job).store, order.checkpoint or EMPTY
+    return (digest == EMPTY or netfs.refresh(store.tree_path(digest))) and store.is_whole(digest)
+
+
 def were_purged(site: Site, order: Order, error: BaseException) -> bool:
     """Whether a runner failed on a file that has left a store. If so, the job's next launch is sent it again."""
     path = str(getattr(error, "filename", ""))
@@ -56,6 +62,6 @@ def were_purged(site: Site, order: Order, error: BaseException) -> bool:
     if not (isinstance(error, FileNotFoundError) and path.startswith(folders)):
         return False
     with contextlib.suppress(OSError, files.Busy), site.store.lock():
-        for digest in order.snapshots():
+        for digest in [*order.snapshots(), *downloads.snapshots_for(site, order)]:
             site.store.forget_damaged(digest)
     return True

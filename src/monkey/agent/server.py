@@ -16,7 +16,7 @@ import time
 import traceback
 from typing import IO, Any, Callable
 
-from . import browse, chores, downloads, files, machine, netfs, runtime, transfer, wire
+from . import browse, chores, downloads, file_system, files, machine, netfs, runtime, transfer, wire
 from .chores import CHORES
 from .forks import detach
 from .launches import Launches
@@ -106,8 +106,9 @@ class _Control:
         self.own_files = OwnFiles(site)
         self.restored_at = time.monotonic()
         self.patience = None if sole_host else _PATIENCE
+        disk = file_system.describe(site)
         self.requests: dict[str, Callable[..., Any]] = {
-            "describe": lambda: machine.describe(site),
+            "describe": lambda: {**machine.describe(site), "file_system": disk},
             "start": self.launches.start,
             "observe": self.launches.observe,
             "tell": self.launches.tell,

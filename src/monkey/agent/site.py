@@ -50,9 +50,9 @@ class Site:
         for name in ("launches", "logs", "stopped", "trash", "work"):
             netfs.make_folders(f"{self.path}/{name}")
 
-    def lock(self, path: str) -> ContextManager[int]:
+    def lock(self, path: str, *, patience: float | None = None) -> ContextManager[int]:
         """Keep out all others who use this site, on whichever host."""
-        return locks.held(path, across_hosts=self.is_remote)
+        return locks.held(path, across_hosts=self.is_remote, patience=patience)
 
     def throw_away(self, path: str) -> None:
         """Move a folder into the trash, which is emptied later, since removing it may take long."""

@@ -129,7 +129,7 @@ def _inherit(store: Store, parts: list[str], digest: str, path: str) -> int:
         try:
             files.take_lock(file.fileno(), patience=0)
             os.rename(longest, path)
-        except files.Busy:  # its receiver may be at work, or waiting on a link that was cut
+        except (files.Busy, OSError):  # its receiver may be at work, or waiting on a link that was cut
             files.copy_file(longest, path)
     return files.size_of(path)
 
@@ -140,7 +140,8 @@ def _receive_blob(channel: Channel, path: str, digest: str, part: str | None) ->
     try:
         with open(path, "a+b") as file:
             if part:
-                files.take_lock(file.fileno())
+                with contextlib.suppress(OSError):  # where there is no flock, an heir makes a copy
+                    files.take_lock(file.fileno())
                 os.rename(path, part)
             if file.tell():
                 file.seek(0)
