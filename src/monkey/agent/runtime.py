@@ -10,10 +10,12 @@ import json
 import os
 import platform
 import re
+import sys
 import urllib.parse
 from typing import Any, Iterable
 
-from . import files
+from . import conda_meta, files
+from .libraries import is_within
 from .member import Member
 
 VERSION = 1
@@ -30,6 +32,12 @@ def hardware() -> dict[str, Any]:
         "cpus": os.cpu_count(),
         "memory": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
     }
+
+
+def platform_of() -> list[str]:
+    """What a compiled package must have been built for: the system, the processor and the C library."""
+    libc = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else ""
+    return [sys.platform, platform.machine(), libc or ""]
 
 
 def distributions(folders: Iterable[str]) -> list[str]:
@@ -55,7 +63,7 @@ def site_folders(prefix: str) -> list[str]:
     return sorted({os.path.realpath(path) for path in glob.glob(f"{glob.escape(prefix)}/lib/python*/site-packages")})
 
 
-def _source_of(path: str, project: str) -> list[str] | None:
+def _source_of(path: str, project: str, built: str) -> list[str] | None:
     """The words with which pip installs a `.dist-info` folder's package again from the same path, file or commit."""
     origin = files.read_json(f"{path}/direct_url.json") or {}
     url = origin.get("url", "")
@@ -63,9 +71,10 @@ def _source_of(path: str, project: str) -> list[str] | None:
         url = f"{origin['vcs_info']['vcs']}+{url}@{origin['vcs_info']['commit_id']}"
     elif url.startswith("file://"):
         place = os.path.realpath(urllib.parse.unquote(url[len("file://") :]))
-        if not os.path.exists(place):  # conda's packages name the folder that they were built in
+        if not os.path.exists(place):
             return None
-        url = "." + place[len(project) :] if f"{place}/".startswith(f"{project}/") else place
+        url = os.path.relpath(place, project) if is_within(place, built) else place
+        url = url if url.startswith(("/", "..")) or url == "." else f"./{url}"
     if "subdirectory" in origin:
         url += f"#subdirectory={origin['subdirectory']}"
     return ["--editable", url] if origin.get("dir_info", {}).get("editable") else [url] if url else None
@@ -75,24 +84,36 @@ def describe_prefix(prefix: str, project: str) -> dict[str, Any]:
     """Of an environment that Monkey built from the copy of the code in `project`."""
     paths = distributions(site_folders(prefix))
     direct = [path for path in paths if os.path.exists(f"{path}/direct_url.json")]
-    described: dict[str, Any] = {"packages": versions(paths), "direct": sorted(versions(direct))}
-    sources = {name: _source_of(path, os.path.realpath(project)) for path in direct for name in versions([path])}
-    described["sources"] = {name: words for name, words in sources.items() if words}
-    records = [files.read_json(path) or {} for path in sorted(glob.glob(f"{glob.escape(prefix)}/conda-meta/*.json"))]
-    if records:
-        # A private channel's address may carry a password or a token.
-        described["conda"] = [re.sub(r"(?<=//)[^/@]*@|/t/[^/]+(?=/)", "", each.get("url", "")) for each in records]
-        described["packages"].update({f"conda:{each.get('name')}": each.get("version") for each in records})
-    return described
+    described = _packages(os.path.realpath(prefix), paths, direct, conda_meta.builds_in(prefix))
+    project, built = os.path.realpath(project), os.path.realpath(os.path.dirname(prefix))
+    sources = {name: _source_of(path, project, built) for path in direct for name in versions([path])}
+    return {**described, "sources": {name: sources[name] for name in described["direct"] if sources[name]}}
+
+
+def _packages(prefix: str, paths: list[str], direct: list[str], builds: list[str]) -> dict[str, Any]:
+    """Given the `.dist-info` folders, those of them that name a path or URL as their source, and conda's packages."""
+    of_conda, folders = conda_meta.describe(prefix, builds) if builds else ({}, set())
+    by_conda = {path for path in paths if os.path.basename(path) in folders and is_within(path, prefix)}
+    packages = {**versions(paths), **{f"conda:{name}": version for name, version, _ in map(conda_meta.parse, builds)}}
+    # Conda's packages name the folder that they were built in, which is no source.
+    described = {"packages": packages, "direct": sorted(versions(path for path in direct if path not in by_conda))}
+    return {**described, **of_conda, "from_conda": sorted(versions(by_conda))} if builds else described
 
 
 def record_start(member: Member) -> None:
     order, recorded = member.order, member.record.facts
     facts = {"host": member.site.host, "hardware": {**hardware(), "gpus": order.gpu_names}, "code": order.code}
+    facts["platform"] = platform_of()
     if recorded.get("image"):
         facts["image"] = recorded["image"]
     if recorded.get("built"):
         facts.update(files.read_json(f"{recorded['built']}/packages.json") or {})
+    _append(member, facts)
+
+
+def record_engine(member: Member, **facts: str | None) -> None:
+    """What the engine that started it calls the job."""
+    os.makedirs(member.launch.logs, exist_ok=True)
     _append(member, facts)
 
 
@@ -106,7 +127,8 @@ def record_python(member: Member) -> None:
     if member.record.facts.get("built"):
         _append(member, {"python": told["python"]})
     else:
-        listed = {"packages": versions(told.pop("distributions")), "direct": sorted(versions(told.pop("direct")))}
+        paths, direct = ([os.path.realpath(path) for path in told.pop(key)] for key in ("distributions", "direct"))
+        listed = _packages(told["prefix"], paths, direct, told.pop("builds", []))
         _append(member, {**told, **listed})
 
 

@@ -28,7 +28,7 @@ def choose(root: str, run: Run, *, far: bool = False) -> Environment:
         file = next((name for name in _CANDIDATES[run.env_type] if _lists_dependencies(os.path.join(root, name))), None)
     if run.env_type or not file:
         return Environment(run.env_type or "none", file)
-    return Environment(_type_for(file), file, remote_only=not (run.env_file or far))
+    return Environment(_type_for(file), file, remote_only=not (run.env_file or far), is_found=not run.env_file)
 
 
 def notes(run: Run) -> list[str]:

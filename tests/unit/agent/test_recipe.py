@@ -1,6 +1,6 @@
 import pytest
 
-from monkey.agent.environments.recipe import Recipe, named_in
+from monkey.agent.environments.recipe import Code, Recipe, named_in
 from monkey.agent.manifest import EMPTY, FILE, FOLDER, LINK, Entry
 from monkey.agent.order import Unprepared
 from monkey.agent.store import Store
@@ -20,7 +20,7 @@ def put(writer, digest, path, entry):
 
 @pytest.fixture
 def code(tmp_path):
-    """A store, and a snapshot of PROJECT with more files or links."""
+    """A snapshot of PROJECT with more files or links."""
 
     def snapshot(more):
         store, digest = Store(str(tmp_path / "store")), EMPTY
@@ -30,7 +30,7 @@ def code(tmp_path):
                 entry = data if isinstance(data, Entry) else Entry(FILE, writer.add_bytes(data), len(data), 0o644)
                 digest = put(writer, digest, path, entry).ref
             writer.keep_only(digest)
-        return store, digest
+        return Code(store, digest, "/home/me/project")
 
     return snapshot
 
@@ -59,21 +59,21 @@ def code(tmp_path):
     ],
 )
 def test_only_what_decides_the_dependencies_counts(code, file, text, counted):
-    assert set(Recipe(*code({file: text}), file).inputs) == {file, *counted}
+    assert set(Recipe(code({file: text}), file).inputs) == {file, *counted}
 
 
 def test_a_link_counts_as_what_it_leads_to(code):
     files = {"r.txt": "-r link.txt", "link.txt": Entry(LINK, "base.txt")}
-    assert Recipe(*code(files), "r.txt").inputs != Recipe(*code({**files, "base.txt": "six"}), "r.txt").inputs
+    assert Recipe(code(files), "r.txt").inputs != Recipe(code({**files, "base.txt": "six"}), "r.txt").inputs
 
 
 def test_the_project_itself_is_installed_as_editable(code):
-    assert Recipe(*code({"r.txt": "six\r\n.[gpu]\r\n"}), "r.txt").rewritten == {"r.txt": "six\n-e .[gpu]\n"}
+    assert Recipe(code({"r.txt": "six\r\n.[gpu]\r\n"}), "r.txt").rewritten == {"r.txt": "six\n-e .[gpu]\n"}
 
 
 def test_a_file_that_was_not_sent_is_named(code):
     with pytest.raises(Unprepared, match=r"r\.txt is not in the job's code"):
-        Recipe(*code({}), "r.txt")
+        Recipe(code({}), "r.txt")
 
 
 @pytest.mark.parametrize(
@@ -89,14 +89,14 @@ def test_a_file_that_was_not_sent_is_named(code):
     ],
 )
 def test_what_a_dockerfile_copies_counts(code, dockerfile, counted):
-    recipe = Recipe(*code({}), None)
+    recipe = Recipe(code({}), None)
     recipe.add_copied(dockerfile)
     assert set(recipe.inputs) == counted
 
 
 def test_files_that_setup_names_count_and_folders_do_not(code):
-    assert set(named_in(*code({}), ["cd lib && pip install -e . -r 'base.txt'"])) == {"base.txt"}
+    assert set(named_in(code({}), ["cd lib && pip install -e . -r 'base.txt'"])) == {"base.txt"}
 
 
 def test_a_folder_that_setup_copies_into_the_environment_counts(code):
-    assert set(named_in(*code({}), ["pip install -q '.[dev]' numpy", "python -m pip install ./lib"])) == {".", "./lib"}
+    assert set(named_in(code({}), ["pip install -q '.[dev]' numpy", "python -m pip install ./lib"])) == {".", "./lib"}

@@ -3,63 +3,85 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
 import os
-import shutil
 import sys
+from dataclasses import replace
 
-from .. import limits, processes
+from .. import limits, processes, repository, runtime, threads
+from ..libraries import Copies
 from ..member import Member
-from . import conda, container, pins, python
+from . import conda, conda_tool, container, existing, login, own, pins, python
 from .builder import Builder
 
 HOOK_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "injob")
-_resolved = functools.lru_cache(None)(os.path.realpath)  # a runner outlives only jobs that take a moment
+_OF_A_GIT_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # they name the repository of the submitting shell
 
 
 def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
     """Build what is missing, and return the argv and variables to start."""
+    if member.order.pins and member.order.env_type != "docker":
+        member.order = replace(member.order, pins=pins.for_this_machine(member))
     order, private = member.order, member.launch.private()
-    own = {**member.variables, **order.env, **private.secrets, **_job_variables(member)}
-    base = dict(os.environ if private.shell is None else private.shell)
+    inherited = os.environ if private.shell is None else private.shell
+    base = {name: value for name, value in inherited.items() if name not in _OF_A_GIT_HOOK}
+    git = repository.variables(order, member.site.path, base)
+    given = {**member.variables, **git, **order.env, **private.secrets, **_job_variables(member)}
     if "MONKEY_LIMITS" in base:  # the submitting shell's, not those of the one that happened to start the core
         limits.apply(json.loads(base.pop("MONKEY_LIMITS")))
+    if order.batch_script and private.shell is None:  # sbatch would have passed on a login shell's
+        base = login.variables(base)
+    copies = Copies(member)
+    copies.lay_out(is_at_origin=private.shell is not None)
     for name in ("PATH", "PYTHONPATH"):
         if name in base and private.shell is not None:
-            base[name] = os.pathsep.join(_into_snapshot(member, path) for path in base[name].split(os.pathsep))
+            base[name] = os.pathsep.join(map(copies.of, base[name].split(os.pathsep)))
     is_wrapped = order.env_type == "docker" and order.engine != "kubernetes" and (order.image or order.env_file)
     # The job's are paths in its image. With them the host would not find the engine, or the engine its settings.
     kept = {name: value for name, value in base.items() if is_wrapped and name in ("PATH", "HOME")}
-    builder = Builder(member, {**base, **own, **kept}, held)
-    usual_path = builder.env.get("PATH")
+    builder = Builder(member, copies, {**base, **given, **kept}, held)
+    usual_python = builder.which("python3") if order.env_type != "none" else None
     if order.before:
         builder.source(order.before, "`before`")
+        if order.env_is_found and (prefix := own.activated_by_before(builder, usual_python)):
+            member.note(f"`before` activated {prefix}, so {order.env_file} is not installed (`env_type` would)")
+            order = builder.order = replace(order, env_type="none", env_file=None)
+    if order.use_env:
+        existing.activate(builder, order.use_env)
     if order.engine == "kubernetes" and order.env_type == "docker":
         builder.run_setup()  # the pod is the container, and nothing that this does to it lasts
     elif is_wrapped:
-        return container.wrap(builder, own, [*linked, HOOK_FOLDER], HOOK_FOLDER), builder.env
+        return container.wrap(builder, given, [*linked, HOOK_FOLDER, threads.folder(member)], HOOK_FOLDER), builder.env
     elif order.env_type == "conda":
         conda.provide(builder)
     elif order.env_type in ("pip", "uv"):
         chosen = builder.which("python3")  # `before` is how a cluster's users choose their Python
-        usual_python = shutil.which("python3", path=usual_path)
         python.provide(builder, os.path.realpath(chosen if chosen and chosen != usual_python else sys.executable))
     elif order.setup:
         builder.cached("set-up", [], lambda folder: builder.run_setup())
-    if order.env_type == "none" and pins.has_drifted(order.pins):
-        if order.pins["isolated"]:
-            python.stand_in(builder)
-        else:
-            member.note(
-                f"the packages in {order.pins['prefix']} are not those of the first run; `monkey diff` shows how"
-            )
+    if order.env_type == "none":
+        own.keep_as_it_was(builder)
+    if built := member.record.facts.get("built"):
+        copies.copy_link_trees(runtime.site_folders(f"{built}/env"))
+    elif private.shell is not None:
+        own.adapt(builder)
     env = builder.env
+    env.update(threads.variables(member, env, held))
     if order.gpus or order.hide_gpus:
         env.update(CUDA_VISIBLE_DEVICES=",".join(order.gpus), CUDA_DEVICE_ORDER="PCI_BUS_ID")
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [HOOK_FOLDER, env.get("PYTHONPATH")]))
-    env.update(MONKEY_HOOK=HOOK_FOLDER, MONKEY_SOURCES="\n".join(builder.sources))
-    return [builder.best_shell(), "-c", order.command[0]] if order.shell else order.command, env
+    env.update(copies.variables(), MONKEY_HOOK=HOOK_FOLDER)
+    return _argv(builder), env
+
+
+def _argv(builder: Builder) -> list[str]:
+    """In a terminal `conda` is a shell function, which a command does not inherit."""
+    order, words = builder.order, builder.order.command
+    if order.shell:
+        return [builder.best_shell(), "-c", conda_tool.definitions(words[0], builder.env) + words[0]]
+    if words[0] in conda_tool.NAMES and not builder.which(words[0]):
+        return [conda_tool.find(builder.env, words[0]) or words[0], *words[1:]]
+    return words
 
 
 def _job_variables(member: Member) -> dict[str, str]:
@@ -71,15 +93,6 @@ def _job_variables(member: Member) -> dict[str, str]:
         "MONKEY_CONTROL": member.control,
         "MONKEY_PROJECT": member.project,
         "MONKEY_PERSIST": "" if member.order.no_persist else "\n".join(member.order.persist) or ".",
+        "MONKEY_RESUME_WITH": "\n".join(word.partition("{")[0] for word in member.order.resume_with),
         "PYTHONUNBUFFERED": "1",
     }
-
-
-def _into_snapshot(member: Member, path: str) -> str:
-    """A search path that led into the user's folder leads into the job's copy."""
-    origin, real = member.order.origin, _resolved(path) if os.path.isabs(path) else path
-    if f"{real}/".startswith(f"{origin}/"):
-        moved = member.project + real[len(origin) :]
-        if os.path.realpath(moved).startswith(os.path.realpath(member.project)) and os.path.exists(moved):
-            return moved
-    return path

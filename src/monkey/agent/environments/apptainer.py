@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 
-from .. import files, manifest
+from .. import files, manifest, threads
 from ..order import Unfit, Unprepared
 from . import pins
 from .builder import Builder, exports
@@ -40,12 +40,14 @@ def wrap(builder: Builder, engine: str, variables: dict[str, str], mounts: list[
     """The argv that runs the words after it in the job's image."""
     member, order = builder.member, builder.order
     image = _provide_image(builder, engine)
+    builder.copies.add_build(_SETUP_FOLDER)  # an editable install made by `setup` then imports the job's own code
     inside = {
         "USER": builder.env.get("USER", "monkey"),
         **{name: value for name, value in builder.env.items() if name.startswith("SLURM_")},
         **variables,
+        **threads.variables(member, variables, builder.held),
         **_gpu_variables(builder),
-        "MONKEY_SOURCES": _SETUP_FOLDER,  # an editable install made by `setup` then imports the job's own code
+        **builder.copies.variables(),
     }
     hook = f'export PYTHONPATH={shlex.quote(hook_folder)}${{PYTHONPATH:+:"$PYTHONPATH"}}\n'
     script = f"{member.scratch}/variables"

@@ -6,20 +6,20 @@ import contextlib
 import glob
 import json
 import os
-import platform
 import select
 import shlex
 import shutil
 import subprocess
 import sys
 import time
-from typing import Callable, Sequence
+from typing import Callable, Iterator, Sequence
 
-from .. import files, limits, manifest, processes, trees
+from .. import files, libraries, limits, manifest, processes, repository, runtime, trees
 from ..layout import lay_out
 from ..member import Member
 from ..order import Unprepared
-from .recipe import named_in
+from . import conda_tool
+from .recipe import Code, named_in
 
 _DUMP = (  # its arguments are the source of `limits`, and the file to write
     "import json,os,sys;limits={};exec(open(sys.argv[1]).read(),limits);left=[dict(os.environ),limits['current']()];"
@@ -33,15 +33,17 @@ _FIND_HOOK = b"import os, sys; h = os.getenv('MONKEY_HOOK'); h and h not in sys.
 
 
 class Builder:
-    def __init__(self, member: Member, env: dict[str, str], held: contextlib.ExitStack) -> None:
+    def __init__(
+        self, member: Member, copies: libraries.Copies, env: dict[str, str], held: contextlib.ExitStack
+    ) -> None:
         self.member = member
         self.order = member.order
         self.store = member.site.store
         self.env = env
         self.held = held
         self.cwd = member.project
-        # Folders that an editable install may point at, and that stand for the job's own copy of the code.
-        self.sources = [member.order.origin] if member.order.origin else []
+        self.copies = copies
+        self.code = Code.of(member.site.store, member.order)
         self._locks: list[int] = []
 
     def which(self, *names: str) -> str | None:
@@ -58,6 +60,13 @@ class Builder:
         """Have this environment's Python find Monkey's hook even when the command sets its own PYTHONPATH."""
         for folder in glob.glob(f"{glob.escape(prefix)}/lib/python*/site-packages"):
             files.write_atomically(f"{folder}/monkey-hook.pth", _FIND_HOOK, durable=False)
+
+    def lend_hook_to(self, site: str) -> None:
+        """Likewise for an environment of the user's own, while the job runs. Only jobs notice it."""
+        path = f"{site}/monkey-hook-{self.order.job}-{self.member.rank}.pth"
+        with contextlib.suppress(OSError):
+            files.write_atomically(path, _FIND_HOOK, durable=False, mode=0o644)
+            self.held.callback(files.remove, path)
 
     def run(self, argv: Sequence[str], what: str) -> None:
         """Run a step with its output in the notes. A failure is told in the step's own last words."""
@@ -80,16 +89,15 @@ class Builder:
                     self.member.add_to_notes(chunk)
                     tail = (tail + chunk)[-65536:]
         if step.wait():
-            said = tail.decode(errors="replace")
-            for secret in self.member.launch.private().secrets.values():  # these words go into the database
-                for part in filter(None, map(str.strip, secret.splitlines())):
-                    said = said.replace(part, "***")
+            said = self.member.mask.text(tail.decode(errors="replace"))  # these words go into the database
             lines = [line.strip() for line in said.splitlines() if line.strip()]
             words = " ".join(lines[-4:])[-600:] or f"exit status {step.returncode}"
             raise Unprepared(f"{what} failed: {words}")
 
     def shell(self, lines: Sequence[str], what: str) -> None:
-        self.run([self.best_shell(), "-c", "\n".join([_FIND_MODULE, "set -e", *lines])], what)
+        script = "\n".join(lines)
+        preamble = f"{_FIND_MODULE}\n{conda_tool.definitions(script, self.env)}set -e"
+        self.run([self.best_shell(), "-c", f"{preamble}\n{script}"], what)
 
     def source(self, lines: Sequence[str], what: str) -> None:
         """Run shell lines and keep the variables, limits and umask that they leave."""
@@ -104,7 +112,7 @@ class Builder:
         limits.apply(left[1])
 
     def setup_inputs(self) -> list[object]:
-        return [self.order.setup, named_in(self.store, self.order.code, self.order.setup)]
+        return [self.order.setup, named_in(self.code, self.order.setup)]
 
     def run_setup(self) -> None:
         if self.order.setup:
@@ -112,6 +120,8 @@ class Builder:
 
     def folder_for(self, kind: str, inputs: list[object], *, of_job: bool = True, any_libc: bool = False) -> str:
         lines: list[object] = [self.setup_inputs(), self.order.before] if of_job else []
+        if of_job and self.order.libraries:
+            lines.append(self._place_in_build())
         if self.order.engine == "kubernetes":  # there the image is the machine
             lines.append(self.order.image)
         key = manifest.digest_of(json.dumps([kind, inputs, lines, _platform(any_libc)]).encode())[:20]
@@ -141,21 +151,26 @@ class Builder:
                     self._build(folder, lock, build, of_job)
         os.utime(f"{folder}/ready")  # `gc` goes by the last use
         if of_job:
-            self.sources.append(f"{folder}/source")
+            self.copies.add_build(os.path.normpath(f"{folder}/{self._place_in_build()}"))
         return folder
+
+    def _place_in_build(self) -> str:
+        """The project lies deep enough for its libraries to lie around it as they did where it was submitted."""
+        paths = [os.path.relpath(path, self.order.origin) for path in self.order.libraries]
+        depth = max((path.split("/").count("..") for path in paths), default=0)
+        return "/".join(["source", *self.order.origin.split("/")[-depth:]]) if depth else "source"
 
     def _build(self, folder: str, lock: int, build: Callable[[str], None], of_job: bool) -> None:
         started, env, cwd = time.monotonic(), dict(self.env), self.cwd
-        code = self.order.code if of_job else manifest.EMPTY
+        project = os.path.normpath(f"{folder}/{self._place_in_build()}")
+        sources = {os.path.normpath(f"{project}/{path}"): code for path, code in self.code.snapshots.items()}
         files.remove(folder)
         self._locks.append(lock)
         try:
-            self.cwd = f"{folder}/source"
-            lay_out(self.store, code, self.cwd)
-            build(folder)
-            for path, entry in trees.walk(self.store, code):
-                if entry.kind == manifest.FILE:
-                    files.remove(f"{self.cwd}/{path}")
+            os.makedirs(project)
+            self.cwd = project
+            with self._laid_out(sources, project) if of_job else contextlib.nullcontext():
+                build(folder)
             files.sync_file_system(folder)
             files.write_atomically(f"{folder}/ready", b"")
         except BaseException:
@@ -168,6 +183,20 @@ class Builder:
             self._locks.pop()
         self.member.note(f"built in {time.monotonic() - started:.1f}s; later jobs reuse it")
 
+    @contextlib.contextmanager
+    def _laid_out(self, sources: dict[str, str], project: str) -> Iterator[None]:
+        """Afterwards only what the build wrote is left."""
+        for place, code in sorted(sources.items()):
+            lay_out(self.store, code, place)
+        repository.lay_out(self.store, self.order, project)
+        yield
+        for path in repository.paths(self.order):
+            files.remove(f"{project}/{path}")
+        for place, code in sources.items():
+            for path, entry in trees.walk(self.store, code):
+                if entry.kind == manifest.FILE:
+                    files.remove(f"{place}/{path}")
+
 
 def exports(variables: dict[str, str]) -> list[str]:
     return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
@@ -175,5 +204,5 @@ def exports(variables: dict[str, str]) -> list[str]:
 
 def _platform(any_libc: bool) -> list[str]:
     """Hosts that share a site share its environments only if these match."""
-    libc = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names and not any_libc else ""
-    return [sys.platform, platform.machine(), libc or ""]
+    system, processor, libc = runtime.platform_of()
+    return [system, processor, "" if any_libc else libc]

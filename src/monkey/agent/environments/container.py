@@ -8,7 +8,7 @@ import re
 import subprocess
 from typing import Any
 
-from .. import files, manifest, processes
+from .. import files, manifest, processes, threads
 from ..order import Unfit, Unprepared
 from . import apptainer, pins
 from .builder import Builder, exports
@@ -69,6 +69,7 @@ def _docker_run(
     argv += _gpu_options(order.gpus, is_podman)
     argv += _mount_options(builder, visible)
 
+    builder.copies.add_build(_SETUP_FOLDER)  # an editable install made by `setup` then imports the job's own code
     inherited = dict(each.partition("=")[::2] for each in image["Config"].get("Env") or [])
     search_path = variables.get("PYTHONPATH", inherited.get("PYTHONPATH"))
     inside = {
@@ -77,7 +78,8 @@ def _docker_run(
         "TINI_KILL_PROCESS_GROUP": "1",
         **({} if order.gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}),
         **variables,
-        "MONKEY_SOURCES": _SETUP_FOLDER,  # an editable install made by `setup` then imports the job's own code
+        **threads.variables(member, {**inherited, **variables}, builder.held),
+        **builder.copies.variables(),
         "PYTHONPATH": ":".join(filter(None, [hook_folder, search_path])),
     }
     secrets = member.launch.private().secrets

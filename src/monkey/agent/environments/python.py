@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from .. import files, runtime
-from ..layout import lay_out, make_parents
+from ..layout import lay_out
 from ..order import Unprepared
 from . import pins
 from .builder import Builder
@@ -23,7 +23,7 @@ _WHEEL_FOLDERS = (
 
 def provide(builder: Builder, python: str) -> None:
     order = builder.order
-    recipe = Recipe(builder.store, order.code, order.env_file)
+    recipe = Recipe(builder.code, order.env_file)
     builder.env.pop("PYTHONHOME", None)
 
     def build(folder: str) -> None:
@@ -40,11 +40,10 @@ def provide(builder: Builder, python: str) -> None:
     builder.env["UV_NO_SYNC"] = "1"  # `uv run` in a job must not change what other jobs share
 
 
-def stand_in(builder: Builder) -> None:
-    """For a rerun whose first run used an environment of the user's own that has since changed or gone."""
-    recorded, project = builder.order.pins, builder.member.project
-    python = recorded["executable"] if os.path.exists(recorded["executable"]) else os.path.realpath(sys.executable)
-    builder.member.note(f"{recorded['prefix']} is not as it was, so its packages are installed anew (--unpinned: not)")
+def stand_in(builder: Builder) -> str:
+    """A virtual environment with the packages that a rerun's first run had. Returns its prefix."""
+    first = builder.order.pins["executable"]
+    python = first if os.path.exists(first) else os.path.realpath(sys.executable)
 
     def build(folder: str) -> None:
         _create_with_pip(builder, python, f"{folder}/env")
@@ -52,11 +51,7 @@ def stand_in(builder: Builder) -> None:
 
     prefix = pins.cached(builder, "pinned", [python], build, whole=True)
     _activate(builder, prefix)
-    paths = [os.path.normpath(f"{project}/{path}") for path in recorded["paths"]]  # its editable installs
-    builder.env["PYTHONPATH"] = os.pathsep.join(filter(None, [builder.env.get("PYTHONPATH"), *paths]))
-    for path in builder.order.local_environments:  # for a command such as .venv/bin/python
-        files.remove(make_parents(project, path))
-        os.symlink(prefix, f"{project}/{path}")
+    return prefix
 
 
 def _activate(builder: Builder, prefix: str) -> None:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import codecs
 import fnmatch
 import posixpath
 import re
-from typing import Sequence
+from typing import Iterator, Sequence
 
-from .. import trees
-from ..manifest import FILE, LINK
-from ..order import Unprepared
+from .. import libraries, trees
+from ..manifest import FILE, FOLDER, LINK, Entry
+from ..order import Order, Unprepared
 from ..store import Store
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_UV_FILES = ("uv.lock", "pyproject.toml")
 # A line of a requirements file, or of the `pip:` list in a conda file.
 _LINE = re.compile(
     r"^(\s*(?:-\s+['\"]?)?)(-[rcef]\s*|--(?:requirement|constraint|editable|find-links)[=\s]+)?([^\s#]+)"
@@ -22,42 +22,80 @@ _QUOTED = re.compile(r"""["']([^"'\n]{1,200})["']""")
 _COPY = re.compile(r"^\s*(?:COPY|ADD)\s+(.*)$", re.IGNORECASE | re.MULTILINE)
 _MOUNT = re.compile(r"--mount=(\S+)")
 _INSTALL = re.compile(r"\bpip[\d.]*\s+install\b([^;&|\n]*)")
-_UV_SOURCE = re.compile(r'\b(editable|virtual|directory|path)\s*=\s*"([^"]+)"')
+_UV_SOURCE = re.compile(r'\b(editable|virtual|directory|path)\s*=\s*["\']([^"\']+)["\']')
+_FULL_PATH = re.compile(r"""((?:-e|--editable|\b(?:editable|directory|path))[ =]+["']?)(?:file://)?(/[^\s"'#\[]+)""")
+_COMPILES = re.compile(r"ext[_-]modules|Extension|cythonize|maturin|setuptools[_-]rust")
+_COMPILED = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".f", ".f90")
+
+
+class Code:
+    """The files that a build sees, by their paths from the project: its own, and those of its libraries."""
+
+    def __init__(self, store: Store, project: str, origin: str = "/", sent: dict[str, str] | None = None) -> None:
+        self.store = store
+        self.origin = origin
+        self.snapshots = {posixpath.relpath(path, origin): digest for path, digest in (sent or {}).items()}
+        self.snapshots["."] = project
+
+    @classmethod
+    def of(cls, store: Store, order: Order) -> Code:
+        return cls(store, order.code, order.origin or "/", order.libraries)
+
+    def _locate(self, path: str) -> tuple[str, str] | None:
+        """The innermost snapshot that has it, and its path there."""
+        full = posixpath.normpath(posixpath.join(self.origin, path))
+        places = {posixpath.normpath(f"{self.origin}/{place}"): code for place, code in self.snapshots.items()}
+        for place in sorted(places, key=len, reverse=True):
+            inside = posixpath.relpath(full, place)
+            if libraries.is_within(full, place) and trees.find(self.store, places[place], inside):
+                return places[place], inside
+        return None
+
+    def find(self, path: str) -> Entry | None:
+        found = None if path.startswith("/") else self._locate(path)
+        return trees.find(self.store, *found) if found else None
+
+    def read(self, path: str) -> bytes:
+        found = None if path.startswith("/") else self._locate(path)
+        return (trees.read(self.store, *found) if found else None) or b""
+
+    def walk(self, folder: str) -> Iterator[tuple[str, Entry]]:
+        if (entry := self.find(folder)) and entry.kind == FOLDER:
+            yield from trees.walk(self.store, entry.ref)
 
 
 class Recipe:
     """`inputs` changes when, and only when, the dependencies may: an edit to the project's own code is no reason."""
 
-    def __init__(self, store: Store, code: str, env_file: str | None) -> None:
-        self.store = store
+    def __init__(self, code: Code, env_file: str | None) -> None:
         self.code = code
         self.inputs: dict[str, str] = {}
         self.rewritten: dict[str, str] = {}  # files that the build sees changed
         if env_file:
             if not self._add(env_file):
                 raise Unprepared(f"the environment file {env_file} is not in the job's code; is it ignored?")
-            if posixpath.basename(env_file) in ("uv.lock", "pyproject.toml"):
+            if posixpath.basename(env_file) in _UV_FILES:
                 self._add_uv_project(posixpath.dirname(env_file))
+                for above in code.snapshots:  # the root of a workspace that the project is a member of
+                    if set(above.split("/")) == {".."}:
+                        self._add_uv_project(above)
             else:
                 self._add_requirements(env_file)
 
     def _add(self, path: str) -> bool:
         path = posixpath.normpath(path)
-        entry = trees.find(self.store, self.code, self._followed(path))
+        entry = self.code.find(self._followed(path))
         if entry:
             self.inputs[path] = entry.ref
         return entry is not None
 
     def _text(self, path: str) -> str:
-        data = trees.read(self.store, self.code, self._followed(path)) or b""
-        if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # PowerShell's `pip freeze >`
-            return data.decode("utf-16", errors="replace")
-        return data.decode("utf-8-sig", errors="surrogateescape")
+        return libraries.decode(self.code.read(self._followed(path)))
 
     def _followed(self, path: str) -> str:
         path = posixpath.normpath(path)
         for _ in range(8):
-            entry = trees.find(self.store, self.code, path)
+            entry = self.code.find(path)
             if entry and entry.kind == LINK:
                 path = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.ref))
         return path
@@ -69,22 +107,30 @@ class Recipe:
             for quoted in _QUOTED.findall(self._text(path)):  # dependencies are often read from such a file
                 if quoted.endswith((".txt", ".in")):
                     self._add(posixpath.join(folder, quoted))
+            if _COMPILES.search(self._text(path)):  # jobs import what the build compiled
+                sources = {name: entry.ref for name, entry in self.code.walk(folder) if name.endswith(_COMPILED)}
+                self.inputs.update({posixpath.join(folder, name): ref for name, ref in sources.items()})
 
     def _add_uv_project(self, folder: str) -> None:
         self._add_project(folder)
         for name in ("uv.lock", "uv.toml", ".python-version"):
             self._add(posixpath.join(folder, name))
-        text = self._text(posixpath.join(folder, "uv.lock")) or self._text(posixpath.join(folder, "pyproject.toml"))
-        for kind, path in _UV_SOURCE.findall(text):
-            path = posixpath.normpath(posixpath.join(folder, path))
-            if kind in ("editable", "virtual") or path == (folder or "."):
+        lock, project = (self._with_relative_paths(posixpath.join(folder, name), folder) for name in _UV_FILES)
+        for kind, written in _UV_SOURCE.findall(lock or project):
+            path = posixpath.normpath(posixpath.join(folder, written))
+            is_editable = re.search(rf"(?m)^(?=.*editable\s*=\s*true).*{re.escape(written)}[\"']", project)
+            beside = posixpath.join(path, "pyproject.toml")
+            if not lock and beside not in self.inputs and self.code.find(beside):
+                self._add_uv_project(path)
+            if kind in ("editable", "virtual") or is_editable or path == (folder or "."):
                 self._add_project(path)
             elif not path.endswith(".py"):
                 self._add(path)
 
     def _add_requirements(self, file: str) -> None:
-        lines, folder = self._text(file).splitlines(), posixpath.dirname(file)
+        folder = posixpath.dirname(file)
         base = folder if file.endswith((".yml", ".yaml")) else ""  # conda runs pip beside its file
+        lines = self._with_relative_paths(file, base).splitlines()
         for number, line in enumerate(lines):
             match = _LINE.match(line)
             if not match:
@@ -104,8 +150,26 @@ class Recipe:
             elif option == "f":
                 self._add(posixpath.join(folder, path))
                 self._add(path)
-            elif "/" in path or path.endswith((".whl", ".tar.gz", ".zip")):
+            elif "/" in path or path == ".." or path.endswith((".whl", ".tar.gz", ".zip")):
                 self._add(posixpath.join(base, path))
+            elif named := re.search(r"@\s*(?:file:)?(\.[^\s#;]*)", line):
+                self._add(posixpath.join(base, named[1]))
+
+    def _with_relative_paths(self, file: str, base: str) -> str:
+        """Its text, where a full path to the job's own code leads to the build's copy of that."""
+
+        def relative(match: re.Match[str]) -> str:
+            path = posixpath.relpath(match[2], self.code.origin)
+            return (
+                f"{match[1]}./{posixpath.relpath(match[2], f'{self.code.origin}/{base}')}"
+                if self.code.find(path)
+                else match[0]
+            )
+
+        text = self._text(file)
+        if (changed := _FULL_PATH.sub(relative, text)) != text:
+            self.rewritten[file] = changed
+        return changed
 
     def add_copied(self, dockerfile: str) -> None:
         """Count all that a Dockerfile takes from the project."""
@@ -123,14 +187,14 @@ class Recipe:
         if "://" in source or source.startswith("<<") or self._add(path):
             return
         if "$" not in path and "**" not in path and re.search(r"[*?]", path):
-            for match in fnmatch.filter([name for name, _ in trees.walk(self.store, self.code)], path):
+            for match in fnmatch.filter([name for name, _ in self.code.walk(".")], path):
                 self._add(match)
         else:
             self._add(".")  # such as a variable, which could be anything
 
     def apply(self, source: str) -> None:
         for path, text in self.rewritten.items():
-            entry = trees.find(self.store, self.code, path)
+            entry = self.code.find(path)
             if entry and entry.kind == FILE:
                 with open(f"{source}/{path}", "w", encoding="utf-8", errors="surrogateescape") as file:
                     file.write(text)
@@ -138,7 +202,7 @@ class Recipe:
 
 def dockerfile_inputs(store: Store, code: str, dockerfile: str) -> dict[str, str]:
     """What changes when, and only when, the image may."""
-    recipe = Recipe(store, code, None)
+    recipe = Recipe(Code(store, code), None)
     if not recipe._add(dockerfile):
         raise Unprepared(f"{dockerfile} is not in the job's code; is it ignored?")
     for ignores in (".dockerignore", ".containerignore", f"{dockerfile}.dockerignore"):
@@ -147,16 +211,16 @@ def dockerfile_inputs(store: Store, code: str, dockerfile: str) -> dict[str, str
     return recipe.inputs
 
 
-def named_in(store: Store, code: str, lines: Sequence[str]) -> dict[str, str]:
+def named_in(code: Code, lines: Sequence[str]) -> dict[str, str]:
     """The digests of the project's files that shell lines mention, as `bash install.sh` does."""
-    found = {word: trees.find(store, code, word) for line in lines for word in re.findall(r"[\w./+-]+", line)}
+    found = {word: code.find(word) for line in lines for word in re.findall(r"[\w./+-]+", line)}
     named = {word: entry.ref for word, entry in found.items() if entry and entry.kind == FILE}
     # `pip install .` copies the project's code into the environment, which is then good for that code alone.
     for arguments in _INSTALL.findall("\n".join(lines)):
         words = re.sub(r"(-e|--editable)\s+\S+|\[.*?\]|['\"]", "", arguments).split()
         for word in words:
-            if (word == "." or "/" in word) and (entry := trees.find(store, code, word)):
+            if (word == "." or "/" in word) and (entry := code.find(word)):
                 named[word] = entry.ref
     if re.search(r"setup\.py\s+install", "\n".join(lines)):
-        named["."] = code
+        named["."] = code.snapshots["."]
     return named

@@ -1,4 +1,4 @@
-"""Passes on what a script gives `wandb.log` and `wandb.config`, in any of W&B's modes. W&B works as before."""
+"""Passes on what a script gives `wandb.log` and `wandb.config`, in any of W&B's modes."""
 
 import contextlib
 import functools
@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from typing import Any, Callable
 
-    from . import monkey_in_job
+    from . import monkey_in_job, monkey_wandb_id
 else:
     import monkey_in_job
+    import monkey_wandb_id
 
 _thread = threading.local()  # `wandb.log` may call the run's own `log`, and one call counts once
 
@@ -43,7 +44,9 @@ def _listen(wandb: "Any") -> None:
         if os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) in ("0", "-1"):
             _listen_to_run(wandb, run or wandb)
 
-    wandb.init = _followed_by(wandb.init, on_init)
+    if os.environ.get("MONKEY_GIT_COMMIT"):  # W&B would ask git, which an image may lack
+        os.environ.setdefault("WANDB_GIT_COMMIT", os.environ["MONKEY_GIT_COMMIT"])
+    wandb.init = _followed_by(monkey_wandb_id.continuing(wandb.init), on_init)
 
 
 def _listen_to_run(wandb: "Any", run: "Any") -> None:

@@ -12,42 +12,48 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 
 def _into_snapshot(path: str) -> str:
     real = os.path.realpath(path)
-    for source in _SOURCES:
+    for source in sorted(_COPIES, key=len, reverse=True):
         if (real + "/").startswith(source + "/"):
-            moved = _PROJECT + real[len(source) :]
+            moved = _COPIES[source] + real[len(source) :]
             # What leads back out of the snapshot, such as a linked virtual environment, stays as it is.
-            if os.path.realpath(moved) != real and (os.path.exists(moved) or os.path.exists(moved + ".py")):
-                return moved
+            is_copy = os.path.realpath(moved) != real and (os.path.exists(moved) or os.path.exists(moved + ".py"))
+            return moved if is_copy else path
     return path
 
 
-def _redirect_editable_installs() -> None:
+def _redirect_editable_installs() -> "list[str]":
+    """Returns the folders that the job's own code is imported from."""
     sys.path[:] = [_into_snapshot(path) for path in sys.path]
+    folders = list(sys.path)
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable__"):  # setuptools
             mapping, namespaces = getattr(module, "MAPPING", {}), getattr(module, "NAMESPACES", {})
-            mapping.update({package: _into_snapshot(path) for package, path in mapping.items()})
             namespaces.update({package: [_into_snapshot(p) for p in paths] for package, paths in namespaces.items()})
         elif name == "editables.redirector":  # hatch and pdm
             mapping = getattr(module.RedirectingFinder, "_redirections", {})
-            mapping.update({package: _into_snapshot(path) for package, path in mapping.items()})
+        else:
+            continue
+        mapping.update({package: _into_snapshot(path) for package, path in mapping.items()})
+        folders += [os.path.dirname(path.rpartition("/__init__.py")[0] or path) for path in mapping.values()]
+    copies = tuple(copy + "/" for copy in _COPIES.values())
+    return [path for path in folders if (os.path.realpath(path) + "/").startswith(copies)]
 
 
-def _describe_this_python() -> None:
+def _describe_this_python(own: "list[str]") -> None:
     """For reruns. Only the job's first Python does, and without importing anything."""
     try:
         descriptor = os.open(os.environ["MONKEY_CONTROL"] + "/python", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         sites = [path for path in sys.path if path.endswith("-packages") and os.path.isdir(path)]
         found = [f"{site}/{name}" for site in sites for name in sorted(os.listdir(site)) if name.endswith(".dist-info")]
+        records = sorted(os.listdir(sys.prefix + "/conda-meta")) if os.path.isdir(sys.prefix + "/conda-meta") else []
         facts = {
             "python": sys.version.split()[0],
             "executable": os.path.realpath(sys.executable),
             "prefix": os.path.realpath(sys.prefix),
-            "isolated": sys.prefix != sys.base_prefix or os.path.isdir(sys.prefix + "/conda-meta"),
+            "isolated": sys.prefix != sys.base_prefix or bool(records),
+            "builds": [name[: -len(".json")] for name in records if name.endswith(".json")],
             "sites": [os.path.realpath(site) for site in sites],
-            "paths": [
-                os.path.relpath(p, _PROJECT) for p in sys.path if (os.path.realpath(p) + "/").startswith(_PROJECT + "/")
-            ],
+            "paths": [os.path.relpath(path, _PROJECT) for path in own],
             "distributions": found,
             "direct": [path for path in found if os.path.exists(path + "/direct_url.json")],
         }
@@ -55,6 +61,23 @@ def _describe_this_python() -> None:
             file.write(ascii(facts))
     except (KeyError, OSError):
         pass
+
+
+class _BuiltModuleFinder:
+    """Finds what an editable install wrote into the source tree, such as an extension or a _version.py."""
+
+    @staticmethod
+    def find_spec(name: str, path: "list[str] | None" = None, target: object = None) -> "ModuleSpec | None":
+        from importlib.machinery import PathFinder
+
+        folders = [
+            build + folder[len(_COPIES[build]) :]
+            for build in _BUILDS
+            for folder in map(str, sys.path if path is None else path)
+            if (folder + "/").startswith(_COPIES[build] + "/")
+        ]
+        spec = PathFinder.find_spec(name, folders)
+        return spec if spec and spec.has_location else None  # an emptied folder is no package
 
 
 class _LastResort:
@@ -107,11 +130,14 @@ def _run_the_hidden_sitecustomize() -> None:
 
 
 _PROJECT = os.environ.get("MONKEY_PROJECT", "")
-_SOURCES = [os.path.realpath(path) for path in os.environ.get("MONKEY_SOURCES", "").split("\n") if path]
+_SOURCES = os.environ.get("MONKEY_SOURCES", "").split("\n")  # each is followed by the job's copy of it
+_COPIES = {os.path.realpath(_SOURCES[at]): _SOURCES[at + 1] for at in range(0, len(_SOURCES) - 1, 2)}
+_BUILDS = [os.path.realpath(path) for path in os.environ.get("MONKEY_BUILDS", "").split("\n") if path]
 
 if __name__ == "sitecustomize":
-    _redirect_editable_installs()
-    _describe_this_python()
+    _describe_this_python(_redirect_editable_installs())
+    if "MONKEY_THREADS" in os.environ or "MONKEY_CPU_SHARE" in os.environ:
+        __import__("monkey_threads").install()
     sys.meta_path.insert(0, _WandbFinder())
-    sys.meta_path.append(_LastResort())
+    sys.meta_path += [_BuiltModuleFinder()] * bool(_BUILDS) + [_LastResort()]
     _run_the_hidden_sitecustomize()

@@ -1,0 +1,65 @@
+"""An environment of the user's own: the submitting shell's, or one that `before` activates."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from .. import conda_meta, files, runtime
+from ..layout import make_parents
+from . import conda, conda_tool, pins, python
+from .builder import Builder
+
+
+def activated_by_before(builder: Builder, usual_python: str | None) -> str | None:
+    """The prefix of the virtual or conda environment that it left first on the PATH."""
+    chosen = builder.which("python3", "python")
+    prefix = os.path.dirname(os.path.dirname(chosen or ""))
+    lines = "\n".join(builder.order.before)
+    is_new = chosen != usual_python or re.search(r"\b(activate|workon)\b", lines)
+    # Conda's base comes with conda itself, as from `module load miniforge`, so it counts only if it is asked for.
+    is_base = os.path.isdir(f"{prefix}/condabin") and not re.search(r"activate +base\b", lines)
+    is_environment = os.path.exists(f"{prefix}/pyvenv.cfg") or os.path.isdir(f"{prefix}/conda-meta")
+    return prefix if chosen and is_new and is_environment and not is_base else None
+
+
+def adapt(builder: Builder) -> None:
+    """The editable installs of the submitting shell's environment lead to code that may change."""
+    builder.copies.copy_link_trees(builder.order.editable_sites)
+    for site in builder.order.editable_sites:
+        builder.lend_hook_to(site)
+    if builder.order.local_environments:  # `uv run` would point their editable installs at the job's folder
+        builder.env.setdefault("UV_NO_SYNC", "1")
+
+
+def keep_as_it_was(builder: Builder) -> None:
+    """For a rerun: stand in for the first run's environment if that has changed, or is not on this machine."""
+    recorded, member = builder.order.pins, builder.member
+    if "prefix" not in recorded or not (change := _change_in(recorded)):
+        return
+    if not recorded["isolated"]:
+        member.note(f"{recorded['prefix']} is not as it was ({change}); `monkey diff` shows how")
+        return
+    member.note(
+        f"{recorded['prefix']} is not as it was ({change}), so its packages are installed anew (--unpinned: not)"
+    )
+    has_conda = recorded.get("conda") and conda_tool.find(builder.env)
+    if recorded.get("conda") and not has_conda:
+        member.note("there is no conda here, so pip installs the Python packages, and conda's others are left out")
+    prefix = conda.stand_in(builder) if has_conda else python.stand_in(builder)
+    for path in builder.order.local_environments:  # for a command such as .venv/bin/python
+        files.remove(make_parents(member.project, path))
+        os.symlink(prefix, f"{member.project}/{path}")
+
+
+def _change_in(recorded: dict[str, Any]) -> str | None:
+    prefix = recorded["prefix"]
+    if not os.path.isdir(prefix):
+        return "it is not here"
+    present = pins.comparable(recorded, runtime.versions(runtime.distributions(recorded.get("sites", ()))))
+    changed = [name for name, version in pins.requirements(recorded).items() if present.get(name) != version]
+    builds = set(map(conda_meta.parse, conda_meta.builds_in(prefix)))
+    changed += [each[0] for each in map(conda_meta.parse, recorded.get("conda", ())) if each not in builds]
+    names = list(dict.fromkeys(changed))
+    return f"{', '.join(names[:5])}{' and more' * (len(names) > 5)} changed" if names else None
