@@ -14,7 +14,7 @@ import sys
 import time
 from typing import Callable, Iterator, Sequence
 
-from .. import files, libraries, limits, manifest, processes, repository, runtime, trees
+from .. import files, libraries, limits, manifest, netfs, processes, repository, runtime, trees
 from ..layout import lay_out
 from ..member import Member
 from ..order import Unprepared
@@ -142,12 +142,12 @@ class Builder:
         With `any_libc` it serves hosts of another Linux release too, as an image does.
         """
         folder = self.folder_for(kind, inputs, of_job=of_job, any_libc=any_libc)
-        os.makedirs(os.path.dirname(folder), exist_ok=True)
+        netfs.make_folders(os.path.dirname(folder))
         self.held.enter_context(files.locked(f"{folder}.use", shared=True))
         if not os.path.exists(f"{folder}/ready"):
             self.member.stage(f"building the {kind} environment")
             with files.locked(f"{folder}.build") as lock:
-                if not os.path.exists(f"{folder}/ready"):
+                if not netfs.exists(f"{folder}/ready"):  # another node may have built it a moment ago
                     self._build(folder, lock, build, of_job)
         os.utime(f"{folder}/ready")  # `gc` goes by the last use
         if of_job:
@@ -171,7 +171,7 @@ class Builder:
             self.cwd = project
             with self._laid_out(sources, project) if of_job else contextlib.nullcontext():
                 build(folder)
-            files.sync_file_system(folder)
+            files.sync_folder(folder)
             files.write_atomically(f"{folder}/ready", b"")
         except BaseException:
             # While the lock is still held: a step that was cut short must not write into the next job's build.
