@@ -57,7 +57,9 @@ def test_a_trial_reruns_with_all_its_inputs_when_the_project_is_gone(monkey):
     monkey.write("job.yml", "data: [data]\npersist: [out]\nrun: {secrets: [TOKEN]}")
     monkey.write("data/set", "data\n")
     monkey.write("out/state", "seed\n")
-    monkey.write("sub/t.sh", 'echo "$1 $RATE $TOKEN $SHELLS"; cat ../data/set ../out/state; echo used > ../out/state')
+    monkey.write(
+        "sub/t.sh", 'echo "$1 $RATE ${TOKEN%?} $SHELLS"; cat ../data/set ../out/state; echo used > ../out/state'
+    )
     words = ["--no-fresh", "-P", "lr=0.10,0.2", "--env", "RATE={lr}", "sh", "t.sh", "{lr}"]
     started = monkey("sweep", "--json", *words, cwd="sub", env={"TOKEN": "old", "SHELLS": "own"})
     trial = json.loads(started.stdout)["jobs"][0]
@@ -66,14 +68,14 @@ def test_a_trial_reruns_with_all_its_inputs_when_the_project_is_gone(monkey):
     monkey("gc", "--caches")
 
     again = rerun(monkey, trial[-3:])
-    assert monkey.log(again) == monkey.log(trial) == "0.10 0.10 old own\ndata\nseed\n"
+    assert monkey.log(again) == monkey.log(trial) == "0.10 0.10 ol own\ndata\nseed\n"
     info = monkey.info(again)
     assert (info["rerun_of"], info["params"], info["sweep"]) == (trial, {"lr": "0.10"}, None)
     assert "the same inputs" in monkey("diff", trial, again).stderr
     monkey("rm", json.loads(started.stdout)["id"])
     monkey("gc")
     other = rerun(monkey, again, "--", "sh", "t.sh", "--eval", env={"TOKEN": "renewed"})
-    assert monkey.log(other) == "--eval 0.10 renewed own\ndata\nseed\n"
+    assert monkey.log(other) == "--eval 0.10 renewe own\ndata\nseed\n"
     assert monkey.info(other)["params"] == {"eval": True}
 
 

@@ -8,6 +8,7 @@ import contextlib
 import dis
 import functools
 import hashlib
+import inspect
 import itertools
 import linecache
 import os
@@ -30,6 +31,7 @@ def continuing(init: "Callable[..., Any]") -> "Callable[..., Any]":
     def with_id(*args: "Any", **given: "Any") -> "Any":
         added: dict[str, str] = {}
         with contextlib.suppress(Exception):
+            inspect.signature(init).bind_partial(id="", resume="")  # a project may have its own stand-in for W&B
             added = {} if args or _is_chosen(given) else _options(given, sys._getframe(1))
         if not added or os.environ["MONKEY_ATTEMPT"] == "1":
             return init(*args, **{**given, **added})
