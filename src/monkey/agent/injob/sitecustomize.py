@@ -138,6 +138,8 @@ if __name__ == "sitecustomize":
     _describe_this_python(_redirect_editable_installs())
     if "MONKEY_THREADS" in os.environ or "MONKEY_CPU_SHARE" in os.environ:
         __import__("monkey_threads").install()
+    if "MONKEY_NUM_NODES" in os.environ or "SLURM_NTASKS" in os.environ:
+        sys.meta_path.insert(0, __import__("monkey_lightning").Finder())
     sys.meta_path.insert(0, _WandbFinder())
     sys.meta_path += [_BuiltModuleFinder()] * bool(_BUILDS) + [_LastResort()]
     _run_the_hidden_sitecustomize()
