@@ -29,8 +29,13 @@ def is_agent(pid):
         return int(pid) != os.getpid() and b"monkey-agent" in open(f"/proc/{pid}/cmdline", "rb").read()
     except (OSError, ValueError):
         return False
+def has_order():  # by listing, since a network file system would remember that a name was absent
+    try:
+        return launch in os.listdir(f"{site}/launches") and "order.json" in os.listdir(f"{site}/launches/{launch}")
+    except OSError:
+        return False
 heard = time.monotonic()
-while not os.path.exists(f"{site}/launches/{launch}/order.json"):
+while mode == "gateway" or not has_order():
     if any(map(is_agent, os.listdir("/proc"))):
         heard = time.monotonic()
     elif time.monotonic() - heard > float(patience):
