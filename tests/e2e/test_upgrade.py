@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.clusters import outcomes
-from tests.harness import Monkey, files_in
+from tests.harness import Monkey, files_in, is_alive, read_until
 
 RELEASE = "cc40ba8"
 
@@ -65,9 +65,12 @@ def check_goes_on_from_its_checkpoint(monkey, job):
 
 def test_a_home_carries_on_with_its_running_and_paused_jobs(monkey, old_jobs):
     finished, paused, running = old_jobs
+    old, follower = monkey.core_pid(), monkey.start("logs", "-f", running)
+    read_until(follower.stdout, b"attempt 1 waits\n")
     del monkey.env["PYTHONPATH"]
-    monkey("core", "stop")
-    monkey("core", "start")
+    assert monkey("list", "jobs").stderr.startswith("monkey: Restarted the core")
+    new = monkey.core_pid()
+    assert new != old and not is_alive(old)
 
     check_finished(monkey, finished)
     assert [monkey.info(job)["state"] for job in (paused, running)] == ["paused", "running"]
@@ -81,6 +84,8 @@ def test_a_home_carries_on_with_its_running_and_paused_jobs(monkey, old_jobs):
     for job in (paused, running):
         check_goes_on_from_its_checkpoint(monkey, job)
     assert outcomes(monkey.info(running)) == ["interrupted", "succeeded"]
+    # A command of the release has gone on throughout, and has not brought its own core back.
+    assert (follower.communicate()[0], monkey.core_pid()) == (b"found 1.\nattempt 2 waits\n", new)
 
 
 def test_a_backup_is_restored(monkey, old_jobs, tmp_path):

@@ -1,6 +1,5 @@
 """`monkey core`."""
 
-import contextlib
 import os
 from typing import Any
 
@@ -73,19 +72,18 @@ def status(as_json: bool) -> None:
 @json_option
 def stop(as_json: bool) -> None:
     """Stop the core. Running jobs go on; queued ones wait for the next command."""
-    from monkey.client.connection import Client, NotRunning
+    from monkey.client.connection import Client
+    from monkey.client.far.over_ssh import OverSsh
     from monkey.client.upkeep import core_stopped
 
     asker = Client(autostart=False)
     if asker.is_shared:  # nobody could start it again from here
         only_on_the_cores_machine()
-    with contextlib.suppress(NotRunning):
-        if asker.far:
-            asker.post("core/stop")
-        else:
-            asker.get("core")
-            with core_stopped(asker.home):
-                pass
+    if isinstance(asker.far, OverSsh):
+        asker.far.stop_core()
+    elif os.path.exists(asker.home.core_lock):
+        with core_stopped(asker.home):
+            pass
     if as_json:
         print_json({"running": False, "pid": None, "home": asker.home.path})
     else:
@@ -104,6 +102,8 @@ def _status(*, start: bool) -> dict[str, Any]:
 
 
 def _print_status(status: dict[str, Any], as_json: bool) -> None:
+    from monkey._build import Build
+
     where = f"at {status['address']}" if status["address"] else f"for {status['home']}"
     if as_json:
         print_json(status)
@@ -118,5 +118,7 @@ def _print_status(status: dict[str, Any], as_json: bool) -> None:
         if status["url"]:
             role, local = ", an admin" * status["admin"], "on" if status["local"] else "off"
             click.echo(f"It serves a team at {status['url']}, with `local` {local}. You are {status['user']}{role}.")
+        if (theirs := status.get("build", "from before builds were named")) != (mine := Build.on_disk().label):
+            note(f"Its build is {theirs}, and this command's is {mine}.")
         if status["trouble"]:
             note(status["trouble"])

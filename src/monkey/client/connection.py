@@ -1,21 +1,25 @@
 """Requests to the core. One that is not running is started, and a request that it died on is sent again."""
 
 import contextlib
+import io
 import json
 import os
 import socket
 import time
 from collections.abc import Collection, Iterator, Mapping
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError, UsageError
 from monkey._home import Home
+from monkey.client import handover
+from monkey.client.watch import INTERVAL, Frozen, Watch, Watched
 
 if TYPE_CHECKING:
     from monkey.client.far import Way
 
 _TRIES = 8
 _ENDLESS = 1 << 62
+_SLOW = "The core is still working on this."
 
 
 class NotRunning(MonkeyError):
@@ -30,11 +34,16 @@ class Client:
         autostart: bool = True,
         secrets: Collection[str] = (),
         environ: Mapping[str, str] = os.environ,
+        patience: float | None = None,
     ) -> None:
-        """`secrets` names variables that a core started from here must not inherit."""
+        """`secrets` names variables that a core started from here must not inherit.
+
+        `patience` is for how many seconds a core may be too busy to answer. Without `autostart`, none is replaced.
+        """
         self.home = home or Home.default()
         self.autostart = autostart
         self.secrets = secrets
+        self.patience = patience
         self.far: Way | None = None
         if address := environ.get("MONKEY_CORE", "").strip():
             from monkey.client.far import way_to
@@ -59,22 +68,33 @@ class Client:
         return self._exchange("GET", path, query, None, whole=False)
 
     def line(self, name: str, **query: Any) -> socket.socket:
-        """A connection on which both sides talk at once."""
+        """A connection on which both sides talk at once. Its user keeps a `watch` on it."""
         tries = 0
         while True:
             connection = self._connect()
             try:
-                connection.sendall(self._head("POST", f"lines/{name}", query, _ENDLESS))
-                with connection.makefile("rb", 0) as reply:  # unbuffered, to leave what follows the head
-                    status, length = _read_head(reply)
-                    if status == 200:
-                        return connection
-                with connection, connection.makefile("rb") as rest:
-                    raise self._refusal(status, rest.read(length))
-            except OSError:
+                with Watched(connection, self.watch()) as stream:  # unbuffered, to leave what follows the head
+                    stream.write(self._head("POST", f"lines/{name}", query, _ENDLESS))
+                    status, length = _read_head(stream)
+                    if status != 200:
+                        raise self._refusal(status, io.BufferedReader(stream).read(length))
+                connection.settimeout(None)
+                return connection
+            except BaseException as error:
                 connection.close()
-                self._pause(tries)
-                tries += 1
+                if not isinstance(error, OSError):
+                    raise
+            self._pause(tries)
+            tries += 1
+
+    def watch(self) -> Watch:
+        return Watch(self.far.address if self.far else self.home, self._ping, self.patience)
+
+    def _ping(self) -> socket.socket | None:
+        if connection := self.far.connect(autostart=False) if self.far else dial(self.home.socket()):
+            with contextlib.suppress(OSError):  # Reading from it will tell.
+                connection.sendall(self._head("GET", "ping", {}, 0))
+        return connection
 
     def _exchange(
         self, method: str, path: str, query: dict[str, Any], body: bytes | None, whole: bool
@@ -82,10 +102,13 @@ class Client:
         request = self._head(method, path, query, len(body or b"")) + (body or b"")
         for tries in range(_TRIES):
             begun = False
-            with self._connect() as connection, connection.makefile("rb") as reply:
+            with (
+                self._connect() as connection,
+                io.BufferedReader(Watched(connection, self.watch(), slow=_SLOW)) as reply,
+            ):
                 try:
                     with contextlib.suppress(BrokenPipeError):  # a refusal may come before all is sent
-                        connection.sendall(request)
+                        reply.raw.write(request)
                     status, length = _read_head(reply)
                     if whole or status != 200:
                         if len(data := reply.read(length)) < length:
@@ -97,6 +120,10 @@ class Client:
                     begun = True
                     yield from iter(lambda: reply.read1(1 << 20), b"")
                     return
+                except Frozen as error:
+                    if method == "GET" or path == "wait":
+                        raise
+                    raise Frozen(f"{error} If it wakes first, it may still do what was asked.") from None
                 except OSError:
                     if begun:
                         return
@@ -127,35 +154,52 @@ class Client:
                 fault = other if status in (404, 405) else f"failed on this request (HTTP {status}); its log says why"
                 return MonkeyError(f"The core at {self.far.address} {fault}.")
             if status in (404, 405):
-                return MonkeyError("The running core is of another version. Run `monkey core stop` and try again.")
+                return MonkeyError("The running core is of another version. `monkey core status` names both.")
             return MonkeyError(f"The core failed on this request. {self.home.log} says why.")
         return (UsageError if status in (400, 413, 422) else MonkeyError)(message)
 
     def _connect(self) -> socket.socket:
         if self.far:
+            if self.autostart:
+                handover.consider_far(self)
             return self.far.connect(autostart=self.autostart)
         if self.autostart or os.path.isdir(self.home.path):
             self.home.create()
-            if connected := dial(self.home.socket()):
-                return connected
+            while connected := self._dial():
+                if not (self.autostart and handover.is_new(self.home)):
+                    return connected
+                connected.close()
+                handover.consider(self)
         if not self.autostart:
             raise NotRunning("No core is running.")
         from monkey.client.launcher import start_core
 
-        return start_core(self.home, lambda: dial(self.home.socket()), self.secrets)
+        return start_core(self.home, self.secrets)
+
+    def _dial(self) -> socket.socket | None:
+        watch = self.watch()
+        while True:
+            try:
+                return dial(self.home.socket())
+            except BlockingIOError:  # The socket's queue is full of those who have waited before.
+                time.sleep(INTERVAL)
+                watch.check()
 
 
 def dial(path: str) -> socket.socket | None:
     connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(INTERVAL)
     try:
         connection.connect(path)
-    except (FileNotFoundError, ConnectionRefusedError):
+    except OSError as error:
         connection.close()
-        return None
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            return None
+        raise
     return connection
 
 
-def _read_head(reply: IO[bytes] | socket.SocketIO) -> tuple[int, int]:
+def _read_head(reply: io.IOBase) -> tuple[int, int]:
     """The status, and the body's length or -1."""
     lines = []
     while (line := reply.readline()) != b"\r\n":

@@ -5,18 +5,21 @@ ahead of need, and the two get through their imports side by side.
 """
 
 import contextlib
+import functools
 import marshal
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Collection
-from typing import NoReturn, TypeVar
+import threading
+from collections.abc import Collection
+from typing import TYPE_CHECKING, NoReturn
 
 from monkey._errors import MonkeyError
 from monkey._home import Home
 from monkey.agent import files, processes
 
-Connection = TypeVar("Connection")
+if TYPE_CHECKING:
+    import socket
 
 _TRIES = 5
 _NEEDED_TO_START = ("PYTHON", "LD_", "DYLD_", "LANG", "LC_", "TZ", "HOME", "PATH", "MONKEY_HOME")
@@ -31,17 +34,46 @@ def start_ahead(home: Home) -> None:
         _ahead[home.path] = _spawn(home)
 
 
-def start_core(home: Home, dial: Callable[[], Connection | None], secrets: Collection[str]) -> Connection:
+def start_lock(home: Home) -> contextlib.AbstractContextManager[int]:
+    """Whoever starts or stops a core holds it."""
+    from monkey.client.watch import patiently
+
+    path = home.join("start.lock")
+    holder = f"another command, which is starting the core or moving its history and holds {path}"
+    return patiently(functools.partial(files.locked, path), holder)
+
+
+def start_core(home: Home, secrets: Collection[str]) -> "socket.socket":
+    with start_lock(home):
+        return start_locked(home, secrets)
+
+
+def start_locked(home: Home, secrets: Collection[str]) -> "socket.socket":
+    from monkey.client.connection import dial
+
     env = {name: value for name, value in os.environ.items() if name not in secrets and name != processes.MARK}
-    with files.locked(home.join("start.lock")):
-        for _ in range(_TRIES):
-            if connection := dial():
-                return connection
-            process = _ahead.pop(home.path, None) or _spawn(home)
-            said = process.communicate(marshal.dumps(env))[0].decode(errors="replace").strip()
-            if said and not said.endswith("ready"):
-                raise MonkeyError(f"The core could not start. {said}")
+    for _ in range(_TRIES):
+        if connection := dial(home.socket()):
+            return connection
+        said = _hear_out(home, _ahead.pop(home.path, None) or _spawn(home), marshal.dumps(env))
+        if said and not said.endswith("ready"):
+            raise MonkeyError(f"The core could not start. {said}")
     raise MonkeyError(f"The core keeps being killed as it starts. {home.log} may say why.")
+
+
+def _hear_out(home: Home, process: subprocess.Popen[bytes], environment: bytes) -> str:
+    """What it says until it is ready or has ended. A migration may take long."""
+    from monkey.client.watch import INTERVAL, Watch
+
+    # In a thread, since `communicate` does not go on sending after a timeout.
+    watch, said = Watch(home), list[bytes]()
+    talk = threading.Thread(target=lambda: said.append(process.communicate(environment)[0]), daemon=True)
+    talk.start()
+    talk.join(INTERVAL)
+    while talk.is_alive():
+        watch.check()
+        talk.join(INTERVAL)
+    return said[0].decode(errors="replace").strip()
 
 
 def become_core(home: Home) -> NoReturn:

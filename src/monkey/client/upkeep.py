@@ -12,22 +12,47 @@ from monkey._errors import MonkeyError, UsageError
 from monkey._home import Home
 from monkey.agent import files
 from monkey.client.connection import Client, NotRunning
+from monkey.client.core_process import CoreProcess
+from monkey.client.launcher import start_lock
+from monkey.client.watch import Frozen, note
+
+# In seconds.
+_TO_ANSWER = 60  # for a core that is busy
+_TO_STOP = 30
 
 
 @contextlib.contextmanager
 def core_stopped(home: Home) -> Iterator[bool]:
     """No command starts another meanwhile. Gives whether one was running."""
     home.create()
-    with files.locked(home.join("start.lock")):
-        was_running = False
+    with start_lock(home):
+        yield stop_core(home)
+
+
+def stop_core(home: Home) -> bool:
+    """One that is frozen is killed. That loses nothing, since every start of a core is a recovery."""
+    was_running = False
+    with contextlib.suppress(Frozen):
         with contextlib.suppress(NotRunning):
-            was_running = bool(Client(home, autostart=False).post("core/stop"))
-        try:
-            with files.locked(home.core_lock, patience=30):
-                pass
-        except files.Busy:
-            raise MonkeyError(f"The core has not stopped. Its pid is in {home.core_record}.") from None
-        yield was_running
+            was_running = bool(Client(home, autostart=False, patience=_TO_ANSWER).post("core/stop"))
+        if _has_ended(home):
+            return was_running
+    if not (process := CoreProcess.of(home)):
+        raise MonkeyError(f"The core does not stop, and its process cannot be seen from here. See {home.core_record}.")
+    process.kill()
+    if not _has_ended(home):
+        raise MonkeyError(f"The core (process {process.pid}) does not end when killed. Check the disk of {home.path}.")
+    files.remove(home.core_record)
+    note(f"The core (process {process.pid}) did not stop when asked, so it was killed.")
+    return True
+
+
+def _has_ended(home: Home) -> bool:
+    try:
+        with files.locked(home.core_lock, patience=_TO_STOP):
+            return True
+    except files.Busy:
+        return False
 
 
 def own_home() -> Home:

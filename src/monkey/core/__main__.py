@@ -23,11 +23,14 @@ def main() -> None:
     home = Home(sys.argv[1])
     try:
         with contextlib.ExitStack() as held:
-            was_asked = serve(home, on_network=tenancy.occupy(home, held))
+            ending = serve(home, on_network=tenancy.occupy(home, held))
     except (MonkeyError, OSError) as error:
         os.write(1, f"{error}\n".encode(errors="backslashreplace"))
         os._exit(1)
-    os._exit(0 if was_asked else 1)  # so that a service manager starts the next
+    if ending == "restart":
+        argv = [sys.executable, "-m", "monkey", "core", "start", "--foreground"]
+        os.execve(sys.executable, argv, {**os.environ, "MONKEY_HOME": home.path})
+    os._exit(0 if ending == "stop" else 1)  # so that a service manager starts the next
 
 
 if __name__ == "__main__":

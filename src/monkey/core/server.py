@@ -11,7 +11,7 @@ import signal
 import socket
 import time
 from logging.handlers import RotatingFileHandler
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from monkey import __version__
 from monkey._home import Home
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Ending = Literal["stop", "restart", "ousted"]
+
 _TICK = 0.5
 _TICKS_TO_A_POLL = 4
 _TICKS_TO_UPKEEP = 20
@@ -43,8 +45,7 @@ class _PrivateLog(RotatingFileHandler):
         return stream
 
 
-def serve(home: Home, *, on_network: bool) -> bool:
-    """Returns whether it was asked to stop."""
+def serve(home: Home, *, on_network: bool) -> Ending:
     handler = _PrivateLog(home.log, maxBytes=10 << 20, backupCount=3, errors="backslashreplace")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
     logging.raiseExceptions = False
@@ -54,12 +55,12 @@ def serve(home: Home, *, on_network: bool) -> bool:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))
     Ballast(home.ballast).make_room()  # even opening the database takes some
     db = Database(open_home(home, on_network=on_network))
-    was_asked = asyncio.run(_serve(home, db))
+    ending = asyncio.run(_serve(home, db))
     db.close()
-    return was_asked
+    return ending
 
 
-async def _serve(home: Home, db: Database) -> bool:
+async def _serve(home: Home, db: Database) -> Ending:
     core = Core(home, db)
     await core.open()
     await asyncio.sleep(0.001)  # the agents get going, and start up while the rest is imported
@@ -87,7 +88,7 @@ async def _serve(home: Home, db: Database) -> bool:
     dashboard = dashboard_of(core)
     resuming = asyncio.create_task(dashboard.resume())
     await _tick(front, path)
-    was_asked = core.stopping.is_set()
+    ending: Ending = "restart" if front.restarts else "stop" if core.stopping.is_set() else "ousted"
     server.should_exit = True
     resuming.cancel()
     await asyncio.gather(serving, dashboard.close(), front.close())
@@ -95,7 +96,7 @@ async def _serve(home: Home, db: Database) -> bool:
     with contextlib.suppress(Unreachable):
         status_file.write(core, running=False)
     log.info("core stopped")
-    return was_asked
+    return ending
 
 
 def _say_ready() -> None:

@@ -7,9 +7,12 @@ import socket
 import subprocess
 
 from monkey import __version__
+from monkey._build import Build
 from monkey._errors import MonkeyError
 from monkey._home import Home
 from monkey.agent import files
+
+BUILD = Build.on_disk()  # Taken before the rest is imported, so that an upgrade meanwhile shows as one.
 
 _NETWORK_TYPES = re.compile(r"nfs|cifs|smb|afs|afp|lustre|gpfs|beegfs|ceph|gluster|sshfs|panfs|weka|9p")
 
@@ -27,13 +30,10 @@ def occupy(home: Home, held: contextlib.ExitStack) -> bool:
     try:
         held.enter_context(files.locked(home.core_lock, patience=10))  # one that is stopping needs a moment
     except files.Busy:
-        raise MonkeyError(
-            f"Another core holds {home.path} and does not answer. Its pid is in {home.core_record}."
-        ) from None
+        raise MonkeyError(f"Another core holds {home.path} and does not answer. `monkey core stop` ends it.") from None
     with contextlib.suppress(OSError):  # a full disk is a reason to start, not to stay away
-        files.write_json(
-            home.core_record, {"v": 1, "host": host, "pid": os.getpid(), "version": __version__}, durable=False
-        )
+        record = {"v": 1, "host": host, "pid": os.getpid(), "version": __version__, "build": BUILD._asdict()}
+        files.write_json(home.core_record, record, durable=False)
     if not on_network:  # its absence tells a command, at no cost, to start a core early
         held.callback(files.remove, home.core_record)
     return on_network

@@ -14,6 +14,9 @@ class Way(Protocol):
 
     def connect(self, *, autostart: bool) -> socket.socket: ...
 
+    def renew(self) -> None:
+        """Before the next request, let the Monkey on that machine replace an outdated core, if there is a way."""
+
     def hung_up(self) -> str:
         """Hear that a request got no answer. Returns what to tell the user if that goes on."""
 

@@ -1,6 +1,7 @@
 """Snapshots to and from the core. Only what the other side lacks travels, and a break loses nothing that arrived."""
 
 import contextlib
+import io
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -11,6 +12,7 @@ from monkey.agent.store import Store
 from monkey.agent.wire import Channel, Refused
 from monkey.client.connection import Client
 from monkey.client.voice import Voice
+from monkey.client.watch import Frozen, Watched
 
 _TRIES = 5
 
@@ -39,10 +41,14 @@ def _after(client: Client, route: str, work: Callable[[Channel], None]) -> Itera
     for tries in range(1, _TRIES + 1):
         with contextlib.ExitStack() as held:
             line = held.enter_context(client.line(route))
-            reader, writer = held.enter_context(line.makefile("rb")), line.makefile("wb")
+            reader = held.enter_context(io.BufferedReader(Watched(line, client.watch())))
+            writer = io.BufferedWriter(Watched(line, client.watch()))
             held.callback(_close, writer.close)
             try:
                 work(Channel(reader, writer))
+            except Frozen:
+                line.close()  # Or what is left in the buffer would wait all over again.
+                raise
             except (Refused, BadManifest) as error:
                 raise MonkeyError(f"The {route} failed: {error}. Try again.") from None
             except OSError as error:

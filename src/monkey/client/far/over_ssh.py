@@ -1,5 +1,6 @@
 """One's own core on another machine. An ssh master stays behind, and forwards a socket here to the core's."""
 
+import functools
 import hashlib
 import json
 import re
@@ -13,6 +14,7 @@ from monkey._errors import MonkeyError, UsageError
 from monkey._home import Home
 from monkey.agent import files
 from monkey.client.connection import NotRunning, dial
+from monkey.client.watch import patiently
 
 _MARKER = "monkey-begins"
 _MISSING = 127
@@ -50,7 +52,7 @@ class OverSsh:
         forwarded = self._home.socket(f"c{self._name}")
         if not self._in_doubt and (connection := dial(forwarded)):
             return connection
-        with files.locked(f"{forwarded}.lock"):
+        with patiently(functools.partial(files.locked, f"{forwarded}.lock"), f"another login to {self._host}"):
             status = self._ask("start" if autostart else "status")
             if not status["running"]:
                 raise NotRunning("No core is running.")
@@ -63,6 +65,14 @@ class OverSsh:
         if not (connection := dial(forwarded)):
             raise MonkeyError(f"ssh could not forward the socket of the core on {self._host}: {said}")
         return connection
+
+    def renew(self) -> None:
+        self._in_doubt = True
+
+    def stop_core(self) -> None:
+        """By the command there, which can end one that is frozen too."""
+        self._home.create()
+        self._ask("stop")
 
     def hung_up(self) -> str:
         """That is all that ssh says of a core that is not running."""

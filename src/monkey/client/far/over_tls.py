@@ -8,6 +8,7 @@ import time
 from urllib.parse import urlsplit
 
 from monkey._errors import MonkeyError, UsageError
+from monkey.client.watch import NOTE_AFTER, Watch, Watched, note
 
 _TO_CONNECT = 15
 _TO_COME_BACK = 300  # a command that is under way sits out a restart
@@ -34,7 +35,8 @@ class OverTls:
         self._checked: ssl.SSLContext | None = None  # loading the system's authorities is slow
 
     def connect(self, *, autostart: bool) -> socket.socket:
-        deadline = time.monotonic() + self._patience * autostart  # Who would not start a core does not wait for one.
+        began = time.monotonic()
+        deadline = began + self._patience * autostart  # Who would not start a core does not wait for one.
         while True:
             try:
                 connection = self._believed()
@@ -51,10 +53,15 @@ class OverTls:
                         f"Cannot reach the core at {self.address}: {getattr(error, 'strerror', None) or error}. Check "
                         "MONKEY_CORE and your network, or have an admin run `monkey core start` there."
                     ) from None
+                if time.monotonic() >= began + NOTE_AFTER:
+                    note(f"The core at {self.address} does not answer. Still waiting.")
                 time.sleep(0.5)
             else:
                 self._patience = _TO_COME_BACK
                 return connection
+
+    def renew(self) -> None:
+        pass
 
     def hung_up(self) -> str:
         return "An admin may find why in its monkey.log."
@@ -75,6 +82,12 @@ class OverTls:
             idle = getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE")  # noqa: B009
             for option, value in ((idle, 30), (socket.TCP_KEEPINTVL, 10), (socket.TCP_KEEPCNT, 3)):
                 plain.setsockopt(socket.IPPROTO_TCP, option, value)
-            connection = context.wrap_socket(plain, server_hostname=self._host)
+            connection = context.wrap_socket(plain, server_hostname=self._host, do_handshake_on_connect=False)
+        try:
+            # The system takes a connection for a core that is busy or frozen, but the handshake needs the core itself.
+            Watched(connection, Watch(self.address)).wait_for(connection.do_handshake)
+        except BaseException:
+            connection.close()
+            raise
         connection.settimeout(None)
         return connection

@@ -11,6 +11,7 @@ from typing import Any
 from monkey._errors import MonkeyError, UsageError
 from monkey.client.connection import Client
 from monkey.client.voice import Voice
+from monkey.client.watch import INTERVAL, Watch
 
 _PIECE = 1 << 16
 _LATER = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -54,7 +55,7 @@ def _refuse(visitor: socket.socket, why: str) -> None:
                 pass
 
 
-def splice(one: socket.socket, other: socket.socket) -> None:
+def splice(one: socket.socket, other: socket.socket, watch: Watch | None = None) -> None:
     """Until either ends; then both are closed. It is one thread, since two cannot share a TLS connection."""
     across, due = {one: other, other: one}, {one: b"", other: b""}  # what is yet to be sent to each
     one.setblocking(False)
@@ -65,7 +66,9 @@ def splice(one: socket.socket, other: socket.socket) -> None:
             for end in across:
                 waiting.register(end, select.POLLIN * (not due[across[end]]) | select.POLLOUT * bool(due[end]))
             if not any(isinstance(end, ssl.SSLSocket) and end.pending() and not due[across[end]] for end in across):
-                waiting.poll()
+                while not waiting.poll(1000 * INTERVAL):
+                    if watch:
+                        watch.check()
             for source, sink in across.items():
                 with contextlib.suppress(*_LATER):
                     if not (data := due[sink] or source.recv(_PIECE)):

@@ -13,13 +13,15 @@ from monkey._errors import MonkeyError
 from monkey.agent.wire import Channel, Refused, pack
 from monkey.client.connection import Client
 from monkey.client.far.ports import splice
+from monkey.client.watch import Frozen, Watch
 
 _FAILED = 255  # as for ssh
 
 
 def run(to: str, line: str, *, terminal: bool) -> int:
     ours, theirs = socket.socketpair()
-    threading.Thread(target=splice, args=(theirs, Client().line("shell", to=to)), daemon=True).start()
+    client = Client()
+    threading.Thread(target=_relay, args=(theirs, client.line("shell", to=to), client.watch()), daemon=True).start()
     channel, sending = Channel(ours.makefile("rb"), ours.makefile("wb")), threading.Lock()
 
     def send(data: bytes = b"", **frame: object) -> None:
@@ -50,6 +52,14 @@ def run(to: str, line: str, *, terminal: bool) -> int:
             stream.write(channel.read(frame["size"]))
             stream.flush()
     return int(frame["status"] if frame["status"] >= 0 else 128 - frame["status"])
+
+
+def _relay(ours: socket.socket, line: socket.socket, watch: Watch) -> None:
+    with ours.dup():  # The shell hears of the end only once that has been explained.
+        try:
+            splice(ours, line, watch)
+        except Frozen as error:
+            print(error, end="\r\n", file=sys.stderr, flush=True)
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ class Doorman:
         if not caller:
             why = "This core does not know that token; it may have been revoked." if token else "This needs a token."
             await refuse(send, 401, f"{why} An admin issues one with `monkey core token issue NAME`.", receive)
-        elif caller.admin:
+        elif caller.admin or scope["path"] == "/v1/ping":
             await self.front.serve(caller, scope, receive, send)
         else:
             await self._serve_a_user(caller, scope, receive, send)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 class Front:
     def __init__(self, core: Core) -> None:
         self.core = core
+        self.restarts = False  # once it has stopped
         self._app: FastAPI | None = None
         self._listener: Listener | None = None
         self._submission = TypeAdapter(Submission)
@@ -53,6 +54,9 @@ class Front:
         await self.serve(self.core.team.host, scope, receive, send)
 
     async def serve(self, caller: Caller, scope: "Scope", receive: "Receive", send: "Send") -> None:
+        if scope["path"] == "/v1/ping":  # from a client that has waited a while for something else
+            await _answer(send, b"{}")
+            return
         scope["caller"] = caller
         self.core.engine.asker.set(caller.name)
         if not (screened := await limits.screen(scope, receive, send)):
@@ -72,9 +76,13 @@ class Front:
 
             await self.app()(scope, replay, send)
             return
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": answer})
+        await _answer(send, answer)
+
+
+async def _answer(send: "Send", body: bytes) -> None:
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
 
 
 class _Server(uvicorn.Server):

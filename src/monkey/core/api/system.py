@@ -2,20 +2,24 @@
 
 import asyncio
 import os
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from monkey import __version__
+from monkey._build import Build
 from monkey._errors import UsageError
-from monkey.core import admission, cleanup, rights, views
+from monkey.core import admission, cleanup, rights, tenancy, views
 from monkey.core.api.common import answer, caller_of, core_of, for_everyone, listener_of
 from monkey.core.core import Core
 from monkey.core.db.line import Unreachable
 from monkey.spec.value import suggest
 
 router = APIRouter(prefix="/v1")
+
+_EXTRAS = ("boto3", "optuna")  # A core that has needed one is not to be replaced by an install without it.
 
 
 @dataclass
@@ -36,6 +40,7 @@ async def status(request: Request) -> Response:
     core = core_of(request)
     core.registry.reload()
     facts: dict[str, Any] = {"pid": os.getpid(), "version": __version__, "id": core.id, "database": core.db.line.name}
+    facts |= {"build": tenancy.BUILD.label, "extras": [name for name in _EXTRAS if name in sys.modules]}
     try:
         facts["jobs"], trouble = core.db.counts(), core.engine.trouble
     except Unreachable as error:
@@ -55,6 +60,15 @@ def _types(core: Core) -> dict[str, str]:
 @router.post("/core/stop")
 async def stop(request: Request) -> Response:
     core_of(request).stopping.set()
+    return answer({"pid": os.getpid()})
+
+
+@router.post("/core/restart")
+async def restart(request: Request) -> Response:
+    """As what is now installed in its place, and with the same pid. It does nothing if that is what runs."""
+    if Build.on_disk() != tenancy.BUILD:
+        request.app.state.front.restarts = True
+        core_of(request).stopping.set()
     return answer({"pid": os.getpid()})
 
 
