@@ -136,6 +136,9 @@ class AllocationRunner(EngineRunner):
         if cause == Cause.TIME_LIMIT:
             hours, minutes = divmod(int(self._limit) // 60, 60)
             self.detail = f"it reached Slurm's time limit of {f'{hours}h' * bool(hours)}{f'{minutes}m' * bool(minutes)}"
+        if cause == Cause.UNFIT:  # the message begins with the login node's name
+            node = os.environ.get("SLURMD_NODENAME", self.launch.site.host)
+            ending = {**ending, "detail": f"gave it the node {node}, which {ending['detail']}"}
         return super()._explained({**ending, "cause": cause})
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:

@@ -107,6 +107,8 @@ class _Clerk:
 
     def _prepare(self, batch: Batch, order: Order) -> dict[str, Any] | None:
         """How the rehearsal went, once it is over."""
+        if source := rehearsal.missing_mount(self.site, order):
+            return {"failure": {"cause": Cause.UNFIT, "detail": f"has no {source} to mount"}}
         needs = rehearsal.needs(order)
         if not needs or (facts := rehearsal.facts_of(batch)).get("done"):
             return facts if needs else {"done": True}

@@ -11,7 +11,7 @@ from .. import files, processes
 from ..order import Cause, Order
 from ..record import Record
 from ..runner import Runner, owner
-from ..site import Launch
+from ..site import Launch, Site
 from .batch import Batch
 
 
@@ -21,6 +21,17 @@ def needs(order: Order) -> list[object]:
         return []
     found = [order.env_type != "none" and order.env_type, order.env_file, order.image, order.setup, order.downloads]
     return [each for each in [*found, order.data, order.use_env] if each]
+
+
+def missing_mount(site: Site, order: Order) -> str | None:
+    """A source that no node can have, since it would be on the file system that they share with this one."""
+    for source in () if order.after else order.mounts.values():  # an earlier job may yet make it
+        path = nearest = os.path.realpath(os.path.expanduser(source))
+        while not os.path.exists(nearest):
+            nearest = os.path.dirname(nearest)
+        if nearest not in (path, "/") and os.stat(nearest).st_dev == os.stat(site.path).st_dev:
+            return source
+    return None
 
 
 class _Rehearsal(Runner):
@@ -54,7 +65,8 @@ class _Rehearsal(Runner):
 
 
 def failure(detail: str) -> dict[str, Any]:
-    return {"cause": Cause.BROKEN, "detail": f"on the login node, {detail} (`build_on: compute` prepares it elsewhere)"}
+    remedy = "`build_on: compute` prepares it elsewhere, and --use-env takes an environment that is already there"
+    return {"cause": Cause.BROKEN, "detail": f"on the login node, {detail} ({remedy})"}
 
 
 def clear_up(batch: Batch) -> None:

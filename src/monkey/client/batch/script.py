@@ -89,6 +89,11 @@ class _Script:
                 f"{self.path} calls sbatch. Such jobs are not Monkey's, and this job's folder is gone when they start. "
                 "Monkey requeues a job at its time limit by itself, and --after makes a chain."
             )
+        if array and array.at_once == 1 and "SLURM_ARRAY_TASK_ID" not in self.text:
+            self.notes.append(
+                f"Each task of {self.path}'s array has a folder of its own, and finds nothing of the one before. "
+                "To go on past the time limit, leave out --array: Monkey requeues the job in the same folder."
+            )
         if self.is_wrapped:
             command = ["sh", "-c", self.text.partition("\n")[2].rstrip("\n")]
         else:
