@@ -51,4 +51,5 @@ class Answers:
 
     def _save(self) -> None:
         self._home.create()
+        os.makedirs(os.path.dirname(self._path), exist_ok=True)
         files.write_json(self._path, {"v": 1, "project": self._root, "answers": self._answers, "told": self._told})

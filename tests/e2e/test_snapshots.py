@@ -56,7 +56,7 @@ def test_a_git_project_starts_in_the_subfolder_and_records_its_commit(warm):
     warm.git("init")
     warm.git("add", ".")
     warm.git("commit", "-m", "first")
-    done = warm("run", "-f", "basename $PWD; cd ..; find . -type f | sort; echo 1 > src/new", cwd="src")
+    done = warm("run", "-f", "basename $PWD; cd ..; find . -name .git -prune -o -type f -print | sort; echo 1 > src/new", cwd="src")
     assert done.stdout.split() == ["src", "./.gitignore", "./config.json", "./src/p/data/__init__.py"]
     assert "--data big" in done.stderr
     job = warm.jobs()[0]["id"]
@@ -160,10 +160,10 @@ def test_the_key_to_a_cloud_account_is_in_no_snapshot(monkey):
     (monkey.home / "clouds/old/account.json").write_text(json.dumps(account))
     monkey.write("data/kept", "x")
     submitted = monkey("run", "--data", "data", "--persist", "out", "find -L . -type f")
-    assert submitted.stderr.count("is the key to a cloud account") == 4
+    assert all(path in submitted.stderr for path in ("key.json", "out/usual", "data/aws.csv", "data/link"))
     job = monkey.until_state(submitted.stdout.strip(), "succeeded")["id"]
     assert monkey.log(job) == "./data/kept\n"
-    assert "no job gets" in monkey("run", "--data", "k=key.json", "true", status=2).stderr
+    assert "is a key" in monkey("run", "--data", "k=key.json", "true", status=2).stderr
     assert not any(b"canary" in blob.read_bytes() for blob in monkey.home.glob("site/store/blobs/*/*"))
 
 

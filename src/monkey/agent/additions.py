@@ -21,6 +21,7 @@ class Additions:
         self._order = member.order
         self._repositories = set(repository.paths(member.order))
         self._folders = set(member.order.folders)
+        self._env_files = [path for path, kind in member.order.private_files.items() if kind == "env"]
 
     @functools.cached_property
     def _files(self) -> dict[str, bytes]:
@@ -44,7 +45,7 @@ class Additions:
             return True
         if path in self._folders and self._is_bare(path):
             return True
-        return bool(self._files) and (path in self._order.key_files or self._is_carried(path))
+        return bool(self._files) and (path in self._env_files or self._is_carried(path))
 
     def _is_bare(self, folder: str) -> bool:
         full = f"{self._member.project}/{folder}"
@@ -55,8 +56,8 @@ class Additions:
             return False
 
     def _is_carried(self, path: str) -> bool:
-        """As it was sent. A key file is known under any name, since scripts copy their code beside their results."""
-        contents = [self._files[each] for each in (path, *self._order.key_files) if each in self._files]
+        """As it was sent. A `.env` is known under any name, since scripts copy their code beside their results."""
+        contents = [self._files[each] for each in (path, *self._env_files) if each in self._files]
         with contextlib.suppress(OSError):
             found = os.lstat(full := f"{self._member.project}/{path}")
             alike = [each for each in contents if len(each) == found.st_size and (each or path in self._files)]

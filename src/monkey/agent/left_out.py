@@ -19,6 +19,7 @@ _ADVICE = {
     "ignored": "git ignores it; add --include {path} to send it",
     "data": "git ignores it; add --data {path} to send it",
     "settings": "git ignores it; add --include {path} to send it, or run `monkey answers settings yes`",
+    "named": "it holds a key, and is another user's; add --include {path} to a run of your own",
     "env": "it may hold keys; `monkey answers env yes` lets it leave your machine",
     "key": "it is a key; pass what the job needs with --secret, or add --include {path} to store it with the code",
     "build": "it was built for your own machine; build it in the command, or add --include {path}",

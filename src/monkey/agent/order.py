@@ -18,12 +18,12 @@ class Order:
     shell: bool = False  # the command is one shell line, not an argv
     workdir: str = "."
     origin: str = ""  # the project's folder on the machine that submitted it
+    submitted_code: str = ""  # `code` without the in-place builds that it may hold
     commit: str | None = None
     dirty: bool = False
     repositories: dict[str, str] = field(default_factory=dict)  # a folder of the project: a snapshot of its `.git`
     folders: list[str] = field(default_factory=list)  # that git ignores, and that are made empty
-    private_files: list[str] = field(default_factory=list)  # whose bytes come with its secrets
-    key_files: list[str] = field(default_factory=list)  # those of them that are never a result
+    private_files: dict[str, str] = field(default_factory=dict)  # that come with its secrets: `env` or another kind
     left_out: dict[str, str] = field(default_factory=dict)  # a path of the project that it lacks: the kind of path
     libraries: dict[str, str] = field(default_factory=dict)  # a folder outside the code, by its full path: a snapshot
     local_libraries: dict[str, str] = field(default_factory=dict)  # those that only the submitting shell imports
@@ -118,6 +118,10 @@ class Private:
     files: dict[str, str] = field(default_factory=dict, repr=False)  # a path in the project: its bytes, in base64
     masked: list[str] = field(default_factory=list, repr=False)  # what looks like a key in those files
     file: str | None = None  # where the runner finds these instead, so that they stay off the site's disk
+
+    def portable(self) -> dict[str, Any]:
+        """What a job gets on any machine; empty if there is nothing."""
+        return {name: getattr(self, name) for name in ("secrets", "files", "masked") if getattr(self, name)}
 
 
 class Cause:

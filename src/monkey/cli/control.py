@@ -94,10 +94,13 @@ def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 @json_option
 def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, yes: bool, as_json: bool) -> None:
     """Checkpoint a job here and resume it there."""
+    from monkey.cli.terminal import Terminal
+    from monkey.client import leaving
     from monkey.client.flags import provider_names
 
     if not provider and not instance:
         raise click.UsageError("Say where to, with -p NAME or -i HOST.")
+    leaving.before_moving(client(), jobs, provider_names(provider or ()), instance, Terminal())
     _act("move", jobs, as_json, providers=provider_names(provider or ()), instance=instance, may_spill=yes)
 
 

@@ -2,18 +2,18 @@
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from monkey._errors import UsageError
-from monkey.agent.listing import Listing, insert, is_environment, is_storable, stamp_of
+from monkey.agent.listing import Listing, Stamp, insert, is_environment, is_storable, stamp_of
 from monkey.agent.manifest import check_depth
 from monkey.client import git
+from monkey.client.ignored import PLACEHOLDERS
 from monkey.client.ignores import Rule, is_ignored, job_file_rule, read_gitignore
 from monkey.spec.job import Code
 
 _NEVER = {".git", "monkey-output", "__pycache__"}
-_LARGE_BYTES, _LARGE_FILES = 10 << 20, 500
 
 
 @dataclass
@@ -22,12 +22,15 @@ class CodeListing:
     commit: str | None = None
     dirty: bool = False
     environments: list[str] = field(default_factory=list)
+    ignored: set[str] = field(default_factory=set)  # by git, and not named in job.yml
+    repositories: dict[str, git.Status] = field(default_factory=dict)  # by folder
+    is_home: bool = False  # the folder is no project, so all of it counts as ignored
     notes: list[str] = field(default_factory=list)
 
 
-def list_code(root: str, parts: Sequence[Code], leave_out: set[str], always: Iterable[str] = ()) -> CodeListing:
+def list_code(root: str, parts: Sequence[Code], leave_out: set[str], always: Sequence[str] = ()) -> CodeListing:
     """Every tracked or unignored file of `parts`, less `leave_out`. What is named outright is taken even if ignored."""
-    lister = _Lister(root, leave_out)
+    lister = _Lister(root, leave_out, [*leave_out, *(part.path for part in parts), *always])
     rules = lister.ask_git(root, "")
     for part in sorted(parts, key=lambda part: (part.path != ".", len(part.path))):
         full = os.path.join(root, part.path)
@@ -44,18 +47,25 @@ def list_code(root: str, parts: Sequence[Code], leave_out: set[str], always: Ite
     for path in always:
         if os.path.isfile(full := os.path.join(root, path)):
             insert(lister.found.listing, path, stamp_of(os.stat(full)))
-    lister.mention_what_was_left_out([part.path for part in parts])
+    lister.found.ignored -= {*(part.path for part in parts), *always}
+    lister.mention_stray_links()
     return lister.found
 
 
+def list_home(root: str, parts: Sequence[Code], leave_out: Sequence[str]) -> CodeListing:
+    """Of a home folder, a job gets only what the user names."""
+    listing = list_code(root, parts, set(leave_out)).listing if parts else {}
+    return CodeListing(listing, ignored={*os.listdir(root)} - {*leave_out, *listing}, is_home=True)
+
+
 class _Lister:
-    def __init__(self, root: str, leave_out: set[str]) -> None:
+    def __init__(self, root: str, leave_out: set[str], named: list[str]) -> None:
         self.root = root
         self.leave_out = leave_out
+        self.above_named = {path[:at] for path in named for at, letter in enumerate(path) if letter == "/"}
         self.found = CodeListing()
         self.own_rule: Rule | None = None
         self.git_ignored: set[str] = set()
-        self.ignored: list[str] = []
         self.stray_links: list[str] = []
 
     def ask_git(self, folder: str, prefix: str) -> list[Rule] | None:
@@ -69,6 +79,7 @@ class _Lister:
             return []
         self.git_ignored.update(prefix + path for path in status.ignored)
         self.found.commit = self.found.commit if prefix else status.commit
+        self.found.repositories[prefix.rstrip("/") or "."] = status
         self.found.dirty |= status.dirty
         return None
 
@@ -93,6 +104,7 @@ class _Lister:
         if rules is not None:
             rules = [*rules, *read_gitignore(folder, prefix)]
         listing: Listing = {}
+        ignored = []
         with os.scandir(folder) as entries:
             for entry in entries:
                 path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
@@ -103,10 +115,21 @@ class _Lister:
                 elif (own := self.own_rule and self.own_rule(path, is_folder)) is True:
                     continue
                 elif own is None and (path in self.git_ignored or (rules and is_ignored(rules, path, is_folder))):
-                    self.ignored.append(path)
+                    ignored.append(path)
                 else:
                     self._take(entry, path, listing, rules)
+        is_all_ignored = ignored and prefix and listing.keys() <= PLACEHOLDERS  # as with `data/*`
+        for path in [prefix[:-1]] if is_all_ignored and prefix[:-1] not in self.above_named else ignored:
+            self._ignore(path)
         return listing
+
+    def _ignore(self, path: str) -> None:
+        """A folder counts by its parts if the user has named one of those."""
+        if path in self.above_named and os.path.isdir(full := os.path.join(self.root, path)):
+            for name in set(os.listdir(full)) - _NEVER:
+                self._ignore(f"{path}/{name}")
+        elif path not in self.leave_out:
+            self.found.ignored.add(path)
 
     def _take(self, entry: os.DirEntry[str], path: str, listing: Listing, rules: list[Rule] | None) -> None:
         try:
@@ -121,19 +144,7 @@ class _Lister:
         except FileNotFoundError:
             pass  # an editor's temporary file
 
-    def mention_what_was_left_out(self, named: list[str]) -> None:
-        ignored = sorted(path for path in self.ignored if path not in named and os.path.basename(path)[0] != ".")
-        if large := [path for path in ignored[:50] if _is_large(os.path.join(self.root, path))]:
-            self.found.notes.append(
-                f"Left out because git ignores them, though large: {', '.join(large)}. To send one, add "
-                f"`--data {large[0]}` or list it under `data` in job.yml; to hear no more, list it under `ignore`."
-            )
-        if modules := [path for path in ignored if _is_in_package(os.path.join(self.root, path))]:
-            self.found.notes.append(
-                f"Left out because git ignores them, though the job may import them: {', '.join(modules[:5])}. "
-                f"To send one, write `code: [{{path: .}}, {{path: {modules[0]}}}]` in job.yml; "
-                "to hear no more, list it under `ignore`."
-            )
+    def mention_stray_links(self) -> None:
         if self.stray_links:
             self.found.notes.append(
                 f"These links lead out of the project, so the job cannot use them: {', '.join(self.stray_links[:5])}. "
@@ -141,27 +152,8 @@ class _Lister:
             )
 
 
-def _is_in_package(path: str) -> bool:
-    """As an extension built in place is, or a generated _version.py."""
-    return path.endswith((".py", ".so")) and os.path.exists(f"{os.path.dirname(path)}/__init__.py")
-
-
-def _is_large(path: str) -> bool:
-    """Looks only as far as it takes to tell."""
-    if not os.path.isdir(path):
-        return os.path.isfile(path) and os.stat(path).st_size > _LARGE_BYTES
-    count = size = 0
-    pending = [path]
-    while pending and count <= _LARGE_FILES and size <= _LARGE_BYTES:
-        try:
-            with os.scandir(pending.pop()) as entries:
-                for entry in entries:
-                    if (count := count + 1) > _LARGE_FILES:
-                        break
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(entry.path)
-                    else:
-                        size += entry.stat(follow_symlinks=False).st_size
-        except OSError:
-            continue
-    return count > _LARGE_FILES or size > _LARGE_BYTES
+def find(listing: Listing, path: str) -> Stamp | Listing | None:
+    found: Stamp | Listing | None = listing
+    for name in path.split("/") if path != "." else ():
+        found = found.get(name) if isinstance(found, dict) else None
+    return found

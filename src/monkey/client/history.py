@@ -9,6 +9,7 @@ from monkey.agent import files
 from monkey.agent.layout import lay_out
 from monkey.agent.manifest import BadManifest
 from monkey.agent.store import Store
+from monkey.client import leaving
 from monkey.client.connection import Client
 from monkey.client.flags import Words, provider_names
 from monkey.client.inputs import code_as_it_is_now
@@ -31,15 +32,15 @@ def retry(
 ) -> list[dict[str, Any]]:
     options = options or Options()
     revision = revision_of(options, as_command(command) if command else None, checkpoint, priority)
+    leaving.before_moving(client, jobs, revision.providers, revision.instance, voice)
     client.home.create()
     with Store(client.home.store).lock():
         found = [client.get("thing", id=each) for each in jobs] if latest_code else []
-        code = {each["id"]: code_as_it_is_now(client.home, each, voice, far=bool(client.far)) for each in found}
-        with at_the_core(
-            client, [digest for each in code.values() for digest in (each.code, *each.libraries.snapshots())], voice
-        ):
+        now = {each["id"]: code_as_it_is_now(client, each, voice) for each in found}
+        code, private = ({job: each[part] for job, each in now.items()} for part in (0, 1))
+        with at_the_core(client, [digest for each, _ in now.values() for digest in each.snapshots()], voice):
             changed: list[dict[str, Any]] = client.post(
-                "actions/retry", jobs=jobs, code=code, revision=revision, may_spill=options.yes
+                "actions/retry", jobs=jobs, code=code, files=private, revision=revision, may_spill=options.yes
             )
     return changed
 
@@ -59,6 +60,7 @@ def rerun(
     original = client.get("job", job=job)
     if unset := [each for each in secret if each not in os.environ]:
         raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and try again.")
+    leaving.before_moving(client, [job], provider_names(provider), instance, voice)
     # One's own are renewed, since tokens expire. Another user's code gets only those that are named.
     offered = [each for each in original["secrets"] if each in (os.environ if original["mine"] else secret)]
     answer = client.post(

@@ -15,21 +15,20 @@ from monkey.agent.listing import Listing, list_folder, list_paths, listed_size, 
 from monkey.agent.manifest import EMPTY
 from monkey.agent.store import Store
 from monkey.client import environment, existing
-from monkey.client.code import CodeListing, list_code
+from monkey.client.code import find
+from monkey.client.connection import Client
 from monkey.client.flags import provider_names, words
-from monkey.client.keys import Keys
-from monkey.client.libraries import LibraryListings, search_of
-from monkey.client.options import Options, apply, cluster_of
+from monkey.client.libraries import search_of
+from monkey.client.mentions import mentioned
+from monkey.client.options import Options, apply, cluster_of, included_paths
 from monkey.client.project import Project, find_project
+from monkey.client.project_code import ProjectCode, inside
 from monkey.client.slurm_flags import sbatch_of
 from monkey.client.snapshots import snapshot, snapshot_data
-from monkey.client.voice import Voice
-from monkey.spec.job import JobFile
+from monkey.client.voice import Voice, some
 from monkey.spec.libraries import Search
-from monkey.spec.submission import Environment, JobOutput, JobSpec, LatestCode
-from monkey.spec.units import format_size
+from monkey.spec.submission import JobOutput, JobSpec, LatestCode
 
-LARGE_CODE = 1 << 30
 _FULL_PATH = re.compile(r"""(?<![\w./~}-])/[^\s"':;,|&<>()]+""")
 _OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
 
@@ -88,19 +87,27 @@ class Inputs:
             job_file=project.job_file,
         )
         self._sort_data()
-        sources = tuple(_inside(root, self.copies.values()))
-        self.spec = replace(self.spec, data_sources=sources)
         is_fresh = options.fresh or (options.from_job and options.fresh is None)
         with reading():
-            self.code = _list_code(
-                home, root, settings, self.spec.environment, self.spec.not_code() + list(self.copies)
-            )
-            search = search_of(root, project.workdir, command, settings.run, self.code.environments, far=far)
-            self.libraries = LibraryListings(
-                home, root, self.code.listing, self.spec.not_code(), search, self.spec.environment, settings.run
+            not_code = [*self.spec.not_code(), *inside(root, self.copies.values()), *self.copies]
+            included = included_paths(options, project)
+            self.project_code = ProjectCode(home, project, settings, self.spec.environment, not_code, included)
+            self.code, self.contents = self.project_code.found, self.project_code.contents
+            self.project_code.list_libraries(
+                search_of(root, project.workdir, command, settings.run, self.code.environments, far=far)
             )
             self.persisted: Listing = {} if is_fresh else list_paths(root, list(settings.persist))
-        self.code.notes += Keys(home).take_out(self.persisted) if self.persisted else []
+
+    def sort_ignored(self, commands: Iterable[Sequence[str]], voice: Voice) -> None:
+        """Decide what the job gets of what git ignores, and take the keys out of all of it."""
+        spec = self.spec
+        others = [*(role.command for role in spec.roles), *([text] for text in (*spec.before, *spec.setup))]
+        others += [[f"{name}={value}"] for name, value in spec.env.items()]
+        with reading():
+            self.contents.sort(mentioned(self.root, spec.workdir, [*commands, *others]), voice)
+            self.contents.take_keys_out(self.persisted)
+        self.copies |= {path: os.path.join(self.root, path) for path in self.contents.datasets}
+        self.spec = replace(spec, data_sources=tuple(inside(self.root, self.copies.values())))
 
     def _sort_data(self) -> None:
         for data in self.settings.data:
@@ -122,12 +129,14 @@ class Inputs:
                     raise UsageError(existing.not_here(data.path, full, has_source=bool(data.source)))
 
     def notes(self, command: list[str]) -> list[str]:
-        notes = [*self.code.notes, *environment.notes(self.settings.run)]
+        notes = [*self.code.notes, *self.contents.notes, *environment.notes(self.settings.run)]
+        if self.code.is_home and self.contents.answers.untold(["home"]):
+            notes.append(f"{self.root} is no project, so its jobs get only the files that their commands name.")
         filled = {path for path, _ in stamps(self.persisted)}
         for path in self.settings.persist:
             if any(f"{each}/".startswith(f"{path}/") for each in filled):
                 notes.append(f"`{path}` is not empty, and the job starts with what is in it. --fresh starts it empty.")
-        if _below(self.code.listing, self.spec.workdir) is None and self.spec.workdir not in self.settings.persist:
+        if find(self.code.listing, self.spec.workdir) is None and self.spec.workdir not in self.settings.persist:
             notes.append(
                 f"The current folder, {self.spec.workdir}, is left out of the code, so the job starts in an empty one."
             )
@@ -145,8 +154,8 @@ class Inputs:
         return newest(times) or (newest(times, pattern) if (pattern := self.spec.resume.pattern) else None)
 
     def _is_code(self, path: str) -> bool:
-        inside = _inside(self.root, [os.path.realpath(path)])
-        return bool(inside) and _below(self.code.listing, inside[0]) is not None
+        within = inside(self.root, [os.path.realpath(path)])
+        return bool(within) and find(self.code.listing, within[0]) is not None
 
     def summary(self) -> dict[str, Any]:
         def measure(listing: Listing) -> dict[str, int]:
@@ -157,41 +166,35 @@ class Inputs:
                 path: list_folder(at) if os.path.isdir(at) else list_paths("/", [at[1:]])
                 for path, at in self.copies.items()
             }
+        libraries = self.project_code.libraries
         return {
             "folder": self.root,
             "code": measure(self.code.listing),
-            "libraries": {path: measure(each) for path, each in (self.libraries.local | self.libraries.sent).items()},
+            "libraries": {path: measure(each) for path, each in (libraries.local | libraries.sent).items()},
             "data": {path: measure(listing) for path, listing in data.items()},
             "secrets": list(self.secrets),
+            "private_files": list(self.contents.files),
+            "left_out": self.contents.extras().left_out,
         }
 
     def freeze(self, voice: Voice) -> JobSpec:
         """Store the files. The caller keeps `gc` out until the core has accepted them."""
         if not self.options.yes:
-            for folder, listing in {**self.libraries.sent, self.root: self.code.listing}.items():
-                _confirm_size(folder, listing, voice)
-        home, data = self.home, {}
+            self.project_code.confirm_size(voice)
+        home, data, seed, keys = self.home, {}, None, self.contents.keys
         with reading(home), Store(home.store).writer() as writer:
-            with voice.progress("code") as progress:
-                code = snapshot(home, writer, self.root, self.code.listing, "code", progress).ref
-            libraries = self.libraries.freeze(writer)
+            code = self.project_code.freeze(writer, voice, far=self.shell is None)
             for path, source in self.copies.items():
                 with voice.progress(path) as progress:
-                    data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress, voice.note)
-            with voice.progress("persisted files") as progress:
-                seed = (
-                    snapshot(home, writer, self.root, self.persisted, "persist", progress) if self.persisted else None
-                )
-        return replace(
-            self.spec,
-            code=code,
-            libraries=libraries,
-            data=data,
-            seed=seed and seed.ref,
-            commit=self.code.commit,
-            dirty=self.code.dirty,
-            local_environments=tuple(sorted(self.code.environments)),
-        )
+                    data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress, keys.append)
+            if self.persisted:
+                with voice.progress("persisted files") as progress:
+                    seed = snapshot(home, writer, self.root, self.persisted, "persist", progress).ref
+        if new := self.contents.answers.untold(keys):
+            voice.note(
+                f"Left out, as keys: {some(new)}. Pass what a job needs with --secret, or name the file under `code`."
+            )
+        return replace(self.spec, **vars(code), data=data, seed=seed)
 
 
 def _this_shell() -> dict[str, str]:
@@ -199,55 +202,24 @@ def _this_shell() -> dict[str, str]:
     return {**shell, "MONKEY_LIMITS": json.dumps(limits.current())}
 
 
-def code_as_it_is_now(home: Home, job: dict[str, Any], voice: Voice, *, far: bool) -> LatestCode:
-    """Of the project that a job or sweep came from. The caller keeps `gc` out."""
-    root, job_file = job["folder"], job["job_file"]
+def code_as_it_is_now(client: Client, job: dict[str, Any], voice: Voice) -> tuple[LatestCode, dict[str, str]]:
+    """Of the project that a job or sweep came from, with its private files. The caller keeps `gc` out."""
+    home, far, root = client.home, bool(client.far), job["folder"]
     if not job["mine"]:
         raise UsageError(f"{job['id']} belongs to {job['owner']}, and only its owner can give it new code.")
     if not os.path.isdir(root):
         absent = "not on this machine" if far else "gone"
         raise UsageError(f"{job['id']} came from {root}, which is {absent}, so it has no latest code.")
-    settings = Project(root, job_file, ".").settings()
+    project = Project(root, job["job_file"], ".")
+    settings = project.settings()
     chosen = environment.choose(root, settings.run, far=far)
-    with reading(home), Store(home.store).writer() as writer, voice.progress("code") as progress:
-        found = _list_code(home, root, settings, chosen, job["not_code"])
-        _confirm_size(root, found.listing, voice)
-        code = snapshot(home, writer, root, found.listing, "code", progress).ref
-        search = Search(**job["libraries"]["search"])
-        libraries = LibraryListings(home, root, found.listing, job["not_code"], search, chosen, settings.run).freeze(
-            writer
-        )
-    return LatestCode(code, found.commit, found.dirty, chosen, tuple(sorted(found.environments)), libraries)
-
-
-def _list_code(home: Home, root: str, settings: JobFile, chosen: Environment, not_code: list[str]) -> CodeListing:
-    found = list_code(root, settings.code, {*not_code, *_inside(root, [home.path])}, filter(None, [chosen.file]))
-    found.notes += Keys(home).take_out(found.listing)
-    return found
-
-
-def _inside(root: str, paths: Iterable[str]) -> list[str]:
-    return [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/")]
-
-
-def _confirm_size(root: str, listing: Listing, voice: Voice) -> None:
-    if (size := listed_size(listing)) <= LARGE_CODE:
-        return
-    sizes = sorted(((listed_size({name: listing[name]}), name) for name in listing), reverse=True)[:3]
-    largest = ", ".join(f"{name} {format_size(each)}" for each, name in sizes)
-    story = f"The code in {root} is {format_size(size)} ({largest})."
-    if not voice.agree(f"{story} Take it all?"):
-        raise UsageError(
-            f"{story} Name what is not code under `data` or `ignore` in job.yml, or add --yes, "
-            "which also lets the job spill to a paid provider that it allows."
-        )
-
-
-def _below(listing: Listing, path: str) -> object:
-    found: Any = listing
-    for name in path.split("/") if path != "." else ():
-        found = found.get(name) if isinstance(found, dict) else None
-    return found
+    included, taken = ([path for path in job[key] if os.path.exists(f"{root}/{path}")] for key in ("included", "taken"))
+    with reading(home), Store(home.store).writer() as writer:
+        code = ProjectCode(home, project, settings, chosen, job["not_code"], included)
+        code.list_libraries(Search(**job["libraries"]["search"]))
+        code.contents.sort(dict.fromkeys(taken, False), voice, large_as_data=False)
+        code.confirm_size(voice)
+        return code.freeze(writer, voice, far=far), code.contents.encoded_files(far=far)
 
 
 @contextlib.contextmanager

@@ -104,6 +104,7 @@ class RunOptions(TypedDict, total=False):
     resume_from: str | None
     from_job: object  # a job, or the id of one
     data: str | Sequence[str]
+    include: str | Sequence[str]
     mount: str | Sequence[str] | Mapping[str, object]
     use_env: str | os.PathLike[str] | None
     partition: str | None

@@ -95,8 +95,9 @@ class LibraryListings:
         self.local = self._list_modules([*modules, *(module for _, single in installs for module in single)])
         for folder, listing in self.local.items():
             _keep_to_what_is_imported(folder, listing, self.root)
-        for listing in [*self.sent.values(), *self.local.values()]:
-            Keys(home).take_out(listing)
+        for folder, listing in [*self.sent.items(), *self.local.items()]:
+            (keys := Keys(home, folder)).take_out(listing)
+            keys.remember()
 
     def freeze(self, writer: Writer) -> Libraries:
         def store(listings: dict[str, Listing], purpose: str) -> dict[str, str]:

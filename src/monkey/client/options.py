@@ -45,6 +45,7 @@ class Options:
     resume_from: str | None = None
     from_job: object = None  # a job, or the id of one
     data: Words = ()
+    include: Words = ()
     mount: Words | Mapping[str, object] = ()
     use_env: str | os.PathLike[str] | None = None
     partition: str | None = None
@@ -149,6 +150,13 @@ def _resume_words(given: Words) -> tuple[str, ...]:
 
 def _glob(project: Project, pattern: str) -> str:
     return _in_project(project, pattern) if "/" in pattern.rstrip("/") else project_path(pattern)
+
+
+def included_paths(options: Options, project: Project) -> list[str]:
+    paths = [parsed("--include", lambda path: _in_project(project, path), path) for path in words(options.include)]
+    for path in paths:
+        _check(os.path.exists(f"{project.root}/{path}"), "--include", f"there is no {path} in {project.root}")
+    return paths
 
 
 def cluster_of(options: Options, project: Project, settings: JobFile) -> Cluster | None:

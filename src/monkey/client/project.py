@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pickle
+import pwd
 from collections.abc import Iterator
 
 from monkey import __version__, spec
@@ -19,6 +20,10 @@ class Project:
     root: str
     job_file: str | None
     workdir: str  # where the user stands, from the root
+
+    def is_home(self) -> bool:
+        """Nobody means to send all of such a folder, unless a job.yml there says so."""
+        return not self.job_file and _is_home(self.root)
 
     def name(self) -> str:
         return self.settings().project_name or os.path.basename(self.root) or "root"
@@ -61,14 +66,28 @@ def find_project(job_file: str | None = None) -> Project:
         root = os.path.realpath(os.path.dirname(os.path.abspath(job_file)))
         job_file = os.path.join(root, os.path.basename(job_file))
     else:
-        job_file = next(filter(os.path.lexists, (os.path.join(folder, "job.yml") for folder in _upwards(here))), None)
-        root = os.path.dirname(job_file) if job_file else git_top(here) or here
+        folders = [folder for folder in _upwards(here) if folder == here or not _is_home(folder)]
+        job_file = next(filter(os.path.lexists, (os.path.join(folder, "job.yml") for folder in folders)), None)
+        root = os.path.dirname(job_file) if job_file else top if (top := git_top(here)) in folders and top else here
     workdir = os.path.relpath(here, root)
     return Project(root, job_file, "." if workdir.split("/")[0] == ".." else workdir)
 
 
 def git_top(folder: str) -> str | None:
     return next((each for each in _upwards(folder) if os.path.exists(os.path.join(each, ".git"))), None)
+
+
+def _is_home(folder: str) -> bool:
+    """Or a folder above it. With sudo, or HOME changed, the account's own home still counts."""
+    return any(f"{home}/".startswith(f"{folder.rstrip('/')}/") for home in _homes(os.path.expanduser("~")))
+
+
+@functools.cache
+def _homes(usual: str) -> list[str]:
+    homes = [usual]
+    with contextlib.suppress(KeyError):
+        homes.append(pwd.getpwuid(int(os.environ.get("SUDO_UID") or os.getuid())).pw_dir)
+    return [os.path.realpath(home) for home in homes]
 
 
 def _upwards(folder: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from monkey._errors import UsageError
 from monkey.agent import files
 from monkey.agent.store import Store
-from monkey.client import batch, default_gpu
+from monkey.client import batch, default_gpu, leaving
 from monkey.client.connection import Client
 from monkey.client.inputs import Inputs, reading
 from monkey.client.options import Options
@@ -39,6 +39,7 @@ class Submitter:
         self.expanded = expanded = batch.expand(command, options)
         command, options = expanded.command, expanded.options
         self._command = command
+        self.commands = [command]  # each that it will run
         self.client = Client()
         self.inputs = Inputs(options, self.client.home, command, far=bool(self.client.far))
         self.client.secrets = self.inputs.secrets
@@ -46,7 +47,7 @@ class Submitter:
         self._request = {"request": files.unique_name(), "name": name, "command": command}
 
     def dry_run(self, *, sweep: bool = False) -> dict[str, Any]:
-        self._tell([*self.expanded.notes, *self.inputs.notes(self._command)])
+        self._settle(Voice())  # which asks nothing
         spec = default_gpu.decide(self.inputs, self.inputs.spec, self._command, self.client, self.voice, sweep=sweep)
         answer = self.client.post("jobs", **self._request, spec=spec, dry_run=True)
         self._tell(answer["notes"])
@@ -54,18 +55,35 @@ class Submitter:
 
     def send(self, route: str, **more: Any) -> dict[str, Any]:
         inputs, home = self.inputs, self.client.home
-        self._tell([*self.expanded.notes, *inputs.notes(self._command)])
+        self._settle(self.voice)
         home.create()
         with contextlib.ExitStack() as held:
             with reading(home):
                 held.enter_context(Store(home.store).lock())
-            confidential = {"secrets": inputs.secrets, "shell": inputs.shell, "notify": inputs.settings.notify}
+            confidential: dict[str, Any] = {
+                "secrets": inputs.secrets,
+                "shell": inputs.shell,
+                "notify": inputs.settings.notify,
+            }
+            confidential["files"] = inputs.contents.encoded_files(far=bool(self.client.far))
             spec = inputs.freeze(self.voice)
             spec = default_gpu.decide(inputs, spec, self._command, self.client, self.voice, sweep=route == "sweeps")
             held.enter_context(at_the_core(self.client, spec.snapshots(), self.voice))
             answer: dict[str, Any] = self.client.post(route, **self._request, spec=spec, **confidential, **more)
         self._tell(answer["notes"])
         return answer
+
+    def _settle(self, asker: Voice) -> None:
+        """Ask what is open, and say what stays open."""
+        inputs, spec = self.inputs, self.inputs.spec
+        inputs.sort_ignored(self.commands, asker)
+        notes = [*self.expanded.notes, *inputs.notes(self._command)]
+        staying, answers = inputs.contents.staying(), inputs.contents.answers
+        if any(answers.get(topic) is None for topic in staying.values()):
+            listed = [choice.name for choice in spec.providers]
+            if spec.cluster or leaving.may_leave(self.client, spec.only_providers, listed, spec.instance):
+                notes += leaving.ask(answers, staying, asker)
+        self._tell(notes)
 
     def _tell(self, notes: list[str]) -> None:
         for note in notes:

@@ -14,6 +14,7 @@ from monkey.client.voice import Voice
 from monkey.spec import space, template
 from monkey.spec.sweep import Axis, Goal, Plan, Point, Pruner
 
+_MOST_SEARCHED = 1000
 _TRUE, _FALSE = {"true", "yes", "on", "1"}, {"false", "no", "off", "0", ""}
 
 
@@ -96,6 +97,14 @@ def _rows(
     return rows
 
 
+def _varied(points: list[Point]) -> list[Point]:
+    """Enough of them to find the files that the trials name, however large the sweep."""
+    if len(points) <= _MOST_SEARCHED:
+        return points
+    first = {(name, value): point for point in points for name, value in point.items() if not value[:1].isdigit()}
+    return [points[0], *first.values()][:_MOST_SEARCHED]
+
+
 def _switch_value(name: str, text: str) -> str:
     if text.lower() not in _TRUE | _FALSE:
         raise UsageError(f"`{name}` is a flag, so each point needs true or false for it, not {text!r}.")
@@ -133,6 +142,11 @@ def submit_sweep(
         raise UsageError(f"{{{min(stray)}}} is not replaced in `persist` or `data`. Each trial has folders of its own.")
     if wishes.trials and plan.trials < wishes.trials:
         voice.note(f"There are only {plan.trials} different points, so that is how many trials run.")
+    chosen = points or [{name: value} for name, axis in plan.space.items() for value in axis.values]
+    submitter.commands = [
+        template.fill_command(argv, template.replacements(each, plan.switches)) for each in _varied(chosen)
+    ]
+    submitter.commands.append(argv)
     if dry_run:
         commands = [template.fill_command(argv, template.replacements(point, plan.switches)) for point in points]
         return {**submitter.dry_run(sweep=True), "trials": plan.trials, "commands": commands}

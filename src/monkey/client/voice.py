@@ -27,3 +27,7 @@ class Voice:
     @contextlib.contextmanager
     def progress(self, doing: str) -> Iterator[Progress | None]:
         yield None
+
+
+def some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

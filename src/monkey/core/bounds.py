@@ -17,6 +17,7 @@ from monkey.spec.template import with_resume_place
 _LONGEST_LABEL = 500  # characters; PostgreSQL indexes no text of over 2,700 bytes
 _LARGEST = 10**9
 _DIGEST = re.compile(r"[0-9a-f]{64}")
+_BASE64 = re.compile(r"(?:[A-Za-z\d+/]{4})*(?:[A-Za-z\d+/]{3}=|[A-Za-z\d+/]{2}==)?", re.ASCII)
 _NO_ARGUMENT_HOLDS = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes
 
 
@@ -46,6 +47,10 @@ def check_spec(spec: JobSpec) -> None:
     _check_text("resume", [*spec.resume.words, spec.resume.pattern or ""])
     places = [*spec.persist, *spec.data, *spec.downloads, *spec.outputs, *spec.mounts]
     _check_text("paths", [spec.workdir, *places])
+    extras = spec.extras
+    made = [*(re.sub(r"^(\.\./){1,3}", "", path) for path in extras.folders), *extras.repositories.keys() - {"."}]
+    _require(all(map(_is_inside, made)), "folders", "paths in the project")
+    _require(extras.private_files.keys() >= set(extras.staying), "private files", "a topic for each")
     try:
         code_path(spec.workdir.replace("~", "_"))  # nobody typed it, so a `~` is just part of a folder's name
         for path in places:
@@ -54,6 +59,16 @@ def check_spec(spec: JobSpec) -> None:
             checked_pattern(pattern)
     except ValueError as error:
         raise UsageError(f"{error}.") from None
+
+
+def check_files(files: Mapping[str, str]) -> None:
+    _require(sum(map(len, files.values())) < 1 << 20, "private files", "less than 1M")
+    _require(all(map(_BASE64.fullmatch, files.values())), "private files", "their bytes in base64")
+    _require(all(map(_is_inside, files)), "private files", "paths in the project")
+
+
+def _is_inside(path: str) -> bool:
+    return not {"", ".", ".."} & set(path.split("/")) and not _NO_ARGUMENT_HOLDS.search(path)
 
 
 def check_sweep(plan: Plan, points: Sequence[Point]) -> None:

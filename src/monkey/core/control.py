@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from monkey._errors import Forbidden, MonkeyError
-from monkey.core import admission, lifecycle, rights, spending, views
+from monkey.core import admission, bounds, lifecycle, rights, spending, views
 from monkey.core.core import Core
 from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL, Job, Needs, State, Stop
@@ -32,6 +32,7 @@ class Action:
     budget: float | None = None
     may_spill: bool = False
     code: dict[str, LatestCode] = field(default_factory=dict)  # for a retry, by the id of a job or sweep
+    files: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)  # the private files of that code
     revision: Revision = field(default_factory=Revision)  # for a retry
 
 
@@ -60,6 +61,8 @@ async def act(
     ids, now, engine = resolve_all(core, action.jobs), time.time(), core.engine
     rights.require_control(core, caller, ids)
     _vet_code(core, caller, action.code)
+    for files in action.files.values():
+        bounds.check_files(files)
     needs: dict[str, Needs] = {}
     for each in ids if verb == "move" else ():
         details = core.details(each)
@@ -70,7 +73,7 @@ async def act(
         own = _needs(core, each).terms
         agreed = replace(own, may_spill=own.may_spill or action.may_spill)
         say(each, spending.notes_on(core, replace(needs[each], terms=replace(agreed, cluster=None))))
-    retry = Retry(core, ids, action.code, action.revision)
+    retry = Retry(core, ids, action.code, action.files, action.revision)
     for each, notes in (await retry.check(caller, action.may_spill)).items() if verb == "retry" else ():
         say(each, notes)
     await engine.written()
@@ -114,7 +117,7 @@ def _needs(core: Core, any_id: str) -> Needs:
 
 
 def _vet_code(core: Core, caller: Caller, code: dict[str, LatestCode]) -> None:
-    admission.require_snapshots(core, (latest.code for latest in code.values()))
+    admission.require_snapshots(core, (each for latest in code.values() for each in latest.snapshots()))
     for reference, latest in code.items():
         each = core.engine.resolve(reference, sweeps=True)
         if not rights.owns(core, caller, each):

@@ -2,14 +2,17 @@
 
 import glob
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from monkey._answers import Answers
 from monkey._errors import MonkeyError
 from monkey.agent import trees
 from monkey.agent.order import Order, Private
 from monkey.core import buckets, cpu_share, gangs, installer, outputs
 from monkey.core.db.rows import Details
 from monkey.core.model import Job, Launch
+from monkey.core.vault import Confidential
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Machine, NotSent, Trouble
 from monkey.providers.together import Shared
@@ -36,6 +39,7 @@ def compose(
     if at_home and environment.type == "none":
         linked = {path: os.path.join(spec.origin, path) for path in spec.local_environments}
         mounts |= {path: source for path, source in linked.items() if os.path.isdir(source)}
+    built_code = spec.extras.built_code if at_home and environment.type == "none" else None
     command, resume = _command(launch.grant.rank, details, spec), spec.resume
     role = _roles_by_rank(spec)[launch.grant.rank] if spec.roles else None
     if role and role.command and "{resume}" not in " ".join(command):
@@ -49,7 +53,13 @@ def compose(
         attempt=launch.attempt,
         command=command,
         shell=len(command) == 1,
-        code=spec.code,
+        code=built_code or spec.code,
+        submitted_code=spec.code,
+        commit=spec.commit,
+        dirty=spec.dirty,
+        repositories=spec.extras.repositories,
+        folders=list(spec.extras.folders),
+        left_out={path: kind for path, kind in spec.extras.left_out.items() if not (built_code and kind == "build")},
         workdir=spec.workdir,
         origin=spec.origin,
         libraries=spec.libraries.sent,
@@ -168,7 +178,22 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
         order.installer = await _installers.run(
             python, lambda: in_thread(lambda: installer.pip_for(core.site, python, stored.shell))
         )
-    return order, Private(stored.secrets, stored.shell if machine.facts.get("is_home") else None)
+    at_home = machine.facts.get("is_home", False)
+    files = _files_for(core, spec, stored, at_home)
+    topics = spec.extras.private_files
+    order.private_files = {path: topics.get(path, "settings") for path in files}
+    order.left_out |= {path: topic for path, topic in topics.items() if path not in files}
+    masked = replace(stored, files=files).keys_in_files()
+    return order, Private(stored.secrets, stored.shell if at_home else None, files, masked)
+
+
+def _files_for(core: "Core", spec: JobSpec, stored: Confidential, at_home: bool) -> dict[str, str]:
+    """The user may have answered since the submit, as when a job is moved."""
+    if at_home or not spec.extras.staying:
+        return stored.files
+    answers = Answers(core.home, spec.origin)
+    kept = {path for path in spec.extras.staying if not answers.get(spec.extras.private_files[path])}
+    return {path: content for path, content in stored.files.items() if path not in kept}
 
 
 async def _start_from_outputs(core: "Core", job: Job, launch: Launch, order: Order) -> None:

@@ -17,10 +17,18 @@ from monkey.spec.sweep import is_sweep
 class Retry:
     """One request. `check` may refuse it and changes nothing; `apply` then cannot fail."""
 
-    def __init__(self, core: Core, ids: list[str], code: dict[str, LatestCode], revision: Revision) -> None:
+    def __init__(
+        self,
+        core: Core,
+        ids: list[str],
+        code: dict[str, LatestCode],
+        files: dict[str, dict[str, str]],
+        revision: Revision,
+    ) -> None:
         self.core = core
         self.ids = ids
         self.code = code  # by the id of a job or sweep
+        self.files = files  # the private files that go with that code
         self.revision = revision
         self._needs: dict[str, Needs] = {}
 
@@ -85,7 +93,9 @@ class Retry:
             if sweep_id in self.ids and (sweep_id in self.code or self.revision != Revision()):
                 spec = engine.add_spec(self._spec(sweep.details.spec, sweep_id, attempts=0, remember=False))
                 command = self.revision.command or sweep.details.command
-                sweep.details = replace(sweep.details, spec=spec, command=command)
+                sweep.details = replace(
+                    sweep.details, spec=spec, command=command, private=self._private(sweep.details.private, sweep_id)
+                )
                 sweep.needs = self._revised(sweep.needs, sweep_id)
                 for job in map(engine.job, core.sweeps.pilots[sweep_id].gate.unfinished):
                     if not job.live and job.id not in changes:
@@ -100,11 +110,18 @@ class Retry:
                 if (key := (owner, details.spec, attempts, resumes)) not in renewed:
                     renewed[key] = engine.add_spec(self._spec(details.spec, owner, attempts=attempts, remember=resumes))
                 engine.annotate(old.id, spec=renewed[key], retries=new.retries, timeout=new.timeout)
+                engine.annotate(old.id, private=self._private(details.private, owner))
                 if self.revision.command:
                     command = template.fill_command(self.revision.command, details.point)
                     typed = command_params(details.command).keys() - details.point.keys()
                     params = {name: value for name, value in details.params.items() if name not in typed}
                     engine.annotate(old.id, command=command, params={**params, **command_params(command)})
+
+    def _private(self, name: str | None, owner: str) -> str | None:
+        stored = self.core.vault.get(name)
+        if not stored or owner not in self.code:
+            return name
+        return self.core.vault.put(replace(stored, files=self.files.get(owner, {})))
 
     def _spec(self, name: str, owner: str, *, attempts: int, remember: bool) -> JobSpec:
         spec = self.core.engine.spec(name).revised(self.revision)

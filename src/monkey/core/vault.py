@@ -1,11 +1,13 @@
 """Secrets and captured shell variables, in owner-only files and nowhere else."""
 
+import base64
 import hmac
 import json
 import os
 from dataclasses import dataclass, field
 
 from monkey.agent import files
+from monkey.spec.private_files import keys_in
 
 
 @dataclass(frozen=True, repr=False)
@@ -14,6 +16,10 @@ class Confidential:
     shell: dict[str, str] | None = None  # None if it was submitted from another machine
     notify: tuple[str, ...] = ()  # a webhook's URL is its password
     trusted: bool = True  # the core's own credentials may fetch its data
+    files: dict[str, str] = field(default_factory=dict)  # a path in the project: its bytes, in base64
+
+    def keys_in_files(self) -> list[str]:
+        return [key for content in self.files.values() for key in keys_in(base64.b64decode(content))]
 
 
 class Vault:
@@ -38,7 +44,8 @@ class Vault:
             return Confidential()
         if not (stored := files.read_json(f"{self.folder}/{name}")):
             return None
-        return Confidential(stored["secrets"], stored["shell"], tuple(stored["notify"]), stored.get("trusted", True))
+        del stored["v"]
+        return Confidential(**{**stored, "notify": tuple(stored["notify"])})
 
     def keep_only(self, names: set[str | None]) -> None:
         for name in set(files.names_in(self.folder)) - names:

@@ -97,6 +97,7 @@ def full_job_view(core: "Core", job_id: str) -> View:
         "job_file": spec.job_file,
         "not_code": spec.not_code(),
         "libraries": spec.libraries.shown(),
+        **spec.extras.shown(),
         "rerun_of": spec.rerun_of,
         "ran_with": ran_with(core, job),
         "commit": spec.commit,

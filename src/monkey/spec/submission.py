@@ -27,6 +27,27 @@ class JobOutput:
 
 
 @frozen()
+class Extras:
+    """What a job gets of its project besides the code snapshot, and what it does not."""
+
+    repositories: dict[str, str] = field(default_factory=dict)  # a folder: a snapshot of the `.git` that it gets
+    built_code: str | None = None  # the code with its in-place builds, for a job that uses the shell's environment
+    folders: tuple[str, ...] = ()  # that git ignores, and that are made empty
+    included: tuple[str, ...] = ()  # by --include
+    taken: tuple[str, ...] = ()  # sent as code though git ignores them
+    private_files: dict[str, str] = field(default_factory=dict)  # kept with the secrets: each one's topic in `Answers`
+    staying: tuple[str, ...] = ()  # those of them that were not let off the submitting machine
+    left_out: dict[str, str] = field(default_factory=dict)  # path: its kind
+
+    def snapshots(self) -> list[str]:
+        return [*self.repositories.values(), *filter(None, [self.built_code])]
+
+    def shown(self) -> dict[str, Any]:
+        staying = {path: self.private_files[path] for path in self.staying}
+        return {"included": self.included, "taken": self.taken, "staying": staying}
+
+
+@frozen()
 class LatestCode:
     code: str
     commit: str | None
@@ -34,6 +55,10 @@ class LatestCode:
     environment: Environment
     local_environments: tuple[str, ...]
     libraries: Libraries = field(default_factory=Libraries)
+    extras: Extras = field(default_factory=Extras)
+
+    def snapshots(self) -> list[str]:
+        return [self.code, *self.libraries.snapshots(), *self.extras.snapshots()]
 
 
 @frozen()
@@ -87,6 +112,7 @@ class JobSpec:
     mounts: dict[str, str | dict[str, str]] = field(default_factory=dict)  # path: its source, or one for each provider
     local_environments: tuple[str, ...] = ()  # left out of the code, and linked into a job that uses the shell's
     libraries: Libraries = field(default_factory=Libraries)
+    extras: Extras = field(default_factory=Extras)
     environment: Environment = field(default_factory=Environment)
     env: dict[str, str] = field(default_factory=dict)
     secrets: tuple[str, ...] = ()  # names only
@@ -154,4 +180,4 @@ class JobSpec:
 
     def snapshots(self) -> list[str]:
         code = [self.code, *self.earlier_code, *self.attempt_code, *self.libraries.snapshots()]
-        return [*code, *self.data.values(), *filter(None, [self.seed, self.start])]
+        return [*code, *self.extras.snapshots(), *self.data.values(), *filter(None, [self.seed, self.start])]

@@ -91,14 +91,6 @@ def test_what_is_named_outright_is_taken_and_data_is_not(root):
         code(root, Code("absent"))
 
 
-def test_an_ignored_module_of_a_package_is_mentioned_until_it_is_named(root):
-    make(root, "p/__init__.py", "p/_C.so", "scratch.so", **{".gitignore": "*.so"})
-    (note,) = list_code(str(root), [Code()], set()).notes
-    assert "import them: p/_C.so." in note
-    for parts in ([Code(), Code("p/_C.so")], [Code(".", ("p/_C.so",))]):
-        assert not list_code(str(root), parts, set()).notes
-
-
 def test_links_stay_links_and_special_files_are_left(root):
     make(root, "d/a", "real/sub/x")
     for name, target in {"loop": "loop", "dangling": "no", "to_d": "d", "out": "../away", "via": "real"}.items():

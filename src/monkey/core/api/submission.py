@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from monkey.core import admission, views
+from monkey.core import admission, bounds, views
 from monkey.core.core import Core
 from monkey.core.team import Caller
 from monkey.core.vault import Confidential
@@ -19,11 +19,14 @@ class Submission:
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     shell: dict[str, str] | None = field(default=None, repr=False)
     notify: tuple[str, ...] = field(default=(), repr=False)
+    files: dict[str, str] = field(default_factory=dict, repr=False)
     dry_run: bool = False
 
     def confidential(self, caller: Caller) -> Confidential:
         """The core runs programs in a job's shell, so it takes one only from its own account."""
-        return Confidential(self.secrets, None if caller.token else self.shell, self.notify, trusted=caller.admin)
+        bounds.check_files(self.files)
+        shell = None if caller.token else self.shell
+        return Confidential(self.secrets, shell, self.notify, trusted=caller.admin, files=self.files)
 
 
 async def accept(core: Core, caller: Caller, body: Submission) -> dict[str, Any]:

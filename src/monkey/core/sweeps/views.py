@@ -72,6 +72,7 @@ def full_sweep_view(core: "Core", sweep: Sweep) -> View:
         "job_file": spec.job_file,
         "not_code": spec.not_code(),
         "libraries": spec.libraries.shown(),
+        **spec.extras.shown(),
         "ranked_by": vars(ranked_by) if (ranked_by := goal or sweep.plan.goal) else None,
         "best": ranking.ranked(scored, goal)[0] if goal and scored else None,
         "jobs": [each["id"] for each in compared.jobs],

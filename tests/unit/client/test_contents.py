@@ -1,0 +1,179 @@
+import pytest
+
+from monkey._answers import Answers
+from monkey._home import Home
+from monkey.agent.listing import stamps
+from monkey.client.code import list_code
+from monkey.client.contents import Contents
+from monkey.client.mentions import mentioned
+from monkey.client.project import find_project
+from monkey.client.voice import Voice
+from monkey.spec.job import Code
+from monkey.spec.private_files import keys_in
+from tests.harness import git
+
+PEM = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU\n" * 3
+SECRET = "abcd1234" * 5
+
+
+class Person(Voice):
+    def __init__(self, answer):
+        self.answer, self.asked = answer, []
+
+    def ask(self, question):
+        self.asked.append(question)
+        return self.answer
+
+
+@pytest.fixture
+def sort(tmp_path):
+    def sort(files, *command, answer=None, named=()):
+        root = tmp_path / "p"
+        for path, content in files.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_bytes(content if isinstance(content, bytes) else content.encode())
+        git(root, "init")
+        code = list_code(str(root), [Code(), *map(Code, named)], set())
+        contents = Contents(Home(tmp_path / "home"), str(root), code, named)
+        contents.person = Person(answer)
+        contents.sort(mentioned(str(root), ".", [command]), contents.person)
+        contents.sent = {path for path, _ in stamps(code.listing)} - {".gitignore"}
+        return contents
+
+    return sort
+
+
+PROJECT = {
+    ".gitignore": "data/*\n!.gitkeep\ncheckpoints/\nconf/local/\n*.so\n_version.py\n.env\n*.log\n.mypy_cache\nwandb",
+    "data/.gitkeep": "",
+    "data/a.csv": "1",
+    "checkpoints/last.pt": "w",
+    "checkpoints/checkpoint-5/m.pt": "w",
+    "checkpoints/logs/a": "",
+    "conf/local/default.yaml": "lr: 0.5",
+    "p/__init__.py": "",
+    "p/_C.so": "",
+    "p/_version.py": "",
+    ".env": "LR=0.5",
+    "run.log": "",
+    ".mypy_cache/x": "",
+    "wandb/run-1/config.yaml": "",
+}
+CODE = {"data/.gitkeep", "p/__init__.py"}
+
+
+def test_each_kind_of_ignored_file_goes_its_own_way(sort):
+    found = sort(PROJECT)
+    assert found.sent == CODE
+    assert set(found.files) == {".env", "conf/local/default.yaml"}
+    assert {path for path, _ in stamps(found.builds)} == {"p/_C.so", "p/_version.py"}
+    assert set(found.extras().folders) == {"data", "checkpoints", "checkpoints/logs", "wandb"}
+    assert found.staying() == {".env": "env", "conf/local/default.yaml": "settings"}
+    assert not found.encoded_files(far=True)
+
+
+def test_ignored_data_is_mentioned_until_it_is_answered_for_and_asked_about_once(sort):
+    for _ in range(2):
+        (note,) = sort(PROJECT).notes
+        assert "git ignores it: data." in note
+    assert "data/a.csv" in sort(PROJECT, answer=True).sent
+    again = sort(PROJECT, answer=False)
+    assert ("data/a.csv" in again.sent, again.person.asked, again.notes) == (True, [], [])
+
+
+def test_a_no_is_remembered_too(sort):
+    sort(PROJECT, answer=False)
+    again = sort(PROJECT, answer=True)
+    assert (again.sent, again.notes, again.left_out["data"]) == (CODE, [], "data")
+
+
+def test_large_ignored_data_is_a_dataset(sort):
+    found = sort({**PROJECT, **{f"data/{n}": "" for n in range(1001)}}, answer=True)
+    assert (found.datasets, found.sent) == (["data"], {"p/__init__.py"})
+
+
+@pytest.mark.parametrize(
+    ("command", "sent"),
+    [
+        (["eval", "--ckpt=checkpoints/last.pt"], {"checkpoints/last.pt"}),
+        (["python t.py +ckpt=./checkpoints/last.pt>run.log"], {"checkpoints/last.pt"}),
+        (["cat data/*"], {"data/a.csv"}),
+        (["wc data/*.csv"], {"data/a.csv"}),
+        (["t", "--data-dir", "data"], {"data/a.csv"}),
+        (["t", "--config", "conf/local/default.yaml"], {"conf/local/default.yaml"}),
+        (["t", "--out", "checkpoints/last.pt"], set()),
+        (["t", "--resume", "checkpoints"], set()),
+        (["t | tee run.log"], set()),
+        ([". .env"], set()),
+    ],
+)
+def test_what_the_command_reads_is_sent(sort, command, sent):
+    assert sort(PROJECT, *command).sent - CODE == sent
+
+
+def test_a_named_settings_file_with_a_key_in_it_travels_as_a_secret(sort):
+    found = sort({".gitignore": "my.yaml", "my.yaml": f"api_key: {SECRET}"}, "t", "my.yaml")
+    assert (found.sent, list(found.encoded_files(far=True))) == (set(), ["my.yaml"])
+
+
+KEYS = {
+    "deploy": PEM,
+    "copy.txt": ("\ufeff" + PEM.replace("\n", "\r\n")).encode("utf-16-le"),
+    "tls.pem": PEM.replace("OPENSSH", "RSA").replace("-----\n", "-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: A,B\n\n"),
+    "conf/sa.json": '{\n "type": "service_account",\n "private_key": "x"}',
+    "adc.json": '{"refresh_token": "x", "type": "authorized_user"}',
+    "aws.ini": f"[default]\r\naws_secret_access_key = {SECRET}\r\n",
+    "me_accessKeys.csv": "\ufeffAccess key ID,Secret access key\r\nA,B",
+    "kaggle.json": '{"username":"a","key":"b"}',
+    "token": f"hf_{SECRET}\n",
+    ".ssh/config": "",
+    ".netrc": "",
+}
+HARMLESS = {
+    "ca.pem": "-----BEGIN CERTIFICATE-----\nMIIBkTCB+wIJAJHGTVDEsZ3t\n",
+    "deploy.pub": "ssh-ed25519 AAAA",
+    "detect.py": f'SAMPLE = """{PEM}"""',
+    "notes.txt": "It starts with -----BEGIN PRIVATE KEY----- and so on. Set aws_secret_access_key = <yours>",
+    ".env.example": "TOKEN=",
+}
+
+
+def test_keys_are_left_out_whatever_they_are_called(sort):
+    assert sort(HARMLESS).sent == set(HARMLESS)
+    found = sort({**KEYS, ".env.local": "A=1"}, "ssh", "-i", "deploy")
+    assert (found.sent, list(found.files)) == (set(HARMLESS), [".env.local"])
+    assert len(found.keys) == len(KEYS)
+    assert "notes.txt" not in sort({"notes.txt": PEM}).sent, "a file that was harmless has become a key"
+
+
+def test_an_ignored_key_is_not_sent_for_being_named_or_among_data(sort):
+    found = sort({".gitignore": "k\nd\n*.json", "k": PEM, "d/k": PEM, "d/x": "", "s.json": KEYS["adc.json"]}, "k d")
+    assert (found.sent, found.files) == ({"d/x"}, {})
+
+
+def test_a_key_that_code_names_is_taken_only_while_it_is_named(sort):
+    assert sort({"k": PEM, ".env": ""}, named=["k", ".env"]).sent == {"k", ".env"}
+    assert not sort({}).sent
+
+
+def test_only_keys_are_masked():
+    text = f"""\ufeffLR=0.5\r\nexport WANDB_API_KEY="{SECRET}"\r\nDB=postgres://me:hunter22@h/db\r\nDATA=/data/in1k
+    PASSWORD='two words' # note\nMAX_TOKENS=2048\nEOS_TOKEN=<|endoftext|>\nTOKEN=${{OTHER}}\nMODEL=bert-base-uncased"""
+    assert keys_in(text.encode()) == [SECRET, "hunter22", "two words"]
+
+
+def test_a_home_folder_is_never_an_implied_project(tmp_path, monkeypatch):
+    (tmp_path / "work/p").mkdir(parents=True)
+    git(tmp_path, "init")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for folder in (tmp_path, tmp_path.parent, "/"):
+        monkeypatch.chdir(folder)
+        assert find_project().is_home()
+    (tmp_path / "job.yml").touch()
+    monkeypatch.chdir(tmp_path / "work/p")
+    assert (find_project().root, find_project().job_file) == (str(tmp_path / "work/p"), None)
+
+
+def test_answers_belong_to_one_project(tmp_path):
+    Answers(Home(tmp_path), "/a").set("env", True)
+    assert [Answers(Home(tmp_path), root).get("env") for root in ("/a", "/b")] == [True, None]
