@@ -11,14 +11,26 @@ import traceback
 from dataclasses import replace
 from typing import Any
 
-from . import batch_scripts, environments, error_line, files, gang, gpus, harvest, left_out, processes, runtime, written
+from . import (
+    batch_scripts,
+    environments,
+    error_line,
+    files,
+    gang,
+    gpus,
+    harvest,
+    inputs,
+    left_out,
+    processes,
+    runtime,
+    written,
+)
 from .checkpoints import models
 from .checkpoints.checkpointer import Checkpointer
 from .checkpoints.progress import Progress
 from .checkpoints.saver import Saver
 from .cloud import lease
 from .command import Command, signal_of
-from .datasets import Datasets
 from .gang.tether import Absent, Tether
 from .gang.variables import ray_command
 from .manifest import BadManifest
@@ -148,8 +160,6 @@ class Runner:
                 whole = written.describe(self.launch, self.member.attempt, self.member.rank)
                 self.member.report(durable=True, done=True, stage=None, written=whole, **results)
         self.member.abandon_folder() if self.may_run_elsewhere else self.workspace.clear_away(self.spare)
-        if self.member.record.facts.get("datasets"):
-            Datasets(self.member.site).remove_idle(retired_only=True)
 
     def close(self) -> None:
         """Leave the process fit for another launch."""
@@ -220,6 +230,11 @@ class Runner:
         except (gpus.Taken, Absent) as error:
             return {"cause": Cause.DECLINED, "detail": str(error)}
         except Exception as error:
+            if inputs.were_purged(self.member.site, self.order, error):
+                return {
+                    "cause": Cause.PURGED,
+                    "detail": "some of its files were purged at the site, and are sent again",
+                }
             if files.is_out_of_space(error):
                 detail = f"the disk of {self.member.site.host} is full; free some space (`monkey gc` may) and retry"
             elif isinstance(error, (Unprepared, BadManifest, OSError)):

@@ -9,7 +9,7 @@ import stat
 import time
 from typing import Callable, Dict, NamedTuple, Tuple
 
-from . import files, manifest, parallel, parents
+from . import files, parallel, parents
 from .listing import Listing, Stamp, stamp_of, stamps
 from .manifest import FILE, LINK, Entry, Tree
 from .store import Writer
@@ -131,14 +131,10 @@ class _Snapshot:
             else:
                 listed[name] = value
         whole = {**tree, **self._files(listed, prefix)}
-        if not self.writer.has_tree(manifest.digest_of(manifest.encode(whole))):
-            # The cache knows digests, not whether this store holds their blobs.
-            absent = [
-                name for name, entry in whole.items() if entry.kind == FILE and not self.writer.has_blob(entry.ref)
-            ]
-            if absent:
-                self._read_all([(prefix + name, listed[name]) for name in absent])
-                whole = {**tree, **self._files(listed, prefix)}
+        # The cache knows digests, not whether this store still holds their blobs.
+        if absent := [name for name, each in whole.items() if each.kind == FILE and not self.writer.has_blob(each.ref)]:
+            self._read_all([(prefix + name, listed[name]) for name in absent])
+            whole = {**tree, **self._files(listed, prefix)}
         return self.writer.add_tree(whole)
 
     def _files(self, listed: dict[str, Stamp], prefix: str) -> Tree:

@@ -89,11 +89,11 @@ class Workspace:
 
     def _link_datasets(self, held: contextlib.ExitStack) -> None:
         member, datasets = self.member, Datasets(self.member.site)
-        generation = datasets.hold(held)
         wanted = dict(self.order.data)
         with member.site.store.lock():
             for path in self.order.downloads:
                 wanted[path] = downloads.fetch(member.site, self.order, path, member.stage)
+            generation = datasets.choose(wanted.values())
             for path, digest in wanted.items():
                 if not datasets.is_ready(generation, digest):
                     member.stage(f"laying out `{path}`")

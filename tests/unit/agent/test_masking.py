@@ -3,7 +3,7 @@ import urllib.parse
 
 import pytest
 
-from monkey.agent.masking import Mask, StreamMask
+from monkey.agent.masking import Mask, StreamMask, conceal, reveal
 from monkey.agent.metrics.batch import LOGGED, Batch
 
 SECRETS = ["hunter2", "hunter2hunter2-long", "abcab", "it's é/+"]
@@ -49,3 +49,10 @@ def test_a_metric_shows_no_secret_in_its_name_or_as_its_value():
     batch.mask(Mask(["hunter2", "31415926"]))
     assert set(batch.columns) == {"loss/***", "acc"}
     assert b"hunter2" not in batch.line()
+
+
+def test_a_secret_that_was_typed_into_a_command_is_stored_by_its_name():
+    secrets = {"TOKEN": "hunter2hunter2", "USER": "train"}
+    stored = conceal("train.py --url=https://me:hunter2hunter2@host", secrets)
+    assert stored == "train.py --url=https://me:***TOKEN***@host"
+    assert reveal(stored, {**secrets, "TOKEN": "new"}) == "train.py --url=https://me:new@host"

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+from monkey.agent import parents
 from monkey.agent.listing import stamp_of
 from monkey.agent.member import Member
 from monkey.agent.metrics.recorder import Recorder
@@ -20,7 +21,7 @@ class Job:
     def __init__(self, folder, files=None, **order):
         self.order = Order(**{"launch": "l", "job": "j", "attempt": 1, "command": ["true"], "code": "", **order})
         self.launch = Site(str(folder / "site")).launch("l")
-        self.root = folder / "project"
+        self.root = folder / parents.PROJECT
         self.root.mkdir(parents=True)
         self.paths = []
         for path, text in (files or {}).items():
@@ -33,7 +34,7 @@ class Job:
         attempt = len(self.paths) + 1
         record = Record.claim(self.launch.record_path(attempt, 0), attempt=attempt, rank=0, token="t", resumed=resumed)
         self.member = Member(self.launch, self.order, record)
-        self.member.scratch = str(self.root.parent)
+        self.member.scratch = str(self.root.parents[parents.LEVELS])
         shutil.rmtree(self.member.control, ignore_errors=True)
         os.mkdir(self.member.control)
         self.paths.append(self.member.stream("metrics"))
