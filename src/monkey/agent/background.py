@@ -11,10 +11,20 @@ from .member import Member
 from .processes import Process
 
 AT_ONCE = 1.0  # seconds; a command that ends sooner has only started its work, as `nohup train &` does
-_SERVER = re.compile(
-    r"(?:\S*python\S* (?:-m )?)?(?:\S*/)?"
-    r"(?:tensorboard|jupyter|mlflow (?:ui|server)|visdom|ssh-agent|gpg-agent|dbus-daemon|Xvfb|nvidia-smi|tail -[fF])"
-)
+_SERVERS = r"tensorboard|jupyter|mlflow (?:ui|server)|visdom|ssh-agent|gpg-agent|dbus-daemon|Xvfb|nvidia-smi|tail -[fF]"
+_SERVER = re.compile(rf"(?:\S*python\S* (?:-m )?)?(?:\S*/)?(?:{_SERVERS})(?!\w)")
+_STARTS_ONE = re.compile(r"(?<![&<>|\\])&(?![&>])")
+_STARTS_A_SERVER = re.compile(rf"(?:^|[;&(\n]|nohup|-m)\s*(?:{_SERVERS})(?!\w)")
+# The same rule for a shell whose container ends with it. /proc/uptime is the one clock that needs no program.
+_IN_A_CONTAINER = """read -r _began _ < /proc/uptime; _left() {
+  _code=$?; read -r _now _ < /proc/uptime
+  if [ $_code = 0 ] && [ -n "$!" ] && [ $((${_now%%.*}${_now#*.} - ${_began%%.*}${_began#*.})) -lt %d ]; then
+    wait $!; _code=$?; wait
+  elif kill -0 $! 2> /dev/null; then
+    echo "monkey: the command left \\`$(tr '\\0' ' ' < /proc/$!/cmdline)\\` running, which was stopped" >&2
+  fi
+  exit $_code
+}; trap _left EXIT; """
 
 
 class Background:
@@ -40,6 +50,13 @@ class Background:
         if awaited and is_settled and not self._member.record.facts.get("stage"):
             self._member.stage(f"the command ended at once, so the job waits for {named(self._member, awaited)}")
         return bool(awaited)
+
+
+def in_a_container(line: str) -> str:
+    """The shell line, made to wait for or name what it starts in the background."""
+    if not _STARTS_ONE.search(line):
+        return line
+    return _IN_A_CONTAINER % (0 if _STARTS_A_SERVER.search(line) else AT_ONCE * 100) + line
 
 
 def can_signal(process: Process) -> bool:

@@ -5,10 +5,24 @@ from __future__ import annotations
 import json
 import os
 import urllib.parse
-from typing import Any, Iterable
+from typing import Any, Iterable, Mapping
 
 STARS = "***"
 _SHORTEST = 4  # a shorter value occurs by chance everywhere, and where it is masked would give it away
+_SHORTEST_TYPED = 8  # a shorter one may be a word of the command by chance
+
+
+def conceal(text: str, secrets: Mapping[str, str]) -> str:
+    """For a command that is to be stored, into which the user's shell may have put a secret. `reveal` undoes it."""
+    for name, value in sorted(secrets.items(), key=lambda each: -len(each[1])):
+        text = text.replace(value, f"{STARS}{name}{STARS}") if len(value) >= _SHORTEST_TYPED else text
+    return text
+
+
+def reveal(text: str, secrets: Mapping[str, str]) -> str:
+    for name, value in secrets.items():
+        text = text.replace(f"{STARS}{name}{STARS}", value)
+    return text
 
 
 class Mask:

@@ -80,7 +80,7 @@ class Notifier:
         confidential, tried = self.core.vault.get(private), set(row.tried)
         if not confidential:
             raise MonkeyError("its targets are gone from the home's private folder")
-        mask = Mask([*confidential.secrets.values(), *vars(confidential).get("masked", ())])
+        mask = Mask([*confidential.secrets.values(), *confidential.keys_in_files()])
         payload = {key: value if key in _OWN_WORDS else mask.value(value) for key, value in payload.items()}
         pause = 1.0
         while left := [n for n in range(len(confidential.notify)) if n not in tried]:
