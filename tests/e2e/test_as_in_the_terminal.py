@@ -89,6 +89,7 @@ def test_private_files_leave_this_machine_only_once_that_is_agreed(tmp_path):
         lab.hosts["h1"].run("touch go")
         monkey.until_state(job, "succeeded")
         assert [monkey.log(job).count(text) for text in ("LR=0.500001", "lr: 7", "built", KEY)] == [2, 1, 1, 0]
+        assert "runs without local.yaml" in monkey("logs", job).stderr
         assert monkey("run", "true").stderr == ""
 
 

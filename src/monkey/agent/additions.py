@@ -35,6 +35,9 @@ class Additions:
         for path in self._order.folders:
             with contextlib.suppress(OSError):  # the job has put a file there
                 os.makedirs(f"{root}/{path}", exist_ok=True)
+        withheld = [path for path, kind in self._order.left_out.items() if kind in ("env", "settings")]
+        if withheld and self._member.attempt > 1:  # an earlier attempt may have had them
+            self._member.note(f"this attempt runs without {', '.join(withheld)}; see `monkey answers`")
         for path, content in self._files.items():
             if not os.path.lexists(f"{root}/{path}"):
                 files.write_atomically(make_parents(root, path), content, durable=False)

@@ -17,7 +17,7 @@ _WORD = re.compile(r"""'([^'\n]{1,300})'|"([^"\n]{1,300})"|([^\s'"`:,;()\[\]]{1,
 _IMPORT = re.compile(r"No module named '([\w.]+)'|cannot import name '(\w+)' from [^']*'([\w.]+)'")
 _ADVICE = {
     "ignored": "git ignores it; add --include {path} to send it",
-    "data": "git ignores it; add --data {path} to send it",
+    "data": "git ignores it; add --data {path} to send it, or run `monkey answers data yes`",
     "settings": "git ignores it; add --include {path} to send it, or run `monkey answers settings yes`",
     "named": "it holds a key, and is another user's; add --include {path} to a run of your own",
     "env": "it may hold keys; `monkey answers env yes` lets it leave your machine",
