@@ -54,6 +54,7 @@ class Transport:
     env: dict[str, str] | None = None  # of `shell`, in place of the core's own
     # Runs `shell` somewhere that no program here reaches, given the socket for its input and output and its stderr.
     remote: Callable[[list[str], socket.socket, int], Process] | None = None
+    before: tuple[str, ...] = ()  # the provider's lines, whose modules may bring a Python
 
     @property
     def is_here(self) -> bool:

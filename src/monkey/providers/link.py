@@ -5,18 +5,20 @@ import itertools
 import logging
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from monkey.agent import wire
 from monkey.agent.site import Site
-from monkey.providers import bundle
+from monkey.providers import bundle, find_python
 from monkey.providers.bulk import Bulk
 from monkey.providers.connection import Connection, Transport, in_thread
 from monkey.providers.contract import NotSent, Trouble, Unreachable
 from monkey.providers.patience import wait_at_most
 
 log = logging.getLogger(__name__)
+
+_BETWEEN_SEARCHES = 60
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Link:
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Future[Any]] = {}
         self._redial = asyncio.Event()
+        self._found_python: str | None = None
+        self._next_search = 0.0  # for one, on the monotonic clock
         self._task = asyncio.create_task(self._keep_connected())
 
     @property
@@ -73,6 +77,7 @@ class Link:
     def redial(self) -> None:
         if self.trouble:
             self.tried.clear()
+            self._next_search = 0.0
             self._redial.set()
 
     async def close(self) -> None:
@@ -98,6 +103,7 @@ class Link:
             self.fault, what = Fault("login", line, remedy), "refused the login"
         elif dialling and status in bundle.NO_PYTHON:
             remedy = "set `python` in providers.yml to a Python 3.8 or newer there"
+            line += f", and {find_python.SEARCHED}" * self._may_search()
             self.fault, what = Fault("python", line, remedy), "has no usable Python"
         elif dialling and status in bundle.NO_SITE:
             remedy = "set `path` in providers.yml to a folder there that you can write to"
@@ -123,6 +129,8 @@ class Link:
             began = time.monotonic()
             self._redial.clear()
             said, status = await self._session()
+            if status in bundle.NO_PYTHON and self.connected_at < began and await self._find_python():
+                said, status = await self._session()
             trouble = self._diagnose(said, status, dialling=self.connected_at < began)
             if trouble != self.trouble:
                 log.warning("%s", trouble)
@@ -131,6 +139,22 @@ class Link:
             self._on_change(self)
             pause = 0.0 if self.connected_at > began and pause else min(max(0.1, pause * 2), self._pace * 2)
             await wait_at_most(None if self.refused else pause, self._redial)
+
+    def _may_search(self) -> bool:
+        """Not if the user has named a Python."""
+        return self.transport.python in ("python3", self._found_python) and not self.transport.remote
+
+    async def _find_python(self) -> bool:
+        """Returns whether there is one to try."""
+        if not self._may_search() or time.monotonic() < self._next_search:
+            return False
+        found = await in_thread(lambda: find_python.search(self.transport))
+        self._next_search = time.monotonic() + _BETWEEN_SEARCHES
+        if found:
+            log.info("using %s as the Python of %s", found, self.name)
+            self._found_python = found
+            self.transport = self.bulk.transport = replace(self.transport, python=found)
+        return bool(found)
 
     async def _session(self) -> tuple[str, int | None]:
         """Connect, and serve until the connection fails. Returns why it did, and its exit status."""

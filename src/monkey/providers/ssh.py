@@ -35,7 +35,8 @@ class SshProvider(MachineProvider):
         ssh = OpenSsh(home, self.spec.name, settings.get("address", name), options, patience)
         # Under the core's id, so that two cores with one login never touch each other's jobs.
         site = f"{settings.get('path', '~/.monkey-site')}/{self.context.core_id}"
-        transport = Transport(ssh.shell, site, settings.get("python", "python3"), ssh.refusal, ssh)
+        python = settings.get("python", "python3")
+        transport = Transport(ssh.shell, site, python, ssh.refusal, ssh, before=self.spec.before)
         return Host(transport, settings.get("cpus"), settings.get("memory"), settings.get("gpus"))
 
 

@@ -100,3 +100,16 @@ def test_files_that_setup_names_count_and_folders_do_not(code):
 
 def test_a_folder_that_setup_copies_into_the_environment_counts(code):
     assert set(named_in(code({}), ["pip install -q '.[dev]' numpy", "python -m pip install ./lib"])) == {".", "./lib"}
+
+
+def test_a_sibling_counts_as_a_folder_of_the_project_would(code):
+    project, sibling = code({"r.txt": "-e /home/me/a\n../b\n-e /opt/c"}), code({}).snapshots["."]
+    both = Code(project.store, project.snapshots["."], project.origin, {"/home/me/a": sibling, "/home/me/b": sibling})
+    recipe = Recipe(both, "r.txt")
+    assert set(recipe.inputs) == {"r.txt", "../a/pyproject.toml", "../b"}
+    assert recipe.rewritten == {"r.txt": "-e ./../a\n../b\n-e /opt/c"}
+
+
+def test_the_sources_of_an_extension_count(code):
+    files = {"r.txt": "-e lib/", "lib/setup.py": "setup(ext_modules=[])", "lib/fast/op.cu": ""}
+    assert set(Recipe(code(files), "r.txt").inputs) == {"r.txt", "lib/setup.py", "lib/fast/op.cu"}

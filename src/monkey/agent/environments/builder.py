@@ -14,7 +14,7 @@ import sys
 import time
 from typing import Callable, Iterator, Sequence
 
-from .. import files, libraries, limits, manifest, netfs, processes, repository, runtime, trees
+from .. import env_cache, files, libraries, limits, manifest, processes, repository, runtime, trees
 from ..layout import lay_out
 from ..member import Member
 from ..order import Unprepared
@@ -141,15 +141,8 @@ class Builder:
         A job's build runs in a copy of the code that is emptied afterwards, so the cache holds dependencies only.
         With `any_libc` it serves hosts of another Linux release too, as an image does.
         """
-        folder = self.folder_for(kind, inputs, of_job=of_job, any_libc=any_libc)
-        netfs.make_folders(os.path.dirname(folder))
-        self.held.enter_context(files.locked(f"{folder}.use", shared=True))
-        if not os.path.exists(f"{folder}/ready"):
-            self.member.stage(f"building the {kind} environment")
-            with files.locked(f"{folder}.build") as lock:
-                if not netfs.exists(f"{folder}/ready"):  # another node may have built it a moment ago
-                    self._build(folder, lock, build, of_job)
-        os.utime(f"{folder}/ready")  # `gc` goes by the last use
+        usual = self.folder_for(kind, inputs, of_job=of_job, any_libc=any_libc)
+        folder = env_cache.provide(self.member, usual, kind, lambda new, lock: self._build(new, lock, build, of_job))
         if of_job:
             self.copies.add_build(os.path.normpath(f"{folder}/{self._place_in_build()}"))
         return folder
@@ -164,19 +157,15 @@ class Builder:
         started, env, cwd = time.monotonic(), dict(self.env), self.cwd
         project = os.path.normpath(f"{folder}/{self._place_in_build()}")
         sources = {os.path.normpath(f"{project}/{path}"): code for path, code in self.code.snapshots.items()}
-        files.remove(folder)
         self._locks.append(lock)
         try:
             os.makedirs(project)
             self.cwd = project
             with self._laid_out(sources, project) if of_job else contextlib.nullcontext():
                 build(folder)
-            files.sync_folder(folder)
-            files.write_atomically(f"{folder}/ready", b"")
         except BaseException:
             # While the lock is still held: a step that was cut short must not write into the next job's build.
             processes.kill_family(self.member.token)
-            files.remove(folder)
             raise
         finally:
             self.env, self.cwd = env, cwd
