@@ -1,6 +1,7 @@
 """Conda and Python as lab hosts and clusters have them, with the real micromamba and the lab's channel."""
 
 import json
+import shutil
 
 import pytest
 
@@ -29,7 +30,8 @@ def shared(tmp_path_factory):
         host.write("/usr/local/bin/python3", "#!/bin/sh\necho python3 is Python 3.6 >&2; exit 126\n")
         host.path("/usr/local/bin/python3").chmod(0o755)
         (host.home / ".bashrc").write_text(BASHRC)
-        host.run(f"mkdir tools && cp {CACHE}/conda/micromamba tools/")
+        host.run("mkdir tools")
+        shutil.copy(CACHE / "conda/micromamba", host.home / "tools")
         ssh = {"type": "ssh", "hosts": ["h1"], "ssh_config": lab.ssh_config}
         monkey.set_providers({"name": "lab", **ssh, "gpus": 1})
         yield monkey
@@ -54,11 +56,11 @@ def test_the_environment_that_before_activates_is_used_in_spite_of_a_requirement
 
 def test_a_gpu_job_gets_an_environment_that_was_solved_for_a_gpu(monkey):
     """The host has no driver, like a login node. A stand-in for conda tells what it would have solved for."""
-    monkey.write(
-        "conda", '#!/bin/sh\nfor to; do :; done; mkdir $to; echo "${CONDA_OVERRIDE_CUDA-cpu}" > $to/for', 0o755
-    )
+    conda = monkey.lab.hosts["h1"].home / "stand-in"
+    conda.write_text('#!/bin/sh\nfor to; do :; done; mkdir $to; echo "${CONDA_OVERRIDE_CUDA-cpu}" > $to/for')
+    conda.chmod(0o755)
     monkey.write("environment.yml", "dependencies: [pytorch]")
-    monkey.write("job.yml", "run: {env: {CONDA_EXE: ./conda}}")
+    monkey.write("job.yml", "run: {env: {CONDA_EXE: ~/stand-in}}")
     variants = [["--gpus", "0"], ["--gpus", "1"], ["--gpus", "1", "--env", "CONDA_OVERRIDE_CUDA=11.8"]]
     assert [monkey.log(monkey.run(*each, "cat $CONDA_PREFIX/for")) for each in variants] == ["cpu\n", "12\n", "11.8\n"]
 

@@ -102,7 +102,11 @@ def _packages(prefix: str, paths: list[str], direct: list[str], builds: list[str
 
 def record_start(member: Member) -> None:
     order, recorded = member.order, member.record.facts
-    facts = {"host": member.site.host, "hardware": {**hardware(), "gpus": order.gpu_names}, "code": order.code}
+    facts = {
+        "host": member.site.host,
+        "hardware": {**hardware(), "gpus": order.gpu_names},
+        "code": order.submitted_code or order.code,
+    }
     facts["platform"] = platform_of()
     if recorded.get("image"):
         facts["image"] = recorded["image"]
