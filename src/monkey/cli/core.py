@@ -118,7 +118,7 @@ def _print_status(status: dict[str, Any], as_json: bool) -> None:
         if status["url"]:
             role, local = ", an admin" * status["admin"], "on" if status["local"] else "off"
             click.echo(f"It serves a team at {status['url']}, with `local` {local}. You are {status['user']}{role}.")
-        if (theirs := status.get("build", "from before builds were named")) != (mine := Build.on_disk().label):
+        if (theirs := status.get("build", "an older one")) != (mine := Build.on_disk().label):
             note(f"Its build is {theirs}, and this command's is {mine}.")
         if status["trouble"]:
             note(status["trouble"])

@@ -73,7 +73,7 @@ def consider_far(client: "Client") -> None:
     if _is_due(client.home, topic := f"{client.far.address} {mine.label}"):
         client.far.renew()
         if (status := client.get("core")).get("build") != mine.label:
-            theirs = status.get("build", status["version"])
+            theirs = status.get("build", f"{status['version']}, an older build")
             note(
                 f"The core at {client.far.address} is Monkey {theirs}, and this is {mine.label}. "
                 "Install the same on both machines, then run `monkey core start` there."

@@ -8,6 +8,12 @@ from monkey.agent import files
 from monkey.agent.store import Store
 from monkey.client.connection import Client
 from monkey.client.voice import Voice
+from monkey.client.watch import patiently
+
+
+def kept(store: Store) -> contextlib.AbstractContextManager[int]:
+    """Keeps `gc` out of the store. A core that froze while collecting would hold this up."""
+    return patiently(store.lock, "the core to finish cleaning its store; if it is frozen, `monkey core stop` ends it")
 
 
 def at_the_core(client: Client, roots: Sequence[str], voice: Voice) -> contextlib.AbstractContextManager[None]:
