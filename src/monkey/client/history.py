@@ -14,7 +14,7 @@ from monkey.client.connection import Client
 from monkey.client.flags import Words, provider_names
 from monkey.client.inputs import code_as_it_is_now
 from monkey.client.options import Options, revision_of
-from monkey.client.stores import at_the_core, bring
+from monkey.client.stores import at_the_core, bring, kept
 from monkey.client.submit import as_command
 from monkey.client.voice import Voice
 
@@ -34,7 +34,7 @@ def retry(
     revision = revision_of(options, as_command(command) if command else None, checkpoint, priority)
     leaving.before_moving(client, jobs, revision.providers, revision.instance, voice)
     client.home.create()
-    with Store(client.home.store).lock():
+    with kept(Store(client.home.store)):
         found = [client.get("thing", id=each) for each in jobs] if latest_code else []
         now = {each["id"]: code_as_it_is_now(client, each, voice) for each in found}
         code, private = ({job: each[part] for job, each in now.items()} for part in (0, 1))
@@ -85,7 +85,7 @@ def checkout(client: Client, job: str, folder: str) -> dict[str, Any]:
     if os.path.lexists(folder) and not (os.path.isdir(folder) and not os.listdir(folder)):
         raise UsageError(f"{folder} is in the way. Name a folder that is empty or does not exist.")
     try:
-        with (store := Store(client.home.store)).lock():
+        with kept(store := Store(client.home.store)):
             bring(client, info["snapshot"])
             written = lay_out(store, info["snapshot"], folder)
     except (OSError, BadManifest) as error:

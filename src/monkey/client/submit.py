@@ -13,7 +13,7 @@ from monkey.client import batch, default_gpu, leaving
 from monkey.client.connection import Client
 from monkey.client.inputs import Inputs, reading
 from monkey.client.options import Options
-from monkey.client.stores import at_the_core
+from monkey.client.stores import at_the_core, kept
 from monkey.client.voice import Voice
 
 
@@ -59,7 +59,7 @@ class Submitter:
         home.create()
         with contextlib.ExitStack() as held:
             with reading(home):
-                held.enter_context(Store(home.store).lock())
+                held.enter_context(kept(Store(home.store)))
             confidential: dict[str, Any] = {
                 "secrets": inputs.secrets,
                 "shell": inputs.shell,
