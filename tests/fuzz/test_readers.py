@@ -143,6 +143,7 @@ JOB_FILES = st.builds(
     persist=st.lists(WORDS.map("out/{}".format), max_size=2, unique=True).map(tuple),
     data=st.lists(WORDS.map("in/{}".format), max_size=2, unique=True).map(lambda paths: tuple(map(Data, paths))),
     resources=st.builds(Resources, COUNTS, COUNTS, COUNTS, st.none() | WORDS, COUNTS),
+    unstated=st.just(()),
     timeout=st.none() | COUNTS,
     retries=COUNTS,
 )

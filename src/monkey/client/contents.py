@@ -1,15 +1,15 @@
 """What a job gets of a project beyond the files that git would list, and what stays behind."""
 
-import base64
+import binascii
 import contextlib
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from monkey._answers import Answers
 from monkey._home import Home
+from monkey.agent import parents
 from monkey.agent.listing import Listing, insert, is_environment, list_folder, stamp_of
 from monkey.client import ignored
 from monkey.client.code import CodeListing
@@ -20,7 +20,6 @@ from monkey.spec.submission import Extras
 _LARGEST_NAMED = 256 << 20  # A named file is copied for each job up to here, since the job may write to it.
 _PRIVATE_BYTES = 384 << 10  # In base64 they must fit in a Kubernetes Secret.
 _MOST_RECORDED = 200
-_BESIDE = re.compile(r"(\.\./){1,3}(?!\.\.(/|$))")  # as far up as a job's own folders go
 
 
 class Contents:
@@ -50,7 +49,13 @@ class Contents:
         for path in sorted(self._code.ignored):
             is_env = is_dotenv(os.path.basename(path)) and os.path.isfile(self._full(path))
             kinds["env" if is_env else self._kind(path, mentions)].append(path)
-        self._folders += [path for path in mentions if _BESIDE.match(path) and os.path.isdir(self._full(path))]
+        self._folders += [
+            path
+            for path in mentions
+            if 0 < path.split("/").count("..") <= parents.LEVELS
+            and not path.endswith("..")
+            and os.path.isdir(self._full(path))
+        ]
         for path in kinds["env"]:
             self._carry(path, "env")
         for path in sorted(kinds["settings"], key=lambda path: path.endswith(".json")):
@@ -173,7 +178,11 @@ class Contents:
 
     def encoded_files(self, *, far: bool) -> dict[str, str]:
         staying = self.staying() if far else {}
-        return {path: base64.b64encode(content).decode() for path, content in self.files.items() if path not in staying}
+        return {
+            path: binascii.b2a_base64(content, newline=False).decode()
+            for path, content in self.files.items()
+            if path not in staying
+        }
 
     def sent_though_ignored(self) -> list[str]:
         return [*self._taken, *self.files, *self.datasets, *self._built]

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import stat
 from collections.abc import Iterator
 from typing import Literal
@@ -13,15 +12,33 @@ Kind = Literal["cache", "output", "build", "settings", "data"]
 
 _CACHES = {"node_modules", "build", "dist", "htmlcov", "cache", "Thumbs.db", "tags", "coverage.xml", "_build", "target"}
 _LITTER = (".pyc", ".swp", "~", ".bak", ".orig", ".o", ".tmp", ".aux", ".lock", ".pid", ".code-workspace", ".iml")
-_OUTPUTS = re.compile(
-    r"(?:.*[-_])?(?:out(?:put)?s?|runs?|logs?|results?|checkpoints?|ckpts?|figures|figs|plots|artifacts|tmp|temp)"
-    r"(?:[-_.\d].*)?|wandb|mlruns|mlartifacts|multirun|tensorboard|tb|saved(?:_models?)?|saves?|work_dirs?|exps?|"
-    r"experiments|catboost_info|snapshots",
-    re.IGNORECASE,
-)
+_OUTPUT_WORDS = {
+    "out",
+    "output",
+    "run",
+    "log",
+    "result",
+    "checkpoint",
+    "ckpt",
+    "figure",
+    "fig",
+    "plot",
+    "artifact",
+    "tmp",
+}
+_OUTPUT_NAMES = {"wandb", "mlruns", "mlartifacts", "multirun", "tensorboard", "tb", "save", "saves", "saved", "temp"}
+_OUTPUT_NAMES |= {
+    "saved_model",
+    "saved_models",
+    "work_dirs",
+    "exp",
+    "exps",
+    "experiments",
+    "catboost_info",
+    "snapshots",
+}
+_WORD_BREAKS = str.maketrans(dict.fromkeys("-_.0123456789", " "))
 _PARTS = {"train", "val", "test", "eval", "models", "images", "samples", "metrics", "predictions"}
-_LOGS = re.compile(r".*\.(?:log|out|err)|events\.out\.tfevents.*")
-_BUILT = re.compile(r".*\.(?:so(?:\.\d+)*|pyd|dylib|egg-info)|_*version_*\.py|.*_pb2(?:_grpc)?\.py")
 _SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".py", ".sh", ".properties", ".json")
 _PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 PLACEHOLDERS = {".gitkeep", ".keep", ".gitignore", "README", "README.md"}
@@ -32,12 +49,12 @@ _LARGE_BYTES, _LARGE_FILES = 32 << 20, 1000
 
 def kind_of(root: str, path: str) -> Kind:
     full, (*above, name) = f"{root}/{path}", path.split("/")
-    if _BUILT.fullmatch(name):
+    if _is_built(name):
         return "build"
     if os.path.isdir(full):
         return _kind_of_folder(full, above, name)
     kind = _kind_of_file(full, name)
-    return "output" if kind in ("data", "settings") and any(map(_OUTPUTS.fullmatch, above)) else kind
+    return "output" if kind in ("data", "settings") and any(map(_is_for_outputs, above)) else kind
 
 
 def _kind_of_file(full: str, name: str) -> Kind:
@@ -45,9 +62,9 @@ def _kind_of_file(full: str, name: str) -> Kind:
         found = os.stat(full)
     except OSError:
         return "cache"  # a link that leads nowhere
-    if _BUILT.fullmatch(name) or (stat.S_ISREG(found.st_mode) and found.st_mode & 0o100 and _is_program(full)):
+    if _is_built(name) or (stat.S_ISREG(found.st_mode) and found.st_mode & 0o100 and _is_program(full)):
         return "build"
-    if _LOGS.fullmatch(name):
+    if name.endswith((".log", ".out", ".err")) or name.startswith("events.out.tfevents"):
         return "output"
     if _is_settings(name, found):
         return "settings"
@@ -58,7 +75,7 @@ def _kind_of_file(full: str, name: str) -> Kind:
 def _kind_of_folder(full: str, above: list[str], name: str) -> Kind:
     if name in _CACHES or name.startswith(".") or os.path.exists(f"{full}/CACHEDIR.TAG"):
         return "cache"
-    if any(map(_OUTPUTS.fullmatch, [*above, name])):
+    if any(map(_is_for_outputs, [*above, name])):
         return "output"
     kinds = set()
     for count, entry in enumerate(files_below(full)):
@@ -66,6 +83,16 @@ def _kind_of_folder(full: str, above: list[str], name: str) -> Kind:
         if "data" in kinds or count > MOST_SETTINGS:
             return "data"
     return "build" if "build" in kinds else "settings" if "settings" in kinds else "output"
+
+
+def _is_for_outputs(name: str) -> bool:
+    words = name.lower().translate(_WORD_BREAKS).split()
+    return name.lower() in _OUTPUT_NAMES or any(word.removesuffix("s") in _OUTPUT_WORDS for word in words)
+
+
+def _is_built(name: str) -> bool:
+    is_version = name.endswith(".py") and name[:-3].strip("_") == "version"
+    return is_version or ".so." in name or name.endswith((".so", ".dylib", ".egg-info", "_pb2.py", "_pb2_grpc.py"))
 
 
 def _is_settings(name: str, found: os.stat_result) -> bool:
@@ -109,7 +136,9 @@ def lasting_folders(root: str, path: str) -> list[str]:
     found = [path]
     with contextlib.suppress(OSError), os.scandir(f"{root}/{path}") as entries:
         for _, entry in zip(range(100), entries, strict=False):
-            is_plain = entry.is_dir(follow_symlinks=False) and not re.search(r"^\.|\d", entry.name)
-            if is_plain and (_OUTPUTS.fullmatch(entry.name) or entry.name in _PARTS or not os.listdir(entry.path)):
+            is_plain = (
+                entry.is_dir(follow_symlinks=False) and entry.name[0] != "." and not any(map(str.isdigit, entry.name))
+            )
+            if is_plain and (_is_for_outputs(entry.name) or entry.name in _PARTS or not os.listdir(entry.path)):
                 found += lasting_folders(root, f"{path}/{entry.name}")
     return found

@@ -38,7 +38,7 @@ _KEY = rb"""
 def is_dotenv(name: str) -> bool:
     """Not `.env.example`, which is there to be shared."""
     is_one = name.endswith((".env", ".envrc")) or name.startswith(".env.")
-    return is_one and not re.search(r"example|sample|template|dist|defaults", name)
+    return is_one and not any(word in name for word in ("example", "sample", "template", "dist", "defaults"))
 
 
 def is_key(content: bytes) -> bool:

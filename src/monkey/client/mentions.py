@@ -2,15 +2,11 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
-_SEPARATORS = re.compile(r"""(>+|[\s=,:;|&<()'"\[\]`]+)""")
-_FOR_WRITING = re.compile(
-    r">+|-o|tee|mkdir|(?:-*|[\w.+-]*[-_.])(?:out|outdir|outfile|output|save|log|logdir|logging|results?|dest)"
-    r"(?:[-_.]?(?:dir|path|file|folder|root|to))?",
-    re.IGNORECASE,
-)
+_SEPARATORS = str.maketrans(dict.fromkeys("=,:;|&<()'\"[]`", " ") | {">": " > "})
+_FOR_WRITING = {">", "o", "tee", "mkdir", "out", "output", "save", "log", "logging", "result", "results", "dest"}
+_PLACES = ("dir", "path", "file", "folder", "root", "to")
 _LONGEST = 1024
 
 
@@ -32,19 +28,25 @@ def _words(command: Sequence[str]) -> Iterator[tuple[str, bool]]:
     for argument in command:
         if " " in argument or "[" in argument:
             option, _, value = argument.rpartition("=")
-            yield value, bool(_FOR_WRITING.fullmatch(option or before))
-        quoted = {text.split()[0]: text for text in re.findall(r"""["'](\S[^"']* [^"']*)["']""", argument)}
-        for piece in _SEPARATORS.split(argument):
-            if piece and (piece[0] == ">" or not _SEPARATORS.fullmatch(piece)):
-                for word in (piece, quoted.get(piece) or ""):
-                    yield word.lstrip("@"), bool(_FOR_WRITING.fullmatch(before))
-                before = piece
+            yield value, _is_for_writing(option or before)
+        quoted = {text.split()[0]: text for text in argument.replace('"', "'").split("'")[1::2] if text.strip()}
+        for piece in argument.translate(_SEPARATORS).split():
+            for word in (piece, quoted.get(piece, "")):
+                yield word.lstrip("@"), _is_for_writing(before)
+            before = piece
+
+
+def _is_for_writing(option: str) -> bool:
+    """Such as `--out`, `--save-to`, `trainer.log_dir` and `--outfile`."""
+    name = option.lower().replace("-", "_").replace(".", "_")
+    name = next((name.removesuffix(place) for place in _PLACES if name.endswith(place)), name)
+    return name.rstrip("_").rpartition("_")[2] in _FOR_WRITING and not option.endswith((".log", ".out"))
 
 
 def _paths(here: str, word: str, is_written: bool) -> list[str]:
     if not word or len(word) > _LONGEST or word[0] in "/~-*$" or "**" in word:
         return []
-    if re.search(r"[*?]", word):
+    if "*" in word or "?" in word:
         return [os.path.join(here, each) for each in glob.glob(word, root_dir=here)]
     full = os.path.normpath(os.path.join(here, word))
     if os.path.exists(full):
