@@ -12,6 +12,7 @@ from benchmarks import (
     metrics,
     remote,
     scale,
+    shared,
     start,
     sweep,
     throughput,
@@ -43,4 +44,5 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "bucket": bucket.measure,
     "slurm": clusters.slurm,
     "kubernetes": clusters.kubernetes,
+    "shared": shared.measure,
 }

@@ -27,6 +27,8 @@ from tests.e2e.clusters import (
 from tests.e2e.hosts import lab_and_monkey, provider
 from tests.harness import Monkey, files_in, until
 
+CACHE = 60  # seconds: NFS's longest by default
+
 
 @dataclass
 class Place:
@@ -49,14 +51,31 @@ def ssh(folder):
 
 
 @contextlib.contextmanager
-def slurm(folder):
-    with slurm_and_monkey(folder) as (lab, monkey):
+def slurm(folder, **how):
+    with slurm_and_monkey(folder, **how) as (lab, monkey):
         yield Place(monkey, slurm_provider(lab), str(lab.shared), lambda line: lab.login.run(line, check=False).stdout)
 
 
+def slurm_on_netfs(folder):
+    return slurm(folder, netfs=CACHE)
+
+
 @contextlib.contextmanager
-def kubernetes(folder):
-    with kube_and_monkey(folder) as (lab, monkey):
+def ssh_on_netfs(folder):
+    """Two hosts that share a home. The signals go round it, or jobs would not see them in time."""
+    with lab_and_monkey(folder, hosts=2, netfs=CACHE) as (lab, monkey):
+        for host in lab.hosts.values():
+            host.mount_uncached("/mnt")
+        yield Place(monkey, provider(lab, cpus=1), "/mnt/labuser", lambda line: host.run(line, check=False).stdout)
+
+
+def kubernetes_on_netfs(folder):
+    return kubernetes(folder, netfs=3)  # the signals are on the volume, and wait for its cache
+
+
+@contextlib.contextmanager
+def kubernetes(folder, **how):
+    with kube_and_monkey(folder, **how) as (lab, monkey):
         yield Place(monkey, kube_provider(lab), "/shared", functools.partial(in_volume, lab))
 
 
@@ -93,6 +112,10 @@ PROVIDERS = [
     pytest.param(slurm, marks=pytest.mark.xdist_group("contract-slurm")),
     pytest.param(kubernetes, marks=pytest.mark.xdist_group("contract-kubernetes")),
     pytest.param(kubernetes_with_no_volume, marks=pytest.mark.soak),
+    *(
+        pytest.param(each, marks=[pytest.mark.soak, pytest.mark.xdist_group(each.__name__)])
+        for each in (slurm_on_netfs, ssh_on_netfs, kubernetes_on_netfs)
+    ),
 ]
 
 

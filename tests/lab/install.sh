@@ -170,7 +170,7 @@ part_train() {
 
 part_netfs() {
   part_ssh
-  debian moosefs-master moosefs-chunkserver moosefs-client
+  debian moosefs-master moosefs-chunkserver moosefs-client strace
 }
 
 part_postgres() {

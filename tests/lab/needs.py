@@ -23,7 +23,7 @@ _NEEDS = {
     "images": (["dockerd", "podman", "docker-registry", "openssl"], ["images", "apptainer"]),
     "slurm": (["slurmctld", "slurmd", "sbatch", "munged"], []),
     "sacct": (["slurmctld", "slurmd", "sbatch", "munged", "slurmdbd", "mariadbd"], []),
-    "netfs": (["mfsmaster", "mfschunkserver", "mfsmount"], []),
+    "netfs": (["mfsmaster", "mfschunkserver", "mfsmount", "strace"], []),
     "web": (["chromium", "prometheus", "promtool"], []),
     "firefox": (["firefox-esr"], []),
     "kubernetes": (["containerd", "runc", "openssl", "/usr/lib/cni/bridge"], ["images", "kubernetes"]),

@@ -56,6 +56,7 @@ class Checkpointer(threading.Thread):
         self._ended = threading.Event()
         self._patience = 0.0  # of a stop that has been asked for
         self._gate = Gate()
+        self._control = member.changes.feed(member.control)
         self._was_overtaken = self._has_complained = False
         self._committed_at = self._blocked_since = self._changed_at = time.monotonic()
         self._next_commit = self._look_took = 0.0
@@ -115,21 +116,26 @@ class Checkpointer(threading.Thread):
         if self._server or self.job_decides:
             with self._lock:
                 if not self.saver.ended:
-                    self.saver.look()
+                    self.saver.look(at_a_glance=True)
             statuses = []
         else:
-            statuses = self._statuses()
+            statuses = self._statuses(at_a_glance=True)
         now = time.monotonic()
         self._look_took = now - began
         if changes != self.saver.watcher.changes or self.saver.watcher.writing:
             self._changed_at = now
-        if statuses and now >= self._next_commit and self._is_due(statuses):
+        if (
+            statuses
+            and now >= self._next_commit
+            and self._is_due(statuses)
+            and self._is_due(statuses := self._statuses())
+        ):
             self._commit_meanwhile(statuses)
         self._mind(self._obstacle(statuses) if statuses else None)
         return now - self._changed_at
 
-    def _statuses(self, *, frozen: bool = False, declared: bool = False) -> list[Status]:
-        return [each.status(frozen=frozen, declared=declared) for each in self._savers]
+    def _statuses(self, *, frozen: bool = False, declared: bool = False, at_a_glance: bool = False) -> list[Status]:
+        return [each.status(frozen=frozen, declared=declared, at_a_glance=at_a_glance) for each in self._savers]
 
     def _obstacle(self, statuses: list[Status]) -> str | None:
         return self._out_of_step(statuses) or statuses[0].obstacle
@@ -185,7 +191,9 @@ class Checkpointer(threading.Thread):
             self.member.stage(text)
 
     def _serve_requests(self) -> None:
-        control = self.member.control
+        control, touched = self.member.control, self._control.take()
+        if touched is not None and not any(name.endswith(".checkpoint") for name in touched):
+            return
         requests = [f"{control}/{name}" for name in files.names_in(control) if name.endswith(".checkpoint")]
         if not requests:
             return

@@ -38,6 +38,7 @@ class Progress:
         self._steps: dict[str, list[float]] = {}
         self._unordered: set[str] = set()  # metrics whose steps go back within an attempt, and so tell nothing
         self._offset = 0
+        self._read_after = -1  # this many of the runner's lines
         watched = [path for path in self.models or self.restored if not names.is_log(path)]
         watched.sort(key=lambda path: -self.restored[path].mtime_ns)
         self._reads = Reads(member.project, watched[:_MOST_WATCHED], held)
@@ -50,6 +51,9 @@ class Progress:
         return {name: each for name, each in {**earlier, **own}.items() if name not in self._unordered}
 
     def _read_steps(self) -> None:
+        if self._read_after == (lines := self.member.metric_lines):
+            return
+        self._read_after = lines
         for line, self._offset in read_lines(self.member.stream("metrics"), self._offset):  # noqa: B020
             if epochs := list(filter(math.isfinite, line.get("epochs", ())[:2])):
                 self._steps[_EPOCHS] = [self._steps.get(_EPOCHS, epochs)[0], epochs[-1]]

@@ -11,9 +11,9 @@ import time
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Callable, Mapping
 
-from .. import files, parents, processes, trees
+from .. import parents, processes, trees
 from ..command import Command
-from ..listing import Listing, Stamp, insert
+from ..listing import Listing, Stamp, insert, stamp_of
 from ..manifest import FILE, FOLDER, Entry, digest_of
 from ..order import Cause, has_succeeded
 from ..snapshot import take_snapshot
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _JUST_BEFORE = 5  # seconds
 _WRITE_BACK = 40  # seconds within which Linux puts a write on the disk
+_RUNNING_FILES_AGAIN = 30.0  # seconds, since nothing tells of a write to a mapped file
 
 
 @dataclass
@@ -67,16 +68,44 @@ class Saver:
         self._folders: list[str] = []
         self._deleted: list[str] = self.info.deleted
         self._taken: tuple[Stamps, Entries, Info] | None = None
+        self._changes = self.member.changes.feed(workspace.root, within=self.member.outermost)
+        self._is_watched = False  # the kernel tells of changes to all that persists
+        self._stamped_at = 0.0
 
-    def look(self) -> None:
+    def look(self, *, at_a_glance: bool = False) -> None:
+        """`at_a_glance`: go by what the kernel has told, unless a save may have changed."""
         now = time.monotonic()
-        self._look(lambda _: now)
+        touched = self._changes.take()
+        found = self._glance(touched) if at_a_glance and self._is_watched and touched is not None else None
+        self._look(lambda _: now, found)
 
-    def _look(self, when: Callable[[Stamp], float]) -> None:
-        found, self._folders, self._deleted = self.workspace.list_state()
-        if not self.ended and self._printed != (printed := files.size_of(self.member.stream("log"))):
-            self._printed, self.watcher.worked_at = printed, time.monotonic()
+    def _glance(self, touched: set[str]) -> Stamps | None:
+        """The job's files, if none but running files have changed."""
+        watcher, order = self.watcher, self.member.order
+        touched = {path for path in touched if order.persists(path) or any(p.startswith(path) for p in order.persist)}
+        if not all(path in watcher.files and watcher.is_running(path) for path in touched):
+            return None
+        if time.monotonic() - self._stamped_at > _RUNNING_FILES_AGAIN:
+            self._stamped_at = time.monotonic()
+            touched |= watcher.logs & watcher.files.keys()
+        try:
+            stamps = {path: stamp_of(os.lstat(f"{self.workspace.root}/{path}")) for path in touched}
+        except OSError:
+            return None
+        return {**watcher.files, **stamps}
+
+    def _look(self, when: Callable[[Stamp], float], found: Stamps | None = None) -> None:
+        if found is None:
+            found, self._folders, self._deleted = self.workspace.list_state()
+            self._is_watched = not any(map(self._leads_elsewhere, self.member.order.persist))
+        if not self.ended and self._printed != self.command.printed:
+            self._printed, self.watcher.worked_at = self.command.printed, time.monotonic()
         self.watcher.update(found, self._opened, when)
+
+    def _leads_elsewhere(self, path: str) -> bool:
+        while path and not os.path.islink(f"{self.workspace.root}/{path}"):
+            path = os.path.dirname(path)
+        return bool(path)
 
     def _opened(self) -> Mapping[str, bool]:
         return {} if self.ended else processes.open_for_writing(self.command.family())
@@ -123,14 +152,14 @@ class Saver:
         of_a_save = self.watcher.torn(self._suspects) if self.verdict else set()
         return of_a_save | self.watcher.cut_running_files(self._suspects)
 
-    def status(self, *, frozen: bool = False, declared: bool = False) -> Status:
+    def status(self, *, frozen: bool = False, declared: bool = False, at_a_glance: bool = False) -> Status:
         """`frozen`: the job is held still until `thaw`. `declared`: its saves need not have been quiet."""
         watcher, now = self.watcher, time.monotonic()
         with self._freezing:
             if frozen and not self._is_halted:
                 self.command.freeze()
         if not self.ended:
-            self.look()
+            self.look(at_a_glance=at_a_glance)
         self.is_declared = declared and not (self.member.rank and watcher.writing)
         obstacle = self.verdict if self.ended else None if self.is_declared else watcher.obstacle(now)
         self._is_over = not obstacle

@@ -55,8 +55,8 @@ class RemoteSaver:
             self.close()
         return {}
 
-    def status(self, *, frozen: bool = False, declared: bool = False) -> Status:
-        if answer := self._ask("status", frozen=frozen, declared=declared):
+    def status(self, *, frozen: bool = False, declared: bool = False, at_a_glance: bool = False) -> Status:
+        if answer := self._ask("status", frozen=frozen, declared=declared, at_a_glance=at_a_glance):
             self._last = Status(**answer)
         return self._last
 

@@ -10,40 +10,59 @@ import time
 from dataclasses import replace
 from typing import Any, Callable
 
-from .. import files, trees
+from .. import files, netfs, trees, written
 from ..gang.peer import find_meeting
 from ..gang.tether import patience
 from ..order import Cause, Order, Unprepared, has_succeeded
+from ..record import Record
 from ..runner import WAKE, Runner
 from ..site import Launch
 from . import attempts
 
 RESTART = 75  # the exit status that asks for another attempt
-_LOOK_EVERY = 0.5
+_QUICKEST_LOOK, _SLOWEST_LOOK = 0.5, 2.5  # seconds between looks for a stop, which each ask the file server
 
 
 class EngineRunner(Runner):
     def __init__(self, launch: Launch, order: Order) -> None:
+        self._began = time.monotonic()
+        self._found = launch.look_for_stop()  # in the launch's folder, at the last look
         super().__init__(launch, order)
         self.detail: str | None = None  # why the engine ends it
         # No agent on this host can wake it.
-        signal.signal(signal.SIGALRM, lambda _, frame: self._on_signal(WAKE, frame))
-        signal.setitimer(signal.ITIMER_REAL, _LOOK_EVERY, _LOOK_EVERY)
+        signal.signal(signal.SIGALRM, self._on_alarm)
+        signal.setitimer(signal.ITIMER_REAL, _QUICKEST_LOOK)
 
     def close(self) -> None:
         signal.setitimer(signal.ITIMER_REAL, 0)
         super().close()
 
+    def _on_alarm(self, _: int, frame: object) -> None:
+        age = time.monotonic() - self._began
+        signal.setitimer(signal.ITIMER_REAL, min(_SLOWEST_LOOK, max(_QUICKEST_LOOK, age / 3)))
+        self._on_signal(WAKE, frame)
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        self._look()
+        super()._on_signal(number, frame)
+
+    def _take_charge(self, record: Record) -> None:
+        super()._take_charge(record)
+        self._look()  # after the claim, so that a stop which saw no claim is seen here
+
+    def _look(self) -> None:
+        with contextlib.suppress(OSError):
+            self._found = self.launch.look_for_stop()
+
+    def _is_stopped(self) -> bool:
+        return self.launch.may_be_stopped(self._found) and super()._is_stopped()
+
     def _stop_cause(self) -> str | None:
-        # Opening a folder makes NFS look again for names that were not in it.
-        for folder in (f"{self.launch.site.path}/stopped", self.launch.folder):
-            with contextlib.suppress(OSError):
-                os.close(os.open(folder, os.O_RDONLY))
         return Cause.VANISHED if self._is_replaced() else super()._stop_cause()
 
     def _is_replaced(self) -> bool:
         """The engine has given this node up and started the next attempt, as after a cut in the network."""
-        return os.path.exists(self.launch.record_path(self.member.attempt + 1, self.member.rank))
+        return os.path.basename(self.launch.record_path(self.member.attempt + 1, self.member.rank)) in self._found
 
     def _time_to_save(self, cause: str) -> float:
         return 0 if cause == Cause.VANISHED else super()._time_to_save(cause)
@@ -60,6 +79,7 @@ class EngineRunner(Runner):
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
         site = self.launch.site
         for path, (job, source) in self.order.outputs.items():
+            netfs.refresh(site.result_path(job))
             output = files.read_json(site.result_path(job))["output"]
             snapshot = output and trees.extract(site.store, output, source, os.path.basename(path))
             if not snapshot:
@@ -69,12 +89,13 @@ class EngineRunner(Runner):
 
     def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
         facts = self.member.record.facts
+        self._look()
         if self._is_replaced():
             return {}  # the next attempt's runner has collected for it
         results = super()._collect(store_lock)
         if has_succeeded(facts) and not self.order.rank:
             path = self.launch.site.result_path(self.order.job)
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            netfs.make_folders(os.path.dirname(path))
             files.write_json(path, {"v": 1, "output": results.get("output")})
         return results
 
@@ -85,15 +106,17 @@ def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> i
     if not order:
         return 1
     for record in launch.records():
-        heir = EngineRunner(launch, order) if not record.facts.get("done") else None
-        if heir and heir.inherit(record.path, {"cause": Cause.VANISHED}):
-            heir.run()
-            heir.close()
+        if not record.facts.get("done"):
+            written.catch_up(launch, record.facts)
+            heir = EngineRunner(launch, order)
+            if heir.inherit(record.path, {"cause": Cause.VANISHED}):
+                heir.run()
+                heir.close()
     if order.rank:
         return _follow(launch, order, make)
     before = _members(launch)
-    is_due = all(os.path.exists(launch.site.result_path(job)) for job in order.after)
-    if is_due and not launch.is_stopped() and not attempts.is_spent(order, before):
+    is_due = all(netfs.exists(launch.site.result_path(job)) for job in order.after)
+    if is_due and not _is_stopped(launch) and not attempts.is_spent(order, before):
         timeout = None if order.timeout is None else max(0, order.timeout - attempts.time_used(before))
         runner = make(launch, replace(order, timeout=timeout))
         if not runner.claim(attempt=before[-1]["attempt"] + 1 if before else order.attempt):
@@ -104,14 +127,14 @@ def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> i
         before = [*before, runner.member.record.facts]  # its folder may have been released by now
     if before and has_succeeded(before[-1]):
         return 0
-    return RESTART if before and not (launch.is_stopped() or attempts.is_spent(order, before)) else 1
+    return RESTART if before and not (_is_stopped(launch) or attempts.is_spent(order, before)) else 1
 
 
 def _follow(launch: Launch, order: Order, make: Callable[[Launch, Order], EngineRunner]) -> int:
     """A member of a gang takes part in each attempt that rank 0 calls, for as long as it keeps its place."""
     lead, waiting_since, longest = launch.site.launch(order.gang["launches"][0]), time.monotonic(), patience(order)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(RESTART))
-    while not (launch.is_stopped() or attempts.is_spent(order, before := _members(launch))):
+    while not (_is_stopped(launch) or attempts.is_spent(order, before := _members(launch))):
         if _is_over(lead):
             launch.mark_stopped()
             return 0
@@ -126,13 +149,18 @@ def _follow(launch: Launch, order: Order, make: Callable[[Launch, Order], Engine
             waiting_since = time.monotonic()
         elif time.monotonic() - waiting_since > longest:
             return RESTART
-        time.sleep(0.1)
+        time.sleep(min(_SLOWEST_LOOK, 0.1 + (time.monotonic() - waiting_since) / 20))
     return 1
+
+
+def _is_stopped(launch: Launch) -> bool:
+    launch.look_for_stop()
+    return launch.is_stopped()
 
 
 def _is_over(lead: Launch) -> bool:
     order = lead.order()
-    return lead.is_stopped() or bool(order and (members := _members(lead)) and attempts.is_verdict(members[-1]))
+    return _is_stopped(lead) or bool(order and (members := _members(lead)) and attempts.is_verdict(members[-1]))
 
 
 def _members(launch: Launch) -> list[dict[str, Any]]:
