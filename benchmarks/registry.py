@@ -15,6 +15,7 @@ from benchmarks import (
     shared,
     start,
     sweep,
+    threads,
     throughput,
     web,
 )
@@ -28,6 +29,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "queue": scale.long_queue,
     "fleet": scale.fleet,
     "sweep": sweep.measure,
+    "threads": threads.measure,
     "metrics": metrics.measure,
     "reading": metrics.reading,
     "web": web.measure,

@@ -116,7 +116,8 @@ class SlurmLab(Lab):
     def _start_accounting(self) -> None:
         self.login.write("/etc/slurm/slurmdbd.conf", _SLURMDBD_CONF)
         self.login.run("chmod 600 /etc/slurm/slurmdbd.conf && mkdir -p /var/lib/mysql /run/mysqld", root=True)
-        # With no grant tables to make, the database starts from an empty folder.
+        # slurmdbd finds an account's limits with a stored procedure, which needs the system's own tables.
+        self.login.run("mariadb-install-db --no-defaults --user=root --datadir=/var/lib/mysql", root=True)
         options = "--no-defaults --user=root --skip-grant-tables --bind-address=127.0.0.1 --debug-no-sync"
         self.login.start_daemon("mariadbd", f"mariadbd {options} --datadir=/var/lib/mysql")
         self.login.wait_for("mariadb --execute 'select 1'")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
-from . import browse, files, housekeeping, machine, trees
+from . import browse, docker_access, file_system, files, housekeeping, machine, trees
 from .checkpoints import mending
 from .cloud import lease
 from .cloud.fetch import fetch_packs
@@ -55,6 +55,13 @@ CHORES: dict[str, Callable[..., Any]] = {
     "survey": browse.survey,
     "event_files": browse.event_files,
     "collect_garbage": collect_garbage,
+    "probe_docker": docker_access.probe,
+    "plan_tidying": housekeeping.plan,
+    "tidy": housekeeping.tidy,
+    "disk_usage": housekeeping.usage,
+    "is_whole": housekeeping.is_whole,
+    "hold_lock": file_system.hold_lock,
+    "try_lock": file_system.try_lock,
     "survey_gpus": machine.survey_gpus,
     "engine": lambda site, ask, **arguments: desk()[ask](site, **arguments),
 }

@@ -18,6 +18,7 @@ from . import netfs
 CHUNK = 1 << 20
 _FICLONE = 0x40049409
 _SMALL = 1 << 16
+_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524)  # the last is what Cray's DVS says
 _F_FULLFSYNC = 51
 _SYNCS_AT_ONCE = 16
 
@@ -93,11 +94,6 @@ def sync_folder(folder: str) -> None:
     below = [f"{parent}/{name}" for parent, folders, names in os.walk(folder) for name in (*folders, *names)]
     plain = [path for path in below if stat.S_IFMT(os.lstat(path).st_mode) in (stat.S_IFREG, stat.S_IFDIR)]
     sync_paths([*(path for path in plain if os.access(path, os.R_OK)), folder])
-
-
-def sync_file_system(path: str) -> bool:
-    sync_folder(path)
-    return True
 
 
 def write_atomically(path: str, data: bytes, *, durable: bool = True, mode: int = 0o600) -> None:
@@ -218,13 +214,28 @@ def locked(path: str, *, shared: bool = False, patience: float | None = None) ->
     """Hold a lock file, waiting for ever or for `patience` seconds."""
     descriptor = netfs.open_or_create(path, os.O_RDWR)
     try:
-        take_lock(descriptor, shared=shared, patience=patience)
+        try:
+            take_lock(descriptor, shared=shared, patience=patience)
+        except OSError as error:
+            if error.errno not in _NO_FLOCK:
+                raise
+            os.dup2(stand_in := _stand_in_for(path), descriptor, inheritable=False)
+            os.close(stand_in)
+            take_lock(descriptor, shared=shared, patience=patience)
         try:
             yield descriptor
         finally:
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a child inherited it
     finally:
         os.close(descriptor)
+
+
+def _stand_in_for(path: str) -> int:
+    """A lock file on this host's own disk, for one on a file system that has no flock."""
+    import hashlib
+
+    name = hashlib.sha256(os.fsencode(path)).hexdigest()[:24]
+    return os.open(f"/tmp/.monkey-{os.getuid()}-{name}.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
 
 def take_lock(descriptor: int, *, shared: bool = False, patience: float | None = None) -> None:

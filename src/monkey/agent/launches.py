@@ -7,7 +7,7 @@ import os
 import time
 from typing import Any, Callable
 
-from . import downloads, files, processes, written
+from . import downloads, files, inputs, processes, written
 from .forks import Forks
 from .order import Order, Private
 from .record import Record
@@ -73,11 +73,11 @@ def accept(launch: Launch, order: Order, private: Private) -> dict[str, Any] | N
     """Write the order down, unsynced, or else say what it names that the site's stores lack."""
     site, checkpoints = launch.site, launch.site.checkpoints(order.job)
     with contextlib.ExitStack() as locks:
-        locks.enter_context(site.store.lock())
-        missing = [digest for digest in order.snapshots() if not site.store.has_tree(digest)]
+        locks.enter_context(site.store.lock(patience=None if order.engine else 1))  # the agent must go on answering
+        missing = inputs.lacking(site, order)
         if order.checkpoint:
             locks.enter_context(checkpoints.store.lock())
-            if not checkpoints.store.has_tree(order.checkpoint):
+            if not inputs.has_checkpoint(site, order):
                 return {"missing": missing, "missing_checkpoint": True}
             checkpoints.commit(launch.name, order.checkpoint)
         unlinked = downloads.unlinked(site, order)

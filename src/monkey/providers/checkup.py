@@ -7,7 +7,7 @@ import subprocess
 from collections import Counter
 
 from monkey.agent import files
-from monkey.providers import bundle
+from monkey.providers import bundle, docker_check, file_system
 from monkey.providers.connection import Transport, in_thread
 from monkey.providers.contract import Finding, Machine, Trouble
 from monkey.providers.link import Link
@@ -57,13 +57,14 @@ def basics(link: Link) -> list[Finding]:
             reached = [Finding("login", True, "accepted")] if fault.check != "login" else []
             return [*reached, Finding(fault.check, False, fault.said, fault.remedy)]
         return [Finding("login", False, "no answer yet", "check again in a minute")]
-    return [Finding("python", True, link.facts["python"]), _disk(link.facts["disk_free"], link.facts["site"])]
+    disk = _disk(link.facts["disk_free"], link.facts["site"])
+    return [Finding("python", True, link.facts["python"]), disk, *file_system.findings(link)]
 
 
 async def examine(link: Link, machine: Machine, logins: asyncio.Semaphore) -> list[Finding]:
     if link.trouble:
         return basics(link)
-    facts, findings = link.facts, [*basics(link), _gpus(machine)]
+    facts, findings = link.facts, [*basics(link), _gpus(machine), *await docker_check.findings(link)]
     if link.is_home:
         return findings
     try:
@@ -89,9 +90,9 @@ def _gpus(machine: Machine) -> Finding:
     if machine.facts.get("has_gpus") and (absent := [str(gpu.index) for gpu in machine.gpus if not gpu.uuid]):
         return Finding("gpus", False, f"nvidia-smi shows no GPU {', '.join(absent)}", "correct `gpus` in providers.yml")
     kinds = Counter(gpu.name or "declared" for gpu in machine.gpus)
-    held = sum(gpu.busy for gpu in machine.gpus)
+    held = [f"GPU {gpu.index} by {gpu.holder}" for gpu in machine.gpus if gpu.busy]
     detail = ", ".join(f"{count} x {name}" for name, count in kinds.items())
-    return Finding("gpus", True, detail + (f"; {held} held by other processes" if held else ""))
+    return Finding("gpus", True, detail + (f"; {len(held)} held by other processes: {', '.join(held)}" if held else ""))
 
 
 async def _logout(transport: Transport, site: str) -> Finding:

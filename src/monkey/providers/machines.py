@@ -9,7 +9,7 @@ from typing import Any
 
 from monkey.agent.order import Cause, Order, Private
 from monkey.agent.site import Site
-from monkey.providers import checkup
+from monkey.providers import checkup, file_system
 from monkey.providers.connection import Transport
 from monkey.providers.contract import Context, Finding, Gpu, Machine, Presence, Seen, Trouble, Unreachable
 from monkey.providers.link import Link
@@ -81,7 +81,8 @@ class MachineProvider:
         await link.call("release", name=launch, keep_logs=keep_logs or link.is_home)
 
     async def examine(self, instance: str) -> list[Finding]:
-        return await checkup.examine(self.site(instance), self._watch(instance).machine, self._logins)
+        found = await checkup.examine(self.site(instance), self._watch(instance).machine, self._logins)
+        return await file_system.with_trial(found, self.site(instance), map(self.site, self._names))
 
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
         watch = self._watch(instance)

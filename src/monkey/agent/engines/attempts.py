@@ -15,6 +15,7 @@ _VERDICTS = (
     Cause.UNFIT,
     Cause.STOPPED,
     Cause.CANCELLED,
+    Cause.PURGED,  # only the core can send its files again
 )
 
 

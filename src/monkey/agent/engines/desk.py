@@ -10,15 +10,15 @@ from typing import Any, Callable
 from .. import files, launches, netfs
 from ..order import Cause, Order, Private
 from ..site import Launch, Site
-from . import attempts, clerk, rehearsal, slurm, verdicts
-from .batch import Batch, Batches, queue_folder, slurm_id
+from . import attempts, clerk, refusals, rehearsal, slurm, verdicts
+from .batch import Batch, Batches, cancel, queue_folder
 
 
 def stage(site: Site, orders: list[list[dict[str, Any]]], script: dict[str, Any] | None = None) -> dict[str, Any]:
     """Write the orders down, and with a `script` queue them for Slurm. Answers with what each lacks, if anything."""
     netfs.make_folders(site.news)
     lacking, accepted, batches = {}, [], Batches(site)
-    with files.locked(f"{site.path}/launches/.staging"):  # an agent from before a cut link may be at it too
+    with site.lock(f"{site.path}/launches/.staging"):  # an agent from before a cut link may be at it too
         for value, private in orders:
             order, launch = Order.from_json(value), site.launch(value["launch"])
             if not (launch.is_stopped() or launch.records() or batches.of(launch)[0]):
@@ -113,7 +113,7 @@ def release(site: Site, keep_logs: dict[str, bool]) -> None:
         ticket, records = batches.of(launch)[1], launch.records()
         if ticket and not (records and records[-1].facts["host"] and attempts.is_verdict(records[-1].facts)):
             held.append(ticket)
-    _cancel(held)
+    cancel(held)
     for name, keep in keep_logs.items():
         launches.release(site.launch(name), keep)
     for batch, _ in batches.read.values():
@@ -123,26 +123,23 @@ def release(site: Site, keep_logs: dict[str, bool]) -> None:
 
 
 def revoke(site: Site, name: str) -> None:
-    _cancel(list(filter(None, [Batches(site).of(site.launch(name))[1]])))
+    cancel(list(filter(None, [Batches(site).of(site.launch(name))[1]])))
 
 
-def _cancel(tickets: list[dict[str, Any]]) -> None:
-    found = {name: slurm.find(name) for name in {ticket["name"] for ticket in tickets if not ticket["id"]}}
-    if ids := list(filter(None, (slurm_id(ticket, found.get(ticket["name"])) for ticket in tickets))):
-        slurm.cancel(ids)
-
-
-def list_slurm(site: Site, ids: list[str]) -> dict[str, Any]:
+def list_slurm(site: Site, ids: list[str], cluster: str | None = None) -> dict[str, Any]:
     """With the fate of those `ids` that the controller has forgotten, where accounting knows it."""
-    rows = slurm.queue()
+    rows = slurm.queue(cluster)
     listed = {row[0] if not row[1].isdigit() else f"{row[0]}_{row[1]}" for row in rows}
     forgotten = [each for each in ids if each not in listed]
-    return {"rows": rows, "history": slurm.history(forgotten) if forgotten else {}}
+    return {"rows": rows, "history": slurm.history(forgotten, cluster) if forgotten else {}}
 
 
 def try_slurm(site: Site, options: list[str], text: str) -> str:
     """Have Slurm judge a script without running it."""
-    slurm.run(["sbatch", "--test-only", *options], text)
+    try:
+        slurm.run(["sbatch", "--test-only", *options], text)
+    except slurm.Failed as error:
+        raise slurm.Failed(refusals.explained(str(error), options)) from None
     return slurm.run(["sbatch", "--version"]).strip().splitlines()[-1]
 
 
