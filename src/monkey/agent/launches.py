@@ -101,6 +101,8 @@ def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None)
         if tend and not facts.get("done"):
             tend(launch, record)
         members.append({**facts, "sizes": written.sizes(launch, facts)})
+    if any(member.get("commits") and member["host"] != launch.site.host for member in members):
+        written.catch_up_with_checkpoints(launch)
     if lagging := written.is_on_its_way(launch, members):
         members[-1].update(
             done=False, stage=f"waiting for the file system to show {launch.site.host} all that it wrote"

@@ -44,7 +44,7 @@ def is_on_its_way(launch: Launch, members: list[dict[str, Any]]) -> bool:
     if not (members and "written" in members[-1]):
         return False
     lagging = [member for member in members if short_streams(member)]
-    if not _shows_checkpoint(launch, members[-1]["written"]["checkpoint"]):
+    if (last := members[-1]["written"]["checkpoint"]) and last != _newest_checkpoint(launch):
         lagging.append(members[-1])
     afar = [member["written"]["at"] for member in lagging if member["host"] != launch.site.host]
     return any(abs(time.time() - at) < netfs.LONGEST_LAG for at in afar)
@@ -62,13 +62,6 @@ def catch_up(launch: Launch, member: dict[str, Any]) -> None:
 def catch_up_with_checkpoints(launch: Launch) -> None:
     """Have this node see those that another has committed for the launch."""
     netfs.refresh(f"{launch.site.checkpoints(launch.job).path}/holders/{launch.name}")
-
-
-def _shows_checkpoint(launch: Launch, digest: str | None) -> bool:
-    if digest and _newest_checkpoint(launch) != digest:
-        catch_up_with_checkpoints(launch)
-        return _newest_checkpoint(launch) == digest
-    return True
 
 
 def _newest_checkpoint(launch: Launch) -> str | None:

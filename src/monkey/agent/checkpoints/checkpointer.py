@@ -279,6 +279,8 @@ class Checkpointer(threading.Thread):
                     raise Overtaken
             checkpoints.commit(member.order.launch, top.ref, member.attempt, saves=info.saves, bulky=saver.is_bulky())
         self._parts, self._committed_at = parts, time.monotonic()
+        if not member.record.facts.get("commits"):  # so that another node knows to look for them
+            member.record.add(commits=True)
         if self._has_complained:
             self._has_complained = False
             member.stage(None)
