@@ -112,7 +112,7 @@ _SLURM_JOB: dict[str, Reader] = {
     "build_on": one_of("login", "compute"),
 }
 _POD: dict[str, Reader] = {"image": text, "pod_template": _pod_template}
-_ENGINE: dict[str, Reader] = {"registry": text, "platform": text, "fetch_limit": size, **_SITE}
+_ENGINE: dict[str, Reader] = {"registry": text, "platform": text, "fetch_limit": size, "cache_limit": size, **_SITE}
 MACHINE_KEYS: dict[str, Reader] = {
     "region": text,
     "zone": text,
@@ -134,6 +134,7 @@ _CLOUD: dict[str, Reader] = {
     "max_lifetime": positive(duration),
     "lost_after": positive(duration),
     "fetch_limit": size,
+    "cache_limit": size,
     "key_name": text,
     "network": text,
     "endpoint": text,
@@ -155,6 +156,7 @@ TYPE_KEYS: dict[str, dict[str, Reader]] = {
         "ssh_config": text,
         "lost_after": positive(duration),
         "fetch_limit": size,
+        "cache_limit": size,
         **_SITE,
         **_CAPACITY,
     },
