@@ -1,6 +1,7 @@
 """Jobs on a real Slurm. What every provider must do is in test_contract.py."""
 
 import json
+import re
 import uuid
 
 import pytest
@@ -10,10 +11,23 @@ from tests.harness import files_in, kill, until
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
+SAYS_WHAT_IT_HAS = "echo $SLURM_CPUS_ON_NODE $CONDA_PREFIX; cat $SLURM_SUBMIT_DIR/d/a"
+ON_TWO_NODES = """\
+#!/bin/bash
+#SBATCH --job-name=mine --nodes=2
+#SBATCH --ntasks-per-node 2  # one for each GPU
+#SBATCH --cpus-per-task=1 --mem=300 --time=10
+#SBATCH --output=logs/%x-%j.out
+module load cuda
+cd $SLURM_SUBMIT_DIR
+srun sh task.sh $1
+"""
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with slurm_and_monkey(tmp_path_factory.mktemp("slurm"), conf="MaxArraySize=5") as found:
+    conf = "MaxArraySize=5\nPartitionName=gpu Nodes=ALL DefCpuPerGPU=2"
+    with slurm_and_monkey(tmp_path_factory.mktemp("slurm"), conf=conf) as found:
         yield found
 
 
@@ -29,6 +43,7 @@ def monkey(cluster, tmp_path):
     monkey.set_providers(slurm_provider(lab))
     yield monkey
     lab.login.run("rm -f /usr/local/bin/s*; scontrol update partition=main state=up", root=True)
+    (lab.home / ".bash_profile").unlink(missing_ok=True)
     monkey.cancel_unfinished()
     until(lambda: not squeue(lab, "%i"), "Slurm's queue to empty", explain=monkey.story)
 
@@ -78,6 +93,62 @@ def test_resources_and_options_reach_slurm_as_text(monkey, lab):
     for fact in ("TimeLimit=00:30:00", "CPUs/Task=2", "MinMemoryNode=1G", "Nice=5", f"Comment={comment} "):
         assert fact in show(lab, job)
     assert lab.login.run("grep -rl canary /var/lib/slurmctld", root=True, check=False).stdout == ""
+
+
+def test_one_submit_uses_the_sites_defaults_and_the_data_and_environment_that_are_there(monkey, lab):
+    mine = lab.shared / uuid.uuid4().hex
+    lab.login.run(f"mkdir -p {mine}/set {mine}/mamba/envs/torch/conda-meta && echo cat > {mine}/set/a")
+    lab.login.run(f"echo '[[ $- == *i* ]] && export MAMBA_ROOT_PREFIX={mine}/mamba' > ~/.bash_profile")
+    monkey.write("requirements.txt", "no-such-package")
+    flags = ["--name", "my run", "--partition", "gpu", "--time", "30m", "--sbatch", "nice=4", "--gpus", "2"]
+    job = monkey.run(*flags, "--mount", f"d={mine}/set", "--use-env", "torch", SAYS_WHAT_IT_HAS)
+    assert monkey.log(job) == f"4 {mine}/mamba/envs/torch\ncat\n"
+    for fact in ("JobName=my_run.", "Partition=gpu", "TimeLimit=00:30:00", "Nice=4"):
+        assert fact in show(lab, job)
+    assert re.search(rf"^Slurm job +{slurm_id(lab, job)},", monkey("info", job).stdout, re.MULTILINE)
+
+    close_partition(lab)  # so these two can fail only before they queue
+    typos = monkey.submit("--use-env", "torhc", "true"), monkey.submit("--mount", f"d={mine}/sat", "true")
+    reasons = [monkey.until_state(each, "failed")["reason"] for each in typos]
+    assert reasons[0].startswith("login has no environment called torhc (--use-env; it has torch")
+    assert reasons[1] == f"login has no {mine}/sat to mount"
+
+
+def test_a_batch_script_gets_its_nodes_and_a_login_shells_variables_in_the_snapshot(monkey, lab):
+    lab.login.run("echo 'module() { echo loaded $2; }; export -f module' > ~/.bash_profile")
+    monkey.set_providers(slurm_provider(lab, time="1h", sbatch={"mem-per-cpu": "10M"}))
+    monkey.write("task.sh", "echo $SLURM_JOB_NAME $SLURMD_NODENAME $SLURM_CPUS_PER_TASK $1 > task$SLURM_PROCID")
+    monkey.write("job.sbatch", ON_TWO_NODES)
+    job = monkey.run("--time", "20m", "sbatch", "-c2", "job.sbatch", "word")
+    tasks = {f"task{rank}": f"mine n{rank // 2 + 1} 2 word\n" for rank in range(4)}
+    assert files_in(monkey.output(job)) == {**tasks, f"logs/mine-{slurm_id(lab, job)}.out": "loaded cuda\n"}
+    assert "TimeLimit=00:20:00" in show(lab, job) and "MinMemoryNode=300M" in show(lab, job)
+
+
+def test_a_batch_scripts_array_keeps_its_own_indices(monkey, lab):
+    monkey.write("job.sbatch", "#!/bin/sh\n#SBATCH --array=1,3-4%2\necho $SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT")
+    sweep = monkey.json("info", monkey("run", "-f", "./job.sbatch").stdout.strip())
+    assert [monkey.log(job) for job in sweep["jobs"]] == ["1/3\n", "3/3\n", "4/3\n"]
+    assert [monkey.info(job)["ran_with"]["slurm_job"][-2:] for job in sweep["jobs"]] == ["_1", "_3", "_4"]
+    assert sweep["max_parallel"] == 2
+
+
+def test_at_the_time_limit_a_batch_script_gets_its_own_signal_and_each_task_one_sigterm(monkey, lab, gate):
+    task = f"trap 'echo term; exit' TERM; touch {gate}.$SLURM_PROCID; while :; do sleep 0.1; done 2> /dev/null"
+    monkey.write("task.sh", task)
+    lines = ["#SBATCH -N2 -t 5 --signal=B:USR2@60 -o printed.txt", "trap 'echo warned' USR2", "srun sh task.sh & wait"]
+    monkey.write("job.sbatch", "\n".join(lines))
+    job = monkey.submit("bash", "job.sbatch")
+    started(gate, 0)
+    started(gate, 1)
+    lab.login.run(f"scancel --batch --signal=USR1 {slurm_id(lab, job)}")
+    assert "time limit of 5m with no new checkpoint" in monkey.until_state(job, "failed")["reason"]
+    assert monkey.log(job).split() == ["warned", "term", "term"]
+
+
+def test_a_submit_limit_that_none_of_the_users_jobs_fills_is_a_refusal(monkey, lab):
+    Spy(lab, "sbatch", "echo 'sbatch: error: AssocMaxSubmitJobLimit' >&2; exit 1")
+    assert "--sbatch account=" in monkey.until_state(monkey.submit("true"), "failed")["reason"]
 
 
 def test_what_slurm_refuses_fails_with_its_words_or_goes_elsewhere(monkey, lab):
@@ -327,3 +398,58 @@ def test_accounting_tells_the_fate_of_a_job_that_the_controller_has_forgotten(tm
         lab.login.run(f"scancel {number}")
         until(lambda: number not in squeue(lab, "%i", "--states=all"), "Slurm to forget it", patience=200)
         assert monkey.until_state(job, "cancelled")["reason"] == "cancelled in Slurm"
+
+
+@pytest.mark.soak
+def test_a_default_account_that_may_submit_nothing_is_refused_with_the_others(tmp_path):
+    conf = "AccountingStorageEnforce=associations,limits"
+    with slurm_and_monkey(tmp_path, accounting=True, conf=conf) as (lab, monkey):
+        for change in (
+            "add account nothing,vision",
+            "add user labuser account=nothing,vision defaultaccount=nothing",
+            "modify user labuser where account=nothing set MaxSubmit=0",
+        ):
+            lab.login.run(f"sacctmgr --immediate {change}", root=True)
+        until(lambda: not lab.login.run("sbatch -A vision --hold --wrap=true", check=False).returncode, "the account")
+        assert "--sbatch account=vision" in monkey("provider", "check", "hpc", status=1).stdout
+        job = monkey.submit("true")
+        assert "--sbatch account=vision" in monkey.until_state(job, "failed")["reason"]
+        monkey("retry", job, "--sbatch", "account=vision")
+        monkey.until_state(job, "succeeded")
+
+
+@pytest.mark.soak
+def test_jobs_on_a_second_cluster_are_submitted_seen_and_cancelled_there(tmp_path):
+    with slurm_and_monkey(tmp_path, accounting=True) as (lab, monkey):
+        add_cluster(lab, "other")
+        monkey.set_providers(slurm_provider(lab, slurm_cluster="other"))
+        monkey.write("job.sbatch", "#SBATCH -M lab --hold\ntrue")
+        here, there = monkey.submit("bash", "job.sbatch"), monkey.submit("--sbatch", "begin=now+1hour", "true")
+        monkey.until_reason(here, "job 1: JobHeldUser")
+        monkey.until_reason(there, "job 1: BeginTime")
+        monkey("cancel", there)
+        until(lambda: "1" not in squeue(lab, "%i", "--clusters=other"), "the other cluster's queue to empty")
+        assert squeue(lab, "%i") == ["1"]
+        assert monkey.log(monkey.run("echo $SLURM_CLUSTER_NAME")) == "other\n"
+
+
+def add_cluster(lab, name):
+    """One more controller on the login host, with the same accounting and one of the nodes."""
+    conf = lab.login.run("grep -v '^NodeName=n1\\|^ClusterName\\|Location\\|SpoolDir' /etc/slurm/slurm.conf").stdout
+    conf += f"ClusterName={name}\nSlurmctldPort=6827\nSlurmdPort=6828\n"
+    conf += f"StateSaveLocation=/var/lib/{name}\nSlurmdSpoolDir=/var/lib/{name}\n"
+    conf += f"SlurmctldPidFile=/run/{name}.pid\nSlurmdPidFile=/run/{name}.pid\n"
+    for machine, daemon in ((lab.login, "slurmctld"), (lab.nodes["n2"], "slurmd")):
+        machine.run(f"mkdir /var/lib/{name} && cat > /etc/slurm/{name}.conf", root=True, input=conf)
+        machine.start_daemon(name, f"env SLURM_CONF=/etc/slurm/{name}.conf {daemon} -D")
+    lab.login.wait_for(f"sinfo --clusters={name} --noheader --responding --states idle --format %N | grep n2")
+
+
+@pytest.mark.soak
+def test_what_a_task_wrote_on_another_node_comes_home_past_the_file_systems_caches(tmp_path):
+    with slurm_and_monkey(tmp_path, netfs=30) as (lab, monkey):
+        lines = ["#SBATCH -N2", "echo early > result; cat result late", "python3 -c 'import monkey; monkey.checkpoint()'"]
+        other = "srun -N1 -n1 -x $SLURMD_NODENAME sh -c 'echo final >> result; echo new > late'"
+        monkey.write("job.sbatch", "\n".join([*lines, other]))
+        job = monkey.run("bash", "job.sbatch")
+        assert files_in(monkey.output(job)) == {"result": "early\nfinal\n", "late": "new\n"}

@@ -142,7 +142,7 @@ class AllocationRunner(EngineRunner):
         return super()._explained({**ending, "cause": cause})
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
-        runtime._append(self.member, {"slurm_job": _job_id(), "slurm_cluster": os.environ.get("SLURM_CLUSTER_NAME")})
+        runtime.record_engine(self.member, slurm_job=_job_id(), slurm_cluster=os.environ.get("SLURM_CLUSTER_NAME"))
         self.member.variables["SLURM_SUBMIT_DIR"] = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
         return super()._prepare(held)
 
