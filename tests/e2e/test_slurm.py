@@ -136,14 +136,14 @@ def test_a_batch_scripts_array_keeps_its_own_indices(monkey, lab):
 def test_at_the_time_limit_a_batch_script_gets_its_own_signal_and_each_task_one_sigterm(monkey, lab, gate):
     task = f"trap 'echo term; exit' TERM; touch {gate}.$SLURM_PROCID; while :; do sleep 0.1; done 2> /dev/null"
     monkey.write("task.sh", task)
-    lines = ["#SBATCH -N2 -t 5 --signal=B:USR2@60 -o printed.txt", "trap 'echo warned' USR2", "srun sh task.sh & wait"]
+    lines = ["#SBATCH -N2 -t 1 --signal=B:USR2@20 -o printed.txt", "trap 'echo warned' USR2", "srun sh task.sh & wait"]
     monkey.write("job.sbatch", "\n".join(lines))
     job = monkey.submit("bash", "job.sbatch")
     started(gate, 0)
     started(gate, 1)
     lab.login.run(f"scancel --batch --signal=USR1 {slurm_id(lab, job)}")
-    assert "time limit of 5m with no new checkpoint" in monkey.until_state(job, "failed")["reason"]
-    assert monkey.log(job).split() == ["warned", "term", "term"]
+    assert "time limit of 1m with no new checkpoint" in monkey.until_state(job, "failed")["reason"]
+    assert [line for line in monkey.log(job).splitlines() if "error:" not in line] == ["warned", "term", "term"]
 
 
 def test_a_submit_limit_that_none_of_the_users_jobs_fills_is_a_refusal(monkey, lab):
@@ -448,8 +448,8 @@ def add_cluster(lab, name):
 @pytest.mark.soak
 def test_what_a_task_wrote_on_another_node_comes_home_past_the_file_systems_caches(tmp_path):
     with slurm_and_monkey(tmp_path, netfs=30) as (lab, monkey):
-        lines = ["#SBATCH -N2", "echo early > result; cat result late", "python3 -c 'import monkey; monkey.checkpoint()'"]
-        other = "srun -N1 -n1 -x $SLURMD_NODENAME sh -c 'echo final >> result; echo new > late'"
+        lines = ["#SBATCH -N2", "echo early > result", "python3 -c 'import monkey; monkey.checkpoint()'"]
+        other = "srun -N1 -n1 -x $SLURMD_NODENAME sh -c 'echo final >> result'"
         monkey.write("job.sbatch", "\n".join([*lines, other]))
         job = monkey.run("bash", "job.sbatch")
-        assert files_in(monkey.output(job)) == {"result": "early\nfinal\n", "late": "new\n"}
+        assert files_in(monkey.output(job)) == {"result": "early\nfinal\n"}

@@ -25,6 +25,7 @@ HELP = {
     "ssh_config": "In place of ~/.ssh/config.",
     "lost_after": "How long a silent host keeps its jobs.  [default: 10m]",
     "fetch_limit": "Larger outputs stay on the host until asked for.  [default: 1G]",
+    "cache_limit": "The most room for cached data and environments on each machine.",
     "path": "Monkey's folder on each host.  [default: ~/.monkey-site]",
     "python": "A Python 3.8 or newer on each host.  [default: python3]",
     "cpus": "Of each machine, in place of what is detected.",

@@ -148,7 +148,7 @@ HOST_KEYS: dict[str, Reader] = {"host": _address, **_CAPACITY, **_SITE}
 
 # An entry of providers.yml, by type.
 TYPE_KEYS: dict[str, dict[str, Reader]] = {
-    "local": _CAPACITY,
+    "local": {**_CAPACITY, "cache_limit": size},
     "ssh": {
         "hosts": _hosts,
         "inventory": text,

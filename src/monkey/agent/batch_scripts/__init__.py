@@ -36,8 +36,11 @@ def adapt(member: Member, command: Command, held: contextlib.ExitStack) -> Order
     if lines and not order.shell:
         words = [shell, "-c", "\n".join([*lines, 'exec "$@"']), shell, *words]
     order = replace(order, command=words, env={**variables, **order.env})
-    for pattern in script["logs"]:
-        _copy_log(member, command, os.path.join(start, _file_name(pattern, {**os.environ, **order.env})), held)
+    known = {**os.environ, **order.env}
+    if logs := [os.path.normpath(os.path.join(start, _file_name(pattern, known))) for pattern in script["logs"]]:
+        member.record.add(log_copies=[os.path.relpath(path, member.project) for path in logs])
+    for path in dict.fromkeys(logs):
+        _copy_log(member, command, path, held)
     return order
 
 
@@ -68,10 +71,10 @@ def _file_name(pattern: str, env: dict[str, str]) -> str:
 
 def _copy_log(member: Member, command: Command, path: str, held: contextlib.ExitStack) -> None:
     """Have the command's output go to that file as well."""
-    if (path := os.path.normpath(path)).startswith("/dev/"):
+    if path.startswith("/dev/"):
         return
     try:
-        if path.startswith(f"{member.project}/"):
+        if path.startswith(f"{member.scratch}/"):
             os.makedirs(os.path.dirname(path), exist_ok=True)
         file = held.enter_context(open(path, "ab", buffering=0))  # noqa: SIM115
     except OSError as error:

@@ -110,6 +110,8 @@ class AllocationRunner(EngineRunner):
             self._stop_command(self.order.grace)
         else:
             super()._wind_up(cause)
+        if int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) > 1 and not self.order.gang:
+            steps.refresh_files(self.member.project)
 
     def _send_scripts_signal(self) -> None:
         """Deliver what its `#SBATCH --signal` asks for, and leave it half of the time that is left to act on that."""

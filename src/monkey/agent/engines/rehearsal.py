@@ -76,7 +76,7 @@ def clear_up(batch: Batch) -> None:
 
 
 def rehearse(batch: Batch, launch: Launch, order: Order) -> None:
-    with files.locked(f"{batch.rehearsal}.lock"):
+    with batch.site.lock(f"{batch.rehearsal}.lock"):
         if not facts_of(batch).get("done"):
             bare = replace(order, gang={}, ray=False, mounts={}, outputs={}, no_persist=True, start=None, seed=None)
             bare.batch_script = order.batch_script and {**order.batch_script, "logs": ()}

@@ -1,4 +1,4 @@
-"""Signals for a command that uses srun. Its tasks are Slurm's children, and srun answers SIGTERM by killing them."""
+"""A command that uses srun. Its tasks are Slurm's children, on any node of the allocation."""
 
 from __future__ import annotations
 
@@ -23,9 +23,17 @@ def signal_tasks(job: str, name: str) -> None:
 
 
 def warn(job: str, family: list[processes.Process]) -> None:
-    """One SIGTERM for each task, and for each other process of the command."""
+    """One SIGTERM for each task and each other process, but none for srun, which would answer by killing the tasks."""
     own = {os.getpid()}
     while more := {each.pid for each in family if each.parent in own} - own:
         own |= more
     processes.send([each for each in family if each.pid in own and each.name not in _SPARED], signal.SIGTERM)
     signal_tasks(job, "TERM")
+
+
+def refresh_files(folder: str) -> None:
+    """Tasks on other nodes wrote there too, and NFS checks what it has cached of a file only as that is opened."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                os.close(os.open(f"{parent}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK))

@@ -59,10 +59,10 @@ class SlurmProvider(EngineProvider):
         )
         if "host" not in options:
             env = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
-            return Transport(lambda: HERE, site, python, env=env)
+            return Transport(lambda: HERE, site, python, env=env, before=self.spec.before)
         config = ("-F", home.locate(options["ssh_config"])) if "ssh_config" in options else ()
         ssh = OpenSsh(home, self.spec.name, options["host"], config)
-        return Transport(ssh.shell, site, python, ssh.refusal, ssh)
+        return Transport(ssh.shell, site, python, ssh.refusal, ssh, before=self.spec.before)
 
     def _on_change(self, link: Link) -> None:
         if self._is_new or link.trouble != self._trouble:
