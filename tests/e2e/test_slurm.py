@@ -447,7 +447,7 @@ def add_cluster(lab, name):
 
 @pytest.mark.soak
 def test_what_a_task_wrote_on_another_node_comes_home_past_the_file_systems_caches(tmp_path):
-    with slurm_and_monkey(tmp_path, netfs=30) as (lab, monkey):
+    with slurm_and_monkey(tmp_path, netfs=30) as (_, monkey):
         lines = ["#SBATCH -N2", "echo early > result", "python3 -c 'import monkey; monkey.checkpoint()'"]
         other = "srun -N1 -n1 -x $SLURMD_NODENAME sh -c 'echo final >> result'"
         monkey.write("job.sbatch", "\n".join([*lines, other]))
