@@ -62,7 +62,7 @@ def test_two_devices_on_each_of_two_members(monkey):
 def test_two_devices_on_slurm(tmp_path):
     require("frameworks")
     require("slurm")
-    with SlurmLab(2) as lab, Monkey(tmp_path, lab) as monkey:
+    with SlurmLab() as lab, Monkey(tmp_path, lab) as monkey:
         for node in lab.nodes.values():
             give_frameworks(node)
         monkey.set_providers(slurm_provider(lab))

@@ -4,6 +4,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import pairwise
 
 from monkey.agent.listing import Listing
 
@@ -26,7 +27,7 @@ _MOST_FILES, _MOST_BYTES = 100, 8192  # every submit waits for this
 def find(root: str, workdir: str, code: Listing, command: list[str], env_file: str | None, image: str) -> str | None:
     """The framework's name. A project that pins a build for CPUs has none."""
     lists = {name for name in code if name in _LISTS or (name.startswith("requirements") and name.endswith(".txt"))}
-    texts = [_read(os.path.join(root, name)) for name in sorted({*lists, *filter(None, [env_file])})]
+    texts = [_read(os.path.join(root, name), 4 * _MOST_BYTES) for name in sorted({*lists, *filter(None, [env_file])})]
     listed = "\n".join(line.partition("#")[0] for text in [image, *texts] for line in text.lower().splitlines())
     if any(build in listed for build in _CPU_BUILDS) and not ("cuda" in listed or "/whl/cu" in listed):
         return None
@@ -48,12 +49,15 @@ def _listed(text: str) -> str | None:
 
 
 def _imported(source: str) -> str | None:
-    for line in source.replace(";", "\n").splitlines():
-        if "import " in (line := line.partition("#")[0]):
-            first, *rest = line.replace("\\n", "").replace(",", " ").strip(' \t"').split()
-            for name in rest if first == "import" else rest[:1] if first == "from" else ():
-                if found := _BY_NAME.get(name.partition(".")[0]):
-                    return found
+    """It looks only at the lines around each `import`, since a pass over all lines takes ten times as long."""
+    for before, after in pairwise(source.split("import ")):
+        start = before[before.rfind("\n") + 1 :].rpartition(";")[2].strip(' \t"').split()
+        if start and start[0] != "from":
+            continue
+        names = start[1:] or after.partition("\n")[0].partition("#")[0].replace("\\n", " ").split(",")
+        for name in names:
+            if found := _BY_NAME.get(name.strip().partition(" ")[0].partition(".")[0].rstrip(";")):
+                return found
     return None
 
 
@@ -71,9 +75,9 @@ def _python_files(code: Listing) -> Iterator[str]:
                     return
 
 
-def _read(path: str) -> str:
+def _read(path: str, most: int = _MOST_BYTES) -> str:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:  # it may be a FIFO
-            return (file.read(_MOST_BYTES) or b"").decode(errors="replace").removeprefix("\ufeff")
+            return (file.read(most) or b"").decode(errors="replace").removeprefix("\ufeff")
     except OSError:
         return ""

@@ -17,6 +17,7 @@ def find(folder, files, command=("python", "train.py"), image=""):
         ({"train.py": "import os, torch.nn as nn"}, "PyTorch"),
         ({"train.py": "\ufefffrom jax import numpy\r\n"}, "JAX"),
         ({"train.py": "import lib", "src/lib/model.py": "def f():\n    import tensorflow as tf"}, "TensorFlow"),
+        ({"train.py": "import os\r\nimport keras\r\n"}, "Keras"),
         ({"requirements.txt": "numpy\r\ntorch>=2.1\r\n"}, "PyTorch"),
         ({"requirements-gpu.txt": "cupy-cuda12x\n"}, "CUDA"),
         ({"pyproject.toml": '[project]\ndependencies = ["rich", "jax[cuda12]"]'}, "JAX"),
