@@ -2,7 +2,8 @@
 
 import json
 
-from tests.harness import files_in, is_alive
+from tests.harness import Monkey, files_in, is_alive
+from tests.lab import SshLab, require
 
 
 def test_a_failure_gives_its_exception_and_no_secret_is_shown(monkey):
@@ -52,3 +53,20 @@ def test_what_a_longer_command_left_running_is_stopped_and_named(warm):
     pid = int(warm.log(job))
     assert f"left `sleep 999` (pid {pid}) running, which was stopped" in warm.info(job)["reason"]
     assert not is_alive(pid)
+
+
+def test_a_process_that_cannot_be_killed_is_named_and_holds_neither_its_job_nor_its_machine(tmp_path):
+    require("ssh")
+    with SshLab(hosts=1) as lab, Monkey(tmp_path, lab) as monkey:
+        lab.hosts["h1"].run("install -m 4755 /usr/bin/setpriv /usr/local/bin/as-root", root=True)
+        monkey.set_providers(
+            {"name": "lab", "type": "ssh", "hosts": ["h1"], "ssh_config": lab.ssh_config, "max_jobs": 1}
+        )
+        sudo = "as-root --reuid=0"
+        left = monkey.submit(f"{sudo} sh -c 'while echo chatter; do sleep 0.01; done; sleep 999' & echo kept > result")
+        stuck = monkey.submit(f"exec {sudo} sh -c 'echo up; sleep 999'")
+        assert "could not be stopped, since it is another user's" in monkey.until_state(left, "succeeded")["reason"]
+        assert files_in(monkey.output(left)) == {"result": "kept\n"}
+        monkey.until_logged(stuck, "up")
+        monkey.act(stuck, "cancel")
+        assert "`sh -c echo up; sleep 999` (pid" in monkey.until_state(stuck, "cancelled")["reason"]

@@ -45,8 +45,11 @@ class Background:
         tops = _tops(family)
         if not (is_settled and self._pids):
             self._pids = {each.pid for each in tops}
-        # A server never ends, and what cannot be signalled could never be cancelled.
-        awaited = [each for each in work_among(tops) if each.pid in self._pids and can_signal(each)]
+        # A server never ends, and what `sudo` has started may be beyond a cancel.
+        foreign = {each.pid for each in family if not can_signal(each)}
+        while more := {each.parent for each in family if each.pid in foreign} - foreign:
+            foreign |= more
+        awaited = [each for each in work_among(tops) if each.pid in self._pids - foreign]
         if awaited and is_settled and not self._member.record.facts.get("stage"):
             self._member.stage(f"the command ended at once, so the job waits for {named(self._member, awaited)}")
         return bool(awaited)
