@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import stat
 from typing import Callable, ContextManager
 
@@ -51,7 +52,7 @@ class DataFolders:
             self._member.stage(f"copying `{path}`, since the job has written there")
             _copy(layout, folder)
         else:
-            self._protect(path, layout)
+            self._protect(layout)
             return False
         self.own[path] = layout
         self._member.record.add(own_data=self.own)
@@ -69,21 +70,20 @@ class DataFolders:
         return count <= _MOST_COPIED_FILES
 
     def _overlay(self, layout: str, folder: str) -> bool:
-        # Slurm's daemon starts the steps of `srun`, and they would not see it.
-        if self._member.order.engine == "slurm" or not (os.path.isdir(layout) and self._mounts):
+        order = self._member.order
+        # What a daemon starts for the job, as with `srun` or `docker run`, would not see it.
+        calls_docker = order.engine != "kubernetes" and "docker" in " ".join([order.env_type, *order.command])
+        if order.engine == "slurm" or calls_docker or not (os.path.isdir(layout) and self._mounts):
             return False
         make_folder(folder)
         os.makedirs(work := f"{self._member.scratch}/overlays/{len(self.own)}", exist_ok=True)
         return self._mounts.overlay(layout, folder, work)
 
-    def _protect(self, path: str, layout: str) -> None:
+    def _protect(self, layout: str) -> None:
         if self._mounts and self._mounts.make_read_only(layout):
             self._is_mounted = True
         elif self._ignores_modes:
             self.before_exec = confinement.obey_file_modes
-            self._member.note(
-                f"other jobs share `{path}`, so this one is held to files' permissions although it is root"
-            )
 
     def visible(self) -> ContextManager[None]:
         """The processes that are started meanwhile see the data. Outside it, the runner sees what the job wrote."""
@@ -105,12 +105,14 @@ class DataFolders:
         return self._given[path] == stamp[1:3]
 
     def explain(self, error_line: str) -> str | None:
+        """Why a write was refused, if that is Monkey's doing."""
         order = self._member.order
-        if "Permission denied" in error_line or "Read-only file system" in error_line:
-            for path in {*order.data, *order.downloads} - self.own.keys():
-                if os.path.basename(path) in error_line:
-                    return f"`{path}` is read-only, being too large to copy for each job; write to another folder"
-        return None
+        if "Permission denied" not in error_line and "Read-only file system" not in error_line:
+            return None
+        for path in {*order.data, *order.downloads} - self.own.keys():
+            if re.search(rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w.-])", error_line):
+                return f"`{path}` is read-only, being too large to copy for each job; write to another folder"
+        return "root is held to files' permissions here, to protect data that jobs share" if self.before_exec else None
 
 
 def _copy(source: str, target: str) -> None:

@@ -37,6 +37,7 @@ _ERROR = re.compile(
     re.VERBOSE,
 )
 _REFUSAL = re.compile(r"\S+\.py: error: |\S*sh: .*: (?:command )?not found$")  # of argparse, or of a shell
+_A_REPORT = re.compile(r"(?i)\b(?:epoch|step|iter\w*)\W{0,3}\d")
 _HYDRA_ADVICE = "Set the environment variable HYDRA_FULL_ERROR"
 _HYDRA_DETAIL = re.compile(r"\s|Error executing job|Available options|Config search path|See https?:|To append")
 
@@ -51,10 +52,10 @@ def end_of(path: str) -> str:
 
 
 def find(output: str) -> str | None:
-    """Its exception, else its last line that reads as an error, else its last line."""
+    """Its exception, else its last line that reads as an error, else its last words."""
     lines = list(_lines(output))
     refusal = next(filter(_REFUSAL.match, lines[-1:]), None)
-    line = refusal or _exception(lines) or _hydra_message(lines) or _last_error(lines)
+    line = refusal or _exception(lines) or _hydra_message(lines) or _last_error(lines, _RECENT) or _last_words(lines)
     line = line and " ".join(line.split()).replace("traceback : Signal", "a worker ended: Signal")
     return f"{line[: _LONGEST - 3]}..." if line and len(line) > _LONGEST else line
 
@@ -89,7 +90,7 @@ def _exception(lines: list[str]) -> str | None:
     causes = [each for each in found if not _AFTERMATH.search(each[1])]
     if causes and (causes[-1] == found[-1] or found[-1][0] - causes[-1][0] < 10 * _RECENT):
         return causes[-1][1]
-    return _last_error(lines, or_any=False) or found[-1][1]
+    return _last_error(lines, 10 * _RECENT) or found[-1][1]
 
 
 def _allowance(exception: str) -> int:
@@ -120,10 +121,15 @@ def _hydra_message(lines: list[str]) -> str | None:
     return " ".join(said[-2:] if said[-2:-1] and said[-2].endswith(":") else said[-1:]) or None
 
 
-def _last_error(lines: list[str], *, or_any: bool = True) -> str | None:
+def _last_error(lines: list[str], within: int) -> str | None:
     said = [line for line in lines if not _AFTERMATH.search(line)]
     start = len(said)
-    for _ in range(_RECENT if or_any else 10 * _RECENT):
+    for _ in range(within):
         start = next((index for index in reversed(range(start)) if _is_news(said[index])), 0)
-    errors = [line for line in said[start:] if _ERROR.search(line)]
-    return next(reversed(errors or (said if or_any else [])), None)
+    return next(filter(_ERROR.search, reversed(said[start:])), None)
+
+
+def _last_words(lines: list[str]) -> str | None:
+    """Nothing marks the message of `sys.exit("...")` as an error, so a last line that is prose is given as it is."""
+    last = next((line for line in reversed(lines) if not _AFTERMATH.search(line)), "")
+    return f"its last line was: {last}" if len(last.split()) > 2 and not _A_REPORT.search(last) else None

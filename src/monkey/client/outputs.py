@@ -11,10 +11,10 @@ from monkey._table import printable
 from monkey.agent import files, trees
 from monkey.agent.manifest import EMPTY, BadManifest
 from monkey.agent.store import Store
+from monkey.client import stores
 from monkey.client.connection import Client
 from monkey.client.delivery import Delivery
 from monkey.client.project import find_project
-from monkey.client.stores import bring
 from monkey.client.voice import Voice
 
 
@@ -39,13 +39,14 @@ def fetch_output(
     suffix = f"-attempt-{attempt}" if attempt else f"-checkpoint-{checkpoint}" if checkpoint else ""
     if suffix and trials is not None:
         raise UsageError(f"{info['id']} is a sweep, and --attempt and --checkpoint are of one job. Name a trial.")
-    with store.lock():
+    losses: list[str] = []
+    with stores.kept(store):
         try:
             folder = os.path.abspath(to) if to else _default_folder(info) + suffix
             for job_id, place in ({info["id"]: ""} if trials is None else places).items():
                 with voice.progress("fetching outputs"):
                     answer = client.post("output", job=job_id, **asked)
-                    bring(client, snapshot := answer["snapshot"])
+                    stores.bring(client, snapshot := answer["snapshot"])
                 delivery = Delivery(client.home, os.path.join(folder, place).rstrip("/"), job_id[-3:], force=force)
                 if snapshot != EMPTY:
                     with voice.progress("copying outputs") as progress:
@@ -54,12 +55,15 @@ def fetch_output(
                 kept.update({place + path: place + other for path, other in delivery.kept.items()})
                 renamed.update({place + path: place + other for path, other in delivery.renamed.items()})
                 earlier.update({place + path: number for path, number in answer["earlier"].items()})
+                losses += filter(None, [answer.get("lost")])
                 size += trees.total_size(store, snapshot)
             os.makedirs(folder, exist_ok=True)
         except (OSError, BadManifest) as error:
             raise MonkeyError(
                 f"Could not write the outputs of {info['id']}: {error}. They are safe; try --to DIR."
             ) from None
+    if losses:
+        raise MonkeyError(" ".join(losses) + f" The others are in {folder}." * bool(names))
     if trials is None and info["state"] == "succeeded" and info["reason"] and info["output_size"] is None:
         raise MonkeyError(f"{info['id']} succeeded, but {info['reason']}")
     if kept:

@@ -76,13 +76,17 @@ def test_what_python_prints(code, line):
             "cp: cannot stat 'a': No such file or directory",
         ),
         ("a.c:1:2: error: no x\nmake: *** [all] Error 1\nsrun: error: n1: task 0: Exited", "a.c:1:2: error: no x"),
-        (f"{TRACEBACK}OSError: retrying\n" + "epoch 1, error: 0.1\n" * 40 + "loss is NaN\n", "loss is NaN"),
+        (
+            f"{TRACEBACK}OSError: retrying\n" + "epoch 1, error: 0.1\n" * 40 + "loss is NaN\n",
+            "its last line was: loss is NaN",
+        ),
         (
             f"{TRACEBACK}OSError: ignored\nrun.sh: line 4: pyton: command not found\n",
             "run.sh: line 4: pyton: command not found",
         ),
         ("ValueError: " + "x" * 999, "ValueError: " + "x" * 385 + "..."),
         (f"\r{BAR}\n", None),
+        ("epoch 3 loss 0.2\n", None),
         ("", None),
     ],
     ids=lambda value: str(value)[-20:],
