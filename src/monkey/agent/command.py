@@ -94,7 +94,7 @@ class Command:
 
     def freeze(self) -> None:
         """Hold it still until `thaw`, so that its files are those of one moment."""
-        family = [each for each in self.family() if each.name not in _SPARED]
+        family = [each for each in self.family() if each.name not in (*_SPARED, "srun")]  # srun prints at a SIGCONT
         self._frozen += family
         processes.send(family, signal.SIGSTOP)
 

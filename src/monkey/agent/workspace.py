@@ -164,14 +164,19 @@ class Workspace:
 
     def list_state(self) -> tuple[dict[str, Stamp], list[str], list[str]]:
         """What a checkpoint is of: the files, the empty folders, and the submitted paths that the job has removed."""
+        copies = self.member.record.facts.get("log_copies", ())  # outputs, but no sign of the job's progress
         if self.order.persist:
             listing = list_paths(self.root, self.order.persist)
-            found = {path: stamp for path, stamp in stamps(listing) if not self._is_given(path, stamp)}
+            found = {
+                path: stamp for path, stamp in stamps(listing) if not (path in copies or self._is_given(path, stamp))
+            }
             return found, [path for path in empty_folders(listing) if not self.additions.hides(path)], []
         listing = self.list_results()
         found = dict(stamps(listing))
         absent = [path for path in self._code if path not in found and not self._is_there(path)]
-        written = {path: stamp for path, stamp in found.items() if not self.is_as_submitted(path, stamp)}
+        written = {
+            path: each for path, each in found.items() if not (path in copies or self.is_as_submitted(path, each))
+        }
         return written, [path for path in empty_folders(listing) if path not in self._code], absent
 
     def _is_given(self, path: str, stamp: Stamp) -> bool:
