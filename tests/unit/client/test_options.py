@@ -76,7 +76,7 @@ def test_large_code_is_taken_once_agreed_to(root, monkeypatch):
         def agree(self, question):
             return True
 
-    monkeypatch.setattr("monkey.client.inputs.LARGE_CODE", 1)
+    monkeypatch.setattr("monkey.client.project_code.LARGE_CODE", 1)
     home = Home(f"{root}/home")
     with pytest.raises(UsageError, match="--yes"):
         Inputs(Options(), home).freeze(Voice())
