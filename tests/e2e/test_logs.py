@@ -101,3 +101,9 @@ def test_a_secret_reaches_its_job_and_nothing_else(monkey):
     monkey.until_state(job, "succeeded")
     monkey("rm", job)
     assert not holders()
+
+
+def test_a_secret_that_the_shell_put_into_the_command_is_stored_by_its_name(warm):
+    words = ["--secret", "TOKEN", "--env", "URL=me:hunter2hunter2", "sh", "-c", 'test "$URL" = "me:$0" -a $0 = $TOKEN']
+    info = warm.info(warm.run(*words, "hunter2hunter2", env={"TOKEN": "hunter2hunter2"}))
+    assert info["argv"][-1] == "***TOKEN***" and "hunter2" not in json.dumps(info)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
-from monkey.agent import manifest
+from monkey.agent import manifest, masking
 from monkey.core import (
     bounds,
     buckets,
@@ -90,6 +90,9 @@ def details_of(
 ) -> Details:
     bounds.check_job(request, command, spec)
     require_snapshots(core, spec.snapshots())
+    if secrets := confidential.secrets:
+        command = [masking.conceal(word, secrets) for word in command]
+        spec = replace(spec, env={name: masking.conceal(text, secrets) for name, text in spec.env.items()})
     private, request = core.vault.put(confidential), _request_of(caller, request)
     return Details(
         name, spec.project, caller.name, command, core.engine.add_spec(spec), private, request, command_params(command)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from monkey._answers import Answers
 from monkey._errors import MonkeyError
 from monkey.agent import trees
+from monkey.agent.masking import reveal
 from monkey.agent.order import Order, Private
 from monkey.core import buckets, cpu_share, gangs, installer, outputs
 from monkey.core.db.rows import Details
@@ -154,6 +155,8 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     if not stored:
         raise MonkeyError(f"its secrets and shell variables are gone from {core.vault.folder}; `monkey rerun` it")
     order = compose(job, launch, details, spec, provider.spec, machine)
+    order.command = [reveal(word, stored.secrets) for word in order.command]
+    order.env = {name: reveal(text, stored.secrets) for name, text in order.env.items()}
     if job.output and job.output.provider and not (job.checkpoint or spec.persist or spec.no_persist):
         await _start_from_outputs(core, job, launch, order)
     pilot = core.sweeps.pilots.get(job.sweep or "")

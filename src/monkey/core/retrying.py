@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from monkey._errors import Forbidden, MonkeyError, UsageError
+from monkey.agent.masking import conceal
 from monkey.core import admission, bounds, lifecycle, rights, spending
 from monkey.core.core import Core
 from monkey.core.model import Job, Needs
@@ -39,11 +40,14 @@ class Retry:
             raise UsageError("--checkpoint is of one job. Name only that.")
         for each in self.ids:
             details = core.details(each)
-            if not core.vault.get(details.private):  # a backup may have left them out
+            if not (stored := core.vault.get(details.private)):  # a backup may have left them out
                 anew = "Submit it again" if is_sweep(each) else f"`monkey rerun {each}` runs it anew"
                 raise MonkeyError(f"The secrets and shell variables of {each} are gone, so it cannot go on. {anew}.")
             if revision.changes_what_runs and not rights.owns(core, caller, each):
                 raise Forbidden(f"Another command would be given the secrets of {each}, so only its owner can do that.")
+            if revision.command:
+                typed = [conceal(word, stored.secrets) for word in revision.command]
+                revision = self.revision = replace(revision, command=typed)
             spec = core.db.spec(details.spec).revised(revision)
             bounds.check_spec(spec)
             bounds.check_job("retry", revision.command or details.command, spec)
