@@ -52,8 +52,9 @@ def test_the_cache_on_disk_saves_reading_and_may_be_damaged(tmp_path, data, monk
     with monkeypatch.context() as patched:
         patched.delattr(Writer, "add_stream")
         assert take(data)[1] == digest
-    (cache,) = (tmp_path / "home/cache").iterdir()
-    cache.write_bytes(cache.read_bytes()[:9])
+    for cache in (caches := list((tmp_path / "home/cache").iterdir())):
+        cache.write_bytes(cache.read_bytes()[:9])
+    assert caches
     assert take(data)[1] == digest
 
 
