@@ -54,6 +54,11 @@ def variables(member: Member, given: Mapping[str, str], held: contextlib.ExitSta
     return found
 
 
+def without_ours(env: Mapping[str, str]) -> dict[str, str]:
+    """For a job that is submitted from inside another, which would take that one's sizes for the user's choice."""
+    return {name: value for name, value in env.items() if name not in _POOLS or value != env.get("MONKEY_THREADS")}
+
+
 def _sized(count: int, given: Mapping[str, str]) -> dict[str, str]:
     return {name: str(count) for name in (*_POOLS, "MONKEY_THREADS") if not given.get(name)}
 

@@ -58,6 +58,8 @@ def _agreed(cause: str, machines: list[Offer], answers: Answers, voice: Voice, s
     elif os.isatty(2) and not answers.untold([_TOPIC]):  # a person needs telling once, and a log each time
         return True
     each, caveat = "each trial" if sweep else "the job", f" ({doubt})" if doubt else ""
+    if not any(machine["gpus"] for machine in machines):
+        caveat = f" if {machines[0]['name']}, which has yet to answer, has any"
     voice.note(f"{cause}, so {each} gets one GPU{caveat}. --gpus N, or `gpus` in job.yml, sets the count.")
     return True
 

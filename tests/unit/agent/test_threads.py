@@ -41,6 +41,11 @@ def test_a_size_that_the_user_chose_stands(sized):
     assert sized({"OMP_NUM_THREADS": "3"}, jobs=2) is sized({"MKL_NUM_THREADS": "3"}, cpus=1) is None
 
 
+def test_a_job_passes_on_only_the_users_sizes_to_one_that_it_submits():
+    env = {"MONKEY_THREADS": "1", "OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "4"}
+    assert threads.without_ours(env).keys() == {"MONKEY_THREADS", "RAYON_NUM_THREADS"}
+
+
 def test_under_an_engine_a_job_gets_what_was_allocated(sized, monkeypatch):
     assert sized(engine="kubernetes", cpus=3) == "3"
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "12")

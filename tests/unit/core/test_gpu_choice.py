@@ -13,6 +13,7 @@ from monkey.providers.contract import Gpu, Machine
 from monkey.spec.gpu_rules import GpuRules
 from tests.unit.core.samples import job, machine
 from tests.unit.core.test_placement import BOTH, decide
+from tests.unit.providers import test_shop
 
 FOUR = tuple(Gpu(index, f"GPU-{index}abc", "T4") for index in range(4))
 HOME = Machine("here", 8, 16 << 30, FOUR, facts={"is_home": True})
@@ -106,3 +107,12 @@ def test_small_disks_are_used_if_there_is_no_other_until_they_are_full():
     hosts = with_disk("h1", 200 << 20), with_disk("h2", 300 << 20)
     assert {each.instance for each in decide([job(1), job(2)], *hosts)} == {"h1", "h2"}
     assert "h1 has only 1M of disk free" in decide([job(1)], with_disk("h1", 1 << 20))[0]
+
+
+def test_a_cloud_machine_whose_disk_is_full_is_passed_over_for_a_new_one(tmp_path):
+    cloud = test_shop.Cloud(tmp_path, max_instances=9).load()
+    cloud.buy()
+    roomy = cloud.machine
+    cloud.machine = lambda entry: replace(roomy(entry), facts={"disk_free": 200 << 20})
+    cloud.buy(serial=2)
+    assert len(cloud.book.entries) == 2

@@ -26,7 +26,12 @@ class Finder:
         loader: Any = spec and spec.loader
         if hasattr(loader, "path"):  # so that the loader is this module's alone
             run = loader.exec_module
-            loader.exec_module = lambda module: (run(module), _adapt(module))
+
+            def run_and_adapt(module: object) -> None:
+                run(module)
+                _adapt(module)
+
+            loader.exec_module = run_and_adapt
         return spec
 
 
