@@ -198,7 +198,12 @@ class Inputs:
 
 
 def _this_shell() -> dict[str, str]:
-    shell = {name: value for name, value in os.environ.items() if not _OF_THIS_SHELL.fullmatch(name)}
+    env = dict(os.environ)
+    if "MONKEY_THREADS" in env:
+        from monkey.agent.threads import without_ours
+
+        env = without_ours(env)
+    shell = {name: value for name, value in env.items() if not _OF_THIS_SHELL.fullmatch(name)}
     return {**shell, "MONKEY_LIMITS": json.dumps(limits.current())}
 
 
