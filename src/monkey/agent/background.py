@@ -12,7 +12,11 @@ from .processes import Process
 
 AT_ONCE = 1.0  # seconds; a command that ends sooner has only started its work, as `nohup train &` does
 _SERVERS = r"tensorboard|jupyter|mlflow (?:ui|server)|visdom|ssh-agent|gpg-agent|dbus-daemon|Xvfb|nvidia-smi|tail -[fF]"
-_SERVER = re.compile(rf"(?:\S*python\S* (?:-m )?)?(?:\S*/)?(?:{_SERVERS})(?!\w)")
+_PROGRAM = r"(?:\S*python\S* (?:-m )?)?(?:\S*/)?"
+_SERVER = re.compile(rf"{_PROGRAM}(?:{_SERVERS})(?!\w)")
+_OF_A_LIBRARY = re.compile(
+    rf"{_PROGRAM}(?:torch_shm_manager|wandb-(?:core|service)|-c from (?:multiprocessing|joblib)|\S*compile_worker|ssh:)"
+)
 _STARTS_ONE = re.compile(r"(?<![&<>|\\])&(?![&>])")
 _STARTS_A_SERVER = re.compile(rf"(?:^|[;&(\n]|nohup|-m)\s*(?:{_SERVERS})(?!\w)")
 # The same rule for a shell whose container ends with it. /proc/uptime is the one clock that needs no program.
@@ -70,8 +74,13 @@ def can_signal(process: Process) -> bool:
     return True
 
 
+def is_of_a_library(process: Process) -> bool:
+    """The user did not start it, and has no need to hear of it."""
+    return bool(_OF_A_LIBRARY.match(_command_line(process)))
+
+
 def work_among(family: list[Process]) -> list[Process]:
-    """Those that are not known to be mere helpers."""
+    """Those that are not known to be servers."""
     return [each for each in _tops(family) if not _SERVER.match(_command_line(each))]
 
 

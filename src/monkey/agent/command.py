@@ -178,7 +178,7 @@ class Command:
         """Those that the user's command started itself. A container's engine and Ray leave their own behind."""
         if self.member.order.ray or self.member.record.facts.get("container"):
             return []
-        theirs = self._from_set_up
+        theirs = self._from_set_up | {each.pid for each in family if background.is_of_a_library(each)}
         while more := {each.pid for each in family if each.parent in theirs} - theirs:
             theirs = theirs | more
         return [each for each in family if each.pid not in theirs and each.name not in _SPARED]
