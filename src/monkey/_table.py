@@ -83,4 +83,5 @@ def job_table(jobs: Sequence[dict[str, Any]], width: int | None = None, *, owner
         rows,
         width,
     )
-    return with_reasons(lines, [job["reason"] if job["reason"] != job["state"] else None for job in jobs])
+    remarks = ([job["reason"] != job["state"] and job["reason"], job.get("output_warning")] for job in jobs)
+    return with_reasons(lines, ["; ".join(filter(None, each)) for each in remarks])

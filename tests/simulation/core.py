@@ -115,7 +115,7 @@ def without_files(on_bug):
     log = SimpleNamespace(warning=lambda *_, **__: None)
     with (
         mock.patch.multiple(follower, orders=SimpleNamespace(prepare=_prepare), files=files, log=log),
-        mock.patch.multiple(checkpoints, describe=_describe, files=files),
+        mock.patch.multiple(checkpoints, describe=_describe, note_paths=lambda *_: None, files=files),
         mock.patch.object(follower.Follower, "_complain", complain_strictly),
     ):
         yield

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from monkey.agent.order import Cause
+from monkey.agent.outline import Part
 from monkey.providers.contract import Machine, NotSent, Presence, Seen, Trouble, Unreachable
 
 
@@ -20,6 +21,10 @@ class Line:
         self.machine = Machine(site.name, known=False, trouble=f"connecting to {site.name}", connecting=True)
         self.is_lost = False
         self._calls = []
+
+    @property
+    def trouble(self):
+        return self.machine.trouble
 
     @property
     def is_up(self):
@@ -50,6 +55,14 @@ class Line:
 
     async def pull(self, digest, job):
         await self.ask("offer", digest)
+
+    async def pull_part(self, digest, job, choose):
+        await self.pull(digest, job)
+        return Part(digest)
+
+    async def call(self, operation, **arguments):
+        assert operation == "is_whole"  # nothing is purged here
+        return True
 
     async def pull_checkpoint(self, job, launch, reported):
         at_home = self.world.checkpoints(job).blobs

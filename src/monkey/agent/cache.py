@@ -6,7 +6,7 @@ import contextlib
 import os
 import shutil
 import time
-from typing import Iterator, NamedTuple
+from typing import NamedTuple
 
 from . import downloads, files, inventory, trees
 from .datasets import Datasets
@@ -29,18 +29,19 @@ class Item(NamedTuple):
 def items(site: Site, needed: Needed) -> list[Item]:
     """The most lately used first."""
 
-    def find() -> Iterator[tuple[str, str, str, bool, str]]:
-        for digest in files.names_in(site.used):
-            yield INPUT, f"{site.used}/{digest}", "", digest in needed.snapshots, digest
-        for note, digest in downloads.notes(site).items():
-            yield DOWNLOAD, note, "", digest in needed.snapshots, digest
-        for note, digest in Datasets(site).notes().items():
-            yield LAYOUT, note, "", digest in needed.layouts, digest
-        for name in (name for name in files.names_in(f"{site.path}/envs") if "." not in name):
-            yield ENVIRONMENT, f"{site.path}/envs/{name}", "/ready", name in needed.environments, ""
-
-    found = [Item(kind, path, _time_of(path + note), *rest) for kind, path, note, *rest in find()]  # type: ignore[arg-type]
-    return sorted(found, key=lambda item: (not item.is_needed, -item.used_at))
+    envs = f"{site.path}/envs"
+    stored = [(INPUT, f"{site.used}/{digest}", digest) for digest in files.names_in(site.used)]
+    stored += [(DOWNLOAD, note, digest) for note, digest in downloads.notes(site).items()]
+    found = [Item(kind, note, _time_of(note), each in needed.snapshots, each) for kind, note, each in stored]
+    layouts = Datasets(site).notes().items()
+    found += [Item(LAYOUT, note, _time_of(note), each in needed.layouts, each) for note, each in layouts]
+    for name in (name for name in files.names_in(envs) if "." not in name):
+        found.append(Item(ENVIRONMENT, f"{envs}/{name}", _time_of(f"{envs}/{name}/ready"), name in needed.environments))
+    # A layout needs its snapshot, and is quicker to make again, so it is the first of the two to go.
+    latest = {item.snapshot: item.used_at for item in sorted(found, key=lambda item: item.used_at) if item.snapshot}
+    return sorted(
+        found, key=lambda item: (not item.is_needed, -latest.get(item.snapshot, item.used_at), item.kind == LAYOUT)
+    )
 
 
 def surplus(site: Site, found: list[Item], limit: int | None) -> list[Item]:

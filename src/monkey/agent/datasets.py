@@ -56,9 +56,6 @@ class Datasets:
             netfs.make_folders(f"{self.folder}/{generation}/files")
         return generation
 
-    def hold(self, held: contextlib.ExitStack) -> str:
-        return self.choose(())
-
     def _current(self) -> list[str]:
         return sorted(each for each in self._names() if "retired" not in self._names(each))
 
@@ -215,9 +212,6 @@ class Datasets:
         worth_keeping = set(self._current()) & {note.split("/")[-2] for note in self.notes()}
         for generation in set(self._names()).difference(worth_keeping, in_use):
             self.site.throw_away(f"{self.folder}/{generation}")
-
-    def remove_idle(self, *, retired_only: bool) -> int:
-        return 0
 
     def _note_unpooled(self, folder: str) -> None:
         with contextlib.suppress(OSError):

@@ -23,6 +23,7 @@ _RENEWAL = 10.0
 _LAPSE = {_SHARED: 600.0, _ALONE: 90.0}  # only clearing up waits for a sharer, but jobs wait for the other
 
 _claims: set[_Claim] = set()  # this process's
+os.register_at_fork(after_in_child=_claims.clear)
 
 
 def held(path: str, *, across_hosts: bool, shared: bool = False, patience: float | None = None) -> ContextManager[int]:

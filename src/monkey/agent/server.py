@@ -75,7 +75,7 @@ def _serve_bulk(site: Site, channel: Channel) -> None:
                     channel.send(root=checkpoints.held_by(request["launch"])[-1]["digest"])
                     transfer.offer(checkpoints.store, channel)
             elif request["op"] == "offer":
-                transfer.offer(site.store_for(request["job"]), channel)
+                transfer.offer(site.store_for(request["job"]), channel, is_kept=request.get("is_kept", False))
             else:
                 if request["op"] == "read_output":
                     path = browse.locate(site, request["source"], request["path"])

@@ -6,9 +6,9 @@ import contextlib
 import hashlib
 import itertools
 import os
-from typing import NamedTuple, Sequence
+from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 
-from . import files, manifest, netfs
+from . import files, manifest, netfs, outline
 from .manifest import FILE, FOLDER, BadManifest
 from .snapshot import Progress
 from .store import Store, Writer
@@ -16,6 +16,8 @@ from .wire import Channel
 
 _BATCH = 20_000
 _RESUMABLE = 8 << 20
+
+Chooser = Callable[[Mapping[str, int]], Iterable[str]]  # given the size of each blob that could come, those that should
 
 
 class _Received(NamedTuple):
@@ -26,8 +28,8 @@ class _Received(NamedTuple):
     entries: int
 
 
-def offer(store: Store, channel: Channel, progress: Progress | None = None) -> None:
-    """Answer a `fetch` until it has all it wants."""
+def offer(store: Store, channel: Channel, progress: Progress | None = None, *, is_kept: bool = False) -> None:
+    """Answer a `fetch` until it has all it wants. What `is_kept` anyway may go for hours while others clear up."""
     done = 0
 
     def count(size: int) -> None:
@@ -36,8 +38,13 @@ def offer(store: Store, channel: Channel, progress: Progress | None = None) -> N
             done += size
             progress(done, request["total"])
 
-    with store.lock():
+    with contextlib.nullcontext() if is_kept else store.lock():
         while "done" not in (request := channel.receive()):
+            if "lacks" in request:
+                path_of = store.tree_path if request["kind"] == "trees" else store.blob_path
+                asked = map(manifest.checked_digest, request["lacks"])
+                channel.send(lacking=[digest for digest in asked if not netfs.exists(path_of(digest))])
+                continue
             wanted = [(store.tree_path(manifest.checked_digest(digest)), 0) for digest in request.get("trees", ())]
             wanted += [(store.blob_path(manifest.checked_digest(d)), offset) for d, offset in request.get("blobs", ())]
             for path, offset in wanted:
@@ -53,27 +60,55 @@ def fetch(
     """Get these snapshots from an `offer`, verified and durable. What arrives before a break is not sent again."""
     with store.writer(siblings, verifies=verifies) as writer:
         trees, missing = _fetch_trees(writer, channel, roots)
-        counted: dict[str, int] = {}
-        if any(_count_paths(trees, counted, root, 0) > manifest.MOST_PATHS for root in roots):
-            raise manifest.PastLimit(f"a snapshot has over {manifest.MOST_PATHS:,} files; pack them into archives")
-        total, remaining = sum(missing.values()), iter(missing.items())
-        try:
-            while batch := list(itertools.islice(remaining, _BATCH)):
-                _fetch_blobs(writer, channel, batch, total)
-        except OSError:
-            writer.flush()
-            raise
+        _fetch_all_blobs(writer, channel, missing)
         for root in roots:
             _add_children_first(writer, trees, root)
     channel.send(done=True)
 
 
-def _fetch_trees(writer: Writer, channel: Channel, roots: Sequence[str]) -> tuple[dict[str, _Received], dict[str, int]]:
+def fetch_part(store: Store, channel: Channel, root: str, siblings: Sequence[Store], choose: Chooser) -> outline.Part:
+    """Get a snapshot's manifests and the chosen files, as far as the other side still has them."""
+    lost: set[str] = set()
+
+    def still_there(kind: str, digests: list[str]) -> list[str]:
+        for start in range(0, len(digests), _BATCH):
+            channel.send(lacks=digests[start : start + _BATCH], kind=kind)
+            lost.update(channel.receive()["lacking"])
+        return [digest for digest in digests if digest not in lost]
+
+    with store.writer(siblings, verifies=True) as writer:
+        trees, missing = _fetch_trees(writer, channel, [root], still_there)
+        there = {digest: missing[digest] for digest in still_there("blobs", list(missing))}
+        chosen = {digest: there[digest] for digest in choose(there)}
+        _fetch_all_blobs(writer, channel, chosen)
+        if is_whole := not lost and len(chosen) == len(missing):
+            _add_children_first(writer, trees, root)
+        at_home = root if is_whole else outline.add(writer, root, {each: trees[each].data for each in trees})
+    channel.send(done=True)
+    return outline.Part(at_home, bool(lost))
+
+
+def _fetch_all_blobs(writer: Writer, channel: Channel, sizes: dict[str, int]) -> None:
+    total, remaining = sum(sizes.values()), iter(sizes.items())
+    try:
+        while batch := list(itertools.islice(remaining, _BATCH)):
+            _fetch_blobs(writer, channel, batch, total)
+    except OSError:
+        writer.flush()
+        raise
+
+
+def _fetch_trees(
+    writer: Writer,
+    channel: Channel,
+    roots: Sequence[str],
+    still_there: Callable[[str, list[str]], list[str]] = lambda _, digests: digests,
+) -> tuple[dict[str, _Received], dict[str, int]]:
     """The trees that the store lacks, and the size of each blob in them that it lacks."""
     trees: dict[str, _Received] = {}
     missing: dict[str, int] = {}
     level = {manifest.checked_digest(root) for root in roots}
-    while wanted := [digest for digest in level if digest not in trees and not writer.has_tree(digest)]:
+    while wanted := still_there("trees", [each for each in level if each not in trees and not writer.has_tree(each)]):
         channel.send(trees=wanted)
         level = set()
         for digest in wanted:
@@ -86,6 +121,9 @@ def _fetch_trees(writer: Writer, channel: Channel, roots: Sequence[str]) -> tupl
                 raise BadManifest(f"manifest {digest[:12]} arrived damaged")
             level.update(trees[digest].folders)
             missing.update((e.ref, e.size) for e in tree.values() if e.kind == FILE and not writer.has_blob(e.ref))
+    counted: dict[str, int] = {}
+    if any(_count_paths(trees, counted, root, 0) > manifest.MOST_PATHS for root in roots):
+        raise manifest.PastLimit(f"a snapshot has over {manifest.MOST_PATHS:,} files; pack them into archives")
     return trees, missing
 
 

@@ -23,7 +23,7 @@ provider_option = click.option(
 
 @click.group("list", commands=[list_clusters])
 def list_() -> None:
-    """List jobs, sweeps, instances, clusters or providers."""
+    """List jobs, sweeps, instances, clusters, providers or what takes the disk."""
 
 
 @list_.command()
@@ -180,3 +180,33 @@ def providers(as_json: bool) -> None:
     ]
     header = ["NAME", "TYPE", "INSTANCES UP", "JOBS", "MAX JOBS", "MAX GPUS", *["SPENT"] * paid]
     print_lines(with_reasons(table(header, rows, width()), [each["reason"] for each in found]))
+
+
+@list_.command()
+@json_option
+def storage(as_json: bool) -> None:
+    """List what takes the disk, here and on every machine, and the largest jobs."""
+    from monkey._table import table, with_reasons
+    from monkey.spec.units import format_size
+
+    found = client().get("storage")
+    if as_json:
+        print_json(found)
+        return
+    sites, largest = found["sites"], found["jobs"]
+    kinds = list(sites[0]["used"])
+    sizes = ([site["free"], *map(site["used"].get, kinds)] for site in sites)
+    rows = [
+        [site["site"], *(None if n is None else format_size(n) for n in row)]
+        for site, row in zip(sites, sizes, strict=True)
+    ]
+    header = ["SITE", "FREE", *map(str.upper, kinds)]
+    print_lines(with_reasons(table(header, rows), [site["reason"] for site in sites]))
+    if largest:
+        rows = [
+            [job["id"], job["name"], job["state"], format_size(job["outputs"]), format_size(job["checkpoints"])]
+            for job in largest
+        ]
+        lines = table(["LARGEST JOBS", "NAME", "STATUS", "OUTPUTS", "CHECKPOINTS"], rows, width())
+        print_lines(["", *with_reasons(lines, [job["output_warning"] for job in largest])])
+    note("`monkey rm JOB` and then `monkey gc` frees a job's files; `monkey gc --caches` frees idle caches.")

@@ -13,6 +13,7 @@ from monkey.agent.store import Writer
 from monkey.client.survey import UNSETTLED, Folder, Part, Survey, pack_marks, unpack_marks
 
 _BATCH = 20_000  # files whose entries are in memory at once
+_MOST_VERIFIED = 5000
 
 
 class _Line(NamedTuple):
@@ -51,6 +52,7 @@ class Dataset:
         self.cache: Cache = {}  # for the next time
         self._earlier = earlier
         self._writer = writer
+        self._verified = 0
         self._reader = Reader(writer, progress)
         self._drafts: list[_Draft] = []  # each after those below it
 
@@ -68,12 +70,20 @@ class Dataset:
 
     def _compare(self, part: Part, files: dict[str, Stamp]) -> None:
         earlier = _Line(*self._earlier[part.key]) if part.key in self._earlier else None
-        draft = _Draft(part, earlier if earlier and self._writer.has_tree(earlier.ref) else None)
+        draft = _Draft(part, earlier if earlier and self._is_stored(earlier, len(files)) else None)
         if not draft.has_same_files():
             marks = draft.earlier_marks()
             draft.unread_size = sum(stamp[1] for name, stamp in files.items() if marks.get(name) != hash(stamp))
             self._reader.total += draft.unread_size
         self._drafts.append(draft)
+
+    def _is_stored(self, line: _Line, count: int) -> bool:
+        """Only a dataset's first files are looked for one by one. The core finds a purge of the others."""
+        if not self._writer.has_tree(line.ref):
+            return False
+        self._verified += count
+        entries = self._writer.tree(line.ref).values() if self._verified <= _MOST_VERIFIED else ()
+        return all(self._writer.has_blob(entry.ref) for entry in entries if entry.kind == FILE)
 
     def _store_batch(self) -> None:
         """Read the files of many parts together, so that threads can share them however they lie in folders."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from monkey._errors import MonkeyError
-from monkey.agent import browse, wire
+from monkey.agent import browse, outline, wire
 from monkey.agent.browse import Source
 from monkey.agent.manifest import FILE
 from monkey.core import outputs
@@ -76,9 +76,18 @@ async def look(
             if not (job.output or job.checkpoint) and core.engine.job(job_id).live:
                 raise
     kept, newest = outputs.stored(job := core.engine.job(job_id), choice)
-    if isinstance(kept, Output) and kept.provider and kept.instance and outputs.is_away(core, kept):
-        site, snapshot = core.registry.get(kept.provider).site(kept.instance), kept.snapshot
+    earlier = await left(job, newest)
+    if isinstance(kept, Output) and outputs.is_away(core, kept):
+        try:
+            if not kept.lost:
+                away = Outputs(core, outputs.site_of(core, kept), {"snapshot": kept.snapshot}, earlier)
+                return away, await away.ask(question, **arguments)
+        except Trouble:
+            if not kept.at_home:
+                raise
+        root = kept.snapshot
+        snapshot, _ = await in_thread(lambda: outline.assemble(core.site.store, root, lambda _: True))
     else:
-        site, snapshot = None, await outputs.at_home(core, job_id, kept)
-    stored = Outputs(core, site, {"snapshot": snapshot}, await left(job, newest))
+        snapshot = await outputs.at_home(core, job_id, kept)
+    stored = Outputs(core, None, {"snapshot": snapshot}, earlier)
     return stored, await stored.ask(question, **arguments)

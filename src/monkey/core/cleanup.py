@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
 from monkey.agent import files, housekeeping
-from monkey.core import lifecycle
+from monkey.core import disk_use, lifecycle
 from monkey.core.core import Core
-from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL, State
 from monkey.providers.contract import Trouble
+from monkey.providers.link import Link
 
 if TYPE_CHECKING:
     from monkey.providers.cloud.provider import CloudProvider
@@ -65,34 +65,27 @@ def _release_dependents(core: Core, doomed: set[str]) -> None:
 
 async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:
     """What was freed at each site. Holding the home store alone also holds off every submit and collection."""
-    with contextlib.ExitStack() as held:
+    async with core.fetcher.paused(), contextlib.AsyncExitStack() as held:
         try:
             lock = core.site.store.lock(shared=False, patience=housekeeping.PATIENCE)
             await asyncio.to_thread(held.enter_context, lock)
         except files.Busy:
             raise MonkeyError("Files are being stored or sent right now. Run `monkey gc` again later.") from None
         db, every_job = core.db, set(core.db.ids())
-        inputs = [each for name in db.distinct("spec") for each in db.spec(name).snapshots()]
-        roots = [*inputs, *db.distinct("output"), *db.outputs()]
+        roots = db.snapshots()
         freed = await asyncio.to_thread(housekeeping.collect_garbage, core.site, roots, every_job, caches=caches)
-        unfinished = [each for name in db.distinct("spec", jobs.c.active) for each in db.spec(name).snapshots()]
+        unfinished = db.snapshots_for_unfinished()
         # Hosts may share a site, so each is told of all that was left on any.
         keep = [*unfinished, *db.outputs(at_home=False)]
 
-        async def at(provider: str, instance: str) -> dict[str, Any]:
-            link = core.registry.get(provider).site(instance)
+        async def at(link: Link) -> dict[str, Any]:
             try:
                 answer = await link.call("collect_garbage", snapshots=keep, jobs=list(every_job), caches=caches)
             except Trouble as error:
-                return {"site": instance, "freed": 0, "reason": str(error)}
-            return {"site": instance, "freed": answer["freed"], "reason": None}
+                return {"site": link.name, "freed": 0, "reason": str(error)}
+            return {"site": link.name, "freed": answer["freed"], "reason": None}
 
-        remote = [
-            at(name, machine.name)
-            for name, provider in core.registry.current.items()
-            for machine in provider.machines()
-            if not (machine.site_per_launch or provider.site(machine.name).is_home)
-        ]
+        remote = [at(link) for link in disk_use.remote_sites(core)]
         remote += [_in_bucket(cloud, unfinished) for cloud in core.registry.clouds() if cloud.access.is_set_up]
         return [{"site": core.home.path, "freed": freed, "reason": None}, *await asyncio.gather(*remote)]
 

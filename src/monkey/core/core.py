@@ -13,6 +13,7 @@ from monkey.core.ballast import Ballast
 from monkey.core.db.database import Database
 from monkey.core.db.rows import Details
 from monkey.core.engine import Engine
+from monkey.core.fetcher import Fetcher
 from monkey.core.fit import Pool
 from monkey.core.model import FINAL, State
 from monkey.core.notices import Notifier
@@ -20,6 +21,7 @@ from monkey.core.reconciler import Reconciler
 from monkey.core.registry import Registry
 from monkey.core.sweeps.fleet import Sweeps
 from monkey.core.team import Team
+from monkey.core.tidier import Tidier
 from monkey.core.treasury import Treasury
 from monkey.core.vault import Confidential, Vault
 from monkey.providers.contract import Context
@@ -39,6 +41,8 @@ class Core:
         self.sweeps = Sweeps(self)
         self.treasury = Treasury(self)
         self.notifier = Notifier(self)
+        self.fetcher = Fetcher(self)
+        self.tidier = Tidier(self)
         self.engine.on_notices = self.notifier.send_due
         self._store_lock = contextlib.ExitStack()  # one for all: a sweep would use up the file descriptors
         self._keepers = 0
@@ -72,6 +76,8 @@ class Core:
         self.sweeps.load()
         self.engine.load()
         self.notifier.send_due()
+        self.fetcher.start()
+        self.tidier.start()
 
     def details(self, any_id: str) -> Details:
         """Of a job or a sweep."""
@@ -95,6 +101,8 @@ class Core:
         return self.db.state_of(any_id)
 
     async def close(self) -> None:
+        await self.tidier.close()
+        await self.fetcher.close()
         await self.sweeps.close()
         await self.notifier.close()
         await self.reconciler.close()

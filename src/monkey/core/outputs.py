@@ -6,6 +6,7 @@ as it uses the answer.
 
 import asyncio
 import contextlib
+import functools
 import glob
 import re
 from collections.abc import Sequence
@@ -13,14 +14,19 @@ from typing import TYPE_CHECKING
 
 from monkey._errors import MonkeyError, UsageError
 from monkey._frozen import frozen
-from monkey.agent import chores, trees
+from monkey._table import printable
+from monkey.agent import chores, outline, trees
 from monkey.agent.checkpoints import contents
 from monkey.agent.checkpoints.mending import PARTIAL
 from monkey.agent.manifest import EMPTY, FOLDER, Entry
 from monkey.agent.order import is_persisted
+from monkey.agent.transfer import Chooser
+from monkey.core import checkpoints, lifecycle
 from monkey.core.lifecycle.checkpoints import numbered
 from monkey.core.model import Attempt, Checkpoint, Job, Output
 from monkey.providers.contract import Trouble
+from monkey.providers.link import Link
+from monkey.spec.units import format_size
 
 if TYPE_CHECKING:
     from monkey.core.core import Core
@@ -44,6 +50,15 @@ class Choice:
     def takes_the_running(self, job: Job) -> bool:
         running = (each.number for each in job.attempts if job.live and each.launch == job.live.name)
         return bool(job.live and not self.checkpoint) and self.attempt in (None, max(running, default=None))
+
+
+class Lost(MonkeyError):
+    """Some of a job's outputs are gone from the one place that had them. `rest` is a snapshot of the others."""
+
+    def __init__(self, job_id: str, place: str, rest: str, absent: dict[str, Entry]) -> None:
+        story = f"Outputs of {job_id} are lost: {_named(absent)}. The only copy was on {place}, and is gone"
+        super().__init__(f"{story}, as after a purge. `monkey rerun {job_id}` makes them again.")
+        self.rest = rest
 
 
 NEWEST, LAST = Choice(), Choice(last_only=True)
@@ -78,12 +93,9 @@ def is_away(core: "Core", kept: Stored | None) -> bool:
 async def at_home(
     core: "Core", job_id: str, kept: Stored | None, include: Sequence[str] = (), exclude: Sequence[str] = ()
 ) -> str:
-    """Raises Trouble if it is at a site that cannot be reached."""
-    if isinstance(kept, Output) and kept.provider and kept.instance and is_away(core, kept):
-        link = core.registry.get(kept.provider).site(kept.instance)
-        snapshot = (await link.call("select", snapshot=kept.snapshot, include=include, exclude=exclude))["snapshot"]
-        await link.bulk.pull(snapshot, job_id)
-        return str(snapshot)
+    """Raises Trouble if it is at a site that cannot be reached, and Lost if some of it is gone."""
+    if isinstance(kept, Output) and is_away(core, kept):
+        return await _from_its_site(core, job_id, kept, include, exclude)
     whole = kept.snapshot if kept else EMPTY
     if isinstance(kept, Checkpoint):
         whole = await asyncio.to_thread(_as_output, core, job_id, whole)
@@ -92,6 +104,54 @@ async def at_home(
     if not (include or exclude):
         return whole
     return str((await asyncio.to_thread(chores.select, core.site, whole, list(include), list(exclude)))["snapshot"])
+
+
+async def _from_its_site(
+    core: "Core", job_id: str, kept: Output, include: Sequence[str], exclude: Sequence[str]
+) -> str:
+    """The site is asked only if some of the wanted files have yet to come."""
+    assemble = functools.partial(outline.assemble, core.site.store, kept.snapshot, trees.glob_filter(include, exclude))
+    snapshot, absent = await asyncio.to_thread(assemble)
+    if absent:
+        link = site_of(core, kept)
+        try:
+            snapshot = (await link.call("select", snapshot=kept.snapshot, include=include, exclude=exclude))["snapshot"]
+            await link.bulk.pull(snapshot, job_id)
+        except Trouble as error:
+            if link.trouble:
+                advice = " --include gets those that are here." * (snapshot != EMPTY and "." not in absent)
+                raise Trouble(f"{error}. Of the outputs of {job_id}, only it has {_named(absent)}.{advice}") from None
+            wanted = {entry.ref for entry in absent.values()}
+            await fetch_more(core, job_id, kept, lambda sizes: [d for d in sizes if d in wanted or "." in absent])
+            snapshot, absent = await asyncio.to_thread(assemble)
+            if absent:
+                raise Lost(job_id, link.name, snapshot, absent) from None
+    if core.site.store.has_tree(kept.snapshot):
+        await _record(core, job_id, kept, outline.Part(kept.snapshot))
+    return snapshot
+
+
+def site_of(core: "Core", output: Output) -> Link:
+    assert output.provider and output.instance
+    return core.registry.get(output.provider).site(output.instance)
+
+
+async def fetch_more(core: "Core", job_id: str, output: Output, choose: Chooser) -> None:
+    """Of one that was left at its site."""
+    await _record(core, job_id, output, await site_of(core, output).bulk.pull_part(output.snapshot, job_id, choose))
+
+
+async def _record(core: "Core", job_id: str, output: Output, part: outline.Part) -> None:
+    core.engine.change(job_id, lambda job: lifecycle.fetched(job, output.snapshot, *part))
+    await checkpoints.drop_the_rest(core, job_id)
+
+
+def _named(absent: dict[str, Entry]) -> str:
+    if "." in absent:
+        return "all of them"
+    names = ", ".join(f"`{printable(path)}`" for path in list(absent)[:3])
+    more = f" and {len(absent) - 3} more" * (len(absent) > 3)
+    return f"{names}{more} ({format_size(sum(entry.size for entry in absent.values()))})"
 
 
 def _as_output(core: "Core", job_id: str, checkpoint: str) -> str:
@@ -124,7 +184,7 @@ async def left_by_others(
             skipped = [f"./{glob.escape(each)}" for each in spec.persist] or ["."]
             if not is_away(core, kept) or (far and not (given_until and skipped == ["."])):
                 without = [*exclude, *(skipped if given_until and is_away(core, kept) else ())]
-                with contextlib.suppress(Trouble):  # `--attempt` says why
+                with contextlib.suppress(Trouble, Lost):  # `--attempt` says why
                     snapshot = await at_home(core, job.id, kept, include, without)
                     found = await asyncio.to_thread(_not_given, core, job, attempt, snapshot, spec.persist, given_until)
                     left = {**{path: (entry, attempt.number) for path, entry in found.items()}, **left}
@@ -136,15 +196,11 @@ def _not_given(
     core: "Core", job: Job, attempt: Attempt, snapshot: str, persist: Sequence[str], until: int
 ) -> dict[str, Entry]:
     """Those of an attempt's outputs that a later one did not get back, with files no newer than `until`."""
-    last = next((each for each in reversed(job.checkpoints) if each.attempt == attempt.number), None)
-    store = core.site.checkpoints(job.id).store
-    taken = contents.files_of(store, last.snapshot) if last and store.has_tree(last.snapshot) else None
+    taken, taken_at = checkpoints.last_paths(core, job, attempt) or ((), 0.0)
     found = {}
     for path, entry in trees.walk(core.site.store, snapshot):
         own = re.sub(r"^rank-\d+/", "", path) if job.needs.is_gang else path
-        was_left_out = (
-            last and taken is not None and own == path and path not in taken and entry.mtime_ns / 1e9 < last.at
-        )
+        was_left_out = taken_at and own == path and path not in taken and entry.mtime_ns / 1e9 < taken_at
         was_given = until and entry.mtime_ns <= until and is_persisted(own, persist) and not was_left_out
         if entry.kind != FOLDER and not was_given and not (until and f"{PARTIAL}/" in f"{path}/"):
             found[path] = entry
@@ -171,7 +227,11 @@ async def fetch(
         newest = job.attempts[-1].number
     snapshot = snapshot or await at_home(core, job_id, kept, include, exclude)
     left = await left_by_others(core, job, newest, include, exclude, far=True) if choice.is_of_all else {}
-    return await asyncio.to_thread(_beneath, core, snapshot, left) if left else (snapshot, {})
+    snapshot, origins = await asyncio.to_thread(_beneath, core, snapshot, left) if left else (snapshot, {})
+    if not await asyncio.to_thread(core.site.store.is_whole, snapshot):
+        rest, absent = await asyncio.to_thread(outline.assemble, core.site.store, snapshot, lambda _: True)
+        raise Lost(job_id, f"this machine, in {core.site.store.path}", rest, absent)
+    return snapshot, origins
 
 
 def _beneath(core: "Core", snapshot: str, left: Left) -> tuple[str, dict[str, int]]:

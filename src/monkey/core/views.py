@@ -51,7 +51,18 @@ def job_view(core: "Core", job: Job, details: Details) -> View:
         "params": details.params,
         "metrics": details.metrics,
         "attempts": attempts,
+        "output_instance": job.output.instance if job.output and job.output.is_away else None,
+        "output_warning": _output_warning(core, job),
     }
+
+
+def _output_warning(core: "Core", job: Job) -> str | None:
+    if not (job.output and job.output.provider and job.output.is_away) or job.live:
+        return None
+    if job.output.lost:
+        return f"some of its outputs are lost: {job.output.instance} had the only copy; `monkey output` gets the rest"
+    place = "in the bucket" if core.registry.cloud(job.output.provider) else f"on {job.output.instance}"
+    return f"its large outputs have only one copy, {place}; `monkey output` fetches them"
 
 
 def _attempt_view(core: "Core", job: Job, attempt: Attempt, now: float) -> View:
@@ -126,7 +137,6 @@ def full_job_view(core: "Core", job_id: str) -> View:
         "data": [*spec.data, *spec.downloads, *spec.outputs, *spec.mounts],
         "checkpoint": job.checkpoint,
         "output_size": job.output and job.output.size,
-        "output_instance": job.output and job.output.instance,
     }
 
 

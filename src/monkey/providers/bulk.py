@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from monkey.agent import files, transfer, wire
 from monkey.agent.manifest import BadManifest, checked_digest
+from monkey.agent.outline import Part
 from monkey.agent.site import Site
 from monkey.agent.snapshot import Progress
 from monkey.providers.connection import Connection, Transport, in_thread
@@ -65,6 +66,15 @@ class Bulk:
 
         if not target.has_tree(root):
             await self._use(converse)
+
+    async def pull_part(self, root: str, job: str, choose: transfer.Chooser) -> Part:
+        """Bring home the manifests of a job's output, and the chosen files."""
+
+        def converse(channel: wire.Channel) -> Part:
+            channel.send(op="offer", job=None, is_kept=True)
+            return transfer.fetch_part(self.home.store, channel, root, [self.home.checkpoints(job).store], choose)
+
+        return await self._use(converse)
 
     async def pull_checkpoint(self, job: str, launch: str, reported: str) -> str:
         """Bring a launch's newest checkpoint home, and name it. The site may have dropped the `reported` one by now."""

@@ -21,11 +21,20 @@ site = os.path.abspath(os.path.expanduser(base))
 folder = os.path.join(site, "agents", digest)
 def found(top): return [os.path.join(at, name) for at, _, names in os.walk(top) for name in names]
 def is_whole(): return sum(path.endswith((".py", ".zip")) for path in found(folder)) >= int(count)
+def look_again(path):  # as netfs.refresh does: another host may have made it since this one found it absent
+    try:
+        with os.scandir(os.path.dirname(path)) as entries: next(entries, None); os.link(os.path.dirname(path), path)
+    except OSError: pass
+def make(path, mode=0o777):
+    if os.path.isdir(path): return
+    make(os.path.dirname(path))
+    try: os.mkdir(path, mode)
+    except FileExistsError: look_again(path)
 try:
     if not is_whole():
         import io, tempfile, zipfile, shutil
-        os.makedirs(site, 0o700, True)
-        os.makedirs(os.path.dirname(folder), 0o700, True)
+        make(site, 0o700)
+        make(os.path.dirname(folder), 0o700)
         say("send")
         source = open(0, "rb", closefd=False)
         archive = zipfile.ZipFile(io.BytesIO(source.read(int(source.readline()))))
@@ -36,11 +45,10 @@ try:
                 with open(path, "rb") as file: os.fsync(file.fileno())
             try: os.rename(draft, folder)
             except OSError:  # another was first, or a purge has left some of it, which jobs may be using
-                for path in found(draft):
-                    target = folder + path[len(draft):]
-                    try: os.makedirs(os.path.dirname(target))
-                    except FileExistsError: pass
-                    os.replace(path, target)
+                look_again(folder)
+                for path in [] if is_whole() else found(draft):
+                    make(os.path.dirname(folder + path[len(draft):]))
+                    os.replace(path, folder + path[len(draft):])
         finally:
             shutil.rmtree(draft, True)
 except OSError as error:

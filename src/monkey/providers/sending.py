@@ -7,8 +7,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from monkey._errors import MonkeyError
 from monkey.agent.order import Order
+from monkey.agent.store import Store
 from monkey.providers import sources
+from monkey.providers.connection import in_thread
 from monkey.providers.contract import NotSent, Trouble
 from monkey.providers.link import Link
 from monkey.providers.together import Shared
@@ -45,4 +48,18 @@ class Sender:
         async with contextlib.AsyncExitStack() as stack:
             for root in roots:  # ten jobs that want one dataset send it once
                 await stack.enter_async_context(self._sending.setdefault((link.name, root), asyncio.Lock()))
-            await link.bulk.push(roots, job, progress)
+            try:
+                await link.bulk.push(roots, job, progress)
+            except Trouble:
+                await in_thread(lambda: _require_at_home(link.bulk.home.store_for(job), roots))
+                raise
+
+
+def _require_at_home(store: Store, roots: list[str]) -> None:
+    if damaged := [root for root in roots if not store.is_whole(root)]:
+        for root in damaged:
+            store.forget_damaged(root)
+        raise MonkeyError(
+            f"some of the files that it starts with are gone from {store.path}, as after a purge. "
+            "Submit it anew with `monkey run`, which stores them again, and keep MONKEY_HOME off scratch"
+        )

@@ -1,4 +1,3 @@
-import contextlib
 import os
 from pathlib import Path
 
@@ -13,16 +12,15 @@ from tests.unit.agent.snapshots import take
 
 @pytest.fixture
 def laid_out(tmp_path):
-    """The datasets of a site, what holds the one in use, its generation, its digest and its folder."""
+    """The datasets of a site, and of the one in use its generation, its digest and its folder."""
     (tmp_path / "in/d/empty").mkdir(parents=True)
     (tmp_path / "in/d/file").write_text("right")
     (tmp_path / "in/d/link").symlink_to("file")
     site = Site(str(tmp_path / "site"))
     digest = take(site.store, tmp_path / "in")
     datasets = Datasets(site)
-    with contextlib.ExitStack() as held:
-        generation = datasets.hold(held)
-        yield datasets, held, generation, digest, Path(datasets.provide(generation, digest))
+    generation = datasets.choose([digest])
+    yield datasets, generation, digest, Path(datasets.provide(generation, digest))
     files.remove(site.path)
 
 
@@ -61,7 +59,7 @@ def redirect_link(folder):
     ],
 )
 def test_any_change_is_noticed_and_the_next_job_gets_a_fresh_copy(laid_out, spoil, tmp_path):
-    datasets, held, generation, digest, folder = laid_out
+    datasets, generation, digest, folder = laid_out
     since = next_tick(tmp_path)
     assert datasets.check(generation, digest, 0)
     assert datasets.check(generation, digest, since - 1)
@@ -70,41 +68,21 @@ def test_any_change_is_noticed_and_the_next_job_gets_a_fresh_copy(laid_out, spoi
     spoil(folder)
     assert not datasets.check(generation, digest, 0)
     assert not datasets.check(generation, digest, since - 1)
-    fresh = Path(datasets.provide(datasets.hold(held), digest))
+    fresh = Path(datasets.provide(datasets.choose([digest]), digest))
     assert sorted(os.listdir(fresh)) == ["empty", "file", "link"]
     assert (fresh / "link").read_text() == "right"
 
 
 def test_an_untouched_layout_is_checked_without_its_manifests(laid_out, tmp_path):
-    datasets, _, generation, digest, _ = laid_out
+    datasets, generation, digest, _ = laid_out
     datasets.store.sweep([])
     assert datasets.check(generation, digest, next_tick(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["file", "extra"])
 def test_a_write_from_before_the_job_is_noticed(laid_out, tmp_path, name):
-    datasets, _, generation, digest, folder = laid_out
+    datasets, generation, digest, folder = laid_out
     folder.chmod(0o755)
     (folder / name).touch()
     folder.chmod(0o555)
     assert not datasets.check(generation, digest, next_tick(tmp_path))
-
-
-def test_gc_finishes_a_removal_that_was_cut_short(laid_out, monkeypatch):
-    datasets, held, _, _, _ = laid_out
-    held.close()
-    with monkeypatch.context() as killed:
-        killed.setattr(files, "remove", lambda path: None)
-        datasets.remove_idle(retired_only=False)
-    assert datasets.remove_idle(retired_only=False) >= len("right")
-    assert os.listdir(datasets.folder) == [".lock"]
-
-
-def test_a_layout_is_removed_only_when_no_job_holds_it(laid_out):
-    datasets, held, _, _, folder = laid_out
-    datasets.remove_idle(retired_only=False)
-    held.close()
-    datasets.remove_idle(retired_only=True)
-    assert folder.exists()
-    datasets.remove_idle(retired_only=False)
-    assert not folder.exists()

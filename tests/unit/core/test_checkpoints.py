@@ -1,5 +1,7 @@
 """Which checkpoints a job keeps and goes on from, and what a machine that returns contributes."""
 
+from dataclasses import replace
+
 from monkey.agent.order import Cause
 from monkey.core import lifecycle
 from monkey.core.model import Grant, Output, Standing, State, Stop
@@ -19,13 +21,41 @@ def kept(job):
     return {each.number: each.snapshot for each in job.checkpoints}
 
 
-def test_it_keeps_the_last_two_and_the_last_of_each_attempt():
-    second = running(ended(with_saves(running(job()), *"abc"), Cause.REBOOTED))
-    assert kept(second) == {2: "b", 3: "c"}
-    later = saved(with_saves(second, *"def"), "f with a longer log", saves="f")
-    assert kept(later) == {3: "c", 5: "e", 6: "f with a longer log"}
-    assert later.checkpoint == "f with a longer log"
-    assert kept(ended(later)) == {3: "c"}
+def resumed(job, *names, **facts):
+    """Its next attempt has been given its files, has reported so, and has saved these."""
+    job = running(job)
+    member = MemberReport(job.live.attempt, began_at=9, started_at=10, restored_until=5, **facts)
+    return with_saves(lifecycle.observed(job, job.live.name, Seen(Presence.PRESENT, members=(member,)), 11), *names)
+
+
+def interrupted_after(*names):
+    return ended(with_saves(running(job()), *names), Cause.REBOOTED, output=Output("first", 1))
+
+
+def test_it_keeps_the_last_two_once_it_is_known_to_have_resumed():
+    assert kept(interrupted_after(*"abc")) == {2: "b", 3: "c"}
+    assert kept(resumed(interrupted_after(*"abc"), *"def")) == {3: "c", 5: "e", 6: "f"}
+    later = saved(resumed(interrupted_after(*"abc"), *"def", checkpointed=True), "f with a longer log", saves="f")
+    assert (kept(later), later.checkpoint) == ({5: "e", 6: "f with a longer log"}, "f with a longer log")
+    assert kept(ended(later, code=1, output=Output("last", 1))) == kept(later)
+    assert kept(ended(later, output=Output("last", 1))) == {}
+    assert list(kept(ended(replace(later, pruned=True), Cause.CANCELLED, output=Output("last", 1)))) == [6]
+
+
+def test_the_one_before_a_fresh_start_is_set_aside_for_good():
+    over = resumed(interrupted_after(*"abc"), *"def", checkpointed=True, started_over=True)
+    assert kept(ended(over, output=Output("last", 1), started_over=True)) == {3: "c"}
+
+
+def test_one_stays_while_it_is_the_only_copy_at_home_of_an_attempts_files():
+    left = ended(with_saves(running(job()), *"ab"), output=Output("large", 1, "lab", "h1"))
+    assert (left.state, kept(left)) == (State.SUCCEEDED, {2: "b"})
+    assert kept(lifecycle.fetched(left, "large", "its outline", False)) == {2: "b"}
+    assert kept(lifecycle.fetched(left, "large", "large", False)) == {}
+
+    second = resumed(lost(saved(running(job()), "old", worked=5)), "x", checkpointed=True)
+    late = saved(second, "late", launch=second.launches[0], worked=6)
+    assert list(kept(ended(late, output=Output("last", 1), restored_until=5)).values()) == ["late"]
 
 
 def test_it_falls_back_once_and_returns_to_the_newest_if_that_does_not_help():

@@ -37,7 +37,7 @@ _ACTIVE = (
     .where(jobs.c.active == true())
     .order_by(jobs.c.serial)
 )
-_IS_AWAY = attempts.c.output_provider.is_not(None)
+_IS_AWAY = attempts.c.output_provider.is_not(None) & attempts.c.output_at_home.is_distinct_from(attempts.c.output)
 _ID_BY_REQUEST = select(jobs.c.id).where(jobs.c.request == bindparam("request"))
 
 
@@ -168,9 +168,32 @@ class Database:
         return {row.name for row in self.read(select(launches.c.name).where(is_there))}
 
     def outputs(self, *, at_home: bool | None = None) -> list[str]:
-        """The snapshots of all attempts' outputs, or only of those that are at home or that are not."""
+        """The snapshots of all attempts' outputs, or only of what is at home of them, or of those that are not."""
         where = [] if at_home is None else [~_IS_AWAY if at_home else _IS_AWAY]
-        return [row.output for row in self.read(select(attempts.c.output).where(*where).distinct()) if row.output]
+        queries = [
+            select(attempts.c.output).where(*where),
+            *[select(attempts.c.output_at_home)] * (at_home is not False),
+        ]
+        return list({snapshot for query in queries for (snapshot,) in self.read(query.distinct()) if snapshot})
+
+    def jobs_with_outputs_away(self) -> list[str]:
+        return self.ids(jobs.c.serial.in_(select(attempts.c.job).where(_IS_AWAY)))
+
+    def snapshots(self) -> list[str]:
+        """All that the history names."""
+        inputs = [each for name in self.distinct("spec") for each in self.spec(name).snapshots()]
+        return [*inputs, *self.distinct("output"), *self.outputs()]
+
+    def snapshots_for_unfinished(self) -> list[str]:
+        """What unfinished jobs and sweeps may yet start with: their inputs, and their own and other jobs' outputs."""
+        is_active = jobs.c.active == true()
+        named = (select(jobs.c.spec).where(is_active), select(sweeps.c.spec).where(sweeps.c.ended_at.is_(None)))
+        found = [self.spec(name) for name in {name for query in named for (name,) in self.read(query.distinct())}]
+        sources = list({source.job for spec in found for source in spec.outputs.values()})
+        outputs = self.distinct("output", is_active)
+        for start in range(0, len(sources), 5000):
+            outputs += self.distinct("output", jobs.c.id.in_(sources[start : start + 5000]))
+        return [*(each for spec in found for each in spec.snapshots()), *outputs]
 
     def counts(self) -> dict[str, int]:
         return dict(self.read(select(jobs.c.state, func.count()).group_by(jobs.c.state)))

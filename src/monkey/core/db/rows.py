@@ -96,6 +96,8 @@ def _output_columns(output: Output | None) -> Row:
         "output_size": output and output.size,
         "output_provider": output and output.provider,
         "output_instance": output and output.instance,
+        "output_at_home": output and output.at_home,
+        "output_lost": bool(output and output.lost),
     }
 
 
@@ -247,7 +249,8 @@ def _read_attempt(row: Any, members: list[Any]) -> Attempt:
 
 
 def _read_output(row: Any) -> Output | None:
-    return Output(row.output, row.output_size, row.output_provider, row.output_instance) if row.output else None
+    where = (row.output_provider, row.output_instance, row.output_at_home, row.output_lost)
+    return Output(row.output, row.output_size, *where) if row.output else None
 
 
 @functools.lru_cache(256)

@@ -93,6 +93,8 @@ jobs = Table(
     Column("output_size", Integer),
     Column("output_provider", Text),
     Column("output_instance", Text),
+    Column("output_at_home", Text),
+    Column("output_lost", Boolean, nullable=False, server_default=false()),
     Column("awaited", Boolean, nullable=False),  # `wait` has told someone how it ended
     Column("notifies", Boolean, nullable=False),
     Column("sweep", ForeignKey("sweeps.id")),
@@ -143,6 +145,8 @@ attempts = Table(
     Column("output_size", Integer),
     Column("output_provider", Text),
     Column("output_instance", Text),
+    Column("output_at_home", Text),
+    Column("output_lost", Boolean, nullable=False, server_default=false()),
     Column("folder", Text),
     Column("restored_until", Integer),
     Column("started_over", Boolean, nullable=False, server_default=false()),

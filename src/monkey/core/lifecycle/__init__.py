@@ -4,6 +4,7 @@ from monkey.core.lifecycle.moves import NEXT_STATES, IllegalMove
 from monkey.core.lifecycle.reports import (
     checkpointed,
     collected,
+    fetched,
     hopeless,
     observed,
     out_of_budget,
@@ -28,6 +29,7 @@ __all__ = [
     "checkpointed",
     "collected",
     "counts",
+    "fetched",
     "hopeless",
     "may_go_on",
     "move",

@@ -1,9 +1,10 @@
 """Which checkpoints a job keeps, and which of them it goes on from."""
 
+import math
 from dataclasses import replace
 
 from monkey._errors import UsageError
-from monkey.core.model import Checkpoint, Job
+from monkey.core.model import FINAL, Checkpoint, Job, State
 
 
 def added(job: Job, new: Checkpoint) -> Job:
@@ -13,10 +14,37 @@ def added(job: Job, new: Checkpoint) -> Job:
     new = replace(new, number=same.number if same else max((each.number for each in job.checkpoints), default=0) + 1)
     if not current or current is same or current.attempt == new.attempt or new.worked >= current.worked:
         job = replace(job, checkpoint=new.snapshot, output=None)  # an earlier attempt's outputs are now older
-    listed = [*(each for each in job.checkpoints if each is not same), new]
-    sound = [each for each in listed if not each.rejected]
-    kept = {*sound[-2:], *{each.attempt: each for each in listed}.values()}
-    return replace(job, checkpoints=tuple(each for each in listed if each in kept or each.snapshot == job.checkpoint))
+    else:
+        new = replace(new, overtaken=True)
+    return trimmed(replace(job, checkpoints=(*(each for each in job.checkpoints if each is not same), new)))
+
+
+def trimmed(job: Job) -> Job:
+    """With only those that it may go on from, and the last of an attempt if that is set aside."""
+    if not job.checkpoints:
+        return job
+    kept = {each for each in {each.attempt: each for each in job.checkpoints}.values() if _is_set_aside(job, each)}
+    if job.state is not State.SUCCEEDED:
+        kept.update([each for each in job.checkpoints if not each.rejected][-1 if job.pruned else -2 :])
+        if current := job.current_checkpoint:  # if it fell back to that, it may yet return to a newer one
+            kept.update(
+                [current, *(each for each in job.checkpoints if each.rejected and each.number > current.number)]
+            )
+    listed = tuple(each for each in job.checkpoints if each in kept)
+    return job if listed == job.checkpoints else replace(job, checkpoints=listed)
+
+
+def _is_set_aside(job: Job, last: Checkpoint) -> bool:
+    """Whether what came after its attempt started over, or may yet prove to, or whether nothing else has its files."""
+    later = [each for each in job.attempts if each.number > last.attempt]
+    next_saved = min((each.attempt for each in job.checkpoints if each.attempt > last.attempt), default=math.inf)
+    if any(each.started_over for each in later if each.number <= next_saved):
+        return True
+    if job.state not in FINAL and not (later and job.launch(later[-1].launch).checkpointed):
+        return True
+    own = job.attempt(last.attempt)
+    is_carried_on = not last.overtaken and any(each.restored_until for each in later)
+    return not (is_carried_on or (own and own.output and not own.output.is_away))
 
 
 def fallen_back(job: Job) -> tuple[Job, str | None]:
@@ -46,9 +74,3 @@ def numbered(job: Job, number: int) -> Checkpoint:
         return found
     numbers = ", ".join(str(each) for each in sorted(each.number for each in job.checkpoints))
     raise UsageError(f"{job.id} has no checkpoint {number}. It keeps {numbers or 'none'}; see `monkey info {job.id}`.")
-
-
-def after_success(job: Job, attempt: int) -> Job:
-    """The outputs stand for that attempt's own."""
-    lasts = {each.attempt: each for each in job.checkpoints if each.attempt != attempt}
-    return replace(job, checkpoint=None, checkpoints=tuple(each for each in job.checkpoints if each in lasts.values()))

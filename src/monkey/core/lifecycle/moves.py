@@ -38,7 +38,7 @@ def to(job: Job, state: State, reason: str | None) -> Job:
 
 
 def finish(job: Job, state: State, reason: str | None, now: float, code: int | None = None) -> Job:
-    return replace(to(job, state, reason), ended_at=now, exit_code=code)
+    return checkpoints.trimmed(replace(to(job, state, reason), ended_at=now, exit_code=code))
 
 
 def update(job: Job, launch: Launch, **changes: Any) -> Job:

@@ -146,7 +146,7 @@ def collected(job: Job, name: str, seen: Seen, outputs: Mapping[int, Output], lo
     for member in seen.members:
         job = moves.noted(job, launch, member, outputs.get(member.attempt))
     if not wins:
-        return job
+        return checkpoints.trimmed(job)
     assert last.ending
     job, launch = _count_restarts(job, launch, seen.members)
     if outputs:
@@ -154,7 +154,7 @@ def collected(job: Job, name: str, seen: Seen, outputs: Mapping[int, Output], lo
     if seen.checkpoint_is_bulky and job.checkpoint != seen.checkpoint and last.attempt in outputs:  # they stand for it
         job = replace(job, checkpoint=None)
     if outcome is Outcome.SUCCEEDED:
-        job = checkpoints.after_success(job, last.attempt)
+        job = replace(job, checkpoint=None)
         return moves.finish(moves.abandon(job, now), State.SUCCEEDED, reason, now, 0)
     if outcome is Outcome.FAILED:
         return moves.failed(job, launch, reason, last, now)
@@ -169,6 +169,17 @@ def collected(job: Job, name: str, seen: Seen, outputs: Mapping[int, Output], lo
         last.began_at is None and last.ending.cause in (Cause.DECLINED, Cause.STOPPED, Cause.PEER)
     )
     return moves.interrupted(job, launch, reason, now, free=free)
+
+
+def fetched(job: Job, snapshot: str, at_home: str, lost: bool) -> Job:
+    """More has come of an output that was left at its site, or some of it was found to be gone."""
+
+    def updated(output: Output | None) -> Output | None:
+        is_it = output and output.snapshot == snapshot and output.is_away
+        return replace(output, at_home=at_home, lost=lost) if output and is_it else output
+
+    attempts = tuple(replace(each, output=updated(each.output)) for each in job.attempts)
+    return checkpoints.trimmed(replace(job, output=updated(job.output), attempts=attempts))
 
 
 def _count_restarts(job: Job, launch: Launch, members: tuple[MemberReport, ...]) -> tuple[Job, Launch]:

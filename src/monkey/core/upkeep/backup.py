@@ -96,7 +96,7 @@ def back_up(home: Home, folder: str, secrets: bool) -> dict[str, Any]:
             damaged = copying.copy_snapshots(site.store, backup.site.store, contents.snapshots)
             for name in contents.launches:
                 copying.copy_files(site.launch(name).logs, backup.site.launch(name).logs)
-            elsewhere = len(db.ids(jobs.c.output_provider.is_not(None)))
+            elsewhere = len(db.jobs_with_outputs_away())
         copying.copy_files(site.id_link, backup.site.id_link)
         copying.sync(backup.path)
         os.replace(draft, backup.database)

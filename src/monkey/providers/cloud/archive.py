@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from monkey.agent import trees
+from monkey.agent import manifest, outline, trees
 from monkey.agent.cloud import packs
 from monkey.agent.cloud.courier import SEGMENT, segment_name
 from monkey.agent.cloud.packs import Index
-from monkey.agent.manifest import FILE
+from monkey.agent.manifest import FILE, FOLDER
 from monkey.agent.store import Store
+from monkey.agent.transfer import Chooser
 from monkey.providers.cloud.backend import Bucket
 from monkey.providers.contract import Trouble
 
@@ -62,6 +63,21 @@ class Archive:
             index.root = trees.select(index, index.root, wanted).ref
         packs.unpack(store, index, self._ranges(launch))
         return index.root
+
+    def fetch_part(self, root: str, store: Store, siblings: Sequence[Store], choose: Chooser) -> outline.Part:
+        """Bring the manifests of an output into a store, and the chosen files."""
+        launch, index = self.output(root)
+        entries = dict(trees.walk(index, root))
+        folders = {root, *(each.ref for each in entries.values() if each.kind == FOLDER)}
+        manifests = {digest: manifest.encode(index.tree(digest)) for digest in folders}
+        with store.writer(siblings) as writer:
+            found = (each for each in entries.values() if each.kind == FILE)
+            missing = {each.ref: each.size for each in found if not writer.has_blob(each.ref)}
+            writer.flush()
+            left = missing.keys() - set(choose(missing))
+            index.root = trees.select(index, root, lambda path: entries[path].ref not in left).ref if left else root
+            packs.unpack(store, index, self._ranges(launch))
+            return outline.Part(outline.add(writer, root, manifests) if left else root)
 
     def read(self, launch: str, stream: tuple[int, int, str], start: int, end: int) -> Iterator[bytes]:
         while start < end:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from monkey.agent import browse, files, trees
+from monkey.agent.outline import Part
 from monkey.agent.site import Site
+from monkey.agent.transfer import Chooser
 from monkey.providers.bulk import Bulk
 from monkey.providers.cloud import boot
 from monkey.providers.cloud.access import Access
@@ -109,6 +111,12 @@ class _Bulk(Bulk):
             await super().pull(root, job)
         elif not self.home.store.has_tree(root):
             await self.link.archive(lambda archive: archive.fetch_output(root, self.home.store))
+
+    async def pull_part(self, root: str, job: str, choose: Chooser) -> Part:
+        if not self.link.trouble:
+            return await super().pull_part(root, job, choose)
+        siblings = [self.home.checkpoints(job).store]
+        return await self.link.archive(lambda archive: archive.fetch_part(root, self.home.store, siblings, choose))
 
     async def pull_checkpoint(self, job: str, launch: str, reported: str) -> str:
         store = self.home.checkpoints(job).store

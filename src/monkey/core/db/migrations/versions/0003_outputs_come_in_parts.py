@@ -1,0 +1,15 @@
+"""An output that was left at its site says how much of it has come home, and whether the rest is lost."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from monkey.core.db.columns import Text
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    for table in ("jobs", "attempts"):
+        op.add_column(table, sa.Column("output_at_home", Text()))
+        op.add_column(table, sa.Column("output_lost", sa.Boolean(), nullable=False, server_default=sa.false()))

@@ -1,0 +1,137 @@
+"""What a site frees, and what it must not. No lock is held for a job here, as if each ran on another node."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from monkey.agent import cache, env_cache, files, housekeeping, inputs
+from monkey.agent.datasets import Datasets
+from monkey.agent.member import Member
+from monkey.agent.order import Order, Private
+from monkey.agent.record import Record
+from monkey.agent.site import Site
+from tests.unit.agent.snapshots import take
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(str(tmp_path / "site"), is_remote=True)
+    site.create()
+    yield site
+    files.remove(site.path)
+
+
+def snapshot(site, **contents):
+    folder = Path(site.path).parent / files.unique_name()
+    (folder / "d").mkdir(parents=True)
+    for name, content in contents.items():
+        (folder / "d" / name).write_text(content)
+    return take(site.store, folder)
+
+
+def member_of(site, name, **ordered):
+    order = Order(f"{name}.1", name, 1, ["true"], ordered.pop("code", None) or snapshot(site), **ordered)
+    launch = site.launch(order.launch)
+    launch.write(order, Private())
+    assert not inputs.lacking(site, order)
+    return Member(launch, order, Record.claim(launch.record_path(1, 0), attempt=1, rank=0, token=name, leader=[1, 1]))
+
+
+def laid_out(site, member):
+    datasets, wanted = Datasets(site), member.order.data
+    generation = datasets.choose(wanted.values())
+    path = Path(datasets.provide(generation, wanted["d"]))
+    member.record.add(datasets={"generation": generation, "snapshots": wanted})
+    return path
+
+
+def environment(member, key="key"):
+    def build(folder, _):
+        Path(folder, "lib").mkdir(parents=True)
+        Path(folder, "lib/module").write_text("x" * 1000)
+        os.utime(f"{folder}/lib/module", (0, 0))
+
+    return Path(env_cache.provide(member, f"{member.site.path}/envs/{key}", "test", build))
+
+
+def release(member):
+    files.remove(member.launch.folder)
+
+
+def tidy(site, limit=None, drop=()):
+    return housekeeping.tidy(site, limit, list(drop), [], [])
+
+
+def test_nothing_that_a_running_job_uses_is_freed(site):
+    member = member_of(site, "j1", data={"d": snapshot(site, file="data")})
+    data, built = laid_out(site, member), environment(member)
+    tidy(site, 0, site.store.tops())
+    housekeeping.collect_garbage(site, [], {"j1"}, caches=True)
+    assert (data / "file").read_text() == "data" and (built / "lib/module").exists()
+    assert not inputs.lacking(site, member.order)
+    release(member)
+    tidy(site, 0, site.store.tops())
+    assert not (
+        data.exists()
+        or built.exists()
+        or site.store.has_tree(member.order.data["d"])
+        or list(Path(site.path).glob("datasets/*/files/*"))
+    )
+
+
+def test_a_snapshot_goes_without_what_an_only_copy_shares_with_it(site):
+    delivered, only = snapshot(site, a="shared", b="its own"), snapshot(site, a="shared", c="precious")
+    assert set(housekeeping.plan(site, None)["snapshots"]) == {delivered, only}
+    tidy(site, drop=[delivered])
+    assert site.store.is_whole(only) and len(list(Path(site.store.path).glob("blobs/*/*"))) == 2
+
+
+def test_caches_go_by_age_and_then_the_least_lately_used_first(site):
+    built = {}
+    for key, age in (("ancient", cache.LIFE + 1), ("older", 20), ("newer", 10)):
+        built[key] = environment(member := member_of(site, key), key)
+        os.utime(built[key] / "ready", (time.time() - age,) * 2)
+        release(member)
+    tidy(site)
+    assert [key for key in built if built[key].exists()] == ["older", "newer"]
+    tidy(site, 1500)
+    assert [key for key in built if built[key].exists()] == ["newer"]
+
+
+def test_a_decayed_environment_is_built_again_but_not_under_a_job(site):
+    first = environment(running := member_of(site, "j1"))
+    assert (first / "lib/module").stat().st_mtime > time.time() - 60
+    (first / "lib/__pycache__").mkdir()
+    (first / "lib/added").touch()
+    second = member_of(site, "j2")
+    assert environment(second) == first and (first / "lib/added").exists()
+    release(second)
+    (first / "lib/module").unlink()
+    other = environment(member_of(site, "j3"))
+    assert other != first and (other / "lib/module").exists() and (first / "lib/added").exists()
+    release(running)
+    assert environment(member_of(site, "j4")) == other
+
+
+def test_a_purged_dataset_is_laid_out_again_and_a_new_version_is_dated_anew(site):
+    first = laid_out(site, member_of(site, "j1", data={"d": snapshot(site, a="a", b="b")}))
+    os.utime(first / "a", (1_600_000_000,) * 2)
+    newer = snapshot(site, a="a", b="changed")
+    second = laid_out(site, member_of(site, "j2", data={"d": newer}))
+    assert (second / "a").samefile(first / "a") and (second / "a").stat().st_mtime > time.time() - 3600
+    second.chmod(0o755)
+    (second / "b").unlink()
+    assert (laid_out(site, member_of(site, "j3", data={"d": newer})) / "b").read_text() == "changed"
+    assert (first / "b").read_text() == "b"
+
+
+def test_a_purge_that_only_the_runner_meets_has_the_files_sent_again(site):
+    order = member_of(site, "j1", code=snapshot(site, file="code")).order
+    (blob,) = Path(site.store.path).glob("blobs/*/*")
+    blob.unlink()
+    assert inputs.lacking(site, order) == [order.code]
+    assert not inputs.were_purged(site, order, FileNotFoundError(2, "absent", "/a/file/of/the/user"))
+    assert inputs.were_purged(site, order, FileNotFoundError(2, "absent", str(blob)))
+    assert not site.store.has_tree(order.code)
