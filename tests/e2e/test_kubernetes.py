@@ -2,7 +2,6 @@
 
 import json
 import uuid
-from pathlib import Path
 
 import psutil
 import pytest
@@ -10,12 +9,11 @@ from ruamel.yaml import YAML
 
 from tests.e2e.clusters import kube_and_monkey, kube_provider, outcomes, slurm_provider, solo_provider, stepper
 from tests.e2e.hosts import provider
+from tests.e2e.namespaces import ROLE, Namespace
 from tests.harness import files_in, kill, until
 from tests.lab import SlurmLab, SshLab, mirror, require
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
-
-ROLE = Path(__file__).parents[2] / "deploy/kubernetes-role.yml"
 
 
 def kubeconfig_for(lab, account):
@@ -168,6 +166,17 @@ def test_a_quota_holds_a_job_until_it_is_lifted(monkey, lab):
     assert monkey.until_reason(job, "exceeded quota")["state"] == "queued"
     lab.kubectl("delete quota gpus")
     monkey.until_state(job, "succeeded")
+
+
+def test_a_job_runs_under_a_limit_range_and_restricted_security_with_its_private_files(monkey, lab):
+    space = Namespace(lab, monkey, monkey.project)
+    space.limit()
+    space.restrict()
+    space.use()
+    monkey.write(".env", "KEY=value\n")
+    monkey("answers", "env", "yes")
+    assert monkey.log(monkey.run("echo $USER; touch ~/cached && wc -l < .env")) == "user1000\n1\n"
+    space.kubectl("delete jobs --all")
 
 
 def test_missing_rights_are_named_and_the_job_runs_once_they_are_given(monkey, lab):

@@ -55,7 +55,8 @@ def start_locked(home: Home, secrets: Collection[str]) -> "socket.socket":
     for _ in range(_TRIES):
         if connection := dial(home.socket()):
             return connection
-        said = _hear_out(home, _ahead.pop(home.path, None) or _spawn(home), marshal.dumps(env))
+        process = _ahead.pop(home.path) if home.path in _ahead else _spawn(home)
+        said = _hear_out(home, process, marshal.dumps(env))
         if said and not said.endswith("ready"):
             raise MonkeyError(f"The core could not start. {said}")
     raise MonkeyError(f"The core keeps being killed as it starts. {home.log} may say why.")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import pwd
 import re
 import signal
 import sys
@@ -37,12 +39,31 @@ class PodRunner(EngineRunner):
 
 def main(site: str, name: str, *, is_site: bool) -> None:
     """`is_site`: the files are in this pod alone, so it stays until the core has them."""
+    _make_up_an_account()
     launch = Site(site, afar=not is_site).launch(name)
     status = run_next(launch, PodRunner)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(status))
     while is_site and os.path.isdir(launch.folder):
         time.sleep(0.2)
     sys.exit(status)
+
+
+def _make_up_an_account() -> None:
+    """A cluster may choose a user id that the image does not know. Tools still want a name, and a home for caches."""
+    try:
+        pwd.getpwuid(os.getuid())
+    except KeyError:
+        for name in ("USER", "LOGNAME"):
+            os.environ.setdefault(name, f"user{os.getuid()}")
+    if os.access(home := os.environ.get("HOME", ""), os.W_OK):
+        return
+    if os.path.isdir(f"{home}/.local"):
+        os.environ.setdefault("PYTHONUSERBASE", f"{home}/.local")  # The image's packages may be there.
+    for folder in ("/tmp/home", "/dev/shm/home"):  # The second serves where the image is read-only.
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, 0o700, exist_ok=True)
+            os.environ["HOME"] = folder
+            return
 
 
 def _oom_kills() -> int:

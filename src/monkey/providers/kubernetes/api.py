@@ -1,10 +1,10 @@
 """Requests to a cluster's API server. The official client reads the kubeconfig and keeps its credentials fresh."""
 
-import functools
 import json
 import os
 import ssl
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,6 +16,7 @@ from monkey.providers.connection import in_thread
 from monkey.providers.contract import Trouble, Unreachable
 from monkey.providers.kubernetes import open_gke
 from monkey.providers.kubernetes.manifests import Object
+from monkey.providers.kubernetes.plugin import Credentials, Plugin
 from monkey.providers.together import Shared
 
 ROLE_ADVICE = "have an administrator give you Monkey's Role (see docs/kubernetes.md)"
@@ -30,19 +31,26 @@ class Refusal(Trouble):
         self.status = status
 
 
-@dataclass(frozen=True)
+@dataclass
 class Login:
     server: str
     namespace: str
     context: str
     tls: ssl.SSLContext
     configuration: Any
+    plugin: Plugin | None = None
+    _certificate: str | None = field(default=None, repr=False)  # the plugin's, which `tls` has
 
     def arguments(self) -> dict[str, Any]:
         """For aiohttp. May block, while a credential plugin runs."""
-        settings = self.configuration.auth_settings().values()
+        headers = {each["key"]: each["value"] for each in self.configuration.auth_settings().values()}
+        given = self.plugin.credentials() if self.plugin else Credentials()
+        if given.token:
+            headers["authorization"] = f"Bearer {given.token}"
+        if given.certificate and given.certificate != self._certificate:
+            self.tls, self._certificate = _tls(self.configuration, given.certificate), given.certificate
         return {
-            "headers": {each["key"]: each["value"] for each in settings},
+            "headers": headers,
             "ssl": self.tls,
             "proxy": self.configuration.proxy,
             "server_hostname": self.configuration.tls_server_name,
@@ -50,25 +58,55 @@ class Login:
 
 
 def _log_in(path: str, context: str | None, namespace: str | None) -> Login:
-    from kubernetes import client, config
+    from kubernetes import client
+    from kubernetes.config import ConfigException, kube_config
 
     configuration = client.Configuration()
     try:
-        config.load_kube_config(path, context, configuration, persist_config=False)
-        contexts, current = config.list_kube_config_contexts(path) if not context else (_contexts(path, context), None)
-        chosen = current or next(each for each in contexts if each["name"] == context)
-        tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # kubectl accepts the older certificates that many clusters have
-        if not configuration.verify_ssl:
-            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        if configuration.cert_file:
-            tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+        if (merged := kube_config.KubeConfigMerger(path).config) is None:
+            raise ConfigException("there is no such file")
+        loader = kube_config.KubeConfigLoader(merged, context, config_base_path=None)
+        chosen = loader.current_context
+        plugin = _take_plugin(merged, chosen["context"])
+        loader.load_and_set(configuration)
+        tls = _tls(configuration)
     except Exception as error:
         # A parser's message would quote the file, credentials and all.
-        said = str(error) if isinstance(error, config.ConfigException | OSError) else "it is not a kubeconfig"
+        said = str(error) if isinstance(error, ConfigException | OSError) else "it is not a kubeconfig"
         raise Trouble(f"{path} cannot be used ({said}); check `kubeconfig` and `context` in providers.yml") from None
     namespace = namespace or chosen["context"].get("namespace") or "default"
-    return Login(configuration.host.rstrip("/"), namespace, chosen["name"], tls, configuration)
+    return Login(configuration.host.rstrip("/"), namespace, chosen["name"], tls, configuration, plugin)
+
+
+def _take_plugin(merged: Any, context: Object) -> Plugin | None:
+    """Out of the kubeconfig, so that the library does not run it."""
+    named = next((each for each in merged.value["users"] if each["name"] == context.get("user")), None)
+    if not (named and (user := named.safe_get("user"))):
+        return None
+    if not (settings := user.pop("exec", None)) or any(map(user.get, ("token", "tokenFile", "auth-provider"))):
+        return None
+    cluster = dict(merged["clusters"].get_with_name(context["cluster"])["cluster"].value)
+    for each in cluster.pop("extensions", None) or ():
+        if each["name"] == "client.authentication.k8s.io/exec":
+            cluster["config"] = each["extension"]
+    return Plugin({**settings, "command": settings["command"]}, os.path.dirname(os.path.abspath(named.path)), cluster)
+
+
+def _tls(configuration: Any, certificate: str | None = None) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # kubectl accepts the older certificates that many clusters have
+    if not configuration.verify_ssl:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if certificate:
+        with tempfile.NamedTemporaryFile("w") as file:  # `ssl` reads only files.
+            print(certificate, file=file, flush=True)
+            try:
+                tls.load_cert_chain(file.name)
+            except ssl.SSLError:
+                raise Trouble("the kubeconfig's credential plugin gave a certificate that cannot be read") from None
+    elif configuration.cert_file:
+        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+    return tls
 
 
 def _log_in_to_gke(home: Home, settings: dict[str, Any]) -> Login:
@@ -91,16 +129,6 @@ def _log_in_to_gke(home: Home, settings: dict[str, Any]) -> Login:
     return Login(server, settings.get("namespace", "default"), settings["gke"], tls, token)
 
 
-def _contexts(path: str, context: str) -> list[Object]:
-    """The library's own listing fails on a file with no current context."""
-    from kubernetes.config import kube_config
-
-    found: list[Object] = kube_config.KubeConfigLoader(
-        kube_config.KubeConfigMerger(path).config, context
-    ).list_contexts()
-    return found
-
-
 class Cluster:
     def __init__(self, home: Home, settings: dict[str, Any]) -> None:
         usual = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
@@ -108,19 +136,29 @@ class Cluster:
         self._home, self._settings = home, settings
         self.login: Login | None = None
         self._is_stale = False
+        self._plugin: Plugin | None = None
         self._loading: Shared[Login] = Shared()
         self._session: aiohttp.ClientSession | None = None
 
     async def log_in(self) -> Login:
         """Reads the kubeconfig, if need be. The first context stays, whatever `kubectl config` does later."""
         if not self.login or self._is_stale:
-            context = self.login.context if self.login else self._settings.get("context")
-            load = functools.partial(_log_in, self._path, context, self._settings.get("namespace"))
-            if "gke" in self._settings:
-                load = functools.partial(_log_in_to_gke, self._home, self._settings)
-            self.login = await self._loading.run(None, lambda: in_thread(load))
+            self.login = await self._loading.run(None, lambda: in_thread(self._load))
             self._is_stale = False
         return self.login
+
+    def _load(self) -> Login:
+        if "gke" in self._settings:
+            return _log_in_to_gke(self._home, self._settings)
+        context = self.login.context if self.login else self._settings.get("context")
+        login = _log_in(self._path, context, self._settings.get("namespace"))
+        if login.plugin and self._plugin and login.plugin.source == self._plugin.source:
+            login.plugin = self._plugin  # It remembers a failure.
+        self._plugin = login.plugin
+        if login.plugin:
+            login.plugin.forget()
+            login.plugin.credentials()
+        return login
 
     async def url(self, path: str) -> str:
         login, kind = await self.log_in(), path.partition("/")[0]
@@ -129,7 +167,11 @@ class Cluster:
 
     async def request(self, method: str, path: str, body: Object | None = None, /, **query: str) -> Object:
         url, login = await self.url(path), await self.log_in()
-        arguments = await in_thread(login.arguments)
+        try:
+            arguments = await in_thread(login.arguments)
+        except Trouble:
+            self._is_stale |= bool(login.plugin)  # The user may mend the kubeconfig.
+            raise
         arguments["headers"]["Content-Type"] = f"application/{'merge-patch+' * (method == 'PATCH')}json"
         if not self._session:
             timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
@@ -176,5 +218,7 @@ class Cluster:
                 raise
 
     async def close(self) -> None:
+        if self._plugin:
+            self._plugin.stop()
         if self._session:
             await self._session.close()

@@ -12,6 +12,7 @@ from monkey.providers.contract import Trouble
 from monkey.providers.kubernetes import states
 from monkey.providers.kubernetes.api import Cluster, Refusal
 from monkey.providers.kubernetes.manifests import Manifests
+from monkey.providers.kubernetes.policy import Policy
 from monkey.providers.rollcall import Phase
 
 _KIND = "monkey/gateway"
@@ -19,9 +20,12 @@ _SETTLING = 3.0  # a new pod is without a node for a moment, even where there is
 
 
 class Gateway:
-    def __init__(self, cluster: Cluster, manifests: Manifests, provider: str, idle_timeout: float) -> None:
+    def __init__(
+        self, cluster: Cluster, manifests: Manifests, policy: Policy, provider: str, idle_timeout: float
+    ) -> None:
         self._cluster = cluster
         self._manifests = manifests
+        self._policy = policy
         self._patience = max(idle_timeout, 10)
         settings = json.dumps([provider, manifests.site, manifests.settings], sort_keys=True)
         self._kind = hashlib.sha256(settings.encode()).hexdigest()[:16]  # one from before a restart will do
@@ -33,11 +37,17 @@ class Gateway:
         began, pause = time.monotonic(), 0.05
         while True:
             found = await states.survey(self._cluster, f"{_KIND}={self._kind}")
-            self._name = next((name for name, (job, _) in found.items() if job and name not in self._ended), None)
+            self._name = next((name for name, each in found.items() if each.job and name not in self._ended), None)
             if not self._name:
                 await self._create()
                 continue
-            status, waited = found[self._name][1], time.monotonic() - began
+            (job, status, refusal), waited = found[self._name], time.monotonic() - began
+            if job and refusal:
+                self._policy.learn(refusal)
+                if self._policy.fit(job, may_shrink=True) != job:
+                    await self.remove()
+                    began = time.monotonic()
+                    continue
             if status.where and not status.patience:
                 return status.where
             story = f"the pod that reaches the volume cannot start: {status.reason}"
@@ -54,7 +64,7 @@ class Gateway:
         for part in (manifest, manifest["spec"]["template"]):
             part["metadata"]["labels"][_KIND] = self._kind
         try:
-            await self._cluster.create("jobs", manifest)
+            await self._cluster.create("jobs", self._policy.fit(manifest, may_shrink=True))
         except Refusal as refusal:
             if refusal.status in (400, 422):
                 raise MonkeyError(f"{refusal}; check `pod_template`") from None

@@ -15,8 +15,10 @@ CONTAINER = "job"
 VOLUME = "/shared"
 OWN_DISK = "/monkey"
 PRIVATE_FILE = "/var/run/monkey/private.json"
+PRIVATE_VOLUME = "private"
 CORE, NAME, ATTEMPT = "monkey/core", "monkey/name", "monkey/attempt"
 _LABELS = {"app.kubernetes.io/managed-by": "monkey"}
+_GATEWAY = {"cpu": "500m", "memory": "512Mi"}
 _KEPT_FOR = 30 * 86400  # a finished Job, in case the core never returns
 
 # Waits for its order, but only while a core is at work in the pod or lately was. A gateway's order never comes.
@@ -81,7 +83,7 @@ class Manifests:
         # Data loaders pass batches through /dev/shm, and the default is 64M.
         _mount(pod, "/dev/shm", {"name": "shm", "emptyDir": {"medium": "Memory"}})
         if has_secrets:
-            _mount(pod, PRIVATE_FILE.rpartition("/")[0], {"name": "private", "secret": {"secretName": name}})
+            _mount(pod, PRIVATE_FILE.rpartition("/")[0], {"name": PRIVATE_VOLUME, "secret": {"secretName": name}})
         if uid is not None:
             pod["securityContext"] = {"runAsUser": uid}
         pod["terminationGracePeriodSeconds"] = round(order.grace) + 30  # to store what the command saves
@@ -101,17 +103,13 @@ class Manifests:
 
     def secret(self, order: Order, private: Private) -> Object:
         metadata = {"name": self.name(order.launch), "labels": {**_LABELS, CORE: self.core_id}}
-        data = {"private.json": json.dumps({"secrets": private.secrets})}
+        data = {"private.json": json.dumps(private.portable())}
         return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
 
     def gateway(self, name: str, patience: float) -> Object:
         """A small pod with the volume, for the agent. It runs as the jobs do, and wants none of their hardware."""
         pod, theirs = self._pod(self.image, "none", patience, "gateway"), self.settings.get("pod_template", {})
         pod |= {"hostname": "gateway", "terminationGracePeriodSeconds": 1}
-        pod["containers"][0]["resources"] = {
-            "requests": {"cpu": "50m", "memory": "128Mi"},
-            "limits": {"cpu": "2", "memory": "1Gi"},
-        }
         spec = theirs.get("spec", {})
         kept = _only(spec, "securityContext", "serviceAccountName", "imagePullSecrets", "tolerations")
         ours = [each for each in spec.get("containers", []) if each["name"] == CONTAINER]
@@ -120,8 +118,14 @@ class Manifests:
             kind: {key: value for key, value in pairs.items() if not key.startswith("kueue.")}
             for kind, pairs in theirs.get("metadata", {}).items()
         }
-        template = {"metadata": metadata, "spec": _merged(pod, kept)}
-        return self._job(name, _merged(template, self.settings.get("gateway_template", {})), 0)
+        template = _merged(
+            {"metadata": metadata, "spec": _merged(pod, kept)}, self.settings.get("gateway_template", {})
+        )
+        # Its limits are its requests, since shared clusters forbid them to be far apart.
+        resources = template["spec"]["containers"][0].setdefault("resources", {})
+        requests, limits = resources.get("requests", {}), resources.get("limits", {})
+        resources |= {"requests": _GATEWAY | limits | requests, "limits": _GATEWAY | requests | limits}
+        return self._job(name, template, 0)
 
     def _pod(self, image: str, launch: str, patience: float, mode: str) -> Object:
         words = [self.settings.get("python", "python3"), "-I", "-S", "-c", _MAIN]

@@ -15,8 +15,9 @@ from monkey._errors import MonkeyError
 from monkey.agent.order import Order, Private
 from monkey.providers.contract import Context, Finding, Machine, Postponed, Trouble
 from monkey.providers.engines import EngineProvider
-from monkey.providers.kubernetes import gpus, rights, states
+from monkey.providers.kubernetes import gpus, rights
 from monkey.providers.kubernetes.api import Cluster, Refusal
+from monkey.providers.kubernetes.jobs import Jobs
 from monkey.providers.kubernetes.manifests import CORE, PRIVATE_FILE, Manifests, Object
 from monkey.providers.rollcall import Rollcall, Status
 from monkey.providers.together import Shared
@@ -35,7 +36,8 @@ class KubernetesProvider(EngineProvider):
         self.rollcall = Rollcall(
             self._list, context.on_news, usually=1.5, at_most=0.5, when_calm=spec.options.get("poll", 15)
         )
-        self.jobs: dict[str, Object | None] = {}  # as last listed
+        self.jobs = Jobs(self.cluster, context.home.join("kubernetes"))
+        self.listed: dict[str, Object | None] = {}  # each launch's Job
         self._trouble: str | None = None
         self._refused: tuple[float, str] = (0, "")
         self._nodes: list[dict[str, str]] = []
@@ -95,19 +97,15 @@ class KubernetesProvider(EngineProvider):
             lack = f"a `registry` for {self.spec.name} to push it to" if order.env_file else "an `image` in job.yml"
             raise MonkeyError(f"{order.env_file or '`env_type: docker`'} needs {lack}; add one and `monkey retry`")
         image = order.image or order.request.get("image", self.manifests.image)
-        return replace(order, image=image), Private(file=PRIVATE_FILE) if private.secrets else Private()
+        return replace(order, image=image), Private(file=PRIVATE_FILE) if private.portable() else Private()
 
     async def create(self, order: Order, private: Private, uid: int | None) -> None:
-        name = self.manifests.name(order.launch)
         if order.request.get("gpu_type"):
             await self._listing_nodes.run(None, self._list_nodes)
         try:
-            if private.secrets:
+            if private.portable():
                 await self.cluster.create("secrets", self.manifests.secret(order, private))
-            job = await self.cluster.create("jobs", self._job(order, has_secrets=bool(private.secrets), uid=uid))
-            if private.secrets:  # so that it goes with the Job, even if the core never returns
-                owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": job["metadata"]["uid"]}
-                await self.cluster.request("PATCH", f"secrets/{name}", {"metadata": {"ownerReferences": [owner]}})
+            await self.jobs.create(self._job(order, has_secrets=bool(private.portable()), uid=uid))
         except Trouble as error:
             if isinstance(error, Refusal) and error.status in (400, 413, 422):
                 raise MonkeyError(f"{error}; `monkey run --dry-run` shows the manifest") from None
@@ -119,22 +117,22 @@ class KubernetesProvider(EngineProvider):
             self._nodes = [node["metadata"].get("labels", {}) for node in await self.cluster.list("nodes")]
 
     async def revoke(self, instance: str, launch: str) -> None:
-        await self.cluster.delete("jobs", self.manifests.name(launch))
+        await self.jobs.delete(self.manifests.name(launch))
 
     async def delete(self, launch: str) -> None:
         self.rollcall.forget(launch)
-        for kind in ("jobs", "secrets"):
-            try:
-                await self.cluster.delete(kind, self.manifests.name(launch))
-            except Refusal as refusal:
-                if kind == "jobs" or refusal.status != 403:  # with no right to Secrets, none was made
-                    raise
+        await self.jobs.delete(name := self.manifests.name(launch))
+        try:
+            await self.cluster.delete("secrets", name)
+        except Refusal as refusal:
+            if refusal.status != 403:  # with no right to Secrets, none was made
+                raise
 
     async def _list(self, tickets: dict[str, Any]) -> dict[str, Status]:
-        found = await states.survey(self.cluster, f"{CORE}={self.context.core_id}")
-        ours = {launch: found.get(self.manifests.name(launch), (None, states.DELETED)) for launch in tickets}
-        self.jobs = {launch: job for launch, (job, _) in ours.items()}
-        return {launch: status for launch, (_, status) in ours.items()}
+        names = {launch: self.manifests.name(launch) for launch in tickets}
+        found = await self.jobs.survey(f"{CORE}={self.context.core_id}", list(names.values()))
+        self.listed = {launch: found[name].job for launch, name in names.items()}
+        return {launch: found[name].status for launch, name in names.items()}
 
     async def examine(self, instance: str) -> list[Finding]:
         try:
@@ -144,9 +142,11 @@ class KubernetesProvider(EngineProvider):
         return [Finding("cluster", True, self.identity), rights.finding(missing)]
 
     async def refresh(self, *, log_in: bool = False) -> None:
-        with contextlib.suppress(Trouble):
+        try:
             await self.cluster.log_in()
             self._trouble = None
+        except Trouble as error:
+            self._trouble = None if self.cluster.login else str(error)
 
     async def close(self) -> None:
         self._first_login.cancel()

@@ -23,7 +23,7 @@ class SharedVolumeProvider(KubernetesProvider):
         folder = spec.options.get("path", folder_of(user_name())).removeprefix(VOLUME + "/").lstrip("/")
         super().__init__(spec, context, posixpath.join(VOLUME, folder, context.core_id))
         idle_timeout = spec.options.get("idle_timeout", 60)
-        gateway = Gateway(self.cluster, self.manifests, spec.name, idle_timeout)
+        gateway = Gateway(self.cluster, self.manifests, self.jobs.policy, spec.name, idle_timeout)
         self._link = PodLink(
             spec.name,
             self.cluster,

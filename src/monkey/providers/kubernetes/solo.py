@@ -84,7 +84,7 @@ class SoloPodProvider(KubernetesProvider):
             if launch in self._created:
                 return self._ended(launch, status.ending, self._created[launch])
             return Seen(Presence.GONE, "its Job was deleted, and its files with it")
-        if status.phase is Phase.ENDED and (job := self.jobs.get(launch)):
+        if status.phase is Phase.ENDED and (job := self.listed.get(launch)):
             return self._ended(launch, status.ending, int(job["metadata"]["annotations"][ATTEMPT]))
         if status == states.ENDING:
             return Seen(Presence.UNKNOWN, status.reason)

@@ -2,15 +2,19 @@
 
 import re
 from collections import defaultdict
+from typing import NamedTuple
 
 from monkey.agent.order import Cause
 from monkey.providers.contract import Trouble
+from monkey.providers.kubernetes import policy
 from monkey.providers.kubernetes.api import Cluster
 from monkey.providers.kubernetes.manifests import CONTAINER, NAME, Object
 from monkey.providers.rollcall import Phase, Status
 
 DELETED = Status(Phase.ENDED, "its Job was deleted", {"cause": Cause.CANCELLED, "detail": "its Job was deleted"})
 ENDING = Status(Phase.ALIVE, "its pod has ended")  # and the Job is a moment behind
+REPLACED = Status(Phase.WAITING, "its Job is being made again, to meet the rules of its namespace")
+_PODLESS = Status(Phase.WAITING, "waiting for its pod")
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _MAY_PASS = ("ErrImagePull", "ImagePullBackOff", "CreateContainerConfigError", "CreateContainerError")
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|access denied|does not exist|unauthorized", re.IGNORECASE)
@@ -19,20 +23,26 @@ _PATIENCE = 45.0
 _SILENT_NODE = 300.0
 
 
-async def survey(cluster: Cluster, selector: str) -> dict[str, tuple[Object | None, Status]]:
+class Found(NamedTuple):
+    job: Object | None
+    status: Status
+    refusal: str | None = None  # why its pod cannot be created
+
+
+async def survey(cluster: Cluster, selector: str) -> dict[str, Found]:
     """Each Job that the labels pick, by name. One that has been deleted is there for as long as it has a pod."""
     jobs = {job["metadata"]["name"]: job for job in await cluster.list("jobs", labelSelector=selector)}
     pods: defaultdict[str, list[Object]] = defaultdict(list)
     for pod in await cluster.list("pods", labelSelector=selector):
         pods[pod["metadata"]["labels"][NAME]].append(pod)
     warnings: dict[str, str] = {}
-    if any(all(pod["status"]["phase"] == "Pending" for pod in pods.get(name, ())) for name in jobs):
+    if any(all(pod["status"]["phase"] in ("Pending", "Failed") for pod in pods.get(name, ())) for name in jobs):
         warnings = await _warnings(cluster)
-    return {name: (jobs.get(name), status_of(jobs.get(name), pods[name], warnings)) for name in {*jobs, *pods}}
+    return {name: _judge(jobs.get(name), pods[name], warnings) for name in {*jobs, *pods}}
 
 
 async def _warnings(cluster: Cluster) -> dict[str, str]:
-    """The latest, by object. Only an event says why a pod cannot be made or its volume mounted."""
+    """The latest, by each object's uid. Only an event says why a pod cannot be made or its volume mounted."""
     try:
         events = await cluster.list("events", fieldSelector="type=Warning")
     except Trouble:
@@ -40,10 +50,24 @@ async def _warnings(cluster: Cluster) -> dict[str, str]:
     events = [each for each in events if each.get("reason") in ("FailedCreate", "FailedMount", "FailedAttachVolume")]
     events.sort(key=lambda event: event.get("lastTimestamp") or "")
     # Each try names another pod, which is no news.
-    return {e["involvedObject"]["name"]: re.sub(r'^Error creating: pods "\S+" is ', "", e["message"]) for e in events}
+    return {
+        e["involvedObject"].get("uid"): re.sub(r'^Error creating: (?:pods|Pod) "\S+" ', "it ", e["message"])
+        for e in events
+    }
 
 
-def status_of(job: Object | None, pods: list[Object], warnings: dict[str, str]) -> Status:
+def _judge(job: Object | None, pods: list[Object], warnings: dict[str, str]) -> Found:
+    status = _status_of(job, pods, warnings)
+    if not (job and status is _PODLESS and (refusal := warnings.get(job["metadata"]["uid"]))):
+        return Found(job, status)
+    reason = f"its pod cannot be created: {refusal}"
+    if not (remedy := policy.remedy(refusal)):
+        return Found(job, Status(Phase.WAITING, reason), refusal)
+    ending = {"cause": Cause.BROKEN, "detail": f"{reason}; {remedy}"}
+    return Found(job, Status(Phase.ENDED, ending["detail"], ending), refusal)
+
+
+def _status_of(job: Object | None, pods: list[Object], warnings: dict[str, str]) -> Status:
     pods = sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
     if live := [pod for pod in pods if pod["status"]["phase"] not in ("Succeeded", "Failed")]:
         return _of_live(live[-1], warnings)
@@ -56,10 +80,7 @@ def status_of(job: Object | None, pods: list[Object], warnings: dict[str, str]) 
         return Status(Phase.WAITING, "its Job is suspended, as while it waits in a Kueue queue")
     if any(map(_has_failed_for_good, pods)):
         return ENDING
-    refusal = warnings.get(job["metadata"]["name"])
-    if refusal and re.search("must specify|violates PodSecurity", refusal):
-        refusal += "; set that in `pod_template`"
-    return Status(Phase.WAITING, f"its pod cannot be created: {refusal}" if refusal else "waiting for its pod")
+    return _PODLESS
 
 
 def _has_failed_for_good(pod: Object) -> bool:
@@ -89,8 +110,8 @@ def _of_live(pod: Object, warnings: dict[str, str]) -> Status:
             if reason in _HOPELESS or (is_image and _NO_SUCH_IMAGE.search(said)):
                 return Status(Phase.ENDED, ending["detail"], ending)
             return Status(Phase.ALIVE, ending["detail"], ending, _PATIENCE)
-    if not where and name in warnings:
-        return Status(Phase.WAITING, f"its pod cannot start: {warnings[name][:600]}")
+    if not where and (warning := warnings.get(pod["metadata"]["uid"])):
+        return Status(Phase.WAITING, f"its pod cannot start: {warning[:600]}")
     return Status(Phase.ALIVE, f"its pod is starting on {pod['spec']['nodeName']}", where=where)
 
 
