@@ -124,8 +124,9 @@ def send(members: Iterable[Process], number: signal.Signals) -> None:
 
 
 def kill_family(token: str) -> None:
-    """Returns once none is left."""
-    while members := family(token, None):
+    """Returns once none is left, or after a while if one is another user's or stuck in the kernel."""
+    deadline = time.monotonic() + 10
+    while (members := family(token, None)) and time.monotonic() < deadline:
         send(members, signal.SIGKILL)
         time.sleep(0.01)
 
