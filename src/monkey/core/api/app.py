@@ -6,7 +6,21 @@ from fastapi.exceptions import RequestValidationError
 from monkey import __version__
 from monkey._errors import Forbidden, MonkeyError, UsageError
 from monkey.agent import files
-from monkey.core.api import clouds, clusters, gke, jobs, lines, machines, ray, results, sweeps, system, team, viewers
+from monkey.core.api import (
+    clouds,
+    clusters,
+    gke,
+    jobs,
+    lines,
+    machines,
+    ray,
+    results,
+    storage,
+    sweeps,
+    system,
+    team,
+    viewers,
+)
 from monkey.core.api.common import answer, core_of
 from monkey.core.core import Core
 from monkey.core.db.line import Unreachable
@@ -16,7 +30,7 @@ EXPLAINED = (MonkeyError, Trouble, OSError, RequestValidationError)
 
 
 def create_app(core: Core) -> FastAPI:
-    modules = (clouds, clusters, gke, jobs, lines, machines, ray, results, sweeps, system, team, viewers)
+    modules = (clouds, clusters, gke, jobs, lines, machines, ray, results, storage, sweeps, system, team, viewers)
     routes = [route for module in modules for route in module.router.routes]
     app = FastAPI(title="Monkey", version=__version__, routes=routes, docs_url=None, redoc_url=None)
     app.state.core = core

@@ -85,5 +85,8 @@ async def get_output(request: Request, body: Selection) -> Response:
     job_id = core.engine.resolve(body.job)
     async with core.keeping_store():
         choice = outputs.Choice(body.attempt, body.checkpoint)
-        snapshot, earlier = await outputs.fetch(core, job_id, body.include, body.exclude, choice)
+        try:
+            snapshot, earlier = await outputs.fetch(core, job_id, body.include, body.exclude, choice)
+        except outputs.Lost as lost:
+            return answer({"snapshot": lost.rest, "earlier": {}, "lost": str(lost)})
         return answer({"snapshot": snapshot, "earlier": earlier})
