@@ -51,10 +51,11 @@ class Job(Handle):
         exclude: str | Sequence[str] = (),
         attempt: int | None = None,
         checkpoint: int | None = None,
+        force: bool = False,
     ) -> Path:
-        """Fetch what it has written, during or after the run, and return the folder."""
-        folder, which = os.fspath(to) if to else None, {"attempt": attempt, "checkpoint": checkpoint}
-        fetched = fetch_output(self._client, self.id, folder, words(include), words(exclude), Voice(), **which)
+        """Fetch what it has written, during or after the run, and return the folder. `force` replaces your files."""
+        folder, which = os.fspath(to) if to else None, (attempt, checkpoint, force)
+        fetched = fetch_output(self._client, self.id, folder, words(include), words(exclude), Voice(), *which)
         return Path(fetched["path"])
 
     def metrics(self) -> dict[str, float]:

@@ -36,3 +36,18 @@ def test_a_line_break_cannot_add_a_line_to_the_script():
 def test_options_that_would_break_a_job_are_refused(sbatch):
     with pytest.raises(UsageError, match="sbatch"):
         read_entry({"name": "hpc", "type": "slurm", "sbatch": sbatch})
+
+
+def test_only_what_was_asked_for_is_sent():
+    usual = ["--requeue", "--open-mode=append"]
+    assert script.options(order(cpus_given=False), {}) == ["--nodes=1", "--ntasks=1", *usual]
+    assert "--cpus-per-task=1" in script.options(order(cpus_given=True), {})
+    of_script = order(cpus=4, batch_script={"path": "j"}, request={"options": {"ntasks": "4", "cpus-per-task": False}})
+    assert script.options(of_script, {"slurm_cluster": "b"}) == ["--clusters=b", *usual, "--ntasks=4"]
+
+
+def test_a_runs_own_settings_replace_the_providers_and_their_rivals():
+    provider = {"partition": "a", "time": 600, "sbatch": {"mem-per-cpu": "1G", "gres": "gpu:1", "account": "a"}}
+    found = options(provider, options={"partition": "b", "time": "1-0", "mem": "5G", "gpus": "2", "no-requeue": True})
+    assert set(found) >= {"--partition=b", "--time=1-0", "--mem=5G", "--gpus=2", "--account=a", "--signal=B:USR1@150"}
+    assert not [each for each in found if each.startswith(("--mem-per", "--gres", "--requeue"))]

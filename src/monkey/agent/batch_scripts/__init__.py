@@ -29,7 +29,7 @@ def adapt(member: Member, command: Command, held: contextlib.ExitStack) -> Order
         words[words.index(script["path"])] = _place_of_script(member, here)
     shell = "bash" if os.path.basename(words[0]) == "bash" else "sh"  # dash would drop the `module` function
     if order.engine != "slurm":
-        variables.update(stand_ins.variables(order))
+        variables.update(stand_ins.variables(member))
         lines += stand_ins.install(f"{member.control}/slurm", shell)
     if script["chdir"]:
         lines.append(f"cd {shlex.quote(start)} || exit")

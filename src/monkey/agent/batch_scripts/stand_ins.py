@@ -7,7 +7,8 @@ import os
 import shlex
 import zlib
 
-from ..order import Order, Unfit
+from ..member import Member
+from ..order import Unfit
 
 # In sh, since a container may have no Python.
 _SRUN = r"""
@@ -21,7 +22,7 @@ while [ $# -gt 0 ]; do
     --ntasks-per-node=*|--tasks-per-node=*) each=${1#*=} ;;
     -D|--chdir) cd "$2" || exit; shift ;;
     --chdir=*) cd "${1#*=}" || exit ;;
-    -[AbBcCdeGiJLmMNopqrStTwx]|--nodes|--nodelist|--exclude|--cpus-per-*|--gpus*|--gres|--gpu-bind|--cpu[-_]bind| \
+    -[AbBcCdeGiJLmMNopqrStTwWx]|--nodes|--nodelist|--exclude|--cpus-per-*|--gpus*|--gres|--gpu-bind|--cpu[-_]bind| \
     --mem|--mem-per-*|--mem-bind|--mpi|--time|--partition|--account|--qos|--job-name|--jobid|--output|--error| \
     --export|--wait|--distribution|--hint|--constraint|--threads-per-core|--ntasks-per-*|--container-image| \
     --container-mounts)
@@ -56,8 +57,8 @@ esac
 _MODULE = 'echo "monkey: this machine has no modules, so \\`module $*\\` does nothing" >&2\n'
 
 
-def variables(order: Order) -> dict[str, str]:
-    script = order.batch_script
+def variables(member: Member) -> dict[str, str]:
+    order, script = member.order, member.order.batch_script
     if script["nodes"] > 1:
         raise Unfit(f"is no Slurm cluster, and {script['path']} asks for {script['nodes']} nodes")
     cpus, tasks = math.ceil(order.cpus), script["tasks"]
@@ -68,7 +69,11 @@ def variables(order: Order) -> dict[str, str]:
         **dict.fromkeys(["PROCID", "LOCALID", "NODEID"], 0),
         **dict.fromkeys(["CPUS_ON_NODE", "JOB_CPUS_PER_NODE"], cpus),
         "TASKS_PER_NODE": tasks or 1,
+        "TMPDIR": f"{member.control}/tmp",  # many sites set it, and without it `$SLURM_TMPDIR/data` is /data
     }
+    os.makedirs(str(found["TMPDIR"]), exist_ok=True)
+    if member.attempt > 1:
+        found["RESTART_COUNT"] = member.attempt - 1
     # Slurm sets the rest only if they were asked for, and frameworks go by that.
     if tasks:
         found.update(dict.fromkeys(["NTASKS", "NPROCS", "NTASKS_PER_NODE"], tasks))

@@ -103,9 +103,10 @@ class AllocationRunner(EngineRunner):
         if cause in (Cause.SIGNALLED, Cause.TIME_LIMIT):
             with contextlib.suppress(OSError):  # Slurm may kill this process before the command has ended
                 self.member.record.add(stopping=self._explained({"cause": cause}))
-            if self.order.batch_script.get("signal") and not self._warned_all:
-                self._send_scripts_signal()
-            self._stop_command(max(1, min(self.order.grace, (self._ends_at - time.monotonic()) * 2 / 3)))
+            if self.order.batch_script.get("signal") and not self._warned_all and self._signal_script():
+                self.command.stop(1, warn=False)  # it has saved, and may run on until Slurm kills this process too
+            else:
+                self._stop_command(max(1, min(self.order.grace, (self._ends_at - time.monotonic()) * 2 / 3)))
         elif cause and cause != Cause.VANISHED:
             self._stop_command(self.order.grace)
         else:
@@ -113,10 +114,14 @@ class AllocationRunner(EngineRunner):
         if int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) > 1 and not self.order.gang:
             steps.refresh_files(self.member.project)
 
-    def _send_scripts_signal(self) -> None:
-        """Deliver what its `#SBATCH --signal` asks for, and leave it half of the time that is left to act on that."""
+    def _signal_script(self) -> bool:
+        """Deliver what its `#SBATCH --signal` asks for, and leave it half of the remaining time to act on that.
+
+        Returns whether it has had itself requeued, as Lightning does.
+        """
         asked, _, seconds = self.order.batch_script["signal"].partition("@")
         self.command.thaw()
+        self.warned = False
         if not asked.startswith("B:"):
             steps.signal_tasks(_job_id(), asked)
         elif self.command.code is None:
@@ -125,6 +130,11 @@ class AllocationRunner(EngineRunner):
         while self.command.code is None and time.monotonic() < deadline and not self.launch.is_stopped():
             self.command.wait(0.5)
             self.member.beat()
+            if self.warned and self._ask_slurm(_QUICKLY).get("JobState", "RUNNING") != "RUNNING":
+                return True
+            self.warned = False  # that was only Slurm's own warning of the time limit
+        self.warned = True
+        return False
 
     def _stop_command(self, grace: float) -> None:
         # A gang's other members are steps too, and have runners of their own.

@@ -42,10 +42,21 @@ def expand(command: list[str], options: "Options") -> Expanded:
     is_sbatch = bool(words) and os.path.basename(words[0]) == "sbatch"
     place = None if is_sbatch else _place_of_script(words)
     if not is_sbatch and (place is None or not _has_directives(words[place])):
-        return Expanded(command, options)
+        return Expanded(command, options, notes=_passed_over(command))
     from monkey.client.batch import script
 
     return script.of_sbatch(words[1:], options) if place is None else script.of_command(words, place, options)
+
+
+def _passed_over(command: list[str]) -> tuple[str, ...]:
+    """A note, if a batch script is only a part of the command."""
+    named = re.findall(r"(?:\b(?:sh|bash|sbatch) +|(?<![\w./])(?=\./))([\w./-]+)", " ".join(command))
+    return tuple(
+        f"The #SBATCH lines of {path} are not used, since it is part of a longer command. "
+        f"`monkey run sbatch {path}` uses them, and --env sets variables."
+        for path in dict.fromkeys(named[:10])
+        if not path.endswith(".py") and _has_directives(path)
+    )
 
 
 def _words_of(line: str) -> list[str]:
