@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
 from monkey.agent import files
-from monkey.core import checkpoints, curves, endings, gathering, lifecycle, orders
+from monkey.core import checkpoints, curves, endings, fetching, gathering, lifecycle, orders
 from monkey.core.lifecycle import Step
 from monkey.core.model import Job, Launch, Outcome, Output, Standing, State, Stop
 from monkey.core.pace import Pace
@@ -290,26 +290,23 @@ class Follower:
             await self.engine.stored(self.job_id)
 
     def _is_too_large(self, member: MemberReport) -> bool:
-        return member.output_size > self.link.fetch_limit and not self.link.is_home
+        return fetching.must_stay(self.link, member.output_size)
 
     async def _bring_output(self, member: MemberReport, *, whatever_size: bool) -> Output | None:
         if not member.output:
             return None
-        if self._is_too_large(member) and not whatever_size:
-            return Output(member.output, member.output_size, self.grant.provider, self.grant.instance)
         try:
-            await self.link.bulk.pull(member.output, self.job_id)
+            return await fetching.collect(self.link, self.grant, self.job_id, member, whatever_size=whatever_size)
         except Trouble:
             if member.attempt == self.seen.members[-1].attempt or self.link.trouble:
                 raise
             return None  # of an earlier attempt, which must not keep the result from coming
-        return Output(member.output, member.output_size)
 
     async def _release(self, job: Job, launch: Launch) -> None:
         await asyncio.sleep(_AFTER_THE_NEXT_START)
         async with self.core.keeping_store():  # `gc` must find an output in the database or at its launch
             await self.provider.release(self.grant.instance, self.name, keep_logs=launch.logs_at_site)
-        if job.state is State.SUCCEEDED:
+        if job.state is State.SUCCEEDED or job.checkpoints:
             await checkpoints.drop_the_rest(self.core, job.id)
         self.engine.change(self.job_id, lambda now: lifecycle.released(now, self.name), urgent=False)
 

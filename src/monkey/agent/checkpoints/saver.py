@@ -206,6 +206,9 @@ class Saver:
         habits = watcher.habits(is_over=self._is_over)
         changed = {path for path in watcher.uncommitted() - self.left_out if self._can_take(path)}
         stamps = {path: watcher.files[path] for path in changed if path in watcher.files}
+        if not self.ended:
+            saves = [path for path in stamps if not (watcher.is_log if self.is_declared else watcher.is_running)(path)]
+            self._outlast_the_tick([stamps[path][3] for path in saves])
         read = self._read(writer, stamps)
         if not (self.ended or self.is_declared):
             changed -= self._unsteady(stamps, read)
@@ -221,6 +224,17 @@ class Saver:
         self._taken = (stamps, entries, info)
         folders = {path: Entry(FOLDER, "") for path in self._folders if not names.is_step_folder(path)}
         return trees.build(writer, parents.as_stored({**folders, **entries})).ref, info
+
+    def _outlast_the_tick(self, changed_ns: list[int]) -> None:
+        """Lustre keeps whole seconds, so a file that is saved again within the same one would look unchanged."""
+        if not changed_ns or any(each % 10**9 for each in changed_ns):
+            return
+        record, deadline = self.member.record.path, time.monotonic() + 2
+        with contextlib.suppress(OSError):
+            os.utime(record)  # to read the file system's own clock
+            while os.stat(record).st_mtime_ns <= max(changed_ns) and time.monotonic() < deadline:
+                time.sleep(0.1)
+                os.utime(record)
 
     def _can_take(self, path: str) -> bool:
         return self.is_declared or self.watcher.is_log(path) or self.watcher.is_whole(path) is not False
