@@ -98,12 +98,12 @@ class Copies:
     def _link_beside_project(self, path: str, copy: str) -> None:
         """So that ../common is what it is in the terminal, as far up as the job has folders of its own."""
         origin, member = self.order.origin, self.member
-        if is_within(origin, path):
+        if is_within(origin, path) and path != origin:
             for name in os.listdir(copy):
-                if (below := os.path.join(path, name)) != origin:
-                    self._link_beside_project(below, f"{copy}/{name}")
-        elif not is_within(path, origin):
-            place = os.path.relpath(f"{member.project}/{os.path.relpath(path, origin)}", member.scratch)
+                self._link_beside_project(os.path.join(path, name), f"{copy}/{name}")
+        elif not is_within(os.path.dirname(path), origin):
+            way = os.path.relpath(path, os.path.dirname(origin))  # for the project itself, its own name
+            place = os.path.relpath(f"{os.path.dirname(member.project)}/{way}", member.scratch)
             if place.split("/")[0] not in ("..", *_RESERVED):
                 _link(member.scratch, place, copy)
 
@@ -165,7 +165,8 @@ def _link_the_rest(original: str, copy: str) -> None:
             path = f"{copy}/{name}"
             if os.path.isdir(path) and not os.path.islink(path):
                 if os.listdir(path):
-                    _link_the_rest(f"{original}/{name}", path)
+                    if name != ".git":
+                        _link_the_rest(f"{original}/{name}", path)
                     continue
                 os.rmdir(path)
             if not os.path.lexists(path) and not name.endswith(".py") and name != "__pycache__":

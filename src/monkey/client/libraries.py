@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import monkey
 from monkey._home import Home
 from monkey.agent.libraries import is_within, read_text
-from monkey.agent.listing import Listing, insert, is_environment, stamp_of
+from monkey.agent.listing import Listing, insert, is_environment, stamp_of, stamps
 from monkey.agent.store import Writer
-from monkey.client import editable
+from monkey.client import editable, git
+from monkey.client.caches import Cache
 from monkey.client.code import list_code
 from monkey.client.keys import Keys
-from monkey.client.path_dependencies import path_dependencies
+from monkey.client.path_dependencies import path_dependencies, workspace_of
 from monkey.client.snapshots import snapshot
 from monkey.spec.job import Code, Run
 from monkey.spec.libraries import Libraries, Search
@@ -23,6 +24,7 @@ from monkey.spec.submission import Environment
 
 _MONKEY = os.path.dirname(os.path.dirname(os.path.realpath(monkey.__file__)))
 _MODULES = (".py", ".so")
+_TEXTS = (".py", ".yaml", ".yml", ".json", ".toml", ".sh", ".gin")  # that may name a module
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LARGE = 10 << 20  # a local job gets a link to a larger file, and not a copy
 
@@ -40,15 +42,19 @@ def search_of(
     for entry in filter(None, [*assigned, *run.env.get("PYTHONPATH", "").split(":")]):
         paths.append(entry if os.path.isabs(entry) else os.path.relpath(os.path.join(cwd, entry), root))
     paths = [path for path in paths if path.split("/")[0] in ("", "..")]
+    words = tuple(sorted(set(re.findall(r"(?:-m\s+|\bimport\s+|\bfrom\s+|_target_=)(\w+)", "\n".join(texts)))))
     if far:
-        return Search(paths=tuple(path for path in paths if not os.path.isabs(path)))
+        return Search((), tuple(path for path in paths if not os.path.isabs(path)), words)
     needs_hook = bool(assigned and paths)
     for entry in filter(None, os.environ.get("PYTHONPATH", "").split(":")):
         full = os.path.normpath(os.path.join(cwd, entry))
         paths += [full] if os.path.isabs(entry) or not is_within(full, root) else []
-    sites = editable.site_folders("\n".join(texts), cwd, (f"{root}/{path}" for path in environments))
+    prefixes = [f"{root}/{path}" for path in environments]
+    if any("uv run" in text for text in texts) and (workspace := workspace_of(root)):
+        prefixes.append(f"{workspace}/.venv")
+    sites = editable.site_folders("\n".join(texts), cwd, prefixes)
     kept = [site for site in sites if any(map(_is_local, itertools.chain(*editable.installs_in(site))))]
-    return Search(tuple(dict.fromkeys(kept + sites[:1] * needs_hook)), tuple(dict.fromkeys(paths)))
+    return Search(tuple(dict.fromkeys(kept + sites[:1] * needs_hook)), tuple(dict.fromkeys(paths)), words)
 
 
 def _assigned_in(text: str) -> Iterator[str]:
@@ -85,6 +91,7 @@ class LibraryListings:
         self.search = search
         self._code = code
         self._not_code = not_code
+        self._versioned: list[str] = []  # dependencies whose build asks git for their version
         self.sent = self._list_modules(self._on_path(path for path in search.paths if not os.path.isabs(path)))
         is_built = environment.type != "docker"
         for path in path_dependencies(root, environment.file, [*run.setup, *run.before]) if is_built else ():
@@ -103,7 +110,25 @@ class LibraryListings:
         def store(listings: dict[str, Listing], purpose: str) -> dict[str, str]:
             return {path: snapshot(self.home, writer, path, each, purpose).ref for path, each in listings.items()}
 
-        return Libraries(store(self.sent, "sent library"), store(self.local, "local library"), self.search)
+        sent = store(self.sent, "sent library")
+        sent |= {path: self._with_git(writer, path, sent[path]) for path in self._versioned}
+        return Libraries(sent, store(self.local, "local library"), self.search)
+
+    def _with_git(self, writer: Writer, folder: str, code: str) -> str:
+        """Its snapshot, with the small `.git` that a project gets."""
+        from monkey.client import repository
+
+        cache = Cache(self.home, f"1 library repository {folder}")
+        with contextlib.suppress(git.GitFailed):
+            if status := git.status(os.path.realpath(folder)):
+                key = repr((code, status.commit, status.branch, git.tags_and_remotes(folder)))
+                if not ((whole := cache.load().get(key)) and writer.has_tree(whole)):
+                    sent = status.changed & {path for path, _ in stamps(self.sent[folder])}
+                    small = writer.tree(repository.store(writer, os.path.realpath(folder), status, sent, []))
+                    whole = writer.add_tree({**writer.tree(code), ".git": writer.add_tree(small)}).ref
+                    cache.save({key: whole})
+                return str(whole)
+        return code
 
     def _is_in_job(self, path: str) -> bool:
         """Whether the job's own folder has it."""
@@ -124,8 +149,27 @@ class LibraryListings:
                     names = [entry.name for entry in entries]
                     if any(name.endswith(".dist-info") for name in names):  # as `pip install --target` leaves it
                         continue
-                    found += [f"{folder}/{name}" for name in names if _is_importable(f"{folder}/{name}")]
+                    modules = [f"{folder}/{name}" for name in names if _is_importable(f"{folder}/{name}")]
+                    found += modules if ".git" in names else self._less_other_projects(folder, modules)
         return found
+
+    def _less_other_projects(self, folder: str, modules: list[str]) -> list[str]:
+        """A folder such as ~/code holds many repositories, of which only those count that the job's code mentions."""
+        unnamed = {os.path.basename(each) for each in modules if os.path.exists(f"{each}/.git")}
+        unnamed -= set(self.search.words)
+        pending: list[tuple[str, Listing | None]] = [(self.root, self._code)]
+        pending += [
+            (each, None) for each in modules if os.path.basename(each) in self.search.words and os.path.isdir(each)
+        ]
+        while unnamed and pending:
+            top, listing = pending.pop()
+            for path, stamp in stamps(self._list(top, set()) if listing is None else listing):
+                if unnamed and path.endswith(_TEXTS) and stamp[1] < 1 << 20:
+                    text = read_text(f"{top}/{path}")
+                    named = {name for name in unnamed if name in text and re.search(rf"\b{name}\b", text)}
+                    pending += [(f"{folder}/{name}", None) for name in named]
+                    unnamed -= named
+        return [each for each in modules if each == self.root or os.path.basename(each) not in unnamed]
 
     def _list_modules(self, modules: Iterable[str]) -> dict[str, Listing]:
         by_folder: dict[str, set[str]] = {}
@@ -161,6 +205,10 @@ class LibraryListings:
             return
         if os.path.isdir(path):
             self.sent[path] = self._list(path, set())
+            settings = "".join(read_text(f"{path}/{name}") for name in _PROJECT_FILES)
+            self._versioned += [path] * bool(
+                re.search(r"setuptools[_-]scm|scm_version|-vcs|version(eer|ing)", settings)
+            )
         else:
             folder, name = os.path.split(path)
             self.sent.setdefault(folder, {})[name] = stamp_of(os.stat(path))

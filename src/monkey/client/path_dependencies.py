@@ -37,7 +37,7 @@ def path_dependencies(root: str, env_file: str | None, lines: Iterable[str]) -> 
     def read_uv_project(folder: str) -> None:
         project = read_text(f"{folder}/pyproject.toml")
         sources = "".join(re.findall(r"(?ms)^\[\[?tool\.uv\b.*?(?=^\[|\Z)", project))
-        if re.search(r"\bworkspace\s*=\s*true", sources) and (top := _workspace_of(folder)):
+        if re.search(r"\bworkspace\s*=\s*true", sources) and (top := workspace_of(folder)):
             add(top, ".", is_editable=True)
         for kind, written in re.findall(_UV_SOURCE, read_text(f"{folder}/uv.lock") + sources):
             is_project = os.path.exists(os.path.join(folder, written, "pyproject.toml"))
@@ -55,7 +55,8 @@ def path_dependencies(root: str, env_file: str | None, lines: Iterable[str]) -> 
     return list(found)
 
 
-def _workspace_of(folder: str) -> str | None:
+def workspace_of(folder: str) -> str | None:
+    """The root of the uv workspace that it is in."""
     while folder != "/":
         if "[tool.uv.workspace]" in read_text(f"{folder}/pyproject.toml"):
             return folder

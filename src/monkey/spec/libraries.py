@@ -12,6 +12,7 @@ class Search:
 
     sites: tuple[str, ...] = ()  # site-packages folders, whose editable installs count
     paths: tuple[str, ...] = ()  # on PYTHONPATH; one that is given from the project's root holds on any machine
+    words: tuple[str, ...] = ()  # of the command, which may name a package on those paths
 
 
 @frozen()

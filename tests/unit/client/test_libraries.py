@@ -98,3 +98,10 @@ def test_a_dependency_goes_without_its_ignored_files_and_keys(write):
     files = {"setup.py": "", "README": "", ".gitignore": "out/", "out/x": "", "deploy": key, ".env": "TOKEN=abc"}
     root = write({"project/r.txt": "-e ../a", **{f"a/{name}": text for name, text in files.items()}})
     assert listed(root, Search(), Environment("pip", "r.txt"))[0] == {"../a/setup.py", "../a/README", "../a/.gitignore"}
+
+
+def test_of_a_folder_full_of_repositories_only_those_go_that_are_mentioned(write):
+    texts = {"named": "import second", "second": "", "unrelated": ""}
+    root = write({f"{name}/{file}": text for name, text in texts.items() for file in ("__init__.py", ".git/HEAD")})
+    search = search_of(root, ".", ["PYTHONPATH=.. python -m named.train"], Run(), [], far=False)
+    assert listed(root, search, Environment())[0] == {"../named/__init__.py", "../second/__init__.py"}

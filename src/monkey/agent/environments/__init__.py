@@ -61,9 +61,9 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
         builder.cached("set-up", [], lambda folder: builder.run_setup())
     if order.env_type == "none":
         own.keep_as_it_was(builder)
-    if built := member.record.facts.get("built"):
-        copies.copy_link_trees(runtime.site_folders(f"{built}/env"))
-    elif private.shell is not None:
+    built = member.record.facts.get("built")
+    copies.copy_link_trees([*order.editable_sites, *(runtime.site_folders(f"{built}/env") if built else ())])
+    if not built and private.shell is not None:
         own.adapt(builder)
     env = builder.env
     env.update(threads.variables(member, env, held))

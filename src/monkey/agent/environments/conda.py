@@ -94,10 +94,8 @@ def _gpu_inputs(builder: Builder) -> list[object]:
 
     They are the same on a cluster's login node and on its compute nodes.
     """
-    order = builder.order
-    may_see_one = order.gpu_count or (order.hide_gpus and not order.engine)
     chosen = builder.env.get("CONDA_OVERRIDE_CUDA")
-    return [["cuda", chosen]] if may_see_one or chosen else []
+    return [["cuda", chosen]] if builder.order.gpu_count or chosen else []
 
 
 def _assume_a_gpu(builder: Builder, asked: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import conda_meta, files, runtime
 from ..layout import make_parents
+from ..libraries import is_within
 from . import conda, conda_tool, pins, python
 from .builder import Builder
 
@@ -26,11 +27,14 @@ def activated_by_before(builder: Builder, usual_python: str | None) -> str | Non
 
 def adapt(builder: Builder) -> None:
     """The editable installs of the submitting shell's environment lead to code that may change."""
-    builder.copies.copy_link_trees(builder.order.editable_sites)
-    for site in builder.order.editable_sites:
+    order = builder.order
+    for site in order.editable_sites:
         builder.lend_hook_to(site)
-    if builder.order.local_environments:  # `uv run` would point their editable installs at the job's folder
-        builder.env.setdefault("UV_NO_SYNC", "1")
+        above, found, _ = site.partition("/.venv/lib/")
+        if found and is_within(os.path.dirname(order.origin), above) and os.path.exists(f"{above}/uv.lock"):
+            builder.env.setdefault("UV_PROJECT_ENVIRONMENT", f"{above}/.venv")  # of the workspace around the project
+    if order.local_environments or "UV_PROJECT_ENVIRONMENT" in builder.env:
+        builder.env.setdefault("UV_NO_SYNC", "1")  # `uv run` would point the editable installs at the job's folder
 
 
 def keep_as_it_was(builder: Builder) -> None:
