@@ -8,7 +8,7 @@ import re
 import subprocess
 from typing import Any
 
-from .. import files, manifest, processes, threads
+from .. import background, files, manifest, processes, threads
 from ..order import Unfit, Unprepared
 from . import apptainer, pins
 from .builder import Builder, exports
@@ -30,7 +30,7 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
     if not order.shell:
         return [*argv, *order.command]
     # The container ends with its shell, so the trap makes that wait for a program that is saving its state.
-    return [*argv, *processes.BEST_SHELL, f"trap exit TERM; {order.command[0]}"]
+    return [*argv, *processes.BEST_SHELL, f"trap exit TERM; {background.in_a_container(order.command[0])}"]
 
 
 def _mount_options(builder: Builder, visible: list[str]) -> list[str]:
