@@ -8,8 +8,7 @@ import functools
 import os
 from typing import TYPE_CHECKING, Iterable
 
-from . import files, trees
-from .layout import lay_out
+from . import files
 from .listing import Listing, insert, list_folder, stamps
 
 if TYPE_CHECKING:
@@ -85,6 +84,8 @@ class Copies:
 
     def lay_out(self, *, is_at_origin: bool) -> None:
         """At the origin, what was not frozen, such as a package's data, is still reached through links."""
+        from .layout import lay_out  # The client imports this module at every submit.
+
         order, member = self.order, self.member
         for path, copy in self.libraries.items():
             for digest in _snapshots(order, path):
@@ -121,6 +122,8 @@ class Copies:
 
 def list_written(member: Member) -> Listing:
     """The files that the job has made or changed in its libraries, from their common folder."""
+    from . import trees
+
     written: Listing = {}
     started_ns = (member.record.facts.get("started_at", 0) - 1) * 1e9  # code is laid out with a time before that
     for library, name in _names(member.order).items():

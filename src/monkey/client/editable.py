@@ -62,7 +62,8 @@ def _sites_of(prefix: str) -> Iterator[str]:
 
 def installs_in(site: str) -> tuple[list[str], list[str]]:
     """What its editable installs lead to: folders to search, and single packages or modules."""
-    folders, modules = [], []
+    folders: list[str] = []
+    modules: list[str] = []
     for name in _names(site):
         for line in read_text(f"{site}/{name}").splitlines() if name.endswith(".pth") else ():
             if line.startswith(("import ", "import\t")):

@@ -6,6 +6,7 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
+    from typing import Sequence
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -67,7 +68,7 @@ class _BuiltModuleFinder:
     """Finds what an editable install wrote into the source tree, such as an extension or a _version.py."""
 
     @staticmethod
-    def find_spec(name: str, path: "list[str] | None" = None, target: object = None) -> "ModuleSpec | None":
+    def find_spec(name: str, path: "Sequence[str] | None" = None, target: object = None) -> "ModuleSpec | None":
         from importlib.machinery import PathFinder
 
         folders = [
@@ -112,7 +113,7 @@ class _WandbFinder:
             self.is_searching = False
         try:
             import monkey_wandb  # type: ignore[import-not-found]
-        except ImportError:  # the script has taken this folder off its path
+        except (ImportError, SyntaxError):  # the script has taken this folder off its path, or its Python is old
             return spec
         return spec and monkey_wandb.listening(spec)
 
@@ -141,5 +142,7 @@ if __name__ == "sitecustomize":
     if "MONKEY_NUM_NODES" in os.environ or "SLURM_NTASKS" in os.environ:
         sys.meta_path.insert(0, __import__("monkey_lightning").Finder())
     sys.meta_path.insert(0, _WandbFinder())
-    sys.meta_path += [_BuiltModuleFinder()] * bool(_BUILDS) + [_LastResort()]
+    if _BUILDS:
+        sys.meta_path.append(_BuiltModuleFinder())
+    sys.meta_path.append(_LastResort())
     _run_the_hidden_sitecustomize()
