@@ -67,6 +67,8 @@ def test_a_job_finishes_and_its_machine_ends_while_the_core_is_off(cloud):
     assert (len(info["attempts"]), info["metrics"]) == (1, {"loss": 0.25})
     assert (monkey.log(small), files_in(monkey.output(small))) == ("before\nloss: 0.25\n", {"o.txt": "42\n"})
     assert monkey.until_state(large, "succeeded")["output_instance"] == name
+    at_home = {blob.read_bytes()[:5] for blob in monkey.home.glob("site/store/blobs/*/*")}
+    assert b"note\n" in at_home and b"1\n2\n3" not in at_home
     cloud.until_none_left()
     both = [monkey.info(job) for job in (small, large)]
     ended = max(datetime.fromisoformat(each["attempts"][0]["ended_at"]) for each in both)

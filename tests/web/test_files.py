@@ -73,8 +73,8 @@ def test_outputs(monkey, site, provider, ended):
 
 
 def test_outputs_of_earlier_attempts_are_marked_and_can_be_chosen(monkey, page, site):
-    line = "mkdir -p out; echo $MONKEY_ATTEMPT > out/n; [ $MONKEY_ATTEMPT = 2 ] || { echo best > best.txt; exit 1; }"
-    job = monkey.run("--persist", "out", "--retries", 1, line)
+    line = "mkdir -p out; echo $MONKEY_ATTEMPT > out/n; [ $MONKEY_ATTEMPT = 2 ] || echo best > best.txt; exit 1"
+    job = monkey.run("--persist", "out", "--retries", 1, line, state="failed")
     page.goto(base := f"/jobs/{job}/outputs")
     expect(page.locator("#entries tr", has_text="best.txt")).to_contain_text("from attempt 1")
     assert "<li>best</li>" in site.get(f"{base}?path=best.txt").text

@@ -135,6 +135,10 @@ def _remove_leftovers(site: Site, needed: Needed) -> None:
         with contextlib.suppress(FileNotFoundError):
             if os.stat(path).st_ctime < now - _DAY:
                 site.throw_away(path)
+    for name in () if needed.launches else _names(site, "agents"):  # a job runs on with the version that started it
+        with contextlib.suppress(FileNotFoundError):
+            if f"/{name}/" not in __file__ and os.stat(f"{site.path}/agents/{name}").st_ctime < now - cache.LIFE:
+                site.throw_away(f"{site.path}/agents/{name}")
     for name in set(_names(site, "stopped")) - needed.launches:
         with contextlib.suppress(FileNotFoundError):
             if os.stat(f"{site.path}/stopped/{name}").st_mtime < now - _MARKER_LIFE:

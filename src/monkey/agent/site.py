@@ -48,7 +48,8 @@ class Site:
         with contextlib.suppress(FileExistsError):
             os.symlink(files.unique_name()[:8], self.id_link)
         for name in ("launches", "logs", "stopped", "trash", "work"):
-            netfs.make_folders(f"{self.path}/{name}")
+            with contextlib.suppress(FileExistsError):  # another host is making the site too
+                netfs.make_folders(f"{self.path}/{name}")
 
     def lock(self, path: str, *, patience: float | None = None) -> ContextManager[int]:
         """Keep out all others who use this site, on whichever host."""

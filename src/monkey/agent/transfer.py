@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import itertools
 import os
+import socket
 from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 
 from . import files, manifest, netfs, outline
@@ -152,7 +153,7 @@ def _fetch_blobs(writer: Writer, channel: Channel, wanted: list[tuple[str, int]]
     wanted.sort(key=lambda blob: not offsets[blob[0]])  # or another break would lose what was just inherited
     channel.send(blobs=[(digest, offsets[digest]) for digest, _ in wanted], total=total - sum(offsets.values()))
     for digest, size in wanted:
-        part = store.temporary_path(f"{digest}.{files.unique_name()}.part") if size >= _RESUMABLE else None
+        part = store.temporary_path(f"{digest}.{files.unique_name()}{_part_suffix()}") if size >= _RESUMABLE else None
         _receive_blob(channel, paths[digest], digest, part)
         writer.stage(paths[digest], digest, size)
 
@@ -164,12 +165,24 @@ def _inherit(store: Store, parts: list[str], digest: str, path: str) -> int:
         return 0
     longest = max(starts, key=files.size_of)
     with contextlib.suppress(FileNotFoundError), open(longest, "r+b") as file:
-        try:
-            files.take_lock(file.fileno(), patience=0)
+        if longest.endswith(_part_suffix()) and _is_unlocked(file.fileno()):
             os.rename(longest, path)
-        except (files.Busy, OSError):  # its receiver may be at work, or waiting on a link that was cut
+        else:  # its receiver may be at work, or waiting on a link that was cut
             files.copy_file(longest, path)
     return files.size_of(path)
+
+
+def _part_suffix() -> str:
+    """Only its own host can tell by `flock` whether a part's receiver lives."""
+    return f".{socket.gethostname()}.part"
+
+
+def _is_unlocked(descriptor: int) -> bool:
+    try:
+        files.take_lock(descriptor, patience=0)
+    except (files.Busy, OSError):
+        return False
+    return True
 
 
 def _receive_blob(channel: Channel, path: str, digest: str, part: str | None) -> None:
