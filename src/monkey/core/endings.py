@@ -59,7 +59,7 @@ def _judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str
     if ending.cause == Cause.CANCELLED:
         return Outcome.CANCELLED, ending.detail
     if ending.cause == Cause.TIME_LIMIT and not member.checkpointed and not launch.stop:
-        advice = f"{HOW_TO_RESUME}, or raise the provider's `time`"
+        advice = f"{HOW_TO_RESUME}, or give it more with `monkey retry --time`"
         story = "after starting over" if member.started_over else "with no new checkpoint"
         return Outcome.FAILED, f"{ending.detail} {story}, so another attempt would get no further; {advice}"
     return Outcome.INTERRUPTED, interruption(launch, member)
