@@ -19,6 +19,7 @@ class Home:
         self.ballast = self.join("ballast")
         self.core_lock = self.join("core.lock")
         self.core_record = self.join("core.json")
+        self.stop_request = self.join("core.stop")  # from a command on another host that shares the home
         # Results are brought home to this site, and the local provider runs jobs in it.
         self.site = self.join("site")
         self.store = self.join("site", "store")

@@ -98,7 +98,9 @@ def _status(*, start: bool) -> dict[str, Any]:
     try:
         return {"running": True, **where, **asker.get("core")}
     except NotRunning:
-        return {"running": False, "pid": None, **where}
+        from monkey.client.core_process import other_host
+
+        return {"running": False, "pid": None, **where, "elsewhere": None if asker.far else other_host(asker.home)}
 
 
 def _print_status(status: dict[str, Any], as_json: bool) -> None:
@@ -107,6 +109,8 @@ def _print_status(status: dict[str, Any], as_json: bool) -> None:
     where = f"at {status['address']}" if status["address"] else f"for {status['home']}"
     if as_json:
         print_json(status)
+    elif host := status.get("elsewhere"):
+        click.echo(f"The core {where} is on {host}. After `monkey core stop`, any command starts one here.")
     elif not status["running"]:
         click.echo(f"No core is running {where}. Any command starts one.")
     else:

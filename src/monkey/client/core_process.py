@@ -3,12 +3,21 @@
 import contextlib
 import os
 import signal
+import socket
 from typing import Literal, Self
 
 from monkey._home import Home
-from monkey.agent import files, processes
+from monkey.agent import files, mounts, netfs, processes
 
 Activity = Literal["suspended", "idle", "working"]
+
+
+def other_host(home: Home) -> str | None:
+    """The one that has the home's core, if the home is shared and that is not this one."""
+    if not (mounts.is_on_network(home.path) and netfs.refresh(home.core_record)):
+        return None
+    host: str = (files.read_json(home.core_record) or {}).get("host", "another machine")
+    return None if host == socket.gethostname() else host
 
 
 class CoreProcess:

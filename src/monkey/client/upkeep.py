@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,9 +13,9 @@ from monkey._errors import MonkeyError, UsageError
 from monkey._home import Home
 from monkey.agent import files
 from monkey.client.connection import Client, NotRunning
-from monkey.client.core_process import CoreProcess
+from monkey.client.core_process import CoreProcess, other_host
 from monkey.client.launcher import start_lock
-from monkey.client.watch import Frozen, note
+from monkey.client.watch import NOTE_AFTER, Frozen, note
 
 # In seconds.
 _TO_ANSWER = 60  # for a core that is busy
@@ -31,20 +32,46 @@ def core_stopped(home: Home) -> Iterator[bool]:
 
 def stop_core(home: Home) -> bool:
     """One that is frozen is killed. That loses nothing, since every start of a core is a recovery."""
+    if host := other_host(home):
+        _stop_from_afar(home, host)
+        return True
     was_running = False
     with contextlib.suppress(Frozen):
         with contextlib.suppress(NotRunning):
             was_running = bool(Client(home, autostart=False, patience=_TO_ANSWER).post("core/stop"))
         if _has_ended(home):
+            _release(home)
             return was_running
     if not (process := CoreProcess.of(home)):
         raise MonkeyError(f"The core does not stop, and its process cannot be seen from here. See {home.core_record}.")
     process.kill()
     if not _has_ended(home):
         raise MonkeyError(f"The core (process {process.pid}) does not end when killed. Check the disk of {home.path}.")
-    files.remove(home.core_record)
+    _release(home)
     note(f"The core (process {process.pid}) did not stop when asked, so it was killed.")
     return True
+
+
+def _stop_from_afar(home: Home, host: str) -> None:
+    """No socket reaches it, but it looks for a file."""
+    files.write_atomically(home.stop_request, b"")
+    began = time.monotonic()
+    while other_host(home):
+        if time.monotonic() - began > NOTE_AFTER:
+            note(f"Still waiting for the core on {host} to stop.")
+        if time.monotonic() - began > _TO_STOP:
+            raise MonkeyError(
+                f"The core on {host} does not react. Run `monkey core stop` there. If {host} has restarted or is "
+                f"gone for good, remove {home.core_record}."
+            )
+        time.sleep(0.2)
+
+
+def _release(home: Home) -> None:
+    """A core that was killed has left its claim on a shared home."""
+    with contextlib.suppress(files.Busy), files.locked(home.core_lock, patience=0):
+        if not other_host(home):
+            files.remove(home.core_record)
 
 
 def _has_ended(home: Home) -> bool:

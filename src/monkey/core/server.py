@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Literal
 from monkey import __version__
 from monkey._home import Home
 from monkey.agent import files
-from monkey.core import status_file
+from monkey.core import status_file, tenancy
 from monkey.core.ballast import Ballast
 from monkey.core.core import Core
 from monkey.core.dashboard import dashboard_of
@@ -55,12 +55,12 @@ def serve(home: Home, *, on_network: bool) -> Ending:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 8192 if hard < 0 else min(hard, 8192)), hard))
     Ballast(home.ballast).make_room()  # even opening the database takes some
     db = Database(open_home(home, on_network=on_network))
-    ending = asyncio.run(_serve(home, db))
+    ending = asyncio.run(_serve(home, db, on_network))
     db.close()
     return ending
 
 
-async def _serve(home: Home, db: Database) -> Ending:
+async def _serve(home: Home, db: Database, on_network: bool) -> Ending:
     core = Core(home, db)
     await core.open()
     await asyncio.sleep(0.001)  # the agents get going, and start up while the rest is imported
@@ -87,7 +87,7 @@ async def _serve(home: Home, db: Database) -> Ending:
     gc.enable()
     dashboard = dashboard_of(core)
     resuming = asyncio.create_task(dashboard.resume())
-    await _tick(front, path)
+    await _tick(front, path, on_network)
     ending: Ending = "restart" if front.restarts else "stop" if core.stopping.is_set() else "ousted"
     server.should_exit = True
     resuming.cancel()
@@ -107,7 +107,7 @@ def _say_ready() -> None:
     os.dup2(null, 2)
 
 
-async def _tick(front: "Front", socket_path: str) -> None:
+async def _tick(front: "Front", socket_path: str, on_network: bool) -> None:
     """The little that no event announces. Returns when the core should stop."""
     core = front.core
     inode, ticks, outdated = os.stat(socket_path).st_ino, 0, True
@@ -130,6 +130,8 @@ async def _tick(front: "Front", socket_path: str) -> None:
             if core.team.listen and ticks % _TICKS_TO_UPKEEP == 0:
                 await front.listener().keep_up()
             if ticks % _TICKS_TO_A_POLL == 0:
+                if on_network and tenancy.is_asked_to_stop(core.home):
+                    core.stopping.set()
                 core.reconciler.poll()
                 core.treasury.review()
                 core.ballast.restore()

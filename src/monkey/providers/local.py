@@ -1,12 +1,20 @@
 """The core's own machine. Its site is the one that results are brought home to, so no file has to travel."""
 
+import math
 import sys
 
 from monkey.providers.connection import HERE, Transport
+from monkey.providers.contract import Context
 from monkey.providers.machines import Host, MachineProvider
+from monkey.spec.provider import ProviderSpec
 
 
 class LocalProvider(MachineProvider):
+    def __init__(self, spec: ProviderSpec, context: Context) -> None:
+        super().__init__(spec, context)
+        # A job that runs on another host of a shared home will write its result here, so it is never run twice.
+        self.lost_after = math.inf
+
     def host_names(self) -> list[str]:
         return ["localhost"]
 
