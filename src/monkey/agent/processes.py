@@ -143,7 +143,8 @@ def open_for_writing(members: list[Process]) -> dict[str, bool]:
     opened: dict[str, bool] = {}
     if members and not HAS_PROC:
         pids = ",".join(str(process.pid) for process in members)
-        listed = subprocess.run(["lsof", "-w", "+fG", "-F", "aGn", "-p", pids], capture_output=True)
+        # Unless told not to, it looks up the name of each peer, port and user, and waits on the network for them.
+        listed = subprocess.run(["lsof", "-nPl", "-w", "+fG", "-F", "aGn", "-p", pids], capture_output=True)
         writes = appends = False
         for line in os.fsdecode(listed.stdout).splitlines():
             if line.startswith("a"):

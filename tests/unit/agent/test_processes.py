@@ -2,6 +2,7 @@ import contextlib
 import os
 import shutil
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -71,6 +72,16 @@ def test_files_open_for_writing(tmp_path, source):
         f"{tmp_path}/log": True,
     }
     assert processes.open_for_writing([]) == {}
+
+
+def test_lsof_looks_up_no_names(tmp_path, source, monkeypatch):
+    if source == "proc" or not shutil.which("lsof"):
+        pytest.skip("lsof is not used")
+    listed, run = [], subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda *words, **how: listed.append(run(*words, **how)) or listed[-1])
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        processes.open_for_writing([processes.find(os.getpid())])
+        assert b"n127.0.0.1:%d" % server.getsockname()[1] in listed[-1].stdout
 
 
 def test_a_parent_is_signalled_before_its_child_though_pids_have_wrapped(monkeypatch):
