@@ -92,7 +92,7 @@ def test_the_pod_has_what_was_asked_for_and_goes_with_its_secret(monkey, lab):
     lab.kubectl("create --dry-run=server -f -", input=json.dumps(manifest))
     assert "canary" not in plan
 
-    line = f"echo $FROM $TOKEN; df -k /dev/shm | awk 'END {{print $2}}'; mkdir saved; {gate.stepper}"
+    line = f"echo $FROM ${{#TOKEN}}; df -k /dev/shm | awk 'END {{print $2}}'; mkdir saved; {gate.stepper}"
     job = monkey.submit(*options, line, env=secret)
     gate.until_started(1)
     made = {each["kind"]: each for each in of_job(lab, job)}
@@ -105,7 +105,7 @@ def test_the_pod_has_what_was_asked_for_and_goes_with_its_secret(monkey, lab):
     gate.path.touch()
     monkey.until_state(job, "succeeded")
     variable, token, shm_kilobytes = monkey.log(job).split()[:3]
-    assert (variable, token) == ("template", "canary")
+    assert (variable, token) == ("template", "6")
     assert int(shm_kilobytes) > 64 * 1024
     until(lambda: not of_job(lab, job), "all of it to be removed")
 

@@ -61,9 +61,8 @@ def test_rules_that_come_later_and_a_quota_on_limits(space):
 @pytest.mark.parametrize("project", ["requirements.txt", "uv"])
 def test_an_arbitrary_user_id_builds_an_environment(space, project):
     index = {"PIP_INDEX_URL": mirror.INDEX, "PIP_TRUSTED_HOST": mirror.ADDRESS, "UV_DEFAULT_INDEX": mirror.INDEX}
-    shutil.copy(
-        next(Path("/usr/lib").glob("*/libgcc_s.so.1")), space.lab.volume
-    )  # uv needs it, and the image lacks it.
+    for name in ("libgcc_s.so.1", "librt.so.1", "libpthread.so.0", "libdl.so.2"):  # The image lacks what uv needs.
+        shutil.copy(next(Path("/usr/lib").glob(f"*/{name}")), space.lab.volume)
     index["LD_LIBRARY_PATH"] = "/shared"
     container = {"name": "job", "env": [{"name": name, "value": value} for name, value in index.items()]}
     space.use(pod_template={"spec": {"securityContext": {"runAsUser": 1000650000}, "containers": [container]}})

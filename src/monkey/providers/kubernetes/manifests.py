@@ -18,7 +18,7 @@ PRIVATE_FILE = "/var/run/monkey/private.json"
 PRIVATE_VOLUME = "private"
 CORE, NAME, ATTEMPT = "monkey/core", "monkey/name", "monkey/attempt"
 _LABELS = {"app.kubernetes.io/managed-by": "monkey"}
-_GATEWAY = {"cpu": "500m", "memory": "512Mi"}
+_GATEWAY = {"cpu": "250m", "memory": "512Mi"}
 _KEPT_FOR = 30 * 86400  # a finished Job, in case the core never returns
 
 # Waits for its order, but only while a core is at work in the pod or lately was. A gateway's order never comes.
