@@ -66,7 +66,21 @@ def open_or_create(path: str, flags: int) -> int:
 
 def make_folders(path: str, mode: int = 0o777) -> None:
     """`os.makedirs` fails if another node has made one of them since this one found it absent."""
-    retry(lambda: os.makedirs(path, mode, exist_ok=True), path)
+    try:
+        _make_folder(path, mode)
+    except FileNotFoundError:
+        make_folders(os.path.dirname(os.path.abspath(path)))
+        _make_folder(path, mode)
+
+
+def _make_folder(path: str, mode: int) -> None:
+    try:
+        os.mkdir(path, mode)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and not os.path.isdir(path):
+            refresh(path)
+        if not os.path.isdir(path):
+            raise
 
 
 def size_of(path: str, expected: int = 0) -> int:
