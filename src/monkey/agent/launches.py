@@ -7,7 +7,7 @@ import os
 import time
 from typing import Any, Callable
 
-from . import downloads, files, inputs, processes, written
+from . import downloads, files, inputs, mounts, processes, written
 from .forks import Forks
 from .order import Order, Private
 from .record import Record
@@ -17,7 +17,7 @@ from .site import Launch, Site
 
 class Launches:
     def __init__(self, site: Site, sole_host: bool) -> None:
-        """`sole_host`: no other machine uses this site, whatever this one was called before."""
+        """`sole_host`: it is a home, so unless that is shared, another name is this machine as it was called before."""
         self.site = site
         self.sole_host = sole_host
         self.forks = Forks(site)
@@ -63,7 +63,7 @@ class Launches:
             self.site.ring(launch.name)
 
     def _is_ours(self, facts: dict[str, Any]) -> bool:
-        return self.sole_host or facts.get("host") == self.site.host
+        return facts.get("host") == self.site.host or (self.sole_host and not mounts.is_on_network(self.site.path))
 
     def _is_running(self, facts: dict[str, Any]) -> bool:
         return facts.get("boot") == processes.boot_id() and processes.is_alive(facts["runner"])
