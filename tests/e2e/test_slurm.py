@@ -12,6 +12,17 @@ from tests.harness import files_in, kill, until
 pytestmark = pytest.mark.xdist_group("slurm")
 
 SAYS_WHAT_IT_HAS = "echo $SLURM_CPUS_ON_NODE $CONDA_PREFIX; cat $SLURM_SUBMIT_DIR/d/a"
+SAVES_ON_A_SIGNAL = """
+import os, pathlib, signal, sys, time
+def save(number, _):
+    if not os.path.exists("last.pt"):
+        pathlib.Path("last.pt").write_bytes(b"saved")
+        os.system("scontrol requeue $SLURM_JOB_ID") if number == signal.SIGUSR1 else sys.exit()
+if not os.path.exists("last.pt"):
+    signal.signal(signal.SIGUSR1, save), signal.signal(signal.SIGTERM, save)
+    pathlib.Path(sys.argv[1]).touch()
+    time.sleep(600)
+"""
 ON_TWO_NODES = """\
 #!/bin/bash
 #SBATCH --job-name=mine --nodes=2
@@ -87,8 +98,8 @@ def test_resources_and_options_reach_slurm_as_text(monkey, lab):
     options = ["--cpus", "2", "--memory", "1G", "--gpus", "t4:2", "--secret", "TOKEN"]
     plan = monkey("run", "--dry-run", *options, "true", env={"TOKEN": "canary"}).stdout
     assert "#SBATCH --cpus-per-task=2\n#SBATCH --mem=1024M\n#SBATCH --gres=gpu:t4:2\n" in plan
-    job = monkey.run(*options, "echo $CUDA_VISIBLE_DEVICES $FROM $TOKEN $SLURM_JOB_NAME", env={"TOKEN": "canary"})
-    assert monkey.log(job) == "0,1 module canary bash\n"
+    job = monkey.run(*options, "echo $CUDA_VISIBLE_DEVICES $FROM ${#TOKEN} $SLURM_JOB_NAME", env={"TOKEN": "canary"})
+    assert monkey.log(job) == "0,1 module 6 bash\n"
     assert monkey.info(job)["attempts"][0]["node"] == "n2"
     for fact in ("TimeLimit=00:30:00", "CPUs/Task=2", "MinMemoryNode=1G", "Nice=5", f"Comment={comment} "):
         assert fact in show(lab, job)
@@ -144,6 +155,19 @@ def test_at_the_time_limit_a_batch_script_gets_its_own_signal_and_each_task_one_
     lab.login.run(f"scancel --batch --signal=USR1 {slurm_id(lab, job)}")
     assert "time limit of 1m with no new checkpoint" in monkey.until_state(job, "failed")["reason"]
     assert [line for line in monkey.log(job).splitlines() if "error:" not in line] == ["warned", "term", "term"]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("how", ["requeues itself", "exits"])
+def test_what_sruns_task_saves_on_its_signal_is_there_in_the_next_attempt(monkey, lab, gate, how):
+    monkey.write("task.py", SAVES_ON_A_SIGNAL)
+    asked = "--signal=USR1@30" if how == "requeues itself" else ""
+    monkey.write("job.sbatch", f"#SBATCH -t 1 {asked}\nsrun python3 task.py {gate}.1\necho finished")
+    job = monkey.submit("bash", "job.sbatch")
+    started(gate, 1)
+    lab.login.run(f"scancel --batch --signal=USR1 {slurm_id(lab, job)}")
+    assert outcomes(monkey.until_state(job, "succeeded")) == ["interrupted", "succeeded"]
+    assert monkey.log(job).count("finished") == 1
 
 
 def test_a_submit_limit_that_none_of_the_users_jobs_fills_is_a_refusal(monkey, lab):

@@ -14,6 +14,7 @@ from typing import Any, Iterator
 
 from .. import netfs, runtime
 from ..order import Cause, Order
+from ..record import Record
 from ..site import Launch, Site
 from . import slurm, steps
 from .batch import Batch
@@ -45,12 +46,19 @@ class AllocationRunner(EngineRunner):
         super().__init__(launch, order)
         self._cause: str | None = None  # of Slurm's warning, once that has been asked
         self._warned_all = False  # Slurm has signalled the command too
+        self._requeued_itself = False
         self._continued_at = -math.inf
         signal.signal(signal.SIGUSR1, self._on_signal)
         signal.signal(signal.SIGCONT, self._on_continue)
         self._limit = order.request.get("time") or math.inf
         self._ends_at = time.monotonic() + self._limit
         self._ask_slurm(patience=20)
+
+    def _take_charge(self, record: Record) -> None:
+        super()._take_charge(record)
+        if not self.order.gang:  # a gang's other members are steps too, and have runners of their own
+            plain, self.command = self.command, steps.StepsCommand(self.member, self.wakeup, _job_id())
+            self.command.on_output = plain.on_output
 
     def _on_continue(self, *_: object) -> None:
         self._continued_at = time.monotonic()
@@ -103,51 +111,44 @@ class AllocationRunner(EngineRunner):
         if cause in (Cause.SIGNALLED, Cause.TIME_LIMIT):
             with contextlib.suppress(OSError):  # Slurm may kill this process before the command has ended
                 self.member.record.add(stopping=self._explained({"cause": cause}))
-            if self.order.batch_script.get("signal") and not self._warned_all and self._signal_script():
-                self.command.stop(1, warn=False)  # it has saved, and may run on until Slurm kills this process too
-            else:
-                self._stop_command(max(1, min(self.order.grace, (self._ends_at - time.monotonic()) * 2 / 3)))
-        elif cause and cause != Cause.VANISHED:
-            self._stop_command(self.order.grace)
+            if self.order.batch_script.get("signal") and not self._warned_all:
+                self._signal_script()
+            grace = max(1, min(self.order.grace, (self._ends_at - time.monotonic()) * 2 / 3))
+            if self._requeued_itself:  # so it has saved, but it may run on until Slurm kills this process too
+                grace, self._warned_all = 1, True
+            self.command.stop(grace, self.launch.is_stopped_hard, warn=not self._warned_all)
         else:
             super()._wind_up(cause)
         if int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) > 1 and not self.order.gang:
             steps.refresh_files(self.member.project)
 
-    def _signal_script(self) -> bool:
-        """Deliver what its `#SBATCH --signal` asks for, and leave it half of the remaining time to act on that.
-
-        Returns whether it has had itself requeued, as Lightning does.
-        """
+    def _signal_script(self) -> None:
+        """Deliver what its `#SBATCH --signal` asks for, and leave it half of the remaining time to act on that."""
         asked, _, seconds = self.order.batch_script["signal"].partition("@")
         self.command.thaw()
-        self.warned = False
         if not asked.startswith("B:"):
             steps.signal_tasks(_job_id(), asked)
         elif self.command.code is None:
-            os.kill(self.member.record.facts["leader"][0], getattr(signal, f"SIG{asked[2:]}"))
-        deadline = time.monotonic() + min(float(seconds), self._ends_at - time.monotonic()) / 2
-        while self.command.code is None and time.monotonic() < deadline and not self.launch.is_stopped():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.member.record.facts["leader"][0], getattr(signal, f"SIG{asked[2:]}"))
+        began = time.monotonic()
+        deadline = began + min(float(seconds), self._ends_at - began) / 2
+        # Slurm begins to end a job with SIGCONT.
+        while self.command.code is None and self._continued_at < began and time.monotonic() < deadline:
+            if self.launch.is_stopped():
+                return
             self.command.wait(0.5)
             self.member.beat()
-            if self.warned and self._ask_slurm(_QUICKLY).get("JobState", "RUNNING") != "RUNNING":
-                return True
-            self.warned = False  # that was only Slurm's own warning of the time limit
-        self.warned = True
-        return False
-
-    def _stop_command(self, grace: float) -> None:
-        # A gang's other members are steps too, and have runners of their own.
-        has_steps = not (self._warned_all or self.order.gang) and steps.are_in(family := self.command.family())
-        if has_steps:
-            steps.warn(_job_id(), family)
-        self.command.stop(grace, self.launch.is_stopped_hard, warn=not (self._warned_all or has_steps))
+        restarts = int(slurm.show(_job_id(), _QUICKLY).get("Restarts", 0))
+        self._requeued_itself = restarts > int(os.environ.get("SLURM_RESTART_COUNT", 0))
 
     def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
         cause = self._hear_warning() if ending["cause"] == Cause.SIGNALLED else ending["cause"]
         if cause == Cause.TIME_LIMIT:
             hours, minutes = divmod(int(self._limit) // 60, 60)
             self.detail = f"it reached Slurm's time limit of {f'{hours}h' * bool(hours)}{f'{minutes}m' * bool(minutes)}"
+        if self._requeued_itself:  # its files are as it meant them to be
+            ending = {**ending, "clean": True}
         if cause == Cause.UNFIT:  # the message begins with the login node's name
             node = os.environ.get("SLURMD_NODENAME", self.launch.site.host)
             ending = {**ending, "detail": f"gave it the node {node}, which {ending['detail']}"}

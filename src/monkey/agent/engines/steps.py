@@ -4,31 +4,42 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
+from typing import Callable
 
 from .. import processes
+from ..command import Command
+from ..member import Member
 from . import slurm
 
-_SPARED = ("srun", "tee")
 
+class StepsCommand(Command):
+    """Its SIGTERM reaches the tasks through Slurm, and never srun, which would answer by killing them."""
 
-def are_in(family: list[processes.Process]) -> bool:
-    return any(each.name == "srun" for each in family)
+    def __init__(self, member: Member, wakeup: int, job: str) -> None:
+        super().__init__(member, wakeup)
+        self._job = job
+        self._direct: set[int] | None = None  # with steps, the processes that this one signals itself
+
+    def stop(self, grace: float, is_urgent: Callable[[], bool] = lambda: False, *, warn: bool = True) -> None:
+        family = self._survivors() if warn and grace else []
+        self._direct = None
+        if any(each.name == "srun" for each in family):
+            own = {os.getpid()}
+            while more := {each.pid for each in family if each.parent in own} - own:
+                own |= more
+            self._direct = {each.pid for each in family if each.pid in own and each.name != "srun"}
+            self.freeze()  # or the script would go on to its next line as the tasks end
+            signal_tasks(self._job, "TERM")
+        super().stop(grace, is_urgent, warn=warn)
+
+    def _gets_warning(self, process: processes.Process) -> bool:
+        return (self._direct is None or process.pid in self._direct) and super()._gets_warning(process)
 
 
 def signal_tasks(job: str, name: str) -> None:
     """On every node. The batch script gets nothing."""
     with contextlib.suppress(slurm.Failed):
         slurm.run(["scancel", "--quiet", f"--signal={name}", job], patience=10)
-
-
-def warn(job: str, family: list[processes.Process]) -> None:
-    """One SIGTERM for each task and each other process, but none for srun, which would answer by killing the tasks."""
-    own = {os.getpid()}
-    while more := {each.pid for each in family if each.parent in own} - own:
-        own |= more
-    processes.send([each for each in family if each.pid in own and each.name not in _SPARED], signal.SIGTERM)
-    signal_tasks(job, "TERM")
 
 
 def refresh_files(folder: str) -> None:
