@@ -11,6 +11,8 @@ from .libraries import read_text
 
 _URL = re.compile(rb'"url": *"([^"]+)"')
 _LOGIN = re.compile(r"(?<=//)[^/@]*@|/t/[^/]+(?=/)")  # a private channel's address may carry a password or a token
+_DEPENDS = re.compile(rb'"depends":\s*\[((?:\s*"[^"]*",?)*)')
+_SYSTEM = re.compile(r"^(_|lib|cuda)|_(linux|osx)-")
 _METADATA = b".dist-info/METADATA"
 
 
@@ -30,21 +32,22 @@ def describe(prefix: str, builds: Iterable[str]) -> tuple[dict[str, Any], set[st
 
     The records list every file and may be megabytes long, so they are searched and not parsed.
     """
-    addresses, with_python, folders = [], [], set()
+    addresses, with_python, folders, needed = [], [], set(), set()
     for build in builds:
         record = b""  # if the package was removed while the job ran
         with contextlib.suppress(OSError), open(f"{prefix}/conda-meta/{build}.json", "rb") as file:
             record = file.read()
         url = _URL.match(record, max(0, record.rfind(b'"url"')))
         addresses.append(_LOGIN.sub("", url[1].decode(errors="replace")) if url else build)
+        if depends := _DEPENDS.match(record, max(0, record.find(b'"depends"'))):
+            needed.update(re.findall(r'"([\w.-]+)[^"]*"', depends[1].decode(errors="replace")))
         end = record.find(_METADATA)
         with_python += [parse(build)[0]] * (end >= 0)
         while end >= 0:
             folders.add(record[record.rfind(b"/", 0, end) + 1 : end].decode(errors="replace") + ".dist-info")
             end = record.find(_METADATA, end + 1)
-    present = {parse(each)[0] for each in addresses}
-    history = " ".join(
-        re.findall(r"(?m)^# (?:update|install|create) specs: *(.*)", read_text(f"{prefix}/conda-meta/history"))
-    )
-    asked = present.intersection(re.findall(r"[\w.-]+", history))
+    # An environment that came from a list of files has asked for every library, also those of one platform alone.
+    history = re.findall(r"(?m)^# \w+ specs: *(.*)", read_text(f"{prefix}/conda-meta/history"))
+    named = {parse(each)[0] for each in addresses}.intersection(re.findall(r"[\w.-]+", " ".join(history)))
+    asked = [name for name in named - needed if name in with_python or not _SYSTEM.search(name)]
     return {"conda": addresses, "conda_python": with_python, "conda_asked": sorted(asked)}, folders

@@ -18,12 +18,19 @@ def test_condas_packages_are_pinned_though_they_name_the_folder_of_their_build(t
         (folder / "direct_url.json").write_text('{"url": "file:///home/conda/work"}')
     (records := tmp_path / "env/conda-meta").mkdir()
     url = "https://me:password@conda.example.org/main/noarch/six-1.16-py_0.conda"
-    record = {"files": ["lib/python3.11/site-packages/six-1.16.dist-info/METADATA"], "url": url}
+    record = {
+        "depends": ["zlib >=1"],
+        "files": ["lib/python3.11/site-packages/six-1.16.dist-info/METADATA"],
+        "url": url,
+    }
     (records / "six-1.16-py_0.json").write_text(json.dumps(record))
-    (records / "history").write_text("# update specs: ['six=1.16', 'removed']\n")
+    for name in ("zlib", "libgcc"):
+        (records / f"{name}-1-0.json").write_text("{}")
+    (records / "history").write_text("# update specs: ['six=1.16', 'removed', 'zlib', 'libgcc']\n")
     described = runtime.describe_prefix(f"{tmp_path}/env", str(tmp_path))
     assert pins.requirements(described) == {"six": "1.16"}
-    assert (described["conda"], described["conda_asked"]) == ([f"{CHANNEL}/noarch/six-1.16-py_0.conda"], ["six"])
+    assert described["conda"] == ["libgcc-1-0", f"{CHANNEL}/noarch/six-1.16-py_0.conda", "zlib-1-0"]
+    assert described["conda_asked"] == ["six"]
 
 
 @pytest.mark.parametrize(
