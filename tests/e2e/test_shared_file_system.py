@@ -99,6 +99,29 @@ def test_a_save_is_noticed_a_stop_is_heard_and_the_job_goes_on_from_there(cluste
     assert monkey.log(job) == "from step 0\nfrom step 1\n"
 
 
+def test_saves_of_one_size_within_one_second_each_get_their_checkpoint(cluster):
+    """The file system keeps whole seconds, and of these three at least two would be within one."""
+    _, monkey = cluster
+    save = "import monkey\nfor step in '123': open('step', 'w').write(step); monkey.checkpoint()"
+    monkey.write("save.py", save)
+    job = monkey.submit("--retries", "1", "cat step 2> /dev/null && exit; python3 save.py; exit 1")
+    monkey.until_state(job, "succeeded")
+    assert monkey.log(job) == "3"
+
+
+def test_a_log_that_lost_its_end_at_the_site_says_so(monkey):
+    gate = monkey.gate()
+    job = monkey.submit(f"echo first; {gate.wait}; echo last")
+    monkey.until_logged(job, "first")
+    monkey.kill_core()
+    gate.open()
+    (record,) = monkey.home.glob("site/launches/*/*.record")
+    until(lambda: b'"done": true' in record.read_bytes(), "the job to end by itself")
+    next(monkey.home.glob("site/logs/*/*.log")).write_text("first\n")
+    monkey.until_state(job, "succeeded")
+    assert "the end of its log is missing" in monkey("logs", job).stderr
+
+
 def test_a_gang_and_a_job_that_waits_for_its_output(cluster):
     _, monkey = cluster
     gang = monkey.submit("--nodes", "2", "mkdir out; echo $RANK > out/rank; echo done $RANK")
