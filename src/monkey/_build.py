@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_PACKAGE = os.path.dirname(os.path.realpath(__file__))
+PACKAGE = os.path.dirname(os.path.realpath(__file__))
 
 
 class Build(NamedTuple):
@@ -18,12 +18,12 @@ class Build(NamedTuple):
     @classmethod
     def on_disk(cls) -> "Build":
         """What a core that started now would be, even if this process was loaded before an upgrade."""
-        found = sorted(_files(_PACKAGE, ""))
-        with open(f"{_PACKAGE}/__init__.py") as file:
+        found = sorted(_files(PACKAGE, ""))
+        with open(f"{PACKAGE}/__init__.py") as file:
             version = file.read().partition('__version__ = "')[2].partition('"')[0]
         schema = max(name.rpartition("/")[2][:4] for name, _, _ in found if "/migrations/versions/0" in name)
         content = zlib.crc32(ascii([each[:2] for each in found]).encode())
-        return cls(_PACKAGE, version, schema, f"{content:08x}", max(each[2] for each in found))
+        return cls(PACKAGE, version, schema, f"{content:08x}", max(each[2] for each in found))
 
     @property
     def label(self) -> str:

@@ -16,7 +16,7 @@ from monkey.spec.job import Code
 _NEVER = {".git", "monkey-output", "__pycache__"}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class CodeListing:
     listing: Listing = field(default_factory=dict)
     commit: str | None = None

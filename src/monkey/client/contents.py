@@ -1,6 +1,5 @@
 """What a job gets of a project beyond the files that git would list, and what stays behind."""
 
-import binascii
 import contextlib
 import os
 from collections import defaultdict
@@ -177,9 +176,11 @@ class Contents:
         return {path: topic for path, topic in self._topics.items() if topic != "named" and not self.answers.get(topic)}
 
     def encoded_files(self, *, far: bool) -> dict[str, str]:
+        from binascii import b2a_base64
+
         staying = self.staying() if far else {}
         return {
-            path: binascii.b2a_base64(content, newline=False).decode()
+            path: b2a_base64(content, newline=False).decode()
             for path, content in self.files.items()
             if path not in staying
         }

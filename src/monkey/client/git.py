@@ -12,7 +12,7 @@ from monkey.client.project import git_top
 _OF_A_HOOK = {"GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Status:
     commit: str | None = None
     branch: str | None = None

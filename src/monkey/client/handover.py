@@ -9,8 +9,9 @@ import os
 import time
 from typing import TYPE_CHECKING, Any
 
-from monkey._build import Build
+from monkey._build import PACKAGE, Build
 from monkey._home import Home
+from monkey.client.caches import Cache
 from monkey.client.watch import note
 
 if TYPE_CHECKING:
@@ -32,7 +33,20 @@ def is_new(home: Home) -> bool:
     if (home.path, record) in _considered:
         return False
     _considered.add((home.path, record))
-    return _build_in(home) != Build.on_disk()
+    return _build_in(home) != _installed(home)
+
+
+def _installed(home: Home) -> Build:
+    """Every command asks, so the files are looked at only when a folder has changed, as installers and git make it."""
+    cache = Cache(home, f"1 build {PACKAGE}")
+    known = cache.load()
+    with contextlib.suppress(OSError):
+        if known and all(os.stat(path).st_ctime_ns == changed for path, changed in known["times"].items()):
+            return Build(*known["build"])
+    folders = [folder for folder, _, _ in os.walk(PACKAGE) if "__pycache__" not in folder]
+    times = {path: os.stat(path).st_ctime_ns for path in (*folders, f"{PACKAGE}/__init__.py")}
+    cache.save({"times": times, "build": tuple(build := Build.on_disk())})
+    return build
 
 
 def consider(client: "Client") -> None:

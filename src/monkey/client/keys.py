@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import glob
 import os
 import re
 import stat
@@ -115,8 +114,8 @@ def _read(path: str) -> bytes:
 
 def _paths(home: Home) -> list[str]:
     paths = []
-    for record in glob.glob(f"{glob.escape(home.path)}/clouds/*/account.json"):
-        environ = (files.read_json(record) or {}).get("environ") or {}
+    for cloud in files.names_in(home.join("clouds")):
+        environ = (files.read_json(home.join("clouds", cloud, "account.json")) or {}).get("environ") or {}
         paths += [*_USUAL, *(environ[name] for name in _VARIABLES if name in environ)]
     with contextlib.suppress(FileNotFoundError), open(home.providers_file, "rb") as file:
         if b"credentials" in file.read().replace(b"\0", b""):  # parsing it would slow everyone else's submits

@@ -1,6 +1,5 @@
 """The paths of a project that a command names."""
 
-import glob
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -47,6 +46,8 @@ def _paths(here: str, word: str, is_written: bool) -> list[str]:
     if not word or len(word) > _LONGEST or word[0] in "/~-*$" or "**" in word:
         return []
     if "*" in word or "?" in word:
+        import glob
+
         return [os.path.join(here, each) for each in glob.glob(word, root_dir=here)]
     full = os.path.normpath(os.path.join(here, word))
     if os.path.exists(full):

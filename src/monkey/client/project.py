@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import pickle
 import pwd
 from collections.abc import Iterator
 
@@ -41,6 +40,8 @@ class Project:
 @functools.lru_cache(8)
 def _parse(path: str, content: bytes) -> JobFile:
     """Remembered, on disk too: importing a YAML parser would be a sixth of the time of a submit."""
+    import pickle
+
     reader = os.stat(os.path.join(os.path.dirname(spec.__file__), "job_file.py"))
     key = (content, __version__, reader.st_mtime_ns, [*JobFile.__annotations__])
     cache = Home.default().join("cache", manifest.digest_of(os.fsencode(path))[:24])
