@@ -47,6 +47,7 @@ class Command:
         self._background: Background | None = None
         self._from_set_up: set[int] = set()  # what `before` left running
         self._childless = False
+        self._is_gone = False  # with all that it started; without /proc, to look again would be slow
         self._workers: dict[int, int | None] = {}  # what a wrapping shell was running when it was stopped
         self._had_to_kill = False
         self._frozen: list[processes.Process] = []
@@ -184,9 +185,11 @@ class Command:
         return [each for each in family if each.pid not in theirs and each.name not in _SPARED]
 
     def _remaining(self) -> list[processes.Process]:
-        if self._childless and self._adopts_orphans and self._process:
+        if self._is_gone or (self._childless and self._adopts_orphans and self._process):
             return []  # every descendant would be a child by now
-        return [each for each in self.family() if each.pid not in self._unkillable]
+        remaining = [each for each in self.family() if each.pid not in self._unkillable]
+        self._is_gone = not remaining and bool(self._process and self._process.returncode is not None)
+        return remaining
 
     def _survivors(self) -> list[processes.Process]:
         self._reap()

@@ -114,7 +114,7 @@ class Runner:
 
     def inherit(self, path: str, ending: dict[str, Any] | None = None) -> bool:
         """Take over from a runner that died, unless another heir was first. `ending` says how, if that is known."""
-        with files.locked(f"{self.launch.folder}/.heir"):
+        with self.launch.site.lock(f"{self.launch.folder}/.heir"):
             record = Record(path)
             rebooted = record.facts["boot"] != processes.boot_id()
             if record.facts.get("done") or (not rebooted and processes.is_alive(record.facts["runner"])):
