@@ -22,6 +22,7 @@ _LOOK_EVERY = 1.0
 _AFTER_A_JOB, _AFTER_A_JOB_AT_HOME = 1.0, 5.0  # several that end together are cleared up after at once
 _FIRST, _SELDOM = 60.0, 3600.0
 _REST = 20  # times as long as the last round took
+_REST_A_LAUNCH = 0.2  # a round reads the files of each, and a shared file system feels that
 _LITTLE_DISK = 1 << 30
 _AT_ONCE = 4
 
@@ -106,7 +107,9 @@ class Tidier:
                 log.exception("could not free disk on %s", link.name)
         now = time.monotonic()
         schedule.in_vain = 0 if freed else schedule.in_vain + 1
-        schedule.rests_until = now + (0 if again else min(_FIRST, _REST * (now - began)))
+        is_urgent = (schedule.disk_free or 0) < _LITTLE_DISK
+        launches = 0 if is_urgent else len(self._core.reconciler.launches_on(provider.spec.name, link.name))
+        schedule.rests_until = now + (0 if again else min(_FIRST, _REST * (now - began) + _REST_A_LAUNCH * launches))
         if again:
             schedule.due = min(schedule.due, now + _pause(schedule))
 
