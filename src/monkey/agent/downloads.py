@@ -42,14 +42,14 @@ def unlinked(site: Site, order: Order) -> list[str]:
 
 
 def keep_links(site: Site, version: str, links: Links) -> None:
-    os.makedirs(f"{site.path}/downloads", exist_ok=True)
+    netfs.make_folders(f"{site.path}/downloads")
     files.write_json(_links_path(site, version), links)
     os.utime(_links_path(site, version), (time.time(),) * 2)  # by this host's clock, which on NFS is not the disk's
 
 
 def fetch(site: Site, order: Order, path: str, announce: Callable[[str], None]) -> str:
     """A snapshot whose one entry is the download. The caller holds the store's lock."""
-    os.makedirs(f"{site.path}/downloads", exist_ok=True)
+    netfs.make_folders(f"{site.path}/downloads")
     note, url, version = _note(site, order, path), order.downloads[path], order.versions.get(path)
     with site.lock(f"{note}.lock"):
         netfs.refresh(f"{note}.json")

@@ -19,6 +19,12 @@ VERSION = 1
 _REMADE = "__pycache__"
 
 
+def stamp_of(folder: str) -> int:
+    """Its ctime, or 0 if a change might yet leave that as it is: Lustre and others keep whole seconds."""
+    changed_ns = os.stat(folder).st_ctime_ns
+    return changed_ns if changed_ns % 10**9 or time.time_ns() - changed_ns > 2 * 10**9 else 0
+
+
 def take(root: str, note: str, size: int) -> None:
     """Write `note`, which says that `root` is finished and takes `size` bytes, and the names beside it."""
     names: dict[str, list[str]] = {}
@@ -26,7 +32,7 @@ def take(root: str, note: str, size: int) -> None:
     pending = ["."]
     while pending:
         folder = pending.pop()
-        stamps[folder] = os.stat(f"{root}/{folder}").st_ctime_ns
+        stamps[folder] = stamp_of(f"{root}/{folder}")
         entries = [entry for entry in os.scandir(f"{root}/{folder}") if entry.name != _REMADE]
         names[folder] = [entry.name for entry in entries]
         pending += [f"{folder}/{entry.name}" for entry in entries if entry.is_dir(follow_symlinks=False)]
@@ -54,8 +60,8 @@ def is_whole(root: str, note: str, deadline: float = math.inf) -> bool:
         if set(known["top"]).difference(os.listdir(root)):
             return False
         in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, stamps)
-        found = {folder: os.stat(f"{root}/{folder}").st_ctime_ns for folder in in_time}
-        if not (moved := {folder: stamp for folder, stamp in found.items() if stamp != stamps[folder]}):
+        found = {folder: stamp_of(f"{root}/{folder}") for folder in in_time}
+        if not (moved := {folder: stamp for folder, stamp in found.items() if not stamp or stamp != stamps[folder]}):
             return True
         with netfs.open_existing(f"{note}.names") as file:
             names = json.load(file)

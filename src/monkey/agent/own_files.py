@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import os
 
-from . import files, netfs
+from . import files, inventory, netfs
 from .site import Site
 
 
@@ -38,10 +38,10 @@ class OwnFiles:
     def _has_changed(self, folder: str) -> bool:
         before = self._stamps.get(folder)
         try:
-            self._stamps[folder] = os.stat(folder).st_ctime_ns
+            self._stamps[folder] = inventory.stamp_of(folder)
         except FileNotFoundError:
             return True
-        return before != self._stamps[folder]
+        return not before or before != self._stamps[folder]
 
 
 def _read(path: str) -> bytes:

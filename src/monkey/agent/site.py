@@ -43,13 +43,13 @@ class Site:
         self.doorbell = f"{self.host_folder}/doorbell"
 
     def create(self) -> None:
-        os.makedirs(self.path, 0o700, exist_ok=True)
+        netfs.make_folders(self.path, 0o700)
         netfs.make_folders(self.host_folder)
         with contextlib.suppress(FileExistsError):
             os.symlink(files.unique_name()[:8], self.id_link)
+        netfs.exists(self.id_link)  # another host may have made it just as this one found it absent
         for name in ("launches", "logs", "stopped", "trash", "work"):
-            with contextlib.suppress(FileExistsError):  # another host is making the site too
-                netfs.make_folders(f"{self.path}/{name}")
+            netfs.make_folders(f"{self.path}/{name}")
 
     def lock(self, path: str, *, patience: float | None = None) -> ContextManager[int]:
         """Keep out all others who use this site, on whichever host."""

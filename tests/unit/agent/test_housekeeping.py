@@ -3,10 +3,11 @@
 import os
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from monkey.agent import cache, env_cache, files, housekeeping, inputs
+from monkey.agent import cache, env_cache, files, housekeeping, inputs, inventory
 from monkey.agent.datasets import Datasets
 from monkey.agent.member import Member
 from monkey.agent.order import Order, Private
@@ -135,3 +136,13 @@ def test_a_purge_that_only_the_runner_meets_has_the_files_sent_again(site):
     assert not inputs.were_purged(site, order, FileNotFoundError(2, "absent", "/a/file/of/the/user"))
     assert inputs.were_purged(site, order, FileNotFoundError(2, "absent", str(blob)))
     assert not site.store.has_tree(order.code)
+
+
+def test_a_purge_is_seen_where_times_are_kept_in_whole_seconds(site, monkeypatch):
+    second, stat = time.time_ns() // 10**9 * 10**9, os.stat
+    coarse = SimpleNamespace(**{**vars(os), "stat": lambda path: stat(path) and SimpleNamespace(st_ctime_ns=second)})
+    monkeypatch.setattr(inventory, "os", coarse)
+    monkeypatch.setattr(time, "time_ns", lambda: second + 1)
+    built = environment(member_of(site, "j1"))
+    (built / "lib/module").unlink()
+    assert not inventory.is_whole(str(built), f"{built}/ready")
