@@ -171,3 +171,18 @@ def test_on_a_cluster_a_purge_during_the_wait_in_the_queue_costs_only_a_second_l
                 files_in(monkey.output(monkey.run("echo same > out; head -c 77777 /dev/zero > z")))["out"] == "same\n"
             )
             until(lambda: not sized(lab.home, 77777), "the site's copy to be freed")
+
+
+@pytest.mark.soak
+def test_on_a_cluster_gc_spares_what_a_job_uses_on_another_node(tmp_path):
+    with slurm_and_monkey(tmp_path, netfs=3) as (lab, monkey):
+        monkey.write("job.yml", "data: [d]\nrun: {setup: ['echo tool > ../tool']}\n")
+        monkey.write("d/file", b"d" * (40 << 20))
+        job = monkey.submit(f"echo begun; {WAIT}; wc -c < d/file; cat ~/{SITE}/envs/*/tool")
+        monkey.until_logged(job, "begun")
+        assert not any(site["reason"] for site in monkey.json("gc", "--caches")["sites"])
+        assert "flock may be local to each node" in monkey("provider", "check", status=None).stdout
+        (lab.home / "go").touch()
+        monkey.until_state(job, "succeeded")
+        assert monkey.log(job).split() == ["begun", str(40 << 20), "tool"]
+        until(lambda: monkey("gc", "--caches") and not sized(lab.home, 40 << 20), "the idle dataset to be freed")

@@ -107,9 +107,9 @@ class Tidier:
                 log.exception("could not free disk on %s", link.name)
         now = time.monotonic()
         schedule.in_vain = 0 if freed else schedule.in_vain + 1
-        is_urgent = (schedule.disk_free or 0) < _LITTLE_DISK
-        launches = 0 if is_urgent else len(self._core.reconciler.launches_on(provider.spec.name, link.name))
-        schedule.rests_until = now + (0 if again else min(_FIRST, _REST * (now - began) + _REST_A_LAUNCH * launches))
+        if not again and (schedule.disk_free or 0) >= _LITTLE_DISK:
+            launches = self._core.reconciler.launches_on(provider.spec.name, link.name)
+            schedule.rests_until = now + min(_FIRST, _REST * (now - began) + _REST_A_LAUNCH * len(launches))
         if again:
             schedule.due = min(schedule.due, now + _pause(schedule))
 
