@@ -107,3 +107,6 @@ def test_a_secret_that_the_shell_put_into_the_command_is_stored_by_its_name(warm
     words = ["--secret", "TOKEN", "--env", "URL=me:hunter2hunter2", "sh", "-c", 'test "$URL" = "me:$0" -a $0 = $TOKEN']
     info = warm.info(warm.run(*words, "hunter2hunter2", env={"TOKEN": "hunter2hunter2"}))
     assert info["argv"][-1] == "***TOKEN***" and "hunter2" not in json.dumps(info)
+    job = warm.run("--secret", "TOKEN", 'test "$LATER" = "$TOKEN"', env={"TOKEN": "hunter2hunter2"}, state="failed")
+    warm("retry", job, "--env", "LATER=hunter2hunter2")
+    assert "hunter2" not in json.dumps(warm.until_state(job, "succeeded"))

@@ -66,6 +66,7 @@ def test_every_key(load):
             Data("weights.pt", source="s3://bucket/key"),
         ),
         resources=Resources(0.5, 2**34, 2, "a100", 2),
+        unstated=(),
         timeout=43200,
         retries=1,
         max_interruptions=5,
@@ -103,7 +104,7 @@ def test_empty_values_are_not_given(load, text):
         ("code: [src/, {path: a.py, ignore: b}]", JobFile(code=(Code("src"), Code("a.py", ("b",))))),
         ("run: {env_type: None}", JobFile(run=Run(env_type="none"))),
         ("resources: {timeout: 1m}", JobFile(timeout=60)),
-        ("resources:\n  gpus: a100:2", JobFile(resources=Resources(gpus=2, gpu_type="a100"))),
+        ("resources:\n  gpus: a100:2", JobFile(resources=Resources(gpus=2, gpu_type="a100"), unstated=("cpus",))),
         ("providers:\n- name: far\n  spot_price:\n", JobFile(providers=(ProviderChoice("far"),))),
     ],
 )
