@@ -67,11 +67,14 @@ class Core:
 
     def __init__(self, world):
         self.world = self.site = world
-        self.registry = self
+        self.registry = self.tidier = self
         self.engine = Engine(world.db, None, self.pools, world.db.state_of)
         self.reconciler = Reconciler(self)
         self.lines = {site.name: Line(world, self, site) for site in world.sites}
         self.engine.load()
+
+    async def make_room(self, grant):
+        pass
 
     def cloud(self, provider):
         return None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from monkey._errors import MonkeyError
 from monkey.agent import cache
-from monkey.core.model import Job, Standing
+from monkey.core.model import Grant, Job, Standing
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Provider, Trouble
 from monkey.providers.link import Link
@@ -24,6 +24,7 @@ _FIRST, _SELDOM = 60.0, 3600.0
 _REST = 20  # times as long as the last round took
 _REST_A_LAUNCH = 0.2  # a round reads the files of each, and a shared file system feels that
 _LITTLE_DISK = 1 << 30
+_START_WAITS = 5.0
 _AT_ONCE = 4
 
 
@@ -59,6 +60,21 @@ class Tidier:
         if stored and (stored.launches, stored.output) != (job.launches, job.output):
             closed = (each.grant for each in job.launches if each.standing is Standing.CLOSED)
             self._ended.update((grant.provider, grant.instance) for grant in closed)
+
+    async def make_room(self, grant: Grant) -> None:
+        """Before a start on a nearly full disk, free what the jobs before it have left."""
+        place, provider = (grant.provider, grant.instance), self._core.registry.current.get(grant.provider)
+        if not provider or any(each.site_per_launch for each in provider.machines()[:1]):
+            return
+        link = provider.site(grant.instance)
+        if link.trouble or link.facts.get("disk_free", _LITTLE_DISK) >= _LITTLE_DISK:
+            return
+        schedule = self._sites.setdefault(place, _Schedule(time.monotonic()))
+        if schedule.task and not schedule.task.done():
+            await asyncio.wait([schedule.task], timeout=_START_WAITS)
+        if not schedule.task or schedule.task.done():
+            schedule.task = asyncio.create_task(self._round(schedule, provider, link))
+        await asyncio.wait([schedule.task], timeout=_START_WAITS)
 
     async def _run(self) -> None:
         while True:
