@@ -76,7 +76,7 @@ def test_the_end_of_the_log_and_the_last_metric_come_home(cluster, gate):
     _, monkey = cluster
     monkey.write("train.py", FAILING)
     job = monkey.submit("python3", "train.py", gate)
-    monkey.until(job, lambda info: info["metrics"].get("loss"), "its first metric")
+    monkey.until(job, lambda info: info["metrics"].get("loss"), "its first metric", patience=CACHE / 2)
     gate.touch()
     info = monkey.until_state(job, "failed", patience=CACHE / 2)
     assert monkey.log(job).endswith("ValueError: the last words\n")
