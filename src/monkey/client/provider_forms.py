@@ -24,7 +24,7 @@ HELP = {
     "group": "Only this group of the inventory.",
     "ssh_config": "In place of ~/.ssh/config.",
     "lost_after": "How long a silent host keeps its jobs.  [default: 10m]",
-    "fetch_limit": "Larger outputs stay on the host until asked for.  [default: 1G]",
+    "fetch_limit": "Larger outputs stay on the host until asked for.  [default: those over 1G follow later]",
     "cache_limit": "The most room for cached data and environments on each machine.",
     "path": "Monkey's folder on each host.  [default: ~/.monkey-site]",
     "python": "A Python 3.8 or newer on each host.  [default: python3]",

@@ -126,12 +126,12 @@ class AllocationRunner(EngineRunner):
         """Deliver what its `#SBATCH --signal` asks for, and leave it half of the remaining time to act on that."""
         asked, _, seconds = self.order.batch_script["signal"].partition("@")
         self.command.thaw()
+        began = time.monotonic()
         if not asked.startswith("B:"):
             steps.signal_tasks(_job_id(), asked)
         elif self.command.code is None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.member.record.facts["leader"][0], getattr(signal, f"SIG{asked[2:]}"))
-        began = time.monotonic()
         deadline = began + min(float(seconds), self._ends_at - began) / 2
         # Slurm begins to end a job with SIGCONT.
         while self.command.code is None and self._continued_at < began and time.monotonic() < deadline:
@@ -139,8 +139,8 @@ class AllocationRunner(EngineRunner):
                 return
             self.command.wait(0.5)
             self.member.beat()
-        restarts = int(slurm.show(_job_id(), _QUICKLY).get("Restarts", 0))
-        self._requeued_itself = restarts > int(os.environ.get("SLURM_RESTART_COUNT", 0))
+        job = slurm.show(_job_id(), _QUICKLY) or slurm.show(_job_id(), _QUICKLY)  # Slurm's SIGTERM may end the first
+        self._requeued_itself = int(job.get("Restarts", 0)) > int(os.environ.get("SLURM_RESTART_COUNT", 0))
 
     def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
         cause = self._hear_warning() if ending["cause"] == Cause.SIGNALLED else ending["cause"]

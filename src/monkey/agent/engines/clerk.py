@@ -65,7 +65,10 @@ class _Clerk:
                     self._note_end(name, ended[1])
             for entry in entries:
                 name = entry.partition("-")[2]
-                if self.due.get(name, 0) <= time.monotonic() and self._attend_to(Batch(self.site, name)):
+                if self.due.get(name, 0) > time.monotonic():
+                    continue
+                netfs.refresh(f"{self.site.path}/slurm/{name}/batch.json")  # another login node may have submitted it
+                if self._attend_to(Batch(self.site, name)):
                     files.remove(f"{queue_folder(self.site)}/{entry}")
                     self.due.clear()  # others may be queued behind it
             waits_for_room = any(time.monotonic() < until for until, _ in self.full.values())  # which may take days

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 from dataclasses import replace
 from typing import Any
@@ -73,6 +74,10 @@ def clear_up(batch: Batch) -> None:
     """End the build steps of a rehearsal that was killed. Call it in a process that has no children."""
     if token := facts_of(batch).get("token"):
         processes.kill_family(token)
+    # Only this host can tell that a lock's holder is dead, which it does as it takes the lock. Others would wait.
+    for lock in glob.glob(f"{glob.escape(batch.site.path)}/envs/*.build"):
+        with contextlib.suppress(files.Busy, OSError), batch.site.lock(lock, patience=0):
+            pass
 
 
 def rehearse(batch: Batch, launch: Launch, order: Order) -> None:
