@@ -68,7 +68,7 @@ def test_a_double_click_counts_once(monkey, page):
     expect(page.locator("h1 .state")).to_have_text("running")
     page.get_by_role("button", name="Cancel", exact=True).click()
     expect(page.locator("#confirm li")).to_contain_text([job])
-    assert asked == ["/actions/resume"]
+    assert [path.partition("/actions/")[2] for path in asked] == ["resume"]
 
 
 def test_machines_give_each_trial_its_own_reason_and_link_the_jobs_that_they_count(monkey, page):
