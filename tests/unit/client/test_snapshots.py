@@ -1,4 +1,3 @@
-import contextlib
 import itertools
 import os
 import shutil
@@ -10,7 +9,7 @@ import pytest
 
 from monkey._errors import UsageError
 from monkey._home import Home
-from monkey.agent import manifest, snapshot, transfer, trees
+from monkey.agent import files, manifest, snapshot, transfer, trees
 from monkey.agent.cloud import packs
 from monkey.agent.datasets import Datasets
 from monkey.agent.layout import lay_out
@@ -77,11 +76,10 @@ def fill(data):
 
 def seen_by_a_job(store, digest):
     datasets = Datasets(Site(os.path.dirname(store.path)))
-    with contextlib.ExitStack() as held:
-        folder = datasets.provide(generation := datasets.hold(held), digest)
-        assert datasets.check(generation, digest, 0)
-        found = files_in(folder)
-    datasets.remove_idle(retired_only=False)
+    folder = datasets.provide(generation := datasets.choose([digest]), digest)
+    assert datasets.check(generation, digest, 0)
+    found = files_in(folder)
+    files.remove(datasets.folder)
     return found
 
 
