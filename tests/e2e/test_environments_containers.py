@@ -131,8 +131,8 @@ def test_a_failed_build_or_pull_is_told_in_the_engines_words(monkey):
 
 
 def test_a_secret_is_on_no_command_line_and_cancel_removes_the_container(monkey):
-    job = monkey.submit("--secret", "TOKEN", "echo has $TOKEN; sleep 600", env={"TOKEN": "canary-value"})
-    monkey.until_logged(job, "has canary-value")
+    job = monkey.submit("--secret", "TOKEN", "echo has ${#TOKEN}; sleep 600", env={"TOKEN": "canary-value"})
+    monkey.until_logged(job, "has 12")
     lines = command_lines(monkey)
     assert "sleep 600" in lines
     assert "canary-value" not in lines
