@@ -22,6 +22,7 @@ demo: .venv/.product
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --not-linux=quick tests/e2e
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -37,6 +38,7 @@ chaos: .venv/.dev
 
 soak: .venv/.dev
 	$(BIN)/pytest -m soak --timeout 3600 --numprocesses 3 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --not-linux=all
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.harness import Monkey
 
+pytest_plugins = ["tests.not_linux"]
+
 
 def pytest_configure():
     # A shell starts background commands with Ctrl-C ignored, and the commands under test would inherit that.

@@ -82,7 +82,7 @@ class Monkey:
 
     def python(self, code, cwd=".", env=None):
         """What a script that uses the Python API prints."""
-        argv = [*self.prefix, sys.executable, "-c", textwrap.dedent(code)]
+        argv = [*self.prefix, BIN / "python", "-c", textwrap.dedent(code)]
         done = subprocess.run(argv, capture_output=True, text=True, **self._context(cwd, env, {}))
         assert done.returncode == 0, done.stderr + self.story()
         return done.stdout

@@ -222,7 +222,8 @@ def test_every_page_fits_a_phone_in_both_themes(page, sweep):
     page.set_viewport_size({"width": 360, "height": 700})
     tabs = [f"/jobs/{first}{tab}" for tab in ("", "/log", "/outputs", "/code?path=train.sh", "/settings")]
     for path in ["/", "/sweeps", f"/sweeps/{sweep['id']}", "/machines", f"/diff?job={first}&job={second}", *tabs]:
-        assert page.goto(path).ok
+        page.goto(path)
+        assert page.locator("main").is_visible() and not re.match("Not found|Cannot", page.title()), path
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
 
     def brightness():
