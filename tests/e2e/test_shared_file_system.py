@@ -19,7 +19,6 @@ CACHE = 60
 # Its last words come just after the login node has looked at its streams, and so has cached their sizes.
 FAILING = """
 import os, sys, time, monkey
-print("step 1", flush=True)
 monkey.log(loss=0.9)
 while not os.path.exists(sys.argv[1]):
     time.sleep(0.05)

@@ -178,6 +178,7 @@ class Follower:
             self._apply(lifecycle.provisioned)
             self.core.treasury.review()  # so that the machine is told its deadline with the order
         await self._hear_from_predecessors(job)
+        await self.core.tidier.make_room(self.grant)
         async with self.core.keeping_store():
             order, private = await orders.prepare(self.core, job, launch)
             if self.engine.job(self.job_id).launch(self.name).standing is Standing.VOID:
