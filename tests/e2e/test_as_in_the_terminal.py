@@ -64,6 +64,21 @@ def test_a_retry_with_the_latest_code_has_the_latest_settings_and_commit(warm):
     assert warm.log(job) == f"oldoldlr: 8\n{warm.git('describe', '--tags')}\n"
 
 
+def test_what_the_command_reads_above_the_project_is_there_and_keys_stay_unseen(warm):
+    for path in ("../small/a", "../common.yaml", "../results/old"):
+        warm.write(path, f"{path}\n")
+    with open(warm.write("../large/w"), "wb") as file:
+        file.truncate(40 << 20)
+    warm.write(".env", f"API_KEY={KEY}\n")
+    warm.write(".gitignore", "my.yaml")
+    warm.write("my.yaml", f"api_key: {KEY[::-1]}\n")
+    warm.write("save.sh", "echo w > ../results/m.pt; cp my.yaml copy; test $1 = $(cut -d= -f2 .env)")
+    job = warm.run(f"ls ../small ../large/w; cat ../common.yaml; sh save.sh {KEY}")
+    assert warm.log(job).split() == ["../large/w", "../small:", "a", "../common.yaml"]
+    assert KEY not in str(warm.info(job))
+    assert set(files_in(warm.output(job))) == {"__parent__/results/m.pt"}
+
+
 def test_a_home_folder_sends_only_what_the_command_names_and_git_stops_at_the_job(monkey):
     monkey.write("t.sh", "ls -A; git rev-parse HEAD 2>&1; true")
     monkey.write("diary.txt", "dear")
@@ -90,7 +105,11 @@ def test_private_files_leave_this_machine_only_once_that_is_agreed(tmp_path):
         monkey.until_state(job, "succeeded")
         assert [monkey.log(job).count(text) for text in ("LR=0.500001", "lr: 7", "built", KEY)] == [2, 1, 1, 0]
         assert "runs without local.yaml" in monkey("logs", job).stderr
-        assert monkey("run", "true").stderr == ""
+        agreed = monkey("run", "sh show.sh")
+        assert agreed.stderr == ""
+        monkey.until_state(agreed.stdout.strip(), "succeeded")
+        monkey("answers", "env", "no")
+        assert monkey("rerun", "-f", agreed.stdout.strip()).stdout == ""
 
 
 @pytest.mark.soak

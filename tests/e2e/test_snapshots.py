@@ -58,7 +58,7 @@ def test_a_git_project_starts_in_the_subfolder_and_records_its_commit(warm):
     warm.git("commit", "-m", "first")
     look = "find . -name .git -prune -o -type f -print | sort"
     done = warm("run", "-f", f"basename $PWD; cd ..; {look}; echo 1 > src/new", cwd="src")
-    assert done.stdout.split() == ["src", "./.gitignore", "./config.json", "./src/p/data/__init__.py"]
+    assert done.stdout.split() == ["src", "./.gitignore", "./config.json", "./other.json", "./src/p/data/__init__.py"]
     assert "git ignores it: big, data." in done.stderr
     job = warm.jobs()[0]["id"]
     assert (warm.info(job)["commit"], warm.info(job)["dirty"]) == (warm.git("rev-parse", "HEAD"), False)

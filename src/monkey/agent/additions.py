@@ -34,7 +34,7 @@ class Additions:
         repository.lay_out(self._member.site.store, self._order, root)
         for path in self._order.folders:
             with contextlib.suppress(OSError):  # the job has put a file there
-                os.makedirs(f"{root}/{path}", exist_ok=True)
+                os.makedirs(os.path.normpath(f"{root}/{path}"), exist_ok=True)
         withheld = [path for path, kind in self._order.left_out.items() if kind in ("env", "settings")]
         if withheld and self._member.attempt > 1:  # an earlier attempt may have had them
             self._member.note(f"this attempt runs without {', '.join(withheld)}; see `monkey answers`")
@@ -58,9 +58,16 @@ class Additions:
         except OSError:
             return False
 
+    @functools.cached_property
+    def _with_keys(self) -> list[bytes]:
+        keys = [key.encode() for key in self._member.launch.private().masked]
+        return [
+            each for path, each in self._files.items() if path in self._env_files or any(key in each for key in keys)
+        ]
+
     def _is_carried(self, path: str) -> bool:
-        """As it was sent. A `.env` is known under any name, since scripts copy their code beside their results."""
-        contents = [self._files[each] for each in (path, *self._env_files) if each in self._files]
+        """As it was sent. One with keys is known under any name, since scripts copy their code beside their results."""
+        contents = [*self._with_keys, *([self._files[path]] if path in self._files else [])]
         with contextlib.suppress(OSError):
             found = os.lstat(full := f"{self._member.project}/{path}")
             alike = [each for each in contents if len(each) == found.st_size and (each or path in self._files)]
@@ -72,10 +79,7 @@ class Additions:
     def take_away(self) -> None:
         """Once the command has ended, so that no key stays in a folder that is kept."""
         for path in (*self._repositories, *self._files, *self._order.folders):
-            full = f"{self._member.project}/{path}"
-            is_inside = os.path.realpath(os.path.dirname(full)) == os.path.dirname(
-                f"{os.path.realpath(self._member.project)}/{path}"
-            )
-            if is_inside and self.hides(path):
+            folder = os.path.dirname(full := os.path.normpath(f"{os.path.realpath(self._member.project)}/{path}"))
+            if os.path.realpath(folder) == folder and self.hides(path):
                 with contextlib.suppress(OSError):
                     files.remove(full)

@@ -132,4 +132,4 @@ def _last_error(lines: list[str], within: int) -> str | None:
 def _last_words(lines: list[str]) -> str | None:
     """Nothing marks the message of `sys.exit("...")` as an error, so a last line that is prose is given as it is."""
     last = next((line for line in reversed(lines) if not _AFTERMATH.search(line)), "")
-    return f"its last line was: {last}" if len(last.split()) > 2 and not _A_REPORT.search(last) else None
+    return f"its last line was: {last}" if len(last.split()) > 1 and not _A_REPORT.search(last) else None

@@ -23,6 +23,7 @@ _ADVICE = {
     "env": "it may hold keys; `monkey answers env yes` lets it leave your machine",
     "key": "it is a key; pass what the job needs with --secret, or add --include {path} to store it with the code",
     "build": "it was built for your own machine; build it in the command, or add --include {path}",
+    "beside": "it is large and outside the project; add --data NAME={path}, and have the command read NAME",
     "home": "a home folder is never a project; run this from a folder of its own, or add --include {path}",
 }
 
@@ -32,7 +33,12 @@ def explain(order: Order, root: str, last_lines: str) -> str | None:
     for line in reversed(last_lines.splitlines()[-12:] if order.left_out else []):
         if _MISSING.search(line) and (path := _missed_path(order, root, line[:2000])):
             typed = shlex.quote(os.path.relpath(path, order.workdir))
-            return f"`{path}` was not sent, since " + _ADVICE[_kind(order, path) or "ignored"].format(path=typed)
+            if (kind := _kind(order, path)) == "output":  # which may never have held that path
+                folder = next(each for each in _above(path) if each in order.left_out)
+                return (
+                    f"`{folder}` was sent empty, since git ignores it; if `{path}` is an input, add --include {typed}"
+                )
+            return f"`{path}` was not sent, since " + _ADVICE[kind or "ignored"].format(path=typed)
     return None
 
 

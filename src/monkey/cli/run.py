@@ -163,7 +163,9 @@ def describe_plan(plan: dict[str, Any]) -> list[str]:
         "Code": amount(plan["code"]),
         "Also frozen": [f"{path} ({amount(measured)})" for path, measured in plan["libraries"].items()],
         "Private files": plan["private_files"],
-        "Left out": [f"{path} ({kind})" for path, kind in plan["left_out"].items() if kind in ("data", "key")][:20],
+        "Left out": [
+            f"{path} ({kind})" for path, kind in plan["left_out"].items() if kind in ("data", "key", "output", "beside")
+        ][:20],
         "Data": [f"{path} ({amount(measured)})" for path, measured in plan["data"].items()],
         "Mounts": [f"{path} -> {source}" for path, source in plan.get("mounts", {}).items()],
         "Persist": "nothing" if plan.get("no_persist") else plan.get("persist"),

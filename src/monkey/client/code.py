@@ -11,6 +11,7 @@ from monkey.agent.manifest import check_depth
 from monkey.client import git
 from monkey.client.ignored import PLACEHOLDERS
 from monkey.client.ignores import Rule, is_ignored, job_file_rule, read_gitignore
+from monkey.client.keys import is_dotenv
 from monkey.spec.job import Code
 
 _NEVER = {".git", "monkey-output", "__pycache__"}
@@ -23,6 +24,7 @@ class CodeListing:
     dirty: bool = False
     environments: list[str] = field(default_factory=list)
     ignored: set[str] = field(default_factory=set)  # by git, and not named in job.yml
+    ignored_in_parts: set[str] = field(default_factory=set)  # folders of which `ignored` has the entries instead
     repositories: dict[str, git.Status] = field(default_factory=dict)  # by folder
     is_home: bool = False  # the folder is no project, so all of it counts as ignored
     notes: list[str] = field(default_factory=list)
@@ -119,13 +121,18 @@ class _Lister:
                 else:
                     self._take(entry, path, listing, rules)
         is_all_ignored = ignored and prefix and listing.keys() <= PLACEHOLDERS  # as with `data/*`
-        for path in [prefix[:-1]] if is_all_ignored and prefix[:-1] not in self.above_named else ignored:
+        if is_all_ignored and prefix[:-1] in self.above_named:
+            self.found.ignored_in_parts.add(prefix[:-1])
+        elif is_all_ignored:
+            ignored = [prefix[:-1]]
+        for path in ignored:
             self._ignore(path)
         return listing
 
     def _ignore(self, path: str) -> None:
         """A folder counts by its parts if the user has named one of those."""
         if path in self.above_named and os.path.isdir(full := os.path.join(self.root, path)):
+            self.found.ignored_in_parts.add(path)
             for name in set(os.listdir(full)) - _NEVER:
                 self._ignore(f"{path}/{name}")
         elif path not in self.leave_out:
@@ -137,7 +144,7 @@ class _Lister:
                 listing[entry.name] = self.enter(entry.path, f"{path}/", rules)
             elif is_storable((found := entry.stat(follow_symlinks=False)).st_mode):
                 listing[entry.name] = stamp_of(found)
-                if stat.S_ISLNK(found.st_mode):
+                if stat.S_ISLNK(found.st_mode) and not is_dotenv(entry.name):
                     target = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(entry.path)))
                     if target.split("/")[0] == "..":
                         self.stray_links.append(path)

@@ -36,7 +36,7 @@ def retry(
     client.home.create()
     with kept(Store(client.home.store)):
         found = [client.get("thing", id=each) for each in jobs] if latest_code else []
-        now = {each["id"]: code_as_it_is_now(client, each, voice) for each in found}
+        now = {each["id"]: code_as_it_is_now(client, each, revision.command or (), voice) for each in found}
         code, private = ({job: each[part] for job, each in now.items()} for part in (0, 1))
         with at_the_core(client, [digest for each, _ in now.values() for digest in each.snapshots()], voice):
             changed: list[dict[str, Any]] = client.post(

@@ -104,7 +104,7 @@ class Inputs:
         others = [*(role.command for role in spec.roles), *([text] for text in (*spec.before, *spec.setup))]
         others += [[f"{name}={value}"] for name, value in spec.env.items()]
         with reading():
-            self.contents.sort(mentioned(self.root, spec.workdir, [*commands, *others]), voice)
+            self.project_code.sort(mentioned(self.root, spec.workdir, [*commands, *others]), voice)
             self.contents.take_keys_out(self.persisted)
         self.copies |= {path: os.path.join(self.root, path) for path in self.contents.datasets}
         self.spec = replace(spec, data_sources=tuple(inside(self.root, self.copies.values())))
@@ -173,8 +173,8 @@ class Inputs:
             "libraries": {path: measure(each) for path, each in (libraries.local | libraries.sent).items()},
             "data": {path: measure(listing) for path, listing in data.items()},
             "secrets": list(self.secrets),
-            "private_files": list(self.contents.files),
-            "left_out": self.contents.extras().left_out,
+            "private_files": list(self.contents.private.topics),
+            "left_out": self.contents.left_out,
         }
 
     def freeze(self, voice: Voice) -> JobSpec:
@@ -207,7 +207,9 @@ def _this_shell() -> dict[str, str]:
     return {**shell, "MONKEY_LIMITS": json.dumps(limits.current())}
 
 
-def code_as_it_is_now(client: Client, job: dict[str, Any], voice: Voice) -> tuple[LatestCode, dict[str, str]]:
+def code_as_it_is_now(
+    client: Client, job: dict[str, Any], command: Sequence[str], voice: Voice
+) -> tuple[LatestCode, dict[str, str]]:
     """Of the project that a job or sweep came from, with its private files. The caller keeps `gc` out."""
     home, far, root = client.home, bool(client.far), job["folder"]
     if not job["mine"]:
@@ -222,9 +224,13 @@ def code_as_it_is_now(client: Client, job: dict[str, Any], voice: Voice) -> tupl
     with reading(home), Store(home.store).writer() as writer:
         code = ProjectCode(home, project, settings, chosen, job["not_code"], included)
         code.list_libraries(Search(**job["libraries"]["search"]))
-        code.contents.sort(dict.fromkeys(taken, False), voice, large_as_data=False)
+        code.sort(
+            dict.fromkeys(taken, False) | mentioned(root, job.get("workdir", "."), [command]),
+            voice,
+            large_as_data=False,
+        )
         code.confirm_size(voice)
-        return code.freeze(writer, voice, far=far), code.contents.encoded_files(far=far)
+        return code.freeze(writer, voice, far=far), code.contents.private.encoded(far=far)
 
 
 @contextlib.contextmanager

@@ -15,10 +15,11 @@ _VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE")
 _USUAL = ("~/.aws/credentials", "~/.config/gcloud/application_default_credentials.json")
 _FOLDERS = {".ssh", ".aws", ".gnupg", ".azure", ".kube"}
 _NAMES = {".netrc", "_netrc", ".git-credentials", ".pgpass", ".pypirc", ".s3cfg", ".env", "id_rsa", "id_ed25519"}
+_SHARED = {"example", "sample", "template", "dist", "defaults"}
 _BINARY_KEYS = (".p12", ".pfx", ".jks", ".keystore", ".keytab")
 # Source may quote a key's format, and the job would not run without it. The others never hold one.
 _NOT_READ = (
-    *(".py", ".pyi", ".pyx", ".ipynb", ".md", ".rst", ".tex", ".sh", ".R", ".jl", ".c", ".h", ".cc", ".cpp", ".cu"),
+    *(".py", ".pyi", ".pyx", ".ipynb", ".md", ".rst", ".tex", ".R", ".jl", ".c", ".h", ".cc", ".cpp", ".cu"),
     *(".js", ".ts", ".go", ".rs", ".java", ".html", ".css", ".png", ".jpg", ".jpeg", ".npy", ".pt", ".wav", ".so"),
 )
 _LARGEST = 32 << 10
@@ -28,20 +29,26 @@ _KEY = rb"""
   | "(?:private_key|refresh_token)"[^{}]*"type"\s*:\s*"(?:service_account|authorized_user)"
   | (?im:^[\ \t]*(?:export\ )?(?:aws_|gs_)?secret_access_key[\ \t]*[=:][\ \t]*["']?[\w/+-]{12})
   | (?i:\A[^\n]*access\ key\ id,secret\ access\ key) | "SecretAccessKey"\s*:\s*"[\w/+]{20}
+  | \A\s*\{\s*"(?:installed|web)"\s*:[^}]*"client_secret"
   | client-key-data:\ *[\w+/]{20} | "auths"\s*:\s*\{[^}]*"auth"\s*:\s*"\w | :_auth(?:Token)?=[^$\s]
-  | \A\s*\{\s*"username"\s*:\s*"[^"]+"\s*,\s*"key"\s*: | \Amachine\s+\S+\s+login\s+\S+\s+password\s
+  | \A\s*\{\s*"username"\s*:\s*"[^"]+"\s*,\s*"key"\s*: | (?m:^)machine\s+\S+\s+login\s+\S+\s+password\s
   | \A\s*(?:hf_\w{30,} | sk-[\w-]{30,} | gh[pousr]_\w{30,} | github_pat_\w+ | glpat-\S+ | wandb_v\d_\S+)\s*\Z
 """
 
 
 def is_dotenv(name: str) -> bool:
     """Not `.env.example`, which is there to be shared."""
-    is_one = name.endswith((".env", ".envrc")) or name.startswith(".env.")
-    return is_one and not any(word in name for word in ("example", "sample", "template", "dist", "defaults"))
+    is_one = name.endswith((".env", ".envrc")) or (name.startswith(".env") and not name[4:5].isalpha())
+    return is_one and _SHARED.isdisjoint(name.replace("-", ".").replace("_", ".").split("."))
 
 
 def is_key(content: bytes) -> bool:
-    return bool(re.search(_KEY, content.replace(b"\0", b""), re.VERBOSE))  # without NULs, UTF-16 reads alike
+    return bool(re.search(_KEY, _plain(content), re.VERBOSE))
+
+
+def _plain(content: bytes) -> bytes:
+    """Without NULs and a byte order mark, UTF-16 reads like ASCII."""
+    return content.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
 
 
 class Keys:
@@ -50,7 +57,7 @@ class Keys:
     def __init__(self, home: Home, root: str, of: str = "") -> None:
         """`of` is the part of the root that is searched, if not all."""
         self._root = root
-        self._cache = caches.Cache(home, f"1 keys {of or root}")
+        self._cache = caches.Cache(home, f"2 keys {of or root}")
         self._harmless: set[int] = set()
         # The providers' own keys are known whatever their format.
         self._accounts: dict[Stamp, str] = {}
@@ -92,10 +99,19 @@ class Keys:
             return True
         if not (stat.S_ISREG(stamp[0]) and 0 < stamp[1] <= _LARGEST):
             return False
-        if hash(stamp) not in self._harmless_before and is_key(_read(f"{self._root}/{prefix}{name}")):
-            return True
+        if hash(stamp) not in self._harmless_before:
+            content = _read(f"{self._root}/{prefix}{name}")
+            if (is_key(content) and not name.endswith(".sh")) or self.is_env(prefix + name):
+                return True
         self._harmless.add(hash(stamp))
         return False
+
+    def is_env(self, path: str) -> bool:
+        """Whether it is a `.env`, by its name or its content. A cloud's own credentials file is not."""
+        from monkey.spec.private_files import is_list_of_keys
+
+        name, full = os.path.basename(path), f"{self._root}/{path}"
+        return is_dotenv(name) or (os.path.isfile(full) and is_list_of_keys(name, _plain(_read(full))))
 
     def _is_an_accounts(self, path: str, stamp: Stamp) -> bool:
         alike = [each for known, each in self._accounts.items() if known[1] == stamp[1]]

@@ -25,6 +25,13 @@ def ask(answers: Answers, staying: Mapping[str, str], voice: Voice) -> list[str]
     return notes
 
 
+def too_large(path: str) -> str:
+    return (
+        f"{path} is large and outside the project, so only a job on this machine finds it. "
+        f"Send it with `--data NAME={path}`, and have the command read NAME."
+    )
+
+
 def may_leave(client: Client, only: Sequence[str], listed: Sequence[str], instance: str | None) -> bool:
     """Whether a job with these choices of provider may run on another machine than this."""
     if client.far or not os.path.exists(client.home.providers_file):

@@ -1,16 +1,21 @@
-"""The paths of a project that a command names."""
+"""The paths, in a project and beside it, that a command names."""
 
+import contextlib
 import os
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-_SEPARATORS = str.maketrans(dict.fromkeys("=,:;|&<()'\"[]`", " ") | {">": " > "})
-_FOR_WRITING = {">", "o", "tee", "mkdir", "out", "output", "save", "log", "logging", "result", "results", "dest"}
+_SEPARATORS = str.maketrans(dict.fromkeys("=,:;|&<()'\"[]`", " "))
+_FOR_WRITING = {">", ">>", "o", "tee", "mkdir", "out", "output", "save", "log", "logging", "dest"}
 _PLACES = ("dir", "path", "file", "folder", "root", "to")
 _LONGEST = 1024
 
 
 def mentioned(root: str, workdir: str, commands: Iterable[Sequence[str]]) -> dict[str, bool]:
-    """Each path from the root, and whether the command seems to write to it, as after `--out` or `>`."""
+    """Each path from the root, and whether the command seems only to write to it, as after `--out` or `>`.
+
+    For a path to write that does not exist yet, that is its folder.
+    """
     here = os.path.join(root, workdir)
     found: dict[str, bool] = {}
     for word, is_written in dict.fromkeys(each for command in commands for each in _words(command)):
@@ -21,18 +26,35 @@ def mentioned(root: str, workdir: str, commands: Iterable[Sequence[str]]) -> dic
     return found
 
 
-def _words(command: Sequence[str]) -> Iterator[tuple[str, bool]]:
-    """An argument counts whole and in pieces, since it may be a path with a space in it, or a shell line."""
+def _words(command: Sequence[str], *, are_lines: bool = True) -> Iterator[tuple[str, bool]]:
+    """An argument may be a shell line, a path with any character in it, or options with paths among them."""
     before = ""
     for argument in command:
-        if " " in argument or "[" in argument:
-            option, _, value = argument.rpartition("=")
-            yield value, _is_for_writing(option or before)
-        quoted = {text.split()[0]: text for text in argument.replace('"', "'").split("'")[1::2] if text.strip()}
-        for piece in argument.translate(_SEPARATORS).split():
-            for word in (piece, quoted.get(piece, "")):
-                yield word.lstrip("@"), _is_for_writing(before)
-            before = piece
+        is_written = _is_for_writing(before)
+        if are_lines and any(sign in argument for sign in " >;|\n"):
+            yield from _words(_split(argument), are_lines=False)
+        elif argument[:1] == "-" or "=" in argument:
+            is_written = _is_for_writing(argument.partition("=")[0]) or (is_written and argument[:1] != "-")
+        pieces = argument.translate(_SEPARATORS).split() if " " not in argument or not are_lines else []
+        value = argument.partition("=")[2].replace("\\=", "=").strip("'\"")
+        for word in (argument, value, *pieces):
+            yield from ((each.lstrip("@"), is_written) for each in _expanded(word))
+        before = "" if "=" in argument else argument
+
+
+def _split(line: str) -> list[str]:
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    with contextlib.suppress(ValueError):
+        return list(lexer)
+    return line.split()
+
+
+def _expanded(word: str) -> list[str]:
+    """As the shell does with one `{a,b}`."""
+    start, _, rest = word.partition("{")
+    choices, _, end = rest.partition("}")
+    return [start + choice + end for choice in choices.split(",")] if "," in choices else [word]
 
 
 def _is_for_writing(option: str) -> bool:
@@ -53,4 +75,4 @@ def _paths(here: str, word: str, is_written: bool) -> list[str]:
     if os.path.exists(full):
         return [full]
     parent = os.path.dirname(full)
-    return [f"{parent}/"] if is_written and "/" in word and os.path.isdir(parent) else []
+    return [parent] if is_written and "/" in word and os.path.isdir(parent) else []

@@ -1,7 +1,7 @@
 """A project's code as it is now, with all that goes along with it: libraries, ignored files, and `.git`."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from monkey._errors import UsageError
@@ -12,6 +12,7 @@ from monkey.client import git
 from monkey.client.caches import Cache
 from monkey.client.code import find, list_code, list_home
 from monkey.client.contents import Contents
+from monkey.client.keys import Keys
 from monkey.client.libraries import LibraryListings
 from monkey.client.project import Project
 from monkey.client.snapshots import snapshot
@@ -54,6 +55,18 @@ class ProjectCode:
             self._home, self._root, self.found.listing, self._not_code, search, self._environment, self._settings.run
         )
 
+    def sort(self, mentions: Mapping[str, bool], voice: Voice, *, large_as_data: bool = True) -> None:
+        """What the command reads above the project is frozen as a library is. Locally, one that is large is linked."""
+        self.contents.sort(mentions, voice, large_as_data=large_as_data)
+        for path, found in self.contents.beside.items():
+            folder, name = os.path.split(full := os.path.normpath(f"{self._root}/{path}"))
+            place, listing = (full, found) if os.path.isdir(full) else (folder, {name: found})
+            if found is None:
+                self.libraries.local.setdefault(place, {})
+            else:
+                self.contents.keys += Keys(self._home, place, of=full).take_out(listing)
+                self.libraries.sent.setdefault(place, {}).update(listing)
+
     def confirm_size(self, voice: Voice) -> None:
         for folder, listing in {**self.libraries.sent, self._root: self.found.listing}.items():
             _confirm_size(folder, listing, voice)
@@ -84,6 +97,10 @@ class ProjectCode:
         folder, prefix = os.path.normpath(f"{self._root}/{path}"), "" if path == "." else f"{path}/"
         if find(self.found.listing, path) is None:
             return None
+        # Or `git diff` would print the values in an edited `.env`.
+        status = replace(
+            status, changed={each for each in status.changed if prefix + each not in self.contents.private.topics}
+        )
         sent = sorted(each for each in status.changed if find(self.found.listing, prefix + each))
         # In the job these are links, or are ignored by rules that lie outside the project.
         added = {*self._not_code, *self.found.environments, *self.contents.sent_though_ignored()}

@@ -36,7 +36,7 @@ def store(writer: Writer, folder: str, status: git.Status, sent: Collection[str]
 
 
 def without_credentials(url: str) -> str:
-    return re.sub(r"(?<=://)(?!git@)[^/]*@|[?#].*", "", url)
+    return re.sub(r"(?<=://)(?!git@).*@|[?#].*", "", url)
 
 
 class _Repository:

@@ -65,7 +65,7 @@ class Submitter:
                 "shell": inputs.shell,
                 "notify": inputs.settings.notify,
             }
-            confidential["files"] = inputs.contents.encoded_files(far=bool(self.client.far))
+            confidential["files"] = inputs.contents.private.encoded(far=bool(self.client.far))
             spec = inputs.freeze(self.voice)
             spec = default_gpu.decide(inputs, spec, self._command, self.client, self.voice, sweep=route == "sweeps")
             held.enter_context(at_the_core(self.client, spec.snapshots(), self.voice))
@@ -78,11 +78,12 @@ class Submitter:
         inputs, spec = self.inputs, self.inputs.spec
         inputs.sort_ignored(self.commands, asker)
         notes = [*self.expanded.notes, *inputs.notes(self._command)]
-        staying, answers = inputs.contents.staying(), inputs.contents.answers
-        if any(answers.get(topic) is None for topic in staying.values()):
+        staying, answers = inputs.contents.private.staying(), inputs.contents.answers
+        linked = [path for path, found in inputs.contents.beside.items() if found is None]
+        if linked or any(answers.get(topic) is None for topic in staying.values()):
             listed = [choice.name for choice in spec.providers]
             if spec.cluster or leaving.may_leave(self.client, spec.only_providers, listed, spec.instance):
-                notes += leaving.ask(answers, staying, asker)
+                notes += [*leaving.ask(answers, staying, asker), *map(leaving.too_large, linked[:1])]
         self._tell(notes)
 
     def _tell(self, notes: list[str]) -> None:

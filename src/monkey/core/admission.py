@@ -90,7 +90,7 @@ def details_of(
 ) -> Details:
     bounds.check_job(request, command, spec)
     require_snapshots(core, spec.snapshots())
-    if secrets := confidential.secrets:
+    if secrets := confidential.named_secrets():
         command = [masking.conceal(word, secrets) for word in command]
         spec = replace(spec, env={name: masking.conceal(text, secrets) for name, text in spec.env.items()})
     private, request = core.vault.put(confidential), _request_of(caller, request)

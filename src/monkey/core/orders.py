@@ -155,8 +155,9 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     if not stored:
         raise MonkeyError(f"its secrets and shell variables are gone from {core.vault.folder}; `monkey rerun` it")
     order = compose(job, launch, details, spec, provider.spec, machine)
-    order.command = [reveal(word, stored.secrets) for word in order.command]
-    order.env = {name: reveal(text, stored.secrets) for name, text in order.env.items()}
+    typed_secrets = stored.named_secrets()
+    order.command = [reveal(word, typed_secrets) for word in order.command]
+    order.env = {name: reveal(text, typed_secrets) for name, text in order.env.items()}
     if job.output and job.output.provider and not (job.checkpoint or spec.persist or spec.no_persist):
         await _start_from_outputs(core, job, launch, order)
     pilot = core.sweeps.pilots.get(job.sweep or "")
@@ -191,12 +192,16 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
 
 
 def _files_for(core: "Core", spec: JobSpec, stored: Confidential, at_home: bool) -> dict[str, str]:
-    """The user may have answered since the submit, as when a job is moved."""
-    if at_home or not spec.extras.staying:
+    """The user may have answered since the submit, or changed their mind."""
+    if at_home or not stored.files:
         return stored.files
     answers = Answers(core.home, spec.origin)
-    kept = {path for path in spec.extras.staying if not answers.get(spec.extras.private_files[path])}
-    return {path: content for path, content in stored.files.items() if path not in kept}
+
+    def may_leave(path: str) -> bool:
+        answer = answers.get(spec.extras.private_files.get(path, "env"))
+        return path not in spec.extras.staying if answer is None else answer
+
+    return {path: content for path, content in stored.files.items() if may_leave(path)}
 
 
 async def _start_from_outputs(core: "Core", job: Job, launch: Launch, order: Order) -> None:

@@ -45,8 +45,9 @@ class Retry:
                 raise MonkeyError(f"The secrets and shell variables of {each} are gone, so it cannot go on. {anew}.")
             if revision.changes_what_runs and not rights.owns(core, caller, each):
                 raise Forbidden(f"Another command would be given the secrets of {each}, so only its owner can do that.")
-            typed = revision.command and [conceal(word, stored.secrets) for word in revision.command]
-            env = {name: conceal(text, stored.secrets) for name, text in revision.env.items()}
+            typed_secrets = stored.named_secrets()
+            typed = revision.command and [conceal(word, typed_secrets) for word in revision.command]
+            env = {name: conceal(text, typed_secrets) for name, text in revision.env.items()}
             revision = self.revision = replace(revision, command=typed, env=env)
             spec = core.db.spec(details.spec).revised(revision)
             bounds.check_spec(spec)

@@ -21,6 +21,11 @@ class Confidential:
     def keys_in_files(self) -> list[str]:
         return [key for content in self.files.values() for key in keys_in(base64.b64decode(content))]
 
+    def named_secrets(self) -> dict[str, str]:
+        """With the keys in its files, any of which a shell may have put into a command."""
+        found = (keys_in(base64.b64decode(content)) for content in self.files.values())
+        return {name: key for keys in found for key, name in keys.items()} | self.secrets
+
 
 class Vault:
     def __init__(self, folder: str) -> None:

@@ -3,7 +3,7 @@ import pytest
 from monkey.agent.left_out import explain
 from monkey.agent.order import Order
 
-LEFT_OUT = {"data": "data", "ckpt": "ignored", "p/_C.cpython-311-x86_64-linux-gnu.so": "build", "sa.json": "key"}
+LEFT_OUT = {"data": "data", "ckpt": "output", "p/_C.cpython-311-x86_64-linux-gnu.so": "build", "sa.json": "key"}
 
 
 @pytest.mark.parametrize(
@@ -11,7 +11,7 @@ LEFT_OUT = {"data": "data", "ckpt": "ignored", "p/_C.cpython-311-x86_64-linux-gn
     [
         ("FileNotFoundError: [Errno 2] No such file or directory: '../data/a b.csv'", "--data ../data "),
         ("ls: cannot access '../data/*': No such file or directory", "--data ../data "),
-        ("OSError: ROOT/ckpt/sam.pth not found.", "--include ../ckpt/sam.pth "),
+        ("OSError: ROOT/ckpt/sam.pth not found.", "is an input, add --include ../ckpt/sam.pth"),
         ("ModuleNotFoundError: No module named 'p._C'", "build it in the command"),
         ("ImportError: cannot import name '_C' from partially initialized module 'p' (x)", "build it in"),
         ("File ../sa.json was not found.", "--secret"),

@@ -65,11 +65,11 @@ CODE = {"data/.gitkeep", "p/__init__.py"}
 def test_each_kind_of_ignored_file_goes_its_own_way(sort):
     found = sort(PROJECT)
     assert found.sent == CODE
-    assert set(found.files) == {".env", "conf/local/default.yaml"}
+    assert set(found.private.topics) == {".env", "conf/local/default.yaml"}
     assert {path for path, _ in stamps(found.builds)} == {"p/_C.so", "p/_version.py"}
     assert set(found.extras().folders) == {"data", "checkpoints", "checkpoints/logs", "wandb"}
-    assert found.staying() == {".env": "env", "conf/local/default.yaml": "settings"}
-    assert not found.encoded_files(far=True)
+    assert found.private.staying() == {".env": "env", "conf/local/default.yaml": "settings"}
+    assert not found.private.encoded(far=True)
 
 
 def test_ignored_data_is_mentioned_until_it_is_answered_for_and_asked_about_once(sort):
@@ -111,9 +111,49 @@ def test_what_the_command_reads_is_sent(sort, command, sent):
     assert sort(PROJECT, *command).sent - CODE == sent
 
 
+@pytest.mark.parametrize(
+    "command",
+    [["--ckpt", "w/e=3-s=1.ckpt"], ["c=w/e=3-s=1.ckpt"], [r"t 'c=w/e\=3-s\=1.ckpt'"], [r"cat w/e\=3-s={1,2}.ckpt"]],
+)
+def test_a_path_may_hold_any_sign(sort, command):
+    assert sort({".gitignore": "w", "w/e=3-s=1.ckpt": "", "w/other": ""}, *command).sent == {"w/e=3-s=1.ckpt"}
+
+
+def test_a_name_like_an_outputs_does_not_hide_inputs(sort):
+    files = {".gitignore": "local.yaml\ndata/\nexp/\ntrain_log_data/", "experiments/m/t.py": "", "conf/exp/a.yaml": ""}
+    files |= {"experiments/m/local.yaml": "", "experiments/m/data/a.csv": "", "train_log_data/a": "", "conf/b.py": ""}
+    found = sort(files, "t", "--out", "experiments/m/data/all.txt", answer=True)
+    assert found.sent >= {"experiments/m/data/a.csv", "train_log_data/a"}
+    assert set(found.private.topics) == {"experiments/m/local.yaml", "conf/exp/a.yaml"}
+
+
+def test_folders_to_save_into_exist_and_one_that_may_be_read_is_mentioned_once(sort, tmp_path):
+    (tmp_path / "results").mkdir()
+    files = {".gitignore": "outputs", "outputs/exp1/a": "", "outputs/best_model/a": "", "outputs/2024-01-01/a": ""}
+    found = sort(files, "t", "--model_dir", "outputs")
+    assert found.extras().folders == ("outputs", "outputs/exp1", "../results")
+    assert "--include outputs" in found.notes[0] and not sort(files, "t", "--model_dir", "outputs").notes
+
+
+def test_programs_in_a_build_folder_are_builds(sort, tmp_path):
+    sort({".gitignore": "build", "build/bin/train": b"\x7fELF", "build/CMakeCache.txt": "", "build/lib/a.py": ""})
+    (tmp_path / "p/build/bin/train").chmod(0o755)
+    assert [path for path, _ in stamps(sort({}).builds)] == ["build/bin/train"]
+
+
+def test_too_many_settings_in_one_folder_crowd_out_no_others(sort):
+    files = {".gitignore": "*.json", "res/t.py": "", "z.json": "", **{f"res/{n}.json": "" for n in range(60)}}
+    assert list(sort(files).private.topics) == ["z.json"]
+
+
+def test_a_named_file_with_a_key_in_it_needs_an_answer(sort):
+    found = sort({".gitignore": "rc", "rc": f"alias l=ls\nexport HF_TOKEN={SECRET}\n"}, "source rc")
+    assert (found.sent, found.private.staying()) == (set(), {"rc": "env"})
+
+
 def test_a_named_settings_file_with_a_key_in_it_travels_as_a_secret(sort):
     found = sort({".gitignore": "my.yaml", "my.yaml": f"api_key: {SECRET}"}, "t", "my.yaml")
-    assert (found.sent, list(found.encoded_files(far=True))) == (set(), ["my.yaml"])
+    assert (found.sent, list(found.private.encoded(far=True))) == (set(), ["my.yaml"])
 
 
 KEYS = {
@@ -125,7 +165,9 @@ KEYS = {
     "aws.ini": f"[default]\r\naws_secret_access_key = {SECRET}\r\n",
     "me_accessKeys.csv": "\ufeffAccess key ID,Secret access key\r\nA,B",
     "kaggle.json": '{"username":"a","key":"b"}',
-    "token": f"hf_{SECRET}\n",
+    "k.json": '\ufeff{"username":"a","key":"b"}',
+    "hf": f"\ufeffhf_{SECRET}\n",
+    "logins": "# mine\nmachine a login b password c",
     ".ssh/config": "",
     ".netrc": "",
 }
@@ -134,21 +176,26 @@ HARMLESS = {
     "deploy.pub": "ssh-ed25519 AAAA",
     "detect.py": f'SAMPLE = """{PEM}"""',
     "notes.txt": "It starts with -----BEGIN PRIVATE KEY----- and so on. Set aws_secret_access_key = <yours>",
+    "train.sh": f"export AWS_SECRET_ACCESS_KEY={SECRET}\npython train.py",
+    "REVISION": SECRET,
+    "settings.sh": "export LR=0.5",
     ".env.example": "TOKEN=",
 }
 
 
 def test_keys_are_left_out_whatever_they_are_called(sort):
     assert sort(HARMLESS).sent == set(HARMLESS)
-    found = sort({**KEYS, ".env.local": "A=1"}, "ssh", "-i", "deploy")
-    assert (found.sent, list(found.files)) == (set(HARMLESS), [".env.local"])
+    envs = dict.fromkeys([".env.local", ".env-prod", ".env~", ".env copy", ".env.distributed"], "A=1")
+    envs |= {"aws.sh": f"# mine\nexport AWS_SECRET_ACCESS_KEY={SECRET}\n", "wandb_key.txt": SECRET}
+    found = sort({**KEYS, **envs}, "ssh", "-i", "deploy")
+    assert (found.sent, found.private.topics) == (set(HARMLESS), dict.fromkeys(envs, "env"))
     assert len(found.keys) == len(KEYS)
     assert "notes.txt" not in sort({"notes.txt": PEM}).sent, "a file that was harmless has become a key"
 
 
 def test_an_ignored_key_is_not_sent_for_being_named_or_among_data(sort):
     found = sort({".gitignore": "k\nd\n*.json", "k": PEM, "d/k": PEM, "d/x": "", "s.json": KEYS["adc.json"]}, "k d")
-    assert (found.sent, found.files) == ({"d/x"}, {})
+    assert (found.sent, found.private.topics) == ({"d/x"}, {})
 
 
 def test_a_key_that_code_names_is_taken_only_while_it_is_named(sort):
@@ -159,7 +206,9 @@ def test_a_key_that_code_names_is_taken_only_while_it_is_named(sort):
 def test_only_keys_are_masked():
     text = f"""\ufeffLR=0.5\r\nexport WANDB_API_KEY="{SECRET}"\r\nDB=postgres://me:hunter22@h/db\r\nDATA=/data/in1k
     PASSWORD='two words' # note\nMAX_TOKENS=2048\nEOS_TOKEN=<|endoftext|>\nTOKEN=${{OTHER}}\nMODEL=bert-base-uncased"""
-    assert keys_in(text.encode()) == [SECRET, "hunter22", "two words"]
+    assert list(keys_in(text.encode())) == [SECRET, "hunter22", "two words"]
+    odd = b'DB_PASSWORD=123456789\nSECRET=$2b$12$abc\nPW=Tr0ub4dor\nDB_PASS=horse battery # x\nA_PASS="ab\\"cdefg"'
+    assert list(keys_in(odd)) == ["123456789", "$2b$12$abc", "Tr0ub4dor", "horse battery", 'ab\\"cdefg', 'ab"cdefg']
 
 
 def test_a_home_folder_is_never_an_implied_project(tmp_path, monkeypatch):
