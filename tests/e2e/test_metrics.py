@@ -147,6 +147,28 @@ def test_what_a_script_gives_wandb(monkey):
     assert monkey.log(job) == "sent 2\nsent 2\n"
 
 
+def test_folds_that_a_resumed_script_skips_keep_their_own_wandb_curves(warm):
+    warm.write("wandb.py", WANDB.replace("init(config)", "init(config, id=None, resume=None)").replace('"a"', "id"))
+    script = """
+        import os, wandb
+        for fold in range(3):
+            start = int(open(str(fold)).read()) if os.path.exists(str(fold)) else 0
+            if start < 4:
+                wandb.init(config={})
+            for step in range(start, 4):
+                wandb.log({"loss": 10 * fold + step}, step=step)
+                open(str(fold), "w").write(str(step + 1))
+                assert (fold, step, os.environ["MONKEY_ATTEMPT"]) != (1, 1, "1")
+        """
+    warm.write("t.py", script)
+    curves = warm.json("metrics", warm.run("--retries", 1, "python", "t.py"))
+    assert {name: each["values"] for name, each in curves.items()} == {
+        "wandb-0/loss": [0, 1, 2, 3],
+        "wandb-1/loss": [10, 11, 12, 13],
+        "loss": [20, 21, 22, 23],
+    }
+
+
 def test_logging_outside_a_job_does_nothing(tmp_path):
     code = "import monkey; monkey.init({'a': 1}); monkey.log(step=1, a=2); print(monkey.checkpoint())"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)

@@ -51,6 +51,7 @@ def _listen(wandb: "Any") -> None:
 
 def _listen_to_run(wandb: "Any", run: "Any") -> None:
     name = str(getattr(run, "id", ""))
+    _writer()({"run": name, "part": monkey_wandb_id.part_of_the_work()})
     for owner in (run, wandb):
         if not hasattr(owner.log, "is_heard"):
             owner.log = _heard(owner.log, name)

@@ -103,10 +103,23 @@ def _place(caller: "FrameType") -> "Iterator[object]":
     while frame:
         if "-packages/" not in frame.f_code.co_filename and "/lib/python3" not in frame.f_code.co_filename:
             yield frame.f_code.co_name
-        known = {**frame.f_globals, **frame.f_locals}
-        turns = [known.get(name) for name in _loop_variables(frame) if not _PROGRESS.search(name)]
-        yield from filter(_is_plain, turns)
+        yield from _turns(frame)
         frame = frame.f_back
+
+
+def _turns(frame: "FrameType") -> "list[object]":
+    known = {**frame.f_globals, **frame.f_locals}
+    return list(filter(_is_plain, [known.get(name) for name in _loop_variables(frame) if not _PROGRESS.search(name)]))
+
+
+def part_of_the_work() -> str:
+    """The turn of each loop that the caller is in, such as its fold. It is the same in every attempt and every job."""
+    frame: FrameType | None = sys._getframe(1)
+    turns: list[object] = []
+    while frame:
+        turns[:0] = _turns(frame)
+        frame = frame.f_back
+    return "-".join(re.findall(r"[\w.]+", str(turns)))[:40]
 
 
 def _loop_variables(frame: "FrameType") -> "Iterator[str]":
