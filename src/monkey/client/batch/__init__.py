@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shlex
 from typing import TYPE_CHECKING
 
 from monkey._errors import UsageError
@@ -61,6 +60,8 @@ def _passed_over(command: list[str]) -> tuple[str, ...]:
 
 def _words_of(line: str) -> list[str]:
     """The words of a shell line that is one plain command, and none of any other."""
+    import shlex
+
     with contextlib.suppress(ValueError):
         if not re.search(r"[$`;&|<>()*?~#\n]", re.sub(r"""'[^']*'|"[^"$`]*\"""", "", line)):
             return shlex.split(line)
