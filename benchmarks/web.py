@@ -59,7 +59,7 @@ def _open(context: BrowserContext, address: str, condition: str) -> float:
         page.add_init_script(_watch(condition))
         page.add_init_script("sessionStorage.began ??= performance.timeOrigin")  # A plain address loads two pages.
         page.goto(address, wait_until="commit")
-        page.wait_for_function("document.body && !document.documentElement.hidden")
+        page.locator("html:not([hidden]) body").wait_for(state="attached")
         return page.evaluate("shown.then((at) => at - sessionStorage.began / 1000)")
 
 
