@@ -163,7 +163,7 @@ class Checkpoint:
     saves: str = ""  # the same for two that differ only in logs and status files
     model: str | None = None  # the newest saved model in it
     rejected: bool = False  # an attempt failed on loading it
-    overtaken: bool = False  # it came when a later attempt was further on, so none started from it
+    overtaken: bool = False  # the job went on from another, so no later attempt has its files
 
 
 @frozen(slots=True)

@@ -96,3 +96,19 @@ def test_a_returning_attempt_that_was_overtaken_still_gives_its_files():
     behind = saved(saved(second, "newer", worked=900), "late", launch=first, worked=60)
     assert (behind.checkpoint, behind.live.stop, list(kept(behind).values())) == ("newer", None, ["newer", "late"])
     assert ended(behind, Cause.STOPPED, launch=first, output=Output("o", 1)).attempts[0].output == Output("o", 1)
+
+
+def test_an_only_copy_stays_if_the_job_went_on_from_another_checkpoint():
+    def kept_after_success(job):
+        return list(kept(ended(resumed(job, *"xyz"), output=Output("last", 1), restored_until=5)).values())
+
+    gone = lost(with_saves(running(job()), *"ab"))
+    assert kept_after_success(gone) == []
+
+    earlier = lifecycle.retry(lifecycle.cancel(gone, 40), 1)
+    assert kept_after_success(earlier) == ["b"]
+    assert kept_after_success(lifecycle.retry(lifecycle.cancel(earlier, 50), 2)) == []
+    assert kept_after_success(ended(running(gone), code=1, failed_on_loading=True, restored_until=5)) == ["b"]
+
+    second = resumed(gone, "c", checkpointed=True)
+    assert kept_after_success(lost(saved(second, "far ahead", launch=second.launches[0], worked=3600))) == ["c"]

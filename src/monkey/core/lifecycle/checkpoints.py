@@ -13,6 +13,8 @@ def added(job: Job, new: Checkpoint) -> Job:
     same = next((each for each in job.checkpoints if new.saves and each.saves == new.saves), None)
     new = replace(new, number=same.number if same else max((each.number for each in job.checkpoints), default=0) + 1)
     if not current or current is same or current.attempt == new.attempt or new.worked >= current.worked:
+        if current and current is not same and current.attempt > new.attempt:  # one that was given up has come back
+            job = _overtaken(job, {current.number})
         job = replace(job, checkpoint=new.snapshot, output=None)  # an earlier attempt's outputs are now older
     else:
         new = replace(new, overtaken=True)
@@ -54,19 +56,31 @@ def fallen_back(job: Job) -> tuple[Job, str | None]:
         return job, None
     place = job.checkpoints.index(current)
     if rejected := [each for each in job.checkpoints[place:] if each.rejected]:  # so that one was not at fault
-        return replace(job, checkpoint=rejected[-1].snapshot), None
+        return _going_on_from(job, rejected[-1]), None
     before = next((each for each in reversed(job.checkpoints[:place]) if not each.rejected), None)
     if not before or (current.model and not before.model):
         return job, None
     listed = tuple(replace(each, rejected=True) if each is current else each for each in job.checkpoints)
     why = f"it failed on loading checkpoint {current.number}, so it falls back to checkpoint {before.number}"
-    return replace(job, checkpoints=listed, checkpoint=before.snapshot), why
+    return _going_on_from(replace(job, checkpoints=listed), before), why
 
 
 def chosen(job: Job, number: int | None) -> Job:
     """For a retry, which may fall back again."""
-    listed = tuple(replace(each, rejected=False) for each in job.checkpoints)
-    return replace(job, checkpoints=listed, checkpoint=numbered(job, number).snapshot if number else job.checkpoint)
+    job = replace(job, checkpoints=tuple(replace(each, rejected=False) for each in job.checkpoints))
+    return _going_on_from(job, numbered(job, number)) if number else job
+
+
+def _going_on_from(job: Job, start: Checkpoint) -> Job:
+    """In place of the current one. What that and any newer one hold, no later attempt will."""
+    left = {each.number for each in job.checkpoints if each.number > start.number or each.snapshot == job.checkpoint}
+    listed = (replace(each, overtaken=False) if each == start else each for each in job.checkpoints)
+    return _overtaken(replace(job, checkpoints=tuple(listed), checkpoint=start.snapshot), left - {start.number})
+
+
+def _overtaken(job: Job, numbers: set[int]) -> Job:
+    listed = (replace(each, overtaken=True) if each.number in numbers else each for each in job.checkpoints)
+    return replace(job, checkpoints=tuple(listed))
 
 
 def numbered(job: Job, number: int) -> Checkpoint:
