@@ -35,7 +35,8 @@ def monkey(shared, tmp_path):
 def test_a_pytorch_project_gets_one_gpu_within_the_shells_bound_and_is_told(monkey):
     done = monkey("run", "-f", SHOW, env={"CUDA_VISIBLE_DEVICES": "2,3"})
     assert done.stdout == "[2]\n"
-    assert "The project uses PyTorch, so the job gets one GPU (localhost has 2 GPUs)" in done.stderr
+    assert "The project uses PyTorch, so the job gets one GPU " in done.stderr
+    assert "the shell's CUDA_VISIBLE_DEVICES=2,3 allows 2 of localhost's GPUs" in done.stderr
     assert monkey.info(monkey.jobs()[0]["id"])["resources"]["gpus"] == 1
     done = monkey("run", "-f", "--gpus", 0, SHOW)
     assert (done.stdout, "GPU" in done.stderr) == ("[]\n", False)
@@ -56,6 +57,45 @@ def test_each_trial_keeps_to_its_own_bound(monkey):
     assert "each trial gets one GPU" in done.stderr
     trials = [monkey.until_state(each, "succeeded")["id"] for each in json.loads(done.stdout)["jobs"]]
     assert list(map(monkey.log, trials)) == ["[3]\n", "[1]\n"]
+
+
+def test_a_trial_keeps_its_bound_when_it_is_retried_or_moved(monkey):
+    gate = monkey.gate()
+    line = f"{SHOW}; test $MONKEY_ATTEMPT != 1 || exit 1; {gate.wait}"
+    (trial,) = monkey.sweep("-P", "card=3", "--env", "CUDA_VISIBLE_DEVICES={card}", line)["jobs"]
+    monkey.until_state(trial, "failed")
+    monkey("retry", trial, "--priority", 1)
+    monkey.until(trial, lambda _: monkey.log(trial).count("[") == 2)
+    monkey("move", trial, "-p", "local")
+    monkey.until(trial, lambda _: monkey.log(trial).count("[") == 3)
+    gate.open()
+    monkey.until_state(trial, "succeeded")
+    assert monkey.log(trial).count("[3]") == 3
+
+
+def test_the_gpus_that_a_command_names_are_reserved(monkey):
+    monkey.write("show.sh", SHOW)
+    monkey("answers", "gpu", "no")
+    monkey.gpus.hold(3)
+    job = monkey.submit("CUDA_VISIBLE_DEVICES=3,1 sh show.sh")
+    monkey.until(job, lambda info: "GPU 3 " in (info["reason"] or ""))
+    monkey.act(job, "cancel")
+    monkey.gpus.free(3)
+
+
+def test_a_launcher_gets_a_gpu_for_each_process(monkey):
+    monkey("answers", "gpu", "yes")
+    done = monkey("run", "-f", f"true torchrun --nproc-per-node 2; {SHOW}", env={"CUDA_VISIBLE_DEVICES": "1,2,0"})
+    assert (done.stdout, "torchrun starts 2 processes, so the job gets 2 GPUs" in done.stderr) == ("[1,2]\n", True)
+
+
+def test_a_shell_that_names_a_gpu_for_an_unknown_framework_is_asked_about(monkey):
+    monkey.write("train.py", "import xgboost")
+    shell = {"CUDA_VISIBLE_DEVICES": "1"}
+    done = monkey("run", "-f", SHOW, env=shell)
+    assert (done.stdout, "sees no GPU framework in the project, so the job gets no" in done.stderr) == ("[]\n", True)
+    monkey("answers", "gpu", "yes")
+    assert monkey("run", "-f", SHOW, env=shell).stdout == "[1]\n"
 
 
 def test_a_job_names_who_holds_its_gpu_and_may_insist(monkey):

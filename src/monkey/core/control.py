@@ -12,7 +12,7 @@ from monkey.core import admission, bounds, lifecycle, rights, spending, views
 from monkey.core.core import Core
 from monkey.core.db.schema import jobs
 from monkey.core.model import FINAL, Job, Needs, State, Stop
-from monkey.core.retrying import Retry
+from monkey.core.retrying import Retry, for_trial
 from monkey.core.sweeps.views import sweep_view
 from monkey.core.team import Caller
 from monkey.spec.submission import LatestCode, Revision
@@ -83,7 +83,9 @@ async def act(
         "pause": lifecycle.pause,
         "resume": lambda job: spending.amended(lifecycle.resume(job), terms),
         "retry": retry.moved,
-        "move": lambda job: spending.amended(lifecycle.move(job, needs.get(job.id) or needs[job.sweep or ""]), terms),
+        "move": lambda job: spending.amended(
+            lifecycle.move(job, for_trial(core, job, needs.get(job.id) or needs[job.sweep or ""])), terms
+        ),
         "preempt": lambda job: lifecycle.preempt(job, hard=action.hard),
     }
     changes: dict[str, tuple[Job, Job]] = {}

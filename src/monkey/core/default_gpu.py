@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from monkey.core.fit import Pool, lack, usable_gpus
+from monkey.core.fit import Pool, bound_in_words, lack, usable_gpus
 from monkey.core.model import Job, Needs
 from monkey.core.usage import Usage
 from monkey.providers.contract import Machine
@@ -21,7 +21,15 @@ def applied(needs: Needs, provider: str, instance: str | None, pool: Pool) -> Ne
     wanted = without.with_one_gpu()
     counts = [len(usable_gpus(wanted, machine)) or 1 for machine in _hosts(wanted, provider, instance, pool)]
     room = sum(counts) if needs.roles else len(counts)  # roles may share a machine
-    return wanted if min(room, room if pool.max_gpus is None else pool.max_gpus) >= len(needs.members) else without
+    members = len(needs.members)
+    if min(room, room if pool.max_gpus is None else pool.max_gpus) < members:
+        return without
+    if needs.gpu_rules.count == 1:
+        return wanted
+    most = sorted(counts)[-members] if len(counts) >= members else 1
+    count = min(needs.gpu_rules.count or most, most, most if pool.max_gpus is None else pool.max_gpus // members)
+    roles = tuple(replace(each, gpus=count) for each in wanted.roles)
+    return replace(wanted, resources=replace(wanted.resources, gpus=count), roles=roles)
 
 
 def job_at(job: Job, provider: str, instance: str | None, pool: Pool) -> Job:
@@ -49,7 +57,8 @@ def offer(needs: Needs, pools: Mapping[str, Pool], usage: Usage) -> dict[str, An
             for machine in _hosts(wanted, provider, instance, pool):
                 gpus, taken = usable_gpus(wanted, machine), usage.of(provider, machine.name).gpus
                 free = [gpu for gpu in gpus if gpu.index not in taken and (not gpu.busy or needs.gpu_rules.use_busy)]
-                machines.append({"name": machine.name, "gpus": len(gpus) or None, "free": len(free)})
+                where = {"bound": bound_in_words(wanted, machine), "is_home": machine.facts.get("is_home", False)}
+                machines.append({"name": machine.name, "gpus": len(gpus) or None, "free": len(free), **where})
         else:
             passed_over += [
                 machine.facts.get("gpu_trouble") or lack(wanted, provider, pool, machine) or f"{provider} has too few"

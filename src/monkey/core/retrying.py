@@ -8,11 +8,20 @@ from monkey.core import admission, bounds, lifecycle, rights, spending
 from monkey.core.core import Core
 from monkey.core.model import Job, Needs
 from monkey.core.team import Caller
-from monkey.spec import template
+from monkey.spec import gpu_command, template
+from monkey.spec.gpu_rules import VISIBLE
 from monkey.spec.job import ProviderChoice
 from monkey.spec.params import command_params
 from monkey.spec.submission import JobSpec, LatestCode, Revision
 from monkey.spec.sweep import is_sweep
+
+
+def for_trial(core: Core, job: Job, needs: Needs) -> Needs:
+    """Needs that were worked out anew come from the sweep's spec, whose bound on GPUs may be a placeholder."""
+    if "{" not in (bound := needs.gpu_rules.env_bound or ""):
+        return needs
+    own = template.fill(bound, core.db.details(job.id).point)
+    return replace(needs, gpu_rules=replace(needs.gpu_rules, env_bound=own))
 
 
 class Retry:
@@ -48,6 +57,8 @@ class Retry:
             typed_secrets = stored.named_secrets()
             typed = revision.command and [conceal(word, typed_secrets) for word in revision.command]
             env = {name: conceal(text, typed_secrets) for name, text in revision.env.items()}
+            if (bound := gpu_command.bound_in(typed or ())) is not None:
+                env[VISIBLE] = bound
             revision = self.revision = replace(revision, command=typed, env=env)
             spec = core.db.spec(details.spec).revised(revision)
             bounds.check_spec(spec)
@@ -88,7 +99,9 @@ class Retry:
     def revise(self, job: Job) -> Job:
         revision, needs = self.revision, self._revised(job.needs, job.id if job.id in self.ids else job.sweep or "")
         retries = job.retries if revision.retries is None else revision.retries
-        return replace(job, needs=needs, retries=retries, timeout=revision.timeout or job.timeout)
+        return replace(
+            job, needs=for_trial(self.core, job, needs), retries=retries, timeout=revision.timeout or job.timeout
+        )
 
     def apply(self, changes: dict[str, tuple[Job, Job]]) -> None:
         """`changes` has each job as it is and as it will be, and gains a sweep's trials that have yet to start."""

@@ -8,7 +8,7 @@ def find(folder, files, command=("python", "train.py"), image=""):
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(text.encode())
-    return frameworks.find(str(folder), ".", list_folder(str(folder)), list(command), None, image)
+    return next(frameworks.find(str(folder), ".", list_folder(str(folder)), list(command), None, image), None)
 
 
 @pytest.mark.parametrize(
@@ -26,11 +26,33 @@ def find(folder, files, command=("python", "train.py"), image=""):
         ({"train.py": "import numpy  # not torch\nfrom sklearn import torch\n# import torch"}, None),
         ({"train.py": "import torchlight\nfrom .transformers import Scaler"}, None),
         ({"pyproject.toml": '[project]\ndescription = "accelerate your tests"', "requirements.txt": "# torch"}, None),
-        ({"train.py": "import torch", "requirements.txt": "torch==2.3.0+cpu"}, None),
+        ({"train.py": "try: import torch\nexcept ImportError: pass"}, "PyTorch"),
+        ({"train.py": "if fast: from jax import numpy"}, "JAX"),
+        ({"train.py": "# later: import torch"}, None),
+        ({"train.py": "import os\n" + "x = 1\n" * 5000 + "import torch"}, "PyTorch"),
+        ({"lib.py": "# terms\n" * 2000 + "import torch"}, "PyTorch"),
     ],
 )
 def test_a_framework_is_found_in_imports_and_dependencies(tmp_path, files, found):
     assert find(tmp_path, files) == found
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "pinned"),
+    [
+        ("requirements.txt", "torch==2.3.0+cpu\njax", {"PyTorch"}),
+        ("requirements.txt", "torch\ntensorflow-cpu", {"TensorFlow"}),
+        ("requirements.txt", "torch==2.3.0+cpu; sys_platform == 'win32'", set()),
+        ("pyproject.toml", '[project]\ndependencies = ["jax[cpu]"]', {"JAX"}),
+        ("pyproject.toml", '[project.optional-dependencies]\ncpu = ["jax[cpu]"]', set()),
+    ],
+)
+def test_a_cpu_build_counts_for_its_own_framework_and_only_in_the_environments_file(tmp_path, name, text, pinned):
+    (tmp_path / name).write_text(text)
+    (tmp_path / "requirements-ci.txt").write_text("--index-url https://download.pytorch.org/whl/cpu\njax[cpu]")
+    assert {
+        each for each in ("PyTorch", "TensorFlow", "JAX") if frameworks.is_for_cpus(each, str(tmp_path), name)
+    } == pinned
 
 
 def test_the_command_and_the_image_count_too(tmp_path):

@@ -10,7 +10,7 @@ from monkey.core.fit import Pool, beyond_a_new_machine, impossible
 from monkey.core.model import Grant
 from monkey.core.usage import Usage
 from monkey.providers.contract import Gpu, Machine
-from monkey.spec.gpu_rules import GpuRules
+from monkey.spec.gpu_rules import ALL, GpuRules
 from tests.unit.core.samples import job, machine
 from tests.unit.core.test_placement import BOTH, decide
 from tests.unit.providers import test_shop
@@ -116,3 +116,8 @@ def test_a_cloud_machine_whose_disk_is_full_is_passed_over_for_a_new_one(tmp_pat
     cloud.machine = lambda entry: replace(roomy(entry), facts={"disk_free": 200 << 20})
     cloud.buy(serial=2)
     assert len(cloud.book.entries) == 2
+
+
+@pytest.mark.parametrize(("count", "limit", "granted"), [(2, None, 2), (8, None, 4), (ALL, None, 4), (ALL, 3, 3)])
+def test_a_launchers_count_is_given_as_far_as_a_machine_has_it(count, limit, granted):
+    assert len(decide([asks(default="one", count=count)], OTHER, max_gpus=limit)[0].gpus) == granted
