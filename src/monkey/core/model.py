@@ -231,8 +231,11 @@ class Job:
     @property
     def resources(self) -> Resources:
         """What it asked for, with the default GPU unless it went where it gets none."""
-        has_default = self.needs.gpu_rules.default == "one" and (not (last := self.last_launch) or last.grant.gpus)
-        return replace(self.needs.resources, gpus=1) if has_default else self.needs.resources
+        if (rules := self.needs.gpu_rules).default != "one":
+            return self.needs.resources
+        return replace(
+            self.needs.resources, gpus=len(last.grant.gpus) if (last := self.last_launch) else rules.count or 1
+        )
 
     @property
     def current_checkpoint(self) -> Checkpoint | None:

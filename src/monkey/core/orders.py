@@ -17,7 +17,7 @@ from monkey.core.vault import Confidential
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Machine, NotSent, Trouble
 from monkey.providers.together import Shared
-from monkey.spec import template
+from monkey.spec import gpu_command, template
 from monkey.spec.gpu_rules import VISIBLE
 from monkey.spec.job import Resume, Role
 from monkey.spec.provider import ProviderSpec
@@ -52,7 +52,7 @@ def compose(
         launch=launch.name,
         job=job.id,
         attempt=launch.attempt,
-        command=command,
+        command=gpu_command.without_bound(command) if gpus else command,
         shell=len(command) == 1,
         code=built_code or spec.code,
         submitted_code=spec.code,
