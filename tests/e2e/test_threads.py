@@ -1,6 +1,5 @@
 """Thread pools are sized to a job's share of the machine."""
 
-import os
 import sys
 
 import pytest
@@ -43,7 +42,7 @@ def test_trials_share_the_machine_and_a_lone_job_has_it_all(shared):
     assert monkey.log(monkey.run(SHOW)) == alone
     trials = monkey.sweep("-P", "n=1,2", f"{SHOW}; {gate.wait} # {{n}}")["jobs"]
     for trial in trials:
-        monkey.until_logged(trial, "[1]")
+        monkey.until_logged(trial, "[01]")
     gate.open()
     assert monkey.log(monkey.run("--cpus", 1, SHOW)) == "[1]\n"
     job_file = monkey.write("own.yml", "run: {before: [export OMP_NUM_THREADS=5]}")
@@ -71,4 +70,43 @@ def test_a_running_job_gives_way_to_a_later_one_and_takes_its_cores_back(shared,
     monkey.act(later, "cancel")
     monkey.until(first, lambda _: monkey.log(first).endswith(f"{usual}\n"))
     monkey.act(first, "cancel")
-    until(lambda: not os.listdir(next(monkey.home.glob("site/hosts/*/cpus"))), "both jobs to be gone")
+    until(lambda: not list(monkey.home.glob("site/hosts/*/cpus/[!.]*")), "both jobs to be gone")
+
+
+@pytest.mark.parametrize(
+    ("words", "crowded", "alone"),
+    [
+        ([], "[1]", "[2]"),
+        pytest.param(["torch"], "[1, 1]", "[2, 2]", marks=pytest.mark.soak),
+        pytest.param(["torch", 1], "[1, 1]", "[1, 2]", marks=pytest.mark.soak),
+    ],
+)
+def test_a_job_that_started_beside_another_grows_when_that_ends(shared, words, crowded, alone):
+    if words:
+        require("frameworks")
+    monkey = shared
+    monkey.write("report.py", REPORT)
+    earlier = monkey.submit("sleep 600")
+    path = {"PYTHONPATH": str(CACHE / "frameworks")} if words else {}
+    job = monkey.submit(sys.executable, "report.py", *words, env=path)
+    monkey.until_logged(job, crowded)
+    monkey.act(earlier, "cancel")
+    monkey.until_logged(job, alone)
+    monkey.act(job, "cancel")
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import lightning; lightning.Fabric(accelerator='cpu', devices=2).launch(show)",
+        "torch.multiprocessing.spawn(show, nprocs=2)",
+    ],
+)
+def test_workers_divide_the_jobs_threads(shared, start):
+    require("frameworks")
+    show = "def show(_): os.write(1, b'<%d>' % torch.get_num_threads())"
+    shared.write("workers.py", f"import os, torch\n{show}\nif __name__ == '__main__': {start}")
+    job = shared.submit("--cpus", 2, sys.executable, "workers.py", env={"PYTHONPATH": str(CACHE / "frameworks")})
+    shared.until_state(job, "succeeded", patience=300)
+    assert shared.log(job).count("<1>") == 2

@@ -1,8 +1,8 @@
 """Sizes the thread pools of a job's libraries to its share of the machine.
 
 Each library starts a thread for every core. Their threads spin while they wait, so two such jobs on one machine do
-almost no work. A job that names no `cpus` starts with its share of the moment, and `injob/monkey_threads.py` gives way
-to jobs that come later.
+almost no work. A job that names no `cpus` starts with its share of the moment, and `injob/monkey_threads.py` follows it
+as other jobs come and go.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import os
 from typing import Mapping
 
 from . import files
-from .injob.monkey_threads import USERS_CHOICE, share
+from .injob.monkey_threads import NEWS, USERS_CHOICE, share
 from .member import Member
 from .order import Order
 
@@ -48,8 +48,10 @@ def variables(member: Member, given: Mapping[str, str], held: contextlib.ExitSta
     offered, cores = order.sharing["cpus"], _cores()
     usable = min(cores, _quota())
     count = share(order.cpus, offered, order.sharing["jobs"], order.sharing["reserved"], usable)
-    found = _sized(count, given) if count < cores else {}
-    if count > 1:
+    most = share(order.cpus, offered, 1, order.cpus, usable)
+    # A size that may grow must be told from the same one set by the user. From 08 on, a shell would misread it.
+    found = _sized(f"0{count}" if count < min(most, 8) else count, given) if count < cores else {}
+    if most > 1:
         found["MONKEY_CPU_SHARE"] = f"{count} {order.cpus} {offered} {usable} {folder(member)}"
     return found
 
@@ -59,7 +61,7 @@ def without_ours(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name not in _POOLS or value != env.get("MONKEY_THREADS")}
 
 
-def _sized(count: int, given: Mapping[str, str]) -> dict[str, str]:
+def _sized(count: int | str, given: Mapping[str, str]) -> dict[str, str]:
     return {name: str(count) for name in (*_POOLS, "MONKEY_THREADS") if not given.get(name)}
 
 
@@ -79,7 +81,15 @@ def _register(member: Member, held: contextlib.ExitStack) -> None:
     draft, path = (f"{folder(member)}/{dot}{member.order.cpus}_{member.token}" for dot in (".", ""))
     held.enter_context(files.locked(draft))  # before it has its name, since one that is not locked is removed
     os.rename(draft, path)
+    held.callback(_announce, os.path.dirname(path))
     held.callback(files.remove, path)
+    _announce(os.path.dirname(path))
+
+
+def _announce(folder: str) -> None:
+    """Jobs keep this file open, and look at the others only when it changes."""
+    with contextlib.suppress(OSError), open(os.open(f"{folder}/{NEWS}", os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
+        file.write(os.urandom(8))
 
 
 @functools.lru_cache(None)

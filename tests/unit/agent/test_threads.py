@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from monkey.agent import threads
-from monkey.agent.injob import monkey_threads
+from monkey.agent.injob import monkey_threads, monkey_workers
 from monkey.agent.order import Order
 from monkey.core import cpu_share
 from monkey.core.model import Grant
@@ -32,8 +32,8 @@ def sized(tmp_path, monkeypatch):
 
 def test_a_job_gets_the_cpus_that_it_names_or_else_its_share_of_the_cores(sized):
     assert [sized(cpus=each) for each in (0.25, 1, 2.5, 12)] == ["1", "1", "2", "12"]
-    assert [sized(jobs=each) for each in (1, 2, 3, 16)] == [None, "4", "2", "1"]
-    assert sized(jobs=2, reserved=13) == "1"
+    assert [sized(jobs=each) for each in (1, 2, 3, 16)] == [None, "04", "02", "01"]
+    assert sized(jobs=2, reserved=13) == "01"
     assert sized(offered=4) == "4"
 
 
@@ -77,3 +77,43 @@ def test_a_launchers_workers_get_what_it_would_have_given_them(monkeypatch, laun
     monkeypatch.setattr(os, "environ", {**launcher, "MONKEY_THREADS": "8", "OMP_NUM_THREADS": given})
     monkey_threads.install()
     assert os.environ.get("OMP_NUM_THREADS") == left
+
+
+def test_a_job_looks_at_the_others_only_when_one_comes_or_goes(tmp_path, monkeypatch):
+    def register(token, held):
+        site = SimpleNamespace(host_folder=str(tmp_path))
+        threads._register(SimpleNamespace(order=SimpleNamespace(cpus=1), token=token, site=site), held)
+
+    looks, listdir = [], os.listdir
+    monkeypatch.setattr(monkey_threads, "_LOOK_EVERY", 0)
+    monkeypatch.setattr(os, "listdir", lambda path: looks.append(path) or listdir(path))
+    with contextlib.ExitStack() as own, contextlib.closing(monkey_threads._watch(f"{tmp_path}/cpus")) as watch:
+        register("own", own)
+        assert ([next(watch) for _ in range(50)], len(looks)) == ([[1]] * 50, 1)
+        with contextlib.ExitStack() as other:
+            register("other", other)
+            assert next(watch) == [1, 1]
+        assert next(watch) == [1]
+
+
+@pytest.mark.parametrize(("given", "each"), [("08", "2"), ("8", "8")])
+def test_monkeys_size_is_divided_among_a_librarys_workers_and_the_users_is_not(monkeypatch, given, each):
+    env = {"MONKEY_THREADS": "08", "OMP_NUM_THREADS": given}
+    monkeypatch.setattr(os, "environ", env)
+
+    class Backend:
+        inner_max_num_threads, MAX_NUM_THREADS_VARS = None, ("OMP_NUM_THREADS",)
+
+        def _prepare_worker_env(self, n_jobs):
+            return dict(env)
+
+    monkey_workers._divide_for_joblib(SimpleNamespace(ParallelBackendBase=Backend))
+    assert Backend()._prepare_worker_env(4)["OMP_NUM_THREADS"] == each
+    spawn = SimpleNamespace(start_processes=lambda *_: env["OMP_NUM_THREADS"])
+    monkey_workers._divide_for_spawn(spawn)
+    assert (spawn.start_processes(print, (), 4), env["OMP_NUM_THREADS"]) == (each, given)
+    lightning = SimpleNamespace(_set_num_threads_if_needed=int, torch=SimpleNamespace(set_num_threads=int))
+    monkey_workers._divide_for_lightning(lightning)
+    for _ in ("fit", "test"):
+        lightning._set_num_threads_if_needed(num_processes=4)
+        assert env["OMP_NUM_THREADS"] == each

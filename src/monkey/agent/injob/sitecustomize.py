@@ -138,7 +138,10 @@ _BUILDS = [os.path.realpath(path) for path in os.environ.get("MONKEY_BUILDS", ""
 if __name__ == "sitecustomize":
     _describe_this_python(_redirect_editable_installs())
     if "MONKEY_THREADS" in os.environ or "MONKEY_CPU_SHARE" in os.environ:
-        __import__("monkey_threads").install()
+        _adapters = __import__("monkey_threads").install()
+        if "MONKEY_THREADS" in os.environ:
+            _adapters.update(__import__("monkey_workers").ADAPTERS)
+        sys.meta_path.insert(0, __import__("monkey_imports").AfterImport(_adapters))
     if "MONKEY_NUM_NODES" in os.environ or "SLURM_NTASKS" in os.environ:
         sys.meta_path.insert(0, __import__("monkey_lightning").Finder())
     sys.meta_path.insert(0, _WandbFinder())
