@@ -121,7 +121,7 @@ def test_a_gpu_that_someone_else_holds_is_avoided_until_it_is_free(monkey):
 @pytest.mark.soak_on("ssh")
 def test_a_process_that_arrives_after_placement_costs_no_attempt(monkey):
     monkey.gpus.hold(0)  # an idle core does not look again for a while
-    job = submit(monkey, 1, f"{SHOW}; cd $MONKEY_PROJECT/../..; ls -d $MONKEY_JOB_ID.*")
+    job = submit(monkey, 1, f"{SHOW}; cd $MONKEY_CONTROL/../..; ls -d $MONKEY_JOB_ID.*")
     assert len(monkey.until_state(job, "succeeded")["attempts"]) == 1
     assert seen_by(monkey, job) == "1"
     launch = int(monkey.log(job).rpartition(f"{job}.")[2].partition(".")[0])

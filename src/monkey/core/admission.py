@@ -153,7 +153,7 @@ async def _gpu_offer(core: Core, spec: JobSpec, needs: Needs) -> dict[str, Any]:
     deadline = time.monotonic() + _WAIT_FOR_MACHINES
     while True:
         offer = default_gpu.offer(needs, core.registry.pools(), core.engine.ledger.usage)
-        if not offer["machines"] or any(each["gpus"] for each in offer["machines"]) or time.monotonic() > deadline:
+        if not offer["is_early"] or any(each["gpus"] for each in offer["machines"]) or time.monotonic() > deadline:
             break
         await asyncio.sleep(0.005)
     return {**offer, "on_request": [name for name in offer["on_request"] if not _settings_name_gpus(core, spec, name)]}

@@ -44,7 +44,7 @@ def at_first_place(needs: Needs, pools: Mapping[str, Pool]) -> Needs:
 
 def offer(needs: Needs, pools: Mapping[str, Pool], usage: Usage) -> dict[str, Any]:
     """What the client needs to know to decide on the default, or to ask its user."""
-    machines, on_request, passed_over = [], [], []
+    machines, on_request, passed_over, is_early = [], [], [], False
     wanted = needs.with_one_gpu()
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
@@ -59,25 +59,28 @@ def offer(needs: Needs, pools: Mapping[str, Pool], usage: Usage) -> dict[str, An
                 free = [gpu for gpu in gpus if gpu.index not in taken and (not gpu.busy or needs.gpu_rules.use_busy)]
                 where = {"bound": bound_in_words(wanted, machine), "is_home": machine.facts.get("is_home", False)}
                 machines.append({"name": machine.name, "gpus": len(gpus) or None, "free": len(free), **where})
+                is_early = is_early or _answers_soon(machine)
         else:
             passed_over += [
                 machine.facts.get("gpu_trouble") or lack(wanted, provider, pool, machine) or f"{provider} has too few"
                 for machine in pool.named(instance)
                 if machine.gpus or machine.facts.get("gpu_trouble")
             ]
-    return {"machines": machines, "on_request": on_request, "passed_over": passed_over}
+    return {"machines": machines, "on_request": on_request, "passed_over": passed_over, "is_early": is_early}
 
 
 def _hosts(wanted: Needs, provider: str, instance: str | None, pool: Pool) -> list[Machine]:
-    """The provider's own machines that have a GPU for the job, or are about to say whether they do."""
+    """The provider's own machines that have a GPU for the job, or have yet to say whether they do."""
+    is_unheard = not any(each.known or each.cpus for each in pool.named(instance))  # so the job waits in any case
     return [
         machine
         for machine in pool.named(instance)
         if not (pool.shop or machine.engine or lack(wanted, provider, pool, machine))
-        and (usable_gpus(wanted, machine) or machine.connecting or _is_being_surveyed(machine))
+        and (usable_gpus(wanted, machine) or is_unheard or _answers_soon(machine))
     ]
 
 
-def _is_being_surveyed(machine: Machine) -> bool:
+def _answers_soon(machine: Machine) -> bool:
     facts = machine.facts
-    return bool(facts.get("has_gpus")) and not (machine.known or machine.trouble or facts.get("gpu_trouble"))
+    is_being_surveyed = facts.get("has_gpus") and not (machine.known or machine.trouble or facts.get("gpu_trouble"))
+    return machine.connecting or bool(is_being_surveyed)

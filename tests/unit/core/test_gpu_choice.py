@@ -69,7 +69,7 @@ def test_the_default_gpu_is_waited_for_but_not_behind_a_broken_driver():
     broken = replace(silent, facts={"has_gpus": True, "gpu_trouble": "nvidia-smi failed"})
     assert decide([asks(default="one")], broken) == [Grant("lab", "h1")]
     offer = default_gpu.offer(asks(default="undecided").needs, {"lab": Pool([broken])}, Usage())
-    assert offer == {"machines": [], "on_request": [], "passed_over": ["nvidia-smi failed"]}
+    assert offer == {"machines": [], "on_request": [], "passed_over": ["nvidia-smi failed"], "is_early": False}
 
 
 def test_each_member_of_a_gang_gets_the_default_gpu_if_all_can():
@@ -121,3 +121,12 @@ def test_a_cloud_machine_whose_disk_is_full_is_passed_over_for_a_new_one(tmp_pat
 @pytest.mark.parametrize(("count", "limit", "granted"), [(2, None, 2), (8, None, 4), (ALL, None, 4), (ALL, 3, 3)])
 def test_a_launchers_count_is_given_as_far_as_a_machine_has_it(count, limit, granted):
     assert len(decide([asks(default="one", count=count)], OTHER, max_gpus=limit)[0].gpus) == granted
+
+
+def test_a_host_that_is_slow_to_answer_may_yet_have_a_gpu_but_holds_up_no_other():
+    def offer(*machines):
+        return default_gpu.offer(asks(default="undecided").needs, {"lab": Pool(list(machines))}, Usage())
+
+    slow = Machine("slow", known=False)
+    assert ([each["name"] for each in offer(slow)["machines"]], offer(slow)["is_early"]) == (["slow"], False)
+    assert not offer(slow, machine("plain"))["machines"]
