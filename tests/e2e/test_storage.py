@@ -1,6 +1,10 @@
 """Sites that fill up or are purged, and results that have one copy."""
 
+import functools
+import http.server
+import os
 import shutil
+import threading
 import time
 
 import pytest
@@ -10,6 +14,7 @@ from tests.e2e.hosts import WAIT, lab_and_monkey, provider, until_connected
 from tests.harness import files_in, until
 
 SITE = ".monkey-site/*"
+CHECKPOINT = "python3 -c 'import monkey; monkey.checkpoint()'"
 LARGE = "head -c 3000000 /dev/urandom > model.bin; echo 0.93 > result.txt"
 
 
@@ -30,6 +35,11 @@ def sized(folder, size):
             return [path for path in folder.rglob("*") if path.is_file() and path.stat().st_size == size]
         except FileNotFoundError:
             continue
+
+
+def small_disk(host, size):
+    mount = f"mount -t tmpfs -o size={size},uid=2000 tmpfs .monkey-site"
+    host.run(f"cd /home/labuser; mkdir .monkey-site; {mount}", root=True)
 
 
 def purge(folder, pattern):
@@ -115,6 +125,86 @@ def test_a_job_outlasts_a_purge_of_its_code_and_ends_though_its_outputs_are_purg
     host.run("rm go")
 
 
+def test_a_retry_from_purged_outputs_records_the_loss_and_a_kept_checkpoint_is_named(hosts):
+    lab, monkey = hosts
+    failed = monkey.submit("-p", "strict", "for i in 1 2 3; do head -c 1000003 /dev/urandom > $i.csv; done; false")
+    saves = "head -c 3000000 /dev/urandom > o/last.pt"
+    trained = monkey.submit("-p", "strict", "--persist", "o", f"{saves}; {CHECKPOINT}; {WAIT}; rm ~/go; {saves}")
+    monkey.until(trained, lambda info: info["checkpoint"], "a checkpoint")
+    lab.hosts["h2"].run("touch go")
+    monkey.until_state(trained, "succeeded")
+    monkey.until_state(failed, "failed")
+    until(lambda: not list(lab.hosts["h2"].home.glob(f"{SITE}/launches/*")), "the launches to be released")
+    purge(lab.hosts["h2"].home, f"{SITE}/store/blobs")
+    monkey("retry", failed)
+    info = monkey.until_state(failed, "failed")
+    assert "The only copy was on h2" in info["reason"] and "are lost" in info["output_warning"]
+    assert f"`monkey output {trained} --checkpoint" in monkey("output", trained, "--to", "../gone", status=1).stderr
+    assert "--checkpoint" in monkey.info(trained)["output_warning"]
+
+
+def test_a_gang_whose_outputs_are_purged_before_they_are_collected_says_so(hosts):
+    lab, monkey = hosts
+    host = lab.hosts["h1"]
+    monkey.write("gang/job.yml", "roles: {worker: {count: 2, resources: {cpus: 0.1}}}\n")
+    line = f"echo begun; {WAIT}; echo kept > a; head -c 432$RANK /dev/urandom > b"
+    job = monkey.submit("-i", "h1", line, cwd="gang")
+    monkey.until_logged(job, "begun")
+    monkey("core", "stop")
+    host.run("touch go")
+    records = f"{SITE}/launches/{job}.*/*.record"
+    until(lambda: sum(b'"done": true' in path.read_bytes() for path in host.home.glob(records)) == 2)
+    for path in [*sized(host.home, 4320), *sized(host.home, 4321)]:
+        path.unlink(missing_ok=True)
+    assert "lost" in monkey.until_state(job, "succeeded")["output_warning"]
+    assert "`b`, `rank-1/b`" in monkey("output", job, "--to", "../left", status=1).stderr
+    assert files_in(monkey.project / "../left") == {"a": "kept\n", "rank-1/a": "kept\n"}
+    host.run("rm go")
+
+
+def test_a_download_that_has_changed_for_a_later_attempt_is_pointed_out(monkey, tmp_path):
+    (tmp_path / "d.txt").write_text("first\n")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/d.txt"
+        job = monkey.submit("--data", f"d.txt={url}", "cat d.txt; [ $MONKEY_ATTEMPT != 1 ]")
+        monkey.until_state(job, "failed")
+        (tmp_path / "d.txt").write_text("second\n")
+        until(lambda: monkey("gc", "--caches") and not list(monkey.home.glob("site/downloads/*.json")))
+        monkey("retry", job)
+        monkey.until_state(job, "succeeded")
+        server.shutdown()
+    said = monkey("logs", job)
+    assert "`d.txt` has changed at its source" in said.stdout + said.stderr
+
+
+def test_idle_caches_make_way_and_outputs_come_once_the_limit_is_lifted(tmp_path):
+    with lab_and_monkey(tmp_path, hosts=1, fetch_limit="1M") as (lab, monkey):
+        small_disk(lab.hosts["h1"], "150m")
+        for name in "ab":
+            os.truncate(monkey.write(f"../{name}/x", name), 45 << 20)
+            assert len(monkey.info(monkey.run("--data", f"d=../{name}", "test -s d/x"))["attempts"]) == 1
+
+        monkey.write("job.yml", "run: {setup: ['head -c 60000000 /dev/zero > ../one']}\n")
+        monkey.run("true")
+        monkey.write("job.yml", "run: {setup: ['head -c 110000000 /dev/zero > ../another']}\n")
+        job = monkey.run(LARGE)
+        assert monkey.info(job)["output_warning"]
+        monkey.set_providers(provider(lab))
+        monkey.until(job, lambda info: not info["output_warning"], "a second copy")
+
+
+@pytest.mark.soak
+def test_data_that_can_never_fit_fails_its_job_and_leaves_the_disk_to_the_next(tmp_path):
+    with lab_and_monkey(tmp_path, hosts=1) as (lab, monkey):
+        small_disk(lab.hosts["h1"], "40m")
+        os.truncate(monkey.write("../large/x", "x"), 50 << 20)
+        job = monkey.submit("--data", "d=../large", "true")
+        assert "h1 has too little disk for it" in monkey.until_state(job, "failed")["reason"]
+        monkey.run("head -c 20000000 /dev/zero > model.pt")
+
+
 @pytest.mark.soak
 def test_a_gigabyte_follows_in_the_background_and_then_leaves_the_site(hosts):
     lab, monkey = hosts
@@ -129,8 +219,7 @@ def test_a_gigabyte_follows_in_the_background_and_then_leaves_the_site(hosts):
 @pytest.mark.soak
 def test_a_small_disk_takes_job_after_job(tmp_path):
     with lab_and_monkey(tmp_path, hosts=1) as (lab, monkey):
-        mount = "mkdir .monkey-site; mount -t tmpfs -o size=40m,uid=2000 tmpfs .monkey-site"
-        lab.hosts["h1"].run(f"cd /home/labuser; {mount}", root=True)
+        small_disk(lab.hosts["h1"], "40m")
         for number in range(12):
             monkey.write("d/part", bytes([number]) * 3_000_000)
             monkey.run("--data", "d", "head -c 5000000 /dev/urandom > model.pt")

@@ -73,7 +73,7 @@ class Core:
         self.lines = {site.name: Line(world, self, site) for site in world.sites}
         self.engine.load()
 
-    async def make_room(self, grant):
+    async def make_room(self, job, grant):
         pass
 
     def cloud(self, provider):

@@ -44,12 +44,24 @@ def items(site: Site, needed: Needed) -> list[Item]:
     )
 
 
-def surplus(site: Site, found: list[Item], limit: int | None) -> list[Item]:
-    """Those to remove. With no `limit`, caches may take half of the room that they and the free disk have."""
+def is_short_of_room(site: Site, wanted: int) -> bool:
+    disk = shutil.disk_usage(site.path)
+    return disk.free < _reserve(disk.total) + wanted
+
+
+def _reserve(disk_size: int) -> int:
+    return max(_LEAST_FREE, min(_AMPLY_FREE, disk_size // 20))
+
+
+def surplus(site: Site, found: list[Item], limit: int | None, wanted: int = 0) -> list[Item]:
+    """Those to remove, so that `wanted` more bytes fit.
+
+    With no `limit`, caches may take half of the room that they and the free disk have.
+    """
     now, disk = time.time(), shutil.disk_usage(site.path)
     stale = [item for item in found if not item.is_needed and item.used_at < now - LIFE]
     found = [item for item in found if item.is_needed or item.used_at >= now - LIFE]
-    reserve = max(_LEAST_FREE, min(_AMPLY_FREE, disk.total // 20))
+    reserve = _reserve(disk.total) + wanted
 
     def budget(total: int) -> int:
         room = total + disk.free

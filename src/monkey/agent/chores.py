@@ -33,10 +33,14 @@ def select(site: Site, snapshot: str, include: list[str], exclude: list[str]) ->
         return {"snapshot": trees.select(writer, snapshot, trees.glob_filter(include, exclude)).ref}
 
 
-def collect_garbage(site: Site, snapshots: list[str], jobs: list[str], caches: bool) -> dict[str, Any]:
+def collect_garbage(
+    site: Site, snapshots: list[str], jobs: list[str], caches: bool, unfinished: list[str]
+) -> dict[str, Any]:
     try:
         with site.store.lock(shared=False, patience=housekeeping.PATIENCE):
-            return {"freed": housekeeping.collect_garbage(site, snapshots, set(jobs), caches=caches)}
+            return {
+                "freed": housekeeping.collect_garbage(site, snapshots, set(jobs), caches=caches, unfinished=unfinished)
+            }
     except files.Busy:
         raise Refused("files are being stored there; try again later") from None
 
@@ -56,6 +60,7 @@ CHORES: dict[str, Callable[..., Any]] = {
     "event_files": browse.event_files,
     "collect_garbage": collect_garbage,
     "probe_docker": docker_access.probe,
+    "cached": housekeeping.cached,
     "plan_tidying": housekeeping.plan,
     "tidy": housekeeping.tidy,
     "disk_usage": housekeeping.usage,

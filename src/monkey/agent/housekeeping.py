@@ -6,7 +6,7 @@ import contextlib
 import glob
 import os
 import time
-from typing import Any, Iterable
+from typing import Any, Collection, Iterable
 
 from . import cache, downloads, files, spare
 from .datasets import Datasets
@@ -19,7 +19,9 @@ PATIENCE = 30
 _BRIEF_PATIENCE = 1
 
 
-def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, caches: bool) -> int:
+def collect_garbage(
+    site: Site, snapshots: Iterable[str], jobs: set[str], *, caches: bool, unfinished: Collection[str] = ()
+) -> int:
     """Remove all that neither the core nor a launch needs, and return the bytes freed.
 
     The caller holds the store's lock alone. `jobs` are those whose logs and checkpoints stay.
@@ -29,7 +31,7 @@ def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, cac
         if launch.job not in jobs and all(record.facts.get("done") for record in launch.records()):
             launch.mark_stopped()
             files.remove(launch.folder)
-    needed, used_after = Needed(site), time.time() - (0 if caches else cache.LIFE)
+    needed, used_after = Needed(site, unfinished), time.time() - (0 if caches else cache.LIFE)
 
     def stays(item: cache.Item) -> bool:
         return item.is_needed or (item.kind in (cache.DOWNLOAD, cache.ENVIRONMENT) and item.used_at > used_after)
@@ -47,33 +49,54 @@ def collect_garbage(site: Site, snapshots: Iterable[str], jobs: set[str], *, cac
     for path in doomed:
         with contextlib.suppress(OSError):  # a runner may be removing its own folder
             freed += _remove(f"{site.path}/{path}")
-    _remove_leftovers(site, needed)
+    _remove_leftovers(site, needed, unfinished)
     return freed + _empty_trash(site)
 
 
-def plan(site: Site, limit: int | None) -> dict[str, Any]:
-    """What `tidy` could free. The core says which of the `snapshots` and the jobs' `checkpoints` it has at home."""
-    needed = Needed(site)
+def cached(site: Site) -> dict[str, list[str]]:
+    """The inputs that an order would find here."""
+    stored = [digest for digest in files.names_in(site.used) if site.store.has_tree(digest)]
+    return {"stored": stored, "laid_out": list(Datasets(site).notes().values())}
+
+
+def plan(
+    site: Site, limit: int | None, unfinished: Collection[str] = (), incoming: Collection[str] = (), wanted: int = 0
+) -> dict[str, Any]:
+    """What `tidy` could free. The core says which of the `snapshots` and the jobs' `checkpoints` it has at home.
+
+    `wanted` is the room to make for an order, and `incoming` are that order's snapshots.
+    """
+    needed = Needed(site, unfinished, incoming)
     found = cache.items(site, needed)
-    surplus = cache.surplus(site, found, limit)
+    surplus = cache.surplus(site, found, limit, wanted)
     answer: dict[str, Any] = {"surplus": sorted({item.kind for item in surplus}), "snapshots": [], "checkpoints": []}
     if files.names_in(site.trash) or Datasets(site).has_idle_retired(needed.generations):
         answer["surplus"].append(cache.LAYOUT)
     if site.is_remote:
+        answer["surplus"] += [cache.INPUT] * cache.is_short_of_room(site, wanted)  # which may have come only in part
         kept = {item.snapshot for item in set(found) - set(surplus)}
         answer["snapshots"] = sorted(site.store.tops() - needed.snapshots - kept)
         answer["checkpoints"] = sorted(set(_names(site, "checkpoints")) - needed.jobs)
     return answer
 
 
-def tidy(site: Site, limit: int | None, drop: list[str], keep: list[str], checkpoints: list[str]) -> dict[str, Any]:
+def tidy(
+    site: Site,
+    limit: int | None,
+    drop: list[str],
+    keep: list[str],
+    checkpoints: list[str],
+    unfinished: Collection[str] = (),
+    incoming: Collection[str] = (),
+    wanted: int = 0,
+) -> dict[str, Any]:
     """Bring the caches within bounds, and free what the core has chosen from the `plan`."""
     freed = 0
     try:
         with site.store.lock(shared=False, patience=_BRIEF_PATIENCE):
-            needed = Needed(site)
+            needed = Needed(site, unfinished, incoming)
             found = cache.items(site, needed)
-            surplus = cache.surplus(site, found, limit)
+            surplus = cache.surplus(site, found, limit, wanted)
             cache.discard(site, surplus)
             Datasets(site).discard_generations(needed.generations)
             roots = [*needed.snapshots, *keep, *(item.snapshot for item in set(found) - set(surplus) if item.snapshot)]
@@ -85,7 +108,9 @@ def tidy(site: Site, limit: int | None, drop: list[str], keep: list[str], checkp
                 site.checkpoints(job).prune()
                 if not site.checkpoints(job).store.tops():
                     site.throw_away(site.checkpoints(job).path)
-            _remove_leftovers(site, needed)
+            _remove_leftovers(site, needed, unfinished)
+            if site.is_remote and not surplus and cache.is_short_of_room(site, wanted):
+                freed += site.store.sweep(site.store.tops())  # what transfers that broke off have left
     except files.Busy:
         return {"freed": _empty_trash(site), "again": True}
     return {"freed": freed + _empty_trash(site), "again": bool(surplus)}
@@ -126,7 +151,7 @@ def _disk_use(folder: str, seen: set[int]) -> int:
     return total
 
 
-def _remove_leftovers(site: Site, needed: Needed) -> None:
+def _remove_leftovers(site: Site, needed: Needed, unfinished: Collection[str]) -> None:
     now = time.time()
     downloads.remove_lapsed_links(site)
     for job in set(_names(site, "results")) - needed.awaited:
@@ -139,10 +164,11 @@ def _remove_leftovers(site: Site, needed: Needed) -> None:
         with contextlib.suppress(FileNotFoundError):
             if f"/{name}/" not in __file__ and os.stat(f"{site.path}/agents/{name}").st_ctime < now - cache.LIFE:
                 site.throw_away(f"{site.path}/agents/{name}")
-    for name in set(_names(site, "stopped")) - needed.launches:
-        with contextlib.suppress(FileNotFoundError):
-            if os.stat(f"{site.path}/stopped/{name}").st_mtime < now - _MARKER_LIFE:
-                files.remove(f"{site.path}/stopped/{name}")
+    for folder, in_use in (("stopped", needed.launches), ("resumable", unfinished)):
+        for name in set(_names(site, folder)).difference(in_use):
+            with contextlib.suppress(FileNotFoundError):
+                if os.stat(f"{site.path}/{folder}/{name}").st_mtime < now - _MARKER_LIFE:
+                    files.remove(f"{site.path}/{folder}/{name}")
 
 
 def _empty_trash(site: Site) -> int:

@@ -7,7 +7,7 @@ import os
 import time
 from typing import Any, Callable
 
-from . import downloads, files, inputs, mounts, processes, written
+from . import downloads, files, inputs, mounts, needed, processes, written
 from .forks import Forks
 from .order import Order, Private
 from .record import Record
@@ -125,6 +125,7 @@ def _strike_out(launch: Launch, record: Record) -> None:
 def release(launch: Launch, keep_logs: bool) -> None:
     """Forget a launch whose results the core has."""
     launch.mark_stopped()
+    needed.remember(launch)
     files.remove(launch.folder)
     if not keep_logs:
         files.remove(launch.logs)

@@ -40,6 +40,7 @@ class Order:
     data: dict[str, str] = field(default_factory=dict)  # path: a snapshot with one entry
     downloads: dict[str, str] = field(default_factory=dict)  # path: URL
     versions: dict[str, str] = field(default_factory=dict)  # of those in a bucket: a digest of what is there
+    downloaded: dict[str, str] = field(default_factory=dict)  # path: the snapshot that the attempt before had there
     mounts: dict[str, str] = field(default_factory=dict)  # path: path on the machine
     env_type: str = "none"
     env_file: str | None = None
@@ -137,6 +138,7 @@ class Cause:
     DECLINED = "declined"  # someone else has its GPUs, or its gang did not gather; nothing was run
     UNFIT = "unfit"  # the machine lacks a mount or a tool; nothing was run
     PURGED = "purged"  # files that it was to start with had left the site's store; nothing was run
+    NO_ROOM = "no_room"  # the disk filled up as it was being prepared; nothing was run
     TIME_LIMIT = "time_limit"  # the engine's, not the job's own `timeout`
     PEER = "peer"  # another member of its gang failed or was interrupted
     DISMISSED = "dismissed"  # it served the other members, and they are done
@@ -159,6 +161,10 @@ def has_succeeded(member: dict[str, Any]) -> bool:
 
 class Unprepared(Exception):
     """The job's folder or environment cannot be made. The message is the user's to read."""
+
+
+class OutOfSpace(Unprepared):
+    """A build step said that the disk is full."""
 
 
 class Unfit(Exception):

@@ -27,7 +27,7 @@ def add(writer: Writer, root: str, manifests: Mapping[str, bytes]) -> str:
     while pending:
         digest = pending.pop()
         path = f"{digest[:2]}/{digest}"
-        tree = manifest.decode(manifests[digest]) if digest in manifests else _read(writer.store, digest)
+        tree = manifest.decode(manifests[digest]) if digest in manifests else read(writer.store, digest)
         if tree is not None and path not in held:
             data = manifest.encode(tree)
             held[path] = Entry(FILE, writer.add_bytes(data), len(data), 0o644)
@@ -43,7 +43,7 @@ def assemble(store: Store, root: str, wanted: Callable[[str], bool]) -> tuple[st
 
     def select(writer: Writer, folder: Entry, prefix: str) -> Entry:
         chosen: Tree = {}
-        if (tree := _read(store, folder.ref)) is None and (not prefix or wanted(prefix[:-1])):
+        if (tree := read(store, folder.ref)) is None and (not prefix or wanted(prefix[:-1])):
             absent[prefix or "."] = folder
         for name, entry in (tree or {}).items():
             if entry.kind == FOLDER and entry.ref != EMPTY:
@@ -60,7 +60,7 @@ def assemble(store: Store, root: str, wanted: Callable[[str], bool]) -> tuple[st
         return select(writer, Entry(FOLDER, root), "").ref, absent
 
 
-def _read(store: Store, digest: str) -> Tree | None:
+def read(store: Store, digest: str) -> Tree | None:
     if store.has_tree(digest):
         return store.stored_tree(digest)
     try:

@@ -36,7 +36,7 @@ from .gang.variables import ray_command
 from .manifest import BadManifest
 from .member import Member
 from .metrics.recorder import Recorder
-from .order import Cause, Order, Unfit, Unprepared
+from .order import Cause, Order, OutOfSpace, Unfit, Unprepared
 from .record import Record
 from .site import Launch
 from .spare import Spare
@@ -236,13 +236,14 @@ class Runner:
                     "detail": "some of its files were purged at the site, and are sent again",
                 }
             if files.is_out_of_space(error):
-                detail = f"the disk of {self.member.site.host} is full; free some space (`monkey gc` may) and retry"
-            elif isinstance(error, (Unprepared, BadManifest, OSError)):
+                return {"cause": Cause.NO_ROOM, "detail": f"the disk of {self.member.site.host} is full"}
+            if isinstance(error, (Unprepared, BadManifest, OSError)):
                 detail = str(error)
             else:
                 detail = f"Monkey's runner failed: {error!r}"
                 self.member.note(traceback.format_exc())
-            return {"cause": Cause.BROKEN, "detail": self.member.mask.text(detail)[:1000]}
+            cause = Cause.NO_ROOM if isinstance(error, OutOfSpace) else Cause.BROKEN
+            return {"cause": cause, "detail": self.member.mask.text(detail)[:1000]}
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
         self.workspace.prepare(held, self.spare)

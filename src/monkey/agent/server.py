@@ -46,7 +46,7 @@ def main(path: str, role: str) -> None:
 
 def _explain(error: Exception) -> str:
     if files.is_out_of_space(error):
-        return f"the disk of {os.uname().nodename} is full; free some space there (`monkey gc` may)"
+        return f"the disk of {os.uname().nodename} {wire.DISK_IS_FULL} (`monkey gc` may)"
     if isinstance(error, files.Busy):
         return f"{os.uname().nodename} is freeing disk space"
     if not isinstance(error, (wire.Refused, BadManifest, OSError)):

@@ -35,6 +35,7 @@ class Site:
         self.id_link = f"{path}/id"  # tells the site from one at the same path elsewhere
         self.news = f"{path}/news"
         self.store = Store(f"{path}/store", is_remote=self.is_remote)
+        self.resumable = f"{path}/resumable"  # for each job that may go on, the environments and downloads that it had
         self.used = f"{path}/used"  # an empty file for each snapshot that was an input, dated by its last use
         self.trash = f"{path}/trash"
         self.host = socket.gethostname()

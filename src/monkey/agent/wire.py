@@ -13,6 +13,7 @@ VERSION = 1
 HEADER = struct.Struct(">I")
 LARGEST_FRAME = 256 << 20
 PATIENCE = 900  # seconds; long enough for the other side to hash or sync a very large file
+DISK_IS_FULL = "is full; free some space there"  # the core knows that refusal by these words
 
 
 class Broken(ConnectionError):

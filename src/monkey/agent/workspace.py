@@ -91,8 +91,7 @@ class Workspace:
         member, datasets = self.member, Datasets(self.member.site)
         wanted = dict(self.order.data)
         with member.site.store.lock():
-            for path in self.order.downloads:
-                wanted[path] = downloads.fetch(member.site, self.order, path, member.stage)
+            wanted.update(self._download() if self.order.downloads else {})
             generation = datasets.choose(wanted.values())
             for path, digest in wanted.items():
                 if not datasets.is_ready(generation, digest):
@@ -104,6 +103,15 @@ class Workspace:
             # The file system's own clock, which on NFS is not this host's.
             since_ns = max(os.lstat(f"{self.root}/{path}").st_ctime_ns for path in wanted)
             member.record.add(datasets={"generation": generation, "snapshots": wanted, "since_ns": since_ns})
+
+    def _download(self) -> dict[str, str]:
+        member, order = self.member, self.order
+        fetched = {path: downloads.fetch(member.site, order, path, member.stage) for path in order.downloads}
+        member.record.add(downloads=fetched)
+        for path, digest in fetched.items():
+            if order.downloaded.get(path, digest) != digest:
+                member.note(f"`{path}` has changed at its source, so it differs from what the attempt before had")
+        return fetched
 
     def _link(self, path: str, target: str) -> None:
         link = make_parents(self.root, path)

@@ -13,6 +13,7 @@ from monkey.core import (
     bounds,
     buckets,
     default_gpu,
+    footprint,
     lifecycle,
     orders,
     outputs,
@@ -192,6 +193,7 @@ async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
     default = spec.gpu_rules.default if "gpus" in spec.unstated else "none"  # a retry may have named them since
     rules = replace(spec.gpu_rules, default=default, env_bound=spec.env.get(VISIBLE))
     needs = Needs(tuple(places), resources, spec.priority, terms=terms, roles=roles, owner=owner, gpu_rules=rules)
+    needs = replace(needs, disk=footprint.whole(core.site.store, spec))
     await spending.learn_prices(core, needs)
     deadline = time.monotonic() + _WAIT_FOR_MACHINES
     while not any(placement.could_run(needs, pools := core.registry.pools())) and time.monotonic() < deadline:

@@ -54,10 +54,10 @@ def find(
         and not lack(needs, provider, pool, room.machine)
     ]
     rivals = [] if instance else [Machine("a new one")]
-    roomy = [room for room in suitable if not (room.disk_obstacle(rivals) or room.obstacle(wanted(room.machine)))]
+    roomy = [room for room in suitable if not (room.disk_obstacle(job, rivals) or room.obstacle(wanted(room.machine)))]
     if not roomy and instance:
         gone = f"{instance} is gone or cannot run it; `monkey move` the job"
-        return (suitable and (suitable[0].disk_obstacle([]) or suitable[0].obstacle(needs))) or gone
+        return (suitable and (suitable[0].disk_obstacle(job, []) or suitable[0].obstacle(needs))) or gone
     if not roomy:
         if why := next((why for name, _, why in needs.unfit if name == provider), None):
             return f"a new machine of {provider} {why}"

@@ -73,14 +73,15 @@ async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:
             raise MonkeyError("Files are being stored or sent right now. Run `monkey gc` again later.") from None
         db, every_job = core.db, set(core.db.ids())
         roots = db.snapshots()
-        freed = await asyncio.to_thread(housekeeping.collect_garbage, core.site, roots, every_job, caches=caches)
+        rules: dict[str, Any] = {"caches": caches, "unfinished": core.tidier.jobs_that_may_go_on()}
+        freed = await asyncio.to_thread(housekeeping.collect_garbage, core.site, roots, every_job, **rules)
         unfinished = db.snapshots_for_unfinished()
         # Hosts may share a site, so each is told of all that was left on any.
         keep = [*unfinished, *db.outputs(at_home=False)]
 
         async def at(link: Link) -> dict[str, Any]:
             try:
-                answer = await link.call("collect_garbage", snapshots=keep, jobs=list(every_job), caches=caches)
+                answer = await link.call("collect_garbage", snapshots=keep, jobs=list(every_job), **rules)
             except Trouble as error:
                 return {"site": link.name, "freed": 0, "reason": str(error)}
             return {"site": link.name, "freed": answer["freed"], "reason": None}

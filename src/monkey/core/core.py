@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from typing import Any
 
 from monkey._home import Home
 from monkey.agent import files
@@ -64,7 +65,7 @@ class Core:
         self.registry: Registry = Registry(
             context,
             db.setting("providers") or {},
-            lambda settings: self.engine.remember("providers", settings),
+            self._on_new_settings,
             db.places_in_use,
         )
 
@@ -82,6 +83,10 @@ class Core:
     def details(self, any_id: str) -> Details:
         """Of a job or a sweep."""
         return self.sweeps.get(any_id).details if is_sweep(any_id) else self.db.details(any_id)
+
+    def _on_new_settings(self, settings: dict[str, Any]) -> None:
+        self.engine.remember("providers", settings)
+        self.fetcher.look_again()
 
     def _pools(self) -> dict[str, Pool]:
         """A job that was accepted for a provider before it was turned off must not start there either."""

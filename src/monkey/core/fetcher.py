@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_RETRY = 60.0
+_FIRST_RETRY, _RETRY = 1.0, 60.0  # at a start, or with new settings, the sites are still connecting
 _AT_A_TIME = 1 << 30  # then what has come is recorded, and the room is looked at again
 
 
@@ -28,12 +28,19 @@ class Fetcher:
     def __init__(self, core: "Core") -> None:
         self._core = core
         self._waiting: dict[str, None] = {}  # jobs, in order
+        self._has_read_all = False
         self._woken = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         core.engine.listeners.append(self._on_change)
 
     def start(self) -> None:
+        self.look_again()
         self._task = self._task or asyncio.create_task(self._run())
+
+    def look_again(self) -> None:
+        """At all outputs that are away, as when a `fetch_limit` may have changed."""
+        self._has_read_all = False
+        self._woken.set()
 
     async def close(self) -> None:
         if task := self._task:
@@ -56,10 +63,14 @@ class Fetcher:
             self._woken.set()
 
     async def _run(self) -> None:
-        with contextlib.suppress(MonkeyError):
-            self._waiting.update(dict.fromkeys(self._core.db.jobs_with_outputs_away()))
+        pause = _FIRST_RETRY
         while True:
             self._woken.clear()
+            pause = min(_RETRY, 2 * pause) if self._has_read_all else _FIRST_RETRY
+            if not self._has_read_all:
+                with contextlib.suppress(MonkeyError):
+                    self._waiting.update(dict.fromkeys(self._core.db.jobs_with_outputs_away()))
+                    self._has_read_all = True
             for job_id in list(self._waiting):
                 try:
                     if await self._serve(job_id):
@@ -69,7 +80,7 @@ class Fetcher:
                 except Exception:
                     log.exception("could not fetch the outputs of %s", job_id)
                 await asyncio.sleep(0)
-            await wait_at_most(_RETRY if self._waiting else None, self._woken)
+            await wait_at_most(pause if self._waiting else None, self._woken)
 
     async def _serve(self, job_id: str) -> bool:
         """Whether nothing is left to do for it."""

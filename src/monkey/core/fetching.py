@@ -46,7 +46,7 @@ async def collect(link: Link, grant: Grant, job: str, member: MemberReport, *, w
             await link.bulk.pull(member.output, job)
             return Output(member.output, member.output_size)
         except Trouble:
-            if link.trouble or whatever_size:
+            if link.trouble:
                 raise
             part = await link.bulk.pull_part(member.output, job, list)  # it may have been purged as it waited
             if not part.lost:

@@ -15,7 +15,7 @@ from monkey.core.lifecycle import Step
 from monkey.core.model import Job, Launch, Outcome, Output, Standing, State, Stop
 from monkey.core.pace import Pace
 from monkey.providers.connection import in_thread
-from monkey.providers.contract import MemberReport, NotSent, Postponed, Presence, Provider, Seen, Trouble
+from monkey.providers.contract import MemberReport, NoRoom, NotSent, Postponed, Presence, Provider, Seen, Trouble
 from monkey.providers.link import Link
 from monkey.spec import params
 
@@ -165,6 +165,9 @@ class Follower:
                 raise
             self._apply(lifecycle.withdrawn, str(error), time.time())
             self._stale = True
+        except NoRoom as error:
+            self._apply(lifecycle.found_no_room, str(error), time.time())
+            self._stale = True
         except MonkeyError as error:
             self._apply(lifecycle.unorderable, str(error), time.time())
             self._stale = True
@@ -178,7 +181,7 @@ class Follower:
             self._apply(lifecycle.provisioned)
             self.core.treasury.review()  # so that the machine is told its deadline with the order
         await self._hear_from_predecessors(job)
-        await self.core.tidier.make_room(self.grant)
+        await self.core.tidier.make_room(job, self.grant)
         async with self.core.keeping_store():
             order, private = await orders.prepare(self.core, job, launch)
             if self.engine.job(self.job_id).launch(self.name).standing is Standing.VOID:

@@ -4,10 +4,10 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from monkey.agent import trees
+from monkey.agent import manifest, outline, trees
 from monkey.agent.manifest import EMPTY, FOLDER, Entry
 from monkey.agent.order import Cause
-from monkey.core import gangs
+from monkey.core import fetching, gangs
 from monkey.core.model import Launch, Output
 from monkey.providers.contract import MemberReport, Presence, Seen
 
@@ -24,6 +24,7 @@ class Liaison:
         self._core = follower.core
         self._told: object = None
         self._at_home: MemberReport | None = None  # the member, once its output and logs have come
+        self._output: Output | None = None
 
     @property
     def _lead(self) -> Launch:
@@ -64,15 +65,17 @@ class Liaison:
                 await self._bring_home(own.seen, last)
 
     def _has_come(self, attempt: int) -> bool:
-        member = self._at_home
-        return bool(member and member.attempt == attempt and self._core.site.store.has_tree(member.output or EMPTY))
+        member, output = self._at_home, self._output
+        held = (output.at_home or output.snapshot) if output else EMPTY
+        return bool(member and member.attempt == attempt and self._core.site.store.has_tree(held))
 
     async def _bring_home(self, seen: Seen, member: MemberReport) -> None:
         if not self._has_come(member.attempt):
-            await self._own.bring_logs(seen, durable=True)
+            own, output = self._own, None
+            await own.bring_logs(seen, durable=True)
             if member.output:
-                await self._own.link.bulk.pull(member.output, self._own.job_id)
-            self._at_home = member
+                output = await fetching.collect(own.link, own.grant, own.job_id, member, whatever_size=True)
+            self._at_home, self._output = member, output
             self._core.engine.change(self._own.job_id, lambda job: gangs.noted(job, self._lead, member))
 
     async def _final_report(self, attempt: int, is_vital: bool) -> MemberReport | None:
@@ -94,12 +97,12 @@ class Liaison:
         last, peers = seen.members[-1], [peer.liaison for peer in self._peers() if peer.liaison]
         reports = await asyncio.gather(*(peer._final_report(last.attempt, succeeded) for peer in peers))
         found = {each.rank: each for each in reports if each}
-        outputs = {rank: Output(each.output, each.output_size) for rank, each in found.items() if each.output}
+        outputs = {each.rank: peer._output for peer, each in zip(peers, reports, strict=True) if each and peer._output}
         launches = gangs.peers(self._core.engine.job(self._own.job_id), self._lead)
         if succeeded and last.ending and (lost := [each.grant for each in launches if each.grant.rank not in found]):
             detail = f"the outputs of rank {lost[0].rank} were lost with {lost[0].instance}"
             last = replace(last, ending=replace(last.ending, cause=Cause.PEER, detail=detail))
-        kept = {rank: output for rank, output in outputs.items() if _has_files(self._core, output)}
+        kept = {rank: output for rank, output in outputs.items() if output.lost or _has_files(self._core, output)}
         return replace(seen, members=(*seen.members[:-1], last)), kept
 
 
@@ -113,13 +116,23 @@ def _has_files(core: "Core", output: Output) -> bool:
 
 def merged(core: "Core", lead: Output | None, peers: dict[int, Output]) -> Output:
     """Rank 0's at the top, and each other's under rank-N."""
-    store = core.site.store
-    entries = dict(store.tree(lead.snapshot)) if lead else {}
+    store, lost = core.site.store, next((each for each in (lead, *peers.values()) if each and each.lost), None)
+    if lead and lost:
+        top_of_lead = outline.read(store, lead.snapshot)
+        if top_of_lead is None or manifest.is_split(top_of_lead):
+            top_of_lead, peers = {}, {0: lead, **peers}
+        entries = dict(top_of_lead)
+    else:
+        entries = dict(store.tree(lead.snapshot)) if lead else {}
     for rank, output in peers.items():
         name = f"rank-{rank}"
         while name in entries:
             name += "_"
         entries[name] = Entry(FOLDER, output.snapshot, output.size)
     with store.writer() as writer:
-        top = writer.add_tree(entries)
-    return Output(top.ref, top.size)
+        if not lost:
+            top = writer.add_tree(entries)
+            return Output(top.ref, top.size)
+        root = manifest.digest_of(data := manifest.encode(entries))
+        size = sum(entry.size for entry in entries.values())
+        return replace(lost, snapshot=root, size=size, at_home=outline.add(writer, root, {root: data}))

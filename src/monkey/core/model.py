@@ -68,6 +68,8 @@ class Needs:
     roles: tuple[Resources, ...] = ()  # for each, `nodes` is its count
     owner: str = ""
     gpu_rules: GpuRules = field(default_factory=GpuRules)
+    disk: int = 0  # about what its inputs take on a machine that has none of them
+    no_room: tuple[str, ...] = ()  # its launches that found the disk full before they could start
 
     def __hash__(self) -> int:
         return hash((self.places, self.priority, self.owner, self.resources))  # the rest is slow, and seldom differs
@@ -180,6 +182,7 @@ class Attempt:
     folder: str | None = None
     restored_until: int | None = None  # as in `MemberReport`
     started_over: bool = False
+    downloads: dict[str, str] = field(default_factory=dict)  # as in `MemberReport`
 
 
 @frozen(slots=True)
@@ -248,6 +251,10 @@ class Job:
 
     def launch(self, name: str) -> Launch:
         return next(launch for launch in reversed(self.launches) if launch.name == name)
+
+    def times_without_room(self, provider: str, instance: str) -> int:
+        grants = (self.launch(name).grant for name in self.needs.no_room)
+        return sum((each.provider, each.instance) == (provider, instance) for each in grants)
 
     def launch_of(self, attempt: Attempt, rank: int) -> Launch:
         """The launches of a gang's other members stand just before rank 0's."""

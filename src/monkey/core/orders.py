@@ -76,6 +76,7 @@ def compose(
         checkpoint=job.checkpoint,
         data=dict(spec.data),
         downloads=spec.downloads,
+        downloaded={path: digest for each in job.attempts for path, digest in each.downloads.items()},
         mounts=mounts,
         env_type=environment.type,
         env_file=environment.file,
@@ -208,6 +209,8 @@ async def _start_from_outputs(core: "Core", job: Job, launch: Launch, order: Ord
     """Results that were too large for a checkpoint stayed at their site, and travel only if the job goes elsewhere."""
     assert job.output
     is_there = (job.output.provider, job.output.instance) == (launch.grant.provider, launch.grant.instance)
+    if is_there and job.output.is_away:  # what has been purged there may be at home, or else is found to be lost
+        is_there = await outputs.site_of(core, job.output).call("is_whole", snapshot=job.output.snapshot)
     order.start, order.start_is_own = job.output.snapshot if is_there else await outputs.as_start(core, job.id), True
 
 

@@ -23,7 +23,7 @@ from monkey.agent.order import is_persisted
 from monkey.agent.transfer import Chooser
 from monkey.core import checkpoints, lifecycle
 from monkey.core.lifecycle.checkpoints import numbered
-from monkey.core.model import Attempt, Checkpoint, Job, Output
+from monkey.core.model import Attempt, Checkpoint, Job, Output, State
 from monkey.providers.contract import Trouble
 from monkey.providers.link import Link
 from monkey.spec.units import format_size
@@ -55,13 +55,25 @@ class Choice:
 class Lost(MonkeyError):
     """Some of a job's outputs are gone from the one place that had them. `rest` is a snapshot of the others."""
 
-    def __init__(self, job_id: str, place: str, rest: str, absent: dict[str, Entry]) -> None:
-        story = f"Outputs of {job_id} are lost: {_named(absent)}. The only copy was on {place}, and is gone"
-        super().__init__(f"{story}, as after a purge. `monkey rerun {job_id}` makes them again.")
+    def __init__(self, job: Job, place: str, rest: str, absent: dict[str, Entry]) -> None:
+        story = f"Outputs of {job.id} are lost: {_named(absent)}. The only copy was on {place}, and is gone"
+        kept = ""
+        if saved := last_saved(job):
+            kept = (
+                f" Its checkpoint {saved.number} is kept: `monkey output {job.id} --checkpoint {saved.number}` gets it"
+            )
+            goes_on = f", and `monkey retry {job.id} --checkpoint {saved.number}` goes on from it"
+            kept += "." if job.state is State.SUCCEEDED else f"{goes_on}."
+        super().__init__(f"{story}, as after a purge. `monkey rerun {job.id}` makes them again.{kept}")
         self.rest = rest
 
 
 NEWEST, LAST = Choice(), Choice(last_only=True)
+
+
+def last_saved(job: Job) -> Checkpoint | None:
+    """Of its checkpoints, which are all at home, the best to stand in for lost outputs."""
+    return max(job.checkpoints, key=lambda each: (not each.rejected, bool(each.model), each.number), default=None)
 
 
 def stored(job: Job, choice: Choice) -> tuple[Stored | None, int]:
@@ -125,7 +137,7 @@ async def _from_its_site(
             await fetch_more(core, job_id, kept, lambda sizes: [d for d in sizes if d in wanted or "." in absent])
             snapshot, absent = await asyncio.to_thread(assemble)
             if absent:
-                raise Lost(job_id, link.name, snapshot, absent) from None
+                raise Lost(core.engine.job(job_id), link.name, snapshot, absent) from None
     if core.site.store.has_tree(kept.snapshot):
         await _record(core, job_id, kept, outline.Part(kept.snapshot))
     return snapshot
@@ -230,7 +242,7 @@ async def fetch(
     snapshot, origins = await asyncio.to_thread(_beneath, core, snapshot, left) if left else (snapshot, {})
     if not await asyncio.to_thread(core.site.store.is_whole, snapshot):
         rest, absent = await asyncio.to_thread(outline.assemble, core.site.store, snapshot, lambda _: True)
-        raise Lost(job_id, f"this machine, in {core.site.store.path}", rest, absent)
+        raise Lost(job, f"this machine, in {core.site.store.path}", rest, absent)
     return snapshot, origins
 
 

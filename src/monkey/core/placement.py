@@ -99,7 +99,7 @@ def _find(
             room = rooms[provider][machine.name]
             if machine.trouble or not (has_told(machine, needs.resources) or machine.facts.get("gpu_trouble")):
                 obstacles.append(machine.trouble or f"{machine.name} is starting")
-            elif obstacle := room.disk_obstacle(ready):
+            elif obstacle := room.disk_obstacle(job, ready):
                 obstacles.append(obstacle)
             elif obstacle := room.obstacle(needs):
                 obstacles.append(obstacle)

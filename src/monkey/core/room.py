@@ -50,14 +50,26 @@ class Room:
         self._kept_memory = 0
         self._kept_gpus: set[int] = set()
 
-    def disk_obstacle(self, rivals: list[Machine]) -> str | None:
-        """`rivals` are the machines that could also run the job, now or once they have room."""
-        if self.machine.engine or (free := _disk_free(self.machine)) >= _LITTLE_DISK:
+    def disk_obstacle(self, job: Job, rivals: list[Machine]) -> str | None:
+        """`rivals` are the machines that could also run the job, now or once they have room.
+
+        Too little for its inputs is no obstacle until it has been tried: they may be there, or caches may make way.
+        """
+        if self.machine.engine:
+            return None
+        free, name = _disk_free(self.machine), self.machine.name
+        if tries := job.times_without_room(self.quota.provider, name):
+            untried = (each for each in rivals if not job.times_without_room(self.quota.provider, each.name))
+            if any(_disk_free(each) > max(free, job.needs.disk) for each in untried):
+                return f"{name} had too little disk for it"
+            if tries > 1 and self.use.jobs:
+                return f"{name} has too little disk for it while other jobs run there"
+        if free >= _LITTLE_DISK:
             return None
         enough = min(_LITTLE_DISK, max(map(_disk_free, rivals), default=0) / 2)
         if free >= max(_NO_DISK, enough):
             return None
-        return f"{self.machine.name} has only {format_size(int(free))} of disk free (`monkey gc` may free some)"
+        return f"{name} has only {format_size(int(free))} of disk free (`monkey gc` may free some)"
 
     def obstacle(self, needs: Needs) -> str | None:
         machine, wanted = self.machine, needs.resources
@@ -118,13 +130,18 @@ class Room:
             max(0, wanted.memory + self.use.memory - self.machine.memory),
         )
 
-    def dislike(self, job: Job) -> tuple[bool, bool, int, float]:
-        """Not where it was just stopped; GPU jobs packed, so that whole machines stay free; the others spread."""
+    def dislike(self, job: Job) -> tuple[float, bool, bool, int, float]:
+        """Where its files fit, and not where it was just stopped.
+
+        GPU jobs are packed, so that whole machines stay free, and the others are spread.
+        """
+        saved = job.current_checkpoint
+        lacking = max(0, job.needs.disk + (2 * saved.size if saved else 0) - _disk_free(self.machine))
         last = job.launches[-1].grant if job.launches else None
         again = bool(last and (last.provider, last.instance) == (self.quota.provider, self.machine.name))
         free, busy = self._free_gpus(job.needs), {gpu.index for gpu in self.machine.gpus if gpu.busy}
         shares = bool(busy.intersection(free[: job.needs.resources.gpus]))
-        return shares, again, len(free), self.use.cpus / (self.machine.cpus or 1)
+        return lacking, shares, again, len(free), self.use.cpus / (self.machine.cpus or 1)
 
     def _free_gpus(self, needs: Needs) -> list[int]:
         """A job that may use busy ones still gets the idle ones first."""

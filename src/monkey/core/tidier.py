@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from monkey._errors import MonkeyError
 from monkey.agent import cache
-from monkey.core.model import Grant, Job, Standing
+from monkey.core import footprint
+from monkey.core.model import FINAL, Grant, Job, Standing
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Provider, Trouble
 from monkey.providers.link import Link
@@ -25,6 +26,9 @@ _REST = 20  # times as long as the last round took
 _REST_A_LAUNCH = 0.2  # a round reads the files of each, and a shared file system feels that
 _LITTLE_DISK = 1 << 30
 _START_WAITS = 5.0
+_START_WAITS_FOR_ROOM = 300.0
+_ROUNDS_FOR_ROOM = 4  # one round's removals show the next what else is loose
+_ALL_THERE_IS = 1 << 60
 _AT_ONCE = 4
 
 
@@ -35,6 +39,14 @@ class _Schedule:
     in_vain: int = 0  # rounds in a row that freed nothing, with more to do
     disk_free: int | None = None
     task: asyncio.Task[None] | None = None
+
+
+@dataclass(frozen=True)
+class _Incoming:
+    """An order to make room for."""
+
+    snapshots: list[str] = field(default_factory=list)
+    size: int = 0  # of what the site lacks
 
 
 class Tidier:
@@ -61,20 +73,38 @@ class Tidier:
             closed = (each.grant for each in job.launches if each.standing is Standing.CLOSED)
             self._ended.update((grant.provider, grant.instance) for grant in closed)
 
-    async def make_room(self, grant: Grant) -> None:
-        """Before a start on a nearly full disk, free what the jobs before it have left."""
+    def jobs_that_may_go_on(self) -> list[str]:
+        return [job.id for job in self._core.engine.ledger.jobs.values() if job.launches and job.state not in FINAL]
+
+    async def make_room(self, job: Job, grant: Grant) -> None:
+        """Before a start, free what the jobs before it have left, and as many idle caches as its files need."""
         place, provider = (grant.provider, grant.instance), self._core.registry.current.get(grant.provider)
         if not provider or any(each.site_per_launch for each in provider.machines()[:1]):
             return
         link = provider.site(grant.instance)
-        if link.trouble or link.facts.get("disk_free", _LITTLE_DISK) >= _LITTLE_DISK:
+        saved = 2 * job.current_checkpoint.size if job.current_checkpoint else 0
+        has_failed = job.times_without_room(*place)
+        fits = link.facts.get("disk_free", _ALL_THERE_IS) >= _LITTLE_DISK + job.needs.disk + saved
+        if link.trouble or (fits and not has_failed):
             return
+        inputs = footprint.inputs_of(self._core.db.spec(self._core.db.details(job.id).spec))
+        # Nothing tells how large an environment or a download is, or what is left of a quota.
+        incoming = _Incoming(inputs, _ALL_THERE_IS if has_failed else saved + await self._lacking(link, inputs))
+        patience = _START_WAITS_FOR_ROOM if has_failed or job.needs.disk else _START_WAITS
         schedule = self._sites.setdefault(place, _Schedule(time.monotonic()))
         if schedule.task and not schedule.task.done():
-            await asyncio.wait([schedule.task], timeout=_START_WAITS)
+            await asyncio.wait([schedule.task], timeout=patience)
         if not schedule.task or schedule.task.done():
-            schedule.task = asyncio.create_task(self._round(schedule, provider, link))
-        await asyncio.wait([schedule.task], timeout=_START_WAITS)
+            schedule.task = asyncio.create_task(self._round(schedule, provider, link, incoming))
+        await asyncio.wait([schedule.task], timeout=patience)
+
+    async def _lacking(self, link: Link, inputs: list[str]) -> int:
+        try:
+            cached = await link.call("cached")
+        except Trouble:
+            return 0
+        copies = [cached["laid_out"], inputs if link.is_home else cached["stored"]]
+        return await in_thread(lambda: sum(footprint.beyond(self._core.site.store, inputs, held) for held in copies))
 
     async def _run(self) -> None:
         while True:
@@ -112,11 +142,19 @@ class Tidier:
         if before is None or free < before:
             schedule.due = min(schedule.due, now + _pause(schedule))
 
-    async def _round(self, schedule: _Schedule, provider: Provider, link: Link) -> None:
+    async def _round(
+        self, schedule: _Schedule, provider: Provider, link: Link, incoming: _Incoming | None = None
+    ) -> None:
         async with self._slots:
             began, freed, again = time.monotonic(), 0, True
             try:
-                freed, again = await self._tidy(link, provider.spec.options.get("cache_limit"))
+                for _ in range(_ROUNDS_FOR_ROOM if incoming else 1):
+                    more, again = await self._tidy(
+                        link, provider.spec.options.get("cache_limit"), incoming or _Incoming()
+                    )
+                    freed += more
+                    if not again:
+                        break
             except (Trouble, MonkeyError):
                 pass
             except Exception:
@@ -129,14 +167,22 @@ class Tidier:
         if again:
             schedule.due = min(schedule.due, now + _pause(schedule))
 
-    async def _tidy(self, link: Link, limit: int | None) -> tuple[int, bool]:
+    async def _tidy(self, link: Link, limit: int | None, incoming: _Incoming) -> tuple[int, bool]:
         """The bytes freed, and whether there may be more to do."""
-        plan = await link.call("plan_tidying", limit=limit)
+        rules = {
+            "limit": limit,
+            "unfinished": self.jobs_that_may_go_on(),
+            "incoming": incoming.snapshots,
+            "wanted": incoming.size,
+        }
+        plan = await link.call("plan_tidying", **rules)
         if not any(plan.values()):
             return 0, False
         db, store = self._core.db, self._core.site.store
         if link.is_home:  # where a download may be the very snapshot that a job has as its own
             keep = db.snapshots() if cache.DOWNLOAD in plan["surplus"] else []
+        elif incoming.size and cache.INPUT in plan["surplus"]:  # what waiting jobs lose by this is sent again
+            keep = db.outputs(at_home=False)
         else:
             keep = [*db.snapshots_for_unfinished(), *db.outputs(at_home=False)]
         loose = set(plan["snapshots"]).difference(keep)
@@ -144,7 +190,7 @@ class Tidier:
         checkpoints = [job for job in plan["checkpoints"] if job not in self._core.engine.ledger.jobs]
         if not (drop or checkpoints or plan["surplus"]):
             return 0, False
-        answer = await link.call("tidy", limit=limit, drop=drop, keep=keep, checkpoints=checkpoints)
+        answer = await link.call("tidy", drop=drop, keep=keep, checkpoints=checkpoints, **rules)
         return answer["freed"], answer["again"]
 
 

@@ -12,6 +12,7 @@ from monkey.core import rights
 from monkey.core.db.rows import Details
 from monkey.core.db.schema import jobs
 from monkey.core.model import ANY_GPU, FINAL, Attempt, Checkpoint, Job, Outcome, State
+from monkey.core.outputs import last_saved
 from monkey.providers.contract import Machine
 
 if TYPE_CHECKING:
@@ -60,7 +61,9 @@ def _output_warning(core: "Core", job: Job) -> str | None:
     if not (job.output and job.output.provider and job.output.is_away) or job.live:
         return None
     if job.output.lost:
-        return f"some of its outputs are lost: {job.output.instance} had the only copy; `monkey output` gets the rest"
+        story = f"some of its outputs are lost: {job.output.instance} had the only copy; `monkey output` gets the rest"
+        saved = last_saved(job)
+        return f"{story}, and with `--checkpoint {saved.number}` what it had saved" if saved else story
     place = "in the bucket" if core.registry.cloud(job.output.provider) else f"on {job.output.instance}"
     return f"its large outputs have only one copy, {place}; `monkey output` fetches them"
 

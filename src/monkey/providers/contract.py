@@ -26,6 +26,10 @@ class NotSent(Unreachable):
     """The site could not be reached, and certainly did not act on this request."""
 
 
+class NoRoom(Trouble):
+    """The site's disk filled up as it was sent an order's files, so it has not taken the order."""
+
+
 class Postponed(Trouble):
     """The engine will not take the launch yet, so the job counts as queued."""
 
@@ -104,6 +108,7 @@ class MemberReport:
     failed_on_loading: bool = False
     folder: str | None = None
     restored_until: int | None = None  # in nanoseconds, the time of the newest file that it was given back
+    downloads: dict[str, str] = field(default_factory=dict)  # path: the snapshot that it was given there
     meeting: dict[str, Any] | None = field(default=None, repr=False)  # where rank 0 waits for the others
     sizes: dict[str, int] = field(default_factory=dict)  # of its log and other streams
     cut_streams: tuple[str, ...] = ()  # those that the site has less of than was written

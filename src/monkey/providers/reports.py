@@ -43,6 +43,7 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         failed_on_loading=bool(record.get("failed_on_loading")),
         folder=record.get("folder"),
         restored_until=record.get("restored_until"),
+        downloads={path: checked_digest(each) for path, each in record.get("downloads", {}).items()},
         sizes=record["sizes"],
         cut_streams=tuple(short_streams(record)),
     )

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from monkey._errors import MonkeyError
+from monkey.agent import wire
 from monkey.agent.order import Order
 from monkey.agent.store import Store
 from monkey.providers import sources
 from monkey.providers.connection import in_thread
-from monkey.providers.contract import NotSent, Trouble
+from monkey.providers.contract import NoRoom, NotSent, Trouble
 from monkey.providers.link import Link
 from monkey.providers.together import Shared
 from monkey.spec.units import format_size
@@ -32,6 +33,8 @@ class Sender:
                 await self._send(link, [order.checkpoint], order.job, say)
             await sources.supply(link, lacking)
         except Trouble as error:
+            if wire.DISK_IS_FULL in str(error):
+                raise NoRoom(f"the disk of {link.name} is full") from None
             raise NotSent(str(error)) if link.trouble else error from None
 
     async def _send(self, link: Link, roots: list[str], job: str | None, say: Callable[[str], None]) -> None:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from monkey.agent import cache, env_cache, files, housekeeping, inputs, inventory
+from monkey.agent import cache, env_cache, files, housekeeping, inputs, inventory, launches
 from monkey.agent.datasets import Datasets
 from monkey.agent.member import Member
 from monkey.agent.order import Order, Private
@@ -146,3 +146,32 @@ def test_a_purge_is_seen_where_times_are_kept_in_whole_seconds(site, monkeypatch
     built = environment(member_of(site, "j1"))
     (built / "lib/module").unlink()
     assert not inventory.is_whole(str(built), f"{built}/ready")
+
+
+def test_the_environment_and_downloads_of_an_unfinished_job_are_spared(site):
+    member, fetched = member_of(site, "j1"), snapshot(site, file="as it was then")
+    built = environment(member)
+    os.makedirs(f"{site.path}/downloads", exist_ok=True)
+    files.write_json(f"{site.path}/downloads/note.json", {"snapshot": fetched})
+    member.record.add(downloads={"d": fetched}, ending={"cause": "stopped"}, done=True)
+    tidy(site, 0)
+    launches.release(member.launch, keep_logs=False)
+    housekeeping.tidy(site, 0, [], [], [], unfinished=["j1"], wanted=1 << 60)
+    housekeeping.collect_garbage(site, [], {"j1"}, caches=True, unfinished=["j1"])
+    assert built.exists() and site.store.is_whole(fetched)
+    tidy(site, 0)
+    assert not (built.exists() or site.store.has_tree(fetched))
+
+
+def test_making_room_spares_the_incoming_order_and_frees_what_a_transfer_left(site):
+    members = [member_of(site, name, data={"d": snapshot(site, file=name)}) for name in ("idle", "wanted")]
+    idle, wanted = (laid_out(site, member) for member in members)
+    only_copy = snapshot(site, file="precious")
+    with site.store.writer() as writer:
+        stray = writer.add_bytes(b"part of a dataset")
+    for member in members:
+        release(member)
+    while housekeeping.tidy(site, None, [], [], [], incoming=[members[1].order.data["d"]], wanted=1 << 60)["again"]:
+        pass
+    assert wanted.exists() and site.store.is_whole(only_copy)
+    assert not (idle.exists() or os.path.exists(site.store.blob_path(stray)))

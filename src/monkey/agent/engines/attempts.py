@@ -16,6 +16,7 @@ _VERDICTS = (
     Cause.STOPPED,
     Cause.CANCELLED,
     Cause.PURGED,  # only the core can send its files again
+    Cause.NO_ROOM,  # or say what may be freed
 )
 
 

@@ -61,8 +61,9 @@ class _Rehearsal(Runner):
         # A tool that the login node lacks may well be on the compute nodes, but a user's environment is on both.
         detail = ending["detail"] if ending and ending["cause"] == Cause.BROKEN else None
         lacks = ending if ending and ending["cause"] == Cause.UNFIT and self.order.use_env else None
+        no_room = ending if ending and ending["cause"] == Cause.NO_ROOM else None
         if not self.warned:
-            self.member.report(done=True, failure=failure(detail) if detail else lacks)
+            self.member.report(done=True, failure=failure(detail) if detail else lacks or no_room)
 
 
 def failure(detail: str) -> dict[str, Any]:

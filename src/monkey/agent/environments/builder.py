@@ -17,7 +17,7 @@ from typing import Callable, Iterator, Sequence
 from .. import env_cache, files, libraries, limits, manifest, processes, repository, runtime, trees
 from ..layout import lay_out
 from ..member import Member
-from ..order import Unprepared
+from ..order import OutOfSpace, Unprepared
 from . import conda_tool
 from .recipe import Code, named_in
 
@@ -29,6 +29,7 @@ _DUMP = (  # its arguments are the source of `limits`, and the file to write
 _FIND_MODULE = """if ! command -v module >/dev/null 2>&1; then
   for f in /etc/profile.d/*modules*.sh /etc/profile.d/*lmod*.sh; do if [ -r "$f" ]; then . "$f"; fi; done
 fi"""
+_DISK_IS_FULL = ("no space left on device", "disk quota exceeded")
 _FIND_HOOK = b"import os, sys; h = os.getenv('MONKEY_HOOK'); h and h not in sys.path and sys.path.insert(0, h)\n"
 
 
@@ -92,7 +93,8 @@ class Builder:
             said = self.member.mask.text(tail.decode(errors="replace"))  # these words go into the database
             lines = [line.strip() for line in said.splitlines() if line.strip()]
             words = " ".join(lines[-4:])[-600:] or f"exit status {step.returncode}"
-            raise Unprepared(f"{what} failed: {words}")
+            is_full = any(each in line.lower() for line in lines[-20:] for each in _DISK_IS_FULL)
+            raise (OutOfSpace if is_full else Unprepared)(f"{what} failed: {words}")
 
     def shell(self, lines: Sequence[str], what: str) -> None:
         script = "\n".join(lines)

@@ -140,6 +140,7 @@ def attempt_row(job: Job, attempt: Attempt) -> Row:
         "folder": attempt.folder,
         "restored_until": attempt.restored_until,
         "started_over": attempt.started_over,
+        "downloads": attempt.downloads,
     }
 
 
@@ -245,6 +246,7 @@ def _read_attempt(row: Any, members: list[Any]) -> Attempt:
         row.folder,
         row.restored_until,
         row.started_over,
+        row.downloads,
     )
 
 
@@ -255,8 +257,8 @@ def _read_output(row: Any) -> Output | None:
 
 @functools.lru_cache(256)
 def needs_text(needs: Needs) -> str:
-    """Without the terms and GPU rules if there are none, since they would be half of a job's row."""
-    plain = dataclasses.asdict(needs)
+    """Without the parts that say nothing, since they would be half of a job's row."""
+    plain = {key: value for key, value in dataclasses.asdict(needs).items() if value or key not in ("disk", "no_room")}
     if needs.gpu_rules == GpuRules():
         del plain["gpu_rules"]
     return json.dumps({**plain, "terms": None} if needs.terms == Terms() else plain)
@@ -276,4 +278,6 @@ def read_needs(text: str) -> Needs:
         roles,
         owner=needs["owner"],
         gpu_rules=GpuRules(**needs.get("gpu_rules") or {}),
+        disk=needs.get("disk", 0),
+        no_room=tuple(needs.get("no_room", ())),
     )

@@ -150,6 +150,7 @@ attempts = Table(
     Column("folder", Text),
     Column("restored_until", Integer),
     Column("started_over", Boolean, nullable=False, server_default=false()),
+    Column("downloads", JSON, nullable=False, server_default="{}"),
 )
 
 members = Table(

@@ -11,6 +11,8 @@ from monkey.providers.contract import MemberReport
 from monkey.spec.units import plural
 
 _ROUNDS_IN_VAIN = 3
+_TRIES_OF_A_DISK = 3  # as it is, with its idle caches freed, and with no other job on it
+_TRIES_OF_ALL_DISKS = 7  # where each launch gets a new one, none is ever ruled out
 
 NEXT_STATES: dict[State, set[State]] = {
     # A queued or paused job succeeds when an attempt that was given up for lost turns out to have finished.
@@ -72,7 +74,7 @@ def noted(job: Job, launch: Launch, member: MemberReport, output: Output | None 
     if not attempt or attempt.launch != launch.name:
         return job
     told = replace(attempt, folder=member.folder, restored_until=member.restored_until, output=output or attempt.output)
-    told = replace(told, started_over=member.started_over)
+    told = replace(told, started_over=member.started_over, downloads=member.downloads)
     return job if told == attempt else record(job, told)
 
 
@@ -153,6 +155,11 @@ def interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, fre
         return finish(job, State.CANCELLED, "cancelled", now)
     if launch.stop is Stop.PAUSE:
         return to(job, State.PAUSED, launch.over_budget or paused_reason(job))
+    if len(job.needs.no_room) >= _TRIES_OF_ALL_DISKS * len(job.needs.members):
+        story = f"it found too little disk to start {len(job.needs.no_room)} times (last: {reason})"
+        return finish(
+            job, State.FAILED, f"{story}; free some space or ask for a larger disk, and `monkey retry` it", now
+        )
     if job.needs.is_gang and job.state is not State.RUNNING and gangs.paid_in_vain(job) >= _ROUNDS_IN_VAIN:
         story = f"{launch.grant.provider} gave machines to only some members, {_ROUNDS_IN_VAIN} times in a row"
         advice = f"see to your quota, or ask for fewer; `monkey resume {job.id}` tries again"
@@ -175,3 +182,15 @@ def disbanded(job: Job, peer: Launch) -> Job:
 def unfit(job: Job, launch: Launch, why: str | None) -> Job:
     unfit = (launch.grant.provider, launch.grant.instance, why or "")
     return job if unfit in job.needs.unfit else replace(job, needs=replace(job.needs, unfit=(*job.needs.unfit, unfit)))
+
+
+def without_room(job: Job, launch: Launch, reason: str | None) -> Job:
+    """Its disk filled up before the command could start."""
+    if launch.name in job.needs.no_room:
+        return job
+    job = replace(job, needs=replace(job.needs, no_room=(*job.needs.no_room, launch.name)))
+    grant = launch.grant  # a machine that was made for it has nothing to free
+    if not grant.unready and job.times_without_room(grant.provider, grant.instance) < _TRIES_OF_A_DISK:
+        return job
+    story = f"has too little disk for it, even with Monkey's idle caches freed ({reason})"
+    return unfit(job, launch, f"{story}; free some space there, and `monkey retry` it")

@@ -87,6 +87,8 @@ def _peer_observed(job: Job, peer: Launch, seen: Seen, now: float) -> Job:
         return job
     if ending.cause == Cause.UNFIT:
         job = moves.unfit(job, peer, ending.detail)
+    if ending.cause == Cause.NO_ROOM:
+        job = moves.without_room(job, peer, ending.detail)
     if ending.told or ending.cause == Cause.PEER or peer.standing is not Standing.PEER or peer.stop:
         return job
     outcome, reason = endings.judge(job, peer, seen.members[-1])
@@ -165,7 +167,11 @@ def collected(job: Job, name: str, seen: Seen, outputs: Mapping[int, Output], lo
         job = moves.to(job, State.STOPPING, None)
     if last.ending.cause == Cause.UNFIT:
         job = moves.unfit(job, launch, last.ending.detail)
-    free = last.ending.cause == Cause.UNFIT or (
+    if last.ending.cause == Cause.NO_ROOM:
+        job = moves.without_room(job, launch, last.ending.detail)
+    elif last.started_at and job.needs.no_room:
+        job = replace(job, needs=replace(job.needs, no_room=()))
+    free = last.ending.cause in (Cause.UNFIT, Cause.NO_ROOM) or (
         last.began_at is None and last.ending.cause in (Cause.DECLINED, Cause.STOPPED, Cause.PEER)
     )
     return moves.interrupted(job, launch, reason, now, free=free)
@@ -200,6 +206,11 @@ def withdrawn(job: Job, name: str, reason: str, now: float) -> Job:
         return job
     job = moves.update(job, launch, standing=Standing.VOID, stop=Stop.REPLACED)
     return moves.interrupted(job, launch, reason, now, free=True)
+
+
+def found_no_room(job: Job, name: str, reason: str, now: float) -> Job:
+    """The disk filled up as its files were sent."""
+    return withdrawn(moves.without_room(job, job.launch(name), reason), name, reason, now)
 
 
 def hopeless(job: Job, reason: str, now: float) -> Job:

@@ -52,7 +52,9 @@ def retry(job: Job, checkpoint: int | None = None) -> Job:
         if launch.standing is Standing.REPLACED:
             job = moves.update(job, launch, standing=Standing.VOID)
     fresh: dict[str, Any] = {"failures": 0, "interruptions": 0, "time_used": 0, "exit_code": None, "ended_at": None}
-    return moves.to(replace(job, needs=replace(job.needs, unfit=()), pruned=False, **fresh), State.QUEUED, None)
+    return moves.to(
+        replace(job, needs=replace(job.needs, unfit=(), no_room=()), pruned=False, **fresh), State.QUEUED, None
+    )
 
 
 def _require(job: Job, done: str, possible: bool, advice: str = "") -> None:
