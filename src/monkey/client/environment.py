@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 from monkey._errors import UsageError
 from monkey.spec.job import EnvType, Run
@@ -14,9 +15,11 @@ _CANDIDATES: dict[EnvType | None, tuple[str, ...]] = {
     "conda": ("environment.yml", "environment.yaml"),
     "docker": ("Dockerfile",),
 }
+# Without one of these, a command cannot bring its own environment.
+_SIGNS = ("conda", "mamba", "activate", "workon", "/bin/", "source ", ".sh", "sh ", "./", "apptainer", "singularity")
 
 
-def choose(root: str, run: Run, *, far: bool = False) -> Environment:
+def choose(root: str, run: Run, *, far: bool = False, command: Sequence[str] = (), workdir: str = ".") -> Environment:
     if run.env_type == "none":
         return Environment()
     if run.image and run.env_type in (None, "docker"):
@@ -28,7 +31,20 @@ def choose(root: str, run: Run, *, far: bool = False) -> Environment:
         file = next((name for name in _CANDIDATES[run.env_type] if _lists_dependencies(os.path.join(root, name))), None)
     if run.env_type or not file:
         return Environment(run.env_type or "none", file)
+    if not (run.env_file or run.setup) and _brings_its_own(command, os.path.join(root, workdir)):
+        return Environment()
     return Environment(_type_for(file), file, remote_only=not (run.env_file or far), is_found=not run.env_file)
+
+
+def _brings_its_own(command: Sequence[str], folder: str) -> bool:
+    line = " ".join(command)
+    if (len(command) > 1 and line.startswith("python")) or not any(sign in line for sign in _SIGNS):
+        return False
+    import shlex
+
+    from monkey.client import own_environment
+
+    return own_environment.is_in(line if len(command) == 1 else shlex.join(command), folder)
 
 
 def notes(run: Run) -> list[str]:
