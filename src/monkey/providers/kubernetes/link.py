@@ -112,7 +112,10 @@ class PodLink(Link):
         line = said.splitlines()[-1].strip()[:700]
         remedy = None
         if dialling and status in bundle.NO_SITE:
-            remedy = "make the volume writable for the pod's user, or set `runAsUser` in `pod_template`"
+            remedy = (
+                "if another user made that folder, give the provider a new `path`; "
+                "otherwise make the volume writable for the pod's user, or set `runAsUser` in `pod_template`"
+            )
         elif dialling and status in bundle.NO_PYTHON:
             remedy = "choose an `image` with Python 3.8 or newer"
         self.fault = Fault("pod", line, remedy or "check again once that is mended")

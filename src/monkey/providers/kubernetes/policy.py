@@ -22,6 +22,8 @@ _RESTRICTED = 'violates PodSecurity "restricted'
 _REMEDIES = {
     "(minimum|maximum) cpu usage": "change --cpus",
     "(minimum|maximum) memory usage|must specify .*memory": "give a --memory that it allows",
+    "runAsUser=0": "jobs run as the user who made Monkey's folder on the volume, so give the provider a new `path`, "
+    "and have no `runAsUser: 0` in `pod_template`",
     "usage per|must specify|request ratio|violates PodSecurity|is invalid": "mend that in `pod_template`",
 }
 
