@@ -53,11 +53,10 @@ def purge(folder, pattern):
 def test_a_site_keeps_only_copies_and_bounded_caches_and_frees_the_rest(hosts):
     lab, monkey = hosts
     home = lab.hosts["h2"].home
-    monkey.write("old/part", b"o" * 1_000_001)
-    monkey.write("new/part", b"n" * 1_000_002)
-    monkey.write(".monkeyignore", "old\nnew\n")
-    large = monkey.run("-p", "strict", "--data", "old", LARGE)
-    delivered = monkey.run("-p", "strict", "--data", "new", "head -c 500000 /dev/urandom > small.bin")
+    monkey.write("../old/part", b"o" * 1_000_001)
+    monkey.write("../new/part", b"n" * 1_000_002)
+    large = monkey.run("-p", "strict", "--data", "d=../old", LARGE)
+    delivered = monkey.run("-p", "strict", "--data", "d=../new", "head -c 500000 /dev/urandom > small.bin")
     until(lambda: not sized(home, 500_000) and not sized(home, 1_000_001), "the site to be tidied")
     assert (len(sized(home, 3_000_000)), len(sized(home, 1_000_002))) == (1, 3)  # a blob, and two names of a copy
     assert (monkey.output(delivered) / "small.bin").stat().st_size == 500_000
