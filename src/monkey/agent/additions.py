@@ -44,7 +44,7 @@ class Additions:
 
     def hides(self, path: str) -> bool:
         """Whether outputs and checkpoints leave out this file or folder."""
-        if path in self._repositories:
+        if path in self._repositories or path in self._member.record.facts.get("added", ()):
             return True
         if path in self._folders and self._is_bare(path):
             return True

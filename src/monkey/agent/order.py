@@ -79,6 +79,7 @@ class Order:
     secrets: list[str] = field(default_factory=list)  # their names
     interruptions: int = 0  # in a row with no progress, before this launch
     max_interruptions: int = 20
+    runs_once: bool = False  # once its command has started, there is no further attempt
     after: dict[str, str] = field(default_factory=dict)  # a job that has yet to succeed at this site: its launch
     outputs: dict[str, list[str]] = field(default_factory=dict)  # path: one of those jobs, and a path in its output
     sweep: str | None = None
@@ -104,6 +105,7 @@ class Order:
             *self.libraries.values(),
             *self.local_libraries.values(),
             self.installer,
+            self.batch_script.get("earlier"),
             None if self.checkpoint else self.seed,
         ]
         optional += [None if self.checkpoint and not self.persist else self.start]

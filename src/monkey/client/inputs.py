@@ -57,7 +57,9 @@ class Inputs:
             no_persist=settings.no_persist,
             resume=settings.resume,
             start_from=str(options.from_job) if options.from_job else None,
-            environment=environment.choose(root, settings.run, far=far),
+            environment=environment.choose(
+                root, settings.run, far=far, command=() if settings.roles else command, workdir=project.workdir
+            ),
             env=settings.run.env,
             secrets=settings.run.secrets,
             setup=settings.run.setup,
@@ -219,13 +221,14 @@ def code_as_it_is_now(
         raise UsageError(f"{job['id']} came from {root}, which is {absent}, so it has no latest code.")
     project = Project(root, job["job_file"], ".")
     settings = project.settings()
-    chosen = environment.choose(root, settings.run, far=far)
+    own, workdir = () if settings.roles else command, job.get("workdir", ".")
+    chosen = environment.choose(root, settings.run, far=far, command=own, workdir=workdir)
     included, taken = ([path for path in job[key] if os.path.exists(f"{root}/{path}")] for key in ("included", "taken"))
     with reading(home), Store(home.store).writer() as writer:
         code = ProjectCode(home, project, settings, chosen, job["not_code"], included)
         code.list_libraries(Search(**job["libraries"]["search"]))
         code.sort(
-            dict.fromkeys(taken, False) | mentioned(root, job.get("workdir", "."), [command]),
+            dict.fromkeys(taken, False) | mentioned(root, workdir, [command]),
             voice,
             large_as_data=False,
         )

@@ -128,7 +128,7 @@ def submit_sweep(
         )
     of_roles = (word for role in spec.roles for word in role.command)
     plan, points = plan_sweep(wishes, [*argv, *spec.env.values(), *of_roles])
-    plan = replace(plan, budget=checked_budget(options.budget))
+    plan = replace(plan, budget=checked_budget(options.budget), runs_all=bool(array))
     if any("\0" in value for point in points for value in point.values()):
         raise UsageError("A value holds a NUL byte, which no program can be given.")
     given = plan.space or points[0]

@@ -194,6 +194,8 @@ async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
     rules = replace(spec.gpu_rules, default=default, env_bound=spec.env.get(VISIBLE))
     needs = Needs(tuple(places), resources, spec.priority, terms=terms, roles=roles, owner=owner, gpu_rules=rules)
     needs = replace(needs, disk=footprint.whole(core.site.store, spec))
+    allocation = spec.batch_script.nodes if spec.batch_script else 1
+    needs = replace(needs, allocation=allocation, runs_once=bool(spec.sbatch.get("no-requeue")))
     await spending.learn_prices(core, needs)
     deadline = time.monotonic() + _WAIT_FOR_MACHINES
     while not any(placement.could_run(needs, pools := core.registry.pools())) and time.monotonic() < deadline:

@@ -34,7 +34,7 @@ def find(
         offer = f"{provider} has {shop.quote(wish, needs.resources)}"
         return f"{offer}, which `monkey resume --yes {job.sweep or job.id}` allows"
     quota = next(iter(rooms.values())).quota if rooms else Quota(provider, pool, usage)
-    if why := quota.obstacle(needs.resources):
+    if why := quota.obstacle(needs):
         return why
 
     if terms.cluster:

@@ -79,7 +79,7 @@ def lack(needs: Needs, provider: str, pool: Pool, machine: Machine) -> str | Non
     for unfit_provider, instance, why in needs.unfit:
         if (unfit_provider, instance) == (provider, machine.name):
             return f"{machine.name} {why}"
-    if pool.max_gpus is not None and wanted.gpus > pool.max_gpus:
+    if pool.max_gpus is not None and needs.held_gpus > pool.max_gpus:
         return f"{provider} has max_gpus {pool.max_gpus}"
     if not machine.cpus:
         return None

@@ -163,7 +163,7 @@ class Ledger:
             return job.reason
         gate = self.gates.get(job.sweep or "")
         waiting = (gate and gate.reason(job.id)) or self._reasons.get(job.needs, "waiting for its turn")
-        return f"{job.reason}; {waiting}" if job.reason else waiting
+        return f"{job.reason}; {waiting}" if job.reason and job.reason not in waiting else waiting
 
 
 def _waits(job: Job) -> bool:

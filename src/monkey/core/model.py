@@ -70,9 +70,16 @@ class Needs:
     gpu_rules: GpuRules = field(default_factory=GpuRules)
     disk: int = 0  # about what its inputs take on a machine that has none of them
     no_room: tuple[str, ...] = ()  # its launches that found the disk full before they could start
+    allocation: int = 1  # the nodes that a batch script holds, each with these resources
+    runs_once: bool = False  # it is not placed again after an interruption
 
     def __hash__(self) -> int:
         return hash((self.places, self.priority, self.owner, self.resources))  # the rest is slow, and seldom differs
+
+    @property
+    def held_gpus(self) -> int:
+        """What one launch counts towards its provider's `max_gpus`."""
+        return self.resources.gpus * self.allocation
 
     @property
     def is_gang(self) -> bool:

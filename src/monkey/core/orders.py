@@ -10,7 +10,7 @@ from monkey._errors import MonkeyError
 from monkey.agent import trees
 from monkey.agent.masking import reveal
 from monkey.agent.order import Order, Private
-from monkey.core import buckets, cpu_share, gangs, installer, outputs
+from monkey.core import buckets, cpu_share, earlier_log, gangs, installer, outputs
 from monkey.core.db.rows import Details
 from monkey.core.model import Job, Launch
 from monkey.core.vault import Confidential
@@ -138,6 +138,7 @@ def _for_engine(job: Job, launch: Launch, spec: JobSpec, provider: ProviderSpec,
         "secrets": list(spec.secrets),
         "interruptions": job.interruptions,
         "max_interruptions": job.max_interruptions,
+        "runs_once": job.needs.runs_once,
         "sweep": job.sweep,
     }
 
@@ -161,6 +162,8 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
     order.env = {name: reveal(text, typed_secrets) for name, text in order.env.items()}
     if job.output and job.output.provider and not (job.checkpoint or spec.persist or spec.no_persist):
         await _start_from_outputs(core, job, launch, order)
+    if job.attempts and order.batch_script.get("logs"):
+        order.batch_script |= await in_thread(lambda: earlier_log.snapshot_of(core.site, job))
     pilot = core.sweeps.pilots.get(job.sweep or "")
     if not machine.engine:
         usage, plan = core.engine.ledger.usage, pilot.sweep.plan if pilot else None

@@ -6,7 +6,6 @@ from monkey.core.fit import Pool, bound_in_words, some, usable_gpus
 from monkey.core.model import ANY_GPU, Grant, Job, Needs
 from monkey.core.usage import Usage
 from monkey.providers.contract import Gpu, Machine
-from monkey.spec.job import Resources
 from monkey.spec.units import format_size, plural
 
 _ROUNDING = 1e-6
@@ -24,17 +23,17 @@ class Quota:
         self._ahead: str | None = None
         self._kept_gpus = 0
 
-    def obstacle(self, wanted: Resources) -> str | None:
-        pool, gpus = self.pool, len(self.use.gpus)
+    def obstacle(self, needs: Needs) -> str | None:
+        pool, gpus, wanted = self.pool, len(self.use.gpus), needs.held_gpus
         if pool.max_jobs is not None and self.use.jobs >= pool.max_jobs:
             return f"{self.provider} is at its max_jobs of {pool.max_jobs}"
-        if wanted.gpus and pool.max_gpus is not None and gpus + wanted.gpus + self._kept_gpus > pool.max_gpus:
+        if wanted and pool.max_gpus is not None and gpus + wanted + self._kept_gpus > pool.max_gpus:
             ahead = f", and {self._ahead} is ahead" if self._ahead else ""
             return f"{self.provider} has {gpus} of its max_gpus of {pool.max_gpus} in use{ahead}"
         return None
 
     def keep(self, job: Job) -> None:
-        if gpus := job.needs.resources.gpus:
+        if gpus := job.needs.held_gpus:
             self._ahead, self._kept_gpus = self._ahead or job.id, max(self._kept_gpus, gpus)
 
 
@@ -73,7 +72,7 @@ class Room:
 
     def obstacle(self, needs: Needs) -> str | None:
         machine, wanted = self.machine, needs.resources
-        if (limit := self.quota.obstacle(wanted)) or machine.engine:
+        if (limit := self.quota.obstacle(needs)) or machine.engine:
             return limit
         if wanted.gpus and (trouble := machine.facts.get("gpu_trouble")):
             return str(trouble)
@@ -104,7 +103,7 @@ class Room:
         wanted = needs.resources
         gpus = [index for index in self._free_gpus(needs) if index not in self._kept_gpus][: wanted.gpus]
         if self.machine.engine:
-            gpus = [ANY_GPU] * wanted.gpus
+            gpus = [ANY_GPU] * needs.held_gpus
         instance = "" if self.machine.site_per_launch else self.machine.name
         return Grant(self.quota.provider, instance, wanted.cpus, wanted.memory, tuple(gpus), self.machine.site)
 

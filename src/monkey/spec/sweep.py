@@ -45,6 +45,7 @@ class Plan:
     seed: int = 0
     max_parallel: int | None = None
     budget: float | None = None  # dollars, for all its trials
+    runs_all: bool = False  # it is not held when its first trials fail, as Slurm's arrays are not
     v: Literal[1] = 1
 
 

@@ -261,6 +261,8 @@ def needs_text(needs: Needs) -> str:
     plain = {key: value for key, value in dataclasses.asdict(needs).items() if value or key not in ("disk", "no_room")}
     if needs.gpu_rules == GpuRules():
         del plain["gpu_rules"]
+    if needs.allocation == 1 and not needs.runs_once:
+        del plain["allocation"], plain["runs_once"]
     return json.dumps({**plain, "terms": None} if needs.terms == Terms() else plain)
 
 
@@ -280,4 +282,6 @@ def read_needs(text: str) -> Needs:
         gpu_rules=GpuRules(**needs.get("gpu_rules") or {}),
         disk=needs.get("disk", 0),
         no_room=tuple(needs.get("no_room", ())),
+        allocation=needs.get("allocation", 1),
+        runs_once=needs.get("runs_once", False),
     )

@@ -164,6 +164,10 @@ def interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, fre
         story = f"{launch.grant.provider} gave machines to only some members, {_ROUNDS_IN_VAIN} times in a row"
         advice = f"see to your quota, or ask for fewer; `monkey resume {job.id}` tries again"
         return to(update(job, launch, stop=Stop.PAUSE), State.PAUSED, f"{story}; {advice}")
+    has_run = any(attempt.started_at for attempt in attempts_of(job, launch))
+    if job.needs.runs_once and has_run and not (free or launch.stop is Stop.MOVE):
+        story = f"{reason or 'it was interrupted'}, and it has --no-requeue; `monkey retry {job.id}` runs it again"
+        return finish(job, State.FAILED, story, now)
     if not (free or launch.checkpointed or launch.stop in (Stop.MOVE, Stop.BEHIND)):
         job = replace(job, interruptions=job.interruptions + 1)
         if job.interruptions > job.max_interruptions:

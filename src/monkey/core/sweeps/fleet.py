@@ -87,7 +87,7 @@ class Sweeps:
             self.engine.pending.notices.append(sweep.id)
         self.engine.replan()
         if pilot := self.pilots.get(sweep.id):
-            pilot.gate.released = sweep.released
+            pilot.gate.released = sweep.released or sweep.plan.runs_all
             pilot.wake()
 
     def end(self, sweep: Sweep) -> None:

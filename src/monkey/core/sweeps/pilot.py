@@ -29,7 +29,7 @@ class Pilot:
         self.sweep = sweep
         self.trouble: str | None = None
         self.gate = core.engine.ledger.gates[sweep.id] = Gate(
-            sweep.id, sweep.plan.max_parallel, released=sweep.released
+            sweep.id, sweep.plan.max_parallel, released=sweep.released or sweep.plan.runs_all
         )
         self._of_sweep = jobs.c.sweep == sweep.id
         success = core.db.ids(self._of_sweep, jobs.c.state == State.SUCCEEDED.value, limit=1)
