@@ -11,7 +11,7 @@ from dataclasses import replace
 from .. import limits, processes, repository, runtime, threads
 from ..libraries import Copies
 from ..member import Member
-from . import conda, conda_tool, container, existing, login, own, pins, python
+from . import active, conda, conda_tool, container, existing, login, own, pins, python
 from .builder import Builder
 
 HOOK_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "injob")
@@ -44,7 +44,7 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     if order.before:
         builder.source(order.before, "`before`")
         if order.env_is_found and (prefix := own.activated_by_before(builder, usual_python)):
-            member.note(f"`before` activated {prefix}, so {order.env_file} is not installed (`env_type` would)")
+            builder.note_once(f"`before` activated {prefix}, so {order.env_file} is not installed (`env_type` would)")
             order = builder.order = replace(order, env_type="none", env_file=None)
     if order.use_env:
         existing.activate(builder, order.use_env)
@@ -61,6 +61,8 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
         builder.cached("set-up", [], lambda folder: builder.run_setup())
     if order.env_type == "none":
         own.keep_as_it_was(builder)
+    if builder.prefix:
+        active.keep(builder, builder.prefix)
     built = member.record.facts.get("built")
     copies.copy_link_trees([*order.editable_sites, *(runtime.site_folders(f"{built}/env") if built else ())])
     if not built and private.shell is not None:

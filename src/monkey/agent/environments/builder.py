@@ -45,6 +45,7 @@ class Builder:
         self.cwd = member.project
         self.copies = copies
         self.code = Code.of(member.site.store, member.order)
+        self.prefix: str | None = None  # of the environment that Monkey has activated
         self._locks: list[int] = []
 
     def which(self, *names: str) -> str | None:
@@ -56,6 +57,15 @@ class Builder:
 
     def put_on_path(self, folder: str) -> None:
         self.env["PATH"] = os.pathsep.join(filter(None, [folder, self.env.get("PATH", os.defpath)]))
+
+    def enter(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.put_on_path(f"{prefix}/bin")
+
+    def note_once(self, text: str) -> None:
+        """On Slurm an attempt is prepared twice: on the login node, and where it runs."""
+        if text not in libraries.read_text(self.member.stream("notes")):
+            self.member.note(text)
 
     def keep_hook_in(self, prefix: str) -> None:
         """Have this environment's Python find Monkey's hook even when the command sets its own PYTHONPATH."""

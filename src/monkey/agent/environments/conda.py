@@ -121,7 +121,7 @@ def _activate(builder: Builder, prefix: str) -> None:
     for name in ("PYTHONHOME", "VIRTUAL_ENV"):
         builder.env.pop(name, None)
     builder.env.update(CONDA_PREFIX=prefix, CONDA_DEFAULT_ENV=prefix)
-    builder.put_on_path(f"{prefix}/bin")
+    builder.enter(prefix)
     scripts = sorted(glob.glob(f"{glob.escape(prefix)}/etc/conda/activate.d/*.sh"))
     if scripts:
         builder.source(["set +e", *(f". {shlex.quote(script)}" for script in scripts)], "activating conda")

@@ -23,7 +23,7 @@ def activate(builder: Builder, wanted: str) -> None:
     prefix = _at(wanted) if wanted.startswith(("/", "~")) else _named(wanted, builder.env)
     for name in ("PYTHONHOME", "VIRTUAL_ENV"):
         builder.env.pop(name, None)
-    builder.put_on_path(f"{prefix}/bin")
+    builder.enter(prefix)
     if not os.path.isdir(f"{prefix}/conda-meta"):
         builder.env["VIRTUAL_ENV"] = prefix
         return

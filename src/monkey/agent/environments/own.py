@@ -39,22 +39,24 @@ def adapt(builder: Builder) -> None:
 
 def keep_as_it_was(builder: Builder) -> None:
     """For a rerun: stand in for the first run's environment if that has changed, or is not on this machine."""
-    recorded, member = builder.order.pins, builder.member
+    recorded = builder.order.pins
     if "prefix" not in recorded or not (change := _change_in(recorded)):
         return
     if not recorded["isolated"]:
-        member.note(f"{recorded['prefix']} is not as it was ({change}); `monkey diff` shows how")
+        builder.note_once(f"{recorded['prefix']} is not as it was ({change}); `monkey diff` shows how")
         return
-    member.note(
+    builder.note_once(
         f"{recorded['prefix']} is not as it was ({change}), so its packages are installed anew (--unpinned: not)"
     )
     has_conda = recorded.get("conda") and conda_tool.find(builder.env)
     if recorded.get("conda") and not has_conda:
-        member.note("there is no conda here, so pip installs the Python packages, and conda's others are left out")
+        builder.note_once(
+            "there is no conda here, so pip installs the Python packages, and conda's others are left out"
+        )
     prefix = conda.stand_in(builder) if has_conda else python.stand_in(builder)
     for path in builder.order.local_environments:  # for a command such as .venv/bin/python
-        files.remove(make_parents(member.project, path))
-        os.symlink(prefix, f"{member.project}/{path}")
+        files.remove(make_parents(builder.member.project, path))
+        os.symlink(prefix, f"{builder.member.project}/{path}")
 
 
 def _change_in(recorded: dict[str, Any]) -> str | None:

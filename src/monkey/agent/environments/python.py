@@ -56,7 +56,7 @@ def stand_in(builder: Builder) -> str:
 
 def _activate(builder: Builder, prefix: str) -> None:
     builder.env.update(VIRTUAL_ENV=prefix, UV_PROJECT_ENVIRONMENT=prefix)
-    builder.put_on_path(f"{prefix}/bin")
+    builder.enter(prefix)
 
 
 def _create_with_pip(builder: Builder, python: str, prefix: str) -> None:
