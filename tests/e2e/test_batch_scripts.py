@@ -2,7 +2,7 @@
 
 import json
 
-from tests.harness import files_in
+from tests.harness import files_in, until
 
 TWO_TASKS = """\
 #!/bin/bash -l
@@ -44,3 +44,36 @@ def test_data_and_environments_that_are_there_are_used_in_place(monkey, tmp_path
     said = monkey.python(f"import monkey; job = {by_path}; job.wait(); print(job.logs(), end='')")
     assert said == f"{tmp_path}/venv/bin {tmp_path}/venv cat\n"
     assert "--mount d=/scratch/set" in monkey("run", "--data", "d=/scratch/set", "true", status=2).stderr
+
+
+def test_a_scripts_output_file_starts_empty_and_outlasts_a_pause(monkey):
+    monkey.write("jobs/res.out", "stale\n")
+    monkey.write("jobs/beside", "beside\n")
+    lines = ["#SBATCH -o jobs/res.out", 'cat "$(dirname "$0")/beside"', "[ $MONKEY_ATTEMPT = 2 ] || exec sleep 600"]
+    monkey.write("jobs/job.sh", "\r\n".join([*lines, "echo end", ""]).encode())
+    monkey.until_logged(job := monkey.submit("bash", "jobs/job.sh"), "beside")
+    monkey.act(job, "pause")
+    monkey.until_state(job, "paused")
+    monkey.act(job, "resume")
+    monkey.until_state(job, "succeeded")
+    assert files_in(monkey.output(job)) == {"jobs/res.out": "beside\nbeside\nend\n"}
+
+
+def test_an_array_goes_on_after_five_failures_and_may_append(monkey):
+    monkey.write("res.out", "kept\n")
+    monkey.write("job.sh", "#SBATCH -a 1-6%1 -o res.out --open-mode=append\necho new; [ $SLURM_ARRAY_TASK_ID = 6 ]\n")
+    monkey("run", "bash", "job.sh")
+    (job,) = until(lambda: [each["id"] for each in monkey.jobs() if each["state"] == "succeeded"], "the sixth task")
+    assert files_in(monkey.output(job)) == {"res.out": "kept\nnew\n"}
+
+
+def test_an_environment_stays_active_until_the_job_asks_for_another(monkey, tmp_path):
+    monkey.write(".venv/pyvenv.cfg")
+    (tmp_path / ".bash_profile").write_text("PATH=/usr/bin:/bin\n")
+    monkey.write("job.yml", "run: {env_type: pip}")
+    monkey.write("job.sh", 'echo "${PATH%%:*}" "$VIRTUAL_ENV/bin" "$(readlink .venv)/bin"; source .venv/bin/activate')
+    line = "bash -le job.sh && echo ${CONDA_SHLVL-none} ${CONDA_PREFIX-none} $CONDA_AUTO_ACTIVATE_BASE"
+    job = monkey.run("--env", f"HOME={tmp_path}", line, env={"CONDA_SHLVL": "1", "CONDA_PREFIX": "/conda"})
+    words = monkey.log(job).split()
+    assert (len(set(words[:3])), words[3:]) == (1, ["none", "none", "false"])
+    assert not (monkey.output(job) / ".venv").is_symlink()

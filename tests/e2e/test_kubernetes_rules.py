@@ -58,6 +58,21 @@ def test_rules_that_come_later_and_a_quota_on_limits(space):
     assert "give a --memory" in monkey.until_state(monkey.submit("true"), "failed")["reason"]
 
 
+def test_restricted_security_over_a_folder_of_roots_asks_for_a_new_path(space):
+    space.use(path="of-root")
+    monkey = space.monkey
+    monkey.run("true")
+    space.restrict()
+    assert "give the provider a new `path`" in monkey.until_state(monkey.submit("id"), "failed")["reason"]
+    monkey("core", "stop")
+    space.kubectl("delete jobs --all --cascade=foreground")
+    reason = monkey.until_reason(job := monkey.submit("id -u"), "cannot write")["reason"]
+    assert (reason.count("cannot write"), reason.count("a new `path`")) == (1, 1), reason
+    monkey("cancel", job)
+    space.use(path="of-a-user")
+    assert monkey.log(monkey.run("id -u")) == "1000\n"
+
+
 @pytest.mark.parametrize("project", ["requirements.txt", "uv"])
 def test_an_arbitrary_user_id_builds_an_environment(space, project):
     index = {"PIP_INDEX_URL": mirror.INDEX, "PIP_TRUSTED_HOST": mirror.ADDRESS, "UV_DEFAULT_INDEX": mirror.INDEX}

@@ -477,3 +477,21 @@ def test_what_a_task_wrote_on_another_node_comes_home_past_the_file_systems_cach
         monkey.write("job.sbatch", "\n".join([*lines, other]))
         job = monkey.run("bash", "job.sbatch")
         assert files_in(monkey.output(job)) == {"result": "early\nfinal\n"}
+
+
+@pytest.mark.soak
+def test_a_script_keeps_its_environment_and_log_and_heeds_no_requeue(monkey, lab, gate):
+    prefix = lab.shared / "torch"
+    lab.login.run(f"mkdir -p {prefix}/bin {prefix}/conda-meta; ln -s /bin/echo {prefix}/bin/mine")
+    monkey.write(".venv/pyvenv.cfg")
+    lines = ["#!/bin/bash -l", "#SBATCH --no-requeue --gres=gpu:t4:2 -o res.out", "source .venv/bin/activate"]
+    monkey.write("job.sh", "\n".join([*lines, ".venv/bin/mine linked", "mine ran $MONKEY_ATTEMPT", "sleep 600"]))
+    monkey.until_logged(job := monkey.submit("--use-env", str(prefix), "sbatch", "job.sh"), "ran 1")
+    monkey.act(job, "pause")
+    monkey.until_state(job, "paused")
+    monkey.act(job, "resume")
+    monkey.until_logged(job, "ran 2")
+    lab.login.run("sbatch --partition=urgent --gres=gpu:t4:1 --output=/dev/null --wrap=true")
+    info = monkey.until_state(job, "failed")
+    assert len(info["attempts"]) == 2 and "--no-requeue" in info["reason"], info
+    assert files_in(monkey.output(job))["res.out"].startswith("linked\nran 1\nlinked\nran 2\n")

@@ -49,11 +49,12 @@ def notes(spec: JobSpec, first: ProviderSpec) -> list[str]:
     script = spec.batch_script
     if first.type == "slurm" or not (script or spec.sbatch):
         return []
-    unused = ", ".join(f"--{name}" for name in spec.sbatch if not (script and name in _OF_RESOURCES))
-    if not script:
+    heeded = {"no-requeue", *(_OF_RESOURCES if script else ())}
+    unused = ", ".join(f"--{name}" for name in spec.sbatch if name not in heeded)
+    if unused and not script:
         limit = " --timeout limits a job anywhere." * ("time" in spec.sbatch)
         return [f"{first.name} is no Slurm cluster, so the job runs there without {unused}.{limit}"]
-    if not (unused or script.needs_slurm):
+    if not (script and (unused or script.needs_slurm)):
         return []
     without = unused and f", without {unused}"
     return [f"{first.name} is no Slurm cluster, so {script.path} runs there as a plain job{without}."]

@@ -39,11 +39,12 @@ class BatchScript:
     text: str | None = None  # run in place of the file, if the snapshot has none that a shell can read
     chdir: str | None = None
     logs: tuple[str, ...] = ()  # the patterns of --output and --error
+    appends: bool = False  # to what those files hold already
     signal: str | None = None  # as in `B:10@90`
     nodes: int = 1
     tasks: int = 0  # on each node; 0 if it does not say
     needs_slurm: bool = False  # the user typed `sbatch`, or one of Slurm's own settings
-    has_environment: bool = False  # it activates one itself
+    has_environment: bool = False  # it activates one, or runs its programs in one
 
 
 def parse_limit(text: str) -> float:

@@ -3,10 +3,11 @@ from dataclasses import replace
 import pytest
 
 from monkey._errors import UsageError
-from monkey.client import batch, existing
+from monkey.client import batch, environment, existing
 from monkey.client.options import Options, apply, revision_of
 from monkey.client.project import find_project
 from monkey.core import slurm_requests
+from monkey.spec.job import Run
 from monkey.spec.provider import ProviderSpec
 from monkey.spec.submission import JobSpec
 
@@ -115,9 +116,22 @@ def test_a_script_travels_as_text_only_if_the_snapshot_has_no_clean_one(project)
         ("module load conda; conda activate torch", False),
         ("source $SCRATCH/venv/bin/activate", False),
         ("srun apptainer exec x.sif ls", False),
+        ("python -V; if true; then conda activate torch; fi; python t.py", False),
+        ("srun -n 2 conda run -n torch python t.py", False),
+        ("X=1 /opt/envs/torch/bin/python t.py", False),
+        ('source "$(dirname "$0")/env.sh"; python t.py', False),
+        ("bash -c 'conda activate torch && python t.py'", False),
+        ("python prepare.py && conda run -n torch python t.py", True),
+        ("conda run -n torch python t.py; torchrun t.py", True),
+        ("$VIRTUAL_ENV/bin/python t.py", True),
+        ("echo conda activate torch", True),
     ],
 )
-def test_no_environment_is_built_for_a_script_that_has_its_own(line, is_built):
+def test_no_environment_is_built_for_a_script_that_has_its_own(line, is_built, project):
+    (project / "env.sh").write_text('eval "$(conda shell.bash hook)"\nconda activate torch\n')
+    (project / "requirements.txt").touch()
+    assert (environment.choose(str(project), Run(), command=[line]).type == "pip") == is_built
+    assert environment.choose(str(project), Run(env_type="pip"), command=[line]).file
     assert apply(expand(f"{line}\n").options, find_project()).run.finds_env_file == is_built
 
 
@@ -192,3 +206,17 @@ def test_a_job_that_needs_slurm_goes_there(monkeypatch):
     with pytest.raises(UsageError, match="provider add slurm"):
         slurm_requests.narrowed(typed, [local], is_listed=False)
     assert slurm_requests.narrowed(replace(typed, only_providers=("local",)), [local], is_listed=True) == ["local"]
+
+
+def test_a_comma_in_quotes_is_part_of_an_exported_value():
+    assert expand('#SBATCH --export=ALL,A="x,y",B=3\n').options.env == {"A": "x,y", "B": "3"}
+    assert expand('#SBATCH --export="ALL,A=1,B=3"\n').options.env == {"A": "1", "B": "3"}
+    assert expand("", ["sbatch", "--export=ALL,A=1,2,B=it's", "job.sh"]).options.env == {"A": "1,2", "B": "it's"}
+
+
+def test_a_full_path_for_data_is_answered_with_the_mount(project):
+    with pytest.raises(UsageError, match="--mount imagenet=/sets/imagenet"):
+        apply(Options(data=["/sets/imagenet"]), find_project())
+    (project / "job.yml").write_text("data: [{path: /sets/imagenet}]")
+    with pytest.raises(UsageError, match="type: mount, source: /sets/imagenet"):
+        find_project().settings()

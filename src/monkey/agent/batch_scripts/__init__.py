@@ -7,10 +7,12 @@ import getpass
 import os
 import re
 import shlex
+import shutil
 from dataclasses import replace
 
-from .. import files
+from .. import files, trees
 from ..command import Command
+from ..libraries import is_within
 from ..member import Member
 from ..order import Order
 from . import stand_ins
@@ -46,9 +48,15 @@ def adapt(member: Member, command: Command, held: contextlib.ExitStack) -> Order
 
 def _place_of_script(member: Member, here: str) -> str:
     script = member.order.batch_script
+    path = os.path.normpath(os.path.join(here, script["path"]))
     if script["text"] is None:
-        return os.path.normpath(f"{here}/{script['path']}")
-    path = f"{member.control}/{os.path.basename(script['path'])}.batch"
+        return path
+    folder, name = os.path.split(path)
+    if is_within(path, member.project) and os.path.isdir(folder):  # so that `dirname "$0"` leads to its neighbours
+        path = f"{folder}/.{name}.batch"
+        member.record.add(added=[*member.record.facts.get("added", ()), os.path.relpath(path, member.project)])
+    else:
+        path = f"{member.control}/{name}.batch"
     files.write_atomically(path, script["text"].encode(errors="surrogateescape"), durable=False)
     return path
 
@@ -69,14 +77,30 @@ def _file_name(pattern: str, env: dict[str, str]) -> str:
     return re.sub(r"%(\d?)(.)", fill, pattern)
 
 
+def _earlier_logs(member: Member) -> list[str]:
+    """Of the attempts that this one goes on from: those of earlier launches, and then of its own."""
+    order, store = member.order, member.site.store
+    script = order.batch_script
+    sent = [trees.find(store, script["earlier"], name) for name in script.get("earlier_logs", ())]
+    own = [member.launch.stream_path(attempt, 0, "log") for attempt in range(order.attempt, member.attempt)]
+    return [*(store.blob_path(entry.ref) for entry in sent if entry), *own]
+
+
 def _copy_log(member: Member, command: Command, path: str, held: contextlib.ExitStack) -> None:
     """Have the command's output go to that file as well."""
     if path.startswith("/dev/"):
         return
     try:
-        if path.startswith(f"{member.scratch}/"):
+        if is_own := path.startswith(f"{member.scratch}/"):
             os.makedirs(os.path.dirname(path), exist_ok=True)
         file = held.enter_context(open(path, "ab", buffering=0))  # noqa: SIM115
+        earlier, appends = _earlier_logs(member), member.order.batch_script.get("appends")
+        # A file outside the job's folder still holds what the earlier attempts wrote.
+        if not appends and (is_own or not earlier) and os.path.isfile(path):
+            file.truncate(0)
+        for log in earlier if is_own and not (appends and member.order.start_is_own) else ():
+            with contextlib.suppress(FileNotFoundError), open(log, "rb") as source:
+                shutil.copyfileobj(source, file)
     except OSError as error:
         member.note(f"the log is not copied to {path}: {error.strerror}")
         return

@@ -26,6 +26,7 @@ _LONG = {
     "mem-bind", "mem-per-cpu", "mem-per-gpu", "ntasks-per-core", "ntasks-per-gpu", "ntasks-per-node",
     "ntasks-per-socket", "open-mode", "reservation", "signal", "tasks-per-node", "time-min", "wrap",
 }  # fmt: skip
+_EXPORT = re.compile(r"""--export[=\s]\s*((?:"[^"]*"|'[^']*'|\S)+)""")
 _SYNONYMS = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node", "workdir": "chdir"}
 
 
@@ -40,6 +41,8 @@ def of_script(text: str, path: str) -> Sbatch:
                 raise ValueError(f"{rest[0]!r} is no option of sbatch; put a value that has spaces in quotes")
         except ValueError as error:
             raise UsageError(f"{path}:{number}: {error}.") from None
+        if "export" in found and (written := _EXPORT.search(line)):  # its quotes say which commas are in a value
+            found["export"] = written[1]
         options |= found
     return options
 

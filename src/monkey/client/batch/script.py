@@ -11,6 +11,7 @@ import signal
 from dataclasses import replace
 
 from monkey._errors import UsageError
+from monkey.client import own_environment
 from monkey.client.batch import ARRAY_PARAM, Array, Expanded, directives, resources
 from monkey.client.flags import words as as_words
 from monkey.client.options import Options
@@ -28,12 +29,6 @@ _REFUSED = {
     "export-file": "use --env or --secret",
 }
 _START = r"^[ \t]*(?:[^#\n]*[;&|(][ \t]*)?"  # of a command
-_OWN_ENVIRONMENT = re.compile(
-    _START + r"""(?:(?:conda|mamba|micromamba|source)[ \t]+activate\b|workon\b"""
-    r"""|(?:source|\.)[ \t]+["']?[/~$](?!\{?(?:SLURM_SUBMIT_DIR|PWD))\S*/activate\b"""
-    r"""|(?:srun\b.*)?(?:singularity|apptainer)[ \t]+(?:exec|run)\b)""",
-    re.MULTILINE,
-)
 _LEAVES = re.compile(_START + r"""cd[ \t]+["']?((?:/|~|\$\{?HOME\b)[^\s"';&|]*)""", re.MULTILINE)
 _SUBMITS = re.compile(_START + r"sbatch[ \t]", re.MULTILINE)
 
@@ -125,11 +120,12 @@ class _Script:
             text=None if self.is_in_snapshot or self.is_wrapped else self.text,
             chdir=self._folder(own["chdir"]) if "chdir" in own else None,
             logs=tuple(dict.fromkeys(own[key] for key in ("output", "error") if own.get(key, "none") != "none")),
+            appends=own.get("open-mode", "").lower().startswith("a"),
             signal=_signal(own["signal"]) if "signal" in own else None,
             nodes=share.nodes,
             tasks=share.tasks or 0,
             needs_slurm=is_sbatch or bool(sbatch_of(flags)),
-            has_environment=bool(_OWN_ENVIRONMENT.search(self.text)),
+            has_environment=own_environment.is_in(self.text, "."),
         )
         options = replace(
             flags,
@@ -191,11 +187,21 @@ def _signal(text: str) -> str:
 
 def _exported(text: str) -> dict[str, str]:
     """The variables that --export names. The job's others do not depend on it."""
-    items = [each.partition("=") for each in text.split(",") if each.upper() not in ("", "ALL", "NONE", "NIL")]
+    pieces: list[str] = []
+    for piece in map(_unquoted, re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", _unquoted(text))):
+        if pieces and "=" in pieces[-1] and not piece.partition("=")[0].isidentifier():  # a shell took the quotes
+            pieces[-1] += f",{piece}"
+        else:
+            pieces.append(piece)
+    items = [each.partition("=") for each in pieces if each.upper() not in ("", "ALL", "NONE", "NIL")]
     for name, equals, _ in items:
         if not equals and name in os.environ and name not in ("PATH", "HOME", "USER"):
             raise ValueError(f"--export takes {name} from this shell; write {name}=VALUE, or use --secret {name}")
-    return {name: value for name, equals, value in items if equals}
+    return {name: _unquoted(value) for name, equals, value in items if equals}
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if re.fullmatch(r"""'[^']*'|"[^"]*\"""", text) else text
 
 
 def _of_array(array: Array) -> dict[str, object]:
