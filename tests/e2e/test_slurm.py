@@ -495,3 +495,15 @@ def test_a_script_keeps_its_environment_and_log_and_heeds_no_requeue(monkey, lab
     info = monkey.until_state(job, "failed")
     assert len(info["attempts"]) == 2 and "--no-requeue" in info["reason"], info
     assert files_in(monkey.output(job))["res.out"].startswith("linked\nran 1\nlinked\nran 2\n")
+
+
+@pytest.mark.soak
+def test_no_build_for_a_job_with_its_own_environment_and_one_note_of_that(monkey, lab):
+    prefix = lab.shared / "venv"
+    lab.login.run(f"python3 -m venv --without-pip {prefix}")
+    monkey.write("requirements.txt", "./not-there")
+    monkey.write("env.sh", f"source {prefix}/bin/activate")
+    for line in (f"{prefix}/bin/python", "source env.sh; python"):
+        assert monkey.log(monkey.run(f"{line} -c 'import sys; print(sys.prefix)'")) == f"{prefix}\n"
+    monkey.write("job.yml", "run: {before: [source env.sh]}")
+    assert monkey("logs", monkey.run("true")).stderr.count("`before` activated") == 1

@@ -7,6 +7,7 @@ from monkey.agent.order import Order
 from monkey.providers.contract import Unreachable
 from monkey.providers.kubernetes.jobs import Jobs
 from monkey.providers.kubernetes.manifests import Manifests
+from monkey.providers.kubernetes.policy import remedy
 
 # As Kubernetes 1.34 words it.
 REFUSAL = (
@@ -57,3 +58,7 @@ def test_the_gateways_limits_and_requests_follow_each_other():
     manifests = Manifests({"volume": "v", "gateway_template": {"spec": {"containers": [own]}}}, "core", "/site")
     resources = manifests.gateway("g", 1)["spec"]["template"]["spec"]["containers"][0]["resources"]
     assert resources["requests"] == resources["limits"] == {"cpu": "2", "memory": "512Mi"}
+
+
+def test_a_forbidden_root_is_mended_by_a_new_path():
+    assert "a new `path`" in remedy('violates PodSecurity "restricted:latest": runAsUser=0 (pod must not set it)')
