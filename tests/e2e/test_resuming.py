@@ -1,6 +1,8 @@
 """Scripts that know nothing of Monkey, under default settings."""
 
+import contextlib
 import json
+import os
 import textwrap
 
 import pytest
@@ -310,9 +312,11 @@ def test_large_results_are_not_copied_while_the_job_runs_and_are_there_for_the_n
     assert not (monkey.home / "site/checkpoints" / job).exists()
     interrupt(monkey, job, "--hard")
     assert last_line(monkey, job) == "70"
-    copies = {
-        path.stat().st_ino for path in (monkey.home / "site").rglob("blobs/*/*") if path.stat().st_size == 70 << 20
-    }
+    copies = set()
+    for folder, _, names in os.walk(monkey.home / "site"):  # which passes over what is freed meanwhile
+        with contextlib.suppress(FileNotFoundError):
+            found = [os.lstat(f"{folder}/{name}") for name in names if "/blobs/" in folder]
+            copies |= {each.st_ino for each in found if each.st_size == 70 << 20}
     assert len(copies) == 1
 
 

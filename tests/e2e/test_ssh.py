@@ -188,7 +188,9 @@ def test_check_passes_on_sound_hosts(monkey):
     assert [[each["check"] for each in machine["checks"]] for machine in machines] == [
         ["login", "python", "disk", "gpus", "logout"]
     ] * 3
-    assert machines[1]["checks"][3]["detail"] == "2 x Tesla T4; 1 held by other processes"
+    assert (
+        machines[1]["checks"][3]["detail"] == "2 x Tesla T4; 1 held by other processes: GPU 0 by root's python (pid 1)"
+    )
 
 
 def test_two_cores_on_one_login_leave_each_other_alone(monkey, lab, tmp_path_factory):

@@ -235,4 +235,4 @@ def test_every_page_fits_a_phone_in_both_themes(page, sweep):
     page.get_by_label("Switch between light and dark").click()
     page.reload()
     assert brightness() > 200
-    page.evaluate("localStorage.clear()")
+    page.evaluate("delete localStorage.theme")

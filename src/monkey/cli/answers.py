@@ -13,7 +13,7 @@ _WORDS = {"yes": True, "no": False, "ask": None}
 @click.argument("answer", type=click.Choice(list(_WORDS)), required=False)
 @json_option
 def answers(topic: str | None, answer: str | None, as_json: bool) -> None:
-    """Show or change what you answered for the project in this folder.
+    """Show or change what you answered for this project.
 
     `monkey answers data yes` answers ahead of time, as a script must. `ask` forgets an answer.
     """

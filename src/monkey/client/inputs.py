@@ -221,7 +221,7 @@ def code_as_it_is_now(
         raise UsageError(f"{job['id']} came from {root}, which is {absent}, so it has no latest code.")
     project = Project(root, job["job_file"], ".")
     settings = project.settings()
-    own, workdir = () if settings.roles else command, job.get("workdir", ".")
+    own, workdir = () if settings.roles else command or [job["command"]], job.get("workdir", ".")
     chosen = environment.choose(root, settings.run, far=far, command=own, workdir=workdir)
     included, taken = ([path for path in job[key] if os.path.exists(f"{root}/{path}")] for key in ("included", "taken"))
     with reading(home), Store(home.store).writer() as writer:
