@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from benchmarks.bench import Bench, Skipped, finish
 from benchmarks.report import Figure, Row
-from monkey.agent import threads
+from monkey.agent.runner import threads
 from tests.harness import Monkey
 from tests.lab import missing
 from tests.lab.paths import CACHE

@@ -4,7 +4,8 @@ import os
 from typing import Protocol
 
 from monkey._home import Home
-from monkey.agent import files, manifest
+from monkey.agent import files
+from monkey.agent.storage import manifest
 
 TOPICS = {
     "data": "send the data that git ignores",

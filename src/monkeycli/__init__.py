@@ -9,7 +9,7 @@ import click
 from monkey._errors import UsageError
 from monkey.cli import run as _command
 from monkey.client.job import Job
-from monkey.client.submit import submit
+from monkey.client.submit.submitter import submit
 from monkey.client.voice import Voice
 
 __all__ = ["MonkeyCLI"]

@@ -4,7 +4,7 @@ import os
 import stat
 
 from monkey._home import Home
-from monkey.agent.store import Store
+from monkey.agent.storage.store import Store
 from tests.harness import Monkey, files_in, is_alive, until
 
 

@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from monkey._errors import MonkeyError
-from monkey.agent.listing import list_folder
 from monkey.agent.order import Order
 from monkey.agent.site import Site
-from monkey.agent.snapshot import take_snapshot
+from monkey.agent.storage.listing import list_folder
+from monkey.agent.storage.snapshot import take_snapshot
 from monkey.providers.contract import Trouble
 from monkey.providers.images import pushed_image
 from tests.harness import until

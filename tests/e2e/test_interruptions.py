@@ -7,8 +7,8 @@ import textwrap
 
 import pytest
 
-from monkey.agent import trees
 from monkey.agent.site import Site
+from monkey.agent.storage import trees
 from tests.harness import Monkey, until
 
 pytestmark = pytest.mark.xdist_group("interruptions")

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from monkey._errors import MonkeyError
-from monkey.agent.manifest import EMPTY
+from monkey.agent.storage.manifest import EMPTY
 from tests.e2e.teams import ask, join
 from tests.harness import Monkey, until
 

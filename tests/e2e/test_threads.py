@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from monkey.agent import threads
+from monkey.agent.runner import threads
 from tests.harness import Monkey, until
 from tests.lab import require
 from tests.lab.paths import CACHE

@@ -6,7 +6,7 @@ import zlib
 
 import schemathesis
 
-from monkey.agent.manifest import EMPTY
+from monkey.agent.storage.manifest import EMPTY
 
 JOBS = os.environ["FUZZ_JOBS"].split()
 # Left to chance, these would have nearly every submit refused before the rest of it is looked at.

@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 from monkey._home import Home
-from monkey.agent.manifest import EMPTY
+from monkey.agent.storage.manifest import EMPTY
 from monkey.client.connection import Client
 
 HERE = Path(__file__).parent

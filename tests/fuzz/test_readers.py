@@ -9,8 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from monkey._errors import UsageError
-from monkey.agent import manifest, wire
-from monkey.agent.manifest import FILE, FOLDER, LINK, BadManifest, Entry
+from monkey.agent import wire
+from monkey.agent.storage import manifest
+from monkey.agent.storage.manifest import FILE, FOLDER, LINK, BadManifest, Entry
 from monkey.core.api import limits
 from monkey.spec.job import Data, JobFile, Resources, Run
 from monkey.spec.job_file import load_job_file

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from monkey.agent.order import Cause
-from monkey.agent.outline import Part
+from monkey.agent.storage.outline import Part
 from monkey.providers.contract import Machine, NotSent, Presence, Seen, Trouble, Unreachable
 
 

@@ -1,4 +1,4 @@
-"""A machine and its site, behaving as agent/launches.py and agent/runner.py do."""
+"""A machine and its site, behaving as agent/launches.py and agent/runner/runner.py do."""
 
 import time
 from dataclasses import dataclass, field, replace

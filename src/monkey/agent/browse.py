@@ -11,16 +11,17 @@ import re
 import stat
 from typing import Any, Dict, Iterator, NamedTuple, Sequence
 
-from . import parents, trees
 from .checkpoints.names import naturally
-from .listing import stamps
-from .manifest import FILE, FOLDER, LINK
+from .folder import parents
+from .folder.workspace import Workspace
 from .member import Member
 from .metrics.logs.tensorboard import is_event_file
 from .site import Site
-from .store import Store
+from .storage import trees
+from .storage.listing import stamps
+from .storage.manifest import FILE, FOLDER, LINK
+from .storage.store import Store
 from .wire import Refused
-from .workspace import Workspace
 
 Source = Dict[str, str]
 Earlier = Sequence[Sequence[Any]]  # the files that earlier attempts left, each as the fields of a `File`

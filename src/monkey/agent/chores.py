@@ -5,14 +5,18 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
-from . import browse, docker_access, file_system, files, housekeeping, machine, trees
+from . import browse, files
+from .caches import housekeeping
 from .checkpoints import mending
 from .cloud import lease
 from .cloud.fetch import fetch_packs
+from .filesystems import file_system
+from .folder.workspace import Workspace
+from .hardware import docker_access, machine
 from .member import Member
 from .site import Site
+from .storage import trees
 from .wire import Refused
-from .workspace import Workspace
 
 
 def peek(site: Site, name: str, include: list[str], exclude: list[str]) -> dict[str, Any]:

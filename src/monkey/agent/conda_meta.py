@@ -7,7 +7,7 @@ import re
 from typing import Any, Iterable
 
 from . import files
-from .libraries import read_text
+from .folder.libraries import read_text
 
 _URL = re.compile(rb'"url": *"([^"]+)"')
 _LOGIN = re.compile(r"(?<=//)[^/@]*@|/t/[^/]+(?=/)")  # a private channel's address may carry a password or a token

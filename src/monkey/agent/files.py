@@ -13,7 +13,7 @@ import sys
 import time
 from typing import Any, Callable, Iterator
 
-from . import netfs
+from .filesystems import netfs
 
 CHUNK = 1 << 20
 _FICLONE = 0x40049409

@@ -7,11 +7,13 @@ import os
 import time
 from typing import Any, Callable
 
-from . import downloads, files, inputs, mounts, needed, processes, written
-from .forks import Forks
+from . import files, processes
+from .caches import downloads, inputs, needed
+from .filesystems import mounts, written
 from .order import Order, Private
 from .record import Record
-from .runner import WAKE
+from .runner.forks import Forks
+from .runner.runner import WAKE
 from .site import Launch, Site
 
 

@@ -8,11 +8,12 @@ import os
 import time
 from typing import Any
 
-from . import files, parents
-from .changes import Changes
-from .masking import Mask, StreamMask
+from . import files
+from .filesystems.changes import Changes
+from .folder import parents
 from .order import Order
 from .record import Record
+from .runner.masking import Mask, StreamMask
 from .site import Launch
 
 _QUICKEST_BEAT, _SLOWEST_BEAT = 0.4, 20.0

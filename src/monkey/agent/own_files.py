@@ -6,7 +6,9 @@ import contextlib
 import importlib
 import os
 
-from . import files, inventory, netfs
+from . import files
+from .caches import inventory
+from .filesystems import netfs
 from .site import Site
 
 

@@ -10,7 +10,8 @@ import os
 import threading
 from typing import Any
 
-from . import files, netfs
+from . import files
+from .filesystems import netfs
 
 VERSION = 1
 _RESERVED = 16384

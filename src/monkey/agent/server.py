@@ -16,14 +16,19 @@ import time
 import traceback
 from typing import IO, Any, Callable
 
-from . import browse, chores, downloads, file_system, files, machine, netfs, runtime, transfer, wire
+from . import browse, chores, files, wire
+from .caches import downloads
 from .chores import CHORES
-from .forks import detach
+from .filesystems import file_system, netfs
+from .filesystems.news import News
+from .hardware import machine
 from .launches import Launches
-from .manifest import BadManifest
-from .news import News
 from .own_files import OwnFiles
+from .runner import runtime
+from .runner.forks import detach
 from .site import Site
+from .storage import transfer
+from .storage.manifest import BadManifest
 from .wire import Channel
 
 _PATIENCE = 120.0

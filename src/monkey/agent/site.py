@@ -9,10 +9,11 @@ import socket
 import time
 from typing import Any, ContextManager, Iterable
 
-from . import files, locks, netfs
+from . import files
+from .filesystems import locks, netfs
 from .order import Order, Private
 from .record import Record
-from .store import Store
+from .storage.store import Store
 
 STREAMS = ("notes", "log", "metrics", "runtime", "usage")
 

@@ -19,7 +19,7 @@ def answers(topic: str | None, answer: str | None, as_json: bool) -> None:
     """
     from monkey._answers import Answers
     from monkey._home import Home
-    from monkey.client.project import find_project
+    from monkey.client.project.root import find_project
 
     known = Answers(Home.default(), find_project().root)
     if topic and answer:

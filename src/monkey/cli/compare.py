@@ -121,7 +121,7 @@ def _echoes_a_parameter(name: str, jobs: list[dict[str, Any]]) -> bool:
 
 
 def _this_project() -> str:
-    from monkey.client.project import find_project
+    from monkey.client.project.root import find_project
 
     return find_project().name()
 

@@ -48,7 +48,7 @@ def pause(jobs: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def resume(jobs: tuple[str, ...], budget: float | None, yes: bool, as_json: bool) -> None:
     """Queue paused jobs again."""
-    from monkey.client.options import checked_budget
+    from monkey.client.submit.options import checked_budget
 
     _act("resume", jobs, as_json, budget=checked_budget(budget), may_spill=yes)
 
@@ -80,7 +80,7 @@ def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     What no option changes stays as it was. A command after `--` takes the place of the job's.
     """
     from monkey.cli.terminal import Terminal
-    from monkey.client import history
+    from monkey.client.submit import history
 
     how = {name: flags.pop(name) for name in ("latest_code", "command", "checkpoint", "priority")}
     _report(history.retry(client(), jobs, Terminal(), options=options_from(flags), **how), as_json)
@@ -95,8 +95,8 @@ def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, yes: bool, as_json: bool) -> None:
     """Checkpoint a job here and resume it there."""
     from monkey.cli.terminal import Terminal
-    from monkey.client import leaving
     from monkey.client.flags import provider_names
+    from monkey.client.project import leaving
 
     if not provider and not instance:
         raise click.UsageError("Say where to, with -p NAME or -i HOST.")

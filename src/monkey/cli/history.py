@@ -37,7 +37,7 @@ def rerun(job: str, command: tuple[str, ...], foreground: bool, as_json: bool, *
     """Run a job again from the same code, data and packages."""
     from monkey.cli.run import report_submitted
     from monkey.cli.terminal import Terminal
-    from monkey.client import history
+    from monkey.client.submit import history
 
     report_submitted(history.rerun(client(), job, command, Terminal(), **how), foreground=foreground, as_json=as_json)
 
@@ -91,7 +91,7 @@ def _coloured(line: str) -> str:
 def checkout(job: str, folder: str, as_json: bool) -> None:
     """Write the exact code of a job into a new folder."""
     from monkey._table import printable
-    from monkey.client import history
+    from monkey.client.submit import history
     from monkey.spec.units import plural
 
     found = history.checkout(client(), job, folder)

@@ -64,7 +64,7 @@ def output(
     Gives the newest version of each path, from whichever attempt. Prints the folder.
     """
     from monkey._table import printable
-    from monkey.agent.parents import STORED
+    from monkey.agent.folder.parents import STORED
     from monkey.cli.terminal import Terminal
     from monkey.client.logs import FINAL
     from monkey.client.outputs import fetch_output

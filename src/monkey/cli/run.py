@@ -19,7 +19,7 @@ from monkey.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from monkey.client.options import Options
+    from monkey.client.submit.options import Options
 
 
 _OF_A_RETRY_TOO = [
@@ -83,7 +83,7 @@ def retry_options(handler: Handler) -> Handler:
 
 def options_from(flags: dict[str, Any]) -> "Options":
     from monkey._errors import UsageError
-    from monkey.client.options import Options
+    from monkey.client.submit.options import Options
 
     for pair in flags["env"]:
         if "=" not in pair:
@@ -102,7 +102,7 @@ def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool
     """
     from monkey.cli.terminal import Terminal
     from monkey.client.batch import IsArray
-    from monkey.client.submit import submit
+    from monkey.client.submit.submitter import submit
 
     try:
         job = submit(command, options_from(flags), Terminal(), dry_run=dry_run)

@@ -69,7 +69,7 @@ def study(output: str, sweep_ids: tuple[str, ...], as_json: bool, **flags: Any) 
 
 def _run(*, experiment: list[str], kills: str, seeds: str, max_parallel: int, again: bool, **flags: Any) -> str:
     from monkey.cli.terminal import Terminal
-    from monkey.client.options import Options
+    from monkey.client.submit.options import Options
     from monkey.study import design, runs
     from monkey.train.command import train
 

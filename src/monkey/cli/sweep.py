@@ -40,7 +40,7 @@ def sweep(
     """
     from monkey._table import command_line
     from monkey.cli.terminal import Terminal
-    from monkey.client.sweeping import SweepOptions, submit_sweep
+    from monkey.client.submit.sweeping import SweepOptions, submit_sweep
     from monkey.spec.units import plural
 
     params: dict[str, str] = {}

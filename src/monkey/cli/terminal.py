@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from monkey._table import printable
-from monkey.agent.snapshot import Progress
+from monkey.agent.storage.snapshot import Progress
 from monkey.cli.common import note, outcome
 from monkey.client.connection import Client
 from monkey.client.logs import FINAL, LogReader

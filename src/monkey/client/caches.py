@@ -6,7 +6,8 @@ import os
 from typing import Any
 
 from monkey._home import Home
-from monkey.agent import files, manifest
+from monkey.agent import files
+from monkey.agent.storage import manifest
 
 
 class Cache:

@@ -7,7 +7,8 @@ import socket
 from typing import Literal, Self
 
 from monkey._home import Home
-from monkey.agent import files, mounts, netfs, processes
+from monkey.agent import files, processes
+from monkey.agent.filesystems import mounts, netfs
 
 Activity = Literal["suspended", "idle", "working"]
 

@@ -12,11 +12,11 @@ from functools import cached_property
 
 from monkey._home import Home
 from monkey.agent import files
-from monkey.agent.layout import lay_out_entries
-from monkey.agent.listing import stamp_of
-from monkey.agent.manifest import FILE, FOLDER, LINK, Entry
-from monkey.agent.snapshot import Progress, hash_file
-from monkey.agent.store import Store
+from monkey.agent.storage.layout import lay_out_entries
+from monkey.agent.storage.listing import stamp_of
+from monkey.agent.storage.manifest import FILE, FOLDER, LINK, Entry
+from monkey.agent.storage.snapshot import Progress, hash_file
+from monkey.agent.storage.store import Store
 
 
 class Delivery:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from monkey._errors import UsageError
-from monkey.client import history
 from monkey.client.connection import Client
-from monkey.client.options import Options
+from monkey.client.submit import history
+from monkey.client.submit.options import Options
 from monkey.client.voice import Voice
 from monkey.client.waiting import SETTLED, wait_for
 from monkey.spec.units import parse_duration

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from monkey.client import history
 from monkey.client.connection import Client
 from monkey.client.flags import words
 from monkey.client.handle import Handle
 from monkey.client.logs import LogReader
-from monkey.client.options import Options
 from monkey.client.outputs import fetch_output
-from monkey.client.submit import submit
+from monkey.client.submit import history
+from monkey.client.submit.options import Options
+from monkey.client.submit.submitter import submit
 from monkey.client.voice import Voice
 
 

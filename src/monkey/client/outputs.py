@@ -8,13 +8,14 @@ from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
 from monkey._table import printable
-from monkey.agent import files, trees
-from monkey.agent.manifest import EMPTY, BadManifest
-from monkey.agent.store import Store
+from monkey.agent import files
+from monkey.agent.storage import trees
+from monkey.agent.storage.manifest import EMPTY, BadManifest
+from monkey.agent.storage.store import Store
 from monkey.client import stores
 from monkey.client.connection import Client
 from monkey.client.delivery import Delivery
-from monkey.client.project import find_project
+from monkey.client.project.root import find_project
 from monkey.client.voice import Voice
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from monkey.agent import files
-from monkey.agent.store import Store
+from monkey.agent.storage.store import Store
 from monkey.client.connection import Client
 from monkey.client.voice import Voice
 from monkey.client.watch import patiently

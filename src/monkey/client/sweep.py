@@ -8,7 +8,7 @@ from monkey._errors import UsageError
 from monkey.client.connection import Client
 from monkey.client.handle import Handle
 from monkey.client.job import Job, RunOptions, as_numbers, as_options
-from monkey.client.sweeping import SweepOptions, submit_sweep
+from monkey.client.submit.sweeping import SweepOptions, submit_sweep
 from monkey.client.voice import Voice
 from monkey.spec.sweep import Pruner, is_sweep
 

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-from monkey.agent.snapshot import Progress
+from monkey.agent.storage.snapshot import Progress
 
 
 class Voice:

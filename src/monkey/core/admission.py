@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from monkey._errors import MonkeyError, UsageError
-from monkey.agent import manifest, masking
+from monkey.agent.runner import masking
+from monkey.agent.storage import manifest
 from monkey.core import (
     bounds,
     buckets,

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from monkey._errors import MonkeyError
-from monkey.agent import browse, outline, wire
+from monkey.agent import browse, wire
 from monkey.agent.browse import Source
-from monkey.agent.manifest import FILE
+from monkey.agent.storage import outline
+from monkey.agent.storage.manifest import FILE
 from monkey.core import outputs
 from monkey.core.core import Core
 from monkey.core.model import Job, Output

@@ -6,7 +6,8 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
-from monkey.agent import files, housekeeping
+from monkey.agent import files
+from monkey.agent.caches import housekeeping
 from monkey.core import disk_use, lifecycle
 from monkey.core.core import Core
 from monkey.core.model import FINAL, State

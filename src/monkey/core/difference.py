@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from monkey.agent.manifest import EMPTY, FILE, FOLDER, Entry
-from monkey.agent.store import Store
+from monkey.agent.storage.manifest import EMPTY, FILE, FOLDER, Entry
+from monkey.agent.storage.store import Store
 
 _LARGEST_TEXT = 1 << 20
 _SETTINGS = (

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Text, select
 
-from monkey.agent import housekeeping
+from monkey.agent.caches import housekeeping
 from monkey.core import views
 from monkey.core.core import Core
 from monkey.core.db.schema import attempts, jobs

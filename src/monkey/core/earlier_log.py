@@ -4,9 +4,9 @@ import contextlib
 import itertools
 import os
 
-from monkey.agent.listing import list_paths
 from monkey.agent.site import Site
-from monkey.agent.snapshot import take_snapshot
+from monkey.agent.storage.listing import list_paths
+from monkey.agent.storage.snapshot import take_snapshot
 from monkey.core.model import Job, Outcome
 
 

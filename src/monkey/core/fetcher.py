@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING
 
 from monkey._errors import MonkeyError
-from monkey.agent import trees
+from monkey.agent.storage import trees
 from monkey.core import fetching, outputs
 from monkey.core.model import FINAL, Job, Output, State
 from monkey.providers.contract import Trouble

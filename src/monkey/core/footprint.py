@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from monkey.agent import trees
-from monkey.agent.store import Store
+from monkey.agent.storage import trees
+from monkey.agent.storage.store import Store
 from monkey.spec.submission import JobSpec
 
 _GRAIN = 16 << 20  # jobs with equal needs wait in one line, and an edit of the code should not make another

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from monkey.agent import manifest, outline, trees
-from monkey.agent.manifest import EMPTY, FOLDER, Entry
 from monkey.agent.order import Cause
+from monkey.agent.storage import manifest, outline, trees
+from monkey.agent.storage.manifest import EMPTY, FOLDER, Entry
 from monkey.core import fetching, gangs
 from monkey.core.model import Launch, Output
 from monkey.providers.contract import MemberReport, Presence, Seen

@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 from monkey.agent import files
-from monkey.agent.listing import list_folder
 from monkey.agent.site import Site
-from monkey.agent.snapshot import take_snapshot
+from monkey.agent.storage.listing import list_folder
+from monkey.agent.storage.snapshot import take_snapshot
 
 log = logging.getLogger(__name__)
 

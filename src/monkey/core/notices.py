@@ -14,7 +14,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from monkey._errors import MonkeyError
-from monkey.agent.masking import Mask
+from monkey.agent.runner.masking import Mask
 from monkey.core import views
 from monkey.core.db.line import Unreachable
 from monkey.core.db.schema import notices

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from monkey._answers import Answers
 from monkey._errors import MonkeyError
-from monkey.agent import trees
-from monkey.agent.masking import reveal
 from monkey.agent.order import Order, Private
+from monkey.agent.runner.masking import reveal
+from monkey.agent.storage import trees
 from monkey.core import buckets, cpu_share, earlier_log, gangs, installer, outputs
 from monkey.core.db.rows import Details
 from monkey.core.model import Job, Launch

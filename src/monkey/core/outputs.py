@@ -15,12 +15,13 @@ from typing import TYPE_CHECKING
 from monkey._errors import MonkeyError, UsageError
 from monkey._frozen import frozen
 from monkey._table import printable
-from monkey.agent import chores, outline, trees
+from monkey.agent import chores
 from monkey.agent.checkpoints import contents
 from monkey.agent.checkpoints.mending import PARTIAL
-from monkey.agent.manifest import EMPTY, FOLDER, Entry
 from monkey.agent.order import is_persisted
-from monkey.agent.transfer import Chooser
+from monkey.agent.storage import outline, trees
+from monkey.agent.storage.manifest import EMPTY, FOLDER, Entry
+from monkey.agent.storage.transfer import Chooser
 from monkey.core import checkpoints, lifecycle
 from monkey.core.lifecycle.checkpoints import numbered
 from monkey.core.model import Attempt, Checkpoint, Job, Output, State

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent import files
-from monkey.agent.listing import stamp_of
+from monkey.agent.storage.listing import stamp_of
 from monkey.core.placement import Pool
 from monkey.providers.contract import Context, Provider, Trouble
 from monkey.spec import cloud

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from monkey._errors import Forbidden, MonkeyError, UsageError
-from monkey.agent.masking import conceal
+from monkey.agent.runner.masking import conceal
 from monkey.core import admission, bounds, lifecycle, rights, spending
 from monkey.core.core import Core
 from monkey.core.model import Job, Needs

@@ -12,8 +12,9 @@ from monkey import __version__
 from monkey._build import Build
 from monkey._errors import MonkeyError
 from monkey._home import Home
-from monkey.agent import files, netfs
-from monkey.agent.mounts import is_on_network
+from monkey.agent import files
+from monkey.agent.filesystems import netfs
+from monkey.agent.filesystems.mounts import is_on_network
 
 BUILD = Build.on_disk()  # Taken before the rest is imported, so that an upgrade meanwhile shows as one.
 

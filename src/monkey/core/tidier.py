@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from monkey._errors import MonkeyError
-from monkey.agent import cache
+from monkey.agent.caches import cache
 from monkey.core import footprint
 from monkey.core.model import FINAL, Grant, Job, Standing
 from monkey.providers.connection import in_thread

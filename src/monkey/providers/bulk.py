@@ -6,11 +6,12 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from monkey.agent import files, transfer, wire
-from monkey.agent.manifest import BadManifest, checked_digest
-from monkey.agent.outline import Part
+from monkey.agent import files, wire
 from monkey.agent.site import Site
-from monkey.agent.snapshot import Progress
+from monkey.agent.storage import transfer
+from monkey.agent.storage.manifest import BadManifest, checked_digest
+from monkey.agent.storage.outline import Part
+from monkey.agent.storage.snapshot import Progress
 from monkey.providers.connection import Connection, Transport, in_thread
 from monkey.providers.contract import Trouble
 from monkey.providers.together import Batcher

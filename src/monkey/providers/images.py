@@ -11,11 +11,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from monkey._errors import MonkeyError
-from monkey.agent import files, manifest
+from monkey.agent import files
 from monkey.agent.environments.recipe import dockerfile_inputs
-from monkey.agent.layout import lay_out
 from monkey.agent.order import Order, Unprepared
 from monkey.agent.site import Site
+from monkey.agent.storage import manifest
+from monkey.agent.storage.layout import lay_out
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Trouble
 

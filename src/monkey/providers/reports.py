@@ -4,8 +4,8 @@ import time
 from dataclasses import fields, replace
 from typing import Any
 
-from monkey.agent.manifest import checked_digest
-from monkey.agent.written import short_streams
+from monkey.agent.filesystems.written import short_streams
+from monkey.agent.storage.manifest import checked_digest
 from monkey.providers.contract import Ending, MemberReport, Presence, Seen
 
 

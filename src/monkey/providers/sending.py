@@ -10,7 +10,7 @@ from typing import Any
 from monkey._errors import MonkeyError
 from monkey.agent import wire
 from monkey.agent.order import Order
-from monkey.agent.store import Store
+from monkey.agent.storage.store import Store
 from monkey.providers import sources
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import NoRoom, NotSent, Trouble

@@ -14,7 +14,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from monkey._errors import UsageError
-from monkey.agent import manifest
+from monkey.agent.storage import manifest
 from monkey.providers.cloud.backend import Denied, Download, Rejected
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Trouble

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from monkey._errors import UsageError
-from monkey.client import environment, history
 from monkey.client.connection import Client
 from monkey.client.flags import provider_names
-from monkey.client.options import Options
-from monkey.client.project import find_project
-from monkey.client.sweeping import SweepOptions, submit_sweep
+from monkey.client.project.root import find_project
+from monkey.client.submit import environment, history
+from monkey.client.submit.options import Options
+from monkey.client.submit.sweeping import SweepOptions, submit_sweep
 from monkey.client.voice import Voice
 from monkey.spec.providers_file import load_providers
 from monkey.spec.units import format_duration, plural

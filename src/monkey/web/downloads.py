@@ -14,10 +14,11 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from monkey._errors import UsageError
-from monkey.agent import files, trees
+from monkey.agent import files
 from monkey.agent.browse import File
-from monkey.agent.manifest import FILE, FOLDER, LINK, Entry
-from monkey.agent.store import Store
+from monkey.agent.storage import trees
+from monkey.agent.storage.manifest import FILE, FOLDER, LINK, Entry
+from monkey.agent.storage.store import Store
 from monkey.core import browse, outputs, streams
 from monkey.core.api.common import core_of
 from monkey.core.core import Core

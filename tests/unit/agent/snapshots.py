@@ -1,7 +1,7 @@
 """Snapshots of a test's folder."""
 
-from monkey.agent.listing import list_folder
-from monkey.agent.snapshot import take_snapshot
+from monkey.agent.storage.listing import list_folder
+from monkey.agent.storage.snapshot import take_snapshot
 
 
 def take(store, root, cache=None, siblings=(), **how):

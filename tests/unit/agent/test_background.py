@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from monkey.agent import background
+from monkey.agent.runner import background
 
 pytestmark = pytest.mark.skipif(not os.path.exists("/proc/uptime"), reason="containers are Linux")
 

@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
-from monkey.agent import changes, files
-from monkey.agent.changes import Changes
+from monkey.agent import files
+from monkey.agent.filesystems import changes
+from monkey.agent.filesystems.changes import Changes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of changes")
 

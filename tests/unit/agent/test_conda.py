@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from monkey.agent import runtime
 from monkey.agent.environments import conda_tool, pins
+from monkey.agent.runner import runtime
 
 CHANNEL = "https://conda.example.org/main"
 

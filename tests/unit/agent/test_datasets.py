@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from monkey.agent import files
-from monkey.agent.datasets import Datasets
+from monkey.agent.caches.datasets import Datasets
 from monkey.agent.site import Site
 from tests.harness import until
 from tests.unit.agent.snapshots import take

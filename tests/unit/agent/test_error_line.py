@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from monkey.agent.error_line import find
+from monkey.agent.runner.error_line import find
 
 BAR = " 50%|█████     | 5/10 [00:01<00:01,  4.20it/s, loss=0.3]"
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 3, in <module>\n    main()\n'

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from monkey.agent import gpus
+from monkey.agent.hardware import gpus
 
 XORG, SHELL = ("G", "/usr/lib/xorg/Xorg", 1900), ("G", "/usr/bin/gnome-shell", 700)
 REMOTE = ("C+G", "/usr/libexec/gnome-remote-desktop-daemon", 260)

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from monkey.agent import gpus
+from monkey.agent.hardware import gpus
 from monkey.agent.site import Site
 
 

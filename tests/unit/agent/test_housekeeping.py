@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from monkey.agent import cache, env_cache, files, housekeeping, inputs, inventory, launches
-from monkey.agent.datasets import Datasets
+from monkey.agent import files, launches
+from monkey.agent.caches import cache, env_cache, housekeeping, inputs, inventory
+from monkey.agent.caches.datasets import Datasets
 from monkey.agent.member import Member
 from monkey.agent.order import Order, Private
 from monkey.agent.record import Record

@@ -1,6 +1,6 @@
 import pytest
 
-from monkey.agent.left_out import explain
+from monkey.agent.folder.left_out import explain
 from monkey.agent.order import Order
 
 LEFT_OUT = {"data": "data", "ckpt": "output", "p/_C.cpython-311-x86_64-linux-gnu.so": "build", "sa.json": "key"}

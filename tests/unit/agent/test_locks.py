@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from monkey.agent import files, locks, transfer
-from monkey.agent.store import Store
+from monkey.agent import files
+from monkey.agent.filesystems import locks
+from monkey.agent.storage import transfer
+from monkey.agent.storage.store import Store
 
 
 @pytest.fixture

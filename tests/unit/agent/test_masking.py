@@ -3,8 +3,8 @@ import urllib.parse
 
 import pytest
 
-from monkey.agent.masking import Mask, StreamMask, conceal, reveal
 from monkey.agent.metrics.batch import LOGGED, Batch
+from monkey.agent.runner.masking import Mask, StreamMask, conceal, reveal
 
 SECRETS = ["hunter2", "hunter2hunter2-long", "abcab", "it's é/+"]
 

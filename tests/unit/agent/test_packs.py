@@ -7,15 +7,15 @@ import os
 
 import pytest
 
-from monkey.agent import trees
 from monkey.agent.cloud import courier, lease, packs, signed
 from monkey.agent.cloud.packs import Index
-from monkey.agent.manifest import EMPTY, BadManifest
 from monkey.agent.member import Member
 from monkey.agent.order import Order
 from monkey.agent.record import Record
 from monkey.agent.site import Site
-from monkey.agent.store import Store
+from monkey.agent.storage import trees
+from monkey.agent.storage.manifest import EMPTY, BadManifest
+from monkey.agent.storage.store import Store
 from monkey.providers.cloud.archive import Archive
 from tests.unit.agent.snapshots import take
 

@@ -1,9 +1,9 @@
 import pytest
 
 from monkey.agent.environments.recipe import Code, Recipe, named_in
-from monkey.agent.manifest import EMPTY, FILE, FOLDER, LINK, Entry
 from monkey.agent.order import Unprepared
-from monkey.agent.store import Store
+from monkey.agent.storage.manifest import EMPTY, FILE, FOLDER, LINK, Entry
+from monkey.agent.storage.store import Store
 
 PROJECT = dict.fromkeys(["train.py", "pyproject.toml", "base.txt", "lib/setup.py", "lib/code.py", "w/a.whl"], "")
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from monkey.agent.listing import list_folder
+from monkey.agent.folder.spare import Spare
+from monkey.agent.folder.workspace import Workspace
 from monkey.agent.member import Member
 from monkey.agent.order import Order
 from monkey.agent.record import Record
 from monkey.agent.site import Site
-from monkey.agent.snapshot import take_snapshot
-from monkey.agent.spare import Spare
-from monkey.agent.workspace import Workspace
+from monkey.agent.storage.listing import list_folder
+from monkey.agent.storage.snapshot import take_snapshot
 
 
 @pytest.mark.parametrize(("edit", "next_code", "is_reused"), [(None, "A", True), ("B", "A", False), (None, "B", False)])

@@ -5,11 +5,12 @@ import os
 
 import pytest
 
-from monkey.agent import files, manifest, snapshot, trees
-from monkey.agent.layout import lay_out
-from monkey.agent.listing import list_folder
-from monkey.agent.manifest import EMPTY, FILE, FOLDER, LINK, BadManifest, Entry
-from monkey.agent.store import Store, Writer
+from monkey.agent import files
+from monkey.agent.storage import manifest, snapshot, trees
+from monkey.agent.storage.layout import lay_out
+from monkey.agent.storage.listing import list_folder
+from monkey.agent.storage.manifest import EMPTY, FILE, FOLDER, LINK, BadManifest, Entry
+from monkey.agent.storage.store import Store, Writer
 from tests.harness import files_in, until
 from tests.unit.agent.snapshots import take
 

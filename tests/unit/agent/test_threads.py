@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from monkey.agent import threads
 from monkey.agent.injob import monkey_threads, monkey_workers
 from monkey.agent.order import Order
+from monkey.agent.runner import threads
 from monkey.core import cpu_share
 from monkey.core.model import Grant
 from monkey.core.usage import Usage

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from monkey.agent import launches, netfs, written
+from monkey.agent import launches
+from monkey.agent.filesystems import netfs, written
 from monkey.agent.record import Record
 from monkey.agent.site import Site
 from monkey.providers.reports import read_report

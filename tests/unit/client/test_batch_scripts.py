@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from monkey._errors import UsageError
-from monkey.client import batch, environment, existing
-from monkey.client.options import Options, apply, revision_of
-from monkey.client.project import find_project
+from monkey.client import batch
+from monkey.client.project.root import find_project
+from monkey.client.submit import environment, existing
+from monkey.client.submit.options import Options, apply, revision_of
 from monkey.core import slurm_requests
 from monkey.spec.job import Run
 from monkey.spec.provider import ProviderSpec

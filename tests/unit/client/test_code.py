@@ -3,8 +3,8 @@ import os
 import pytest
 
 from monkey._errors import UsageError
-from monkey.agent.listing import stamps
-from monkey.client.code import list_code
+from monkey.agent.storage.listing import stamps
+from monkey.client.project.code import list_code
 from monkey.spec.job import Code
 from tests.harness import git
 

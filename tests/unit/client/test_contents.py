@@ -2,11 +2,11 @@ import pytest
 
 from monkey._answers import Answers
 from monkey._home import Home
-from monkey.agent.listing import stamps
-from monkey.client.code import list_code
-from monkey.client.contents import Contents
-from monkey.client.mentions import mentioned
-from monkey.client.project import find_project
+from monkey.agent.storage.listing import stamps
+from monkey.client.project.code import list_code
+from monkey.client.project.contents import Contents
+from monkey.client.project.mentions import mentioned
+from monkey.client.project.root import find_project
 from monkey.client.voice import Voice
 from monkey.spec.job import Code
 from monkey.spec.private_files import keys_in

@@ -2,7 +2,7 @@ import pytest
 
 from monkey._home import Home
 from monkey.agent import files
-from monkey.agent.store import Store
+from monkey.agent.storage.store import Store
 from monkey.client.delivery import Delivery
 from tests.harness import files_in
 from tests.unit.agent.snapshots import take

@@ -1,7 +1,7 @@
 import pytest
 
 from monkey._errors import UsageError
-from monkey.client.environment import choose, notes
+from monkey.client.submit.environment import choose, notes
 from monkey.spec.job import Run
 from monkey.spec.submission import Environment
 

@@ -1,7 +1,7 @@
 import pytest
 
-from monkey.agent.listing import list_folder
-from monkey.client import frameworks
+from monkey.agent.storage.listing import list_folder
+from monkey.client.submit import frameworks
 
 
 def find(folder, files, command=("python", "train.py"), image=""):

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from monkey._home import Home
-from monkey.agent.listing import stamps
-from monkey.client.libraries import LibraryListings, search_of
-from monkey.client.path_dependencies import path_dependencies
+from monkey.agent.storage.listing import stamps
+from monkey.client.project.libraries import LibraryListings, search_of
+from monkey.client.project.path_dependencies import path_dependencies
 from monkey.spec.job import Run
 from monkey.spec.libraries import Search
 from monkey.spec.submission import Environment

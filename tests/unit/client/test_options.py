@@ -5,10 +5,10 @@ import pytest
 import monkeycli
 from monkey._errors import UsageError
 from monkey._home import Home
-from monkey.client.inputs import Inputs
-from monkey.client.options import Options, apply
-from monkey.client.project import Project, find_project
-from monkey.client.submit import as_command, default_name
+from monkey.client.project.root import Project, find_project
+from monkey.client.submit.inputs import Inputs
+from monkey.client.submit.options import Options, apply
+from monkey.client.submit.submitter import as_command, default_name
 from monkey.client.voice import Voice
 from monkey.spec.job import Resources
 
@@ -76,7 +76,7 @@ def test_large_code_is_taken_once_agreed_to(root, monkeypatch):
         def agree(self, question):
             return True
 
-    monkeypatch.setattr("monkey.client.project_code.LARGE_CODE", 1)
+    monkeypatch.setattr("monkey.client.project.project_code.LARGE_CODE", 1)
     home = Home(f"{root}/home")
     with pytest.raises(UsageError, match="--yes"):
         Inputs(Options(), home).freeze(Voice())

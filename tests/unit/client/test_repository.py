@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
-from monkey.agent.layout import lay_out
-from monkey.agent.store import Store
-from monkey.client import git as asking
-from monkey.client import repository
+from monkey.agent.storage.layout import lay_out
+from monkey.agent.storage.store import Store
+from monkey.client.project import git as asking
+from monkey.client.project import repository
 from tests.harness import git
 
 QUESTIONS = [

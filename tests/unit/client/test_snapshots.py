@@ -9,14 +9,15 @@ import pytest
 
 from monkey._errors import UsageError
 from monkey._home import Home
-from monkey.agent import files, manifest, snapshot, transfer, trees
+from monkey.agent import files
+from monkey.agent.caches.datasets import Datasets
 from monkey.agent.cloud import packs
-from monkey.agent.datasets import Datasets
-from monkey.agent.layout import lay_out
 from monkey.agent.site import Site
-from monkey.agent.store import Store, Writer
+from monkey.agent.storage import manifest, snapshot, transfer, trees
+from monkey.agent.storage.layout import lay_out
+from monkey.agent.storage.store import Store, Writer
 from monkey.agent.wire import Channel
-from monkey.client.snapshots import snapshot_data
+from monkey.client.project.snapshots import snapshot_data
 from tests.harness import files_in, until
 
 
@@ -62,7 +63,7 @@ def reads(monkeypatch):
     """The names of the files that are read. Folders of more than four entries are split."""
     names, read = [], snapshot.Reader.read
     monkeypatch.setattr(manifest, "MOST_UNSPLIT", 4)
-    monkeypatch.setattr("monkey.client.data._BATCH", 3)
+    monkeypatch.setattr("monkey.client.project.data._BATCH", 3)
     monkeypatch.setattr(snapshot.Reader, "read", lambda self, path: names.append(Path(path).name) or read(self, path))
     return names
 

@@ -10,9 +10,10 @@ import pytest
 
 from monkey._errors import MonkeyError, UsageError
 from monkey._home import Home
-from monkey.agent import files, trees
-from monkey.agent.manifest import FILE, Entry
+from monkey.agent import files
 from monkey.agent.site import Site
+from monkey.agent.storage import trees
+from monkey.agent.storage.manifest import FILE, Entry
 from monkey.core.checkpoints import HOLDER
 from monkey.core.db.changes import Changes
 from monkey.core.db.connect import open_home

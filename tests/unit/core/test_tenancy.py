@@ -5,7 +5,8 @@ import pytest
 
 from monkey._errors import MonkeyError
 from monkey._home import Home
-from monkey.agent import files, netfs
+from monkey.agent import files
+from monkey.agent.filesystems import netfs
 from monkey.core import tenancy
 
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from monkey.agent.manifest import EMPTY
 from monkey.agent.order import Order
+from monkey.agent.storage.manifest import EMPTY
 from monkey.providers.contract import Unreachable
 from monkey.providers.kubernetes.jobs import Jobs
 from monkey.providers.kubernetes.manifests import Manifests

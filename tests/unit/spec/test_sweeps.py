@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from monkey._errors import UsageError
-from monkey.client.sweeping import SweepOptions, plan_sweep
+from monkey.client.submit.sweeping import SweepOptions, plan_sweep
 from monkey.spec import template
 from monkey.spec.params import command_params
 from monkey.spec.points_file import load_points

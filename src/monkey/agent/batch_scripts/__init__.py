@@ -10,11 +10,12 @@ import shlex
 import shutil
 from dataclasses import replace
 
-from .. import files, trees
-from ..command import Command
-from ..libraries import is_within
+from .. import files
+from ..folder.libraries import is_within
 from ..member import Member
 from ..order import Order
+from ..runner.command import Command
+from ..storage import trees
 from . import stand_ins
 
 _NO_ARRAY_TASK = "4294967294"  # what Slurm puts for %a

@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import files
-from ..command import Command
-from ..manifest import digest_of
 from ..order import Cause, has_succeeded
+from ..runner.command import Command
+from ..storage.manifest import digest_of
 from . import contents, names
 from .gate import Gate
 from .progress import Progress
@@ -21,8 +21,8 @@ from .saver import Overtaken, Saver, Status
 from .sharing import STRAGGLERS, PartServer, RemoteSaver, out_of_step
 
 if TYPE_CHECKING:
+    from ..folder.workspace import Workspace
     from ..gang.network import Line
-    from ..workspace import Workspace
 
 _TICK = 0.03
 _RUNNING_FILES_EVERY = 60.0

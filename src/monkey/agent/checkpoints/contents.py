@@ -9,9 +9,9 @@ import json
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Dict
 
-from .. import trees
-from ..manifest import FILE, FOLDER, Entry
-from ..store import Store, Writer
+from ..storage import trees
+from ..storage.manifest import FILE, FOLDER, Entry
+from ..storage.store import Store, Writer
 
 RESERVED = ".monkey-checkpoint"
 Entries = Dict[str, Entry]  # by path

@@ -6,13 +6,13 @@ import os
 from typing import TYPE_CHECKING, Collection
 
 from .. import processes
-from ..manifest import FILE
+from ..storage.manifest import FILE
 from . import formats, names
 from .contents import Entries
 from .saver import Saver
 
 if TYPE_CHECKING:
-    from ..workspace import Workspace
+    from ..folder.workspace import Workspace
 
 PARTIAL = ".partial"
 

@@ -11,9 +11,9 @@ import os
 import re
 from collections import Counter
 
-from ..manifest import FILE
 from ..member import Member
 from ..metrics.batch import read_lines, unpack_steps
+from ..storage.manifest import FILE
 from . import names
 from .reads import Reads
 from .restoring import Restored

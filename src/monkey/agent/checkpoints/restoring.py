@@ -9,12 +9,15 @@ import stat
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
-from .. import files, parents, trees, written
-from ..layout import lay_out_entries, make_parents
-from ..manifest import FILE, FOLDER, Entry
+from .. import files
+from ..filesystems import written
+from ..folder import parents
 from ..member import Member
-from ..snapshot import StatCache
-from ..store import Store
+from ..storage import trees
+from ..storage.layout import lay_out_entries, make_parents
+from ..storage.manifest import FILE, FOLDER, Entry
+from ..storage.snapshot import StatCache
+from ..storage.store import Store
 from . import contents, formats, models, relocation
 from .contents import Entries, Info
 

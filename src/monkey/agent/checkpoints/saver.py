@@ -11,19 +11,21 @@ import time
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Callable, Mapping
 
-from .. import parents, processes, trees
-from ..command import Command
-from ..listing import Listing, Stamp, insert, stamp_of
-from ..manifest import FILE, FOLDER, Entry, digest_of
+from .. import processes
+from ..folder import parents
 from ..order import Cause, has_succeeded
-from ..snapshot import take_snapshot
-from ..store import Writer
+from ..runner.command import Command
+from ..storage import trees
+from ..storage.listing import Listing, Stamp, insert, stamp_of
+from ..storage.manifest import FILE, FOLDER, Entry, digest_of
+from ..storage.snapshot import take_snapshot
+from ..storage.store import Writer
 from . import contents, formats, models, names
 from .contents import Entries, Habits, Info
 from .watcher import Stamps, Watcher
 
 if TYPE_CHECKING:
-    from ..workspace import Workspace
+    from ..folder.workspace import Workspace
 
 _JUST_BEFORE = 5  # seconds
 _WRITE_BACK = 40  # seconds within which Linux puts a write on the disk

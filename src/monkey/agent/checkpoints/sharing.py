@@ -7,10 +7,11 @@ import threading
 import time
 from typing import Any
 
-from .. import transfer, wire
+from .. import wire
 from ..gang.network import Line
-from ..manifest import FOLDER, BadManifest, Entry
-from ..store import Store
+from ..storage import transfer
+from ..storage.manifest import FOLDER, BadManifest, Entry
+from ..storage.store import Store
 from .saver import Overtaken, Saver, Status
 
 STRAGGLERS = 20.0  # how long a member that usually saves is waited for, once the others have

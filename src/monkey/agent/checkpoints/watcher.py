@@ -6,7 +6,7 @@ import os
 from typing import Callable, Dict, Iterable, Mapping
 
 from .. import files
-from ..listing import Stamp, stamp_of
+from ..storage.listing import Stamp, stamp_of
 from . import formats, names
 from .contents import Habits
 from .saves import QUIET, Saves

@@ -14,10 +14,11 @@ import threading
 import time
 from typing import Any
 
-from .. import files, parallel
-from ..manifest import BadManifest
+from .. import files
 from ..member import Member
-from ..store import Store
+from ..storage import parallel
+from ..storage.manifest import BadManifest
+from ..storage.store import Store
 from . import lease, packs, signed
 from .packs import Index
 

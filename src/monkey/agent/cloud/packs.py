@@ -9,10 +9,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Callable, Iterator, Mapping, NamedTuple, Sequence
 
-from .. import files, manifest, parallel
-from ..manifest import EMPTY, FILE, FOLDER, BadManifest, Entry, Tree
-from ..snapshot import Progress
-from ..store import Store, Writer
+from .. import files
+from ..storage import manifest, parallel
+from ..storage.manifest import EMPTY, FILE, FOLDER, BadManifest, Entry, Tree
+from ..storage.snapshot import Progress
+from ..storage.store import Store, Writer
 
 PACK = 32 << 20
 _SMALL = 4 << 20  # larger blobs have packs of their own, so that a small file keeps no large one from being deleted

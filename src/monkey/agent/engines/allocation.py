@@ -12,9 +12,10 @@ import sys
 import time
 from typing import Any, Iterator
 
-from .. import netfs, runtime
+from ..filesystems import netfs
 from ..order import Cause, Order
 from ..record import Record
+from ..runner import runtime
 from ..site import Launch, Site
 from . import slurm, steps
 from .batch import Batch

@@ -10,9 +10,10 @@ import time
 from collections import Counter
 from typing import Any, Callable
 
-from .. import files, netfs
-from ..forks import detach
+from .. import files
+from ..filesystems import netfs
 from ..order import Cause, Order
+from ..runner.forks import detach
 from ..site import Launch, Site
 from . import attempts, refusals, rehearsal, slurm
 from .batch import Batch, Batches, queue_folder, slurm_id

@@ -7,7 +7,8 @@ import os
 import time
 from typing import Any, Callable
 
-from .. import files, launches, netfs
+from .. import files, launches
+from ..filesystems import netfs
 from ..order import Cause, Order, Private
 from ..site import Launch, Site
 from . import attempts, clerk, refusals, rehearsal, slurm, verdicts

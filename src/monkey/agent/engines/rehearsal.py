@@ -11,7 +11,7 @@ from typing import Any
 from .. import files, processes
 from ..order import Cause, Order
 from ..record import Record
-from ..runner import Runner, owner
+from ..runner.runner import Runner, owner
 from ..site import Launch, Site
 from .batch import Batch
 

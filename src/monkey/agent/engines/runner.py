@@ -10,13 +10,15 @@ import time
 from dataclasses import replace
 from typing import Any, Callable
 
-from .. import files, netfs, trees, written
+from .. import files
+from ..filesystems import netfs, written
 from ..gang.peer import find_meeting
 from ..gang.tether import patience
 from ..order import Cause, Order, Unprepared, has_succeeded
 from ..record import Record
-from ..runner import WAKE, Runner
+from ..runner.runner import WAKE, Runner
 from ..site import Launch
+from ..storage import trees
 from . import attempts
 
 RESTART = 75  # the exit status that asks for another attempt

@@ -7,8 +7,8 @@ import os
 from typing import Callable
 
 from .. import processes
-from ..command import Command
 from ..member import Member
+from ..runner.command import Command
 from . import slurm
 
 

@@ -6,11 +6,12 @@ import contextlib
 import time
 from typing import Any
 
-from .. import files, written
-from ..forks import Forks
+from .. import files
+from ..filesystems import written
 from ..order import Cause
 from ..record import Record
-from ..runner import owner
+from ..runner.forks import Forks
+from ..runner.runner import owner
 from ..site import Launch
 from . import attempts
 

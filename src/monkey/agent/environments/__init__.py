@@ -8,9 +8,11 @@ import os
 import sys
 from dataclasses import replace
 
-from .. import limits, processes, repository, runtime, threads
-from ..libraries import Copies
+from .. import processes
+from ..folder import repository
+from ..folder.libraries import Copies
 from ..member import Member
+from ..runner import limits, runtime, threads
 from . import active, conda, conda_tool, container, existing, login, own, pins, python
 from .builder import Builder
 

@@ -7,8 +7,8 @@ import re
 import shlex
 
 from .. import files
-from ..layout import make_parents
-from ..libraries import read_text
+from ..folder.libraries import read_text
+from ..storage.layout import make_parents
 from .builder import Builder
 
 _OF_AN_ACTIVATION = re.compile(r"CONDA_(PREFIX(_\d+)?|STACKED_\d+|SHLVL|DEFAULT_ENV|PROMPT_MODIFIER)")

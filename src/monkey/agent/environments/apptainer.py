@@ -6,8 +6,10 @@ import os
 import re
 import shlex
 
-from .. import files, manifest, threads
+from .. import files
 from ..order import Unfit, Unprepared
+from ..runner import threads
+from ..storage import manifest
 from . import pins
 from .builder import Builder, exports
 

@@ -14,10 +14,14 @@ import sys
 import time
 from typing import Callable, Iterator, Sequence
 
-from .. import env_cache, files, libraries, limits, manifest, processes, repository, runtime, trees
-from ..layout import lay_out
+from .. import files, processes
+from ..caches import env_cache
+from ..folder import libraries, repository
 from ..member import Member
 from ..order import OutOfSpace, Unprepared
+from ..runner import limits, runtime
+from ..storage import manifest, trees
+from ..storage.layout import lay_out
 from . import conda_tool
 from .recipe import Code, named_in
 

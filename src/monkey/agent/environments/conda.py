@@ -9,7 +9,8 @@ import re
 import shlex
 import subprocess
 
-from .. import conda_meta, libraries
+from .. import conda_meta
+from ..folder import libraries
 from ..order import Unfit
 from . import conda_tool, pins
 from .builder import Builder

@@ -8,7 +8,7 @@ import shlex
 import shutil
 from typing import Iterator
 
-from ..libraries import read_text
+from ..folder.libraries import read_text
 from . import login
 
 NAMES = ("micromamba", "mamba", "conda")

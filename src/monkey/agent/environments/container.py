@@ -8,8 +8,10 @@ import re
 import subprocess
 from typing import Any
 
-from .. import background, files, manifest, processes, threads
+from .. import files, processes
 from ..order import Unfit, Unprepared
+from ..runner import background, threads
+from ..storage import manifest
 from . import apptainer, pins
 from .builder import Builder, exports
 from .recipe import dockerfile_inputs

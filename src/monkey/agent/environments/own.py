@@ -6,9 +6,10 @@ import os
 import re
 from typing import Any
 
-from .. import conda_meta, files, runtime
-from ..layout import make_parents
-from ..libraries import is_within
+from .. import conda_meta, files
+from ..folder.libraries import is_within
+from ..runner import runtime
+from ..storage.layout import make_parents
 from . import conda, conda_tool, pins, python
 from .builder import Builder
 

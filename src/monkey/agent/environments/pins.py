@@ -7,9 +7,10 @@ import re
 import urllib.parse
 from typing import Any, Callable
 
-from .. import files, runtime
+from .. import files
 from ..member import Member
 from ..order import Unprepared
+from ..runner import runtime
 from .builder import Builder
 
 # pip holds isolated builds to the constraints too, and those may need newer ones of these than the job had.

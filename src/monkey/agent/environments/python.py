@@ -7,9 +7,10 @@ import shlex
 import subprocess
 import sys
 
-from .. import files, runtime
-from ..layout import lay_out
+from .. import files
 from ..order import Unprepared
+from ..runner import runtime
+from ..storage.layout import lay_out
 from . import pins
 from .builder import Builder
 from .recipe import Recipe

@@ -7,10 +7,11 @@ import posixpath
 import re
 from typing import Iterator, Sequence
 
-from .. import libraries, trees
-from ..manifest import FILE, FOLDER, LINK, Entry
+from ..folder import libraries
 from ..order import Order, Unprepared
-from ..store import Store
+from ..storage import trees
+from ..storage.manifest import FILE, FOLDER, LINK, Entry
+from ..storage.store import Store
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _UV_FILES = ("uv.lock", "pyproject.toml")

@@ -7,7 +7,8 @@ import socket
 import time
 from typing import Any, Callable
 
-from .. import files, netfs
+from .. import files
+from ..filesystems import netfs
 from ..order import Cause, Order, Unprepared
 from ..site import Launch
 from . import network

@@ -23,7 +23,7 @@ import json
 from array import array
 from typing import Any, Iterator, NamedTuple, Sequence
 
-from ..masking import Mask
+from ..runner.masking import Mask
 
 VERSION = 2
 # Where one name comes from several sources, the latest of these counts.

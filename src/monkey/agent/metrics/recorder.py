@@ -9,9 +9,9 @@ import traceback
 from typing import Iterable, Iterator
 
 from .. import files
-from ..changes import Feed
+from ..filesystems.changes import Feed
 from ..member import Member
-from ..snapshot import StatCache
+from ..storage.snapshot import StatCache
 from .batch import Batch
 from .logs import Log
 from .logs.folder import Folder

@@ -9,7 +9,7 @@ from monkey._errors import UsageError
 from monkey._frozen import frozen
 
 if TYPE_CHECKING:
-    from monkey.client.options import Options
+    from monkey.client.submit.options import Options
 
 ARRAY_PARAM = "array_task"  # the sweep's parameter that stands for SLURM_ARRAY_TASK_ID
 _SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "csh", "tcsh")

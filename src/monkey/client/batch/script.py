@@ -11,12 +11,12 @@ import signal
 from dataclasses import replace
 
 from monkey._errors import UsageError
-from monkey.client import own_environment
 from monkey.client.batch import ARRAY_PARAM, Array, Expanded, directives, resources
 from monkey.client.flags import words as as_words
-from monkey.client.options import Options
-from monkey.client.project import find_project
-from monkey.client.slurm_flags import sbatch_of
+from monkey.client.project.root import find_project
+from monkey.client.submit import own_environment
+from monkey.client.submit.options import Options
+from monkey.client.submit.slurm_flags import sbatch_of
 from monkey.spec import slurm
 from monkey.spec.slurm import BatchScript, Sbatch
 

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from monkey._errors import MonkeyError
-from monkey.agent import files, transfer
-from monkey.agent.manifest import BadManifest
-from monkey.agent.store import Store
+from monkey.agent import files
+from monkey.agent.storage import transfer
+from monkey.agent.storage.manifest import BadManifest
+from monkey.agent.storage.store import Store
 from monkey.agent.wire import Channel, Refused
 from monkey.client.connection import Client
 from monkey.client.voice import Voice

@@ -10,7 +10,7 @@ from typing import Self
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
-from monkey.agent.manifest import BadManifest
+from monkey.agent.storage.manifest import BadManifest
 from monkey.agent.wire import Channel, Refused
 from monkey.core.api.common import caller_of, core_of
 

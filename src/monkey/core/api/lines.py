@@ -6,7 +6,8 @@ import socket
 from fastapi import APIRouter, Request, Response
 
 from monkey._errors import Forbidden, MonkeyError
-from monkey.agent import transfer, wire
+from monkey.agent import wire
+from monkey.agent.storage import transfer
 from monkey.core import rights, shells
 from monkey.core.api import machines, ray
 from monkey.core.api.common import caller_of, core_of, for_everyone

@@ -5,8 +5,9 @@ import os
 import shutil
 from collections.abc import Iterable
 
-from monkey.agent import files, manifest
-from monkey.agent.store import Store, Writer
+from monkey.agent import files
+from monkey.agent.storage import manifest
+from monkey.agent.storage.store import Store, Writer
 
 _SNAPSHOTS_TO_A_SYNC = 1000
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from monkey._errors import UsageError
 from monkey.agent import files
-from monkey.agent.manifest import BadManifest
+from monkey.agent.storage.manifest import BadManifest
 from monkey.providers.cloud.backend import Account, Backend, Denied
 from monkey.providers.connection import in_thread
 from monkey.providers.contract import Context, Trouble

@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from monkey.agent import manifest, outline, trees
 from monkey.agent.cloud import packs
 from monkey.agent.cloud.courier import SEGMENT, segment_name
 from monkey.agent.cloud.packs import Index
-from monkey.agent.manifest import FILE, FOLDER
-from monkey.agent.store import Store
-from monkey.agent.transfer import Chooser
+from monkey.agent.storage import manifest, outline, trees
+from monkey.agent.storage.manifest import FILE, FOLDER
+from monkey.agent.storage.store import Store
+from monkey.agent.storage.transfer import Chooser
 from monkey.providers.cloud.backend import Bucket
 from monkey.providers.contract import Trouble
 

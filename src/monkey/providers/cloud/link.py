@@ -6,10 +6,11 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from monkey.agent import browse, files, trees
-from monkey.agent.outline import Part
+from monkey.agent import browse, files
 from monkey.agent.site import Site
-from monkey.agent.transfer import Chooser
+from monkey.agent.storage import trees
+from monkey.agent.storage.outline import Part
+from monkey.agent.storage.transfer import Chooser
 from monkey.providers.bulk import Bulk
 from monkey.providers.cloud import boot
 from monkey.providers.cloud.access import Access

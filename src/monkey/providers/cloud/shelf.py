@@ -9,9 +9,9 @@ from typing import Any
 from monkey.agent import files
 from monkey.agent.cloud import packs
 from monkey.agent.cloud.packs import Index
-from monkey.agent.manifest import checked_digest
-from monkey.agent.snapshot import Progress
-from monkey.agent.store import Store
+from monkey.agent.storage.manifest import checked_digest
+from monkey.agent.storage.snapshot import Progress
+from monkey.agent.storage.store import Store
 from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.backend import Backend, Bucket
 

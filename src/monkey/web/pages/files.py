@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from monkey._errors import MonkeyError, UsageError
 from monkey.agent.browse import File, survey
-from monkey.agent.manifest import FILE
+from monkey.agent.storage.manifest import FILE
 from monkey.core import browse
 from monkey.core.api.common import core_of
 from monkey.core.core import Core

@@ -12,7 +12,7 @@ import pytest
 from monkey.agent import files, processes
 from monkey.agent.checkpoints.contents import Habits
 from monkey.agent.checkpoints.watcher import Watcher
-from monkey.agent.listing import list_folder, stamps
+from monkey.agent.storage.listing import list_folder, stamps
 from tests.harness import until
 
 

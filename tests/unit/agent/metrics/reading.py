@@ -5,13 +5,13 @@ import os
 import shutil
 from pathlib import Path
 
-from monkey.agent import parents
-from monkey.agent.listing import stamp_of
+from monkey.agent.folder import parents
 from monkey.agent.member import Member
 from monkey.agent.metrics.recorder import Recorder
 from monkey.agent.order import Order
 from monkey.agent.record import Record
 from monkey.agent.site import Site
+from monkey.agent.storage.listing import stamp_of
 from monkey.core import curves
 
 

@@ -15,9 +15,9 @@ import stat
 from typing import Callable, Iterable, Iterator
 
 from ... import files
-from ...listing import is_environment
 from ...member import Member
-from ...snapshot import StatCache
+from ...storage.listing import is_environment
+from ...storage.snapshot import StatCache
 from ..params.config_files import ConfigFile, is_config_file
 from . import Log, recognising, tensorboard, trainer_state
 from .tabular import Tabular

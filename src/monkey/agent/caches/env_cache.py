@@ -1,0 +1,89 @@
+"""A site's built environments: one builder at a time on any host, verified before each use, and kept while in use."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import time
+from typing import Callable
+
+from .. import files
+from ..filesystems import locks, netfs
+from ..member import Member
+from ..site import Site
+from . import inventory
+from .needed import Needed
+
+_DAY = 86400
+
+
+def provide(member: Member, usual: str, kind: str, build: Callable[[str, int], None]) -> str:
+    """The folder of a whole environment: `usual`, unless that is damaged and a job still runs in it.
+
+    `build` is given a folder that does not exist yet, and the descriptor of the lock that keeps other builders out.
+    """
+    site = member.site
+    netfs.make_folders(os.path.dirname(usual))
+    if folder := _find(member, usual):
+        return folder
+    member.stage(f"building the {kind} environment")
+    with site.lock(f"{usual}.build") as lock:
+        if folder := _find(member, usual):
+            return folder
+        running_in = Needed(site).running_in
+        names = itertools.chain([usual], (f"{usual}-{number}" for number in itertools.count(2)))
+        folder = next(each for each in names if os.path.basename(each) not in running_in)
+        _note_use(member, folder)
+        if netfs.refresh(usual):
+            member.note(f"the {kind} environment here is incomplete, as after a purge, so it is built again")
+        files.remove(f"{folder}/ready")
+        files.remove(folder)
+        try:
+            build(folder, lock)
+            size = _settle(site, folder)
+            locks.confirm()
+            inventory.take(folder, f"{folder}/ready", size)
+        except BaseException:
+            locks.confirm()  # or else the folder is another builder's by now
+            files.remove(folder)
+            raise
+    return folder
+
+
+def _find(member: Member, usual: str) -> str | None:
+    parent, key = os.path.split(usual)
+    for name in sorted(name for name in files.names_in(parent) if name.partition("-")[0] == key and "." not in name):
+        folder, note = f"{parent}/{name}", f"{parent}/{name}/ready"
+        _note_use(member, folder)
+        if not (netfs.refresh(folder) and netfs.refresh(note)):
+            continue
+        if not files.size_of(note):  # from before there were inventories
+            inventory.take(folder, note, files.disk_use(folder))
+        if inventory.is_whole(folder, note):
+            with contextlib.suppress(OSError):
+                os.utime(note)  # the cache goes by the last use
+            return folder
+    return None
+
+
+def _note_use(member: Member, folder: str) -> None:
+    used, name = member.record.facts.get("environments", []), os.path.basename(folder)
+    if name not in used:
+        with member.site.store.lock():
+            member.record.add(environments=[*used, name])
+
+
+def _settle(site: Site, folder: str) -> int:
+    """Make a new build durable, and return its size.
+
+    Packages keep the dates of their archives, which would make them due for a purge at once.
+    """
+    long_ago = time.time() - _DAY
+    for parent, _, names in os.walk(folder) if site.is_remote else ():
+        for path in (f"{parent}/{name}" for name in names):
+            if min((found := os.lstat(path)).st_mtime, found.st_atime) < long_ago:
+                with contextlib.suppress(PermissionError):
+                    os.utime(path, follow_symlinks=False)
+    files.sync_folder(folder)
+    return files.disk_use(folder)

@@ -1,0 +1,1 @@
+"""What a machine has, and who is using it."""

@@ -1,0 +1,1 @@
+"""The process that supervises one member, from its start to its results."""

@@ -1,0 +1,392 @@
+"""Supervises one member, detached from agent and core: prepare, run, checkpoint, record the exit, collect."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import threading
+import time
+import traceback
+from dataclasses import replace
+from typing import Any
+
+from .. import batch_scripts, environments, files, gang, processes
+from ..caches import inputs
+from ..checkpoints import models
+from ..checkpoints.checkpointer import Checkpointer
+from ..checkpoints.progress import Progress
+from ..checkpoints.saver import Saver
+from ..cloud import lease
+from ..filesystems import written
+from ..folder import left_out
+from ..folder.spare import Spare
+from ..folder.workspace import Workspace
+from ..gang.tether import Absent, Tether
+from ..gang.variables import ray_command
+from ..hardware import gpus
+from ..member import Member
+from ..metrics.recorder import Recorder
+from ..order import Cause, Order, OutOfSpace, Unfit, Unprepared
+from ..record import Record
+from ..site import Launch
+from ..storage.manifest import BadManifest
+from . import error_line, harvest, runtime
+from .command import Command, signal_of
+from .usage import Sampler
+
+WAKE = signal.SIGUSR2  # from the agent: look for a stop marker
+_WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_MARKER_POLL = 2.5
+_A_MOMENT = 0.02
+_AFTER_A_NOTICE = 10.0  # for a save to end; the machine may go in 30 seconds
+
+
+class _Stopped(BaseException):
+    """Raised by a signal while preparing, which may be blocked on anything."""
+
+
+def owner(launch: Launch) -> dict[str, Any]:
+    """What lets this host, and only this host, judge later whether this process lives."""
+    return {"host": launch.site.host, "boot": processes.boot_id(), "runner": processes.identity(os.getpid())}
+
+
+def _wake_main_thread() -> None:
+    signal.pthread_kill(threading.main_thread().ident or 0, WAKE)
+
+
+class Runner:
+    def __init__(self, launch: Launch, order: Order, spare: Spare | None = None) -> None:
+        self.launch = launch
+        self.order = order
+        self.spare = spare
+        self.momentary = False  # the command was over before anyone was told that it had begun
+        self.warned = False
+        self.woken = False
+        self.preparing = False
+        self.deadline = float("inf")
+        self.tether: Tether | None = None
+        self.checkpointer: Checkpointer | None = None
+        self.may_run_elsewhere = False  # the command of the runner that this one takes over from
+        self.wakeup, self._wakeup_sink = os.pipe()
+        os.set_blocking(self.wakeup, False)
+        os.set_blocking(self._wakeup_sink, False)
+        signal.set_wakeup_fd(self._wakeup_sink, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in (WAKE, *_WARNINGS):
+            signal.signal(number, self._on_signal)
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self.warned = self.warned or number != WAKE
+        self.woken = True
+        if self.preparing and self._stop_cause():
+            self.preparing = False
+            raise _Stopped
+
+    def _is_stopped(self) -> bool:
+        return self.launch.is_stopped()
+
+    def _stop_cause(self) -> str | None:
+        if self._is_stopped():
+            return Cause.STOPPED
+        return Cause.SIGNALLED if self.warned else self.tether.fate if self.tether else None
+
+    def claim(self, attempt: int | None = None) -> bool:
+        attempt, rank = attempt or self.order.attempt, self.order.rank
+        record = Record.claim(
+            self.launch.record_path(attempt, rank),
+            attempt=attempt,
+            rank=rank,
+            token=files.unique_name(),
+            **owner(self.launch),
+        )
+        if record:
+            self._take_charge(record)
+        return record is not None
+
+    def inherit(self, path: str, ending: dict[str, Any] | None = None) -> bool:
+        """Take over from a runner that died, unless another heir was first. `ending` says how, if that is known."""
+        with self.launch.site.lock(f"{self.launch.folder}/.heir"):
+            record = Record(path)
+            rebooted = record.facts["boot"] != processes.boot_id()
+            if record.facts.get("done") or (not rebooted and processes.is_alive(record.facts["runner"])):
+                return False
+            if "ending" not in record.facts:
+                stopped, told = self.launch.is_stopped() and Cause.STOPPED, record.facts.get("stopping")
+                cause = stopped or (Cause.REBOOTED if rebooted else Cause.RUNNER_DIED)
+                record.add(ending={"cause": cause, "at": os.stat(path).st_mtime, **(told or ending or {})})
+            is_given_up = record.facts["ending"]["cause"] == Cause.VANISHED
+            self.may_run_elsewhere = is_given_up and record.facts["host"] != self.launch.site.host
+            record.add(**owner(self.launch), leader=None if rebooted else record.facts.get("leader"))
+        self._take_charge(record)
+        self.workspace.recall()
+        return True
+
+    def _take_charge(self, record: Record) -> None:
+        self.member = Member(self.launch, self.order, record)
+        self.workspace = Workspace(self.member)
+        self.command = Command(self.member, self.wakeup)
+        self.recorder = Recorder(self.member)
+        self.command.on_output = self.recorder.hear
+
+    def run(self) -> None:
+        courier = lease.courier_for(self.member)
+        with contextlib.ExitStack() as held:
+            if "ending" in self.member.record.facts:
+                self.command.stop(0)
+                self._watch(held, is_late=True)
+            else:
+                self.tether = gang.tether_for(self.member, _wake_main_thread) if self.order.gang else None
+                ending = self._prepare_and_start(held) or self._supervise(courier is not None)
+                self._record_ending(lease.explained(self.launch, self._explained(ending)))
+                if ending["cause"] == Cause.EXITED:
+                    self.command.name_leftovers()
+                self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
+                self.command.close_log(give_up=self.launch.is_stopped)
+            with contextlib.ExitStack() as store_lock:  # until the record names the output
+                results = self._results(store_lock)
+                held.close()
+                if not self.may_run_elsewhere:
+                    self.member.vacate_folder()
+                results = courier.finish(results) if courier else results
+                whole = written.describe(self.launch, self.member.attempt, self.member.rank)
+                self.member.report(durable=True, done=True, stage=None, written=whole, **results)
+        self.member.abandon_folder() if self.may_run_elsewhere else self.workspace.clear_away(self.spare)
+
+    def close(self) -> None:
+        """Leave the process fit for another launch."""
+        signal.set_wakeup_fd(-1)
+        for number in _WARNINGS:
+            signal.signal(number, signal.SIG_DFL)
+        self.command.close()
+        self.member.changes.close()
+        os.close(self.wakeup)
+        os.close(self._wakeup_sink)
+
+    def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
+        return ending
+
+    def _record_ending(self, ending: dict[str, Any]) -> None:
+        self.member.add_to_notes(b"")
+        if self.tether:
+            waiting_since = time.monotonic()
+            ending = self.tether.conclude(ending, self._idle)
+            if "ran_for" in ending:  # the gang runs until its last member ends
+                ending["ran_for"] += time.monotonic() - waiting_since
+        while True:
+            try:
+                # A momentary command's ending is synced with its results.
+                self.member.record.add(durable=not self.momentary, ending={"at": time.time(), **ending})
+                break
+            except OSError:
+                time.sleep(1)  # a copy-on-write file system cannot reserve the space
+        if self.tether:
+            self.tether.part()
+
+    def _idle(self) -> str | None:
+        self.command.wait(0.02)
+        return self._stop_cause() or (Cause.TIMEOUT if time.monotonic() >= self.deadline else None)
+
+    def _prepare_and_start(self, held: contextlib.ExitStack) -> dict[str, Any] | None:
+        """Returns an ending if the command never started."""
+        try:
+            try:
+                self.preparing = True
+                if self._stop_cause():
+                    raise _Stopped
+                for source in self.order.mounts.values():
+                    if not os.path.exists(os.path.expanduser(source)):
+                        raise Unfit(f"has no {source} to mount")
+                self.member.claim_folder()
+                gpus.take(self.member.site, self.launch.name, self.order.gpus, held, self.order.use_busy_gpus)
+                if self.tether:
+                    self.member.variables = self.tether.join()
+                self.member.record.add(began_at=time.time(), folder=self.member.project)
+                began = time.monotonic()
+                os.makedirs(self.launch.logs, exist_ok=True)
+                argv, env = self._prepare(held)
+                self._watch(held)
+                if self.tether:
+                    self.tether.start_together()
+                # To other people, the GPUs looked idle all through a build.
+                if time.monotonic() - began > 1 and not self.order.use_busy_gpus:
+                    gpus.require_free(self.order.gpus)
+            finally:
+                self.preparing = False
+            self.recorder.begin(self.workspace.cache)
+            return self._start(argv, env)
+        except _Stopped:
+            return {"cause": self._stop_cause()}
+        except Unfit as error:
+            return {"cause": Cause.UNFIT, "detail": self.member.mask.text(str(error))}
+        except (gpus.Taken, Absent) as error:
+            return {"cause": Cause.DECLINED, "detail": str(error)}
+        except Exception as error:
+            if inputs.were_purged(self.member.site, self.order, error):
+                return {
+                    "cause": Cause.PURGED,
+                    "detail": "some of its files were purged at the site, and are sent again",
+                }
+            if files.is_out_of_space(error):
+                return {"cause": Cause.NO_ROOM, "detail": f"the disk of {self.member.site.host} is full"}
+            if isinstance(error, (Unprepared, BadManifest, OSError)):
+                detail = str(error)
+            else:
+                detail = f"Monkey's runner failed: {error!r}"
+                self.member.note(traceback.format_exc())
+            cause = Cause.NO_ROOM if isinstance(error, OutOfSpace) else Cause.BROKEN
+            return {"cause": cause, "detail": self.member.mask.text(detail)[:1000]}
+
+    def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
+        self.workspace.prepare(held, self.spare)
+        order = self.member.order = replace(self.order, command=self._command_words())
+        if order.batch_script:
+            order = self.member.order = batch_scripts.adapt(self.member, self.command, held)
+        if order.ray:
+            self.member.order = replace(order, command=ray_command(order, environments.HOOK_FOLDER), shell=False)
+        with self.workspace.data.visible():
+            return environments.prepare(self.member, self.workspace.linked, held)
+
+    def _command_words(self) -> list[str]:
+        order, restored = self.order, self.workspace.restored
+        model = restored.newest_model(order.resume_from) if order.resume_with else None
+        if model:
+            self.member.note(f"resuming from `{model}`")
+        elif self.member.record.facts.get("resumed"):
+            lacks = ", among which is no saved model for --resume-with" * bool(order.resume_with)
+            self.member.note(f"restored the files of the last checkpoint{lacks}")
+        full = model and os.path.normpath(f"{self.member.project}/{model}")
+        return models.resumed_command(order.command, order.resume_with, full) if order.resume_with else order.command
+
+    def _watch(self, held: contextlib.ExitStack, *, is_late: bool = False) -> None:
+        if not self.order.no_persist:
+            progress = Progress(self.member, self.workspace.restored, held)
+            lines = self.tether.file_lines if self.tether else {}
+            self.checkpointer = Checkpointer(self.workspace, self.command, progress, lines, is_late=is_late)
+            held.callback(self.checkpointer.close)
+
+    def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
+        cwd = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
+        try:
+            with self.workspace.data.visible():
+                self.command.start(argv, {**env, "PWD": cwd}, cwd, self.workspace.data.before_exec)
+        except (FileNotFoundError, NotADirectoryError):
+            if "/" in argv[0] and os.path.exists(os.path.join(cwd, argv[0])):
+                code, why = 127, "its interpreter was not found; check its #! line, and that it has no CRLF line ends"
+            else:
+                advice = "; use `python3`, or list the job's packages in a requirements.txt"
+                code, why = 127, "command not found" + advice * (argv[0] == "python")
+        except PermissionError:
+            code, why = 126, "permission denied; is it executable (`chmod +x`)?"
+        else:
+            return None
+        return {"cause": Cause.BROKEN, "code": code, "detail": f"{self.member.mask.text(argv[0]):.200}: {why}"}
+
+    def _supervise(self, is_in_cloud: bool) -> dict[str, Any]:
+        command, order = self.command, self.order
+        started = time.monotonic()
+        deadline = self.deadline = started + order.timeout if order.timeout is not None else float("inf")
+        runtime.record_start(self.member)
+        cause = None
+        next_look = started + _MARKER_POLL
+        while command.code is None and (left := min(started + _A_MOMENT, deadline) - time.monotonic()) > 0:
+            command.wait(left)
+        has_state = order.persist or self.workspace.restored.entries
+        self.momentary = command.code is not None and not (self.tether or has_state or self.workspace.linked)
+        sampler = None
+        if not self.momentary:
+            self.member.site.ring(order.launch)
+            self.launch.sync_order()
+            self.member.changes.watch(self.member.scratch)
+            sampler = Sampler(self.member, command.family)
+            sampler.start()
+            if self.checkpointer:
+                self.checkpointer.copies_results = is_in_cloud
+                self.checkpointer.start()
+        while command.code is None and not cause:
+            command.wait(0 if self.woken else min(next_look, deadline, self.recorder.due) - time.monotonic())
+            now = time.monotonic()
+            if now >= self.recorder.due:
+                self.recorder.record()
+            if command.code is None and (self.woken or now >= min(next_look, deadline)):
+                self.woken, next_look = False, now + _MARKER_POLL
+                cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
+                self.member.beat()
+        if sampler:
+            sampler.ended.set()
+        if cause and self.checkpointer:
+            self._checkpoint_before_stop(self.checkpointer, self._time_to_save(cause))
+            if command.code == 0 and cause in (Cause.STOPPED, Cause.TIME_LIMIT):  # that save was its last act
+                cause = None
+        if cause and self.tether:
+            self.tether.warn()  # at once, so that the members can save together
+        self._wind_up(cause)
+        ran_for = time.monotonic() - started
+        if self.checkpointer:
+            self.checkpointer.finish()
+        cause = cause or (Cause.SIGNALLED if self.warned else Cause.EXITED)
+        ending = {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
+        if cause == Cause.EXITED and command.code:
+            ending["detail"] = self._error()
+        return ending
+
+    def _error(self) -> str | None:
+        """What the command gave as the cause of its failure, led by Monkey's own part in that, if it had one."""
+        self.command.drain()
+        said = error_line.end_of(self.member.stream("log"))
+        line = error_line.find(said)
+        cause = left_out.explain(self.order, self.member.project, said) or self.workspace.data.explain(line or "")
+        return f"{cause} ({line})" if cause and line else cause or line
+
+    def _time_to_save(self, cause: str) -> float:
+        """How long a save in progress may go on before the command is signalled."""
+        if self.launch.is_stopped_hard():
+            return 0
+        return min(self.order.grace, _AFTER_A_NOTICE) if cause == Cause.SIGNALLED else self.order.grace
+
+    def _checkpoint_before_stop(self, checkpointer: Checkpointer, patience: float) -> None:
+        tether, is_peer, deadline = self.tether, bool(self.member.rank), time.monotonic() + 2 * patience
+        if tether and is_peer:
+            tether.warn()
+        elif patience:
+            checkpointer.prepare_to_stop(patience)
+
+        def is_ready() -> bool:
+            if self.command.code is not None or self.launch.is_stopped_hard() or (tether and tether.is_stopping()):
+                return True
+            return time.monotonic() > deadline if is_peer else checkpointer.is_ready_to_stop.is_set()
+
+        while patience and not is_ready():
+            self.command.wait(0.01)
+        checkpointer.halt()
+
+    def _wind_up(self, cause: str | None) -> None:
+        """Stop the command, for this cause. With none, it has exited."""
+        if cause:
+            self.command.stop(self.order.grace, self.launch.is_stopped_hard)
+        elif self.command.code and signal_of(self.command.code) == signal.SIGTERM:
+            self.command.wait(0.2)  # a shutdown signals every process, in no fixed order
+
+    def _results(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
+        """They go into the record before the folder is given up, for a runner that takes over from this one."""
+        record = self.member.record
+        if "collected" not in record.facts:
+            record.add(collected=self._collect(store_lock))
+        results: dict[str, Any] = record.facts["collected"]
+        return results
+
+    def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
+        return harvest.collect(self.workspace, self.recorder, self._conclude, store_lock)
+
+    def _conclude(self) -> Saver | None:
+        has_run = "leader" in self.member.record.facts and os.path.isdir(self.member.project)
+        if not (self.checkpointer and has_run) or (self.workspace.untouched and not self.tether):
+            return None
+        self.recorder.record_all()
+        try:
+            return self.checkpointer.conclude()
+        except (OSError, RecursionError):
+            raise
+        except Exception:  # a runner that took over would fail alike, and the outputs would never come
+            self.member.note(f"the last checkpoint failed:\n{traceback.format_exc()}")
+            return None

@@ -1,0 +1,1 @@
+"""Snapshots: listing and storing files, laying them out again, and moving them between stores."""

@@ -1,0 +1,141 @@
+"""A project's code as it is now, with all that goes along with it: libraries, ignored files, and `.git`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from monkey._errors import UsageError
+from monkey._home import Home
+from monkey.agent.storage.listing import Listing, insert, listed_size, stamps
+from monkey.agent.storage.store import Writer
+from monkey.client.caches import Cache
+from monkey.client.project import git
+from monkey.client.project.code import find, list_code, list_home
+from monkey.client.project.contents import Contents
+from monkey.client.project.keys import Keys
+from monkey.client.project.libraries import LibraryListings
+from monkey.client.project.root import Project
+from monkey.client.project.snapshots import snapshot
+from monkey.client.voice import Voice
+from monkey.spec.job import Code, JobFile
+from monkey.spec.libraries import Search
+from monkey.spec.submission import Environment, LatestCode
+from monkey.spec.units import format_size
+
+LARGE_CODE = 1 << 30
+
+
+class ProjectCode:
+    def __init__(
+        self,
+        home: Home,
+        project: Project,
+        settings: JobFile,
+        environment: Environment,
+        not_code: list[str],
+        included: Sequence[str],
+    ) -> None:
+        """`included` is what --include names."""
+        self._home = home
+        self._root = root = project.root
+        self._settings = settings
+        self._environment = environment
+        self._not_code = not_code
+        self._included = tuple(included)
+        parts = [*(() if project.is_home() else settings.code), *map(Code, included)]
+        if project.is_home():
+            self.found = list_home(root, parts, not_code)
+        else:
+            leave_out = {*not_code, *inside(root, [home.path])}
+            self.found = list_code(root, parts, leave_out, [environment.file] if environment.file else [])
+        self.contents = Contents(home, root, self.found, [part.path for part in parts])
+
+    def list_libraries(self, search: Search) -> None:
+        self.libraries = LibraryListings(
+            self._home, self._root, self.found.listing, self._not_code, search, self._environment, self._settings.run
+        )
+
+    def sort(self, mentions: Mapping[str, bool], voice: Voice, *, large_as_data: bool = True) -> None:
+        """What the command reads above the project is frozen as a library is. Locally, one that is large is linked."""
+        self.contents.sort(mentions, voice, large_as_data=large_as_data)
+        for path, found in self.contents.beside.items():
+            folder, name = os.path.split(full := os.path.normpath(f"{self._root}/{path}"))
+            place, listing = (full, found) if os.path.isdir(full) else (folder, {name: found})
+            if found is None:
+                self.libraries.local.setdefault(place, {})
+            else:
+                self.contents.keys += Keys(self._home, place, of=full).take_out(listing)
+                self.libraries.sent.setdefault(place, {}).update(listing)
+
+    def confirm_size(self, voice: Voice) -> None:
+        for folder, listing in {**self.libraries.sent, self._root: self.found.listing}.items():
+            _confirm_size(folder, listing, voice)
+
+    def freeze(self, writer: Writer, voice: Voice, *, far: bool) -> LatestCode:
+        found, builds = self.found, self.contents.builds
+        with voice.progress("code") as progress:
+            code = snapshot(self._home, writer, self._root, found.listing, "code", progress).ref
+        built = None
+        if builds and not far and (self._environment.type == "none" or self._environment.remote_only):
+            merged: Listing = _copy(found.listing)
+            for path, stamp in stamps(builds):
+                insert(merged, path, stamp)
+            with voice.progress("built files") as progress:
+                built = snapshot(self._home, writer, self._root, merged, "built code", progress).ref
+        repositories = {path: self._repository(writer, path, each, voice) for path, each in found.repositories.items()}
+        extras = replace(
+            self.contents.extras(),
+            included=self._included,
+            built_code=built,
+            repositories={path: digest for path, digest in repositories.items() if digest},
+        )
+        environments = tuple(sorted(found.environments))
+        libraries = self.libraries.freeze(writer)
+        return LatestCode(code, found.commit, found.dirty, self._environment, environments, libraries, extras)
+
+    def _repository(self, writer: Writer, path: str, status: git.Status, voice: Voice) -> str | None:
+        folder, prefix = os.path.normpath(f"{self._root}/{path}"), "" if path == "." else f"{path}/"
+        if find(self.found.listing, path) is None:
+            return None
+        # Or `git diff` would print the values in an edited `.env`.
+        status = replace(
+            status, changed={each for each in status.changed if prefix + each not in self.contents.private.topics}
+        )
+        sent = sorted(each for each in status.changed if find(self.found.listing, prefix + each))
+        # In the job these are links, or are ignored by rules that lie outside the project.
+        added = {*self._not_code, *self.found.environments, *self.contents.sent_though_ignored()}
+        excluded = sorted(each.removeprefix(prefix) for each in added if each.startswith(prefix))
+        key = (status.commit, status.branch, sorted(status.changed), sent, excluded, git.tags_and_remotes(folder))
+        cache = Cache(self._home, f"1 repository {folder}")
+        if (digest := cache.load().get(repr(key))) and writer.has_tree(digest):
+            return str(digest)
+        from monkey.client.project import repository
+
+        try:
+            digest = repository.store(writer, folder, status, sent, excluded)
+        except git.GitFailed as error:
+            voice.note(f"git failed in {folder} ({error}), so git will find no repository in the job.")
+            return None
+        cache.save({repr(key): digest})
+        return digest
+
+
+def inside(root: str, paths: Iterable[str]) -> list[str]:
+    return [os.path.relpath(path, root) for path in paths if path.startswith(f"{root}/")]
+
+
+def _copy(listing: Listing) -> Listing:
+    return {name: _copy(value) if isinstance(value, dict) else value for name, value in listing.items()}
+
+
+def _confirm_size(root: str, listing: Listing, voice: Voice) -> None:
+    if (size := listed_size(listing)) <= LARGE_CODE:
+        return
+    sizes = sorted(((listed_size({name: listing[name]}), name) for name in listing), reverse=True)[:3]
+    largest = ", ".join(f"{name} {format_size(each)}" for each, name in sizes)
+    story = f"The code in {root} is {format_size(size)} ({largest})."
+    if not voice.agree(f"{story} Take it all?"):
+        raise UsageError(
+            f"{story} Name what is not code under `data` or `ignore` in job.yml, or add --yes, "
+            "which also lets the job spill to a paid provider that it allows."
+        )

@@ -1,0 +1,94 @@
+"""Going back to a job: running it again, with its own code or with today's, and taking its code out."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from monkey._errors import MonkeyError, UsageError
+from monkey.agent import files
+from monkey.agent.storage.layout import lay_out
+from monkey.agent.storage.manifest import BadManifest
+from monkey.agent.storage.store import Store
+from monkey.client.connection import Client
+from monkey.client.flags import Words, provider_names
+from monkey.client.project import leaving
+from monkey.client.stores import at_the_core, bring, kept
+from monkey.client.submit.inputs import code_as_it_is_now
+from monkey.client.submit.options import Options, revision_of
+from monkey.client.submit.submitter import as_command
+from monkey.client.voice import Voice
+
+
+def retry(
+    client: Client,
+    jobs: Sequence[str],
+    voice: Voice,
+    *,
+    latest_code: bool = False,
+    command: str | Sequence[object] | None = None,
+    checkpoint: int | None = None,
+    priority: int | None = None,
+    options: Options | None = None,
+) -> list[dict[str, Any]]:
+    options = options or Options()
+    revision = revision_of(options, as_command(command) if command else None, checkpoint, priority)
+    leaving.before_moving(client, jobs, revision.providers, revision.instance, voice)
+    client.home.create()
+    with kept(Store(client.home.store)):
+        found = [client.get("thing", id=each) for each in jobs] if latest_code else []
+        now = {each["id"]: code_as_it_is_now(client, each, revision.command or (), voice) for each in found}
+        code, private = ({job: each[part] for job, each in now.items()} for part in (0, 1))
+        with at_the_core(client, [digest for each, _ in now.values() for digest in each.snapshots()], voice):
+            changed: list[dict[str, Any]] = client.post(
+                "actions/retry", jobs=jobs, code=code, files=private, revision=revision, may_spill=options.yes
+            )
+    return changed
+
+
+def rerun(
+    client: Client,
+    job: str,
+    command: str | Sequence[object] | None,
+    voice: Voice,
+    *,
+    provider: Words = (),
+    instance: str | None = None,
+    name: str | None = None,
+    unpinned: bool = False,
+    secret: Sequence[str] = (),
+) -> dict[str, Any]:
+    original = client.get("job", job=job)
+    if unset := [each for each in secret if each not in os.environ]:
+        raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and try again.")
+    leaving.before_moving(client, [job], provider_names(provider), instance, voice)
+    # One's own are renewed, since tokens expire. Another user's code gets only those that are named.
+    offered = [each for each in original["secrets"] if each in (os.environ if original["mine"] else secret)]
+    answer = client.post(
+        "reruns",
+        request=files.unique_name(),
+        job=original["id"],
+        name=name,
+        command=as_command(command) if command else None,
+        providers=provider_names(provider),
+        instance=instance,
+        secrets={each: os.environ[each] for each in offered},
+        unpinned=unpinned,
+    )
+    for note in answer["notes"]:
+        voice.note(note)
+    accepted: dict[str, Any] = answer["job"]
+    return accepted
+
+
+def checkout(client: Client, job: str, folder: str) -> dict[str, Any]:
+    info = client.get("job", job=job)
+    if os.path.lexists(folder) and not (os.path.isdir(folder) and not os.listdir(folder)):
+        raise UsageError(f"{folder} is in the way. Name a folder that is empty or does not exist.")
+    try:
+        with kept(store := Store(client.home.store)):
+            bring(client, info["snapshot"])
+            written = lay_out(store, info["snapshot"], folder)
+    except (OSError, BadManifest) as error:
+        raise MonkeyError(f"Could not write the code of {info['id']}: {error}.") from None
+    facts = {key: info[key] for key in ("id", "snapshot", "commit", "dirty", "command", "workdir")}
+    return {**facts, "path": os.path.abspath(folder), "files": len(written)}

@@ -1,0 +1,253 @@
+"""A job's inputs: finding them in the project, and freezing them in the store."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from monkey._errors import MonkeyError, UsageError
+from monkey._home import Home
+from monkey.agent import files
+from monkey.agent.runner import limits
+from monkey.agent.storage.listing import Listing, list_folder, list_paths, listed_size, stamps
+from monkey.agent.storage.manifest import EMPTY
+from monkey.agent.storage.store import Store
+from monkey.client.connection import Client
+from monkey.client.flags import provider_names, words
+from monkey.client.project.code import find
+from monkey.client.project.libraries import search_of
+from monkey.client.project.mentions import mentioned
+from monkey.client.project.project_code import ProjectCode, inside
+from monkey.client.project.root import Project, find_project
+from monkey.client.project.snapshots import snapshot, snapshot_data
+from monkey.client.submit import environment, existing
+from monkey.client.submit.options import Options, apply, cluster_of, included_paths
+from monkey.client.submit.slurm_flags import sbatch_of
+from monkey.client.voice import Voice, some
+from monkey.spec.libraries import Search
+from monkey.spec.submission import JobOutput, JobSpec, LatestCode
+
+_FULL_PATH = re.compile(r"""(?<![\w./~}-])/[^\s"':;,|&<>()]+""")
+_OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
+
+
+class Inputs:
+    """A project as it is now, listed but not yet stored."""
+
+    def __init__(self, options: Options, home: Home, command: Sequence[str] = (), *, far: bool = False) -> None:
+        """`far`: the core is on another machine, where this shell would mean nothing."""
+        self.options = options
+        self.home = home
+        project = find_project(os.fspath(options.job_file) if options.job_file else None)
+        self.root = root = project.root
+        self.settings = settings = apply(options, project)
+        if unset := [name for name in settings.run.secrets if name not in os.environ]:
+            raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and submit again.")
+        self.secrets = {name: os.environ[name] for name in settings.run.secrets}
+        self.shell = None if far else _this_shell()
+        self.copies: dict[str, str] = {}  # path: the file or folder here
+        self.spec = JobSpec(
+            project=project.name(),
+            origin=root,
+            code=EMPTY,
+            workdir=project.workdir,
+            persist=settings.persist,
+            no_persist=settings.no_persist,
+            resume=settings.resume,
+            start_from=str(options.from_job) if options.from_job else None,
+            environment=environment.choose(
+                root, settings.run, far=far, command=() if settings.roles else command, workdir=project.workdir
+            ),
+            env=settings.run.env,
+            secrets=settings.run.secrets,
+            setup=settings.run.setup,
+            before=settings.run.before,
+            install=settings.install,
+            resources=settings.resources,
+            unstated=settings.unstated,
+            roles=settings.roles,
+            engine=settings.engine,
+            timeout=settings.timeout,
+            retries=settings.retries,
+            max_interruptions=settings.max_interruptions,
+            checkpoint_every=settings.checkpoint_every,
+            grace=settings.grace,
+            priority=options.priority,
+            budget=settings.budget,
+            may_spill=options.yes,
+            providers=settings.providers,
+            only_providers=provider_names(options.provider),
+            instance=options.instance,
+            sbatch=options.batch[1] if options.batch else sbatch_of(options),
+            batch_script=options.batch[0] if options.batch else None,
+            use_env=settings.run.use_env,
+            cluster=cluster_of(options, project, settings),
+            after=tuple(words(options.after)),
+            metrics=settings.metrics,
+            job_file=project.job_file,
+        )
+        self._sort_data()
+        is_fresh = options.fresh or (options.from_job and options.fresh is None)
+        with reading():
+            not_code = [*self.spec.not_code(), *inside(root, self.copies.values()), *self.copies]
+            included = included_paths(options, project)
+            self.project_code = ProjectCode(home, project, settings, self.spec.environment, not_code, included)
+            self.code, self.contents = self.project_code.found, self.project_code.contents
+            self.project_code.list_libraries(
+                search_of(root, project.workdir, command, settings.run, self.code.environments, far=far)
+            )
+            self.persisted: Listing = {} if is_fresh else list_paths(root, list(settings.persist))
+
+    def sort_ignored(self, commands: Iterable[Sequence[str]], voice: Voice) -> None:
+        """Decide what the job gets of what git ignores, and take the keys out of all of it."""
+        spec = self.spec
+        others = [*(role.command for role in spec.roles), *([text] for text in (*spec.before, *spec.setup))]
+        others += [[f"{name}={value}"] for name, value in spec.env.items()]
+        with reading():
+            self.project_code.sort(mentioned(self.root, spec.workdir, [*commands, *others]), voice)
+            self.contents.take_keys_out(self.persisted)
+        self.copies |= {path: os.path.join(self.root, path) for path in self.contents.datasets}
+        self.spec = replace(spec, data_sources=tuple(inside(self.root, self.copies.values())))
+
+    def _sort_data(self) -> None:
+        for data in self.settings.data:
+            source = data.source or data.path
+            if data.type == "mount" or isinstance(source, dict):
+                self.spec.mounts[data.path] = source
+            elif source.startswith("job:"):
+                job, _, path = source.removeprefix("job:").partition("/")
+                self.spec.outputs[data.path] = JobOutput(job, os.path.normpath(path).strip("/") or ".")
+            elif re.match(r"\w+://", source):
+                if re.match(r"\w+://[^/]*@", source):
+                    raise UsageError(
+                        f"The URL of `{data.path}` holds a login, which would be stored. Use a signed URL."
+                    )
+                self.spec.downloads[data.path] = source
+            else:
+                self.copies[data.path] = full = os.path.normpath(os.path.join(self.root, os.path.expanduser(source)))
+                if not (os.path.isdir(full) or os.path.isfile(full)):
+                    raise UsageError(existing.not_here(data.path, full, has_source=bool(data.source)))
+
+    def notes(self, command: list[str]) -> list[str]:
+        notes = [*self.code.notes, *self.contents.notes, *environment.notes(self.settings.run)]
+        if self.code.is_home and self.contents.answers.untold(["home"]):
+            notes.append(f"{self.root} is no project, so its jobs get only the files that their commands name.")
+        filled = {path for path, _ in stamps(self.persisted)}
+        for path in self.settings.persist:
+            if any(f"{each}/".startswith(f"{path}/") for each in filled):
+                notes.append(f"`{path}` is not empty, and the job starts with what is in it. --fresh starts it empty.")
+        if find(self.code.listing, self.spec.workdir) is None and self.spec.workdir not in self.settings.persist:
+            notes.append(
+                f"The current folder, {self.spec.workdir}, is left out of the code, so the job starts in an empty one."
+            )
+        if live := next(filter(self._is_code, _FULL_PATH.findall(" ".join([*command, *self.spec.env.values()]))), None):
+            notes.append(
+                f"{live} is the file in your folder, which may change. A relative path means the job's own copy."
+            )
+        return notes
+
+    def seeded_model(self) -> str | None:
+        """A saved model among the files that the `persist` folders start with."""
+        from monkey.agent.checkpoints.models import newest
+
+        times = {path: stamp[2] for path, stamp in stamps(self.persisted)}
+        return newest(times) or (newest(times, pattern) if (pattern := self.spec.resume.pattern) else None)
+
+    def _is_code(self, path: str) -> bool:
+        within = inside(self.root, [os.path.realpath(path)])
+        return bool(within) and find(self.code.listing, within[0]) is not None
+
+    def summary(self) -> dict[str, Any]:
+        def measure(listing: Listing) -> dict[str, int]:
+            return {"files": sum(1 for _ in stamps(listing)), "size": listed_size(listing)}
+
+        with reading():
+            data = {
+                path: list_folder(at) if os.path.isdir(at) else list_paths("/", [at[1:]])
+                for path, at in self.copies.items()
+            }
+        libraries = self.project_code.libraries
+        return {
+            "folder": self.root,
+            "code": measure(self.code.listing),
+            "libraries": {path: measure(each) for path, each in (libraries.local | libraries.sent).items()},
+            "data": {path: measure(listing) for path, listing in data.items()},
+            "secrets": list(self.secrets),
+            "private_files": list(self.contents.private.topics),
+            "left_out": self.contents.left_out,
+        }
+
+    def freeze(self, voice: Voice) -> JobSpec:
+        """Store the files. The caller keeps `gc` out until the core has accepted them."""
+        if not self.options.yes:
+            self.project_code.confirm_size(voice)
+        home, data, seed, keys = self.home, {}, None, self.contents.keys
+        with reading(home), Store(home.store).writer() as writer:
+            code = self.project_code.freeze(writer, voice, far=self.shell is None)
+            for path, source in self.copies.items():
+                with voice.progress(path) as progress:
+                    data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress, keys.append)
+            if self.persisted:
+                with voice.progress("persisted files") as progress:
+                    seed = snapshot(home, writer, self.root, self.persisted, "persist", progress).ref
+        if new := self.contents.answers.untold(keys):
+            voice.note(
+                f"Left out, as keys: {some(new)}. Pass what a job needs with --secret, or name the file under `code`."
+            )
+        return replace(self.spec, **vars(code), data=data, seed=seed)
+
+
+def _this_shell() -> dict[str, str]:
+    env = dict(os.environ)
+    if "MONKEY_THREADS" in env:
+        from monkey.agent.runner.threads import without_ours
+
+        env = without_ours(env)
+    shell = {name: value for name, value in env.items() if not _OF_THIS_SHELL.fullmatch(name)}
+    return {**shell, "MONKEY_LIMITS": json.dumps(limits.current())}
+
+
+def code_as_it_is_now(
+    client: Client, job: dict[str, Any], command: Sequence[str], voice: Voice
+) -> tuple[LatestCode, dict[str, str]]:
+    """Of the project that a job or sweep came from, with its private files. The caller keeps `gc` out."""
+    home, far, root = client.home, bool(client.far), job["folder"]
+    if not job["mine"]:
+        raise UsageError(f"{job['id']} belongs to {job['owner']}, and only its owner can give it new code.")
+    if not os.path.isdir(root):
+        absent = "not on this machine" if far else "gone"
+        raise UsageError(f"{job['id']} came from {root}, which is {absent}, so it has no latest code.")
+    project = Project(root, job["job_file"], ".")
+    settings = project.settings()
+    own, workdir = () if settings.roles else command or [job["command"]], job.get("workdir", ".")
+    chosen = environment.choose(root, settings.run, far=far, command=own, workdir=workdir)
+    included, taken = ([path for path in job[key] if os.path.exists(f"{root}/{path}")] for key in ("included", "taken"))
+    with reading(home), Store(home.store).writer() as writer:
+        code = ProjectCode(home, project, settings, chosen, job["not_code"], included)
+        code.list_libraries(Search(**job["libraries"]["search"]))
+        code.sort(
+            dict.fromkeys(taken, False) | mentioned(root, workdir, [command]),
+            voice,
+            large_as_data=False,
+        )
+        code.confirm_size(voice)
+        return code.freeze(writer, voice, far=far), code.contents.private.encoded(far=far)
+
+
+@contextlib.contextmanager
+def reading(home: Home | None = None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if home and files.is_out_of_space(error):
+            raise MonkeyError(
+                f"The disk that holds {home.path} is full, so nothing was submitted. Free some space; `monkey gc` may."
+            ) from None
+        if isinstance(error, PermissionError):
+            raise UsageError(
+                f"Cannot read {error.filename}. Fix its permissions or, if it is code, `ignore` it in job.yml."
+            ) from None
+        raise MonkeyError(f"Nothing was submitted: {error}.") from None

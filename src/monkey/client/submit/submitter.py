@@ -1,0 +1,101 @@
+"""From a command and options to an accepted job."""
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from monkey._errors import UsageError
+from monkey.agent import files
+from monkey.agent.storage.store import Store
+from monkey.client import batch
+from monkey.client.connection import Client
+from monkey.client.project import leaving
+from monkey.client.stores import at_the_core, kept
+from monkey.client.submit import default_gpu
+from monkey.client.submit.inputs import Inputs, reading
+from monkey.client.submit.options import Options
+from monkey.client.voice import Voice
+
+
+def as_command(command: str | Sequence[object]) -> list[str]:
+    listed = [command] if isinstance(command, str) else [str(word) for word in command]
+    if not listed or not listed[0].strip():
+        raise UsageError("There is no command to run. Give one, as in: monkey run python train.py")
+    if any("\0" in word for word in listed):
+        raise UsageError("The command holds a NUL byte, which no program can be given.")
+    return listed
+
+
+def default_name(command: list[str]) -> str:
+    """The script, if one can be told, or else the program."""
+    tokens = command[0].split() if len(command) == 1 else command
+    script = next((word for word in tokens if re.fullmatch(r"[\w./][\w./-]*\.(py|sh|R|jl|ipynb)", word)), None)
+    return os.path.splitext(os.path.basename(script))[0] if script else os.path.basename(tokens[0])[:40] or "job"
+
+
+class Submitter:
+    def __init__(self, command: list[str], options: Options, voice: Voice) -> None:
+        self.voice = voice
+        self.expanded = expanded = batch.expand(command, options)
+        command, options = expanded.command, expanded.options
+        self._command = command
+        self.commands = [command]  # each that it will run
+        self.client = Client()
+        self.inputs = Inputs(options, self.client.home, command, far=bool(self.client.far))
+        self.client.secrets = self.inputs.secrets
+        name = self.inputs.settings.name or default_name(command)
+        self._request = {"request": files.unique_name(), "name": name, "command": command}
+
+    def dry_run(self, *, sweep: bool = False) -> dict[str, Any]:
+        self._settle(Voice())  # which asks nothing
+        spec = default_gpu.decide(self.inputs, self.inputs.spec, self._command, self.client, self.voice, sweep=sweep)
+        answer = self.client.post("jobs", **self._request, spec=spec, dry_run=True)
+        self._tell(answer["notes"])
+        return {**answer, **self.inputs.summary()}
+
+    def send(self, route: str, **more: Any) -> dict[str, Any]:
+        inputs, home = self.inputs, self.client.home
+        self._settle(self.voice)
+        home.create()
+        with contextlib.ExitStack() as held:
+            with reading(home):
+                held.enter_context(kept(Store(home.store)))
+            confidential: dict[str, Any] = {
+                "secrets": inputs.secrets,
+                "shell": inputs.shell,
+                "notify": inputs.settings.notify,
+            }
+            confidential["files"] = inputs.contents.private.encoded(far=bool(self.client.far))
+            spec = inputs.freeze(self.voice)
+            spec = default_gpu.decide(inputs, spec, self._command, self.client, self.voice, sweep=route == "sweeps")
+            held.enter_context(at_the_core(self.client, spec.snapshots(), self.voice))
+            answer: dict[str, Any] = self.client.post(route, **self._request, spec=spec, **confidential, **more)
+        self._tell(answer["notes"])
+        return answer
+
+    def _settle(self, asker: Voice) -> None:
+        """Ask what is open, and say what stays open."""
+        inputs, spec = self.inputs, self.inputs.spec
+        inputs.sort_ignored(self.commands, asker)
+        notes = [*self.expanded.notes, *inputs.notes(self._command)]
+        staying, answers = inputs.contents.private.staying(), inputs.contents.answers
+        linked = [path for path, found in inputs.contents.beside.items() if found is None]
+        if linked or any(answers.get(topic) is None for topic in staying.values()):
+            listed = [choice.name for choice in spec.providers]
+            if spec.cluster or leaving.may_leave(self.client, spec.only_providers, listed, spec.instance):
+                notes += [*leaving.ask(answers, staying, asker), *map(leaving.too_large, linked[:1])]
+        self._tell(notes)
+
+    def _tell(self, notes: list[str]) -> None:
+        for note in notes:
+            self.voice.note(note)
+
+
+def submit(command: str | Sequence[object], options: Options, voice: Voice, *, dry_run: bool = False) -> dict[str, Any]:
+    """The accepted job, as JSON; for a dry run, what would happen."""
+    submitter = Submitter(as_command(command), options, voice)
+    if submitter.expanded.array:
+        raise batch.IsArray("That batch script is a job array, which is a sweep here. Submit it with monkey.sweep.")
+    return submitter.dry_run() if dry_run else submitter.send("jobs")["job"]

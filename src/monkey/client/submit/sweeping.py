@@ -1,0 +1,154 @@
+"""From a command with placeholders and the values for them to an accepted sweep."""
+
+import os
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+from monkey._errors import UsageError
+from monkey.client.batch import ARRAY_PARAM
+from monkey.client.submit.options import Options, checked_budget
+from monkey.client.submit.submitter import Submitter, as_command
+from monkey.client.voice import Voice
+from monkey.spec import space, template
+from monkey.spec.sweep import Axis, Goal, Plan, Point, Pruner
+
+_MOST_SEARCHED = 1000
+_TRUE, _FALSE = {"true", "yes", "on", "1"}, {"false", "no", "off", "0", ""}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions:
+    params: Mapping[str, object] = field(default_factory=dict)  # a string reads as after `-P NAME=`
+    points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None = None
+    trials: int | None = None
+    seed: int | None = None
+    maximize: str | None = None
+    minimize: str | None = None
+    sampler: str | None = None
+    pruner: Pruner | None = None
+    max_parallel: int | None = None
+
+
+def plan_sweep(wishes: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[Point]]:
+    """`texts` are those that placeholders may stand in."""
+    switches = {
+        name: flag for name, each in wishes.params.items() if isinstance(each, str) and (flag := space.switch_in(each))
+    }
+    rows = _rows(wishes.points, switches)
+    axes = {space.check_name(name): _axis(name, values) for name, values in wishes.params.items()}
+    for name in set(axes) & set(rows[0]):
+        if name not in switches:
+            raise UsageError(f"`{name}` has values both in -P and in the points. Keep one.")
+        del axes[name]
+        rows = [{**row, name: _switch_value(name, row[name])} for row in rows]
+    names, used = [*rows[0], *axes], template.names_in(texts)
+    if not names:
+        raise UsageError("There is nothing to sweep over. Give -P NAME=VALUES, as in -P lr=0.1,0.01, or --points FILE.")
+    if unused := [name for name in names if name not in used]:
+        raise UsageError(f"The command does not use {{{unused[0]}}}. Put it where the value should go, or drop it.")
+    goal = _goal(wishes)
+    for flag, count in (("--trials", wishes.trials), ("--max-parallel", wishes.max_parallel)):
+        if count is not None and count < 1:
+            raise UsageError(f"{flag}: give a count of 1 or more.")
+    seed = int.from_bytes(os.urandom(3)) if wishes.seed is None else wishes.seed
+    if is_tpe := wishes.sampler == "tpe" or (not wishes.sampler and goal and wishes.trials and not wishes.points):
+        if not (goal and wishes.trials) or wishes.points:
+            raise UsageError("TPE needs --trials and one of --maximize and --minimize, and takes no --points.")
+        space.refuse_too_many(wishes.trials)
+    if is_tpe and wishes.trials and wishes.trials < space.size_of(axes):
+        # With all started at once, no trial would learn from another.
+        at_once = wishes.max_parallel or min(8, max(2, wishes.trials // 5))
+        return Plan(wishes.trials, axes, switches, goal, wishes.pruner, seed, at_once), []
+    points = space.choose_points(rows, axes, wishes.trials, seed)
+    return Plan(len(points), {}, switches, goal, wishes.pruner, seed, wishes.max_parallel), points
+
+
+def _goal(wishes: SweepOptions) -> Goal | None:
+    if wishes.maximize and wishes.minimize:
+        raise UsageError("Give one of --maximize and --minimize.")
+    if wishes.sampler not in (None, "tpe", "random") or wishes.pruner not in (None, *get_args(Pruner)):
+        raise UsageError(f"The samplers are tpe and random, and the pruners {', '.join(get_args(Pruner))}.")
+    metric = wishes.maximize or wishes.minimize
+    if wishes.pruner and not metric:
+        raise UsageError("A pruner needs to know what is good. Add --maximize METRIC or --minimize METRIC.")
+    return Goal(metric, bool(wishes.maximize)) if metric else None
+
+
+def _axis(name: str, values: object) -> Axis:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return space.parse_axis(name, str(values))
+    return space.listed(name, map(str, values))
+
+
+def _rows(
+    points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None, switches: Container[str]
+) -> list[Point]:
+    if points is None:
+        return [{}]
+    if isinstance(points, str | os.PathLike):
+        from monkey.spec.points_file import load_points
+
+        return load_points(os.fspath(points), switches)
+    rows = [{space.check_name(name): str(value) for name, value in point.items()} for point in points]
+    if not rows or any(row.keys() != rows[0].keys() for row in rows):
+        raise UsageError("Give at least one point, and the same names in each.")
+    return rows
+
+
+def _varied(points: list[Point]) -> list[Point]:
+    """Enough of them to find the files that the trials name, however large the sweep."""
+    if len(points) <= _MOST_SEARCHED:
+        return points
+    first = {(name, value): point for point in points for name, value in point.items() if not value[:1].isdigit()}
+    return [points[0], *first.values()][:_MOST_SEARCHED]
+
+
+def _switch_value(name: str, text: str) -> str:
+    if text.lower() not in _TRUE | _FALSE:
+        raise UsageError(f"`{name}` is a flag, so each point needs true or false for it, not {text!r}.")
+    return "true" if text.lower() in _TRUE else "false"
+
+
+def submit_sweep(
+    command: str | Sequence[object], wishes: SweepOptions, options: Options, voice: Voice, *, dry_run: bool = False
+) -> dict[str, Any]:
+    """The accepted sweep, as JSON; for a dry run, what would happen."""
+    argv = as_command(command)
+    submitter = Submitter(argv, replace(options, budget=None), voice)  # --budget is the sweep's; job.yml's is a trial's
+    argv, spec = submitter.expanded.command, submitter.inputs.spec
+    if array := submitter.expanded.array:
+        params = {**wishes.params, ARRAY_PARAM: array.indices}
+        wishes = replace(wishes, params=params, max_parallel=wishes.max_parallel or array.at_once)
+    if options.fresh is None and (model := submitter.inputs.seeded_model()):
+        raise UsageError(
+            f"`{model}` looks like a saved model, and every trial would start with it. "
+            "Add --fresh to start them with empty `persist` folders, or --no-fresh if that is what you mean."
+        )
+    of_roles = (word for role in spec.roles for word in role.command)
+    plan, points = plan_sweep(wishes, [*argv, *spec.env.values(), *of_roles])
+    plan = replace(plan, budget=checked_budget(options.budget), runs_all=bool(array))
+    if any("\0" in value for point in points for value in point.values()):
+        raise UsageError("A value holds a NUL byte, which no program can be given.")
+    given = plan.space or points[0]
+    for name in sorted(template.names_in(argv) - given.keys() - {"resume"}):
+        if re.search(rf"(^|[ =])\{{{re.escape(name)}\}}( |$)", " ".join(argv)):  # not Python's f"{x}"
+            voice.note(f"{{{name}}} is given no values, so it stays as it is.")
+    for name, axis in plan.space.items():  # a value that cannot be quoted is refused now, not when TPE chooses it
+        for value in axis.values:
+            template.fill_command(argv, template.replacements({name: value}, plan.switches))
+    if stray := template.names_in([*spec.not_code(), *submitter.inputs.copies]) & given.keys():
+        raise UsageError(f"{{{min(stray)}}} is not replaced in `persist` or `data`. Each trial has folders of its own.")
+    if wishes.trials and plan.trials < wishes.trials:
+        voice.note(f"There are only {plan.trials} different points, so that is how many trials run.")
+    chosen = points or [{name: value} for name, axis in plan.space.items() for value in axis.values]
+    submitter.commands = [
+        template.fill_command(argv, template.replacements(each, plan.switches)) for each in _varied(chosen)
+    ]
+    submitter.commands.append(argv)
+    if dry_run:
+        commands = [template.fill_command(argv, template.replacements(point, plan.switches)) for point in points]
+        return {**submitter.dry_run(sweep=True), "trials": plan.trials, "commands": commands}
+    sweep: dict[str, Any] = submitter.send("sweeps", plan=plan, points=points)["sweep"]
+    return sweep
