@@ -135,6 +135,14 @@ def test_folders_to_save_into_exist_and_one_that_may_be_read_is_mentioned_once(s
     assert "--include outputs" in found.notes[0] and not sort(files, "t", "--model_dir", "outputs").notes
 
 
+def test_a_hidden_folder_above_the_project_is_not_sent(sort, tmp_path):
+    for path in (".config/gh/hosts.yml", "common.yaml"):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).touch()
+    found = sort({"t.py": ""}, "t", "../.config", "../.config/gh/hosts.yml", "../common.yaml")
+    assert [path for path, listed in found.beside.items() if listed] == ["../common.yaml"]
+
+
 def test_programs_in_a_build_folder_are_builds(sort, tmp_path):
     sort({".gitignore": "build", "build/bin/train": b"\x7fELF", "build/CMakeCache.txt": "", "build/lib/a.py": ""})
     (tmp_path / "p/build/bin/train").chmod(0o755)

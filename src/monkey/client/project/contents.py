@@ -33,7 +33,7 @@ class Contents:
         self.private = PrivateFiles(root, self.answers)
         self.datasets: list[str] = []
         self.builds: Listing = {}
-        self.beside: dict[str, Any] = {}  # inputs above the project: a listing, or None if too large to send
+        self.beside: dict[str, Any] = {}  # inputs above the project: a listing, or None for one that is not sent
         self.left_out: dict[str, str] = {}
         self.keys: list[str] = []  # that were to be sent, and are not
         self.notes: list[str] = []
@@ -143,9 +143,14 @@ class Contents:
                 is_folder = os.path.isdir(full := self._full(path))
                 if is_written or (is_folder and ignored.is_for_outputs(os.path.basename(path))):
                     self._folders.append(path if is_folder else os.path.dirname(path))
-                elif not (is_folder and is_environment(full)) and not is_environment(f"{full}/../.."):
-                    self.beside[path] = None if ignored.is_dataset(full) else self._list(path)
-                    self.left_out |= {} if self.beside[path] is not None else {path: "beside"}
+                elif is_environment(full) or is_environment(f"{full}/../.."):
+                    continue
+                elif any(name[0] == "." for name in path.split("/")[: None if is_folder else -1] if name != ".."):
+                    self.beside[path], self.left_out[path] = None, "key"  # such as ../.aws, for a project in a home
+                elif ignored.is_dataset(full):
+                    self.beside[path], self.left_out[path] = None, "beside"
+                else:
+                    self.beside[path] = self._list(path)
 
     def take_keys_out(self, listing: Listing) -> None:
         for path in self._keys.take_out(listing):

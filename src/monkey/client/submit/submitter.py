@@ -81,7 +81,7 @@ class Submitter:
         inputs.sort_ignored(self.commands, asker)
         notes = [*self.expanded.notes, *inputs.notes(self._command)]
         staying, answers = inputs.contents.private.staying(), inputs.contents.answers
-        linked = [path for path, found in inputs.contents.beside.items() if found is None]
+        linked = [path for path, kind in inputs.contents.left_out.items() if kind == "beside"]
         if linked or any(answers.get(topic) is None for topic in staying.values()):
             listed = [choice.name for choice in spec.providers]
             if spec.cluster or leaving.may_leave(self.client, spec.only_providers, listed, spec.instance):
