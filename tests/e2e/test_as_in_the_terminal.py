@@ -2,6 +2,9 @@
 
 import pytest
 
+from monkey.agent import browse
+from monkey.agent.site import Site
+from monkey.agent.wire import Refused
 from tests.e2e.hosts import WAIT, lab_and_monkey
 from tests.harness import files_in
 
@@ -77,6 +80,18 @@ def test_what_the_command_reads_above_the_project_is_there_and_keys_stay_unseen(
     assert warm.log(job).split() == ["../large/w", "../small:", "a", "../common.yaml"]
     assert KEY not in str(warm.info(job))
     assert set(files_in(warm.output(job))) == {"__parent__/results/m.pt"}
+
+
+def test_a_running_jobs_private_files_are_not_served_to_whoever_guesses_their_names(warm):
+    fill(warm)
+    job = warm.submit(f"cp .env copy; echo w > result; echo ready; {warm.gate().wait}")
+    warm.until_logged(job, "ready")
+    site = Site(str(warm.home / "site"))
+    (source,) = [{"launch": launch.name} for launch in site.launches() if launch.job == job]
+    assert browse.locate(site, source, "result").endswith("/result")
+    for path in (".env", "copy", "local.yaml"):
+        with pytest.raises(Refused):
+            browse.locate(site, source, path)
 
 
 def test_a_home_folder_sends_only_what_the_command_names_and_git_stops_at_the_job(monkey):

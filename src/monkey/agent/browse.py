@@ -92,7 +92,8 @@ def locate(site: Site, source: Source, path: str) -> str:
     if isinstance(place, Workspace):
         full = os.path.normpath(f"{os.path.realpath(place.root)}/{parents.real_path(path)}")
         is_named_plainly = "\0" not in full and not {"", ".", ".."}.intersection(path.split("/"))
-        if is_named_plainly and os.path.realpath(full) == full and os.path.isfile(full):
+        is_plain_file = is_named_plainly and os.path.realpath(full) == full and os.path.isfile(full)
+        if is_plain_file and not place.additions.hides(path):
             return full
     elif place:
         entry = trees.find(site.store, place["snapshot"], path)
