@@ -1,5 +1,7 @@
 """What git ignores, `.env`, keys and git itself, through the real command."""
 
+import os
+
 import pytest
 
 from monkey.agent import browse
@@ -89,6 +91,10 @@ def test_a_running_jobs_private_files_are_not_served_to_whoever_guesses_their_na
     site = Site(str(warm.home / "site"))
     (source,) = [{"launch": launch.name} for launch in site.launches() if launch.job == job]
     assert browse.locate(site, source, "result").endswith("/result")
+    folder = os.path.dirname(browse.locate(site, source, "result"))
+    assert os.stat(f"{folder}/local.yaml").st_mtime < os.stat(f"{folder}/result").st_mtime - 1, (
+        "it could pass for a log"
+    )
     for path in (".env", "copy", "local.yaml"):
         with pytest.raises(Refused):
             browse.locate(site, source, path)

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import os
 import stat
+import time
 
 from .. import files
 from ..member import Member
@@ -39,9 +40,11 @@ class Additions:
         withheld = [path for path, kind in self._order.left_out.items() if kind in ("env", "settings")]
         if withheld and self._member.attempt > 1:  # an earlier attempt may have had them
             self._member.note(f"this attempt runs without {', '.join(withheld)}; see `monkey answers`")
+        earlier = time.time() - 3  # A file of this moment could pass for a log that the job wrote.
         for path, content in self._files.items():
             if not os.path.lexists(f"{root}/{path}"):
                 files.write_atomically(make_parents(root, path), content, durable=False)
+                os.utime(f"{root}/{path}", (earlier, earlier))
 
     def hides(self, path: str) -> bool:
         """Whether outputs and checkpoints leave out this file or folder."""
