@@ -110,6 +110,7 @@ def test_what_a_purge_takes_is_sent_and_built_again(hosts):
 def test_a_job_outlasts_a_purge_of_its_code_and_ends_though_its_outputs_are_purged(hosts):
     lab, monkey = hosts
     host = lab.hosts["h1"]
+    monkey.write("code/to_purge")
     job = monkey.submit(f"echo begun; {WAIT}; echo kept > a; head -c 4321 /dev/urandom > b")
     monkey.until_logged(job, "begun")
     monkey("core", "stop")

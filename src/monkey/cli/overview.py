@@ -10,7 +10,7 @@ SECTIONS = {
         ("answers", "answers", "Show or change what you answered for this project."),
     ],
     "Look": [
-        ("list", "listing", "List jobs, sweeps, instances, clusters, providers or storage."),
+        ("list", "listing", "List jobs, sweeps, instances, clusters, providers or what takes the disk."),
         ("info", "info", "Tell the whole story of a job, a sweep or a provider."),
         ("logs", "results", "Print a job's output, all attempts in order."),
         ("output", "results", "Fetch what a job wrote, during or after its run."),
