@@ -14,7 +14,7 @@ from monkey.agent.storage.listing import Listing, insert, is_environment, stamp_
 from monkey.agent.storage.store import Writer
 from monkey.client.caches import Cache
 from monkey.client.project import editable, git
-from monkey.client.project.code import list_code
+from monkey.client.project.code import find, list_code
 from monkey.client.project.keys import Keys
 from monkey.client.project.path_dependencies import path_dependencies, workspace_of
 from monkey.client.project.snapshots import snapshot
@@ -135,10 +135,7 @@ class LibraryListings:
         if not is_within(path, self.root) or path == self.root:
             return path == self.root
         inside = os.path.relpath(path, self.root)
-        found: object = self._code
-        for name in inside.split("/"):
-            found = found.get(name) if isinstance(found, dict) else None
-        return bool(found) or any(is_within(inside, each) for each in self._not_code)
+        return bool(find(self._code, inside)) or any(is_within(inside, each) for each in self._not_code)
 
     def _on_path(self, folders: Iterable[str]) -> list[str]:
         """The top-level packages and modules in these folders."""
