@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from benchmarks.report import MB, Figure
-from monkey._home import Home
-from monkey.client.connection import Client
-from monkey.client.waiting import wait_for
+from monkey.client.api.waiting import wait_for
+from monkey.client.connection.client import Client
+from monkey.common.home import Home
 from tests.harness import Monkey
 from tests.lab import SshLab, missing
 from tests.lab.base import Lab

@@ -131,13 +131,13 @@ class Monkey:
 
     def _client(self):
         """Polling through the command would spend most of a test's time on starting Python."""
-        from monkey._home import Home
-        from monkey.client.connection import Client
+        from monkey.client.connection.client import Client
+        from monkey.common.home import Home
 
         return Client(Home(str(self.home)), autostart=False, environ=self.env)
 
     def _ask(self, question):
-        from monkey.client.connection import NotRunning
+        from monkey.client.connection.client import NotRunning
 
         while True:
             try:
@@ -160,7 +160,7 @@ class Monkey:
             self("cancel", *options, *unfinished)
 
     def log(self, job, rank=None):
-        from monkey.client.logs import LogReader
+        from monkey.client.results.logs import LogReader
 
         pieces = self._ask(lambda client: list(LogReader(client, job, rank=rank).read()))
         return b"".join(piece for stream, piece in pieces if stream == "log").decode(errors="replace")
@@ -186,7 +186,7 @@ class Monkey:
 
     def core_pid(self):
         """None if no core is running."""
-        from monkey.client.connection import NotRunning
+        from monkey.client.connection.client import NotRunning
 
         try:
             pid = self._client().get("core")["pid"]

@@ -6,24 +6,24 @@ The names in `__all__` are the public API. They are imported on first use, since
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Job": "monkey.client.job",
-    "MonkeyError": "monkey._errors",
-    "UsageError": "monkey._errors",
+    "Job": "monkey.client.api.job",
+    "MonkeyError": "monkey.common.errors",
+    "UsageError": "monkey.common.errors",
     "checkpoint": "monkey.agent.injob.monkey_in_job",
     "init": "monkey.agent.injob.monkey_in_job",
     "log": "monkey.agent.injob.monkey_in_job",
-    "run": "monkey.client.job",
-    "Sweep": "monkey.client.sweep",
-    "sweep": "monkey.client.sweep",
+    "run": "monkey.client.api.job",
+    "Sweep": "monkey.client.api.sweep",
+    "sweep": "monkey.client.api.sweep",
 }
 __all__ = ["Job", "MonkeyError", "Sweep", "UsageError", "checkpoint", "init", "log", "run", "sweep"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from monkey._errors import MonkeyError, UsageError
     from monkey.agent.injob.monkey_in_job import checkpoint, init, log
-    from monkey.client.job import Job, run
-    from monkey.client.sweep import Sweep, sweep
+    from monkey.client.api.job import Job, run
+    from monkey.client.api.sweep import Sweep, sweep
+    from monkey.common.errors import MonkeyError, UsageError
 else:
 
     def __getattr__(name: str) -> object:

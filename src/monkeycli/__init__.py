@@ -6,11 +6,11 @@ import shlex
 
 import click
 
-from monkey._errors import UsageError
-from monkey.cli import run as _command
-from monkey.client.job import Job
+from monkey.cli.run import run as _command
+from monkey.client.api.job import Job
+from monkey.client.reporter import Voice
 from monkey.client.submit.submitter import submit
-from monkey.client.voice import Voice
+from monkey.common.errors import UsageError
 
 __all__ = ["MonkeyCLI"]
 

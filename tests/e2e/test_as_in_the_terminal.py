@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from monkey.agent import browse
-from monkey.agent.site import Site
+from monkey.agent.server import browse
+from monkey.agent.site.layout import Site
 from monkey.agent.wire import Refused
 from tests.e2e.hosts import WAIT, lab_and_monkey
 from tests.harness import files_in

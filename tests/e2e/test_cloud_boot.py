@@ -4,8 +4,8 @@ import pytest
 
 from monkey.providers.cloud import boot
 from monkey.providers.cloud.backend import Offer
-from monkey.providers.cloud.book import Entry
-from monkey.spec.cloud import Wish
+from monkey.providers.cloud.instances.store import Entry
+from monkey.spec.job.cloud import Wish
 from tests.lab import Lab, mirror, require, wait_for
 from tests.lab.instances import Guest
 

@@ -3,8 +3,8 @@
 import os
 import stat
 
-from monkey._home import Home
 from monkey.agent.storage.store import Store
+from monkey.common.home import Home
 from tests.harness import Monkey, files_in, is_alive, until
 
 

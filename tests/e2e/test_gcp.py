@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from monkey.spec.job_file import load_job_file
+from monkey.spec.job.job_file import load_job_file
 from tests.harness import Monkey, until
 from tests.lab import require
 from tests.lab.gcp import COMPUTE_AND_STORAGE, GcpLab

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from monkey.spec.providers_file import load_providers
+from monkey.spec.providers.providers_file import load_providers
 from tests.e2e import clusters
 from tests.harness import Monkey, until
 from tests.lab import IMAGE, require

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import monkey as package
-from monkey._build import Build
+from monkey.common.build import Build
 from tests.e2e.teams import join
 from tests.harness import until
 

@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from monkey.agent.site import Site
+from monkey.agent.site.layout import Site
 from monkey.agent.storage import trees
 from tests.harness import Monkey, until
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from monkey._home import user_name
+from monkey.common.home import user_name
 from tests.e2e.clouds import SAVES_AT_THE_END, on_both
 from tests.harness import until
 

@@ -60,7 +60,7 @@ def die_once(name):
 
 if "monkey.core" in sys.orig_argv:
     from monkey.core import admission
-    from monkey.providers.machines import MachineProvider
+    from monkey.providers.base.machines import MachineProvider
 
     def around(real, before, after):
         async def wrapped(*arguments):

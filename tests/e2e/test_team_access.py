@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from monkey._errors import MonkeyError
 from monkey.agent.storage.manifest import EMPTY
+from monkey.common.errors import MonkeyError
 from tests.e2e.teams import ask, join
 from tests.harness import Monkey, until
 
@@ -64,7 +64,7 @@ def test_the_listener_outlasts_the_core_and_guards_its_first_submit(team):
     host, ann, _, ada = team
     host.kill_core()
     assert "Cannot reach the core at https://127.0.0.1" in ann("list", "jobs", status=1).stderr
-    host.write("first.py", "from monkey.client.connection import Client; Client()._connect().close()")
+    host.write("first.py", "from monkey.client.connection.client import Client; Client()._connect().close()")
     host.python("import first")  # starts a core, and asks nothing that would load the application
     assert ask(ann, "POST", "/v1/jobs", submission("early"), token="")[0] == 401
     assert ask(ada, "POST", "/v1/jobs", submission("early"))[1]["job"]["owner"] == "ada"

@@ -9,9 +9,9 @@ import sys
 import threading
 from pathlib import Path
 
-from monkey._home import Home
 from monkey.agent.storage.manifest import EMPTY
-from monkey.client.connection import Client
+from monkey.client.connection.client import Client
+from monkey.common.home import Home
 
 HERE = Path(__file__).parent
 # Endless streams, and the routes that would end the core or make it listen.

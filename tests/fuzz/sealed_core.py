@@ -3,9 +3,9 @@
 import contextlib
 import sys
 
-from monkey._home import Home
-from monkey.core import tenancy
-from monkey.core.server import serve
+from monkey.common.home import Home
+from monkey.core.daemon import home_lock
+from monkey.core.daemon.server import serve
 
 FORBIDDEN = {
     *("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.fork", "os.forkpty", "pty.spawn"),
@@ -22,4 +22,4 @@ if __name__ == "__main__":
     sys.addaudithook(seal)
     home = Home(sys.argv[1])
     with contextlib.ExitStack() as held:
-        serve(home, on_network=tenancy.occupy(home, held))
+        serve(home, on_network=home_lock.occupy(home, held))

@@ -45,8 +45,8 @@ def test_a_few_generated_requests(monkey):
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_many_generated_requests(monkey, request, database):
     if database == "postgresql":
-        from monkey._home import Home
-        from monkey.core.upkeep import moving
+        from monkey.common.home import Home
+        from monkey.core.backup import moving
 
         moving.use(Home(str(monkey.home)), request.getfixturevalue("postgres").new_database())
     fuzz(monkey, "--phases", "coverage,fuzzing", "--max-examples", "40")

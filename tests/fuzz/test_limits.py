@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from monkey._errors import MonkeyError
-from monkey._home import Home
 from monkey.agent import wire
 from monkey.agent.storage import manifest, transfer
 from monkey.agent.storage.manifest import EMPTY, FOLDER, Entry
 from monkey.agent.storage.store import Store
+from monkey.common.errors import MonkeyError
+from monkey.common.home import Home
 from monkey.core.api import limits
 
 JOB = {"request": "r", "name": "n", "command": ["true"], "spec": {"project": "p", "origin": "/", "code": EMPTY}}

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from monkey._errors import UsageError
 from monkey.agent import wire
 from monkey.agent.storage import manifest
 from monkey.agent.storage.manifest import FILE, FOLDER, LINK, BadManifest, Entry
+from monkey.common.errors import UsageError
 from monkey.core.api import limits
-from monkey.spec.job import Data, JobFile, Resources, Run
-from monkey.spec.job_file import load_job_file
+from monkey.spec.job.config import Data, JobFile, Resources, Run
+from monkey.spec.job.job_file import load_job_file
 
 
 @pytest.fixture(params=[40, pytest.param(1500, marks=[pytest.mark.soak, pytest.mark.timeout(900)])])

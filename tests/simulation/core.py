@@ -5,11 +5,11 @@ import contextlib
 from types import SimpleNamespace
 from unittest import mock
 
-from monkey.core import checkpoints, follower
-from monkey.core.engine import Engine
-from monkey.core.fit import Pool
-from monkey.core.model import Checkpoint
-from monkey.core.reconciler import Reconciler
+from monkey.core.jobs.model import Checkpoint
+from monkey.core.launches import checkpoints, controller
+from monkey.core.launches.reconciler import Reconciler
+from monkey.core.scheduler.fit import Pool
+from monkey.core.store.job_store import Engine
 from monkey.providers.contract import Trouble
 from tests.simulation.network import Line, Provider
 from tests.simulation.site import Order
@@ -109,7 +109,7 @@ def _describe(_, digest, attempt):
 @contextlib.contextmanager
 def without_files(on_bug):
     """Followers get their orders from nowhere, and an error that one would log and survive goes to `on_bug`."""
-    complain = follower.Follower._complain
+    complain = controller.Follower._complain
 
     def complain_strictly(self, error):
         complain(self, error) if isinstance(error, Trouble) else on_bug(error)
@@ -117,8 +117,8 @@ def without_files(on_bug):
     files = SimpleNamespace(remove=lambda path: None, is_out_of_space=lambda error: False)
     log = SimpleNamespace(warning=lambda *_, **__: None)
     with (
-        mock.patch.multiple(follower, orders=SimpleNamespace(prepare=_prepare), files=files, log=log),
+        mock.patch.multiple(controller, orders=SimpleNamespace(prepare=_prepare), files=files, log=log),
         mock.patch.multiple(checkpoints, describe=_describe, note_paths=lambda *_: None, files=files),
-        mock.patch.object(follower.Follower, "_complain", complain_strictly),
+        mock.patch.object(controller.Follower, "_complain", complain_strictly),
     ):
         yield

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from monkey.agent.order import Cause
+from monkey.agent.site.order import Cause
 
 
 def _any_site(world, condition):

@@ -4,7 +4,7 @@ import asyncio
 import time
 from dataclasses import replace
 
-from monkey.agent.order import Cause
+from monkey.agent.site.order import Cause
 from monkey.agent.storage.outline import Part
 from monkey.providers.contract import Machine, NotSent, Presence, Seen, Trouble, Unreachable
 

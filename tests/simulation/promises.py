@@ -1,7 +1,7 @@
 """What must hold, judged by what really happened at the sites and not by what the core believes."""
 
-from monkey.core.fit import could_run
-from monkey.core.model import FINAL, Outcome, State
+from monkey.core.jobs.model import FINAL, Outcome, State
+from monkey.core.scheduler.fit import could_run
 
 
 class Promises:

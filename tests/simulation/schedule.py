@@ -2,7 +2,7 @@
 
 import asyncio
 
-from monkey.core.model import State
+from monkey.core.jobs.model import State
 from tests.simulation import faults, user
 from tests.simulation.core import without_files
 from tests.simulation.loop import Loop

@@ -1,10 +1,10 @@
-"""A machine and its site, behaving as agent/launches.py and agent/runner/runner.py do."""
+"""A machine and its site, behaving as agent/server/launches.py and agent/runner/runner.py do."""
 
 import time
 from dataclasses import dataclass, field, replace
 
-from monkey.agent.order import Cause
-from monkey.core.model import Grant
+from monkey.agent.site.order import Cause
+from monkey.core.jobs.model import Grant
 from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
 
 

@@ -3,8 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from monkey.core import engine, follower, ledger, lifecycle, room
-from monkey.core.model import State
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import State
+from monkey.core.launches import controller
+from monkey.core.scheduler import room, state
+from monkey.core.store import job_store
 from monkey.providers.contract import NotSent, Presence, Unreachable
 from tests.simulation.schedule import Broken, simulate
 from tests.simulation.site import Site
@@ -80,10 +83,10 @@ def a_release_removes_the_marker(release, self, name):
         (lifecycle, "observed", a_stop_needs_no_marker, "promise 4|released before it was over"),
         (lifecycle, "observed", silence_has_no_reason, "promise 8"),
         (lifecycle.steps, "counts", every_result_counts, "promise 4|IllegalMove"),
-        (ledger, "_held", a_lost_launch_holds_nothing, "overbooked"),
+        (state, "_held", a_lost_launch_holds_nothing, "overbooked"),
         (room.Room, "_free_gpus", a_gpu_is_always_free, "overbooked: a GPU"),
-        (engine.Engine, "load", a_restart_forgets_the_queue, "promise [28]"),
-        (follower.Follower, "_send_order", no_answer_means_not_sent, "promise 4"),
+        (job_store.Engine, "load", a_restart_forgets_the_queue, "promise [28]"),
+        (controller.Follower, "_send_order", no_answer_means_not_sent, "promise 4"),
         (Site, "release", a_release_removes_the_marker, "promise 4|left on|released before it was over"),
     ],
     ids=lambda value: value.__name__ if getattr(value, "__module__", "") == __name__ else "",

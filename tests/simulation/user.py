@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import time
 
-from monkey._errors import MonkeyError
-from monkey.core import lifecycle
-from monkey.core.db.rows import Details
-from monkey.core.fit import Pool, impossible
-from monkey.core.model import Job, Needs
-from monkey.spec.job import Resources
+from monkey.common.errors import MonkeyError
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import Job, Needs
+from monkey.core.scheduler.fit import Pool, impossible
+from monkey.core.store.db.rows import Details
+from monkey.spec.job.config import Resources
 
 _PLACES = [(("lab", None),), (("lab", None), ("spare", None)), (("spare", None), ("lab", None)), (("lab", "h1"),)]
 _GPUS = [(0, None), (0, None), (0, None), (1, None), (1, "t4"), (1, "a100"), (2, None)]

@@ -23,7 +23,7 @@ def stand_in(tiny, monkeypatch):
 
 @pytest.fixture(scope="session")
 def zookeeper(tiny):
-    from monkey.train.zookeeper import private_zookeeper
+    from monkey.train.servers.zookeeper import private_zookeeper
 
     with private_zookeeper("127.0.0.1") as address:
         yield address
@@ -34,7 +34,7 @@ def run(tiny, stand_in, zookeeper, monkeypatch):
     """`fit` on the stand-in for Ray, with real PyTorch and a real ZooKeeper. Its books must balance."""
     from monkey.train import fit
 
-    monkeypatch.setattr("monkey.train.membership._SESSION", 10)  # or a stall of the machine would be an outage
+    monkeypatch.setattr("monkey.train.servers.membership._SESSION", 10)  # or a stall of the machine would be an outage
 
     def run(strategy, task=None, **options):
         options = {"steps": 20, "seed": tiny.SEED, "zookeeper": zookeeper, "metrics_port": None, **options}

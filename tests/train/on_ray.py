@@ -9,7 +9,7 @@ from pathlib import Path
 
 from monkey import MonkeyError
 from monkey.train import Kills, Strategy, fit
-from monkey.train.cluster import ray_cluster
+from monkey.train.driver.cluster import ray_cluster
 from tests.train import tiny
 
 STEPS = 40

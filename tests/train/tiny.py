@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from monkey.train import Task
-from monkey.train.batches import Batches
+from monkey.train.workers.batches import Batches
 
 SEED, BATCH = 3, 8
 

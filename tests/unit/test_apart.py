@@ -2,7 +2,7 @@
 
 import itertools
 
-from monkey._apart import names_apart, numbers_apart
+from monkey.common.abbreviate import names_apart, numbers_apart
 
 
 def test_numbers_get_the_digits_that_they_need():

@@ -2,7 +2,7 @@ from dataclasses import field, replace
 
 import pytest
 
-from monkey._frozen import frozen
+from monkey.common.frozen import frozen
 
 
 @pytest.mark.parametrize("slots", [False, True])

@@ -7,8 +7,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from monkey.core.comparison import Comparison
-from monkey.spec.sweep import Goal
+from monkey.core.results.comparison import Comparison
+from monkey.spec.sweeps.plan import Goal
 from monkey.web.coordinates import axis
 from monkey.web.filters import value_of
 from monkey.web.standings import View, standings

@@ -4,8 +4,8 @@ import gc
 import os
 import sys
 
-from monkey._home import Home
 from monkey.cli import overview
+from monkey.common.home import Home
 
 
 def main() -> None:
@@ -15,7 +15,7 @@ def main() -> None:
         return
     submits_here = sys.argv[1:2] in (["run"], ["sweep"]) and not os.environ.get("MONKEY_CORE")
     if submits_here and not os.path.exists((home := Home.default()).core_record):
-        from monkey.client.launcher import start_ahead
+        from monkey.client.connection.launcher import start_ahead
 
         start_ahead(home)
     from monkey.cli.group import cli

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from monkey.client.connection import Client
+    from monkey.client.connection.client import Client
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -19,7 +19,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def client() -> "Client":
-    from monkey.client.connection import Client
+    from monkey.client.connection.client import Client
 
     return Client()
 
@@ -28,7 +28,7 @@ def only_on_the_cores_machine() -> None:
     """For a command that changes the core's own files, or its process."""
     import shlex
 
-    from monkey._errors import UsageError
+    from monkey.common.errors import UsageError
 
     if far := (asker := client()).far:
         command = shlex.join(["monkey", *sys.argv[1:3]])
@@ -45,7 +45,7 @@ def reached(asker: "Client", port: int, wanted: int | None, line: str, **query: 
         yield port
         return
     from monkey.cli.terminal import Terminal
-    from monkey.client.far import ports
+    from monkey.client.connection.remote_core import ports
 
     with ports.listen(wanted) as listener:
         yield listener.getsockname()[1]
@@ -74,15 +74,15 @@ def width() -> int | None:
 
 
 def outcome(job: dict[str, Any]) -> str:
-    from monkey._table import printable
+    from monkey.common.tables import printable
 
     reason = (job["reason"] or "").removeprefix(job["state"]).removeprefix("; ")
     return f"{job['id']} {job['state']}" + (f": {printable(reason)}" if reason else "")
 
 
 def _complete_job(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from monkey._errors import MonkeyError
-    from monkey.client.connection import Client
+    from monkey.client.connection.client import Client
+    from monkey.common.errors import MonkeyError
 
     try:
         ids = [job["id"] for job in Client(autostart=False).get("jobs", limit=100)]
@@ -94,7 +94,7 @@ def _complete_job(ctx: click.Context, param: click.Parameter, typed: str) -> lis
 
 
 def complete_provider(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from monkey._errors import MonkeyError
+    from monkey.common.errors import MonkeyError
 
     try:
         return [name for name in provider_types(autostart=False) if name.startswith(typed)]
@@ -104,8 +104,8 @@ def complete_provider(ctx: click.Context, param: click.Parameter, typed: str) ->
 
 def provider_types(*, autostart: bool = True) -> dict[str, str]:
     """By name, the default first. It needs no core on this machine."""
-    from monkey.client.connection import Client
-    from monkey.spec.providers_file import load_providers
+    from monkey.client.connection.client import Client
+    from monkey.spec.providers.providers_file import load_providers
 
     if (asker := Client(autostart=autostart)).far:
         return dict(asker.get("core")["providers"])

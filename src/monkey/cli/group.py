@@ -7,8 +7,8 @@ from importlib import import_module
 import click
 
 from monkey import __version__
-from monkey._errors import MonkeyError
 from monkey.cli import overview
+from monkey.common.errors import MonkeyError
 
 
 class _Commands(click.Group):

@@ -8,12 +8,12 @@ from typing import Any
 
 import click
 
-from monkey._table import printable
 from monkey.agent.storage.snapshot import Progress
 from monkey.cli.common import note, outcome
-from monkey.client.connection import Client
-from monkey.client.logs import FINAL, LogReader
-from monkey.client.voice import Voice
+from monkey.client.connection.client import Client
+from monkey.client.reporter import Voice
+from monkey.client.results.logs import FINAL, LogReader
+from monkey.common.tables import printable
 
 _WORTH_A_BAR = 0.5  # seconds
 

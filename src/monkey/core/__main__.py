@@ -6,16 +6,16 @@ import marshal
 import os
 import sys
 
-from monkey._errors import MonkeyError
-from monkey._home import Home
-from monkey.core import tenancy
+from monkey.common.errors import MonkeyError
+from monkey.common.home import Home
+from monkey.core.daemon import home_lock
 
 
 def main() -> None:
     if sys.argv[2:] != ["--foreground"] and os.fork():  # so that a long-lived client is not left with a child
         os._exit(0)
     gc.disable()  # the imports below make no garbage, and looking for some is a tenth of their time
-    from monkey.core.server import serve
+    from monkey.core.daemon.server import serve
 
     if not (environment := sys.stdin.buffer.read()):
         os._exit(0)  # it was started ahead of need, and the need never came
@@ -23,7 +23,7 @@ def main() -> None:
     home = Home(sys.argv[1])
     try:
         with contextlib.ExitStack() as held:
-            ending = serve(home, on_network=tenancy.occupy(home, held))
+            ending = serve(home, on_network=home_lock.occupy(home, held))
     except (MonkeyError, OSError) as error:
         os.write(1, f"{error}\n".encode(errors="backslashreplace"))
         os._exit(1)

@@ -3,8 +3,8 @@
 These names are for those who write one. Register its class under the entry-point group `monkey.providers`.
 """
 
-from monkey.agent.order import Order, Private
-from monkey.providers.connection import Transport
+from monkey.agent.site.order import Order, Private
+from monkey.providers.base.machines import Host, MachineProvider
 from monkey.providers.contract import (
     Context,
     Ending,
@@ -18,9 +18,9 @@ from monkey.providers.contract import (
     Trouble,
     Unreachable,
 )
-from monkey.providers.link import Link
-from monkey.providers.machines import Host, MachineProvider
-from monkey.spec.provider import ProviderSpec
+from monkey.providers.transport.connection import Transport
+from monkey.providers.transport.link import Link
+from monkey.spec.providers.provider import ProviderSpec
 
 __all__ = [
     "Context",

@@ -5,13 +5,13 @@ from dataclasses import field
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Protocol
 
-from monkey._frozen import frozen
-from monkey._home import Home
-from monkey.agent.order import Order, Private
-from monkey.spec.provider import ProviderSpec
+from monkey.agent.site.order import Order, Private
+from monkey.common.frozen import frozen
+from monkey.common.home import Home
+from monkey.spec.providers.provider import ProviderSpec
 
 if TYPE_CHECKING:
-    from monkey.providers.link import Link
+    from monkey.providers.transport.link import Link
 
 
 class Trouble(Exception):

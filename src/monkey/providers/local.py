@@ -3,10 +3,10 @@
 import math
 import sys
 
-from monkey.providers.connection import HERE, Transport
+from monkey.providers.base.machines import Host, MachineProvider
 from monkey.providers.contract import Context
-from monkey.providers.machines import Host, MachineProvider
-from monkey.spec.provider import ProviderSpec
+from monkey.providers.transport.connection import HERE, Transport
+from monkey.spec.providers.provider import ProviderSpec
 
 
 class LocalProvider(MachineProvider):

@@ -13,20 +13,20 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from monkey._errors import UsageError
 from monkey.agent.storage import manifest
+from monkey.common.errors import UsageError
 from monkey.providers.cloud.backend import Denied, Download, Rejected
-from monkey.providers.connection import in_thread
 from monkey.providers.contract import Trouble
-from monkey.providers.together import Shared
+from monkey.providers.transport.batching import Shared
+from monkey.providers.transport.connection import in_thread
 
 if TYPE_CHECKING:
-    from monkey.providers.link import Link
+    from monkey.providers.transport.link import Link
 
 TYPES = {"s3": "aws", "gs": "gcp"}  # the type of provider whose credentials may serve, by scheme
 MOST_OBJECTS = 20_000
 
-_READERS = {"s3": "monkey.providers.aws.sources:S3Reader", "gs": "monkey.providers.gcp.sources:GcsReader"}
+_READERS = {"s3": "monkey.providers.cloud.aws.sources:S3Reader", "gs": "monkey.providers.cloud.gcp.sources:GcsReader"}
 _FRESH = 30  # seconds for which one listing serves, such as for all of a sweep's first trials
 _KEPT = 8
 

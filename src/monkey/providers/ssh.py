@@ -5,12 +5,12 @@ import os
 from typing import Any
 
 from monkey.agent import files
-from monkey.providers.connection import Transport
+from monkey.providers.base.machines import Host, MachineProvider
 from monkey.providers.contract import Context
-from monkey.providers.machines import Host, MachineProvider
-from monkey.providers.openssh import OpenSsh
-from monkey.spec.inventory import load_inventory
-from monkey.spec.provider import ProviderSpec
+from monkey.providers.transport.connection import Transport
+from monkey.providers.transport.openssh import OpenSsh
+from monkey.spec.providers.inventory import load_inventory
+from monkey.spec.providers.provider import ProviderSpec
 
 
 class SshProvider(MachineProvider):

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from monkey._errors import UsageError
-from monkey.spec import space
+from monkey.common.errors import UsageError
+from monkey.spec.sweeps import space
 from monkey.train import PRESETS
 
 PAPER = (

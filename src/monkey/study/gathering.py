@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from monkey._errors import MonkeyError, UsageError
-from monkey._table import printable
-from monkey.client.connection import Client
-from monkey.client.logs import LogReader
-from monkey.client.outputs import fetch_output
-from monkey.client.voice import Voice
+from monkey.client.connection.client import Client
+from monkey.client.reporter import Voice
+from monkey.client.results.logs import LogReader
+from monkey.client.results.outputs import fetch_output
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.tables import printable
 from monkey.study.design import VARIED
 from monkey.study.figures import settings_of
 from monkey.study.runs import RESULT

@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
-from monkey._table import local_time, table
-from monkey.spec.units import plural
+from monkey.common.tables import local_time, table
+from monkey.common.units import plural
 from monkey.study import charts
 from monkey.study.figures import Spread
 

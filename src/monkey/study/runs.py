@@ -8,19 +8,19 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from monkey._errors import UsageError
-from monkey.client.connection import Client
-from monkey.client.flags import provider_names
+from monkey.client.connection.client import Client
 from monkey.client.project.root import find_project
+from monkey.client.reporter import Voice
 from monkey.client.submit import environment, history
+from monkey.client.submit.flags import provider_names
 from monkey.client.submit.options import Options
 from monkey.client.submit.sweeping import SweepOptions, submit_sweep
-from monkey.client.voice import Voice
-from monkey.spec.providers_file import load_providers
-from monkey.spec.units import format_duration, plural
+from monkey.common.errors import UsageError
+from monkey.common.units import format_duration, plural
+from monkey.spec.providers.providers_file import load_providers
 from monkey.study.design import BUILT_IN_MODELS, Design
 from monkey.train import PRESETS
-from monkey.train.zookeeper import find_zookeeper
+from monkey.train.servers.zookeeper import find_zookeeper
 
 RESULT = "study-result.json"
 

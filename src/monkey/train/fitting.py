@@ -8,12 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from monkey import UsageError
-from monkey.train.cluster import ray_cluster
+from monkey.train.driver.cluster import ray_cluster
+from monkey.train.driver.scratch import scratch
 from monkey.train.extras import require
 from monkey.train.results import Result, Sample
-from monkey.train.scratch import scratch
+from monkey.train.servers.zookeeper import find_zookeeper
 from monkey.train.settings import PRESETS, Kills, Plan, Strategy, Task
-from monkey.train.zookeeper import find_zookeeper
 
 require("torch", "ray", "numpy")
 
@@ -49,7 +49,7 @@ def fit(
     plan = Plan(experiment, strategy, workers, steps, duration, seed, kills or Kills(), threads, gpus, sample_interval)
     if strategy.recovery == "chain":
         require("kazoo")
-        from monkey.train.membership import try_zookeeper
+        from monkey.train.servers.membership import try_zookeeper
 
         if zookeeper:
             try_zookeeper(zookeeper)
@@ -58,9 +58,9 @@ def fit(
 
     import torch
 
-    from monkey.train.checkpoints import Checkpoint, Disk
-    from monkey.train.judge import Judge
-    from monkey.train.learner import Learner
+    from monkey.train.driver.checkpoints import Checkpoint, Disk
+    from monkey.train.servers.learner import Learner
+    from monkey.train.workers.evaluator import Judge
 
     with contextlib.ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
@@ -78,8 +78,8 @@ def fit(
             print(f"Resuming from step {start.state.step}, in {checkpoint_dir}.{rest}", file=sys.stderr)
         stack.enter_context(ray_cluster())
 
-        from monkey.train.monitoring import monitor
-        from monkey.train.run import run
+        from monkey.train.driver.run import run
+        from monkey.train.monitoring.sinks import monitor
 
         report = stack.enter_context(monitor(experiment, metrics_port))
         return run(task, plan, start, disk, judge, zookeeper, [report, on_sample] if on_sample else [report])

@@ -7,10 +7,10 @@ from typing import Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from monkey._errors import MonkeyError, UsageError
-from monkey.core import control
+from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.api import sweeps
 from monkey.core.api.common import answer, caller_of, core_of
+from monkey.core.services import control
 from monkey.web.rendering import VERBS
 
 

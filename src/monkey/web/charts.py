@@ -11,14 +11,14 @@ from fastapi import APIRouter, Query, Request, Response
 
 from monkey.agent import files
 from monkey.agent.metrics.batch import read_lines
-from monkey.core import curves
 from monkey.core.api.common import answer, core_of
-from monkey.core.core import Core
-from monkey.core.db.schema import jobs
-from monkey.core.model import Job, Outcome
-from monkey.providers.connection import in_thread
-from monkey.spec.provenance import provenance
-from monkey.spec.ranking import COUNTERS
+from monkey.core.app import Core
+from monkey.core.jobs.model import Job, Outcome
+from monkey.core.results import curves
+from monkey.core.store.db.schema import jobs
+from monkey.providers.transport.connection import in_thread
+from monkey.spec.job.provenance import provenance
+from monkey.spec.sweeps.ranking import COUNTERS
 from monkey.web.filters import LARGEST
 
 router = APIRouter()

@@ -1,8 +1,8 @@
 """Which attempt ran which code. A retry with `--latest-code` gives a job another snapshot."""
 
-from monkey._errors import MonkeyError, UsageError
 from monkey.agent.metrics.batch import read_lines
-from monkey.core.core import Core
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.core.app import Core
 
 
 def code_versions(core: Core, job_id: str) -> dict[str, list[int]]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from monkey._apart import names_apart, numbers_apart
+from monkey.common.abbreviate import names_apart, numbers_apart
 from monkey.web.rendering import text_of
 
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from monkey._apart import names_apart, numbers_apart
+from monkey.common.abbreviate import names_apart, numbers_apart
 from monkey.web.filters import Filter, Value, in_order, missing_text
 from monkey.web.rendering import text_of
 

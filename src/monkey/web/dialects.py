@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import JSON, ColumnElement, Float, Numeric, Text, case, cast, func, select, type_coerce
 
-from monkey.core.db.database import Database
+from monkey.core.store.db.database import Database
 
 Expression = ColumnElement[Any]
 

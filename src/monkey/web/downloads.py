@@ -13,15 +13,15 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
-from monkey._errors import UsageError
 from monkey.agent import files
-from monkey.agent.browse import File
+from monkey.agent.server.browse import File
 from monkey.agent.storage import trees
 from monkey.agent.storage.manifest import FILE, FOLDER, LINK, Entry
 from monkey.agent.storage.store import Store
-from monkey.core import browse, outputs, streams
+from monkey.common.errors import UsageError
 from monkey.core.api.common import core_of
-from monkey.core.core import Core
+from monkey.core.app import Core
+from monkey.core.results import browse, outputs, streams
 from monkey.web.code_versions import code_of
 from monkey.web.news import log_parts
 from monkey.web.pages.files import Area, Chosen, media_kind, path_of, survey_of

@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from monkey._errors import UsageError
-from monkey.core.db.rows import Row
-from monkey.spec import ranking
+from monkey.common.errors import UsageError
+from monkey.core.store.db.rows import Row
+from monkey.spec.sweeps import ranking
 from monkey.web.rendering import text_of
 
 LARGEST = 1e300  # Beyond it, the length of an axis would overflow.

@@ -5,9 +5,9 @@ from markupsafe import Markup
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from monkey._access import SCRIPT_SOURCE, Verdict
+from monkey.common.access import SCRIPT_SOURCE, Verdict
 from monkey.core.api.common import answer
-from monkey.core.dashboard import Dashboard
+from monkey.core.daemon.dashboard import Dashboard
 from monkey.web.rendering import html
 
 _POLICY = (

@@ -8,9 +8,9 @@ from typing import TypeVar
 from fastapi import Request
 
 from monkey.agent import files
-from monkey.core.core import Core
-from monkey.core.db.database import Database
-from monkey.providers.patience import wait_at_most
+from monkey.core.app import Core
+from monkey.core.store.db.database import Database
+from monkey.providers.transport.timeouts import wait_at_most
 from monkey.web.totals import Totals
 
 T = TypeVar("T")

@@ -6,11 +6,11 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from monkey.core import streams
 from monkey.core.api import results
 from monkey.core.api.common import answer
-from monkey.core.core import Core
-from monkey.core.model import Job
+from monkey.core.app import Core
+from monkey.core.jobs.model import Job
+from monkey.core.results import streams
 from monkey.web.assets import BUILD
 from monkey.web.hub import hub_of
 

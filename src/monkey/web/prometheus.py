@@ -12,11 +12,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.exposition import generate_latest
 
 from monkey import __version__
-from monkey.core import views
-from monkey.core.core import Core
-from monkey.core.db.columns import storable
-from monkey.core.model import Outcome, State
-from monkey.spec import ranking
+from monkey.core.app import Core
+from monkey.core.jobs.model import Outcome, State
+from monkey.core.results import views
+from monkey.core.store.db.columns import storable
+from monkey.spec.sweeps import ranking
 from monkey.web.hub import Hub, hub_of
 from monkey.web.totals import BUCKETS, CAUSES, Key
 

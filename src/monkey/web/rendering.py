@@ -12,10 +12,10 @@ import jinja2
 from fastapi import Request, Response
 from markupsafe import Markup
 
-from monkey._apart import names_apart
-from monkey._table import number_text
+from monkey.common.abbreviate import names_apart
+from monkey.common.tables import number_text
+from monkey.common.units import format_duration, format_resources, format_size, plural
 from monkey.core.api.common import caller_of
-from monkey.spec.units import format_duration, format_resources, format_size, plural
 from monkey.web.assets import BUILD, FILES
 from monkey.web.hub import hub_of
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Text, case, func, select, type_coerce
 
-from monkey._errors import UsageError
-from monkey.core.db.columns import storable
-from monkey.core.db.database import SHOWN_STATE, Database
-from monkey.core.db.schema import attempts, jobs, launches
-from monkey.core.model import Standing, State
-from monkey.spec import ranking
-from monkey.spec.sweep import Goal
+from monkey.common.errors import UsageError
+from monkey.core.jobs.model import Standing, State
+from monkey.core.store.db.columns import storable
+from monkey.core.store.db.database import SHOWN_STATE, Database
+from monkey.core.store.db.schema import attempts, jobs, launches
+from monkey.spec.sweeps import ranking
+from monkey.spec.sweeps.plan import Goal
 from monkey.web.dialects import Dialect, dialect_of
 from monkey.web.search_words import Condition, conditions_of
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Text, case, false, func, or_, select, type_coerce
 
-from monkey._errors import UsageError
-from monkey.core.db.columns import storable
-from monkey.core.db.database import SHOWN_STATE
-from monkey.core.db.schema import jobs, launches
-from monkey.spec import ranking
+from monkey.common.errors import UsageError
+from monkey.core.store.db.columns import storable
+from monkey.core.store.db.database import SHOWN_STATE
+from monkey.core.store.db.schema import jobs, launches
+from monkey.spec.sweeps import ranking
 from monkey.web.dialects import Dialect, Expression
 
 Condition = ColumnElement[bool]

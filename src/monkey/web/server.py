@@ -6,11 +6,11 @@ import socket
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from monkey._errors import UsageError
+from monkey.common.errors import UsageError
 from monkey.core.api.app import EXPLAINED, explanation
 from monkey.core.api.common import answer, core_of
-from monkey.core.api.front import create_server
-from monkey.core.dashboard import Dashboard
+from monkey.core.daemon.dashboard import Dashboard
+from monkey.core.daemon.http_server import create_server
 from monkey.web import actions, assets, charts, downloads, news, prometheus
 from monkey.web.guard import Guard
 from monkey.web.hub import Hub

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from monkey._apart import names_apart
-from monkey.core.comparison import Comparison
-from monkey.core.db.rows import Row
-from monkey.spec import ranking
-from monkey.spec.sweep import Goal
+from monkey.common.abbreviate import names_apart
+from monkey.core.results.comparison import Comparison
+from monkey.core.store.db.rows import Row
+from monkey.spec.sweeps import ranking
+from monkey.spec.sweeps.plan import Goal
 from monkey.web import coordinates
 from monkey.web.columns import cells, title_of
 from monkey.web.filters import Filter, value_of

@@ -7,9 +7,9 @@ from collections import Counter
 from sqlalchemy import case, func, select
 
 from monkey.agent import files
-from monkey.core.core import Core
-from monkey.core.db.schema import attempts, jobs, launches
-from monkey.core.model import Job, Outcome, Stop
+from monkey.core.app import Core
+from monkey.core.jobs.model import Job, Outcome, Stop
+from monkey.core.store.db.schema import attempts, jobs, launches
 
 BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 # Reasons are free text, so they would make unbounded labels.

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from monkey.providers.cloud.backend import Account as Provider
-from monkey.providers.gcp.marks import Marks
+from monkey.providers.cloud.gcp.marks import Marks
 from tests.lab import mirror
 from tests.lab.base import Lab
 from tests.lab.gcp import web

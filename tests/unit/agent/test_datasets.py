@@ -5,7 +5,7 @@ import pytest
 
 from monkey.agent import files
 from monkey.agent.caches.datasets import Datasets
-from monkey.agent.site import Site
+from monkey.agent.site.layout import Site
 from tests.harness import until
 from tests.unit.agent.snapshots import take
 

@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from monkey.agent.hardware import gpus
-from monkey.agent.site import Site
+from monkey.agent.site.layout import Site
 
 
 @pytest.fixture

@@ -7,13 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from monkey.agent import files, launches
+from monkey.agent import files
 from monkey.agent.caches import cache, env_cache, housekeeping, inputs, inventory
 from monkey.agent.caches.datasets import Datasets
-from monkey.agent.member import Member
-from monkey.agent.order import Order, Private
-from monkey.agent.record import Record
-from monkey.agent.site import Site
+from monkey.agent.server import launches
+from monkey.agent.site.layout import Site
+from monkey.agent.site.member import Member
+from monkey.agent.site.order import Order, Private
+from monkey.agent.site.record import Record
 from tests.unit.agent.snapshots import take
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from monkey.agent.folder.left_out import explain
-from monkey.agent.order import Order
+from monkey.agent.site.order import Order
 
 LEFT_OUT = {"data": "data", "ckpt": "output", "p/_C.cpython-311-x86_64-linux-gnu.so": "build", "sa.json": "key"}
 

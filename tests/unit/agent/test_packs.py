@@ -7,12 +7,12 @@ import os
 
 import pytest
 
-from monkey.agent.cloud import courier, lease, packs, signed
+from monkey.agent.cloud import bucket_uploader, heartbeat, packs, signed
 from monkey.agent.cloud.packs import Index
-from monkey.agent.member import Member
-from monkey.agent.order import Order
-from monkey.agent.record import Record
-from monkey.agent.site import Site
+from monkey.agent.site.layout import Site
+from monkey.agent.site.member import Member
+from monkey.agent.site.order import Order
+from monkey.agent.site.record import Record
 from monkey.agent.storage import trees
 from monkey.agent.storage.manifest import EMPTY, BadManifest
 from monkey.agent.storage.store import Store
@@ -91,9 +91,11 @@ def test_an_index_from_a_machine_is_not_trusted(tmp_path, folder, change):
 def publisher(tmp_path):
     site = Site(f"{tmp_path}/site")
     site.create()
-    lease.renew(site, "machine/", {}, [])
+    heartbeat.renew(site, "machine/", {}, [])
     record = Record.claim(f"{tmp_path}/record", attempt=1, rank=0, token="token")
-    return courier.Courier(Member(site.launch("j.1"), Order("j.1", "j", 1, ["true"], EMPTY, persist=["out"]), record))
+    return bucket_uploader.Courier(
+        Member(site.launch("j.1"), Order("j.1", "j", 1, ["true"], EMPTY, persist=["out"]), record)
+    )
 
 
 def test_the_bucket_has_a_whole_checkpoint_after_every_write_and_does_not_grow(
@@ -124,7 +126,7 @@ def test_the_bucket_has_a_whole_checkpoint_after_every_write_and_does_not_grow(
 
 def test_a_result_that_the_bucket_refuses_is_left_for_a_core_that_is_there(publisher, monkeypatch):
     def refuse(*_):
-        lease.renew(publisher.member.site, "machine/", {}, [])
+        heartbeat.renew(publisher.member.site, "machine/", {}, [])
         raise OSError("the bucket answered 403 AccessDenied")
 
     monkeypatch.setattr(signed, "post", refuse)

@@ -1,7 +1,7 @@
 import pytest
 
 from monkey.agent.environments.recipe import Code, Recipe, named_in
-from monkey.agent.order import Unprepared
+from monkey.agent.site.order import Unprepared
 from monkey.agent.storage.manifest import EMPTY, FILE, FOLDER, LINK, Entry
 from monkey.agent.storage.store import Store
 

@@ -1,7 +1,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from monkey.agent.record import Record
+from monkey.agent.site.record import Record
 
 
 def test_of_many_claims_one_wins(tmp_path):

@@ -6,10 +6,10 @@ import pytest
 
 from monkey.agent.folder.spare import Spare
 from monkey.agent.folder.workspace import Workspace
-from monkey.agent.member import Member
-from monkey.agent.order import Order
-from monkey.agent.record import Record
-from monkey.agent.site import Site
+from monkey.agent.site.layout import Site
+from monkey.agent.site.member import Member
+from monkey.agent.site.order import Order
+from monkey.agent.site.record import Record
 from monkey.agent.storage.listing import list_folder
 from monkey.agent.storage.snapshot import take_snapshot
 

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 
 from monkey.agent.injob import monkey_threads, monkey_workers
-from monkey.agent.order import Order
 from monkey.agent.runner import threads
-from monkey.core import cpu_share
-from monkey.core.model import Grant
-from monkey.core.usage import Usage
-from monkey.spec.sweep import Plan
+from monkey.agent.site.order import Order
+from monkey.core.jobs.model import Grant
+from monkey.core.launches import cpu_share
+from monkey.core.scheduler.usage import Usage
+from monkey.spec.sweeps.plan import Plan
 from tests.unit.core.samples import job, machine
 
 

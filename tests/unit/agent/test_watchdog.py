@@ -10,7 +10,7 @@ import pytest
 
 from monkey.agent import processes
 from monkey.agent.cloud import watchdog
-from monkey.agent.record import Record
+from monkey.agent.site.record import Record
 
 IDLE, BOOT = 300, 1200
 

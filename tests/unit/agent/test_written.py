@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from monkey.agent import launches
 from monkey.agent.filesystems import netfs, written
-from monkey.agent.record import Record
-from monkey.agent.site import Site
-from monkey.providers.reports import read_report
+from monkey.agent.server import launches
+from monkey.agent.site.layout import Site
+from monkey.agent.site.record import Record
+from monkey.providers.base.reports import read_report
 
 DIGEST = "a" * 64
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner, _NamedTextIOWrapper
 
-from monkey._errors import MonkeyError, UsageError
-from monkey.cli.init import init
-from monkey.spec.job import Data, JobFile, ProviderChoice, Run
-from monkey.spec.job_file import load_job_file
+from monkey.cli.run.init import init
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.spec.job.config import Data, JobFile, ProviderChoice, Run
+from monkey.spec.job.job_file import load_job_file
 
 
 @pytest.fixture(autouse=True)
@@ -157,5 +157,5 @@ def test_no_terminal_needs_yes():
 
 
 def test_help_needs_no_yaml_library():
-    script = "import sys, monkey.cli.init; print('ruamel.yaml' in sys.modules)"
+    script = "import sys, monkey.cli.run.init; print('ruamel.yaml' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from monkey.cli.machines import _place
+from monkey.cli.machines.remote import _place
 
 
 @pytest.mark.parametrize(

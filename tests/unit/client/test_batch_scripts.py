@@ -2,15 +2,15 @@ from dataclasses import replace
 
 import pytest
 
-from monkey._errors import UsageError
 from monkey.client import batch
 from monkey.client.project.root import find_project
 from monkey.client.submit import environment, existing
 from monkey.client.submit.options import Options, apply, revision_of
-from monkey.core import slurm_requests
-from monkey.spec.job import Run
-from monkey.spec.provider import ProviderSpec
-from monkey.spec.submission import JobSpec
+from monkey.common.errors import UsageError
+from monkey.core.services import slurm_requests
+from monkey.spec.job.config import Run
+from monkey.spec.job.submission import JobSpec
+from monkey.spec.providers.provider import ProviderSpec
 
 GIGABYTE = 1 << 30
 

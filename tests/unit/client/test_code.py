@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from monkey._errors import UsageError
 from monkey.agent.storage.listing import stamps
 from monkey.client.project.code import list_code
-from monkey.spec.job import Code
+from monkey.common.errors import UsageError
+from monkey.spec.job.config import Code
 from tests.harness import git
 
 

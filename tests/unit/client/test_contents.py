@@ -1,15 +1,15 @@
 import pytest
 
-from monkey._answers import Answers
-from monkey._home import Home
 from monkey.agent.storage.listing import stamps
 from monkey.client.project.code import list_code
 from monkey.client.project.contents import Contents
 from monkey.client.project.mentions import mentioned
 from monkey.client.project.root import find_project
-from monkey.client.voice import Voice
-from monkey.spec.job import Code
-from monkey.spec.private_files import keys_in
+from monkey.client.reporter import Voice
+from monkey.common.answers import Answers
+from monkey.common.home import Home
+from monkey.spec.job.config import Code
+from monkey.spec.job.private_files import keys_in
 from tests.harness import git
 
 PEM = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU\n" * 3

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from monkey._home import Home
 from monkey.client.submit import default_gpu
-from monkey.spec.submission import Environment, JobSpec
+from monkey.common.home import Home
+from monkey.spec.job.submission import Environment, JobSpec
 
 HERE = {"name": "here", "gpus": 1, "free": 1, "bound": None, "is_home": True}
 

@@ -1,9 +1,9 @@
 import pytest
 
-from monkey._home import Home
 from monkey.agent import files
 from monkey.agent.storage.store import Store
-from monkey.client.delivery import Delivery
+from monkey.client.results.delivery import Delivery
+from monkey.common.home import Home
 from tests.harness import files_in
 from tests.unit.agent.snapshots import take
 

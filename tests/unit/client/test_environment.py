@@ -1,9 +1,9 @@
 import pytest
 
-from monkey._errors import UsageError
 from monkey.client.submit.environment import choose, notes
-from monkey.spec.job import Run
-from monkey.spec.submission import Environment
+from monkey.common.errors import UsageError
+from monkey.spec.job.config import Run
+from monkey.spec.job.submission import Environment
 
 ALL = ["uv.lock", "requirements.txt", "environment.yml", "pyproject.toml", "Dockerfile"]
 

@@ -2,13 +2,13 @@ import os
 
 import pytest
 
-from monkey._home import Home
 from monkey.agent.storage.listing import stamps
 from monkey.client.project.libraries import LibraryListings, search_of
 from monkey.client.project.path_dependencies import path_dependencies
-from monkey.spec.job import Run
-from monkey.spec.libraries import Search
-from monkey.spec.submission import Environment
+from monkey.common.home import Home
+from monkey.spec.job.config import Run
+from monkey.spec.job.libraries import Search
+from monkey.spec.job.submission import Environment
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from monkey._errors import MonkeyError
-from monkey.client import logs
-from monkey.client.logs import LogReader
+from monkey.client.results import logs
+from monkey.client.results.logs import LogReader
+from monkey.common.errors import MonkeyError
 
 
 class Core:

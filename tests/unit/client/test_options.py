@@ -3,14 +3,14 @@ import os
 import pytest
 
 import monkeycli
-from monkey._errors import UsageError
-from monkey._home import Home
 from monkey.client.project.root import Project, find_project
+from monkey.client.reporter import Voice
 from monkey.client.submit.inputs import Inputs
 from monkey.client.submit.options import Options, apply
 from monkey.client.submit.submitter import as_command, default_name
-from monkey.client.voice import Voice
-from monkey.spec.job import Resources
+from monkey.common.errors import UsageError
+from monkey.common.home import Home
+from monkey.spec.job.config import Resources
 
 
 @pytest.fixture

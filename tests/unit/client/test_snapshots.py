@@ -7,17 +7,17 @@ from pathlib import Path
 
 import pytest
 
-from monkey._errors import UsageError
-from monkey._home import Home
 from monkey.agent import files
 from monkey.agent.caches.datasets import Datasets
 from monkey.agent.cloud import packs
-from monkey.agent.site import Site
+from monkey.agent.site.layout import Site
 from monkey.agent.storage import manifest, snapshot, transfer, trees
 from monkey.agent.storage.layout import lay_out
 from monkey.agent.storage.store import Store, Writer
 from monkey.agent.wire import Channel
 from monkey.client.project.snapshots import snapshot_data
+from monkey.common.errors import UsageError
+from monkey.common.home import Home
 from tests.harness import files_in, until
 
 

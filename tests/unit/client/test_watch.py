@@ -11,10 +11,10 @@ import sys
 import pytest
 
 from monkey import MonkeyError
-from monkey._home import Home
-from monkey.client import connection, upkeep, watch
-from monkey.client.connection import Client
-from monkey.client.voice import Voice
+from monkey.client.connection import client, maintenance, watch
+from monkey.client.connection.client import Client
+from monkey.client.reporter import Voice
+from monkey.common.home import Home
 
 # It answers a request once it has spent a second as its path says. It answers pings only while it `waits`.
 CORE = """
@@ -36,7 +36,7 @@ def home(tmp_path, monkeypatch):
     limits = {"INTERVAL": 0.03, "NOTE_AFTER": 0.06, "SUSPENDED_LIMIT": 0.1, "IDLE_LIMIT": 0.5, "UNSEEN_LIMIT": 0.2}
     for name, seconds in limits.items():
         monkeypatch.setattr(watch, name, seconds)
-    monkeypatch.setattr(connection, "INTERVAL", 0.03)
+    monkeypatch.setattr(client, "INTERVAL", 0.03)
     monkeypatch.setattr(Voice, "_said", set())
     (made := Home(str(tmp_path / "home"))).create()
     return made
@@ -74,7 +74,7 @@ def test_a_core_that_does_nothing_is_given_up_also_once_its_queue_is_full(home, 
         ask(home, "hangs")
     with contextlib.ExitStack() as held:
         with contextlib.suppress(BlockingIOError):
-            while waiting := connection.dial(home.socket()):
+            while waiting := client.dial(home.socket()):
                 held.enter_context(waiting)
         with pytest.raises(watch.Frozen):
             ask(home, "hangs")
@@ -84,7 +84,7 @@ def test_a_real_core_that_is_suspended_is_given_up_and_then_stopped(monkey, home
     os.kill(pid := monkey.json("core", "start")["pid"], signal.SIGSTOP)
     with pytest.raises(watch.Frozen, match="it is suspended"):
         ask(home, "core")
-    assert upkeep.stop_core(home)
+    assert maintenance.stop_core(home)
     assert monkey.json("core", "start")["pid"] != pid
 
 
@@ -93,6 +93,6 @@ def test_a_pid_that_is_no_longer_the_cores_is_not_killed(home, core):
         with open(home.core_record, "w") as record:
             json.dump({"pid": other.pid}, record)
         with pytest.raises(MonkeyError, match="cannot be seen"):
-            upkeep.stop_core(home)
+            maintenance.stop_core(home)
         assert other.poll() is None
         other.kill()

@@ -2,10 +2,10 @@ import contextlib
 
 import pytest
 
-from monkey._home import Home
-from monkey.core.db.connect import open_home
-from monkey.core.db.database import Database
-from monkey.core.upkeep import moving
+from monkey.common.home import Home
+from monkey.core.backup import moving
+from monkey.core.store.db.connect import open_home
+from monkey.core.store.db.database import Database
 
 
 @pytest.fixture

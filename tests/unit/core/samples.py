@@ -1,14 +1,14 @@
 """Small values for the tests of the pure core."""
 
-from monkey.agent.order import Cause
-from monkey.core import lifecycle
-from monkey.core.db.rows import Details
-from monkey.core.fit import Pool
-from monkey.core.model import Checkpoint, Grant, Job, Needs
+from monkey.agent.site.order import Cause
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import Checkpoint, Grant, Job, Needs
+from monkey.core.scheduler.fit import Pool
+from monkey.core.store.db.rows import Details
 from monkey.core.sweeps.model import Sweep
 from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
-from monkey.spec.job import Resources
-from monkey.spec.sweep import Plan
+from monkey.spec.job.config import Resources
+from monkey.spec.sweeps.plan import Plan
 
 LOST = Seen(Presence.LOST, "h1 was lost", heard_at=15)
 

@@ -8,21 +8,21 @@ from pathlib import Path
 
 import pytest
 
-from monkey._errors import MonkeyError, UsageError
-from monkey._home import Home
 from monkey.agent import files
-from monkey.agent.site import Site
+from monkey.agent.site.layout import Site
 from monkey.agent.storage import trees
 from monkey.agent.storage.manifest import FILE, Entry
-from monkey.core.checkpoints import HOLDER
-from monkey.core.db.changes import Changes
-from monkey.core.db.connect import open_home
-from monkey.core.db.database import Database
-from monkey.core.db.rows import Details
-from monkey.core.model import Checkpoint
-from monkey.core.upkeep import copying, history
-from monkey.core.upkeep.backup import back_up
-from monkey.core.upkeep.restore import restore
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.home import Home
+from monkey.core.backup import copying, history
+from monkey.core.backup.backup import back_up
+from monkey.core.backup.restore import restore
+from monkey.core.jobs.model import Checkpoint
+from monkey.core.launches.checkpoints import HOLDER
+from monkey.core.store.db.changes import Changes
+from monkey.core.store.db.connect import open_home
+from monkey.core.store.db.database import Database
+from monkey.core.store.db.rows import Details
 from tests.harness import files_in
 from tests.unit.core.samples import job, running
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from monkey.agent.engines.attempts import is_spent
-from monkey.agent.order import Cause, Order
-from monkey.core.db.rows import needs_text, read_needs
-from monkey.core.fit import Pool, impossible
-from monkey.core.lifecycle import moves
-from monkey.core.model import State, Stop
-from monkey.core.room import Quota, Room
-from monkey.core.usage import Usage
+from monkey.agent.site.order import Cause, Order
+from monkey.core.jobs.lifecycle import moves
+from monkey.core.jobs.model import State, Stop
+from monkey.core.scheduler.fit import Pool, impossible
+from monkey.core.scheduler.room import Quota, Room
+from monkey.core.scheduler.usage import Usage
+from monkey.core.store.db.rows import needs_text, read_needs
 from tests.unit.core.samples import ended, job, lost, machine, running
 
 

@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace as Stub
 
-from monkey.core.buckets import _logins
-from monkey.core.vault import Confidential
+from monkey.core.services.buckets import _logins
+from monkey.core.store.secrets import Confidential
 from monkey.providers.sources import Login
 
 KEY = {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "secret"}

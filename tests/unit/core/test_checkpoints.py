@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from monkey.agent.order import Cause
-from monkey.core import lifecycle
-from monkey.core.model import Grant, Output, Standing, State, Stop
+from monkey.agent.site.order import Cause
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import Grant, Output, Standing, State, Stop
 from monkey.providers.contract import MemberReport, Presence, Seen
 from tests.unit.core.samples import ended, job, lost, running, saved
 

@@ -6,13 +6,13 @@ import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from monkey._errors import MonkeyError
-from monkey.core import lifecycle
-from monkey.core.db.changes import Changes
-from monkey.core.db.connect import migrate, open_home, revisions
-from monkey.core.db.rows import Details
-from monkey.core.db.schema import jobs, metadata
-from monkey.core.model import Output
+from monkey.common.errors import MonkeyError
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import Output
+from monkey.core.store.db.changes import Changes
+from monkey.core.store.db.connect import migrate, open_home, revisions
+from monkey.core.store.db.rows import Details
+from monkey.core.store.db.schema import jobs, metadata
 from tests.unit.core.samples import ended, job, lost, running, saved
 
 DETAILS = Details("name", "project", "owner", ["python", "a b"], "spec", params={"lr": "1e-3"})

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from monkey.agent.order import Cause
-from monkey.core import lifecycle, placement
-from monkey.core.db import rows
-from monkey.core.fit import Pool
-from monkey.core.model import Grant, State
-from monkey.core.queue import Queue
-from monkey.core.usage import Usage
+from monkey.agent.site.order import Cause
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import Grant, State
+from monkey.core.scheduler import placement
+from monkey.core.scheduler.fit import Pool
+from monkey.core.scheduler.queue import Queue
+from monkey.core.scheduler.usage import Usage
+from monkey.core.store.db import rows
 from tests.unit.core.samples import ended, job, machine
 
 SMALL, LARGE = machine("h1", facts={"disk_free": 1100 << 20}), machine("h2", facts={"disk_free": 70 << 30})

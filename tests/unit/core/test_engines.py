@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from monkey.agent.order import Cause
-from monkey.core import lifecycle
-from monkey.core.fit import Pool
-from monkey.core.ledger import Ledger
-from monkey.core.model import Bill, Grant, Standing, State, Stop
+from monkey.agent.site.order import Cause
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import Bill, Grant, Standing, State, Stop
+from monkey.core.scheduler.fit import Pool
+from monkey.core.scheduler.state import Ledger
 from monkey.providers.contract import Ending, Machine, MemberReport, Presence, Seen
 from tests.unit.core import samples
 

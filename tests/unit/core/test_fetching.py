@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from monkey.core import fetching
-from monkey.core.fetcher import Fetcher
-from monkey.core.model import Output
-from monkey.spec.provider import ProviderSpec
+from monkey.core.jobs.model import Output
+from monkey.core.launches import fetching
+from monkey.core.services.fetcher import Fetcher
+from monkey.spec.providers.provider import ProviderSpec
 
 K, M, G = 1 << 10, 1 << 20, 1 << 30
 

@@ -1,6 +1,6 @@
-from monkey.core import lifecycle
-from monkey.core.gate import Gate
-from monkey.core.ledger import Ledger
+from monkey.core.jobs import lifecycle
+from monkey.core.scheduler.gate import Gate
+from monkey.core.scheduler.state import Ledger
 from tests.unit.core.samples import ended, job, lost, starts
 
 

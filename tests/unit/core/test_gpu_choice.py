@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from monkey.core import default_gpu
-from monkey.core.db import rows
-from monkey.core.fit import Pool, beyond_a_new_machine, impossible
-from monkey.core.model import Grant
-from monkey.core.usage import Usage
+from monkey.core.jobs.model import Grant
+from monkey.core.scheduler.fit import Pool, beyond_a_new_machine, impossible
+from monkey.core.scheduler.usage import Usage
+from monkey.core.services import default_gpu
+from monkey.core.store.db import rows
 from monkey.providers.contract import Gpu, Machine
-from monkey.spec.gpu_rules import ALL, GpuRules
+from monkey.spec.job.gpu_rules import ALL, GpuRules
 from tests.unit.core.samples import job, machine
 from tests.unit.core.test_placement import BOTH, decide
 from tests.unit.providers import test_shop

@@ -1,7 +1,7 @@
 import re
 import time
 
-from monkey.core.ids import Counter
+from monkey.core.jobs.ids import Counter
 
 NOON = time.mktime((2026, 12, 25, 12, 0, 0, 0, 0, -1))
 DAY = 86400

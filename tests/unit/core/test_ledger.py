@@ -1,6 +1,6 @@
-from monkey.core import lifecycle
-from monkey.core.ledger import Ledger
-from monkey.core.model import State
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import State
+from monkey.core.scheduler.state import Ledger
 from tests.unit.core.samples import ended, job, lost, running, starts
 
 

@@ -2,11 +2,11 @@ import signal
 
 import pytest
 
-from monkey._errors import MonkeyError
-from monkey.agent.order import Cause
-from monkey.core import lifecycle
-from monkey.core.lifecycle import Step
-from monkey.core.model import Grant, Outcome, Output, Standing, State
+from monkey.agent.site.order import Cause
+from monkey.common.errors import MonkeyError
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.lifecycle import Step
+from monkey.core.jobs.model import Grant, Outcome, Output, Standing, State
 from monkey.providers.contract import Presence, Seen
 from tests.unit.core.samples import ended, job, lost, running, saved
 

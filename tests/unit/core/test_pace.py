@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from monkey.core.pace import Pace
+from monkey.core.launches.polling import Pace
 from monkey.providers.contract import MemberReport, Presence, Seen
 
 

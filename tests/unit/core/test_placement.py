@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from monkey.core.fit import Pool, could_run, impossible, matching_gpus
-from monkey.core.model import Grant
-from monkey.core.placement import place
-from monkey.core.queue import Queue
-from monkey.core.usage import Usage
+from monkey.core.jobs.model import Grant
+from monkey.core.scheduler.fit import Pool, could_run, impossible, matching_gpus
+from monkey.core.scheduler.placement import place
+from monkey.core.scheduler.queue import Queue
+from monkey.core.scheduler.usage import Usage
 from monkey.providers.contract import Machine
 from tests.unit.core.samples import job, machine
 
@@ -164,7 +164,7 @@ def test_a_machine_that_has_not_answered_is_ruled_neither_in_nor_out():
 
 
 def test_a_large_fleet_is_filled_over_several_rounds(monkeypatch):
-    monkeypatch.setattr("monkey.core.placement._LOOKS_TO_A_ROUND", 6)
+    monkeypatch.setattr("monkey.core.scheduler.placement._LOOKS_TO_A_ROUND", 6)
     queue, pools = Queue(), {"lab": Pool([machine("h1"), machine("h2")])}
     for serial in range(5):
         queue.add(job(serial))

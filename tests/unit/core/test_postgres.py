@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from monkey._errors import MonkeyError, UsageError
-from monkey._home import Home
-from monkey.core.db.changes import Changes
-from monkey.core.db.connect import open_home
-from monkey.core.db.database import Database
-from monkey.core.db.line import Unreachable
-from monkey.core.db.rows import Details
-from monkey.core.db.schema import metadata, notices, settings
-from monkey.core.upkeep import moving
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.home import Home
+from monkey.core.backup import moving
+from monkey.core.store.db.changes import Changes
+from monkey.core.store.db.connect import open_home
+from monkey.core.store.db.database import Database
+from monkey.core.store.db.line import Unreachable
+from monkey.core.store.db.rows import Details
+from monkey.core.store.db.schema import metadata, notices, settings
 from tests.harness import until
 from tests.lab.postgres import Relay
 from tests.unit.core.samples import ended, job, running, sweep_row

@@ -2,9 +2,9 @@
 
 import pytest
 
-from monkey.core.db.changes import Changes
-from monkey.core.db.rows import Details
-from monkey.spec.sweep import Goal
+from monkey.core.store.db.changes import Changes
+from monkey.core.store.db.rows import Details
+from monkey.spec.sweeps.plan import Goal
 from monkey.web import search
 from monkey.web.search_words import BadSearch
 from tests.unit.core.samples import ended, job, running, sweep_row

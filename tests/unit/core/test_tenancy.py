@@ -3,33 +3,33 @@ import socket
 
 import pytest
 
-from monkey._errors import MonkeyError
-from monkey._home import Home
 from monkey.agent import files
 from monkey.agent.filesystems import netfs
-from monkey.core import tenancy
+from monkey.common.errors import MonkeyError
+from monkey.common.home import Home
+from monkey.core.daemon import home_lock
 
 
 def test_another_hosts_home_is_refused_only_on_a_shared_disk(tmp_path, monkeypatch):
     home = Home(str(tmp_path))
     files.write_json(home.core_record, {"host": "elsewhere"})
-    monkeypatch.setattr(tenancy, "is_on_network", lambda _: True)
+    monkeypatch.setattr(home_lock, "is_on_network", lambda _: True)
     with contextlib.ExitStack() as held:
         with pytest.raises(MonkeyError, match="lives on elsewhere"):
-            tenancy.occupy(home, held)
-        monkeypatch.setattr(tenancy, "is_on_network", lambda _: False)
-        tenancy.occupy(home, held)
+            home_lock.occupy(home, held)
+        monkeypatch.setattr(home_lock, "is_on_network", lambda _: False)
+        home_lock.occupy(home, held)
         assert files.read_json(home.core_record)["host"] != "elsewhere"
 
 
 def test_a_shared_home_passes_to_another_host_after_a_clean_stop_and_no_sooner(tmp_path, monkeypatch):
     home = Home(str(tmp_path))
-    monkeypatch.setattr(tenancy, "is_on_network", lambda _: True)
+    monkeypatch.setattr(home_lock, "is_on_network", lambda _: True)
     monkeypatch.setattr(files, "take_lock", lambda *_, **__: None)  # as where `flock` is local to each
 
     def occupy(host, held):
         monkeypatch.setattr(socket, "gethostname", lambda: host)
-        tenancy.occupy(home, held)
+        home_lock.occupy(home, held)
 
     with contextlib.ExitStack() as first:
         occupy("login1", first)

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
-from monkey.core.fit import Pool
-from monkey.core.placement import place
-from monkey.core.queue import Queue
-from monkey.core.usage import Usage
+from monkey.core.scheduler.fit import Pool
+from monkey.core.scheduler.placement import place
+from monkey.core.scheduler.queue import Queue
+from monkey.core.scheduler.usage import Usage
 from tests.unit.core.samples import job, machine
 
 

@@ -5,10 +5,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from monkey._errors import UsageError
 from monkey.cli.group import cli
-from monkey.spec import providers_edit
-from monkey.spec.providers_file import load_providers
+from monkey.common.errors import UsageError
+from monkey.spec.providers import providers_edit
+from monkey.spec.providers.providers_file import load_providers
 
 BY_HAND = """\
 # mine

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from monkey.agent.site import Site
-from monkey.providers.bulk import Bulk
-from monkey.providers.connection import HERE, Transport
+from monkey.agent.site.layout import Site
 from monkey.providers.contract import Trouble
+from monkey.providers.transport.bulk import Bulk
+from monkey.providers.transport.connection import HERE, Transport
 
 LOG = (1, 0, "log")
 LAUNCHES = [f"job{number}.1" for number in range(45)]

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from monkey.providers import find_python
-from monkey.providers.connection import HERE, Transport
+from monkey.providers.transport import find_python
+from monkey.providers.transport.connection import HERE, Transport
 
 # `load` knows python/3.11 only after gcc, if there is a file called hierarchical.
 MODULE = """

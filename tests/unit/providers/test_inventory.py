@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
-from monkey._errors import UsageError
-from monkey.spec.inventory import load_inventory
+from monkey.common.errors import UsageError
+from monkey.spec.providers.inventory import load_inventory
 
 INI = """
     # the lab

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from monkey.agent.order import Order
+from monkey.agent.site.order import Order
 from monkey.agent.storage.manifest import EMPTY
 from monkey.providers.contract import Unreachable
 from monkey.providers.kubernetes.jobs import Jobs

@@ -1,6 +1,6 @@
 import asyncio
 
-from monkey.providers.rollcall import Phase, Rollcall, Status
+from monkey.providers.base.status_poller import Phase, Rollcall, Status
 
 
 def test_a_launch_that_was_given_up_for_its_silence_is_not_ended_once_it_is_heard():

@@ -7,21 +7,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from monkey._errors import MonkeyError, UsageError
-from monkey.core import spending
-from monkey.core.fit import Pool
-from monkey.core.model import Bill, Grant, Job, Needs
-from monkey.core.placement import place
-from monkey.core.queue import Queue
-from monkey.core.usage import Usage
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.core.billing import spending
+from monkey.core.jobs.model import Bill, Grant, Job, Needs
+from monkey.core.scheduler.fit import Pool
+from monkey.core.scheduler.placement import place
+from monkey.core.scheduler.queue import Queue
+from monkey.core.scheduler.usage import Usage
 from monkey.providers.cloud.backend import Instance, Offer, Phase, Unsure
-from monkey.providers.cloud.book import Book
 from monkey.providers.cloud.catalog import Catalog
-from monkey.providers.cloud.shop import Shop
+from monkey.providers.cloud.instances.provisioner import Shop
+from monkey.providers.cloud.instances.store import Book
 from monkey.providers.contract import Gpu, Machine
-from monkey.spec.cloud import Terms, Wish
-from monkey.spec.job import Resources
-from monkey.spec.provider import ProviderSpec
+from monkey.spec.job.cloud import Terms, Wish
+from monkey.spec.job.config import Resources
+from monkey.spec.providers.provider import ProviderSpec
 from tests.unit.core import samples
 
 GIB = 1 << 30

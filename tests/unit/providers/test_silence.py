@@ -1,4 +1,4 @@
-from monkey.providers.silence import Silence
+from monkey.providers.base.silence import Silence
 
 
 def counted(*failures):

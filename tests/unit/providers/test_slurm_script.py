@@ -1,10 +1,10 @@
 import pytest
 
-from monkey._errors import UsageError
 from monkey.agent.engines.allocation import lead
-from monkey.agent.order import Order
+from monkey.agent.site.order import Order
+from monkey.common.errors import UsageError
 from monkey.providers.slurm import script
-from monkey.spec.providers_edit import read_entry
+from monkey.spec.providers.providers_edit import read_entry
 
 
 def order(**more):

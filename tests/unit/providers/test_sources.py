@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from monkey._errors import UsageError
+from monkey.common.errors import UsageError
 from monkey.providers import sources
 from monkey.providers.cloud.backend import Denied
 from monkey.providers.sources import Login, NoLogin, Stored

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from monkey._errors import UsageError
-from monkey.spec.cloud import Cluster, Role, Terms, Wish
-from monkey.spec.cluster_file import load_cluster_file
-from monkey.spec.job import Resources
+from monkey.common.errors import UsageError
+from monkey.spec.job.cloud import Cluster, Role, Terms, Wish
+from monkey.spec.job.config import Resources
+from monkey.spec.providers.cluster_file import load_cluster_file
 
 
 def load(tmp_path, text):

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from monkey._errors import UsageError
-from monkey.spec import document
-from monkey.spec.document import load_document
-from monkey.spec.points_file import load_points
+from monkey.common.errors import UsageError
+from monkey.spec.sweeps.points_file import load_points
+from monkey.spec.yaml import document
+from monkey.spec.yaml.document import load_document
 
 TEXT = "---\nname: café\nsetup: |\n  one\n  two\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))

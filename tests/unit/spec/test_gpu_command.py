@@ -1,7 +1,7 @@
 import pytest
 
-from monkey.spec import gpu_command
-from monkey.spec.gpu_rules import ALL, VISIBLE
+from monkey.spec.job import gpu_command
+from monkey.spec.job.gpu_rules import ALL, VISIBLE
 
 SAME = f'{VISIBLE}="${VISIBLE}"'
 

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from monkey._errors import UsageError
-from monkey.spec.job import Code, Data, JobFile, ProviderChoice, Resources, Run
-from monkey.spec.job_file import load_job_file
+from monkey.common.errors import UsageError
+from monkey.spec.job.config import Code, Data, JobFile, ProviderChoice, Resources, Run
+from monkey.spec.job.job_file import load_job_file
 
 EVERY_KEY = """\
 name: mnist
@@ -165,6 +165,6 @@ def test_a_secret_written_with_its_value_is_not_printed(load):
 
 def test_reading_imports_nothing_slow(tmp_path):
     (tmp_path / "job.yml").write_text(EVERY_KEY)
-    script = "import sys, monkey.spec.job_file as j; j.load_job_file('job.yml'); print(*sys.modules)"
+    script = "import sys, monkey.spec.job.job_file as j; j.load_job_file('job.yml'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
     assert not {"difflib", "pydantic"} & set(modules)

@@ -1,6 +1,6 @@
 import pytest
 
-from monkey.spec.paths import check_overlaps, code_path, project_path
+from monkey.spec.job.paths import check_overlaps, code_path, project_path
 
 
 @pytest.mark.parametrize(("text", "path"), [("./output/", "output"), ("a//b/../c", "a/c"), ("..data", "..data")])

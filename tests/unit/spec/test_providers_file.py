@@ -1,8 +1,8 @@
 import pytest
 
-from monkey._errors import UsageError
-from monkey.spec.provider import ProviderSpec
-from monkey.spec.providers_file import load_providers
+from monkey.common.errors import UsageError
+from monkey.spec.providers.provider import ProviderSpec
+from monkey.spec.providers.providers_file import load_providers
 
 LOCAL = ProviderSpec("local", "local")
 

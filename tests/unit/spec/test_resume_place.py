@@ -1,7 +1,7 @@
 import pytest
 
-from monkey._errors import UsageError
-from monkey.spec.template import with_resume_place
+from monkey.common.errors import UsageError
+from monkey.spec.sweeps.template import with_resume_place
 
 
 @pytest.mark.parametrize(

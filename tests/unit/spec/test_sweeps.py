@@ -2,14 +2,14 @@ import subprocess
 
 import pytest
 
-from monkey._errors import UsageError
 from monkey.client.submit.sweeping import SweepOptions, plan_sweep
-from monkey.spec import template
-from monkey.spec.params import command_params
-from monkey.spec.points_file import load_points
-from monkey.spec.ranking import by_parameter, guess_goal, ranked
-from monkey.spec.space import parse_axis
-from monkey.spec.sweep import Goal
+from monkey.common.errors import UsageError
+from monkey.spec.job.params import command_params
+from monkey.spec.sweeps import template
+from monkey.spec.sweeps.plan import Goal
+from monkey.spec.sweeps.points_file import load_points
+from monkey.spec.sweeps.ranking import by_parameter, guess_goal, ranked
+from monkey.spec.sweeps.space import parse_axis
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from monkey.spec.units import format_duration, format_size, parse_duration, parse_gpus, parse_size
+from monkey.common.units import format_duration, format_size, parse_duration, parse_gpus, parse_size
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy
 import pytest
 
-from monkey.train.backlog import Backlog, Update, damping
+from monkey.train.driver.backlog import Backlog, Update, damping
 from monkey.train.state import Gradient, Held
 
 

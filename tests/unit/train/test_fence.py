@@ -1,4 +1,4 @@
-from monkey.train.fence import Fence, View
+from monkey.train.servers.fence import Fence, View
 
 FIRST = View(((0, "a"), (1, "b"), (2, "c")))
 SECOND = View(((1, "b"), (2, "c"), (3, "a")))

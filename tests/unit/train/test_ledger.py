@@ -1,6 +1,6 @@
 import pytest
 
-from monkey.train.ledger import Ledger
+from monkey.train.monitoring.run_stats import Ledger
 from monkey.train.state import State
 
 

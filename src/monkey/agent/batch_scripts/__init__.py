@@ -12,9 +12,9 @@ from dataclasses import replace
 
 from .. import files
 from ..folder.libraries import is_within
-from ..member import Member
-from ..order import Order
 from ..runner.command import Command
+from ..site.member import Member
+from ..site.order import Order
 from ..storage import trees
 from . import stand_ins
 

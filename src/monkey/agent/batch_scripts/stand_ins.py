@@ -7,8 +7,8 @@ import os
 import shlex
 import zlib
 
-from ..member import Member
-from ..order import Unfit
+from ..site.member import Member
+from ..site.order import Unfit
 
 # In sh, since a container may have no Python.
 _SRUN = r"""

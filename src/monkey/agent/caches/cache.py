@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple
 
 from .. import files
-from ..site import Site
+from ..site.layout import Site
 from ..storage import trees
 from . import downloads, inventory
 from .datasets import Datasets

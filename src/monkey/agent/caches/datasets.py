@@ -17,7 +17,7 @@ from typing import Collection, Iterable, Iterator
 
 from .. import files
 from ..filesystems import locks, netfs
-from ..site import Site
+from ..site.layout import Site
 from ..storage import parallel, trees
 from ..storage.listing import stamp_names
 from ..storage.manifest import EMPTY, FILE, FOLDER, Entry

@@ -9,8 +9,8 @@ from typing import Any, Callable, Dict
 
 from .. import files
 from ..filesystems import netfs
-from ..order import Order, Unprepared
-from ..site import Site
+from ..site.layout import Site
+from ..site.order import Order, Unprepared
 from ..storage import manifest
 from ..storage.manifest import FILE, Entry
 from ..storage.store import Writer

@@ -10,8 +10,8 @@ from typing import Callable
 
 from .. import files
 from ..filesystems import locks, netfs
-from ..member import Member
-from ..site import Site
+from ..site.layout import Site
+from ..site.member import Member
 from . import inventory
 from .needed import Needed
 

@@ -10,7 +10,7 @@ from typing import Any, Collection, Iterable
 
 from .. import files
 from ..folder import spare
-from ..site import Site
+from ..site.layout import Site
 from . import cache, downloads
 from .datasets import Datasets
 from .needed import Needed

@@ -10,8 +10,8 @@ import time
 
 from .. import files
 from ..filesystems import netfs
-from ..order import Order
-from ..site import Site
+from ..site.layout import Site
+from ..site.order import Order
 from ..storage.manifest import EMPTY
 from . import downloads
 from .datasets import Datasets

@@ -13,9 +13,9 @@ from typing import Any, Collection, Iterator
 
 from .. import files
 from ..filesystems import netfs
-from ..order import Order, has_succeeded
-from ..record import Record
-from ..site import Launch, Site
+from ..site.layout import Launch, Site
+from ..site.order import Order, has_succeeded
+from ..site.record import Record
 from . import downloads
 
 

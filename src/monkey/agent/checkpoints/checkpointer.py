@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import files
-from ..order import Cause, has_succeeded
 from ..runner.command import Command
+from ..site.order import Cause, has_succeeded
 from ..storage.manifest import digest_of
 from . import contents, names
 from .gate import Gate

@@ -11,8 +11,8 @@ import os
 import re
 from collections import Counter
 
-from ..member import Member
 from ..metrics.batch import read_lines, unpack_steps
+from ..site.member import Member
 from ..storage.manifest import FILE
 from . import names
 from .reads import Reads

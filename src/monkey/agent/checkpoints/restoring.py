@@ -12,7 +12,7 @@ from typing import Callable
 from .. import files
 from ..filesystems import written
 from ..folder import parents
-from ..member import Member
+from ..site.member import Member
 from ..storage import trees
 from ..storage.layout import lay_out_entries, make_parents
 from ..storage.manifest import FILE, FOLDER, Entry

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Callable, Mapping
 
 from .. import processes
 from ..folder import parents
-from ..order import Cause, has_succeeded
 from ..runner.command import Command
+from ..site.order import Cause, has_succeeded
 from ..storage import trees
 from ..storage.listing import Listing, Stamp, insert, stamp_of
 from ..storage.manifest import FILE, FOLDER, Entry, digest_of

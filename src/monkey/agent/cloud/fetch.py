@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..site import Site
+from ..site.layout import Site
 
 
 def fetch_packs(site: Site, index: dict[str, Any], packs: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -13,10 +13,10 @@ import time
 from typing import Any, Iterator
 
 from ..filesystems import netfs
-from ..order import Cause, Order
-from ..record import Record
 from ..runner import runtime
-from ..site import Launch, Site
+from ..site.layout import Launch, Site
+from ..site.order import Cause, Order
+from ..site.record import Record
 from . import slurm, steps
 from .batch import Batch
 from .runner import RESTART, EngineRunner, run_next

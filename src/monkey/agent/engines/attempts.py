@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import Any
 
-from ..order import Cause, Order
+from ..site.order import Cause, Order
 
 _VERDICTS = (
     Cause.EXITED,

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from .. import files
-from ..site import Launch, Site, checked_name
+from ..site.layout import Launch, Site, checked_name
 from . import slurm
 
 

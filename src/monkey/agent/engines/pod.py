@@ -12,8 +12,8 @@ import time
 from typing import Any
 
 from .. import processes
-from ..order import Cause, Order
-from ..site import Launch, Site
+from ..site.layout import Launch, Site
+from ..site.order import Cause, Order
 from .runner import EngineRunner, run_next
 
 _MEMORY_EVENTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")

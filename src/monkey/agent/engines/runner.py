@@ -12,12 +12,12 @@ from typing import Any, Callable
 
 from .. import files
 from ..filesystems import netfs, written
+from ..gang.connection import patience
 from ..gang.peer import find_meeting
-from ..gang.tether import patience
-from ..order import Cause, Order, Unprepared, has_succeeded
-from ..record import Record
 from ..runner.runner import WAKE, Runner
-from ..site import Launch
+from ..site.layout import Launch
+from ..site.order import Cause, Order, Unprepared, has_succeeded
+from ..site.record import Record
 from ..storage import trees
 from . import attempts
 

@@ -7,8 +7,8 @@ import os
 from typing import Callable
 
 from .. import processes
-from ..member import Member
 from ..runner.command import Command
+from ..site.member import Member
 from . import slurm
 
 

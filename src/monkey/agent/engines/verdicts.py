@@ -8,11 +8,11 @@ from typing import Any
 
 from .. import files
 from ..filesystems import written
-from ..order import Cause
-from ..record import Record
 from ..runner.forks import Forks
 from ..runner.runner import owner
-from ..site import Launch
+from ..site.layout import Launch
+from ..site.order import Cause
+from ..site.record import Record
 from . import attempts
 
 

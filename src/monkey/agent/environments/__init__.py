@@ -11,8 +11,8 @@ from dataclasses import replace
 from .. import processes
 from ..folder import repository
 from ..folder.libraries import Copies
-from ..member import Member
 from ..runner import limits, runtime, threads
+from ..site.member import Member
 from . import active, conda, conda_tool, container, existing, login, own, pins, python
 from .builder import Builder
 

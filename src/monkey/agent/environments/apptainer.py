@@ -7,8 +7,8 @@ import re
 import shlex
 
 from .. import files
-from ..order import Unfit, Unprepared
 from ..runner import threads
+from ..site.order import Unfit, Unprepared
 from ..storage import manifest
 from . import pins
 from .builder import Builder, exports

@@ -17,9 +17,9 @@ from typing import Callable, Iterator, Sequence
 from .. import files, processes
 from ..caches import env_cache
 from ..folder import libraries, repository
-from ..member import Member
-from ..order import OutOfSpace, Unprepared
 from ..runner import limits, runtime
+from ..site.member import Member
+from ..site.order import OutOfSpace, Unprepared
 from ..storage import manifest, trees
 from ..storage.layout import lay_out
 from . import conda_tool

@@ -9,10 +9,9 @@ import re
 import shlex
 import subprocess
 
-from .. import conda_meta
 from ..folder import libraries
-from ..order import Unfit
-from . import conda_tool, pins
+from ..site.order import Unfit
+from . import conda_meta, conda_tool, pins
 from .builder import Builder
 from .recipe import Recipe
 

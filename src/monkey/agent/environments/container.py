@@ -9,8 +9,8 @@ import subprocess
 from typing import Any
 
 from .. import files, processes
-from ..order import Unfit, Unprepared
 from ..runner import background, threads
+from ..site.order import Unfit, Unprepared
 from ..storage import manifest
 from . import apptainer, pins
 from .builder import Builder, exports

@@ -12,7 +12,7 @@ import subprocess
 from typing import Iterator
 
 from .. import files
-from ..order import Unfit
+from ..site.order import Unfit
 from . import login
 from .builder import Builder
 

@@ -6,11 +6,11 @@ import os
 import re
 from typing import Any
 
-from .. import conda_meta, files
+from .. import files
 from ..folder.libraries import is_within
 from ..runner import runtime
 from ..storage.layout import make_parents
-from . import conda, conda_tool, pins, python
+from . import conda, conda_meta, conda_tool, pins, python
 from .builder import Builder
 
 

@@ -8,9 +8,9 @@ import urllib.parse
 from typing import Any, Callable
 
 from .. import files
-from ..member import Member
-from ..order import Unprepared
 from ..runner import runtime
+from ..site.member import Member
+from ..site.order import Unprepared
 from .builder import Builder
 
 # pip holds isolated builds to the constraints too, and those may need newer ones of these than the job had.

@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 from .. import files
-from ..order import Unprepared
 from ..runner import runtime
+from ..site.order import Unprepared
 from ..storage.layout import lay_out
 from . import pins
 from .builder import Builder

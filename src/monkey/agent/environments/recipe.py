@@ -8,7 +8,7 @@ import re
 from typing import Iterator, Sequence
 
 from ..folder import libraries
-from ..order import Order, Unprepared
+from ..site.order import Order, Unprepared
 from ..storage import trees
 from ..storage.manifest import FILE, FOLDER, LINK, Entry
 from ..storage.store import Store

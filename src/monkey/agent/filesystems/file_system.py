@@ -10,7 +10,7 @@ import time
 from typing import Any, Callable
 
 from .. import files
-from ..site import Site, checked_name
+from ..site.layout import Site, checked_name
 from . import netfs
 
 _NETWORKED = re.compile(r"nfs\d?|lustre|gpfs|beegfs|ceph|cifs|smb\w*|afs|panfs|wekafs|dvs|9p|virtiofs|fuse(\..*)?")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ..site import Site
+from ..site.layout import Site
 
 _QUICKEST, _SLOWEST = 0.1, 5.0  # seconds between looks
 

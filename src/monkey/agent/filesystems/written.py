@@ -11,7 +11,7 @@ import time
 from typing import Any
 
 from .. import files
-from ..site import STREAMS, Launch
+from ..site.layout import STREAMS, Launch
 from . import netfs
 
 

@@ -10,7 +10,7 @@ import stat
 import time
 
 from .. import files
-from ..member import Member
+from ..site.member import Member
 from ..storage.layout import make_parents
 from . import repository
 

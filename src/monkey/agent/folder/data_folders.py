@@ -13,7 +13,7 @@ import stat
 from typing import Callable, ContextManager
 
 from .. import files
-from ..member import Member
+from ..site.member import Member
 from ..storage import trees
 from ..storage.layout import make_folder, make_parents
 from ..storage.listing import Listing, Stamp, pruned, stamp_of

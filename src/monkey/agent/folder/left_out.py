@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 
-from ..order import Order
+from ..site.order import Order
 
 _MISSING = re.compile(
     r"no such|not ?found|not exist|n't exist|(?:can ?not|can't|could ?not|couldn't|unable to|failed to) "

@@ -12,8 +12,8 @@ from .. import files
 from ..storage.listing import Listing, insert, list_folder, stamps
 
 if TYPE_CHECKING:
-    from ..member import Member
-    from ..order import Order
+    from ..site.member import Member
+    from ..site.order import Order
 
 FOLDER = "libraries"
 LINK_TREE = "__editable__."  # how the name begins of the folder that setuptools' strict mode fills with links

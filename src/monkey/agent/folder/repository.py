@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..order import Order
+from ..site.order import Order
 from ..storage import layout
 from ..storage.store import Store
 

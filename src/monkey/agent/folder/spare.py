@@ -6,7 +6,7 @@ import os
 import stat
 
 from .. import files
-from ..member import Member
+from ..site.member import Member
 from ..storage.listing import stamp_of
 from ..storage.manifest import FILE, FOLDER
 from ..storage.snapshot import StatCache

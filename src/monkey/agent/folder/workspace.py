@@ -14,8 +14,8 @@ from ..caches.datasets import Datasets
 from ..checkpoints import restoring
 from ..checkpoints.contents import RESERVED, Entries
 from ..checkpoints.restoring import Restored
-from ..member import Member
-from ..order import Cause
+from ..site.member import Member
+from ..site.order import Cause
 from ..storage import trees
 from ..storage.layout import lay_out, make_parents
 from ..storage.listing import (

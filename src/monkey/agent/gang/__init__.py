@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from typing import Callable
 
-from ..member import Member
+from ..site.member import Member
+from .connection import Tether
 from .leader import Leader
 from .peer import Peer
-from .tether import Tether
 
 
 def tether_for(member: Member, wake: Callable[[], None]) -> Tether:

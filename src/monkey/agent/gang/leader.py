@@ -9,10 +9,10 @@ import time
 from typing import Any, Callable
 
 from .. import files
-from ..member import Member
-from ..order import Cause
+from ..site.member import Member
+from ..site.order import Cause
 from . import network
-from .tether import Tether, patience
+from .connection import Tether, patience
 
 _FAILURES = (Cause.EXITED, Cause.BROKEN, Cause.OUT_OF_MEMORY)
 _OF_THE_WHOLE = (Cause.STOPPED, Cause.CANCELLED, Cause.BUDGET, Cause.TIMEOUT, Cause.TIME_LIMIT)

@@ -9,10 +9,10 @@ from typing import Any, Callable
 
 from .. import files
 from ..filesystems import netfs
-from ..order import Cause, Order, Unprepared
-from ..site import Launch
+from ..site.layout import Launch
+from ..site.order import Cause, Order, Unprepared
 from . import network
-from .tether import Absent, Tether, patience
+from .connection import Absent, Tether, patience
 
 _DIALLING = 60.0
 

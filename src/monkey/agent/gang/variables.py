@@ -6,8 +6,8 @@ import json
 import os
 from typing import Any
 
-from ..order import Order
 from ..processes import BEST_SHELL
+from ..site.order import Order
 from . import network
 
 

@@ -8,7 +8,7 @@ import subprocess
 from typing import Any
 
 from .. import files
-from ..site import Site
+from ..site.layout import Site
 
 _TIMEOUT = 20
 _EMPTY_ARCHIVE = "\0" * 10240

@@ -9,7 +9,7 @@ import subprocess
 from typing import Any
 
 from .. import files
-from ..site import Site
+from ..site.layout import Site
 from . import gpu_holders
 from .gpu_holders import Process
 

@@ -8,7 +8,7 @@ import platform
 import shutil
 from typing import Any
 
-from ..site import Site
+from ..site.layout import Site
 from . import gpus
 
 

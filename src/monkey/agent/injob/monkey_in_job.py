@@ -21,7 +21,7 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from importlib import import_module
 
-    return getattr(import_module("monkey._errors"), name)
+    return getattr(import_module("monkey.common.errors"), name)
 
 
 def init(params: object = None, **more: object) -> None:

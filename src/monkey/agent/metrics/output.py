@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING, Callable, Iterator
 
 from .. import files
-from ..order import Order
+from ..site.order import Order
 from .batch import Batch
 from .multirun import Multirun
 

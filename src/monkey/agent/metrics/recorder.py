@@ -10,7 +10,7 @@ from typing import Iterable, Iterator
 
 from .. import files
 from ..filesystems.changes import Feed
-from ..member import Member
+from ..site.member import Member
 from ..storage.snapshot import StatCache
 from .batch import Batch
 from .logs import Log

@@ -7,7 +7,7 @@ import os
 from typing import Any, Callable
 
 from .. import files
-from ..member import Member
+from ..site.member import Member
 from .batch import PRINTED, UNNUMBERED, Batch, Place, outranks, read_lines, source_of
 from .names import covers
 from .params.declared import Declared

@@ -7,8 +7,8 @@ import re
 import time
 
 from .. import processes
-from ..member import Member
 from ..processes import Process
+from ..site.member import Member
 
 AT_ONCE = 1.0  # seconds; a command that ends sooner has only started its work, as `nohup train &` does
 _SERVERS = r"tensorboard|jupyter|mlflow (?:ui|server)|visdom|ssh-agent|gpg-agent|dbus-daemon|Xvfb|nvidia-smi|tail -[fF]"

@@ -14,7 +14,7 @@ import time
 from typing import Callable
 
 from .. import files, processes
-from ..member import Member
+from ..site.member import Member
 from . import background
 from .background import Background
 from .masking import Mask, StreamMask

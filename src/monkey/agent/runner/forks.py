@@ -12,8 +12,8 @@ import traceback
 from typing import Callable
 
 from ..folder.spare import Spare
-from ..order import Order
-from ..site import Launch, Site
+from ..site.layout import Launch, Site
+from ..site.order import Order
 from ..wire import Refused
 from . import limits
 from .runner import Runner

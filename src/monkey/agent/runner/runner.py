@@ -17,21 +17,21 @@ from ..checkpoints import models
 from ..checkpoints.checkpointer import Checkpointer
 from ..checkpoints.progress import Progress
 from ..checkpoints.saver import Saver
-from ..cloud import lease
+from ..cloud import heartbeat
 from ..filesystems import written
 from ..folder import left_out
 from ..folder.spare import Spare
 from ..folder.workspace import Workspace
-from ..gang.tether import Absent, Tether
+from ..gang.connection import Absent, Tether
 from ..gang.variables import ray_command
 from ..hardware import gpus
-from ..member import Member
 from ..metrics.recorder import Recorder
-from ..order import Cause, Order, OutOfSpace, Unfit, Unprepared
-from ..record import Record
-from ..site import Launch
+from ..site.layout import Launch
+from ..site.member import Member
+from ..site.order import Cause, Order, OutOfSpace, Unfit, Unprepared
+from ..site.record import Record
 from ..storage.manifest import BadManifest
-from . import error_line, harvest, runtime
+from . import collect, error_line, runtime
 from .command import Command, signal_of
 from .usage import Sampler
 
@@ -130,7 +130,7 @@ class Runner:
         self.command.on_output = self.recorder.hear
 
     def run(self) -> None:
-        courier = lease.courier_for(self.member)
+        courier = heartbeat.courier_for(self.member)
         with contextlib.ExitStack() as held:
             if "ending" in self.member.record.facts:
                 self.command.stop(0)
@@ -138,7 +138,7 @@ class Runner:
             else:
                 self.tether = gang.tether_for(self.member, _wake_main_thread) if self.order.gang else None
                 ending = self._prepare_and_start(held) or self._supervise(courier is not None)
-                self._record_ending(lease.explained(self.launch, self._explained(ending)))
+                self._record_ending(heartbeat.explained(self.launch, self._explained(ending)))
                 if ending["cause"] == Cause.EXITED:
                     self.command.name_leftovers()
                 self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
@@ -376,7 +376,7 @@ class Runner:
         return results
 
     def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
-        return harvest.collect(self.workspace, self.recorder, self._conclude, store_lock)
+        return collect.collect(self.workspace, self.recorder, self._conclude, store_lock)
 
     def _conclude(self) -> Saver | None:
         has_run = "leader" in self.member.record.facts and os.path.isdir(self.member.project)

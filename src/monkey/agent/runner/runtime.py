@@ -14,9 +14,10 @@ import sys
 import urllib.parse
 from typing import Any, Iterable
 
-from .. import conda_meta, files
+from .. import files
+from ..environments import conda_meta
 from ..folder.libraries import is_within
-from ..member import Member
+from ..site.member import Member
 
 VERSION = 1
 

@@ -15,8 +15,8 @@ from typing import Mapping
 
 from .. import files
 from ..injob.monkey_threads import NEWS, USERS_CHOICE, share
-from ..member import Member
-from ..order import Order
+from ..site.member import Member
+from ..site.order import Order
 
 # MKL, OpenBLAS, BLIS and NumExpr follow OpenMP's. Their own variables would outrank a command's OMP_NUM_THREADS=4.
 _POOLS = (

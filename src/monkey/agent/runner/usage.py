@@ -12,7 +12,7 @@ from typing import IO, Any, Callable
 
 from .. import processes
 from ..hardware import gpus
-from ..member import Member
+from ..site.member import Member
 
 VERSION = 1
 _QUICKEST, _SLOWEST = 2.0, 30.0  # seconds between samples, which grow further apart as the job goes on

@@ -5,8 +5,8 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from monkey._errors import UsageError
-from monkey._frozen import frozen
+from monkey.common.errors import UsageError
+from monkey.common.frozen import frozen
 
 if TYPE_CHECKING:
     from monkey.client.submit.options import Options

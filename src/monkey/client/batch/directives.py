@@ -3,9 +3,9 @@
 import re
 import shlex
 
-from monkey._errors import UsageError
 from monkey.client.batch import directive_lines
-from monkey.spec.slurm import Sbatch
+from monkey.common.errors import UsageError
+from monkey.spec.job.slurm import Sbatch
 
 _SHORT = {
     "A": "account", "a": "array", "B": "extra-node-info", "b": "begin", "C": "constraint", "c": "cpus-per-task",

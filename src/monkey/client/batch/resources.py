@@ -3,9 +3,10 @@
 import math
 import re
 
-from monkey._frozen import frozen
 from monkey.client.batch import Array
-from monkey.spec import slurm, space
+from monkey.common.frozen import frozen
+from monkey.spec.job import slurm
+from monkey.spec.sweeps import space
 
 
 @frozen()

@@ -10,15 +10,15 @@ import shlex
 import signal
 from dataclasses import replace
 
-from monkey._errors import UsageError
 from monkey.client.batch import ARRAY_PARAM, Array, Expanded, directives, resources
-from monkey.client.flags import words as as_words
 from monkey.client.project.root import find_project
 from monkey.client.submit import own_environment
+from monkey.client.submit.flags import words as as_words
 from monkey.client.submit.options import Options
 from monkey.client.submit.slurm_flags import sbatch_of
-from monkey.spec import slurm
-from monkey.spec.slurm import BatchScript, Sbatch
+from monkey.common.errors import UsageError
+from monkey.spec.job import slurm
+from monkey.spec.job.slurm import BatchScript, Sbatch
 
 # These are about the sbatch command itself, or are how Monkey runs every job.
 _NEEDLESS = ("parsable", "quiet", "verbose", "ignore-pbs", "open-mode", "get-user-env")

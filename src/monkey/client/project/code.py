@@ -5,14 +5,14 @@ import stat
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from monkey._errors import UsageError
 from monkey.agent.storage.listing import Listing, Stamp, insert, is_environment, is_storable, stamp_of
 from monkey.agent.storage.manifest import check_depth
 from monkey.client.project import git
 from monkey.client.project.ignored import PLACEHOLDERS
 from monkey.client.project.ignores import Rule, is_ignored, job_file_rule, read_gitignore
 from monkey.client.project.keys import is_dotenv
-from monkey.spec.job import Code
+from monkey.common.errors import UsageError
+from monkey.spec.job.config import Code
 
 _NEVER = {".git", "monkey-output", "__pycache__"}
 

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Mapping
 from typing import Any
 
-from monkey._answers import Answers
-from monkey._home import Home
 from monkey.agent.folder import parents
 from monkey.agent.storage.listing import Listing, insert, is_environment, list_folder, stamp_of
 from monkey.client.project import ignored
 from monkey.client.project.code import CodeListing
 from monkey.client.project.keys import Keys, is_dotenv
 from monkey.client.project.private_files import ENV, NAMED, SETTINGS, PrivateFiles
-from monkey.client.voice import Voice, some
-from monkey.spec.submission import Extras
+from monkey.client.reporter import Voice, some
+from monkey.common.answers import Answers
+from monkey.common.home import Home
+from monkey.spec.job.submission import Extras
 
 _LARGEST_NAMED = 256 << 20  # A named file is copied for each job up to here, since the job may write to it.
 _MOST_RECORDED = 200
@@ -192,7 +192,7 @@ class Contents:
         return bool(self._keys.take_out({name: stamp_of(os.stat(self._full(path)))}, f"{folder}/"))
 
     def _holds_keys(self, path: str) -> bool:
-        from monkey.spec.private_files import keys_in
+        from monkey.spec.job.private_files import keys_in
 
         return b"\0" not in (content := self.private.read(path) or b"") and bool(keys_in(content))
 

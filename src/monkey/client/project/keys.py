@@ -6,10 +6,10 @@ import os
 import re
 import stat
 
-from monkey._home import Home
 from monkey.agent import files
 from monkey.agent.storage.listing import Listing, Stamp, stamp_of
-from monkey.client import caches
+from monkey.client.project import caches
+from monkey.common.home import Home
 
 _VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE")
 _USUAL = ("~/.aws/credentials", "~/.config/gcloud/application_default_credentials.json")
@@ -108,7 +108,7 @@ class Keys:
 
     def is_env(self, path: str) -> bool:
         """Whether it is a `.env`, by its name or its content. A cloud's own credentials file is not."""
-        from monkey.spec.private_files import is_list_of_keys
+        from monkey.spec.job.private_files import is_list_of_keys
 
         name, full = os.path.basename(path), f"{self._root}/{path}"
         return is_dotenv(name) or (os.path.isfile(full) and is_list_of_keys(name, _plain(_read(full))))
@@ -135,7 +135,7 @@ def _paths(home: Home) -> list[str]:
         paths += [*_USUAL, *(environ[name] for name in _VARIABLES if name in environ)]
     with contextlib.suppress(FileNotFoundError), open(home.providers_file, "rb") as file:
         if b"credentials" in file.read().replace(b"\0", b""):  # parsing it would slow everyone else's submits
-            from monkey.spec.providers_file import load_providers
+            from monkey.spec.providers.providers_file import load_providers
 
             paths += filter(None, (each.options.get("credentials") for each in load_providers(home.providers_file)))
     return paths

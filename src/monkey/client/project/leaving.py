@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from monkey._answers import Answers
-from monkey.client.connection import Client
-from monkey.client.voice import Voice, some
+from monkey.client.connection.client import Client
+from monkey.client.reporter import Voice, some
+from monkey.common.answers import Answers
 
 _WHY = {"env": "may hold keys", "settings": "is ignored by git"}
 

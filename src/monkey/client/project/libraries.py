@@ -8,19 +8,19 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 
 import monkey
-from monkey._home import Home
 from monkey.agent.folder.libraries import is_within, read_text
 from monkey.agent.storage.listing import Listing, insert, is_environment, stamp_of, stamps
 from monkey.agent.storage.store import Writer
-from monkey.client.caches import Cache
 from monkey.client.project import editable, git
+from monkey.client.project.caches import Cache
 from monkey.client.project.code import find, list_code
 from monkey.client.project.keys import Keys
 from monkey.client.project.path_dependencies import path_dependencies, workspace_of
 from monkey.client.project.snapshots import snapshot
-from monkey.spec.job import Code, Run
-from monkey.spec.libraries import Libraries, Search
-from monkey.spec.submission import Environment
+from monkey.common.home import Home
+from monkey.spec.job.config import Code, Run
+from monkey.spec.job.libraries import Libraries, Search
+from monkey.spec.job.submission import Environment
 
 _MONKEY = os.path.dirname(os.path.dirname(os.path.realpath(monkey.__file__)))
 _MODULES = (".py", ".so")

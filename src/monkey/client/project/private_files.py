@@ -3,8 +3,8 @@
 import contextlib
 import os
 
-from monkey._answers import Answers
 from monkey.client.project.ignored import LARGEST_SETTINGS, MOST_SETTINGS
+from monkey.common.answers import Answers
 
 ENV, SETTINGS = "env", "settings"  # topics of `Answers`
 NAMED = "named"  # A settings file that the command names needs no answer.

@@ -4,23 +4,23 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from monkey._errors import UsageError
-from monkey._home import Home
 from monkey.agent.storage.listing import Listing, insert, listed_size, stamps
 from monkey.agent.storage.store import Writer
-from monkey.client.caches import Cache
 from monkey.client.project import git
+from monkey.client.project.caches import Cache
 from monkey.client.project.code import find, list_code, list_home
 from monkey.client.project.contents import Contents
 from monkey.client.project.keys import Keys
 from monkey.client.project.libraries import LibraryListings
 from monkey.client.project.root import Project
 from monkey.client.project.snapshots import snapshot
-from monkey.client.voice import Voice
-from monkey.spec.job import Code, JobFile
-from monkey.spec.libraries import Search
-from monkey.spec.submission import Environment, LatestCode
-from monkey.spec.units import format_size
+from monkey.client.reporter import Voice
+from monkey.common.errors import UsageError
+from monkey.common.home import Home
+from monkey.common.units import format_size
+from monkey.spec.job.config import Code, JobFile
+from monkey.spec.job.libraries import Search
+from monkey.spec.job.submission import Environment, LatestCode
 
 LARGE_CODE = 1 << 30
 

@@ -143,7 +143,7 @@ class _Repository:
         self._refs |= {f"refs/replace/{digest}": empty for digest in digests.values() if digest not in self._objects}
 
     def _has_lost_a_key(self, path: str, committed: bytes) -> bool:
-        from monkey.spec.private_files import keys_in
+        from monkey.spec.job.private_files import keys_in
 
         if not (keys := keys_in(committed)) or not os.path.isfile(full := f"{self._source}/{path}"):
             return bool(keys) or is_key(committed)

@@ -7,12 +7,12 @@ import pwd
 from collections.abc import Iterator
 
 from monkey import __version__, spec
-from monkey._errors import UsageError
-from monkey._frozen import frozen
-from monkey._home import Home
 from monkey.agent import files
 from monkey.agent.storage import manifest
-from monkey.spec.job import JobFile
+from monkey.common.errors import UsageError
+from monkey.common.frozen import frozen
+from monkey.common.home import Home
+from monkey.spec.job.config import JobFile
 
 
 @frozen()
@@ -43,14 +43,14 @@ def _parse(path: str, content: bytes) -> JobFile:
     """Remembered, on disk too: importing a YAML parser would be a sixth of the time of a submit."""
     import pickle
 
-    reader = os.stat(os.path.join(os.path.dirname(spec.__file__), "job_file.py"))
+    reader = os.stat(os.path.join(os.path.dirname(spec.__file__), "job", "job_file.py"))
     key = (content, __version__, reader.st_mtime_ns, [*JobFile.__annotations__])
     cache = Home.default().join("cache", manifest.digest_of(os.fsencode(path))[:24])
     with contextlib.suppress(Exception), open(cache, "rb") as file:
         known, settings = pickle.load(file)
         if known == key and isinstance(settings, JobFile):
             return settings
-    from monkey.spec.job_file import load_job_file
+    from monkey.spec.job.job_file import load_job_file
 
     settings = load_job_file(path)
     with contextlib.suppress(OSError), open(path, "rb") as file:

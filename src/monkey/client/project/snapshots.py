@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from monkey._errors import UsageError
-from monkey._home import Home
 from monkey.agent.storage import manifest
 from monkey.agent.storage.listing import Listing, stamps
 from monkey.agent.storage.snapshot import Progress, take_snapshot
 from monkey.agent.storage.store import Writer
-from monkey.client.caches import Cache
+from monkey.client.project.caches import Cache
 from monkey.client.project.keys import Keys
+from monkey.common.errors import UsageError
+from monkey.common.home import Home
 
 # A dataset is searched for keys by content only where someone might drop one, since that reads each file twice.
 _KEYS_DEPTH, _KEYS_AMONG = 3, 200

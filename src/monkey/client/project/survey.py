@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from monkey._errors import UsageError
 from monkey.agent.storage import manifest
 from monkey.agent.storage.listing import Stamp, stamp_names, stamp_of
 from monkey.agent.storage.snapshot import link_target
+from monkey.common.errors import UsageError
 
 Folder = dict[str, "Part"]  # by `manifest.part_of`, or under "" if it is not split
 UNSETTLED = -1  # a mark that no stamp has, since no hash is -1

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from monkey._answers import Answers
-from monkey.client.connection import Client
+from monkey.client.connection.client import Client
+from monkey.client.reporter import Voice
 from monkey.client.submit import frameworks
-from monkey.client.voice import Voice
-from monkey.spec.gpu_rules import ALL, VISIBLE, GpuRules, visible_devices
-from monkey.spec.submission import JobSpec
-from monkey.spec.units import plural
+from monkey.common.answers import Answers
+from monkey.common.units import plural
+from monkey.spec.job.gpu_rules import ALL, VISIBLE, GpuRules, visible_devices
+from monkey.spec.job.submission import JobSpec
 
 if TYPE_CHECKING:
     from monkey.client.submit.inputs import Inputs
@@ -62,7 +62,7 @@ class _Decision:
     def _bound_in_command(self) -> str | None:
         if not any(f"{VISIBLE}=" in word for word in self.command):
             return None
-        from monkey.spec import gpu_command
+        from monkey.spec.job import gpu_command
 
         if (bound := gpu_command.bound_in(self.command)) is None:
             self._tell(
@@ -109,7 +109,7 @@ class _Decision:
         return bool(answer)
 
     def _given(self, cause: str, typed: str | None) -> int | None:
-        from monkey.spec import gpu_command
+        from monkey.spec.job import gpu_command
 
         offer = self.offer
         launcher, count = gpu_command.launched(self.command) or ("", max(1, len(visible_devices(typed or ""))))

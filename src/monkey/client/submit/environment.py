@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Sequence
 
-from monkey._errors import UsageError
-from monkey.spec.job import EnvType, Run
-from monkey.spec.submission import Environment
+from monkey.common.errors import UsageError
+from monkey.spec.job.config import EnvType, Run
+from monkey.spec.job.submission import Environment
 
 _CANDIDATES: dict[EnvType | None, tuple[str, ...]] = {
     None: ("uv.lock", "requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml"),

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Mapping
 
-from monkey._errors import UsageError
-from monkey.client.flags import Words, words
+from monkey.client.submit.flags import Words, words
+from monkey.common.errors import UsageError
 
 
 def mounts(given: Words | Mapping[str, object]) -> list[tuple[str, str]]:

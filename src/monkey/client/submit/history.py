@@ -4,19 +4,19 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from monkey._errors import MonkeyError, UsageError
 from monkey.agent import files
 from monkey.agent.storage.layout import lay_out
 from monkey.agent.storage.manifest import BadManifest
 from monkey.agent.storage.store import Store
-from monkey.client.connection import Client
-from monkey.client.flags import Words, provider_names
+from monkey.client.connection.client import Client
+from monkey.client.connection.stores import at_the_core, bring, kept
 from monkey.client.project import leaving
-from monkey.client.stores import at_the_core, bring, kept
+from monkey.client.reporter import Voice
+from monkey.client.submit.flags import Words, provider_names
 from monkey.client.submit.inputs import code_as_it_is_now
 from monkey.client.submit.options import Options, revision_of
 from monkey.client.submit.submitter import as_command
-from monkey.client.voice import Voice
+from monkey.common.errors import MonkeyError, UsageError
 
 
 def retry(

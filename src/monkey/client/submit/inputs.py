@@ -8,27 +8,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from monkey._errors import MonkeyError, UsageError
-from monkey._home import Home
 from monkey.agent import files
 from monkey.agent.runner import limits
 from monkey.agent.storage.listing import Listing, list_folder, list_paths, listed_size, stamps
 from monkey.agent.storage.manifest import EMPTY
 from monkey.agent.storage.store import Store
-from monkey.client.connection import Client
-from monkey.client.flags import provider_names, words
+from monkey.client.connection.client import Client
 from monkey.client.project.code import find
 from monkey.client.project.libraries import search_of
 from monkey.client.project.mentions import mentioned
 from monkey.client.project.project_code import ProjectCode, inside
 from monkey.client.project.root import Project, find_project
 from monkey.client.project.snapshots import snapshot, snapshot_data
+from monkey.client.reporter import Voice, some
 from monkey.client.submit import environment, existing
+from monkey.client.submit.flags import provider_names, words
 from monkey.client.submit.options import Options, apply, cluster_of, included_paths
 from monkey.client.submit.slurm_flags import sbatch_of
-from monkey.client.voice import Voice, some
-from monkey.spec.libraries import Search
-from monkey.spec.submission import JobOutput, JobSpec, LatestCode
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.home import Home
+from monkey.spec.job.libraries import Search
+from monkey.spec.job.submission import JobOutput, JobSpec, LatestCode
 
 _FULL_PATH = re.compile(r"""(?<![\w./~}-])/[^\s"':;,|&<>()]+""")
 _OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")

@@ -5,17 +5,18 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
 
-from monkey._errors import UsageError
-from monkey._frozen import frozen
-from monkey.client.flags import Words, parsed, provider_names, words
 from monkey.client.project.root import Project
 from monkey.client.submit import existing
+from monkey.client.submit.flags import Words, parsed, provider_names, words
 from monkey.client.submit.slurm_flags import sbatch_of
-from monkey.spec import slurm, units
-from monkey.spec.cloud import Cluster
-from monkey.spec.job import Data, JobFile, Metrics, Resources, Resume, Run, checked_pattern, resume_words
-from monkey.spec.paths import check_overlaps, project_path
-from monkey.spec.submission import Revision
+from monkey.common import units
+from monkey.common.errors import UsageError
+from monkey.common.frozen import frozen
+from monkey.spec.job import slurm
+from monkey.spec.job.cloud import Cluster
+from monkey.spec.job.config import Data, JobFile, Metrics, Resources, Resume, Run, checked_pattern, resume_words
+from monkey.spec.job.paths import check_overlaps, project_path
+from monkey.spec.job.submission import Revision
 
 _LARGEST = 10**9
 
@@ -162,7 +163,7 @@ def included_paths(options: Options, project: Project) -> list[str]:
 def cluster_of(options: Options, project: Project, settings: JobFile) -> Cluster | None:
     if not (options.cluster or settings.cluster):
         return None
-    from monkey.client.clusters import for_job
+    from monkey.client.machines.clusters import for_job
 
     return for_job(str(options.cluster or settings.cluster), "" if options.cluster else project.root)
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from monkey._errors import UsageError
-from monkey.client.flags import parsed, words
-from monkey.spec import slurm
+from monkey.client.submit.flags import parsed, words
+from monkey.common.errors import UsageError
+from monkey.spec.job import slurm
 
 if TYPE_CHECKING:
     from monkey.client.submit.options import Options

@@ -6,17 +6,17 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from monkey._errors import UsageError
 from monkey.agent import files
 from monkey.agent.storage.store import Store
 from monkey.client import batch
-from monkey.client.connection import Client
+from monkey.client.connection.client import Client
+from monkey.client.connection.stores import at_the_core, kept
 from monkey.client.project import leaving
-from monkey.client.stores import at_the_core, kept
+from monkey.client.reporter import Voice
 from monkey.client.submit import default_gpu
 from monkey.client.submit.inputs import Inputs, reading
 from monkey.client.submit.options import Options
-from monkey.client.voice import Voice
+from monkey.common.errors import UsageError
 
 
 def as_command(command: str | Sequence[object]) -> list[str]:

@@ -6,13 +6,13 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
-from monkey._errors import UsageError
 from monkey.client.batch import ARRAY_PARAM
+from monkey.client.reporter import Voice
 from monkey.client.submit.options import Options, checked_budget
 from monkey.client.submit.submitter import Submitter, as_command
-from monkey.client.voice import Voice
-from monkey.spec import space, template
-from monkey.spec.sweep import Axis, Goal, Plan, Point, Pruner
+from monkey.common.errors import UsageError
+from monkey.spec.sweeps import space, template
+from monkey.spec.sweeps.plan import Axis, Goal, Plan, Point, Pruner
 
 _MOST_SEARCHED = 1000
 _TRUE, _FALSE = {"true", "yes", "on", "1"}, {"false", "no", "off", "0", ""}
@@ -88,7 +88,7 @@ def _rows(
     if points is None:
         return [{}]
     if isinstance(points, str | os.PathLike):
-        from monkey.spec.points_file import load_points
+        from monkey.spec.sweeps.points_file import load_points
 
         return load_points(os.fspath(points), switches)
     rows = [{space.check_name(name): str(value) for name, value in point.items()} for point in points]

@@ -4,8 +4,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 
 from monkey import __version__
-from monkey._errors import Forbidden, MonkeyError, UsageError
 from monkey.agent import files
+from monkey.common.errors import Forbidden, MonkeyError, UsageError
 from monkey.core.api import (
     clouds,
     clusters,
@@ -22,8 +22,8 @@ from monkey.core.api import (
     viewers,
 )
 from monkey.core.api.common import answer, core_of
-from monkey.core.core import Core
-from monkey.core.db.line import Unreachable
+from monkey.core.app import Core
+from monkey.core.store.db.line import Unreachable
 from monkey.providers.contract import Trouble
 
 EXPLAINED = (MonkeyError, Trouble, OSError, RequestValidationError)

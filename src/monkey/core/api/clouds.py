@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import or_, select
 
-from monkey._errors import MonkeyError, UsageError
-from monkey.core import views
+from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.api.common import LONGEST_WAIT, answer, core_of
-from monkey.core.core import Core
-from monkey.core.db.schema import jobs, launches
-from monkey.providers.connection import in_thread
-from monkey.spec.cloud import TYPES, Wish
-from monkey.spec.job import Resources
-from monkey.spec.provider import ProviderSpec
-from monkey.spec.value import suggest
+from monkey.core.app import Core
+from monkey.core.results import views
+from monkey.core.store.db.schema import jobs, launches
+from monkey.providers.transport.connection import in_thread
+from monkey.spec.job.cloud import TYPES, Wish
+from monkey.spec.job.config import Resources
+from monkey.spec.providers.provider import ProviderSpec
+from monkey.spec.yaml.value import suggest
 
 if TYPE_CHECKING:
     from monkey.providers.cloud.access import Access
@@ -92,15 +92,15 @@ async def results(request: Request, name: str) -> Response:
 
 @router.post("/clouds/{name}/take-down")
 async def take_down(request: Request, name: str, body: Removal) -> Response:
-    from monkey.providers.cloud import upkeep
+    from monkey.providers.cloud import maintenance
 
-    return answer(await upkeep.take_down(cloud_named(core_of(request), name), bucket=body.results))
+    return answer(await maintenance.take_down(cloud_named(core_of(request), name), bucket=body.results))
 
 
 @router.post("/instances")
 async def create(request: Request, body: Purchase) -> Response:
     """Answers when the machine is up, or else after a while with what it waits for. Then ask again."""
-    from monkey.providers.cloud import by_hand
+    from monkey.providers.cloud.instances import by_hand
 
     core = core_of(request)
     cloud = cloud_named(core, body.provider)
@@ -116,7 +116,7 @@ async def create(request: Request, body: Purchase) -> Response:
 @router.post("/instances/delete")
 async def delete(request: Request, body: Deletion) -> Response:
     """Answers with those that are not gone yet."""
-    from monkey.providers.cloud import by_hand
+    from monkey.providers.cloud.instances import by_hand
 
     core = core_of(request)
     core.registry.reload()

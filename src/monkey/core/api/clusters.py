@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from fastapi import APIRouter, Request, Response
 
-from monkey._errors import MonkeyError, UsageError
-from monkey.core import views
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.units import format_money, plural
 from monkey.core.api.clouds import cloud_named
 from monkey.core.api.common import LONGEST_WAIT, answer, caller_of, core_of, for_everyone
-from monkey.core.core import Core
-from monkey.core.model import FINAL
-from monkey.spec.cloud import Cluster
-from monkey.spec.units import format_money, plural
+from monkey.core.app import Core
+from monkey.core.jobs.model import FINAL
+from monkey.core.results import views
+from monkey.spec.job.cloud import Cluster
 
 if TYPE_CHECKING:
     from monkey.providers.cloud.provider import CloudProvider

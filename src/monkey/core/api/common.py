@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from fastapi import Request, Response
 from pydantic import Field
 
-from monkey.core.core import Core
-from monkey.core.team import Caller
+from monkey.core.app import Core
+from monkey.core.auth.team import Caller
 
 if TYPE_CHECKING:
-    from monkey.core.api.listener import Listener
+    from monkey.core.daemon.tls_listener import Listener
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])

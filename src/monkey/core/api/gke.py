@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from fastapi import APIRouter, Request, Response
 
-from monkey._errors import MonkeyError
+from monkey.common.errors import MonkeyError
 from monkey.core.api.clouds import Draft
 from monkey.core.api.common import answer, core_of, for_everyone
-from monkey.core.core import Core
+from monkey.core.app import Core
 from monkey.providers import kubernetes
-from monkey.providers.connection import in_thread
 from monkey.providers.contract import Trouble
-from monkey.spec.gke import Layout
-from monkey.spec.provider import ProviderSpec
+from monkey.providers.transport.connection import in_thread
+from monkey.spec.providers.gke import Layout
+from monkey.spec.providers.provider import ProviderSpec
 
 if TYPE_CHECKING:
-    from monkey.providers.gcp.gke import Gke
+    from monkey.providers.cloud.gcp.gke import Gke
 
 router = APIRouter(prefix="/v1/gke")
 

@@ -6,11 +6,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from monkey.core import cleanup, control, rights, views, waiting
 from monkey.core.api.common import LONGEST_WAIT, answer, caller_of, core_of, for_everyone
 from monkey.core.api.submission import Submission, accept
-from monkey.core.control import Action
-from monkey.core.model import State
+from monkey.core.auth import rights
+from monkey.core.jobs.model import State
+from monkey.core.results import views
+from monkey.core.services import cleanup, control, waiting
+from monkey.core.services.control import Action
 
 router = APIRouter(prefix="/v1")
 

@@ -5,14 +5,15 @@ import socket
 
 from fastapi import APIRouter, Request, Response
 
-from monkey._errors import Forbidden, MonkeyError
 from monkey.agent import wire
 from monkey.agent.storage import transfer
-from monkey.core import rights, shells
+from monkey.common.errors import Forbidden, MonkeyError
 from monkey.core.api import machines, ray
 from monkey.core.api.common import caller_of, core_of, for_everyone
 from monkey.core.api.duplex import Duplex
-from monkey.core.dashboard import dashboard_of
+from monkey.core.auth import rights
+from monkey.core.daemon.dashboard import dashboard_of
+from monkey.core.services import shells
 
 router = APIRouter(prefix="/v1/lines")
 

@@ -7,19 +7,20 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
 
-from monkey._errors import Forbidden, MonkeyError, UsageError
-from monkey.agent.site import Site
-from monkey.core import rights
+from monkey.agent.site.layout import Site
+from monkey.common.errors import Forbidden, MonkeyError, UsageError
 from monkey.core.api.common import answer, caller_of, core_of, for_everyone
-from monkey.core.core import Core
-from monkey.core.model import FINAL, Job
-from monkey.core.team import Caller
-from monkey.providers import bundle, kubernetes
+from monkey.core.app import Core
+from monkey.core.auth import rights
+from monkey.core.auth.team import Caller
+from monkey.core.jobs.model import FINAL, Job
+from monkey.providers import kubernetes
 from monkey.providers.contract import Provider
-from monkey.providers.openssh import OpenSsh
-from monkey.spec.cloud import HEAD
-from monkey.spec.provider import ProviderSpec
-from monkey.spec.value import suggest
+from monkey.providers.transport import bundle
+from monkey.providers.transport.openssh import OpenSsh
+from monkey.spec.job.cloud import HEAD
+from monkey.spec.providers.provider import ProviderSpec
+from monkey.spec.yaml.value import suggest
 
 router = APIRouter(prefix="/v1")
 

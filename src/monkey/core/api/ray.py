@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Request, Response
 
-from monkey._errors import MonkeyError, UsageError
-from monkey.agent.site import Site
-from monkey.core import rights
+from monkey.agent.site.layout import Site
+from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.api.common import Port, answer, caller_of, core_of, for_everyone
-from monkey.core.core import Core
-from monkey.core.model import Job
+from monkey.core.app import Core
+from monkey.core.auth import rights
+from monkey.core.jobs.model import Job
 from monkey.providers.contract import Trouble
-from monkey.providers.tunnel import Tunnel
+from monkey.providers.transport.tunnel import Tunnel
 
 router = APIRouter(prefix="/v1")
 

@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from monkey._errors import UsageError
-from monkey.core import outputs, streams
+from monkey.common.errors import UsageError
 from monkey.core.api.common import LONGEST_WAIT, answer, core_of, for_everyone
+from monkey.core.results import outputs, streams
 from monkey.providers.contract import Trouble
 
 router = APIRouter(prefix="/v1")

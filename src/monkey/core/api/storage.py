@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from monkey.core import disk_use
 from monkey.core.api.common import answer, core_of
+from monkey.core.services import disk_use
 
 router = APIRouter(prefix="/v1")
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from monkey.core import admission, bounds, views
-from monkey.core.core import Core
-from monkey.core.team import Caller
-from monkey.core.vault import Confidential
-from monkey.spec.submission import JobSpec
+from monkey.core.app import Core
+from monkey.core.auth.team import Caller
+from monkey.core.results import views
+from monkey.core.services import admission, bounds
+from monkey.core.store.secrets import Confidential
+from monkey.spec.job.submission import JobSpec
 
 
 @dataclass

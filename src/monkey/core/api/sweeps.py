@@ -7,13 +7,14 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from monkey.agent.metrics.names import stand_in_for
-from monkey.core import admission, bounds, comparison, control, curves, reruns, views
 from monkey.core.api.common import answer, caller_of, core_of, for_everyone
 from monkey.core.api.submission import Submission
-from monkey.core.db.schema import jobs, sweeps
+from monkey.core.results import comparison, curves, views
+from monkey.core.services import admission, bounds, control, reruns
+from monkey.core.store.db.schema import jobs, sweeps
 from monkey.core.sweeps.views import full_sweep_view, sweep_view
-from monkey.providers.connection import in_thread
-from monkey.spec.sweep import Plan, Point, is_sweep
+from monkey.providers.transport.connection import in_thread
+from monkey.spec.sweeps.plan import Plan, Point, is_sweep
 
 router = APIRouter(prefix="/v1")
 
@@ -121,7 +122,7 @@ async def get_curves(
 @router.get("/difference")
 @for_everyone
 async def difference(request: Request, first: str, second: str) -> Response:
-    from monkey.core.difference import between
+    from monkey.core.results.difference import between
 
     core = core_of(request)
     a, b = (reruns.inputs_of(core, core.engine.resolve(each)) for each in (first, second))

@@ -9,13 +9,16 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from monkey import __version__
-from monkey._build import Build
-from monkey._errors import UsageError
-from monkey.core import admission, cleanup, rights, tenancy, views
+from monkey.common.build import Build
+from monkey.common.errors import UsageError
 from monkey.core.api.common import answer, caller_of, core_of, for_everyone, listener_of
-from monkey.core.core import Core
-from monkey.core.db.line import Unreachable
-from monkey.spec.value import suggest
+from monkey.core.app import Core
+from monkey.core.auth import rights
+from monkey.core.daemon import home_lock
+from monkey.core.results import views
+from monkey.core.services import admission, cleanup
+from monkey.core.store.db.line import Unreachable
+from monkey.spec.yaml.value import suggest
 
 router = APIRouter(prefix="/v1")
 
@@ -40,7 +43,7 @@ async def status(request: Request) -> Response:
     core = core_of(request)
     core.registry.reload()
     facts: dict[str, Any] = {"pid": os.getpid(), "version": __version__, "id": core.id, "database": core.db.line.name}
-    facts |= {"build": tenancy.BUILD.label, "extras": [name for name in _EXTRAS if name in sys.modules]}
+    facts |= {"build": home_lock.BUILD.label, "extras": [name for name in _EXTRAS if name in sys.modules]}
     try:
         facts["jobs"], trouble = core.db.counts(), core.engine.trouble
     except Unreachable as error:
@@ -66,7 +69,7 @@ async def stop(request: Request) -> Response:
 @router.post("/core/restart")
 async def restart(request: Request) -> Response:
     """As what is now installed in its place, and with the same pid. It does nothing if that is what runs."""
-    if Build.on_disk() != tenancy.BUILD:
+    if Build.on_disk() != home_lock.BUILD:
         request.app.state.front.restarts = True
         core_of(request).stopping.set()
     return answer({"pid": os.getpid()})

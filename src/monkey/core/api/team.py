@@ -5,9 +5,9 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from monkey._errors import UsageError
-from monkey.core import views
+from monkey.common.errors import UsageError
 from monkey.core.api.common import answer, core_of, listener_of
+from monkey.core.results import views
 
 router = APIRouter(prefix="/v1/team")
 

@@ -8,13 +8,14 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import select
 
-from monkey._errors import Forbidden, MonkeyError
-from monkey.agent.browse import event_files, survey
-from monkey.core import browse, control, curves
+from monkey.agent.server.browse import event_files, survey
+from monkey.common.errors import Forbidden, MonkeyError
 from monkey.core.api.common import Port, answer, caller_of, core_of, for_everyone
 from monkey.core.api.results import Offset
-from monkey.core.dashboard import dashboard_of
-from monkey.core.db.schema import jobs
+from monkey.core.daemon.dashboard import dashboard_of
+from monkey.core.results import browse, curves
+from monkey.core.services import control
+from monkey.core.store.db.schema import jobs
 from monkey.providers.contract import Trouble
 
 router = APIRouter(prefix="/v1")

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from monkey.core.db import rows
-from monkey.core.db.rows import Details
-from monkey.core.model import Job, Needs
-from monkey.spec import template
-from monkey.spec.params import command_params
-from monkey.spec.submission import JobSpec
-from monkey.spec.sweep import Plan, Point
+from monkey.core.jobs.model import Job, Needs
+from monkey.core.store.db import rows
+from monkey.core.store.db.rows import Details
+from monkey.spec.job.params import command_params
+from monkey.spec.job.submission import JobSpec
+from monkey.spec.sweeps import template
+from monkey.spec.sweeps.plan import Plan, Point
 
 
 @dataclass

@@ -9,9 +9,9 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from monkey.core.curves import Curve
-from monkey.spec.space import draw
-from monkey.spec.sweep import Axis, Plan, Point
+from monkey.core.results.curves import Curve
+from monkey.spec.sweeps.plan import Axis, Plan, Point
+from monkey.spec.sweeps.space import draw
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", module="optuna")

@@ -3,16 +3,16 @@
 import time
 from typing import TYPE_CHECKING
 
-from monkey._table import command_line
-from monkey.core import comparison
-from monkey.core.db.schema import jobs
-from monkey.core.model import State
+from monkey.common.tables import command_line
+from monkey.core.jobs.model import State
+from monkey.core.results import comparison
+from monkey.core.results.views import View, moment
+from monkey.core.store.db.schema import jobs
 from monkey.core.sweeps.model import Sweep
-from monkey.core.views import View, moment
-from monkey.spec import ranking
+from monkey.spec.sweeps import ranking
 
 if TYPE_CHECKING:
-    from monkey.core.core import Core
+    from monkey.core.app import Core
 
 
 def sweep_view(core: "Core", sweep: Sweep) -> View:

@@ -7,18 +7,21 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from monkey._errors import UsageError
 from monkey.agent import files
 from monkey.agent.storage.manifest import BadManifest
+from monkey.common.errors import UsageError
 from monkey.providers.cloud.backend import Account, Backend, Denied
-from monkey.providers.connection import in_thread
 from monkey.providers.contract import Context, Trouble
-from monkey.spec.cloud import VARIABLES
-from monkey.spec.provider import ProviderSpec
+from monkey.providers.transport.connection import in_thread
+from monkey.spec.job.cloud import VARIABLES
+from monkey.spec.providers.provider import ProviderSpec
 
 T = TypeVar("T")
 
-_BACKENDS = {"aws": "monkey.providers.aws.backend:AwsBackend", "gcp": "monkey.providers.gcp.backend:GcpBackend"}
+_BACKENDS = {
+    "aws": "monkey.providers.cloud.aws.backend:AwsBackend",
+    "gcp": "monkey.providers.cloud.gcp.backend:GcpBackend",
+}
 _PLACE = ("project", "region", "bucket")
 
 

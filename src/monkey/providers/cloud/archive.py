@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from monkey.agent.cloud import packs
-from monkey.agent.cloud.courier import SEGMENT, segment_name
+from monkey.agent.cloud.bucket_uploader import SEGMENT, segment_name
 from monkey.agent.cloud.packs import Index
 from monkey.agent.storage import manifest, outline, trees
 from monkey.agent.storage.manifest import FILE, FOLDER

@@ -7,7 +7,7 @@ import shlex
 from importlib.resources import files
 
 from monkey.providers.cloud import install
-from monkey.providers.cloud.book import Entry
+from monkey.providers.cloud.instances.store import Entry
 
 USER = "monkey"
 SITE = f"/home/{USER}/.monkey-site"

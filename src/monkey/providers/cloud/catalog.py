@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from monkey.agent import files
+from monkey.common.units import format_money, format_resources
 from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.backend import Offer
 from monkey.providers.contract import Trouble
-from monkey.spec.cloud import Wish
-from monkey.spec.job import Resources, is_gpu_of_type
-from monkey.spec.units import format_money, format_resources
-from monkey.spec.value import suggest
+from monkey.spec.job.cloud import Wish
+from monkey.spec.job.config import Resources, is_gpu_of_type
+from monkey.spec.yaml.value import suggest
 
 _FRESH, _RETRY = 3600, 20
 _LEAST_MEMORY = 1900 << 20  # the smallest types cannot install a Python package of any size

@@ -6,13 +6,14 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from monkey._errors import MonkeyError
-from monkey.providers.cloud import by_hand, seats
+from monkey.common.errors import MonkeyError
+from monkey.providers.cloud import seats
 from monkey.providers.cloud.backend import Offer
-from monkey.providers.cloud.book import Entry
-from monkey.providers.cloud.keeper import Keeper
+from monkey.providers.cloud.instances import by_hand
+from monkey.providers.cloud.instances.controller import Keeper
+from monkey.providers.cloud.instances.store import Entry
 from monkey.providers.contract import Trouble
-from monkey.spec.cloud import HEAD, Cluster
+from monkey.spec.job.cloud import HEAD, Cluster
 
 if TYPE_CHECKING:
     from monkey.providers.cloud.provider import CloudProvider

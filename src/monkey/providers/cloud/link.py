@@ -6,18 +6,19 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from monkey.agent import browse, files
-from monkey.agent.site import Site
+from monkey.agent import files
+from monkey.agent.server import browse
+from monkey.agent.site.layout import Site
 from monkey.agent.storage import trees
 from monkey.agent.storage.outline import Part
 from monkey.agent.storage.transfer import Chooser
-from monkey.providers.bulk import Bulk
 from monkey.providers.cloud import boot
 from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.archive import Archive, Status
-from monkey.providers.connection import Transport
-from monkey.providers.link import Link
-from monkey.providers.openssh import OpenSsh
+from monkey.providers.transport.bulk import Bulk
+from monkey.providers.transport.connection import Transport
+from monkey.providers.transport.link import Link
+from monkey.providers.transport.openssh import OpenSsh
 
 T = TypeVar("T")
 

@@ -9,26 +9,26 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from monkey.agent.order import Cause, Order, Private
-from monkey.agent.site import Site
+from monkey.agent.site.layout import Site
+from monkey.agent.site.order import Cause, Order, Private
+from monkey.common.units import format_size
 from monkey.providers import sources
-from monkey.providers.cloud import upkeep
+from monkey.providers.base.reports import read_report
+from monkey.providers.cloud import maintenance
 from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.backend import Denied
-from monkey.providers.cloud.book import Entry, book_at
 from monkey.providers.cloud.catalog import Catalog
 from monkey.providers.cloud.clusters import Clusters
-from monkey.providers.cloud.keeper import Keeper
+from monkey.providers.cloud.input_cache import Shelf
+from monkey.providers.cloud.instances.controller import Keeper
+from monkey.providers.cloud.instances.provisioner import Shop, describe
+from monkey.providers.cloud.instances.store import Entry, book_at
+from monkey.providers.cloud.instances.survey import Survey
 from monkey.providers.cloud.link import CloudLink
-from monkey.providers.cloud.shelf import Shelf
-from monkey.providers.cloud.shop import Shop, describe
-from monkey.providers.cloud.survey import Survey
 from monkey.providers.contract import Context, Finding, Gpu, Machine, NotSent, Presence, Seen, Trouble
-from monkey.providers.reports import read_report
-from monkey.spec.cloud import Wish
-from monkey.spec.job import Resources
-from monkey.spec.provider import ProviderSpec
-from monkey.spec.units import format_size
+from monkey.spec.job.cloud import Wish
+from monkey.spec.job.config import Resources
+from monkey.spec.providers.provider import ProviderSpec
 
 log = logging.getLogger(__name__)
 
@@ -229,7 +229,7 @@ class CloudProvider:
 
     async def examine(self, instance: str) -> list[Finding]:
         """The account, as its machines come and go."""
-        return await upkeep.examine(self)
+        return await maintenance.examine(self)
 
     async def refresh(self, *, log_in: bool = False) -> None:
         if log_in and self.shop.forgive(now=True):

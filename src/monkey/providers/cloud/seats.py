@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from monkey.providers.cloud.backend import Offer
-from monkey.providers.cloud.book import Book, Entry, Seat
+from monkey.providers.cloud.instances.store import Book, Entry, Seat
 from monkey.providers.contract import Machine
-from monkey.spec.cloud import HEAD, Cluster, Role
+from monkey.spec.job.cloud import HEAD, Cluster, Role
 
 if TYPE_CHECKING:
-    from monkey.providers.cloud.shop import Shop
+    from monkey.providers.cloud.instances.provisioner import Shop
 
 CLUSTER_TAG, ROLE_TAG, CREATOR_TAG = "monkey-cluster", "monkey-role", "monkey-creator"
 

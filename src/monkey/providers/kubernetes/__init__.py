@@ -4,13 +4,13 @@ import importlib.util
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from monkey._errors import UsageError
-from monkey._home import Home
+from monkey.common.errors import UsageError
+from monkey.common.home import Home
 from monkey.providers.contract import Context, Provider
-from monkey.spec.provider import ProviderSpec
+from monkey.spec.providers.provider import ProviderSpec
 
 if TYPE_CHECKING:
-    from monkey.providers.gcp.gke import Gke
+    from monkey.providers.cloud.gcp.gke import Gke
 
 
 def require_client() -> None:
@@ -22,7 +22,7 @@ def require_client() -> None:
 
 def open_gke(home: Home, settings: Mapping[str, Any], environ: Mapping[str, str] = {}) -> "Gke":
     """Blocks."""
-    from monkey.providers.gcp.gke import Gke
+    from monkey.providers.cloud.gcp.gke import Gke
 
     key = {"credentials": home.locate(settings["credentials"])} if "credentials" in settings else {}
     return Gke({**settings, **key}, environ)

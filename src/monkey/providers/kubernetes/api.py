@@ -10,14 +10,14 @@ from typing import Any
 
 import aiohttp
 
-from monkey._errors import UsageError
-from monkey._home import Home
-from monkey.providers.connection import in_thread
+from monkey.common.errors import UsageError
+from monkey.common.home import Home
 from monkey.providers.contract import Trouble, Unreachable
 from monkey.providers.kubernetes import open_gke
 from monkey.providers.kubernetes.manifests import Object
 from monkey.providers.kubernetes.plugin import Credentials, Plugin
-from monkey.providers.together import Shared
+from monkey.providers.transport.batching import Shared
+from monkey.providers.transport.connection import in_thread
 
 ROLE_ADVICE = "have an administrator give you Monkey's Role (see docs/kubernetes.md)"
 _GROUPS = {"jobs": "apis/batch/v1", "selfsubjectaccessreviews": "apis/authorization.k8s.io/v1"}

@@ -5,15 +5,15 @@ import hashlib
 import json
 import time
 
-from monkey._errors import MonkeyError
 from monkey.agent import files
-from monkey.agent.order import Cause
+from monkey.agent.site.order import Cause
+from monkey.common.errors import MonkeyError
+from monkey.providers.base.status_poller import Phase
 from monkey.providers.contract import Trouble
 from monkey.providers.kubernetes import states
 from monkey.providers.kubernetes.api import Cluster, Refusal
 from monkey.providers.kubernetes.manifests import Manifests
 from monkey.providers.kubernetes.policy import Policy
-from monkey.providers.rollcall import Phase
 
 _KIND = "monkey/gateway"
 _SETTLING = 3.0  # a new pod is without a node for a moment, even where there is room

@@ -3,7 +3,7 @@
 import re
 
 from monkey.providers.kubernetes.manifests import Object
-from monkey.spec.job import is_gpu_of_type
+from monkey.spec.job.config import is_gpu_of_type
 
 # For a user who may not list nodes, and for a pool that has none just now.
 _PRODUCTS = [

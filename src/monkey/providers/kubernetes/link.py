@@ -5,15 +5,15 @@ import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
-from monkey._errors import MonkeyError
-from monkey.agent.site import Site
-from monkey.providers import bundle
-from monkey.providers.connection import Transport
+from monkey.agent.site.layout import Site
+from monkey.common.errors import MonkeyError
 from monkey.providers.contract import Context, NotSent, Trouble
 from monkey.providers.kubernetes.api import Cluster, Login
 from monkey.providers.kubernetes.exec import Exec
 from monkey.providers.kubernetes.manifests import Manifests
-from monkey.providers.link import Fault, Link
+from monkey.providers.transport import bundle
+from monkey.providers.transport.connection import Transport
+from monkey.providers.transport.link import Fault, Link
 
 
 class PodLink(Link):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from monkey.agent.engines.runner import RESTART
-from monkey.agent.order import Order, Private
-from monkey.providers import bundle
+from monkey.agent.site.order import Order, Private
+from monkey.providers.transport import bundle
 
 Object = dict[str, Any]
 

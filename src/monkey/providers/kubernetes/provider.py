@@ -11,17 +11,17 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import walk_tree
 
-from monkey._errors import MonkeyError
-from monkey.agent.order import Order, Private
+from monkey.agent.site.order import Order, Private
+from monkey.common.errors import MonkeyError
+from monkey.providers.base.engines import EngineProvider
+from monkey.providers.base.status_poller import Rollcall, Status
 from monkey.providers.contract import Context, Finding, Machine, Postponed, Trouble
-from monkey.providers.engines import EngineProvider
 from monkey.providers.kubernetes import gpus, rights
 from monkey.providers.kubernetes.api import Cluster, Refusal
 from monkey.providers.kubernetes.jobs import Jobs
 from monkey.providers.kubernetes.manifests import CORE, PRIVATE_FILE, Manifests, Object
-from monkey.providers.rollcall import Rollcall, Status
-from monkey.providers.together import Shared
-from monkey.spec.provider import ProviderSpec
+from monkey.providers.transport.batching import Shared
+from monkey.spec.providers.provider import ProviderSpec
 
 _AFTER_A_REFUSAL = 5.0
 

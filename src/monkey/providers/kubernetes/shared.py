@@ -5,17 +5,17 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import replace
 
-from monkey._errors import MonkeyError
-from monkey._home import user_name
-from monkey.agent.order import Order, Private
-from monkey.providers import checkup
+from monkey.agent.site.order import Order, Private
+from monkey.common.errors import MonkeyError
+from monkey.common.home import user_name
+from monkey.providers.base import checkup
 from monkey.providers.contract import Context, Finding, Machine, NotSent, Presence, Seen, Trouble
 from monkey.providers.kubernetes.gateway import Gateway
 from monkey.providers.kubernetes.link import PodLink
 from monkey.providers.kubernetes.manifests import VOLUME, folder_of
 from monkey.providers.kubernetes.provider import KubernetesProvider
-from monkey.providers.together import Batcher
-from monkey.spec.provider import ProviderSpec
+from monkey.providers.transport.batching import Batcher
+from monkey.spec.providers.provider import ProviderSpec
 
 
 class SharedVolumeProvider(KubernetesProvider):

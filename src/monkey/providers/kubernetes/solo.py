@@ -8,15 +8,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from monkey.agent.order import Order, Private
+from monkey.agent.site.order import Order, Private
+from monkey.providers.base.reports import read_report
+from monkey.providers.base.status_poller import Phase, Status
 from monkey.providers.contract import Context, Ending, Machine, MemberReport, Postponed, Presence, Seen, Trouble
 from monkey.providers.kubernetes import states
 from monkey.providers.kubernetes.link import PodLink
 from monkey.providers.kubernetes.manifests import ATTEMPT, OWN_DISK
 from monkey.providers.kubernetes.provider import KubernetesProvider
-from monkey.providers.reports import read_report
-from monkey.providers.rollcall import Phase, Status
-from monkey.spec.provider import ProviderSpec
+from monkey.spec.providers.provider import ProviderSpec
 
 
 class SoloPodProvider(KubernetesProvider):

@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from monkey.agent.order import Cause
+from monkey.agent.site.order import Cause
+from monkey.providers.base.status_poller import Phase, Status
 from monkey.providers.contract import Trouble
 from monkey.providers.kubernetes import policy
 from monkey.providers.kubernetes.api import Cluster
 from monkey.providers.kubernetes.manifests import CONTAINER, NAME, Object
-from monkey.providers.rollcall import Phase, Status
 
 DELETED = Status(Phase.ENDED, "its Job was deleted", {"cause": Cause.CANCELLED, "detail": "its Job was deleted"})
 ENDING = Status(Phase.ALIVE, "its pod has ended")  # and the Job is a moment behind

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from monkey._errors import MonkeyError
+from monkey.common.errors import MonkeyError
 from monkey.providers.kubernetes.api import Cluster, Refusal
 
 # NFS enforces no size, but Kubernetes wants one. With no empty class, the cluster's default would be provisioned.

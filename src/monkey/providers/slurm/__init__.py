@@ -9,18 +9,18 @@ from typing import Any
 
 from monkey.agent import files
 from monkey.agent.engines.batch import slurm_id
-from monkey.agent.order import Order, Private
-from monkey.providers import checkup
-from monkey.providers.connection import HERE, Transport
+from monkey.agent.site.order import Order, Private
+from monkey.providers.base import checkup
+from monkey.providers.base.engines import EngineProvider
+from monkey.providers.base.status_poller import Rollcall, Status
 from monkey.providers.contract import Context, Finding, Machine, Seen, Trouble
-from monkey.providers.engines import EngineProvider
-from monkey.providers.link import Link
-from monkey.providers.openssh import OpenSsh
-from monkey.providers.patience import FIRST_CONTACT, wait_at_most
-from monkey.providers.rollcall import Rollcall, Status
 from monkey.providers.slurm import script, states
-from monkey.providers.together import Batcher
-from monkey.spec.provider import ProviderSpec
+from monkey.providers.transport.batching import Batcher
+from monkey.providers.transport.connection import HERE, Transport
+from monkey.providers.transport.link import Link
+from monkey.providers.transport.openssh import OpenSsh
+from monkey.providers.transport.timeouts import FIRST_CONTACT, wait_at_most
+from monkey.spec.providers.provider import ProviderSpec
 
 # Slurm stores a job's environment, and the core's is that of whichever shell started it, secrets and all.
 _PASSED_ON = re.compile(

@@ -6,9 +6,9 @@ import shlex
 from typing import Any
 
 from monkey.agent.engines.allocation import entry_point, lead
-from monkey.agent.order import Order
-from monkey.providers import bundle
-from monkey.spec import slurm
+from monkey.agent.site.order import Order
+from monkey.providers.transport import bundle
+from monkey.spec.job import slurm
 
 _LONG = 20 * 60
 

@@ -2,8 +2,8 @@
 
 import re
 
-from monkey.agent.order import Cause
-from monkey.providers.rollcall import Phase, Status
+from monkey.agent.site.order import Cause
+from monkey.providers.base.status_poller import Phase, Status
 
 _WAITING = {"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
 _NO_RUNNER = "Slurm ended it as {} before Monkey's runner did; see that the nodes have Python 3.8 and share `path`."

@@ -5,17 +5,17 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from monkey._apart import names_apart, numbers_apart
-from monkey._errors import UsageError
-from monkey.core import control, reruns
+from monkey.common.abbreviate import names_apart, numbers_apart
+from monkey.common.errors import UsageError
 from monkey.core.api.common import core_of
-from monkey.core.comparison import compare
-from monkey.core.db.database import Database
-from monkey.core.db.rows import Row
-from monkey.core.db.schema import jobs
-from monkey.core.difference import between
+from monkey.core.results.comparison import compare
+from monkey.core.results.difference import between
+from monkey.core.services import control, reruns
+from monkey.core.store.db.database import Database
+from monkey.core.store.db.rows import Row
+from monkey.core.store.db.schema import jobs
 from monkey.core.sweeps.views import sweep_view
-from monkey.providers.connection import in_thread
+from monkey.providers.transport.connection import in_thread
 from monkey.web import charts
 from monkey.web.hub import hub_of
 from monkey.web.pages.job import places

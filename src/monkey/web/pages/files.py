@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from monkey._errors import MonkeyError, UsageError
-from monkey.agent.browse import File, survey
+from monkey.agent.server.browse import File, survey
 from monkey.agent.storage.manifest import FILE
-from monkey.core import browse
+from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.api.common import core_of
-from monkey.core.core import Core
-from monkey.core.outputs import Choice
+from monkey.core.app import Core
+from monkey.core.results import browse
+from monkey.core.results.outputs import Choice
 from monkey.providers.contract import Trouble
 from monkey.web.code_versions import code_of, code_versions
 from monkey.web.pages.job import job_page

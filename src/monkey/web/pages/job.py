@@ -5,11 +5,13 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from monkey.core import reruns, rights, views
 from monkey.core.api.common import core_of
-from monkey.core.core import Core
-from monkey.core.model import Job
-from monkey.spec import ranking
+from monkey.core.app import Core
+from monkey.core.auth import rights
+from monkey.core.jobs.model import Job
+from monkey.core.results import views
+from monkey.core.services import reruns
+from monkey.spec.sweeps import ranking
 from monkey.web import charts
 from monkey.web.rendering import link, page
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from monkey.core import views
-from monkey.core.db.schema import sweeps
+from monkey.core.results import views
+from monkey.core.store.db.schema import sweeps
 from monkey.core.sweeps.model import Sweep
 from monkey.core.sweeps.views import sweep_view
 from monkey.web import search

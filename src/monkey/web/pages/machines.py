@@ -5,10 +5,10 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from monkey.core import views
 from monkey.core.api.common import core_of
-from monkey.core.core import Core
-from monkey.core.model import State
+from monkey.core.app import Core
+from monkey.core.jobs.model import State
+from monkey.core.results import views
 from monkey.web.rendering import page
 
 router = APIRouter()

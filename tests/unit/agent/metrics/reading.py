@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 
 from monkey.agent.folder import parents
-from monkey.agent.member import Member
 from monkey.agent.metrics.recorder import Recorder
-from monkey.agent.order import Order
-from monkey.agent.record import Record
-from monkey.agent.site import Site
+from monkey.agent.site.layout import Site
+from monkey.agent.site.member import Member
+from monkey.agent.site.order import Order
+from monkey.agent.site.record import Record
 from monkey.agent.storage.listing import stamp_of
-from monkey.core import curves
+from monkey.core.results import curves
 
 
 class Job:

@@ -7,8 +7,8 @@ import struct
 import pytest
 
 from monkey.agent.metrics.logs import tabular
-from monkey.core.curves import read_curves
-from monkey.spec.sweep import Goal
+from monkey.core.results.curves import read_curves
+from monkey.spec.sweeps.plan import Goal
 from tests.unit.agent.metrics.reading import Job
 
 CLEAN = "epoch,loss,val_acc\n1,0.5,0.7\n2,0.25,0.8\n"

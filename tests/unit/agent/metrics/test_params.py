@@ -2,7 +2,7 @@ import pytest
 
 from monkey.agent.metrics.params.secrecy import is_secret
 from monkey.agent.metrics.params.simple_yaml import flat_values
-from monkey.spec.params import command_params, merged
+from monkey.spec.job.params import command_params, merged
 from tests.unit.agent.metrics.reading import Job
 
 CONFIG = """\

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from monkey.providers.aws.backend import AwsBackend
+from monkey.providers.cloud.aws.backend import AwsBackend
 from monkey.providers.cloud.backend import Account, Blueprint
 from tests.lab import require
 from tests.lab.aws import AwsLab

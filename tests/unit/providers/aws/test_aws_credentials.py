@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monkey._errors import UsageError
-from monkey.providers.aws import key_file
+from monkey.common.errors import UsageError
+from monkey.providers.cloud.aws import key_file
 from monkey.providers.cloud.backend import Denied, Unsure
 from tests.lab.aws.users import FULL_ACCESS
 
@@ -61,7 +61,7 @@ def test_a_bad_key_file_is_explained_and_never_quoted(tmp_path, content, words):
 
 
 def test_a_missing_extra_names_its_install_command():
-    code = "import sys; sys.modules['botocore'] = None; import monkey.providers.aws.backend"
+    code = "import sys; sys.modules['botocore'] = None; import monkey.providers.cloud.aws.backend"
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert said.endswith("UsageError: AWS needs an extra: pip install 'monkey-runner[aws]'\n")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from monkey.providers.aws import price_table
+from monkey.providers.cloud.aws import price_table
 from monkey.providers.cloud.backend import Denied, NoCapacity, OverQuota, Phase, Rejected, Unsure
 from tests.harness import until
 from tests.lab.aws.protocol import Refusal

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from monkey._errors import UsageError
 from monkey.agent.cloud import signed
-from monkey.providers.aws import network
+from monkey.common.errors import UsageError
+from monkey.providers.cloud.aws import network
 from monkey.providers.cloud.backend import CloudError, Denied, Unsure
 from tests.lab.aws.protocol import Refusal
 

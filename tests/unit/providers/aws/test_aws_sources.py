@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from monkey._errors import UsageError
 from monkey.agent.cloud import signed
+from monkey.common.errors import UsageError
 from monkey.providers import sources
 from monkey.providers.sources import Login
 

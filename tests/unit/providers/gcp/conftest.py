@@ -7,8 +7,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from monkey.providers.cloud.backend import Account, Blueprint
-from monkey.providers.gcp import api
-from monkey.providers.gcp.backend import GcpBackend
+from monkey.providers.cloud.gcp import api
+from monkey.providers.cloud.gcp.backend import GcpBackend
 from tests.lab import require
 from tests.lab.gcp import GcpLab
 

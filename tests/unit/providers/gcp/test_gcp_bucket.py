@@ -5,8 +5,8 @@ from urllib.parse import quote
 import pytest
 import requests
 
-from monkey.providers.gcp import access
-from monkey.providers.gcp.credentials import find
+from monkey.providers.cloud.gcp import access
+from monkey.providers.cloud.gcp.credentials import find
 from tests.lab.gcp import COMPUTE_AND_STORAGE
 from tests.lab.gcp.lab import BUCKET
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from monkey._errors import UsageError
+from monkey.common.errors import UsageError
 from monkey.providers.cloud.backend import Denied, Unsure
-from monkey.providers.gcp.api import Endpoints
+from monkey.providers.cloud.gcp.api import Endpoints
 from tests.lab.gcp import OWNER, PROJECT
 
 pytestmark = pytest.mark.xdist_group("gcp-api")
@@ -150,6 +150,6 @@ def test_endpoints_follow_gclouds_overrides(tmp_path):
 
 
 def test_a_missing_extra_names_its_install_command():
-    program = "import sys; sys.modules['requests'] = None; import monkey.providers.gcp.backend"
+    program = "import sys; sys.modules['requests'] = None; import monkey.providers.cloud.gcp.backend"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "pip install 'google-auth[requests]'" in result.stderr.splitlines()[-1]

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from monkey.providers.cloud.backend import Denied, NoCapacity, OverQuota, Phase, Rejected, Unsure
-from monkey.providers.gcp import prices
+from monkey.providers.cloud.gcp import prices
 from tests.lab import wait_for
 from tests.lab.gcp.instances import Shortage
 from tests.lab.gcp.project import Failure

@@ -1,9 +1,9 @@
 import pytest
 
-from monkey._errors import MonkeyError, UsageError
+from monkey.common.errors import MonkeyError, UsageError
 from monkey.providers.cloud.backend import CloudError, Denied
-from monkey.providers.gcp.gke import Gke
-from monkey.spec.gke import Layout
+from monkey.providers.cloud.gcp.gke import Gke
+from monkey.spec.providers.gke import Layout
 from tests.lab.gcp import OWNER, PROJECT
 
 pytestmark = pytest.mark.xdist_group("gcp-api")
@@ -17,7 +17,7 @@ def key(_google):
 
 @pytest.fixture
 def gke(lab, key, monkeypatch):
-    monkeypatch.setattr("monkey.providers.gcp.gke._FIRST_PAUSE", 0)
+    monkeypatch.setattr("monkey.providers.cloud.gcp.gke._FIRST_PAUSE", 0)
 
     def settled(name="team", zone=None, to_make=True, credentials=key):
         found = Gke({"gke": name, "credentials": credentials, "endpoint": lab.endpoint}, lab.env)

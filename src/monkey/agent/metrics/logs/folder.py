@@ -15,7 +15,7 @@ import stat
 from typing import Callable, Iterable, Iterator
 
 from ... import files
-from ...member import Member
+from ...site.member import Member
 from ...storage.listing import is_environment
 from ...storage.snapshot import StatCache
 from ..params.config_files import ConfigFile, is_config_file

@@ -1,0 +1,1 @@
+"""The commands under Compare in `monkey --help`."""

@@ -1,0 +1,99 @@
+"""`monkey rerun`, `diff` and `checkout`."""
+
+import sys
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, complete_provider, job_argument, json_option, note, print_json, print_lines
+
+_SHOWN_OF_A_PART = 50
+
+
+class _CommandEndsOptions(click.Command):
+    """Options may follow JOB, but as in `monkey run` they end at the command's first word."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        takes_value = {name for each in self.params if not getattr(each, "is_flag", True) for name in each.opts}
+        words = [at for at, word in enumerate(args) if word[:1] != "-" and (not at or args[at - 1] not in takes_value)]
+        if len(words) > 1 and "--" not in args[: words[1]]:
+            args = [*args[: words[1]], "--", *args[words[1] :]]
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_CommandEndsOptions)
+@job_argument
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
+@click.option(
+    "-p", "--provider", multiple=True, metavar="NAME[,NAME]", shell_complete=complete_provider, help="Run it elsewhere."
+)
+@click.option("-i", "--instance", metavar="HOST", help="Run on this machine only.")
+@click.option("--name", help="A name to show in lists.")
+@click.option("--secret", multiple=True, metavar="K", help="For another user's job: give it this variable of yours.")
+@click.option("--unpinned", is_flag=True, help="Take today's packages, image and any GPU, not those it recorded.")
+@click.option("-f", "--foreground", is_flag=True, help="Stream the log, and exit with the command's status.")
+@json_option
+def rerun(job: str, command: tuple[str, ...], foreground: bool, as_json: bool, **how: Any) -> None:
+    """Run a job again from the same code, data and packages."""
+    from monkey.cli.run.run import report_submitted
+    from monkey.cli.terminal import Terminal
+    from monkey.client.submit import history
+
+    report_submitted(history.rerun(client(), job, command, Terminal(), **how), foreground=foreground, as_json=as_json)
+
+
+@click.command()
+@click.argument("first", metavar="JOB")
+@click.argument("second", metavar="JOB")
+@json_option
+def diff(first: str, second: str, as_json: bool) -> None:
+    """Show what differs between two jobs."""
+    from monkey.common.tables import printable
+
+    found = client().get("difference", first=first, second=second)
+    if as_json:
+        print_json(found)
+        return
+    parts = {"Command": [f"{sign} {line}" for sign, line in zip("-+", found["command"], strict=False)]}
+    for title, key in {"Parameters": "params", "Variables": "env", "Settings": "settings"}.items():
+        parts[title] = _changed(found[key])
+    parts["Data"] = [f"{path}: {how}" for path, how in found["data"].items()]
+    parts["Packages"], parts["Ran on"] = _changed(found["packages"]), _changed(found["runtime"])
+    lines = []
+    for title, rows in parts.items():
+        more = [f"and {len(rows) - _SHOWN_OF_A_PART} more; --json has all"] if len(rows) > _SHOWN_OF_A_PART else []
+        lines += [title, *(f"  {printable(row)}" for row in rows[:_SHOWN_OF_A_PART] + more), ""] if rows else []
+    if found["code"]:
+        lines += ["Code", *map(_coloured, found["code"].split("\n")[:-1])]
+    print_lines(lines) if lines else note(f"{' and '.join(found['jobs'])} have the same inputs.")
+
+
+def _changed(pairs: dict[str, list[Any]]) -> list[str]:
+    return [
+        f"{name}: {' -> '.join('(none)' if each is None else str(each) for each in both)}"
+        for name, both in pairs.items()
+    ]
+
+
+def _coloured(line: str) -> str:
+    if not sys.stdout.isatty():
+        return line
+    from monkey.common.tables import printable
+
+    colour = None if line.startswith(("+++", "---")) else {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])
+    return click.style(printable(line.expandtabs()), fg=colour, bold=line.startswith("diff "))
+
+
+@click.command()
+@job_argument
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False))
+@json_option
+def checkout(job: str, folder: str, as_json: bool) -> None:
+    """Write the exact code of a job into a new folder."""
+    from monkey.client.submit import history
+    from monkey.common.tables import printable
+    from monkey.common.units import plural
+
+    found = history.checkout(client(), job, folder)
+    note(f"{plural(found['files'], 'file')} of {found['id']}, which ran: {printable(found['command'])}")
+    print_json(found) if as_json else print_lines([found["path"]])

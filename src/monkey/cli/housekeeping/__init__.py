@@ -1,0 +1,1 @@
+"""The commands under Keep house in `monkey --help`."""

@@ -1,0 +1,128 @@
+"""`monkey core`."""
+
+import os
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, json_option, note, only_on_the_cores_machine, print_json
+from monkey.cli.housekeeping import database, tokens
+
+_FILE = click.Path(exists=True, dir_okay=False)
+
+
+@click.group(commands=[tokens.token, *database.COMMANDS])
+def core() -> None:
+    """Start, stop or ask about the core, which starts by itself."""
+
+
+@core.command()
+@click.option("--listen", metavar="ADDRESS", help="From now on, serve a team over TLS there, like 0.0.0.0:6660.")
+@click.option("--cert", type=_FILE, help="With --listen: a certificate chain, in place of one that the core signs.")
+@click.option("--key", type=_FILE, help="The key of --cert, if that file lacks it.")
+@click.option("--no-listen", is_flag=True, help="Stop serving a team.")
+@click.option("--allow-local/--no-allow-local", default=None, help="Whether a team's jobs may run on this machine.")
+@click.option(
+    "--database",
+    "url",
+    metavar="URL",
+    help="Keep the history in PostgreSQL from now on; - reads the URL from standard input.",
+)
+@click.option("--foreground", is_flag=True, help="Be the core until it stops, for a service manager.")
+@json_option
+def start(
+    listen: str | None,
+    cert: str | None,
+    key: str | None,
+    no_listen: bool,
+    allow_local: bool | None,
+    url: str | None,
+    foreground: bool,
+    as_json: bool,
+) -> None:
+    """Start the core, unless it is running. It remembers what it is told here."""
+    if (listen and no_listen) or (cert and not listen) or (key and not cert) or listen == "":
+        raise click.UsageError("Give --listen ADDRESS, perhaps with --cert and --key; or else --no-listen.")
+    if url or cert or foreground or ((listen or no_listen) and client().is_shared):
+        only_on_the_cores_machine()
+    if url:
+        database.use_database(url)
+    if listen or no_listen or allow_local is not None:
+        files = {"cert": cert and os.path.abspath(cert), "key": key and os.path.abspath(key)}
+        client().post("team", listen="" if no_listen else listen, local=allow_local, **files)
+    if foreground:
+        from monkey.client.connection.launcher import become_core
+
+        become_core(client().home)
+    _print_status(found := _status(start=True), as_json)
+    if allow_local and found["url"]:
+        note("Every user can now run commands as the core's account, and so read all secrets and make tokens.")
+    if listen:
+        note("Next: monkey core token issue NAME")
+
+
+@core.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Say whether the core is running. Starts nothing."""
+    _print_status(_status(start=False), as_json)
+
+
+@core.command()
+@json_option
+def stop(as_json: bool) -> None:
+    """Stop the core. Running jobs go on; queued ones wait for the next command."""
+    from monkey.client.connection.client import Client
+    from monkey.client.connection.maintenance import core_stopped
+    from monkey.client.connection.remote_core.over_ssh import OverSsh
+
+    asker = Client(autostart=False)
+    if asker.is_shared:  # nobody could start it again from here
+        only_on_the_cores_machine()
+    if isinstance(asker.far, OverSsh):
+        asker.far.stop_core()
+    elif os.path.exists(asker.home.core_lock):
+        with core_stopped(asker.home):
+            pass
+    if as_json:
+        print_json({"running": False, "pid": None, "home": asker.home.path})
+    else:
+        note("The core is stopped. Running jobs go on.")
+
+
+def _status(*, start: bool) -> dict[str, Any]:
+    from monkey.client.connection.client import Client, NotRunning
+
+    asker = Client(autostart=start)
+    where = {"home": asker.home.path, "address": asker.far and asker.far.address}
+    try:
+        return {"running": True, **where, **asker.get("core")}
+    except NotRunning:
+        from monkey.client.connection.core_process import other_host
+
+        return {"running": False, "pid": None, **where, "elsewhere": None if asker.far else other_host(asker.home)}
+
+
+def _print_status(status: dict[str, Any], as_json: bool) -> None:
+    from monkey.common.build import Build
+
+    where = f"at {status['address']}" if status["address"] else f"for {status['home']}"
+    if as_json:
+        print_json(status)
+    elif host := status.get("elsewhere"):
+        click.echo(f"The core {where} is on {host}. After `monkey core stop`, any command starts one here.")
+    elif not status["running"]:
+        click.echo(f"No core is running {where}. Any command starts one.")
+    else:
+        jobs = ", ".join(f"{count} {state}" for state, count in status["jobs"].items())
+        tally = f": {jobs or 'no jobs'}" if jobs or not status["trouble"] else ""  # its database may be away
+        click.echo(f"Core {status['version']} is running {where} as process {status['pid']}{tally}.")
+        if not status["database"].endswith(".db"):
+            click.echo(f"Its history is in {status['database']}.")
+        if status["url"]:
+            role, local = ", an admin" * status["admin"], "on" if status["local"] else "off"
+            click.echo(f"It serves a team at {status['url']}, with `local` {local}. You are {status['user']}{role}.")
+        if (theirs := status.get("build", "an older one")) != (mine := Build.on_disk().label):
+            note(f"Its build is {theirs}, and this command's is {mine}.")
+        if status["trouble"]:
+            note(status["trouble"])

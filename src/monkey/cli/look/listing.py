@@ -1,0 +1,212 @@
+"""`monkey list`."""
+
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines, width
+from monkey.cli.machines.clusters import list_clusters
+from monkey.client.submit.flags import listed
+
+STATES = ["queued", "provisioning", "preparing", "running", "stopping", "paused", "succeeded", "failed", "cancelled"]
+_SHOWN = 20
+
+
+def _states(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [click.Choice(STATES).convert(state, param, ctx) for state in listed(given)]
+
+
+provider_option = click.option(
+    "-p", "--provider", multiple=True, metavar="NAME", shell_complete=complete_provider, help="Only on this provider."
+)
+
+
+@click.group("list", commands=[list_clusters])
+def list_() -> None:
+    """List jobs, sweeps, instances, clusters, providers or what takes the disk."""
+
+
+@list_.command()
+@provider_option
+@click.option(
+    "-n", "--num-jobs", type=click.IntRange(0, 10**9), help=f"How many; 0 is all.  [default: {_SHOWN}; all as JSON]"
+)
+@click.option("--state", multiple=True, metavar="STATE", callback=_states, help=f"Only these: {', '.join(STATES)}.")
+@click.option("--project", help="Only of this project.")
+@click.option("--owner", metavar="NAME", help="Only this user's.")
+@click.option("--mine", is_flag=True, help="Only your own, on a shared core.")
+@json_option
+def jobs(
+    provider: tuple[str, ...],
+    num_jobs: int | None,
+    state: list[str],
+    project: str | None,
+    owner: str | None,
+    mine: bool,
+    as_json: bool,
+) -> None:
+    """List jobs, newest first."""
+    from monkey.common.tables import job_table
+
+    limit = num_jobs if num_jobs is not None else 0 if as_json else _SHOWN + 1
+    providers = listed(provider)
+    asker = client()
+    found = asker.get("jobs", limit=limit, state=state, provider=providers, project=project, owner=owner, mine=mine)
+    if as_json:
+        print_json(found)
+    elif not found:
+        note(
+            "No job matches."
+            if state or provider or project or owner or mine
+            else "No jobs yet. Try: monkey run -f echo hello"
+        )
+    else:
+        print_lines(job_table(found[:_SHOWN] if num_jobs is None else found, width(), owners=asker.is_shared))
+        if num_jobs is None and len(found) > _SHOWN:
+            note(f"These are the newest {_SHOWN}; -n 0 shows all.")
+
+
+@list_.command()
+@click.option(
+    "-n", "--num-sweeps", type=click.IntRange(0, 10**9), default=_SHOWN, show_default=True, help="How many; 0 is all."
+)
+@json_option
+def sweeps(num_sweeps: int, as_json: bool) -> None:
+    """List sweeps, newest first."""
+    from monkey.cli.run.sweep import progress_of
+    from monkey.common.tables import cost_text, local_time, table, with_reasons
+
+    asker = client()
+    found = asker.get("sweeps", limit=num_sweeps)
+    if as_json:
+        print_json(found)
+    elif not found:
+        note("No sweeps yet. Try: monkey sweep -f -P n=1..3 echo score={n}")
+    else:
+        paid = any(each["cost"] is not None for each in found)
+        owners = asker.is_shared or len({each["owner"] for each in found}) > 1
+        rows = [
+            [
+                each["id"],
+                each["name"],
+                *[each["owner"]] * owners,
+                each["state"],
+                local_time(each["created_at"], "%b %d %H:%M"),
+                progress_of(each),
+                *[cost_text(each["cost"], each["budget"])] * paid,
+                each["command"],
+            ]
+            for each in found
+        ]
+        lines = table(
+            ["ID", "NAME", *["OWNER"] * owners, "STATUS", "CREATED", "TRIALS", *["COST"] * paid, "COMMAND"],
+            rows,
+            width(),
+        )
+        print_lines(with_reasons(lines, [each["reason"] for each in found]))
+
+
+@list_.command()
+@provider_option
+@json_option
+def instances(provider: tuple[str, ...], as_json: bool) -> None:
+    """List machines, with their load and what is free."""
+    names: list[str | None] = [*listed(provider)] or [None]
+    found = [each for name in names for one in client().post("providers", name=name) for each in one["instances"]]
+    print_json(found) if as_json else print_lines(instance_table(found))
+
+
+def instance_table(found: list[dict[str, Any]]) -> list[str]:
+    from monkey.common.tables import cost_text, table, with_reasons
+    from monkey.common.units import format_size
+
+    paid = any(each["price"] is not None for each in found)
+
+    def rental(each: dict[str, Any]) -> list[object]:
+        kind = each["machine_type"] and each["machine_type"] + " spot" * each["spot"]
+        return [each["address"], kind, cost_text(each["price"]), cost_text(each["cost"])] if paid else []
+
+    def row(each: dict[str, Any]) -> list[object]:
+        head = [each["name"], each["provider"], each["state"], *rental(each), each["jobs"]]
+        if each["state"] == "unreachable" or each["load"] is None:
+            return [*head, *[None] * 5]
+        names = ", ".join(sorted({gpu["name"] for gpu in each["gpus"]}))
+        return [
+            *head,
+            f"{each['load']:.1f}",
+            f"{each['cpus_free']:g}/{each['cpus']:g}",
+            f"{format_size(each['memory_free'])}/{format_size(each['memory'])}",
+            format_size(each["disk_free"]),
+            f"{each['gpus_free']}/{len(each['gpus'])} {names}".strip() if each["gpus"] else None,
+        ]
+
+    header = [
+        "INSTANCE",
+        "PROVIDER",
+        "STATE",
+        *["ADDRESS", "TYPE", "AN HOUR", "COST"] * paid,
+        "JOBS",
+        "LOAD",
+        "FREE CPUS",
+        "FREE MEMORY",
+        "FREE DISK",
+        "FREE GPUS",
+    ]
+    return with_reasons(table(header, list(map(row, found)), width()), [each["reason"] for each in found])
+
+
+@list_.command()
+@json_option
+def providers(as_json: bool) -> None:
+    """List providers. The first is the default."""
+    from monkey.common.tables import cost_text, table, with_reasons
+
+    found = client().post("providers")
+    if as_json:
+        print_json(found)
+        return
+    paid = any(each["spent"] is not None for each in found)
+    rows = [
+        [
+            each["name"],
+            each["type"],
+            f"{sum(one['state'] in ('idle', 'busy') for one in each['instances'])}/{len(each['instances'])}",
+            each["jobs"],
+            each["max_jobs"],
+            each["max_gpus"],
+            *[cost_text(each["spent"], each["budget"])] * paid,
+        ]
+        for each in found
+    ]
+    header = ["NAME", "TYPE", "INSTANCES UP", "JOBS", "MAX JOBS", "MAX GPUS", *["SPENT"] * paid]
+    print_lines(with_reasons(table(header, rows, width()), [each["reason"] for each in found]))
+
+
+@list_.command()
+@json_option
+def storage(as_json: bool) -> None:
+    """List what takes the disk, here and on every machine, and the largest jobs."""
+    from monkey.common.tables import table, with_reasons
+    from monkey.common.units import format_size
+
+    found = client().get("storage")
+    if as_json:
+        print_json(found)
+        return
+    sites, largest = found["sites"], found["jobs"]
+    kinds = list(sites[0]["used"])
+    sizes = ([site["free"], *map(site["used"].get, kinds)] for site in sites)
+    rows = [
+        [site["site"], *(None if n is None else format_size(n) for n in row)]
+        for site, row in zip(sites, sizes, strict=True)
+    ]
+    header = ["SITE", "FREE", *map(str.upper, kinds)]
+    print_lines(with_reasons(table(header, rows), [site["reason"] for site in sites]))
+    if largest:
+        rows = [
+            [job["id"], job["name"], job["state"], format_size(job["outputs"]), format_size(job["checkpoints"])]
+            for job in largest
+        ]
+        lines = table(["LARGEST JOBS", "NAME", "STATUS", "OUTPUTS", "CHECKPOINTS"], rows, width())
+        print_lines(["", *with_reasons(lines, [job["output_warning"] for job in largest])])
+    note("`monkey rm JOB` and then `monkey gc` frees a job's files; `monkey gc --caches` frees idle caches.")

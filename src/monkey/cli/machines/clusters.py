@@ -1,0 +1,120 @@
+"""`monkey create cluster`, `delete cluster` and `list clusters`."""
+
+import sys
+from typing import Any
+
+import click
+
+from monkey.cli.common import (
+    client,
+    complete_provider,
+    json_option,
+    note,
+    only_on_the_cores_machine,
+    print_json,
+    print_lines,
+    width,
+)
+from monkey.cli.machines.gke import OrGke
+
+
+def _is_on_gke(name: str) -> bool:
+    from monkey.client.setup import gke
+
+    asker = client()
+    return any(each["name"] == name for each in asker.get("gke/clusters")) if asker.far else bool(gke.entry_of(name))
+
+
+@click.command("cluster", cls=OrGke)
+@click.argument("name")
+@click.option("--type", type=click.Choice(["gke"]), expose_value=False, help="Kubernetes; add --help for its flags.")
+@click.option("-f", "--file", "path", type=click.Path(), help="A cluster.yml; flags override it.")
+@click.option("-p", "--provider", metavar="NAME", shell_complete=complete_provider, help="[default: the first cloud]")
+@click.option("--workers", type=click.IntRange(0, 10**9), metavar="N", help="Machines besides the head.")
+@click.option("--head-type", metavar="TYPE", help="[default: the cheapest]")
+@click.option("--head-image", metavar="IMAGE", help="[default: Ubuntu]")
+@click.option("--worker-type", metavar="TYPE", help="[default: the cheapest]")
+@click.option("--worker-image", metavar="IMAGE", help="[default: Ubuntu]")
+@click.option("--worker-gpus", metavar="[TYPE:]N", help="GPUs on each worker, like 1 or a100:2.")
+@click.option("--spot/--no-spot", default=None, help="Cheap machines that may be taken back.  [default: spot]")
+@click.option("--install", multiple=True, metavar="NAME", help="As `install` in job.yml; may be repeated.")
+@click.option("--setup", multiple=True, metavar="COMMAND", help="Run once on each new machine; may be repeated.")
+@click.option("--tag", multiple=True, metavar="KEY=VALUE", help="For each machine; may be repeated.")
+@click.option("--idle-timeout", metavar="TIME", help="With no job and no typing on any machine.  [default: 1h]")
+@click.option("--keep-partial", is_flag=True, help="If a machine cannot be had, keep those that could.")
+@click.option("--dry-run", is_flag=True, help="Show what is missing and its price, and make nothing.")
+@click.option("-y", "--yes", is_flag=True, hidden=True)
+@json_option
+def create_cluster(name: str, path: str | None, keep_partial: bool, dry_run: bool, as_json: bool, **flags: Any) -> None:
+    """Make a head and its workers, and wait until all are up.
+
+    Run it again to make what is missing, or to change the size.
+    """
+    from monkey.agent import files
+    from monkey.client.machines.clusters import described
+    from monkey.common.errors import UsageError
+
+    if _is_on_gke(name):
+        raise UsageError(f"{name} is a GKE cluster. Add --type gke, or choose another name.")
+    order = {"request": files.unique_name(), "cluster": described(name, path, flags), "roll_back": not keep_partial}
+    plan = client().post("clusters", **order, dry_run=True)
+    for line in plan["plan"]:
+        note(line)
+    if dry_run:
+        return print_json(plan) if as_json else None
+    said = None
+    while (cluster := client().post("clusters", **order))["state"] == "starting":
+        if (progress := f"{cluster['up']} of {cluster['size']} are up; {cluster['reason']}") != said:
+            note(said := progress)
+    if cluster["reason"]:
+        note(f"{name}: {cluster['reason']}.")
+    note(f"`monkey run --cluster {name}` uses it, and `monkey delete cluster {name}` ends it.")
+    return print_json(cluster) if as_json else click.echo(name)
+
+
+@click.command("cluster")
+@click.argument("name")
+@click.option("--force", is_flag=True, help="Even if it has jobs; they checkpoint and wait, or on GKE are cancelled.")
+@click.option("-y", "--yes", is_flag=True, hidden=True)
+@json_option
+def delete_cluster(name: str, force: bool, yes: bool, as_json: bool) -> None:
+    """Delete a cluster's machines, and wait until they are gone."""
+    from monkey.client.setup import gke
+
+    if _is_on_gke(name):
+        only_on_the_cores_machine()
+        entry = gke.entry_of(name)
+        assert entry
+        gke.delete(entry, note, force=force)
+        return print_json({"name": name, "ending": []}) if as_json else None
+    left = client().post("clusters/delete", name=name, force=force)
+    note(f"The core goes on deleting {', '.join(left)}." if left else f"Deleted {name}.")
+    if as_json:
+        print_json({"name": name, "ending": list(left)})
+    sys.exit(int(bool(left)))
+
+
+@click.command("clusters")
+@json_option
+def list_clusters(as_json: bool) -> None:
+    """List clusters, with their size and price."""
+    from monkey.common.tables import cost_text, table, with_reasons
+
+    found = client().get("clusters") + client().get("gke/clusters")
+    if as_json:
+        return print_json(found)
+    if not found:
+        return note("No clusters. Try: monkey create cluster team --workers 2 --dry-run")
+    rows = [
+        [
+            *(each[key] for key in ("name", "type", "provider", "state")),
+            f"{each['up']}/{each['size']}",
+            len(each["jobs"]),
+            cost_text(each["price"]),
+            cost_text(each["cost"]),
+            each["creator"],
+        ]
+        for each in found
+    ]
+    header = ["NAME", "TYPE", "PROVIDER", "STATE", "MACHINES UP", "JOBS", "AN HOUR", "COST", "CREATOR"]
+    print_lines(with_reasons(table(header, rows, width()), [each["reason"] for each in found]))

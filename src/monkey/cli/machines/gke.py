@@ -1,0 +1,84 @@
+"""`monkey create cluster --type gke`."""
+
+import itertools
+import sys
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, json_option, note, only_on_the_cores_machine, print_json
+
+_KEYS = ("credentials", "endpoint", "nfs", "registry", "image", "namespace")
+
+
+class OrGke(click.Command):
+    """With `--type gke`, the whole line is another command's, whose flags are its own."""
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        if "--type=gke" in args or ("--type", "gke") in itertools.pairwise(args):
+            return create_gke.make_context(info_name, args, parent, **extra)
+        return super().make_context(info_name, args, parent, **extra)
+
+
+@click.command("cluster")
+@click.argument("name")
+@click.option("--type", "kind", type=click.Choice(["gke"]), required=True)
+@click.option("--credentials", metavar="FILE", help="[default: a gcp provider's, or Google's usual ones]")
+@click.option("--project", help="[default: that of the credentials]")
+@click.option("--zone", help="[default: where a cluster of that name is, or gcloud's, or us-east1-b]")
+@click.option("--machine-type", multiple=True, help="Of a pool; may be repeated.  [default: e2-standard-4]")
+@click.option("--gpus", multiple=True, metavar="[TYPE:]N", help="A pool whose nodes have these; may be repeated.")
+@click.option("--max-nodes", type=click.IntRange(1, 1000), default=4, show_default=True, help="Of each pool.")
+@click.option("--spot", is_flag=True, help="Cheap nodes that may be taken back.")
+@click.option("--disk-size", type=click.IntRange(20, 65536), default=100, show_default=True, help="In gigabytes.")
+@click.option("--network", default="default", show_default=True, help="The one that Filestore is on.")
+@click.option("--nfs", metavar="SERVER:/PATH", help="A Filestore share, for code, data and checkpoints.")
+@click.option("--registry", help="Where to push images built from a Dockerfile.")
+@click.option("--image", help="For jobs that name none.  [default: python:3.12]")
+@click.option("--namespace", help="One that exists.  [default: default]")
+@click.option("--endpoint", help="In place of Google's own API.")
+@click.option("--dry-run", is_flag=True, help="Show the pools and their prices, and make nothing.")
+@click.option("-y", "--yes", is_flag=True, help="Agree to the price.")
+@json_option
+def create_gke(name: str, dry_run: bool, yes: bool, as_json: bool, **flags: Any) -> None:
+    """Make a Kubernetes cluster on GKE, and add it as the provider NAME.
+
+    Run again, it adds the pools that are missing. A cluster of that name that Monkey did not make is joined as it is.
+    """
+    from monkey.client.setup import gke, provider_forms
+    from monkey.client.submit.flags import parsed
+    from monkey.common import units
+    from monkey.common.errors import UsageError
+    from monkey.common.home import Home
+    from monkey.spec.providers import providers_edit
+    from monkey.spec.providers.gke import Layout
+
+    only_on_the_cores_machine()
+    gpus = tuple(parsed("--gpus", units.parse_gpus, each) for each in flags["gpus"])
+    layout = Layout(flags["machine_type"], gpus, *(flags[key] for key in ("max_nodes", "spot", "disk_size", "network")))
+    Home.default().create()
+    if not (entry := gke.entry_of(name)):
+        providers_edit.refuse_if_taken(Home.default().providers_file, name, replace=False)
+        if any(each["name"] == name for each in client().get("clusters")):
+            raise UsageError(f"There is a cluster {name!r} already, which is not on GKE. Choose another name.")
+        provider_forms.put(entry := {"name": name, "type": "kubernetes"}, "gke", name)
+    for key in _KEYS:
+        if flags[key] is not None:
+            provider_forms.put(entry, key, flags[key])
+
+    plan = gke.plan(entry, layout, flags["project"], flags["zone"])
+    if plan["adds"]:
+        note("\n".join(gke.price_lines(plan["adds"])))
+    else:
+        note(f"{entry['gke']} " + ("has all of those pools." if plan["is_own"] else "exists, and is used as it is."))
+    if not dry_run:
+        if plan["adds"]:
+            if not (yes or (sys.stdin.isatty() and click.confirm("Go ahead?", err=True))):
+                raise UsageError("Nothing was made. Add --yes to agree to that.")
+            note(f"Setting up {entry['gke']}, which takes some minutes.")
+        gke.create(entry, layout, note)
+        note(f"Use it with `monkey run -p {name}`. `monkey delete cluster {name}` ends it.")
+    if as_json:
+        print_json({"name": name, "type": "gke", "gke": entry["gke"], "pools": plan["adds"]})

@@ -1,0 +1,114 @@
+"""`monkey sweep`."""
+
+import sys
+from typing import Any
+
+import click
+
+from monkey.cli.common import UP_TO_THE_COMMAND, client, note, outcome, print_json, print_lines
+from monkey.cli.run.run import describe_plan, options_from, run_options
+
+_SHOWN_COMMANDS = 20
+
+
+@click.command(context_settings=UP_TO_THE_COMMAND)
+@click.option("-P", "--param", multiple=True, metavar="NAME=VALUES", help="The values that {NAME} takes; see above.")
+@click.option("--points", type=click.Path(), metavar="FILE", help="Points from a CSV or YAML file.")
+@click.option("--trials", type=int, metavar="N", help="Choose this many points: at random, or with a goal by TPE.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Choose the same points again.")
+@click.option("--maximize", metavar="METRIC", help="The goal.")
+@click.option("--minimize", metavar="METRIC", help="The goal.")
+@click.option("--sampler", type=click.Choice(["tpe", "random"]), help="How --trials chooses, if not as said there.")
+@click.option("--pruner", type=click.Choice(["median", "asha", "hyperband"]), help="Stop poor trials early.")
+@click.option("--max-parallel", type=int, metavar="N", help="Run at most this many trials at once.")
+@run_options
+@click.argument("command", nargs=-1, type=click.UNPROCESSED)
+def sweep(
+    command: tuple[str, ...], param: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool, **flags: Any
+) -> None:
+    """Run a command many times, with different values.
+
+    Prints the sweep's id. With -f it shows progress and the best trial so far.
+
+    \b
+    monkey sweep -P lr=1e-3,1e-4 -P seed=0..4 python train.py --lr {lr} --seed {seed}
+    \b
+    a,b,[c,d]             these values, as typed
+    0..4  0..100..25      whole numbers, with both ends
+    flag(--amp)           {NAME} is that flag, or nothing
+    uniform(0,0.5)  loguniform(1e-5,1e-1)  randint(16,256)    with --trials
+    """
+    from monkey.cli.terminal import Terminal
+    from monkey.client.submit.sweeping import SweepOptions, submit_sweep
+    from monkey.common.tables import command_line
+    from monkey.common.units import plural
+
+    params: dict[str, str] = {}
+    for name, _, values in (each.partition("=") for each in param):
+        if name in params:
+            raise click.UsageError(f"-P {name} is given twice. Put all its values in one, with commas between.")
+        params[name] = values
+    own = ("points", "trials", "seed", "maximize", "minimize", "sampler", "pruner", "max_parallel")
+    wishes = SweepOptions(params=params, **{key: flags.pop(key) for key in own})
+    found = submit_sweep(command, wishes, options_from(flags), Terminal(), dry_run=dry_run)
+    if foreground and not dry_run:
+        found = watch(found["id"])
+    if as_json:
+        print_json(found)
+    elif dry_run:
+        commands = [f"  {command_line(each)}" for each in found["commands"][:_SHOWN_COMMANDS]]
+        more = ["  ..."] if len(found["commands"]) > _SHOWN_COMMANDS else []
+        print_lines([*describe_plan(found), "", plural(found["trials"], "trial"), *commands, *more])
+    else:
+        click.echo(found["id"])
+    sys.exit(1 if foreground and not dry_run and found["state"] != "succeeded" else 0)
+
+
+def progress_of(sweep: dict[str, Any]) -> str:
+    counts = sweep["counts"]
+    ended = sum(counts.get(state, 0) for state in ("succeeded", "pruned", "failed", "cancelled"))
+    return f"{ended}/{sweep['trials']} ended" + "".join(f", {count} {state}" for state, count in sorted(counts.items()))
+
+
+def best_of(sweep: dict[str, Any]) -> str | None:
+    from monkey.common.tables import number_text, printable
+
+    if not (best := sweep["best"]):
+        return None
+    metric = sweep["ranked_by"]["metric"]
+    values = " ".join(f"{name}={value}" for name, value in best["params"].items())
+    return printable(f"{metric} {number_text(best['metrics'][metric])} by {best['id'][-3:]} ({values})")
+
+
+def watch(sweep_id: str) -> dict[str, Any]:
+    """Show progress until the sweep ends or is held: in place on a terminal, and else a line for each change."""
+    import contextlib
+    import time
+
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    from monkey.client.api.waiting import SETTLED
+
+    note(sweep_id)
+    core, console, shown = client(), Console(stderr=True), None
+    try:
+        with Live(console=console, auto_refresh=False) if console.is_terminal else contextlib.nullcontext() as live:
+            while True:
+                began = time.monotonic()
+                sweep: dict[str, Any] = core.get("thing", id=sweep_id)
+                lines = [progress_of(sweep), *([f"best: {best}"] if (best := best_of(sweep)) else [])]
+                lines += [sweep["reason"]] if sweep["reason"] and sweep["state"] not in SETTLED else []
+                if lines != shown:
+                    live.update(Text("\n".join(lines)), refresh=True) if live else note("; ".join(lines))
+                    shown = lines
+                if sweep["state"] in SETTLED:
+                    break
+                core.post("wait", jobs=[sweep_id], seconds=max(0.5 if live else 2, 10 * (time.monotonic() - began)))
+    except KeyboardInterrupt:
+        note(f"monkey: {sweep_id} runs on. `monkey compare {sweep_id[-3:]}` shows it; `monkey cancel` ends it.")
+        raise
+    core.post("wait", jobs=[sweep_id], seconds=0)  # so that a later `wait --all` does not tell of it again
+    note(outcome(sweep))
+    return sweep

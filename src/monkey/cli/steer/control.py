@@ -1,0 +1,113 @@
+"""Commands that change a job's course."""
+
+from typing import Any
+
+import click
+
+from monkey.cli.common import client, complete_provider, jobs_argument, json_option, note, outcome, print_json
+from monkey.cli.run.run import options_from, retry_options
+
+
+def _act(verb: str, jobs: tuple[str, ...], as_json: bool, **how: Any) -> None:
+    _report(client().post(f"actions/{verb}", jobs=jobs, **how), as_json)
+
+
+def _report(changed: list[dict[str, Any]], as_json: bool) -> None:
+    for text in dict.fromkeys(text for job in changed for text in job.pop("notes", ())):
+        note(f"monkey: {text}")
+    if as_json:
+        print_json(changed)
+        return
+    for job in changed[:20]:
+        note(outcome(job))
+    if len(changed) > 20:
+        note(f"and {len(changed) - 20} more")
+
+
+@click.command()
+@jobs_argument()
+@click.option("--force", is_flag=True, help="Do not wait to hear from its machine; it is stopped when that answers.")
+@json_option
+def cancel(jobs: tuple[str, ...], force: bool, as_json: bool) -> None:
+    """Stop jobs for good, keeping their outputs so far."""
+    _act("cancel", jobs, as_json, force=force)
+
+
+@click.command()
+@jobs_argument()
+@json_option
+def pause(jobs: tuple[str, ...], as_json: bool) -> None:
+    """Checkpoint jobs and free their machines."""
+    _act("pause", jobs, as_json)
+
+
+@click.command()
+@jobs_argument()
+@click.option("--budget", type=float, metavar="DOLLARS", help="A new budget, which counts what is already spent.")
+@click.option("-y", "--yes", is_flag=True, help="Let them spill from a free provider to a paid one.")
+@json_option
+def resume(jobs: tuple[str, ...], budget: float | None, yes: bool, as_json: bool) -> None:
+    """Queue paused jobs again."""
+    from monkey.client.submit.options import checked_budget
+
+    _act("resume", jobs, as_json, budget=checked_budget(budget), may_spill=yes)
+
+
+class _WithCommand(click.Command):
+    """What follows `--` is the new command, and not more jobs."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        left = super().parse_args(ctx, args[:end])
+        ctx.params["command"] = args[end + 1 :]
+        return left
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+@click.command(cls=_WithCommand)
+@jobs_argument()
+@click.option("--latest-code", is_flag=True, help="With the project's code as it is now.")
+@click.option("--checkpoint", type=click.IntRange(1), metavar="N", help="From this one; `monkey info` lists them.")
+@retry_options
+@click.option("--priority", type=int, metavar="N", help="Higher goes first.")
+@click.option("-y", "--yes", is_flag=True, help="Let it spill from a free provider to a paid one.")
+@json_option
+def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Queue failed or cancelled jobs again, from their checkpoints.
+
+    What no option changes stays as it was. A command after `--` takes the place of the job's.
+    """
+    from monkey.cli.terminal import Terminal
+    from monkey.client.submit import history
+
+    how = {name: flags.pop(name) for name in ("latest_code", "command", "checkpoint", "priority")}
+    _report(history.retry(client(), jobs, Terminal(), options=options_from(flags), **how), as_json)
+
+
+@click.command()
+@jobs_argument()
+@click.option("-p", "--provider", metavar="NAME[,NAME]", shell_complete=complete_provider, help="Where to.")
+@click.option("-i", "--instance", metavar="HOST", help="To this machine only.")
+@click.option("-y", "--yes", is_flag=True, help="Let it spill from a free provider to a paid one.")
+@json_option
+def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, yes: bool, as_json: bool) -> None:
+    """Checkpoint a job here and resume it there."""
+    from monkey.cli.terminal import Terminal
+    from monkey.client.project import leaving
+    from monkey.client.submit.flags import provider_names
+
+    if not provider and not instance:
+        raise click.UsageError("Say where to, with -p NAME or -i HOST.")
+    leaving.before_moving(client(), jobs, provider_names(provider or ()), instance, Terminal())
+    _act("move", jobs, as_json, providers=provider_names(provider or ()), instance=instance, may_spill=yes)
+
+
+@click.command()
+@jobs_argument()
+@click.option("--hard", is_flag=True, help="With no warning, as when a machine dies.")
+@json_option
+def preempt(jobs: tuple[str, ...], hard: bool, as_json: bool) -> None:
+    """Interrupt a job on purpose, to see that it resumes."""
+    _act("preempt", jobs, as_json, hard=hard)

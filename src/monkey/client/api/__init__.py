@@ -1,0 +1,1 @@
+"""The Python API: `monkey.run`, `monkey.sweep` and the objects that they return."""

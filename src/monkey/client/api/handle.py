@@ -1,0 +1,85 @@
+"""What a job and a sweep have in common in the Python API."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from monkey.client.api.waiting import SETTLED, wait_for
+from monkey.client.connection.client import Client
+from monkey.client.reporter import Voice
+from monkey.client.submit import history
+from monkey.client.submit.options import Options
+from monkey.common.errors import UsageError
+from monkey.common.units import parse_duration
+
+
+class RetryOptions(TypedDict, total=False):
+    provider: str | Sequence[str]
+    instance: str
+    cpus: float
+    memory: str | float
+    gpus: str | int
+    timeout: str | float
+    partition: str
+    time: str | float
+    sbatch: str | Sequence[str] | Mapping[str, object]
+    retries: int
+    env: Mapping[str, object]
+    resume_with: str | Sequence[str]
+    resume_from: str
+    yes: bool
+
+
+class Handle:
+    id: str
+    _client: Client
+
+    def __str__(self) -> str:
+        return self.id
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.id!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Handle) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def wait(self, timeout: float | str | None = None) -> str:
+        """Block until it ends, and return `succeeded`, `failed`, `cancelled`, or for a sweep `held`.
+
+        Raises TimeoutError.
+        """
+        try:
+            seconds = parse_duration(timeout) if isinstance(timeout, str) else timeout
+        except ValueError as error:
+            raise UsageError(f"timeout: {error}.") from None
+        (found,) = wait_for(self._client, [self.id], seconds)
+        if found["state"] not in SETTLED:
+            reason = f": {found['reason']}" if found["reason"] else ""
+            raise TimeoutError(f"{self.id} is still {found['state']}{reason}")
+        return str(found["state"])
+
+    def cancel(self) -> None:
+        self._client.post("actions/cancel", jobs=[self.id])
+
+    def pause(self) -> None:
+        self._client.post("actions/pause", jobs=[self.id])
+
+    def resume(self) -> None:
+        self._client.post("actions/resume", jobs=[self.id])
+
+    def retry(
+        self,
+        command: str | Sequence[object] | None = None,
+        *,
+        latest_code: bool = False,
+        checkpoint: int | None = None,
+        priority: int | None = None,
+        **changes: Unpack[RetryOptions],
+    ) -> None:
+        """Go on from the checkpoint. What is not given stays as it was."""
+        for name in changes.keys() - RetryOptions.__annotations__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        how: dict[str, Any] = {"latest_code": latest_code, "checkpoint": checkpoint, "priority": priority}
+        history.retry(self._client, [self.id], Voice(), command=command, options=Options(**changes), **how)

@@ -1,0 +1,140 @@
+"""The Python API."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from monkey.client.api.handle import Handle
+from monkey.client.connection.client import Client
+from monkey.client.reporter import Voice
+from monkey.client.results.logs import LogReader
+from monkey.client.results.outputs import fetch_output
+from monkey.client.submit import history
+from monkey.client.submit.flags import words
+from monkey.client.submit.options import Options
+from monkey.client.submit.submitter import submit
+
+
+class Job(Handle):
+    """A submitted job. `Job("sxj")` finds one by its id or three letters."""
+
+    def __init__(self, id: str) -> None:
+        self._client = Client()
+        self.id: str = id if id.startswith("monkey-") else self._client.get("job", job=id)["id"]
+
+    def info(self) -> dict[str, Any]:
+        """What `monkey info job --json` prints."""
+        info: dict[str, Any] = self._client.get("job", job=self.id)
+        return info
+
+    @property
+    def state(self) -> str:
+        return str(self.info()["state"])
+
+    def logs(self, *, tail: int | None = None, attempt: int | None = None, rank: int | None = None) -> str:
+        """The command's output so far, as text."""
+        return b"".join(self.stream_logs(follow=False, tail=tail, attempt=attempt, rank=rank)).decode(errors="replace")
+
+    def stream_logs(
+        self, *, follow: bool = True, tail: int | None = None, attempt: int | None = None, rank: int | None = None
+    ) -> Iterator[bytes]:
+        """The command's output as bytes, piece by piece, until the job ends."""
+        pieces = LogReader(self._client, self.id, attempt, rank).read(follow=follow, tail=tail)
+        return (piece for stream, piece in pieces if stream == "log")
+
+    def output(
+        self,
+        to: str | os.PathLike[str] | None = None,
+        *,
+        include: str | Sequence[str] = (),
+        exclude: str | Sequence[str] = (),
+        attempt: int | None = None,
+        checkpoint: int | None = None,
+        force: bool = False,
+    ) -> Path:
+        """Fetch what it has written, during or after the run, and return the folder. `force` replaces your files."""
+        folder, which = os.fspath(to) if to else None, (attempt, checkpoint, force)
+        fetched = fetch_output(self._client, self.id, folder, words(include), words(exclude), Voice(), *which)
+        return Path(fetched["path"])
+
+    def metrics(self) -> dict[str, float]:
+        """The last value of each metric."""
+        return as_numbers(self.info()["metrics"])
+
+    def curves(self, *names: str, points: int = 0) -> dict[str, list[tuple[float, float]]]:
+        """Each metric's steps and values, or with `points` about that many of them, spikes kept."""
+        found = self._client.get("curves", job=self.id, name=names, points=points)
+        return {name: list(zip(each["steps"], map(float, each["values"]), strict=True)) for name, each in found.items()}
+
+    def rerun(
+        self,
+        command: str | Sequence[object] | None = None,
+        *,
+        provider: str | Sequence[str] = (),
+        secrets: str | Sequence[str] = (),
+    ) -> "Job":
+        """A new job from the same inputs. Another user's job is given only the `secrets` that are named."""
+        return Job(
+            history.rerun(self._client, self.id, command, Voice(), provider=provider, secret=words(secrets))["id"]
+        )
+
+
+class RunOptions(TypedDict, total=False):
+    """The options of `monkey run`."""
+
+    provider: str | Sequence[str]
+    instance: str | None
+    cluster: str | os.PathLike[str] | None
+    job_file: str | os.PathLike[str] | None
+    name: str | None
+    cpus: float | None
+    memory: str | float | None
+    gpus: str | int | None
+    use_busy_gpus: bool
+    nodes: int | None
+    timeout: str | float | None
+    retries: int | None
+    priority: int
+    budget: float | None
+    env: Mapping[str, object] | None
+    secrets: str | Sequence[str]
+    persist: str | Sequence[str] | bool
+    fresh: bool | None
+    resume_with: str | Sequence[str] | None
+    resume_from: str | None
+    from_job: object  # a job, or the id of one
+    data: str | Sequence[str]
+    include: str | Sequence[str]
+    mount: str | Sequence[str] | Mapping[str, object]
+    use_env: str | os.PathLike[str] | None
+    partition: str | None
+    time: str | float | None
+    sbatch: str | Sequence[str] | Mapping[str, object]
+    after: object  # a job, a sweep, the id of one, or a list of these
+    notify: str | Sequence[str]
+    metric_pattern: str | Sequence[str]
+    output_metrics: bool | None
+    yes: bool
+
+
+def as_options(given: RunOptions) -> Options:
+    for name in given.keys() - RunOptions.__annotations__:
+        raise TypeError(
+            f"unexpected keyword argument {name!r}; the options are {', '.join(RunOptions.__annotations__)}"
+        )
+    named: dict[str, Any] = {"secret" if name == "secrets" else name: value for name, value in given.items()}
+    return Options(**{name: value for name, value in named.items() if value is not None})
+
+
+def run(command: str | Sequence[object], **options: Unpack[RunOptions]) -> Job:
+    """Snapshot the project and submit a command: a list is an exact argv, a string a shell line.
+
+    The keywords are the options of `monkey run`. Raises UsageError for a wrong request and MonkeyError otherwise.
+    """
+    return Job(submit(command, as_options(options), Voice())["id"])
+
+
+def as_numbers(metrics: dict[str, Any]) -> dict[str, float]:
+    """NaN and the infinities travel as strings."""
+    return {name: float(value) for name, value in metrics.items()}

@@ -1,0 +1,74 @@
+"""Sweeps in the Python API."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Unpack
+
+from monkey.client.api.handle import Handle
+from monkey.client.api.job import Job, RunOptions, as_numbers, as_options
+from monkey.client.connection.client import Client
+from monkey.client.reporter import Voice
+from monkey.client.submit.sweeping import SweepOptions, submit_sweep
+from monkey.common.errors import UsageError
+from monkey.spec.sweeps.plan import Pruner, is_sweep
+
+
+class Sweep(Handle):
+    """Many jobs as one. `Sweep("qra")` finds one by its id or three letters."""
+
+    def __init__(self, id: str) -> None:
+        self._client = Client()
+        self.id: str = id if is_sweep(id) else self._client.get("thing", id=id)["id"]
+        if not is_sweep(self.id):
+            raise UsageError(f"{self.id} is a job, not a sweep.")
+
+    def info(self) -> dict[str, Any]:
+        """What `monkey info sweep --json` prints."""
+        info: dict[str, Any] = self._client.get("thing", id=self.id)
+        return info
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Its trials so far, in order."""
+        return [Job(job_id) for job_id in self.info()["jobs"]]
+
+    def results(self) -> list[dict[str, Any]]:
+        """Each trial's `id`, `name`, `state`, `params` and `metrics`."""
+        found = self._client.post("results", jobs=[self.id])["jobs"]
+        return [{**each, "metrics": as_numbers(each["metrics"])} for each in found]
+
+    def best(self) -> Job | None:
+        best = self.info()["best"]
+        return Job(best["id"]) if best else None
+
+
+def sweep(
+    command: str | Sequence[object],
+    params: Mapping[str, object] | None = None,
+    *,
+    points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None = None,
+    trials: int | None = None,
+    seed: int | None = None,
+    maximize: str | None = None,
+    minimize: str | None = None,
+    sampler: str | None = None,
+    pruner: Pruner | None = None,
+    max_parallel: int | None = None,
+    **options: Unpack[RunOptions],
+) -> Sweep:
+    """Run a command once for each point, with `{name}` replaced. The other keywords are those of `run`.
+
+    Each of `params` is a list of values, or a string such as "0..4" or "loguniform(1e-4,1e-1)".
+    """
+    wishes = SweepOptions(
+        params=params or {},
+        points=points,
+        trials=trials,
+        seed=seed,
+        maximize=maximize,
+        minimize=minimize,
+        sampler=sampler,
+        pruner=pruner,
+        max_parallel=max_parallel,
+    )
+    return Sweep(submit_sweep(command, wishes, as_options(options), Voice())["id"])

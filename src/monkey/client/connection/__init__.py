@@ -1,0 +1,1 @@
+"""Reaches the core, and starts, replaces or stops its process."""

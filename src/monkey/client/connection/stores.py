@@ -1,0 +1,43 @@
+"""Snapshots between the client's store and the core's. On the core's machine the two are one, and nothing moves."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from monkey.agent import files
+from monkey.agent.storage.store import Store
+from monkey.client.connection.client import Client
+from monkey.client.connection.watch import patiently
+from monkey.client.reporter import Voice
+
+
+def kept(store: Store) -> contextlib.AbstractContextManager[int]:
+    """Keeps `gc` out of the store. A core that froze while collecting would hold this up."""
+    return patiently(store.lock, "the core to finish cleaning its store; if it is frozen, `monkey core stop` ends it")
+
+
+def at_the_core(client: Client, roots: Sequence[str], voice: Voice) -> contextlib.AbstractContextManager[None]:
+    """The core has them, and keeps them for the block. The caller keeps `gc` out of the client's store."""
+    if not (client.far and roots):
+        return contextlib.nullcontext()
+    from monkey.client.connection.remote_core.files import uploaded
+
+    return uploaded(client, roots, voice)
+
+
+def bring(client: Client, root: str) -> None:
+    if client.far:
+        from monkey.client.connection.remote_core.files import download
+
+        download(client, root)
+
+
+def empty_transit(client: Client) -> dict[str, Any]:
+    """As `gc` reports a site."""
+    assert client.far
+    store = Store(client.home.store)
+    try:
+        with store.lock(shared=False, patience=5):
+            return {"site": store.path, "freed": store.sweep([]), "reason": None}
+    except files.Busy:
+        return {"site": store.path, "freed": 0, "reason": "another command is using it"}

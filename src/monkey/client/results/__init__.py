@@ -1,0 +1,1 @@
+"""Brings a job's logs, outputs and metrics to the user."""

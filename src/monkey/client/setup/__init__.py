@@ -1,0 +1,1 @@
+"""Writes the first job.yml, and adds providers to providers.yml."""

@@ -1,0 +1,1 @@
+"""Who may use the core, and what each caller may do."""

@@ -1,0 +1,1 @@
+"""What jobs cost, and the budgets that stop them."""

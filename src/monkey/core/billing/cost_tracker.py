@@ -1,0 +1,131 @@
+"""Bills launches for the machines that they hold, and holds jobs, sweeps and providers to their budgets."""
+
+import functools
+import math
+import time
+from collections import defaultdict
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sqlalchemy import func, select
+
+from monkey.core.jobs import lifecycle, money
+from monkey.core.jobs.model import Job, Launch, Standing
+from monkey.core.store.db.schema import jobs, launches
+
+if TYPE_CHECKING:
+    from monkey.core.app import Core
+
+_LAST_SECONDS = 2.0  # a budget that would not last until the next review is spent
+
+
+class Treasury:
+    def __init__(self, core: "Core") -> None:
+        self.core = core
+        self.engine = core.engine
+        self.deadlines: dict[str, tuple[float, str]] = {}  # launch: when its machine must stop it, and why
+        self._open: dict[str, str] = {}  # the launches whose bills are still running, and their jobs
+        self._closed_for_sweep: dict[str, float | None] = {}
+        core.engine.listeners.append(self._on_change)
+
+    def _on_change(self, stored: Job | None, job: Job) -> None:
+        changed = False
+        for launch in job.launches:
+            is_billed = _is_under_way(launch) and self.core.registry.cloud(launch.grant.provider) is not None
+            is_open = is_billed or bool(launch.bill and launch.bill.rate)
+            if is_open != (launch.name in self._open):
+                self._open.update({launch.name: job.id}) if is_open else self._open.pop(launch.name)
+                self._closed_for_sweep.pop(job.sweep or "", None)
+                changed = True
+            changed |= is_open and not is_billed
+        if changed and stored is not job:  # while the core loads its jobs, the others may not be there yet
+            self.review()
+
+    def review(self) -> None:
+        """Call it on any change to what is held, and every few seconds."""
+        if self._open:
+            self._bill()
+            self._enforce(time.time())
+
+    def cost(self, job: Job) -> float | None:
+        """None if it has never been on a machine that costs money."""
+        costs = [launch.bill.at(self._ran_until(job, launch)) for launch in job.launches if launch.bill]
+        return sum(costs) if costs else None
+
+    def sweep_cost(self, sweep_id: str) -> float | None:
+        if sweep_id not in self._closed_for_sweep:
+            total = select(func.sum(launches.c.cost)).join(jobs).where(jobs.c.sweep == sweep_id)
+            self._closed_for_sweep[sweep_id] = self.core.db.read(total.where(launches.c.name.not_in(self._open)))[0][0]
+        closed, own = self._closed_for_sweep[sweep_id], [each for each in self._running() if each[0].sweep == sweep_id]
+        running = [launch.bill.at(self._ran_until(job, launch)) for job, launch in own if launch.bill]
+        return (closed or 0) + sum(running) if running else closed
+
+    def _running(self) -> list[tuple[Job, Launch]]:
+        self._open = {name: job for name, job in self._open.items() if self.engine.knows(job)}
+        return [(job := self.engine.job(job_id), job.launch(name)) for name, job_id in self._open.items()]
+
+    def _ran_until(self, job: Job, launch: Launch) -> float:
+        """As far as is known. A core that has been away must not bill a launch for time after its end."""
+        attempts = [attempt for attempt in job.attempts if attempt.launch == launch.name]
+        if attempts and attempts[-1].ended_at:
+            return min(time.time(), attempts[-1].ended_at)
+        if not (launch.bill and launch.bill.rate and (cloud := self.core.registry.cloud(launch.grant.provider))):
+            return time.time()
+        entry = cloud.book.entries.get(launch.grant.instance)
+        return cloud.ran_until.get(launch.name) or (entry.ran_until if entry and not entry.ready else 0)
+
+    def _price(self, launch: Launch) -> float:
+        """Of the whole machine that it holds, once that has been made."""
+        cloud = self.core.registry.cloud(launch.grant.provider)
+        entry = cloud.book.entries.get(launch.grant.instance) if cloud and _is_under_way(launch) else None
+        return entry.price + cloud.clusters.overhead(entry) if cloud and entry and entry.instance else 0
+
+    def _bill(self) -> None:
+        running = self._running()
+        held: defaultdict[str, float] = defaultdict(float)
+        for _, launch in running:
+            held[launch.grant.instance] += launch.grant.cpus * _is_under_way(launch)
+        for job, launch in running:
+            rate = (price := self._price(launch)) and price * launch.grant.cpus / held[launch.grant.instance]
+            # A new share counts only from a time at which the launch is known to have run.
+            if (until := self._ran_until(job, launch)) or not rate:
+                self.engine.change(job.id, functools.partial(money.rebilled, name=launch.name, rate=rate, now=until))
+
+    def _enforce(self, now: float) -> None:
+        """A deadline assumes that nobody shares the machine's price, since the others may end with the core away."""
+        self.deadlines = {}
+        running = self._running()
+        prices: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by job or sweep, then by machine
+        for job, launch in running:
+            for payer in filter(None, (job.id, job.sweep)):
+                known = prices[payer].get(launch.grant.instance, 0)
+                prices[payer][launch.grant.instance] = known or self._price(launch)
+        limits = {payer: self._limit(payer, sum(each.values()), now) for payer, each in prices.items()}
+        for job, launch in running:
+            at, why = min(limits[payer] for payer in (job.id, job.sweep) if payer)
+            if at < math.inf:
+                self.deadlines[launch.name] = at, why
+            cloud = self.core.registry.cloud(launch.grant.provider)
+            if spent := why if at <= now + _LAST_SECONDS else cloud and cloud.shop.spent():
+                self.engine.change(job.id, functools.partial(lifecycle.out_of_budget, name=launch.name, why=spent))
+
+    def _limit(self, payer: str, rate: float, now: float) -> tuple[float, str]:
+        """When the budget of a job or sweep runs out. If that is now, its jobs are kept off paid machines."""
+        pilot, job = self.core.sweeps.pilots.get(payer), self.engine.ledger.jobs.get(payer)
+        budget = pilot.sweep.needs.terms.sweep_budget if pilot else job.needs.terms.budget if job else None
+        if budget is None:
+            return math.inf, ""
+        left = budget - ((self.cost(job) if job else self.sweep_cost(payer)) or 0)
+        at = now if left <= 0 else now + left / rate * 3600 if rate else math.inf
+        why = money.at_its_budget(payer, budget)
+        if at <= now + _LAST_SECONDS and not (pilot and pilot.sweep.needs.terms.spent):
+            for job_id in pilot.gate.unfinished.copy() if pilot else [payer]:
+                self.engine.change(job_id, functools.partial(money.with_terms, spent=why))
+            if pilot:
+                pilot.sweep.needs = replace(pilot.sweep.needs, terms=replace(pilot.sweep.needs.terms, spent=why))
+                self.core.sweeps.save(pilot.sweep)
+        return at, why
+
+
+def _is_under_way(launch: Launch) -> bool:
+    return launch.holds or launch.standing is Standing.LIVE

@@ -1,0 +1,79 @@
+"""A user's say over money: the terms that a job is accepted on, and changing them later."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.units import format_money
+from monkey.core.jobs import money
+from monkey.core.jobs.model import Job, Needs
+from monkey.core.scheduler import buying, placement
+from monkey.providers.contract import Trouble
+from monkey.spec.job.cloud import Terms, Wish
+from monkey.spec.job.submission import JobSpec
+
+if TYPE_CHECKING:
+    from monkey.core.app import Core
+
+_WAIT_FOR_PRICES = 20
+
+
+def terms_of(spec: JobSpec) -> Terms:
+    wish = Wish(install=spec.install, whole=spec.resources is None)
+    named = ((choice.name, Wish.of(choice.options, wish.install, whole=wish.whole)) for choice in spec.providers)
+    return Terms(wish, tuple(each for each in named if each[1] != wish), spec.may_spill, spec.budget)
+
+
+async def learn_prices(core: "Core", needs: Needs) -> None:
+    """If a cloud does not answer, the job is accepted all the same, and waits with the reason."""
+    for name, _ in needs.places:
+        if (cloud := core.registry.cloud(name)) and not cloud.catalog.trouble:
+            with contextlib.suppress(Trouble, TimeoutError):
+                await asyncio.wait_for(cloud.catalog.loaded(), _WAIT_FOR_PRICES)
+
+
+def notes_on(core: "Core", needs: Needs) -> list[str]:
+    """What it may cost. Raises UsageError if it could run only by a spill that was not agreed to."""
+    pools, notes, unagreed = core.registry.pools(), [], []
+    if needs.terms.cluster:
+        from monkey.core.services import clusters
+
+        return clusters.notes_on(needs, pools[needs.places[0][0]])
+    for name, instance in needs.places:
+        shop, wish = name in pools and pools[name].shop, needs.terms.wish_for(name)
+        if not shop or instance or shop.lack(wish, needs.resources):
+            continue
+        offer = f"{name} has {shop.quote(wish, needs.resources)}"
+        if not (free := buying.free_before(needs, name, pools)):
+            notes.append(f"{offer}.")
+        elif needs.terms.may_spill:
+            notes.append(f"If {', '.join(free)} has no room, it spills: {offer}.")
+        else:
+            unagreed.append((name, offer))
+            notes.append(f"It stays on {', '.join(free)}. With --yes it would spill when there is no room: {offer}.")
+    agreed = replace(needs, places=tuple(place for place in needs.places if place[0] not in dict(unagreed)))
+    if unagreed and (why := placement.impossible(agreed, pools)):
+        raise UsageError(f"Without paying, {why}. {unagreed[0][1]}; add --yes to agree to that.")
+    return notes
+
+
+def amend(core: "Core", ids: list[str], budget: float | None, may_spill: bool) -> dict[str, dict[str, Any]]:
+    """The changes to the terms of each job or sweep that is being resumed. Nothing is changed yet."""
+    changes: dict[str, dict[str, Any]] = {}
+    for each in ids:
+        pilot = core.sweeps.pilots.get(each)
+        changes[each] = {"may_spill": True} if may_spill else {}
+        if budget is not None and (pilot or each in core.engine.ledger.jobs):
+            spent = core.treasury.sweep_cost(each) if pilot else core.treasury.cost(core.engine.job(each))
+            if spent and budget <= spent:
+                raise MonkeyError(
+                    f"{each} has already cost {format_money(spent)}. A budget is for all of it; give more."
+                )
+            changes[each] |= {"sweep_budget" if pilot else "budget": budget, "spent": None}
+    return changes
+
+
+def amended(job: Job, changes: dict[str, dict[str, Any]]) -> Job:
+    return money.with_terms(job, **{**changes.get(job.sweep or "", {}), **changes.get(job.id, {})})

@@ -1,0 +1,1 @@
+"""The core as a process: its lock, its sockets and its signals."""

@@ -1,0 +1,1 @@
+"""Drives providers towards what the store intends."""

@@ -1,0 +1,200 @@
+"""The providers that providers.yml names, kept in step with the file."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, cast
+
+from monkey.agent import files
+from monkey.agent.storage.listing import stamp_of
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.core.scheduler.placement import Pool
+from monkey.providers.contract import Context, Provider, Trouble
+from monkey.spec.job import cloud
+from monkey.spec.providers.provider import ProviderSpec
+from monkey.spec.providers.providers_file import load_providers
+from monkey.spec.yaml.value import suggest
+
+if TYPE_CHECKING:
+    from monkey.providers.cloud.provider import CloudProvider
+
+log = logging.getLogger(__name__)
+
+
+class Registry:
+    def __init__(
+        self,
+        context: Context,
+        past: dict[str, Any],
+        remember: Callable[[dict[str, Any]], None],
+        in_use: Callable[[], set[tuple[str, str]]],
+    ) -> None:
+        """`past` has the last settings of every provider ever named: one that is removed may still hold jobs.
+
+        `in_use` gives each provider and instance that has a launch whose end is not yet known.
+        """
+        self.context = context
+        self.current: dict[str, Provider] = {}
+        self.error: str | None = None  # what is wrong with the file; the last good settings stay in force
+        self._past = past
+        self._remember = remember
+        self._in_use = in_use
+        self._retired: dict[str, Provider] = {}
+        self._stamps: dict[str, object] = {context.home.providers_file: "unread"}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def reload(self) -> None:
+        """Cheap when nothing has changed."""
+        stamps = {path: _stamp(path) for path in self._stamps}
+        if stamps == self._stamps:
+            return
+        edited = {path for path, stamp in stamps.items() if stamp != self._stamps[path]}
+        self._stamps = stamps
+        try:
+            specs = load_providers(self.context.home.providers_file)
+            self.refuse_to_move_sites(specs)
+            self._switch_to(specs, edited)
+            self.error = None
+        except MonkeyError as error:
+            if str(error) != self.error:
+                log.warning("%s", error)
+            self.error = str(error)
+            if not self.current:  # a new core
+                with contextlib.suppress(MonkeyError):
+                    self._switch_to(
+                        [self._last_spec(name) for name in self._past if self._past[name].get("listed")], edited
+                    )
+
+    def reload_or_refuse(self) -> None:
+        """For a request that must not go by the last good settings."""
+        self.reload()
+        if self.error:
+            raise UsageError(self.error)
+
+    def refuse_to_move_sites(self, specs: Sequence[ProviderSpec]) -> None:
+        """Looked for in a new folder, a running job would seem gone, and be started a second time."""
+        named = {spec.name: spec for spec in specs if spec.name in self._past}
+        for name, instance in self._in_use():
+            sites = (
+                {_site_of(spec, instance) for spec in (named[name], self._last_spec(name))} if name in named else set()
+            )
+            if len(sites - {None}) > 1:
+                self._stamps[self.context.home.providers_file] = "unread"  # it takes effect once the jobs are gone
+                raise UsageError(
+                    f"{self.context.home.providers_file} changes the `path`, volume or type of {instance}, "
+                    "which has jobs. Undo that, or wait until they have ended or been paused."
+                )
+
+    def _switch_to(self, specs: Sequence[ProviderSpec], edited: set[str]) -> None:
+        """All of them or, if one is wrong, none."""
+        fresh: dict[str, Provider] = {}
+        try:
+            for spec in specs:
+                fresh[spec.name] = self._provider_for(spec, edited)
+        except MonkeyError:
+            self._close(set(fresh.values()) - set(self.current.values()))
+            raise
+        revived = [self._retired.pop(name) for name in fresh if name in self._retired]
+        self._close({*self.current.values(), *revived} - set(fresh.values()))
+        self.current = fresh
+        for spec in specs:
+            fresh[spec.name].spec = spec
+        settings = {name: {**each, "listed": False} for name, each in self._past.items()}
+        settings |= {spec.name: {**asdict(spec), "before": list(spec.before), "listed": True} for spec in specs}
+        if settings != self._past:
+            self._past = settings
+            self._remember(settings)
+        for name in self._past.keys() - fresh.keys():
+            if (files.read_json(self.context.home.join("clouds", name, "machines.json")) or {}).get("entries"):
+                with contextlib.suppress(Trouble):
+                    self.get(name)  # a cloud that has left the file must still delete its machines
+        self.context.on_machines()
+
+    def _last_spec(self, name: str) -> ProviderSpec:
+        return ProviderSpec(**{key: value for key, value in self._past[name].items() if key != "listed"})
+
+    def _provider_for(self, spec: ProviderSpec, edited: set[str]) -> Provider:
+        """The one in use, if only its limits or `before` have changed: those need no new connection."""
+        inventory = spec.options.get("inventory") and self.context.home.locate(spec.options["inventory"])
+        if inventory:
+            self._stamps.setdefault(inventory, _stamp(inventory))
+        known = self.current.get(spec.name)
+        if known and inventory not in edited and (known.spec.type, known.spec.options) == (spec.type, spec.options):
+            return known
+        return self._create(spec)
+
+    def _create(self, spec: ProviderSpec) -> Provider:
+        from importlib.metadata import entry_points
+
+        types = entry_points(group="monkey.providers")
+        where = f"{self.context.home.providers_file}: provider {spec.name!r}"
+        if spec.type in types.names:
+            try:
+                provider: Provider = types[spec.type].load()(spec, self.context)
+            except MonkeyError:
+                raise
+            except Exception as error:  # a third party's code must not keep the core from starting
+                log.exception("%s failed", types[spec.type].value)
+                raise UsageError(f"{where} could not be set up: {error!r}. monkey.log has the details.") from None
+            return provider
+        raise UsageError(f"{where} has the unknown type {spec.type!r}; {suggest(spec.type, sorted(types.names))}")
+
+    def get(self, name: str) -> Provider:
+        if name not in self.current and name not in self._retired:
+            if name not in self._past:
+                raise Trouble(f"provider {name} is not in providers.yml")
+            try:
+                self._retired[name] = self._create(self._last_spec(name))
+            except MonkeyError as error:
+                raise Trouble(f"provider {name} cannot be reached: {error}") from None
+        return self.current.get(name) or self._retired[name]
+
+    def pools(self) -> dict[str, Pool]:
+        return {
+            name: Pool(each.machines(), each.spec.max_jobs, each.spec.max_gpus, shop=getattr(each, "shop", None))
+            for name, each in self.current.items()
+        }
+
+    def has_engine(self, name: str) -> bool:
+        """By its type, since old jobs ask this of providers that have left the file and have no machines."""
+        return self._past.get(name, {}).get("type") in ("slurm", "kubernetes")
+
+    def chains(self, name: str) -> bool:
+        return name in self.current and any(machine.chains for machine in self.current[name].machines())
+
+    def cloud(self, name: str) -> "CloudProvider | None":
+        """That provider, if it is one that makes machines."""
+        return cast("CloudProvider", self.get(name)) if self._past.get(name, {}).get("type") in cloud.TYPES else None
+
+    def clouds(self) -> list["CloudProvider"]:
+        return [found for name in self.current if (found := self.cloud(name))]
+
+    def _close(self, providers: set[Provider]) -> None:
+        for provider in providers:
+            task = asyncio.create_task(provider.close())
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+
+    async def close(self) -> None:
+        await asyncio.gather(
+            *self._closing, *(each.close() for each in [*self.current.values(), *self._retired.values()])
+        )
+
+
+def _site_of(spec: ProviderSpec, instance: str) -> object:
+    """None for a host that is no longer listed, which keeps its old settings."""
+    hosts = {each["host"]: each for each in spec.options.get("hosts", ())} if spec.type == "ssh" else {}
+    if hosts and instance not in hosts and "inventory" not in spec.options:
+        return None
+    settings = {**spec.options, **hosts.get(instance, {})}
+    return spec.type, *(settings.get(key) for key in ("path", "namespace", "volume"))
+
+
+def _stamp(path: str) -> object:
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return None

@@ -1,0 +1,1 @@
+"""Reads what jobs have produced: logs, curves, outputs and comparisons."""

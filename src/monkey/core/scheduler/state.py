@@ -1,0 +1,175 @@
+"""The active jobs, and the queue and usage that follow from them. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import FINAL, Grant, Job, Launch, Needs, Standing, State
+from monkey.core.scheduler import placement
+from monkey.core.scheduler.gate import Gate
+from monkey.core.scheduler.placement import Pool, Usage
+from monkey.core.scheduler.queue import Queue
+
+_OUT_OF_THE_WAY = (State.SUCCEEDED, None)  # None: removed, which `rm` allows only once its dependents have ended
+_CURRENT = (Standing.LIVE, Standing.PEER)
+_Hold = tuple[str, Grant, bool]  # a launch, its grant, and whether it is live
+
+
+class Ledger:
+    def __init__(self, stored_state: Callable[[str], State | None]) -> None:
+        """`stored_state` tells the state of a job that is no longer active."""
+        self.jobs: dict[str, Job] = {}
+        self.queue = Queue()
+        self.usage = Usage()
+        self.gates: dict[str, Gate] = {}  # of the sweeps that are under way
+        self.needs_placing = False
+        self.chains: Callable[[str], bool] = lambda provider: False  # as in `Machine.chains`
+        self._stored_state = stored_state
+        self._recalls: set[str] = set()  # in an engine's queue, and no longer due to run
+        self._reasons: dict[Needs, str] = {}
+        self._blocked_by: dict[str, str] = {}  # job: the one it runs after, which has not succeeded
+        self._dependents: defaultdict[str, set[str]] = defaultdict(set)
+
+    def put(self, job: Job) -> None:
+        old = self.jobs.get(job.id)
+        self.jobs[job.id] = job
+        if (old.launches if old else ()) != job.launches:
+            self._recount(_held(old), _held(job))
+        if job.id in self.usage.forming and (not job.live or any(a.launch == job.live.name for a in job.attempts)):
+            del self.usage.forming[job.id]
+            self.needs_placing = True
+        if gate := self.gates.get(job.sweep or ""):
+            gate.note(job)
+            self.needs_placing |= job.state in FINAL or job.state is State.PAUSED
+        if _waits(job) or (old and _waits(old)):
+            self._line_up(job)
+        if job.id in self._dependents and (job.state is State.SUCCEEDED or self._lead(job) != self._lead(old)):
+            self.line_up_dependents(job.id)
+
+    def _lead(self, job: Job | None) -> Launch | None:
+        """Its launch, if an engine has that and can queue other jobs behind it."""
+        launch = job and job.live
+        return launch if launch and not launch.stop and self.chains(launch.grant.provider) else None
+
+    def leads(self, job: Job, provider: str) -> dict[str, str] | None:
+        """The jobs that it must still run after, and their launches. None unless that provider has them all."""
+        launches = {other: self._lead(self.jobs.get(other)) for other in self._blockers(job)}
+        found = {other: each.name for other, each in launches.items() if each and each.grant.provider == provider}
+        return found if len(found) == len(launches) else None
+
+    def _blockers(self, job: Job) -> list[str]:
+        return [other for other in job.after if self._state_of(other) not in _OUT_OF_THE_WAY]
+
+    def throttles(self, job: Job) -> bool:
+        """Whether it can only go to an engine that keeps to a sweep's limit by itself."""
+        return len(job.needs.places) == 1 and self.chains(job.needs.places[0][0])
+
+    def line_up_dependents(self, ended: str) -> None:
+        for dependent in self._dependents.pop(ended, ()):
+            if dependent in self.jobs:
+                self._line_up(self.jobs[dependent])
+
+    def forget(self, job_id: str) -> None:
+        if gate := self.gates.get(self.jobs[job_id].sweep or ""):
+            gate.forget(job_id)
+        self._recount(_held(self.jobs.pop(job_id)), set())
+        self.queue.discard(job_id)
+        self._blocked_by.pop(job_id, None)
+        self._recalls.discard(job_id)
+
+    def _recount(self, before: set[_Hold], after: set[_Hold]) -> None:
+        for _, grant, live in before - after:
+            self.usage.count(grant, -1, live=live)
+            self.needs_placing = True
+        for _, grant, live in after - before:
+            self.usage.count(grant, +1, live=live)
+
+    def _line_up(self, job: Job) -> None:
+        self.queue.discard(job.id)
+        self._blocked_by.pop(job.id, None)
+        self._recalls.discard(job.id)
+        self.needs_placing |= not job.live
+        if not _waits(job):
+            return
+        if job.after and (blockers := self._blockers(job)):
+            self._blocked_by[job.id] = blockers[0]
+            for blocker in blockers:
+                self._dependents[blocker].add(job.id)
+            if self.leads(job, job.live.grant.provider if job.live else job.needs.places[0][0]) is None:
+                self._recall(job)
+                return
+        if job.live:
+            return
+        if gate := self.gates.get(job.sweep or ""):
+            gate.line_up(job, unlimited=self.throttles(job))
+        else:
+            self._enqueue(job)
+
+    def _enqueue(self, job: Job) -> None:
+        """One that is to wait behind others in an engine's queue can go nowhere else."""
+        is_led = job.id in self._blocked_by
+        self.queue.add(replace(job, needs=replace(job.needs, places=job.needs.places[:1])) if is_led else job)
+
+    def _recall(self, job: Job) -> None:
+        if job.live:
+            self._recalls.add(job.id)
+            self.needs_placing = True
+
+    def _work_gates(self) -> None:
+        for gate in self.gates.values():
+            if gate.hold:
+                for job in [self.jobs[job_id] for job_id in gate.inside]:
+                    if not job.live:
+                        self._line_up(job)
+                    elif job.state is State.QUEUED:
+                        self._recall(job)
+            else:
+                while job_id := gate.let_in():
+                    self._enqueue(self.jobs[job_id])
+
+    @property
+    def has_work(self) -> bool:
+        return self.needs_placing and bool(self.queue or self.gates or self._recalls)
+
+    def _state_of(self, job_id: str) -> State | None:
+        return self.jobs[job_id].state if job_id in self.jobs else self._stored_state(job_id)
+
+    def place(self, pools: Mapping[str, Pool], now: float) -> list[Job]:
+        """The next values of the jobs that leave the queue. The caller `put`s each."""
+        self._work_gates()
+        decision = placement.place(self.queue, pools, self.usage)
+        self._reasons = decision.reasons
+        self.needs_placing |= decision.cut_short
+        recalls, self._recalls = self._recalls, set()
+        return [
+            *(lifecycle.recalled(self.jobs[job_id]) for job_id in recalls),
+            *(lifecycle.placed(self.jobs[job.id], grant) for job, grant in decision.starts),
+            *(lifecycle.hopeless(self.jobs[job.id], why, now) for job, why in decision.hopeless),
+        ]
+
+    def reason(self, job: Job) -> str | None:
+        """Why it waits. That changes with every start and exit, so it is worked out here and not stored."""
+        if job.pruned and job.state in (State.STOPPING, State.CANCELLED):
+            return "pruned: it was doing worse than other trials at the same step"
+        if job.state is not State.QUEUED:
+            return job.reason
+        if blocker := self._blocked_by.get(job.id):
+            state = self._state_of(blocker)
+            if state in (State.FAILED, State.CANCELLED):
+                ended = "failed" if state is State.FAILED else "was cancelled"
+                return f"it runs after {blocker}, which {ended}; `monkey retry {blocker}` revives both"
+            return f"it runs after {blocker}, which is {state}"
+        if job.live:
+            return job.reason
+        gate = self.gates.get(job.sweep or "")
+        waiting = (gate and gate.reason(job.id)) or self._reasons.get(job.needs, "waiting for its turn")
+        return f"{job.reason}; {waiting}" if job.reason and job.reason not in waiting else waiting
+
+
+def _waits(job: Job) -> bool:
+    return job.state is State.QUEUED or (job.state is State.PREPARING and bool(job.after))
+
+
+def _held(job: Job | None) -> set[_Hold]:
+    return {(each.name, each.grant, each.standing in _CURRENT) for each in job.launches if each.holds} if job else set()

@@ -1,0 +1,1 @@
+"""What users ask of the core: submitting, steering, rerunning and cleaning up."""

@@ -1,0 +1,86 @@
+"""The one GPU of a job that uses a GPU framework and names no `gpus`. It gets it only where that is free of cost.
+
+No I/O.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from monkey.core.jobs.model import Job, Needs
+from monkey.core.scheduler.fit import Pool, bound_in_words, lack, usable_gpus
+from monkey.core.scheduler.usage import Usage
+from monkey.providers.contract import Machine
+
+
+def applied(needs: Needs, provider: str, instance: str | None, pool: Pool) -> Needs:
+    """What the job needs in that place."""
+    if needs.gpu_rules.default == "none":
+        return needs
+    without = replace(needs, gpu_rules=replace(needs.gpu_rules, default="none"))
+    wanted = without.with_one_gpu()
+    counts = [len(usable_gpus(wanted, machine)) or 1 for machine in _hosts(wanted, provider, instance, pool)]
+    room = sum(counts) if needs.roles else len(counts)  # roles may share a machine
+    members = len(needs.members)
+    if min(room, room if pool.max_gpus is None else pool.max_gpus) < members:
+        return without
+    if needs.gpu_rules.count == 1:
+        return wanted
+    most = sorted(counts)[-members] if len(counts) >= members else 1
+    count = min(needs.gpu_rules.count or most, most, most if pool.max_gpus is None else pool.max_gpus // members)
+    roles = tuple(replace(each, gpus=count) for each in wanted.roles)
+    return replace(wanted, resources=replace(wanted.resources, gpus=count), roles=roles)
+
+
+def job_at(job: Job, provider: str, instance: str | None, pool: Pool) -> Job:
+    needs = applied(job.needs, provider, instance, pool)
+    return job if needs is job.needs else replace(job, needs=needs)
+
+
+def at_first_place(needs: Needs, pools: Mapping[str, Pool]) -> Needs:
+    provider, instance = needs.places[0]
+    return applied(needs, provider, instance, pools.get(provider, Pool([])))
+
+
+def offer(needs: Needs, pools: Mapping[str, Pool], usage: Usage) -> dict[str, Any]:
+    """What the client needs to know to decide on the default, or to ask its user."""
+    machines, on_request, passed_over, is_early = [], [], [], False
+    wanted = needs.with_one_gpu()
+    for provider, instance in needs.places:
+        pool = pools.get(provider, Pool([]))
+        if pool.shop:
+            if not (needs.terms.cluster or (pool.shop.is_whole(needs.terms.wish_for(provider)) and not instance)):
+                on_request.append(provider)
+        elif any(machine.engine for machine in pool.machines):
+            on_request.append(provider)
+        elif applied(needs, provider, instance, pool).resources.gpus:
+            for machine in _hosts(wanted, provider, instance, pool):
+                gpus, taken = usable_gpus(wanted, machine), usage.of(provider, machine.name).gpus
+                free = [gpu for gpu in gpus if gpu.index not in taken and (not gpu.busy or needs.gpu_rules.use_busy)]
+                where = {"bound": bound_in_words(wanted, machine), "is_home": machine.facts.get("is_home", False)}
+                machines.append({"name": machine.name, "gpus": len(gpus) or None, "free": len(free), **where})
+                is_early = is_early or _answers_soon(machine)
+        else:
+            passed_over += [
+                machine.facts.get("gpu_trouble") or lack(wanted, provider, pool, machine) or f"{provider} has too few"
+                for machine in pool.named(instance)
+                if machine.gpus or machine.facts.get("gpu_trouble")
+            ]
+    return {"machines": machines, "on_request": on_request, "passed_over": passed_over, "is_early": is_early}
+
+
+def _hosts(wanted: Needs, provider: str, instance: str | None, pool: Pool) -> list[Machine]:
+    """The provider's own machines that have a GPU for the job, or have yet to say whether they do."""
+    is_unheard = not any(each.known or each.cpus for each in pool.named(instance))  # so the job waits in any case
+    return [
+        machine
+        for machine in pool.named(instance)
+        if not (pool.shop or machine.engine or lack(wanted, provider, pool, machine))
+        and (usable_gpus(wanted, machine) or is_unheard or _answers_soon(machine))
+    ]
+
+
+def _answers_soon(machine: Machine) -> bool:
+    facts = machine.facts
+    is_being_surveyed = facts.get("has_gpus") and not (machine.known or machine.trouble or facts.get("gpu_trouble"))
+    return machine.connecting or bool(is_being_surveyed)

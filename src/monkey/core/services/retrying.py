@@ -1,0 +1,150 @@
+"""`monkey retry`: a job goes on from its checkpoint, perhaps with newer code, other resources or another command."""
+
+from dataclasses import replace
+
+from monkey.agent.runner.masking import conceal
+from monkey.common.errors import Forbidden, MonkeyError, UsageError
+from monkey.core.app import Core
+from monkey.core.auth import rights
+from monkey.core.auth.team import Caller
+from monkey.core.billing import spending
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import Job, Needs
+from monkey.core.services import admission, bounds
+from monkey.spec.job import gpu_command
+from monkey.spec.job.config import ProviderChoice
+from monkey.spec.job.gpu_rules import VISIBLE
+from monkey.spec.job.params import command_params
+from monkey.spec.job.submission import JobSpec, LatestCode, Revision
+from monkey.spec.sweeps import template
+from monkey.spec.sweeps.plan import is_sweep
+
+
+def for_trial(core: Core, job: Job, needs: Needs) -> Needs:
+    """Needs that were worked out anew come from the sweep's spec, whose bound on GPUs may be a placeholder."""
+    if "{" not in (bound := needs.gpu_rules.env_bound or ""):
+        return needs
+    own = template.fill(bound, core.db.details(job.id).point)
+    return replace(needs, gpu_rules=replace(needs.gpu_rules, env_bound=own))
+
+
+class Retry:
+    """One request. `check` may refuse it and changes nothing; `apply` then cannot fail."""
+
+    def __init__(
+        self,
+        core: Core,
+        ids: list[str],
+        code: dict[str, LatestCode],
+        files: dict[str, dict[str, str]],
+        revision: Revision,
+    ) -> None:
+        self.core = core
+        self.ids = ids
+        self.code = code  # by the id of a job or sweep
+        self.files = files  # the private files that go with that code
+        self.revision = revision
+        self._needs: dict[str, Needs] = {}
+
+    async def check(self, caller: Caller, may_spill: bool) -> dict[str, list[str]]:
+        """Returns notes on each id."""
+        core, revision, notes = self.core, self.revision, {}
+        if revision.checkpoint and (len(self.ids) > 1 or is_sweep(self.ids[0])):
+            raise UsageError("--checkpoint is of one job. Name only that.")
+        for each in self.ids:
+            details = core.details(each)
+            if not (stored := core.vault.get(details.private)):  # a backup may have left them out
+                anew = "Submit it again" if is_sweep(each) else f"`monkey rerun {each}` runs it anew"
+                raise MonkeyError(f"The secrets and shell variables of {each} are gone, so it cannot go on. {anew}.")
+            if revision.changes_what_runs and not rights.owns(core, caller, each):
+                raise Forbidden(f"Another command would be given the secrets of {each}, so only its owner can do that.")
+            typed_secrets = stored.named_secrets()
+            typed = revision.command and [conceal(word, typed_secrets) for word in revision.command]
+            env = {name: conceal(text, typed_secrets) for name, text in revision.env.items()}
+            if (bound := gpu_command.bound_in(typed or ())) is not None:
+                env[VISIBLE] = bound
+            revision = self.revision = replace(revision, command=typed, env=env)
+            spec = core.db.spec(details.spec).revised(revision)
+            bounds.check_spec(spec)
+            bounds.check_job("retry", revision.command or details.command, spec)
+            if revision.changes_where_it_runs:
+                notes[each] = await self._place(caller, each, spec, may_spill)
+        return notes
+
+    async def _place(self, caller: Caller, any_id: str, spec: JobSpec, may_spill: bool) -> list[str]:
+        core, old = (
+            self.core,
+            (self.core.sweeps.get(any_id) if is_sweep(any_id) else self.core.engine.job(any_id)).needs,
+        )
+        if self.revision.providers or self.revision.instance:
+            where = {"only_providers": self.revision.providers, "instance": self.revision.instance}
+            spec = replace(spec, cluster=None, providers=(), **where)  # type: ignore[arg-type]
+        elif not old.terms.cluster:  # it may have been moved since it was submitted
+            own = {choice.name: choice.options for choice in spec.providers}
+            choices = tuple(ProviderChoice(name, {**own.get(name, {}), "instance": at}) for name, at in old.places)
+            spec = replace(spec, cluster=None, providers=choices, only_providers=(), instance=None)
+        needs = await admission.needs_of(core, spec, old.owner)
+        rights.vet_job(core, caller, spec, needs)
+        self._needs[any_id] = replace(needs, terms=replace(needs.terms, may_spill=may_spill or old.terms.may_spill))
+        return spending.notes_on(core, self._needs[any_id])
+
+    def _revised(self, needs: Needs, owner: str) -> Needs:
+        if not (new := self._needs.get(owner)):
+            return needs
+        needs = replace(needs, resources=new.resources, roles=new.roles, priority=new.priority, gpu_rules=new.gpu_rules)
+        terms = replace(needs.terms, may_spill=new.terms.may_spill)
+        if self.revision.providers or self.revision.instance:
+            return replace(needs, places=new.places, terms=replace(terms, cluster=None))
+        return replace(needs, terms=terms)
+
+    def moved(self, job: Job) -> Job:
+        return self.revise(lifecycle.retry(job, self.revision.checkpoint))
+
+    def revise(self, job: Job) -> Job:
+        revision, needs = self.revision, self._revised(job.needs, job.id if job.id in self.ids else job.sweep or "")
+        retries = job.retries if revision.retries is None else revision.retries
+        return replace(
+            job, needs=for_trial(self.core, job, needs), retries=retries, timeout=revision.timeout or job.timeout
+        )
+
+    def apply(self, changes: dict[str, tuple[Job, Job]]) -> None:
+        """`changes` has each job as it is and as it will be, and gains a sweep's trials that have yet to start."""
+        core, engine = self.core, self.core.engine
+        for sweep_id in {*filter(is_sweep, self.ids), *filter(None, (old.sweep for old, _ in changes.values()))}:
+            sweep = core.sweeps.reopen(sweep_id)
+            if sweep_id in self.ids and (sweep_id in self.code or self.revision != Revision()):
+                spec = engine.add_spec(self._spec(sweep.details.spec, sweep_id, attempts=0, remember=False))
+                command = self.revision.command or sweep.details.command
+                sweep.details = replace(
+                    sweep.details, spec=spec, command=command, private=self._private(sweep.details.private, sweep_id)
+                )
+                sweep.needs = self._revised(sweep.needs, sweep_id)
+                for job in map(engine.job, core.sweeps.pilots[sweep_id].gate.unfinished):
+                    if not job.live and job.id not in changes:
+                        changes[job.id] = (job, self.revise(job))
+        renewed: dict[tuple[str, str, int, bool], str] = {}
+        for old, new in changes.values():
+            engine.annotate(old.id, awaited=False)
+            owner = old.id if old.id in self.ids else old.sweep or ""
+            if owner in self.code or self.revision != Revision():
+                details = core.db.details(old.id)
+                attempts, resumes = old.attempts[-1].number if old.attempts else 0, bool(new.checkpoint)
+                if (key := (owner, details.spec, attempts, resumes)) not in renewed:
+                    renewed[key] = engine.add_spec(self._spec(details.spec, owner, attempts=attempts, remember=resumes))
+                engine.annotate(old.id, spec=renewed[key], retries=new.retries, timeout=new.timeout)
+                engine.annotate(old.id, private=self._private(details.private, owner))
+                if self.revision.command:
+                    command = template.fill_command(self.revision.command, details.point)
+                    typed = command_params(details.command).keys() - details.point.keys()
+                    params = {name: value for name, value in details.params.items() if name not in typed}
+                    engine.annotate(old.id, command=command, params={**params, **command_params(command)})
+
+    def _private(self, name: str | None, owner: str) -> str | None:
+        stored = self.core.vault.get(name)
+        if not stored or owner not in self.code:
+            return name
+        return self.core.vault.put(replace(stored, files=self.files.get(owner, {})))
+
+    def _spec(self, name: str, owner: str, *, attempts: int, remember: bool) -> JobSpec:
+        spec = self.core.engine.spec(name).revised(self.revision)
+        return spec.with_code(self.code[owner], attempts=attempts, remember=remember) if owner in self.code else spec

@@ -1,0 +1,1 @@
+"""What a user can say of a job, as typed values, and the reader of job.yml."""

@@ -1,0 +1,30 @@
+"""Local code that a job can import, and that is not among its project's files."""
+
+from dataclasses import field
+from typing import Any
+
+from monkey.common.frozen import frozen
+
+
+@frozen()
+class Search:
+    """Where the submitting shell's Python looks for such code. `retry --latest-code` looks there again."""
+
+    sites: tuple[str, ...] = ()  # site-packages folders, whose editable installs count
+    paths: tuple[str, ...] = ()  # on PYTHONPATH; one that is given from the project's root holds on any machine
+    words: tuple[str, ...] = ()  # of the command, which may name a package on those paths
+
+
+@frozen()
+class Libraries:
+    """Each is a folder of the submitting machine, by its full path, with a snapshot of the part that counts."""
+
+    sent: dict[str, str] = field(default_factory=dict)  # the job names these, so they go wherever it runs
+    local: dict[str, str] = field(default_factory=dict)  # only a job that gets the submitting shell imports these
+    search: Search = field(default_factory=Search)
+
+    def snapshots(self) -> list[str]:
+        return [*self.sent.values(), *self.local.values()]
+
+    def shown(self) -> dict[str, Any]:
+        return {"folders": sorted({*self.sent, *self.local}), "search": vars(self.search)}

@@ -1,0 +1,183 @@
+"""What a client hands to the core: a job's frozen inputs."""
+
+from dataclasses import field, replace
+from typing import Any, Literal
+
+from monkey.common.frozen import frozen
+from monkey.spec.job import slurm
+from monkey.spec.job.cloud import Cluster
+from monkey.spec.job.config import EnvType, Metrics, ProviderChoice, Resources, Resume, Role
+from monkey.spec.job.gpu_rules import VISIBLE, GpuRules
+from monkey.spec.job.libraries import Libraries
+
+
+@frozen()
+class Environment:
+    type: EnvType = "none"
+    file: str | None = None
+    image: str | None = None
+    remote_only: bool = False  # it was found, not asked for, so a local job uses the shell's instead
+    is_found: bool = field(default=False, compare=False)  # as `remote_only`, but also with a core on another machine
+
+
+@frozen()
+class JobOutput:
+    job: str
+    path: str
+
+
+@frozen()
+class Extras:
+    """What a job gets of its project besides the code snapshot, and what it does not."""
+
+    repositories: dict[str, str] = field(default_factory=dict)  # a folder: a snapshot of the `.git` that it gets
+    built_code: str | None = None  # the code with its in-place builds, for a job that uses the shell's environment
+    folders: tuple[str, ...] = ()  # that git ignores, and that are made empty
+    included: tuple[str, ...] = ()  # by --include
+    taken: tuple[str, ...] = ()  # sent as code though git ignores them
+    private_files: dict[str, str] = field(default_factory=dict)  # kept with the secrets: each one's topic in `Answers`
+    staying: tuple[str, ...] = ()  # those of them that were not let off the submitting machine
+    left_out: dict[str, str] = field(default_factory=dict)  # path: its kind
+
+    def snapshots(self) -> list[str]:
+        return [*self.repositories.values(), *filter(None, [self.built_code])]
+
+    def shown(self) -> dict[str, Any]:
+        staying = {path: self.private_files[path] for path in self.staying}
+        return {"included": self.included, "taken": self.taken, "staying": staying}
+
+
+@frozen()
+class LatestCode:
+    code: str
+    commit: str | None
+    dirty: bool
+    environment: Environment
+    local_environments: tuple[str, ...]
+    libraries: Libraries = field(default_factory=Libraries)
+    extras: Extras = field(default_factory=Extras)
+
+    def snapshots(self) -> list[str]:
+        return [self.code, *self.libraries.snapshots(), *self.extras.snapshots()]
+
+
+@frozen()
+class Revision:
+    """What a retry changes. All else stays as it was."""
+
+    checkpoint: int | None = None
+    command: list[str] | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    resume_with: tuple[str, ...] | None = None
+    resume_from: str | None = None
+    cpus: float | None = None
+    memory: int | None = None
+    gpus: tuple[int, str | None] | None = None  # a count and a type
+    priority: int | None = None
+    providers: tuple[str, ...] = ()
+    instance: str | None = None
+    timeout: float | None = None
+    retries: int | None = None
+    sbatch: slurm.Sbatch = field(default_factory=dict)
+
+    @property
+    def changes_what_runs(self) -> bool:
+        return bool(self.command or self.env or self.resume_with)
+
+    @property
+    def changes_where_it_runs(self) -> bool:
+        is_placed = self.providers or self.instance or VISIBLE in self.env
+        return bool(is_placed) or {self.cpus, self.memory, self.gpus, self.priority} != {None}
+
+
+@frozen()
+class JobSpec:
+    """All but the command, so that many jobs can share one. Snapshots are named by their digests."""
+
+    project: str
+    origin: str  # the project's folder on the submitting machine
+    code: str
+    workdir: str = "."
+    commit: str | None = None
+    dirty: bool = False
+    persist: tuple[str, ...] = ()  # with none, all that it writes
+    no_persist: bool = False
+    resume: Resume = field(default_factory=Resume)
+    start_from: str | None = None  # the job whose files it starts with
+    start: str | None = None  # those files
+    seed: str | None = None  # the persisted folders as submitted
+    data: dict[str, str] = field(default_factory=dict)  # path: a snapshot with one entry
+    downloads: dict[str, str] = field(default_factory=dict)  # path: URL
+    outputs: dict[str, JobOutput] = field(default_factory=dict)
+    mounts: dict[str, str | dict[str, str]] = field(default_factory=dict)  # path: its source, or one for each provider
+    local_environments: tuple[str, ...] = ()  # left out of the code, and linked into a job that uses the shell's
+    libraries: Libraries = field(default_factory=Libraries)
+    extras: Extras = field(default_factory=Extras)
+    environment: Environment = field(default_factory=Environment)
+    env: dict[str, str] = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()  # names only
+    setup: tuple[str, ...] = ()
+    before: tuple[str, ...] = ()
+    install: tuple[str, ...] = ()
+    resources: Resources | None = None
+    unstated: tuple[str, ...] = ()  # which of `cpus` and `gpus` the user left open
+    gpu_rules: GpuRules = field(default_factory=GpuRules)
+    timeout: float | None = None
+    retries: int = 0
+    max_interruptions: int = 20
+    checkpoint_every: float = 1
+    grace: float = 30
+    priority: int = 0
+    budget: float | None = None  # dollars
+    may_spill: bool = False  # from a free provider to a paid one
+    providers: tuple[ProviderChoice, ...] = ()  # as job.yml lists them; those that the core lacks are passed over
+    only_providers: tuple[str, ...] = ()  # from -p; each must exist
+    instance: str | None = None
+    sbatch: slurm.Sbatch = field(default_factory=dict)  # of this run, for whichever Slurm cluster gets it
+    batch_script: slurm.BatchScript | None = None
+    use_env: str | None = None
+    cluster: Cluster | None = None
+    after: tuple[str, ...] = ()
+    metrics: Metrics = field(default_factory=Metrics)
+    roles: tuple[Role, ...] = ()
+    engine: Literal["ray"] | None = None
+    job_file: str | None = None
+    data_sources: tuple[str, ...] = ()  # where in the project its data was taken from
+    earlier_code: tuple[str, ...] = ()  # that wrote the checkpoint which a retry with newer code resumed from
+    attempt_code: tuple[str, ...] = ()  # of each attempt, in order, up to the last retry with newer code
+    rerun_of: str | None = None
+    pins: dict[str, Any] = field(default_factory=dict)  # what that job recorded of its environment
+    v: Literal[1] = 1
+
+    def not_code(self) -> list[str]:
+        return [*self.persist, *self.data, *self.downloads, *self.outputs, *self.mounts, *self.data_sources]
+
+    def with_code(self, latest: LatestCode, *, attempts: int, remember: bool) -> "JobSpec":
+        earlier = (*self.earlier_code, self.code) if remember and self.code != latest.code else self.earlier_code
+        ran = (*self.attempt_code, *[self.code] * (attempts - len(self.attempt_code)))
+        if self.use_env or (
+            self.batch_script and self.batch_script.has_environment and self.environment.type == "none"
+        ):
+            latest = replace(latest, environment=self.environment)
+        return replace(self, **vars(latest), earlier_code=earlier, attempt_code=ran, pins={})
+
+    def revised(self, revision: Revision) -> "JobSpec":
+        def given(**values: Any) -> dict[str, Any]:
+            return {name: value for name, value in values.items() if value is not None}
+
+        asked = given(cpus=revision.cpus, memory=revision.memory)
+        asked |= {"gpus": revision.gpus[0], "gpu_type": revision.gpus[1]} if revision.gpus else {}
+        sbatch = slurm.without(self.sbatch, cpus="cpus" in asked, memory="memory" in asked, gpus="gpus" in asked)
+        return replace(
+            self,
+            sbatch=slurm.merged(sbatch, revision.sbatch),
+            env={**self.env, **revision.env},
+            resume=replace(self.resume, **given(words=revision.resume_with, pattern=revision.resume_from)),
+            resources=replace(self.resources or Resources(), **asked) if asked else self.resources,
+            unstated=tuple(name for name in self.unstated if name not in asked),
+            **given(priority=revision.priority, timeout=revision.timeout, retries=revision.retries),
+        )
+
+    def snapshots(self) -> list[str]:
+        code = [self.code, *self.earlier_code, *self.attempt_code, *self.libraries.snapshots()]
+        return [*code, *self.extras.snapshots(), *self.data.values(), *filter(None, [self.seed, self.start])]

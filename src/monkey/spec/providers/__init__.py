@@ -1,0 +1,1 @@
+"""Reads and edits providers.yml, and the other files that describe machines."""

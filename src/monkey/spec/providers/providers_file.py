@@ -1,0 +1,66 @@
+"""Reads providers.yml."""
+
+import os
+import re
+
+from monkey.spec.providers.provider import ProviderSpec
+from monkey.spec.providers.provider_keys import TYPE_KEYS
+from monkey.spec.yaml.document import load_document
+from monkey.spec.yaml.readers import count, texts
+from monkey.spec.yaml.value import Reader, Value, suggest
+
+
+def load_providers(path: str) -> list[ProviderSpec]:
+    """The providers in the file's order. With none there is one, `local`."""
+    missing = not os.path.lexists(path)  # a broken link is a mistake, not a wish to run here
+    providers = None if missing else load_document(path).fields({"providers": _providers}).get("providers")
+    return providers or [ProviderSpec("local", "local")]
+
+
+def _providers(value: Value) -> list[ProviderSpec]:
+    providers: dict[str, ProviderSpec] = {}
+    for item in value.items():
+        provider = _provider(item)
+        if provider.name in providers:
+            raise item.error(f"two providers are named {provider.name!r}; rename one")
+        providers[provider.name] = provider
+    return list(providers.values())
+
+
+def _provider(value: Value) -> ProviderSpec:
+    if value.is_mapping:
+        head = value.fields({"name": _name, "type": _type}, others=lambda _: None)
+        kind = head.get("type", head.get("name"))
+        if kind in TYPE_KEYS:
+            options = value.fields(_COMMON_KEYS | TYPE_KEYS[kind])
+        else:
+            options = value.fields(_COMMON_KEYS, others=Value.plain)
+    else:
+        options = {"name": _name(value)}
+
+    common = {key: options.pop(key) for key in _COMMON_KEYS if key in options}
+    if "name" not in common:
+        raise value.error("this provider has no `name`; add one, like `name: lab`")
+    name = common["name"]
+    if "type" not in common and name not in TYPE_KEYS:
+        raise value.error(f"provider {name!r} has no `type`; add one of {', '.join(TYPE_KEYS)}")
+    if common.setdefault("type", name) == "ssh" and not (options.get("hosts") or options.get("inventory")):
+        raise value.error(f"provider {name!r} has no machines; add `hosts` or `inventory`")
+    return ProviderSpec(**common, options=options)
+
+
+def _name(value: Value) -> str:
+    name = value.text()
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
+        raise value.error(f"{name!r} cannot name a provider; use up to 63 letters, digits, dots, - and _, like lab-2")
+    return name
+
+
+def _type(value: Value) -> str:
+    kind = value.text()
+    if not re.fullmatch(r"[\w.-]*\w", kind, re.ASCII):
+        raise value.error(f"{kind!r} is not a type of provider; {suggest(kind, TYPE_KEYS)}")
+    return kind.lower() if kind.lower() in TYPE_KEYS else kind
+
+
+_COMMON_KEYS: dict[str, Reader] = {"name": _name, "type": _type, "max_jobs": count, "max_gpus": count, "before": texts}

@@ -1,0 +1,1 @@
+"""Measures a run, for Monkey's metrics and for Prometheus."""

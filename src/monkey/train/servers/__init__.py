@@ -1,0 +1,1 @@
+"""The parameter server in each of its forms, and how it recovers."""

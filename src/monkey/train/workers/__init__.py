@@ -1,0 +1,1 @@
+"""The actors that compute gradients, and the one that evaluates."""
