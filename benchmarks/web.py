@@ -140,14 +140,14 @@ def _news(bench: Bench, monkey: Monkey, context: BrowserContext) -> Iterator[Row
             first, second = (monkey.gate(f"{name}-{turn}") for name in ("print", "exit"))
             clock = " ".join(CLOCK)
             job = monkey.submit(f"echo begun; {first.wait}; {clock}; {second.wait}; {clock}")
-            follower = monkey.start("logs", "-f", job)
-            read_until(follower.stdout, b"begun\n")
+            controller = monkey.start("logs", "-f", job)
+            read_until(controller.stdout, b"begun\n")
             page.goto(f"/jobs/{job}/log")
             page.wait_for_selector("text=begun")
             page.evaluate(_watch("document.querySelectorAll('.screen .log > div').length === 2"))
             time.sleep(0.1 + 0.013 * turn)  # out of step with any poll
             first.open()
-            printed = float(read_until(follower.stdout, b"\n"))
+            printed = float(read_until(controller.stdout, b"\n"))
             followed.append(time.time() - printed)
             lines.append(page.evaluate("shown") - printed)
 

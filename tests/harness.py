@@ -18,9 +18,9 @@ BIN = Path(sys.executable).parent
 FINAL = ("succeeded", "failed", "cancelled")
 
 
-def until(condition, what="a condition", patience=90, explain=None):
+def until(condition, what="a condition", timeout=90, explain=None):
     """The first true value of `condition`."""
-    deadline, pause = time.monotonic() + patience, 0.01
+    deadline, pause = time.monotonic() + timeout, 0.01
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}\n{explain() if explain else ''}"
         time.sleep(pause := min(0.2, pause * 1.5))

@@ -41,7 +41,7 @@ _QUIETLY = {
     "NO_GCE_CHECK": "true",
     "DO_NOT_TRACK": "1",
 }
-_PATIENCE = 300
+_TIMEOUT = 300
 
 
 @dataclass
@@ -94,7 +94,7 @@ def _drive(name: str, python: Path, place: Monkey, outcome: Outcome, quick: bool
     }
     driver = ["-m", "benchmarks.peers.drivers", f"on_{name.replace('-', '_')}", home / "results", *["--quick"] * quick]
     with log.open("w") as said:
-        how = {"stdin": subprocess.DEVNULL, "stdout": said, "stderr": said, "timeout": _PATIENCE}
+        how = {"stdin": subprocess.DEVNULL, "stdout": said, "stderr": said, "timeout": _TIMEOUT}
         done = subprocess.run([*place.prefix, python, *driver], cwd=place.project, env=env, **how)
     with contextlib.suppress(FileNotFoundError):
         outcome.results = Results(**json.loads((home / "results").read_text()))

@@ -8,7 +8,7 @@ import click
 
 from monkey.cli.run import run as _command
 from monkey.client.api.job import Job
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.submit.submitter import submit
 from monkey.common.errors import UsageError
 
@@ -27,7 +27,7 @@ class MonkeyCLI:
         del flags["command"], flags["as_json"]
         if dry_run:
             raise UsageError("MonkeyCLI.run returns a job, and --dry-run makes none. Try it with the `monkey` command.")
-        job = Job(submit(shell_line, _command.options_from(flags), Voice())["id"])
+        job = Job(submit(shell_line, _command.options_from(flags), Reporter())["id"])
         if foreground:
             _command.follow(job.id)
         return job

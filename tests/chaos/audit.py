@@ -50,7 +50,7 @@ def leftovers(monkey, lab):
         until(lambda: not launches())
     monkey("core", "stop")
     with contextlib.suppress(AssertionError):
-        until(lambda: not processes(), patience=150)
+        until(lambda: not processes(), timeout=150)
     return launches(), processes()
 
 

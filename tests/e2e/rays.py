@@ -5,7 +5,7 @@ import re
 
 from tests.harness import until
 
-SLOWLY = {"patience": 300}
+SLOWLY = {"timeout": 300}
 
 # Puts an actor on each node, tells what it found, and holds the cluster until the file `go` is beside it.
 DRIVER = """

@@ -5,7 +5,7 @@ import pytest
 from monkey.providers.cloud import boot
 from monkey.providers.cloud.backend import Offer
 from monkey.providers.cloud.instances.store import Entry
-from monkey.spec.job.cloud import Wish
+from monkey.spec.job.cloud import MachineRequest
 from tests.lab import Lab, mirror, require, wait_for
 from tests.lab.instances import Guest
 
@@ -28,7 +28,7 @@ UNITS = {
 
 
 def script(*install, idle_timeout=3600):
-    entry = Entry("monkey-0123abcd", Wish(install=install), Offer("t", "z", True, 1, 1, 1), 1, idle_timeout)
+    entry = Entry("monkey-0123abcd", MachineRequest(install=install), Offer("t", "z", True, 1, 1, 1), 1, idle_timeout)
     return boot.script(entry, KEY, NOTICE, 1200)
 
 

@@ -141,10 +141,10 @@ def test_mnist_is_preempted_on_aws_and_finishes_on_gcp_with_the_same_weights(sky
     monkey.set_providers(aws.provider(), gcp.provider())
     copy_example(monkey, at_first="signal.signal(signal.SIGTERM, lambda *_: sys.exit())")
     job = monkey.submit("-p", "aws,gcp", "python", "held.py", "--epochs", "4")
-    monkey.until_logged(job, "epoch: 2", patience=300)
+    monkey.until_logged(job, "epoch: 2", timeout=300)
     aws.fail("create", "capacity", times=None)
     aws.preempt(aws.made()[0])
-    info = monkey.until_state(job, "succeeded", patience=300)
+    info = monkey.until_state(job, "succeeded", timeout=300)
     assert story_of(info) == [("aws", "interrupted"), ("gcp", "succeeded")]
     assert "after epoch 2\nepoch: 3" in monkey.log(job)
     undisturbed = monkey.run("-p", "gcp", "python", "mnist.py", "--epochs", "4")

@@ -66,7 +66,7 @@ def test_a_gpu_job_gets_an_environment_that_was_solved_for_a_gpu(monkey):
 
 
 def finish(monkey, *words):
-    job = monkey.until_state(monkey(*words).stdout.strip(), "succeeded", patience=240)["id"]
+    job = monkey.until_state(monkey(*words).stdout.strip(), "succeeded", timeout=240)["id"]
     return job, monkey.log(job).split(), monkey("logs", job).stderr
 
 

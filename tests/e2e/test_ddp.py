@@ -15,7 +15,7 @@ from tests.lab.frameworks import give_frameworks
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(1800)]
 
 EXAMPLE = Path(__file__).parents[2] / "examples/ddp"
-SLOWLY = {"patience": 600}
+SLOWLY = {"timeout": 600}
 
 
 def copy_example(monkey, machines):

@@ -62,7 +62,7 @@ def test_pip_builds_once_for_ten_jobs_and_again_only_for_new_dependencies(monkey
     monkey.write("src/mine.py", "WORD = 'edited'")
     edited = monkey.submit("PYTHONPATH=elsewhere python show.py")
     for job in [*jobs, edited]:
-        monkey.until_state(job, "succeeded", patience=200)
+        monkey.until_state(job, "succeeded", timeout=200)
     assert [monkey.log(job) for job in [*jobs, edited]] == ["first 1.0\n"] * 10 + ["edited 1.0\n"]
     assert builds.read_text() == "built\n"
     assert not list((monkey.home / "site/envs").rglob("mine.py"))

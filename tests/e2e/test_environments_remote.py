@@ -53,7 +53,7 @@ def check_follows_edits(monkey, provider, package, version):
     """Two jobs import their own code, and only the first builds."""
     for word in ("first", "edited"):
         monkey.write(f"{package}/__init__.py", f"WORD = {word!r}")
-        job = monkey.until_state(monkey.submit("-p", provider, "python", "scripts/show.py"), "succeeded", patience=200)
+        job = monkey.until_state(monkey.submit("-p", provider, "python", "scripts/show.py"), "succeeded", timeout=200)
         assert monkey.log(job["id"]) == f"{word} {version} True\n"
         assert ("built in" in monkey("logs", job["id"]).stderr) == (word == "first")
 

@@ -14,10 +14,10 @@ pytestmark = pytest.mark.soak  # They sit out the real limits. tests/unit/client
 def test_commands_give_up_on_a_suspended_core_and_stop_ends_it(monkey):
     gate = monkey.gate()
     job = monkey.submit(f"echo up; {gate.wait}; echo through")
-    follower = monkey.start("logs", "-f", job)
-    read_until(follower.stdout, b"up\n")
+    controller = monkey.start("logs", "-f", job)
+    read_until(controller.stdout, b"up\n")
     os.kill(core := monkey.core_pid(), signal.SIGSTOP)
-    commands = [follower, monkey.start("core", "status"), monkey.start("run", "true")]
+    commands = [controller, monkey.start("core", "status"), monkey.start("run", "true")]
     asking = f"import monkey\ntry: monkey.Job({job!r}).wait()\nexcept monkey.MonkeyError as error: print(error)"
     said = [monkey.python(asking), *(each.communicate()[1].decode() for each in commands)]
     assert [each.returncode for each in commands] == [1, 1, 1]
@@ -36,8 +36,8 @@ def test_a_teams_core(monkey, tmp_path):
     monkey("core", "start", "--listen", "127.0.0.1:0", "--allow-local")
     with join(monkey, "ann", tmp_path) as ann:
         job = ann.submit("echo up; sleep 600")
-        follower, shell = ann.start("logs", "-f", job), ann.start("ssh", job, "echo in; sleep 600")
-        read_until(follower.stdout, b"up\n")
+        controller, shell = ann.start("logs", "-f", job), ann.start("ssh", job, "echo in; sleep 600")
+        read_until(controller.stdout, b"up\n")
         read_until(shell.stdout, b"in\n")
         os.kill(core := monkey.core_pid(), signal.SIGSTOP)
         patient = ann.start("list", "jobs")
@@ -46,6 +46,6 @@ def test_a_teams_core(monkey, tmp_path):
         assert job in patient.communicate()[0].decode()
 
         os.kill(core, signal.SIGSTOP)
-        for command in (follower, shell, ann.start("list", "jobs")):
+        for command in (controller, shell, ann.start("list", "jobs")):
             assert "`monkey core stop` on its machine" in command.communicate()[1].decode()
             assert command.returncode

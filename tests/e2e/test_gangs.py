@@ -53,14 +53,14 @@ def start_ring(monkey, *options):
     until(
         lambda: monkey.log(job).count("standing still") == 2,
         "both members",
-        patience=150,
+        timeout=150,
         explain=lambda: monkey.info(job),
     )
     return job
 
 
 def check_resumed(monkey, job):
-    info = monkey.until_state(job, "succeeded", patience=200)
+    info = monkey.until_state(job, "succeeded", timeout=200)
     assert outcomes(info) == ["interrupted", "succeeded"]
     assert files_in(monkey.output(job)) == {"total": TOTAL, "saved/state": f"[4, {TOTAL}]", "rank-1/total": TOTAL}
     assert monkey("logs", job, "--attempt", "2").stdout == "[0] from step 2\n[1] from step 2\n"

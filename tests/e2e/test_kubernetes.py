@@ -131,7 +131,7 @@ def test_eviction_resumes_with_no_core_and_nothing_is_left_running(monkey, lab):
     ]
     assert monkey.log(job) == "attempt 1\nattempt 2\n"
     assert files_in(monkey.output(job))["saved/steps"].split() == ["1", "warned", "2"]
-    until(lambda: not ours(lab), "every object of Monkey's to go", patience=150)
+    until(lambda: not ours(lab), "every object of Monkey's to go", timeout=150)
 
 
 def test_failures_and_waits_give_their_reasons(monkey, lab):
@@ -281,7 +281,7 @@ def test_a_providers_image_that_cannot_be_pulled_fails_the_job_and_leaves_nothin
     monkey.set_providers({**settings(lab), "name": f"bad-{settings.__name__}", "image": "localhost/no:such"})
     assert (
         "localhost/no:such cannot be pulled"
-        in monkey.until_state(monkey.submit("true"), "failed", patience=150)["reason"]
+        in monkey.until_state(monkey.submit("true"), "failed", timeout=150)["reason"]
     )
     until(lambda: "no:such" not in json.dumps(ours(lab)), "its pods to be removed")
 
@@ -306,7 +306,7 @@ def test_a_job_whose_pod_leaves_the_gateway_no_room_can_be_cancelled(monkey, lab
     until(lambda: "used" in lab.kubectl("get quota one -o json").stdout, "the quota to be in force")
     monkey.until_reason(job, "exceeded quota")
     monkey("cancel", job)
-    monkey.until_state(job, "cancelled", patience=200)
+    monkey.until_state(job, "cancelled", timeout=200)
     lab.kubectl("delete quota one")
     assert files_in(monkey.output(job))["saved/steps"].split() == ["1", "warned"]
     until(lambda: not of_job(lab, job), "its pod to be removed")

@@ -45,7 +45,7 @@ ALL_FOUR = ["0/4 0 0", "1/4 1 1", "2/4 2 0", "3/4 3 1"]
 
 def ranks(monkey, *words, members, **how):
     monkey.write("train.py", TRAIN)
-    job = monkey.until_state(monkey.submit(*words, "train.py", members, **how), "succeeded", patience=600)["id"]
+    job = monkey.until_state(monkey.submit(*words, "train.py", members, **how), "succeeded", timeout=600)["id"]
     log = "".join(monkey.log(job, rank) for rank in range(members))
     assert log.count("only once") == 1
     return sorted(re.findall(r"done (.*)", log))

@@ -90,7 +90,7 @@ def check_a_sibling_is_installed(monkey):
     monkey.write("requirements.txt", "--no-index\n-e ../common\n")
     for word in ("first", "edited"):
         monkey.write("../common/src/mine/__init__.py", f"from ._version import N\nprint({word!r}, N)")
-        job = monkey.until_state(monkey.submit("python", "-c", "import mine"), "succeeded", patience=200)["id"]
+        job = monkey.until_state(monkey.submit("python", "-c", "import mine"), "succeeded", timeout=200)["id"]
         assert monkey.log(job) == f"{word} 7\n"
         assert ("built in" in monkey("logs", job).stderr) == (word == "first")
     assert files_in(monkey.output(job)) == {}

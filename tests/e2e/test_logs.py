@@ -15,16 +15,16 @@ from tests.harness import read_until, until
 def test_following_shows_a_line_that_has_not_ended(warm):
     gate = warm.gate()
     job = warm.submit(rf"printf '1%%\r2%%\r'; {gate.wait}; printf '\377\0end' > /dev/stderr")
-    follower = warm.start("logs", "-f", job)
-    assert read_until(follower.stdout, b"2%\r") == b"1%\r2%\r"
+    controller = warm.start("logs", "-f", job)
+    assert read_until(controller.stdout, b"2%\r") == b"1%\r2%\r"
     gate.open()
-    assert follower.communicate()[0] == b"\xff\0end" and follower.returncode == 0
+    assert controller.communicate()[0] == b"\xff\0end" and controller.returncode == 0
     assert warm("logs", job, text=False).stdout == b"1%\r2%\r\xff\0end"
 
 
 def flood(monkey, size):
     job = monkey.submit(f"yes 123456789 | head -c {size}; echo last; exit 1")
-    assert monkey.until_state(job, "failed", patience=1800)["exit_code"] == 1
+    assert monkey.until_state(job, "failed", timeout=1800)["exit_code"] == 1
     assert monkey("logs", job, "--tail", 2).stdout == "123456789\nlast\n"
     reader = monkey.start("logs", job)
     assert int(subprocess.check_output(["wc", "-c"], stdin=reader.stdout)) == size + 5
@@ -50,7 +50,7 @@ def flat_memory(monkey):
         return over
 
     with ThreadPoolExecutor() as pool:
-        sampling = pool.submit(until, sample, patience=3600)
+        sampling = pool.submit(until, sample, timeout=3600)
         try:
             yield
         finally:
@@ -68,7 +68,7 @@ def test_a_10_gb_log_takes_no_memory(monkey):
 def test_a_10_gb_output_takes_no_memory(monkey):
     with flat_memory(monkey):
         job = monkey.submit("yes | head -c 10000000000 > large")
-        monkey.until_state(job, "succeeded", patience=1800)
+        monkey.until_state(job, "succeeded", timeout=1800)
         fetched = monkey.output(job) / "large"
     assert fetched.stat().st_size == 10_000_000_000
     fetched.unlink()

@@ -26,11 +26,11 @@ def test_killing_core_and_agent_under_a_stream_of_submits(monkey, kills):
     ran.touch()
     counter = f"n=0; until [ -e {enough.path} ]; do n=$((n+1)); echo $n; sleep 0.05; done; echo end $n"
     counting = monkey.submit(counter)
-    follower = monkey.start("logs", "-f", counting)
+    controller = monkey.start("logs", "-f", counting)
     log = monkey.home / "monkey.log"
     with ThreadPoolExecutor() as pool:
         stream = pool.submit(monkey.python, STREAM.format(enough=str(enough.path), ran=ran))
-        followed = pool.submit(follower.communicate)
+        followed = pool.submit(controller.communicate)
         try:
             for turn in range(kills):
                 # Each change of a job is logged, so a random count of lines is a random point in some job's life.
@@ -47,10 +47,10 @@ def test_killing_core_and_agent_under_a_stream_of_submits(monkey, kills):
     assert sorted(ran.read_text().split()) == sorted(accepted.values())
     assert {monkey.log(job) for job in accepted} == {"".join(f"{n}\n" for n in range(1, 2001))}
     *counted, _, last = followed.result()[0].split()
-    assert follower.returncode == 0 and list(map(int, counted)) == list(range(1, int(last) + 1))
+    assert controller.returncode == 0 and list(map(int, counted)) == list(range(1, int(last) + 1))
 
 
-SABOTEUR = """
+FAULT_INJECTOR = """
 import os, sys
 
 def die_once(name):
@@ -76,7 +76,7 @@ if "monkey.core" in sys.orig_argv:
 
 
 def test_the_core_dies_before_its_reply_and_on_both_sides_of_a_start(monkey):
-    monkey.write("hook/sitecustomize.py", SABOTEUR)
+    monkey.write("hook/sitecustomize.py", FAULT_INJECTOR)
     monkey.env["PYTHONPATH"] = str(monkey.project / "hook")
     ran = monkey.project.parent / "ran"
     monkey("run", "-f", f"echo once >> {ran}")
@@ -89,14 +89,14 @@ def test_a_killed_runners_processes_are_ended_before_the_job_runs_again(warm):
     pid_file = warm.project.parent / "pid"
     second = f"exec ps -o stat= -p $(cat {pid_file}) -p $$"
     job = warm.submit(f"[ $MONKEY_ATTEMPT = 2 ] && {second}; echo $$ > {pid_file}; echo up; exec sleep 999")
-    follower = warm.start("logs", "-f", job)
-    read_until(follower.stdout, b"up\n")
+    controller = warm.start("logs", "-f", job)
+    read_until(controller.stdout, b"up\n")
     command = int(pid_file.read_text())
     kill(psutil.Process(command).ppid())
     attempts = warm.until_state(job, "succeeded")["attempts"]
     assert [each["outcome"] for each in attempts] == ["interrupted", "succeeded"]
     assert "runner" in attempts[0]["reason"] and not is_alive(command)
-    states = follower.communicate()[0].split()
+    states = controller.communicate()[0].split()
     assert len([state for state in states if not state.startswith(b"Z")]) == 1
 
 

@@ -38,7 +38,7 @@ def remote(lab, tmp_path):
 
 def rerun(monkey, job, *words, **how):
     """The new job, once it has succeeded."""
-    return monkey.until_state(monkey("rerun", job, *words, **how).stdout.strip(), "succeeded", patience=240)["id"]
+    return monkey.until_state(monkey("rerun", job, *words, **how).stdout.strip(), "succeeded", timeout=240)["id"]
 
 
 def delete_project(monkey):
@@ -102,7 +102,7 @@ def check_versions_are_kept(monkey, index, env_type):
     make_package(monkey)
     monkey.write("requirements.txt", f"--no-index\n--find-links {index}\ntiny\n-e .\n")
     monkey.write("job.yml", f"run: {{env_type: {env_type}, env_file: requirements.txt}}")
-    first = monkey.until_state(monkey.submit("python", "-c", SHOW), "succeeded", patience=240)["id"]
+    first = monkey.until_state(monkey.submit("python", "-c", SHOW), "succeeded", timeout=240)["id"]
     assert "built in" not in monkey("logs", rerun(monkey, first)).stderr
     make_wheel(index, "tiny", "2.0")
     delete_project(monkey)
@@ -183,7 +183,7 @@ def test_conda_installs_the_recorded_packages_and_the_project(remote, tmp_path):
     make_wheel(host.home / "index", "tiny", "1.0")
     monkey.write("environment.yml", "dependencies:\n- python=3.11\n- pip\n- pip:\n  - tiny\n  - -e .\n")
     monkey.write("job.yml", "run: {before: ['export PIP_FIND_LINKS=~/index']}")
-    first = monkey.until_state(monkey.submit("python", "-c", SHOW), "succeeded", patience=240)
+    first = monkey.until_state(monkey.submit("python", "-c", SHOW), "succeeded", timeout=240)
     assert any("/python-3.11" in url for url in first["ran_with"]["conda"])
     make_wheel(host.home / "index", "tiny", "2.0")
     monkey("gc", "--caches")

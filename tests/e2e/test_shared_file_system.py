@@ -75,9 +75,9 @@ def test_the_end_of_the_log_and_the_last_metric_come_home(cluster, gate):
     _, monkey = cluster
     monkey.write("train.py", FAILING)
     job = monkey.submit("python3", "train.py", gate)
-    monkey.until(job, lambda info: info["metrics"].get("loss"), "its first metric", patience=CACHE / 2)
+    monkey.until(job, lambda info: info["metrics"].get("loss"), "its first metric", timeout=CACHE / 2)
     gate.touch()
-    info = monkey.until_state(job, "failed", patience=CACHE / 2)
+    info = monkey.until_state(job, "failed", timeout=CACHE / 2)
     assert monkey.log(job).endswith("ValueError: the last words\n")
     assert info["metrics"]["loss"] == 0.1
     assert files_in(monkey.output(job)) == {"result": "partial"}
@@ -89,9 +89,9 @@ def test_a_save_is_noticed_a_stop_is_heard_and_the_job_goes_on_from_there(cluste
     job = monkey.submit("python3", "train.py", gate)
     monkey.until_logged(job, "from step 0")
     gate.with_suffix(".1").touch()
-    monkey.until(job, lambda info: info["checkpoint"], "a checkpoint", patience=CACHE / 2)
+    monkey.until(job, lambda info: info["checkpoint"], "a checkpoint", timeout=CACHE / 2)
     monkey("pause", job)
-    monkey.until_state(job, "paused", patience=CACHE / 2)
+    monkey.until_state(job, "paused", timeout=CACHE / 2)
     gate.with_suffix(".2").touch()
     monkey("resume", job)
     assert outcomes(monkey.until_state(job, "succeeded")) == ["interrupted", "succeeded"]
@@ -125,7 +125,7 @@ def test_a_gang_and_a_job_that_waits_for_its_output(cluster):
     _, monkey = cluster
     gang = monkey.submit("--nodes", "2", "mkdir out; echo $RANK > out/rank; echo done $RANK")
     after = monkey.submit("--data", f"given=job:{gang}/out", "cat given/rank")
-    monkey.until_state(after, "succeeded", patience=CACHE / 2)
+    monkey.until_state(after, "succeeded", timeout=CACHE / 2)
     assert monkey.log(after) == "0\n"
     assert files_in(monkey.output(gang)) == {"out/rank": "0\n", "rank-1/out/rank": "1\n"}
 
@@ -148,17 +148,17 @@ def test_with_no_core_a_job_resumes_on_each_node_in_turn_and_after_its_node_dies
     lab, monkey = cluster
     job = monkey.submit("--persist", "saved", stepper(gate))
     for attempt in (1, 2, 3):
-        until(gate.with_suffix(f".{attempt}").exists, f"attempt {attempt}", patience=150)
+        until(gate.with_suffix(f".{attempt}").exists, f"attempt {attempt}", timeout=150)
         monkey("core", "stop", status=None)
         number, name = lab.login.run("squeue --noheader --format='%i %N'").stdout.split()
         if attempt < 3:
             lab.login.run(f"scontrol update nodename={name} state=drain reason=test", root=True)
             lab.login.run(f"scancel --batch --signal=USR1 {number}")
-            until(gate.with_suffix(f".{attempt + 1}").exists, "the next attempt", patience=150)
+            until(gate.with_suffix(f".{attempt + 1}").exists, "the next attempt", timeout=150)
             lab.login.run(f"scontrol update nodename={name} state=resume", root=True)
     lab.nodes[name].kill()
     lab.login.run(f"scontrol update nodename={name} state=down reason=test", root=True)
-    until(gate.with_suffix(".4").exists, "the last attempt", patience=150)
+    until(gate.with_suffix(".4").exists, "the last attempt", timeout=150)
     lab.nodes[name].boot()
     gate.touch()
     assert outcomes(monkey.until_state(job, "succeeded")) == ["interrupted"] * 3 + ["succeeded"]
@@ -200,9 +200,9 @@ def test_a_job_moves_to_and_fro_between_hosts_that_share_a_home(tmp_path):
         save = "hostname >> saved/hosts; python3 -c 'import monkey; monkey.checkpoint()'"
         job = monkey.submit("-i", "h1", "--persist", "saved", f"{save}; echo at $MONKEY_ATTEMPT; sleep 600")
         for attempt, host in enumerate(["h2", "h1", "h2"], 1):
-            monkey.until_logged(job, f"at {attempt}", patience=CACHE / 2)
+            monkey.until_logged(job, f"at {attempt}", timeout=CACHE / 2)
             monkey("move", job, "-i", host)
-        monkey.until_logged(job, "at 4", patience=CACHE / 2)
+        monkey.until_logged(job, "at 4", timeout=CACHE / 2)
         monkey("cancel", job)
         monkey.until_state(job, "cancelled")
         assert files_in(monkey.output(job))["saved/hosts"] == "h1\nh2\nh1\nh2\n"

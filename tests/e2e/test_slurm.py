@@ -410,7 +410,7 @@ def test_a_five_minute_job_finishes_over_three_allocations_of_two(monkey, lab):
     save = "echo $n > saved/new; mv saved/new saved/n"
     line = f"n=$(cat saved/n || echo 0); trap 'exit 0' TERM; while [ $n -lt 300 ]; do sleep 1; n=$((n+1)); {save}; done"
     job = monkey.submit("--persist", "saved", line)
-    assert outcomes(monkey.until_state(job, "succeeded", patience=500)) == ["interrupted", "interrupted", "succeeded"]
+    assert outcomes(monkey.until_state(job, "succeeded", timeout=500)) == ["interrupted", "interrupted", "succeeded"]
 
 
 @pytest.mark.soak
@@ -420,7 +420,7 @@ def test_accounting_tells_the_fate_of_a_job_that_the_controller_has_forgotten(tm
         number = slurm_id(lab, job := monkey.submit("true"))
         monkey("core", "stop")
         lab.login.run(f"scancel {number}")
-        until(lambda: number not in squeue(lab, "%i", "--states=all"), "Slurm to forget it", patience=200)
+        until(lambda: number not in squeue(lab, "%i", "--states=all"), "Slurm to forget it", timeout=200)
         assert monkey.until_state(job, "cancelled")["reason"] == "cancelled in Slurm"
 
 

@@ -99,15 +99,15 @@ def test_logs_outputs_and_a_shell_during_a_run(monkey, lab):
     monkey.write("job.yml")
     monkey.write("sub/here", "in the job's folder\n")
     job = monkey.submit("-i", "h2", f"echo half > o; seq 3; printf '1%%\\r'; {WAIT}; echo end", cwd="sub")
-    follower = monkey.start("logs", "-f", job)
-    assert read_until(follower.stdout, b"1%\r") == b"1\n2\n3\n1%\r"
+    controller = monkey.start("logs", "-f", job)
+    assert read_until(controller.stdout, b"1%\r") == b"1\n2\n3\n1%\r"
     assert monkey("logs", job, "--tail", "2", text=False).stdout == b"3\n1%\r"
     assert files_in(monkey.output(job)) == {"sub/o": "half\n"}
     assert monkey("ssh", job[-3:], "cat", "here", "o").stdout == "in the job's folder\nhalf\n"
     status, shown = monkey.in_terminal("ssh", job, typed=b"cat here; exit 7\n")
     assert (status, "in the job's folder" in shown) == (7, True)
     lab.hosts["h2"].run("touch go")
-    assert (follower.communicate()[0], follower.returncode) == (b"end\n", 0)
+    assert (controller.communicate()[0], controller.returncode) == (b"end\n", 0)
     monkey.until_state(job, "succeeded")
     assert "monkey output" in monkey("ssh", job, status=1).stderr
 

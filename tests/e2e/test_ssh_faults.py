@@ -238,11 +238,11 @@ def test_mnist_finishes_on_another_host_with_the_same_weights(hasty):
     lab, monkey = hasty
     copy_example(monkey, on_pausing="monkey.checkpoint()")
     job = monkey.submit("python", "held.py", "--epochs", "4")
-    name = monkey.until(job, lambda info: info["checkpoint"], "a checkpoint", patience=200)["instance"]
+    name = monkey.until(job, lambda info: info["checkpoint"], "a checkpoint", timeout=200)["instance"]
     other = the_other(lab, name).name
     lab.hosts[name].kill()
     undisturbed = monkey.submit("-i", other, "python", "mnist.py", "--epochs", "4")
-    assert story_of(monkey.until_state(job, "succeeded", patience=200)) == [(name, "interrupted"), (other, "succeeded")]
+    assert story_of(monkey.until_state(job, "succeeded", timeout=200)) == [(name, "interrupted"), (other, "succeeded")]
     assert "after epoch 2\nepoch: 3" in monkey.log(job)
     monkey.until_state(undisturbed, "succeeded")
     assert weights(monkey.output(job)) == weights(monkey.output(undisturbed))

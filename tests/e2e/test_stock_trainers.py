@@ -18,7 +18,7 @@ from tests.lab.frameworks import give_frameworks
 
 pytestmark = [pytest.mark.xdist_group("stock_trainers"), pytest.mark.timeout(1200)]
 
-SLOWLY = {"patience": 400}
+SLOWLY = {"timeout": 400}
 PAST_THE_BEST = 5  # By this epoch, the models that overfit have their best weights behind them.
 
 

@@ -210,7 +210,7 @@ def test_a_gigabyte_follows_in_the_background_and_then_leaves_the_site(hosts):
     lab, monkey = hosts
     size = 1100 << 20
     job = monkey.run(f"head -c {size} /dev/zero > model.bin; echo 0.93 > result.txt")
-    monkey.until(job, lambda info: not info["output_warning"], "a second copy", patience=300)
+    monkey.until(job, lambda info: not info["output_warning"], "a second copy", timeout=300)
     until(lambda: not sized(lab.hosts["h1"].home, size), "the site's copy to be freed")
     assert sized(monkey.home, size)
     shutil.rmtree(monkey.output(job))
@@ -252,7 +252,7 @@ def test_on_a_cluster_a_purge_during_the_wait_in_the_queue_costs_only_a_second_l
         job = monkey.submit("--sbatch", "begin=now+10", "cat code; echo same > out")
         until(lambda: list(lab.home.glob(f"{SITE}/launches/*/order.json")), "the order")
         purge(lab.home, f"{SITE}/store/blobs")
-        assert "purged" in monkey.until_state(job, "succeeded", patience=200)["attempts"][0]["reason"]
+        assert "purged" in monkey.until_state(job, "succeeded", timeout=200)["attempts"][0]["reason"]
         assert monkey.log(job) == "code\n"
         # A node remembers a file that has just been freed, and must store it again all the same.
         for _ in range(4):

@@ -134,12 +134,12 @@ def test_a_command_sits_out_a_restart_and_an_admin_reaches_every_machine(team, t
     lab, host, ann, _ = team
     ann.write("step.sh", "exit 1")
     job = host.until_state(ann.submit(f"echo up; {WAIT}; sh step.sh"), "running")
-    follower = ann.start("logs", "-f", job["id"])
-    read_until(follower.stdout, b"up\n")
+    controller = ann.start("logs", "-f", job["id"])
+    read_until(controller.stdout, b"up\n")
     host.kill_core()
     lab.hosts[job["instance"]].run("touch go")
     host.until_state(job["id"], "failed")
-    assert b"failed" in follower.communicate()[1]
+    assert b"failed" in controller.communicate()[1]
     ann.write("step.sh", "echo loss: 0.5")
     ann("retry", "--latest-code", job["id"])
     for each in lab.hosts.values():

@@ -108,5 +108,5 @@ def test_workers_divide_the_jobs_threads(shared, start):
     show = "def show(_): os.write(1, b'<%d>' % torch.get_num_threads())"
     shared.write("workers.py", f"import os, torch\n{show}\nif __name__ == '__main__': {start}")
     job = shared.submit("--cpus", 2, sys.executable, "workers.py", env={"PYTHONPATH": str(CACHE / "frameworks")})
-    shared.until_state(job, "succeeded", patience=300)
+    shared.until_state(job, "succeeded", timeout=300)
     assert shared.log(job).count("<1>") == 2

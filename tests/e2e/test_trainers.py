@@ -67,13 +67,13 @@ def python():
 
 def test_an_interrupted_trainer_has_the_curves_of_one_left_alone(monkey, python):
     monkey.write("t.py", TRANSFORMERS)
-    alone = monkey.json("metrics", monkey.until_state(monkey.submit(*python, "t.py"), "succeeded", patience=400)["id"])
+    alone = monkey.json("metrics", monkey.until_state(monkey.submit(*python, "t.py"), "succeeded", timeout=400)["id"])
     assert (alone["loss"]["steps"], alone["eval_loss"]["steps"]) == ([2, 4, 6, 8, 10, 12], [4, 8, 12])
     assert (alone["eval_loss"]["source"], alone["test_loss"]["source"]) == ("trainer_state", "output")
     job = monkey.submit("--env", "STALL=1", *python, "t.py")
-    monkey.until_logged(job, "stalled", patience=400)
+    monkey.until_logged(job, "stalled", timeout=400)
     monkey("preempt", job)
-    monkey.until_state(job, "succeeded", patience=400)
+    monkey.until_state(job, "succeeded", timeout=400)
     interrupted = monkey.json("metrics", job)
     assert [interrupted[name] for name in ("loss", "eval_loss")] == [alone[name] for name in ("loss", "eval_loss")]
 
@@ -82,12 +82,12 @@ def test_lightning_with_hydra_alone_and_in_a_multirun(monkey, python):
     monkey.write("t.py", LIGHTNING)
     monkey.write("config.yaml", "epochs: 3\nmodel: {lr: 0.1}\nlogin: ${oc.env:LOGIN}\n")
     job = monkey.submit("--env", "LOGIN=private", *python, "t.py", "model.lr=0.25")
-    info = monkey.until_state(job, "succeeded", patience=400)
+    info = monkey.until_state(job, "succeeded", timeout=400)
     assert info["params"] == {"model.lr": "0.25", "epochs": 3, "width": 2}
     assert (info["metrics"].keys(), info["metrics"]["val/acc"]) == ({"train/loss", "val/acc", "epoch"}, 0.5)
     assert monkey.json("metrics", job)["val/acc"]["steps"] == [1, 3, 5]
 
     job = monkey.submit(*python, "t.py", "--multirun", "model.lr=0.25,0.5")
-    info = monkey.until_state(job, "succeeded", patience=400)
+    info = monkey.until_state(job, "succeeded", timeout=400)
     accuracies = {name: value for name, value in info["metrics"].items() if "acc" in name}
     assert (accuracies, info["params"]["run1"]) == ({"run0/val/acc": 0.5, "run1/val/acc": 1}, "model.lr=0.5")

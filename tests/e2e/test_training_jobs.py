@@ -130,7 +130,7 @@ def test_workers_compute_on_both_hosts_and_one_scrape_has_both(monkey, lab, tmp_
 @pytest.mark.soak
 def test_the_example_resumes_after_a_preemption_and_ends_with_the_same_weights(monkey):
     def summary_of(job):
-        monkey.until_state(job, "succeeded", patience=600)
+        monkey.until_state(job, "succeeded", timeout=600)
         return json.loads(re.search(r"\{.*final_accuracy.*", monkey.log(job))[0])
 
     monkey.write("slowed.py", SLOWED)

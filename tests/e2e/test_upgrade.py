@@ -65,8 +65,8 @@ def check_goes_on_from_its_checkpoint(monkey, job):
 
 def test_a_home_carries_on_with_its_running_and_paused_jobs(monkey, old_jobs):
     finished, paused, running = old_jobs
-    old, follower = monkey.core_pid(), monkey.start("logs", "-f", running)
-    read_until(follower.stdout, b"attempt 1 waits\n")
+    old, controller = monkey.core_pid(), monkey.start("logs", "-f", running)
+    read_until(controller.stdout, b"attempt 1 waits\n")
     del monkey.env["PYTHONPATH"]
     assert monkey("list", "jobs").stderr.startswith("monkey: Restarted the core")
     new = monkey.core_pid()
@@ -85,7 +85,7 @@ def test_a_home_carries_on_with_its_running_and_paused_jobs(monkey, old_jobs):
         check_goes_on_from_its_checkpoint(monkey, job)
     assert outcomes(monkey.info(running)) == ["interrupted", "succeeded"]
     # A command of the release has gone on throughout, and has not brought its own core back.
-    assert (follower.communicate()[0], monkey.core_pid()) == (b"found 1.\nattempt 2 waits\n", new)
+    assert (controller.communicate()[0], monkey.core_pid()) == (b"found 1.\nattempt 2 waits\n", new)
 
 
 def test_a_backup_is_restored(monkey, old_jobs, tmp_path):

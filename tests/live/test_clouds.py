@@ -26,9 +26,9 @@ def test_a_job_resumes_on_a_second_machine_and_nothing_is_left(tmp_path, kind):
             monkey("provider", "check", kind)
             monkey.write("data/input", "from the bucket")
             job = monkey.submit("-p", kind, "--data", "data", "--persist", "saved", SAVES_AND_WAITS)
-            monkey.until_logged(job, "waiting", patience=900)
+            monkey.until_logged(job, "waiting", timeout=900)
             monkey("delete", "instance", "--force", monkey.info(job)["instance"], status=None)
-            info = monkey.until_state(job, "succeeded", patience=900)
+            info = monkey.until_state(job, "succeeded", timeout=900)
             assert [attempt["outcome"] for attempt in info["attempts"]] == ["interrupted", "succeeded"]
             assert files_in(monkey.output(job))["result"] == "from the bucket"
         finally:

@@ -9,7 +9,7 @@ from monkey.core.jobs.model import Checkpoint
 from monkey.core.launches import checkpoints, controller
 from monkey.core.launches.reconciler import Reconciler
 from monkey.core.scheduler.fit import Pool
-from monkey.core.store.job_store import Engine
+from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
 from tests.simulation.network import Line, Provider
 from tests.simulation.site import Order
@@ -67,8 +67,8 @@ class Core:
 
     def __init__(self, world):
         self.world = self.site = world
-        self.registry = self.tidier = self
-        self.engine = Engine(world.db, None, self.pools, world.db.state_of)
+        self.registry = self.auto_cleanup = self
+        self.engine = JobStore(world.db, None, self.pools, world.db.state_of)
         self.reconciler = Reconciler(self)
         self.lines = {site.name: Line(world, self, site) for site in world.sites}
         self.engine.load()
@@ -109,7 +109,7 @@ def _describe(_, digest, attempt):
 @contextlib.contextmanager
 def without_files(on_bug):
     """Followers get their orders from nowhere, and an error that one would log and survive goes to `on_bug`."""
-    complain = controller.Follower._complain
+    complain = controller.LaunchController._complain
 
     def complain_strictly(self, error):
         complain(self, error) if isinstance(error, Trouble) else on_bug(error)
@@ -119,6 +119,6 @@ def without_files(on_bug):
     with (
         mock.patch.multiple(controller, orders=SimpleNamespace(prepare=_prepare), files=files, log=log),
         mock.patch.multiple(checkpoints, describe=_describe, note_paths=lambda *_: None, files=files),
-        mock.patch.object(controller.Follower, "_complain", complain_strictly),
+        mock.patch.object(controller.LaunchController, "_complain", complain_strictly),
     ):
         yield

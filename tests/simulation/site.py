@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from monkey.agent.site.order import Cause
-from monkey.core.jobs.model import Grant
+from monkey.core.jobs.model import Allocation
 from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
 
 
@@ -13,7 +13,7 @@ class Order:
     job: str
     launch: str
     attempt: int
-    grant: Grant
+    grant: Allocation
     checkpoint: str | None
 
 

@@ -6,7 +6,7 @@ import time
 
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs import lifecycle
-from monkey.core.jobs.model import Job, Needs
+from monkey.core.jobs.model import Job, Requirements
 from monkey.core.scheduler.fit import Pool, impossible
 from monkey.core.store.db.rows import Details
 from monkey.spec.job.config import Resources
@@ -18,7 +18,7 @@ _GPUS = [(0, None), (0, None), (0, None), (1, None), (1, "t4"), (1, "a100"), (2,
 def _needs(world, resources):
     chance = world.random
     while True:
-        needs = Needs(chance.choice([*_PLACES, (("spare", None),)]), resources, chance.choice([0, 0, 1]))
+        needs = Requirements(chance.choice([*_PLACES, (("spare", None),)]), resources, chance.choice([0, 0, 1]))
         pools = {
             name: Pool([each.describe() for each in world.sites if each.provider == name]) for name in world.limits
         }

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 
 JOBS = 1000
 TRIVIAL = ["sh", "-c", "true"]
-_PATIENCE = 120
+_TIMEOUT = 120
 
 
 def call(*argv: object, input: str = "") -> str:
-    done = subprocess.run(list(map(str, argv)), input=input, capture_output=True, text=True, timeout=_PATIENCE)
+    done = subprocess.run(list(map(str, argv)), input=input, capture_output=True, text=True, timeout=_TIMEOUT)
     if done.returncode:
         raise RuntimeError(f"`{shlex.join(done.args)}` exited {done.returncode}: {(done.stdout + done.stderr)[-500:]}")
     return done.stdout
@@ -29,10 +29,10 @@ def serve(*argv: object, is_up: Callable[[], bool]) -> None:
 
 
 def until(condition: Callable[[], object], every: float) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while not condition():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"nothing happened in {_PATIENCE} s")
+            raise TimeoutError(f"nothing happened in {_TIMEOUT} s")
         time.sleep(every)
 
 
@@ -46,8 +46,8 @@ class Stopwatch:
         self.command = ["sh", "-c", f"date +%s.%N > {shlex.quote(path)}"]
 
     def read(self) -> float:
-        if not select.select([self._fifo], [], [], _PATIENCE)[0]:
-            raise TimeoutError(f"a job did not start in {_PATIENCE} s")
+        if not select.select([self._fifo], [], [], _TIMEOUT)[0]:
+            raise TimeoutError(f"a job did not start in {_TIMEOUT} s")
         return float(os.read(self._fifo, 100))
 
 

@@ -210,18 +210,18 @@ class Busy(Exception):
 
 
 @contextlib.contextmanager
-def locked(path: str, *, shared: bool = False, patience: float | None = None) -> Iterator[int]:
-    """Hold a lock file, waiting for ever or for `patience` seconds."""
+def locked(path: str, *, shared: bool = False, timeout: float | None = None) -> Iterator[int]:
+    """Hold a lock file, waiting for ever or for `timeout` seconds."""
     descriptor = netfs.open_or_create(path, os.O_RDWR)
     try:
         try:
-            take_lock(descriptor, shared=shared, patience=patience)
+            take_lock(descriptor, shared=shared, timeout=timeout)
         except OSError as error:
             if error.errno not in _NO_FLOCK:
                 raise
             os.dup2(stand_in := _stand_in_for(path), descriptor, inheritable=False)
             os.close(stand_in)
-            take_lock(descriptor, shared=shared, patience=patience)
+            take_lock(descriptor, shared=shared, timeout=timeout)
         try:
             yield descriptor
         finally:
@@ -238,12 +238,12 @@ def _stand_in_for(path: str) -> int:
     return os.open(f"/tmp/.monkey-{os.getuid()}-{name}.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
 
-def take_lock(descriptor: int, *, shared: bool = False, patience: float | None = None) -> None:
+def take_lock(descriptor: int, *, shared: bool = False, timeout: float | None = None) -> None:
     kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    if patience is None:
+    if timeout is None:
         fcntl.flock(descriptor, kind)
         return
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while True:
         try:
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)

@@ -12,7 +12,7 @@ from .files import CHUNK
 VERSION = 1
 HEADER = struct.Struct(">I")
 LARGEST_FRAME = 256 << 20
-PATIENCE = 900  # seconds; long enough for the other side to hash or sync a very large file
+TIMEOUT = 900  # seconds; long enough for the other side to hash or sync a very large file
 DISK_IS_FULL = "is full; free some space there"  # the core knows that refusal by these words
 
 
@@ -57,7 +57,7 @@ class Channel:
     def die_after_silence(self) -> None:
         """End this process once nothing has moved for PATIENCE: a link that was cut never says so."""
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        self.on_traffic = lambda: signal.alarm(PATIENCE)
+        self.on_traffic = lambda: signal.alarm(TIMEOUT)
 
     def send(self, **message: Any) -> None:
         self.writer.write(pack(message))

@@ -11,14 +11,14 @@ import click
 from monkey.agent.storage.snapshot import Progress
 from monkey.cli.common import note, outcome
 from monkey.client.connection.client import Client
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.results.logs import FINAL, LogReader
 from monkey.common.tables import printable
 
 _WORTH_A_BAR = 0.5  # seconds
 
 
-class Terminal(Voice):
+class Terminal(Reporter):
     def agree(self, question: str) -> bool:
         return sys.stdin.isatty() and click.confirm(question, err=True)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from monkey.agent.storage.snapshot import Progress
 
 
-class Voice:
+class Reporter:
     """As it stands it suits a script: each note once, and no questions."""
 
     _said: set[str] = set()  # noqa: RUF012

@@ -33,9 +33,9 @@ class Answers:
     def get(self, topic: str) -> bool | None:
         return self._answers.get(topic)
 
-    def ask(self, topic: str, question: str, voice: Asker) -> bool | None:
+    def ask(self, topic: str, question: str, reporter: Asker) -> bool | None:
         """None while nobody has answered."""
-        if topic not in self._answers and (answer := voice.ask(question)) is not None:
+        if topic not in self._answers and (answer := reporter.ask(question)) is not None:
             self.set(topic, answer)
         return self.get(topic)
 

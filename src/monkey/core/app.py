@@ -11,19 +11,19 @@ from monkey.agent.site.layout import Site
 from monkey.common.home import Home
 from monkey.core.auth import rights
 from monkey.core.auth.team import Team
-from monkey.core.billing.cost_tracker import Treasury
+from monkey.core.billing.cost_tracker import CostTracker
 from monkey.core.jobs.model import FINAL, State
 from monkey.core.launches.reconciler import Reconciler
 from monkey.core.launches.registry import Registry
 from monkey.core.scheduler.fit import Pool
-from monkey.core.services.auto_cleanup import Tidier
+from monkey.core.services.auto_cleanup import AutoCleanup
 from monkey.core.services.fetcher import Fetcher
 from monkey.core.services.notifications import Notifier
 from monkey.core.store.ballast import Ballast
 from monkey.core.store.db.database import Database
 from monkey.core.store.db.rows import Details
-from monkey.core.store.job_store import Engine
-from monkey.core.store.secrets import Confidential, Vault
+from monkey.core.store.job_store import JobStore
+from monkey.core.store.secrets import Confidential, SecretStore
 from monkey.core.sweeps.manager import Sweeps
 from monkey.providers.contract import Context
 from monkey.spec.sweeps.plan import is_sweep
@@ -34,16 +34,16 @@ class Core:
         self.home = home
         self.db = db
         self.site = Site(home.site)
-        self.vault = Vault(home.join("private"))
+        self.secret_store = SecretStore(home.join("private"))
         self.ballast = Ballast(home.ballast)
-        self.engine = Engine(db, self.ballast, self._pools, self._stored_state)
+        self.engine = JobStore(db, self.ballast, self._pools, self._stored_state)
         self.team = Team(self.engine)
         self.reconciler = Reconciler(self)
         self.sweeps = Sweeps(self)
-        self.treasury = Treasury(self)
+        self.costs = CostTracker(self)
         self.notifier = Notifier(self)
         self.fetcher = Fetcher(self)
-        self.tidier = Tidier(self)
+        self.auto_cleanup = AutoCleanup(self)
         self.engine.on_notices = self.notifier.send_due
         self._store_lock = contextlib.ExitStack()  # one for all: a sweep would use up the file descriptors
         self._keepers = 0
@@ -59,8 +59,8 @@ class Core:
             launches_on=self.reconciler.launches_on,
             wants_its_cluster=self._wants_its_cluster,
             left_at_sites=db.left_at_sites,
-            deadline=lambda launch: self.treasury.deadlines.get(launch),
-            shell_of=lambda job: (self.vault.get(db.details(job).private) or Confidential()).shell,
+            deadline=lambda launch: self.costs.deadlines.get(launch),
+            shell_of=lambda job: (self.secret_store.get(db.details(job).private) or Confidential()).shell,
         )
         self.registry: Registry = Registry(
             context,
@@ -78,7 +78,7 @@ class Core:
         self.engine.load()
         self.notifier.send_due()
         self.fetcher.start()
-        self.tidier.start()
+        self.auto_cleanup.start()
 
     def details(self, any_id: str) -> Details:
         """Of a job or a sweep."""
@@ -106,7 +106,7 @@ class Core:
         return self.db.state_of(any_id)
 
     async def close(self) -> None:
-        await self.tidier.close()
+        await self.auto_cleanup.close()
         await self.fetcher.close()
         await self.sweeps.close()
         await self.notifier.close()
@@ -120,7 +120,7 @@ class Core:
         """Keep `gc` out while snapshots that nothing stored refers to yet are in use."""
         while not self._keepers:
             try:
-                self._store_lock.enter_context(self.site.store.lock(patience=0))
+                self._store_lock.enter_context(self.site.store.lock(timeout=0))
                 break
             except files.Busy:
                 await asyncio.sleep(0.05)

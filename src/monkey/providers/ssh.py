@@ -31,8 +31,8 @@ class SshProvider(MachineProvider):
         home, settings = self.context.home, {**self.spec.options, **self._ever.get(name, {})}
         config = ["-F", home.locate(settings["ssh_config"])] if "ssh_config" in settings else []
         options = (*config, *settings.get("ssh_options", ()))
-        patience = int(min(10, max(4, self.lost_after)))
-        ssh = OpenSsh(home, self.spec.name, settings.get("address", name), options, patience)
+        timeout = int(min(10, max(4, self.lost_after)))
+        ssh = OpenSsh(home, self.spec.name, settings.get("address", name), options, timeout)
         # Under the core's id, so that two cores with one login never touch each other's jobs.
         site = f"{settings.get('path', '~/.monkey-site')}/{self.context.core_id}"
         python = settings.get("python", "python3")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from monkey.client.connection.client import Client
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.results.logs import LogReader
 from monkey.client.results.outputs import fetch_output
 from monkey.common.errors import MonkeyError, UsageError
@@ -45,7 +45,7 @@ def _check_comparable(samples: list[View], finished: list[View]) -> None:
 
 
 def _result_of(client: Client, job: str, folder: Path) -> Any:
-    fetch_output(client, job, str(folder), [RESULT], [], Voice())
+    fetch_output(client, job, str(folder), [RESULT], [], Reporter())
     try:
         return json.loads(next(folder.rglob(RESULT)).read_bytes())
     except (StopIteration, ValueError):

@@ -10,7 +10,7 @@ from typing import Any
 
 from monkey.client.connection.client import Client
 from monkey.client.project.root import find_project
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.submit import environment, history
 from monkey.client.submit.flags import provider_names
 from monkey.client.submit.options import Options
@@ -25,7 +25,7 @@ from monkey.train.servers.zookeeper import find_zookeeper
 RESULT = "study-result.json"
 
 
-def start(client: Client, design: Design, options: Options, max_parallel: int, again: bool, voice: Voice) -> str:
+def start(client: Client, design: Design, options: Options, max_parallel: int, again: bool, reporter: Reporter) -> str:
     """The id of the study's sweep, which is under way unless it has finished."""
     is_here = not (options.provider or options.instance or options.job_file)
     needs_no_project = is_here and design.model in BUILT_IN_MODELS
@@ -39,7 +39,7 @@ def start(client: Client, design: Design, options: Options, max_parallel: int, a
         place = provider_names(options.provider), options.instance, options.cpus
         name = design.name(project, place, settings.engine, settings.resources, settings.roles)
         if not again and (known := next((each for each in client.get("sweeps") if each["name"] == name), None)):
-            _pick_up(client, known, max_parallel, voice)
+            _pick_up(client, known, max_parallel, reporter)
             return str(known["id"])
         chosen = environment.choose(project.root, settings.run)
         python = _this_python(design) if is_here and (chosen.type == "none" or chosen.remote_only) else "python3"
@@ -48,12 +48,14 @@ def start(client: Client, design: Design, options: Options, max_parallel: int, a
         if options.cpus is None and not (settings.resources or settings.roles):
             options = replace(options, cpus=_whole_machine(client, options))
         if warning := design.warning():
-            voice.note(warning)
+            reporter.note(warning)
         command = [python, "-m", "monkey.train", *design.arguments(), f"--output={RESULT}"]
         wishes = SweepOptions(points=design.points(), max_parallel=max_parallel)
-        sweep = submit_sweep(command, wishes, replace(options, name=name, fresh=True, output_metrics=False), voice)
+        sweep = submit_sweep(command, wishes, replace(options, name=name, fresh=True, output_metrics=False), reporter)
     least = format_duration(sweep["trials"] * design.duration / max_parallel)
-    voice.note(f"{plural(sweep['trials'], 'run')}, which will take {least}, and the time that each needs to start Ray.")
+    reporter.note(
+        f"{plural(sweep['trials'], 'run')}, which will take {least}, and the time that each needs to start Ray."
+    )
     return str(sweep["id"])
 
 
@@ -95,13 +97,13 @@ def _whole_machine(client: Client, options: Options) -> float | None:
     return min(sizes, default=None)
 
 
-def _pick_up(client: Client, sweep: dict[str, Any], max_parallel: int, voice: Voice) -> None:
+def _pick_up(client: Client, sweep: dict[str, Any], max_parallel: int, reporter: Reporter) -> None:
     if sweep["state"] == "succeeded":
-        voice.note(f"{sweep['id']} has finished this study already. --again measures it anew.")
+        reporter.note(f"{sweep['id']} has finished this study already. --again measures it anew.")
         return
     done = sweep["counts"].get("succeeded", 0)
-    voice.note(f"Picking up {sweep['id']}, which has finished {done} of {plural(sweep['trials'], 'run')}.")
+    reporter.note(f"Picking up {sweep['id']}, which has finished {done} of {plural(sweep['trials'], 'run')}.")
     if sweep["max_parallel"] != max_parallel:
-        voice.note(f"It keeps its --max-parallel of {sweep['max_parallel']}.")
+        reporter.note(f"It keeps its --max-parallel of {sweep['max_parallel']}.")
     if sweep["state"] in ("paused", "held") or sweep["counts"].keys() & {"failed", "cancelled", "paused"}:
-        history.retry(client, [sweep["id"]], latest_code=False, voice=voice)
+        history.retry(client, [sweep["id"]], latest_code=False, reporter=reporter)

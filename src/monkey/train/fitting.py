@@ -60,12 +60,12 @@ def fit(
 
     from monkey.train.driver.checkpoints import Checkpoint, Disk
     from monkey.train.servers.learner import Learner
-    from monkey.train.workers.evaluator import Judge
+    from monkey.train.workers.evaluator import Evaluator
 
     with contextlib.ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
-        judge, learner = Judge(task, seed), Learner(task, seed)
+        judge, learner = Evaluator(task, seed), Learner(task, seed)
         start, disk = Checkpoint(learner.state()), None
         if checkpoint_dir is not None or strategy.recovery == "disk":
             folder = stack.enter_context(scratch()).folder if checkpoint_dir is None else Path(checkpoint_dir)

@@ -36,8 +36,8 @@ class Hub:
     def _renew(self) -> None:
         self.mark, self._changed = files.unique_name(), asyncio.Event()
 
-    async def next_change(self, patience: float) -> None:
-        await wait_at_most(patience, self._changed)
+    async def next_change(self, timeout: float) -> None:
+        await wait_at_most(timeout, self._changed)
 
     async def read(self, query: Callable[[Database], T]) -> T:
         """On a connection and a thread of its own, so that a search through every job delays no start."""

@@ -39,7 +39,7 @@ async def news(request: Request, unlike: str = "", log: str = "") -> Response:
         job = core.engine.job(log) if log and core.engine.knows(log) else None
         parts = await log_parts(core, job) if job else None
         tag = hashlib.sha256(ascii((hub.mark, parts)).encode()).hexdigest()[:16]
-        left = began + (_BUSY if core.reconciler.followers else _IDLE) - time.monotonic()
+        left = began + (_BUSY if core.reconciler.controllers else _IDLE) - time.monotonic()
         if tag != unlike or left <= 0 or hub.closing.is_set() or await request.is_disconnected():
             return answer({"tag": tag, "mark": hub.mark, "build": BUILD, "now": time.time(), "parts": parts})
         await hub.next_change(_LOG_POLL if job and job.live else left)

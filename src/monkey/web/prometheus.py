@@ -112,7 +112,7 @@ def _history(counts: Counter[Key], current: Iterable[str]) -> Iterator[Metric]:
 
 def _running(core: Core) -> Iterator[Metric]:
     """The oldest jobs keep their series, so that a stream of short ones makes few."""
-    live = (core.engine.ledger.jobs.get(follower.job_id) for follower in core.reconciler.followers.values())
+    live = (core.engine.ledger.jobs.get(controller.job_id) for controller in core.reconciler.controllers.values())
     running = sorted({(job.serial, job.id) for job in live if job and job.state is State.RUNNING})
     samples: dict[tuple[str, str, str], float] = {}
     left_out = 0

@@ -26,7 +26,7 @@ def test_a_process_or_much_used_memory_makes_a_gpu_busy(answer):
 
 
 def test_a_hung_nvidia_smi_is_given_up(answer, monkeypatch):
-    monkeypatch.setattr(gpus, "_PATIENCE", 0.1)
+    monkeypatch.setattr(gpus, "_TIMEOUT", 0.1)
     answer("", "exec sleep 600")
     with pytest.raises(OSError, match="did not answer"):
         gpus.installed()

@@ -22,7 +22,7 @@ def on(tmp_path, monkeypatch):
 
     def take(host, **how):
         monkeypatch.setattr(socket, "gethostname", lambda: host)
-        return locks.held(str(tmp_path / "lock"), across_hosts=True, patience=0, **how)
+        return locks.held(str(tmp_path / "lock"), across_hosts=True, timeout=0, **how)
 
     return take
 
@@ -69,7 +69,7 @@ def test_a_file_system_without_flock_is_locked_all_the_same(tmp_path, monkeypatc
 
     monkeypatch.setattr(fcntl, "flock", refuse_it_there)
     with locks.held(path, across_hosts=True):
-        assert not is_granted(locks.held(path, across_hosts=True, patience=0))
+        assert not is_granted(locks.held(path, across_hosts=True, timeout=0))
 
 
 def test_a_blob_that_another_host_is_receiving_is_left_to_it(tmp_path):

@@ -93,7 +93,7 @@ def publisher(tmp_path):
     site.create()
     heartbeat.renew(site, "machine/", {}, [])
     record = Record.claim(f"{tmp_path}/record", attempt=1, rank=0, token="token")
-    return bucket_uploader.Courier(
+    return bucket_uploader.BucketUploader(
         Member(site.launch("j.1"), Order("j.1", "j", 1, ["true"], EMPTY, persist=["out"]), record)
     )
 

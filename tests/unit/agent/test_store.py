@@ -98,7 +98,7 @@ def test_a_writer_that_fails_leaves_nothing(store):
 
 
 def test_the_collector_is_kept_out_while_anyone_writes(store):
-    with store.writer(), pytest.raises(files.Busy), store.lock(shared=False, patience=0):
+    with store.writer(), pytest.raises(files.Busy), store.lock(shared=False, timeout=0):
         pass
 
 

@@ -7,7 +7,7 @@ import pytest
 from monkey.agent.injob import monkey_threads, monkey_workers
 from monkey.agent.runner import threads
 from monkey.agent.site.order import Order
-from monkey.core.jobs.model import Grant
+from monkey.core.jobs.model import Allocation
 from monkey.core.launches import cpu_share
 from monkey.core.scheduler.usage import Usage
 from monkey.spec.sweeps.plan import Plan
@@ -59,7 +59,7 @@ def test_under_an_engine_a_job_gets_what_was_allocated(sized, monkeypatch):
 def test_the_first_trial_of_an_adaptive_sweep_leaves_room_for_the_next():
     def jobs(trial):
         plan = Plan(20, {"lr": None}, max_parallel=4)
-        return cpu_share.expected(job(trial=trial), Grant("lab", "h1"), machine(cpus=8), Usage(), plan, 1)["jobs"]
+        return cpu_share.expected(job(trial=trial), Allocation("lab", "h1"), machine(cpus=8), Usage(), plan, 1)["jobs"]
 
     assert (jobs(1), jobs(20)) == (4, 1)
 

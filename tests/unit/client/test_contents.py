@@ -5,7 +5,7 @@ from monkey.client.project.code import list_code
 from monkey.client.project.contents import Contents
 from monkey.client.project.mentions import mentioned
 from monkey.client.project.root import find_project
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.common.answers import Answers
 from monkey.common.home import Home
 from monkey.spec.job.config import Code
@@ -16,7 +16,7 @@ PEM = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU
 SECRET = "abcd1234" * 5
 
 
-class Person(Voice):
+class Person(Reporter):
     def __init__(self, answer):
         self.answer, self.asked = answer, []
 

@@ -27,8 +27,8 @@ def submit(tmp_path, monkeypatch):
         spec = JobSpec("p", "", "", unstated=("gpus",), environment=environment or Environment())
         client = SimpleNamespace(post=lambda *_, **__: {"machines": [], "on_request": [], "passed_over": [], **offer})
         notes = []
-        voice, command = SimpleNamespace(note=notes.append), ["python", "-c", "import torch"]
-        return default_gpu.decide(inputs, spec, command, client, voice, sweep=False).gpu_rules.default, notes
+        reporter, command = SimpleNamespace(note=notes.append), ["python", "-c", "import torch"]
+        return default_gpu.decide(inputs, spec, command, client, reporter, sweep=False).gpu_rules.default, notes
 
     return submit
 

@@ -4,7 +4,7 @@ import pytest
 
 import monkeycli
 from monkey.client.project.root import Project, find_project
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.submit.inputs import Inputs
 from monkey.client.submit.options import Options, apply
 from monkey.client.submit.submitter import as_command, default_name
@@ -72,16 +72,16 @@ def test_the_project_is_job_ymls_folder_else_the_work_tree_else_here(root):
 
 
 def test_large_code_is_taken_once_agreed_to(root, monkeypatch):
-    class Willing(Voice):
+    class Willing(Reporter):
         def agree(self, question):
             return True
 
     monkeypatch.setattr("monkey.client.project.project_code.LARGE_CODE", 1)
     home = Home(f"{root}/home")
     with pytest.raises(UsageError, match="--yes"):
-        Inputs(Options(), home).freeze(Voice())
+        Inputs(Options(), home).freeze(Reporter())
     # The home is inside the project, and the second snapshot must not hold the first.
-    assert Inputs(Options(), home).freeze(Willing()).code == Inputs(Options(yes=True), home).freeze(Voice()).code
+    assert Inputs(Options(), home).freeze(Willing()).code == Inputs(Options(yes=True), home).freeze(Reporter()).code
 
 
 @pytest.mark.parametrize("command", ["", " ", [], ["a", "b\0"]])

@@ -13,7 +13,7 @@ import pytest
 from monkey import MonkeyError
 from monkey.client.connection import client, maintenance, watch
 from monkey.client.connection.client import Client
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.common.home import Home
 
 # It answers a request once it has spent a second as its path says. It answers pings only while it `waits`.
@@ -37,7 +37,7 @@ def home(tmp_path, monkeypatch):
     for name, seconds in limits.items():
         monkeypatch.setattr(watch, name, seconds)
     monkeypatch.setattr(client, "INTERVAL", 0.03)
-    monkeypatch.setattr(Voice, "_said", set())
+    monkeypatch.setattr(Reporter, "_said", set())
     (made := Home(str(tmp_path / "home"))).create()
     return made
 

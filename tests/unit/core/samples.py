@@ -2,7 +2,7 @@
 
 from monkey.agent.site.order import Cause
 from monkey.core.jobs import lifecycle
-from monkey.core.jobs.model import Checkpoint, Grant, Job, Needs
+from monkey.core.jobs.model import Allocation, Checkpoint, Job, Requirements
 from monkey.core.scheduler.fit import Pool
 from monkey.core.store.db.rows import Details
 from monkey.core.sweeps.model import Sweep
@@ -14,7 +14,7 @@ LOST = Seen(Presence.LOST, "h1 was lost", heard_at=15)
 
 
 def job(serial=1, *, places=(("lab", None),), priority=0, resources=None, **fields):
-    needs = Needs(places, Resources(**resources or {}), priority)
+    needs = Requirements(places, Resources(**resources or {}), priority)
     return Job(f"j{serial}", serial, needs, created_at=0, **fields)
 
 
@@ -35,7 +35,7 @@ def starts(ledger, cpus=4):
 
 
 def running(job, host="h1"):
-    job = lifecycle.placed(job, Grant("lab", host))
+    job = lifecycle.placed(job, Allocation("lab", host))
     seen = Seen(Presence.PRESENT, members=(MemberReport(job.live.attempt, began_at=9, started_at=10),))
     return lifecycle.observed(job, job.live.name, seen, 10)
 

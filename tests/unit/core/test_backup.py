@@ -76,7 +76,7 @@ def test_a_backup_is_of_one_moment_whatever_happens_meanwhile(home, db, tmp_path
         submit(home, db, 3)  # an upload is not held up
         db.delete(["j2"])
         files.remove(Site(home.site).launch("j2.1").logs)
-        with pytest.raises(files.Busy), Site(home.site).store.lock(shared=False, patience=0):
+        with pytest.raises(files.Busy), Site(home.site).store.lock(shared=False, timeout=0):
             pytest.fail("gc could have removed the code of j2")
         for step in (b"step 2", b"step 3"):  # and the first is dropped
             checkpoint(home, step)

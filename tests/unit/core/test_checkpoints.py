@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from monkey.agent.site.order import Cause
 from monkey.core.jobs import lifecycle
-from monkey.core.jobs.model import Grant, Output, Standing, State, Stop
+from monkey.core.jobs.model import Allocation, Output, Standing, State, Stop
 from monkey.providers.contract import MemberReport, Presence, Seen
 from tests.unit.core.samples import ended, job, lost, running, saved
 
@@ -70,7 +70,7 @@ def test_it_falls_back_once_and_returns_to_the_newest_if_that_does_not_help():
 
 
 def test_a_returning_attempt_goes_on_if_no_other_has_begun():
-    waiting = lifecycle.placed(lost(running(job())), Grant("lab", "h2"))
+    waiting = lifecycle.placed(lost(running(job())), Allocation("lab", "h2"))
     back = lifecycle.observed(
         lifecycle.returned(waiting, "j1.1", HEALTHY, is_successor_unsent=True), "j1.1", HEALTHY, 40
     )
@@ -80,7 +80,7 @@ def test_a_returning_attempt_goes_on_if_no_other_has_begun():
 
 
 def test_a_successor_that_may_have_begun_is_stopped_first():
-    waiting = lifecycle.placed(lost(running(job())), Grant("lab", "h2"))
+    waiting = lifecycle.placed(lost(running(job())), Allocation("lab", "h2"))
     stopping = lifecycle.returned(waiting, "j1.1", HEALTHY, is_successor_unsent=False)
     assert (stopping.live.name, stopping.live.stop) == ("j1.2", Stop.BEHIND)
     assert lifecycle.may_go_on(stopping, stopping.launches[0], HEALTHY)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from monkey.agent.site.order import Cause
 from monkey.core.jobs import lifecycle
-from monkey.core.jobs.model import Grant, State
+from monkey.core.jobs.model import Allocation, State
 from monkey.core.scheduler import placement
 from monkey.core.scheduler.fit import Pool
 from monkey.core.scheduler.queue import Queue
@@ -31,7 +31,7 @@ def decide(job, *machines, beside=None):
 
 
 def full(job, host="h1", **granted):
-    placed = lifecycle.placed(job, Grant("lab", host, **granted))
+    placed = lifecycle.placed(job, Allocation("lab", host, **granted))
     return ended(placed, Cause.NO_ROOM, None, began=False, detail="it is full")
 
 
@@ -42,11 +42,11 @@ def test_it_goes_where_its_inputs_fit_and_otherwise_tries_what_there_is():
 
 
 def test_after_a_full_disk_it_waits_for_a_larger_one():
-    assert "h1 had too little disk" in decide(full(job()), SMALL, LARGE, beside=Grant("lab", "h2", cpus=4))
+    assert "h1 had too little disk" in decide(full(job()), SMALL, LARGE, beside=Allocation("lab", "h2", cpus=4))
 
 
 def test_a_machine_is_tried_again_and_then_alone_and_then_no_more():
-    other, once = Grant("lab", "h1"), full(needing(1 << 30))
+    other, once = Allocation("lab", "h1"), full(needing(1 << 30))
     assert (once.state, once.failures, once.interruptions) == (State.QUEUED, 0, 0)
     assert rows.read_needs(rows.needs_text(once.needs)) == once.needs
     assert decide(once, SMALL, beside=other) == "h1"

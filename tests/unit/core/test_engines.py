@@ -6,9 +6,9 @@ import pytest
 
 from monkey.agent.site.order import Cause
 from monkey.core.jobs import lifecycle
-from monkey.core.jobs.model import Bill, Grant, Standing, State, Stop
+from monkey.core.jobs.model import Allocation, Bill, Standing, State, Stop
 from monkey.core.scheduler.fit import Pool
-from monkey.core.scheduler.state import Ledger
+from monkey.core.scheduler.state import SchedulerState
 from monkey.providers.contract import Ending, Machine, MemberReport, Presence, Seen
 from tests.unit.core import samples
 
@@ -27,7 +27,7 @@ def hear(job, *members, launch=None, **facts):
 
 
 def handed_over(**fields):
-    return lifecycle.placed(samples.job(**fields), Grant("lab", "login"))
+    return lifecycle.placed(samples.job(**fields), Allocation("lab", "login"))
 
 
 def test_a_requeued_job_is_queued_with_its_launch_and_its_time_counts_once():
@@ -54,7 +54,7 @@ def settle(ledger, pools):
 
 
 def test_a_job_follows_another_into_the_engine_alone_and_is_recalled_with_it():
-    ledger = Ledger(lambda _: None)
+    ledger = SchedulerState(lambda _: None)
     ledger.chains = lambda provider: provider == "lab"
     pools = {"lab": Pool([SLURM], max_jobs=2), "other": Pool([samples.machine()])}
     places = (("lab", None), ("other", None))
@@ -74,7 +74,7 @@ def gang(serial=1, nodes=2, **resources):
 def test_a_gang_is_one_job_for_max_jobs_and_all_its_gpus_for_max_gpus():
     hosts = [samples.machine(f"h{number}", gpus=["T4"] * 4) for number in range(3)]
     for limits, started in (({"max_jobs": 2}, 2), ({"max_gpus": 5}, 1), ({}, 3)):
-        ledger = Ledger(lambda _: None)
+        ledger = SchedulerState(lambda _: None)
         for serial in (1, 2, 3):
             ledger.put(gang(serial, nodes=3, gpus=1))
         jobs = settle(ledger, {"lab": Pool(hosts, **limits)}).values()
@@ -84,7 +84,7 @@ def test_a_gang_is_one_job_for_max_jobs_and_all_its_gpus_for_max_gpus():
 
 
 def test_an_engine_that_places_members_one_by_one_gets_one_gang_at_a_time():
-    ledger, pools = Ledger(lambda _: None), {"lab": Pool([Machine("k8s", engine="kubernetes")])}
+    ledger, pools = SchedulerState(lambda _: None), {"lab": Pool([Machine("k8s", engine="kubernetes")])}
     for serial in (1, 2):
         ledger.put(gang(serial))
     first, second = settle(ledger, pools).values()
@@ -94,7 +94,7 @@ def test_an_engine_that_places_members_one_by_one_gets_one_gang_at_a_time():
 
 
 def pair():
-    return lifecycle.placed(gang(), replace(Grant("lab", "h1"), peers=(Grant("lab", "h2", rank=1),)))
+    return lifecycle.placed(gang(), replace(Allocation("lab", "h1"), peers=(Allocation("lab", "h2", rank=1),)))
 
 
 def test_peers_are_stopped_and_given_up_with_rank_0():
@@ -120,7 +120,10 @@ def test_a_peer_that_the_core_cannot_reach_matters_only_until_the_gang_has_start
 
 
 def test_a_gang_that_waits_for_a_dead_host_keeps_no_other_idle():
-    ledger, hosts = Ledger(lambda _: None), [samples.machine("h1"), samples.machine("h2", trouble="h2 is unreachable")]
+    ledger, hosts = (
+        SchedulerState(lambda _: None),
+        [samples.machine("h1"), samples.machine("h2", trouble="h2 is unreachable")],
+    )
     ledger.put(gang(cpus=4))
     ledger.put(samples.job(2))
     waiting, small = settle(ledger, {"lab": Pool(hosts)}).values()
@@ -130,7 +133,7 @@ def test_a_gang_that_waits_for_a_dead_host_keeps_no_other_idle():
 def test_a_gang_that_keeps_paying_for_some_of_its_machines_is_paused_until_resumed():
     job, states = gang(), []
     for _ in range(6):
-        job = lifecycle.placed(lifecycle.resume(job), Grant("aws", "a", peers=(Grant("aws", "b", rank=1),)))
+        job = lifecycle.placed(lifecycle.resume(job), Allocation("aws", "a", peers=(Allocation("aws", "b", rank=1),)))
         peer = replace(job.launches[-2], bill=Bill(0, 1.5, 0))
         job = replace(job, launches=(*job.launches[:-2], peer, job.live))
         job = lifecycle.withdrawn(job, job.live.name, "over quota", 0)

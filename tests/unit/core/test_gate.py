@@ -1,11 +1,11 @@
 from monkey.core.jobs import lifecycle
 from monkey.core.scheduler.gate import Gate
-from monkey.core.scheduler.state import Ledger
+from monkey.core.scheduler.state import SchedulerState
 from tests.unit.core.samples import ended, job, lost, starts
 
 
 def sweep_of(count, limit=None):
-    ledger = Ledger({}.get)
+    ledger = SchedulerState({}.get)
     ledger.gates["s"] = Gate("s", limit, released=False)
     for number in range(1, count + 1):
         ledger.put(job(number, sweep="s", trial=number))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from monkey.core.jobs.model import Grant
+from monkey.core.jobs.model import Allocation
 from monkey.core.scheduler.fit import Pool, beyond_a_new_machine, impossible
 from monkey.core.scheduler.usage import Usage
 from monkey.core.services import default_gpu
@@ -52,13 +52,13 @@ def test_no_machine_is_bought_whose_gpus_the_bound_would_leave_out():
 
 def test_the_default_gpu_is_given_where_there_are_some_and_else_none():
     plain, engine = machine("plain"), Machine("hpc", engine="slurm")
-    assert decide([asks(default="one")], plain, OTHER) == [Grant("lab", "there", gpus=(0,))]
-    assert decide([asks(default="one")], plain) == [Grant("lab", "plain")]
-    assert decide([asks(default="one")], engine) == [Grant("lab", "hpc")]
-    assert decide([asks(default="one")], OTHER, max_gpus=0) == [Grant("lab", "there")]
-    assert decide([asks(default="one", shell_bound="")], HOME) == [Grant("lab", "here")]
+    assert decide([asks(default="one")], plain, OTHER) == [Allocation("lab", "there", gpus=(0,))]
+    assert decide([asks(default="one")], plain) == [Allocation("lab", "plain")]
+    assert decide([asks(default="one")], engine) == [Allocation("lab", "hpc")]
+    assert decide([asks(default="one")], OTHER, max_gpus=0) == [Allocation("lab", "there")]
+    assert decide([asks(default="one", shell_bound="")], HOME) == [Allocation("lab", "here")]
     first, second = decide([asks(n, default="one", places=BOTH) for n in (1, 2)], machine(gpus=["T4"]), spare=[engine])
-    assert (first.gpus, second) == ((0,), Grant("spare", "hpc"))
+    assert (first.gpus, second) == ((0,), Allocation("spare", "hpc"))
 
 
 def test_the_default_gpu_is_waited_for_but_not_behind_a_broken_driver():
@@ -67,7 +67,7 @@ def test_the_default_gpu_is_waited_for_but_not_behind_a_broken_driver():
     silent = machine(known=False, facts={"has_gpus": True})
     assert "h1 is starting" in decide([asks(default="one")], silent)[0]
     broken = replace(silent, facts={"has_gpus": True, "gpu_trouble": "nvidia-smi failed"})
-    assert decide([asks(default="one")], broken) == [Grant("lab", "h1")]
+    assert decide([asks(default="one")], broken) == [Allocation("lab", "h1")]
     offer = default_gpu.offer(asks(default="undecided").needs, {"lab": Pool([broken])}, Usage())
     assert offer == {"machines": [], "on_request": [], "passed_over": ["nvidia-smi failed"], "is_early": False}
 

@@ -1,11 +1,11 @@
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import State
-from monkey.core.scheduler.state import Ledger
+from monkey.core.scheduler.state import SchedulerState
 from tests.unit.core.samples import ended, job, lost, running, starts
 
 
 def ledger_of(*jobs, stored=None):
-    ledger = Ledger((stored or {}).get)
+    ledger = SchedulerState((stored or {}).get)
     for each in jobs:
         ledger.put(each)
     return ledger

@@ -6,7 +6,7 @@ from monkey.agent.site.order import Cause
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.lifecycle import Step
-from monkey.core.jobs.model import Grant, Outcome, Output, Standing, State
+from monkey.core.jobs.model import Allocation, Outcome, Output, Standing, State
 from monkey.providers.contract import Presence, Seen
 from tests.unit.core.samples import ended, job, lost, running, saved
 
@@ -69,7 +69,7 @@ def test_pause_move_and_a_taken_gpu_use_up_nothing():
     assert (paused.state, lifecycle.resume(paused).state) == (State.PAUSED, State.QUEUED)
     moved = ended(lifecycle.move(running(fragile), job(places=(("spare", None),)).needs), Cause.STOPPED)
     assert (moved.state, moved.needs.places) == (State.QUEUED, (("spare", None),))
-    declined = ended(lifecycle.placed(fragile, Grant("lab", "h1")), Cause.DECLINED, began=False)
+    declined = ended(lifecycle.placed(fragile, Allocation("lab", "h1")), Cause.DECLINED, began=False)
     assert (declined.state, declined.attempts) == (State.QUEUED, ())
 
 
@@ -102,7 +102,7 @@ def test_the_first_result_wins():
 
 
 def test_a_cancel_waits_for_the_stop_marker_since_a_start_may_be_on_its_way():
-    stopping = lifecycle.cancel(lifecycle.placed(job(), Grant("lab", "h1")), 1)
+    stopping = lifecycle.cancel(lifecycle.placed(job(), Allocation("lab", "h1")), 1)
     assert lifecycle.observed(stopping, "j1.1", GONE, 2).state is State.STOPPING
     assert lifecycle.next_step(stopping.live, GONE) is Step.STOP
     assert lifecycle.observed(stopping, "j1.1", GONE_FOR_GOOD, 2).state is State.CANCELLED
@@ -120,7 +120,7 @@ def test_a_launch_whose_files_were_removed_is_not_started_twice():
 
 
 def test_a_launch_that_can_have_no_order_fails_its_job_unless_the_user_was_first():
-    placed = lifecycle.placed(job(), Grant("lab", "h1"))
+    placed = lifecycle.placed(job(), Allocation("lab", "h1"))
     assert lifecycle.unorderable(placed, "j1.1", "its secrets are gone", 1).state is State.FAILED
     retried = lifecycle.retry(lifecycle.cancel(placed, 1, force=True))
     assert lifecycle.unorderable(retried, "j1.1", "its secrets are gone", 2) is retried

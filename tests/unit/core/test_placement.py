@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from monkey.core.jobs.model import Grant
+from monkey.core.jobs.model import Allocation
 from monkey.core.scheduler.fit import Pool, could_run, impossible, matching_gpus
 from monkey.core.scheduler.placement import place
 from monkey.core.scheduler.queue import Queue
@@ -31,13 +31,13 @@ def decide(jobs, *machines, held=(), spare=(), **limits):
 
 def test_priority_goes_first_and_then_age():
     old, young, urgent = decide([job(1), job(2), job(3, priority=1)], machine(cpus=2))
-    assert old == urgent == Grant("lab", "h1")
+    assert old == urgent == Allocation("lab", "h1")
     assert young == "waiting for 1 CPU: h1 has 0 of 2 CPUs free"
 
 
 def test_fractions_of_a_cpu_add_up_exactly():
     *started, last = decide([asks(n, cpus=0.1) for n in range(11)], machine(cpus=1))
-    assert started == [Grant("lab", "h1", 0.1)] * 10
+    assert started == [Allocation("lab", "h1", 0.1)] * 10
     assert "0 of 1 CPU free" in last
 
 
@@ -46,27 +46,27 @@ def test_memory_is_not_overbooked():
 
 
 def test_small_jobs_use_only_what_a_large_one_ahead_does_not_need():
-    busy = [Grant("lab", "h1", 1), Grant("lab", "h2", 3)]
+    busy = [Allocation("lab", "h1", 1), Allocation("lab", "h2", 3)]
     _, first, second = decide([asks(1, cpus=4), job(2), job(3)], machine("h1"), machine("h2"), held=busy)
     assert first.instance == "h2"
     assert "h1 is making room for j1" in second
 
 
 def test_a_cpu_job_passes_one_that_waits_for_a_gpu():
-    held = [Grant("lab", "h1", gpus=(0,))]
-    assert decide([asks(1, gpus=1), job(2)], machine(gpus=["T4"]), held=held)[1] == Grant("lab", "h1")
+    held = [Allocation("lab", "h1", gpus=(0,))]
+    assert decide([asks(1, gpus=1), job(2)], machine(gpus=["T4"]), held=held)[1] == Allocation("lab", "h1")
 
 
 def test_the_gpus_that_are_kept_are_of_the_type_that_is_awaited():
     jobs = [asks(1, gpus=2, gpu_type="a100"), asks(2, gpus=1), asks(3, gpus=1)]
     mixed = machine(cpus=8, gpus=["A100", "A100", "T4", "T4"])
-    _, first, second = decide(jobs, mixed, held=[Grant("lab", "h1", gpus=(0,))])
+    _, first, second = decide(jobs, mixed, held=[Allocation("lab", "h1", gpus=(0,))])
     assert (first.gpus, second.gpus) == ((2,), (3,))
 
 
 def test_a_job_that_waits_for_cpus_keeps_its_share_of_max_gpus():
     machines = machine("h1", gpus=["T4"] * 2), machine("h2", cpus=1, gpus=["T4"])
-    _, small = decide([asks(1, cpus=4, gpus=2), asks(2, gpus=1)], *machines, held=[Grant("lab", "h1")], max_gpus=2)
+    _, small = decide([asks(1, cpus=4, gpus=2), asks(2, gpus=1)], *machines, held=[Allocation("lab", "h1")], max_gpus=2)
     assert "j1 is ahead" in small
 
 
@@ -78,7 +78,7 @@ def test_each_job_gets_its_own_gpu_and_none_that_someone_else_holds():
 
 def test_nothing_is_kept_for_a_job_that_waits_on_someone_elses_process():
     _, small = decide([asks(1, cpus=4, gpus=2), asks(2, gpus=1)], machine(gpus=["T4"] * 2, busy=[0]))
-    assert small == Grant("lab", "h1", gpus=(1,))
+    assert small == Allocation("lab", "h1", gpus=(1,))
 
 
 def test_gpu_jobs_are_packed_and_the_others_spread():
@@ -106,7 +106,7 @@ def test_provider_limits():
     assert "lab is at its max_jobs of 1" in decide([job(1), job(2)], machine(), max_jobs=1)[1]
     _, second, no_gpu = decide([asks(1, gpus=1), asks(2, gpus=1), job(3)], machine(gpus=["T4"] * 2), max_gpus=1)
     assert "lab has 1 of its max_gpus of 1 in use" in second
-    assert no_gpu == Grant("lab", "h1")
+    assert no_gpu == Allocation("lab", "h1")
 
 
 def test_providers_are_tried_in_order():
@@ -118,7 +118,7 @@ def test_providers_are_tried_in_order():
 def test_a_preferred_provider_is_passed_over_only_once_it_has_had_its_chance(connecting):
     silent = Machine("h1", known=False, trouble="no answer", connecting=connecting)
     (answer,) = decide([job(places=BOTH)], silent, spare=[machine("s1")])
-    assert answer == ("no answer" if connecting else Grant("spare", "s1"))
+    assert answer == ("no answer" if connecting else Allocation("spare", "s1"))
 
 
 def test_a_pinned_job_waits_for_its_machine():
@@ -134,13 +134,13 @@ def test_a_broken_driver_is_the_reason_given_and_stops_only_gpu_jobs():
     blind = machine(gpus=["T4"], busy=[0], known=False, facts={"gpu_trouble": "nvidia-smi failed"})
     gpu, cpu = decide([asks(1, gpus=1), job(2)], blind)
     assert gpu.endswith("nvidia-smi failed")
-    assert cpu == Grant("lab", "h1")
+    assert cpu == Allocation("lab", "h1")
 
 
 def test_a_job_that_every_machine_has_turned_down_is_hopeless():
     unfit = replace(job(), needs=replace(job().needs, unfit=(("lab", "h1", "has no /data to mount"),)))
     assert decide([unfit], machine("h1")) == ["h1 has no /data to mount"]
-    assert decide([unfit], machine("h1"), machine("h2")) == [Grant("lab", "h2")]
+    assert decide([unfit], machine("h1"), machine("h2")) == [Allocation("lab", "h2")]
 
 
 @pytest.mark.parametrize(

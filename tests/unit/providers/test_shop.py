@@ -9,17 +9,17 @@ import pytest
 
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.billing import spending
-from monkey.core.jobs.model import Bill, Grant, Job, Needs
+from monkey.core.jobs.model import Allocation, Bill, Job, Requirements
 from monkey.core.scheduler.fit import Pool
 from monkey.core.scheduler.placement import place
 from monkey.core.scheduler.queue import Queue
 from monkey.core.scheduler.usage import Usage
 from monkey.providers.cloud.backend import Instance, Offer, Phase, Unsure
 from monkey.providers.cloud.catalog import Catalog
-from monkey.providers.cloud.instances.provisioner import Shop
-from monkey.providers.cloud.instances.store import Book
+from monkey.providers.cloud.instances.provisioner import Provisioner
+from monkey.providers.cloud.instances.store import InstanceStore
 from monkey.providers.contract import Gpu, Machine
-from monkey.spec.job.cloud import Terms, Wish
+from monkey.spec.job.cloud import MachineRequest, Terms
 from monkey.spec.job.config import Resources
 from monkey.spec.providers.provider import ProviderSpec
 from tests.unit.core import samples
@@ -49,8 +49,8 @@ class Cloud:
     def __init__(self, folder, **options):
         spec, self.asked, self.error = ProviderSpec("sky", "aws", options=options), 0, None
         access = SimpleNamespace(spec=spec, folder=str(folder), call=self._call)
-        self.catalog, self.book = Catalog(access, lambda: None), Book(f"{folder}/machines.json")
-        self.shop = Shop(spec, self.book, self.catalog, self.machine)
+        self.catalog, self.book = Catalog(access, lambda: None), InstanceStore(f"{folder}/machines.json")
+        self.provisioner = Provisioner(spec, self.book, self.catalog, self.machine)
         self.usage, self.free = Usage(), [samples.machine(cpus=1)]
 
     async def _call(self, work):
@@ -74,7 +74,10 @@ class Cloud:
         return Machine(entry.name, entry.offer.cpus, entry.offer.memory, gpus)
 
     def pools(self):
-        return {"lab": Pool(self.free), "sky": Pool(list(map(self.machine, self.book.alive())), shop=self.shop)}
+        return {
+            "lab": Pool(self.free),
+            "sky": Pool(list(map(self.machine, self.book.alive())), provisioner=self.provisioner),
+        }
 
     def place(self, *jobs):
         """For each: the offer of the machine that it got, "lab", or why it waits."""
@@ -101,8 +104,8 @@ def cloud(tmp_path):
 
 
 def job(serial=1, places=SKY, wish=None, may_spill=False, spent=None, **resources):
-    terms = Terms(Wish(**wish or {}), may_spill=may_spill, spent=spent)
-    return Job(f"j{serial}", serial, Needs(places, Resources(**resources), 0, terms=terms), created_at=0)
+    terms = Terms(MachineRequest(**wish or {}), may_spill=may_spill, spent=spent)
+    return Job(f"j{serial}", serial, Requirements(places, Resources(**resources), 0, terms=terms), created_at=0)
 
 
 @pytest.mark.parametrize(
@@ -137,27 +140,27 @@ def test_the_cheapest_that_fits_is_bought(cloud, how, bought):
     ],
 )
 def test_what_is_not_sold_is_explained(cloud, wish, wanted, why):
-    assert why in cloud().shop.lack(Wish(**wish), Resources(**wanted))
-    assert cloud().shop.lack(Wish(region="east1"), Resources()) is None
+    assert why in cloud().provisioner.lack(MachineRequest(**wish), Resources(**wanted))
+    assert cloud().provisioner.lack(MachineRequest(region="east1"), Resources()) is None
 
 
 def test_refusals_go_through_zones_then_types_then_markets_and_never_to_a_far_dearer_type(cloud):
     sky, tried = cloud(), []
     while isinstance(offer := sky.buy(wish={"on_demand": True}), Offer):
         tried.append((offer.machine_type, offer.zone[-1], offer.spot))
-        sky.shop.note_refusal([offer], "sold out")
+        sky.provisioner.note_refusal([offer], "sold out")
         sky.book.entries.clear()
     assert tried == [(name, zone, spot) for spot in (True, False) for name in ("small", "medium") for zone in "ab"]
     assert "sold out" in offer
-    assert not sky.shop.forgive()
-    assert sky.shop.forgive(now=True)
+    assert not sky.provisioner.forgive()
+    assert sky.provisioner.forgive(now=True)
     assert sky.buy().machine_type == "small"
 
 
 def test_a_shared_core_is_picked_for_no_more_than_it_sustains_unless_it_is_named(cloud):
     catalog = cloud().catalog
     catalog.offers.insert(0, Offer("bursty", "east1-a", True, 0.009, 2, 4 * GIB, steady_cpus=1))
-    asked = [(Wish(), 1), (Wish(), 2), (Wish(machine_type="bursty"), 2)]
+    asked = [(MachineRequest(), 1), (MachineRequest(), 2), (MachineRequest(machine_type="bursty"), 2)]
     picked = [catalog.matching(wish, Resources(cpus))[0].machine_type for wish, cpus in asked]
     assert picked == ["bursty", "small", "bursty"]
 
@@ -171,7 +174,7 @@ def test_the_price_shown_is_that_of_the_zone_tried_first(cloud):
 
 def test_a_zone_that_took_a_machine_back_comes_last(cloud):
     sky = cloud(zone="east1-a")
-    sky.shop.note_preemption("east1-a")
+    sky.provisioner.note_preemption("east1-a")
     assert sky.buy().zone == "east1-b"
     assert sky.buy(wish={"zone": "east1-a"}).zone == "east1-a"
 
@@ -212,7 +215,7 @@ def test_a_warm_machine_is_used_only_if_it_is_what_was_asked_for(cloud, wish, su
 def test_one_idle_machine_makes_way_but_not_one_made_by_hand(cloud):
     sky = cloud(max_instances=3)
     for _ in range(3):
-        sky.shop.order(Wish(), Resources(), [])
+        sky.provisioner.order(MachineRequest(), Resources(), [])
     by_hand, *others = sky.book.alive()
     by_hand.request = "typed"
     for _ in range(2):
@@ -227,7 +230,7 @@ def test_nothing_is_bought_or_reused_past_a_budget(cloud):
     (entry,) = sky.book.alive()
     entry.instance, entry.created_at = Instance(entry.name, "1", "east1-a", Phase.RUNNING), time.time() - 49 * 3600
     entry.ran_until = time.time()
-    assert sky.shop.spent() is None
+    assert sky.provisioner.spent() is None
     entry.created_at -= 2 * 3600
     assert "has spent its budget of $1.00" in sky.buy(serial=2)
 
@@ -251,9 +254,11 @@ def test_a_submit_tells_the_price_and_refuses_what_only_an_unagreed_spill_could_
 
 def test_a_new_budget_must_exceed_what_has_been_spent():
     running = samples.running(job(spent="used up"))
-    paid = replace(running, launches=(replace(running.live, grant=Grant("sky", "m"), bill=Bill(5, 0, 0)),))
+    paid = replace(running, launches=(replace(running.live, grant=Allocation("sky", "m"), bill=Bill(5, 0, 0)),))
     engine = SimpleNamespace(ledger=SimpleNamespace(jobs={"j1": paid}), job=lambda _: paid)
-    core = SimpleNamespace(sweeps=SimpleNamespace(pilots={}), engine=engine, treasury=SimpleNamespace(cost=lambda _: 5))
+    core = SimpleNamespace(
+        sweeps=SimpleNamespace(controllers={}), engine=engine, costs=SimpleNamespace(cost=lambda _: 5)
+    )
     with pytest.raises(MonkeyError, match=r"already cost \$5.00"):
         spending.amend(core, ["j1"], 5, False)
     terms = spending.amended(paid, spending.amend(core, ["j1"], 6, True)).needs.terms

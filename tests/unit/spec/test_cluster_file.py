@@ -4,7 +4,7 @@ import json
 import pytest
 
 from monkey.common.errors import UsageError
-from monkey.spec.job.cloud import Cluster, Role, Terms, Wish
+from monkey.spec.job.cloud import Cluster, MachineRequest, Role, Terms
 from monkey.spec.job.config import Resources
 from monkey.spec.providers.cluster_file import load_cluster_file
 
@@ -29,8 +29,10 @@ workers:
   - {name: unused, count: 0}
 """,
     )
-    head = Role("head", 1, Wish("m5.xlarge", spot=False), setup=("first",))
-    gpu = Role("gpu", 2, Wish(spot=True, install=("docker",)), Resources(gpus=1, gpu_type="t4"), ("first", "second"))
+    head = Role("head", 1, MachineRequest("m5.xlarge", spot=False), setup=("first",))
+    gpu = Role(
+        "gpu", 2, MachineRequest(spot=True, install=("docker",)), Resources(gpus=1, gpu_type="t4"), ("first", "second")
+    )
     assert cluster == Cluster("", None, (head, gpu), 7200, (("project", "vision"), ("year", "2026")))
     terms = Terms(cluster=cluster)
     assert hash(Terms.from_json(json.loads(json.dumps(dataclasses.asdict(terms))))) == hash(terms)

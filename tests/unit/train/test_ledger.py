@@ -1,6 +1,6 @@
 import pytest
 
-from monkey.train.monitoring.run_stats import Ledger
+from monkey.train.monitoring.run_stats import RunStats
 from monkey.train.state import State
 
 
@@ -11,7 +11,7 @@ def at(step):
 @pytest.fixture
 def ledger():
     """Resumed at step 100, and ten steps on."""
-    ledger = Ledger(at(100), workers=2)
+    ledger = RunStats(at(100), workers=2)
     for step in range(101, 111):
         ledger.acknowledged(step - 100, at(step))
     return ledger

@@ -111,7 +111,7 @@ def discard(site: Site, doomed: list[Item]) -> None:
         if item.kind == ENVIRONMENT:
             with contextlib.suppress(files.Busy), contextlib.ExitStack() as held:
                 if os.path.exists(f"{item.path}.use"):  # a job that an earlier version started holds only this
-                    held.enter_context(files.locked(f"{item.path}.use", patience=0))
+                    held.enter_context(files.locked(f"{item.path}.use", timeout=0))
                 site.throw_away(item.path)
         elif item.kind == LAYOUT:
             Datasets(site).discard(item.path)

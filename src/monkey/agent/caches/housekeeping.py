@@ -17,7 +17,7 @@ from .needed import Needed
 
 _DAY = 86400
 _MARKER_LIFE = 30 * _DAY
-PATIENCE = 30
+TIMEOUT = 30
 _BRIEF_PATIENCE = 1
 
 
@@ -95,7 +95,7 @@ def tidy(
     """Bring the caches within bounds, and free what the core has chosen from the `plan`."""
     freed = 0
     try:
-        with site.store.lock(shared=False, patience=_BRIEF_PATIENCE):
+        with site.store.lock(shared=False, timeout=_BRIEF_PATIENCE):
             needed = Needed(site, unfinished, incoming)
             found = cache.items(site, needed)
             surplus = cache.surplus(site, found, limit, wanted)

@@ -54,16 +54,16 @@ class Checkpointer(threading.Thread):
         self._peers = [] if member.rank else [RemoteSaver(rank, line) for rank, line in sorted(lines.items())]
         self._savers: list[Saver | RemoteSaver] = [self.saver, *self._peers]
         self._ended = threading.Event()
-        self._patience = 0.0  # of a stop that has been asked for
+        self._timeout = 0.0  # of a stop that has been asked for
         self._gate = Gate()
         self._control = member.changes.feed(member.control)
         self._was_overtaken = self._has_complained = False
         self._committed_at = self._blocked_since = self._changed_at = time.monotonic()
         self._next_commit = self._look_took = 0.0
 
-    def prepare_to_stop(self, patience: float) -> None:
+    def prepare_to_stop(self, timeout: float) -> None:
         """Let a save in progress end, commit, and leave the job frozen for its signal. Sets `is_ready_to_stop`."""
-        self._patience = patience
+        self._timeout = timeout
 
     def halt(self) -> None:
         """The command is about to be signalled."""
@@ -85,7 +85,7 @@ class Checkpointer(threading.Thread):
             self._server.start()
         try:
             self._follow()
-            if self._patience and not self._server:
+            if self._timeout and not self._server:
                 self._commit_before_stop()
         except Exception as error:  # the stop goes ahead, and the folder is judged again once the command has ended
             self.member.note(f"the checkpoint before the stop failed: {error!r}")
@@ -95,7 +95,7 @@ class Checkpointer(threading.Thread):
 
     def _follow(self) -> None:
         next_look = next_review = started = time.monotonic()
-        while not self._ended.wait(_TICK) and not self._patience:
+        while not self._ended.wait(_TICK) and not self._timeout:
             try:
                 self._serve_requests()
                 if (began := time.monotonic()) >= next_look:
@@ -226,7 +226,7 @@ class Checkpointer(threading.Thread):
 
         def is_over(statuses: list[Status]) -> bool:
             has_models = any(status.keeps_model for status in statuses)
-            if time.monotonic() - began > (self._patience if has_models else min(self._patience, _FOR_RESULTS)):
+            if time.monotonic() - began > (self._timeout if has_models else min(self._timeout, _FOR_RESULTS)):
                 return True
             # Where one save follows another at once, it is enough that the next has destroyed nothing yet.
             is_next = watcher.saves.current is not under_way and watcher.saves.is_back_to_back()

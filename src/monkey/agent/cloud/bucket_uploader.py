@@ -25,7 +25,7 @@ from .packs import Index
 SEGMENT = 2 << 20  # of a log; the last one is written again as it grows
 _LOOK, _RETRY = 0.25, 5.0
 _PULSE = 30.0  # each write is billed, and the core reads a running job's log over ssh
-_PATIENCE = 600.0  # with a bucket that refuses the result; the machine is billed meanwhile
+_TIMEOUT = 600.0  # with a bucket that refuses the result; the machine is billed meanwhile
 _CORE_IS_THERE = 60.0
 
 
@@ -33,7 +33,7 @@ def segment_name(stream: tuple[int, int, str], number: int) -> str:
     return "logs/{}.{}.{}.{}".format(*stream, number)
 
 
-class Courier(threading.Thread):
+class BucketUploader(threading.Thread):
     def __init__(self, member: Member) -> None:
         super().__init__(daemon=True)
         self.member = member
@@ -53,7 +53,7 @@ class Courier(threading.Thread):
                     self._publish({})
             except (OSError, BadManifest) as error:
                 pause = _RETRY
-                if time.monotonic() - self._complained_at > _PATIENCE:
+                if time.monotonic() - self._complained_at > _TIMEOUT:
                     self._complained_at = time.monotonic()
                     self.member.note(f"could not publish to the bucket, and will try again: {error}")
             if self._ended.wait(pause):
@@ -74,7 +74,7 @@ class Courier(threading.Thread):
                 self.member.stage(f"its result could not be published: {error}")
             heard_at = (heartbeat.read(self.member.site) or {}).get("at", 0)
             waited = time.monotonic() - began
-            if waited > _PATIENCE or time.time() - heard_at < min(waited, _CORE_IS_THERE):
+            if waited > _TIMEOUT or time.time() - heard_at < min(waited, _CORE_IS_THERE):
                 return {**results, "unpublished": True}
             time.sleep(2)
 

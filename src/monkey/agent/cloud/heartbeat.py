@@ -14,7 +14,7 @@ from ..site.member import Member
 from ..site.order import Cause
 
 if TYPE_CHECKING:
-    from .bucket_uploader import Courier
+    from .bucket_uploader import BucketUploader
 
 _WATCHDOG = "/var/lib/monkey"
 
@@ -35,15 +35,15 @@ def read(site: Site) -> dict[str, Any] | None:
     return lease
 
 
-def courier_for(member: Member) -> Courier | None:
+def courier_for(member: Member) -> BucketUploader | None:
     """One that is at work, if this is a cloud's machine."""
     if not read(member.site):
         return None
-    from .bucket_uploader import Courier
+    from .bucket_uploader import BucketUploader
 
-    courier = Courier(member)
-    courier.start()
-    return courier
+    uploader = BucketUploader(member)
+    uploader.start()
+    return uploader
 
 
 def explained(launch: Launch, ending: dict[str, Any]) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class AllocationRunner(EngineRunner):
         signal.signal(signal.SIGCONT, self._on_continue)
         self._limit = order.request.get("time") or math.inf
         self._ends_at = time.monotonic() + self._limit
-        self._ask_slurm(patience=20)
+        self._ask_slurm(timeout=20)
 
     def _take_charge(self, record: Record) -> None:
         super()._take_charge(record)
@@ -64,8 +64,8 @@ class AllocationRunner(EngineRunner):
     def _on_continue(self, *_: object) -> None:
         self._continued_at = time.monotonic()
 
-    def _ask_slurm(self, patience: float) -> dict[str, str]:
-        job = slurm.show(_job_id(), patience)
+    def _ask_slurm(self, timeout: float) -> dict[str, str]:
+        job = slurm.show(_job_id(), timeout)
         if job:
             self._limit = slurm.seconds(job.get("TimeLimit")) or math.inf
             self._ends_at = time.monotonic() + self._limit - (slurm.seconds(job.get("RunTime")) or 0)

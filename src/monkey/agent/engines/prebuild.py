@@ -77,7 +77,7 @@ def clear_up(batch: Batch) -> None:
         processes.kill_family(token)
     # Only this host can tell that a lock's holder is dead, which it does as it takes the lock. Others would wait.
     for lock in glob.glob(f"{glob.escape(batch.site.path)}/envs/*.build"):
-        with contextlib.suppress(files.Busy, OSError), batch.site.lock(lock, patience=0):
+        with contextlib.suppress(files.Busy, OSError), batch.site.lock(lock, timeout=0):
             pass
 
 

@@ -56,8 +56,6 @@ def _account(options: Sequence[str]) -> str | None:
 def _accounting(cluster: str | None, *what: str) -> list[list[str]]:
     """No rows where there is no accounting."""
     with contextlib.suppress(slurm.Failed):
-        listed = slurm.run(
-            ["sacctmgr", "-nP", "show", *what, *([f"cluster={cluster}"] if cluster else [])], patience=20
-        )
+        listed = slurm.run(["sacctmgr", "-nP", "show", *what, *([f"cluster={cluster}"] if cluster else [])], timeout=20)
         return [line.split("|") for line in listed.splitlines() if line.strip("|")]
     return []

@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 from .. import files
 from ..filesystems import netfs, written
-from ..gang.connection import patience
+from ..gang.connection import timeout
 from ..gang.peer import find_meeting
 from ..runner.runner import WAKE, Runner
 from ..site.layout import Launch
@@ -134,7 +134,7 @@ def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> i
 
 def _follow(launch: Launch, order: Order, make: Callable[[Launch, Order], EngineRunner]) -> int:
     """A member of a gang takes part in each attempt that rank 0 calls, for as long as it keeps its place."""
-    lead, waiting_since, longest = launch.site.launch(order.gang["launches"][0]), time.monotonic(), patience(order)
+    lead, waiting_since, longest = launch.site.launch(order.gang["launches"][0]), time.monotonic(), timeout(order)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(RESTART))
     while not (_is_stopped(launch) or attempts.is_spent(order, before := _members(launch))):
         if _is_over(lead):

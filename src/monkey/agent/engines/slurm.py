@@ -11,7 +11,7 @@ from typing import Sequence
 
 from ..wire import Refused
 
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 # These would change what a command prints or picks, or tie a new job to the allocation that the agent runs in.
 _UNWANTED = re.compile(r"SQUEUE_|SACCT_|SCANCEL_|SBATCH_(ARRAY|WAIT|NO_REQUEUE|CLUSTERS)|SLURM_(?!CONF)")
 
@@ -24,16 +24,16 @@ class NoAnswer(Failed):
     pass
 
 
-def run(argv: Sequence[str], script: str = "", patience: float = _PATIENCE) -> str:
+def run(argv: Sequence[str], script: str = "", timeout: float = _TIMEOUT) -> str:
     env = {name: value for name, value in os.environ.items() if not _UNWANTED.match(name)}
     # Many sites put Slurm on the PATH of login shells only.
     through = [] if shutil.which(argv[0]) else [shutil.which("bash") or "sh", "-lc", 'exec "$@"', "sh"]
     try:
         done = subprocess.run(
-            [*through, *argv], input=os.fsencode(script), env=env, capture_output=True, timeout=patience
+            [*through, *argv], input=os.fsencode(script), env=env, capture_output=True, timeout=timeout
         )
     except subprocess.TimeoutExpired:
-        raise NoAnswer(f"{argv[0]} gave no answer in {patience:g} seconds") from None
+        raise NoAnswer(f"{argv[0]} gave no answer in {timeout:g} seconds") from None
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
         words = [re.sub(rf"^{argv[0]}: (error: )?(Batch job submission failed: )?", "", line).strip() for line in lines]
@@ -92,10 +92,10 @@ def cancel(ids: Sequence[str], cluster: str | None = None) -> None:
             raise
 
 
-def show(job: str, patience: float) -> dict[str, str]:
+def show(job: str, timeout: float) -> dict[str, str]:
     """Empty if the controller does not say."""
     with contextlib.suppress(Failed):
-        pairs = re.findall(r"(?:^|\s)(\w+)=(\S*)", run(["scontrol", "show", "job", job], patience=patience))
+        pairs = re.findall(r"(?:^|\s)(\w+)=(\S*)", run(["scontrol", "show", "job", job], timeout=timeout))
         return dict(reversed(pairs))
     return {}
 

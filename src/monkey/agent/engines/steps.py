@@ -39,7 +39,7 @@ class StepsCommand(Command):
 def signal_tasks(job: str, name: str) -> None:
     """On every node. The batch script gets nothing."""
     with contextlib.suppress(slurm.Failed):
-        slurm.run(["scancel", "--quiet", f"--signal={name}", job], patience=10)
+        slurm.run(["scancel", "--quiet", f"--signal={name}", job], timeout=10)
 
 
 def refresh_files(folder: str) -> None:

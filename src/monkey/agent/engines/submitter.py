@@ -34,7 +34,7 @@ def summon(site: Site) -> None:
     def work() -> None:
         with contextlib.suppress(files.Busy):
             while files.names_in(queue_folder(site)):  # once more without the lock, or a newcomer could be missed
-                with site.lock(f"{site.path}/slurm/.clerk", patience=0):
+                with site.lock(f"{site.path}/slurm/.clerk", timeout=0):
                     _Clerk(site).work()
 
     _in_background(work)

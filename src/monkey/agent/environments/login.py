@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
 _DUMP = "import json,os,sys;json.dump(dict(os.environ),open(sys.argv[1],'w'))"
 _OF_THE_JOB = re.compile(r"SLURM\w*|MONKEY_\w+|CUDA_VISIBLE_DEVICES|_|PWD|OLDPWD|SHLVL|PS1")
 
@@ -37,7 +37,7 @@ def _exported(env: dict[str, str], how: str) -> dict[str, str]:
             [bash, how, line], env=env, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
         )
         with contextlib.suppress(subprocess.TimeoutExpired):
-            shell.wait(_PATIENCE)
+            shell.wait(_TIMEOUT)
         with contextlib.suppress(OSError):  # with whatever the start-up files left running
             os.killpg(shell.pid, signal.SIGKILL)
         shell.wait()

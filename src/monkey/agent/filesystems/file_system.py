@@ -14,7 +14,7 @@ from ..site.layout import Site, checked_name
 from . import netfs
 
 _NETWORKED = re.compile(r"nfs\d?|lustre|gpfs|beegfs|ceph|cifs|smb\w*|afs|panfs|wekafs|dvs|9p|virtiofs|fuse(\..*)?")
-_PATIENCE = 10.0
+_TIMEOUT = 10.0
 
 
 def describe(site: Site) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def try_lock(site: Site, name: str) -> str:
     if not _wait_until(lambda: netfs.refresh(path)):
         return "unknown"
     try:
-        with files.locked(path, patience=0):
+        with files.locked(path, timeout=0):
             return "node"
     except files.Busy:
         return "all"
@@ -82,7 +82,7 @@ def try_lock(site: Site, name: str) -> str:
 
 
 def _wait_until(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while not condition():
         if time.monotonic() > deadline:
             return False

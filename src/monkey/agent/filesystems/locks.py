@@ -26,9 +26,9 @@ _claims: set[_Claim] = set()  # this process's
 os.register_at_fork(after_in_child=_claims.clear)
 
 
-def held(path: str, *, across_hosts: bool, shared: bool = False, patience: float | None = None) -> ContextManager[int]:
+def held(path: str, *, across_hosts: bool, shared: bool = False, timeout: float | None = None) -> ContextManager[int]:
     """As `files.locked`. Gives the descriptor that has this host's lock."""
-    return (_across_hosts if across_hosts else files.locked)(path, shared=shared, patience=patience)
+    return (_across_hosts if across_hosts else files.locked)(path, shared=shared, timeout=timeout)
 
 
 def confirm() -> None:
@@ -42,9 +42,9 @@ def confirm() -> None:
 
 
 @contextlib.contextmanager
-def _across_hosts(path: str, *, shared: bool, patience: float | None) -> Iterator[int]:
-    deadline, pause = None if patience is None else time.monotonic() + patience, 0.02
-    with files.locked(path, shared=shared, patience=patience) as descriptor:
+def _across_hosts(path: str, *, shared: bool, timeout: float | None) -> Iterator[int]:
+    deadline, pause = None if timeout is None else time.monotonic() + timeout, 0.02
+    with files.locked(path, shared=shared, timeout=timeout) as descriptor:
         while True:
             with contextlib.closing(_Claim(path, _SHARED if shared else _ALONE)) as claim:
                 if claim.is_granted():

@@ -8,10 +8,10 @@ from __future__ import annotations
 from typing import Callable
 
 from ..site.member import Member
-from .connection import Tether
+from .connection import GangConnection
 from .leader import Leader
 from .peer import Peer
 
 
-def tether_for(member: Member, wake: Callable[[], None]) -> Tether:
+def tether_for(member: Member, wake: Callable[[], None]) -> GangConnection:
     return (Peer if member.rank else Leader)(member, wake)

@@ -20,7 +20,7 @@ class Absent(Exception):
     """The others did not come. The message says who."""
 
 
-def patience(order: Order) -> float:
+def timeout(order: Order) -> float:
     """How long a member holds its machine for the others to come.
 
     Kubernetes places pods one by one, so two gangs can each hold half of it. One of them must give up first.
@@ -28,7 +28,7 @@ def patience(order: Order) -> float:
     return random.uniform(240, 360) if order.engine == "kubernetes" else 1800
 
 
-class Tether:
+class GangConnection:
     def __init__(self, member: Member, wake: Callable[[], None]) -> None:
         """`wake` is called, from another thread, when `fate` is set."""
         self.member = member

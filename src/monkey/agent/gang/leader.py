@@ -12,14 +12,14 @@ from .. import files
 from ..site.member import Member
 from ..site.order import Cause
 from . import network
-from .connection import Tether, patience
+from .connection import GangConnection, timeout
 
 _FAILURES = (Cause.EXITED, Cause.BROKEN, Cause.OUT_OF_MEMORY)
 _OF_THE_WHOLE = (Cause.STOPPED, Cause.CANCELLED, Cause.BUDGET, Cause.TIMEOUT, Cause.TIME_LIMIT)
 _LAST_WORDS = 90.0  # beyond the grace period
 
 
-class Leader(Tether):
+class Leader(GangConnection):
     def __init__(self, member: Member, wake: Callable[[], None]) -> None:
         super().__init__(member, wake)
         self._lock = threading.RLock()
@@ -40,7 +40,7 @@ class Leader(Tether):
         meeting = {"attempt": self.member.attempt, "addresses": addresses, "port": listener.getsockname()[1]}
         self.member.report(meeting={**meeting, "key": self.key})
         self._call_the_roll()
-        self.wait_for(self.met, self._absentees, patience(self.order))
+        self.wait_for(self.met, self._absentees, timeout(self.order))
 
     def _absentees(self) -> str:
         absent = [str(rank) for rank in range(self.size) if rank not in self._ports]

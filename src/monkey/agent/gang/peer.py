@@ -12,7 +12,7 @@ from ..filesystems import netfs
 from ..site.layout import Launch
 from ..site.order import Cause, Order, Unprepared
 from . import network
-from .connection import Absent, Tether, patience
+from .connection import Absent, GangConnection, timeout
 
 _DIALLING = 60.0
 
@@ -27,12 +27,12 @@ def find_meeting(launch: Launch, order: Order, not_before: int) -> dict[str, Any
     return meeting if meeting and meeting["attempt"] >= not_before else None
 
 
-class Peer(Tether):
+class Peer(GangConnection):
     _line: network.Line | None = None
     _is_orphaned = False  # rank 0 went without a word
 
     def meet(self) -> None:
-        began, longest = time.monotonic(), patience(self.order)
+        began, longest = time.monotonic(), timeout(self.order)
         while not (meeting := find_meeting(self.member.launch, self.order, self.member.attempt)):
             if (waited := time.monotonic() - began) > longest:
                 raise Absent("waiting for rank 0")

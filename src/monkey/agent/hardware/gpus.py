@@ -13,7 +13,7 @@ from ..site.layout import Site
 from . import gpu_holders
 from .gpu_holders import Process
 
-_PATIENCE = 20  # nvidia-smi hangs on a sick driver
+_TIMEOUT = 20  # nvidia-smi hangs on a sick driver
 
 
 class Taken(Exception):
@@ -22,11 +22,9 @@ class Taken(Exception):
 
 def _ask(*words: str) -> str:
     try:
-        answer = subprocess.run(
-            ["nvidia-smi", *words], capture_output=True, stdin=subprocess.DEVNULL, timeout=_PATIENCE
-        )
+        answer = subprocess.run(["nvidia-smi", *words], capture_output=True, stdin=subprocess.DEVNULL, timeout=_TIMEOUT)
     except subprocess.TimeoutExpired:
-        raise OSError(f"nvidia-smi did not answer in {_PATIENCE} seconds") from None
+        raise OSError(f"nvidia-smi did not answer in {_TIMEOUT} seconds") from None
     if answer.returncode:
         raise OSError(f"nvidia-smi failed: {(answer.stdout + answer.stderr).decode(errors='replace').strip()[:300]}")
     return answer.stdout.decode(errors="replace")
@@ -102,7 +100,7 @@ def take(site: Site, launch: str, granted: dict[str, str], held: contextlib.Exit
         descriptor = _open_lock(_host_lock(uuid))
         held.callback(os.close, descriptor)
         try:
-            files.take_lock(descriptor, patience=1)  # a survey holds it for an instant
+            files.take_lock(descriptor, timeout=1)  # a survey holds it for an instant
         except files.Busy:
             if not use_busy:
                 raise Taken(f"GPU {index} is held by another Monkey job") from None
@@ -144,7 +142,7 @@ def _is_locked(path: str) -> bool:
     except OSError:
         return False
     try:
-        files.take_lock(descriptor, shared=True, patience=0)
+        files.take_lock(descriptor, shared=True, timeout=0)
     except files.Busy:
         return True
     finally:

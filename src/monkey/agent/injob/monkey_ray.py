@@ -26,7 +26,7 @@ import sys
 import time
 from typing import Any, Callable
 
-_PATIENCE = 600  # seconds, for each step of the start; Ray imports slowly from a network file system
+_TIMEOUT = 600  # seconds, for each step of the start; Ray imports slowly from a network file system
 _STARTS = 3  # a raylet gives its agent a fixed 15 s, too few on a busy machine or with cold files
 _FIRST_WITH_TOKENS = (2, 52)
 _SMALLEST_STORE = 80 << 20
@@ -174,7 +174,7 @@ class Node:
         scripts = re.findall(r"[\w./-]+\.py\b", " ".join(self.command))
         code = [os.path.dirname(os.path.abspath(script)) for script in scripts if os.path.exists(script)]
         path = dict.fromkeys(filter(None, [*self.env.get("PYTHONPATH", "").split(":"), *code, os.getcwd()]))
-        env = {f"RAY_{name}": str(_PATIENCE) for name in _RAYS_TIMEOUTS}
+        env = {f"RAY_{name}": str(_TIMEOUT) for name in _RAYS_TIMEOUTS}
         env.update(self.env, **settings, PYTHONPATH=":".join(path), PYTHONUNBUFFERED="1")
         self._how_ray_starts = [*argv, *options], env
         self.ray = self._start_quietly(*self._how_ray_starts)
@@ -194,7 +194,7 @@ class Node:
             if is_ready():
                 return
             waited = time.monotonic() - began
-            if self._has_ray_ended() or waited > _PATIENCE:
+            if self._has_ray_ended() or waited > _TIMEOUT:
                 raise Failure(self._with_evidence(f"gave up waiting for {awaited}"))
             if waited > 15 and not has_told:
                 has_told = True

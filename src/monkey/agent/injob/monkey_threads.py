@@ -45,8 +45,8 @@ def install() -> "dict[str, Callable[[Any], None]]":
         if is_ours:
             env["OMP_NUM_THREADS"] = "1"
     elif "MONKEY_CPU_SHARE" in env:
-        follower = _Follower(env["MONKEY_CPU_SHARE"])
-        return {"numpy": follower.start, "torch": follower.start_with_torch}
+        controller = _Follower(env["MONKEY_CPU_SHARE"])
+        return {"numpy": controller.start, "torch": controller.start_with_torch}
     return {}
 
 

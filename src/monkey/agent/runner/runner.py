@@ -22,7 +22,7 @@ from ..filesystems import written
 from ..folder import left_out
 from ..folder.spare import Spare
 from ..folder.workspace import Workspace
-from ..gang.connection import Absent, Tether
+from ..gang.connection import Absent, GangConnection
 from ..gang.variables import ray_command
 from ..hardware import gpus
 from ..metrics.recorder import Recorder
@@ -65,7 +65,7 @@ class Runner:
         self.woken = False
         self.preparing = False
         self.deadline = float("inf")
-        self.tether: Tether | None = None
+        self.connection: GangConnection | None = None
         self.checkpointer: Checkpointer | None = None
         self.may_run_elsewhere = False  # the command of the runner that this one takes over from
         self.wakeup, self._wakeup_sink = os.pipe()
@@ -89,7 +89,7 @@ class Runner:
     def _stop_cause(self) -> str | None:
         if self._is_stopped():
             return Cause.STOPPED
-        return Cause.SIGNALLED if self.warned else self.tether.fate if self.tether else None
+        return Cause.SIGNALLED if self.warned else self.connection.fate if self.connection else None
 
     def claim(self, attempt: int | None = None) -> bool:
         attempt, rank = attempt or self.order.attempt, self.order.rank
@@ -130,14 +130,14 @@ class Runner:
         self.command.on_output = self.recorder.hear
 
     def run(self) -> None:
-        courier = heartbeat.courier_for(self.member)
+        uploader = heartbeat.courier_for(self.member)
         with contextlib.ExitStack() as held:
             if "ending" in self.member.record.facts:
                 self.command.stop(0)
                 self._watch(held, is_late=True)
             else:
-                self.tether = gang.tether_for(self.member, _wake_main_thread) if self.order.gang else None
-                ending = self._prepare_and_start(held) or self._supervise(courier is not None)
+                self.connection = gang.tether_for(self.member, _wake_main_thread) if self.order.gang else None
+                ending = self._prepare_and_start(held) or self._supervise(uploader is not None)
                 self._record_ending(heartbeat.explained(self.launch, self._explained(ending)))
                 if ending["cause"] == Cause.EXITED:
                     self.command.name_leftovers()
@@ -148,7 +148,7 @@ class Runner:
                 held.close()
                 if not self.may_run_elsewhere:
                     self.member.vacate_folder()
-                results = courier.finish(results) if courier else results
+                results = uploader.finish(results) if uploader else results
                 whole = written.describe(self.launch, self.member.attempt, self.member.rank)
                 self.member.report(durable=True, done=True, stage=None, written=whole, **results)
         self.member.abandon_folder() if self.may_run_elsewhere else self.workspace.clear_away(self.spare)
@@ -168,9 +168,9 @@ class Runner:
 
     def _record_ending(self, ending: dict[str, Any]) -> None:
         self.member.add_to_notes(b"")
-        if self.tether:
+        if self.connection:
             waiting_since = time.monotonic()
-            ending = self.tether.conclude(ending, self._idle)
+            ending = self.connection.conclude(ending, self._idle)
             if "ran_for" in ending:  # the gang runs until its last member ends
                 ending["ran_for"] += time.monotonic() - waiting_since
         while True:
@@ -180,8 +180,8 @@ class Runner:
                 break
             except OSError:
                 time.sleep(1)  # a copy-on-write file system cannot reserve the space
-        if self.tether:
-            self.tether.part()
+        if self.connection:
+            self.connection.part()
 
     def _idle(self) -> str | None:
         self.command.wait(0.02)
@@ -199,15 +199,15 @@ class Runner:
                         raise Unfit(f"has no {source} to mount")
                 self.member.claim_folder()
                 gpus.take(self.member.site, self.launch.name, self.order.gpus, held, self.order.use_busy_gpus)
-                if self.tether:
-                    self.member.variables = self.tether.join()
+                if self.connection:
+                    self.member.variables = self.connection.join()
                 self.member.record.add(began_at=time.time(), folder=self.member.project)
                 began = time.monotonic()
                 os.makedirs(self.launch.logs, exist_ok=True)
                 argv, env = self._prepare(held)
                 self._watch(held)
-                if self.tether:
-                    self.tether.start_together()
+                if self.connection:
+                    self.connection.start_together()
                 # To other people, the GPUs looked idle all through a build.
                 if time.monotonic() - began > 1 and not self.order.use_busy_gpus:
                     gpus.require_free(self.order.gpus)
@@ -261,7 +261,7 @@ class Runner:
     def _watch(self, held: contextlib.ExitStack, *, is_late: bool = False) -> None:
         if not self.order.no_persist:
             progress = Progress(self.member, self.workspace.restored, held)
-            lines = self.tether.file_lines if self.tether else {}
+            lines = self.connection.file_lines if self.connection else {}
             self.checkpointer = Checkpointer(self.workspace, self.command, progress, lines, is_late=is_late)
             held.callback(self.checkpointer.close)
 
@@ -292,7 +292,7 @@ class Runner:
         while command.code is None and (left := min(started + _A_MOMENT, deadline) - time.monotonic()) > 0:
             command.wait(left)
         has_state = order.persist or self.workspace.restored.entries
-        self.momentary = command.code is not None and not (self.tether or has_state or self.workspace.linked)
+        self.momentary = command.code is not None and not (self.connection or has_state or self.workspace.linked)
         sampler = None
         if not self.momentary:
             self.member.site.ring(order.launch)
@@ -318,8 +318,8 @@ class Runner:
             self._checkpoint_before_stop(self.checkpointer, self._time_to_save(cause))
             if command.code == 0 and cause in (Cause.STOPPED, Cause.TIME_LIMIT):  # that save was its last act
                 cause = None
-        if cause and self.tether:
-            self.tether.warn()  # at once, so that the members can save together
+        if cause and self.connection:
+            self.connection.warn()  # at once, so that the members can save together
         self._wind_up(cause)
         ran_for = time.monotonic() - started
         if self.checkpointer:
@@ -344,19 +344,23 @@ class Runner:
             return 0
         return min(self.order.grace, _AFTER_A_NOTICE) if cause == Cause.SIGNALLED else self.order.grace
 
-    def _checkpoint_before_stop(self, checkpointer: Checkpointer, patience: float) -> None:
-        tether, is_peer, deadline = self.tether, bool(self.member.rank), time.monotonic() + 2 * patience
-        if tether and is_peer:
-            tether.warn()
-        elif patience:
-            checkpointer.prepare_to_stop(patience)
+    def _checkpoint_before_stop(self, checkpointer: Checkpointer, timeout: float) -> None:
+        connection, is_peer, deadline = self.connection, bool(self.member.rank), time.monotonic() + 2 * timeout
+        if connection and is_peer:
+            connection.warn()
+        elif timeout:
+            checkpointer.prepare_to_stop(timeout)
 
         def is_ready() -> bool:
-            if self.command.code is not None or self.launch.is_stopped_hard() or (tether and tether.is_stopping()):
+            if (
+                self.command.code is not None
+                or self.launch.is_stopped_hard()
+                or (connection and connection.is_stopping())
+            ):
                 return True
             return time.monotonic() > deadline if is_peer else checkpointer.is_ready_to_stop.is_set()
 
-        while patience and not is_ready():
+        while timeout and not is_ready():
             self.command.wait(0.01)
         checkpointer.halt()
 
@@ -380,7 +384,7 @@ class Runner:
 
     def _conclude(self) -> Saver | None:
         has_run = "leader" in self.member.record.facts and os.path.isdir(self.member.project)
-        if not (self.checkpointer and has_run) or (self.workspace.untouched and not self.tether):
+        if not (self.checkpointer and has_run) or (self.workspace.untouched and not self.connection):
             return None
         self.recorder.record_all()
         try:

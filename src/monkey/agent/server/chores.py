@@ -42,7 +42,7 @@ def collect_garbage(
     site: Site, snapshots: list[str], jobs: list[str], caches: bool, unfinished: list[str]
 ) -> dict[str, Any]:
     try:
-        with site.store.lock(shared=False, patience=housekeeping.PATIENCE):
+        with site.store.lock(shared=False, timeout=housekeeping.TIMEOUT):
             return {
                 "freed": housekeeping.collect_garbage(site, snapshots, set(jobs), caches=caches, unfinished=unfinished)
             }

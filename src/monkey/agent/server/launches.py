@@ -75,7 +75,7 @@ def accept(launch: Launch, order: Order, private: Private) -> dict[str, Any] | N
     """Write the order down, unsynced, or else say what it names that the site's stores lack."""
     site, checkpoints = launch.site, launch.site.checkpoints(order.job)
     with contextlib.ExitStack() as locks:
-        locks.enter_context(site.store.lock(patience=None if order.engine else 1))  # the agent must go on answering
+        locks.enter_context(site.store.lock(timeout=None if order.engine else 1))  # the agent must go on answering
         missing = inputs.lacking(site, order)
         if order.checkpoint:
             locks.enter_context(checkpoints.store.lock())

@@ -32,7 +32,7 @@ from .chores import CHORES
 from .launches import Launches
 from .own_files import OwnFiles
 
-_PATIENCE = 120.0
+_TIMEOUT = 120.0
 _RESTORE_EVERY = 300.0  # for jobs that wait in an engine's queue
 
 
@@ -111,7 +111,7 @@ class _Control:
         self.launches = Launches(site, sole_host)
         self.own_files = OwnFiles(site)
         self.restored_at = time.monotonic()
-        self.patience = None if sole_host else _PATIENCE
+        self.timeout = None if sole_host else _TIMEOUT
         disk = file_system.describe(site)
         self.requests: dict[str, Callable[..., Any]] = {
             "describe": lambda: {**machine.describe(site), "file_system": disk},
@@ -134,10 +134,10 @@ class _Control:
         os.set_blocking(sink, False)
         signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        heard, patience = time.monotonic(), self.patience
-        while patience is None or time.monotonic() - heard < patience:
+        heard, limit = time.monotonic(), self.timeout
+        while limit is None or time.monotonic() - heard < limit:
             has_engine = time.monotonic() < self.heeds_news_until
-            timeout = self.news.seconds_to_next_look() if has_engine else patience
+            timeout = self.news.seconds_to_next_look() if has_engine else limit
             ready = select.select([0, doorbell, signals, *self.chores], [], [], timeout)[0]
             news = set(self.news.take() if has_engine else ())
             if doorbell in ready:

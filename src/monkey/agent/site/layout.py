@@ -53,9 +53,9 @@ class Site:
         for name in ("launches", "logs", "stopped", "trash", "work"):
             netfs.make_folders(f"{self.path}/{name}")
 
-    def lock(self, path: str, *, patience: float | None = None) -> ContextManager[int]:
+    def lock(self, path: str, *, timeout: float | None = None) -> ContextManager[int]:
         """Keep out all others who use this site, on whichever host."""
-        return locks.held(path, across_hosts=self.is_remote, patience=patience)
+        return locks.held(path, across_hosts=self.is_remote, timeout=timeout)
 
     def throw_away(self, path: str) -> None:
         """Move a folder into the trash, which is emptied later, since removing it may take long."""
@@ -236,7 +236,7 @@ class Checkpoints:
         files.write_json(f"{self.path}/holders/{holder}", {"v": 1, "checkpoints": held})
 
     def prune(self) -> None:
-        with contextlib.suppress(files.Busy), self.store.lock(shared=False, patience=0):
+        with contextlib.suppress(files.Busy), self.store.lock(shared=False, timeout=0):
             holders = files.names_in(f"{self.path}/holders") if netfs.exists(f"{self.path}/holders") else []
             for holder in holders if self.store.is_remote else ():
                 netfs.refresh(f"{self.path}/holders/{holder}")

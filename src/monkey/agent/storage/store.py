@@ -116,10 +116,10 @@ class Store:
         except (FileNotFoundError, manifest.BadManifest):
             return None
 
-    def lock(self, *, shared: bool = True, patience: float | None = None) -> ContextManager[int]:
+    def lock(self, *, shared: bool = True, timeout: float | None = None) -> ContextManager[int]:
         """Shared, it keeps the garbage collector away."""
         netfs.make_folders(f"{self.path}/tmp", 0o700)
-        return locks.held(f"{self.path}/lock", across_hosts=self.is_remote, shared=shared, patience=patience)
+        return locks.held(f"{self.path}/lock", across_hosts=self.is_remote, shared=shared, timeout=timeout)
 
     @contextlib.contextmanager
     def writer(self, siblings: Sequence[Store] = (), *, verifies: bool = False) -> Iterator[Writer]:

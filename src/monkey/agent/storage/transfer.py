@@ -181,7 +181,7 @@ def _part_suffix() -> str:
 
 def _is_unlocked(descriptor: int) -> bool:
     try:
-        files.take_lock(descriptor, patience=0)
+        files.take_lock(descriptor, timeout=0)
     except (files.Busy, OSError):
         return False
     return True

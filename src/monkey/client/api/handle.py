@@ -5,7 +5,7 @@ from typing import Any, TypedDict, Unpack
 
 from monkey.client.api.waiting import SETTLED, wait_for
 from monkey.client.connection.client import Client
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.submit import history
 from monkey.client.submit.options import Options
 from monkey.common.errors import UsageError
@@ -82,4 +82,4 @@ class Handle:
         for name in changes.keys() - RetryOptions.__annotations__:
             raise TypeError(f"unexpected keyword argument {name!r}")
         how: dict[str, Any] = {"latest_code": latest_code, "checkpoint": checkpoint, "priority": priority}
-        history.retry(self._client, [self.id], Voice(), command=command, options=Options(**changes), **how)
+        history.retry(self._client, [self.id], Reporter(), command=command, options=Options(**changes), **how)

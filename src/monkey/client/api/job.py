@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 
 from monkey.client.api.handle import Handle
 from monkey.client.connection.client import Client
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.results.logs import LogReader
 from monkey.client.results.outputs import fetch_output
 from monkey.client.submit import history
@@ -55,7 +55,7 @@ class Job(Handle):
     ) -> Path:
         """Fetch what it has written, during or after the run, and return the folder. `force` replaces your files."""
         folder, which = os.fspath(to) if to else None, (attempt, checkpoint, force)
-        fetched = fetch_output(self._client, self.id, folder, words(include), words(exclude), Voice(), *which)
+        fetched = fetch_output(self._client, self.id, folder, words(include), words(exclude), Reporter(), *which)
         return Path(fetched["path"])
 
     def metrics(self) -> dict[str, float]:
@@ -76,7 +76,7 @@ class Job(Handle):
     ) -> "Job":
         """A new job from the same inputs. Another user's job is given only the `secrets` that are named."""
         return Job(
-            history.rerun(self._client, self.id, command, Voice(), provider=provider, secret=words(secrets))["id"]
+            history.rerun(self._client, self.id, command, Reporter(), provider=provider, secret=words(secrets))["id"]
         )
 
 
@@ -132,7 +132,7 @@ def run(command: str | Sequence[object], **options: Unpack[RunOptions]) -> Job:
 
     The keywords are the options of `monkey run`. Raises UsageError for a wrong request and MonkeyError otherwise.
     """
-    return Job(submit(command, as_options(options), Voice())["id"])
+    return Job(submit(command, as_options(options), Reporter())["id"])
 
 
 def as_numbers(metrics: dict[str, Any]) -> dict[str, float]:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from monkey.client.api.handle import Handle
 from monkey.client.api.job import Job, RunOptions, as_numbers, as_options
 from monkey.client.connection.client import Client
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.submit.sweeping import SweepOptions, submit_sweep
 from monkey.common.errors import UsageError
 from monkey.spec.sweeps.plan import Pruner, is_sweep
@@ -71,4 +71,4 @@ def sweep(
         pruner=pruner,
         max_parallel=max_parallel,
     )
-    return Sweep(submit_sweep(command, wishes, as_options(options), Voice())["id"])
+    return Sweep(submit_sweep(command, wishes, as_options(options), Reporter())["id"])

@@ -19,13 +19,13 @@ def wait_for(
     """The jobs (None: all) as they are once they have ended or the time is up. `on_wait` hears of the unfinished."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     known: dict[str, dict[str, Any]] = {}
-    patience = 2.0 if on_wait else 20.0
+    step = 2.0 if on_wait else 20.0
     while True:
-        seconds = max(0, min(patience, deadline - time.monotonic()))
+        seconds = max(0, min(step, deadline - time.monotonic()))
         known.update((job["id"], job) for job in client.post("wait", jobs=jobs, seconds=seconds))
         unfinished = [job for job in known.values() if job["state"] not in SETTLED]
         if not unfinished or time.monotonic() >= deadline:
             return list(known.values())
         if on_wait:
             on_wait(unfinished)
-        jobs, patience = [job["id"] for job in unfinished], 20.0
+        jobs, step = [job["id"] for job in unfinished], 20.0

@@ -34,16 +34,16 @@ class Client:
         autostart: bool = True,
         secrets: Collection[str] = (),
         environ: Mapping[str, str] = os.environ,
-        patience: float | None = None,
+        timeout: float | None = None,
     ) -> None:
         """`secrets` names variables that a core started from here must not inherit.
 
-        `patience` is for how many seconds a core may be too busy to answer. Without `autostart`, none is replaced.
+        `timeout` is for how many seconds a core may be too busy to answer. Without `autostart`, none is replaced.
         """
         self.home = home or Home.default()
         self.autostart = autostart
         self.secrets = secrets
-        self.patience = patience
+        self.timeout = timeout
         self.far: Way | None = None
         if address := environ.get("MONKEY_CORE", "").strip():
             from monkey.client.connection.remote_core import way_to
@@ -88,7 +88,7 @@ class Client:
             tries += 1
 
     def watch(self) -> Watch:
-        return Watch(self.far.address if self.far else self.home, self._ping, self.patience)
+        return Watch(self.far.address if self.far else self.home, self._ping, self.timeout)
 
     def _ping(self) -> socket.socket | None:
         if connection := self.far.connect(autostart=False) if self.far else dial(self.home.socket()):

@@ -30,7 +30,7 @@ def start_ahead(home: Home) -> None:
     with contextlib.suppress(MonkeyError, OSError, files.Busy):
         home.create()
         lock = os.open(home.join("ahead.lock"), os.O_RDWR | os.O_CREAT, 0o600)  # held until this command ends
-        files.take_lock(lock, patience=0)
+        files.take_lock(lock, timeout=0)
         _ahead[home.path] = _spawn(home)
 
 

@@ -38,7 +38,7 @@ def stop_core(home: Home) -> bool:
     was_running = False
     with contextlib.suppress(Frozen):
         with contextlib.suppress(NotRunning):
-            was_running = bool(Client(home, autostart=False, patience=_TO_ANSWER).post("core/stop"))
+            was_running = bool(Client(home, autostart=False, timeout=_TO_ANSWER).post("core/stop"))
         if _has_ended(home):
             _release(home)
             return was_running
@@ -69,14 +69,14 @@ def _stop_from_afar(home: Home, host: str) -> None:
 
 def _release(home: Home) -> None:
     """A core that was killed has left its claim on a shared home."""
-    with contextlib.suppress(files.Busy), files.locked(home.core_lock, patience=0):
+    with contextlib.suppress(files.Busy), files.locked(home.core_lock, timeout=0):
         if not other_host(home):
             files.remove(home.core_record)
 
 
 def _has_ended(home: Home) -> bool:
     try:
-        with files.locked(home.core_lock, patience=_TO_STOP):
+        with files.locked(home.core_lock, timeout=_TO_STOP):
             return True
     except files.Busy:
         return False

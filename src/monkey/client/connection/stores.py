@@ -8,7 +8,7 @@ from monkey.agent import files
 from monkey.agent.storage.store import Store
 from monkey.client.connection.client import Client
 from monkey.client.connection.watch import patiently
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 
 
 def kept(store: Store) -> contextlib.AbstractContextManager[int]:
@@ -16,13 +16,13 @@ def kept(store: Store) -> contextlib.AbstractContextManager[int]:
     return patiently(store.lock, "the core to finish cleaning its store; if it is frozen, `monkey core stop` ends it")
 
 
-def at_the_core(client: Client, roots: Sequence[str], voice: Voice) -> contextlib.AbstractContextManager[None]:
+def at_the_core(client: Client, roots: Sequence[str], reporter: Reporter) -> contextlib.AbstractContextManager[None]:
     """The core has them, and keeps them for the block. The caller keeps `gc` out of the client's store."""
     if not (client.far and roots):
         return contextlib.nullcontext()
     from monkey.client.connection.remote_core.files import uploaded
 
-    return uploaded(client, roots, voice)
+    return uploaded(client, roots, reporter)
 
 
 def bring(client: Client, root: str) -> None:
@@ -37,7 +37,7 @@ def empty_transit(client: Client) -> dict[str, Any]:
     assert client.far
     store = Store(client.home.store)
     try:
-        with store.lock(shared=False, patience=5):
+        with store.lock(shared=False, timeout=5):
             return {"site": store.path, "freed": store.sweep([]), "reason": None}
     except files.Busy:
         return {"site": store.path, "freed": 0, "reason": "another command is using it"}

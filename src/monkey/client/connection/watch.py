@@ -168,14 +168,14 @@ def patiently(lock: Callable[..., contextlib.AbstractContextManager[T]], holder:
 
     with contextlib.ExitStack() as held:
         try:
-            taken = held.enter_context(lock(patience=2 * NOTE_AFTER))
+            taken = held.enter_context(lock(timeout=2 * NOTE_AFTER))
         except Busy:
             note(f"Still waiting for {holder}.")
-            taken = held.enter_context(lock(patience=None))
+            taken = held.enter_context(lock(timeout=None))
         yield taken
 
 
 def note(text: str) -> None:
-    from monkey.client.reporter import Voice
+    from monkey.client.reporter import Reporter
 
-    Voice().note(text)
+    Reporter().note(text)

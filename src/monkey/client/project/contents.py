@@ -11,7 +11,7 @@ from monkey.client.project import ignored
 from monkey.client.project.code import CodeListing
 from monkey.client.project.keys import Keys, is_dotenv
 from monkey.client.project.private_files import ENV, NAMED, SETTINGS, PrivateFiles
-from monkey.client.reporter import Voice, some
+from monkey.client.reporter import Reporter, some
 from monkey.common.answers import Answers
 from monkey.common.home import Home
 from monkey.spec.job.submission import Extras
@@ -41,7 +41,7 @@ class Contents:
         self._built: list[str] = []
         self._folders: list[str] = []
 
-    def sort(self, mentions: Mapping[str, bool], voice: Voice, *, large_as_data: bool = True) -> None:
+    def sort(self, mentions: Mapping[str, bool], reporter: Reporter, *, large_as_data: bool = True) -> None:
         """`mentions` are the paths that the command names, and whether it only writes to each."""
         kinds: defaultdict[str, list[str]] = defaultdict(list)
         for path in sorted(self._code.ignored):
@@ -59,7 +59,7 @@ class Contents:
         read = [path for path, is_written in mentions.items() if not is_written]
         wanted = {path for path in read if self._is_wanted(path, kinds)}
         unnamed = [path for path in kinds["data"] if not _is_within(path, wanted)]
-        agreed = kinds["data"] if unnamed and self._may_send(unnamed, voice) else []
+        agreed = kinds["data"] if unnamed and self._may_send(unnamed, reporter) else []
         for path in sorted({*agreed, *wanted}):
             if not _is_within(os.path.dirname(path), {*self.datasets, *self._taken}):
                 self._send(path, is_named=path in wanted, large_as_data=large_as_data)
@@ -88,9 +88,9 @@ class Contents:
             return False
         return path not in (*kinds["output"], *kinds["cache"], *kinds["home"])
 
-    def _may_send(self, data: list[str], voice: Voice) -> bool:
+    def _may_send(self, data: list[str], reporter: Reporter) -> bool:
         question = f"Git ignores {some(data)}, which may be data. Send what it ignores with this project's jobs?"
-        if (answer := self.answers.ask("data", question, voice)) is None:
+        if (answer := self.answers.ask("data", question, reporter)) is None:
             self.notes.append(
                 f"Left out, since git ignores it: {some(data)}. If jobs need it, run `monkey answers data yes`; "
                 "if not, `monkey answers data no`."

@@ -5,19 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from monkey.client.connection.client import Client
-from monkey.client.reporter import Voice, some
+from monkey.client.reporter import Reporter, some
 from monkey.common.answers import Answers
 
 _WHY = {"env": "may hold keys", "settings": "is ignored by git"}
 
 
-def ask(answers: Answers, staying: Mapping[str, str], voice: Voice) -> list[str]:
+def ask(answers: Answers, staying: Mapping[str, str], reporter: Reporter) -> list[str]:
     """`staying` has each file's topic. Returns a note on each topic that is still unanswered."""
     notes = []
     for topic, why in _WHY.items():
         if paths := some([path for path in staying if staying[path] == topic]):
             question = f"{paths} {why}. Send such files to other machines with this project's jobs, as secrets?"
-            if answers.ask(topic, question, voice) is None:
+            if answers.ask(topic, question, reporter) is None:
                 notes.append(
                     f"Not sent to other machines, since it {why}: {paths}. If jobs need it there, run "
                     f"`monkey answers {topic} yes`; if not, `monkey answers {topic} no`."
@@ -42,12 +42,12 @@ def may_leave(client: Client, only: Sequence[str], listed: Sequence[str], instan
 
 
 def before_moving(
-    client: Client, jobs: Sequence[str], providers: Sequence[str], instance: str | None, voice: Voice
+    client: Client, jobs: Sequence[str], providers: Sequence[str], instance: str | None, reporter: Reporter
 ) -> None:
     """The core looks the answer up when the job starts there. One on another machine never had these files."""
     if not (providers or instance) or client.far or not may_leave(client, providers, (), instance):
         return
     found: list[dict[str, Any]] = [client.get("thing", id=each) for each in jobs]
     for job in found:
-        for note in ask(Answers(client.home, job["folder"]), job["staying"], voice):
-            voice.note(note)
+        for note in ask(Answers(client.home, job["folder"]), job["staying"], reporter):
+            reporter.note(note)

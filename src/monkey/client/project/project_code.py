@@ -14,7 +14,7 @@ from monkey.client.project.keys import Keys
 from monkey.client.project.libraries import LibraryListings
 from monkey.client.project.root import Project
 from monkey.client.project.snapshots import snapshot
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.common.errors import UsageError
 from monkey.common.home import Home
 from monkey.common.units import format_size
@@ -55,9 +55,9 @@ class ProjectCode:
             self._home, self._root, self.found.listing, self._not_code, search, self._environment, self._settings.run
         )
 
-    def sort(self, mentions: Mapping[str, bool], voice: Voice, *, large_as_data: bool = True) -> None:
+    def sort(self, mentions: Mapping[str, bool], reporter: Reporter, *, large_as_data: bool = True) -> None:
         """What the command reads above the project is frozen as a library is. Locally, one that is large is linked."""
-        self.contents.sort(mentions, voice, large_as_data=large_as_data)
+        self.contents.sort(mentions, reporter, large_as_data=large_as_data)
         for path, found in self.contents.beside.items():
             folder, name = os.path.split(full := os.path.normpath(f"{self._root}/{path}"))
             place, listing = (full, found) if os.path.isdir(full) else (folder, {name: found})
@@ -67,22 +67,24 @@ class ProjectCode:
                 self.contents.keys += Keys(self._home, place, of=full).take_out(listing)
                 self.libraries.sent.setdefault(place, {}).update(listing)
 
-    def confirm_size(self, voice: Voice) -> None:
+    def confirm_size(self, reporter: Reporter) -> None:
         for folder, listing in {**self.libraries.sent, self._root: self.found.listing}.items():
-            _confirm_size(folder, listing, voice)
+            _confirm_size(folder, listing, reporter)
 
-    def freeze(self, writer: Writer, voice: Voice, *, far: bool) -> LatestCode:
+    def freeze(self, writer: Writer, reporter: Reporter, *, far: bool) -> LatestCode:
         found, builds = self.found, self.contents.builds
-        with voice.progress("code") as progress:
+        with reporter.progress("code") as progress:
             code = snapshot(self._home, writer, self._root, found.listing, "code", progress).ref
         built = None
         if builds and not far and (self._environment.type == "none" or self._environment.remote_only):
             merged: Listing = _copy(found.listing)
             for path, stamp in stamps(builds):
                 insert(merged, path, stamp)
-            with voice.progress("built files") as progress:
+            with reporter.progress("built files") as progress:
                 built = snapshot(self._home, writer, self._root, merged, "built code", progress).ref
-        repositories = {path: self._repository(writer, path, each, voice) for path, each in found.repositories.items()}
+        repositories = {
+            path: self._repository(writer, path, each, reporter) for path, each in found.repositories.items()
+        }
         extras = replace(
             self.contents.extras(),
             included=self._included,
@@ -93,7 +95,7 @@ class ProjectCode:
         libraries = self.libraries.freeze(writer)
         return LatestCode(code, found.commit, found.dirty, self._environment, environments, libraries, extras)
 
-    def _repository(self, writer: Writer, path: str, status: git.Status, voice: Voice) -> str | None:
+    def _repository(self, writer: Writer, path: str, status: git.Status, reporter: Reporter) -> str | None:
         folder, prefix = os.path.normpath(f"{self._root}/{path}"), "" if path == "." else f"{path}/"
         if find(self.found.listing, path) is None:
             return None
@@ -114,7 +116,7 @@ class ProjectCode:
         try:
             digest = repository.store(writer, folder, status, sent, excluded)
         except git.GitFailed as error:
-            voice.note(f"git failed in {folder} ({error}), so git will find no repository in the job.")
+            reporter.note(f"git failed in {folder} ({error}), so git will find no repository in the job.")
             return None
         cache.save({repr(key): digest})
         return digest
@@ -128,13 +130,13 @@ def _copy(listing: Listing) -> Listing:
     return {name: _copy(value) if isinstance(value, dict) else value for name, value in listing.items()}
 
 
-def _confirm_size(root: str, listing: Listing, voice: Voice) -> None:
+def _confirm_size(root: str, listing: Listing, reporter: Reporter) -> None:
     if (size := listed_size(listing)) <= LARGE_CODE:
         return
     sizes = sorted(((listed_size({name: listing[name]}), name) for name in listing), reverse=True)[:3]
     largest = ", ".join(f"{name} {format_size(each)}" for each, name in sizes)
     story = f"The code in {root} is {format_size(size)} ({largest})."
-    if not voice.agree(f"{story} Take it all?"):
+    if not reporter.agree(f"{story} Take it all?"):
         raise UsageError(
             f"{story} Name what is not code under `data` or `ignore` in job.yml, or add --yes, "
             "which also lets the job spill to a paid provider that it allows."

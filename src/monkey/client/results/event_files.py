@@ -10,7 +10,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from monkey.agent import files
 from monkey.client.connection.client import Client
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.common.errors import MonkeyError
 
 _FINER = 1000
@@ -23,11 +23,11 @@ End = tuple[int, Point]  # how many points a curve had, and the last
 
 
 class EventFiles:
-    def __init__(self, client: Client, jobs: Sequence[str], folder: str, voice: Voice) -> None:
+    def __init__(self, client: Client, jobs: Sequence[str], folder: str, reporter: Reporter) -> None:
         self.client = client
         self.jobs = jobs
         self.folder = folder
-        self.voice = voice
+        self.reporter = reporter
         self._whole: dict[str, float] = {}  # job: when it had ended, which a retry changes
         self._runs: dict[str, str] = {}  # job: the name of its folder
         self._scale = 1  # of converted steps
@@ -43,7 +43,7 @@ class EventFiles:
                 if not job["files"]:
                     self._convert(job)
             except MonkeyError as error:
-                self.voice.note(f"{job['id']} is behind, and will catch up: {error}")
+                self.reporter.note(f"{job['id']} is behind, and will catch up: {error}")
             else:
                 if job["ended_at"]:
                     self._whole[job["id"]] = job["ended_at"]
@@ -77,7 +77,7 @@ class EventFiles:
         if self._scale == 1 and any(step % 1 for curve in curves.values() for step in curve["steps"]):
             self._scale = _FINER  # It holds for all runs, so that their curves still line up.
             self._whole.clear()
-            self.voice.note(_SCALED)
+            self.reporter.note(_SCALED)
         version, written = self._converted.get(job["id"], (None, {}))
         events = [] if version else [Event(file_version="brain.Event:2")]
         fresh = {name: _since(curve, written.get(name)) for name, curve in curves.items()}

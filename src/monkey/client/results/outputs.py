@@ -13,7 +13,7 @@ from monkey.agent.storage.store import Store
 from monkey.client.connection import stores
 from monkey.client.connection.client import Client
 from monkey.client.project.root import find_project
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.results.delivery import Delivery
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.tables import printable
@@ -25,7 +25,7 @@ def fetch_output(
     to: str | None,
     include: Sequence[str],
     exclude: Sequence[str],
-    voice: Voice,
+    reporter: Reporter,
     attempt: int | None = None,
     checkpoint: int | None = None,
     force: bool = False,
@@ -45,12 +45,12 @@ def fetch_output(
         try:
             folder = os.path.abspath(to) if to else _default_folder(info) + suffix
             for job_id, place in ({info["id"]: ""} if trials is None else places).items():
-                with voice.progress("fetching outputs"):
+                with reporter.progress("fetching outputs"):
                     answer = client.post("output", job=job_id, **asked)
                     stores.bring(client, snapshot := answer["snapshot"])
                 delivery = Delivery(client.home, os.path.join(folder, place).rstrip("/"), job_id[-3:], force=force)
                 if snapshot != EMPTY:
-                    with voice.progress("copying outputs") as progress:
+                    with reporter.progress("copying outputs") as progress:
                         delivery.write(snapshot, progress)
                 names += [place + path for path in delivery.written.values()]
                 kept.update({place + path: place + other for path, other in delivery.kept.items()})
@@ -68,9 +68,9 @@ def fetch_output(
     if trials is None and info["state"] == "succeeded" and info["reason"] and info["output_size"] is None:
         raise MonkeyError(f"{info['id']} succeeded, but {info['reason']}")
     if kept:
-        voice.note("Kept your version of " + _listed(kept, "the job's is") + ". --force replaces yours.")
+        reporter.note("Kept your version of " + _listed(kept, "the job's is") + ". --force replaces yours.")
     if renamed:
-        voice.note(f"This disk ignores case, so it cannot hold {_listed(renamed, 'written as')}.")
+        reporter.note(f"This disk ignores case, so it cannot hold {_listed(renamed, 'written as')}.")
     fetched = {"path": folder, "files": names, "earlier": earlier, "kept": kept, "renamed": renamed, "size": size}
     return {"id": info["id"], "state": info["state"], **fetched}
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 from wsgiref.types import WSGIApplication
 
 from monkey.client.connection.client import Client, NotRunning
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.results.tensorboard_guard import guard
 from monkey.common.access import Access
 from monkey.common.errors import MonkeyError, UsageError
@@ -20,12 +20,12 @@ _PACE = 2
 
 
 class Board:
-    def __init__(self, client: Client, jobs: Sequence[str], voice: Voice) -> None:
+    def __init__(self, client: Client, jobs: Sequence[str], reporter: Reporter) -> None:
         if not importlib.util.find_spec("tensorboard"):
             raise UsageError("This needs the `tensorboard` extra. Where Monkey is installed: pip install tensorboard")
         self.client = client
         self.jobs = [client.get("thing", id=each)["id"] for each in jobs]  # letters may come to mean a newer job
-        self.voice = voice
+        self.reporter = reporter
         self.access = Access(secrets.token_urlsafe(32), "monkey-tensorboard", "monkey tensorboard")
 
     def __enter__(self) -> Self:
@@ -33,7 +33,7 @@ class Board:
 
         self._temporary = tempfile.TemporaryDirectory(prefix="monkey-tensorboard-")
         self.folder = self._temporary.name
-        self._files = EventFiles(self.client, self.jobs, self.folder, self.voice)
+        self._files = EventFiles(self.client, self.jobs, self.folder, self.reporter)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -42,7 +42,7 @@ class Board:
     def start(self, port: int | None) -> int:
         from tensorboard import program
 
-        with self.voice.progress("fetching event files"):
+        with self.reporter.progress("fetching event files"):
             self._files.update()
         logging.getLogger("tensorboard").setLevel(logging.ERROR)
         servers = []
@@ -71,5 +71,5 @@ class Board:
                 with contextlib.suppress(NotRunning):
                     self._files.update()
             except MonkeyError as error:
-                self.voice.note(str(error))
+                self.reporter.note(str(error))
             time.sleep(max(_PACE, 3 * (time.monotonic() - began)))

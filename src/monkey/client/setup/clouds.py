@@ -8,7 +8,7 @@ from monkey.client.connection.client import Client
 from monkey.client.submit.flags import listed, parsed
 from monkey.common import units
 from monkey.common.home import Home
-from monkey.spec.job.cloud import VARIABLES, Wish
+from monkey.spec.job.cloud import VARIABLES, MachineRequest
 from monkey.spec.job.config import Resources
 from monkey.spec.job.job_file import checked_installable
 from monkey.spec.providers.providers_edit import Entry, read_entry, written_entry
@@ -50,7 +50,7 @@ def purchase(flags: dict[str, Any]) -> dict[str, Any]:
         parsed("--gpus", units.parse_gpus, flags["gpus"]),
     )
     return {
-        "wish": Wish.of(read_entry({"name": "aws", **given}).options, install),
+        "wish": MachineRequest.of(read_entry({"name": "aws", **given}).options, install),
         "resources": Resources(flags["cpus"], memory, *gpus),
         "idle_timeout": parsed("--idle-timeout", units.parse_duration, flags["idle_timeout"]),
     }

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from monkey.client.connection.client import Client
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.submit import frameworks
 from monkey.common.answers import Answers
 from monkey.common.units import plural
@@ -23,21 +23,21 @@ Offer = dict[str, Any]  # as the core's `default_gpu.offer` gives it
 
 
 def decide(
-    inputs: "Inputs", spec: JobSpec, command: list[str], client: Client, voice: Voice, *, sweep: bool
+    inputs: "Inputs", spec: JobSpec, command: list[str], client: Client, reporter: Reporter, *, sweep: bool
 ) -> JobSpec:
     """The spec with its `gpu_rules`. The core is asked only about a project that may want a GPU."""
     # Inside a job the variable is Monkey's own, and says nothing of where another job may run.
     bound = None if "MONKEY_JOB_ID" in os.environ else (inputs.shell or {}).get(VISIBLE)
     spec = replace(spec, gpu_rules=GpuRules(shell_bound=bound, use_busy=inputs.options.use_busy_gpus))
-    return _Decision(inputs, spec, command, client, voice, sweep).made()
+    return _Decision(inputs, spec, command, client, reporter, sweep).made()
 
 
 class _Decision:
     def __init__(
-        self, inputs: "Inputs", spec: JobSpec, command: list[str], client: Client, voice: Voice, sweep: bool
+        self, inputs: "Inputs", spec: JobSpec, command: list[str], client: Client, reporter: Reporter, sweep: bool
     ) -> None:
         self.inputs, self.spec, self.command = inputs, spec, command
-        self.client, self.voice, self.sweep = client, voice, sweep
+        self.client, self.reporter, self.sweep = client, reporter, sweep
 
     @cached_property
     def answers(self) -> Answers:
@@ -103,7 +103,7 @@ class _Decision:
         if self.answers.get(_TOPIC) is False or not any(each["bound"] for each in self.offer["machines"]):
             return False
         cause = f"The shell sets {VISIBLE}, but Monkey sees no GPU framework in the project"
-        answer = self.answers.ask(_TOPIC, f"{cause}. {_QUESTION}", self.voice)
+        answer = self.answers.ask(_TOPIC, f"{cause}. {_QUESTION}", self.reporter)
         if answer is None:
             self._tell("shell", f"{cause}, so the job gets no GPU. {_WAYS}")
         return bool(answer)
@@ -145,7 +145,7 @@ class _Decision:
         machines = self.offer["machines"]
         doubt = _doubt(machines, self.sweep)
         question = f"{cause}, and {doubt}. {_QUESTION}"
-        if doubt and may_ask and (answer := self.answers.ask(_TOPIC, question, self.voice)) is not None:
+        if doubt and may_ask and (answer := self.answers.ask(_TOPIC, question, self.reporter)) is not None:
             return answer
         caveat = f" ({doubt})" if doubt else ""
         if not any(machine["gpus"] for machine in machines):
@@ -157,14 +157,14 @@ class _Decision:
         each = "each trial" if self.sweep else "the job"
         text = f"{cause}, so {each} gets {gets}. --gpus N, or `gpus` in job.yml, sets the count."
         if always:
-            self.voice.note(text)
+            self.reporter.note(text)
         else:
             self._tell(gets, text)
 
     def _tell(self, fact: str, text: str) -> None:
         """A person needs telling once, and a log each time."""
         if not os.isatty(2) or self.answers.untold([f"{_TOPIC}: {fact}"]):
-            self.voice.note(text)
+            self.reporter.note(text)
 
 
 def _doubt(machines: list[Offer], sweep: bool) -> str | None:

@@ -11,7 +11,7 @@ from monkey.agent.storage.store import Store
 from monkey.client.connection.client import Client
 from monkey.client.connection.stores import at_the_core, bring, kept
 from monkey.client.project import leaving
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.submit.flags import Words, provider_names
 from monkey.client.submit.inputs import code_as_it_is_now
 from monkey.client.submit.options import Options, revision_of
@@ -22,7 +22,7 @@ from monkey.common.errors import MonkeyError, UsageError
 def retry(
     client: Client,
     jobs: Sequence[str],
-    voice: Voice,
+    reporter: Reporter,
     *,
     latest_code: bool = False,
     command: str | Sequence[object] | None = None,
@@ -32,13 +32,13 @@ def retry(
 ) -> list[dict[str, Any]]:
     options = options or Options()
     revision = revision_of(options, as_command(command) if command else None, checkpoint, priority)
-    leaving.before_moving(client, jobs, revision.providers, revision.instance, voice)
+    leaving.before_moving(client, jobs, revision.providers, revision.instance, reporter)
     client.home.create()
     with kept(Store(client.home.store)):
         found = [client.get("thing", id=each) for each in jobs] if latest_code else []
-        now = {each["id"]: code_as_it_is_now(client, each, revision.command or (), voice) for each in found}
+        now = {each["id"]: code_as_it_is_now(client, each, revision.command or (), reporter) for each in found}
         code, private = ({job: each[part] for job, each in now.items()} for part in (0, 1))
-        with at_the_core(client, [digest for each, _ in now.values() for digest in each.snapshots()], voice):
+        with at_the_core(client, [digest for each, _ in now.values() for digest in each.snapshots()], reporter):
             changed: list[dict[str, Any]] = client.post(
                 "actions/retry", jobs=jobs, code=code, files=private, revision=revision, may_spill=options.yes
             )
@@ -49,7 +49,7 @@ def rerun(
     client: Client,
     job: str,
     command: str | Sequence[object] | None,
-    voice: Voice,
+    reporter: Reporter,
     *,
     provider: Words = (),
     instance: str | None = None,
@@ -60,7 +60,7 @@ def rerun(
     original = client.get("job", job=job)
     if unset := [each for each in secret if each not in os.environ]:
         raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and try again.")
-    leaving.before_moving(client, [job], provider_names(provider), instance, voice)
+    leaving.before_moving(client, [job], provider_names(provider), instance, reporter)
     # One's own are renewed, since tokens expire. Another user's code gets only those that are named.
     offered = [each for each in original["secrets"] if each in (os.environ if original["mine"] else secret)]
     answer = client.post(
@@ -75,7 +75,7 @@ def rerun(
         unpinned=unpinned,
     )
     for note in answer["notes"]:
-        voice.note(note)
+        reporter.note(note)
     accepted: dict[str, Any] = answer["job"]
     return accepted
 

@@ -20,7 +20,7 @@ from monkey.client.project.mentions import mentioned
 from monkey.client.project.project_code import ProjectCode, inside
 from monkey.client.project.root import Project, find_project
 from monkey.client.project.snapshots import snapshot, snapshot_data
-from monkey.client.reporter import Voice, some
+from monkey.client.reporter import Reporter, some
 from monkey.client.submit import environment, existing
 from monkey.client.submit.flags import provider_names, words
 from monkey.client.submit.options import Options, apply, cluster_of, included_paths
@@ -101,13 +101,13 @@ class Inputs:
             )
             self.persisted: Listing = {} if is_fresh else list_paths(root, list(settings.persist))
 
-    def sort_ignored(self, commands: Iterable[Sequence[str]], voice: Voice) -> None:
+    def sort_ignored(self, commands: Iterable[Sequence[str]], reporter: Reporter) -> None:
         """Decide what the job gets of what git ignores, and take the keys out of all of it."""
         spec = self.spec
         others = [*(role.command for role in spec.roles), *([text] for text in (*spec.before, *spec.setup))]
         others += [[f"{name}={value}"] for name, value in spec.env.items()]
         with reading():
-            self.project_code.sort(mentioned(self.root, spec.workdir, [*commands, *others]), voice)
+            self.project_code.sort(mentioned(self.root, spec.workdir, [*commands, *others]), reporter)
             self.contents.take_keys_out(self.persisted)
         self.copies |= {path: os.path.join(self.root, path) for path in self.contents.datasets}
         self.spec = replace(spec, data_sources=tuple(inside(self.root, self.copies.values())))
@@ -180,21 +180,21 @@ class Inputs:
             "left_out": self.contents.left_out,
         }
 
-    def freeze(self, voice: Voice) -> JobSpec:
+    def freeze(self, reporter: Reporter) -> JobSpec:
         """Store the files. The caller keeps `gc` out until the core has accepted them."""
         if not self.options.yes:
-            self.project_code.confirm_size(voice)
+            self.project_code.confirm_size(reporter)
         home, data, seed, keys = self.home, {}, None, self.contents.keys
         with reading(home), Store(home.store).writer() as writer:
-            code = self.project_code.freeze(writer, voice, far=self.shell is None)
+            code = self.project_code.freeze(writer, reporter, far=self.shell is None)
             for path, source in self.copies.items():
-                with voice.progress(path) as progress:
+                with reporter.progress(path) as progress:
                     data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress, keys.append)
             if self.persisted:
-                with voice.progress("persisted files") as progress:
+                with reporter.progress("persisted files") as progress:
                     seed = snapshot(home, writer, self.root, self.persisted, "persist", progress).ref
         if new := self.contents.answers.untold(keys):
-            voice.note(
+            reporter.note(
                 f"Left out, as keys: {some(new)}. Pass what a job needs with --secret, or name the file under `code`."
             )
         return replace(self.spec, **vars(code), data=data, seed=seed)
@@ -211,7 +211,7 @@ def _this_shell() -> dict[str, str]:
 
 
 def code_as_it_is_now(
-    client: Client, job: dict[str, Any], command: Sequence[str], voice: Voice
+    client: Client, job: dict[str, Any], command: Sequence[str], reporter: Reporter
 ) -> tuple[LatestCode, dict[str, str]]:
     """Of the project that a job or sweep came from, with its private files. The caller keeps `gc` out."""
     home, far, root = client.home, bool(client.far), job["folder"]
@@ -230,11 +230,11 @@ def code_as_it_is_now(
         code.list_libraries(Search(**job["libraries"]["search"]))
         code.sort(
             dict.fromkeys(taken, False) | mentioned(root, workdir, [command]),
-            voice,
+            reporter,
             large_as_data=False,
         )
-        code.confirm_size(voice)
-        return code.freeze(writer, voice, far=far), code.contents.private.encoded(far=far)
+        code.confirm_size(reporter)
+        return code.freeze(writer, reporter, far=far), code.contents.private.encoded(far=far)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from monkey.client import batch
 from monkey.client.connection.client import Client
 from monkey.client.connection.stores import at_the_core, kept
 from monkey.client.project import leaving
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.submit import default_gpu
 from monkey.client.submit.inputs import Inputs, reading
 from monkey.client.submit.options import Options
@@ -36,8 +36,8 @@ def default_name(command: list[str]) -> str:
 
 
 class Submitter:
-    def __init__(self, command: list[str], options: Options, voice: Voice) -> None:
-        self.voice = voice
+    def __init__(self, command: list[str], options: Options, reporter: Reporter) -> None:
+        self.reporter = reporter
         self.expanded = expanded = batch.expand(command, options)
         command, options = expanded.command, expanded.options
         self._command = command
@@ -49,15 +49,15 @@ class Submitter:
         self._request = {"request": files.unique_name(), "name": name, "command": command}
 
     def dry_run(self, *, sweep: bool = False) -> dict[str, Any]:
-        self._settle(Voice())  # which asks nothing
-        spec = default_gpu.decide(self.inputs, self.inputs.spec, self._command, self.client, self.voice, sweep=sweep)
+        self._settle(Reporter())  # which asks nothing
+        spec = default_gpu.decide(self.inputs, self.inputs.spec, self._command, self.client, self.reporter, sweep=sweep)
         answer = self.client.post("jobs", **self._request, spec=spec, dry_run=True)
         self._tell(answer["notes"])
         return {**answer, **self.inputs.summary()}
 
     def send(self, route: str, **more: Any) -> dict[str, Any]:
         inputs, home = self.inputs, self.client.home
-        self._settle(self.voice)
+        self._settle(self.reporter)
         home.create()
         with contextlib.ExitStack() as held:
             with reading(home):
@@ -68,14 +68,14 @@ class Submitter:
                 "notify": inputs.settings.notify,
             }
             confidential["files"] = inputs.contents.private.encoded(far=bool(self.client.far))
-            spec = inputs.freeze(self.voice)
-            spec = default_gpu.decide(inputs, spec, self._command, self.client, self.voice, sweep=route == "sweeps")
-            held.enter_context(at_the_core(self.client, spec.snapshots(), self.voice))
+            spec = inputs.freeze(self.reporter)
+            spec = default_gpu.decide(inputs, spec, self._command, self.client, self.reporter, sweep=route == "sweeps")
+            held.enter_context(at_the_core(self.client, spec.snapshots(), self.reporter))
             answer: dict[str, Any] = self.client.post(route, **self._request, spec=spec, **confidential, **more)
         self._tell(answer["notes"])
         return answer
 
-    def _settle(self, asker: Voice) -> None:
+    def _settle(self, asker: Reporter) -> None:
         """Ask what is open, and say what stays open."""
         inputs, spec = self.inputs, self.inputs.spec
         inputs.sort_ignored(self.commands, asker)
@@ -90,12 +90,14 @@ class Submitter:
 
     def _tell(self, notes: list[str]) -> None:
         for note in notes:
-            self.voice.note(note)
+            self.reporter.note(note)
 
 
-def submit(command: str | Sequence[object], options: Options, voice: Voice, *, dry_run: bool = False) -> dict[str, Any]:
+def submit(
+    command: str | Sequence[object], options: Options, reporter: Reporter, *, dry_run: bool = False
+) -> dict[str, Any]:
     """The accepted job, as JSON; for a dry run, what would happen."""
-    submitter = Submitter(as_command(command), options, voice)
+    submitter = Submitter(as_command(command), options, reporter)
     if submitter.expanded.array:
         raise batch.IsArray("That batch script is a job array, which is a sweep here. Submit it with monkey.sweep.")
     return submitter.dry_run() if dry_run else submitter.send("jobs")["job"]

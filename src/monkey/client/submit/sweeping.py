@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from monkey.client.batch import ARRAY_PARAM
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.client.submit.options import Options, checked_budget
 from monkey.client.submit.submitter import Submitter, as_command
 from monkey.common.errors import UsageError
@@ -112,11 +112,18 @@ def _switch_value(name: str, text: str) -> str:
 
 
 def submit_sweep(
-    command: str | Sequence[object], wishes: SweepOptions, options: Options, voice: Voice, *, dry_run: bool = False
+    command: str | Sequence[object],
+    wishes: SweepOptions,
+    options: Options,
+    reporter: Reporter,
+    *,
+    dry_run: bool = False,
 ) -> dict[str, Any]:
     """The accepted sweep, as JSON; for a dry run, what would happen."""
     argv = as_command(command)
-    submitter = Submitter(argv, replace(options, budget=None), voice)  # --budget is the sweep's; job.yml's is a trial's
+    submitter = Submitter(
+        argv, replace(options, budget=None), reporter
+    )  # --budget is the sweep's; job.yml's is a trial's
     argv, spec = submitter.expanded.command, submitter.inputs.spec
     if array := submitter.expanded.array:
         params = {**wishes.params, ARRAY_PARAM: array.indices}
@@ -134,14 +141,14 @@ def submit_sweep(
     given = plan.space or points[0]
     for name in sorted(template.names_in(argv) - given.keys() - {"resume"}):
         if re.search(rf"(^|[ =])\{{{re.escape(name)}\}}( |$)", " ".join(argv)):  # not Python's f"{x}"
-            voice.note(f"{{{name}}} is given no values, so it stays as it is.")
+            reporter.note(f"{{{name}}} is given no values, so it stays as it is.")
     for name, axis in plan.space.items():  # a value that cannot be quoted is refused now, not when TPE chooses it
         for value in axis.values:
             template.fill_command(argv, template.replacements({name: value}, plan.switches))
     if stray := template.names_in([*spec.not_code(), *submitter.inputs.copies]) & given.keys():
         raise UsageError(f"{{{min(stray)}}} is not replaced in `persist` or `data`. Each trial has folders of its own.")
     if wishes.trials and plan.trials < wishes.trials:
-        voice.note(f"There are only {plan.trials} different points, so that is how many trials run.")
+        reporter.note(f"There are only {plan.trials} different points, so that is how many trials run.")
     chosen = points or [{name: value} for name, axis in plan.space.items() for value in axis.values]
     submitter.commands = [
         template.fill_command(argv, template.replacements(each, plan.switches)) for each in _varied(chosen)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from starlette.types import Receive, Scope, Send
 
 
-class Doorman:
+class Authenticator:
     def __init__(self, front: Front) -> None:
         self.front = front
 

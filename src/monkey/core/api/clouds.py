@@ -12,7 +12,7 @@ from monkey.core.app import Core
 from monkey.core.results import views
 from monkey.core.store.db.schema import jobs, launches
 from monkey.providers.transport.connection import in_thread
-from monkey.spec.job.cloud import TYPES, Wish
+from monkey.spec.job.cloud import TYPES, MachineRequest
 from monkey.spec.job.config import Resources
 from monkey.spec.providers.provider import ProviderSpec
 from monkey.spec.yaml.value import suggest
@@ -41,7 +41,7 @@ class Removal:
 class Purchase:
     request: str  # chosen by the client, so that it can safely send this again
     provider: str | None = None
-    wish: Wish = field(default_factory=Wish)
+    wish: MachineRequest = field(default_factory=MachineRequest)
     resources: Resources = field(default_factory=Resources)
     idle_timeout: float = 3600
     dry_run: bool = False
@@ -105,10 +105,10 @@ async def create(request: Request, body: Purchase) -> Response:
     core = core_of(request)
     cloud = cloud_named(core, body.provider)
     await cloud.catalog.loaded()
-    if why := cloud.shop.lack(body.wish, body.resources):
+    if why := cloud.provisioner.lack(body.wish, body.resources):
         raise UsageError(f"{why}.")
     if body.dry_run:
-        return answer({"provider": cloud.spec.name, "offer": cloud.shop.quote(body.wish, body.resources)})
+        return answer({"provider": cloud.spec.name, "offer": cloud.provisioner.quote(body.wish, body.resources)})
     machine = await by_hand.create(cloud, body.request, body.wish, body.resources, body.idle_timeout)
     return answer(views.instance_view(core, cloud.spec.name, machine))
 

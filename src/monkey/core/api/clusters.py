@@ -63,7 +63,7 @@ async def create(request: Request, body: Creation) -> Response:
     )
     await cloud.catalog.loaded()
     for role in cluster.roles:
-        if why := cloud.shop.lack(role.wish, role.resources):
+        if why := cloud.provisioner.lack(role.wish, role.resources):
             raise UsageError(f"For the role `{role.name}`, {why}.")
     if body.dry_run:
         await cloud.clusters.call_the_roll(name)
@@ -107,7 +107,7 @@ def _plan(cloud: "CloudProvider", cluster: Cluster) -> list[str]:
 
     lines, missing = [], [role for role, _ in seats.vacancies(cloud.book, cluster)]
     for role in cluster.roles:
-        offer = cloud.shop.quote(role.wish, role.resources)
+        offer = cloud.provisioner.quote(role.wish, role.resources)
         lines.append(
             f"{role.name}: {role.count - missing.count(role)} found, {missing.count(role)} to make, as {offer}"
         )
@@ -118,7 +118,7 @@ def _plan(cloud: "CloudProvider", cluster: Cluster) -> list[str]:
             lines.append(f"{entry.name} is one too many, and goes once its jobs have ended")
         elif entry.seat and roles[entry.seat.role] != (entry.wish, entry.seat.setup):
             lines.append(f"{entry.name} was made to other settings; to replace it, `monkey delete instance` it first")
-    price = sum(price for _, price in seats.whole(cloud.shop, cluster)) - sum(entry.price for entry in extra)
+    price = sum(price for _, price in seats.whole(cloud.provisioner, cluster)) - sum(entry.price for entry in extra)
     return [*lines, f"In all: {format_money(price)} an hour on {cloud.spec.name}"]
 
 
@@ -148,7 +148,7 @@ def _view(core: Core, cloud: "CloudProvider", cluster: Cluster) -> dict[str, Any
         "jobs": jobs,
         "price": sum(each.entry.price for each in keepers),
         "cost": sum(each.entry.cost for each in keepers),
-        "idle_timeout": seats.idle_timeout(cloud.shop, cluster),
+        "idle_timeout": seats.idle_timeout(cloud.provisioner, cluster),
         "creator": cluster.creator,
         "tags": dict(cluster.tags),
         "instances": [views.instance_view(core, cloud.spec.name, cloud.machine(each.entry.name)) for each in keepers],

@@ -26,10 +26,10 @@ class Duplex(Response):
         end.setblocking(False)
 
     @classmethod
-    def to_thread(cls, request: Request, talk: Callable[[Channel], None], patience: float | None = None) -> Self:
+    def to_thread(cls, request: Request, talk: Callable[[Channel], None], timeout: float | None = None) -> Self:
         """`talk` may block. The client is told of its failure, and hangs up first, so that it loses no last words."""
         ours, theirs = socket.socketpair()
-        theirs.settimeout(patience)
+        theirs.settimeout(timeout)
 
         def converse() -> None:
             with contextlib.suppress(OSError), theirs, theirs.makefile("rb") as reader, theirs.makefile("wb") as writer:

@@ -29,14 +29,14 @@ async def upload(request: Request) -> Response:
             transfer.fetch(store, channel, channel.receive()["roots"])
             channel.receive()
 
-    return Duplex.to_thread(request, take, wire.PATIENCE)
+    return Duplex.to_thread(request, take, wire.TIMEOUT)
 
 
 @router.post("/download")
 @for_everyone
 async def download(request: Request) -> Response:
     """The client fetches snapshots, by the digests that it was told."""
-    return Duplex.to_thread(request, functools.partial(transfer.offer, core_of(request).site.store), wire.PATIENCE)
+    return Duplex.to_thread(request, functools.partial(transfer.offer, core_of(request).site.store), wire.TIMEOUT)
 
 
 @router.post("/shell")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from monkey.common.errors import Forbidden
 from monkey.core.auth.team import Caller
-from monkey.core.jobs.model import Needs
+from monkey.core.jobs.model import Requirements
 from monkey.spec.job.submission import Environment, JobSpec
 from monkey.spec.providers.provider import ProviderSpec
 
@@ -33,7 +33,7 @@ def why_off(core: "Core", provider: ProviderSpec) -> str | None:
     return f"{provider.name} runs jobs on the core's own machine, which is off on a shared core; {_TURN_ON}"
 
 
-def vet_job(core: "Core", caller: Caller, spec: JobSpec, needs: Needs) -> None:
+def vet_job(core: "Core", caller: Caller, spec: JobSpec, needs: Requirements) -> None:
     """Refuse what would have the core act for a user with its own files or credentials."""
     if not caller.admin and any("pod_template" in choice.options for choice in spec.providers):
         raise Forbidden(
@@ -43,7 +43,7 @@ def vet_job(core: "Core", caller: Caller, spec: JobSpec, needs: Needs) -> None:
     vet_environment(core, caller, spec.environment, needs)
 
 
-def vet_environment(core: "Core", caller: Caller, environment: Environment, needs: Needs) -> None:
+def vet_environment(core: "Core", caller: Caller, environment: Environment, needs: Requirements) -> None:
     if caller.admin or core.team.allows_local or environment.type != "docker" or not environment.file:
         return
     for name, _ in needs.places:

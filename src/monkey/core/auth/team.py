@@ -9,7 +9,7 @@ from typing import Any
 
 from monkey.common.errors import UsageError
 from monkey.common.home import user_name
-from monkey.core.store.job_store import Engine
+from monkey.core.store.job_store import JobStore
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Caller:
 class Team:
     """One setting in the database holds it all, so a backup or a move takes it along."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: JobStore) -> None:
         self._engine = engine
         self._stored: dict[str, Any] = engine.db.setting("team") or {"v": 1, "listen": None, "tokens": {}}
         # It is kept, so that jobs stay their owner's when the home is restored under another account.

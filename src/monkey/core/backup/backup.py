@@ -49,7 +49,7 @@ class Backup:
     @contextlib.contextmanager
     def alone(self) -> Iterator[None]:
         try:
-            with files.locked(f"{self.path}/lock", patience=0):
+            with files.locked(f"{self.path}/lock", timeout=0):
                 yield
         except files.Busy:
             raise MonkeyError(f"Another backup or restore is using {self.path}. Wait for it to end.") from None

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _LAST_SECONDS = 2.0  # a budget that would not last until the next review is spent
 
 
-class Treasury:
+class CostTracker:
     def __init__(self, core: "Core") -> None:
         self.core = core
         self.engine = core.engine
@@ -106,24 +106,26 @@ class Treasury:
             if at < math.inf:
                 self.deadlines[launch.name] = at, why
             cloud = self.core.registry.cloud(launch.grant.provider)
-            if spent := why if at <= now + _LAST_SECONDS else cloud and cloud.shop.spent():
+            if spent := why if at <= now + _LAST_SECONDS else cloud and cloud.provisioner.spent():
                 self.engine.change(job.id, functools.partial(lifecycle.out_of_budget, name=launch.name, why=spent))
 
     def _limit(self, payer: str, rate: float, now: float) -> tuple[float, str]:
         """When the budget of a job or sweep runs out. If that is now, its jobs are kept off paid machines."""
-        pilot, job = self.core.sweeps.pilots.get(payer), self.engine.ledger.jobs.get(payer)
-        budget = pilot.sweep.needs.terms.sweep_budget if pilot else job.needs.terms.budget if job else None
+        controller, job = self.core.sweeps.controllers.get(payer), self.engine.ledger.jobs.get(payer)
+        budget = controller.sweep.needs.terms.sweep_budget if controller else job.needs.terms.budget if job else None
         if budget is None:
             return math.inf, ""
         left = budget - ((self.cost(job) if job else self.sweep_cost(payer)) or 0)
         at = now if left <= 0 else now + left / rate * 3600 if rate else math.inf
         why = money.at_its_budget(payer, budget)
-        if at <= now + _LAST_SECONDS and not (pilot and pilot.sweep.needs.terms.spent):
-            for job_id in pilot.gate.unfinished.copy() if pilot else [payer]:
+        if at <= now + _LAST_SECONDS and not (controller and controller.sweep.needs.terms.spent):
+            for job_id in controller.gate.unfinished.copy() if controller else [payer]:
                 self.engine.change(job_id, functools.partial(money.with_terms, spent=why))
-            if pilot:
-                pilot.sweep.needs = replace(pilot.sweep.needs, terms=replace(pilot.sweep.needs.terms, spent=why))
-                self.core.sweeps.save(pilot.sweep)
+            if controller:
+                controller.sweep.needs = replace(
+                    controller.sweep.needs, terms=replace(controller.sweep.needs.terms, spent=why)
+                )
+                self.core.sweeps.save(controller.sweep)
         return at, why
 
 

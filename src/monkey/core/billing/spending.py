@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.units import format_money
 from monkey.core.jobs import money
-from monkey.core.jobs.model import Job, Needs
+from monkey.core.jobs.model import Job, Requirements
 from monkey.core.scheduler import buying, placement
 from monkey.providers.contract import Trouble
-from monkey.spec.job.cloud import Terms, Wish
+from monkey.spec.job.cloud import MachineRequest, Terms
 from monkey.spec.job.submission import JobSpec
 
 if TYPE_CHECKING:
@@ -21,12 +21,14 @@ _WAIT_FOR_PRICES = 20
 
 
 def terms_of(spec: JobSpec) -> Terms:
-    wish = Wish(install=spec.install, whole=spec.resources is None)
-    named = ((choice.name, Wish.of(choice.options, wish.install, whole=wish.whole)) for choice in spec.providers)
+    wish = MachineRequest(install=spec.install, whole=spec.resources is None)
+    named = (
+        (choice.name, MachineRequest.of(choice.options, wish.install, whole=wish.whole)) for choice in spec.providers
+    )
     return Terms(wish, tuple(each for each in named if each[1] != wish), spec.may_spill, spec.budget)
 
 
-async def learn_prices(core: "Core", needs: Needs) -> None:
+async def learn_prices(core: "Core", needs: Requirements) -> None:
     """If a cloud does not answer, the job is accepted all the same, and waits with the reason."""
     for name, _ in needs.places:
         if (cloud := core.registry.cloud(name)) and not cloud.catalog.trouble:
@@ -34,7 +36,7 @@ async def learn_prices(core: "Core", needs: Needs) -> None:
                 await asyncio.wait_for(cloud.catalog.loaded(), _WAIT_FOR_PRICES)
 
 
-def notes_on(core: "Core", needs: Needs) -> list[str]:
+def notes_on(core: "Core", needs: Requirements) -> list[str]:
     """What it may cost. Raises UsageError if it could run only by a spill that was not agreed to."""
     pools, notes, unagreed = core.registry.pools(), [], []
     if needs.terms.cluster:
@@ -42,10 +44,10 @@ def notes_on(core: "Core", needs: Needs) -> list[str]:
 
         return clusters.notes_on(needs, pools[needs.places[0][0]])
     for name, instance in needs.places:
-        shop, wish = name in pools and pools[name].shop, needs.terms.wish_for(name)
-        if not shop or instance or shop.lack(wish, needs.resources):
+        provisioner, wish = name in pools and pools[name].provisioner, needs.terms.wish_for(name)
+        if not provisioner or instance or provisioner.lack(wish, needs.resources):
             continue
-        offer = f"{name} has {shop.quote(wish, needs.resources)}"
+        offer = f"{name} has {provisioner.quote(wish, needs.resources)}"
         if not (free := buying.free_before(needs, name, pools)):
             notes.append(f"{offer}.")
         elif needs.terms.may_spill:
@@ -63,15 +65,15 @@ def amend(core: "Core", ids: list[str], budget: float | None, may_spill: bool) -
     """The changes to the terms of each job or sweep that is being resumed. Nothing is changed yet."""
     changes: dict[str, dict[str, Any]] = {}
     for each in ids:
-        pilot = core.sweeps.pilots.get(each)
+        controller = core.sweeps.controllers.get(each)
         changes[each] = {"may_spill": True} if may_spill else {}
-        if budget is not None and (pilot or each in core.engine.ledger.jobs):
-            spent = core.treasury.sweep_cost(each) if pilot else core.treasury.cost(core.engine.job(each))
+        if budget is not None and (controller or each in core.engine.ledger.jobs):
+            spent = core.costs.sweep_cost(each) if controller else core.costs.cost(core.engine.job(each))
             if spent and budget <= spent:
                 raise MonkeyError(
                     f"{each} has already cost {format_money(spent)}. A budget is for all of it; give more."
                 )
-            changes[each] |= {"sweep_budget" if pilot else "budget": budget, "spent": None}
+            changes[each] |= {"sweep_budget" if controller else "budget": budget, "spent": None}
     return changes
 
 

@@ -26,7 +26,7 @@ def occupy(home: Home, held: contextlib.ExitStack) -> bool:
     if on_network and netfs.refresh(home.core_record):
         _refuse_unless_ours(home, host)
     try:
-        held.enter_context(files.locked(home.core_lock, patience=10))  # one that is stopping needs a moment
+        held.enter_context(files.locked(home.core_lock, timeout=10))  # one that is stopping needs a moment
     except files.Busy:
         raise MonkeyError(f"Another core holds {home.path} and does not answer. `monkey core stop` ends it.") from None
     if on_network:

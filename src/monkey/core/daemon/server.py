@@ -133,10 +133,11 @@ async def _tick(front: "Front", socket_path: str, on_network: bool) -> None:
                 if on_network and home_lock.is_asked_to_stop(core.home):
                     core.stopping.set()
                 core.reconciler.poll()
-                core.treasury.review()
+                core.costs.review()
                 core.ballast.restore()
                 if any(
-                    core.engine.job(each.job_id).state is State.STOPPING for each in core.reconciler.followers.values()
+                    core.engine.job(each.job_id).state is State.STOPPING
+                    for each in core.reconciler.controllers.values()
                 ):
                     core.ballast.make_room()  # for its outputs' manifest
                 outdated = outdated or bool(core.engine.ledger.jobs)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from monkey.common.errors import MonkeyError, UsageError
-from monkey.core.api.auth import Doorman
+from monkey.core.api.auth import Authenticator
 from monkey.core.auth import certificate
 from monkey.core.daemon.http_server import Front, create_server
 
@@ -26,7 +26,7 @@ class Listener:
         self.url: str | None = None
         self.fingerprint: str | None = None
         self.trouble: str | None = None
-        self._doorman = Doorman(front)
+        self._doorman = Authenticator(front)
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._address: str | None = None
         self._server: tuple[uvicorn.Server, asyncio.Task[None]] | None = None

@@ -57,7 +57,7 @@ class Standing(StrEnum):
 
 
 @frozen(slots=True)
-class Needs:
+class Requirements:
     """All that placement looks at. Jobs with equal needs wait in one line."""
 
     places: tuple[tuple[str, str | None], ...]  # provider and, if pinned, instance; the preferred one first
@@ -90,7 +90,7 @@ class Needs:
         """By rank."""
         return [one for each in self.roles or [self.resources] for one in [replace(each, nodes=1)] * each.nodes]
 
-    def with_one_gpu(self) -> "Needs":
+    def with_one_gpu(self) -> "Requirements":
         """For each member."""
         roles = tuple(replace(each, gpus=1) for each in self.roles)
         return replace(self, resources=replace(self.resources, gpus=1), roles=roles)
@@ -100,7 +100,7 @@ ANY_GPU = -1  # in place of an index, where an engine chooses
 
 
 @frozen(slots=True)
-class Grant:
+class Allocation:
     provider: str
     instance: str
     cpus: float = 1
@@ -109,7 +109,9 @@ class Grant:
     site: str = ""  # as the machine named it then
     unready: bool = field(default=False, compare=False)  # the machine has yet to be made, or to boot
     rank: int = 0
-    peers: tuple["Grant", ...] = field(default=(), compare=False)  # the rest of a gang's, until each has its launch
+    peers: tuple["Allocation", ...] = field(
+        default=(), compare=False
+    )  # the rest of a gang's, until each has its launch
     owner: str = ""  # whose share it counts towards
 
 
@@ -128,7 +130,7 @@ class Bill:
 @frozen(slots=True)
 class Launch:
     name: str
-    grant: Grant
+    grant: Allocation
     attempt: int  # the number of its first attempt
     standing: Standing = Standing.LIVE
     stop: Stop | None = None
@@ -196,7 +198,7 @@ class Attempt:
 class Job:
     id: str
     serial: int
-    needs: Needs
+    needs: Requirements
     created_at: float
     retries: int = 0
     max_interruptions: int = 20
@@ -221,7 +223,7 @@ class Job:
     notifies: bool = False
 
     @classmethod
-    def of(cls, spec: JobSpec, job_id: str, serial: int, needs: Needs, now: float, **more: Any) -> "Job":
+    def of(cls, spec: JobSpec, job_id: str, serial: int, needs: Requirements, now: float, **more: Any) -> "Job":
         return cls(job_id, serial, needs, now, spec.retries, spec.max_interruptions, spec.timeout, spec.after, **more)
 
     @property

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 _AFTER_THE_NEXT_START = 0.001  # an agent does one thing at a time, and clearing up can wait
 
 
-class Follower:
+class LaunchController:
     def __init__(self, core: "Core", job_id: str, name: str, *, fresh: bool) -> None:
         """`fresh`: no order for it can have been sent yet."""
         self.core = core
@@ -48,7 +48,7 @@ class Follower:
         self._astray_since: float | None = None
         self._trouble: str | None = None
         self.doing: str | None = None  # what its start waits for
-        self.liaison = gang_peers.Liaison(self) if self.engine.job(job_id).needs.is_gang else None
+        self.gang_peers = gang_peers.GangPeers(self) if self.engine.job(job_id).needs.is_gang else None
         self.task = asyncio.create_task(self._follow())
 
     def wake(self) -> None:
@@ -96,11 +96,11 @@ class Follower:
 
     def _see(self, seen: Seen) -> None:
         seen = self._unless_astray(seen)
-        self.seen = self.liaison.hear(seen) if self.liaison else seen
+        self.seen = self.gang_peers.hear(seen) if self.gang_peers else seen
         if not self.core.registry.cloud(self.grant.provider):  # there each look says how far to bill
             self.pace.note(self.seen, time.monotonic())
         old = self.engine.job(self.job_id)
-        successor = self.core.reconciler.followers.get(old.live.name) if old.live else None
+        successor = self.core.reconciler.controllers.get(old.live.name) if old.live else None
         job = lifecycle.returned(old, self.name, self.seen, is_successor_unsent=not successor or successor.is_unsent)
         job = lifecycle.observed(job, self.name, self.seen, time.time())
         self.engine.replace(old, job, urgent=(job.state, job.launches) != (old.state, old.launches))
@@ -142,8 +142,8 @@ class Follower:
         elif step is Step.RELEASE:
             await self._release(job, launch)
         else:
-            if self.liaison:
-                await self.liaison.tend()
+            if self.gang_peers:
+                await self.gang_peers.tend()
             if self.seen.members and (not self._copying or self._copying.done()):
                 self._copying = asyncio.create_task(self._copy_meanwhile(self.seen))
             await self._woken.wait()
@@ -181,9 +181,9 @@ class Follower:
             spec = self.core.db.spec(self.core.db.details(job.id).spec)
             await cloud.provision(self.grant.instance, [spec.code, *spec.data.values()], self._say)
             self._apply(lifecycle.provisioned)
-            self.core.treasury.review()  # so that the machine is told its deadline with the order
+            self.core.costs.review()  # so that the machine is told its deadline with the order
         await self._hear_from_predecessors(job)
-        await self.core.tidier.make_room(job, self.grant)
+        await self.core.auto_cleanup.make_room(job, self.grant)
         async with self.core.keeping_store():
             order, private = await orders.prepare(self.core, job, launch)
             if self.engine.job(self.job_id).launch(self.name).standing is Standing.VOID:
@@ -277,8 +277,8 @@ class Follower:
             await asyncio.wait([self._copying])
         async with self.core.keeping_store():
             theirs: dict[int, Output] = {}
-            if self.liaison and lifecycle.counts(job, launch, seen):
-                seen, theirs = await self.liaison.gather(seen, succeeded=_has_succeeded(job, launch, seen))
+            if self.gang_peers and lifecycle.counts(job, launch, seen):
+                seen, theirs = await self.gang_peers.gather(seen, succeeded=_has_succeeded(job, launch, seen))
             stays = seen.checkpoint_is_bulky and not theirs and self._is_too_large(seen.members[-1])
             if not (stays or _has_succeeded(job, launch, seen)):  # its next attempt starts from outputs that stay
                 await self._bring_checkpoint(seen)

@@ -2,13 +2,15 @@
 
 import math
 
-from monkey.core.jobs.model import Grant, Job
+from monkey.core.jobs.model import Allocation, Job
 from monkey.core.scheduler.usage import Usage
 from monkey.providers.contract import Machine
 from monkey.spec.sweeps.plan import Plan
 
 
-def expected(job: Job, grant: Grant, machine: Machine, usage: Usage, plan: Plan | None, hosts: int) -> dict[str, float]:
+def expected(
+    job: Job, grant: Allocation, machine: Machine, usage: Usage, plan: Plan | None, hosts: int
+) -> dict[str, float]:
     """As `Order.sharing`. `hosts` is the number of machines that the trials of its sweep spread over."""
     use = usage.of(grant.provider, grant.instance)
     jobs, reserved = max(1, use.jobs), max(grant.cpus, use.cpus)

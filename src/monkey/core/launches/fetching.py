@@ -4,7 +4,7 @@ import shutil
 import sys
 from collections.abc import Mapping
 
-from monkey.core.jobs.model import Grant, Output
+from monkey.core.jobs.model import Allocation, Output
 from monkey.providers.contract import MemberReport, Trouble
 from monkey.providers.transport.link import Link
 
@@ -36,7 +36,7 @@ def small_ones(sizes: Mapping[str, int], limit: int) -> list[str]:
     return chosen
 
 
-async def collect(link: Link, grant: Grant, job: str, member: MemberReport, *, whatever_size: bool) -> Output:
+async def collect(link: Link, grant: Allocation, job: str, member: MemberReport, *, whatever_size: bool) -> Output:
     assert member.output
     if not whatever_size and must_stay(link, member.output_size):
         limit = link.fetch_limit if has_room(link.bulk.home.path, link.fetch_limit) else min(link.fetch_limit, _SMALL)

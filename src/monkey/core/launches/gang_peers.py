@@ -14,15 +14,15 @@ from monkey.providers.contract import MemberReport, Presence, Seen
 
 if TYPE_CHECKING:
     from monkey.core.app import Core
-    from monkey.core.launches.controller import Follower
+    from monkey.core.launches.controller import LaunchController
 
 
-class Liaison:
+class GangPeers:
     """What one member's follower has to do with the others'."""
 
-    def __init__(self, follower: "Follower") -> None:
-        self._own = follower
-        self._core = follower.core
+    def __init__(self, controller: "LaunchController") -> None:
+        self._own = controller
+        self._core = controller.core
         self._told: object = None
         self._at_home: MemberReport | None = None  # the member, once its output and logs have come
         self._output: Output | None = None
@@ -32,9 +32,9 @@ class Liaison:
         job = self._core.engine.job(self._own.job_id)
         return gangs.lead_of(job, job.launch(self._own.name))
 
-    def _peers(self) -> list["Follower"]:
+    def _peers(self) -> list["LaunchController"]:
         launches = gangs.peers(self._core.engine.job(self._own.job_id), self._lead)
-        return list(filter(None, (self._core.reconciler.followers.get(each.name) for each in launches)))
+        return list(filter(None, (self._core.reconciler.controllers.get(each.name) for each in launches)))
 
     def hear(self, seen: Seen) -> Seen:
         """What the member's site reported, in the light of what the others' have."""
@@ -54,7 +54,7 @@ class Liaison:
 
     async def tend(self) -> None:
         """Of a peer: tell it where rank 0 is, and fetch its results at once, since rank 0 may go on for hours."""
-        own, lead = self._own, self._core.reconciler.followers.get(self._lead.name)
+        own, lead = self._own, self._core.reconciler.controllers.get(self._lead.name)
         if not own.grant.rank or own.seen.presence is not Presence.PRESENT:
             return
         meeting = lead.seen.members[-1].meeting if lead and lead.seen.members else None
@@ -95,7 +95,7 @@ class Liaison:
 
     async def gather(self, seen: Seen, *, succeeded: bool) -> tuple[Seen, dict[int, Output]]:
         """Of rank 0: the others' outputs by rank, and its ending, which is no success if any of them is lost."""
-        last, peers = seen.members[-1], [peer.liaison for peer in self._peers() if peer.liaison]
+        last, peers = seen.members[-1], [peer.gang_peers for peer in self._peers() if peer.gang_peers]
         reports = await asyncio.gather(*(peer._final_report(last.attempt, succeeded) for peer in peers))
         found = {each.rank: each for each in reports if each}
         outputs = {each.rank: peer._output for peer, each in zip(peers, reports, strict=True) if each and peer._output}

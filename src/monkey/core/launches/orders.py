@@ -157,9 +157,11 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
         raise MonkeyError(f"{launch.grant.instance} left providers.yml as the job was starting; `monkey retry` it")
     if machine.trouble or (launch.grant.gpus and not machine.known):
         raise NotSent(machine.trouble or f"waiting to hear of the GPUs of {machine.name}")
-    stored = core.vault.get(details.private)
+    stored = core.secret_store.get(details.private)
     if not stored:
-        raise MonkeyError(f"its secrets and shell variables are gone from {core.vault.folder}; `monkey rerun` it")
+        raise MonkeyError(
+            f"its secrets and shell variables are gone from {core.secret_store.folder}; `monkey rerun` it"
+        )
     order = compose(job, launch, details, spec, provider.spec, machine)
     typed_secrets = stored.named_secrets()
     order.command = [reveal(word, typed_secrets) for word in order.command]
@@ -168,14 +170,14 @@ async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Privat
         await _start_from_outputs(core, job, launch, order)
     if job.attempts and order.batch_script.get("logs"):
         order.batch_script |= await in_thread(lambda: earlier_log.snapshot_of(core.site, job))
-    pilot = core.sweeps.pilots.get(job.sweep or "")
+    controller = core.sweeps.controllers.get(job.sweep or "")
     if not machine.engine:
-        usage, plan = core.engine.ledger.usage, pilot.sweep.plan if pilot else None
+        usage, plan = core.engine.ledger.usage, controller.sweep.plan if controller else None
         order.sharing = cpu_share.expected(job, launch.grant, machine, usage, plan, len(provider.machines()))
-    order.watched = bool(pilot and pilot.sweep.plan.pruner)
-    order.goal = pilot.sweep.plan.goal.metric if pilot and pilot.sweep.plan.goal else ""
-    if pilot and not pilot.sweep.plan.space and core.engine.ledger.throttles(job):
-        order.at_once = pilot.gate.limit
+    order.watched = bool(controller and controller.sweep.plan.pruner)
+    order.goal = controller.sweep.plan.goal.metric if controller and controller.sweep.plan.goal else ""
+    if controller and not controller.sweep.plan.space and core.engine.ledger.throttles(job):
+        order.at_once = controller.gate.limit
     if (leads := core.engine.ledger.leads(job, provider.spec.name)) is None:
         raise Trouble("a job that it runs after has left the queue")  # and this launch is being recalled
     order.after = leads

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from monkey.core.jobs.model import Grant, Job, Standing
-from monkey.core.launches.controller import Follower
+from monkey.core.jobs.model import Allocation, Job, Standing
+from monkey.core.launches.controller import LaunchController
 from monkey.providers.contract import Presence, Seen, Trouble
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _LAUNCHES_TO_A_POLL = 1000  # with more, the machines take turns
 class Reconciler:
     def __init__(self, core: "Core") -> None:
         self.core = core
-        self.followers: dict[str, Follower] = {}
+        self.controllers: dict[str, LaunchController] = {}
         self._asked: defaultdict[tuple[str, str], dict[str, asyncio.Future[Seen]]] = defaultdict(dict)
         self._queries: set[asyncio.Task[None]] = set()
         self._polls = 0
@@ -32,20 +32,22 @@ class Reconciler:
             old = before.get(launch.name)
             if launch.standing is Standing.CLOSED:
                 continue
-            if launch.name not in self.followers:
-                follower = self.followers[launch.name] = Follower(self.core, job.id, launch.name, fresh=not old)
-                follower.task.add_done_callback(lambda _, name=launch.name: self.followers.pop(name))  # type: ignore[misc]
+            if launch.name not in self.controllers:
+                controller = self.controllers[launch.name] = LaunchController(
+                    self.core, job.id, launch.name, fresh=not old
+                )
+                controller.task.add_done_callback(lambda _, name=launch.name: self.controllers.pop(name))  # type: ignore[misc]
             elif old and old.stop is not launch.stop:
-                self.followers[launch.name].wake()
+                self.controllers[launch.name].wake()
 
     def wake(self, launches: Iterable[str]) -> None:
         for name in launches:
-            if follower := self.followers.get(name):
-                follower.pace.hurry(time.monotonic())  # what the news is of may show only later
-                follower.wake()
+            if controller := self.controllers.get(name):
+                controller.pace.hurry(time.monotonic())  # what the news is of may show only later
+                controller.wake()
 
     def launches_on(self, provider: str, instance: str) -> list[str]:
-        grants = ((name, follower.grant) for name, follower in self.followers.items())
+        grants = ((name, controller.grant) for name, controller in self.controllers.items())
         return [name for name, grant in grants if (grant.provider, grant.instance) == (provider, instance)]
 
     def poll(self) -> None:
@@ -53,13 +55,13 @@ class Reconciler:
         self._polls += 1
         everyone = self._polls % _POLLS_TO_A_QUEUED == 0
         now = time.monotonic()
-        due = [each for each in self.followers.values() if (everyone if each.seen.queued else each.pace.is_due(now))]
+        due = [each for each in self.controllers.values() if (everyone if each.seen.queued else each.pace.is_due(now))]
         turns = 1 if everyone else min(_POLLS_TO_A_QUEUED, 1 + len(due) // _LAUNCHES_TO_A_POLL)
-        for follower in due:
-            if hash(follower.grant.instance) % turns == self._polls % turns:
-                follower.wake()
+        for controller in due:
+            if hash(controller.grant.instance) % turns == self._polls % turns:
+                controller.wake()
 
-    async def observe(self, grant: Grant, launch: str) -> Seen:
+    async def observe(self, grant: Allocation, launch: str) -> Seen:
         place = (grant.provider, grant.instance)
         if place not in self._asked:
             query = asyncio.create_task(self._query(*place))
@@ -84,7 +86,7 @@ class Reconciler:
                 answer.set_result(seen[name])
 
     async def close(self) -> None:
-        tasks = [*self._queries, *(follower.task for follower in self.followers.values())]
+        tasks = [*self._queries, *(controller.task for controller in self.controllers.values())]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

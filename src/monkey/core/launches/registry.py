@@ -154,7 +154,9 @@ class Registry:
 
     def pools(self) -> dict[str, Pool]:
         return {
-            name: Pool(each.machines(), each.spec.max_jobs, each.spec.max_gpus, shop=getattr(each, "shop", None))
+            name: Pool(
+                each.machines(), each.spec.max_jobs, each.spec.max_gpus, provisioner=getattr(each, "provisioner", None)
+            )
             for name, each in self.current.items()
         }
 

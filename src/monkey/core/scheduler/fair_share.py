@@ -25,7 +25,7 @@ class _Contest(NamedTuple):
 _Entrant = tuple[str, _Contest]  # a user, with their jobs that prefer one of its providers
 
 
-class Turns:
+class FairShare:
     """For one round of placement. It sees only the front of each line, however long that is."""
 
     def __init__(self, queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from monkey.common.units import format_resources, format_size, plural
-from monkey.core.jobs.model import Needs
+from monkey.core.jobs.model import Requirements
 from monkey.providers.contract import Gpu, Machine
 from monkey.spec.job.config import Resources, is_gpu_of_type
 from monkey.spec.job.gpu_rules import VISIBLE, visible_devices
 
 if TYPE_CHECKING:
-    from monkey.providers.cloud.instances.provisioner import Shop
+    from monkey.providers.cloud.instances.provisioner import Provisioner
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class Pool:
     machines: list[Machine]
     max_jobs: int | None = None
     max_gpus: int | None = None
-    shop: "Shop | None" = None  # of a provider that makes machines to order
+    provisioner: "Provisioner | None" = None  # of a provider that makes machines to order
 
     def named(self, instance: str | None) -> list[Machine]:
         """With no instance, all of them."""
         return [machine for machine in self.machines if instance in (None, machine.name)]
 
 
-def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
+def impossible(needs: Requirements, pools: Mapping[str, Pool]) -> str | None:
     """Why no machine can ever run it; None if one can, or if one has yet to say what it has."""
     if not (lacks := all_lack(needs, pools)):
         return None
@@ -37,16 +37,16 @@ def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
     return f"no machine can run a job of {format_resources(**vars(needs.resources))}: {some(lacks)}"
 
 
-def all_lack(needs: Needs, pools: Mapping[str, Pool]) -> list[str] | None:
+def all_lack(needs: Requirements, pools: Mapping[str, Pool]) -> list[str] | None:
     """What rules each machine out, if all are."""
     if (cluster := needs.terms.cluster) and (cluster.name or not needs.unfit):  # a named one may yet change
         return None
     lacks = []
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
-        if pool.shop and not instance:
+        if pool.provisioner and not instance:
             unfit = [f"a new machine of {provider} {why}" for name, _, why in needs.unfit if name == provider]
-            unsold = pool.shop.lack(needs.terms.wish_for(provider), needs.resources) or some(unfit)
+            unsold = pool.provisioner.lack(needs.terms.wish_for(provider), needs.resources) or some(unfit)
             if not (unsold := unsold or beyond_a_new_machine(needs, provider) or ""):
                 return None
             lacks.append(unsold)
@@ -60,7 +60,7 @@ def all_lack(needs: Needs, pools: Mapping[str, Pool]) -> list[str] | None:
     return lacks
 
 
-def could_run(needs: Needs, pools: Mapping[str, Pool]) -> Iterator[tuple[str, Machine]]:
+def could_run(needs: Requirements, pools: Mapping[str, Pool]) -> Iterator[tuple[str, Machine]]:
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
         for machine in pool.named(instance):
@@ -73,7 +73,7 @@ def has_told(machine: Machine, wanted: Resources) -> bool:
     return bool(machine.engine) or (bool(machine.cpus) and (machine.known or not wanted.gpus))
 
 
-def lack(needs: Needs, provider: str, pool: Pool, machine: Machine) -> str | None:
+def lack(needs: Requirements, provider: str, pool: Pool, machine: Machine) -> str | None:
     """What rules the machine out for good. What it has not yet told is no reason."""
     wanted = needs.resources
     for unfit_provider, instance, why in needs.unfit:
@@ -100,7 +100,7 @@ def matching_gpus(machine: Machine, gpu_type: str | None) -> list[Gpu]:
     return [gpu for gpu in machine.gpus if not gpu_type or is_gpu_of_type(gpu.name, gpu_type)]
 
 
-def usable_gpus(needs: Needs, machine: Machine) -> list[Gpu]:
+def usable_gpus(needs: Requirements, machine: Machine) -> list[Gpu]:
     """Those of the job's type that its CUDA_VISIBLE_DEVICES allows, in that order."""
     matching = matching_gpus(machine, needs.resources.gpu_type)
     if (bound := _bound(needs, machine)) is None:
@@ -109,7 +109,7 @@ def usable_gpus(needs: Needs, machine: Machine) -> list[Gpu]:
     return list(dict.fromkeys(gpu for device in devices for gpu in matching if _is_device(gpu, device)))
 
 
-def beyond_a_new_machine(needs: Needs, provider: str) -> str | None:
+def beyond_a_new_machine(needs: Requirements, provider: str) -> str | None:
     """One is chosen by the job's count of GPUs, so a bound must allow the first that many."""
     bound, count = needs.gpu_rules.bound(is_home=False), needs.resources.gpus
     if (
@@ -120,12 +120,12 @@ def beyond_a_new_machine(needs: Needs, provider: str) -> str | None:
     return f"a new machine of {provider} numbers its GPUs from 0, and the job's {VISIBLE}={bound} leaves too few"
 
 
-def bound_in_words(needs: Needs, machine: Machine) -> str | None:
+def bound_in_words(needs: Requirements, machine: Machine) -> str | None:
     whose = "the shell's" if needs.gpu_rules.env_bound is None else "the job's"
     return None if (bound := _bound(needs, machine)) is None else f"{whose} {VISIBLE}={bound or repr('')}"
 
 
-def _bound(needs: Needs, machine: Machine) -> str | None:
+def _bound(needs: Requirements, machine: Machine) -> str | None:
     return needs.gpu_rules.bound(is_home=machine.facts.get("is_home", False))
 
 

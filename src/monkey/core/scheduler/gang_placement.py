@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from monkey.common.units import plural
-from monkey.core.jobs.model import Grant, Job, Needs
+from monkey.core.jobs.model import Allocation, Job, Requirements
 from monkey.core.scheduler import fit
 from monkey.core.scheduler.fit import Pool
 from monkey.core.scheduler.room import Quota, Room
@@ -15,10 +15,10 @@ from monkey.spec.job.config import Resources
 
 Rooms = Mapping[str, dict[str, Room]]
 Places = Sequence[tuple[str, str | None]]
-FindOne = Callable[[Job, Places, Mapping[str, Pool], Rooms, Usage], Grant | str]
+FindOne = Callable[[Job, Places, Mapping[str, Pool], Rooms, Usage], Allocation | str]
 
 
-def find(asked: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find_one: FindOne) -> Grant | str:
+def find(asked: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find_one: FindOne) -> Allocation | str:
     """Rank 0's grant, with the others' as its peers. They are all on one provider."""
     obstacles = []
     for provider, instance in asked.needs.places:
@@ -32,7 +32,7 @@ def find(asked: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find
                 break
         elif ahead := next((other for other, where in usage.forming.items() if where == provider), None):
             obstacles.append(f"{provider} is finding room for the members of {ahead}")
-        elif isinstance(found := _muster(job, provider, instance, pools, rooms, usage, find_one), Grant):
+        elif isinstance(found := _muster(job, provider, instance, pools, rooms, usage, find_one), Allocation):
             if any(machine.engine and not machine.chains for machine in pool.machines):
                 usage.forming[job.id] = provider
             return found
@@ -45,11 +45,11 @@ def find(asked: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find
 
 def _muster(
     job: Job, provider: str, instance: str | None, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find: FindOne
-) -> Grant | str:
+) -> Allocation | str:
     members, pool, here = job.needs.members, pools[provider], rooms[provider]
     apart = not (job.needs.roles or any(machine.engine for machine in pool.machines))
-    found: dict[int, Grant] = {}
-    answer: Grant | str = ""
+    found: dict[int, Allocation] = {}
+    answer: Allocation | str = ""
     for rank in sorted(range(len(members)), key=lambda r: (-members[r].gpus, -members[r].cpus, -members[r].memory)):
         taken = {grant.instance for grant in found.values()} if apart else set()
         others = replace(pool, machines=[machine for machine in pool.machines if machine.name not in taken])
@@ -58,13 +58,13 @@ def _muster(
             _alone(job, members[rank]), [(provider, instance)], {**pools, provider: others}, {provider: left}, usage
         )
         here.update(left)  # a cloud may have added one
-        if not isinstance(answer, Grant):
+        if not isinstance(answer, Allocation):
             break
         found[rank] = replace(answer, rank=1)  # so that it is no job yet, for max_jobs
         usage.count(found[rank], +1)
     for grant in found.values():
         usage.count(grant, -1)
-    if isinstance(answer, Grant):
+    if isinstance(answer, Allocation):
         lead, *peers = (replace(found[rank], rank=rank) for rank in range(len(members)))
         return replace(lead, peers=tuple(peers))
     for rank, grant in found.items():
@@ -74,8 +74,8 @@ def _muster(
     return f"{provider} has room for {len(found)} ({why or answer})"
 
 
-def _too_small_a_cluster(needs: Needs, pool: Pool) -> str | None:
-    if not (needs.terms.cluster and pool.shop):
+def _too_small_a_cluster(needs: Requirements, pool: Pool) -> str | None:
+    if not (needs.terms.cluster and pool.provisioner):
         return None
     from monkey.core.services import clusters
 
@@ -86,14 +86,14 @@ def _alone(job: Job, member: Resources) -> Job:
     return replace(job, needs=replace(job.needs, resources=member, roles=()))
 
 
-def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
+def impossible(needs: Requirements, pools: Mapping[str, Pool]) -> str | None:
     lacks = [_lack(needs, provider, instance, pools.get(provider, Pool([]))) for provider, instance in needs.places]
     if not all(lacks):
         return None
     return f"no provider can run all {len(needs.members)} members: {fit.some(list(filter(None, lacks)))}"
 
 
-def _lack(needs: Needs, provider: str, instance: str | None, pool: Pool) -> str | None:
+def _lack(needs: Requirements, provider: str, instance: str | None, pool: Pool) -> str | None:
     """What rules the provider out for good."""
     members = needs.members
     for wanted in set(members):
@@ -102,9 +102,9 @@ def _lack(needs: Needs, provider: str, instance: str | None, pool: Pool) -> str 
             return fit.some(ruled_out)
     if pool.max_gpus is not None and sum(each.gpus for each in members) > pool.max_gpus:
         return f"{provider} has max_gpus {pool.max_gpus}"
-    if pool.shop and not instance:
-        is_few = not (needs.roles or needs.terms.cluster) and len(members) > pool.shop.max_instances
-        return f"{provider} has max_instances {pool.shop.max_instances}" if is_few else None
+    if pool.provisioner and not instance:
+        is_few = not (needs.roles or needs.terms.cluster) and len(members) > pool.provisioner.max_instances
+        return f"{provider} has max_instances {pool.provisioner.max_instances}" if is_few else None
     machines = pool.named(instance)
     if any(machine.engine for machine in machines):
         return None
@@ -118,21 +118,21 @@ def _lack(needs: Needs, provider: str, instance: str | None, pool: Pool) -> str 
     return None
 
 
-def _out_of_reach(needs: Needs, instance: str | None, pool: Pool) -> str | None:
+def _out_of_reach(needs: Requirements, instance: str | None, pool: Pool) -> str | None:
     """A host may be down, or a GPU someone else's, for weeks. Idling the other machines would not hurry that."""
     machines = pool.named(instance)
-    if pool.shop or any(machine.engine for machine in machines):
+    if pool.provisioner or any(machine.engine for machine in machines):
         return None
     if _fits(needs, [machine for machine in machines if not machine.trouble]):
         return None
     return fit.some([each.trouble for each in machines if each.trouble]) or "other processes hold too many of the GPUs"
 
 
-def _fits_when_idle(needs: Needs, machines: list[Machine]) -> bool:
+def _fits_when_idle(needs: Requirements, machines: list[Machine]) -> bool:
     return _fits(needs, [replace(m, gpus=tuple(replace(gpu, busy=False) for gpu in m.gpus)) for m in machines])
 
 
-def _fits(needs: Needs, machines: list[Machine]) -> bool:
+def _fits(needs: Requirements, machines: list[Machine]) -> bool:
     """If none of Monkey's own jobs were running."""
     usage, pool = Usage(), Pool(machines)
     rooms = [Room(Quota("", pool, usage), machine, usage) for machine in pool.machines]

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from monkey.common.units import format_resources
-from monkey.core.jobs.model import Grant, Job, Needs
+from monkey.core.jobs.model import Allocation, Job, Requirements
 from monkey.core.scheduler import buying, fit, gang_placement
-from monkey.core.scheduler.fair_share import Turns
+from monkey.core.scheduler.fair_share import FairShare
 from monkey.core.scheduler.fit import Pool, could_run, has_told, lack, some
 from monkey.core.scheduler.queue import Queue
 from monkey.core.scheduler.room import Quota, Room
@@ -24,16 +24,16 @@ _LOOKS_TO_A_ROUND = 50_000  # at a machine, for a job. The core does nothing els
 
 @dataclass
 class Decision:
-    starts: list[tuple[Job, Grant]] = field(default_factory=list)
+    starts: list[tuple[Job, Allocation]] = field(default_factory=list)
     hopeless: list[tuple[Job, str]] = field(default_factory=list)
-    reasons: dict[Needs, str] = field(default_factory=dict)
+    reasons: dict[Requirements, str] = field(default_factory=dict)
     cut_short: bool = False  # another round must follow
 
 
 def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
     """Takes the jobs that it decides on out of `queue`. `usage` is as it was when this returns."""
     rooms, decision = {name: _rooms(name, pool, usage) for name, pool in pools.items()}, Decision()
-    turns = Turns(queue, pools, usage)
+    turns = FairShare(queue, pools, usage)
     most_starts = _LOOKS_TO_A_ROUND / max(1, sum(map(len, rooms.values())))
     while job := turns.next():
         if len(decision.starts) >= most_starts:
@@ -43,7 +43,7 @@ def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
             answer = gang_placement.find(job, pools, rooms, usage, _find)
         else:
             answer = _find(job, job.needs.places, pools, rooms, usage)
-        if isinstance(answer, Grant):
+        if isinstance(answer, Allocation):
             answer = _given_to(job.needs.owner, answer)
             usage.count_all(answer, +1)
             usage.note_start(answer)
@@ -61,11 +61,11 @@ def place(queue: Queue, pools: Mapping[str, Pool], usage: Usage) -> Decision:
     return decision
 
 
-def impossible(needs: Needs, pools: Mapping[str, Pool]) -> str | None:
+def impossible(needs: Requirements, pools: Mapping[str, Pool]) -> str | None:
     return gang_placement.impossible(needs, pools) if needs.is_gang else fit.impossible(needs, pools)
 
 
-def _given_to(owner: str, grant: Grant) -> Grant:
+def _given_to(owner: str, grant: Allocation) -> Allocation:
     return replace(grant, owner=owner, peers=tuple(replace(peer, owner=owner) for peer in grant.peers))
 
 
@@ -80,7 +80,7 @@ def _find(
     pools: Mapping[str, Pool],
     rooms: Mapping[str, dict[str, Room]],
     usage: Usage,
-) -> Grant | str:
+) -> Allocation | str:
     """Where it can start now, or else why it cannot."""
     obstacles: list[str] = []
     crowded: list[tuple[Room, Job]] = []
@@ -91,8 +91,8 @@ def _find(
             continue
         job = default_gpu.job_at(asked, provider, instance, pool)
         needs = job.needs
-        if pool.shop:
-            if isinstance(found := buying.find(job, provider, instance, pools, rooms[provider], usage), Grant):
+        if pool.provisioner:
+            if isinstance(found := buying.find(job, provider, instance, pools, rooms[provider], usage), Allocation):
                 return found
             obstacles.append(found)
             wanted = wanted or needs.resources

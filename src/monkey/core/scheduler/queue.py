@@ -3,13 +3,13 @@
 import heapq
 from collections.abc import Iterator
 
-from monkey.core.jobs.model import Job, Needs
+from monkey.core.jobs.model import Job, Requirements
 
 
 class Queue:
     def __init__(self) -> None:
         self._jobs: dict[str, Job] = {}
-        self._lines: dict[Needs, list[tuple[int, str]]] = {}  # heaps; those who left are dropped at the front
+        self._lines: dict[Requirements, list[tuple[int, str]]] = {}  # heaps; those who left are dropped at the front
 
     def __len__(self) -> int:
         return len(self._jobs)
@@ -23,7 +23,7 @@ class Queue:
     def discard(self, job_id: str) -> None:
         self._jobs.pop(job_id, None)
 
-    def first(self, needs: Needs) -> Job | None:
+    def first(self, needs: Requirements) -> Job | None:
         line = self._lines.get(needs, [])
         while line:
             job = self._jobs.get(line[0][1])

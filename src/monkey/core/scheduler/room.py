@@ -3,7 +3,7 @@
 import math
 
 from monkey.common.units import format_size, plural
-from monkey.core.jobs.model import ANY_GPU, Grant, Job, Needs
+from monkey.core.jobs.model import ANY_GPU, Allocation, Job, Requirements
 from monkey.core.scheduler.fit import Pool, bound_in_words, some, usable_gpus
 from monkey.core.scheduler.usage import Usage
 from monkey.providers.contract import Gpu, Machine
@@ -23,7 +23,7 @@ class Quota:
         self._ahead: str | None = None
         self._kept_gpus = 0
 
-    def obstacle(self, needs: Needs) -> str | None:
+    def obstacle(self, needs: Requirements) -> str | None:
         pool, gpus, wanted = self.pool, len(self.use.gpus), needs.held_gpus
         if pool.max_jobs is not None and self.use.jobs >= pool.max_jobs:
             return f"{self.provider} is at its max_jobs of {pool.max_jobs}"
@@ -70,7 +70,7 @@ class Room:
             return None
         return f"{name} has only {format_size(int(free))} of disk free (`monkey gc` may free some)"
 
-    def obstacle(self, needs: Needs) -> str | None:
+    def obstacle(self, needs: Requirements) -> str | None:
         machine, wanted = self.machine, needs.resources
         if (limit := self.quota.obstacle(needs)) or machine.engine:
             return limit
@@ -91,7 +91,7 @@ class Room:
             return f"{machine.name} is making room for {self._ahead}, which is ahead"
         return None
 
-    def _too_few_gpus(self, needs: Needs, free: int) -> str:
+    def _too_few_gpus(self, needs: Requirements, free: int) -> str:
         usable, bound = usable_gpus(needs, self.machine), bound_in_words(needs, self.machine)
         said = f"{self.machine.name} has {free} of {plural(len(usable), 'GPU')} free" + f" within {bound}" * bool(bound)
         if not (held := [gpu for gpu in usable if _is_held(gpu, needs)]):
@@ -99,13 +99,13 @@ class Room:
         holders = some([f"GPU {gpu.index} by {gpu.holder}" for gpu in held if gpu.holder])
         return f"{said} ({len(held)} held by other processes){holders and ': '}{holders}; --use-busy-gpus would share"
 
-    def grant(self, needs: Needs) -> Grant:
+    def grant(self, needs: Requirements) -> Allocation:
         wanted = needs.resources
         gpus = [index for index in self._free_gpus(needs) if index not in self._kept_gpus][: wanted.gpus]
         if self.machine.engine:
             gpus = [ANY_GPU] * needs.held_gpus
         instance = "" if self.machine.site_per_launch else self.machine.name
-        return Grant(self.quota.provider, instance, wanted.cpus, wanted.memory, tuple(gpus), self.machine.site)
+        return Allocation(self.quota.provider, instance, wanted.cpus, wanted.memory, tuple(gpus), self.machine.site)
 
     def keep(self, job: Job) -> None:
         """Only the most that any one job needs: the first in line gets its turn, and the rest idle nothing more."""
@@ -116,12 +116,12 @@ class Room:
         self._kept_gpus.update(self._free_gpus(needs)[: wanted.gpus])
         self.quota.keep(job)
 
-    def will_clear(self, needs: Needs) -> bool:
+    def will_clear(self, needs: Requirements) -> bool:
         """Someone else's process may hold a GPU for weeks, and idling the rest of the machine would not hurry it."""
         idle = sum(not _is_held(gpu, needs) for gpu in usable_gpus(needs, self.machine)) * self.machine.known
         return bool(self.machine.engine) or idle >= needs.resources.gpus
 
-    def shortfall(self, needs: Needs) -> tuple[int, float, int]:
+    def shortfall(self, needs: Requirements) -> tuple[int, float, int]:
         wanted = needs.resources
         return (
             max(0, wanted.gpus - len(self._free_gpus(needs))),
@@ -142,13 +142,13 @@ class Room:
         shares = bool(busy.intersection(free[: job.needs.resources.gpus]))
         return lacking, shares, again, len(free), self.use.cpus / (self.machine.cpus or 1)
 
-    def _free_gpus(self, needs: Needs) -> list[int]:
+    def _free_gpus(self, needs: Requirements) -> list[int]:
         """A job that may use busy ones still gets the idle ones first."""
         usable = sorted(usable_gpus(needs, self.machine), key=lambda gpu: gpu.busy) if needs.resources.gpus else []
         return [gpu.index for gpu in usable if not _is_held(gpu, needs) and gpu.index not in self.use.gpus]
 
 
-def _is_held(gpu: Gpu, needs: Needs) -> bool:
+def _is_held(gpu: Gpu, needs: Requirements) -> bool:
     return gpu.busy and not needs.gpu_rules.use_busy
 
 

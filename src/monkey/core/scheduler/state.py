@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from monkey.core.jobs import lifecycle
-from monkey.core.jobs.model import FINAL, Grant, Job, Launch, Needs, Standing, State
+from monkey.core.jobs.model import FINAL, Allocation, Job, Launch, Requirements, Standing, State
 from monkey.core.scheduler import placement
 from monkey.core.scheduler.gate import Gate
 from monkey.core.scheduler.placement import Pool, Usage
@@ -13,10 +13,10 @@ from monkey.core.scheduler.queue import Queue
 
 _OUT_OF_THE_WAY = (State.SUCCEEDED, None)  # None: removed, which `rm` allows only once its dependents have ended
 _CURRENT = (Standing.LIVE, Standing.PEER)
-_Hold = tuple[str, Grant, bool]  # a launch, its grant, and whether it is live
+_Hold = tuple[str, Allocation, bool]  # a launch, its grant, and whether it is live
 
 
-class Ledger:
+class SchedulerState:
     def __init__(self, stored_state: Callable[[str], State | None]) -> None:
         """`stored_state` tells the state of a job that is no longer active."""
         self.jobs: dict[str, Job] = {}
@@ -27,7 +27,7 @@ class Ledger:
         self.chains: Callable[[str], bool] = lambda provider: False  # as in `Machine.chains`
         self._stored_state = stored_state
         self._recalls: set[str] = set()  # in an engine's queue, and no longer due to run
-        self._reasons: dict[Needs, str] = {}
+        self._reasons: dict[Requirements, str] = {}
         self._blocked_by: dict[str, str] = {}  # job: the one it runs after, which has not succeeded
         self._dependents: defaultdict[str, set[str]] = defaultdict(set)
 

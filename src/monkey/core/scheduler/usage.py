@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from monkey.core.jobs.model import Grant
+from monkey.core.jobs.model import Allocation
 
 
 @dataclass
@@ -35,15 +35,15 @@ class Usage:
         """With no instance, of the whole provider."""
         return self._uses[provider, instance]
 
-    def note_start(self, grant: Grant) -> None:
+    def note_start(self, grant: Allocation) -> None:
         self._starts += 1
         self.shares[grant.owner, grant.provider].last_start = self._starts
 
-    def count_all(self, grant: Grant, sign: int) -> None:
+    def count_all(self, grant: Allocation, sign: int) -> None:
         for each in (grant, *grant.peers):
             self.count(each, sign)
 
-    def count(self, grant: Grant, sign: int, *, live: bool = True) -> None:
+    def count(self, grant: Allocation, sign: int, *, live: bool = True) -> None:
         """A launch that was given up holds its machine still, but no longer counts against its provider's limits."""
         if live:
             share = self.shares[grant.owner, grant.provider]

@@ -15,7 +15,7 @@ from monkey.core.auth import rights
 from monkey.core.auth.team import Caller
 from monkey.core.billing import spending
 from monkey.core.jobs import lifecycle
-from monkey.core.jobs.model import FINAL, Grant, Job, Needs, State
+from monkey.core.jobs.model import FINAL, Allocation, Job, Requirements, State
 from monkey.core.launches import orders
 from monkey.core.results import outputs
 from monkey.core.scheduler import footprint, placement
@@ -35,7 +35,7 @@ _WAIT_FOR_MACHINES = 3  # seconds, for those that have yet to say what they have
 
 async def check(
     core: Core, caller: Caller, spec: JobSpec, confidential: Confidential | None
-) -> tuple[JobSpec, Needs, list[str]]:
+) -> tuple[JobSpec, Requirements, list[str]]:
     """The spec with full ids in it, what it needs, and notes for its user. A dry run has nothing confidential."""
     bounds.check_spec(spec)
     _refuse_the_unreasonable(spec)
@@ -89,7 +89,7 @@ def details_of(
     if secrets := confidential.named_secrets():
         command = [masking.conceal(word, secrets) for word in command]
         spec = replace(spec, env={name: masking.conceal(text, secrets) for name, text in spec.env.items()})
-    private, request = core.vault.put(confidential), _request_of(caller, request)
+    private, request = core.secret_store.put(confidential), _request_of(caller, request)
     return Details(
         name, spec.project, caller.name, command, core.engine.add_spec(spec), private, request, command_params(command)
     )
@@ -134,7 +134,7 @@ async def dry_run(core: Core, caller: Caller, name: str, command: list[str], spe
         if machine.connecting:
             await provider.refresh()
         lead, *peers = (
-            Grant(provider_name, machine.name, each.cpus, each.memory, rank=rank)
+            Allocation(provider_name, machine.name, each.cpus, each.memory, rank=rank)
             for rank, each in enumerate(needs.members)
         )
         job = lifecycle.placed(job, replace(lead, peers=tuple(peers)))
@@ -145,7 +145,7 @@ async def dry_run(core: Core, caller: Caller, name: str, command: list[str], spe
     return {**plan, "provider": None, "instance": None, "plan": "It would wait: none of its machines answers now."}
 
 
-async def _gpu_offer(core: Core, spec: JobSpec, needs: Needs) -> dict[str, Any]:
+async def _gpu_offer(core: Core, spec: JobSpec, needs: Requirements) -> dict[str, Any]:
     deadline = time.monotonic() + _WAIT_FOR_MACHINES
     while True:
         offer = default_gpu.offer(needs, core.registry.pools(), core.engine.ledger.usage)
@@ -162,7 +162,7 @@ def _settings_name_gpus(core: Core, spec: JobSpec, provider: str) -> bool:
     return any(name.startswith("gpus") or (name == "gres" and "gpu" in str(value)) for name, value in options)
 
 
-def _candidates(core: Core, needs: Needs) -> Iterator[tuple[str, Machine]]:
+def _candidates(core: Core, needs: Requirements) -> Iterator[tuple[str, Machine]]:
     if cluster := needs.terms.cluster:
         yield str(cluster.provider), Machine(f"a machine of {cluster.name or 'its own cluster'}")
     for place in needs.places:
@@ -174,7 +174,7 @@ def _candidates(core: Core, needs: Needs) -> Iterator[tuple[str, Machine]]:
             yield place[0], sample
 
 
-async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
+async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Requirements:
     core.registry.reload_or_refuse()
     terms = spending.terms_of(spec)
     if spec.cluster:
@@ -187,7 +187,9 @@ async def needs_of(core: Core, spec: JobSpec, owner: str = "") -> Needs:
     roles = tuple(replace(resources, **role.resources, nodes=role.count) for role in spec.roles)
     default = spec.gpu_rules.default if "gpus" in spec.unstated else "none"  # a retry may have named them since
     rules = replace(spec.gpu_rules, default=default, env_bound=spec.env.get(VISIBLE))
-    needs = Needs(tuple(places), resources, spec.priority, terms=terms, roles=roles, owner=owner, gpu_rules=rules)
+    needs = Requirements(
+        tuple(places), resources, spec.priority, terms=terms, roles=roles, owner=owner, gpu_rules=rules
+    )
     needs = replace(needs, disk=footprint.whole(core.site.store, spec))
     allocation = spec.batch_script.nodes if spec.batch_script else 1
     needs = replace(needs, allocation=allocation, runs_once=bool(spec.sbatch.get("no-requeue")))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from monkey.agent.caches import cache
 from monkey.common.errors import MonkeyError
-from monkey.core.jobs.model import FINAL, Grant, Job, Standing
+from monkey.core.jobs.model import FINAL, Allocation, Job, Standing
 from monkey.core.scheduler import footprint
 from monkey.providers.contract import Provider, Trouble
 from monkey.providers.transport.connection import in_thread
@@ -49,7 +49,7 @@ class _Incoming:
     size: int = 0  # of what the site lacks
 
 
-class Tidier:
+class AutoCleanup:
     def __init__(self, core: "Core") -> None:
         self._core = core
         self._sites: dict[tuple[str, str], _Schedule] = {}
@@ -76,7 +76,7 @@ class Tidier:
     def jobs_that_may_go_on(self) -> list[str]:
         return [job.id for job in self._core.engine.ledger.jobs.values() if job.launches and job.state not in FINAL]
 
-    async def make_room(self, job: Job, grant: Grant) -> None:
+    async def make_room(self, job: Job, grant: Allocation) -> None:
         """Before a start, free what the jobs before it have left, and as many idle caches as its files need."""
         place, provider = (grant.provider, grant.instance), self._core.registry.current.get(grant.provider)
         if not provider or any(each.site_per_launch for each in provider.machines()[:1]):
@@ -90,13 +90,13 @@ class Tidier:
         inputs = footprint.inputs_of(self._core.db.spec(self._core.db.details(job.id).spec))
         # Nothing tells how large an environment or a download is, or what is left of a quota.
         incoming = _Incoming(inputs, _ALL_THERE_IS if has_failed else saved + await self._lacking(link, inputs))
-        patience = _START_WAITS_FOR_ROOM if has_failed or job.needs.disk else _START_WAITS
+        timeout = _START_WAITS_FOR_ROOM if has_failed or job.needs.disk else _START_WAITS
         schedule = self._sites.setdefault(place, _Schedule(time.monotonic()))
         if schedule.task and not schedule.task.done():
-            await asyncio.wait([schedule.task], timeout=patience)
+            await asyncio.wait([schedule.task], timeout=timeout)
         if not schedule.task or schedule.task.done():
             schedule.task = asyncio.create_task(self._round(schedule, provider, link, incoming))
-        await asyncio.wait([schedule.task], timeout=patience)
+        await asyncio.wait([schedule.task], timeout=timeout)
 
     async def _lacking(self, link: Link, inputs: list[str]) -> int:
         try:

@@ -7,7 +7,7 @@ from typing import Any, get_type_hints
 
 from monkey.common.errors import UsageError
 from monkey.core.store.db.columns import storable
-from monkey.spec.job.cloud import Wish
+from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources, checked_pattern
 from monkey.spec.job.paths import code_path, project_path
 from monkey.spec.job.submission import JobSpec
@@ -42,7 +42,7 @@ def check_spec(spec: JobSpec) -> None:
         _require("nodes" not in role.resources, "roles", "each a `count`, and no `nodes`")
         _check_text("roles", [role.name, *role.command])
     for choice in spec.providers:
-        _check_types("providers", choice.options, {**_types_of(Wish), "instance": str | None})
+        _check_types("providers", choice.options, {**_types_of(MachineRequest), "instance": str | None})
     _check_text("environment", [*spec.env, *spec.env.values(), *spec.setup, *spec.before])
     _check_text("resume", [*spec.resume.words, spec.resume.pattern or ""])
     places = [*spec.persist, *spec.data, *spec.downloads, *spec.outputs, *spec.mounts]

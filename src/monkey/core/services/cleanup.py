@@ -27,7 +27,7 @@ async def remove(core: Core, job_ids: list[str], sweep_ids: list[str], *, force:
             await engine.next_change(job_id, deadline - time.monotonic())
     await engine.written()
     doomed = [engine.job(job_id) for job_id in job_ids]
-    for sweep_id in core.sweeps.pilots.keys() & {*sweep_ids, *(job.sweep for job in doomed)}:
+    for sweep_id in core.sweeps.controllers.keys() & {*sweep_ids, *(job.sweep for job in doomed)}:
         raise MonkeyError(f"{sweep_id} is under way. Cancel it first: monkey cancel {sweep_id}")
     for job in doomed:
         if job.state not in FINAL:
@@ -39,7 +39,7 @@ async def remove(core: Core, job_ids: list[str], sweep_ids: list[str], *, force:
     _release_dependents(core, {*job_ids, *sweep_ids})
     core.ballast.make_room()
     core.db.delete([*job_ids, *sweep_ids])
-    core.vault.keep_only({*core.db.distinct("private"), *(each.private for each in engine.being_admitted())})
+    core.secret_store.keep_only({*core.db.distinct("private"), *(each.private for each in engine.being_admitted())})
     paths = [core.site.checkpoints(job.id).path for job in doomed]
     for job in doomed:
         if job.is_active:
@@ -47,8 +47,8 @@ async def remove(core: Core, job_ids: list[str], sweep_ids: list[str], *, force:
             engine.replan()
         for launch in job.launches:
             paths.append(core.site.launch(launch.name).logs)
-            if follower := core.reconciler.followers.get(launch.name):
-                follower.task.cancel()
+            if controller := core.reconciler.controllers.get(launch.name):
+                controller.task.cancel()
     for path in paths:
         await asyncio.to_thread(files.remove, path)
 
@@ -69,13 +69,13 @@ async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:
     """What was freed at each site. Holding the home store alone also holds off every submit and collection."""
     async with core.fetcher.paused(), contextlib.AsyncExitStack() as held:
         try:
-            lock = core.site.store.lock(shared=False, patience=housekeeping.PATIENCE)
+            lock = core.site.store.lock(shared=False, timeout=housekeeping.TIMEOUT)
             await asyncio.to_thread(held.enter_context, lock)
         except files.Busy:
             raise MonkeyError("Files are being stored or sent right now. Run `monkey gc` again later.") from None
         db, every_job = core.db, set(core.db.ids())
         roots = db.snapshots()
-        rules: dict[str, Any] = {"caches": caches, "unfinished": core.tidier.jobs_that_may_go_on()}
+        rules: dict[str, Any] = {"caches": caches, "unfinished": core.auto_cleanup.jobs_that_may_go_on()}
         freed = await asyncio.to_thread(housekeeping.collect_garbage, core.site, roots, every_job, **rules)
         unfinished = db.snapshots_for_unfinished()
         # Hosts may share a site, so each is told of all that was left on any.

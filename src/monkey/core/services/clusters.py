@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from monkey.common.errors import UsageError
 from monkey.common.units import format_money, format_resources, plural
-from monkey.core.jobs.model import Grant, Job, Needs
+from monkey.core.jobs.model import Allocation, Job, Requirements
 from monkey.core.scheduler.fit import Pool, lack, some
 from monkey.core.scheduler.room import Quota, Room
 from monkey.core.scheduler.usage import Usage
@@ -24,11 +24,16 @@ def chosen(spec: JobSpec, pools: Mapping[str, Pool], owner: str) -> Cluster | No
     """The job's cluster, with its provider. None also if -p or -i sends the job elsewhere."""
     if not (cluster := spec.cluster) or spec.instance:
         return None
-    shops = {name: pool.shop for name, pool in pools.items() if pool.shop}
+    shops = {name: pool.provisioner for name, pool in pools.items() if pool.provisioner}
     if spec.only_providers and not set(spec.only_providers) & set(shops):
         return None
     if cluster.name:
-        named = {key: name for name, shop in shops.items() for key, each in shop.book.clusters.items() if not each.job}
+        named = {
+            key: name
+            for name, provisioner in shops.items()
+            for key, each in provisioner.book.clusters.items()
+            if not each.job
+        }
         if cluster.name not in named:
             advice = suggest(cluster.name, named) if named else "`monkey create cluster` makes one"
             raise UsageError(f"There is no cluster {cluster.name!r}; {advice}")
@@ -47,18 +52,18 @@ def _installing(role: Role, names: tuple[str, ...]) -> Role:
     return replace(role, wish=replace(role.wish, install=tuple(dict.fromkeys([*role.wish.install, *names]))))
 
 
-def notes_on(needs: Needs, pool: Pool) -> list[str]:
+def notes_on(needs: Requirements, pool: Pool) -> list[str]:
     """Raises UsageError if a cluster of the job's own could never run it. A named one may yet grow."""
-    own, shop, members = needs.terms.cluster, pool.shop, needs.members
-    assert own and shop
-    cluster = shop.book.clusters.get(own.name, own)
-    if unsold := some([why for role in cluster.roles if (why := shop.lack(role.wish, role.resources))]):
+    own, provisioner, members = needs.terms.cluster, pool.provisioner, needs.members
+    assert own and provisioner
+    cluster = provisioner.book.clusters.get(own.name, own)
+    if unsold := some([why for role in cluster.roles if (why := provisioner.lack(role.wish, role.resources))]):
         raise UsageError(f"{unsold}.")
     if why := shortage(needs, pool):
         if not own.name:
             raise UsageError(f"I{why[1:]}. Ask for less, or change the cluster's file.")
         return [f"I{why[1:]}. It waits until `monkey create cluster {own.name}` has added what it lacks."]
-    if len(machines := seats.whole(shop, cluster)) < cluster.size:  # the cloud has not answered
+    if len(machines := seats.whole(provisioner, cluster)) < cluster.size:  # the cloud has not answered
         return []
     size, price = f"{plural(cluster.size, 'machine')} on {own.provider}", sum(price for _, price in machines)
     notes = [f"{own.name or 'Its own cluster'} is {size}, at {format_money(price)} an hour."]
@@ -72,12 +77,12 @@ def notes_on(needs: Needs, pool: Pool) -> list[str]:
     return notes
 
 
-def shortage(needs: Needs, pool: Pool) -> str | None:
+def shortage(needs: Requirements, pool: Pool) -> str | None:
     """Why its cluster could not run it even if whole and idle."""
-    own, shop, members = needs.terms.cluster, pool.shop, needs.members
-    assert own and shop
-    cluster, called = shop.book.clusters.get(own.name, own), own.name or "its cluster"
-    if not 0 < cluster.size <= len(offers := [offer for offer, _ in seats.whole(shop, cluster)]):
+    own, provisioner, members = needs.terms.cluster, pool.provisioner, needs.members
+    assert own and provisioner
+    cluster, called = provisioner.book.clusters.get(own.name, own), own.name or "its cluster"
+    if not 0 < cluster.size <= len(offers := [offer for offer, _ in seats.whole(provisioner, cluster)]):
         return None
     if (gpus := sum(each.gpus for each in members)) > (there := sum(offer.gpus for offer in offers)):
         return f"it wants {plural(gpus, 'GPU')}, and {called} has {there}"
@@ -90,24 +95,26 @@ def shortage(needs: Needs, pool: Pool) -> str | None:
     return None
 
 
-def find(job: Job, provider: str, pool: Pool, rooms: dict[str, Room], quota: Quota, usage: Usage) -> Grant | str:
+def find(job: Job, provider: str, pool: Pool, rooms: dict[str, Room], quota: Quota, usage: Usage) -> Allocation | str:
     """If the cluster has no room and is not whole, its missing machines are ordered and added to `rooms`."""
-    own, shop, wanted = job.needs.terms.cluster, pool.shop, job.needs.resources
-    assert own and shop
-    cluster = shop.book.clusters.get(own.name) if own.name else replace(own, name=f"job-{job.serial}", job=job.id)
+    own, provisioner, wanted = job.needs.terms.cluster, pool.provisioner, job.needs.resources
+    assert own and provisioner
+    cluster = (
+        provisioner.book.clusters.get(own.name) if own.name else replace(own, name=f"job-{job.serial}", job=job.id)
+    )
     if not cluster:
         return f"there is no cluster {own.name} now; create it again, or `monkey move` the job"
 
     def suitable() -> list[Room]:
-        seated = (rooms[each.name] for each in seats.members(shop.book, cluster.name) if each.name in rooms)
+        seated = (rooms[each.name] for each in seats.members(provisioner.book, cluster.name) if each.name in rooms)
         return [room for room in seated if not lack(job.needs, provider, pool, room.machine)]
 
     obstacles = [room.obstacle(job.needs) for room in suitable()]
-    offers = (seats.offer_for(shop, role) for role, _ in seats.vacancies(shop.book, cluster))
+    offers = (seats.offer_for(provisioner, role) for role, _ in seats.vacancies(provisioner.book, cluster))
     if all(obstacles) and any(not offer or holds(offer, wanted) for offer in offers):
         if why := next((why for name, _, why in job.needs.unfit if name == provider), None):
             return f"a machine of {cluster.name} {why}"
-        for ordered in seats.fill(shop, cluster):
+        for ordered in seats.fill(provisioner, cluster):
             if isinstance(ordered, Machine):
                 rooms[ordered.name] = Room(quota, ordered, usage)
             else:

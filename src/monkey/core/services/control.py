@@ -13,7 +13,7 @@ from monkey.core.auth import rights
 from monkey.core.auth.team import Caller
 from monkey.core.billing import spending
 from monkey.core.jobs import lifecycle
-from monkey.core.jobs.model import FINAL, Job, Needs, State, Stop
+from monkey.core.jobs.model import FINAL, Job, Requirements, State, Stop
 from monkey.core.results import views
 from monkey.core.services import admission, bounds
 from monkey.core.services.retrying import Retry, for_trial
@@ -67,7 +67,7 @@ async def act(
     _vet_code(core, caller, action.code)
     for files in action.files.values():
         bounds.check_files(files)
-    needs: dict[str, Needs] = {}
+    needs: dict[str, Requirements] = {}
     for each in ids if verb == "move" else ():
         details = core.details(each)
         spec = core.db.spec(details.spec)
@@ -118,7 +118,7 @@ async def act(
     return ids
 
 
-def _needs(core: Core, any_id: str) -> Needs:
+def _needs(core: Core, any_id: str) -> Requirements:
     return (core.sweeps.get(any_id) if is_sweep(any_id) else core.engine.job(any_id)).needs
 
 
@@ -134,19 +134,19 @@ def _vet_code(core: Core, caller: Caller, code: dict[str, LatestCode]) -> None:
 
 
 def _trials(core: Core, sweep_id: str, verb: str, move: Callable[[Job], Job]) -> list[tuple[Job, Job]]:
-    live, pilot = core.engine.ledger.jobs, core.sweeps.pilots.get(sweep_id)
+    live, controller = core.engine.ledger.jobs, core.sweeps.controllers.get(sweep_id)
     if verb == "retry":
         ended = core.db.find(jobs.c.sweep == sweep_id, jobs.c.state.in_([State.FAILED.value, State.CANCELLED.value]))
         trials = [live.get(job.id, job) for job, _ in ended if not (job.pruned and job.state is State.CANCELLED)]
-        if not (trials or pilot or core.sweeps.get(sweep_id).halt):
+        if not (trials or controller or core.sweeps.get(sweep_id).halt):
             raise MonkeyError(f"{sweep_id} has no failed or cancelled trial to retry.")
-        unfinished = [live[job_id] for job_id in pilot.gate.unfinished] if pilot else []
+        unfinished = [live[job_id] for job_id in controller.gate.unfinished] if controller else []
         paused = [job for job in unfinished if job.state is State.PAUSED or (job.live and job.live.stop is Stop.PAUSE)]
         return [(job, move(job)) for job in trials if job.state in FINAL] + [
             (job, lifecycle.resume(job)) for job in paused
         ]
-    if pilot:
-        trials = [live[job_id] for job_id in pilot.gate.unfinished]
+    if controller:
+        trials = [live[job_id] for job_id in controller.gate.unfinished]
     elif verb == "cancel":
         trials = []
     else:
@@ -160,11 +160,11 @@ def _trials(core: Core, sweep_id: str, verb: str, move: Callable[[Job], Job]) ->
     return changes
 
 
-def _steer(core: Core, sweep_id: str, verb: str, needs: Needs | None, terms: dict[str, Any]) -> None:
-    pilot = core.sweeps.pilots.get(sweep_id)
-    if pilot and not (pilot.sweep.halt == "cancelled" and verb != "retry"):
-        sweep = pilot.sweep
-        sweep.released = verb != "retry" and (sweep.released or (verb == "resume" and bool(pilot.gate.hold)))
+def _steer(core: Core, sweep_id: str, verb: str, needs: Requirements | None, terms: dict[str, Any]) -> None:
+    controller = core.sweeps.controllers.get(sweep_id)
+    if controller and not (controller.sweep.halt == "cancelled" and verb != "retry"):
+        sweep = controller.sweep
+        sweep.released = verb != "retry" and (sweep.released or (verb == "resume" and bool(controller.gate.hold)))
         sweep.halt = _HALTS.get(verb, sweep.halt)
         kept = replace(sweep.needs.terms, cluster=None) if needs else sweep.needs.terms  # a move leaves its cluster
         sweep.needs = replace(needs or sweep.needs, terms=replace(kept, **terms))

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from monkey.core.jobs.model import Job, Needs
+from monkey.core.jobs.model import Job, Requirements
 from monkey.core.scheduler.fit import Pool, bound_in_words, lack, usable_gpus
 from monkey.core.scheduler.usage import Usage
 from monkey.providers.contract import Machine
 
 
-def applied(needs: Needs, provider: str, instance: str | None, pool: Pool) -> Needs:
+def applied(needs: Requirements, provider: str, instance: str | None, pool: Pool) -> Requirements:
     """What the job needs in that place."""
     if needs.gpu_rules.default == "none":
         return needs
@@ -37,19 +37,21 @@ def job_at(job: Job, provider: str, instance: str | None, pool: Pool) -> Job:
     return job if needs is job.needs else replace(job, needs=needs)
 
 
-def at_first_place(needs: Needs, pools: Mapping[str, Pool]) -> Needs:
+def at_first_place(needs: Requirements, pools: Mapping[str, Pool]) -> Requirements:
     provider, instance = needs.places[0]
     return applied(needs, provider, instance, pools.get(provider, Pool([])))
 
 
-def offer(needs: Needs, pools: Mapping[str, Pool], usage: Usage) -> dict[str, Any]:
+def offer(needs: Requirements, pools: Mapping[str, Pool], usage: Usage) -> dict[str, Any]:
     """What the client needs to know to decide on the default, or to ask its user."""
     machines, on_request, passed_over, is_early = [], [], [], False
     wanted = needs.with_one_gpu()
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
-        if pool.shop:
-            if not (needs.terms.cluster or (pool.shop.is_whole(needs.terms.wish_for(provider)) and not instance)):
+        if pool.provisioner:
+            if not (
+                needs.terms.cluster or (pool.provisioner.is_whole(needs.terms.wish_for(provider)) and not instance)
+            ):
                 on_request.append(provider)
         elif any(machine.engine for machine in pool.machines):
             on_request.append(provider)
@@ -69,13 +71,13 @@ def offer(needs: Needs, pools: Mapping[str, Pool], usage: Usage) -> dict[str, An
     return {"machines": machines, "on_request": on_request, "passed_over": passed_over, "is_early": is_early}
 
 
-def _hosts(wanted: Needs, provider: str, instance: str | None, pool: Pool) -> list[Machine]:
+def _hosts(wanted: Requirements, provider: str, instance: str | None, pool: Pool) -> list[Machine]:
     """The provider's own machines that have a GPU for the job, or have yet to say whether they do."""
     is_unheard = not any(each.known or each.cpus for each in pool.named(instance))  # so the job waits in any case
     return [
         machine
         for machine in pool.named(instance)
-        if not (pool.shop or machine.engine or lack(wanted, provider, pool, machine))
+        if not (pool.provisioner or machine.engine or lack(wanted, provider, pool, machine))
         and (usable_gpus(wanted, machine) or is_unheard or _answers_soon(machine))
     ]
 

@@ -77,7 +77,7 @@ class Notifier:
 
     async def _try_targets(self, row: Any) -> None:
         payload, private = self._describe(row.subject)
-        confidential, tried = self.core.vault.get(private), set(row.tried)
+        confidential, tried = self.core.secret_store.get(private), set(row.tried)
         if not confidential:
             raise MonkeyError("its targets are gone from the home's private folder")
         mask = Mask([*confidential.secrets.values(), *confidential.keys_in_files()])

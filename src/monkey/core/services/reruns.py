@@ -46,7 +46,7 @@ async def again(
 ) -> tuple[JobSpec, Confidential, list[str]]:
     """The inputs of a rerun, and notes on where it cannot be the same."""
     job, spec, notes = core.engine.job(job_id), as_it_ran(core, job_id), []
-    stored = core.vault.get(core.db.details(job_id).private)
+    stored = core.secret_store.get(core.db.details(job_id).private)
     confidential = _confidential(core, caller, job_id, spec, stored or Confidential(), secrets)
     if not stored:
         notes.append(f"The shell variables and notifications of {job_id} are gone, so this runs without them.")

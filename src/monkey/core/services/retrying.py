@@ -9,7 +9,7 @@ from monkey.core.auth import rights
 from monkey.core.auth.team import Caller
 from monkey.core.billing import spending
 from monkey.core.jobs import lifecycle
-from monkey.core.jobs.model import Job, Needs
+from monkey.core.jobs.model import Job, Requirements
 from monkey.core.services import admission, bounds
 from monkey.spec.job import gpu_command
 from monkey.spec.job.config import ProviderChoice
@@ -20,7 +20,7 @@ from monkey.spec.sweeps import template
 from monkey.spec.sweeps.plan import is_sweep
 
 
-def for_trial(core: Core, job: Job, needs: Needs) -> Needs:
+def for_trial(core: Core, job: Job, needs: Requirements) -> Requirements:
     """Needs that were worked out anew come from the sweep's spec, whose bound on GPUs may be a placeholder."""
     if "{" not in (bound := needs.gpu_rules.env_bound or ""):
         return needs
@@ -44,7 +44,7 @@ class Retry:
         self.code = code  # by the id of a job or sweep
         self.files = files  # the private files that go with that code
         self.revision = revision
-        self._needs: dict[str, Needs] = {}
+        self._needs: dict[str, Requirements] = {}
 
     async def check(self, caller: Caller, may_spill: bool) -> dict[str, list[str]]:
         """Returns notes on each id."""
@@ -53,7 +53,7 @@ class Retry:
             raise UsageError("--checkpoint is of one job. Name only that.")
         for each in self.ids:
             details = core.details(each)
-            if not (stored := core.vault.get(details.private)):  # a backup may have left them out
+            if not (stored := core.secret_store.get(details.private)):  # a backup may have left them out
                 anew = "Submit it again" if is_sweep(each) else f"`monkey rerun {each}` runs it anew"
                 raise MonkeyError(f"The secrets and shell variables of {each} are gone, so it cannot go on. {anew}.")
             if revision.changes_what_runs and not rights.owns(core, caller, each):
@@ -88,7 +88,7 @@ class Retry:
         self._needs[any_id] = replace(needs, terms=replace(needs.terms, may_spill=may_spill or old.terms.may_spill))
         return spending.notes_on(core, self._needs[any_id])
 
-    def _revised(self, needs: Needs, owner: str) -> Needs:
+    def _revised(self, needs: Requirements, owner: str) -> Requirements:
         if not (new := self._needs.get(owner)):
             return needs
         needs = replace(needs, resources=new.resources, roles=new.roles, priority=new.priority, gpu_rules=new.gpu_rules)
@@ -119,7 +119,7 @@ class Retry:
                     sweep.details, spec=spec, command=command, private=self._private(sweep.details.private, sweep_id)
                 )
                 sweep.needs = self._revised(sweep.needs, sweep_id)
-                for job in map(engine.job, core.sweeps.pilots[sweep_id].gate.unfinished):
+                for job in map(engine.job, core.sweeps.controllers[sweep_id].gate.unfinished):
                     if not job.live and job.id not in changes:
                         changes[job.id] = (job, self.revise(job))
         renewed: dict[tuple[str, str, int, bool], str] = {}
@@ -140,10 +140,10 @@ class Retry:
                     engine.annotate(old.id, command=command, params={**params, **command_params(command)})
 
     def _private(self, name: str | None, owner: str) -> str | None:
-        stored = self.core.vault.get(name)
+        stored = self.core.secret_store.get(name)
         if not stored or owner not in self.code:
             return name
-        return self.core.vault.put(replace(stored, files=self.files.get(owner, {})))
+        return self.core.secret_store.put(replace(stored, files=self.files.get(owner, {})))
 
     def _spec(self, name: str, owner: str, *, attempts: int, remember: bool) -> JobSpec:
         spec = self.core.engine.spec(name).revised(self.revision)

@@ -16,7 +16,9 @@ async def wait(core: Core, user: str, references: list[str] | None, deadline: fl
     engine, unheard = core.engine, (jobs.c.state == State.FAILED.value, jobs.c.awaited == false(), jobs.c.owner == user)
     if references is None:
         unfinished = [job for job in engine.ledger.jobs.values() if job.state not in FINAL and not job.sweep]
-        sweeps = [each for each, pilot in core.sweeps.pilots.items() if pilot.sweep.details.owner == user]
+        sweeps = [
+            each for each, controller in core.sweeps.controllers.items() if controller.sweep.details.owner == user
+        ]
         ids = [*core.db.ids(*unheard), *(job.id for job in unfinished if job.needs.owner == user), *sweeps]
     else:
         ids = resolve_all(core, references)
@@ -34,7 +36,7 @@ async def wait(core: Core, user: str, references: list[str] | None, deadline: fl
 
 
 def _is_under_way(core: Core, any_id: str) -> bool:
-    if pilot := core.sweeps.pilots.get(any_id):
-        return not pilot.is_held
+    if controller := core.sweeps.controllers.get(any_id):
+        return not controller.is_held
     job = core.engine.ledger.jobs.get(any_id)
     return job is not None and job.state not in FINAL

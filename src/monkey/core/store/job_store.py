@@ -14,7 +14,7 @@ from monkey.common.errors import UsageError
 from monkey.core.jobs.ids import Counter
 from monkey.core.jobs.model import FINAL, Job, State
 from monkey.core.scheduler.placement import Pool
-from monkey.core.scheduler.state import Ledger
+from monkey.core.scheduler.state import SchedulerState
 from monkey.core.store.ballast import Ballast
 from monkey.core.store.db.changes import Changes
 from monkey.core.store.db.database import Database
@@ -25,7 +25,7 @@ from monkey.spec.job.submission import JobSpec
 log = logging.getLogger(__name__)
 
 
-class Engine:
+class JobStore:
     def __init__(
         self,
         db: Database,
@@ -34,7 +34,7 @@ class Engine:
         stored_state: Callable[[str], State | None],
     ) -> None:
         self.db = db
-        self.ledger = Ledger(self._state_for_ledger)
+        self.ledger = SchedulerState(self._state_for_ledger)
         self._stored_state = stored_state
         self._unread: set[str] = set()  # jobs that others run after, whose state the database could not give
         self.listeners: list[Callable[[Job | None, Job], None]] = []  # told of each change once it is stored
@@ -149,11 +149,11 @@ class Engine:
             await asyncio.shield(self._written)
         return self.ledger.jobs.get(job_id)
 
-    async def next_change(self, job_id: str, patience: float) -> None:
+    async def next_change(self, job_id: str, timeout: float) -> None:
         changed = asyncio.get_running_loop().create_future()
         self._watchers[job_id].add(changed)
         try:
-            await asyncio.wait([changed], timeout=patience)
+            await asyncio.wait([changed], timeout=timeout)
         finally:
             self._watchers[job_id].discard(changed)
             if not self._watchers[job_id]:

@@ -27,7 +27,7 @@ class Confidential:
         return {name: key for keys in found for key, name in keys.items()} | self.secrets
 
 
-class Vault:
+class SecretStore:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         os.makedirs(folder, 0o700, exist_ok=True)

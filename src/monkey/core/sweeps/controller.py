@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Pilot:
+class SweepController:
     def __init__(self, core: "Core", sweep: Sweep) -> None:
         self.core = core
         self.sweep = sweep

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from monkey.core.jobs.model import Job, Needs
+from monkey.core.jobs.model import Job, Requirements
 from monkey.core.store.db import rows
 from monkey.core.store.db.rows import Details
 from monkey.spec.job.params import command_params
@@ -23,7 +23,7 @@ class Sweep:
     serial: int
     plan: Plan
     details: Details  # its command has the placeholders
-    needs: Needs
+    needs: Requirements
     created_at: float
     notifies: bool = False
     ended_at: float | None = None

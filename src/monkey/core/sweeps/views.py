@@ -16,17 +16,17 @@ if TYPE_CHECKING:
 
 
 def sweep_view(core: "Core", sweep: Sweep) -> View:
-    tally, pilot, plan = core.sweeps.tally(sweep.id), core.sweeps.pilots.get(sweep.id), sweep.plan
+    tally, controller, plan = core.sweeps.tally(sweep.id), core.sweeps.controllers.get(sweep.id), sweep.plan
     state, reason = core.sweeps.state_of(sweep.id, tally), None
-    if pilot and pilot.gate.inside and tally[State.QUEUED] == len(pilot.gate.unfinished):
+    if controller and controller.gate.inside and tally[State.QUEUED] == len(controller.gate.unfinished):
         state = State.QUEUED
-    if pilot and state is State.PAUSED:
+    if controller and state is State.PAUSED:
         reason = f"paused; `monkey resume {sweep.id}` goes on"
-    elif pilot:
+    elif controller:
         first = state is State.QUEUED and core.db.ids(jobs.c.sweep == sweep.id, jobs.c.state == state.value, limit=1)
         reason = (
-            pilot.trouble
-            or pilot.gate.hold
+            controller.trouble
+            or controller.gate.hold
             or sweep.needs.terms.spent
             or (core.engine.ledger.reason(core.engine.job(first[0])) if first else None)
         )
@@ -39,7 +39,7 @@ def sweep_view(core: "Core", sweep: Sweep) -> View:
         "project": sweep.details.project,
         "owner": sweep.details.owner,
         "command": command_line(sweep.details.command),
-        "state": "held" if pilot and pilot.is_held and state is not State.PAUSED else state.value,
+        "state": "held" if controller and controller.is_held and state is not State.PAUSED else state.value,
         "reason": reason,
         "trials": plan.trials,
         "counts": dict(tally),
@@ -48,7 +48,7 @@ def sweep_view(core: "Core", sweep: Sweep) -> View:
         "pruner": plan.pruner,
         "seed": plan.seed,
         "max_parallel": plan.max_parallel,
-        "cost": core.treasury.sweep_cost(sweep.id),
+        "cost": core.costs.sweep_cost(sweep.id),
         "budget": sweep.needs.terms.sweep_budget,
         "created_at": moment(sweep.created_at),
         "ended_at": moment(sweep.ended_at),

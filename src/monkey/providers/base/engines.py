@@ -10,7 +10,7 @@ from typing import Any
 from monkey.agent.site.layout import Site
 from monkey.agent.site.order import Cause, Order, Private
 from monkey.providers.base.reports import read_report
-from monkey.providers.base.status_poller import Phase, Rollcall, Status
+from monkey.providers.base.status_poller import Phase, Status, StatusPoller
 from monkey.providers.contract import Context, Ending, Presence, Seen, Trouble
 from monkey.providers.kubernetes import images
 from monkey.providers.transport.batching import Batcher
@@ -25,7 +25,7 @@ class EngineProvider:
     """A subclass says how to reach the site, how to hand a launch to the engine, and how to ask about it."""
 
     title: str  # the engine's name, in messages
-    rollcall: Rollcall
+    poller: StatusPoller
 
     def __init__(self, spec: ProviderSpec, context: Context) -> None:
         self.spec = spec
@@ -138,10 +138,10 @@ class EngineProvider:
         rides = "rides" in (report["ticket"] or {}) and not seen.stopped  # its fate is rank 0's
         is_over = seen.done or report.get("lagging")
         if rides or is_over or not (seen.members or (report["ticket"] and not seen.stopped)):
-            self.rollcall.forget(name)
+            self.poller.forget(name)
             return None
         progress = [(member.attempt, member.done) for member in seen.members]
-        return self.rollcall.status(name, report["ticket"], progress, report.get("beat"))
+        return self.poller.status(name, report["ticket"], progress, report.get("beat"))
 
     def _with_status(self, seen: Seen, report: dict[str, Any], status: Status | None) -> Seen:
         last = seen.members[-1] if seen.members else None
@@ -153,11 +153,11 @@ class EngineProvider:
         is_waiting = status is not None and status.phase is Phase.WAITING
         if last and not last.done:
             if not is_waiting or seen.stopped or last.ending:
-                return replace(seen, reason=status.reason if status and (status.patience or status.is_frozen) else None)
+                return replace(seen, reason=status.reason if status and (status.timeout or status.is_frozen) else None)
             # Its node went down, and only the next runner will record that.
             ending = Ending(Cause.VANISHED, time.time() - report["now"] + report.get("beat", report["now"]))
             seen = replace(seen, members=(*seen.members[:-1], replace(last, done=True, ending=ending)))
             seen = replace(seen, restartable=True)
-        unheard = f"{self.title} has it, and gave no word of it: {self.rollcall.trouble}"
-        reason = (status and status.reason) or (unheard if self.rollcall.trouble else f"waiting for {self.title}")
+        unheard = f"{self.title} has it, and gave no word of it: {self.poller.trouble}"
+        reason = (status and status.reason) or (unheard if self.poller.trouble else f"waiting for {self.title}")
         return replace(seen, presence=Presence.PRESENT, reason=reason, queued=is_waiting or not status)

@@ -148,7 +148,7 @@ class _Watch:
         self._surveyed_at = 0.0
         self._launches: dict[str, float] = {}
         self._pruned_at = 0.0
-        self._patience = asyncio.get_running_loop().call_later(FIRST_CONTACT, self._stop_waiting)
+        self._timeout = asyncio.get_running_loop().call_later(FIRST_CONTACT, self._stop_waiting)
         self._surveys: asyncio.Task[None] | None = None
 
     def _stop_waiting(self) -> None:
@@ -235,7 +235,7 @@ class _Watch:
                 await self._survey()
 
     async def close(self) -> None:
-        self._patience.cancel()
+        self._timeout.cancel()
         if self._surveys:
             self._surveys.cancel()
         await self.link.close()

@@ -26,7 +26,7 @@ class Status:
     phase: Phase
     reason: str | None = None
     ending: dict[str, Any] | None = None  # the cause and detail to record, if its runner has not; None withdraws it
-    patience: float | None = None  # it has ended so if this lasts that long, with no sign of life
+    timeout: float | None = None  # it has ended so if this lasts that long, with no sign of life
     where: str | None = None  # the pod that runs it
     is_frozen: bool = False  # its processes are suspended
 
@@ -41,7 +41,7 @@ class _Entry:
     doubted_since: float | None = None
 
 
-class Rollcall:
+class StatusPoller:
     def __init__(
         self,
         ask: Callable[[dict[str, Any]], Awaitable[Mapping[str, Status]]],
@@ -72,7 +72,7 @@ class Rollcall:
             self._woken.set()
         if beat != entry.beat:
             entry.beat, entry.doubted_since = beat, None
-            if entry.status and entry.status.patience is not None and entry.status.phase is Phase.ENDED:
+            if entry.status and entry.status.timeout is not None and entry.status.phase is Phase.ENDED:
                 entry.status = None  # it was given up for its silence, and has now been heard
                 self._woken.set()
         entry.ticket = ticket
@@ -113,11 +113,11 @@ class Rollcall:
             statuses, self.trouble = {}, str(error)
         news = []
         for name, entry in asked.items():
-            if not (status := statuses.get(name)) or status.patience is None:
+            if not (status := statuses.get(name)) or status.timeout is None:
                 entry.doubted_since = None
             else:
                 entry.doubted_since = entry.doubted_since or began
-                if began - entry.doubted_since >= status.patience:
+                if began - entry.doubted_since >= status.timeout:
                     status = replace(status, phase=Phase.ENDED)
             if status != entry.status or self.trouble != before:
                 entry.status = status

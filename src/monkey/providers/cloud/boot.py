@@ -94,7 +94,7 @@ def script(entry: Entry, public_key: str, notice: tuple[str, str], boot_timeout:
         "site": SITE,
         "notice": notice,
         "boot_timeout": boot_timeout,
-        "idle_timeout": patience(entry),
+        "idle_timeout": timeout(entry),
     }
     return _SCRIPT.format(
         watchdog=_packed(files("monkey.agent.cloud").joinpath("watchdog.py").read_text()),
@@ -113,7 +113,7 @@ def _with_setup(installing: str, entry: Entry) -> str:
     return _SETUP.format(installing=installing, commands=shlex.join(seat.setup), user=USER, place=place)
 
 
-def patience(entry: Entry) -> float:
+def timeout(entry: Entry) -> float:
     """How long the machine waits, with no job and no word from the core, before it ends itself."""
     return max(_LEAST_PATIENCE, entry.idle_timeout)
 

@@ -12,7 +12,7 @@ from monkey.common.units import format_money, format_resources
 from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.backend import Offer
 from monkey.providers.contract import Trouble
-from monkey.spec.job.cloud import Wish
+from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources, is_gpu_of_type
 from monkey.spec.yaml.value import suggest
 
@@ -27,11 +27,11 @@ class Catalog:
         self._access = access
         self._on_change = on_change
         self.offers: list[Offer] | None = None
-        self.extras: Callable[[Wish, Offer], float] = lambda _, __: 0
+        self.extras: Callable[[MachineRequest, Offer], float] = lambda _, __: 0
         self.trouble: str | None = None
         self._due = 0.0
         self._loading: asyncio.Task[None] | None = None
-        self._matches: dict[tuple[Wish, Resources], list[Offer]] = {}
+        self._matches: dict[tuple[MachineRequest, Resources], list[Offer]] = {}
 
     def keep_fresh(self) -> None:
         """Prices are asked for only once a job wants them."""
@@ -67,17 +67,17 @@ class Catalog:
                 stored = {"v": 1, "source": source, "at": time.time(), "offers": list(map(vars, offers))}
                 with contextlib.suppress(OSError):
                     files.write_json(path, stored, durable=False)
-            self.offers = sorted(offers, key=lambda offer: self.price(Wish(), offer))
+            self.offers = sorted(offers, key=lambda offer: self.price(MachineRequest(), offer))
             self.trouble, self._matches = None, {}
             self._due = time.monotonic() + _FRESH
         except Exception as error:
             self.trouble = str(error) if isinstance(error, Trouble) else f"its prices could not be read ({error!r})"
         self._on_change()
 
-    def price(self, wish: Wish, offer: Offer) -> float:
+    def price(self, wish: MachineRequest, offer: Offer) -> float:
         return offer.price + self.extras(wish, offer)
 
-    def matching(self, wish: Wish, wanted: Resources) -> list[Offer]:
+    def matching(self, wish: MachineRequest, wanted: Resources) -> list[Offer]:
         """In the order to try them: spot before on demand, and the cheapest first."""
         if (wish, wanted) not in self._matches:
             fitting = [offer for offer in self.offers or () if _is_wished(offer, wish, wanted) and holds(offer, wanted)]
@@ -90,7 +90,7 @@ class Catalog:
             self._matches[wish, wanted] = found
         return self._matches[wish, wanted]
 
-    def lack(self, wish: Wish, wanted: Resources) -> str | None:
+    def lack(self, wish: MachineRequest, wanted: Resources) -> str | None:
         """Why nothing that it sells would ever do, in words that follow the provider's name."""
         region = self._access.spec.options.get("region")
         if wish.region and region and wish.region != region:
@@ -121,13 +121,13 @@ def holds(offer: Offer, wanted: Resources) -> bool:
     return offer.cpus >= wanted.cpus and offer.memory >= wanted.memory and gpus >= wanted.gpus
 
 
-def is_in_market(offer: Offer, wish: Wish) -> bool:
+def is_in_market(offer: Offer, wish: MachineRequest) -> bool:
     if offer.spot:
         return wish.spot is not False and offer.price <= (wish.spot_price or offer.price)
     return wish.spot is False or bool(wish.on_demand)
 
 
-def _is_wished(offer: Offer, wish: Wish, wanted: Resources) -> bool:
+def _is_wished(offer: Offer, wish: MachineRequest, wanted: Resources) -> bool:
     if wish.zone not in (None, offer.zone):
         return False
     if wish.machine_type:

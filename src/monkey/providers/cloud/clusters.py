@@ -10,7 +10,7 @@ from monkey.common.errors import MonkeyError
 from monkey.providers.cloud import seats
 from monkey.providers.cloud.backend import Offer
 from monkey.providers.cloud.instances import by_hand
-from monkey.providers.cloud.instances.controller import Keeper
+from monkey.providers.cloud.instances.controller import InstanceController
 from monkey.providers.cloud.instances.store import Entry
 from monkey.providers.contract import Trouble
 from monkey.spec.job.cloud import HEAD, Cluster
@@ -29,7 +29,9 @@ class _Build:
     """One `monkey create cluster`."""
 
     earlier: Cluster | None
-    keepers: dict[str, Keeper] = field(default_factory=dict)  # those that it ordered, even once they are gone
+    keepers: dict[str, InstanceController] = field(
+        default_factory=dict
+    )  # those that it ordered, even once they are gone
 
 
 class Clusters:
@@ -45,16 +47,16 @@ class Clusters:
                 del book.clusters[cluster.name]
         return book.clusters
 
-    def keepers(self, name: str, *, ending_too: bool = False) -> list[Keeper]:
+    def keepers(self, name: str, *, ending_too: bool = False) -> list[InstanceController]:
         return [self._cloud.keepers[each.name] for each in seats.members(self._cloud.book, name, ending_too=ending_too)]
 
     def launches(self, name: str) -> list[str]:
         keepers = self.keepers(name, ending_too=True)
         return [launch for each in keepers for launch in self._cloud.launches_on(each.entry.name)]
 
-    def tend(self, keeper: Keeper) -> bool:
+    def tend(self, keeper: InstanceController) -> bool:
         """Whether a machine that has no job is wanted for the sake of its cluster, which stands or sleeps as one."""
-        if not (seat := keeper.entry.seat) or self._cloud.shop.spent():
+        if not (seat := keeper.entry.seat) or self._cloud.provisioner.spent():
             return False
         if seat.job and not self._cloud.context.wants_its_cluster(seat.job):
             keeper.end(f"{seat.job} no longer needs its cluster")
@@ -116,12 +118,12 @@ class Clusters:
         done = f"The core is still deleting {', '.join(left)}" if left else "The machines made just now are deleted"
         raise MonkeyError(f"{cluster.name} could not be made: {failure}. {done}; --keep-partial would keep them.")
 
-    async def delete(self, name: str, patience: float) -> dict[str, str | None]:
+    async def delete(self, name: str, timeout: float) -> dict[str, str | None]:
         """Returns the machines that are not gone in time, and why."""
         self._cloud.book.clusters.pop(name, None)
         self._cloud.book.save()
         self._cloud.context.on_machines()
-        return await by_hand.delete(self.keepers(name, ending_too=True), "went with its cluster", patience)
+        return await by_hand.delete(self.keepers(name, ending_too=True), "went with its cluster", timeout)
 
     async def _begin(self, request: str, cluster: Cluster) -> _Build:
         cloud = self._cloud
@@ -135,11 +137,11 @@ class Clusters:
                     f"{cluster.name} would have two heads: {other.name} ({other.id}, in {other.zone}) is one, and is "
                     "not this core's. Choose another name, or have its maker delete it."
                 )
-        cloud.shop.forgive(now=True)
+        cloud.provisioner.forgive(now=True)
         self._builds[request] = build = _Build(cloud.book.clusters.get(cluster.name))
         cloud.book.clusters[cluster.name] = cluster
         for entry in seats.members(cloud.book, cluster.name):
-            entry.idle_timeout = seats.idle_timeout(cloud.shop, cluster)
+            entry.idle_timeout = seats.idle_timeout(cloud.provisioner, cluster)
         cloud.book.save()
         cloud.context.on_machines()
         return build
@@ -150,9 +152,11 @@ class Clusters:
         if cluster.name not in cloud.book.clusters:
             return "it was deleted meanwhile"
         build.keepers |= {name: each for name, each in cloud.keepers.items() if each.entry.request == request}
-        if why := cloud.shop.spent() or next((each.fatal for each in build.keepers.values() if each.fatal), None):
+        if why := cloud.provisioner.spent() or next(
+            (each.fatal for each in build.keepers.values() if each.fatal), None
+        ):
             return why
-        for ordered in seats.fill(cloud.shop, cluster):
+        for ordered in seats.fill(cloud.provisioner, cluster):
             if isinstance(ordered, str):
                 return ordered
             build.keepers[ordered.name] = cloud.keepers[ordered.name]
@@ -160,12 +164,12 @@ class Clusters:
         return None
 
 
-def _is_attended(keeper: Keeper) -> bool:
+def _is_attended(keeper: InstanceController) -> bool:
     is_being_made = keeper.entry.request and not keeper.entry.ready
     return bool(is_being_made or (keeper.is_up and keeper.lease.state.get("unused_for", _JUST_TYPED) < _JUST_TYPED))
 
 
-async def _is_silent(keeper: Keeper) -> bool:
+async def _is_silent(keeper: InstanceController) -> bool:
     """Of a machine that has been up, and that the cloud does not say has gone."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_ROLL_CALL):

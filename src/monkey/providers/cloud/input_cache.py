@@ -16,7 +16,7 @@ from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.backend import Backend, Bucket
 
 
-class Shelf:
+class InputCache:
     def __init__(self, access: Access, store: Store) -> None:
         self._access = access
         self._store = store

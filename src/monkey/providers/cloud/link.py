@@ -60,7 +60,7 @@ class CloudLink(Link):
             "User": boot.USER,
         }
         options = tuple(f"-o{key}={value}" for key, value in settings.items())
-        ssh = OpenSsh(self.access.context.home, self.access.spec.name, address, options, patience=5)
+        ssh = OpenSsh(self.access.context.home, self.access.spec.name, address, options, timeout=5)
         # A refused login is tried again: the machine lets nobody in until it is ready.
         self.address, self.transport = address, Transport(ssh.shell, boot.SITE, ssh=ssh)
         self.bulk.transport = self.transport

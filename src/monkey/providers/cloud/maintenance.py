@@ -12,18 +12,18 @@ from monkey.providers.cloud.archive import Archive
 from monkey.providers.cloud.backend import Backend, Denied
 from monkey.providers.cloud.instances import by_hand
 from monkey.providers.contract import Finding, Trouble
-from monkey.spec.job.cloud import Wish
+from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources
 
 if TYPE_CHECKING:
     from monkey.providers.cloud.provider import CloudProvider
 
-_PATIENCE = 600
+_TIMEOUT = 600
 
 
 async def examine(cloud: "CloudProvider") -> list[Finding]:
     """All that can be tried without paying for a machine."""
-    access, shop = cloud.access, cloud.shop
+    access, provisioner = cloud.access, cloud.provisioner
 
     async def set_up() -> str:
         await access.call(lambda backend: backend.check())
@@ -31,16 +31,16 @@ async def examine(cloud: "CloudProvider") -> list[Finding]:
 
     async def machines() -> str:
         await cloud.survey.ask()
-        return f"{plural(len(cloud.book.alive()), 'machine')}, of at most {shop.max_instances}"
+        return f"{plural(len(cloud.book.alive()), 'machine')}, of at most {provisioner.max_instances}"
 
     async def prices() -> str:
         await cloud.catalog.loaded()
-        if why := shop.lack(Wish(), Resources()):
+        if why := provisioner.lack(MachineRequest(), Resources()):
             raise Trouble(why)
-        wish = Wish().over(cloud.spec.options)
+        wish = MachineRequest().over(cloud.spec.options)
         offer = cloud.catalog.matching(wish, Resources())[0]
         image = await access.call(lambda backend: backend.image(wish.base_image, offer))
-        return f"{shop.quote(Wish(), Resources())}, from {image}"
+        return f"{provisioner.quote(MachineRequest(), Resources())}, from {image}"
 
     def round_trip(backend: Backend) -> str:
         key = f"{access.prefix}check/probe"
@@ -50,9 +50,9 @@ async def examine(cloud: "CloudProvider") -> list[Finding]:
         return "written and read as a machine does it"
 
     async def budget() -> str:
-        if why := shop.spent():
+        if why := provisioner.spent():
             raise Trouble(why)
-        limit = "with no budget" if shop.budget is None else f"of {format_money(shop.budget)}"
+        limit = "with no budget" if provisioner.budget is None else f"of {format_money(provisioner.budget)}"
         return f"{format_money(cloud.book.spent())} spent, {limit}"
 
     async def finding(name: str, check: Callable[[], Awaitable[str]]) -> Finding:
@@ -76,14 +76,14 @@ async def collect_garbage(cloud: "CloudProvider", snapshots: Collection[str]) ->
 
     prefix = f"{cloud.access.prefix}machines/"
     freed = await cloud.access.call(lambda backend: Archive(backend.bucket, prefix).keep_only(is_kept))
-    return freed + await cloud.shelf.keep_only(snapshots)
+    return freed + await cloud.input_cache.keep_only(snapshots)
 
 
 async def take_down(cloud: "CloudProvider", *, bucket: bool) -> list[str]:
     """With `bucket`, its results go too. Returns what was done."""
     access, keepers = cloud.access, list(cloud.keepers.values())
     said = [f"Deleted the machine {entry.name}." for entry in cloud.book.alive()]
-    if left := await by_hand.delete(keepers, "went with its provider", _PATIENCE):
+    if left := await by_hand.delete(keepers, "went with its provider", _TIMEOUT):
         raise Trouble("; ".join(f"{name} is not gone yet ({why or 'try again'})" for name, why in left.items()))
     if keepers:
         await asyncio.wait([keeper.task for keeper in keepers], timeout=60)

@@ -19,14 +19,14 @@ from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.backend import Denied
 from monkey.providers.cloud.catalog import Catalog
 from monkey.providers.cloud.clusters import Clusters
-from monkey.providers.cloud.input_cache import Shelf
-from monkey.providers.cloud.instances.controller import Keeper
-from monkey.providers.cloud.instances.provisioner import Shop, describe
+from monkey.providers.cloud.input_cache import InputCache
+from monkey.providers.cloud.instances.controller import InstanceController
+from monkey.providers.cloud.instances.provisioner import Provisioner, describe
 from monkey.providers.cloud.instances.store import Entry, book_at
 from monkey.providers.cloud.instances.survey import Survey
 from monkey.providers.cloud.link import CloudLink
 from monkey.providers.contract import Context, Finding, Gpu, Machine, NotSent, Presence, Seen, Trouble
-from monkey.spec.job.cloud import Wish
+from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources
 from monkey.spec.providers.provider import ProviderSpec
 
@@ -43,13 +43,15 @@ class CloudProvider:
         self.access.refuse_to_move()
         self.book = book_at(f"{self.access.folder}/machines.json")
         self.catalog = Catalog(self.access, context.on_machines)
-        self.shop = Shop(spec, self.book, self.catalog, self._keep)
-        self.shelf = Shelf(self.access, Site(context.home.site).store)
+        self.provisioner = Provisioner(spec, self.book, self.catalog, self._keep)
+        self.input_cache = InputCache(self.access, Site(context.home.site).store)
         self.survey = Survey(self)
         self.clusters = Clusters(self)
-        self.bad_boots: Counter[Wish] = Counter()  # in a row
-        self.keepers: dict[str, Keeper] = {}
-        self.requests: dict[str, Keeper] = {}  # of machines made by hand, which are told of even once they are gone
+        self.bad_boots: Counter[MachineRequest] = Counter()  # in a row
+        self.keepers: dict[str, InstanceController] = {}
+        self.requests: dict[
+            str, InstanceController
+        ] = {}  # of machines made by hand, which are told of even once they are gone
         self.ran_until: dict[str, float] = {}  # when each launch was last known to be under way
         self._unsent_stops: set[str] = set()  # for machines that have yet to answer
         self._archived: dict[str, CloudLink] = {}
@@ -59,12 +61,12 @@ class CloudProvider:
             self._keep(entry)
 
     def _keep(self, entry: Entry) -> Machine:
-        self.keepers[entry.name] = Keeper(self, entry)
+        self.keepers[entry.name] = InstanceController(self, entry)
         return self.machine(entry.name)
 
     @property
     def trouble(self) -> str | None:
-        return self.survey.trouble or self.shop.spent()
+        return self.survey.trouble or self.provisioner.spent()
 
     def launches_on(self, instance: str) -> list[str]:
         return self.context.launches_on(self.spec.name, instance)
@@ -100,12 +102,12 @@ class CloudProvider:
             self._archived[instance].trouble = f"{instance} has been deleted"
         return self._archived[instance]
 
-    def sample(self, wish: Wish, wanted: Resources) -> Machine | None:
+    def sample(self, wish: MachineRequest, wanted: Resources) -> Machine | None:
         """Stands for the machine that it would make, in a dry run."""
         wish = wish.over(self.spec.options)
         if not (offers := self.catalog.matching(wish, wanted)):
             return None
-        offer = next(iter(self.shop.zones(offers[0], wish)), offers[0])
+        offer = next(iter(self.provisioner.zones(offers[0], wish)), offers[0])
         return Machine(f"a new {describe(offer, self.catalog.price(wish, offer))}, in {offer.zone}")
 
     def plan(self, instance: str, order: Order) -> str:
@@ -120,7 +122,7 @@ class CloudProvider:
             for root in roots:
                 await self._stock(root, say)
         except Denied as error:
-            self.shop.note_bucket_refusal(str(error))
+            self.provisioner.note_bucket_refusal(str(error))
             raise NotSent(f"{self.spec.name} refused its files") from None
         keeper.ask()
         while True:
@@ -143,7 +145,7 @@ class CloudProvider:
         def progress(done: int, total: int) -> None:
             loop.call_soon_threadsafe(say, f"sending {format_size(total)} to the bucket: {done / total:.0%}")
 
-        await self.shelf.stock(root, progress)
+        await self.input_cache.stock(root, progress)
 
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
         keeper = self.keepers[instance]
@@ -154,9 +156,9 @@ class CloudProvider:
                 await self._stock(root, say)
                 say(f"{instance} is fetching its files from the bucket")
                 try:
-                    await link.call("fetch_packs", **await self.shelf.links(root))
+                    await link.call("fetch_packs", **await self.input_cache.links(root))
                 except Trouble:
-                    self.shelf.doubt(root)
+                    self.input_cache.doubt(root)
                     raise
             if answer.get("missing_checkpoint") and order.checkpoint:
                 say(f"sending its checkpoint to {instance}")
@@ -195,18 +197,18 @@ class CloudProvider:
                 return {name: self._read(keeper, name, reports[name]) for name in launches}
         return {name: await self._observe_in_bucket(instance, keeper, name) for name in launches}
 
-    def _read(self, keeper: Keeper, launch: str, report: dict[str, Any]) -> Seen:
+    def _read(self, keeper: InstanceController, launch: str, report: dict[str, Any]) -> Seen:
         keeper.link.note_report(launch, report)
         seen = read_report(report, keeper.entry.name)
         if not seen.done:
             self.ran_until[launch] = time.time()
         for member in seen.members:
             if member.ending and member.ending.cause == Cause.PREEMPTED:  # before its job can be placed there again
-                self.shop.note_preemption(keeper.entry.offer.zone)
+                self.provisioner.note_preemption(keeper.entry.offer.zone)
                 keeper.end(member.ending.detail or Cause.PREEMPTED)
         return seen
 
-    async def _observe_in_bucket(self, instance: str, keeper: Keeper | None, launch: str) -> Seen:
+    async def _observe_in_bucket(self, instance: str, keeper: InstanceController | None, launch: str) -> Seen:
         link, is_gone = self.site(instance), not keeper or keeper.entry.ended_at
         status = await link.archive(lambda archive: archive.status(launch))
         if keeper and status and self._pulses.setdefault(launch, status["now"]) != status["now"]:
@@ -232,7 +234,7 @@ class CloudProvider:
         return await maintenance.examine(self)
 
     async def refresh(self, *, log_in: bool = False) -> None:
-        if log_in and self.shop.forgive(now=True):
+        if log_in and self.provisioner.forgive(now=True):
             self.context.on_machines()
 
     async def close(self) -> None:

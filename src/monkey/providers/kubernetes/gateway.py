@@ -26,7 +26,7 @@ class Gateway:
         self._cluster = cluster
         self._manifests = manifests
         self._policy = policy
-        self._patience = max(idle_timeout, 10)
+        self._timeout = max(idle_timeout, 10)
         settings = json.dumps([provider, manifests.site, manifests.settings], sort_keys=True)
         self._kind = hashlib.sha256(settings.encode()).hexdigest()[:16]  # one from before a restart will do
         self._name: str | None = None
@@ -48,10 +48,10 @@ class Gateway:
                     await self.remove()
                     began = time.monotonic()
                     continue
-            if status.where and not status.patience:
+            if status.where and not status.timeout:
                 return status.where
             story = f"the pod that reaches the volume cannot start: {status.reason}"
-            if status.phase is Phase.ENDED or (status.patience and (status.where or waited > status.patience)):
+            if status.phase is Phase.ENDED or (status.timeout and (status.where or waited > status.timeout)):
                 await self.remove()
                 if status.ending and status.ending["cause"] == Cause.BROKEN and waited > 0.5:
                     raise MonkeyError(story)
@@ -60,7 +60,7 @@ class Gateway:
             await asyncio.sleep(pause := min(2, pause * 1.2))
 
     async def _create(self) -> None:
-        manifest = self._manifests.gateway(f"monkey-gateway-{files.unique_name()[:10]}", self._patience)
+        manifest = self._manifests.gateway(f"monkey-gateway-{files.unique_name()[:10]}", self._timeout)
         for part in (manifest, manifest["spec"]["template"]):
             part["metadata"]["labels"][_KIND] = self._kind
         try:

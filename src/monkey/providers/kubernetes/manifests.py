@@ -106,9 +106,9 @@ class Manifests:
         data = {"private.json": json.dumps(private.portable())}
         return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
 
-    def gateway(self, name: str, patience: float) -> Object:
+    def gateway(self, name: str, timeout: float) -> Object:
         """A small pod with the volume, for the agent. It runs as the jobs do, and wants none of their hardware."""
-        pod, theirs = self._pod(self.image, "none", patience, "gateway"), self.settings.get("pod_template", {})
+        pod, theirs = self._pod(self.image, "none", timeout, "gateway"), self.settings.get("pod_template", {})
         pod |= {"hostname": "gateway", "terminationGracePeriodSeconds": 1}
         spec = theirs.get("spec", {})
         kept = _only(spec, "securityContext", "serviceAccountName", "imagePullSecrets", "tolerations")
@@ -127,9 +127,9 @@ class Manifests:
         resources |= {"requests": _GATEWAY | limits | requests, "limits": _GATEWAY | requests | limits}
         return self._job(name, template, 0)
 
-    def _pod(self, image: str, launch: str, patience: float, mode: str) -> Object:
+    def _pod(self, image: str, launch: str, timeout: float, mode: str) -> Object:
         words = [self.settings.get("python", "python3"), "-I", "-S", "-c", _MAIN]
-        words += [self.site, bundle.digest(), launch, f"{patience:g}", mode]
+        words += [self.site, bundle.digest(), launch, f"{timeout:g}", mode]
         container = {
             "name": CONTAINER,
             "image": image,

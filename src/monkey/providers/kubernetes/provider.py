@@ -14,7 +14,7 @@ from ruamel.yaml.scalarstring import walk_tree
 from monkey.agent.site.order import Order, Private
 from monkey.common.errors import MonkeyError
 from monkey.providers.base.engines import EngineProvider
-from monkey.providers.base.status_poller import Rollcall, Status
+from monkey.providers.base.status_poller import Status, StatusPoller
 from monkey.providers.contract import Context, Finding, Machine, Postponed, Trouble
 from monkey.providers.kubernetes import gpus, rights
 from monkey.providers.kubernetes.api import Cluster, Refusal
@@ -33,7 +33,7 @@ class KubernetesProvider(EngineProvider):
         super().__init__(spec, context)
         self.cluster = Cluster(context.home, spec.options)
         self.manifests = Manifests(spec.options, context.core_id, site)
-        self.rollcall = Rollcall(
+        self.poller = StatusPoller(
             self._list, context.on_news, usually=1.5, at_most=0.5, when_calm=spec.options.get("poll", 15)
         )
         self.jobs = Jobs(self.cluster, context.home.join("kubernetes"))
@@ -120,7 +120,7 @@ class KubernetesProvider(EngineProvider):
         await self.jobs.delete(self.manifests.name(launch))
 
     async def delete(self, launch: str) -> None:
-        self.rollcall.forget(launch)
+        self.poller.forget(launch)
         await self.jobs.delete(name := self.manifests.name(launch))
         try:
             await self.cluster.delete("secrets", name)
@@ -150,5 +150,5 @@ class KubernetesProvider(EngineProvider):
 
     async def close(self) -> None:
         self._first_login.cancel()
-        await self.rollcall.close()
+        await self.poller.close()
         await self.cluster.close()

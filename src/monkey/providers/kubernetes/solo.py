@@ -50,7 +50,7 @@ class SoloPodProvider(KubernetesProvider):
         return self._links[instance]
 
     def _status_of(self, launch: str) -> Status | None:
-        return self.rollcall.status(launch, progress=launch in self._created)
+        return self.poller.status(launch, progress=launch in self._created)
 
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
         order, at_site = await self.prepared(order, private, say)
@@ -59,7 +59,7 @@ class SoloPodProvider(KubernetesProvider):
             self._created[order.launch] = order.attempt
         status = self._status_of(order.launch)
         if not (status and status.where):
-            reason = (status and status.reason) or self.rollcall.trouble or "waiting for its pod"
+            reason = (status and status.reason) or self.poller.trouble or "waiting for its pod"
             raise (Trouble if status and status.phase is Phase.ALIVE else Postponed)(reason)
         await self.stage(instance, order, at_site, say)
         await self.ask(instance, "note_ticket", name=order.launch, ticket={"pod": status.where})
@@ -79,7 +79,7 @@ class SoloPodProvider(KubernetesProvider):
         if launch in self._withdrawn:
             return Seen(Presence.GONE, "its pod was deleted", stopped=True)
         if not (status := self._status_of(launch)):
-            return Seen(Presence.UNKNOWN, self.rollcall.trouble or "waiting for Kubernetes")
+            return Seen(Presence.UNKNOWN, self.poller.trouble or "waiting for Kubernetes")
         if status == states.DELETED:
             if launch in self._created:
                 return self._ended(launch, status.ending, self._created[launch])
@@ -112,7 +112,7 @@ class SoloPodProvider(KubernetesProvider):
                     await link.call("release", name=launch, keep_logs=False)
             await link.close()
         await self.delete(launch)
-        self.rollcall.forget(launch)
+        self.poller.forget(launch)
         self._created.pop(launch, None)
         self._withdrawn.discard(launch)
 

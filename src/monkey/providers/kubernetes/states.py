@@ -19,7 +19,7 @@ _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _MAY_PASS = ("ErrImagePull", "ImagePullBackOff", "CreateContainerConfigError", "CreateContainerError")
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|access denied|does not exist|unauthorized", re.IGNORECASE)
 _REJECTED = re.compile(r"OutOf|UnexpectedAdmissionError|NodeAffinity|NodeShutdown|TopologyAffinityError")
-_PATIENCE = 45.0
+_TIMEOUT = 45.0
 _SILENT_NODE = 300.0
 
 
@@ -92,8 +92,8 @@ def _of_live(pod: Object, warnings: dict[str, str]) -> Status:
     where = name if "running" in _state(pod) else None
     if "deletionTimestamp" in pod["metadata"]:
         ending = {"cause": Cause.VANISHED, "detail": "its pod was deleted, and its node does not answer"}
-        patience = pod["spec"]["terminationGracePeriodSeconds"] + _SILENT_NODE
-        return Status(Phase.ALIVE, f"its pod {name} is being evicted or deleted", ending, patience, where)
+        timeout = pod["spec"]["terminationGracePeriodSeconds"] + _SILENT_NODE
+        return Status(Phase.ALIVE, f"its pod {name} is being evicted or deleted", ending, timeout, where)
     if "terminated" in _state(pod):
         return ENDING
     if not pod["spec"].get("nodeName"):
@@ -109,7 +109,7 @@ def _of_live(pod: Object, warnings: dict[str, str]) -> Status:
             ending = {"cause": Cause.BROKEN, "detail": f"{story} ({said})" + "; check its name" * is_image}
             if reason in _HOPELESS or (is_image and _NO_SUCH_IMAGE.search(said)):
                 return Status(Phase.ENDED, ending["detail"], ending)
-            return Status(Phase.ALIVE, ending["detail"], ending, _PATIENCE)
+            return Status(Phase.ALIVE, ending["detail"], ending, _TIMEOUT)
     if not where and (warning := warnings.get(pod["metadata"]["uid"])):
         return Status(Phase.WAITING, f"its pod cannot start: {warning[:600]}")
     return Status(Phase.ALIVE, f"its pod is starting on {pod['spec']['nodeName']}", where=where)

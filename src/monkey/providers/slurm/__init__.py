@@ -12,7 +12,7 @@ from monkey.agent.engines.batch import slurm_id
 from monkey.agent.site.order import Order, Private
 from monkey.providers.base import checkup
 from monkey.providers.base.engines import EngineProvider
-from monkey.providers.base.status_poller import Rollcall, Status
+from monkey.providers.base.status_poller import Status, StatusPoller
 from monkey.providers.contract import Context, Finding, Machine, Seen, Trouble
 from monkey.providers.slurm import script, states
 from monkey.providers.transport.batching import Batcher
@@ -47,9 +47,9 @@ class SlurmProvider(EngineProvider):
             on_news=context.on_news,
             on_change=self._on_change,
         )
-        self._patience = asyncio.get_running_loop().call_later(FIRST_CONTACT, self._on_change, self._link)
+        self._timeout = asyncio.get_running_loop().call_later(FIRST_CONTACT, self._on_change, self._link)
         self._releasing: Batcher[bool] = Batcher(lambda keep: self.ask(self._name, "release", keep_logs=keep))
-        self.rollcall = Rollcall(self._list, context.on_news, usually=self._poll, at_most=self._poll / 3)
+        self.poller = StatusPoller(self._list, context.on_news, usually=self._poll, at_most=self._poll / 3)
 
     def _transport(self) -> Transport:
         home, options = self.context.home, self.spec.options
@@ -152,7 +152,7 @@ class SlurmProvider(EngineProvider):
         await self.ask(instance, "revoke", name=launch)
 
     async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
-        self.rollcall.forget(launch)
+        self.poller.forget(launch)
         await self._releasing.ask(launch, keep_logs)
 
     async def examine(self, instance: str) -> list[Finding]:
@@ -173,6 +173,6 @@ class SlurmProvider(EngineProvider):
         await wait_at_most(25 if log_in else FIRST_CONTACT, self._link.tried)
 
     async def close(self) -> None:
-        self._patience.cancel()
-        await self.rollcall.close()
+        self._timeout.cancel()
+        await self.poller.close()
         await self._link.close()

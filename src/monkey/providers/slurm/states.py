@@ -49,8 +49,8 @@ def status_of(job: str, state: str, nodes: str = "", reason: str = "None") -> St
     )
 
 
-def unlisted(job: str | None, patience: float) -> Status:
+def unlisted(job: str | None, timeout: float) -> Status:
     """An empty answer is no proof: a controller under load gives those."""
     story = f"Slurm no longer lists job {job}" if job else "sbatch gave no clear answer, and Slurm does not list it"
     ending = {"cause": Cause.VANISHED, "detail": f"{story}, and it left no exit record"}
-    return Status(Phase.ALIVE, f"{story}; it is started again if that lasts", ending, patience)
+    return Status(Phase.ALIVE, f"{story}; it is started again if that lasts", ending, timeout)

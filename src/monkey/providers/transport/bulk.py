@@ -141,7 +141,7 @@ class Bulk:
     async def _use(self, converse: Callable[[wire.Channel], T]) -> T:
         async with self._slots:
             await self._check()
-            if time.monotonic() - self._used_at > wire.PATIENCE / 2:  # their agents are about to leave
+            if time.monotonic() - self._used_at > wire.TIMEOUT / 2:  # their agents are about to leave
                 while self._idle:
                     _hang_up(self._idle.pop()[0])
             self._used_at = time.monotonic()

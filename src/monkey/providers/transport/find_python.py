@@ -9,7 +9,7 @@ from monkey.providers.transport.connection import Connection, Transport
 
 SEARCHED = "no newer one was found as python3.N, in a login shell, in a usual place or as a module"
 _MARKER = "monkey-python "
-_PATIENCE = 120  # a cluster may take long to list its modules
+_TIMEOUT = 120  # a cluster may take long to list its modules
 
 # Each candidate runs this. A module's Python may start only with the module's LD_LIBRARY_PATH. It then gets a script at
 # the site that sets just that, so that jobs do not find the module loaded.
@@ -73,7 +73,7 @@ def script(transport: Transport) -> str:
 def search(transport: Transport) -> str | None:
     """The path of one, on that machine. It blocks."""
     with contextlib.suppress(OSError), contextlib.closing(Connection(transport)) as connection:
-        connection.socket.settimeout(_PATIENCE)
+        connection.socket.settimeout(_TIMEOUT)
         connection.socket.sendall(os.fsencode(script(transport)))
         with connection.socket.makefile("rb") as said:
             for line in map(os.fsdecode, said):

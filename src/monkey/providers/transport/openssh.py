@@ -19,7 +19,7 @@ class OpenSsh:
     provider: str
     address: str
     options: tuple[str, ...] = ()
-    patience: int = 10  # seconds, for the host to answer
+    timeout: int = 10  # seconds, for the host to answer
 
     @property
     def master_socket(self) -> str:
@@ -83,5 +83,5 @@ class OpenSsh:
 
     def _argv(self, *options: str) -> list[str]:
         """Ours come first, as ssh takes the first value that it is given."""
-        common = ["-oRemoteCommand=none", f"-oConnectTimeout={self.patience}"]
+        common = ["-oRemoteCommand=none", f"-oConnectTimeout={self.timeout}"]
         return ["ssh", *options, *common, *self.options, "--", self.address]

@@ -20,9 +20,9 @@ async def wait_at_most(seconds: float | None, event: asyncio.Event) -> None:
     await asyncio.sleep(0)  # or a loop whose event is always set would starve the others
 
 
-def retrying(work: Callable[[], T], kind: type[E], will_pass: Callable[[E], bool], patience: float) -> T:
+def retrying(work: Callable[[], T], kind: type[E], will_pass: Callable[[E], bool], timeout: float) -> T:
     """Blocks, and pauses for longer after each error that will pass."""
-    deadline, pause = time.monotonic() + patience, 0.05
+    deadline, pause = time.monotonic() + timeout, 0.05
     while True:
         try:
             return work()

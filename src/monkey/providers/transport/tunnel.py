@@ -17,7 +17,7 @@ from monkey.providers.transport.connection import Connection, in_thread
 from monkey.providers.transport.link import Link
 
 _MARKER = "monkey-tunnel"
-_PATIENCE = 60
+_TIMEOUT = 60
 
 # Reads what `monkey_ray.py` wrote, and then joins its own input and output to the dashboard.
 _RELAY = """\
@@ -125,7 +125,7 @@ class Tunnel:
 async def _greeting(reader: asyncio.StreamReader) -> dict[str, str]:
     """It follows whatever the login prints. Empty if it never comes."""
     with contextlib.suppress(OSError):
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             async for line in reader:
                 if line.startswith(f"{_MARKER} ".encode()):
                     return dict(json.loads(line[len(_MARKER) :]))

@@ -14,7 +14,7 @@ VARIABLES = ("AWS_", "GOOGLE_", "CLOUDSDK_", "GCLOUD_", "STORAGE_EMULATOR_HOST")
 
 
 @frozen()
-class Wish:
+class MachineRequest:
     """The kind of machine. None leaves it to the provider's settings, or else to Monkey."""
 
     machine_type: str | None = None
@@ -30,18 +30,18 @@ class Wish:
     whole: bool = False  # the job names no resources, so a `machine_type` is all its own
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], install: Sequence[str] = (), *, whole: bool = False) -> "Wish":
+    def of(cls, options: Mapping[str, Any], install: Sequence[str] = (), *, whole: bool = False) -> "MachineRequest":
         given = {each.name: options[each.name] for each in fields(cls) if each.name in options}
         return replace(cls(**given), install=tuple(install), whole=whole)
 
     @classmethod
-    def from_json(cls, value: dict[str, Any]) -> "Wish":
+    def from_json(cls, value: dict[str, Any]) -> "MachineRequest":
         return cls.of(value, value["install"], whole=value["whole"])
 
-    def over(self, settings: Mapping[str, Any]) -> "Wish":
+    def over(self, settings: Mapping[str, Any]) -> "MachineRequest":
         """With a provider's settings where it is silent. Their `zone` is only preferred, so it is not taken."""
         own = {key: value for key, value in vars(self).items() if value is not None}
-        return Wish.of({**settings, "zone": None, **own}, self.install, whole=self.whole)
+        return MachineRequest.of({**settings, "zone": None, **own}, self.install, whole=self.whole)
 
 
 @frozen()
@@ -50,7 +50,7 @@ class Role:
 
     name: str
     count: int = 1
-    wish: Wish = Wish()
+    wish: MachineRequest = MachineRequest()
     resources: Resources = field(default_factory=Resources)  # the least that each has
     setup: tuple[str, ...] = ()
 
@@ -74,7 +74,7 @@ class Cluster:
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "Cluster":
         def role(plain: dict[str, Any]) -> Role:
-            wish, resources = Wish.from_json(plain["wish"]), Resources(**plain["resources"])
+            wish, resources = MachineRequest.from_json(plain["wish"]), Resources(**plain["resources"])
             return Role(plain["name"], plain["count"], wish, resources, tuple(plain["setup"]))
 
         return replace(cls(**value), roles=tuple(map(role, value["roles"])), tags=tuple(map(tuple, value["tags"])))
@@ -84,19 +84,19 @@ class Cluster:
 class Terms:
     """On which a job may use machines that cost money. Amounts are dollars."""
 
-    wish: Wish = Wish()
-    wishes: tuple[tuple[str, Wish], ...] = ()  # in place of `wish`, for the providers that job.yml names
+    wish: MachineRequest = MachineRequest()
+    wishes: tuple[tuple[str, MachineRequest], ...] = ()  # in place of `wish`, for the providers that job.yml names
     may_spill: bool = False  # from a free provider to a paid one
     budget: float | None = None
     sweep_budget: float | None = None
     spent: str | None = None  # which of the two is used up, in words
     cluster: Cluster | None = None
 
-    def wish_for(self, provider: str) -> Wish:
+    def wish_for(self, provider: str) -> MachineRequest:
         return dict(self.wishes).get(provider, self.wish)
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "Terms":
-        wishes = tuple((name, Wish.from_json(each)) for name, each in value["wishes"])
+        wishes = tuple((name, MachineRequest.from_json(each)) for name, each in value["wishes"])
         cluster = Cluster.from_json(value["cluster"]) if value.get("cluster") else None
-        return replace(cls(**value), wish=Wish.from_json(value["wish"]), wishes=wishes, cluster=cluster)
+        return replace(cls(**value), wish=MachineRequest.from_json(value["wish"]), wishes=wishes, cluster=cluster)

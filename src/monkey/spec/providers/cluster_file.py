@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from monkey.spec.job.cloud import HEAD, Cluster, Role, Wish
+from monkey.spec.job.cloud import HEAD, Cluster, MachineRequest, Role
 from monkey.spec.job.config import Resources
 from monkey.spec.job.job_file import installables
 from monkey.spec.providers.provider_keys import MACHINE_KEYS
@@ -73,7 +73,7 @@ def _role(name: str, common: dict[str, Any], own: dict[str, Any]) -> Role:
     fields = common | own
     install, setup = ((*common.get(key, ()), *own.get(key, ())) for key in ("install", "setup"))
     resources = Resources(fields.get("cpus", 1), fields.get("memory", 0), *fields.get("gpus", (0, None)))
-    return Role(name, own.get("count", 1), Wish.of(fields, tuple(dict.fromkeys(install))), resources, setup)
+    return Role(name, own.get("count", 1), MachineRequest.of(fields, tuple(dict.fromkeys(install))), resources, setup)
 
 
 def _checked_role(name: str) -> str:

@@ -2,10 +2,10 @@
 
 from monkey.train.servers.service import Service
 from monkey.train.settings import Kills
-from monkey.train.workers.worker_pool import Crew
+from monkey.train.workers.worker_pool import WorkerPool
 
 
-class Saboteur:
+class FaultInjector:
     def __init__(self, kills: Kills, first_step: int) -> None:
         self._after, self._times = kills.after, kills.times
         self._server_steps = sorted(step for step in kills.server_at_steps if step > first_step)
@@ -15,9 +15,9 @@ class Saboteur:
     def server_started(self, now: float) -> None:
         self._started = now
 
-    def tend(self, now: float, step: int, service: Service, crew: Crew, *, is_settled: bool) -> None:
+    def tend(self, now: float, step: int, service: Service, pool: WorkerPool, *, is_settled: bool) -> None:
         """`is_settled` is whether the last outage is over."""
-        if self._worker_steps and step >= self._worker_steps[0] and crew.kill_one():
+        if self._worker_steps and step >= self._worker_steps[0] and pool.kill_one():
             self._worker_steps.pop(0)
         if not is_settled or service.is_being_killed:
             return

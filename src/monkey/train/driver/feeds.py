@@ -3,7 +3,7 @@
 from monkey.train.driver.backlog import Backlog, Update, damping
 from monkey.train.settings import Plan, Task
 from monkey.train.state import Held, State
-from monkey.train.workers.worker_pool import Crew, Order
+from monkey.train.workers.worker_pool import Order, WorkerPool
 
 
 class Synchronous:
@@ -14,10 +14,10 @@ class Synchronous:
         self.backlog = Backlog(1)
         self._arrived: dict[int, Held] = {}
 
-    def feed(self, crew: Crew, state: Held, steps_left: float, *, has_server: bool) -> None:
-        if steps_left > 0 and not (crew.orders or self._arrived or self.backlog):
+    def feed(self, pool: WorkerPool, state: Held, steps_left: float, *, has_server: bool) -> None:
+        if steps_left > 0 and not (pool.orders or self._arrived or self.backlog):
             for shard in range(self._workers):
-                crew.order(state.value.gradients + shard, state)
+                pool.order(state.value.gradients + shard, state)
 
     def deliver(self, order: Order, gradient: Held) -> None:
         self._arrived[order.batch] = gradient
@@ -42,12 +42,12 @@ class Asynchronous:
         self.backlog = Backlog(plan.workers)
         self._next_batch = start.gradients
 
-    def feed(self, crew: Crew, state: Held, steps_left: float, *, has_server: bool) -> None:
+    def feed(self, pool: WorkerPool, state: Held, steps_left: float, *, has_server: bool) -> None:
         most = self._most_under_way(has_server)
-        while crew.has_room and crew.orders + len(self.backlog) < steps_left:
-            if crew.orders + self.backlog.gradients >= most:
+        while pool.has_room and pool.orders + len(self.backlog) < steps_left:
+            if pool.orders + self.backlog.gradients >= most:
                 break
-            crew.order(self._next_batch, state)
+            pool.order(self._next_batch, state)
             self._next_batch += 1
 
     def deliver(self, order: Order, gradient: Held) -> None:

@@ -7,31 +7,31 @@ from functools import partial
 
 from monkey.train.driver.calls import Actors, Calls
 from monkey.train.driver.checkpoints import Checkpoint, Disk
-from monkey.train.driver.fault_injector import Saboteur
+from monkey.train.driver.fault_injector import FaultInjector
 from monkey.train.driver.feeds import feed_for
-from monkey.train.monitoring.run_stats import Ledger
+from monkey.train.monitoring.run_stats import RunStats
 from monkey.train.monitoring.sampler import Sampler
 from monkey.train.results import Outage
 from monkey.train.servers.service import Context, Service
 from monkey.train.settings import Plan, Task
 from monkey.train.state import Held
-from monkey.train.workers.evaluator import Judge, Score
-from monkey.train.workers.worker_pool import Crew, Order
+from monkey.train.workers.evaluator import Evaluator, Score
+from monkey.train.workers.worker_pool import Order, WorkerPool
 
 _TICK = 0.02  # seconds, at most, before the clock and ZooKeeper's view are looked at again
 _HASTE = 5  # seconds to wait for a last answer that can be done without
 
 
 class Driver:
-    def __init__(self, task: Task, plan: Plan, start: Checkpoint, disk: Disk | None, judge: Judge) -> None:
+    def __init__(self, task: Task, plan: Plan, start: Checkpoint, disk: Disk | None, judge: Evaluator) -> None:
         self._plan, self._start, self._disk = plan, start, disk
         self.state = self._checkpoint = Held(start.state)
         self._calls = Calls()
         self.actors = Actors(task, plan, self._calls)
-        self.ledger = Ledger(start.state, plan.workers)
+        self.ledger = RunStats(start.state, plan.workers)
         self.feed = feed_for(task, plan, start.state)
         self.sampler = Sampler(judge, self.ledger, self.actors, plan.sample_interval)
-        self._saboteur = Saboteur(plan.kills, start.state.step)
+        self._fault_injector = FaultInjector(plan.kills, start.state.step)
         self._began: float | None = None
         self._caught_up_at: int | None = None
         self.signal: int | None = None  # that interrupted it
@@ -42,11 +42,11 @@ class Driver:
 
     def assemble(self, make_service: Callable[[Context], Service]) -> None:
         """The clock starts when every process is ready."""
-        self.crew = Crew(self._plan, self.actors, self._calls, self._delivered)
+        self.pool = WorkerPool(self._plan, self.actors, self._calls, self._delivered)
         self._service = make_service(Context(self._plan, self.actors, self._calls, self))
-        self.sampler.under_way = self.crew.under_way
+        self.sampler.under_way = self.pool.under_way
         self.sampler.traffic = self._service.zookeeper_traffic
-        self._until(lambda: self.crew.is_whole and self._service.is_whole)
+        self._until(lambda: self.pool.is_whole and self._service.is_whole)
         self._measure(math.inf)
         self.sampler.begin()
         self._began = time.monotonic()
@@ -56,13 +56,13 @@ class Driver:
         self.sampler.take(0, self.state.value)
         while not self.signal:
             steps_left = self._steps_left()
-            self.feed.feed(self.crew, self.state, steps_left, has_server=self._service.is_up)
+            self.feed.feed(self.pool, self.state, steps_left, has_server=self._service.is_up)
             if self._service.is_free and self.feed.backlog:
                 self._apply()
             if steps_left > 0:
                 is_settled = not self.ledger.outages or self.ledger.outages[-1].end < math.inf
-                self._saboteur.tend(self.now, self.ledger.step, self._service, self.crew, is_settled=is_settled)
-            elif self.crew.is_at_rest and self._service.is_free and not self._service.is_being_killed:
+                self._fault_injector.tend(self.now, self.ledger.step, self._service, self.pool, is_settled=is_settled)
+            elif self.pool.is_at_rest and self._service.is_free and not self._service.is_being_killed:
                 if not self._lacks_state_to_save:
                     break
                 self._service.ask_state(self._keep)
@@ -117,14 +117,14 @@ class Driver:
         if state.value.step == self.ledger.step + 1 and self.feed.backlog:
             self.feed.backlog.acknowledge()  # the old head passed it on, and died before it could say so
         elif state.value.step != self.ledger.step:  # what is under way was computed from weights that are no more
-            self.crew.void_orders()
+            self.pool.void_orders()
             self.ledger.gradients_lost += self.feed.discard()
         self.ledger.recovered(state.value)
         self._caught_up_at = state.value.step + len(self.feed.backlog)
         self._note_catching_up()
 
     def restarted(self) -> None:
-        self._saboteur.server_started(self.now)
+        self._fault_injector.server_started(self.now)
         if outage := next((each for each in self.ledger.outages if each.injected and each.restarted is None), None):
             outage.restarted = self.now
 
@@ -179,12 +179,12 @@ class Driver:
         if self._disk:
             self._disk.save(Checkpoint(state.value, self._start.seconds + self.now), is_last=is_last)
 
-    def _measure(self, patience: float) -> None:
+    def _measure(self, timeout: float) -> None:
         self.actors.ask_usage()
-        self._until(lambda: self.actors.has_usage, patience)
+        self._until(lambda: self.actors.has_usage, timeout)
 
-    def _until(self, condition: Callable[[], bool], patience: float = math.inf) -> None:
-        deadline = time.monotonic() + patience
+    def _until(self, condition: Callable[[], bool], timeout: float = math.inf) -> None:
+        deadline = time.monotonic() + timeout
         while not condition() and time.monotonic() < deadline:
             self._calls.wait(_TICK)
             self._service.tend()

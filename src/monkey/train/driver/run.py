@@ -15,7 +15,7 @@ from monkey.train.results import Result, Sample
 from monkey.train.servers.service import Context, Lone, Service, Stateless
 from monkey.train.servers.zookeeper import private_zookeeper
 from monkey.train.settings import Plan, Task
-from monkey.train.workers.evaluator import Judge
+from monkey.train.workers.evaluator import Evaluator
 
 _IDLE_WORKER = 150 << 20  # bytes; less than PyTorch and Ray take to be imported
 
@@ -25,7 +25,7 @@ def run(
     plan: Plan,
     start: Checkpoint,
     disk: Disk | None,
-    judge: Judge,
+    judge: Evaluator,
     zookeeper: str | None,
     listeners: list[Callable[[Sample], None]],
 ) -> Result:
@@ -89,7 +89,7 @@ def _warned(driver: Driver) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _result(plan: Plan, start: Checkpoint, driver: Driver, judge: Judge) -> Result:
+def _result(plan: Plan, start: Checkpoint, driver: Driver, judge: Evaluator) -> Result:
     ledger, timeline = driver.ledger, driver.sampler.timeline
     score = judge.examine(driver.state.value)
     spans = [(outage.start, outage.end) for outage in ledger.outages]
@@ -108,7 +108,7 @@ def _result(plan: Plan, start: Checkpoint, driver: Driver, judge: Judge) -> Resu
         final_accuracy=score.accuracy,
         final_loss=score.loss,
         kills=sum(outage.injected for outage in ledger.outages),
-        worker_deaths=driver.crew.deaths,
+        worker_deaths=driver.pool.deaths,
         updates_applied=ledger.updates_applied,
         updates_lost=ledger.updates_lost,
         stall_seconds=[outage.end - outage.start for outage in ledger.outages if outage.injected],

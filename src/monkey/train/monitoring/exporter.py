@@ -38,7 +38,7 @@ _COUNTERS = {
     "zookeeper_writes": "Writes to ZooKeeper.",
     "cpu_seconds": "CPU time of the driver, the workers and the servers.",
 }
-_PATIENCE = 2  # seconds for a node, of the ten that Prometheus gives a scrape
+_TIMEOUT = 2  # seconds for a node, of the ten that Prometheus gives a scrape
 
 
 class Exporter:
@@ -113,7 +113,7 @@ def _pages_of_nodes() -> list[bytes]:
 
 def _page_of(node: dict[str, Any]) -> bytes:
     """Empty if the node is starting, or has just died."""
-    connection = http.client.HTTPConnection(node["NodeManagerAddress"], node["MetricsExportPort"], _PATIENCE)
+    connection = http.client.HTTPConnection(node["NodeManagerAddress"], node["MetricsExportPort"], _TIMEOUT)
     with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException):
         connection.request("GET", "/metrics", headers=_authorization())
         return connection.getresponse().read()

@@ -8,7 +8,7 @@ from monkey.train.results import Outage
 from monkey.train.state import State
 
 
-class Ledger:
+class RunStats:
     def __init__(self, start: State, workers: int) -> None:
         self._workers = workers
         self.step, self._gradients = start.step, start.gradients

@@ -7,17 +7,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from monkey.train.driver.calls import Actors
-from monkey.train.monitoring.run_stats import Ledger
+from monkey.train.monitoring.run_stats import RunStats
 from monkey.train.process import Usage, own_usage
 from monkey.train.results import Sample
 from monkey.train.state import State
-from monkey.train.workers.evaluator import Judge, Score
+from monkey.train.workers.evaluator import Evaluator, Score
 
 _LEISURE = 15  # a slow model is sampled less often, so that judging it takes a fifteenth of a core at most
 
 
 class Sampler:
-    def __init__(self, judge: Judge, ledger: Ledger, actors: Actors, interval: float) -> None:
+    def __init__(self, judge: Evaluator, ledger: RunStats, actors: Actors, interval: float) -> None:
         self._judge, self._ledger, self._actors, self._interval = judge, ledger, actors, interval
         self.traffic: Callable[[], tuple[int, int]] = lambda: (0, 0)
         self.under_way: Callable[[], list[float]] = list

@@ -17,7 +17,7 @@ from monkey import MonkeyError, UsageError
 from monkey.train.servers.fence import View
 
 _SESSION = 1.5  # seconds; a ZooKeeper grants no less than two of its ticks
-_PATIENCE = 15
+_TIMEOUT = 15
 _RETRY = 0.1
 
 logging.getLogger("kazoo").addHandler(logging.NullHandler())
@@ -53,7 +53,7 @@ class Membership:
             raise UsageError(f"{meeting.hosts!r} is no ZooKeeper address. Write HOST:PORT[,HOST:PORT...].") from None
         self._client.add_listener(self._note_change)
         try:
-            self._client.start(_PATIENCE)
+            self._client.start(_TIMEOUT)
             if name is None:
                 self._client.create(self._path)
                 self.writes += 1
@@ -107,7 +107,7 @@ class Membership:
         self.view = View(tuple(sorted((int(number), name) for name, number in (each.split("@") for each in children))))
 
     def _wait(self, request: Any) -> Any:
-        return request.get(timeout=_PATIENCE)
+        return request.get(timeout=_TIMEOUT)
 
     def _note_change(self, _: object) -> None:
         self._changed.set()  # kazoo's own threads must not block

@@ -12,7 +12,7 @@ from monkey import MonkeyError
 from monkey.train.driver.scratch import scratch
 
 _DEBIAN = ["/usr/share/java/zookeeper.jar", "/usr/share/java/slf4j-simple.jar"]
-_PATIENCE = 120
+_TIMEOUT = 120
 _CONFIG = """\
 tickTime=100
 maxSessionTimeout=10000
@@ -48,7 +48,7 @@ def private_zookeeper(host: str) -> Iterator[str]:
     with socket.create_server((host, 0)) as probe:
         port = probe.getsockname()[1]
     with scratch([*find_zookeeper(), "zoo.cfg"], {"zoo.cfg": _CONFIG.format(host=host, port=port)}) as run:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while not _is_serving(host, port):
             if run.has_ended or time.monotonic() > deadline:
                 raise MonkeyError(f"ZooKeeper did not start. It said:\n{run.said}")

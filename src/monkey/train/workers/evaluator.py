@@ -21,7 +21,7 @@ class Score:
     loss: float | None = None
 
 
-class Judge:
+class Evaluator:
     def __init__(self, task: Task, seed: int) -> None:
         self._task = task
         self.model = tensors.new_model(task, seed).eval()

@@ -23,7 +23,7 @@ class Order:
     sent_at: float = 0
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, plan: Plan, actors: Actors, calls: Calls, delivered: Callable[[Order, Held], None]) -> None:
         self._plan, self._actors, self._calls, self._delivered = plan, actors, calls, delivered
         self._idle: deque[Actor] = deque()

@@ -42,7 +42,7 @@ async def job_list(
         kind: [name for name in names if f"{kind}:{name}" in column] if column else names[:_MOST_COLUMNS]
         for kind, names in choices.items()
     }
-    under_way = [pilot.sweep for pilot in hub.core.sweeps.pilots.values()][::-1][:3]
+    under_way = [controller.sweep for controller in hub.core.sweeps.controllers.values()][::-1][:3]
     return page(
         request,
         "jobs.html",

@@ -28,9 +28,11 @@ def _tenants(core: Core) -> defaultdict[tuple[str, str], list[views.View]]:
     """The jobs that hold a place, by provider and machine."""
     active = core.engine.ledger.jobs
     holds = [
-        follower
-        for follower in core.reconciler.followers.values()
-        if (job := active.get(follower.job_id)) and job.state is not State.QUEUED and job.launch(follower.name).holds
+        controller
+        for controller in core.reconciler.controllers.values()
+        if (job := active.get(controller.job_id))
+        and job.state is not State.QUEUED
+        and job.launch(controller.name).holds
     ]
     jobs = {job["id"]: job for job in views.of_jobs(core, [each.job_id for each in holds])}
     tenants: defaultdict[tuple[str, str], list[views.View]] = defaultdict(list)
@@ -57,7 +59,7 @@ def _waiting(core: Core) -> list[dict[str, Any]]:
 
 
 def _named(core: Core, any_id: str) -> dict[str, str]:
-    if pilot := core.sweeps.pilots.get(any_id):
-        return {"id": any_id, "name": pilot.sweep.details.name}
+    if controller := core.sweeps.controllers.get(any_id):
+        return {"id": any_id, "name": controller.sweep.details.name}
     admitting = core.engine.pending.new.get(any_id)
     return {"id": any_id, "name": (admitting or core.db.details(any_id)).name}

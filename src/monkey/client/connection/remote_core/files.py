@@ -12,17 +12,17 @@ from monkey.agent.storage.store import Store
 from monkey.agent.wire import Channel, Refused
 from monkey.client.connection.client import Client
 from monkey.client.connection.watch import Frozen, Watched
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.common.errors import MonkeyError
 
 _TRIES = 5
 
 
 @contextlib.contextmanager
-def uploaded(client: Client, roots: Sequence[str], voice: Voice) -> Iterator[None]:
+def uploaded(client: Client, roots: Sequence[str], reporter: Reporter) -> Iterator[None]:
     def send(channel: Channel) -> None:
         channel.send(roots=roots)
-        with voice.progress("sending files to the core") as progress:
+        with reporter.progress("sending files to the core") as progress:
             transfer.offer(Store(client.home.store), channel, progress)
 
     with _after(client, "upload", send):

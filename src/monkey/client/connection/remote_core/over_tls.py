@@ -29,14 +29,14 @@ class OverTls:
         self.address = address.rstrip("/") + ("" if parts.port else ":443")  # which is not the core's usual port
         self.headers = f"Host: {parts.netloc}\r\nAuthorization: Bearer {found[1]}\r\n"
         self._fingerprint: str | None = found[2]
-        self._patience = 0
+        self._timeout = 0
         self._unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._unchecked.check_hostname, self._unchecked.verify_mode = False, ssl.CERT_NONE
         self._checked: ssl.SSLContext | None = None  # loading the system's authorities is slow
 
     def connect(self, *, autostart: bool) -> socket.socket:
         began = time.monotonic()
-        deadline = began + self._patience * autostart  # Who would not start a core does not wait for one.
+        deadline = began + self._timeout * autostart  # Who would not start a core does not wait for one.
         while True:
             try:
                 connection = self._believed()
@@ -57,7 +57,7 @@ class OverTls:
                     note(f"The core at {self.address} does not answer. Still waiting.")
                 time.sleep(0.5)
             else:
-                self._patience = _TO_COME_BACK
+                self._timeout = _TO_COME_BACK
                 return connection
 
     def renew(self) -> None:

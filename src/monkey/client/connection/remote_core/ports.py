@@ -10,7 +10,7 @@ from typing import Any
 
 from monkey.client.connection.client import Client
 from monkey.client.connection.watch import INTERVAL, Watch
-from monkey.client.reporter import Voice
+from monkey.client.reporter import Reporter
 from monkey.common.errors import MonkeyError, UsageError
 
 _PIECE = 1 << 16
@@ -24,7 +24,7 @@ def listen(port: int | None) -> socket.socket:
         raise UsageError(f"Port {port} is taken or not allowed. Choose another, or leave it out.") from None
 
 
-def forward(listener: socket.socket, client: Client, voice: Voice, route: str, **query: Any) -> None:
+def forward(listener: socket.socket, client: Client, reporter: Reporter, route: str, **query: Any) -> None:
     """For ever. Each visitor gets a line of its own, or is told at once why not.
 
     A request that waited for the core would be carried out long after its sender had given up.
@@ -36,7 +36,7 @@ def forward(listener: socket.socket, client: Client, voice: Voice, route: str, *
             try:
                 splice(visitor, client.line(route, **query))
             except MonkeyError as error:
-                voice.note(str(error))
+                reporter.note(str(error))
                 _refuse(visitor, str(error))
 
     while True:

@@ -1,4 +1,4 @@
-"""Stands in for `ssh` where only the core can log in. Usage: python -m monkey.client.connection.remote_core.shell TO (-t|-T) LINE"""
+"""Stands in for `ssh` where only the core can log in. Its arguments are TO (-t|-T) LINE."""
 
 import contextlib
 import os

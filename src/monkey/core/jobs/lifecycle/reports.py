@@ -8,9 +8,9 @@ from monkey.core.jobs import gangs
 from monkey.core.jobs.lifecycle import checkpoints, moves, returns, steps
 from monkey.core.jobs.model import (
     FINAL,
+    Allocation,
     Attempt,
     Checkpoint,
-    Grant,
     Job,
     Launch,
     Member,
@@ -24,7 +24,7 @@ from monkey.core.launches import endings
 from monkey.providers.contract import MemberReport, Presence, Seen
 
 
-def placed(job: Job, grant: Grant) -> Job:
+def placed(job: Job, grant: Allocation) -> Job:
     number = job.attempts[-1].number + 1 if job.attempts else 1
     launches, grants = list(job.launches), (*reversed(grant.peers), replace(grant, peers=()) if grant.peers else grant)
     for each in grants:

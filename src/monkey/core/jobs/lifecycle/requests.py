@@ -5,7 +5,7 @@ from typing import Any
 
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs.lifecycle import checkpoints, moves
-from monkey.core.jobs.model import FINAL, Job, Needs, Outcome, Standing, State, Stop
+from monkey.core.jobs.model import FINAL, Job, Outcome, Requirements, Standing, State, Stop
 
 
 def cancel(job: Job, now: float, *, force: bool = False) -> Job:
@@ -34,7 +34,7 @@ def resume(job: Job) -> Job:
     return moves.to(job, State.QUEUED, None) if job.state is State.PAUSED else job
 
 
-def move(job: Job, needs: Needs) -> Job:
+def move(job: Job, needs: Requirements) -> Job:
     _require(job, "moved", job.state not in FINAL and not (job.live and job.live.stop is Stop.CANCEL))
     job = replace(job, needs=replace(needs, terms=replace(job.needs.terms, cluster=None)))
     return moves.stop(job, Stop.MOVE) if job.live else moves.to(job, State.QUEUED, None)

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from monkey.core.jobs.model import (
+    Allocation,
     Attempt,
     Bill,
     Checkpoint,
-    Grant,
     Job,
     Launch,
     Member,
-    Needs,
     Outcome,
     Output,
+    Requirements,
     Standing,
     State,
     Stop,
@@ -213,7 +213,7 @@ def read_new_job(row: Any) -> Job:
 
 
 def _read_launch(row: Any, owner: str) -> Launch:
-    grant = Grant(
+    grant = Allocation(
         row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus), row.site, rank=row.rank, owner=owner
     )
     stop = row.stop and Stop(row.stop)
@@ -256,7 +256,7 @@ def _read_output(row: Any) -> Output | None:
 
 
 @functools.lru_cache(256)
-def needs_text(needs: Needs) -> str:
+def needs_text(needs: Requirements) -> str:
     """Without the parts that say nothing, since they would be half of a job's row."""
     plain = {key: value for key, value in dataclasses.asdict(needs).items() if value or key not in ("disk", "no_room")}
     if needs.gpu_rules == GpuRules():
@@ -267,11 +267,11 @@ def needs_text(needs: Needs) -> str:
 
 
 @functools.lru_cache(256)
-def read_needs(text: str) -> Needs:
+def read_needs(text: str) -> Requirements:
     needs = json.loads(text)
     places, unfit = (tuple(map(tuple, needs[key])) for key in ("places", "unfit"))
     roles = tuple(Resources(**each) for each in needs["roles"])
-    return Needs(
+    return Requirements(
         places,
         Resources(**needs["resources"]),
         needs["priority"],

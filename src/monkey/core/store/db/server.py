@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _LOCK = int.from_bytes(b"mnky")
 # A server that vanishes is given up in seconds, since the core waits for each answer. The URL may say otherwise.
-_PATIENCE = {"connect_timeout": 3, "tcp_user_timeout": 15_000, "keepalives_idle": 5, "keepalives_interval": 2}
+_TIMEOUT = {"connect_timeout": 3, "tcp_user_timeout": 15_000, "keepalives_idle": 5, "keepalives_interval": 2}
 # A commit must be on disk when it is answered, and the lock of a core whose machine died must come free.
 _SESSION = """
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
@@ -31,7 +31,7 @@ class Server:
         self.name = f"the database {given.get('dbname', '')} at {given.get('host', 'localhost')}".replace("  ", " ")
         self.name += f":{given['port']}" if "port" in given else ""
         self._session = f"monkey {os.urandom(6).hex()}"
-        options: dict[str, Any] = {**_PATIENCE, **given, "application_name": self._session, "client_encoding": "utf8"}
+        options: dict[str, Any] = {**_TIMEOUT, **given, "application_name": self._session, "client_encoding": "utf8"}
 
         def dial() -> "psycopg.Connection[Any]":
             raw = psycopg.connect(**options)

@@ -91,10 +91,10 @@ class Machines:
         def is_unknown(error: CloudError) -> bool:
             return code_of(error) == "InvalidInstanceID.NotFound"
 
-        patience = _UNLISTED if instance.phase is Phase.STARTING else 0
+        timeout = _UNLISTED if instance.phase is Phase.STARTING else 0
         try:
             patiently(
-                lambda: self._api.call("ec2", "terminate_instances", InstanceIds=[instance.id]), is_unknown, patience
+                lambda: self._api.call("ec2", "terminate_instances", InstanceIds=[instance.id]), is_unknown, timeout
             )
         except CloudError as error:
             if not is_unknown(error):

@@ -8,7 +8,7 @@ from monkey.providers.cloud.backend import CloudError, Unsure
 from monkey.providers.cloud.gcp import errors
 from monkey.providers.cloud.gcp.api import Api, Json
 
-_PATIENCE = 180  # seconds
+_TIMEOUT = 180  # seconds
 
 
 def last(link: str) -> str:
@@ -42,7 +42,7 @@ class Compute:
         operation = self.begin(verb, path, body, token)
         scope = f"zones/{last(operation['zone'])}" if "zone" in operation else "global"
         url = self._url(f"{scope}/operations/{operation['name']}")  # its own link would bypass `endpoint`
-        deadline, pause = time.monotonic() + _PATIENCE, 0.02
+        deadline, pause = time.monotonic() + _TIMEOUT, 0.02
         while operation["status"] != "DONE":
             if time.monotonic() > deadline:
                 raise Unsure(f"Google is still working on {last(operation['targetLink'])}")

@@ -18,7 +18,7 @@ from monkey.spec.providers.gke import Layout
 
 _CORE = "monkey-core"
 _FEE = 0.10  # dollars an hour for a cluster, before Google's free allowance
-_FIRST_PAUSE, _PATIENCE = 0.05, 3600
+_FIRST_PAUSE, _TIMEOUT = 0.05, 3600
 
 
 class Gke:
@@ -84,7 +84,7 @@ class Gke:
                 "most": pool.most,
                 "is_fixed": pool.is_fixed,
                 "price": pool.offer.price
-                + self._shop.disk_price(pool.disk_size << 30, None, pool.offer)
+                + self._provisioner.disk_price(pool.disk_size << 30, None, pool.offer)
                 + _FEE * pool.is_fixed,
             }
             for pool in self._lacking(cluster, layout)
@@ -144,12 +144,12 @@ class Gke:
         return GcpBackend(Account("", self.name, {**options, "project": project, "zone": zone}, self._environ))
 
     @cached_property
-    def _shop(self) -> GcpBackend:
+    def _provisioner(self) -> GcpBackend:
         return self._backend(self._project, self._location)
 
     def _lacking(self, cluster: Json | None, layout: Layout) -> list[pools.Pool]:
         if self._offers is None:
-            self._offers = [offer for offer in self._shop.offers() if offer.zone == self._location]
+            self._offers = [offer for offer in self._provisioner.offers() if offer.zone == self._location]
         present = {pool["name"] for pool in (cluster or {}).get("nodePools", [])}
         return [pool for pool in pools.choose(layout, self._offers, self._location) if pool.name not in present]
 
@@ -207,7 +207,7 @@ class Gke:
             raise _Failed(f"GKE failed: {operation['error'].get('message', '').rstrip('.')}")
 
     def _polls(self) -> Iterator[None]:
-        deadline, pause = time.monotonic() + _PATIENCE, _FIRST_PAUSE
+        deadline, pause = time.monotonic() + _TIMEOUT, _FIRST_PAUSE
         while time.monotonic() < deadline:
             yield
             time.sleep(pause)

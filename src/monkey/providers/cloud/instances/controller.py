@@ -10,7 +10,7 @@ from monkey.common.errors import MonkeyError
 from monkey.common.units import format_duration
 from monkey.providers.cloud.backend import Instance, Phase
 from monkey.providers.cloud.instances import leftovers, purchase
-from monkey.providers.cloud.instances.heartbeat import Lease
+from monkey.providers.cloud.instances.heartbeat import Heartbeat
 from monkey.providers.cloud.instances.store import Entry
 from monkey.providers.cloud.link import CloudLink
 from monkey.providers.contract import NotSent, Trouble
@@ -28,12 +28,12 @@ _LAST_WORDS = 5.0
 _BAD_BOOTS = 3
 
 
-class Keeper:
+class InstanceController:
     def __init__(self, cloud: "CloudProvider", entry: Entry) -> None:
         self.cloud = cloud
         self.entry = entry
         self.link = CloudLink(entry.name, cloud.access, cloud.context.on_news, self._on_link)
-        self.lease = Lease(cloud, entry, self.link)
+        self.lease = Heartbeat(cloud, entry, self.link)
         self.trouble: str | None = None
         self.fatal: str | None = None  # no other machine would do better for its jobs
         self.alive_at = time.monotonic()  # the last sign of life, over ssh or in the bucket
@@ -97,7 +97,7 @@ class Keeper:
         self._missed = 0 if instance else self._missed + 1
         if instance:
             if instance.preempted:
-                self.cloud.shop.note_preemption(instance.zone)
+                self.cloud.provisioner.note_preemption(instance.zone)
             if not instance.phase.is_alive:
                 self._note_ending(instance)
             else:
@@ -121,7 +121,7 @@ class Keeper:
         said = f" ({instance.reason})" if instance and instance.reason else ""
         why = f"{entry.name} was preempted" if instance and instance.preempted else f"{entry.name} was ended{said}"
         if not entry.ready and not entry.ending and self._asked:
-            self.cloud.shop.note_refusal([entry.offer], f"{why} as it booted")
+            self.cloud.provisioner.note_refusal([entry.offer], f"{why} as it booted")
             if not (instance and instance.preempted):
                 self._note_bad_boot(f"{why} as it booted")
         self.end(why)
@@ -169,7 +169,7 @@ class Keeper:
         entry, launches = self.entry, self.cloud.launches_on(self.entry.name)
         if launches or self.cloud.clusters.tend(self):
             self._busy_at = time.monotonic()
-        elif spent := self.cloud.shop.spent():
+        elif spent := self.cloud.provisioner.spent():
             self.end(spent)
         elif not entry.ready and not entry.request and time.monotonic() - self._began_at > _TICK:
             self.end(f"no job wants {entry.name} any longer")
@@ -187,8 +187,8 @@ class Keeper:
     def _is_past_saving(self, instance: Instance) -> bool:
         """One that is shutting down may still be publishing its jobs' last checkpoints."""
         quiet = time.monotonic() - self.alive_at
-        patience = self.cloud.lost_after if instance.phase is Phase.RUNNING else _LAST_WORDS
-        return not self.entry.ready or (not self.is_up and quiet > patience)
+        timeout = self.cloud.lost_after if instance.phase is Phase.RUNNING else _LAST_WORDS
+        return not self.entry.ready or (not self.is_up and quiet > timeout)
 
     async def _buy(self) -> None:
         entry = self.entry

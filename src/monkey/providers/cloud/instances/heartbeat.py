@@ -18,7 +18,7 @@ _SIGN_EVERY = 120.0
 _TIME_TO_SAVE = 600.0
 
 
-class Lease:
+class Heartbeat:
     def __init__(self, cloud: "CloudProvider", entry: Entry, link: CloudLink) -> None:
         self.cloud = cloud
         self.entry = entry
@@ -65,9 +65,9 @@ class Lease:
         ]
         if self._evicted:
             stops.append(stop(now, Cause.PREEMPTED, self._evicted))
-        if cloud.shop.budget is not None and (rate := cloud.book.rate()):
-            hours = (cloud.shop.budget - cloud.book.spent()) / rate
-            stops.append(stop(now + hours * 3600, Cause.BUDGET, cloud.shop.at_its_budget))
+        if cloud.provisioner.budget is not None and (rate := cloud.book.rate()):
+            hours = (cloud.provisioner.budget - cloud.book.spent()) / rate
+            stops.append(stop(now + hours * 3600, Cause.BUDGET, cloud.provisioner.at_its_budget))
         for launch in cloud.launches_on(entry.name):
             if deadline := cloud.context.deadline(launch):
                 stops.append(stop(deadline[0], Cause.BUDGET, deadline[1], launch))

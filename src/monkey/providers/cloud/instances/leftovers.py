@@ -29,5 +29,5 @@ async def settle(entry: Entry, link: CloudLink, kept: Container[str]) -> None:
         entry.ran_until = max(entry.ran_until, min(time.time(), entry.instance.stopped_at))
     elif entry.created_at and entry.ended_at and entry.ended_at - entry.ran_until > _UNWATCHED:
         last_needed = max(worked_until, entry.ran_until, entry.created_at)
-        entry.ran_until = min(entry.ended_at, last_needed + boot.patience(entry))
+        entry.ran_until = min(entry.ended_at, last_needed + boot.timeout(entry))
     files.remove(link.known_hosts)

@@ -8,9 +8,9 @@ from monkey.common.units import format_money
 from monkey.providers.cloud import seats
 from monkey.providers.cloud.backend import Offer
 from monkey.providers.cloud.catalog import DEAREST, Catalog, is_in_market
-from monkey.providers.cloud.instances.store import Book, Entry, Seat
+from monkey.providers.cloud.instances.store import Entry, InstanceStore, Seat
 from monkey.providers.contract import Machine
-from monkey.spec.job.cloud import Wish
+from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources
 from monkey.spec.providers.provider import ProviderSpec
 
@@ -19,8 +19,10 @@ _SHUNNED = 3600.0  # a zone that took a machine back comes last for this long
 _LAST_SECONDS = 2.0
 
 
-class Shop:
-    def __init__(self, spec: ProviderSpec, book: Book, catalog: Catalog, on_order: Callable[[Entry], Machine]) -> None:
+class Provisioner:
+    def __init__(
+        self, spec: ProviderSpec, book: InstanceStore, catalog: Catalog, on_order: Callable[[Entry], Machine]
+    ) -> None:
         self.name = spec.name
         self.options = spec.options
         self.budget: float | None = spec.options.get("budget")
@@ -33,11 +35,11 @@ class Shop:
         self._refused_at = 0.0
         self._preempted_at: dict[str, float] = {}
 
-    def lack(self, wish: Wish, wanted: Resources) -> str | None:
+    def lack(self, wish: MachineRequest, wanted: Resources) -> str | None:
         why = self.catalog.lack(wish.over(self.options), wanted)
         return why and f"{self.name} {why}"
 
-    def quote(self, wish: Wish, wanted: Resources) -> str:
+    def quote(self, wish: MachineRequest, wanted: Resources) -> str:
         """The machine that it would try first, and its price."""
         wish = wish.over(self.options)
         if not (offers := self.catalog.matching(wish, wanted)):
@@ -60,10 +62,10 @@ class Shop:
         entry = self.book.entries.get(instance)
         return bool(entry and not entry.ending and not entry.ended_at)
 
-    def is_whole(self, wish: Wish) -> bool:
+    def is_whole(self, wish: MachineRequest) -> bool:
         return wish.whole and bool(wish.over(self.options).machine_type)
 
-    def suits(self, instance: str, wish: Wish, wanted: Resources) -> bool:
+    def suits(self, instance: str, wish: MachineRequest, wanted: Resources) -> bool:
         """One far dearer than the job was quoted does not, even if it is there: the job would keep it alive."""
         entry, wish = self.book.entries[instance], wish.over(self.options)
         has, offer = entry.wish, entry.offer
@@ -82,7 +84,9 @@ class Shop:
             and set(wish.install) <= set(has.install)
         )
 
-    def order(self, wish: Wish, wanted: Resources, idle: Iterable[str], seat: Seat | None = None) -> Machine | str:
+    def order(
+        self, wish: MachineRequest, wanted: Resources, idle: Iterable[str], seat: Seat | None = None
+    ) -> Machine | str:
         """A new machine, or why there is none now. One that is `idle`, and did not suit, gives up its place."""
         self.catalog.keep_fresh()
         if self.catalog.offers is None:
@@ -106,7 +110,7 @@ class Shop:
         self.book.entries[entry.name] = entry
         return self._on_order(entry)
 
-    def zones(self, offer: Offer, wish: Wish) -> list[Offer]:
+    def zones(self, offer: Offer, wish: MachineRequest) -> list[Offer]:
         """The same type and market in each zone that is still worth trying, the best first."""
         same = self.catalog.matching(replace(wish, machine_type=offer.machine_type), Resources(cpus=0))
         now = time.monotonic()

@@ -11,16 +11,16 @@ from monkey.providers.cloud import boot
 from monkey.providers.cloud.backend import Backend, Blueprint, Denied, NoCapacity, OverQuota, Rejected
 
 if TYPE_CHECKING:
-    from monkey.providers.cloud.instances.controller import Keeper
+    from monkey.providers.cloud.instances.controller import InstanceController
 
 log = logging.getLogger(__name__)
 
 
-async def draw_up(keeper: "Keeper") -> None:
+async def draw_up(keeper: "InstanceController") -> None:
     """Give its entry a blueprint for the next zone, or end it if none is left."""
     entry, cloud = keeper.entry, keeper.cloud
     await cloud.catalog.loaded()
-    if not (offers := cloud.shop.zones(entry.offer, entry.wish)):
+    if not (offers := cloud.provisioner.zones(entry.offer, entry.wish)):
         keeper.end(f"{cloud.spec.name} had no {entry.offer.machine_type} to give")
         return
     wish, offer = entry.wish, cloud.clusters.nearest(entry, offers)
@@ -38,7 +38,7 @@ async def draw_up(keeper: "Keeper") -> None:
         entry.created_at = time.time()
 
 
-async def send(keeper: "Keeper", blueprint: Blueprint) -> None:
+async def send(keeper: "InstanceController", blueprint: Blueprint) -> None:
     """Returns once it is known whether the machine was made. Otherwise it raises, and must be called again."""
     entry, cloud = keeper.entry, keeper.cloud
     cloud.book.save()
@@ -52,18 +52,18 @@ async def send(keeper: "Keeper", blueprint: Blueprint) -> None:
 
 
 @contextlib.contextmanager
-def _refusals(keeper: "Keeper") -> Iterator[None]:
+def _refusals(keeper: "InstanceController") -> Iterator[None]:
     """After any of these it is certain that nothing was made."""
-    entry, shop = keeper.entry, keeper.cloud.shop
+    entry, provisioner = keeper.entry, keeper.cloud.provisioner
     try:
         yield
     except NoCapacity as error:
-        shop.note_refusal([entry.offer], str(error))
+        provisioner.note_refusal([entry.offer], str(error))
     except OverQuota as error:
-        shop.note_refusal([entry.offer, *shop.zones(entry.offer, entry.wish)], str(error))
+        provisioner.note_refusal([entry.offer, *provisioner.zones(entry.offer, entry.wish)], str(error))
     except Denied as error:
-        shop.note_refusal(None, str(error))
-        keeper.end(f"{shop.name} refused to make a machine")
+        provisioner.note_refusal(None, str(error))
+        keeper.end(f"{provisioner.name} refused to make a machine")
     except Rejected as error:
         keeper.fatal = str(error)
         keeper.end(str(error))

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from monkey.agent import files
 from monkey.providers.cloud.backend import Blueprint, Instance, Offer
-from monkey.spec.job.cloud import Cluster, Wish
+from monkey.spec.job.cloud import Cluster, MachineRequest
 
 _LEAST_BILLED = 60
 _SAVE_EVERY = 20
@@ -31,7 +31,7 @@ class Seat:
 @dataclass
 class Entry:
     name: str
-    wish: Wish
+    wish: MachineRequest
     offer: Offer
     price: float  # an hour, with its disk
     idle_timeout: float
@@ -62,7 +62,7 @@ class _Pages:
     v: int = 1
 
 
-class Book:
+class InstanceStore:
     def __init__(self, path: str) -> None:
         self._path = path
         self._saved_at = time.monotonic()
@@ -102,6 +102,6 @@ class Book:
 
 
 @functools.cache
-def book_at(path: str) -> Book:
+def book_at(path: str) -> InstanceStore:
     """A change of settings makes a new provider before the old one has closed, and the two must agree."""
-    return Book(path)
+    return InstanceStore(path)

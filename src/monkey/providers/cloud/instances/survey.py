@@ -32,7 +32,7 @@ class Survey:
     async def _keep_asking(self) -> None:
         while True:
             self.cloud.book.save_costs()
-            if self.cloud.shop.forgive() or (self.cloud.catalog.trouble and self.cloud.context.jobs_wait()):
+            if self.cloud.provisioner.forgive() or (self.cloud.catalog.trouble and self.cloud.context.jobs_wait()):
                 self.cloud.context.on_machines()
             if self.cloud.access.is_set_up and time.monotonic() - self._asked_at >= self._pause():
                 self._asked_at = time.monotonic()
