@@ -14,7 +14,7 @@ from tests.lab.frameworks import give_frameworks
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(1800)]
 
-EXAMPLE = Path(__file__).parents[2] / "examples/ddp"
+EXAMPLE = Path(__file__).parents[3] / "examples/ddp"
 SLOWLY = {"timeout": 600}
 
 

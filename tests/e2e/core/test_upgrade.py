@@ -26,7 +26,7 @@ RESULTS = {"out/deep/table": "".join(f"{number}\n" for number in range(1, 50001)
 def release(tmp_path_factory):
     """A folder from which Python imports the release."""
     folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[2], capture_output=True)
+    archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[3], capture_output=True)
     if archive.returncode:
         pytest.skip(f"this copy's history lacks the release {RELEASE}: {archive.stderr.decode().strip()}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)

@@ -173,7 +173,7 @@ def test_a_missing_right_is_named(connect, lab):
 
 
 def test_the_documented_role_is_enough(connect, lab, blueprint):
-    page = (Path(__file__).parents[4] / "docs/gcp.md").read_text()
+    page = (Path(__file__).parents[5] / "docs/gcp.md").read_text()
     role = re.findall(r"^  - (\w+\.\w+\.\w+)$", page, re.MULTILINE)
     gcp = connect(core="decade", bucket="least", credentials=str(lab.key_file(role)))
     set_up(gcp)

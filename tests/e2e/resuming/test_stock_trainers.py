@@ -30,7 +30,7 @@ class Example:
 
     @property
     def folder(self):
-        return Path(__file__).parents[2] / "examples/resuming" / self.name
+        return Path(__file__).parents[3] / "examples/resuming" / self.name
 
     @property
     def words(self):

@@ -7,8 +7,8 @@ import uuid
 import pytest
 
 from tests.e2e.clusters import kube_and_monkey, outcomes, slurm_and_monkey, stepper
+from tests.e2e.gangs.test_gangs import check_resumed, start_ring
 from tests.e2e.hosts import lab_and_monkey, until_connected
-from tests.e2e.test_gangs import check_resumed, start_ring
 from tests.harness import files_in, until
 from tests.lab.tracing import path_calls
 

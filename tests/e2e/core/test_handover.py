@@ -1,4 +1,4 @@
-"""Which of two Monkeys has the core. tests/e2e/test_upgrade.py takes over from the last release."""
+"""Which of two Monkeys has the core. tests/e2e/core/test_upgrade.py takes over from the last release."""
 
 import json
 import shutil

@@ -12,8 +12,8 @@ from monkey.core.store.db import rows
 from monkey.providers.contract import Gpu, Machine
 from monkey.spec.job.gpu_rules import ALL, GpuRules
 from tests.unit.core.samples import job, machine
-from tests.unit.core.test_placement import BOTH, decide
-from tests.unit.providers import test_shop
+from tests.unit.core.scheduler.test_placement import BOTH, decide
+from tests.unit.providers.cloud import test_provisioner
 
 FOUR = tuple(Gpu(index, f"GPU-{index}abc", "T4") for index in range(4))
 HOME = Machine("here", 8, 16 << 30, FOUR, facts={"is_home": True})
@@ -110,7 +110,7 @@ def test_small_disks_are_used_if_there_is_no_other_until_they_are_full():
 
 
 def test_a_cloud_machine_whose_disk_is_full_is_passed_over_for_a_new_one(tmp_path):
-    cloud = test_shop.Cloud(tmp_path, max_instances=9).load()
+    cloud = test_provisioner.Cloud(tmp_path, max_instances=9).load()
     cloud.buy()
     roomy = cloud.machine
     cloud.machine = lambda entry: replace(roomy(entry), facts={"disk_free": 200 << 20})

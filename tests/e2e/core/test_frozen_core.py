@@ -8,7 +8,8 @@ import pytest
 from tests.e2e.teams import join
 from tests.harness import is_alive, read_until
 
-pytestmark = pytest.mark.soak  # They sit out the real limits. tests/unit/client/test_watch.py has short ones.
+# They sit out the real limits. tests/unit/client/connection/test_watch.py has short ones.
+pytestmark = pytest.mark.soak
 
 
 def test_commands_give_up_on_a_suspended_core_and_stop_ends_it(monkey):

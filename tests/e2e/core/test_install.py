@@ -11,7 +11,7 @@ import pytest
 
 from tests.harness import Monkey, git
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
