@@ -1,0 +1,65 @@
+"""Providers and their machines."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+
+class GpuView(TypedDict):
+    index: int
+    uuid: str
+    name: str
+    memory: int
+    busy: bool  # Someone else's process holds it.
+    holder: str
+    free: bool
+
+
+class InstanceView(TypedDict):
+    """A row of `monkey list instances`."""
+
+    name: str
+    provider: str
+    state: str
+    reason: str | None
+    engine: str | None
+    jobs: int
+    cpus: float
+    cpus_free: float
+    memory: int
+    memory_free: int
+    gpus: list[GpuView]
+    gpus_free: int
+    # These are known once the machine has answered.
+    load: float | None
+    disk_free: int | None
+    python: str | None
+    system: str | None
+    site: str | None
+    agent_pid: int | None
+    # Only a cloud's machine has these.
+    address: str | None
+    machine_type: str | None
+    zone: str | None
+    spot: bool | None
+    price: float | None
+    cost: float | None
+    cluster: str | None
+    role: str | None
+
+
+class ProviderView(TypedDict):
+    """A row of `monkey list providers`."""
+
+    name: str
+    type: str
+    reason: str | None
+    jobs: int
+    max_jobs: int | None
+    max_gpus: int | None
+    max_instances: int | None
+    budget: float | None
+    spent: float | None
+    price: float | None
+    before: Sequence[str]
+    settings: Mapping[str, object]
+    instances: list[InstanceView]

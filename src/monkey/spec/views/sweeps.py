@@ -1,0 +1,31 @@
+"""A sweep and its progress."""
+
+from typing import final
+
+from monkey.spec.views.jobs import FullJobView, JobView, Origin, Summary
+from monkey.spec.views.results import GoalView, ResultView
+
+
+class SweepView(Summary):
+    """A row of `monkey list sweeps`."""
+
+    trials: int
+    counts: dict[str, int]  # This many of its trials are in each state.
+    search: str
+    goal: GoalView | None
+    pruner: str | None
+    seed: int
+    max_parallel: int | None
+
+
+@final
+class FullSweepView(SweepView, Origin):
+    """What `monkey info sweep` shows."""
+
+    ranked_by: GoalView | None
+    best: ResultView | None
+    jobs: list[str]
+
+
+JobOrSweep = JobView | SweepView
+FullJobOrSweep = FullJobView | FullSweepView  # `"trials" in view` tells them apart.
