@@ -28,7 +28,7 @@ QUICK = (
     "test_the_newer_install_takes_over",
 )
 
-# These ask for what only Linux can do. docs/limits.md tells users.
+# These ask for what only Linux can do. docs/reference/limits.md tells users.
 LINUX_ONLY = (
     # To adopt orphans.
     "test_cancel_ends_every_descendant",

@@ -1,4 +1,4 @@
-# Scrapes the core of this machine. Run `monkey web` once first; docs/monitoring.md has the rest.
+# Scrapes the core of this machine. Run `monkey web` once first; docs/guides/admin/monitoring.md has the rest.
 global:
   scrape_interval: 15s
 

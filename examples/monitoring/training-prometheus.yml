@@ -1,4 +1,4 @@
-# Scrapes a training run on this machine, and through it all of its Ray nodes. docs/monitoring.md has the rest.
+# Scrapes a training run on this machine, and through it all of its Ray nodes. docs/guides/admin/monitoring.md has the rest.
 global:
   scrape_interval: 5s
 

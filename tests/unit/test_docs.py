@@ -9,7 +9,7 @@ import pytest
 from monkey.cli.group import cli
 
 ROOT = Path(__file__).parents[2]
-DOCS = sorted(ROOT.glob("docs/*.md"))
+DOCS = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *DOCS]
 
 
@@ -48,7 +48,7 @@ def test_links_resolve(page):
 
 def test_the_readme_links_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in DOCS if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in DOCS if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_every_command_and_option_is_named():

@@ -19,7 +19,7 @@ from monkey.providers.kubernetes.plugin import Credentials, Plugin
 from monkey.providers.transport.batching import Shared
 from monkey.providers.transport.connection import in_thread
 
-ROLE_ADVICE = "have an administrator give you Monkey's Role (see docs/kubernetes.md)"
+ROLE_ADVICE = "have an administrator give you Monkey's Role (see docs/guides/machines/kubernetes.md)"
 _GROUPS = {"jobs": "apis/batch/v1", "selfsubjectaccessreviews": "apis/authorization.k8s.io/v1"}
 _CLUSTER_WIDE = ("nodes", "persistentvolumes", "selfsubjectaccessreviews")
 
@@ -190,7 +190,9 @@ class Cluster:
         if status == 401 or "system:anonymous" in answer.get("message", ""):
             self._is_stale = True
             if "gke" in self._settings:
-                raise Trouble(f"{self._settings['gke']} does not accept Google's token; see the rights in docs/gke.md")
+                raise Trouble(
+                    f"{self._settings['gke']} does not accept Google's token; see docs/guides/machines/gke.md"
+                )
             raise Trouble(f"Kubernetes does not accept the credentials in {self._path}; renew them, as for kubectl")
         if status >= 400:
             raise Refusal(status, answer.get("message", f"HTTP {status}"))

@@ -98,7 +98,9 @@ class S3Bucket:
                 return False
             if code_of(error) == "403":
                 why = "is another account's, or this user may not list it"
-                raise Denied(f"the bucket {self.name} {why}; choose another `bucket`, or see docs/aws.md") from error
+                raise Denied(
+                    f"the bucket {self.name} {why}; choose another `bucket`, or see docs/guides/machines/aws.md"
+                ) from error
             raise
         if region and region != self._api.region and not self._api.endpoint("s3"):
             raise Denied(

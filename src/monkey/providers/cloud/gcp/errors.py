@@ -30,7 +30,7 @@ class Forbidden(Denied):
 _THROTTLED = {"rateLimitExceeded", "userRateLimitExceeded"}  # which may come as 403
 _IN_USE = {"resourceInUseByAnotherResource", "resourceNotReady"}
 _MORE_QUOTA = "ask for more under IAM & Admin > Quotas"
-_ROLE = "docs/gcp.md lists the rights that Monkey needs"
+_ROLE = "docs/guides/machines/gcp.md lists the rights that Monkey needs"
 
 
 def of_response(response: requests.Response) -> CloudError:

@@ -25,7 +25,7 @@ _DISK_TYPES = {
 }
 
 # On-demand list prices in us-central1, us-east1 and us-west1. They are Cloud Billing Catalog figures, taken from public
-# copies of it and not from Google: docs/gcp.md gives the date of each.
+# copies of it and not from Google: docs/guides/machines/gcp.md gives the date of each.
 SHIPPED_ON = "2026-09-23"
 _SHIPPED = {
     "e2 core": 0.02181159,

@@ -85,7 +85,7 @@ def test_the_lab_holds_a_token_to_one_zone(lab, backend, blueprint, offer):
         ("quota", OverQuota, "Service Quotas"),
         ("throttle", Unsure, "RequestLimitExceeded"),
         ("error", Unsure, "InternalError"),
-        ("denied", Denied, "docs/aws.md has the policy"),
+        ("denied", Denied, "docs/guides/machines/aws.md has the policy"),
         (Refusal("AuthFailure.ServiceLinkedRoleCreationNotPermitted"), OverQuota, "create-service-linked-role"),
         (Refusal("PendingVerification"), Denied, "PendingVerification"),
         (Refusal("InvalidParameterCombination", "Not eligible for Free Tier"), Rejected, "Free Tier"),

@@ -44,7 +44,9 @@ def changes(said):
 
 
 def test_the_documented_policy_is_enough_from_set_up_to_removal(lab, connect, public_key, blueprint, backend):
-    policy = json.loads(re.search("```json(.*?)```", (Path(__file__).parents[5] / "docs/aws.md").read_text(), re.S)[1])
+    policy = json.loads(
+        re.search("```json(.*?)```", (Path(__file__).parents[5] / "docs/guides/machines/aws.md").read_text(), re.S)[1]
+    )
     as_user = {"environ": lab.add_user(policy).environ, "credentials": None}
     limited, before = connect(**as_user), everything(lab)
     assert {line.split()[0] for line in set_up(limited, public_key)} == {"made"}

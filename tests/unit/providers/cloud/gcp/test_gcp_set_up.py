@@ -168,12 +168,12 @@ def test_a_login_needs_a_bucket_with_uniform_access(connect, lab):
 
 
 def test_a_missing_right_is_named(connect, lab):
-    with pytest.raises(Denied, match=r"compute\.regions\.get.*docs/gcp\.md"):
+    with pytest.raises(Denied, match=r"compute\.regions\.get.*docs/guides/machines/gcp\.md"):
         set_up(connect(credentials=str(lab.key_file(["storage.*"]))))
 
 
 def test_the_documented_role_is_enough(connect, lab, blueprint):
-    page = (Path(__file__).parents[5] / "docs/gcp.md").read_text()
+    page = (Path(__file__).parents[5] / "docs/guides/machines/gcp.md").read_text()
     role = re.findall(r"^  - (\w+\.\w+\.\w+)$", page, re.MULTILINE)
     gcp = connect(core="decade", bucket="least", credentials=str(lab.key_file(role)))
     set_up(gcp)
