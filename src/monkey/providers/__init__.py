@@ -6,6 +6,7 @@ These names are for those who write one. Register its class under the entry-poin
 from monkey.agent.site.order import Order, Private
 from monkey.providers.base.machines import Host, MachineProvider
 from monkey.providers.contract import (
+    Capabilities,
     Context,
     Ending,
     Gpu,
@@ -23,6 +24,7 @@ from monkey.providers.transport.link import Link
 from monkey.spec.providers.provider import ProviderSpec
 
 __all__ = [
+    "Capabilities",
     "Context",
     "Ending",
     "Gpu",

@@ -35,6 +35,24 @@ class Postponed(Trouble):
 
 
 @frozen()
+class Capabilities:
+    """What sets a provider apart from a plain list of machines. The core decides by these, and never by its type.
+
+    A provider's class declares them in a static method, `capabilities(spec)`. The core also asks about providers that
+    have left providers.yml, so the answer must follow from the settings alone. A class with no such method has none.
+    """
+
+    engine: str | None = None  # what places its jobs in place of the core, such as "slurm"
+    chaining: bool = False  # the engine can hold a job until another has succeeded, and run a few trials at a time
+    batch_scripts: bool = False  # the engine heeds `sbatch` options, and gives one command several nodes
+    site_per_launch: bool = False  # each launch has storage of its own, which goes with it
+    storage_may_be_purged: bool = False  # others may delete what is left at its sites, as on a scratch file system
+    runs_on_core: bool = False  # jobs, or their preparation, run on the core's own machine
+    builds_on_core: bool = False  # a job's Dockerfile is built on the core's own machine
+    makes_machines: bool = False  # they cost money, and it has a `provisioner`
+
+
+@frozen()
 class Finding:
     """One line of `monkey provider check`."""
 

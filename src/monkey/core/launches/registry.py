@@ -12,11 +12,10 @@ from monkey.agent import files
 from monkey.agent.storage.listing import stamp_of
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.scheduler.placement import Pool
-from monkey.providers.contract import Context, Provider, Trouble
-from monkey.spec.job import cloud
+from monkey.providers import loading
+from monkey.providers.contract import Capabilities, Context, Provider, Trouble
 from monkey.spec.providers.provider import ProviderSpec
 from monkey.spec.providers.providers_file import load_providers
-from monkey.spec.yaml.value import suggest
 
 if TYPE_CHECKING:
     from monkey.providers.cloud.provider import CloudProvider
@@ -42,6 +41,7 @@ class Registry:
         self._past = past
         self._remember = remember
         self._in_use = in_use
+        self._capabilities: dict[str, Capabilities] = {}
         self._retired: dict[str, Provider] = {}
         self._stamps: dict[str, object] = {context.home.providers_file: "unread"}
         self._closing: set[asyncio.Task[None]] = set()
@@ -105,7 +105,7 @@ class Registry:
         settings = {name: {**each, "listed": False} for name, each in self._past.items()}
         settings |= {spec.name: {**asdict(spec), "before": list(spec.before), "listed": True} for spec in specs}
         if settings != self._past:
-            self._past = settings
+            self._past, self._capabilities = settings, {}
             self._remember(settings)
         for name in self._past.keys() - fresh.keys():
             if (files.read_json(self.context.home.join("clouds", name, "machines.json")) or {}).get("entries"):
@@ -124,30 +124,20 @@ class Registry:
         known = self.current.get(spec.name)
         if known and inventory not in edited and (known.spec.type, known.spec.options) == (spec.type, spec.options):
             return known
-        return self._create(spec)
+        return loading.create(spec, self.context)
 
-    def _create(self, spec: ProviderSpec) -> Provider:
-        from importlib.metadata import entry_points
-
-        types = entry_points(group="monkey.providers")
-        where = f"{self.context.home.providers_file}: provider {spec.name!r}"
-        if spec.type in types.names:
-            try:
-                provider: Provider = types[spec.type].load()(spec, self.context)
-            except MonkeyError:
-                raise
-            except Exception as error:  # a third party's code must not keep the core from starting
-                log.exception("%s failed", types[spec.type].value)
-                raise UsageError(f"{where} could not be set up: {error!r}. monkey.log has the details.") from None
-            return provider
-        raise UsageError(f"{where} has the unknown type {spec.type!r}; {suggest(spec.type, sorted(types.names))}")
+    def capabilities(self, name: str) -> Capabilities:
+        """Old jobs ask this of providers that have left the file, and that must not be connected to for it."""
+        if name not in self._capabilities and name in self._past:
+            self._capabilities[name] = loading.capabilities_of(self._last_spec(name))
+        return self._capabilities.get(name) or Capabilities()
 
     def get(self, name: str) -> Provider:
         if name not in self.current and name not in self._retired:
             if name not in self._past:
                 raise Trouble(f"provider {name} is not in providers.yml")
             try:
-                self._retired[name] = self._create(self._last_spec(name))
+                self._retired[name] = loading.create(self._last_spec(name), self.context)
             except MonkeyError as error:
                 raise Trouble(f"provider {name} cannot be reached: {error}") from None
         return self.current.get(name) or self._retired[name]
@@ -169,7 +159,7 @@ class Registry:
 
     def cloud(self, name: str) -> "CloudProvider | None":
         """That provider, if it is one that makes machines."""
-        return cast("CloudProvider", self.get(name)) if self._past.get(name, {}).get("type") in cloud.TYPES else None
+        return cast("CloudProvider", self.get(name)) if self.capabilities(name).makes_machines else None
 
     def clouds(self) -> list["CloudProvider"]:
         return [found for name in self.current if (found := self.cloud(name))]

@@ -25,7 +25,7 @@ from monkey.providers.cloud.instances.provisioner import Provisioner, describe
 from monkey.providers.cloud.instances.store import Entry, book_at
 from monkey.providers.cloud.instances.survey import Survey
 from monkey.providers.cloud.link import CloudLink
-from monkey.providers.contract import Context, Finding, Gpu, Machine, NotSent, Presence, Seen, Trouble
+from monkey.providers.contract import Capabilities, Context, Finding, Gpu, Machine, NotSent, Presence, Seen, Trouble
 from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources
 from monkey.spec.providers.provider import ProviderSpec
@@ -34,6 +34,10 @@ log = logging.getLogger(__name__)
 
 
 class CloudProvider:
+    @staticmethod
+    def capabilities(spec: ProviderSpec) -> Capabilities:
+        return Capabilities(makes_machines=True)
+
     def __init__(self, spec: ProviderSpec, context: Context) -> None:
         self.spec = spec
         self.context = context
