@@ -63,14 +63,14 @@ def find(pid: int) -> Process | None:
     return _from_proc(pid) if HAS_PROC else next(iter(_from_ps("-p", str(pid))), None)
 
 
-def identity(pid: int) -> list[object]:
+def identity(pid: int) -> tuple[int, object]:
     process = find(pid)
-    return [pid, process.started if process else None]
+    return pid, process.started if process else None
 
 
-def is_alive(known: list[object]) -> bool:
+def is_alive(known: tuple[int, object]) -> bool:
     pid, started = known
-    return isinstance(pid, int) and started is not None and identity(pid) == [pid, started]
+    return started is not None and identity(pid) == (pid, started)
 
 
 @functools.lru_cache(maxsize=None)
@@ -94,7 +94,7 @@ def _marked(token: str, table: list[Process]) -> set[int]:
     return {int(line.split()[0]) for line in ps(*with_environment, "-o", "pid=,command=") if mark in line.split()}
 
 
-def family(token: str, leader: list[object] | None) -> list[Process]:
+def family(token: str, leader: tuple[int, object] | None) -> list[Process]:
     """All that bear the mark, are in the command's process group, or descend from those or from this process."""
     table = _table()
     mine = os.getpid()

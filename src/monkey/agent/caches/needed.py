@@ -13,6 +13,7 @@ from typing import Any, Collection, Iterator
 
 from .. import files
 from ..filesystems import netfs
+from ..site.facts import Facts
 from ..site.layout import Launch, Site
 from ..site.order import Order, has_succeeded
 from ..site.record import Record
@@ -44,7 +45,7 @@ class Needed:
     def jobs(self) -> set[str]:
         return {name.rpartition(".")[0] for name in self.launches}
 
-    def _add_resumable(self, had: dict[str, Any]) -> None:
+    def _add_resumable(self, had: dict[str, list[str]]) -> None:
         self.environments.update(had.get("environments", ()))
         self.snapshots.update(had.get("downloads", ()))
 
@@ -80,7 +81,7 @@ def remember(launch: Launch) -> None:
             files.write_json(f"{launch.site.resumable}/{launch.job}", {"v": 1, **had}, durable=False)
 
 
-def _to_resume_with(members: list[dict[str, Any]]) -> dict[str, list[str]]:
+def _to_resume_with(members: list[Facts]) -> dict[str, list[str]]:
     stopped = [facts for facts in members if not has_succeeded(facts)]
     return {
         "environments": sorted({name for facts in stopped for name in facts.get("environments", ())}),
@@ -106,7 +107,7 @@ def _records(launch: Launch) -> Iterator[Record]:
             yield from _record(f"{launch.folder}/{name}")
 
 
-def _prebuilds(site: Site) -> Iterator[dict[str, Any]]:
+def _prebuilds(site: Site) -> Iterator[Facts]:
     """A login node builds for jobs that may wait for days, and whose nodes may be unable to build again."""
     for batch in glob.glob(f"{glob.escape(site.path)}/slurm/*/"):
         yield from (record.facts for record in _record(f"{batch}rehearsal.record"))

@@ -296,11 +296,11 @@ class Checkpointer(threading.Thread):
         """Record whether the attempt has got anywhere."""
         member, progress = self.member, self.progress
         advanced = progress.has_advanced(self.saver.watcher, job_decides=self.job_decides)
-        facts = {"checkpointed": advanced, "started_over": progress.has_started_over()}
-        if news := {name: value for name, value in facts.items() if value != member.record.facts.get(name, False)}:
-            if news.get("started_over"):
+        facts, started_over = member.record.facts, progress.has_started_over()
+        if (advanced, started_over) != (facts.get("checkpointed", False), facts.get("started_over", False)):
+            if started_over and not facts.get("started_over"):
                 member.note("the job had a saved model, and started over; `monkey info` says what to do")
-            member.report(**news)
+            member.report(checkpointed=advanced, started_over=started_over)
 
     def conclude(self) -> Saver:
         """Take the last checkpoint, unless the job has succeeded. The command has ended."""

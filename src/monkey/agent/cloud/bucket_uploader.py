@@ -12,9 +12,9 @@ import json
 import os
 import threading
 import time
-from typing import Any
 
 from .. import files
+from ..site.facts import Facts, HeldCheckpoint, Results
 from ..site.member import Member
 from ..storage import parallel
 from ..storage.manifest import BadManifest
@@ -59,7 +59,7 @@ class BucketUploader(threading.Thread):
             if self._ended.wait(pause):
                 return
 
-    def finish(self, results: dict[str, Any]) -> dict[str, Any]:
+    def finish(self, results: Results) -> Results:
         """Publish the member as done. Returns its results, marked if the core must fetch them from the machine."""
         self._ended.set()
         self.join()
@@ -68,7 +68,7 @@ class BucketUploader(threading.Thread):
             try:
                 if self._state()[1] != self._told[1]:  # after a notice there may be no time for the outputs
                     self._publish({})
-                self._publish({**results, "done": True, "stage": None})
+                self._publish(results, is_done=True)
                 return results
             except (OSError, BadManifest) as error:
                 self.member.stage(f"its result could not be published: {error}")
@@ -78,9 +78,9 @@ class BucketUploader(threading.Thread):
                 return {**results, "unpublished": True}
             time.sleep(2)
 
-    def _state(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    def _state(self) -> tuple[Facts, HeldCheckpoint | None]:
         checkpoint = self._checkpoints.made_by(self.member.launch.name)
-        return dict(self.member.record.facts), checkpoint
+        return self.member.record.facts.copy(), checkpoint
 
     def _sizes(self) -> dict[str, int]:
         return self.member.launch.stream_sizes(self.member.attempt, self.member.rank)
@@ -88,10 +88,10 @@ class BucketUploader(threading.Thread):
     def _has_news(self) -> bool:
         return self._gist(*self._state()) != self._told or time.monotonic() - self._told_at > _PULSE
 
-    def _gist(self, facts: dict[str, Any], checkpoint: dict[str, Any] | None) -> tuple[bool, object]:
+    def _gist(self, facts: Facts, checkpoint: HeldCheckpoint | None) -> tuple[bool, object]:
         return "started_at" in facts, checkpoint
 
-    def _publish(self, results: dict[str, Any]) -> None:
+    def _publish(self, results: Results, *, is_done: bool = False) -> None:
         named: dict[str, str] = {}
         with contextlib.ExitStack() as locks:
             if not self.member.order.no_persist:
@@ -104,7 +104,7 @@ class BucketUploader(threading.Thread):
         sizes = self._sizes()
         for stream, size in sizes.items():
             self._put_stream(stream, size)
-        member = {**facts, **results, "sizes": sizes}
+        member = {**facts, **results, "sizes": sizes, **({"done": True, "stage": None} if is_done else {})}
         status = {"v": 1, "now": time.time(), "member": member, "checkpoint": checkpoint, "indexes": named}
         self._put("status.json", json.dumps(status).encode())
         self._indexes = {name: self._indexes[name] for name in named.values()}

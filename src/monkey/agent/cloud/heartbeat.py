@@ -9,6 +9,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from .. import files
+from ..site.facts import Ending
 from ..site.layout import Launch, Site
 from ..site.member import Member
 from ..site.order import Cause
@@ -46,7 +47,7 @@ def courier_for(member: Member) -> BucketUploader | None:
     return uploader
 
 
-def explained(launch: Launch, ending: dict[str, Any]) -> dict[str, Any]:
+def explained(launch: Launch, ending: Ending) -> Ending:
     """The watchdog stops a runner with a plain SIGTERM, and leaves its reason beside the order."""
     warning = ending["cause"] == Cause.SIGNALLED and files.read_json(f"{launch.folder}/warning.json")
     return {**ending, **(warning or {})}

@@ -10,10 +10,11 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Any, Iterator
+from typing import Iterator
 
 from ..filesystems import netfs
 from ..runner import runtime
+from ..site.facts import Ending
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order
 from ..site.record import Record
@@ -125,14 +126,14 @@ class AllocationRunner(EngineRunner):
 
     def _signal_script(self) -> None:
         """Deliver what its `#SBATCH --signal` asks for, and leave it half of the remaining time to act on that."""
-        asked, _, seconds = self.order.batch_script["signal"].partition("@")
+        asked, _, seconds = (self.order.batch_script["signal"] or "").partition("@")
         self.command.thaw()
         began = time.monotonic()
         if not asked.startswith("B:"):
             steps.signal_tasks(_job_id(), asked)
-        elif self.command.code is None:
+        elif self.command.code is None and (leader := self.member.record.facts["leader"]):
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self.member.record.facts["leader"][0], getattr(signal, f"SIG{asked[2:]}"))
+                os.kill(leader[0], getattr(signal, f"SIG{asked[2:]}"))
         deadline = began + min(float(seconds), self._ends_at - began) / 2
         # Slurm begins to end a job with SIGCONT.
         while self.command.code is None and self._continued_at < began and time.monotonic() < deadline:
@@ -143,7 +144,7 @@ class AllocationRunner(EngineRunner):
         job = slurm.show(_job_id(), _QUICKLY) or slurm.show(_job_id(), _QUICKLY)  # Slurm's SIGTERM may end the first
         self._requeued_itself = int(job.get("Restarts", 0)) > int(os.environ.get("SLURM_RESTART_COUNT", 0))
 
-    def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
+    def _explained(self, ending: Ending) -> Ending:
         cause = self._hear_warning() if ending["cause"] == Cause.SIGNALLED else ending["cause"]
         if cause == Cause.TIME_LIMIT:
             hours, minutes = divmod(int(self._limit) // 60, 60)
@@ -160,7 +161,7 @@ class AllocationRunner(EngineRunner):
         self.member.variables["SLURM_SUBMIT_DIR"] = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
         return super()._prepare(held)
 
-    def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
+    def _start(self, argv: list[str], env: dict[str, str]) -> Ending | None:
         own = self.order.env
         if not self.order.batch_script:  # under this name Lightning and its like leave requeueing, and SIGTERM, alone
             env = {**env, "SLURM_JOB_NAME": "bash"}

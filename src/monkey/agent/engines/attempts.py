@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from itertools import takewhile
-from typing import Any
 
+from ..site.facts import Facts
 from ..site.order import Cause, Order
 
 _VERDICTS = (
@@ -20,13 +20,13 @@ _VERDICTS = (
 )
 
 
-def is_verdict(member: dict[str, Any]) -> bool:
+def is_verdict(member: Facts) -> bool:
     """Whether it ended in a way that another attempt would not mend."""
     cause = member.get("ending", {}).get("cause")
     return cause in _VERDICTS or (cause == Cause.TIME_LIMIT and not member.get("checkpointed"))
 
 
-def is_spent(order: Order, members: list[dict[str, Any]]) -> bool:
+def is_spent(order: Order, members: list[Facts]) -> bool:
     """Given the launch's members so far, all of them done."""
     if order.rank:  # rank 0 decides, if it heard
         return bool(members) and is_verdict(members[-1]) and not members[-1]["ending"].get("told")
@@ -39,7 +39,7 @@ def is_spent(order: Order, members: list[dict[str, Any]]) -> bool:
     return bool(members) and (is_verdict(members[-1]) or fruitless > order.max_interruptions)
 
 
-def time_used(members: list[dict[str, Any]]) -> float:
+def time_used(members: list[Facts]) -> float:
     ran = [member for member in members if "started_at" in member and "ending" in member]
     return float(
         sum(each["ending"].get("ran_for") or max(0, each["ending"]["at"] - each["started_at"]) for each in ran)

@@ -9,9 +9,9 @@ import re
 import signal
 import sys
 import time
-from typing import Any
 
 from .. import processes
+from ..site.facts import Ending
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order
 from .runner import EngineRunner, run_next
@@ -24,7 +24,7 @@ class PodRunner(EngineRunner):
         super().__init__(launch, order)
         self._oom_kills = _oom_kills()
 
-    def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
+    def _explained(self, ending: Ending) -> Ending:
         if ending["cause"] == Cause.SIGNALLED:
             return {**ending, "detail": "its pod was evicted or deleted"}
         has_failed = ending["cause"] == Cause.BROKEN or (ending["cause"] == Cause.EXITED and ending["code"])
@@ -32,7 +32,7 @@ class PodRunner(EngineRunner):
             return {**ending, "cause": Cause.OUT_OF_MEMORY}
         return ending
 
-    def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
+    def _start(self, argv: list[str], env: dict[str, str]) -> Ending | None:
         self.member.record.add(image=self.order.image)
         return super()._start(argv, env)
 

@@ -6,10 +6,10 @@ import contextlib
 import glob
 import os
 from dataclasses import replace
-from typing import Any
 
 from .. import files, processes
 from ..runner.runner import Runner, owner
+from ..site.facts import Ending, Facts
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order
 from ..site.record import Record
@@ -41,7 +41,7 @@ class _Rehearsal(Runner):
     def _stop_cause(self) -> str | None:
         return Cause.SIGNALLED if self.warned else None  # the other launches need it, even if this one is stopped
 
-    def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
+    def _start(self, argv: list[str], env: dict[str, str]) -> Ending | None:
         return None
 
     def _clear(self) -> None:
@@ -66,7 +66,7 @@ class _Rehearsal(Runner):
             self.member.report(done=True, failure=failure(detail) if detail else lacks or no_room)
 
 
-def failure(detail: str) -> dict[str, Any]:
+def failure(detail: str) -> Ending:
     remedy = "`build_on: compute` prepares it elsewhere, and --use-env takes an environment that is already there"
     return {"cause": Cause.BROKEN, "detail": f"on the login node, {detail} ({remedy})"}
 
@@ -89,5 +89,5 @@ def rehearse(batch: Batch, launch: Launch, order: Order) -> None:
             _Rehearsal(launch, bare).play(batch.rehearsal)
 
 
-def facts_of(batch: Batch) -> dict[str, Any]:
+def facts_of(batch: Batch) -> Facts:
     return Record(batch.rehearsal).facts if os.path.exists(batch.rehearsal) else {}

@@ -10,6 +10,7 @@ from typing import Any, Callable
 from .. import files
 from ..filesystems import netfs
 from ..server import launches
+from ..site.facts import Ending
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order, Private
 from . import attempts, prebuild, refusals, slurm, submitter, verdicts
@@ -87,12 +88,12 @@ def observe(site: Site, names: list[str]) -> dict[str, Any]:
     return reports
 
 
-def conclude(site: Site, endings: dict[str, dict[str, Any] | None]) -> None:
+def conclude(site: Site, endings: dict[str, Ending | None]) -> None:
     batches = Batches(site)
     for name, ending in endings.items():
         batch, ticket = batches.of(site.launch(name))
         if ending and ending["cause"] == Cause.BROKEN and batch and ticket:
-            ending["detail"] += _last_words(batch, ticket)
+            ending["detail"] = (ending["detail"] or "") + _last_words(batch, ticket)
         verdicts.conclude(site.launch(name), ending)
 
 

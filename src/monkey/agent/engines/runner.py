@@ -8,13 +8,14 @@ import signal
 import sys
 import time
 from dataclasses import replace
-from typing import Any, Callable
+from typing import Callable
 
 from .. import files
 from ..filesystems import netfs, written
 from ..gang.connection import timeout
 from ..gang.peer import find_meeting
 from ..runner.runner import WAKE, Runner
+from ..site.facts import Ending, Facts, Results
 from ..site.layout import Launch
 from ..site.order import Cause, Order, Unprepared, has_succeeded
 from ..site.record import Record
@@ -75,7 +76,7 @@ class EngineRunner(Runner):
         else:
             super()._wind_up(cause)
 
-    def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
+    def _explained(self, ending: Ending) -> Ending:
         return {"detail": self.detail, **ending}
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
@@ -89,7 +90,7 @@ class EngineRunner(Runner):
             self.order.data[path] = snapshot
         return super()._prepare(held)
 
-    def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
+    def _collect(self, store_lock: contextlib.ExitStack) -> Results:
         facts = self.member.record.facts
         self._look()
         if self._is_replaced():
@@ -165,5 +166,5 @@ def _is_over(lead: Launch) -> bool:
     return _is_stopped(lead) or bool(order and (members := _members(lead)) and attempts.is_verdict(members[-1]))
 
 
-def _members(launch: Launch) -> list[dict[str, Any]]:
+def _members(launch: Launch) -> list[Facts]:
     return [record.facts for record in launch.records() if "runner" in record.facts]

@@ -13,6 +13,7 @@ from typing import Any, Callable
 from .. import files
 from ..filesystems import netfs
 from ..runner.forks import detach
+from ..site.facts import Ending, Facts
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order
 from . import attempts, prebuild, refusals, slurm
@@ -109,7 +110,7 @@ class _Clerk:
             return False
         return True
 
-    def _prepare(self, batch: Batch, order: Order) -> dict[str, Any] | None:
+    def _prepare(self, batch: Batch, order: Order) -> Facts | None:
         """How the rehearsal went, once it is over."""
         if source := prebuild.missing_mount(self.site, order):
             return {"failure": {"cause": Cause.UNFIT, "detail": f"has no {source} to mount"}}
@@ -207,7 +208,7 @@ class _Clerk:
                     conditions += [f"afterany:{found}"] if found else []
         return conditions
 
-    def _turn_down(self, launches: list[Launch], ending: dict[str, Any] | None) -> None:
+    def _turn_down(self, launches: list[Launch], ending: Ending | None) -> None:
         for launch in launches:
             conclude(launch, ending)
 

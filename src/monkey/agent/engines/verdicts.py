@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any
 
 from .. import files
 from ..filesystems import written
 from ..runner.forks import Forks
 from ..runner.runner import owner
+from ..site.facts import Ending, Facts
 from ..site.layout import Launch
 from ..site.order import Cause
 from ..site.record import Record
 from . import attempts
 
 
-def conclude(launch: Launch, ending: dict[str, Any] | None) -> None:
+def conclude(launch: Launch, ending: Ending | None) -> None:
     """With no `ending`, it is merely withdrawn."""
     order, records = launch.order(), launch.records()
     last = records[-1].facts if records else None
@@ -28,9 +28,10 @@ def conclude(launch: Launch, ending: dict[str, Any] | None) -> None:
     is_news = ending and not (last and (attempts.is_verdict(last) or ending["cause"] == Cause.VANISHED))
     if order and ending and is_news and not launch.is_stopped():
         number, now = last["attempt"] + 1 if last else order.attempt, time.time()
-        began = {"began_at": now} if ending["cause"] in (Cause.BROKEN, Cause.OUT_OF_MEMORY) else {}
-        facts = {"token": files.unique_name(), **owner(launch), "host": "", "ending": {"at": now, **ending}, **began}
+        began: Facts = {"began_at": now} if ending["cause"] in (Cause.BROKEN, Cause.OUT_OF_MEMORY) else {}
+        facts: Facts = {"attempt": number, "rank": order.rank, "token": files.unique_name(), **owner(launch), **began}
+        facts.update({"host": "", "ending": {"at": now, **ending}, "done": True})
         with contextlib.suppress(FileNotFoundError):
-            Record.claim(launch.record_path(number, order.rank), attempt=number, rank=order.rank, done=True, **facts)
+            Record.claim(launch.record_path(number, order.rank), **facts)
     launch.mark_stopped()
     launch.site.ring(launch.name)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import Any, Iterable
+from typing import Iterable
 
 from .. import files
 from ..folder.libraries import read_text
+from ..site.order_parts import Software
 
 _URL = re.compile(rb'"url": *"([^"]+)"')
 _LOGIN = re.compile(r"(?<=//)[^/@]*@|/t/[^/]+(?=/)")  # a private channel's address may carry a password or a token
@@ -27,7 +28,7 @@ def parse(package: str) -> tuple[str, str, str]:
     return name, version, build
 
 
-def describe(prefix: str, builds: Iterable[str]) -> tuple[dict[str, Any], set[str]]:
+def describe(prefix: str, builds: Iterable[str]) -> tuple[Software, set[str]]:
     """What a rerun needs to know, and the names of the `.dist-info` folders that conda made.
 
     The records list every file and may be megabytes long, so they are searched and not parsed.

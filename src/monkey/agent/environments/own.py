@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from .. import files
 from ..folder.libraries import is_within
 from ..runner import runtime
+from ..site.order_parts import Software
 from ..storage.layout import make_parents
 from . import conda, conda_meta, conda_tool, pins, python
 from .builder import Builder
@@ -60,7 +60,7 @@ def keep_as_it_was(builder: Builder) -> None:
         os.symlink(prefix, f"{builder.member.project}/{path}")
 
 
-def _change_in(recorded: dict[str, Any]) -> str | None:
+def _change_in(recorded: Software) -> str | None:
     prefix = recorded["prefix"]
     if not os.path.isdir(prefix):
         return "it is not here"

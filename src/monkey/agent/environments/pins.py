@@ -5,19 +5,20 @@ from __future__ import annotations
 import os
 import re
 import urllib.parse
-from typing import Any, Callable
+from typing import Callable
 
 from .. import files
 from ..runner import runtime
 from ..site.member import Member
 from ..site.order import Unprepared
+from ..site.order_parts import Software
 from .builder import Builder
 
 # pip holds isolated builds to the constraints too, and those may need newer ones of these than the job had.
 _BUILD_TOOLS = ("setuptools", "wheel", "packaging")
 
 
-def for_this_machine(member: Member) -> dict[str, Any]:
+def for_this_machine(member: Member) -> Software:
     """A rerun's pins. On another platform they keep the first run's versions, and let go of its exact builds."""
     pins, here = member.order.pins, runtime.platform_of()
     if not pins.get("packages") or _suits(pins.get("platform") or _platform_of_builds(pins) or here, here):
@@ -27,7 +28,7 @@ def for_this_machine(member: Member) -> dict[str, Any]:
     return {**pins, "packages": comparable(pins, pins["packages"])}
 
 
-def comparable(pins: dict[str, Any], packages: dict[str, str]) -> dict[str, str]:
+def comparable(pins: Software, packages: dict[str, str]) -> dict[str, str]:
     """Between platforms, the build that a version such as 2.5.1+cu124 names does not count."""
     return {name: each.partition("+")[0] if pins.get("is_foreign") else each for name, each in packages.items()}
 
@@ -38,14 +39,14 @@ def _suits(first: list[str], here: list[str]) -> bool:
     return first[:2] == here[:2] and needed <= present
 
 
-def _platform_of_builds(pins: dict[str, Any]) -> list[str] | None:
+def _platform_of_builds(pins: Software) -> list[str] | None:
     """For a first run that recorded no platform."""
     if not (found := re.search(r"/(linux|osx)-(\w+)/[^/]+$", "\n".join(pins.get("conda", ())), re.MULTILINE)):
         return None
     return [found[1].replace("osx", "darwin"), "x86_64" if found[2] == "64" else found[2], ""]
 
 
-def requirements(pins: dict[str, Any]) -> dict[str, str]:
+def requirements(pins: Software) -> dict[str, str]:
     """What an index can give again: not conda's packages, those from a path or URL, or the installer itself."""
     others = {*pins.get("direct", ()), "pip"}
     return {

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any
 
 from .. import files
+from ..site.facts import Facts, Written
 from ..site.layout import STREAMS, Launch
 from . import netfs
 
 
-def describe(launch: Launch, attempt: int, rank: int) -> dict[str, Any]:
+def describe(launch: Launch, attempt: int, rank: int) -> Written:
     """For the record of a member that will write no more."""
     sizes = {stream: size for stream, size in launch.stream_sizes(attempt, rank).items() if size}
     if launch.site.afar:  # what is still in this node's memory, no other can read
@@ -24,7 +24,7 @@ def describe(launch: Launch, attempt: int, rank: int) -> dict[str, Any]:
     return {"at": time.time(), "sizes": sizes, "checkpoint": _newest_checkpoint(launch)}
 
 
-def sizes(launch: Launch, member: dict[str, Any]) -> dict[str, int]:
+def sizes(launch: Launch, member: Facts) -> dict[str, int]:
     """Of a member's streams, as far as they can be read here."""
     final, attempt, rank = member.get("written", {}).get("sizes", {}), member["attempt"], member["rank"]
     found = launch.stream_sizes(attempt, rank)
@@ -34,13 +34,12 @@ def sizes(launch: Launch, member: dict[str, Any]) -> dict[str, int]:
     return found
 
 
-def short_streams(member: dict[str, Any]) -> list[str]:
-    """Given its record, with its `sizes`."""
+def short_streams(member: Facts) -> list[str]:
     final = member.get("written", {}).get("sizes", {})
     return [stream for stream, size in final.items() if member["sizes"].get(stream, 0) < size]
 
 
-def is_on_its_way(launch: Launch, members: list[dict[str, Any]]) -> bool:
+def is_on_its_way(launch: Launch, members: list[Facts]) -> bool:
     """Whether some of what they wrote is not to be seen here yet. What no cache can still be hiding is lost."""
     if not (members and "written" in members[-1]):
         return False
@@ -51,7 +50,7 @@ def is_on_its_way(launch: Launch, members: list[dict[str, Any]]) -> bool:
     return any(abs(time.time() - at) < netfs.LONGEST_LAG for at in afar)
 
 
-def catch_up(launch: Launch, member: dict[str, Any]) -> None:
+def catch_up(launch: Launch, member: Facts) -> None:
     """Have this node see what a member left on another, before a runner here takes over from it."""
     attempt, rank = member["attempt"], member["rank"]
     streams = [launch.stream_path(attempt, rank, stream) for stream in STREAMS]

@@ -10,6 +10,7 @@ import time
 from typing import Any, Callable
 
 from .. import files
+from ..site.facts import Ending
 from ..site.member import Member
 from ..site.order import Cause, Order
 from . import network
@@ -69,7 +70,7 @@ class GangConnection:
         """Whether every member has been told to stop its command."""
         raise NotImplementedError
 
-    def conclude(self, ending: dict[str, Any], idle: Callable[[], str | None]) -> dict[str, Any]:
+    def conclude(self, ending: Ending, idle: Callable[[], str | None]) -> Ending:
         """The ending to record, given this member's own. `idle` passes a moment, and gives any cause to stop."""
         raise NotImplementedError
 

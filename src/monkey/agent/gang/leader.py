@@ -9,6 +9,7 @@ import time
 from typing import Any, Callable
 
 from .. import files
+from ..site.facts import Ending
 from ..site.member import Member
 from ..site.order import Cause
 from . import network
@@ -27,7 +28,7 @@ class Leader(GangConnection):
         self._ports: dict[int, int] = {}
         self._hosts = {0: member.site.host}
         self._ready: set[int] = set()
-        self._endings: dict[int, dict[str, Any]] = {}  # in the order of hearing
+        self._endings: dict[int, Ending] = {}  # in the order of hearing
         self._stopped_at: float | None = None
 
     def meet(self) -> None:
@@ -37,8 +38,8 @@ class Leader(GangConnection):
         listener.listen(128)
         self.opened.callback(_hang_up, listener)
         self.in_background(self._listen, listener)
-        meeting = {"attempt": self.member.attempt, "addresses": addresses, "port": listener.getsockname()[1]}
-        self.member.report(meeting={**meeting, "key": self.key})
+        attempt, port = self.member.attempt, listener.getsockname()[1]
+        self.member.report(meeting={"attempt": attempt, "addresses": addresses, "port": port, "key": self.key})
         self._call_the_roll()
         self.wait_for(self.met, self._absentees, timeout(self.order))
 
@@ -65,7 +66,7 @@ class Leader(GangConnection):
             self._call_the_roll()
         while (message := line.receive()) and "ending" not in message:
             self.seal() if "warned" in message else self._note_ready(rank)
-        self._hear(rank, message.get("ending") or {"cause": Cause.VANISHED})
+        self._hear(rank, message.get("ending", Ending(cause=Cause.VANISHED)))
 
     def _call_the_roll(self) -> None:
         """Each member's address is the one that has just worked."""
@@ -94,7 +95,7 @@ class Leader(GangConnection):
         for line in self._lines.values():
             line.send(**message)
 
-    def _hear(self, rank: int, ending: dict[str, Any]) -> None:
+    def _hear(self, rank: int, ending: Ending) -> None:
         with self._lock:
             self._endings[rank] = ending
             working = set(range(self.size)) - set(self._endings) - set(self.order.gang["services"])
@@ -114,7 +115,7 @@ class Leader(GangConnection):
                 self._tell_all(stop=cause)
                 self.seal()
 
-    def conclude(self, ending: dict[str, Any], idle: Callable[[], str | None]) -> dict[str, Any]:
+    def conclude(self, ending: Ending, idle: Callable[[], str | None]) -> Ending:
         self._hear(0, ending)
         while late := [rank for rank in list(self._lines) if rank not in self._endings]:
             cause = idle()
@@ -125,7 +126,7 @@ class Leader(GangConnection):
                 self._hear(late[0], {"cause": Cause.VANISHED})
         return {**ending, **self._verdict()} if self.size > 1 else ending
 
-    def _verdict(self) -> dict[str, Any]:
+    def _verdict(self) -> Ending:
         """When one member is lost the others' commands soon fail, so an interruption outweighs any failure."""
         told = [(rank, each) for rank, each in self._endings.items() if each["cause"] != Cause.PEER]
         faults = [(rank, each) for rank, each in told if not _is_fine(each)]
@@ -146,7 +147,7 @@ class Leader(GangConnection):
         return f"rank {rank}{role} on {self._hosts[rank]}"
 
 
-def _is_fine(ending: dict[str, Any]) -> bool:
+def _is_fine(ending: Ending) -> bool:
     return bool(ending["cause"] == Cause.DISMISSED or (ending["cause"] == Cause.EXITED and not ending["code"]))
 
 

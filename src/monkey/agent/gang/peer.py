@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import socket
 import time
-from typing import Any, Callable
+from typing import Callable
 
 from .. import files
 from ..filesystems import netfs
+from ..site.facts import Ending, Meeting
 from ..site.layout import Launch
 from ..site.order import Cause, Order, Unprepared
 from . import network
@@ -17,7 +18,7 @@ from .connection import Absent, GangConnection, timeout
 _DIALLING = 60.0
 
 
-def find_meeting(launch: Launch, order: Order, not_before: int) -> dict[str, Any] | None:
+def find_meeting(launch: Launch, order: Order, not_before: int) -> Meeting | None:
     """Where rank 0 listens: from its record if that is at this site, or else as the core has passed it on."""
     lead = launch.site.launch(order.gang["launches"][0])
     if records := lead.records() if not order.engine or netfs.exists(lead.folder) else []:
@@ -48,7 +49,7 @@ class Peer(GangConnection):
         self.in_background(self._listen, line)
         self.wait_for(self.met, lambda: "waiting for the other members")
 
-    def _dial(self, meeting: dict[str, Any]) -> network.Line:
+    def _dial(self, meeting: Meeting) -> network.Line:
         deadline, timeout = time.monotonic() + _DIALLING, 0.5
         while time.monotonic() < deadline:
             for address in meeting["addresses"]:
@@ -85,7 +86,7 @@ class Peer(GangConnection):
     def is_stopping(self) -> bool:
         return bool(self.fate)
 
-    def conclude(self, ending: dict[str, Any], idle: Callable[[], str | None]) -> dict[str, Any]:
+    def conclude(self, ending: Ending, idle: Callable[[], str | None]) -> Ending:
         return {**ending, "told": bool(self._line), "orphaned": self._is_orphaned}
 
     def part(self) -> None:

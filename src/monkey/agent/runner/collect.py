@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import time
-from typing import Any, Callable
+from typing import Callable
 
 from .. import files
 from ..checkpoints import mending
@@ -14,6 +14,7 @@ from ..checkpoints.saver import Saver
 from ..folder import parents
 from ..folder.workspace import Workspace
 from ..metrics.recorder import Recorder
+from ..site.facts import Results
 from ..site.member import Member
 from ..site.order import Cause, has_succeeded
 from ..storage import trees
@@ -24,7 +25,7 @@ _SUDDEN = (Cause.RUNNER_DIED, Cause.REBOOTED)  # the record may not show that th
 
 def collect(
     workspace: Workspace, recorder: Recorder, conclude: Callable[[], Saver | None], store_lock: contextlib.ExitStack
-) -> dict[str, Any]:
+) -> Results:
     """Store the last checkpoint, by `conclude`, and the outputs. Unlike the command, this may be tried again."""
     member = workspace.member
     facts = member.record.facts
@@ -54,7 +55,7 @@ def collect(
                 return _set_aside(member, error)
 
 
-def _set_aside(member: Member, error: Exception) -> dict[str, Any]:
+def _set_aside(member: Member, error: Exception) -> Results:
     member.vacate_folder()
     kept = f"{member.site.path}/uncollected/{os.path.basename(member.scratch)}"
     os.makedirs(os.path.dirname(kept), exist_ok=True)

@@ -9,7 +9,6 @@ import threading
 import time
 import traceback
 from dataclasses import replace
-from typing import Any
 
 from .. import batch_scripts, environments, files, gang, processes
 from ..caches import inputs
@@ -26,6 +25,7 @@ from ..gang.connection import Absent, GangConnection
 from ..gang.variables import ray_command
 from ..hardware import gpus
 from ..metrics.recorder import Recorder
+from ..site.facts import Ending, Owner, Results
 from ..site.layout import Launch
 from ..site.member import Member
 from ..site.order import Cause, Order, OutOfSpace, Unfit, Unprepared
@@ -46,7 +46,7 @@ class _Stopped(BaseException):
     """Raised by a signal while preparing, which may be blocked on anything."""
 
 
-def owner(launch: Launch) -> dict[str, Any]:
+def owner(launch: Launch) -> Owner:
     """What lets this host, and only this host, judge later whether this process lives."""
     return {"host": launch.site.host, "boot": processes.boot_id(), "runner": processes.identity(os.getpid())}
 
@@ -104,7 +104,7 @@ class Runner:
             self._take_charge(record)
         return record is not None
 
-    def inherit(self, path: str, ending: dict[str, Any] | None = None) -> bool:
+    def inherit(self, path: str, ending: Ending | None = None) -> bool:
         """Take over from a runner that died, unless another heir was first. `ending` says how, if that is known."""
         with self.launch.site.lock(f"{self.launch.folder}/.heir"):
             record = Record(path)
@@ -163,10 +163,10 @@ class Runner:
         os.close(self.wakeup)
         os.close(self._wakeup_sink)
 
-    def _explained(self, ending: dict[str, Any]) -> dict[str, Any]:
+    def _explained(self, ending: Ending) -> Ending:
         return ending
 
-    def _record_ending(self, ending: dict[str, Any]) -> None:
+    def _record_ending(self, ending: Ending) -> None:
         self.member.add_to_notes(b"")
         if self.connection:
             waiting_since = time.monotonic()
@@ -187,7 +187,7 @@ class Runner:
         self.command.wait(0.02)
         return self._stop_cause() or (Cause.TIMEOUT if time.monotonic() >= self.deadline else None)
 
-    def _prepare_and_start(self, held: contextlib.ExitStack) -> dict[str, Any] | None:
+    def _prepare_and_start(self, held: contextlib.ExitStack) -> Ending | None:
         """Returns an ending if the command never started."""
         try:
             try:
@@ -216,7 +216,7 @@ class Runner:
             self.recorder.begin(self.workspace.cache)
             return self._start(argv, env)
         except _Stopped:
-            return {"cause": self._stop_cause()}
+            return {"cause": self._stop_cause() or Cause.STOPPED}
         except Unfit as error:
             return {"cause": Cause.UNFIT, "detail": self.member.mask.text(str(error))}
         except (gpus.Taken, Absent) as error:
@@ -265,7 +265,7 @@ class Runner:
             self.checkpointer = Checkpointer(self.workspace, self.command, progress, lines, is_late=is_late)
             held.callback(self.checkpointer.close)
 
-    def _start(self, argv: list[str], env: dict[str, str]) -> dict[str, Any] | None:
+    def _start(self, argv: list[str], env: dict[str, str]) -> Ending | None:
         cwd = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
         try:
             with self.workspace.data.visible():
@@ -282,7 +282,7 @@ class Runner:
             return None
         return {"cause": Cause.BROKEN, "code": code, "detail": f"{self.member.mask.text(argv[0]):.200}: {why}"}
 
-    def _supervise(self, is_in_cloud: bool) -> dict[str, Any]:
+    def _supervise(self, is_in_cloud: bool) -> Ending:
         command, order = self.command, self.order
         started = time.monotonic()
         deadline = self.deadline = started + order.timeout if order.timeout is not None else float("inf")
@@ -325,7 +325,7 @@ class Runner:
         if self.checkpointer:
             self.checkpointer.finish()
         cause = cause or (Cause.SIGNALLED if self.warned else Cause.EXITED)
-        ending = {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
+        ending: Ending = {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
         if cause == Cause.EXITED and command.code:
             ending["detail"] = self._error()
         return ending
@@ -371,15 +371,14 @@ class Runner:
         elif self.command.code and signal_of(self.command.code) == signal.SIGTERM:
             self.command.wait(0.2)  # a shutdown signals every process, in no fixed order
 
-    def _results(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
+    def _results(self, store_lock: contextlib.ExitStack) -> Results:
         """They go into the record before the folder is given up, for a runner that takes over from this one."""
         record = self.member.record
         if "collected" not in record.facts:
             record.add(collected=self._collect(store_lock))
-        results: dict[str, Any] = record.facts["collected"]
-        return results
+        return record.facts["collected"]
 
-    def _collect(self, store_lock: contextlib.ExitStack) -> dict[str, Any]:
+    def _collect(self, store_lock: contextlib.ExitStack) -> Results:
         return collect.collect(self.workspace, self.recorder, self._conclude, store_lock)
 
     def _conclude(self) -> Saver | None:

@@ -12,18 +12,19 @@ import platform
 import re
 import sys
 import urllib.parse
-from typing import Any, Iterable
+from typing import Iterable, Mapping
 
 from .. import files
 from ..environments import conda_meta
 from ..folder.libraries import is_within
 from ..site.member import Member
+from ..site.order_parts import Software
 
 VERSION = 1
 
 
 @functools.lru_cache(maxsize=None)
-def hardware() -> dict[str, Any]:
+def hardware() -> dict[str, object]:
     processor = ""
     with contextlib.suppress(OSError), open("/proc/cpuinfo", errors="replace") as file:
         processor = next((line.partition(":")[2].strip() for line in file if line.startswith("model name")), "")
@@ -81,29 +82,32 @@ def _source_of(path: str, project: str, built: str) -> list[str] | None:
     return ["--editable", url] if origin.get("dir_info", {}).get("editable") else [url] if url else None
 
 
-def describe_prefix(prefix: str, project: str) -> dict[str, Any]:
+def describe_prefix(prefix: str, project: str) -> Software:
     """Of an environment that Monkey built from the copy of the code in `project`."""
     paths = distributions(site_folders(prefix))
     direct = [path for path in paths if os.path.exists(f"{path}/direct_url.json")]
     described = _packages(os.path.realpath(prefix), paths, direct, conda_meta.builds_in(prefix))
     project, built = os.path.realpath(project), os.path.realpath(os.path.dirname(prefix))
     sources = {name: _source_of(path, project, built) for path in direct for name in versions([path])}
-    return {**described, "sources": {name: sources[name] for name in described["direct"] if sources[name]}}
+    return {**described, "sources": {name: words for name in described["direct"] if (words := sources[name])}}
 
 
-def _packages(prefix: str, paths: list[str], direct: list[str], builds: list[str]) -> dict[str, Any]:
+def _packages(prefix: str, paths: list[str], direct: list[str], builds: list[str]) -> Software:
     """Given the `.dist-info` folders, those of them that name a path or URL as their source, and conda's packages."""
     of_conda, folders = conda_meta.describe(prefix, builds) if builds else ({}, set())
     by_conda = {path for path in paths if os.path.basename(path) in folders and is_within(path, prefix)}
     packages = {**versions(paths), **{f"conda:{name}": version for name, version, _ in map(conda_meta.parse, builds)}}
     # Conda's packages name the folder that they were built in, which is no source.
-    described = {"packages": packages, "direct": sorted(versions(path for path in direct if path not in by_conda))}
+    described: Software = {
+        "packages": packages,
+        "direct": sorted(versions(path for path in direct if path not in by_conda)),
+    }
     return {**described, **of_conda, "from_conda": sorted(versions(by_conda))} if builds else described
 
 
 def record_start(member: Member) -> None:
     order, recorded = member.order, member.record.facts
-    facts = {
+    facts: dict[str, object] = {
         "host": member.site.host,
         "hardware": {**hardware(), "gpus": order.gpu_names},
         "code": order.submitted_code or order.code,
@@ -137,6 +141,6 @@ def record_python(member: Member) -> None:
         _append(member, {**told, **listed})
 
 
-def _append(member: Member, facts: dict[str, Any]) -> None:
+def _append(member: Member, facts: Mapping[str, object]) -> None:
     with contextlib.suppress(OSError), open(member.stream("runtime"), "ab") as file:
         file.write(json.dumps({"v": VERSION, **facts}).encode() + b"\n")

@@ -12,6 +12,7 @@ from ..caches import downloads, inputs, needed
 from ..filesystems import mounts, written
 from ..runner.forks import Forks
 from ..runner.runner import WAKE
+from ..site.facts import Facts, Meeting
 from ..site.layout import Launch, Site
 from ..site.order import Order, Private
 from ..site.record import Record
@@ -42,7 +43,7 @@ class Launches:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(record.facts["runner"][0], WAKE)
 
-    def tell(self, name: str, meeting: dict[str, Any]) -> None:
+    def tell(self, name: str, meeting: Meeting) -> None:
         """Where the launch is to find the rest of its gang."""
         with contextlib.suppress(FileNotFoundError):
             files.write_json(self.site.launch(name).meeting_file, meeting, durable=False)
@@ -64,10 +65,10 @@ class Launches:
             _strike_out(launch, record)
             self.site.ring(launch.name)
 
-    def _is_ours(self, facts: dict[str, Any]) -> bool:
+    def _is_ours(self, facts: Facts) -> bool:
         return facts.get("host") == self.site.host or (self.sole_host and not mounts.is_on_network(self.site.path))
 
-    def _is_running(self, facts: dict[str, Any]) -> bool:
+    def _is_running(self, facts: Facts) -> bool:
         return facts.get("boot") == processes.boot_id() and processes.is_alive(facts["runner"])
 
 
@@ -94,7 +95,7 @@ def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None)
     # The marker is read before the claims, and a runner claims before it reads the marker. So "stopped, with
     # no member" means that nothing will ever run.
     stopped = launch.is_stopped()
-    members = []
+    members: list[Facts] = []
     for record in launch.records():
         facts = record.facts
         if "runner" not in facts:  # emptied by a power failure
@@ -106,9 +107,8 @@ def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None)
     if any(member.get("commits") and member["host"] != launch.site.host for member in members):
         written.catch_up_with_checkpoints(launch)
     if lagging := written.is_on_its_way(launch, members):
-        members[-1].update(
-            done=False, stage=f"waiting for the file system to show {launch.site.host} all that it wrote"
-        )
+        members[-1]["done"] = False
+        members[-1]["stage"] = f"waiting for the file system to show {launch.site.host} all that it wrote"
     checkpoints = launch.site.checkpoints(launch.job)
     if checkpoint := checkpoints.made_by(launch.name):
         checkpoint["before"] = checkpoints.made_before(launch.name)

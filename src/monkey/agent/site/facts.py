@@ -1,4 +1,4 @@
-"""The shapes of what a site tells the core: a member's record, and the report on a launch.
+"""The shapes of a member's record, and of the other things that runners write for the core to read.
 
 All of them are stored or sent as JSON. A key is absent until the runner has come that far.
 """
@@ -71,7 +71,7 @@ class Facts(Owner, Results, total=False):
     began_at: float
     folder: str
     resumed: bool
-    restored_until: float | None
+    restored_until: int | None
     downloads: dict[str, str]
     datasets: UsedDatasets
     own_data: dict[str, str]  # A writable path, and the layout behind it.
@@ -108,13 +108,3 @@ class HeldCheckpoint(TypedDict, total=False):
     saves: str  # It tells which saved models are in it.
     bulky: bool
     before: str | None  # In a report, the checkpoint that the launch made before this one.
-
-
-class Report(TypedDict):
-    """What a site knows of a launch."""
-
-    stopped: bool
-    members: list[Facts]
-    checkpoint: HeldCheckpoint | None
-    lagging: bool  # Some of what its members wrote is not yet to be seen on this node.
-    now: float

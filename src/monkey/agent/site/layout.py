@@ -7,13 +7,16 @@ import os
 import re
 import socket
 import time
-from typing import Any, ContextManager, Iterable
+from typing import TYPE_CHECKING, ContextManager, Iterable
 
 from .. import files
 from ..filesystems import locks, netfs
 from ..storage.store import Store
 from .order import Order, Private
 from .record import Record
+
+if TYPE_CHECKING:
+    from .facts import HeldCheckpoint
 
 STREAMS = ("notes", "log", "metrics", "runtime", "usage")
 
@@ -204,11 +207,11 @@ class Checkpoints:
     def exists(self) -> bool:
         return os.path.isdir(self.path)
 
-    def held_by(self, holder: str) -> list[dict[str, Any]]:
-        held: list[dict[str, Any]] = (files.read_json(f"{self.path}/holders/{holder}") or {}).get("checkpoints", [])
+    def held_by(self, holder: str) -> list[HeldCheckpoint]:
+        held: list[HeldCheckpoint] = (files.read_json(f"{self.path}/holders/{holder}") or {}).get("checkpoints", [])
         return held
 
-    def made_by(self, launch: str) -> dict[str, Any] | None:
+    def made_by(self, launch: str) -> HeldCheckpoint | None:
         """Its newest, unless that is the one that it was given to resume from."""
         held = self.held_by(launch)
         return held[-1] if held and held[-1]["attempt"] else None
@@ -224,14 +227,20 @@ class Checkpoints:
         """
         held = [each for each in self.held_by(holder) if each["digest"] != digest]
         held = [each for each in held if not (saves and each.get("saves") == saves)][-1:]
-        newest = {"digest": digest, "attempt": attempt, "at": time.time(), "saves": saves, "bulky": bulky}
+        newest: HeldCheckpoint = {
+            "digest": digest,
+            "attempt": attempt,
+            "at": time.time(),
+            "saves": saves,
+            "bulky": bulky,
+        }
         self._write(holder, [*held, newest])
 
     def hold(self, holder: str, digests: Iterable[str]) -> None:
         """These and no others."""
         self._write(holder, [{"digest": digest, "attempt": 0} for digest in digests])
 
-    def _write(self, holder: str, held: list[dict[str, Any]]) -> None:
+    def _write(self, holder: str, held: list[HeldCheckpoint]) -> None:
         netfs.make_folders(f"{self.path}/holders")
         files.write_json(f"{self.path}/holders/{holder}", {"v": 1, "checkpoints": held})
 

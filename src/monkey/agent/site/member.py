@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .. import files
 from ..filesystems.changes import Changes
@@ -15,6 +15,11 @@ from ..runner.masking import Mask, StreamMask
 from .layout import Launch
 from .order import Order
 from .record import Record
+
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    from .facts import Facts
 
 _QUICKEST_BEAT, _SLOWEST_BEAT = 0.4, 20.0
 _SILENCE = 8.0  # after a little longer than this, the core asks about a launch less often
@@ -90,7 +95,7 @@ class Member:
     def stream(self, name: str) -> str:
         return self.launch.stream_path(self.attempt, self.rank, name)
 
-    def report(self, *, durable: bool = False, **facts: Any) -> None:
+    def report(self, *, durable: bool = False, **facts: Unpack[Facts]) -> None:
         self.record.add(durable=durable, **facts)
         self.site.ring(self.launch.name)
 

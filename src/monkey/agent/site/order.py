@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
+
+if TYPE_CHECKING:  # Making these classes would slow the start of every command.
+    from .facts import Facts
+    from .order_parts import BatchScript, EngineRequest, Gang, Software
 
 VERSION = 1
+
+
+def _nothing() -> Any:
+    """An empty part of any shape."""
+    return {}
 
 
 @dataclass
@@ -65,17 +74,17 @@ class Order:
     metric_patterns: list[str] = field(default_factory=list)
     watched: bool = False  # a pruner waits for each metric
     goal: str = ""  # the metric that its sweep is judged by
-    pins: dict[str, Any] = field(default_factory=dict)  # of a rerun: what the first run recorded of its environment
+    pins: Software = field(default_factory=_nothing)  # of a rerun: what the first run recorded of its environment
     local_environments: list[str] = field(default_factory=list)  # where the project had virtual environments
     name: str = ""  # the job's
     use_env: str | None = None  # an environment that is already on the machine: its name or its folder
-    batch_script: dict[str, Any] = field(default_factory=dict)  # a `spec.slurm.BatchScript`, and its `sweep`
+    batch_script: BatchScript = field(default_factory=_nothing)
     rank: int = 0
-    gang: dict[str, Any] = field(default_factory=dict)  # by rank: `launches` and `roles`; the ranks of `services`
+    gang: Gang = field(default_factory=_nothing)
     ray: bool = False
     # The rest is for a site where Slurm or Kubernetes starts the runner, and may do so again with the core away.
     engine: str | None = None
-    request: dict[str, Any] = field(default_factory=dict)  # its GPUs, and job.yml's settings for this provider
+    request: EngineRequest = field(default_factory=_nothing)
     secrets: list[str] = field(default_factory=list)  # their names
     interruptions: int = 0  # in a row with no progress, before this launch
     max_interruptions: int = 20
@@ -155,8 +164,7 @@ def is_persisted(path: str, persist: Sequence[str]) -> bool:
     return not persist or any(f"{path}/".startswith(f"{each}/") for each in persist)
 
 
-def has_succeeded(member: dict[str, Any]) -> bool:
-    """Given its record's facts."""
+def has_succeeded(member: Facts) -> bool:
     ending = member.get("ending", {})
     return ending.get("cause") == Cause.EXITED and not ending["code"]
 

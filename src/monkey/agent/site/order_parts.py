@@ -43,8 +43,8 @@ class EngineRequest(MemberRequest, total=False):
     time: float | None
     partition: str
     slurm_cluster: str
-    sbatch: Mapping[str, Any]  # From job.yml.
-    options: Mapping[str, Any]  # From the command line and the batch script.
+    sbatch: dict[str, str | bool]  # From job.yml.
+    options: dict[str, str | bool]  # From the command line and the batch script.
     image: str
     pod_template: Mapping[str, Any]
 

@@ -8,10 +8,15 @@ from __future__ import annotations
 import json
 import os
 import threading
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .. import files
 from ..filesystems import netfs
+
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    from .facts import Facts
 
 VERSION = 1
 _RESERVED = 16384
@@ -21,7 +26,7 @@ class Record:
     def __init__(self, path: str) -> None:
         self.path = path
         self._lock = threading.RLock()  # a runner has several threads
-        self.facts: dict[str, Any] = {}
+        self.facts: Facts = {}
         with netfs.open_existing(path) as file:
             written = file.read().rstrip(b"\0")
         self._end = len(written)
@@ -32,7 +37,7 @@ class Record:
                 continue  # being written, or cut short
 
     @classmethod
-    def claim(cls, path: str, **facts: Any) -> Record | None:
+    def claim(cls, path: str, **facts: Unpack[Facts]) -> Record | None:
         """Create the record, or return None if another runner has. `link` is atomic on NFS too."""
         draft = os.path.join(os.path.dirname(path), f".{files.unique_name()}.tmp")
         try:
@@ -48,7 +53,7 @@ class Record:
             files.remove(draft)
         return cls(path)
 
-    def add(self, *, durable: bool = False, **facts: Any) -> None:
+    def add(self, *, durable: bool = False, **facts: Unpack[Facts]) -> None:
         line = b"\n" + json.dumps(facts).encode()
         with self._lock:
             with open(self.path, "r+b") as file:

@@ -3,10 +3,11 @@
 import glob
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from monkey.agent.runner.masking import reveal
 from monkey.agent.site.order import Order, Private
+from monkey.agent.site.order_parts import BatchScript, Gang, Software
 from monkey.agent.storage import trees
 from monkey.common.answers import Answers
 from monkey.common.errors import MonkeyError
@@ -102,11 +103,11 @@ def compose(
         gpu_names=[gpu.name for gpu in machine.gpus if gpu.index in launch.grant.gpus],
         output_metrics=spec.metrics.from_output,
         metric_patterns=list(spec.metrics.patterns),
-        pins=spec.pins,
+        pins=cast(Software, spec.pins),
         local_environments=list(spec.local_environments),
         name=details.name,
         use_env=spec.use_env,
-        batch_script={**vars(spec.batch_script), "sweep": job.sweep} if spec.batch_script else {},
+        batch_script=cast(BatchScript, {**vars(spec.batch_script), "sweep": job.sweep} if spec.batch_script else {}),
         rank=launch.grant.rank,
         gang=_gang(job, launch, spec) if job.needs.is_gang or spec.engine else {},
         ray=spec.engine == "ray",
@@ -123,7 +124,7 @@ def _command(rank: int, details: Details, spec: JobSpec) -> list[str]:
     return template.fill_command(own, details.point) if own else details.command
 
 
-def _gang(job: Job, launch: Launch, spec: JobSpec) -> dict[str, Any]:
+def _gang(job: Job, launch: Launch, spec: JobSpec) -> Gang:
     lead, roles = gangs.lead_of(job, launch), _roles_by_rank(spec)
     launches = [each.name for each in (lead, *gangs.peers(job, lead))]
     services = range(1, len(launches)) if spec.engine else [rank for rank, role in enumerate(roles) if role.serves]

@@ -1,10 +1,12 @@
 """An agent's report on a launch, as typed values."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
 from monkey.agent.filesystems.written import short_streams
+from monkey.agent.site.facts import Facts
 from monkey.agent.storage.manifest import checked_digest
 from monkey.providers.contract import Ending, MemberReport, Presence, Seen
 
@@ -22,7 +24,7 @@ def read_report(report: dict[str, Any], site: str) -> Seen:
     return replace(seen, checkpoint_before=before, checkpoint_is_bulky=bool(newest.get("bulky"))) if newest else seen
 
 
-def _member(record: dict[str, Any], skew: float) -> MemberReport:
+def _member(record: Facts, skew: float) -> MemberReport:
     ending = record.get("ending")
     return MemberReport(
         attempt=int(record["attempt"]),
@@ -31,8 +33,8 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
         began_at=record["began_at"] + skew if "began_at" in record else None,
         started_at=record["started_at"] + skew if "started_at" in record else None,
         stage=record.get("stage"),
-        ending=ending and _ending(ending, skew),
-        meeting=record.get("meeting"),
+        ending=_ending(ending, skew) if ending else None,
+        meeting=dict(record["meeting"]) if "meeting" in record else None,
         done=record.get("done", False),
         output=checked_digest(record["output"]) if "output" in record else None,
         output_size=record.get("output_size", 0),
@@ -49,6 +51,6 @@ def _member(record: dict[str, Any], skew: float) -> MemberReport:
     )
 
 
-def _ending(facts: dict[str, Any], skew: float) -> Ending:
+def _ending(facts: Mapping[str, Any], skew: float) -> Ending:
     known = {each.name: facts[each.name] for each in fields(Ending) if each.name in facts}
     return Ending(**{**known, "at": facts["at"] + skew})
