@@ -4,12 +4,18 @@ import math
 import sys
 
 from monkey.providers.base.machines import Host, MachineProvider
-from monkey.providers.contract import Context
+from monkey.providers.contract import Capabilities, Context
 from monkey.providers.transport.connection import HERE, Transport
 from monkey.spec.providers.provider import ProviderSpec
 
 
 class LocalProvider(MachineProvider):
+    """Runs jobs on the core's own machine, through an agent that is a child of the core."""
+
+    @staticmethod
+    def capabilities(spec: ProviderSpec) -> Capabilities:
+        return Capabilities(runs_on_core=True)
+
     def __init__(self, spec: ProviderSpec, context: Context) -> None:
         super().__init__(spec, context)
         # A job that runs on another host of a shared home will write its result here, so it is never run twice.

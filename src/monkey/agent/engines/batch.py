@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TypedDict
 
 from .. import files
+from ..messages import Ticket
 from ..site.layout import Launch, Site, checked_name
 from . import slurm
 
 
 def queue_folder(site: Site) -> str:
     return f"{site.path}/slurm/.queue"
+
+
+class Part(TypedDict, total=False):
+    """One call of sbatch."""
+
+    name: str
+    id: str | None  # once Slurm has given one
+    launches: list[str]
+    indices: list[int]  # theirs, if it is an array
 
 
 class Batch:
@@ -29,8 +39,7 @@ class Batch:
         self.pause: float = stored.get("pause", 30)  # between tries, when Slurm will take no more
         self.waiting: list[str] = stored.get("waiting", [])
         self.obstacle: str | None = stored.get("obstacle")
-        # Each has a name, launches, their `indices` if it is an array, and an id once Slurm has given one.
-        self.parts: list[dict[str, Any]] = stored.get("parts", [])
+        self.parts: list[Part] = stored.get("parts", [])
 
     @property
     def cluster(self) -> str | None:
@@ -43,9 +52,9 @@ class Batch:
     def launch_at(self, job: str, part_name: str, index: int | None) -> str | None:
         """By name too, as the job may start before its id is written down."""
         parts = [part for part in self.parts if part["id"] == job or part["name"] == part_name]
-        return str(parts[0]["launches"][_indices(parts[0]).index(index)]) if parts else None
+        return parts[0]["launches"][_indices(parts[0]).index(index)] if parts else None
 
-    def tickets(self) -> dict[str, dict[str, Any]]:
+    def tickets(self) -> dict[str, Ticket]:
         """For each launch that was submitted, what Slurm knows it by."""
         cluster = self.cluster
         return {
@@ -59,9 +68,9 @@ class Batch:
         return not any(os.path.isdir(self.site.launch(name).folder) for name in reversed(names))
 
 
-def _indices(part: dict[str, Any]) -> list[int | None]:
+def _indices(part: Part) -> list[int | None]:
     count = len(part["launches"])
-    return list(part.get("indices") or (range(count) if count > 1 else [None]))
+    return [*(part.get("indices") or range(count))] if count > 1 or part.get("indices") else [None]
 
 
 class Batches:
@@ -69,9 +78,9 @@ class Batches:
 
     def __init__(self, site: Site) -> None:
         self.site = site
-        self.read: dict[str, tuple[Batch, dict[str, dict[str, Any]]]] = {}
+        self.read: dict[str, tuple[Batch, dict[str, Ticket]]] = {}
 
-    def of(self, launch: Launch) -> tuple[Batch | None, dict[str, Any] | None]:
+    def of(self, launch: Launch) -> tuple[Batch | None, Ticket | None]:
         """Its batch, and its ticket if it has been submitted."""
         order = launch.order()
         if not (order and order.batch):
@@ -83,12 +92,12 @@ class Batches:
         return batch if batch.exists else None, tickets.get(launch.name)
 
 
-def slurm_id(ticket: dict[str, Any], found: str | None = None) -> str | None:
+def slurm_id(ticket: Ticket, found: str | None = None) -> str | None:
     job = ticket["id"] or found
     return job and (job if ticket["index"] is None else f"{job}_{ticket['index']}")
 
 
-def cancel(tickets: list[dict[str, Any]]) -> None:
+def cancel(tickets: list[Ticket]) -> None:
     for cluster in {ticket["cluster"] for ticket in tickets}:
         its = [ticket for ticket in tickets if ticket["cluster"] == cluster]
         found = {name: slurm.find(name, cluster) for name in {ticket["name"] for ticket in its if not ticket["id"]}}

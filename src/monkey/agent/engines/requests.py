@@ -9,6 +9,7 @@ from typing import Any, Callable
 
 from .. import files
 from ..filesystems import netfs
+from ..messages import EngineReport, Lacking, Script, SlurmJobs, Ticket, Unsent
 from ..server import launches
 from ..site.facts import Ending
 from ..site.layout import Launch, Site
@@ -17,7 +18,7 @@ from . import attempts, prebuild, refusals, slurm, submitter, verdicts
 from .batch import Batch, Batches, cancel, queue_folder
 
 
-def stage(site: Site, orders: list[list[dict[str, Any]]], script: dict[str, Any] | None = None) -> dict[str, Any]:
+def stage(site: Site, orders: list[list[dict[str, Any]]], script: Script | None = None) -> dict[str, Lacking | None]:
     """Write the orders down, and with a `script` queue them for Slurm. Answers with what each lacks, if anything."""
     netfs.make_folders(site.news)
     lacking, accepted, batches = {}, [], Batches(site)
@@ -40,7 +41,7 @@ def stage(site: Site, orders: list[list[dict[str, Any]]], script: dict[str, Any]
     return lacking
 
 
-def _queue(site: Site, accepted: list[Launch], script: dict[str, Any]) -> None:
+def _queue(site: Site, accepted: list[Launch], script: Script) -> None:
     batch = Batch(site, script["name"])
     batch.options, batch.script, batch.pause = script["options"], script["text"], script["pause"]
     batch.waiting = [launch.name for launch in accepted]
@@ -56,33 +57,41 @@ def _enqueue(batch: Batch) -> None:
         files.write_atomically(f"{folder}/{time.time_ns()}-{batch.name}", b"", durable=False)
 
 
-def note_ticket(site: Site, name: str, ticket: dict[str, Any]) -> None:
+def note_ticket(site: Site, name: str, ticket: Ticket) -> None:
     """The core has given the launch to the engine itself."""
     with contextlib.suppress(FileNotFoundError):
         files.write_json(f"{site.launch(name).folder}/ticket.json", ticket, durable=False)
 
 
-def observe(site: Site, names: list[str]) -> dict[str, Any]:
-    batches, reports, unsent = Batches(site), {}, {}
+def observe(site: Site, names: list[str]) -> dict[str, EngineReport]:
+    batches, reports = Batches(site), {}
+    unsent: dict[str, Unsent] = {}  # by batch
     for launch in map(site.launch, names):
-        report = reports[launch.name] = launches.report(launch)
-        order, members = launch.order(), report["members"]
+        report, beat = launches.report(launch), None
+        order, members, stopped = launch.order(), report["members"], report["stopped"]
         for member in members[:-1]:  # whatever a runner that was cut off has written since
-            member.update(done=True, ending=member.get("ending") or {"cause": Cause.VANISHED, "at": report["now"]})
+            member["done"] = True
+            member.setdefault("ending", {"cause": Cause.VANISHED, "at": report["now"]})
         if members:
             with contextlib.suppress(FileNotFoundError):
-                report["beat"] = os.stat(launch.record_path(members[-1]["attempt"], members[-1]["rank"])).st_mtime
-        report["grace"] = order.grace if order and not (report["stopped"] and launch.is_stopped_hard()) else 0
-        report["restartable"] = bool(order and not report["stopped"] and not attempts.is_spent(order, members))
+                beat = os.stat(launch.record_path(members[-1]["attempt"], members[-1]["rank"])).st_mtime
         batch, ticket = batches.of(launch)
-        report["ticket"] = ticket if batch else files.read_json(f"{launch.folder}/ticket.json")
+        waits_in = batch if not (ticket or stopped) else None
+        if waits_in and waits_in.name not in unsent:
+            _enqueue(waits_in)
+            unsent[waits_in.name] = {"obstacle": waits_in.obstacle, "stage": prebuild.facts_of(waits_in).get("stage")}
         if order and order.rank and order.engine == "slurm":
-            report["ticket"] = {"rides": True}  # in rank 0's allocation
-        if batch and not ticket and not report["stopped"]:
-            if batch.name not in unsent:
-                _enqueue(batch)
-                unsent[batch.name] = {"obstacle": batch.obstacle, "stage": prebuild.facts_of(batch).get("stage")}
-            report["unsent"] = unsent[batch.name]
+            ticket = {"rides": True}
+        elif not batch:
+            ticket = files.read_json(f"{launch.folder}/ticket.json")
+        reports[launch.name] = EngineReport(
+            **report,
+            beat=beat,
+            grace=order.grace if order and not (stopped and launch.is_stopped_hard()) else 0,
+            restartable=bool(order and not stopped and not attempts.is_spent(order, members)),
+            ticket=ticket,
+            unsent=unsent[waits_in.name] if waits_in else None,
+        )
     if unsent:
         submitter.summon(site)
     return reports
@@ -97,7 +106,7 @@ def conclude(site: Site, endings: dict[str, Ending | None]) -> None:
         verdicts.conclude(site.launch(name), ending)
 
 
-def _last_words(batch: Batch, ticket: dict[str, Any]) -> str:
+def _last_words(batch: Batch, ticket: Ticket) -> str:
     """Of the batch script, or of Slurm about it."""
     index = "" if ticket["index"] is None else f"_{ticket['index']}"
     path = f"{batch.folder}/{ticket['name'].rpartition('.')[2]}{index}.out"
@@ -129,7 +138,7 @@ def revoke(site: Site, name: str) -> None:
     cancel(list(filter(None, [Batches(site).of(site.launch(name))[1]])))
 
 
-def list_slurm(site: Site, ids: list[str], cluster: str | None = None) -> dict[str, Any]:
+def list_slurm(site: Site, ids: list[str], cluster: str | None = None) -> SlurmJobs:
     """With the fate of those `ids` that the controller has forgotten, where accounting knows it."""
     rows = slurm.queue(cluster)
     listed = {row[0] if not row[1].isdigit() else f"{row[0]}_{row[1]}" for row in rows}

@@ -8,16 +8,17 @@ import re
 import signal
 import time
 from collections import Counter
-from typing import Any, Callable
+from typing import Callable
 
 from .. import files
 from ..filesystems import netfs
+from ..messages import Ticket
 from ..runner.forks import detach
 from ..site.facts import Ending, Facts
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order
 from . import attempts, prebuild, refusals, slurm
-from .batch import Batch, Batches, queue_folder, slurm_id
+from .batch import Batch, Batches, Part, queue_folder, slurm_id
 from .verdicts import conclude
 
 _REHEARSALS = 4
@@ -157,7 +158,7 @@ class _Clerk:
         if conditions is None:
             return
         names = [launch.name for launch in launches]
-        part: dict[str, Any] = {"name": _job_name(order, batch), "id": None, "launches": names}
+        part: Part = {"name": _job_name(order, batch), "id": None, "launches": names}
         options = [*batch.options, f"--job-name={part['name']}"]
         if indices := _array_indices(launches):
             part["indices"] = indices
@@ -204,7 +205,7 @@ class _Clerk:
             earlier = Batch(self.site, name) if name.startswith(f"{order.sweep}.") else None
             for part in earlier.parts if earlier and earlier.cluster == cluster else ():
                 if not all(_is_over(self.site.launch(each)) for each in part["launches"]):
-                    found = _look_up({**part, "index": None, "cluster": cluster})
+                    found = _look_up({"name": part["name"], "id": part["id"], "index": None, "cluster": cluster})
                     conditions += [f"afterany:{found}"] if found else []
         return conditions
 
@@ -238,7 +239,7 @@ def _spans(indices: list[int]) -> str:
     return ",".join(f"{first}-{last}" if last > first else str(first) for first, last in zip(firsts, lasts))
 
 
-def _look_up(ticket: dict[str, Any]) -> str | None:
+def _look_up(ticket: Ticket) -> str | None:
     with contextlib.suppress(slurm.Failed):
         return slurm_id(ticket, ticket["id"] or slurm.find(ticket["name"], ticket["cluster"]))
     return None

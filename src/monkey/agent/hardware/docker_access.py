@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
-from typing import Any
 
 from .. import files
 from ..site.layout import Site
@@ -14,15 +13,15 @@ _TIMEOUT = 20
 _EMPTY_ARCHIVE = "\0" * 10240
 
 
-def probe(site: Site) -> dict[str, Any]:
-    """`refusal` is the daemon's, or "" if it can. It is None where this does not matter, or cannot be told."""
+def probe(site: Site) -> str | None:
+    """The daemon's refusal, or "" if it can. It is None where this does not matter, or cannot be told."""
     is_local_disk = os.major(os.stat(site.path).st_dev) != 0
     if is_local_disk or not shutil.which("docker"):
-        return {"refusal": None}
+        return None
     try:
-        return {"refusal": _try_mounting(f"{site.path}/work")}
+        return _try_mounting(f"{site.path}/work")
     except (OSError, subprocess.TimeoutExpired):
-        return {"refusal": None}
+        return None
 
 
 def _try_mounting(path: str) -> str | None:

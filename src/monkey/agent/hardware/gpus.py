@@ -6,9 +6,9 @@ import contextlib
 import os
 import shutil
 import subprocess
-from typing import Any
 
 from .. import files
+from ..messages import GpuState
 from ..site.layout import Site
 from . import gpu_holders
 from .gpu_holders import Process
@@ -39,7 +39,7 @@ def _number(cell: str) -> int:
     return int(cell) if cell.isdigit() else 0  # a field may read [N/A]
 
 
-def installed() -> list[dict[str, Any]]:
+def installed() -> list[GpuState]:
     """Each GPU, and who holds it."""
     if not shutil.which("nvidia-smi"):
         return []
@@ -54,8 +54,18 @@ def installed() -> list[dict[str, Any]]:
             if uuid in report:
                 processes, drives_display = report[uuid]
                 holder = gpu_holders.holder(processes, _number(used), _number(total), drives_display=drives_display)
-        gpu = {"index": int(index), "uuid": uuid, "name": ", ".join(name), "memory": _number(total) << 20}
-        found.append({**gpu, "busy": bool(holder), "holder": holder or ""})
+        model, memory = ", ".join(name), _number(total) << 20
+        found.append(
+            GpuState(
+                index=int(index),
+                uuid=uuid,
+                name=model,
+                memory=memory,
+                busy=bool(holder),
+                holder=holder or "",
+                launch=None,
+            )
+        )
     return found
 
 
@@ -77,7 +87,7 @@ def use_of(granted: dict[str, str]) -> dict[str, list[int]]:
     return {index: use[uuid] for index, uuid in granted.items() if uuid in use}
 
 
-def survey(site: Site) -> list[dict[str, Any]]:
+def survey(site: Site) -> list[GpuState]:
     """Each GPU, and for one that a job of this site holds, its `launch`: the core counts those itself."""
 
     def ours() -> dict[str, str]:
@@ -88,7 +98,7 @@ def survey(site: Site) -> list[dict[str, Any]]:
     found = installed()
     for gpu in found:
         if not gpu["busy"] and _is_locked(_host_lock(gpu["uuid"])):
-            gpu.update(busy=True, holder="another Monkey job")
+            gpu.update({"busy": True, "holder": "another Monkey job"})
     own.update(ours())
     return [{**gpu, "launch": own.get(gpu["uuid"])} for gpu in found]
 

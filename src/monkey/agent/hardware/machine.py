@@ -6,13 +6,13 @@ import importlib.util
 import os
 import platform
 import shutil
-from typing import Any
 
+from ..messages import Description, GpuSurvey
 from ..site.layout import Site
 from . import gpus
 
 
-def describe(site: Site) -> dict[str, Any]:
+def describe(site: Site) -> Description:
     """Quick facts. GPUs are only noted here, since asking about them can hang."""
     affinity = getattr(os, "sched_getaffinity", None)
     return {
@@ -32,8 +32,8 @@ def describe(site: Site) -> dict[str, Any]:
     }
 
 
-def survey_gpus(site: Site) -> dict[str, Any]:
+def survey_gpus(site: Site) -> GpuSurvey:
     try:
-        return {"gpus": gpus.survey(site)}
+        return {"gpus": gpus.survey(site), "trouble": None}
     except (OSError, ValueError) as error:
-        return {"trouble": str(error)}
+        return {"gpus": [], "trouble": str(error)}

@@ -9,7 +9,7 @@ import itertools
 import os
 import re
 import stat
-from typing import Any, Dict, Iterator, NamedTuple, Sequence
+from typing import Any, Dict, Iterator, NamedTuple, Sequence, TypedDict
 
 from ..checkpoints.names import naturally
 from ..folder import parents
@@ -39,12 +39,22 @@ class File(NamedTuple):
     attempt: int | None = None  # an earlier one, that left it
 
 
+class Listing(TypedDict, total=False):
+    """What is at a path: a `file`, or else a folder with all the other keys."""
+
+    file: File
+    entries: list[File]
+    count: int  # of entries, including those that were too many to list
+    size: int
+    large: list[File]  # the large models at any depth
+
+
 def is_large_model(file: File) -> bool:
     """By its suffix, or by a size that little else has."""
     return file.size > (_LARGE_MODEL if _MODEL.fullmatch(file.path.lower()) else _LARGE_FILE)
 
 
-def survey(site: Site, source: Source, path: str, earlier: Earlier = ()) -> dict[str, Any] | None:
+def survey(site: Site, source: Source, path: str, earlier: Earlier = ()) -> Listing | None:
     """What is at `path`: one file, or a folder's entries. None if the launch has no folder now."""
     found = _files(site, source)
     return None if found is None else listing(found, path, earlier)
@@ -58,7 +68,7 @@ def _with_earlier(found: Iterator[File], earlier: Earlier) -> Iterator[File]:
     yield from left.values()
 
 
-def listing(found: Iterator[File], path: str, earlier: Earlier = ()) -> dict[str, Any]:
+def listing(found: Iterator[File], path: str, earlier: Earlier = ()) -> Listing:
     prefix, large = path + "/" * bool(path), []
     entries: dict[str, File] = {}
     for file in _with_earlier(found, earlier):

@@ -10,6 +10,7 @@ from typing import Any, Callable
 from .. import files, processes
 from ..caches import downloads, inputs, needed
 from ..filesystems import mounts, written
+from ..messages import Lacking, Report, Started
 from ..runner.forks import Forks
 from ..runner.runner import WAKE
 from ..site.facts import Facts, Meeting
@@ -25,7 +26,7 @@ class Launches:
         self.sole_host = sole_host
         self.forks = Forks(site)
 
-    def start(self, order: dict[str, Any], private: dict[str, Any]) -> dict[str, Any]:
+    def start(self, order: dict[str, Any], private: dict[str, Any]) -> Started | Lacking:
         """Answers with what is `missing` from the site's stores, or else with a `report`."""
         ordered = Order.from_json(order)
         launch = self.site.launch(ordered.launch)
@@ -48,7 +49,7 @@ class Launches:
         with contextlib.suppress(FileNotFoundError):
             files.write_json(self.site.launch(name).meeting_file, meeting, durable=False)
 
-    def observe(self, names: list[str]) -> dict[str, Any]:
+    def observe(self, names: list[str]) -> dict[str, Report]:
         return {name: report(self.site.launch(name), self._tend) for name in names}
 
     def release(self, name: str, keep_logs: bool) -> None:
@@ -72,7 +73,7 @@ class Launches:
         return facts.get("boot") == processes.boot_id() and processes.is_alive(facts["runner"])
 
 
-def accept(launch: Launch, order: Order, private: Private) -> dict[str, Any] | None:
+def accept(launch: Launch, order: Order, private: Private) -> Lacking | None:
     """Write the order down, unsynced, or else say what it names that the site's stores lack."""
     site, checkpoints = launch.site, launch.site.checkpoints(order.job)
     with contextlib.ExitStack() as locks:
@@ -90,7 +91,7 @@ def accept(launch: Launch, order: Order, private: Private) -> dict[str, Any] | N
     return None
 
 
-def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None) -> dict[str, Any]:
+def report(launch: Launch, tend: Callable[[Launch, Record], None] | None = None) -> Report:
     """`tend` is given each member that is not done."""
     # The marker is read before the claims, and a runner claims before it reads the marker. So "stopped, with
     # no member" means that nothing will ever run.

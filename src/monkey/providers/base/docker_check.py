@@ -6,7 +6,7 @@ from monkey.providers.transport.link import Link
 
 async def findings(link: Link) -> list[Finding]:
     try:
-        refusal = (await link.call("probe_docker"))["refusal"]
+        refusal = await link.probe_docker()
     except Trouble:  # the other findings say why it does not answer
         refusal = None
     if refusal is None:

@@ -5,8 +5,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
+from monkey.agent.messages import EngineReport, Lacking, Script
 from monkey.agent.site.layout import Site
 from monkey.agent.site.order import Cause, Order, Private
 from monkey.providers.base.reports import read_report
@@ -45,7 +45,7 @@ class EngineProvider:
         """As in `Machine.site`. Not a host's name, since any login node will do."""
         return ""
 
-    def script(self, order: Order) -> dict[str, Any] | None:
+    def script(self, order: Order) -> Script | None:
         """What the site is to submit for the order, if it is the site that does."""
         return None
 
@@ -66,7 +66,7 @@ class EngineProvider:
         while lacking := await self._staging.ask(order.launch, entry, linger=0.03 if order.sweep else 0):
             await self._sender.supply(self.site(instance), order, lacking, say)
 
-    async def _stage_all(self, entries: dict[str, tuple[str, Order, Private]]) -> dict[str, Any]:
+    async def _stage_all(self, entries: dict[str, tuple[str, Order, Private]]) -> dict[str, Lacking | None]:
         groups: defaultdict[str, list[tuple[str, Order, Private]]] = defaultdict(list)
         for instance, order, private in entries.values():
             alike = (
@@ -79,23 +79,21 @@ class EngineProvider:
                 order.rank,
             )
             groups[repr(alike)].append((instance, order, private))
-        lacking: dict[str, Any] = {}
+        lacking: dict[str, Lacking | None] = {}
         for group in groups.values():
             instance, first, _ = group[0]
-            orders = [(vars(order), vars(private)) for _, order, private in group]
-            lacking |= await self.ask(instance, "stage", orders=orders, script=self.script(first))
+            orders = [(order, private) for _, order, private in group]
+            lacking |= await self.site(instance).engine.stage(orders, self.script(first))
         return lacking
-
-    async def ask(self, instance: str, what: str, **arguments: Any) -> Any:
-        return await self.site(instance).call("engine", ask=what, **arguments)
 
     async def stop(self, instance: str, launch: str, *, hard: bool) -> None:
         """A runner finds the marker by itself. A launch that waits is taken out of the queue as it is released."""
-        await self.site(instance).call("stop", name=launch, hard=hard)
+        await self.site(instance).stop(launch, hard=hard)
 
     async def look(self, instance: str, launch: str) -> Seen:
         """At one launch, along with any others that are being started."""
-        seen: Seen = await self._looking.ask(launch, instance)
+        seen = await self._looking.ask(launch, instance)
+        assert seen
         return seen
 
     async def _look_at(self, instances: dict[str, str]) -> dict[str, Seen]:
@@ -107,8 +105,8 @@ class EngineProvider:
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
         found, endings = {}, {}
         try:
-            for name, report in (await self.ask(instance, "observe", names=launches)).items():
-                seen = read_report(report, self.identity)
+            for name, report in (await self.site(instance).engine.observe(launches)).items():
+                seen = read_report(report, self.identity, restartable=report["restartable"])
                 status = self._status(name, report, seen)
                 found[name] = self._with_status(seen, report, status)
                 if self._ignores_stop(name, seen, report, status):
@@ -117,12 +115,12 @@ class EngineProvider:
                 if status and (status.phase is Phase.ENDED or (seen.stopped and status.phase is Phase.WAITING)):
                     endings[name] = None if seen.stopped and status.phase is Phase.WAITING else status.ending
             if endings:
-                await self.ask(instance, "conclude", endings=endings)  # the site rings when it has
+                await self.site(instance).engine.conclude(endings)  # the site rings when it has
         except Trouble as error:
             return dict.fromkeys(launches, Seen(Presence.UNKNOWN, str(error)))
         return found
 
-    def _ignores_stop(self, name: str, seen: Seen, report: dict[str, Any], status: Status | None) -> bool:
+    def _ignores_stop(self, name: str, seen: Seen, report: EngineReport, status: Status | None) -> bool:
         """A runner that is suspended, or hangs on its file system, never finds the marker."""
         if not (seen.stopped and seen.members and not seen.members[-1].ending):
             self._unheeded.pop(name, None)
@@ -134,18 +132,18 @@ class EngineProvider:
         """Have the engine end it."""
         raise NotImplementedError
 
-    def _status(self, name: str, report: dict[str, Any], seen: Seen) -> Status | None:
+    def _status(self, name: str, report: EngineReport, seen: Seen) -> Status | None:
         rides = "rides" in (report["ticket"] or {}) and not seen.stopped  # its fate is rank 0's
-        is_over = seen.done or report.get("lagging")
+        is_over = seen.done or report["lagging"]
         if rides or is_over or not (seen.members or (report["ticket"] and not seen.stopped)):
             self.poller.forget(name)
             return None
         progress = [(member.attempt, member.done) for member in seen.members]
-        return self.poller.status(name, report["ticket"], progress, report.get("beat"))
+        return self.poller.status(name, report["ticket"], progress, report["beat"])
 
-    def _with_status(self, seen: Seen, report: dict[str, Any], status: Status | None) -> Seen:
+    def _with_status(self, seen: Seen, report: EngineReport, status: Status | None) -> Seen:
         last = seen.members[-1] if seen.members else None
-        if unsent := report.get("unsent"):
+        if unsent := report["unsent"]:
             reason = unsent["obstacle"] or unsent["stage"] or f"being handed to {self.title}"
             return replace(seen, presence=Presence.PRESENT, reason=reason, queued=bool(unsent["obstacle"]))
         if seen.done or not (last or (report["ticket"] and not seen.stopped)):
@@ -155,7 +153,7 @@ class EngineProvider:
             if not is_waiting or seen.stopped or last.ending:
                 return replace(seen, reason=status.reason if status and (status.timeout or status.is_frozen) else None)
             # Its node went down, and only the next runner will record that.
-            ending = Ending(Cause.VANISHED, time.time() - report["now"] + report.get("beat", report["now"]))
+            ending = Ending(Cause.VANISHED, time.time() - report["now"] + (report["beat"] or report["now"]))
             seen = replace(seen, members=(*seen.members[:-1], replace(last, done=True, ending=ending)))
             seen = replace(seen, restartable=True)
         unheard = f"{self.title} has it, and gave no word of it: {self.poller.trouble}"

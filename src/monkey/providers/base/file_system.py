@@ -39,6 +39,6 @@ async def with_trial(found: list[Finding], link: Link, others: Iterable[Link]) -
         if is_peer and not other.trouble and link.facts["file_system"]["locks"] != "none":
             name = files.unique_name()
             with contextlib.suppress(Trouble):
-                _, locks = await asyncio.gather(link.call("hold_lock", name=name), other.call("try_lock", name=name))
+                _, locks = await asyncio.gather(link.hold_lock(name), other.try_lock(name))
                 return [*(each for each in found if each.check != _CHECK), *findings(link, locks)]
     return found

@@ -5,8 +5,8 @@ import contextlib
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
+from monkey.agent.messages import GpuState
 from monkey.agent.site.layout import Site
 from monkey.agent.site.order import Cause, Order, Private
 from monkey.common.units import format_duration
@@ -67,18 +67,18 @@ class MachineProvider:
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
         link = self.site(instance)
         self._watch(instance).note_launches([order.launch])
-        while "report" not in (answer := await link.call("start", order=vars(order), private=vars(private))):
+        while "report" not in (answer := await link.start(order, private)):
             await self._sender.supply(link, order, answer, say)
         seen = read_report(answer["report"], link.site)
         await self._watch(instance).learn_from([seen])
         return seen
 
     async def stop(self, instance: str, launch: str, *, hard: bool) -> None:
-        await self.site(instance).call("stop", name=launch, hard=hard)
+        await self.site(instance).stop(launch, hard=hard)
 
     async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
         link = self.site(instance)
-        await link.call("release", name=launch, keep_logs=keep_logs or link.is_home)
+        await link.release(launch, keep_logs=keep_logs or link.is_home)
 
     async def examine(self, instance: str) -> list[Finding]:
         found = await checkup.examine(self.site(instance), self._watch(instance).machine, self._logins)
@@ -90,7 +90,7 @@ class MachineProvider:
         if not watch.link.connected_at:
             await wait_at_most(FIRST_CONTACT, watch.link.tried)
         try:
-            reports = await watch.link.call("observe", names=launches)
+            reports = await watch.link.observe(launches)
         except Trouble as error:
             seen = Seen(Presence.UNKNOWN, str(error))
             if isinstance(error, Unreachable) and self._is_lost(watch):
@@ -199,17 +199,17 @@ class _Watch:
 
     async def _survey(self) -> None:
         with contextlib.suppress(Trouble):
-            answer = await self.link.call("survey_gpus")
-            self._gpu_trouble = answer.get("trouble")
+            answer = await self.link.survey_gpus()
+            self._gpu_trouble = answer["trouble"]
             blind = tuple(replace(gpu, busy=True) for gpu in self._found or ())
             self._found = blind if self._gpu_trouble else tuple(map(self._read_gpu, answer["gpus"]))
             self._surveyed_at = time.monotonic()
             self._describe()
 
-    def _read_gpu(self, gpu: dict[str, Any]) -> Gpu:
+    def _read_gpu(self, gpu: GpuState) -> Gpu:
         """One that a job holds through another provider or alias is busy: the core does not count it against this."""
-        is_counted = gpu.pop("launch") in self._launches
-        return Gpu(**{**gpu, "busy": gpu["busy"] and not is_counted})
+        is_busy = gpu["busy"] and gpu["launch"] not in self._launches
+        return Gpu(gpu["index"], gpu["uuid"], gpu["name"], gpu["memory"], is_busy, gpu["holder"])
 
     def note_launches(self, names: Iterable[str]) -> None:
         """Every open launch is observed at least once a minute, so an old name is of one that is over."""
@@ -229,7 +229,7 @@ class _Watch:
             self.link.redial()
         await self.link.tried.wait()
         with contextlib.suppress(Trouble):
-            self.link.facts = await self.link.call("describe")
+            self.link.facts = await self.link.describe()
             self._on_change(self.link)
             if self.link.facts["has_gpus"]:
                 await self._survey()

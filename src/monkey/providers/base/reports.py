@@ -2,26 +2,34 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 from monkey.agent.filesystems.written import short_streams
+from monkey.agent.messages import Report
 from monkey.agent.site.facts import Facts
 from monkey.agent.storage.manifest import checked_digest
 from monkey.providers.contract import Ending, MemberReport, Presence, Seen
 
 
-def read_report(report: dict[str, Any], site: str) -> Seen:
+def read_report(report: Report | Mapping[str, Any], site: str, *, restartable: bool = False) -> Seen:
     skew = time.time() - report["now"]
     skew = skew if abs(skew) > 2 else 0.0  # less than that may be the report's own delay
     if any(member.get("elsewhere") for member in report["members"]):
         return Seen(Presence.UNKNOWN, astray=True)
     members = tuple(_member(member, skew) for member in report["members"])
     newest = report["checkpoint"] or {}
-    checkpoint, before = (newest.get(key) and checked_digest(newest[key]) for key in ("digest", "before"))
-    presence, restartable = Presence.PRESENT if members else Presence.GONE, report.get("restartable", False)
-    seen = Seen(presence, None, members, report["stopped"], checkpoint, site=site, restartable=restartable)
-    return replace(seen, checkpoint_before=before, checkpoint_is_bulky=bool(newest.get("bulky"))) if newest else seen
+    checkpoint, before = (each and checked_digest(each) for each in (newest.get("digest"), newest.get("before")))
+    return Seen(
+        Presence.PRESENT if members else Presence.GONE,
+        members=members,
+        stopped=report["stopped"],
+        checkpoint=checkpoint,
+        checkpoint_before=before,
+        checkpoint_is_bulky=bool(newest.get("bulky")),
+        site=site,
+        restartable=restartable,
+    )
 
 
 def _member(record: Facts, skew: float) -> MemberReport:

@@ -7,8 +7,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any
 
+from monkey.agent.messages import Ticket
+from monkey.agent.site.facts import Ending
 from monkey.providers.contract import Trouble
 from monkey.providers.transport.timeouts import wait_at_most
 
@@ -25,7 +26,7 @@ class Phase(Enum):
 class Status:
     phase: Phase
     reason: str | None = None
-    ending: dict[str, Any] | None = None  # the cause and detail to record, if its runner has not; None withdraws it
+    ending: Ending | None = None  # the cause and detail to record, if its runner has not; None withdraws it
     timeout: float | None = None  # it has ended so if this lasts that long, with no sign of life
     where: str | None = None  # the pod that runs it
     is_frozen: bool = False  # its processes are suspended
@@ -33,7 +34,7 @@ class Status:
 
 @dataclass
 class _Entry:
-    ticket: Any
+    ticket: Ticket | None
     progress: object
     since: float  # when that was first seen; what the engine said before then is of an earlier state
     beat: object = None
@@ -44,7 +45,7 @@ class _Entry:
 class StatusPoller:
     def __init__(
         self,
-        ask: Callable[[dict[str, Any]], Awaitable[Mapping[str, Status]]],
+        ask: Callable[[dict[str, Ticket | None]], Awaitable[Mapping[str, Status]]],
         on_news: Callable[[Iterable[str]], None],
         *,
         usually: float,
@@ -64,7 +65,9 @@ class StatusPoller:
         self._woken = asyncio.Event()
         self._task = asyncio.create_task(self._keep_asking())
 
-    def status(self, launch: str, ticket: Any = None, progress: object = None, beat: object = None) -> Status | None:
+    def status(
+        self, launch: str, ticket: Ticket | None = None, progress: object = None, beat: object = None
+    ) -> Status | None:
         """What the engine has said since the launch came to this `progress`. A new `beat` is a sign of life."""
         entry = self._entries.get(launch)
         if not entry or entry.progress != progress:

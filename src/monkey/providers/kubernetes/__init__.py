@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from monkey.common.errors import UsageError
 from monkey.common.home import Home
-from monkey.providers.contract import Context, Provider
+from monkey.providers.contract import Capabilities, Context, Provider
 from monkey.spec.providers.provider import ProviderSpec
 
 if TYPE_CHECKING:
@@ -28,16 +28,29 @@ def open_gke(home: Home, settings: Mapping[str, Any], environ: Mapping[str, str]
     return Gke({**settings, **key}, environ)
 
 
-def create(spec: ProviderSpec, context: Context) -> Provider:
-    require_client()
-    from monkey.providers.kubernetes.shared import SharedVolumeProvider
-    from monkey.providers.kubernetes.solo import SoloPodProvider
+class _Factory:
+    """The entry point. It loads the Kubernetes client, which is slow and optional, only to make a provider."""
 
-    if "nfs" in spec.options and "volume" not in spec.options:
-        raise UsageError(
-            f"{spec.name} has `nfs` and no claim yet. Run `monkey provider add kubernetes --name {spec.name}`."
+    @staticmethod
+    def capabilities(spec: ProviderSpec) -> Capabilities:
+        options = spec.options
+        return Capabilities(
+            engine="kubernetes", site_per_launch="volume" not in options, builds_on_core="registry" in options
         )
-    return (SharedVolumeProvider if "volume" in spec.options else SoloPodProvider)(spec, context)
+
+    def __call__(self, spec: ProviderSpec, context: Context) -> Provider:
+        require_client()
+        from monkey.providers.kubernetes.shared import SharedVolumeProvider
+        from monkey.providers.kubernetes.solo import SoloPodProvider
+
+        if "nfs" in spec.options and "volume" not in spec.options:
+            raise UsageError(
+                f"{spec.name} has `nfs` and no claim yet. Run `monkey provider add kubernetes --name {spec.name}`."
+            )
+        return (SharedVolumeProvider if "volume" in spec.options else SoloPodProvider)(spec, context)
+
+
+create = _Factory()
 
 
 async def set_up(spec: ProviderSpec, home: Home) -> dict[str, str]:

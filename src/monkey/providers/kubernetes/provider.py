@@ -6,11 +6,11 @@ import io
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import walk_tree
 
+from monkey.agent.messages import Ticket
 from monkey.agent.site.order import Order, Private
 from monkey.common.errors import MonkeyError
 from monkey.providers.base.engines import EngineProvider
@@ -128,7 +128,7 @@ class KubernetesProvider(EngineProvider):
             if refusal.status != 403:  # with no right to Secrets, none was made
                 raise
 
-    async def _list(self, tickets: dict[str, Any]) -> dict[str, Status]:
+    async def _list(self, tickets: dict[str, Ticket | None]) -> dict[str, Status]:
         names = {launch: self.manifests.name(launch) for launch in tickets}
         found = await self.jobs.survey(f"{CORE}={self.context.core_id}", list(names.values()))
         self.listed = {launch: found[name].job for launch, name in names.items()}

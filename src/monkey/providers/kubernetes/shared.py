@@ -34,7 +34,7 @@ class SharedVolumeProvider(KubernetesProvider):
             find_pod=gateway.pod,
             on_idle=gateway.remove,
         )
-        self._releasing: Batcher[bool] = Batcher(lambda keep: self.ask(spec.name, "release", keep_logs=keep))
+        self._releasing: Batcher[bool, None] = Batcher(self._link.engine.release)
         self._unsent: set[str] = set()  # turned away at the door, so that ending them needs no gateway
         self._revoked: set[str] = set()
 
@@ -57,7 +57,7 @@ class SharedVolumeProvider(KubernetesProvider):
         self._unsent.discard(order.launch)
         await self.stage(instance, order, at_site, say)
         await self.create(order, private, self._link.facts["uid"])
-        await self.ask(instance, "note_ticket", name=order.launch, ticket={"job": self.manifests.name(order.launch)})
+        await self._link.engine.note_ticket(order.launch, {"job": self.manifests.name(order.launch)})
         return await self.look(instance, order.launch)
 
     async def stop(self, instance: str, launch: str, *, hard: bool) -> None:

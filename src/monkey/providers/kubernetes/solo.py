@@ -6,8 +6,8 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
+from monkey.agent.site import facts
 from monkey.agent.site.order import Order, Private
 from monkey.providers.base.reports import read_report
 from monkey.providers.base.status_poller import Phase, Status
@@ -62,7 +62,7 @@ class SoloPodProvider(KubernetesProvider):
             reason = (status and status.reason) or self.poller.trouble or "waiting for its pod"
             raise (Trouble if status and status.phase is Phase.ALIVE else Postponed)(reason)
         await self.stage(instance, order, at_site, say)
-        await self.ask(instance, "note_ticket", name=order.launch, ticket={"pod": status.where})
+        await self.site(instance).engine.note_ticket(order.launch, {"pod": status.where})
         return await self.look(instance, order.launch)
 
     async def stop(self, instance: str, launch: str, *, hard: bool) -> None:
@@ -91,14 +91,14 @@ class SoloPodProvider(KubernetesProvider):
         if not status.where:
             return Seen(Presence.GONE, "its pod was evicted or deleted")
         try:
-            report = (await self.ask(launch, "observe", names=[launch]))[launch]
+            report = (await self.site(launch).engine.observe([launch]))[launch]
         except Trouble as error:
             return Seen(Presence.UNKNOWN, str(error))
-        seen = replace(read_report(report, ""), restartable=False)  # a new pod would have none of its files
+        seen = read_report(report, "")  # never restartable, since a new pod would have none of its files
         is_starting = report["ticket"] and not (seen.members or seen.stopped)
         return replace(seen, presence=Presence.PRESENT) if is_starting else seen
 
-    def _ended(self, launch: str, ending: dict[str, Any] | None, attempt: int) -> Seen:
+    def _ended(self, launch: str, ending: facts.Ending | None, attempt: int) -> Seen:
         """What its runner would have recorded, had the record outlived the pod."""
         assert ending
         now = time.time()
@@ -109,7 +109,7 @@ class SoloPodProvider(KubernetesProvider):
         if link := self._links.pop(launch, None):
             if not link.trouble:  # a pod that is being evicted would otherwise sit out its grace period
                 with contextlib.suppress(Trouble):
-                    await link.call("release", name=launch, keep_logs=False)
+                    await link.release(launch, keep_logs=False)
             await link.close()
         await self.delete(launch)
         self.poller.forget(launch)

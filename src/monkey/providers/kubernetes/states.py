@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
+from monkey.agent.site.facts import Ending
 from monkey.agent.site.order import Cause
 from monkey.providers.base.status_poller import Phase, Status
 from monkey.providers.contract import Trouble
@@ -63,8 +65,7 @@ def _judge(job: Object | None, pods: list[Object], warnings: dict[str, str]) -> 
     reason = f"its pod cannot be created: {refusal}"
     if not (remedy := policy.remedy(refusal)):
         return Found(job, Status(Phase.WAITING, reason), refusal)
-    ending = {"cause": Cause.BROKEN, "detail": f"{reason}; {remedy}"}
-    return Found(job, Status(Phase.ENDED, ending["detail"], ending), refusal)
+    return Found(job, _ended(Cause.BROKEN, f"{reason}; {remedy}"), refusal)
 
 
 def _status_of(job: Object | None, pods: list[Object], warnings: dict[str, str]) -> Status:
@@ -91,7 +92,7 @@ def _of_live(pod: Object, warnings: dict[str, str]) -> Status:
     name, status = pod["metadata"]["name"], pod["status"]
     where = name if "running" in _state(pod) else None
     if "deletionTimestamp" in pod["metadata"]:
-        ending = {"cause": Cause.VANISHED, "detail": "its pod was deleted, and its node does not answer"}
+        ending = Ending(cause=Cause.VANISHED, detail="its pod was deleted, and its node does not answer")
         timeout = pod["spec"]["terminationGracePeriodSeconds"] + _SILENT_NODE
         return Status(Phase.ALIVE, f"its pod {name} is being evicted or deleted", ending, timeout, where)
     if "terminated" in _state(pod):
@@ -106,10 +107,10 @@ def _of_live(pod: Object, warnings: dict[str, str]) -> Status:
         if (reason := waiting.get("reason")) in (*_HOPELESS, *_MAY_PASS):
             said, is_image = waiting.get("message", reason)[:600], "Image" in reason
             story = f"the image {container['image']} cannot be pulled" if is_image else "its container cannot be made"
-            ending = {"cause": Cause.BROKEN, "detail": f"{story} ({said})" + "; check its name" * is_image}
+            ended = _ended(Cause.BROKEN, f"{story} ({said})" + "; check its name" * is_image)
             if reason in _HOPELESS or (is_image and _NO_SUCH_IMAGE.search(said)):
-                return Status(Phase.ENDED, ending["detail"], ending)
-            return Status(Phase.ALIVE, ending["detail"], ending, _TIMEOUT)
+                return ended
+            return replace(ended, phase=Phase.ALIVE, timeout=_TIMEOUT)
     if not where and (warning := warnings.get(pod["metadata"]["uid"])):
         return Status(Phase.WAITING, f"its pod cannot start: {warning[:600]}")
     return Status(Phase.ALIVE, f"its pod is starting on {pod['spec']['nodeName']}", where=where)
@@ -118,22 +119,24 @@ def _of_live(pod: Object, warnings: dict[str, str]) -> Status:
 def _of_ended(pod: Object | None, condition: Object) -> Status:
     end = _state(pod).get("terminated", {}) if pod else {}
     said = " ".join((end.get("message") or (pod and pod["status"].get("message")) or "").split())[-400:]
-    ending: Object = {"cause": Cause.BROKEN}
     if end.get("reason") == "OOMKilled":
-        ending = {"cause": Cause.OUT_OF_MEMORY}
-    elif condition.get("reason") == "DeadlineExceeded":
-        ending["detail"] = "its Job reached the deadline that the cluster gave it"
-    elif end.get("reason") in ("StartError", "ContainerCannotRun"):
-        ending["detail"] = f"its container could not start ({said}); the image needs Python 3.8 or newer, as python3"
-    elif pod and _REJECTED.match(pod["status"].get("reason", "")):
-        ending = {"cause": Cause.VANISHED, "detail": f"its node turned the pod away: {said}"}
-    elif pod and pod["status"].get("reason") == "Evicted" and _has_failed_for_good(pod):
-        ending["detail"] = f"its pod broke a limit of its own: {said}"
-    elif not pod or not _has_failed_for_good(pod) or end.get("exitCode") in (75, 137, 143):
-        ending = {"cause": Cause.VANISHED, "detail": "its pod was evicted or deleted"}
-    else:
-        ending["detail"] = f"its pod ended before Monkey's runner did: {said or 'see its init containers'}"
-    return Status(Phase.ENDED, ending.get("detail", "it ran out of memory"), ending)
+        return Status(Phase.ENDED, "it ran out of memory", Ending(cause=Cause.OUT_OF_MEMORY))
+    if condition.get("reason") == "DeadlineExceeded":
+        return _ended(Cause.BROKEN, "its Job reached the deadline that the cluster gave it")
+    if end.get("reason") in ("StartError", "ContainerCannotRun"):
+        remedy = "the image needs Python 3.8 or newer, as python3"
+        return _ended(Cause.BROKEN, f"its container could not start ({said}); {remedy}")
+    if pod and _REJECTED.match(pod["status"].get("reason", "")):
+        return _ended(Cause.VANISHED, f"its node turned the pod away: {said}")
+    if pod and pod["status"].get("reason") == "Evicted" and _has_failed_for_good(pod):
+        return _ended(Cause.BROKEN, f"its pod broke a limit of its own: {said}")
+    if not pod or not _has_failed_for_good(pod) or end.get("exitCode") in (75, 137, 143):
+        return _ended(Cause.VANISHED, "its pod was evicted or deleted")
+    return _ended(Cause.BROKEN, f"its pod ended before Monkey's runner did: {said or 'see its init containers'}")
+
+
+def _ended(cause: str, detail: str) -> Status:
+    return Status(Phase.ENDED, detail, Ending(cause=cause, detail=detail))
 
 
 def _state(pod: Object) -> Object:

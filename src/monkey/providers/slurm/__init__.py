@@ -5,15 +5,15 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
 
 from monkey.agent import files
 from monkey.agent.engines.batch import slurm_id
+from monkey.agent.messages import Script, Ticket
 from monkey.agent.site.order import Order, Private
 from monkey.providers.base import checkup
 from monkey.providers.base.engines import EngineProvider
 from monkey.providers.base.status_poller import Status, StatusPoller
-from monkey.providers.contract import Context, Finding, Machine, Seen, Trouble
+from monkey.providers.contract import Capabilities, Context, Finding, Machine, Seen, Trouble
 from monkey.providers.slurm import script, states
 from monkey.providers.transport.batching import Batcher
 from monkey.providers.transport.connection import HERE, Transport
@@ -30,7 +30,24 @@ _PASSED_ON = re.compile(
 
 
 class SlurmProvider(EngineProvider):
+    """Leaves orders at a site on the cluster's shared file system, whose agent gives them to sbatch.
+
+    Jobs start, are requeued and finish with the core away. While the login node or Slurm's controller does not answer,
+    nothing is concluded about them.
+    """
+
     title = "Slurm"
+
+    @staticmethod
+    def capabilities(spec: ProviderSpec) -> Capabilities:
+        return Capabilities(
+            engine="slurm",
+            chaining=True,
+            batch_scripts=True,
+            storage_may_be_purged=True,
+            runs_on_core="host" not in spec.options,
+            builds_on_core="registry" in spec.options,
+        )
 
     def __init__(self, spec: ProviderSpec, context: Context) -> None:
         super().__init__(spec, context)
@@ -48,7 +65,7 @@ class SlurmProvider(EngineProvider):
             on_change=self._on_change,
         )
         self._timeout = asyncio.get_running_loop().call_later(FIRST_CONTACT, self._on_change, self._link)
-        self._releasing: Batcher[bool] = Batcher(lambda keep: self.ask(self._name, "release", keep_logs=keep))
+        self._releasing: Batcher[bool, None] = Batcher(self._link.engine.release)
         self.poller = StatusPoller(self._list, context.on_news, usually=self._poll, at_most=self._poll / 3)
 
     def _transport(self) -> Transport:
@@ -91,10 +108,10 @@ class SlurmProvider(EngineProvider):
     def site(self, instance: str) -> Link:
         return self._link
 
-    def script(self, order: Order) -> dict[str, Any] | None:
+    def script(self, order: Order) -> Script | None:
         return None if order.rank else self._script(order)
 
-    def _script(self, order: Order) -> dict[str, Any]:
+    def _script(self, order: Order) -> Script:
         name, transport = f"{order.sweep or order.job}.{files.unique_name()[:6]}", self._link.transport
         options = script.options(order, self.spec.options)
         text = script.text(options, transport.python, self._link.facts.get("site", transport.site), name)
@@ -120,8 +137,8 @@ class SlurmProvider(EngineProvider):
         await wait_at_most(FIRST_CONTACT, self._link.tried)
         return await super().observe(instance, launches)
 
-    async def _list(self, tickets: dict[str, Any]) -> dict[str, Status]:
-        by_cluster: defaultdict[str | None, dict[str, Any]] = defaultdict(dict)
+    async def _list(self, tickets: dict[str, Ticket | None]) -> dict[str, Status]:
+        by_cluster: defaultdict[str | None, dict[str, Ticket | None]] = defaultdict(dict)
         for launch, ticket in tickets.items():
             own = None if "rides" in (ticket or {}) else ticket
             by_cluster[own.get("cluster") if own else self.spec.options.get("slurm_cluster")][launch] = own
@@ -130,10 +147,9 @@ class SlurmProvider(EngineProvider):
             found |= await self._list_cluster(cluster, its_tickets)
         return found
 
-    async def _list_cluster(self, cluster: str | None, tickets: dict[str, Any]) -> dict[str, Status]:
+    async def _list_cluster(self, cluster: str | None, tickets: dict[str, Ticket | None]) -> dict[str, Status]:
         ids = {name: (ticket and slurm_id(ticket)) or "" for name, ticket in tickets.items()}
-        where = {"cluster": cluster} if cluster else {}
-        answer = await self.ask(self._name, "list_slurm", ids=list(filter(None, ids.values())), **where)
+        answer = await self._link.engine.list_slurm(list(filter(None, ids.values())), cluster)
         rows = {}  # by id, and by name for a job whose sbatch gave none
         for job, index, *facts, name in answer["rows"]:
             task = int(index) if index.isdigit() else None
@@ -149,7 +165,7 @@ class SlurmProvider(EngineProvider):
         return found
 
     async def revoke(self, instance: str, launch: str) -> None:
-        await self.ask(instance, "revoke", name=launch)
+        await self._link.engine.revoke(launch)
 
     async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
         self.poller.forget(launch)
@@ -161,7 +177,7 @@ class SlurmProvider(EngineProvider):
             return findings
         trial = self._script(Order("check.1", "check", 1, [], "", cpus_given=False))
         try:
-            version = await self.ask(instance, "try_slurm", options=trial["options"], text=trial["text"])
+            version = await self._link.engine.try_slurm(trial)
         except Trouble as error:
             remedy = "see that sbatch works there, and correct the provider's settings in providers.yml"
             return [*findings, Finding("sbatch", False, str(error), remedy)]

@@ -2,6 +2,7 @@
 
 import re
 
+from monkey.agent.site.facts import Ending
 from monkey.agent.site.order import Cause
 from monkey.providers.base.status_poller import Phase, Status
 
@@ -52,5 +53,5 @@ def status_of(job: str, state: str, nodes: str = "", reason: str = "None") -> St
 def unlisted(job: str | None, timeout: float) -> Status:
     """An empty answer is no proof: a controller under load gives those."""
     story = f"Slurm no longer lists job {job}" if job else "sbatch gave no clear answer, and Slurm does not list it"
-    ending = {"cause": Cause.VANISHED, "detail": f"{story}, and it left no exit record"}
+    ending = Ending(cause=Cause.VANISHED, detail=f"{story}, and it left no exit record")
     return Status(Phase.ALIVE, f"{story}; it is started again if that lasts", ending, timeout)

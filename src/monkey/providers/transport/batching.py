@@ -3,9 +3,10 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
+A = TypeVar("A")
 
 
 class Shared(Generic[T]):
@@ -28,18 +29,18 @@ class Shared(Generic[T]):
                 self._tasks.pop(key).cancel()
 
 
-class Batcher(Generic[T]):
+class Batcher(Generic[T, A]):
     """Makes one request of all that is asked at about the same time, or while the last is under way."""
 
-    def __init__(self, serve: Callable[[dict[str, T]], Awaitable[Mapping[str, Any] | None]]) -> None:
+    def __init__(self, serve: Callable[[dict[str, T]], Awaitable[Mapping[str, A] | None]]) -> None:
         self._serve = serve
-        self._asked: dict[str, tuple[T, asyncio.Future[Any]]] = {}
+        self._asked: dict[str, tuple[T, asyncio.Future[A | None]]] = {}
         self._task: asyncio.Task[None] | None = None
         self._linger = 0.0
 
-    async def ask(self, name: str, question: T, *, linger: float = 0) -> Any:
+    async def ask(self, name: str, question: T, *, linger: float = 0) -> A | None:
         """`linger`: how long to wait for company."""
-        answer = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[A | None] = asyncio.get_running_loop().create_future()
         self._asked[name], self._linger = (question, answer), max(self._linger, linger)
         if not self._task or self._task.done():
             self._task = asyncio.create_task(self._work())
@@ -53,7 +54,8 @@ class Batcher(Generic[T]):
             asked = {name: each for name, each in self._asked.items() if not each[1].done()}
             self._asked, self._linger = {}, 0
             try:
-                found = asked and await self._serve({name: question for name, (question, _) in asked.items()})
+                questions = {name: question for name, (question, _) in asked.items()}
+                found = await self._serve(questions) if questions else None
             except Exception as error:
                 for _, answer in asked.values():
                     if not answer.done():

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 from monkey.agent import files, wire
 from monkey.agent.site.layout import Site
@@ -23,7 +23,20 @@ _LITTLE = 1 << 20  # bytes of a log that can travel with those of other jobs, an
 _ASKED_AHEAD = 20  # so few requests fit in any buffer, and neither end blocks while it writes
 
 
+class _Tail(NamedTuple):
+    """What is wanted of a log: all up to `end` that is not at home yet."""
+
+    launch: str
+    stream: tuple[int, int, str]
+    end: int
+
+
 class Bulk:
+    """Moves snapshots and logs between the home site and one other. Each `Link` has one, as its `bulk`.
+
+    A transfer that fails raises `Trouble`, and may be repeated: what has arrived is not sent again.
+    """
+
     def __init__(
         self,
         name: str,
@@ -42,7 +55,7 @@ class Bulk:
         self._used_at = 0.0
         self._busy: set[Connection] = set()
         self._slots = asyncio.Semaphore(_CONNECTIONS)
-        self._little_tails = Batcher(self._extend)
+        self._little_tails: Batcher[_Tail, None] = Batcher(self._extend)
 
     @property
     def is_busy(self) -> bool:
@@ -112,7 +125,7 @@ class Bulk:
     async def mirror(self, launch: str, stream: tuple[int, int, str], end: int, *, durable: bool) -> None:
         """Extend the home site's copy of a log. Bytes go to their own offsets, so none can be doubled."""
         path = self.home.launch(launch).stream_path(*stream)
-        lacking, wanted = end - files.size_of(path), {"launch": launch, "stream": stream, "end": end}
+        lacking, wanted = end - files.size_of(path), _Tail(launch, stream, end)
         if 0 < lacking <= _LITTLE and not durable:
             try:
                 await self._little_tails.ask(path, wanted)
@@ -123,13 +136,13 @@ class Bulk:
         if durable and end:
             await in_thread(lambda: files.sync_paths([path, os.path.dirname(path)]))
 
-    async def _extend(self, tails: dict[str, dict[str, Any]]) -> None:
+    async def _extend(self, tails: dict[str, _Tail]) -> None:
         def converse(channel: wire.Channel) -> None:
             paths = list(tails)
             for first in range(0, len(paths), _ASKED_AHEAD):
                 starts = {path: files.size_of(path) for path in paths[first : first + _ASKED_AHEAD]}
                 for path, start in starts.items():
-                    channel.send(op="read", start=start, **tails[path])
+                    channel.send(op="read", start=start, **tails[path]._asdict())
                 for path, start in starts.items():
                     os.makedirs(os.path.dirname(path), exist_ok=True)
                     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:

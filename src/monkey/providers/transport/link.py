@@ -4,16 +4,18 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from monkey.agent import wire
+from monkey.agent.messages import Description
 from monkey.agent.site.layout import Site
 from monkey.providers.contract import NotSent, Trouble, Unreachable
 from monkey.providers.transport import bundle, find_python
 from monkey.providers.transport.bulk import Bulk
 from monkey.providers.transport.connection import Connection, Transport, in_thread
+from monkey.providers.transport.requests import Requests
 from monkey.providers.transport.timeouts import wait_at_most
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,14 @@ class Fault:
     remedy: str
 
 
-class Link:
+class Link(Requests):
+    """The way to one site. Its methods are the requests that the agent there serves, and `bulk` moves files.
+
+    A provider makes one for each machine, and the core borrows it with `Provider.site`. It dials until it is closed.
+    While there is no connection, `trouble` says why and requests raise `NotSent`; those under way when a connection
+    breaks raise `Unreachable`.
+    """
+
     def __init__(
         self,
         name: str,
@@ -48,7 +57,7 @@ class Link:
         self.is_home = transport.site == home.path
         self.bulk = Bulk(name, transport, home, self.ready, self._on_refusal)
         self.fetch_limit = fetch_limit  # larger outputs and logs stay at the site until they are asked for
-        self.facts: dict[str, Any] = {}  # the agent's last description of its machine
+        self.facts: Description = {}  # the agent's last description of its machine
         self.trouble: str | None = f"connecting to {name}"
         self.refused = False
         self.fault: Fault | None = None
@@ -113,7 +122,7 @@ class Link:
             return f"{self.name} is unreachable ({line})"
         return f"{self.name} {what} ({line}); {remedy}"
 
-    async def _request(self, op: str, arguments: dict[str, Any]) -> Any:
+    async def _request(self, op: str, arguments: Mapping[str, object]) -> Any:
         assert self._writer
         number = next(self._numbers)
         answer = self._calls[number] = asyncio.get_running_loop().create_future()

@@ -5,9 +5,9 @@ import contextlib
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any
 
 from monkey.agent import wire
+from monkey.agent.messages import Lacking
 from monkey.agent.site.order import Order
 from monkey.agent.storage.store import Store
 from monkey.common.errors import MonkeyError
@@ -24,7 +24,7 @@ class Sender:
         self._sending: weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock] = weakref.WeakValueDictionary()
         self._shared: Shared[None] = Shared()
 
-    async def supply(self, link: Link, order: Order, lacking: dict[str, Any], say: Callable[[str], None]) -> None:
+    async def supply(self, link: Link, order: Order, lacking: Lacking, say: Callable[[str], None]) -> None:
         """`lacking` is the agent's answer to the order."""
         try:
             if roots := sorted(set(lacking["missing"])):
