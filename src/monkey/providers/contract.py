@@ -8,30 +8,15 @@ from typing import TYPE_CHECKING, Any, Protocol
 from monkey.agent.site.order import Order, Private
 from monkey.common.frozen import frozen
 from monkey.common.home import Home
+from monkey.providers.errors import NoRoom as NoRoom
+from monkey.providers.errors import NotSent as NotSent
+from monkey.providers.errors import Postponed as Postponed
+from monkey.providers.errors import Trouble as Trouble
+from monkey.providers.errors import Unreachable as Unreachable
 from monkey.spec.providers.provider import ProviderSpec
 
 if TYPE_CHECKING:
     from monkey.providers.transport.link import Link
-
-
-class Trouble(Exception):
-    """A site could not do it this time. The message is the user's to read, and the core tries again."""
-
-
-class Unreachable(Trouble):
-    """No answer came, so what was asked may or may not have happened."""
-
-
-class NotSent(Unreachable):
-    """The site could not be reached, and certainly did not act on this request."""
-
-
-class NoRoom(Trouble):
-    """The site's disk filled up as it was sent an order's files, so it has not taken the order."""
-
-
-class Postponed(Trouble):
-    """The engine will not take the launch yet, so the job counts as queued."""
 
 
 @frozen()
