@@ -6,6 +6,7 @@ import shlex
 
 import click
 
+from monkey.cli.flags import given
 from monkey.cli.run import run as _command
 from monkey.client.api.job import Job
 from monkey.client.reporter import Reporter
@@ -27,7 +28,7 @@ class MonkeyCLI:
         del flags["command"], flags["as_json"]
         if dry_run:
             raise UsageError("MonkeyCLI.run returns a job, and --dry-run makes none. Try it with the `monkey` command.")
-        job = Job(submit(shell_line, _command.options_from(flags), Reporter())["id"])
+        job = Job(submit(shell_line, given(flags), Reporter())["id"])
         if foreground:
             _command.follow(job.id)
         return job

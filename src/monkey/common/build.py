@@ -8,6 +8,12 @@ from typing import NamedTuple
 PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
+def version() -> str:
+    """The version that is installed now. Importing it from `monkey` would tie the caller to the whole public API."""
+    with open(f"{PACKAGE}/__init__.py") as file:
+        return file.read().partition('__version__ = "')[2].partition('"')[0]
+
+
 class Build(NamedTuple):
     folder: str
     version: str
@@ -19,11 +25,9 @@ class Build(NamedTuple):
     def on_disk(cls) -> "Build":
         """What a core that started now would be, even if this process was loaded before an upgrade."""
         found = sorted(_files(PACKAGE, ""))
-        with open(f"{PACKAGE}/__init__.py") as file:
-            version = file.read().partition('__version__ = "')[2].partition('"')[0]
         schema = max(name.rpartition("/")[2][:4] for name, _, _ in found if "/migrations/versions/0" in name)
         content = zlib.crc32(ascii([each[:2] for each in found]).encode())
-        return cls(PACKAGE, version, schema, f"{content:08x}", max(each[2] for each in found))
+        return cls(PACKAGE, version(), schema, f"{content:08x}", max(each[2] for each in found))
 
     @property
     def label(self) -> str:

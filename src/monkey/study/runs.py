@@ -13,11 +13,12 @@ from monkey.client.project.root import find_project
 from monkey.client.reporter import Reporter
 from monkey.client.submit import environment, history
 from monkey.client.submit.flags import provider_names
-from monkey.client.submit.options import Options
-from monkey.client.submit.sweeping import SweepOptions, submit_sweep
+from monkey.client.submit.sweeping import submit_sweep
 from monkey.common.errors import UsageError
 from monkey.common.units import format_duration, plural
+from monkey.spec.job.options import RunOptions
 from monkey.spec.providers.providers_file import load_providers
+from monkey.spec.sweeps.options import SweepOptions
 from monkey.study.design import BUILT_IN_MODELS, Design
 from monkey.train import PRESETS
 from monkey.train.servers.zookeeper import find_zookeeper
@@ -25,18 +26,20 @@ from monkey.train.servers.zookeeper import find_zookeeper
 RESULT = "study-result.json"
 
 
-def start(client: Client, design: Design, options: Options, max_parallel: int, again: bool, reporter: Reporter) -> str:
+def start(
+    client: Client, design: Design, options: RunOptions, max_parallel: int, again: bool, reporter: Reporter
+) -> str:
     """The id of the study's sweep, which is under way unless it has finished."""
-    is_here = not (options.provider or options.instance or options.job_file)
+    is_here = not (options.get("provider") or options.get("instance") or options.get("job_file"))
     needs_no_project = is_here and design.model in BUILT_IN_MODELS
     if needs_no_project:
         design = replace(design, data=design.data and os.path.abspath(design.data))
         if design.data and not os.path.isdir(design.data):
             raise UsageError(f"--data: {design.data} is not a folder.")
     with contextlib.chdir(_empty_project(client) if needs_no_project else "."):
-        project = find_project(os.fspath(options.job_file) if options.job_file else None)
+        project = find_project(options.get("job_file"))
         settings = project.settings()
-        place = provider_names(options.provider), options.instance, options.cpus
+        place = provider_names(options.get("provider")), options.get("instance"), options.get("cpus")
         name = design.name(project, place, settings.engine, settings.resources, settings.roles)
         if not again and (known := next((each for each in client.get("sweeps") if each["name"] == name), None)):
             _pick_up(client, known, max_parallel, reporter)
@@ -44,14 +47,14 @@ def start(client: Client, design: Design, options: Options, max_parallel: int, a
         chosen = environment.choose(project.root, settings.run)
         python = _this_python(design) if is_here and (chosen.type == "none" or chosen.remote_only) else "python3"
         if is_here:
-            options = replace(options, provider=_local_provider(client))
-        if options.cpus is None and not (settings.resources or settings.roles):
-            options = replace(options, cpus=_whole_machine(client, options))
+            options = {**options, "provider": _local_provider(client)}
+        if options.get("cpus") is None and not (settings.resources or settings.roles):
+            options = {**options, "cpus": _whole_machine(client, options)}
         if warning := design.warning():
             reporter.note(warning)
         command = [python, "-m", "monkey.train", *design.arguments(), f"--output={RESULT}"]
-        wishes = SweepOptions(points=design.points(), max_parallel=max_parallel)
-        sweep = submit_sweep(command, wishes, replace(options, name=name, fresh=True, output_metrics=False), reporter)
+        planned = SweepOptions(points=design.points(), max_parallel=max_parallel, fresh=True, output_metrics=False)
+        sweep = submit_sweep(command, {**options, **planned, "name": name}, reporter)
     least = format_duration(sweep["trials"] * design.duration / max_parallel)
     reporter.note(
         f"{plural(sweep['trials'], 'run')}, which will take {least}, and the time that each needs to start Ray."
@@ -85,14 +88,15 @@ def _local_provider(client: Client) -> str:
     raise UsageError("providers.yml has no provider for this machine. Say where the study runs with --provider.")
 
 
-def _whole_machine(client: Client, options: Options) -> float | None:
+def _whole_machine(client: Client, options: RunOptions) -> float | None:
     """The CPUs to reserve so that no other job skews a run. A scheduler or a cloud keeps jobs apart by itself."""
     sizes = [
         machine["cpus"]
         for provider in load_providers(client.home.providers_file)
-        if provider.type in ("local", "ssh") and provider.name in provider_names(options.provider or provider.name)
+        if provider.type in ("local", "ssh")
+        and provider.name in provider_names(options.get("provider") or provider.name)
         for machine in client.post("providers", name=provider.name)[0]["instances"]
-        if machine["cpus"] and options.instance in (None, machine["name"])
+        if machine["cpus"] and options.get("instance") in (None, machine["name"])
     ]
     return min(sizes, default=None)
 
@@ -106,4 +110,4 @@ def _pick_up(client: Client, sweep: dict[str, Any], max_parallel: int, reporter:
     if sweep["max_parallel"] != max_parallel:
         reporter.note(f"It keeps its --max-parallel of {sweep['max_parallel']}.")
     if sweep["state"] in ("paused", "held") or sweep["counts"].keys() & {"failed", "cancelled", "paused"}:
-        history.retry(client, [sweep["id"]], latest_code=False, reporter=reporter)
+        history.retry(client, [sweep["id"]], {}, reporter)

@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from monkey.cli.common import client, complete_provider, job_argument, json_option, note, print_json, print_lines
+from monkey.cli.common import client, job_argument, json_option, note, print_json, print_lines
+from monkey.cli.flags import foreground_option, job_flags
+from monkey.spec.job.options import RunOptions
 
 _SHOWN_OF_A_PART = 50
 
@@ -24,14 +26,10 @@ class _CommandEndsOptions(click.Command):
 @click.command(cls=_CommandEndsOptions)
 @job_argument
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
-@click.option(
-    "-p", "--provider", multiple=True, metavar="NAME[,NAME]", shell_complete=complete_provider, help="Run it elsewhere."
-)
-@click.option("-i", "--instance", metavar="HOST", help="Run on this machine only.")
-@click.option("--name", help="A name to show in lists.")
+@job_flags(RunOptions, "provider", "instance", "name", defaults=False)
 @click.option("--secret", multiple=True, metavar="K", help="For another user's job: give it this variable of yours.")
 @click.option("--unpinned", is_flag=True, help="Take today's packages, image and any GPU, not those it recorded.")
-@click.option("-f", "--foreground", is_flag=True, help="Stream the log, and exit with the command's status.")
+@foreground_option
 @json_option
 def rerun(job: str, command: tuple[str, ...], foreground: bool, as_json: bool, **how: Any) -> None:
     """Run a job again from the same code, data and packages."""

@@ -68,12 +68,12 @@ def study(output: str, sweep_ids: tuple[str, ...], as_json: bool, **flags: Any) 
 
 
 def _run(*, experiment: list[str], kills: str, seeds: str, max_parallel: int, again: bool, **flags: Any) -> str:
+    from monkey.cli.flags import given
     from monkey.cli.terminal import Terminal
-    from monkey.client.submit.options import Options
     from monkey.study import design, runs
     from monkey.train.command import train
 
-    options = Options(**{name: flags.pop(name) for name in ("provider", "instance", "job_file", "cpus")})
+    options = given({name: flags.pop(name) for name in ("provider", "instance", "job_file", "cpus")})
     lists = design.experiments_in(experiment), design.numbers_in("--kills", kills), design.numbers_in("--seeds", seeds)
     planned = design.Design(*lists, **flags)
     train.make_context("train", [f"--experiment={lists[0][0]}", *planned.more])  # refuses what every run would

@@ -5,30 +5,28 @@ from typing import Any
 
 import click
 
-from monkey.cli.common import UP_TO_THE_COMMAND, client, note, outcome, print_json, print_lines
-from monkey.cli.run.run import describe_plan, options_from, run_options
+from monkey.cli.common import UP_TO_THE_COMMAND, client, json_option, note, outcome, print_json, print_lines
+from monkey.cli.flags import given, job_flags
+from monkey.cli.run.run import describe_plan
+from monkey.spec.job.options import RunOptions
+from monkey.spec.sweeps.options import SweepKeywords, SweepOptions
 
 _SHOWN_COMMANDS = 20
+_OWN = ["params", *(name for name in SweepKeywords.__annotations__ if name not in RunOptions.__annotations__)]
 
 
 @click.command(context_settings=UP_TO_THE_COMMAND)
-@click.option("-P", "--param", multiple=True, metavar="NAME=VALUES", help="The values that {NAME} takes; see above.")
-@click.option("--points", type=click.Path(), metavar="FILE", help="Points from a CSV or YAML file.")
-@click.option("--trials", type=int, metavar="N", help="Choose this many points: at random, or with a goal by TPE.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Choose the same points again.")
-@click.option("--maximize", metavar="METRIC", help="The goal.")
-@click.option("--minimize", metavar="METRIC", help="The goal.")
-@click.option("--sampler", type=click.Choice(["tpe", "random"]), help="How --trials chooses, if not as said there.")
-@click.option("--pruner", type=click.Choice(["median", "asha", "hyperband"]), help="Stop poor trials early.")
-@click.option("--max-parallel", type=int, metavar="N", help="Run at most this many trials at once.")
-@run_options
+@click.option(
+    "-f", "--foreground", is_flag=True, help="Show progress and the best trial until the end. Ctrl-C leaves it running."
+)
+@job_flags(SweepOptions, *_OWN, *RunOptions.__annotations__)
+@click.option("--dry-run", is_flag=True, help="List the commands, and submit nothing. TPE's are not known in advance.")
+@json_option
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
-def sweep(
-    command: tuple[str, ...], param: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool, **flags: Any
-) -> None:
+def sweep(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool, **flags: Any) -> None:
     """Run a command many times, with different values.
 
-    Prints the sweep's id. With -f it shows progress and the best trial so far.
+    Prints the sweep's id.
 
     \b
     monkey sweep -P lr=1e-3,1e-4 -P seed=0..4 python train.py --lr {lr} --seed {seed}
@@ -39,18 +37,16 @@ def sweep(
     uniform(0,0.5)  loguniform(1e-5,1e-1)  randint(16,256)    with --trials
     """
     from monkey.cli.terminal import Terminal
-    from monkey.client.submit.sweeping import SweepOptions, submit_sweep
+    from monkey.client.submit.sweeping import submit_sweep
     from monkey.common.tables import command_line
     from monkey.common.units import plural
 
     params: dict[str, str] = {}
-    for name, _, values in (each.partition("=") for each in param):
+    for name, _, values in (each.partition("=") for each in flags.pop("params") or ()):
         if name in params:
             raise click.UsageError(f"-P {name} is given twice. Put all its values in one, with commas between.")
         params[name] = values
-    own = ("points", "trials", "seed", "maximize", "minimize", "sampler", "pruner", "max_parallel")
-    wishes = SweepOptions(params=params, **{key: flags.pop(key) for key in own})
-    found = submit_sweep(command, wishes, options_from(flags), Terminal(), dry_run=dry_run)
+    found = submit_sweep(command, given({**flags, "params": params}), Terminal(), dry_run=dry_run)
     if foreground and not dry_run:
         found = watch(found["id"])
     if as_json:

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from monkey.cli.common import client, complete_provider, jobs_argument, json_option, note, outcome, print_json
-from monkey.cli.run.run import options_from, retry_options
+from monkey.cli.flags import given, job_flags
+from monkey.spec.job.options import RetryOptions
 
 
 def _act(verb: str, jobs: tuple[str, ...], as_json: bool, **how: Any) -> None:
@@ -48,9 +49,9 @@ def pause(jobs: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def resume(jobs: tuple[str, ...], budget: float | None, yes: bool, as_json: bool) -> None:
     """Queue paused jobs again."""
-    from monkey.client.submit.options import checked_budget
+    from monkey.client.submit.options import checked
 
-    _act("resume", jobs, as_json, budget=checked_budget(budget), may_spill=yes)
+    _act("resume", jobs, as_json, may_spill=yes, **checked({"budget": budget}, "budget"))
 
 
 class _WithCommand(click.Command):
@@ -70,9 +71,7 @@ class _WithCommand(click.Command):
 @jobs_argument()
 @click.option("--latest-code", is_flag=True, help="With the project's code as it is now.")
 @click.option("--checkpoint", type=click.IntRange(1), metavar="N", help="From this one; `monkey info` lists them.")
-@retry_options
-@click.option("--priority", type=int, metavar="N", help="Higher goes first.")
-@click.option("-y", "--yes", is_flag=True, help="Let it spill from a free provider to a paid one.")
+@job_flags(RetryOptions, defaults=False)
 @json_option
 def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Queue failed or cancelled jobs again, from their checkpoints.
@@ -82,8 +81,8 @@ def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     from monkey.cli.terminal import Terminal
     from monkey.client.submit import history
 
-    how = {name: flags.pop(name) for name in ("latest_code", "command", "checkpoint", "priority")}
-    _report(history.retry(client(), jobs, Terminal(), options=options_from(flags), **how), as_json)
+    how = {name: flags.pop(name) for name in ("latest_code", "command", "checkpoint")}
+    _report(history.retry(client(), jobs, given(flags), Terminal(), **how), as_json)
 
 
 @click.command()

@@ -1,35 +1,29 @@
 """What a job and a sweep have in common in the Python API."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Unpack
 
 from monkey.client.api.waiting import SETTLED, wait_for
 from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter
 from monkey.client.submit import history
-from monkey.client.submit.options import Options
 from monkey.common.errors import UsageError
 from monkey.common.units import parse_duration
+from monkey.spec.job.options import RetryOptions
 
 
-class RetryOptions(TypedDict, total=False):
-    provider: str | Sequence[str]
-    instance: str
-    cpus: float
-    memory: str | float
-    gpus: str | int
-    timeout: str | float
-    partition: str
-    time: str | float
-    sbatch: str | Sequence[str] | Mapping[str, object]
-    retries: int
-    env: Mapping[str, object]
-    resume_with: str | Sequence[str]
-    resume_from: str
-    yes: bool
+def refuse_unknown(given: Mapping[str, object], options: type) -> None:
+    """Raise what Python itself would, if each option were a parameter."""
+    for name in given.keys() - options.__annotations__:
+        raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(options.__annotations__)}")
 
 
 class Handle:
+    """A job or a sweep that the core knows. It holds only the id, so each call asks the core.
+
+    A call raises UsageError if the request is wrong, as for an unknown id, and MonkeyError for any other failure.
+    """
+
     id: str
     _client: Client
 
@@ -75,11 +69,16 @@ class Handle:
         *,
         latest_code: bool = False,
         checkpoint: int | None = None,
-        priority: int | None = None,
         **changes: Unpack[RetryOptions],
     ) -> None:
         """Go on from the checkpoint. What is not given stays as it was."""
-        for name in changes.keys() - RetryOptions.__annotations__:
-            raise TypeError(f"unexpected keyword argument {name!r}")
-        how: dict[str, Any] = {"latest_code": latest_code, "checkpoint": checkpoint, "priority": priority}
-        history.retry(self._client, [self.id], Reporter(), command=command, options=Options(**changes), **how)
+        refuse_unknown(changes, RetryOptions)
+        history.retry(
+            self._client,
+            [self.id],
+            changes,
+            Reporter(),
+            latest_code=latest_code,
+            command=command,
+            checkpoint=checkpoint,
+        )

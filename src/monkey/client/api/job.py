@@ -1,19 +1,19 @@
 """The Python API."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
-from monkey.client.api.handle import Handle
+from monkey.client.api.handle import Handle, refuse_unknown
 from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter
 from monkey.client.results.logs import LogReader
 from monkey.client.results.outputs import fetch_output
 from monkey.client.submit import history
 from monkey.client.submit.flags import words
-from monkey.client.submit.options import Options
 from monkey.client.submit.submitter import submit
+from monkey.spec.job.options import RunOptions
 
 
 class Job(Handle):
@@ -80,59 +80,13 @@ class Job(Handle):
         )
 
 
-class RunOptions(TypedDict, total=False):
-    """The options of `monkey run`."""
-
-    provider: str | Sequence[str]
-    instance: str | None
-    cluster: str | os.PathLike[str] | None
-    job_file: str | os.PathLike[str] | None
-    name: str | None
-    cpus: float | None
-    memory: str | float | None
-    gpus: str | int | None
-    use_busy_gpus: bool
-    nodes: int | None
-    timeout: str | float | None
-    retries: int | None
-    priority: int
-    budget: float | None
-    env: Mapping[str, object] | None
-    secrets: str | Sequence[str]
-    persist: str | Sequence[str] | bool
-    fresh: bool | None
-    resume_with: str | Sequence[str] | None
-    resume_from: str | None
-    from_job: object  # a job, or the id of one
-    data: str | Sequence[str]
-    include: str | Sequence[str]
-    mount: str | Sequence[str] | Mapping[str, object]
-    use_env: str | os.PathLike[str] | None
-    partition: str | None
-    time: str | float | None
-    sbatch: str | Sequence[str] | Mapping[str, object]
-    after: object  # a job, a sweep, the id of one, or a list of these
-    notify: str | Sequence[str]
-    metric_pattern: str | Sequence[str]
-    output_metrics: bool | None
-    yes: bool
-
-
-def as_options(given: RunOptions) -> Options:
-    for name in given.keys() - RunOptions.__annotations__:
-        raise TypeError(
-            f"unexpected keyword argument {name!r}; the options are {', '.join(RunOptions.__annotations__)}"
-        )
-    named: dict[str, Any] = {"secret" if name == "secrets" else name: value for name, value in given.items()}
-    return Options(**{name: value for name, value in named.items() if value is not None})
-
-
 def run(command: str | Sequence[object], **options: Unpack[RunOptions]) -> Job:
     """Snapshot the project and submit a command: a list is an exact argv, a string a shell line.
 
     The keywords are the options of `monkey run`. Raises UsageError for a wrong request and MonkeyError otherwise.
     """
-    return Job(submit(command, as_options(options), Reporter())["id"])
+    refuse_unknown(options, RunOptions)
+    return Job(submit(command, options, Reporter())["id"])
 
 
 def as_numbers(metrics: dict[str, Any]) -> dict[str, float]:

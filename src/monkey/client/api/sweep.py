@@ -1,16 +1,16 @@
 """Sweeps in the Python API."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from monkey.client.api.handle import Handle
-from monkey.client.api.job import Job, RunOptions, as_numbers, as_options
+from monkey.client.api.handle import Handle, refuse_unknown
+from monkey.client.api.job import Job, as_numbers
 from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter
-from monkey.client.submit.sweeping import SweepOptions, submit_sweep
+from monkey.client.submit.sweeping import submit_sweep
 from monkey.common.errors import UsageError
-from monkey.spec.sweeps.plan import Pruner, is_sweep
+from monkey.spec.sweeps.options import SweepKeywords
+from monkey.spec.sweeps.plan import is_sweep
 
 
 class Sweep(Handle):
@@ -45,30 +45,11 @@ class Sweep(Handle):
 def sweep(
     command: str | Sequence[object],
     params: Mapping[str, object] | None = None,
-    *,
-    points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None = None,
-    trials: int | None = None,
-    seed: int | None = None,
-    maximize: str | None = None,
-    minimize: str | None = None,
-    sampler: str | None = None,
-    pruner: Pruner | None = None,
-    max_parallel: int | None = None,
-    **options: Unpack[RunOptions],
+    **options: Unpack[SweepKeywords],
 ) -> Sweep:
-    """Run a command once for each point, with `{name}` replaced. The other keywords are those of `run`.
+    """Run a command once for each point, with `{name}` replaced. The keywords are the options of `monkey sweep`.
 
     Each of `params` is a list of values, or a string such as "0..4" or "loguniform(1e-4,1e-1)".
     """
-    wishes = SweepOptions(
-        params=params or {},
-        points=points,
-        trials=trials,
-        seed=seed,
-        maximize=maximize,
-        minimize=minimize,
-        sampler=sampler,
-        pruner=pruner,
-        max_parallel=max_parallel,
-    )
-    return Sweep(submit_sweep(command, wishes, as_options(options), Reporter())["id"])
+    refuse_unknown(options, SweepKeywords)
+    return Sweep(submit_sweep(command, {**options, "params": params or {}}, Reporter())["id"])

@@ -3,13 +3,11 @@
 import contextlib
 import os
 import re
-from typing import TYPE_CHECKING
 
 from monkey.common.errors import UsageError
 from monkey.common.frozen import frozen
-
-if TYPE_CHECKING:
-    from monkey.client.submit.options import Options
+from monkey.spec.job.options import RunOptions
+from monkey.spec.job.slurm import Batch
 
 ARRAY_PARAM = "array_task"  # the sweep's parameter that stands for SLURM_ARRAY_TASK_ID
 _SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "csh", "tcsh")
@@ -31,12 +29,13 @@ class Expanded:
     """A command and its options, with all that its batch script asks for."""
 
     command: list[str]
-    options: "Options"
+    options: RunOptions
     array: Array | None = None
     notes: tuple[str, ...] = ()
+    batch: Batch | None = None
 
 
-def expand(command: list[str], options: "Options") -> Expanded:
+def expand(command: list[str], options: RunOptions) -> Expanded:
     words = _words_of(command[0]) if len(command) == 1 else command
     is_sbatch = bool(words) and os.path.basename(words[0]) == "sbatch"
     place = None if is_sbatch else _place_of_script(words)

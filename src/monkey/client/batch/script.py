@@ -8,17 +8,16 @@ import os
 import re
 import shlex
 import signal
-from dataclasses import replace
 
 from monkey.client.batch import ARRAY_PARAM, Array, Expanded, directives, resources
 from monkey.client.project.root import find_project
 from monkey.client.submit import own_environment
 from monkey.client.submit.flags import words as as_words
-from monkey.client.submit.options import Options
-from monkey.client.submit.slurm_flags import sbatch_of
+from monkey.client.submit.options import checked, sbatch_of
 from monkey.common.errors import UsageError
 from monkey.spec.job import slurm
-from monkey.spec.job.slurm import BatchScript, Sbatch
+from monkey.spec.job.options import RunOptions
+from monkey.spec.job.slurm import Batch, BatchScript, Sbatch
 
 # These are about the sbatch command itself, or are how Monkey runs every job.
 _NEEDLESS = ("parsable", "quiet", "verbose", "ignore-pbs", "open-mode", "get-user-env")
@@ -33,12 +32,12 @@ _LEAVES = re.compile(_START + r"""cd[ \t]+["']?((?:/|~|\$\{?HOME\b)[^\s"';&|]*)"
 _SUBMITS = re.compile(_START + r"sbatch[ \t]", re.MULTILINE)
 
 
-def of_command(words: list[str], place: int, options: Options) -> Expanded:
+def of_command(words: list[str], place: int, options: RunOptions) -> Expanded:
     """For `bash job.sbatch` and `./job.sbatch`. `place` is that of the script among the words."""
     return _Script(words[place], options).expand({}, words[:place], words[place + 1 :], is_sbatch=False)
 
 
-def of_sbatch(words: list[str], options: Options) -> Expanded:
+def of_sbatch(words: list[str], options: RunOptions) -> Expanded:
     """Given the words after `sbatch`."""
     try:
         typed, rest = directives.of_words(words)
@@ -52,11 +51,11 @@ def of_sbatch(words: list[str], options: Options) -> Expanded:
 
 
 class _Script:
-    def __init__(self, path: str, options: Options, line: str | None = None) -> None:
+    def __init__(self, path: str, options: RunOptions, line: str | None = None) -> None:
         """With `line` there is no file, as for sbatch's --wrap."""
         self.options = options
         self.notes: list[str] = []
-        self.root = find_project(os.fspath(options.job_file) if options.job_file else None).root
+        self.root = find_project(options.get("job_file")).root
         self.is_wrapped = line is not None
         written = _read(path) if line is None else line
         self.text = written.removeprefix("\ufeff").replace("\r\n", "\n")
@@ -71,7 +70,7 @@ class _Script:
     def expand(self, typed: Sbatch, shell: list[str], arguments: list[str], *, is_sbatch: bool) -> Expanded:
         asked = slurm.merged(directives.of_script(self.text, self.path), typed)
         try:
-            options, array = self._options(asked, is_sbatch)
+            options, batch, array = self._options(asked, is_sbatch)
         except ValueError as error:
             raise UsageError(f"{'sbatch' if self.is_wrapped else self.path}: {error}.") from None
         if found := _LEAVES.search(self.text):
@@ -93,27 +92,25 @@ class _Script:
             command = ["sh", "-c", self.text.partition("\n")[2].rstrip("\n")]
         else:
             command = [*(shell or _interpreter(self.text)), self.path, *arguments]
-        return Expanded(command, options, array, tuple(self.notes))
+        return Expanded(command, options, array, tuple(self.notes), batch)
 
-    def _options(self, asked: Sbatch, is_sbatch: bool) -> tuple[Options, Array | None]:
+    def _options(self, asked: Sbatch, is_sbatch: bool) -> tuple[RunOptions, Batch, Array | None]:
         flags = self.options
+        given = checked(flags, "cpus", "memory", "gpus", "nodes")
         if refused := min(asked.keys() & _REFUSED.keys(), default=None):
             raise ValueError(f"Monkey does not take sbatch's --{refused}; {_REFUSED[refused]}")
         own = {name: str(asked.pop(name)) for name in (*slurm.OWN, *_NEEDLESS, "export", "signal") if name in asked}
         asked = slurm.without(
-            slurm.checked_options(asked.items()),
-            cpus=flags.cpus is not None,
-            memory=flags.memory is not None,
-            gpus=flags.gpus is not None,
+            slurm.checked_options(asked.items()), cpus="cpus" in given, memory="memory" in given, gpus="gpus" in given
         )
-        asked = slurm.merged(asked, sbatch_of(flags), {} if flags.nodes is None else {"nodes": str(flags.nodes)})
+        asked = slurm.merged(asked, sbatch_of(flags), {"nodes": str(given["nodes"])} if "nodes" in given else {})
         if "clusters" in own:
             asked["clusters"] = slurm.checked_cluster(own["clusters"])
         share = resources.share_of(asked)
-        if share.cpus and flags.cpus is None:  # that is the sum over its tasks, which Slurm is not to take for one's
+        if share.cpus and "cpus" not in given:  # Slurm must not take the sum over its tasks for the share of one.
             asked.setdefault("cpus-per-task", False)
         array = resources.array_of(own["array"]) if "array" in own else None
-        name = flags.name or own.get("job-name")
+        name = flags.get("name") or own.get("job-name")
         script = BatchScript(
             path=self.path,
             name=name or os.path.basename(self.path),
@@ -127,18 +124,18 @@ class _Script:
             needs_slurm=is_sbatch or bool(sbatch_of(flags)),
             has_environment=own_environment.is_in(self.text, "."),
         )
-        options = replace(
-            flags,
-            name=name or os.path.splitext(script.name)[0],
-            cpus=share.cpus if flags.cpus is None else flags.cpus,
-            memory=share.memory if flags.memory is None else flags.memory,
-            gpus=share.gpus if flags.gpus is None else flags.gpus,
-            nodes=1,  # the script runs once, and its srun reaches the other nodes
-            env={**_exported(own.get("export", "")), **(_of_array(array) if array else {}), **flags.env},
-            after=[*as_words(flags.after), *self._awaited(own.get("dependency", ""))],
-            batch=(script, asked),
-        )
-        return options, array
+        of_array = _of_array(array) if array else {}
+        options: RunOptions = {
+            **flags,
+            "name": name or os.path.splitext(script.name)[0],
+            "cpus": given.get("cpus", share.cpus),
+            "memory": given.get("memory", share.memory),
+            "gpus": flags["gpus"] if "gpus" in given else share.gpus,
+            "nodes": 1,  # The script runs once, and its srun reaches the other nodes.
+            "env": {**_exported(own.get("export", "")), **of_array, **(flags.get("env") or {})},
+            "after": [*as_words(flags.get("after")), *self._awaited(own.get("dependency", ""))],
+        }
+        return options, Batch(script, asked), array
 
     def _folder(self, path: str) -> str | None:
         if inside := self._in_project(os.path.realpath(path)):

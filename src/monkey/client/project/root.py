@@ -6,9 +6,9 @@ import os
 import pwd
 from collections.abc import Iterator
 
-from monkey import __version__, spec
 from monkey.agent import files
 from monkey.agent.storage import manifest
+from monkey.common import build
 from monkey.common.errors import UsageError
 from monkey.common.frozen import frozen
 from monkey.common.home import Home
@@ -43,8 +43,8 @@ def _parse(path: str, content: bytes) -> JobFile:
     """Remembered, on disk too: importing a YAML parser would be a sixth of the time of a submit."""
     import pickle
 
-    reader = os.stat(os.path.join(os.path.dirname(spec.__file__), "job", "job_file.py"))
-    key = (content, __version__, reader.st_mtime_ns, [*JobFile.__annotations__])
+    readers = [os.stat(f"{build.PACKAGE}/spec/job/{name}.py").st_mtime_ns for name in ("job_file", "options")]
+    key = (content, build.version(), readers, [*JobFile.__dataclass_fields__])
     cache = Home.default().join("cache", manifest.digest_of(os.fsencode(path))[:24])
     with contextlib.suppress(Exception), open(cache, "rb") as file:
         known, settings = pickle.load(file)
@@ -59,7 +59,7 @@ def _parse(path: str, content: bytes) -> JobFile:
     return settings
 
 
-def find_project(job_file: str | None = None) -> Project:
+def find_project(job_file: str | os.PathLike[str] | None = None) -> Project:
     try:
         here = os.getcwd()
     except FileNotFoundError:

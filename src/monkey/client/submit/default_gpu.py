@@ -28,7 +28,7 @@ def decide(
     """The spec with its `gpu_rules`. The core is asked only about a project that may want a GPU."""
     # Inside a job the variable is Monkey's own, and says nothing of where another job may run.
     bound = None if "MONKEY_JOB_ID" in os.environ else (inputs.shell or {}).get(VISIBLE)
-    spec = replace(spec, gpu_rules=GpuRules(shell_bound=bound, use_busy=inputs.options.use_busy_gpus))
+    spec = replace(spec, gpu_rules=GpuRules(shell_bound=bound, use_busy=bool(inputs.options.get("use_busy_gpus"))))
     return _Decision(inputs, spec, command, client, reporter, sweep).made()
 
 

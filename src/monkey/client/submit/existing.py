@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping
 
-from monkey.client.submit.flags import Words, words
+from monkey.client.submit.flags import words
 from monkey.common.errors import UsageError
+from monkey.spec.job.options import Words
 
 
 def mounts(given: Words | Mapping[str, object]) -> list[tuple[str, str]]:

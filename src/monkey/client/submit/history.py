@@ -12,26 +12,25 @@ from monkey.client.connection.client import Client
 from monkey.client.connection.stores import at_the_core, bring, kept
 from monkey.client.project import leaving
 from monkey.client.reporter import Reporter
-from monkey.client.submit.flags import Words, provider_names
+from monkey.client.submit.flags import provider_names
 from monkey.client.submit.inputs import code_as_it_is_now
-from monkey.client.submit.options import Options, revision_of
+from monkey.client.submit.options import revision_of
 from monkey.client.submit.submitter import as_command
 from monkey.common.errors import MonkeyError, UsageError
+from monkey.spec.job.options import RetryOptions, Words
 
 
 def retry(
     client: Client,
     jobs: Sequence[str],
+    options: RetryOptions,
     reporter: Reporter,
     *,
     latest_code: bool = False,
     command: str | Sequence[object] | None = None,
     checkpoint: int | None = None,
-    priority: int | None = None,
-    options: Options | None = None,
 ) -> list[dict[str, Any]]:
-    options = options or Options()
-    revision = revision_of(options, as_command(command) if command else None, checkpoint, priority)
+    revision = revision_of(options, as_command(command) if command else None, checkpoint)
     leaving.before_moving(client, jobs, revision.providers, revision.instance, reporter)
     client.home.create()
     with kept(Store(client.home.store)):
@@ -40,7 +39,12 @@ def retry(
         code, private = ({job: each[part] for job, each in now.items()} for part in (0, 1))
         with at_the_core(client, [digest for each, _ in now.values() for digest in each.snapshots()], reporter):
             changed: list[dict[str, Any]] = client.post(
-                "actions/retry", jobs=jobs, code=code, files=private, revision=revision, may_spill=options.yes
+                "actions/retry",
+                jobs=jobs,
+                code=code,
+                files=private,
+                revision=revision,
+                may_spill=bool(options.get("yes")),
             )
     return changed
 
@@ -51,7 +55,7 @@ def rerun(
     command: str | Sequence[object] | None,
     reporter: Reporter,
     *,
-    provider: Words = (),
+    provider: Words | None = None,
     instance: str | None = None,
     name: str | None = None,
     unpinned: bool = False,

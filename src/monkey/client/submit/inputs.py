@@ -11,7 +11,6 @@ from typing import Any
 from monkey.agent import files
 from monkey.agent.runner import limits
 from monkey.agent.storage.listing import Listing, list_folder, list_paths, listed_size, stamps
-from monkey.agent.storage.manifest import EMPTY
 from monkey.agent.storage.store import Store
 from monkey.client.connection.client import Client
 from monkey.client.project.code import find
@@ -22,12 +21,12 @@ from monkey.client.project.root import Project, find_project
 from monkey.client.project.snapshots import snapshot, snapshot_data
 from monkey.client.reporter import Reporter, some
 from monkey.client.submit import environment, existing
-from monkey.client.submit.flags import provider_names, words
-from monkey.client.submit.options import Options, apply, cluster_of, included_paths
-from monkey.client.submit.slurm_flags import sbatch_of
+from monkey.client.submit.options import apply, included_paths, spec_of
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.home import Home
 from monkey.spec.job.libraries import Search
+from monkey.spec.job.options import RunOptions
+from monkey.spec.job.slurm import Batch
 from monkey.spec.job.submission import JobOutput, JobSpec, LatestCode
 
 _FULL_PATH = re.compile(r"""(?<![\w./~}-])/[^\s"':;,|&<>()]+""")
@@ -37,60 +36,32 @@ _OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
 class Inputs:
     """A project as it is now, listed but not yet stored."""
 
-    def __init__(self, options: Options, home: Home, command: Sequence[str] = (), *, far: bool = False) -> None:
+    def __init__(
+        self,
+        options: RunOptions,
+        home: Home,
+        command: Sequence[str] = (),
+        *,
+        far: bool = False,
+        batch: Batch | None = None,
+    ) -> None:
         """`far`: the core is on another machine, where this shell would mean nothing."""
         self.options = options
         self.home = home
-        project = find_project(os.fspath(options.job_file) if options.job_file else None)
+        project = find_project(options.get("job_file"))
         self.root = root = project.root
-        self.settings = settings = apply(options, project)
+        self.settings = settings = apply(options, project, batch)
         if unset := [name for name in settings.run.secrets if name not in os.environ]:
             raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and submit again.")
         self.secrets = {name: os.environ[name] for name in settings.run.secrets}
         self.shell = None if far else _this_shell()
         self.copies: dict[str, str] = {}  # path: the file or folder here
-        self.spec = JobSpec(
-            project=project.name(),
-            origin=root,
-            code=EMPTY,
-            workdir=project.workdir,
-            persist=settings.persist,
-            no_persist=settings.no_persist,
-            resume=settings.resume,
-            start_from=str(options.from_job) if options.from_job else None,
-            environment=environment.choose(
-                root, settings.run, far=far, command=() if settings.roles else command, workdir=project.workdir
-            ),
-            env=settings.run.env,
-            secrets=settings.run.secrets,
-            setup=settings.run.setup,
-            before=settings.run.before,
-            install=settings.install,
-            resources=settings.resources,
-            unstated=settings.unstated,
-            roles=settings.roles,
-            engine=settings.engine,
-            timeout=settings.timeout,
-            retries=settings.retries,
-            max_interruptions=settings.max_interruptions,
-            checkpoint_every=settings.checkpoint_every,
-            grace=settings.grace,
-            priority=options.priority,
-            budget=settings.budget,
-            may_spill=options.yes,
-            providers=settings.providers,
-            only_providers=provider_names(options.provider),
-            instance=options.instance,
-            sbatch=options.batch[1] if options.batch else sbatch_of(options),
-            batch_script=options.batch[0] if options.batch else None,
-            use_env=settings.run.use_env,
-            cluster=cluster_of(options, project, settings),
-            after=tuple(words(options.after)),
-            metrics=settings.metrics,
-            job_file=project.job_file,
+        chosen = environment.choose(
+            root, settings.run, far=far, command=() if settings.roles else command, workdir=project.workdir
         )
+        self.spec = spec_of(options, project, settings, chosen, batch)
         self._sort_data()
-        is_fresh = options.fresh or (options.from_job and options.fresh is None)
+        is_fresh = options.get("from_job") if options.get("fresh") is None else options["fresh"]
         with reading():
             not_code = [*self.spec.not_code(), *inside(root, self.copies.values()), *self.copies]
             included = included_paths(options, project)
@@ -182,7 +153,7 @@ class Inputs:
 
     def freeze(self, reporter: Reporter) -> JobSpec:
         """Store the files. The caller keeps `gc` out until the core has accepted them."""
-        if not self.options.yes:
+        if not self.options.get("yes"):
             self.project_code.confirm_size(reporter)
         home, data, seed, keys = self.home, {}, None, self.contents.keys
         with reading(home), Store(home.store).writer() as writer:

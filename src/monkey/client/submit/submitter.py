@@ -15,8 +15,8 @@ from monkey.client.project import leaving
 from monkey.client.reporter import Reporter
 from monkey.client.submit import default_gpu
 from monkey.client.submit.inputs import Inputs, reading
-from monkey.client.submit.options import Options
 from monkey.common.errors import UsageError
+from monkey.spec.job.options import RunOptions
 
 
 def as_command(command: str | Sequence[object]) -> list[str]:
@@ -36,14 +36,14 @@ def default_name(command: list[str]) -> str:
 
 
 class Submitter:
-    def __init__(self, command: list[str], options: Options, reporter: Reporter) -> None:
+    def __init__(self, command: list[str], options: RunOptions, reporter: Reporter) -> None:
         self.reporter = reporter
         self.expanded = expanded = batch.expand(command, options)
         command, options = expanded.command, expanded.options
         self._command = command
         self.commands = [command]  # each that it will run
         self.client = Client()
-        self.inputs = Inputs(options, self.client.home, command, far=bool(self.client.far))
+        self.inputs = Inputs(options, self.client.home, command, far=bool(self.client.far), batch=expanded.batch)
         self.client.secrets = self.inputs.secrets
         name = self.inputs.settings.name or default_name(command)
         self._request = {"request": files.unique_name(), "name": name, "command": command}
@@ -94,7 +94,7 @@ class Submitter:
 
 
 def submit(
-    command: str | Sequence[object], options: Options, reporter: Reporter, *, dry_run: bool = False
+    command: str | Sequence[object], options: RunOptions, reporter: Reporter, *, dry_run: bool = False
 ) -> dict[str, Any]:
     """The accepted job, as JSON; for a dry run, what would happen."""
     submitter = Submitter(as_command(command), options, reporter)

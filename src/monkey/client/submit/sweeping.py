@@ -3,41 +3,32 @@
 import os
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, get_args
 
 from monkey.client.batch import ARRAY_PARAM
 from monkey.client.reporter import Reporter
-from monkey.client.submit.options import Options, checked_budget
+from monkey.client.submit.options import checked
 from monkey.client.submit.submitter import Submitter, as_command
 from monkey.common.errors import UsageError
 from monkey.spec.sweeps import space, template
+from monkey.spec.sweeps.options import SweepOptions
 from monkey.spec.sweeps.plan import Axis, Goal, Plan, Point, Pruner
 
 _MOST_SEARCHED = 1000
 _TRUE, _FALSE = {"true", "yes", "on", "1"}, {"false", "no", "off", "0", ""}
 
 
-@dataclass(frozen=True, kw_only=True)
-class SweepOptions:
-    params: Mapping[str, object] = field(default_factory=dict)  # a string reads as after `-P NAME=`
-    points: str | os.PathLike[str] | Iterable[Mapping[str, object]] | None = None
-    trials: int | None = None
-    seed: int | None = None
-    maximize: str | None = None
-    minimize: str | None = None
-    sampler: str | None = None
-    pruner: Pruner | None = None
-    max_parallel: int | None = None
-
-
-def plan_sweep(wishes: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[Point]]:
+def plan_sweep(options: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[Point]]:
     """`texts` are those that placeholders may stand in."""
+    params, listed = options.get("params", {}), options.get("points")
+    trials, max_parallel, seed = options.get("trials"), options.get("max_parallel"), options.get("seed")
+    sampler, pruner = options.get("sampler"), options.get("pruner")
     switches = {
-        name: flag for name, each in wishes.params.items() if isinstance(each, str) and (flag := space.switch_in(each))
+        name: flag for name, each in params.items() if isinstance(each, str) and (flag := space.switch_in(each))
     }
-    rows = _rows(wishes.points, switches)
-    axes = {space.check_name(name): _axis(name, values) for name, values in wishes.params.items()}
+    rows = _rows(listed, switches)
+    axes = {space.check_name(name): _axis(name, values) for name, values in params.items()}
     for name in set(axes) & set(rows[0]):
         if name not in switches:
             raise UsageError(f"`{name}` has values both in -P and in the points. Keep one.")
@@ -48,32 +39,35 @@ def plan_sweep(wishes: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[P
         raise UsageError("There is nothing to sweep over. Give -P NAME=VALUES, as in -P lr=0.1,0.01, or --points FILE.")
     if unused := [name for name in names if name not in used]:
         raise UsageError(f"The command does not use {{{unused[0]}}}. Put it where the value should go, or drop it.")
-    goal = _goal(wishes)
-    for flag, count in (("--trials", wishes.trials), ("--max-parallel", wishes.max_parallel)):
+    goal = _goal(options)
+    for flag, count in (("--trials", trials), ("--max-parallel", max_parallel)):
         if count is not None and count < 1:
             raise UsageError(f"{flag}: give a count of 1 or more.")
-    seed = int.from_bytes(os.urandom(3)) if wishes.seed is None else wishes.seed
-    if is_tpe := wishes.sampler == "tpe" or (not wishes.sampler and goal and wishes.trials and not wishes.points):
-        if not (goal and wishes.trials) or wishes.points:
+    seed = int.from_bytes(os.urandom(3)) if seed is None else seed
+    if not 0 <= seed < 2**32:
+        raise UsageError(f"--seed: give a whole number from 0 to {2**32 - 1}.")
+    if is_tpe := sampler == "tpe" or (not sampler and goal and trials and not listed):
+        if not (goal and trials) or listed:
             raise UsageError("TPE needs --trials and one of --maximize and --minimize, and takes no --points.")
-        space.refuse_too_many(wishes.trials)
-    if is_tpe and wishes.trials and wishes.trials < space.size_of(axes):
+        space.refuse_too_many(trials)
+    if is_tpe and trials and trials < space.size_of(axes):
         # With all started at once, no trial would learn from another.
-        at_once = wishes.max_parallel or min(8, max(2, wishes.trials // 5))
-        return Plan(wishes.trials, axes, switches, goal, wishes.pruner, seed, at_once), []
-    points = space.choose_points(rows, axes, wishes.trials, seed)
-    return Plan(len(points), {}, switches, goal, wishes.pruner, seed, wishes.max_parallel), points
+        at_once = max_parallel or min(8, max(2, trials // 5))
+        return Plan(trials, axes, switches, goal, pruner, seed, at_once), []
+    points = space.choose_points(rows, axes, trials, seed)
+    return Plan(len(points), {}, switches, goal, pruner, seed, max_parallel), points
 
 
-def _goal(wishes: SweepOptions) -> Goal | None:
-    if wishes.maximize and wishes.minimize:
+def _goal(options: SweepOptions) -> Goal | None:
+    highest, lowest, pruner = options.get("maximize"), options.get("minimize"), options.get("pruner")
+    if highest and lowest:
         raise UsageError("Give one of --maximize and --minimize.")
-    if wishes.sampler not in (None, "tpe", "random") or wishes.pruner not in (None, *get_args(Pruner)):
+    if options.get("sampler") not in (None, "tpe", "random") or pruner not in (None, *get_args(Pruner)):
         raise UsageError(f"The samplers are tpe and random, and the pruners {', '.join(get_args(Pruner))}.")
-    metric = wishes.maximize or wishes.minimize
-    if wishes.pruner and not metric:
+    metric = highest or lowest
+    if pruner and not metric:
         raise UsageError("A pruner needs to know what is good. Add --maximize METRIC or --minimize METRIC.")
-    return Goal(metric, bool(wishes.maximize)) if metric else None
+    return Goal(metric, bool(highest)) if metric else None
 
 
 def _axis(name: str, values: object) -> Axis:
@@ -112,30 +106,23 @@ def _switch_value(name: str, text: str) -> str:
 
 
 def submit_sweep(
-    command: str | Sequence[object],
-    wishes: SweepOptions,
-    options: Options,
-    reporter: Reporter,
-    *,
-    dry_run: bool = False,
+    command: str | Sequence[object], options: SweepOptions, reporter: Reporter, *, dry_run: bool = False
 ) -> dict[str, Any]:
     """The accepted sweep, as JSON; for a dry run, what would happen."""
-    argv = as_command(command)
-    submitter = Submitter(
-        argv, replace(options, budget=None), reporter
-    )  # --budget is the sweep's; job.yml's is a trial's
+    of_a_trial: SweepOptions = {**options, "budget": None}  # The flag is the whole sweep's, and the key is a trial's.
+    submitter = Submitter(as_command(command), of_a_trial, reporter)
     argv, spec = submitter.expanded.command, submitter.inputs.spec
     if array := submitter.expanded.array:
-        params = {**wishes.params, ARRAY_PARAM: array.indices}
-        wishes = replace(wishes, params=params, max_parallel=wishes.max_parallel or array.at_once)
-    if options.fresh is None and (model := submitter.inputs.seeded_model()):
+        params = {**options.get("params", {}), ARRAY_PARAM: array.indices}
+        options = {**options, "params": params, "max_parallel": options.get("max_parallel") or array.at_once}
+    if options.get("fresh") is None and (model := submitter.inputs.seeded_model()):
         raise UsageError(
             f"`{model}` looks like a saved model, and every trial would start with it. "
             "Add --fresh to start them with empty `persist` folders, or --no-fresh if that is what you mean."
         )
     of_roles = (word for role in spec.roles for word in role.command)
-    plan, points = plan_sweep(wishes, [*argv, *spec.env.values(), *of_roles])
-    plan = replace(plan, budget=checked_budget(options.budget), runs_all=bool(array))
+    plan, points = plan_sweep(options, [*argv, *spec.env.values(), *of_roles])
+    plan = replace(plan, **checked(options, "budget"), runs_all=bool(array))
     if any("\0" in value for point in points for value in point.values()):
         raise UsageError("A value holds a NUL byte, which no program can be given.")
     given = plan.space or points[0]
@@ -147,7 +134,7 @@ def submit_sweep(
             template.fill_command(argv, template.replacements({name: value}, plan.switches))
     if stray := template.names_in([*spec.not_code(), *submitter.inputs.copies]) & given.keys():
         raise UsageError(f"{{{min(stray)}}} is not replaced in `persist` or `data`. Each trial has folders of its own.")
-    if wishes.trials and plan.trials < wishes.trials:
+    if plan.trials < (options.get("trials") or 0):
         reporter.note(f"There are only {plan.trials} different points, so that is how many trials run.")
     chosen = points or [{name: value} for name, axis in plan.space.items() for value in axis.values]
     submitter.commands = [

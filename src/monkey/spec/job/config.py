@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any, Literal
 
 from monkey.common.frozen import frozen
+from monkey.spec.job.options import Settings
 
 EnvType = Literal["none", "pip", "uv", "conda", "docker"]
 
@@ -100,7 +101,9 @@ def checked_pattern(text: str) -> str:
 
 
 @frozen()
-class JobFile:
+class JobFile(Settings):
+    """A project's job.yml once it is read and checked. A project without one has these defaults."""
+
     name: str | None = None
     project_name: str | None = None
     run: Run = field(default_factory=Run)
@@ -112,12 +115,6 @@ class JobFile:
     data: tuple[Data, ...] = ()
     resources: Resources | None = None  # None: the file does not say
     unstated: tuple[str, ...] = ("cpus", "gpus")  # the resources that it leaves open
-    timeout: float | None = None
-    retries: int = 0
-    budget: float | None = None  # dollars
-    max_interruptions: int = 20
-    checkpoint_every: float = 1
-    grace: float = 30
     providers: tuple[ProviderChoice, ...] = ()
     cluster: str | None = None  # a name, or the path of a cluster.yml
     metrics: Metrics = field(default_factory=Metrics)

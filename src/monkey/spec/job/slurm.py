@@ -47,6 +47,14 @@ class BatchScript:
     has_environment: bool = False  # it activates one, or runs its programs in one
 
 
+@frozen()
+class Batch:
+    """A batch script, with all that it and the command line ask of sbatch."""
+
+    script: BatchScript
+    sbatch: Sbatch
+
+
 def parse_limit(text: str) -> float:
     """Seconds in a duration with its unit, or in Slurm's own HH:MM:SS or D-HH[:MM[:SS]]."""
     written = text.strip()

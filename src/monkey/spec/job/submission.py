@@ -1,14 +1,16 @@
 """What a client hands to the core: a job's frozen inputs."""
 
-from dataclasses import field, replace
+from dataclasses import field, fields, replace
 from typing import Any, Literal
 
 from monkey.common.frozen import frozen
 from monkey.spec.job import slurm
 from monkey.spec.job.cloud import Cluster
 from monkey.spec.job.config import EnvType, Metrics, ProviderChoice, Resources, Resume, Role
+from monkey.spec.job.declaration import declared
 from monkey.spec.job.gpu_rules import VISIBLE, GpuRules
 from monkey.spec.job.libraries import Libraries
+from monkey.spec.job.options import Changes, RunOptions, Settings
 
 
 @frozen()
@@ -62,7 +64,7 @@ class LatestCode:
 
 
 @frozen()
-class Revision:
+class Revision(Changes):
     """What a retry changes. All else stays as it was."""
 
     checkpoint: int | None = None
@@ -73,11 +75,8 @@ class Revision:
     cpus: float | None = None
     memory: int | None = None
     gpus: tuple[int, str | None] | None = None  # a count and a type
-    priority: int | None = None
     providers: tuple[str, ...] = ()
     instance: str | None = None
-    timeout: float | None = None
-    retries: int | None = None
     sbatch: slurm.Sbatch = field(default_factory=dict)
 
     @property
@@ -91,8 +90,12 @@ class Revision:
 
 
 @frozen()
-class JobSpec:
-    """All but the command, so that many jobs can share one. Snapshots are named by their digests."""
+class JobSpec(Settings):
+    """All of a job but its command, so that the trials of a sweep can share one. Snapshots are named by their digests.
+
+    The client builds it, and the core checks it and stores it as JSON. Each new field needs a default, so that the
+    specs of an older version still open.
+    """
 
     project: str
     origin: str  # the project's folder on the submitting machine
@@ -122,17 +125,9 @@ class JobSpec:
     resources: Resources | None = None
     unstated: tuple[str, ...] = ()  # which of `cpus` and `gpus` the user left open
     gpu_rules: GpuRules = field(default_factory=GpuRules)
-    timeout: float | None = None
-    retries: int = 0
-    max_interruptions: int = 20
-    checkpoint_every: float = 1
-    grace: float = 30
-    priority: int = 0
-    budget: float | None = None  # dollars
     may_spill: bool = False  # from a free provider to a paid one
     providers: tuple[ProviderChoice, ...] = ()  # as job.yml lists them; those that the core lacks are passed over
     only_providers: tuple[str, ...] = ()  # from -p; each must exist
-    instance: str | None = None
     sbatch: slurm.Sbatch = field(default_factory=dict)  # of this run, for whichever Slurm cluster gets it
     batch_script: slurm.BatchScript | None = None
     use_env: str | None = None
@@ -148,6 +143,10 @@ class JobSpec:
     rerun_of: str | None = None
     pins: dict[str, Any] = field(default_factory=dict)  # what that job recorded of its environment
     v: Literal[1] = 1
+
+    def for_runner(self) -> dict[str, Any]:
+        """The settings that are declared to reach the runner, as keywords for its `Order`."""
+        return {name: getattr(self, name) for name, each in declared(RunOptions, Settings).items() if each.to_runner}
 
     def not_code(self) -> list[str]:
         return [*self.persist, *self.data, *self.downloads, *self.outputs, *self.mounts, *self.data_sources]
@@ -175,7 +174,7 @@ class JobSpec:
             resume=replace(self.resume, **given(words=revision.resume_with, pattern=revision.resume_from)),
             resources=replace(self.resources or Resources(), **asked) if asked else self.resources,
             unstated=tuple(name for name in self.unstated if name not in asked),
-            **given(priority=revision.priority, timeout=revision.timeout, retries=revision.retries),
+            **given(**{each.name: getattr(revision, each.name) for each in fields(Changes)}),
         )
 
     def snapshots(self) -> list[str]:

@@ -1,1 +1,4 @@
-"""Reads a YAML file as values that know their line, so that a mistake can be shown where it is."""
+"""Reading the YAML files that users write, so that each mistake is reported with its line and a remedy.
+
+Importing the parser is slow, so a submit comes here only when job.yml has changed.
+"""

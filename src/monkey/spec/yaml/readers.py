@@ -1,13 +1,25 @@
-"""Readers for the kinds of value that both files hold."""
+"""Readers for the kinds of value that job.yml, providers.yml and cluster.yml hold."""
 
-import re
 from collections.abc import Callable
+from typing import TypeVar
 
-from monkey.common import units
+from monkey.spec import checks
 from monkey.spec.yaml.value import Value, suggest
 
-_LARGEST_COUNT = 10**9
-_LARGEST_AMOUNT = 2**62  # what a database column holds
+T = TypeVar("T")
+
+
+def checked(check: Callable[[str], T]) -> Callable[[Value], T]:
+    """A reader that gives the value's text to a check, and adds the line to its complaint."""
+    return lambda value: value.parse(check)
+
+
+count = checked(checks.count)
+number = checked(checks.number)
+duration = checked(checks.duration)
+size = checked(checks.size)
+gpu_request = checked(checks.gpu_request)
+flag = checked(checks.switch)
 
 
 def text(value: Value) -> str:
@@ -30,51 +42,5 @@ def one_of(*choices: str) -> Callable[[Value], str]:
     return read
 
 
-def flag(value: Value) -> bool:
-    return one_of("true", "false", "yes", "no", "on", "off")(value) in ("true", "yes", "on")
-
-
-def count(value: Value) -> int:
-    written = value.text().strip()
-    if not re.fullmatch(r"[0-9]{1,9}", written):
-        raise value.error(f"{value.label} cannot be {written!r}; write a whole number from 0, like 2")
-    return int(written)
-
-
-def number(value: Value) -> float:
-    written = value.text().strip()
-    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+", written):
-        raise value.error(f"{value.label} cannot be {written!r}; write a plain number, like 2 or 0.5")
-    return float(written) if "." in written else int(written)
-
-
-def duration(value: Value) -> float:
-    seconds = value.parse(units.parse_duration)
-    _refuse_over(_LARGEST_COUNT, seconds, value)
-    return seconds
-
-
-def size(value: Value) -> int:
-    amount = value.parse(units.parse_size)
-    _refuse_over(_LARGEST_AMOUNT, amount, value)
-    return amount
-
-
-def gpu_request(value: Value) -> tuple[int, str | None]:
-    gpus, gpu_type = value.parse(units.parse_gpus)
-    _refuse_over(_LARGEST_COUNT, gpus, value)
-    return gpus, gpu_type
-
-
 def positive(reader: Callable[[Value], float]) -> Callable[[Value], float]:
-    def read(value: Value) -> float:
-        if not (amount := reader(value)):
-            raise value.error(f"{value.label} must be more than 0; raise it, or leave it out for the default")
-        return amount
-
-    return read
-
-
-def _refuse_over(limit: int, amount: float, value: Value) -> None:
-    if amount > limit:
-        raise value.error(f"{value.label} is too large; write a smaller number")
+    return lambda value: value.parse(checks.positive(lambda _: reader(value)))

@@ -5,10 +5,11 @@ import pytest
 from monkey.client import batch
 from monkey.client.project.root import find_project
 from monkey.client.submit import environment, existing
-from monkey.client.submit.options import Options, apply, revision_of
+from monkey.client.submit.options import apply, revision_of
 from monkey.common.errors import UsageError
 from monkey.core.services import slurm_requests
 from monkey.spec.job.config import Run
+from monkey.spec.job.options import RunOptions
 from monkey.spec.job.submission import JobSpec
 from monkey.spec.providers.provider import ProviderSpec
 
@@ -25,11 +26,11 @@ def project(tmp_path, monkeypatch):
 def expand(text, command=("sbatch", "job.sh"), **flags):
     with open("job.sh", "w", newline="") as file:
         file.write(text)
-    return batch.expand(list(command), Options(**flags))
+    return batch.expand(list(command), RunOptions(**flags))
 
 
 def spec_of(expanded):
-    script, sbatch = expanded.options.batch
+    script, sbatch = expanded.batch.script, expanded.batch.sbatch
     return JobSpec("p", "/p", "", batch_script=script, sbatch=sbatch)
 
 
@@ -44,19 +45,19 @@ def spec_of(expanded):
 )
 def test_each_way_to_start_a_script_reads_its_lines(typed, run):
     found = expand("#!/bin/bash -l\n\n# about it\n#SBATCH -c 3\ntrue\n#SBATCH -c 9\n", typed)
-    assert (found.command, found.options.cpus, found.options.name, found.notes) == (run, 3, "job", ())
+    assert (found.command, found.options["cpus"], found.options["name"], found.notes) == (run, 3, "job", ())
 
 
 def test_other_commands_stay_as_they_are_and_a_script_within_one_is_named():
-    assert expand("true\n#SBATCH -c 3\n", ["bash", "job.sh"]) == batch.Expanded(["bash", "job.sh"], Options())
-    assert expand("#SBATCH -c 3\n", ["cat", "job.sh"]) == batch.Expanded(["cat", "job.sh"], Options())
+    assert expand("true\n#SBATCH -c 3\n", ["bash", "job.sh"]) == batch.Expanded(["bash", "job.sh"], RunOptions())
+    assert expand("#SBATCH -c 3\n", ["cat", "job.sh"]) == batch.Expanded(["cat", "job.sh"], RunOptions())
     found = expand("#SBATCH -c 3\n", ["make && bash job.sh"])
-    assert found.options == Options() and "#SBATCH lines of job.sh are not used" in found.notes[0]
+    assert found.options == RunOptions() and "#SBATCH lines of job.sh are not used" in found.notes[0]
 
 
 def test_options_are_read_as_sbatch_reads_them():
     lines = ["-N1 -t1200 -qfast # it's quick", '--part gpu --constraint="a100|h100"', "--exclusive --nice", "--site x"]
-    assert expand("".join(f"#SBATCH {line}\n" for line in lines)).options.batch[1] == {
+    assert expand("".join(f"#SBATCH {line}\n" for line in lines)).batch.sbatch == {
         "nodes": "1",
         "time": "1200",
         "qos": "fast",
@@ -79,34 +80,35 @@ def test_options_are_read_as_sbatch_reads_them():
     ],
 )
 def test_what_a_script_asks_of_each_machine(line, share):
-    found = expand(f"#SBATCH {line}\n").options
-    assert (found.cpus, found.memory, found.gpus, found.batch[0].nodes, found.batch[0].tasks) == share
+    found = expand(f"#SBATCH {line}\n")
+    options, script = found.options, found.batch.script
+    assert (options["cpus"], options["memory"], options["gpus"], script.nodes, script.tasks) == share
 
 
 def test_flags_win_over_sbatchs_own_and_those_over_the_lines_and_those_over_job_yml(project):
     (project / "job.yml").write_text("resources: {cpus: 7, memory: 3G, nodes: 5}")
     text = "#SBATCH -J mine -N4 -c2 --gres=gpu:1,tmp:9G -p a -A a -t 5 --export=ALL,X=1,Y=1\n"
     typed = ["sbatch", "-pb", "-Ab", "job.sh"]
-    found = expand(text, typed, gpus="3", nodes=2, partition="c", time="2h", env={"Y": 2}).options
+    found = expand(text, typed, gpus="3", nodes=2, partition="c", time="2h", env={"Y": 2})
     asked = {"nodes": "2", "cpus-per-task": "2", "gres": "tmp:9G", "partition": "c", "account": "b", "time": "120"}
-    assert found.batch[1] == asked
-    settings = apply(found, find_project())
+    assert found.batch.sbatch == asked
+    settings = apply(found.options, find_project(), found.batch)
     assert (settings.name, settings.run.env) == ("mine", {"X": "1", "Y": "2"})
     assert [getattr(settings.resources, key) for key in ("cpus", "memory", "gpus", "nodes")] == [2, 3 * GIGABYTE, 3, 1]
 
 
 def test_a_retry_overrides_the_lines_too():
-    revision = revision_of(Options(memory="9G", time="1-00"), None, None, None)
+    revision = revision_of(RunOptions(memory="9G", time="1-00"))
     spec = spec_of(expand("#SBATCH --mem-per-cpu=1G -t 5 -A lab\n")).revised(revision)
     assert (spec.sbatch, spec.resources.memory) == ({"account": "lab", "time": "1440"}, 9 * GIGABYTE)
 
 
 def test_a_script_travels_as_text_only_if_the_snapshot_has_no_clean_one(project):
-    assert expand("\ufeff#!/bin/sh\r\n#SBATCH -c 2\r\nls\r\n").options.batch[0].text == "#!/bin/sh\n#SBATCH -c 2\nls\n"
+    assert expand("\ufeff#!/bin/sh\r\n#SBATCH -c 2\r\nls\r\n").batch.script.text == "#!/bin/sh\n#SBATCH -c 2\nls\n"
     found = expand("ls\n", ["sbatch", str(project / "job.sh")])
-    assert (found.command, found.options.batch[0].text) == (["bash", "job.sh"], None)
+    assert (found.command, found.batch.script.text) == (["bash", "job.sh"], None)
     (project.parent / "far.sh").write_text("ls\n")
-    assert expand("", ["sbatch", "../far.sh"]).options.batch[0].text == "ls\n"
+    assert expand("", ["sbatch", "../far.sh"]).batch.script.text == "ls\n"
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,8 @@ def test_no_environment_is_built_for_a_script_that_has_its_own(line, is_built, p
     (project / "requirements.txt").touch()
     assert (environment.choose(str(project), Run(), command=[line]).type == "pip") == is_built
     assert environment.choose(str(project), Run(env_type="pip"), command=[line]).file
-    assert apply(expand(f"{line}\n").options, find_project()).run.finds_env_file == is_built
+    found = expand(f"{line}\n")
+    assert apply(found.options, find_project(), found.batch).run.finds_env_file == is_built
 
 
 @pytest.mark.parametrize(
@@ -210,14 +213,14 @@ def test_a_job_that_needs_slurm_goes_there(monkeypatch):
 
 
 def test_a_comma_in_quotes_is_part_of_an_exported_value():
-    assert expand('#SBATCH --export=ALL,A="x,y",B=3\n').options.env == {"A": "x,y", "B": "3"}
-    assert expand('#SBATCH --export="ALL,A=1,B=3"\n').options.env == {"A": "1", "B": "3"}
-    assert expand("", ["sbatch", "--export=ALL,A=1,2,B=it's", "job.sh"]).options.env == {"A": "1,2", "B": "it's"}
+    assert expand('#SBATCH --export=ALL,A="x,y",B=3\n').options["env"] == {"A": "x,y", "B": "3"}
+    assert expand('#SBATCH --export="ALL,A=1,B=3"\n').options["env"] == {"A": "1", "B": "3"}
+    assert expand("", ["sbatch", "--export=ALL,A=1,2,B=it's", "job.sh"]).options["env"] == {"A": "1,2", "B": "it's"}
 
 
 def test_a_full_path_for_data_is_answered_with_the_mount(project):
     with pytest.raises(UsageError, match="--mount imagenet=/sets/imagenet"):
-        apply(Options(data=["/sets/imagenet"]), find_project())
+        apply(RunOptions(data=["/sets/imagenet"]), find_project())
     (project / "job.yml").write_text("data: [{path: /sets/imagenet}]")
     with pytest.raises(UsageError, match="type: mount, source: /sets/imagenet"):
         find_project().settings()

@@ -17,7 +17,7 @@ def submit(tmp_path, monkeypatch):
     (tmp_path / "requirements.txt").write_text("torch==2.3.0+cpu")
     inputs = SimpleNamespace(
         shell={},
-        options=SimpleNamespace(use_busy_gpus=False),
+        options={},
         home=Home(str(tmp_path / "home")),
         root=str(tmp_path),
         code=SimpleNamespace(listing={}),

@@ -6,11 +6,12 @@ import monkeycli
 from monkey.client.project.root import Project, find_project
 from monkey.client.reporter import Reporter
 from monkey.client.submit.inputs import Inputs
-from monkey.client.submit.options import Options, apply
+from monkey.client.submit.options import apply
 from monkey.client.submit.submitter import as_command, default_name
 from monkey.common.errors import UsageError
 from monkey.common.home import Home
 from monkey.spec.job.config import Resources
+from monkey.spec.job.options import RunOptions
 
 
 @pytest.fixture
@@ -22,13 +23,13 @@ def root(tmp_path, monkeypatch):
 
 
 def test_options_override_only_what_they_name(root):
-    settings = apply(Options(gpus="a100:2", retries=0, timeout="15m", env={"B": 1}, secret="A"), find_project())
+    settings = apply(RunOptions(gpus="a100:2", retries=0, timeout="15m", env={"B": 1}, secrets="A"), find_project())
     assert settings.resources == Resources(cpus=2, gpus=2, gpu_type="a100")
     assert (settings.retries, settings.timeout, settings.run.env, settings.run.secrets) == (0, 900, {"B": "1"}, ("A",))
 
 
 def test_paths_on_the_command_line_start_where_the_user_stands(root):
-    options = Options(persist=["./ckpt/", "../out", root / "abs"], data=["d", "../e=far", "f=job:abc/x=1"])
+    options = RunOptions(persist=["./ckpt/", "../out", root / "abs"], data=["d", "../e=far", "f=job:abc/x=1"])
     settings = apply(options, find_project())
     assert settings.persist == ("out", "sub/ckpt", "abs")
     sources = {each.path: each.source for each in settings.data}
@@ -48,14 +49,14 @@ def test_paths_on_the_command_line_start_where_the_user_stands(root):
         {"priority": 10**30},
         {"env": {"A B": "1"}},
         {"env": {"A": "\0"}},
-        {"secret": "TOKEN=canary"},
+        {"secrets": "TOKEN=canary"},
         {"data": "../out/inside"},
     ],
     ids=str,
 )
 def test_a_wrong_option_is_named(root, wrong):
-    with pytest.raises(UsageError, match=f"^--{next(iter(wrong))}") as caught:
-        apply(Options(**wrong), find_project())
+    with pytest.raises(UsageError, match=f"^--{next(iter(wrong)).removesuffix('s')}") as caught:
+        apply(RunOptions(**wrong), find_project())
     assert "canary" not in str(caught.value)
 
 
@@ -79,9 +80,11 @@ def test_large_code_is_taken_once_agreed_to(root, monkeypatch):
     monkeypatch.setattr("monkey.client.project.project_code.LARGE_CODE", 1)
     home = Home(f"{root}/home")
     with pytest.raises(UsageError, match="--yes"):
-        Inputs(Options(), home).freeze(Reporter())
+        Inputs(RunOptions(), home).freeze(Reporter())
     # The home is inside the project, and the second snapshot must not hold the first.
-    assert Inputs(Options(), home).freeze(Willing()).code == Inputs(Options(yes=True), home).freeze(Reporter()).code
+    assert (
+        Inputs(RunOptions(), home).freeze(Willing()).code == Inputs(RunOptions(yes=True), home).freeze(Reporter()).code
+    )
 
 
 @pytest.mark.parametrize("command", ["", " ", [], ["a", "b\0"]])
@@ -114,7 +117,7 @@ def submitted(monkeypatch):
 )
 def test_monkeycli_passes_the_shell_line_on_untouched(submitted, options, line, expected):
     monkeycli.MonkeyCLI().run(options + line)
-    assert submitted == [(line, Options(**expected))]
+    assert submitted == [(line, RunOptions(**expected))]
 
 
 @pytest.mark.parametrize("line", ["--nonsense true", "--name 'open true", "--cpus x true", "--dry-run true", "--help"])

@@ -2,10 +2,11 @@ import subprocess
 
 import pytest
 
-from monkey.client.submit.sweeping import SweepOptions, plan_sweep
+from monkey.client.submit.sweeping import plan_sweep
 from monkey.common.errors import UsageError
 from monkey.spec.job.params import command_params
 from monkey.spec.sweeps import template
+from monkey.spec.sweeps.options import SweepOptions
 from monkey.spec.sweeps.plan import Goal
 from monkey.spec.sweeps.points_file import load_points
 from monkey.spec.sweeps.ranking import by_parameter, guess_goal, ranked
@@ -27,12 +28,12 @@ def test_values_are_as_typed(text, values):
     assert list(parse_axis("x", text).values) == values
 
 
-def points(command="{a}{b}", **wishes):
-    return plan_sweep(SweepOptions(**wishes), [command])[1]
+def points(command="{a}{b}", **options):
+    return plan_sweep(SweepOptions(**options), [command])[1]
 
 
 @pytest.mark.parametrize(
-    ("wishes", "said"),
+    ("options", "said"),
     [
         ({"params": {"a": "1", "b": "1", "c": "1"}}, "does not use {c}"),
         ({"params": {"a": "1..1000", "b": "1..101"}}, "at most 100,000"),
@@ -48,15 +49,15 @@ def points(command="{a}{b}", **wishes):
         ({}, "nothing to sweep"),
     ],
 )
-def test_a_wrong_sweep_is_refused(wishes, said):
+def test_a_wrong_sweep_is_refused(options, said):
     with pytest.raises(UsageError, match=said):
-        points(**wishes)
+        points(**options)
 
 
 def test_a_seed_gives_the_same_draws_and_loguniform_covers_each_decade():
-    wishes = {"params": {"a": "loguniform(1e-4,1)", "b": "randint(1,3)"}, "trials": 400}
-    drawn = points(**wishes, seed=1)
-    assert drawn == points(**wishes, seed=1) != points(**wishes, seed=2)
+    options = {"params": {"a": "loguniform(1e-4,1)", "b": "randint(1,3)"}, "trials": 400}
+    drawn = points(**options, seed=1)
+    assert drawn == points(**options, seed=1) != points(**options, seed=2)
     assert 70 < sum(float(point["a"]) < 1e-3 for point in drawn) < 130
     assert {point["b"] for point in drawn} == {"1", "2", "3"}
 

@@ -9,10 +9,10 @@ import subprocess
 import tempfile
 from typing import Any
 
-from monkey import __version__
 from monkey.agent import files
 from monkey.client.connection.client import NotRunning, dial
 from monkey.client.connection.watch import patiently
+from monkey.common import build
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.home import Home
 
@@ -85,7 +85,7 @@ class OverSsh:
         if not began:
             raise MonkeyError(f"Cannot log in to {self._host}: {said} Check that `ssh {self._host}` works.")
         if status == _MISSING:
-            wheel, ssh = f"monkey_runner-{__version__}-py3-none-any.whl", " ".join(["ssh", *self._port, self._host])
+            wheel, ssh = f"monkey_runner-{build.version()}-py3-none-any.whl", " ".join(["ssh", *self._port, self._host])
             raise MonkeyError(
                 f"Monkey is not installed on {self._host}. It needs Python 3.11 or newer there. In Monkey's clone:\n"
                 f"  pip wheel --no-deps . && {ssh} 'cat > {wheel}' < {wheel}\n"
