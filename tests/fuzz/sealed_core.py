@@ -4,7 +4,7 @@ import contextlib
 import sys
 
 from monkey.common.home import Home
-from monkey.core.daemon import home_lock
+from monkey.core import home_lock
 from monkey.core.daemon.server import serve
 
 FORBIDDEN = {

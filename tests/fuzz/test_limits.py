@@ -15,7 +15,7 @@ from monkey.agent.storage.manifest import EMPTY, FOLDER, Entry
 from monkey.agent.storage.store import Store
 from monkey.common.errors import MonkeyError
 from monkey.common.home import Home
-from monkey.core.api import limits
+from monkey.core.api.http import limits
 
 JOB = {"request": "r", "name": "n", "command": ["true"], "spec": {"project": "p", "origin": "/", "code": EMPTY}}
 

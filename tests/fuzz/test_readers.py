@@ -12,7 +12,7 @@ from monkey.agent import wire
 from monkey.agent.storage import manifest
 from monkey.agent.storage.manifest import FILE, FOLDER, LINK, BadManifest, Entry
 from monkey.common.errors import UsageError
-from monkey.core.api import limits
+from monkey.core.api.http import limits
 from monkey.spec.job.config import Data, JobFile, Resources, Run
 from monkey.spec.job.job_file import load_job_file
 

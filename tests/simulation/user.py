@@ -6,9 +6,9 @@ import time
 
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs import lifecycle
+from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Job, Requirements
 from monkey.core.scheduler.fit import Pool, impossible
-from monkey.core.store.db.rows import Details
 from monkey.spec.job.config import Resources
 
 _PLACES = [(("lab", None),), (("lab", None), ("spare", None)), (("spare", None), ("lab", None)), (("lab", "h1"),)]

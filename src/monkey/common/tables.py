@@ -61,7 +61,7 @@ def cost_text(cost: float | None, budget: float | None = None) -> str | None:
     return None if cost is None else format_money(cost)
 
 
-def job_table(jobs: Sequence[dict[str, Any]], width: int | None = None, *, owners: bool = False) -> list[str]:
+def job_table(jobs: Sequence[Mapping[str, Any]], width: int | None = None, *, owners: bool = False) -> list[str]:
     owners = owners or len({job["owner"] for job in jobs}) > 1
     paid = any(job["cost"] is not None for job in jobs)
     rows = [

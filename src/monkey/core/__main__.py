@@ -8,7 +8,7 @@ import sys
 
 from monkey.common.errors import MonkeyError
 from monkey.common.home import Home
-from monkey.core.daemon import home_lock
+from monkey.core import home_lock
 
 
 def main() -> None:

@@ -1,133 +1,143 @@
 """The parts of a running core, wired together."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator
 from dataclasses import replace
-from typing import Any
 
 from monkey.agent import files
 from monkey.agent.site.layout import Site
 from monkey.common.home import Home
-from monkey.core.auth import rights
+from monkey.core.auth.rights import Rights
 from monkey.core.auth.team import Team
 from monkey.core.billing.cost_tracker import CostTracker
 from monkey.core.jobs.model import FINAL, State
 from monkey.core.launches.reconciler import Reconciler
 from monkey.core.launches.registry import Registry
+from monkey.core.launches.store_lock import StoreLock
+from monkey.core.results.browse import Browser
+from monkey.core.results.job_views import JobViews
+from monkey.core.results.machine_views import MachineViews
+from monkey.core.results.outputs import Outputs
+from monkey.core.results.sweep_views import SweepViews
 from monkey.core.scheduler.fit import Pool
+from monkey.core.services.admission import Admission
 from monkey.core.services.auto_cleanup import AutoCleanup
+from monkey.core.services.cleanup import Cleanup
+from monkey.core.services.control import Control
 from monkey.core.services.fetcher import Fetcher
 from monkey.core.services.notifications import Notifier
+from monkey.core.services.preparing import LaunchPreparer
+from monkey.core.services.requirements import RequirementsResolver
+from monkey.core.services.reruns import Reruns
+from monkey.core.services.tunnels import Tunnels
+from monkey.core.shutdown import Shutdown
 from monkey.core.store.ballast import Ballast
 from monkey.core.store.db.database import Database
-from monkey.core.store.db.rows import Details
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import Confidential, SecretStore
 from monkey.core.sweeps.manager import Sweeps
 from monkey.providers.contract import Context
-from monkey.spec.sweeps.plan import is_sweep
 
 
 class Core:
+    """Builds each part, hands it only what it uses, and opens and closes them all in order.
+
+    No part knows this class: only the daemon has it. It needs no socket and no process of its own, so a test can drive
+    the parts on its own event loop. Where two parts need each other, the lower one is given a function.
+    """
+
     def __init__(self, home: Home, db: Database) -> None:
         self.home = home
-        self.db = db
-        self.site = Site(home.site)
-        self.secret_store = SecretStore(home.join("private"))
+        self.shutdown = Shutdown()
         self.ballast = Ballast(home.ballast)
-        self.engine = JobStore(db, self.ballast, self._pools, self._stored_state)
-        self.team = Team(self.engine)
-        self.reconciler = Reconciler(self)
-        self.sweeps = Sweeps(self)
-        self.costs = CostTracker(self)
-        self.notifier = Notifier(self)
-        self.fetcher = Fetcher(self)
-        self.auto_cleanup = AutoCleanup(self)
-        self.engine.on_notices = self.notifier.send_due
-        self._store_lock = contextlib.ExitStack()  # one for all: a sweep would use up the file descriptors
-        self._keepers = 0
-        self.engine.ledger.chains = lambda name: self.registry.chains(name)
-        self.stopping = asyncio.Event()
-        self.id: str = db.setting("core_id") or files.unique_name()[:12]
-        context = Context(
-            home,
-            self.id,
-            self.reconciler.wake,
-            self.engine.replan,
-            lambda: bool(self.engine.ledger.queue),
-            launches_on=self.reconciler.launches_on,
-            wants_its_cluster=self._wants_its_cluster,
-            left_at_sites=db.left_at_sites,
-            deadline=lambda launch: self.costs.deadlines.get(launch),
-            shell_of=lambda job: (self.secret_store.get(db.details(job).private) or Confidential()).shell,
-        )
+        self.site = site = Site(home.site)
+        self.lock = lock = StoreLock(site)
+        self.secret_store = secret_store = SecretStore(home.join("private"))
+        self.store: JobStore = JobStore(db, self.ballast, self._pools, lambda name: self.registry.chains(name))
+        store = self.store
+        self.id: str = store.setting("core_id") or files.unique_name()[:12]
         self.registry: Registry = Registry(
-            context,
-            db.setting("providers") or {},
-            self._on_new_settings,
-            db.places_in_use,
+            self._context(), store.setting("providers") or {}, self._on_new_settings, store.history.places_in_use
         )
+        registry = self.registry
+        self.team = Team(store)
+        self.rights = rights = Rights(store, registry, self.team)
+        self.sweeps = Sweeps(store, site, lambda name: bool(registry.cloud(name)))
+        self.costs = CostTracker(store, registry)
+
+        self.outputs = outputs = Outputs(store, registry, site)
+        self.browser = Browser(store, registry, site, outputs)
+        self.job_views = JobViews(store, registry, site, self.costs)
+        self.sweep_views = SweepViews(store, self.sweeps, self.costs)
+        self.machine_views = MachineViews(store, registry, rights)
+
+        self.notifier = Notifier(store, secret_store, self.job_views, self.sweep_views)
+        self.fetcher = Fetcher(store, registry, site, lock, outputs)
+        self.auto_cleanup = AutoCleanup(store, registry, site)
+        preparer = LaunchPreparer(store, registry, home, site, secret_store, self.costs, outputs, self.auto_cleanup)
+        self.reconciler = Reconciler(store, registry, site, lock, preparer)
+
+        resolver = RequirementsResolver(registry, site, rights)
+        self.admission = Admission(store, registry, site, lock, secret_store, rights, self.sweeps, outputs, resolver)
+        self.control = Control(store, registry, site, secret_store, rights, self.costs, resolver)
+        self.reruns = Reruns(store, registry, lock, secret_store, rights, self.job_views, resolver, self.admission)
+        self.cleanup = Cleanup(store, registry, site, secret_store, self.reconciler, self.fetcher)
+        self.tunnels = Tunnels(store, registry)
+
+    def parts(self) -> list[object]:
+        """For the routes, each of which names the ones that it takes."""
+        return list(vars(self).values())
 
     async def open(self) -> None:
-        if not self.db.setting("core_id"):
-            self.engine.remember("core_id", self.id)
-            await self.team.change()  # which stores it, and waits for both
+        if not self.store.setting("core_id"):
+            self.store.remember("core_id", self.id)
+            await self.team.change()  # This stores the core's own account, and waits for both.
         self.registry.reload()
-        self.sweeps.load()
-        self.engine.load()
+        self.store.load()
         self.notifier.send_due()
         self.fetcher.start()
         self.auto_cleanup.start()
 
-    def details(self, any_id: str) -> Details:
-        """Of a job or a sweep."""
-        return self.sweeps.get(any_id).details if is_sweep(any_id) else self.db.details(any_id)
+    def poll(self) -> None:
+        """Do what no event announces. The daemon calls this every two seconds."""
+        self.reconciler.poll()
+        self.costs.review()
+        self.ballast.restore()
+        if any(job.state is State.STOPPING for job, _ in self.reconciler.open_launches()):
+            self.ballast.make_room()  # Its outputs need a manifest.
 
-    def _on_new_settings(self, settings: dict[str, Any]) -> None:
-        self.engine.remember("providers", settings)
+    async def close(self) -> None:
+        for part in (self.auto_cleanup, self.fetcher, self.sweeps, self.notifier, self.reconciler, self.registry):
+            await part.close()
+        with contextlib.suppress(Exception):
+            await self.store.written()
+
+    def _context(self) -> Context:
+        store = self.store
+        return Context(
+            self.home,
+            self.id,
+            lambda launches: self.reconciler.wake(launches),
+            store.replan,
+            lambda: store.has_queue,
+            launches_on=lambda provider, instance: self.reconciler.launches_on(provider, instance),
+            wants_its_cluster=self._wants_its_cluster,
+            left_at_sites=store.history.left_at_sites,
+            deadline=lambda launch: self.costs.deadlines.get(launch),
+            shell_of=lambda job: (self.secret_store.get(store.details(job).private) or Confidential()).shell,
+        )
+
+    def _on_new_settings(self, settings: object) -> None:
+        self.store.remember("providers", settings)
         self.fetcher.look_again()
 
     def _pools(self) -> dict[str, Pool]:
         """A job that was accepted for a provider before it was turned off must not start there either."""
         pools = self.registry.pools()
         for name, provider in self.registry.current.items():
-            if why := rights.why_off(self, provider.spec):
+            if why := self.rights.why_off(provider.spec):
                 pools[name] = replace(pools[name], machines=[replace(m, trouble=why) for m in pools[name].machines])
         return pools
 
     def _wants_its_cluster(self, job_id: str) -> bool:
-        job = self.engine.ledger.jobs.get(job_id)
+        job = self.store.active.get(job_id)
         return bool(job and job.needs.terms.cluster and job.state not in (*FINAL, State.PAUSED))
-
-    def _stored_state(self, any_id: str) -> State | None:
-        if is_sweep(any_id):
-            return self.sweeps.state_of(any_id) if self.db.has_sweep(any_id) else None
-        return self.db.state_of(any_id)
-
-    async def close(self) -> None:
-        await self.auto_cleanup.close()
-        await self.fetcher.close()
-        await self.sweeps.close()
-        await self.notifier.close()
-        await self.reconciler.close()
-        await self.registry.close()
-        with contextlib.suppress(Exception):
-            await self.engine.written()
-
-    @contextlib.asynccontextmanager
-    async def keeping_store(self) -> AsyncIterator[None]:
-        """Keep `gc` out while snapshots that nothing stored refers to yet are in use."""
-        while not self._keepers:
-            try:
-                self._store_lock.enter_context(self.site.store.lock(timeout=0))
-                break
-            except files.Busy:
-                await asyncio.sleep(0.05)
-        self._keepers += 1
-        try:
-            yield
-        finally:
-            self._keepers -= 1
-            if not self._keepers:
-                self._store_lock.close()

@@ -5,12 +5,17 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Response
 
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.api import sweeps
-from monkey.core.api.common import answer, caller_of, core_of
-from monkey.core.services import control
+from monkey.core.api.common import Calling, Given, answer
+from monkey.core.results.job_views import JobViews
+from monkey.core.services.control import Control
+from monkey.core.services.reruns import Rerun as RerunRequest
+from monkey.core.services.reruns import Reruns
+from monkey.core.services.submission import Action
+from monkey.core.store.job_store import JobStore
 from monkey.web.rendering import VERBS
 
 
@@ -38,16 +43,22 @@ class Rerun:
 
 
 @router.post("/actions/rerun")
-async def rerun(request: Request, body: Rerun) -> Response:
-    return await sweeps.rerun(request, sweeps.Rerun(body.request, body.job))
+async def rerun(job_views: Given[JobViews], reruns: Given[Reruns], caller: Calling, body: Rerun) -> Response:
+    return await sweeps.rerun(job_views, reruns, caller, RerunRequest(body.request, body.job))
 
 
 @router.post("/actions/{verb}")
-async def act(request: Request, verb: Literal["cancel", "pause", "resume", "retry", "move"], body: Order) -> Response:
+async def act(
+    store: Given[JobStore],
+    control: Given[Control],
+    caller: Calling,
+    verb: Literal["cancel", "pause", "resume", "retry", "move"],
+    body: Order,
+) -> Response:
     if verb == "move" and not body.provider:
         raise UsageError("Choose where to move it.")
-    core, jobs = core_of(request), body.jobs
+    jobs = body.jobs
     if body.selection:  # some may have moved on since they were ticked
-        jobs = [each for each in jobs if core.db.state_of(each) in VERBS[verb]]
-    action = control.Action(jobs, providers=(body.provider,) if body.provider else (), instance=body.instance)
-    return answer({"jobs": await control.act(core, caller_of(request), verb, action)})
+        jobs = [each for each in jobs if store.state_of(each) in VERBS[verb]]
+    action = Action(jobs, providers=(body.provider,) if body.provider else (), instance=body.instance)
+    return answer({"jobs": await control.act(caller, verb, action)})

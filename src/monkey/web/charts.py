@@ -5,17 +5,17 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired, TypedDict
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 
 from monkey.agent import files
 from monkey.agent.metrics.batch import read_lines
-from monkey.core.api.common import answer, core_of
-from monkey.core.app import Core
+from monkey.agent.site.layout import Site
+from monkey.core import curves
+from monkey.core.api.common import Given, answer
 from monkey.core.jobs.model import Job, Outcome
-from monkey.core.results import curves
-from monkey.core.store.db.schema import jobs
+from monkey.core.store.job_store import JobStore
 from monkey.providers.transport.connection import in_thread
 from monkey.spec.job.provenance import provenance
 from monkey.spec.sweeps.ranking import COUNTERS
@@ -29,24 +29,30 @@ _POINTS = 800
 _OVERLAID_POINTS = 300
 _UNITS = {"CPU": "cores", "GPU": "%"}
 
-Chart = dict[str, Any]
 Stream = tuple[str, int]  # a path and its size, which together say whether it has changed
 
 
-def load(core: Core, ids: list[str]) -> list[Job]:
-    """In the order given."""
-    found = {job.id: job for job, _ in core.db.find(jobs.c.id.in_(ids))}
-    return [found[job_id] for job_id in ids if job_id in found]
+class Mark(TypedDict):
+    x: float
+    text: str
 
 
-def metric_streams(core: Core, job: Job) -> tuple[Stream, ...]:
-    return tuple((path, files.size_of(path)) for path in curves.paths_of(core.site, job))
+class Line(TypedDict):
+    key: str
+    x: list[float]
+    y: list[float | None]
+    marks: list[Mark]
+    source: NotRequired[str]
 
 
-def usage_streams(core: Core, job: Job) -> dict[tuple[int, int], Stream]:
+def metric_streams(site: Site, job: Job) -> tuple[Stream, ...]:
+    return tuple((path, files.size_of(path)) for path in curves.paths_of(site, job))
+
+
+def usage_streams(site: Site, job: Job) -> dict[tuple[int, int], Stream]:
     """By attempt and rank."""
     paths = {
-        (attempt.number, member.rank): core.site.launch(job.launch_of(attempt, member.rank).name).stream_path(
+        (attempt.number, member.rank): site.launch(job.launch_of(attempt, member.rank).name).stream_path(
             attempt.number, member.rank, "usage"
         )
         for attempt in job.attempts
@@ -62,20 +68,20 @@ def worth_drawing(names: Iterable[str], first: str | None) -> list[str]:
 
 @router.get("/data/curves")
 async def metrics(
-    request: Request,
+    store: Given[JobStore],
+    site: Given[Site],
     job: Annotated[list[str], Query(max_length=MOST_OVERLAID)],
     name: Annotated[list[str], Query(max_length=MOST_CHARTS)],
 ) -> Response:
     """A chart for each name, with a line for each job."""
-    core = core_of(request)
-    found = [(each, metric_streams(core, each), _breaks(core, each)) for each in load(core, job)]
+    found = [(each, metric_streams(site, each), _breaks(site, each)) for each, _ in store.history.jobs(job)]
     points = _POINTS if len(found) <= 10 else _OVERLAID_POINTS
 
     def gather() -> Response:
-        charts: dict[str, list[Chart]] = {each: [] for each in name}
+        charts: dict[str, list[Line]] = {each: [] for each in name}
         for each, streams, breaks in found:
             for metric, (x, y, ends, source) in _thinned(streams, tuple(name), points).items():
-                marks = [
+                marks: list[Mark] = [
                     {"x": ends.get(path, x[0]), "text": text + "; the curve starts after it" * (path not in ends)}
                     for path, text in breaks.items()
                 ]
@@ -85,10 +91,10 @@ async def metrics(
     return await in_thread(gather)
 
 
-def _breaks(core: Core, job: Job) -> dict[str, str]:
+def _breaks(site: Site, job: Job) -> dict[str, str]:
     """What cut each attempt short, by the path of its metrics."""
     return {
-        core.site.launch(each.launch).stream_path(each.number, 0, "metrics"): f"attempt {each.number}: {each.reason}"
+        site.launch(each.launch).stream_path(each.number, 0, "metrics"): f"attempt {each.number}: {each.reason}"
         for each in job.attempts
         if each.outcome is Outcome.INTERRUPTED or (each.outcome and each is not job.attempts[-1] and each.reason)
     }
@@ -107,11 +113,10 @@ def _thinned(streams: tuple[Stream, ...], names: tuple[str, ...], points: int) -
 
 
 @router.get("/data/usage")
-async def usage(request: Request, job: str) -> Response:
-    core = core_of(request)
-    found = core.engine.job(core.engine.resolve(job))
-    streams = usage_streams(core, found)
-    marks = [
+async def usage(store: Given[JobStore], site: Given[Site], job: str) -> Response:
+    found = store.job(store.resolve(job))
+    streams = usage_streams(site, found)
+    marks: list[Mark] = [
         {"x": each.ended_at, "text": f"attempt {each.number}: {each.reason}"}
         for each in found.attempts[:-1]
         if each.ended_at and each.started_at
@@ -119,8 +124,8 @@ async def usage(request: Request, job: str) -> Response:
     return await in_thread(lambda: answer(_usage_charts(streams, marks)))
 
 
-def _usage_charts(streams: dict[tuple[int, int], Stream], marks: list[Chart]) -> list[Chart]:
-    lines: defaultdict[str, dict[str, Chart]] = defaultdict(dict)
+def _usage_charts(streams: dict[tuple[int, int], Stream], marks: list[Mark]) -> list[dict[str, object]]:
+    lines: defaultdict[str, dict[str, Line]] = defaultdict(dict)
     several = any(rank for _, rank in streams)
     for (_, rank), (path, _) in streams.items():
         node = f"rank {rank}" if several else ""

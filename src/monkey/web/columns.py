@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from monkey.common.abbreviate import names_apart, numbers_apart
+from monkey.spec.views.jobs import Params
+from monkey.spec.views.results import Scored
 from monkey.web.rendering import text_of
 
 
@@ -12,9 +14,13 @@ def title_of(kind: str, name: str, params: Collection[str]) -> str:
     return f"metric:{name}" if kind == "metric" and name in params else name
 
 
-def cells(jobs: Sequence[dict[str, Any]], kind: str, names: Sequence[str]) -> list[list[str]]:
+def values_of(job: Scored, kind: str) -> Params:
+    return job["metrics"] if kind == "metric" else job["params"]
+
+
+def cells(jobs: Sequence[Scored], kind: str, names: Sequence[str]) -> list[list[str]]:
     """A row for each job. The template would take several times as long over so many."""
-    columns = [_texts(kind, [job[f"{kind}s"].get(name) for job in jobs]) for name in names]
+    columns = [_texts(kind, [values_of(job, kind).get(name) for job in jobs]) for name in names]
     return [[column[index] for column in columns] for index in range(len(jobs))]
 
 

@@ -15,13 +15,18 @@ from fastapi.responses import FileResponse, StreamingResponse
 
 from monkey.agent import files
 from monkey.agent.server.browse import File
+from monkey.agent.site.layout import Site
 from monkey.agent.storage import trees
 from monkey.agent.storage.manifest import FILE, FOLDER, LINK, Entry
 from monkey.agent.storage.store import Store
-from monkey.common.errors import UsageError
-from monkey.core.api.common import core_of
-from monkey.core.app import Core
-from monkey.core.results import browse, outputs, streams
+from monkey.core.api.common import Given
+from monkey.core.launches.registry import Registry
+from monkey.core.launches.store_lock import StoreLock
+from monkey.core.results import browse, streams
+from monkey.core.results.browse import Browser
+from monkey.core.results.outputs import Choice, Outputs
+from monkey.core.store.errors import NotFound
+from monkey.core.store.job_store import JobStore
 from monkey.web.code_versions import code_of
 from monkey.web.news import log_parts
 from monkey.web.pages.files import Area, Chosen, media_kind, path_of, survey_of
@@ -31,8 +36,8 @@ _INERT = {"content-security-policy": "sandbox; default-src 'none'; style-src 'un
 _WORTH_COMPRESSING = 8 << 20  # larger files are mostly weights, which do not shrink
 
 
-async def _keep_store(request: Request) -> AsyncIterator[None]:
-    async with core_of(request).keeping_store():
+async def _keep_store(lock: Given[StoreLock]) -> AsyncIterator[None]:
+    async with lock.held():
         yield
 
 
@@ -44,52 +49,83 @@ def _attachment(name: str) -> dict[str, str]:
 
 
 async def _entry(
-    core: Core, job_id: str, area: Area, path: str, choice: outputs.Choice, without: list[str]
+    store: JobStore,
+    site: Site,
+    outputs: Outputs,
+    job_id: str,
+    area: Area,
+    path: str,
+    choice: Choice,
+    without: list[str],
 ) -> Entry | None:
     """What is at `path`, once it is in the home store. No more than that is brought home."""
     if area == "code":
-        snapshot = code_of(core, job_id, choice.attempt or 0)
+        snapshot = code_of(store, site, job_id, choice.attempt or 0)
     else:
         exactly = [f"./{glob.escape(each)}" for each in (path, *without)]
-        snapshot, _ = await outputs.fetch(core, job_id, exactly[:1] if path else [], exactly[1:], choice)
-    return trees.find(core.site.store, snapshot, path)
+        snapshot, _ = await outputs.fetch(job_id, exactly[:1] if path else [], exactly[1:], choice)
+    return trees.find(site.store, snapshot, path)
 
 
-async def _as_it_lies(source: browse.Outputs, file: File) -> AsyncIterator[bytes]:
+async def _as_it_lies(source: browse.Folder, file: File) -> AsyncIterator[bytes]:
     for start in range(0, file.size, browse.MOST_READ):
         yield await source.read(file.path, start, start + browse.MOST_READ)
 
 
 @router.get("/jobs/{job}/{area}/file", dependencies=[Depends(_keep_store)])
-async def one_file(request: Request, job: str, area: Area, choice: Chosen, inline: bool = False) -> Response:
-    core, path = core_of(request), path_of(request)
-    job_id, absent = core.engine.resolve(job), UsageError(f"There is no file {path!r} in the {area} of {job}.")
+async def one_file(
+    request: Request,
+    store: Given[JobStore],
+    site: Given[Site],
+    outputs: Given[Outputs],
+    browser: Given[Browser],
+    job: str,
+    area: Area,
+    choice: Chosen,
+    inline: bool = False,
+) -> Response:
+    path = path_of(request)
+    job_id, absent = store.resolve(job), NotFound(f"There is no file {path!r} in the {area} of {job}.")
     shown_as = mimetypes.guess_type(f"/{path}")[0] if inline and media_kind(path) else None
-    if shown_as and core.engine.job(job_id).live:  # an open page asks at every change, and each copy would be kept
-        source, found = await survey_of(core, job_id, area, path, choice)
+    if shown_as and store.job(job_id).live:  # an open page asks at every change, and each copy would be kept
+        source, found = await survey_of(store, site, browser, job_id, area, path, choice)
         if "file" not in found or (file := File(*found["file"])).kind != FILE:
             raise absent
         return StreamingResponse(_as_it_lies(source, file), media_type=shown_as, headers=_INERT)
-    entry = await _entry(core, job_id, area, path, choice, []) if path else None
+    entry = await _entry(store, site, outputs, job_id, area, path, choice, []) if path else None
     if not entry or entry.kind != FILE:
         raise absent
-    blob = core.site.store.blob_path(entry.ref)
+    blob = site.store.blob_path(entry.ref)
     if shown_as:
         return FileResponse(blob, media_type=shown_as, headers=_INERT)
     return FileResponse(blob, media_type="application/octet-stream", headers=_attachment(path.rpartition("/")[2]))
 
 
 @router.get("/jobs/{job}/{area}/archive", dependencies=[Depends(_keep_store)])
-async def archive(request: Request, job: str, area: Area, choice: Chosen, models: bool = True) -> Response:
-    core, path = core_of(request), path_of(request)
-    job_id = core.engine.resolve(job)
-    large = [] if models or area == "code" else (await survey_of(core, job_id, area, path, choice))[1].get("large", [])
-    entry = await _entry(core, job_id, area, path, choice, [each[0] for each in large])
+async def archive(
+    request: Request,
+    store: Given[JobStore],
+    site: Given[Site],
+    outputs: Given[Outputs],
+    browser: Given[Browser],
+    job: str,
+    area: Area,
+    choice: Chosen,
+    models: bool = True,
+) -> Response:
+    path = path_of(request)
+    job_id = store.resolve(job)
+    large = (
+        []
+        if models or area == "code"
+        else (await survey_of(store, site, browser, job_id, area, path, choice))[1].get("large", [])
+    )
+    entry = await _entry(store, site, outputs, job_id, area, path, choice, [each[0] for each in large])
     if not (entry or large) or (entry and entry.kind != FOLDER):
-        raise UsageError(f"There is no folder {path!r} in the {area} of {job}.")
+        raise NotFound(f"There is no folder {path!r} in the {area} of {job}.")
     name = f"{job_id}-{path.rpartition('/')[2] or area}"
-    entries = trees.walk(core.site.store, entry.ref, f"{name}/") if entry else iter(())
-    pieces = filter(None, _zipped(core.site.store, entries))
+    entries = trees.walk(site.store, entry.ref, f"{name}/") if entry else iter(())
+    pieces = filter(None, _zipped(site.store, entries))
     return StreamingResponse(pieces, media_type="application/zip", headers=_attachment(f"{name}.zip"))
 
 
@@ -130,18 +166,19 @@ def _zipped(store: Store, entries: Iterator[tuple[str, Entry]]) -> Iterator[byte
 
 
 @router.get("/jobs/{job}/log.txt")
-async def whole_log(request: Request, job: str, rank: int = 0) -> Response:
+async def whole_log(
+    store: Given[JobStore], registry: Given[Registry], site: Given[Site], job: str, rank: int = 0
+) -> Response:
     """One member's output, through all attempts."""
-    core = core_of(request)
-    found = core.engine.job(core.engine.resolve(job))
+    found = store.job(store.resolve(job))
     attempts = {attempt.number: attempt for attempt in found.attempts}
-    parts = [part for part in await log_parts(core, found) if (part["name"], part["rank"]) == ("log", rank)]
+    parts = [part for part in await log_parts(registry, site, found) if (part["name"], part["rank"]) == ("log", rank)]
 
     async def pieces() -> AsyncIterator[bytes]:
         for part in parts:
             stream = (part["attempt"], part["rank"], "log")
             async for piece in streams.read(
-                core, found.launch_of(attempts[part["attempt"]], part["rank"]), stream, 0, part["size"]
+                registry, site, found.launch_of(attempts[part["attempt"]], part["rank"]), stream, 0, part["size"]
             ):
                 yield piece
 

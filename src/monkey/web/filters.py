@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from monkey.common.errors import UsageError
-from monkey.core.store.db.rows import Row
 from monkey.spec.sweeps import ranking
+from monkey.spec.views.results import ResultView
+from monkey.web.columns import values_of
 from monkey.web.rendering import text_of
 
 LARGEST = 1e300  # Beyond it, the length of an axis would overflow.
@@ -18,10 +19,10 @@ LARGEST = 1e300  # Beyond it, the length of an axis would overflow.
 Value = float | str
 
 
-def value_of(job: Row, key: str) -> Value | None:
+def value_of(job: ResultView, key: str) -> Value | None:
     """A parameter is a number wherever it reads as one. A result is a number or nothing."""
     kind, _, name = key.partition(":")
-    given = job[f"{kind}s"].get(name)
+    given = values_of(job, kind).get(name)
     if not isinstance(given, bool) and abs(number := ranking.number(given)) < LARGEST:
         return number
     return None if given is None or kind == "metric" else text_of(given)

@@ -7,7 +7,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monkey.common.access import SCRIPT_SOURCE, Verdict
 from monkey.core.api.common import answer
-from monkey.core.daemon.dashboard import Dashboard
+from monkey.core.auth.team import Team
+from monkey.core.services.dashboard import Dashboard
+from monkey.core.store.job_store import JobStore
 from monkey.web.rendering import html
 
 _POLICY = (
@@ -24,15 +26,17 @@ _UNLESS_SET = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, dashboard: Dashboard) -> None:
+    def __init__(self, app: ASGIApp, dashboard: Dashboard, team: Team, store: JobStore) -> None:
         self.app = app
         self.dashboard = dashboard
+        self._team = team
+        self._store = store
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         path, query = (scope[key].decode("latin-1") for key in ("raw_path", "query_string"))
-        scope["caller"] = self.dashboard.visitors.get(scope["client"][1], self.dashboard.core.team.host)
-        self.dashboard.core.engine.asker.set(scope["caller"].name)
+        scope["caller"] = self.dashboard.visitors.get(scope["client"][1], self._team.host)
+        self._store.serve(scope["caller"].name)
         access = self.dashboard.access_for(scope["caller"])
         verdict = access.judge(scope["method"], path, query, headers)
         scope["path"], scope["root"] = scope["path"].removeprefix(verdict.root), verdict.root

@@ -5,28 +5,37 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from fastapi import Request
-
 from monkey.agent import files
-from monkey.core.app import Core
-from monkey.core.store.db.database import Database
+from monkey.core.auth.team import Team
+from monkey.core.launches.registry import Registry
+from monkey.core.store.history import History
+from monkey.core.store.job_store import JobStore
 from monkey.providers.transport.timeouts import wait_at_most
-from monkey.web.totals import Totals
 
 T = TypeVar("T")
 
 
 class Hub:
-    def __init__(self, core: Core, closing: asyncio.Event) -> None:
-        self.core = core
+    """Tells open pages of changes, runs their searches off the loop, and knows what every page's frame shows."""
+
+    def __init__(self, store: JobStore, registry: Registry, team: Team, closing: asyncio.Event) -> None:
+        self._store = store
+        self._registry = registry
+        self._team = team
         self.closing = closing
-        self.totals = Totals(core)
         self.mark = files.unique_name()  # is different after any job has changed
         self._changed = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, "dashboard")
-        self._reader: Database | None = None
-        self._listeners = [self.beat, self.totals.note]
-        core.engine.listeners += self._listeners  # type: ignore[arg-type]
+        self._reader: History | None = None
+        store.job_changed.subscribe(self.beat)
+
+    @property
+    def trouble(self) -> str | None:
+        return self._store.trouble or self._registry.error
+
+    @property
+    def is_shared(self) -> bool:
+        return bool(self._team.listen)
 
     def beat(self, *_: object) -> None:
         if not self._changed.is_set():  # once for a whole transaction
@@ -39,23 +48,17 @@ class Hub:
     async def next_change(self, timeout: float) -> None:
         await wait_at_most(timeout, self._changed)
 
-    async def read(self, query: Callable[[Database], T]) -> T:
+    async def read(self, query: Callable[[History], T]) -> T:
         """On a connection and a thread of its own, so that a search through every job delays no start."""
-        return await asyncio.get_running_loop().run_in_executor(self._thread, lambda: query(self._database()))
+        return await asyncio.get_running_loop().run_in_executor(self._thread, lambda: query(self._history()))
 
-    def _database(self) -> Database:
+    def _history(self) -> History:
         if not self._reader:
-            self._reader = Database(self.core.db.line.reader())
+            self._reader = self._store.history.reader()
         return self._reader
 
     async def close(self) -> None:
-        for listener in self._listeners:
-            self.core.engine.listeners.remove(listener)  # type: ignore[arg-type]
+        self._store.job_changed.unsubscribe(self.beat)
         if self._reader:
-            await self.read(Database.close)
+            await self.read(History.close)
         self._thread.shutdown(wait=False)
-
-
-def hub_of(request: Request) -> Hub:
-    hub: Hub = request.app.state.hub
-    return hub

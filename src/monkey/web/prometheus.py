@@ -3,22 +3,24 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.exposition import generate_latest
 
 from monkey import __version__
-from monkey.core.app import Core
+from monkey.core.api.common import Given
 from monkey.core.jobs.model import Outcome, State
-from monkey.core.results import views
-from monkey.core.store.db.columns import storable
+from monkey.core.launches.reconciler import Reconciler
+from monkey.core.launches.registry import Registry
+from monkey.core.results.machine_views import MachineViews
+from monkey.core.store.job_store import JobStore
+from monkey.core.store.text import storable
 from monkey.spec.sweeps import ranking
-from monkey.web.hub import Hub, hub_of
-from monkey.web.totals import BUCKETS, CAUSES, Key
+from monkey.web.totals import BUCKETS, CAUSES, Key, Totals
 
 router = APIRouter()
 
@@ -29,21 +31,26 @@ Samples = Iterable[tuple[Any, ...]]  # the labels' values, then the number
 
 
 @router.get("/metrics")
-async def metrics(request: Request) -> Response:
-    return Response(generate_latest(_Collector(hub_of(request))), media_type="text/plain; version=0.0.4")
+async def metrics(
+    store: Given[JobStore],
+    registry: Given[Registry],
+    reconciler: Given[Reconciler],
+    machine_views: Given[MachineViews],
+    totals: Given[Totals],
+) -> Response:
+    families = [
+        _gauge("info", "The core's version.", "version", [(__version__, 1)]),
+        *_queue(store, registry),
+        *_machines(machine_views.providers()),
+        *_history(totals.current(), registry.current),
+        *_running(store, reconciler),
+    ]
+    return Response(generate_latest(_Collected(families)), media_type="text/plain; version=0.0.4")
 
 
-class _Collector:
-    def __init__(self, hub: Hub) -> None:
-        self.hub = hub
-
-    def collect(self) -> Iterator[Metric]:
-        core = self.hub.core
-        yield _gauge("info", "The core's version.", "version", [(__version__, 1)])
-        yield from _queue(core)
-        yield from _machines([views.provider_view(core, name) for name in core.registry.current])
-        yield from _history(self.hub.totals.current(), core.registry.current)
-        yield from _running(core)
+class _Collected(list[Metric]):
+    def collect(self) -> Iterable[Metric]:
+        return self
 
 
 def _gauge(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
@@ -54,11 +61,11 @@ def _gauge(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
     return family
 
 
-def _queue(core: Core) -> Iterator[Metric]:
-    counts, now = core.db.counts(), time.time()
+def _queue(store: JobStore, registry: Registry) -> Iterator[Metric]:
+    counts, now = store.history.counts(), time.time()
     yield _gauge("jobs", "Stored jobs in each state.", "state", ((each.value, counts.get(each, 0)) for each in State))
-    lengths, oldest = Counter(dict.fromkeys(core.registry.current, 0)), dict.fromkeys(core.registry.current, now)
-    for job in core.engine.ledger.jobs.values():
+    lengths, oldest = Counter(dict.fromkeys(registry.current, 0)), dict.fromkeys(registry.current, now)
+    for job in store.active.values():
         if job.state is State.QUEUED:
             provider = job.live.grant.provider if job.live else job.needs.places[0][0]
             lengths[provider] += 1
@@ -69,7 +76,7 @@ def _queue(core: Core) -> Iterator[Metric]:
     yield _gauge("queue_oldest_seconds", "The longest wait of a job that is queued now.", "provider", waits)
 
 
-def _machines(providers: list[views.View]) -> Iterator[Metric]:
+def _machines(providers: Sequence[Mapping[str, Any]]) -> Iterator[Metric]:
     def of_each(key: str) -> Samples:
         return ((each["name"], each[key]) for each in providers)
 
@@ -110,13 +117,13 @@ def _history(counts: Counter[Key], current: Iterable[str]) -> Iterator[Metric]:
     yield from (ended, interrupted, latency)
 
 
-def _running(core: Core) -> Iterator[Metric]:
+def _running(store: JobStore, reconciler: Reconciler) -> Iterator[Metric]:
     """The oldest jobs keep their series, so that a stream of short ones makes few."""
-    live = (core.engine.ledger.jobs.get(controller.job_id) for controller in core.reconciler.controllers.values())
-    running = sorted({(job.serial, job.id) for job in live if job and job.state is State.RUNNING})
+    live = reconciler.open_launches()
+    running = sorted({(job.serial, job.id) for job, _ in live if job.state is State.RUNNING})
     samples: dict[tuple[str, str, str], float] = {}
     left_out = 0
-    for index, job in enumerate(each for each in core.db.results_of([i for _, i in running]) if each["metrics"]):
+    for index, job in enumerate(each for each in store.history.results_of([i for _, i in running]) if each["metrics"]):
         kept = list(job["metrics"].items())[: MOST_METRICS if index < MOST_JOBS else 0]
         left_out += len(job["metrics"]) - len(kept)
         samples |= {(job["id"], job["name"], name[:100]): ranking.number(value) for name, value in kept}

@@ -15,9 +15,8 @@ from markupsafe import Markup
 from monkey.common.abbreviate import names_apart
 from monkey.common.tables import number_text
 from monkey.common.units import format_duration, format_resources, format_size, plural
-from monkey.core.api.common import caller_of
 from monkey.web.assets import BUILD, FILES
-from monkey.web.hub import hub_of
+from monkey.web.hub import Hub
 
 _UNFINISHED = {"queued", "provisioning", "preparing", "running", "stopping", "paused", "held"}
 # The states in which each button makes sense.
@@ -69,11 +68,6 @@ def _time(moment: str | float, form: str = "clock") -> Markup:
     return element.format(then.isoformat(timespec="milliseconds"), "date" if form == "ago" else form, text)
 
 
-def _state(job: dict[str, Any]) -> str:
-    pruned = job["state"] == "cancelled" and (job.get("reason") or "").startswith("pruned")
-    return "pruned" if pruned else str(job["state"])
-
-
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("monkey.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
 )
@@ -88,7 +82,7 @@ _templates.filters.update(
     number=number_text,
     sentence=lambda text: f"{text[:1].upper()}{text[1:]}.",
     size=format_size,
-    state=_state,
+    state=lambda job: "pruned" if job["pruned"] else job["state"],
     text=text_of,
     ticks=lambda message: re.split("`([^`]*)`", message),
 )
@@ -109,13 +103,13 @@ def html(template: str, status: int = 200, /, **values: Any) -> Response:
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
-    hub, query, caller = hub_of(request), query_of(request), caller_of(request)
+    hub: Hub = request.app.state.parts[Hub]
+    query, caller = query_of(request), request.scope["caller"]
 
     def here(**changes: Any) -> str:
         return link(request.url.path, **{**query, **changes})
 
-    trouble = hub.core.engine.trouble or hub.core.registry.error
     values |= {"root": request.scope["root"], "sign_in": request.scope["sign_in"]}
-    values["shared"] = bool(hub.core.team.listen)
+    values["shared"] = hub.is_shared
     values["steers"] = lambda thing: caller.admin or thing["owner"] == caller.name
-    return html(template, status, here=here, query=query, trouble=trouble, mark=hub.mark, **values)
+    return html(template, status, here=here, query=query, trouble=hub.trouble, mark=hub.mark, **values)

@@ -2,51 +2,64 @@
 
 import asyncio
 import socket
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from monkey.common.errors import UsageError
+from monkey.common.home import Home
 from monkey.core.api.app import EXPLAINED, explanation
-from monkey.core.api.common import answer, core_of
-from monkey.core.daemon.dashboard import Dashboard
-from monkey.core.daemon.http_server import create_server
+from monkey.core.api.common import answer
+from monkey.core.api.http.server import create_server
+from monkey.core.auth.team import Team
+from monkey.core.launches.registry import Registry
+from monkey.core.services.dashboard import Dashboard
+from monkey.core.store.errors import NotFound
+from monkey.core.store.job_store import JobStore
 from monkey.web import actions, assets, charts, downloads, news, prometheus
 from monkey.web.guard import Guard
 from monkey.web.hub import Hub
 from monkey.web.pages import compare, files, job, jobs, machines
 from monkey.web.rendering import page
+from monkey.web.totals import Totals
 
 MODULES = (jobs, job, files, compare, machines, charts, news, actions, downloads, prometheus, assets)
 
 
-def create_app(hub: Hub) -> FastAPI:
+def create_app(parts: Mapping[type, object]) -> FastAPI:
     app = FastAPI(routes=[route for module in MODULES for route in module.router.routes], openapi_url=None)
-    app.state.core, app.state.hub = hub.core, hub
+    app.state.parts = parts
     for kind in (*EXPLAINED, HTTPException, Exception):
         app.add_exception_handler(kind, _explain)
     return app
 
 
 async def _explain(request: Request, error: Exception) -> Response:
+    home: Home = request.app.state.parts[Home]
     if isinstance(error, HTTPException):
         status, message = error.status_code, "There is no such page." if error.status_code == 404 else error.detail
     elif isinstance(error, EXPLAINED):
-        status, message = explanation(core_of(request), error)
+        status, message = explanation(home, error)
     else:
-        status, message = 500, f"The core failed on this request. {core_of(request).home.log} says why."
+        status, message = 500, f"The core failed on this request. {home.log} says why."
     if "text/html" not in request.headers.get("accept", ""):
         return answer({"error": message}, status)
-    missing = status == 404 or (isinstance(error, UsageError) and message.startswith("There is no"))
+    missing = status == 404 or isinstance(error, NotFound)
     return page(request, "error.html", 404 if missing else status, message=message, missing=missing)
 
 
-async def serve(dashboard: Dashboard, listener: socket.socket, closing: asyncio.Event) -> None:
-    hub = Hub(dashboard.core, closing)
-    server = create_server(Guard(create_app(hub), dashboard))
+async def serve(given: Iterable[object], dashboard: Dashboard, listener: socket.socket, closing: asyncio.Event) -> None:
+    """Each route gets those of the `given` parts that it names."""
+    parts: dict[type, Any] = {type(part): part for part in given}
+    store, team = parts[JobStore], parts[Team]
+    hub, totals = Hub(store, parts[Registry], team, closing), Totals(store, parts[Home])
+    store.job_changed.subscribe(totals.note)
+    server = create_server(Guard(create_app({**parts, Hub: hub, Totals: totals}), dashboard, team, store))
     serving = asyncio.create_task(server.serve([listener]))
     await closing.wait()
     server.should_exit = True
     hub.beat()
     await serving
+    store.job_changed.unsubscribe(totals.note)
     await hub.close()

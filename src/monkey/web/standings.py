@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from monkey.common.abbreviate import names_apart
 from monkey.core.results.comparison import Comparison
-from monkey.core.store.db.rows import Row
 from monkey.spec.sweeps import ranking
 from monkey.spec.sweeps.plan import Goal
+from monkey.spec.views.results import ResultView
 from monkey.web import coordinates
 from monkey.web.columns import cells, title_of
 from monkey.web.filters import Filter, value_of
@@ -89,7 +89,7 @@ def _goal_note(compared: Comparison, view: View) -> str | None:
     return None if view.metric in compared.metrics else f"none of these jobs reported `{view.metric}`"
 
 
-def _lines(ranked: list[Row]) -> list[Row]:
+def _lines(ranked: list[ResultView]) -> list[ResultView]:
     """The best, and some spread evenly over the rest. A long queue would crowd out the trials that have run."""
     begun = [job for job in ranked if job["metrics"] or job["state"] != "queued"] or ranked
     rest = begun[_BEST:]

@@ -4,12 +4,11 @@ import bisect
 import contextlib
 from collections import Counter
 
-from sqlalchemy import case, func, select
-
 from monkey.agent import files
-from monkey.core.app import Core
+from monkey.common.home import Home
 from monkey.core.jobs.model import Job, Outcome, Stop
-from monkey.core.store.db.schema import attempts, jobs, launches
+from monkey.core.store import statistics
+from monkey.core.store.job_store import JobStore
 
 BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 # Reasons are free text, so they would make unbounded labels.
@@ -20,9 +19,11 @@ Key = tuple[str, str, str]  # what is counted, the provider, and one more label
 
 
 class Totals:
-    def __init__(self, core: Core) -> None:
-        self.core = core
-        self._path = core.home.join("web.totals")
+    """The counts as of now. They are saved in the home if that can be done, so that a restart is no reset."""
+
+    def __init__(self, store: JobStore, home: Home) -> None:
+        self._store = store
+        self._path = home.join("web.totals")
         self._counts: Counter[Key] | None = None  # until the first scrape
         self._saved: Counter[Key] = Counter()
 
@@ -53,20 +54,10 @@ class Totals:
 
     def _from_history(self) -> Counter[Key]:
         counts: Counter[Key] = Counter()
-        joined = attempts.join(launches, attempts.c.launch == launches.c.name)
-        kinds = (launches.c.provider, attempts.c.outcome, launches.c.stop)
-        endings = select(*kinds, func.count()).select_from(joined).where(attempts.c.outcome.is_not(None))
-        for row in self.core.db.read(endings.group_by(*kinds)):
-            counts += _ended(*row)
-        wait = attempts.c.started_at - jobs.c.created_at
-        bucket = case(*((wait <= bound, index) for index, bound in enumerate(BUCKETS)), else_=len(BUCKETS))
-        starts = (
-            select(launches.c.provider, bucket.label("bucket"), func.sum(wait), func.count())
-            .select_from(joined.join(jobs, jobs.c.serial == attempts.c.job))
-            .where(attempts.c.number == 1, attempts.c.started_at.is_not(None))
-        )
-        for row in self.core.db.read(starts.group_by(launches.c.provider, "bucket")):
-            counts += _started(*row)
+        for ended in statistics.endings(self._store.history):
+            counts += _ended(*ended)
+        for started in statistics.first_starts(self._store.history, BUCKETS):
+            counts += _started(*started)
         return counts
 
 

@@ -59,7 +59,7 @@ def die_once(name):
         os.kill(os.getpid(), 9)
 
 if "monkey.core" in sys.orig_argv:
-    from monkey.core import admission
+    from monkey.core.services.admission import Admission
     from monkey.providers.base.machines import MachineProvider
 
     def around(real, before, after):
@@ -70,7 +70,7 @@ if "monkey.core" in sys.orig_argv:
             return result
         return wrapped
 
-    admission.submit = around(admission.submit, None, "before the reply")
+    Admission.submit = around(Admission.submit, None, "before the reply")
     MachineProvider.start = around(MachineProvider.start, "before the start", "after the start")
 """
 

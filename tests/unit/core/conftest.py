@@ -4,8 +4,8 @@ import pytest
 
 from monkey.common.home import Home
 from monkey.core.backup import moving
-from monkey.core.store.db.connect import open_home
 from monkey.core.store.db.database import Database
+from monkey.core.store.db.opening import open_home
 
 
 @pytest.fixture

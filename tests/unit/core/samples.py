@@ -2,10 +2,10 @@
 
 from monkey.agent.site.order import Cause
 from monkey.core.jobs import lifecycle
+from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Allocation, Checkpoint, Job, Requirements
+from monkey.core.jobs.sweep import Sweep
 from monkey.core.scheduler.fit import Pool
-from monkey.core.store.db.rows import Details
-from monkey.core.sweeps.model import Sweep
 from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
 from monkey.spec.job.config import Resources
 from monkey.spec.sweeps.plan import Plan
@@ -18,8 +18,8 @@ def job(serial=1, *, places=(("lab", None),), priority=0, resources=None, **fiel
     return Job(f"j{serial}", serial, needs, created_at=0, **fields)
 
 
-def sweep_row():
-    return Sweep("sweep-1", 1000, Plan(5), Details("name", "project", "", [], "spec"), job().needs, 0).row()
+def sweep():
+    return Sweep("sweep-1", 1000, Plan(5), Details("name", "project", "", [], "spec"), job().needs, 0)
 
 
 def machine(name="h1", cpus=4, gpus=(), busy=(), memory=16 << 30, **fields):

@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fastapi import APIRouter, Request, Response
-from sqlalchemy import or_, select
 
 from monkey.common.errors import MonkeyError, UsageError
-from monkey.core.api.common import LONGEST_WAIT, answer, core_of
-from monkey.core.app import Core
-from monkey.core.results import views
-from monkey.core.store.db.schema import jobs, launches
+from monkey.core.api.common import LONGEST_WAIT, Given, answer
+from monkey.core.launches.registry import Registry
+from monkey.core.results.machine_views import MachineViews
+from monkey.core.store.job_store import JobStore
 from monkey.providers.transport.connection import in_thread
 from monkey.spec.job.cloud import TYPES, MachineRequest
 from monkey.spec.job.config import Resources
@@ -54,26 +53,26 @@ class Deletion:
 
 
 @router.post("/clouds/defaults")
-async def defaults(request: Request, body: Draft) -> Response:
-    access = _access(core_of(request), body)
+async def defaults(registry: Given[Registry], body: Draft) -> Response:
+    access = _access(registry, body)
     return answer(await in_thread(lambda: access.backend().defaults()))
 
 
 @router.post("/clouds/set-up")
-async def set_up(request: Request, body: Draft) -> Response:
-    core, said = core_of(request), list[str]()
-    core.registry.refuse_to_move_sites([body.spec])
-    await in_thread(lambda: _access(core, body).set_up(said.append))
-    if cloud := core.registry.cloud(body.spec.name):
+async def set_up(registry: Given[Registry], body: Draft) -> Response:
+    said = list[str]()
+    registry.refuse_to_move_sites([body.spec])
+    await in_thread(lambda: _access(registry, body).set_up(said.append))
+    if cloud := registry.cloud(body.spec.name):
         await cloud.refresh(log_in=True)
     return answer(said)
 
 
 @router.get("/clouds/{name}/offers")
-async def offers(request: Request, name: str) -> Response:
+async def offers(registry: Given[Registry], name: str) -> Response:
     """Each type with its lowest prices, the cheapest first."""
     types: dict[str, dict[str, Any]] = {}
-    for offer in await cloud_named(core_of(request), name).catalog.loaded():
+    for offer in await cloud_named(registry, name).catalog.loaded():
         shown = {key: getattr(offer, key) for key in ("machine_type", "cpus", "memory", "gpus", "gpu_name", "arm")}
         row = types.setdefault(offer.machine_type, {**shown, "spot_price": None, "on_demand_price": None})
         if row[key := "spot_price" if offer.spot else "on_demand_price"] is None:
@@ -82,45 +81,40 @@ async def offers(request: Request, name: str) -> Response:
 
 
 @router.get("/clouds/{name}/results")
-async def results(request: Request, name: str) -> Response:
+async def results(store: Given[JobStore], name: str) -> Response:
     """The jobs whose outputs or logs only the bucket has."""
-    with_logs = select(launches.c.job).where(launches.c.provider == name, launches.c.logs_at_site)
-    core = core_of(request)
-    found = core.db.find(or_(jobs.c.output_provider == name, jobs.c.serial.in_(with_logs)))
-    return answer([job.id for job, _ in found])
+    return answer(store.history.jobs_with_results_at(name))
 
 
 @router.post("/clouds/{name}/take-down")
-async def take_down(request: Request, name: str, body: Removal) -> Response:
+async def take_down(registry: Given[Registry], name: str, body: Removal) -> Response:
     from monkey.providers.cloud import maintenance
 
-    return answer(await maintenance.take_down(cloud_named(core_of(request), name), bucket=body.results))
+    return answer(await maintenance.take_down(cloud_named(registry, name), bucket=body.results))
 
 
 @router.post("/instances")
-async def create(request: Request, body: Purchase) -> Response:
+async def create(registry: Given[Registry], machine_views: Given[MachineViews], body: Purchase) -> Response:
     """Answers when the machine is up, or else after a while with what it waits for. Then ask again."""
     from monkey.providers.cloud.instances import by_hand
 
-    core = core_of(request)
-    cloud = cloud_named(core, body.provider)
+    cloud = cloud_named(registry, body.provider)
     await cloud.catalog.loaded()
     if why := cloud.provisioner.lack(body.wish, body.resources):
         raise UsageError(f"{why}.")
     if body.dry_run:
         return answer({"provider": cloud.spec.name, "offer": cloud.provisioner.quote(body.wish, body.resources)})
     machine = await by_hand.create(cloud, body.request, body.wish, body.resources, body.idle_timeout)
-    return answer(views.instance_view(core, cloud.spec.name, machine))
+    return answer(machine_views.instance(cloud.spec.name, machine))
 
 
 @router.post("/instances/delete")
-async def delete(request: Request, body: Deletion) -> Response:
+async def delete(request: Request, registry: Given[Registry], body: Deletion) -> Response:
     """Answers with those that are not gone yet."""
     from monkey.providers.cloud.instances import by_hand
 
-    core = core_of(request)
-    core.registry.reload()
-    owners = {name: cloud for cloud in core.registry.clouds() for name in cloud.keepers}
+    registry.reload()
+    owners = {name: cloud for cloud in registry.clouds() for name in cloud.keepers}
     for name in body.instances:
         if name not in owners:
             raise UsageError(f"Monkey has made no machine {name!r} that still exists. See `monkey list instances`.")
@@ -131,18 +125,18 @@ async def delete(request: Request, body: Deletion) -> Response:
     return answer(await by_hand.delete(keepers, "was deleted on request", LONGEST_WAIT * 3))
 
 
-def _access(core: Core, draft: Draft) -> "Access":
+def _access(registry: Registry, draft: Draft) -> "Access":
     from monkey.providers.cloud.access import Access
 
     if draft.spec.type not in TYPES:
         raise UsageError(f"{draft.spec.type} is not a cloud.")
-    return Access(draft.spec, core.registry.context, draft.environ)
+    return Access(draft.spec, registry.context, draft.environ)
 
 
-def cloud_named(core: Core, name: str | None) -> "CloudProvider":
+def cloud_named(registry: Registry, name: str | None) -> "CloudProvider":
     """With no name, the first."""
-    core.registry.reload_or_refuse()
-    clouds = {cloud.spec.name: cloud for cloud in core.registry.clouds()}
+    registry.reload_or_refuse()
+    clouds = {cloud.spec.name: cloud for cloud in registry.clouds()}
     if not clouds:
         raise UsageError("No provider makes machines. Add one with `monkey provider add aws` or `gcp`.")
     if name and name not in clouds:

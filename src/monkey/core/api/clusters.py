@@ -3,15 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.units import format_money, plural
 from monkey.core.api.clouds import cloud_named
-from monkey.core.api.common import LONGEST_WAIT, answer, caller_of, core_of, for_everyone
-from monkey.core.app import Core
+from monkey.core.api.common import LONGEST_WAIT, Calling, Given, answer, for_everyone
 from monkey.core.jobs.model import FINAL
-from monkey.core.results import views
+from monkey.core.launches.registry import Registry
+from monkey.core.results.machine_views import MachineViews
+from monkey.core.store.job_store import JobStore
 from monkey.spec.job.cloud import Cluster
 
 if TYPE_CHECKING:
@@ -36,31 +37,34 @@ class Deletion:
 
 @router.get("/clusters")
 @for_everyone
-async def listing(request: Request) -> Response:
-    core = core_of(request)
-    return answer([_view(core, cloud, cluster) for cloud, cluster in _all(core).values()])
+async def listing(store: Given[JobStore], registry: Given[Registry], machine_views: Given[MachineViews]) -> Response:
+    return answer([_view(store, machine_views, cloud, cluster) for cloud, cluster in _all(registry).values()])
 
 
 @router.get("/clusters/{name}")
 @for_everyone
-async def definition(request: Request, name: str) -> Response:
+async def definition(registry: Given[Registry], name: str) -> Response:
     """As it was last created, or null."""
-    return answer(_all(core_of(request)).get(name, (None, None))[1])
+    return answer(_all(registry).get(name, (None, None))[1])
 
 
 @router.post("/clusters")
-async def create(request: Request, body: Creation) -> Response:
+async def create(
+    store: Given[JobStore],
+    registry: Given[Registry],
+    machine_views: Given[MachineViews],
+    caller: Calling,
+    body: Creation,
+) -> Response:
     """Answers when it is whole, or else after a while with how far it has got."""
-    core, name = core_of(request), body.cluster.name
-    owner, earlier = _all(core).get(name, (None, None))
-    cloud = cloud_named(core, body.cluster.provider or (owner.spec.name if owner else None))
+    name = body.cluster.name
+    owner, earlier = _all(registry).get(name, (None, None))
+    cloud = cloud_named(registry, body.cluster.provider or (owner.spec.name if owner else None))
     if owner and owner is not cloud:
         raise UsageError(f"{name} is on {owner.spec.name}. Delete it first, or choose another name.")
-    if any(name in (key, *(each.name for each in one.machines())) for key, one in core.registry.current.items()):
+    if any(name in (key, *(each.name for each in one.machines())) for key, one in registry.current.items()):
         raise UsageError(f"{name} is the name of a provider or a machine. Choose another.")
-    cluster = replace(
-        body.cluster, provider=cloud.spec.name, creator=earlier.creator if earlier else caller_of(request).name
-    )
+    cluster = replace(body.cluster, provider=cloud.spec.name, creator=earlier.creator if earlier else caller.name)
     await cloud.catalog.loaded()
     for role in cluster.roles:
         if why := cloud.provisioner.lack(role.wish, role.resources):
@@ -69,19 +73,18 @@ async def create(request: Request, body: Creation) -> Response:
         await cloud.clusters.call_the_roll(name)
         return answer({"provider": cloud.spec.name, "plan": _plan(cloud, cluster)})
     is_whole = await cloud.clusters.create(body.request, cluster, roll_back=body.roll_back)
-    return answer({**_view(core, cloud, cluster), **({} if is_whole else {"state": "starting"})})
+    return answer({**_view(store, machine_views, cloud, cluster), **({} if is_whole else {"state": "starting"})})
 
 
 @router.post("/clusters/delete")
-async def delete(request: Request, body: Deletion) -> Response:
+async def delete(store: Given[JobStore], registry: Given[Registry], body: Deletion) -> Response:
     """Answers with its machines that are not gone yet."""
-    core = core_of(request)
-    if body.name not in (known := _all(core)):
+    if body.name not in (known := _all(registry)):
         raise UsageError(f"There is no cluster {body.name!r}. See `monkey list clusters`.")
     cloud, cluster = known[body.name]
     if cluster.job:
         raise UsageError(f"{cluster.name} is the own cluster of {cluster.job}. Pause or cancel that, and it goes.")
-    if (jobs := _jobs(core, cloud, cluster)) and not body.force:
+    if (jobs := _jobs(store, cloud, cluster)) and not body.force:
         raise MonkeyError(
             f"{cluster.name} has {plural(len(jobs), 'unfinished job')}, such as {jobs[0]}. With --force they "
             "checkpoint, and wait until you create it again or `monkey move` them."
@@ -89,15 +92,15 @@ async def delete(request: Request, body: Deletion) -> Response:
     return answer(await cloud.clusters.delete(cluster.name, LONGEST_WAIT * 3))
 
 
-def _all(core: Core) -> dict[str, tuple["CloudProvider", Cluster]]:
-    core.registry.reload()
-    return {name: (cloud, each) for cloud in core.registry.clouds() for name, each in cloud.clusters.all().items()}
+def _all(registry: Registry) -> dict[str, tuple["CloudProvider", Cluster]]:
+    registry.reload()
+    return {name: (cloud, each) for cloud in registry.clouds() for name, each in cloud.clusters.all().items()}
 
 
-def _jobs(core: Core, cloud: "CloudProvider", cluster: Cluster) -> list[str]:
+def _jobs(store: JobStore, cloud: "CloudProvider", cluster: Cluster) -> list[str]:
     """Those that are on it, or are meant for it."""
     there = [launch.rpartition(".")[0] for launch in cloud.clusters.launches(cluster.name)]
-    unfinished = (job for job in core.engine.ledger.jobs.values() if job.state not in FINAL)
+    unfinished = (job for job in store.active.values() if job.state not in FINAL)
     named = [job.id for job in unfinished if job.needs.terms.cluster and job.needs.terms.cluster.name == cluster.name]
     return list(dict.fromkeys([*there, *named]))
 
@@ -122,12 +125,12 @@ def _plan(cloud: "CloudProvider", cluster: Cluster) -> list[str]:
     return [*lines, f"In all: {format_money(price)} an hour on {cloud.spec.name}"]
 
 
-def _view(core: Core, cloud: "CloudProvider", cluster: Cluster) -> dict[str, Any]:
+def _view(store: JobStore, machine_views: MachineViews, cloud: "CloudProvider", cluster: Cluster) -> dict[str, Any]:
     from monkey.providers.cloud import seats
 
     keepers = cloud.clusters.keepers(cluster.name)
     up, missing = [each for each in keepers if each.is_up], seats.vacancies(cloud.book, cluster)
-    jobs = _jobs(core, cloud, cluster)
+    jobs = _jobs(store, cloud, cluster)
     state, reason = "busy" if cloud.clusters.launches(cluster.name) else "idle", None
     if not keepers:
         state = "ending" if cluster.job else "asleep"
@@ -151,5 +154,5 @@ def _view(core: Core, cloud: "CloudProvider", cluster: Cluster) -> dict[str, Any
         "idle_timeout": seats.idle_timeout(cloud.provisioner, cluster),
         "creator": cluster.creator,
         "tags": dict(cluster.tags),
-        "instances": [views.instance_view(core, cloud.spec.name, cloud.machine(each.entry.name)) for each in keepers],
+        "instances": [machine_views.instance(cloud.spec.name, cloud.machine(each.entry.name)) for each in keepers],
     }

@@ -2,18 +2,15 @@
 
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 from pydantic import Field
 
-from monkey.core.app import Core
 from monkey.core.auth.team import Caller
 
-if TYPE_CHECKING:
-    from monkey.core.daemon.tls_listener import Listener
-
 Port = Annotated[int, Field(ge=0, le=65535)]
+Part = TypeVar("Part")
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 FOR_EVERYONE: set[object] = set()
@@ -26,19 +23,25 @@ def for_everyone(endpoint: Endpoint) -> Endpoint:
     return endpoint
 
 
-def caller_of(request: Request) -> Caller:
+async def _caller(request: Request) -> Caller:
     caller: Caller = request.scope["caller"]
     return caller
 
 
-def listener_of(request: Request) -> "Listener":
-    listener: Listener = request.app.state.front.listener()
-    return listener
+Calling = Annotated[Caller, Depends(_caller)]
 
+if TYPE_CHECKING:
+    Given: TypeAlias = Annotated[Part, "given"]
+else:
 
-def core_of(request: Request) -> Core:
-    core: Core = request.app.state.core
-    return core
+    class Given:
+        """A route's parameter `store: Given[JobStore]` gets the part of that class from the application's wiring."""
+
+        def __class_getitem__(cls, kind):
+            async def find(request: Request):
+                return request.app.state.parts[kind]
+
+            return Annotated[kind, Depends(find)]
 
 
 def answer(value: Any, status: int = 200) -> Response:

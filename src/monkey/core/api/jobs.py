@@ -4,15 +4,25 @@ import time
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 
-from monkey.core.api.common import LONGEST_WAIT, answer, caller_of, core_of, for_everyone
-from monkey.core.api.submission import Submission, accept
-from monkey.core.auth import rights
+from monkey.core.api.common import LONGEST_WAIT, Calling, Given, answer, for_everyone
+from monkey.core.api.submitting import accept
+from monkey.core.auth.rights import Rights
 from monkey.core.jobs.model import State
-from monkey.core.results import views
-from monkey.core.services import cleanup, control, waiting
-from monkey.core.services.control import Action
+from monkey.core.launches.registry import Registry
+from monkey.core.results.job_views import JobViews
+from monkey.core.results.sweep_views import SweepViews
+from monkey.core.services import dry_run, waiting
+from monkey.core.services.admission import Admission
+from monkey.core.services.cleanup import Cleanup
+from monkey.core.services.control import Control
+from monkey.core.services.submission import Action, Submission
+from monkey.core.shutdown import Shutdown
+from monkey.core.store.job_store import JobStore
+from monkey.core.sweeps.manager import Sweeps
+from monkey.spec.sweeps.plan import is_sweep
+from monkey.spec.views.sweeps import JobOrSweep
 
 router = APIRouter(prefix="/v1")
 
@@ -25,14 +35,25 @@ class Wait:
 
 @router.post("/jobs")
 @for_everyone
-async def submit(request: Request, body: Submission) -> Response:
-    return answer(await accept(core_of(request), caller_of(request), body))
+async def submit(
+    job_views: Given[JobViews],
+    store: Given[JobStore],
+    registry: Given[Registry],
+    admission: Given[Admission],
+    caller: Calling,
+    body: Submission,
+) -> Response:
+    if body.dry_run:
+        spec, needs, notes = await admission.check(caller, body.spec, None)
+        return answer({**await dry_run.describe(store, registry, body.name, body.command, spec, needs), "notes": notes})
+    return answer(await accept(store, job_views, admission, caller, body))
 
 
 @router.get("/jobs")
 @for_everyone
 async def list_jobs(
-    request: Request,
+    job_views: Given[JobViews],
+    caller: Calling,
     state: Annotated[list[State] | None, Query()] = None,
     provider: Annotated[list[str] | None, Query()] = None,
     project: str | None = None,
@@ -40,47 +61,64 @@ async def list_jobs(
     mine: bool = False,
     limit: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
-    states, owner = [each.value for each in state or ()], caller_of(request).name if mine else owner
-    return answer(
-        views.job_list(
-            core_of(request), limit=limit or None, states=states, providers=provider or [], project=project, owner=owner
-        )
-    )
+    owner = caller.name if mine else owner
+    return answer(job_views.newest(limit or None, state or (), provider or (), project, owner))
 
 
 @router.get("/job")
 @for_everyone
-async def get_job(request: Request, job: str) -> Response:
-    core = core_of(request)
-    view = views.full_job_view(core, core.engine.resolve(job))
-    return answer({**view, "mine": view["owner"] == caller_of(request).name})
+async def get_job(store: Given[JobStore], job_views: Given[JobViews], caller: Calling, job: str) -> Response:
+    view = job_views.full(store.resolve(job))
+    return answer({**view, "mine": view["owner"] == caller.name})
 
 
 @router.post("/actions/{verb}")
 @for_everyone
 async def act(
-    request: Request, verb: Literal["cancel", "pause", "resume", "retry", "move", "preempt"], body: Action
+    job_views: Given[JobViews],
+    sweep_views: Given[SweepViews],
+    control: Given[Control],
+    caller: Calling,
+    verb: Literal["cancel", "pause", "resume", "retry", "move", "preempt"],
+    body: Action,
 ) -> Response:
-    core, notes = core_of(request), dict[str, list[str]]()
-    changed = control.views_of(core, await control.act(core, caller_of(request), verb, body, notes.__setitem__))
+    notes = dict[str, list[str]]()
+    changed = _views_of(job_views, sweep_views, await control.act(caller, verb, body, notes.__setitem__))
     return answer([{**view, "notes": notes[view["id"]]} if view["id"] in notes else view for view in changed])
 
 
 @router.post("/wait")
 @for_everyone
-async def wait(request: Request, body: Wait) -> Response:
+async def wait(
+    store: Given[JobStore],
+    shutdown: Given[Shutdown],
+    sweeps: Given[Sweeps],
+    job_views: Given[JobViews],
+    sweep_views: Given[SweepViews],
+    caller: Calling,
+    body: Wait,
+) -> Response:
     """The jobs, once all have ended or the time is up."""
-    core = core_of(request)
     deadline = time.monotonic() + min(body.seconds, LONGEST_WAIT)
-    return answer(control.views_of(core, await waiting.wait(core, caller_of(request).name, body.jobs, deadline)))
+    return answer(
+        _views_of(job_views, sweep_views, await waiting.wait(store, shutdown, sweeps, caller.name, body.jobs, deadline))
+    )
 
 
 @router.post("/remove")
 @for_everyone
-async def remove(request: Request, body: Action) -> Response:
-    core = core_of(request)
-    ids = control.resolve_all(core, body.jobs)
-    rights.require_control(core, caller_of(request), ids)
-    job_ids = control.job_ids(core, ids)
-    await cleanup.remove(core, job_ids, list(set(ids) - set(job_ids)), force=body.force)
+async def remove(
+    store: Given[JobStore], rights: Given[Rights], cleanup: Given[Cleanup], caller: Calling, body: Action
+) -> Response:
+    ids = store.resolve_all(body.jobs)
+    rights.require_control(caller, ids)
+    job_ids = store.history.with_trials(ids)
+    await cleanup.remove(job_ids, list(set(ids) - set(job_ids)), force=body.force)
     return answer({"removed": job_ids})
+
+
+def _views_of(job_views: JobViews, sweep_views: SweepViews, ids: list[str]) -> list[JobOrSweep]:
+    found = {view["id"]: view for view in job_views.of_jobs(ids)}
+    return [
+        sweep_views.brief(each) if is_sweep(each) else found[each] for each in ids if each in found or is_sweep(each)
+    ]

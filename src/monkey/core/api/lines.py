@@ -6,27 +6,30 @@ import socket
 from fastapi import APIRouter, Request, Response
 
 from monkey.agent import wire
+from monkey.agent.site.layout import Site
 from monkey.agent.storage import transfer
 from monkey.common.errors import Forbidden, MonkeyError
 from monkey.core.api import machines, ray
-from monkey.core.api.common import caller_of, core_of, for_everyone
-from monkey.core.api.duplex import Duplex
-from monkey.core.auth import rights
-from monkey.core.daemon.dashboard import dashboard_of
+from monkey.core.api.common import Calling, Given, for_everyone
+from monkey.core.api.http.duplex import Duplex
+from monkey.core.auth.rights import Rights
+from monkey.core.launches.registry import Registry
 from monkey.core.services import shells
+from monkey.core.services.dashboard import Dashboard
+from monkey.core.services.tunnels import Tunnels
+from monkey.core.store.job_store import JobStore
 
 router = APIRouter(prefix="/v1/lines")
 
 
 @router.post("/upload")
 @for_everyone
-async def upload(request: Request) -> Response:
+async def upload(request: Request, site: Given[Site]) -> Response:
     """The client names its `roots` and offers them. They are safe from `gc` until it says more or hangs up."""
-    store = core_of(request).site.store
 
     def take(channel: wire.Channel) -> None:
-        with store.lock():
-            transfer.fetch(store, channel, channel.receive()["roots"])
+        with site.store.lock():
+            transfer.fetch(site.store, channel, channel.receive()["roots"])
             channel.receive()
 
     return Duplex.to_thread(request, take, wire.TIMEOUT)
@@ -34,37 +37,39 @@ async def upload(request: Request) -> Response:
 
 @router.post("/download")
 @for_everyone
-async def download(request: Request) -> Response:
+async def download(request: Request, site: Given[Site]) -> Response:
     """The client fetches snapshots, by the digests that it was told."""
-    return Duplex.to_thread(request, functools.partial(transfer.offer, core_of(request).site.store), wire.TIMEOUT)
+    return Duplex.to_thread(request, functools.partial(transfer.offer, site.store), wire.TIMEOUT)
 
 
 @router.post("/shell")
 @for_everyone
-async def shell(request: Request, to: str) -> Response:
+async def shell(
+    request: Request, store: Given[JobStore], registry: Given[Registry], rights: Given[Rights], caller: Calling, to: str
+) -> Response:
     """`to` is as for /v1/route."""
-    core, caller = core_of(request), caller_of(request)
-    name, instance, _ = machines.destination(core, caller, to)
-    if not caller.admin and (why := rights.why_off(core, core.registry.get(name).spec)):
+    name, instance, _ = machines.destination(store, registry, rights, caller, to)
+    if not caller.admin and (why := rights.why_off(registry.get(name).spec)):
         raise Forbidden(f"{why}.")
-    ssh = machines.ssh_to(core, name, instance)
+    ssh = machines.ssh_to(registry, name, instance)
     return Duplex.to_thread(request, functools.partial(shells.attend, ssh=ssh))
 
 
 @router.post("/ray")
 @for_everyone
-async def to_ray(request: Request, job: str) -> Response:
+async def to_ray(
+    request: Request, store: Given[JobStore], rights: Given[Rights], tunnels: Given[Tunnels], caller: Calling, job: str
+) -> Response:
     """One connection to a Ray job's dashboard."""
-    return Duplex(request, _dial(ray.port_of(request, job)))
+    return Duplex(request, _dial(tunnels.port(ray.own_job(store, rights, caller, job))))
 
 
 @router.post("/web")
 @for_everyone
-async def to_dashboard(request: Request) -> Response:
+async def to_dashboard(request: Request, dashboard: Given[Dashboard], caller: Calling) -> Response:
     """One connection to the dashboard, which knows it by its port as this caller's."""
-    dashboard = dashboard_of(core_of(request))
     end = _dial(dashboard.port)
-    dashboard.visitors[port := end.getsockname()[1]] = caller_of(request)
+    dashboard.visitors[port := end.getsockname()[1]] = caller
     return Duplex(request, end, lambda: dashboard.visitors.pop(port))
 
 

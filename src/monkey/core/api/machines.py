@@ -5,15 +5,17 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import APIRouter, Body, Response
 
 from monkey.agent.site.layout import Site
 from monkey.common.errors import Forbidden, MonkeyError, UsageError
-from monkey.core.api.common import answer, caller_of, core_of, for_everyone
-from monkey.core.app import Core
-from monkey.core.auth import rights
+from monkey.common.home import Home
+from monkey.core.api.common import Calling, Given, answer, for_everyone
+from monkey.core.auth.rights import Rights
 from monkey.core.auth.team import Caller
 from monkey.core.jobs.model import FINAL, Job
+from monkey.core.launches.registry import Registry
+from monkey.core.store.job_store import JobStore
 from monkey.providers import kubernetes
 from monkey.providers.contract import Provider
 from monkey.providers.transport import bundle
@@ -32,35 +34,37 @@ class Choice:
 
 
 @router.post("/routes")
-async def routes(request: Request, body: Choice) -> Response:
+async def routes(registry: Given[Registry], body: Choice) -> Response:
     """Answers without asking the machines, so that one that is down delays nothing."""
-    core = core_of(request)
-    return answer([_route(core, *place) for place in _choose(core, body)])
+    return answer([_route(registry, *place) for place in _choose(registry, body)])
 
 
 @router.get("/route")
 @for_everyone
-async def route(request: Request, to: str) -> Response:
+async def route(
+    store: Given[JobStore], registry: Given[Registry], rights: Given[Rights], caller: Calling, to: str
+) -> Response:
     """The way to an instance, or to a running job's folder."""
-    core, caller = core_of(request), caller_of(request)
-    provider, instance, folder = destination(core, caller, to)
-    return answer({**_route(core, provider, instance), "folder": folder, **({} if caller.admin else {"ssh": None})})
+    provider, instance, folder = destination(store, registry, rights, caller, to)
+    return answer({**_route(registry, provider, instance), "folder": folder, **({} if caller.admin else {"ssh": None})})
 
 
-def destination(core: Core, caller: Caller, to: str) -> tuple[str, str, str | None]:
+def destination(
+    store: JobStore, registry: Registry, rights: Rights, caller: Caller, to: str
+) -> tuple[str, str, str | None]:
     """The provider, the instance, and for a job its folder."""
-    if to in _names(core) or "/" in to:
+    if to in _names(registry) or "/" in to:
         if not caller.admin:
             raise Forbidden(f"Only an admin of this core can open a shell on {to}. Name a running job of yours.")
-        places = _choose(core, Choice(instances=[f"{to}/{HEAD}" if to in _clusters(core) else to]))
+        places = _choose(registry, Choice(instances=[f"{to}/{HEAD}" if to in _clusters(registry) else to]))
         if len(places) > 1:
             raise UsageError(f"{to} has several machines; name one of {', '.join(name for _, name in places)}.")
         return *places[0], None
     try:
-        job = core.engine.job(core.engine.resolve(to))
+        job = store.job(store.resolve(to))
     except UsageError:
         raise UsageError(f"There is no job or instance {to!r}. See `monkey list jobs` or `list instances`.") from None
-    rights.require_control(core, caller, [job.id])
+    rights.require_control(caller, [job.id])
     if job.state in FINAL:
         raise MonkeyError(
             f"{job.id} has ended, and its folder is gone. `monkey output {job.id}` fetches what it wrote."
@@ -68,61 +72,64 @@ def destination(core: Core, caller: Caller, to: str) -> tuple[str, str, str | No
     if not (job.live and job.attempts and job.attempts[-1].launch == job.live.name):
         raise MonkeyError(f"{job.id} is {job.state}, so it has no folder now. Try again once it runs.")
     grant = job.live.grant
-    link = core.registry.get(grant.provider).site(grant.instance)
+    link = registry.get(grant.provider).site(grant.instance)
     site = Site(link.facts.get("site", link.transport.site))
     scratch = site.launch(job.live.name).scratch(job.attempts[-1].number, 0)
-    folder = os.path.normpath(f"{scratch}/project/{core.db.spec(core.db.details(job.id).spec).workdir}")
+    folder = os.path.normpath(f"{scratch}/project/{store.spec_of(job.id).workdir}")
     return grant.provider, grant.instance, folder
 
 
 @router.post("/checks")
-async def checks(request: Request, body: Choice) -> Response:
-    core = core_of(request)
+async def checks(registry: Given[Registry], body: Choice) -> Response:
 
     async def check(name: str, instance: str) -> dict[str, Any]:
-        findings = await core.registry.get(name).examine(instance)
+        findings = await registry.get(name).examine(instance)
         sound = all(each.ok for each in findings)
         return {"name": instance, "provider": name, "ok": sound, "checks": list(map(vars, findings))}
 
-    clouds = [cloud.spec.name for cloud in core.registry.clouds() if cloud.spec.name in body.providers]
+    clouds = [cloud.spec.name for cloud in registry.clouds() if cloud.spec.name in body.providers]
     others = replace(body, providers=[name for name in body.providers if name not in clouds])
-    places = _choose(core, others) if others.providers or not clouds else []
+    places = _choose(registry, others) if others.providers or not clouds else []
     places += [(name, name) for name in clouds]
     return answer(await asyncio.gather(*(check(*place) for place in places)))
 
 
 @router.post("/kubernetes/set-up")
-async def set_up_kubernetes(request: Request, spec: Annotated[ProviderSpec, Body(embed=True)]) -> Response:
-    return answer(await kubernetes.set_up(spec, core_of(request).home))
+async def set_up_kubernetes(home: Given[Home], spec: Annotated[ProviderSpec, Body(embed=True)]) -> Response:
+    return answer(await kubernetes.set_up(spec, home))
 
 
 @router.get("/dependants")
-async def dependants(request: Request, provider: str) -> Response:
+async def dependants(store: Given[JobStore], provider: str) -> Response:
     """The unfinished jobs that are on a provider, or can go nowhere else."""
 
     def depends(job: Job) -> bool:
         names = {job.live.grant.provider} if job.live else {name for name, _ in job.needs.places}
         return job.state not in FINAL and names == {provider}
 
-    return answer([job.id for job in core_of(request).engine.ledger.jobs.values() if depends(job)])
+    return answer([job.id for job in store.active.values() if depends(job)])
 
 
-def _providers(core: Core) -> dict[str, Provider]:
-    core.registry.reload()
-    if core.registry.error and not core.registry.current:
-        raise UsageError(core.registry.error)
-    return core.registry.current
+def _providers(registry: Registry) -> dict[str, Provider]:
+    registry.reload()
+    if registry.error and not registry.current:
+        raise UsageError(registry.error)
+    return registry.current
 
 
-def _names(core: Core) -> list[str]:
-    known = _providers(core)
-    return [*(machine.name for provider in known.values() for machine in provider.machines()), *known, *_clusters(core)]
+def _names(registry: Registry) -> list[str]:
+    known = _providers(registry)
+    return [
+        *(machine.name for provider in known.values() for machine in provider.machines()),
+        *known,
+        *_clusters(registry),
+    ]
 
 
-def _clusters(core: Core) -> dict[str, list[tuple[str, str]]]:
+def _clusters(registry: Registry) -> dict[str, list[tuple[str, str]]]:
     """The machines of each CLUSTER and CLUSTER/ROLE."""
     found: dict[str, list[tuple[str, str]]] = {}
-    for cloud in core.registry.clouds():
+    for cloud in registry.clouds():
         for name, cluster in cloud.clusters.all().items():
             entries = [keeper.entry for keeper in cloud.clusters.keepers(name)]
             found[name] = [(cloud.spec.name, entry.name) for entry in entries]
@@ -132,14 +139,14 @@ def _clusters(core: Core) -> dict[str, list[tuple[str, str]]]:
     return found
 
 
-def _choose(core: Core, choice: Choice) -> list[tuple[str, str]]:
-    known = _providers(core)
+def _choose(registry: Registry, choice: Choice) -> list[tuple[str, str]]:
+    known = _providers(registry)
     for name in choice.providers:
         if name not in known:
             raise UsageError(f"There is no provider {name!r}; {suggest(name, known)}")
     names = choice.providers or list(known)[: None if choice.instances else 1]
     places = [(name, machine.name) for name in dict.fromkeys(names) for machine in known[name].machines()]
-    clusters = _clusters(core)
+    clusters = _clusters(registry)
     for wanted in choice.instances:
         if clusters.get(wanted) == []:
             raise MonkeyError(
@@ -156,16 +163,16 @@ def _choose(core: Core, choice: Choice) -> list[tuple[str, str]]:
     return list(dict.fromkeys(chosen)) or places
 
 
-def ssh_to(core: Core, provider: str, instance: str) -> OpenSsh | None:
+def ssh_to(registry: Registry, provider: str, instance: str) -> OpenSsh | None:
     """None if it is this machine."""
-    transport = core.registry.get(provider).site(instance).transport
+    transport = registry.get(provider).site(instance).transport
     if not (transport.ssh or transport.is_here):
         raise UsageError(f"{provider} gives no shell on its machines. Run the command as a job.")
     return transport.ssh
 
 
-def _route(core: Core, provider: str, instance: str) -> dict[str, Any]:
-    link, ssh = core.registry.get(provider).site(instance), ssh_to(core, provider, instance)
+def _route(registry: Registry, provider: str, instance: str) -> dict[str, Any]:
+    link, ssh = registry.get(provider).site(instance), ssh_to(registry, provider, instance)
     return {
         "name": instance,
         "provider": provider,

@@ -1,19 +1,15 @@
-"""Tunnels to the dashboards of Ray jobs. Each lasts as long as its job's attempt."""
+"""The dashboards of Ray jobs."""
 
-import asyncio
-import functools
 from dataclasses import dataclass
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
-from monkey.agent.site.layout import Site
-from monkey.common.errors import MonkeyError, UsageError
-from monkey.core.api.common import Port, answer, caller_of, core_of, for_everyone
-from monkey.core.app import Core
-from monkey.core.auth import rights
+from monkey.core.api.common import Calling, Given, Port, answer, for_everyone
+from monkey.core.auth.rights import Rights
+from monkey.core.auth.team import Caller
 from monkey.core.jobs.model import Job
-from monkey.providers.contract import Trouble
-from monkey.providers.transport.tunnel import Tunnel
+from monkey.core.services.tunnels import Tunnels
+from monkey.core.store.job_store import JobStore
 
 router = APIRouter(prefix="/v1")
 
@@ -24,86 +20,24 @@ class Wanted:
     port: Port | None = None
 
 
-class Tunnels:
-    def __init__(self, core: Core) -> None:
-        self.core = core
-        self._open: dict[tuple[str, int], Tunnel] = {}  # by job and attempt
-        self._watchers: set[asyncio.Task[None]] = set()
-
-    async def open(self, job: Job, port: int | None) -> dict[str, int | str]:
-        spec = self.core.db.spec(self.core.db.details(job.id).spec)
-        if spec.engine != "ray":
-            raise UsageError(f"{job.id} is not a Ray job. `engine: ray` in job.yml makes one.")
-        if not (job.live and (attempt := _running_attempt(job))):
-            raise MonkeyError(f"{job.id} is {job.state}, and has a Ray cluster only while it runs.")
-        link = self.core.registry.get(job.live.grant.provider).site(job.live.grant.instance)
-        try:
-            await link.ready()
-            scratch = Site(link.facts["site"]).launch(job.live.name).scratch(attempt, 0)
-            fresh = Tunnel(link, f"{scratch}/control/ray")
-            token = await fresh.token()
-        except Trouble as trouble:
-            raise MonkeyError(f"There is no way to the dashboard of {job.id}: {trouble}.") from None
-        tunnel = self._open.setdefault((job.id, attempt), fresh)
-        if tunnel is fresh:
-            watcher = asyncio.create_task(self._watch(job.id, attempt, tunnel))
-            self._watchers.add(watcher)
-            watcher.add_done_callback(self._watchers.discard)
-        if not tunnel.port or port not in (None, tunnel.port):
-            try:
-                await tunnel.listen(port or 0)
-            except OSError:
-                raise UsageError(f"Port {port} is taken or not allowed. Choose another, or leave it out.") from None
-        return {"port": tunnel.port, "token": token}
-
-    def port(self, job: Job) -> int | None:
-        tunnel = self._open.get((job.id, _running_attempt(job)))
-        return tunnel.port if tunnel else None
-
-    def close(self, job: Job) -> None:
-        if tunnel := self._open.get((job.id, _running_attempt(job))):
-            tunnel.close()
-
-    async def _watch(self, job_id: str, attempt: int, tunnel: Tunnel) -> None:
-        try:
-            while (job := self.core.engine.ledger.jobs.get(job_id)) and _running_attempt(job) == attempt:
-                await tunnel.keep_awake()
-                await asyncio.sleep(1)
-        finally:
-            self._open.pop((job_id, attempt)).close()
-
-
-def _running_attempt(job: Job) -> int:
-    """0 if there is none."""
-    last = job.attempts[-1] if job.attempts else None
-    return last.number if last and job.live and last.launch == job.live.name and not last.ended_at else 0
-
-
-@functools.cache
-def _tunnels_of(core: Core) -> Tunnels:
-    return Tunnels(core)
-
-
-def _own_job(request: Request, reference: str) -> Job:
+def own_job(store: JobStore, rights: Rights, caller: Caller, reference: str) -> Job:
     """Ray's dashboard runs commands in the job."""
-    core = core_of(request)
-    rights.require_control(core, caller_of(request), [job_id := core.engine.resolve(reference)])
-    return core.engine.job(job_id)
-
-
-def port_of(request: Request, reference: str) -> int | None:
-    return _tunnels_of(core_of(request)).port(_own_job(request, reference))
+    rights.require_control(caller, [job_id := store.resolve(reference)])
+    return store.job(job_id)
 
 
 @router.post("/ray")
 @for_everyone
-async def open_tunnel(request: Request, body: Wanted) -> Response:
-    port = body.port if caller_of(request).admin else None
-    return answer(await _tunnels_of(core_of(request)).open(_own_job(request, body.job), port))
+async def open_tunnel(
+    store: Given[JobStore], rights: Given[Rights], tunnels: Given[Tunnels], caller: Calling, body: Wanted
+) -> Response:
+    return answer(await tunnels.open(own_job(store, rights, caller, body.job), body.port if caller.admin else None))
 
 
 @router.post("/ray/stop")
 @for_everyone
-async def close_tunnel(request: Request, body: Wanted) -> Response:
-    _tunnels_of(core_of(request)).close(_own_job(request, body.job))
+async def close_tunnel(
+    store: Given[JobStore], rights: Given[Rights], tunnels: Given[Tunnels], caller: Calling, body: Wanted
+) -> Response:
+    tunnels.close(own_job(store, rights, caller, body.job))
     return answer({})

@@ -6,12 +6,18 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
+from monkey.agent.site.layout import Site
 from monkey.common.errors import UsageError
-from monkey.core.api.common import LONGEST_WAIT, answer, core_of, for_everyone
-from monkey.core.results import outputs, streams
+from monkey.core.api.common import LONGEST_WAIT, Given, answer, for_everyone
+from monkey.core.launches.registry import Registry
+from monkey.core.launches.store_lock import StoreLock
+from monkey.core.results import streams
+from monkey.core.results.outputs import Choice, Lost, Outputs
+from monkey.core.shutdown import Shutdown
+from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
 
 router = APIRouter(prefix="/v1")
@@ -30,39 +36,53 @@ class Selection:
 
 @router.get("/streams")
 @for_everyone
-async def list_streams(request: Request, job: str, unlike: str | None = None) -> Response:
+async def list_streams(
+    store: Given[JobStore],
+    registry: Given[Registry],
+    site: Given[Site],
+    shutdown: Given[Shutdown],
+    job: str,
+    unlike: str | None = None,
+) -> Response:
     """The job's state and the length of its logs. Given the last answer's `tag`, it waits for a different one."""
-    core, began = core_of(request), time.monotonic()
-    job_id = core.engine.resolve(job)
+    began = time.monotonic()
+    job_id = store.resolve(job)
     while True:
-        current = await core.engine.stored(job_id) or core.engine.job(job_id)
+        current = await store.stored(job_id) or store.job(job_id)
         status = {
             "id": job_id,
             "state": current.state.value,
-            "reason": core.engine.ledger.reason(current),
+            "reason": store.reason(current),
             "exit_code": current.exit_code,
             "ended": {attempt.number: attempt.reason for attempt in current.attempts if attempt.outcome},
             "ranks": len(current.needs.members),
-            "members": await streams.sizes(core, current),
+            "members": await streams.sizes(registry, site, current),
         }
         tag = hashlib.sha256(ascii(status).encode()).hexdigest()[:16]
         waited = time.monotonic() - began
-        if tag != unlike or waited > LONGEST_WAIT or core.stopping.is_set():
+        if tag != unlike or waited > LONGEST_WAIT or shutdown.is_set():
             return answer({**status, "tag": tag})
-        if core.engine.ledger.jobs.get(job_id, current) is current:
-            await core.engine.next_change(job_id, min(0.2, 0.02 + waited / 10))
+        if store.active.get(job_id, current) is current:
+            await store.next_change(job_id, min(0.2, 0.02 + waited / 10))
 
 
 @router.get("/stream")
 @for_everyone
 async def read_stream(
-    request: Request, job: str, attempt: int, rank: int, name: Literal["log", "notes"], start: Offset, end: Offset
+    store: Given[JobStore],
+    registry: Given[Registry],
+    site: Given[Site],
+    job: str,
+    attempt: int,
+    rank: int,
+    name: Literal["log", "notes"],
+    start: Offset,
+    end: Offset,
 ) -> Response:
-    core = core_of(request)
-    current = core.engine.job(core.engine.resolve(job))
+    current = store.job(store.resolve(job))
     if not (found := current.attempt(attempt)):
         raise UsageError(f"{current.id} has no attempt {attempt}.")
-    pieces = streams.read(core, current.launch_of(found, rank), (attempt, rank, name), start, end)
+    pieces = streams.read(registry, site, current.launch_of(found, rank), (attempt, rank, name), start, end)
     first = await anext(pieces, b"")  # before the headers, so that trouble can still be told as an error
     if len(first) >= end - start:
         return Response(first, media_type="application/octet-stream")
@@ -80,13 +100,14 @@ async def read_stream(
 
 @router.post("/output")
 @for_everyone
-async def get_output(request: Request, body: Selection) -> Response:
-    core = core_of(request)
-    job_id = core.engine.resolve(body.job)
-    async with core.keeping_store():
-        choice = outputs.Choice(body.attempt, body.checkpoint)
+async def get_output(
+    store: Given[JobStore], lock: Given[StoreLock], outputs: Given[Outputs], body: Selection
+) -> Response:
+    job_id = store.resolve(body.job)
+    async with lock.held():
+        choice = Choice(body.attempt, body.checkpoint)
         try:
-            snapshot, earlier = await outputs.fetch(core, job_id, body.include, body.exclude, choice)
-        except outputs.Lost as lost:
+            snapshot, earlier = await outputs.fetch(job_id, body.include, body.exclude, choice)
+        except Lost as lost:
             return answer({"snapshot": lost.rest, "earlier": {}, "lost": str(lost)})
         return answer({"snapshot": snapshot, "earlier": earlier})

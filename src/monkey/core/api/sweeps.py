@@ -1,42 +1,28 @@
 """Sweeps, and what is read across jobs: results, curves and what each ran with."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from monkey.agent.metrics.names import stand_in_for
-from monkey.core.api.common import answer, caller_of, core_of, for_everyone
-from monkey.core.api.submission import Submission
-from monkey.core.results import comparison, curves, views
-from monkey.core.services import admission, bounds, control, reruns
-from monkey.core.store.db.schema import jobs, sweeps
-from monkey.core.sweeps.views import full_sweep_view, sweep_view
+from monkey.agent.site.layout import Site
+from monkey.core import curves
+from monkey.core.api.common import Calling, Given, answer, for_everyone
+from monkey.core.results import comparison
+from monkey.core.results.job_views import JobViews
+from monkey.core.results.sweep_views import SweepViews
+from monkey.core.services.admission import Admission
+from monkey.core.services.reruns import Rerun, Reruns
+from monkey.core.services.submission import SweepSubmission
+from monkey.core.store.job_store import JobStore
 from monkey.providers.transport.connection import in_thread
-from monkey.spec.sweeps.plan import Plan, Point, is_sweep
+from monkey.spec.sweeps.plan import is_sweep
 
 router = APIRouter(prefix="/v1")
 
 Count = Annotated[int, Query(ge=0, le=10**9)]
-
-
-@dataclass
-class SweepSubmission(Submission):
-    plan: Plan = field(default_factory=lambda: Plan(0))
-    points: list[Point] = field(default_factory=list)
-
-
-@dataclass
-class Rerun:
-    request: str
-    job: str
-    name: str | None = None
-    command: list[str] | None = None
-    providers: tuple[str, ...] = ()
-    instance: str | None = None
-    secrets: dict[str, str] = field(default_factory=dict, repr=False)
-    unpinned: bool = False
 
 
 @dataclass
@@ -49,61 +35,65 @@ class Compared:
 
 @router.post("/sweeps")
 @for_everyone
-async def submit_sweep(request: Request, body: SweepSubmission) -> Response:
-    bounds.check_sweep(body.plan, body.points)
-    core, caller = core_of(request), caller_of(request)
-    confidential = body.confidential(caller)
-    spec, needs, notes = await admission.check(core, caller, body.spec, confidential)
-    needs = replace(needs, terms=replace(needs.terms, sweep_budget=body.plan.budget))
-    details = admission.details_of(core, caller, body.request, body.name, body.command, spec, confidential)
-    sweep = await core.sweeps.accept(details, body.plan, body.points, needs, notifies=bool(body.notify))
-    trials = core.db.ids(jobs.c.sweep == sweep.id)[::-1]
-    return answer({"sweep": {**sweep_view(core, sweep), "jobs": trials}, "notes": notes})
+async def submit_sweep(
+    store: Given[JobStore],
+    sweep_views: Given[SweepViews],
+    admission: Given[Admission],
+    caller: Calling,
+    body: SweepSubmission,
+) -> Response:
+    sweep_id, notes = await admission.submit_sweep(caller, body)
+    sweep = {**sweep_views.brief(sweep_id), "jobs": store.history.trials(sweep_id)}
+    return answer({"sweep": sweep, "notes": notes})
 
 
 @router.get("/sweeps")
 @for_everyone
-async def list_sweeps(request: Request, limit: Count = 0, mine: bool = False) -> Response:
-    core, only = core_of(request), [sweeps.c.owner == caller_of(request).name] * mine
-    return answer([sweep_view(core, sweep) for sweep in core.sweeps.find(*only, limit=limit or None)])
+async def list_sweeps(
+    store: Given[JobStore], sweep_views: Given[SweepViews], caller: Calling, limit: Count = 0, mine: bool = False
+) -> Response:
+    found = store.history.sweeps(owner=caller.name if mine else None, limit=limit or None)
+    return answer([sweep_views.brief(sweep.id) for sweep in found])
 
 
 @router.get("/thing")
 @for_everyone
-async def get_job_or_sweep(request: Request, id: str) -> Response:
-    core = core_of(request)
-    found = core.engine.resolve(id, sweeps=True)
-    view = full_sweep_view(core, core.sweeps.get(found)) if is_sweep(found) else views.full_job_view(core, found)
-    return answer({**view, "mine": view["owner"] == caller_of(request).name})
+async def get_job_or_sweep(
+    store: Given[JobStore], job_views: Given[JobViews], sweep_views: Given[SweepViews], caller: Calling, id: str
+) -> Response:
+    found = store.resolve(id, sweeps=True)
+    view = sweep_views.full(found) if is_sweep(found) else job_views.full(found)
+    return answer({**view, "mine": view["owner"] == caller.name})
 
 
 @router.post("/results")
 @for_everyone
-async def results(request: Request, body: Compared) -> Response:
-    core = core_of(request)
-    references, left_out = control.resolve_all(core, body.jobs), 0
+async def results(store: Given[JobStore], job_views: Given[JobViews], caller: Calling, body: Compared) -> Response:
+    references, left_out = store.resolve_all(body.jobs), 0
     if not references:
-        found, left_out = comparison.newest(core.db, body.project, caller_of(request).name, body.limit)
+        found, left_out = store.history.newest_results(body.project, caller.name, body.limit)
     elif len(references) == 1 and is_sweep(references[0]):
-        found = core.db.results(jobs.c.sweep == references[0])
+        found = store.history.results_of_sweep(references[0])
     else:
-        found = core.db.results_of(control.job_ids(core, references))
-    compared = comparison.compare(core.db, found)
-    if body.whole:
-        whole = views.of_jobs(core, [each["id"] for each in found])
-        compared.jobs = [{**brief, **view} for brief, view in zip(found, whole, strict=True)]
-    return answer({**vars(compared), "left_out": left_out})
+        found = store.history.results_of(store.history.with_trials(references))
+    compared = comparison.compare(store.history, found)
+    whole = job_views.of_jobs([each["id"] for each in found]) if body.whole else None
+    jobs = [{**brief, **view} for brief, view in zip(found, whole, strict=True)] if whole else found
+    return answer({**vars(compared), "jobs": jobs, "left_out": left_out})
 
 
 @router.get("/curves")
 @for_everyone
 async def get_curves(
-    request: Request, job: str, name: Annotated[list[str] | None, Query()] = None, points: Count = 0
+    store: Given[JobStore],
+    site: Given[Site],
+    job: str,
+    name: Annotated[list[str] | None, Query()] = None,
+    points: Count = 0,
 ) -> Response:
     """Thinned to about `points` each, if that is given."""
-    core = core_of(request)
-    found = core.engine.job(core.engine.resolve(job))
-    paths, known = curves.paths_of(core.site, found), core.db.details(found.id).metrics if name else {}
+    found = store.job(store.resolve(job))
+    paths, known = curves.paths_of(site, found), store.details(found.id).metrics if name else {}
     asked = {each: stand_in_for(each, known) for each in name or ()}
 
     def read() -> Response:
@@ -121,32 +111,18 @@ async def get_curves(
 
 @router.get("/difference")
 @for_everyone
-async def difference(request: Request, first: str, second: str) -> Response:
+async def difference(
+    store: Given[JobStore], site: Given[Site], job_views: Given[JobViews], first: str, second: str
+) -> Response:
     from monkey.core.results.difference import between
 
-    core = core_of(request)
-    a, b = (reruns.inputs_of(core, core.engine.resolve(each)) for each in (first, second))
-    return await in_thread(lambda: answer(between(core.site.store, a, b)))
+    ids = [store.resolve(each) for each in (first, second)]
+    jobs, specs = list(map(job_views.full, ids)), list(map(job_views.as_it_ran, ids))
+    return await in_thread(lambda: answer(between(site.store, jobs, specs)))
 
 
 @router.post("/reruns")
 @for_everyone
-async def rerun(request: Request, body: Rerun) -> Response:
-    core, caller = core_of(request), caller_of(request)
-    original = core.engine.resolve(body.job)
-    async with core.keeping_store():
-        spec, confidential, notes = await reruns.again(
-            core,
-            caller,
-            original,
-            providers=body.providers,
-            instance=body.instance,
-            secrets=body.secrets,
-            unpinned=body.unpinned,
-        )
-        old = core.db.details(original)
-        job_id, more = await admission.submit(
-            core, caller, body.request, body.name or old.name, body.command or old.command, spec, confidential,
-            params=None if body.command else old.params,
-        )  # fmt: skip
-    return answer({"job": views.of_jobs(core, [job_id])[0], "notes": notes + more})
+async def rerun(job_views: Given[JobViews], reruns: Given[Reruns], caller: Calling, body: Rerun) -> Response:
+    job_id, notes = await reruns.submit(caller, body)
+    return answer({"job": job_views.of_jobs([job_id])[0], "notes": notes})

@@ -4,20 +4,27 @@ import asyncio
 import os
 import sys
 from dataclasses import dataclass
-from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from monkey import __version__
+from monkey.agent.site.layout import Site
 from monkey.common.build import Build
 from monkey.common.errors import UsageError
-from monkey.core.api.common import answer, caller_of, core_of, for_everyone, listener_of
-from monkey.core.app import Core
-from monkey.core.auth import rights
-from monkey.core.daemon import home_lock
-from monkey.core.results import views
-from monkey.core.services import admission, cleanup
-from monkey.core.store.db.line import Unreachable
+from monkey.common.home import Home
+from monkey.core import home_lock
+from monkey.core.api.common import Calling, Given, answer, for_everyone
+from monkey.core.api.http.tls_listener import Listener
+from monkey.core.auth.team import Team
+from monkey.core.launches.registry import Registry
+from monkey.core.results.job_views import JobViews
+from monkey.core.results.machine_views import MachineViews
+from monkey.core.services import disk_use
+from monkey.core.services.cleanup import Cleanup
+from monkey.core.services.requirements import use_ssh_agent
+from monkey.core.shutdown import Shutdown
+from monkey.core.store.errors import Unreachable
+from monkey.core.store.job_store import JobStore
 from monkey.spec.yaml.value import suggest
 
 router = APIRouter(prefix="/v1")
@@ -39,59 +46,74 @@ class Collection:
 
 @router.get("/core")
 @for_everyone
-async def status(request: Request) -> Response:
-    core = core_of(request)
-    core.registry.reload()
-    facts: dict[str, Any] = {"pid": os.getpid(), "version": __version__, "id": core.id, "database": core.db.line.name}
+async def status(
+    store: Given[JobStore],
+    registry: Given[Registry],
+    home: Given[Home],
+    team: Given[Team],
+    machine_views: Given[MachineViews],
+    listener: Given[Listener],
+    caller: Calling,
+) -> Response:
+    registry.reload()
+    facts: dict[str, object] = {
+        "pid": os.getpid(),
+        "version": __version__,
+        "id": registry.context.core_id,
+        "database": store.history.name,
+    }
     facts |= {"build": home_lock.BUILD.label, "extras": [name for name in _EXTRAS if name in sys.modules]}
     try:
-        facts["jobs"], trouble = core.db.counts(), core.engine.trouble
+        facts["jobs"], trouble = store.history.counts(), store.trouble
     except Unreachable as error:
         facts["jobs"], trouble = {}, str(error)
-    caller, listener = caller_of(request), listener_of(request) if core.team.listen else None
-    facts |= {"home": core.home.path, "socket": core.home.socket(), "user": caller.name, "admin": caller.admin}
-    facts |= {"url": listener and listener.url, "local": core.team.allows_local, "providers": _types(core)}
-    return answer({**facts, "trouble": trouble or core.registry.error or (listener and listener.trouble)})
-
-
-def _types(core: Core) -> dict[str, str]:
-    """Of the providers that take jobs."""
-    specs = (provider.spec for provider in core.registry.current.values())
-    return {spec.name: spec.type for spec in specs if not rights.why_off(core, spec)}
+    types = {name: registry.current[name].spec.type for name in machine_views.places()}
+    facts |= {"home": home.path, "socket": home.socket(), "user": caller.name, "admin": caller.admin}
+    facts |= {"url": listener.url, "local": team.allows_local, "providers": types}
+    return answer({**facts, "trouble": trouble or registry.error or listener.trouble})
 
 
 @router.post("/core/stop")
-async def stop(request: Request) -> Response:
-    core_of(request).stopping.set()
+async def stop(shutdown: Given[Shutdown]) -> Response:
+    shutdown.set()
     return answer({"pid": os.getpid()})
 
 
 @router.post("/core/restart")
-async def restart(request: Request) -> Response:
+async def restart(shutdown: Given[Shutdown]) -> Response:
     """As what is now installed in its place, and with the same pid. It does nothing if that is what runs."""
     if Build.on_disk() != home_lock.BUILD:
-        request.app.state.front.restarts = True
-        core_of(request).stopping.set()
+        shutdown.restarts = True
+        shutdown.set()
     return answer({"pid": os.getpid()})
 
 
 @router.post("/providers")
 @for_everyone
-async def providers(request: Request, body: Inquiry) -> Response:
+async def providers(
+    registry: Given[Registry], machine_views: Given[MachineViews], caller: Calling, body: Inquiry
+) -> Response:
     """Asks the machines first, so the answer is current."""
-    core = core_of(request)
-    core.registry.reload_or_refuse()
-    known = core.registry.current
+    registry.reload_or_refuse()
+    known = registry.current
     if body.name and body.name not in known:
         raise UsageError(f"There is no provider {body.name!r}; {suggest(body.name, known)}")
-    caller = caller_of(request)
-    admission.use_ssh_agent(core, None if caller.token else body.ssh_agent)
+    use_ssh_agent(registry, None if caller.token else body.ssh_agent)
     names = [body.name] if body.name else list(known)
     await asyncio.gather(*(known[name].refresh(log_in=body.log_in and caller.admin) for name in names))
-    hidden: dict[str, Any] = {} if caller.admin else {"settings": {}}  # a third party's may hold a password
-    return answer([{**views.provider_view(core, name), **hidden} for name in names if name in core.registry.current])
+    hidden: dict[str, object] = {} if caller.admin else {"settings": {}}  # a third party's may hold a password
+    return answer([{**machine_views.provider(name), **hidden} for name in names if name in registry.current])
 
 
 @router.post("/gc")
-async def collect_garbage(request: Request, body: Collection) -> Response:
-    return answer(await cleanup.collect_garbage(core_of(request), caches=body.caches))
+async def collect_garbage(cleanup: Given[Cleanup], body: Collection) -> Response:
+    return answer(await cleanup.collect_garbage(caches=body.caches))
+
+
+@router.get("/storage")
+async def storage(
+    store: Given[JobStore], registry: Given[Registry], home: Given[Home], site: Given[Site], job_views: Given[JobViews]
+) -> Response:
+    return answer(
+        {"sites": await disk_use.of_sites(registry, home, site), "jobs": disk_use.of_largest_jobs(store, job_views)}
+    )

@@ -1,13 +1,14 @@
 """Serving a team: where the core listens, and its tokens. All of it is for admins."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from monkey.common.errors import UsageError
-from monkey.core.api.common import answer, core_of, listener_of
-from monkey.core.results import views
+from monkey.core.api.common import Given, answer
+from monkey.core.api.http.tls_listener import Listener
+from monkey.core.auth.team import Listening, Team, Token
+from monkey.core.results.job_views import moment
 
 router = APIRouter(prefix="/v1/team")
 
@@ -34,34 +35,33 @@ class Revocation:
 
 
 @router.post("")
-async def change(request: Request, body: Settings) -> Response:
+async def change(team: Given[Team], listener: Given[Listener], body: Settings) -> Response:
     if body.listen is not None:
-        given = {"cert": body.cert, "key": body.key or body.cert}
-        files = given if body.cert else core_of(request).team.listen or given
-        await listener_of(request).change({**files, "address": body.listen} if body.listen else None)
+        given: Listening = {"address": body.listen, "cert": body.cert, "key": body.key or body.cert}
+        files = given if body.cert else team.listen or given
+        await listener.change({**files, "address": body.listen} if body.listen else None)
     if body.local is not None:
-        await core_of(request).team.change(local=body.local)
+        await team.change(local=body.local)
     return answer({})
 
 
 @router.get("/tokens")
-async def list_tokens(request: Request) -> Response:
-    return answer(list(map(_view, core_of(request).team.tokens())))
+async def list_tokens(team: Given[Team]) -> Response:
+    return answer(list(map(_view, team.tokens())))
 
 
 @router.post("/tokens")
-async def issue(request: Request, body: Issue) -> Response:
-    listener = listener_of(request)
+async def issue(team: Given[Team], listener: Given[Listener], body: Issue) -> Response:
     if not (fingerprint := listener.fingerprint):
         raise UsageError(listener.trouble or "This core serves no team. First: monkey core start --listen ADDRESS")
-    token, token_id = await core_of(request).team.issue(body.user, admin=body.admin)
+    token, token_id = await team.issue(body.user, admin=body.admin)
     return answer({"id": token_id, **vars(body), "token": f"{token}.{fingerprint}", "url": listener.url})
 
 
 @router.post("/tokens/revoke")
-async def revoke(request: Request, body: Revocation) -> Response:
-    return answer(list(map(_view, await core_of(request).team.revoke(body.which))))
+async def revoke(team: Given[Team], body: Revocation) -> Response:
+    return answer(list(map(_view, await team.revoke(body.which))))
 
 
-def _view(token: dict[str, Any]) -> dict[str, Any]:
-    return {**token, "created_at": views.moment(token["created_at"])}
+def _view(token: Token) -> dict[str, object]:
+    return {**token, "created_at": moment(token["created_at"])}

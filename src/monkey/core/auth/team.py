@@ -5,7 +5,7 @@ import re
 import secrets
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict, Unpack
 
 from monkey.common.errors import UsageError
 from monkey.common.home import user_name
@@ -19,30 +19,56 @@ class Caller:
     token: str | None = None  # its hash; None on the private socket
 
 
-class Team:
-    """One setting in the database holds it all, so a backup or a move takes it along."""
+class Listening(TypedDict):
+    address: str
+    cert: str | None  # With none, the core's own certificate is used.
+    key: str | None
 
-    def __init__(self, engine: JobStore) -> None:
-        self._engine = engine
-        self._stored: dict[str, Any] = engine.db.setting("team") or {"v": 1, "listen": None, "tokens": {}}
+
+class Holder(TypedDict):
+    user: str
+    admin: bool
+    created_at: float
+
+
+class Token(Holder):
+    id: str
+
+
+class _Settings(TypedDict, total=False):
+    v: int
+    host: str
+    listen: Listening | None
+    local: bool
+    tokens: dict[str, Holder]
+
+
+class Team:
+    """Where the core listens, and its tokens. One stored setting holds it all, so a backup or a move takes it along.
+
+    A change returns once it is durable, and raises Unwritable if it cannot be.
+    """
+
+    def __init__(self, store: JobStore) -> None:
+        self._store = store
+        self._stored: _Settings = store.setting("team") or _Settings(v=1, listen=None, tokens={})
         # It is kept, so that jobs stay their owner's when the home is restored under another account.
         self.host = Caller(self._stored.setdefault("host", user_name()), admin=True)
 
     @property
-    def listen(self) -> dict[str, Any] | None:
-        """The `address`, and the `cert` and `key` if they are not the core's own. None unless it serves a team."""
-        settings: dict[str, Any] | None = self._stored["listen"]
-        return settings
+    def listen(self) -> Listening | None:
+        """None unless the core serves a team."""
+        return self._stored["listen"]
 
     @property
     def allows_local(self) -> bool:
         return not self.listen or bool(self._stored.get("local"))
 
-    async def change(self, **changes: Any) -> None:
+    async def change(self, **changes: Unpack[_Settings]) -> None:
         self._stored = {**self._stored, **changes}
-        self._engine.remember("team", self._stored)
-        self._engine.replan()
-        await self._engine.written()
+        self._store.remember("team", self._stored)
+        self._store.replan()
+        await self._store.written()
 
     def recognize(self, token: str) -> Caller | None:
         found = self._stored["tokens"].get(hashed := _hash(token))
@@ -51,7 +77,7 @@ class Team:
     def still_admits(self, caller: Caller) -> bool:
         return not caller.token or caller.token in self._stored["tokens"]
 
-    def tokens(self) -> list[dict[str, Any]]:
+    def tokens(self) -> list[Token]:
         return [{"id": hashed[:8], **facts} for hashed, facts in self._stored["tokens"].items()]
 
     async def issue(self, user: str, *, admin: bool) -> tuple[str, str]:
@@ -61,11 +87,11 @@ class Team:
         if user == self.host.name and not admin:
             raise UsageError(f"{user} is the core's own account, and owns its jobs. Choose another, or add --admin.")
         token = f"monkey_{secrets.token_hex(24)}"
-        facts = {"user": user, "admin": admin, "created_at": time.time()}
+        facts: Holder = {"user": user, "admin": admin, "created_at": time.time()}
         await self.change(tokens={**self._stored["tokens"], _hash(token): facts})
         return token, _hash(token)[:8]
 
-    async def revoke(self, user_or_id: str) -> list[dict[str, Any]]:
+    async def revoke(self, user_or_id: str) -> list[Token]:
         revoked = [each for each in self.tokens() if user_or_id in (each["id"], each["user"])]
         if not revoked:
             raise UsageError(f"There is no token or user {user_or_id!r}. See `monkey core token list`.")

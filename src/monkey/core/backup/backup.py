@@ -12,23 +12,20 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
-
-from sqlalchemy import select
 
 from monkey import __version__
 from monkey.agent import files
 from monkey.agent.site.layout import Site
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.home import Home
-from monkey.core.backup import copying, history
+from monkey.core.backup import copying
 from monkey.core.jobs.lifecycle.checkpoints import added
 from monkey.core.launches.checkpoints import HOLDER, describe
+from monkey.core.store.db import copies
 from monkey.core.store.db.address import Address
 from monkey.core.store.db.changes import Changes
 from monkey.core.store.db.connect import connect
 from monkey.core.store.db.database import Database
-from monkey.core.store.db.schema import jobs, launches
 
 # What a core makes again by itself, what is copied another way, and the database's password.
 _LEFT_OUT = re.compile(r"site|run|cache|ballast|core\.json|.*\.(lock|tmp)|database\..*|monkey\.(db|log|status).*")
@@ -66,17 +63,11 @@ class Contents:
 
     @classmethod
     def of(cls, db: Database) -> "Contents":
-        inputs = [each for name in db.distinct("spec") for each in db.spec(name).snapshots()]
-        listed = db.read(select(jobs.c.id, jobs.c.checkpoints))
-        return cls(
-            sum(db.counts().values()),
-            [*inputs, *db.distinct("output", jobs.c.output_provider.is_(None)), *db.outputs(at_home=True)],
-            {job: [each["snapshot"] for each in kept] for job, kept in listed if kept},
-            {row.name for row in db.read(select(launches.c.name))},
-        )
+        checkpoints = {job: [each.snapshot for each in kept] for job, kept in db.checkpoints().items()}
+        return cls(sum(db.counts().values()), db.snapshots(only_at_home=True), checkpoints, db.launch_names())
 
 
-def back_up(home: Home, folder: str, secrets: bool) -> dict[str, Any]:
+def back_up(home: Home, folder: str, secrets: bool) -> dict[str, object]:
     backup, site = Backup(os.path.realpath(folder)), Site(home.site)
     _check(home, backup)
     draft = f"{backup.database}.draft"
@@ -84,11 +75,11 @@ def back_up(home: Home, folder: str, secrets: bool) -> dict[str, Any]:
         if not os.path.exists(backup.record):
             files.write_json(backup.record, {"v": 1})
         began = time.time()
-        history.snapshot(home, draft)
+        copies.snapshot(home, draft)
         with contextlib.closing(Database(connect(draft, on_network=True))) as db:
             core_id = db.setting("core_id")
             if (files.read_json(backup.record) or {}).get("core_id", core_id) != core_id:
-                history.remove_sqlite(draft)
+                copies.remove_sqlite(draft)
                 raise UsageError(f"{backup.path} holds the backup of another home. Choose another folder.")
             contents = Contents.of(db)
             settings = _copy_settings(home, backup, secrets)
@@ -100,7 +91,7 @@ def back_up(home: Home, folder: str, secrets: bool) -> dict[str, Any]:
         copying.copy_files(site.id_link, backup.site.id_link)
         copying.sync(backup.path)
         os.replace(draft, backup.database)
-        history.remove_sqlite(draft)
+        copies.remove_sqlite(draft)
         facts = {"made_at": began, "jobs": contents.jobs, "secrets": secrets, "damaged": damaged}
         files.write_json(backup.record, {"v": 1, "version": __version__, "core_id": core_id, **facts})
         _drop_the_rest(backup, contents, settings)

@@ -4,41 +4,50 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
-from typing import Any
 
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection
 
 from monkey.agent import files
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.home import Home
-from monkey.core.backup import history
-from monkey.core.daemon import home_lock
+from monkey.core import home_lock
+from monkey.core.store.db import copies
 from monkey.core.store.db.address import Address
-from monkey.core.store.db.connect import bring_up_to_date, connect, open_home
+from monkey.core.store.db.connect import bring_up_to_date, connect
 from monkey.core.store.db.line import Line
-from monkey.core.store.db.ownership import MARK, MOVED, note_tenant, occupant, set_setting, setting, take, was_tenant
-from monkey.core.store.db.schema import metadata
+from monkey.core.store.db.opening import open_home
+from monkey.core.store.db.ownership import (
+    MARK,
+    MOVED,
+    note_tenant,
+    occupant,
+    owner_of,
+    set_setting,
+    setting,
+    take,
+    was_tenant,
+)
 from monkey.core.store.db.server import Server
 
 SQLITE = "sqlite"
 
 
-def reach(home: Home, url: str) -> dict[str, Any]:
+def reach(home: Home, url: str) -> dict[str, object]:
     if url != SQLITE:
         Server(url).connect().close()
     return {}
 
 
-def use(home: Home, url: str) -> dict[str, Any]:
+def use(home: Home, url: str) -> dict[str, object]:
     """Point the home at a database that is empty or has its history. It leaves no jobs behind."""
     return _change(home, url, may_move=False)
 
 
-def move(home: Home, url: str) -> dict[str, Any]:
+def move(home: Home, url: str) -> dict[str, object]:
     return _back_to_sqlite(home) if url == SQLITE else _change(home, url, may_move=True)
 
 
-def _change(home: Home, url: str, *, may_move: bool) -> dict[str, Any]:
+def _change(home: Home, url: str, *, may_move: bool) -> dict[str, object]:
     server = Server(url)
     with contextlib.ExitStack() as held:
         on_network = home_lock.occupy(home, held)
@@ -47,7 +56,7 @@ def _change(home: Home, url: str, *, may_move: bool) -> dict[str, Any]:
         address = Address.of(home)
         source = None if address else held.enter_context(contextlib.closing(open_home(home, on_network=on_network)))
         core_id, count = (address.core_id, None) if address else _contents(source)
-        owner = _owner(server, target)
+        owner = owner_of(server, target)
         is_fresh = not address and not count
         if owner and owner != core_id and not (is_fresh and was_tenant(target, home)):
             raise MonkeyError(
@@ -66,7 +75,7 @@ def _change(home: Home, url: str, *, may_move: bool) -> dict[str, Any]:
             source = source or held.enter_context(contextlib.closing(open_home(home, on_network=on_network)))
             with _leaving(source) as rows:
                 bring_up_to_date(target, server.name)
-                history.copy_rows(rows, target)
+                copies.copy_rows(rows, target)
                 core_id = core_id or files.unique_name()[:12]
                 set_setting(target, "core_id", core_id)
                 note_tenant(target, home)
@@ -78,7 +87,7 @@ def _change(home: Home, url: str, *, may_move: bool) -> dict[str, Any]:
             raise UsageError(
                 f"This home's history is not in {server.name}. To take it there, run: monkey core move URL"
             )
-        answer = {"database": server.name, "jobs": history.count_jobs(target), "moved": not is_there}
+        answer = {"database": server.name, "jobs": copies.count_jobs(target), "moved": not is_there}
         if source:
             source.close()
         return {**answer, "kept": _set_aside(home, is_wanted=not is_fresh)}
@@ -87,19 +96,7 @@ def _change(home: Home, url: str, *, may_move: bool) -> dict[str, Any]:
 def _contents(source: Line | None) -> tuple[str | None, int]:
     assert source
     with source.writing() as rows:
-        return setting(rows, "core_id"), history.count_jobs(rows)
-
-
-def _owner(server: Server, target: Connection) -> str:
-    """The id of the core whose history is there. Empty if there is none."""
-    tables = set(inspect(target).get_table_names())
-    if tables >= {"alembic_version", "settings", "launches", "specs"}:
-        return str(setting(target, "core_id") or "")
-    if tables & {"alembic_version", *metadata.tables}:
-        raise MonkeyError(f"Another program has tables in {server.name}. Give Monkey a database of its own.")
-    if target.exec_driver_sql("SHOW server_encoding").scalar() != "UTF8":
-        raise MonkeyError(f"The encoding of {server.name} is not UTF8. Make it with: createdb -E UTF8 -T template0")
-    return ""
+        return setting(rows, "core_id"), copies.count_jobs(rows)
 
 
 @contextlib.contextmanager
@@ -117,11 +114,11 @@ def _set_aside(home: Home, *, is_wanted: bool) -> str | None:
     if kept:
         connect(home.database, on_network=True).close()  # folds a write-ahead log into the file
         os.rename(home.database, kept)
-    history.remove_sqlite(home.database)
+    copies.remove_sqlite(home.database)
     return kept
 
 
-def _back_to_sqlite(home: Home) -> dict[str, Any]:
+def _back_to_sqlite(home: Home) -> dict[str, object]:
     with contextlib.ExitStack() as held:
         on_network = home_lock.occupy(home, held)
         source = held.enter_context(contextlib.closing(open_home(home, on_network=on_network)))
@@ -129,8 +126,8 @@ def _back_to_sqlite(home: Home) -> dict[str, Any]:
             return {"database": home.database, "jobs": _contents(source)[1], "moved": False, "kept": None}
         kept = _set_aside(home, is_wanted=True)
         with _leaving(source) as rows:
-            history.save_as(rows, home.database)
-            count = history.count_jobs(rows)
+            copies.save_as(rows, home.database)
+            count = copies.count_jobs(rows)
             files.remove(home.database_file)
             files.sync_path(home.path)
         return {"database": home.database, "jobs": count, "moved": True, "kept": kept}

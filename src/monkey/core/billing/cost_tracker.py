@@ -5,33 +5,28 @@ import math
 import time
 from collections import defaultdict
 from dataclasses import replace
-from typing import TYPE_CHECKING
-
-from sqlalchemy import func, select
 
 from monkey.core.jobs import lifecycle, money
 from monkey.core.jobs.model import Job, Launch, Standing
-from monkey.core.store.db.schema import jobs, launches
-
-if TYPE_CHECKING:
-    from monkey.core.app import Core
+from monkey.core.launches.registry import Registry
+from monkey.core.store.job_store import JobStore
 
 _LAST_SECONDS = 2.0  # a budget that would not last until the next review is spent
 
 
 class CostTracker:
-    def __init__(self, core: "Core") -> None:
-        self.core = core
-        self.engine = core.engine
+    def __init__(self, store: JobStore, registry: Registry) -> None:
+        self._store = store
+        self._registry = registry
         self.deadlines: dict[str, tuple[float, str]] = {}  # launch: when its machine must stop it, and why
         self._open: dict[str, str] = {}  # the launches whose bills are still running, and their jobs
         self._closed_for_sweep: dict[str, float | None] = {}
-        core.engine.listeners.append(self._on_change)
+        store.job_changed.subscribe(self._on_change)
 
     def _on_change(self, stored: Job | None, job: Job) -> None:
         changed = False
         for launch in job.launches:
-            is_billed = _is_under_way(launch) and self.core.registry.cloud(launch.grant.provider) is not None
+            is_billed = _is_under_way(launch) and self._registry.cloud(launch.grant.provider) is not None
             is_open = is_billed or bool(launch.bill and launch.bill.rate)
             if is_open != (launch.name in self._open):
                 self._open.update({launch.name: job.id}) if is_open else self._open.pop(launch.name)
@@ -54,29 +49,28 @@ class CostTracker:
 
     def sweep_cost(self, sweep_id: str) -> float | None:
         if sweep_id not in self._closed_for_sweep:
-            total = select(func.sum(launches.c.cost)).join(jobs).where(jobs.c.sweep == sweep_id)
-            self._closed_for_sweep[sweep_id] = self.core.db.read(total.where(launches.c.name.not_in(self._open)))[0][0]
+            self._closed_for_sweep[sweep_id] = self._store.history.sweep_cost(sweep_id, without=self._open)
         closed, own = self._closed_for_sweep[sweep_id], [each for each in self._running() if each[0].sweep == sweep_id]
         running = [launch.bill.at(self._ran_until(job, launch)) for job, launch in own if launch.bill]
         return (closed or 0) + sum(running) if running else closed
 
     def _running(self) -> list[tuple[Job, Launch]]:
-        self._open = {name: job for name, job in self._open.items() if self.engine.knows(job)}
-        return [(job := self.engine.job(job_id), job.launch(name)) for name, job_id in self._open.items()]
+        self._open = {name: job for name, job in self._open.items() if self._store.knows(job)}
+        return [(job := self._store.job(job_id), job.launch(name)) for name, job_id in self._open.items()]
 
     def _ran_until(self, job: Job, launch: Launch) -> float:
         """As far as is known. A core that has been away must not bill a launch for time after its end."""
         attempts = [attempt for attempt in job.attempts if attempt.launch == launch.name]
         if attempts and attempts[-1].ended_at:
             return min(time.time(), attempts[-1].ended_at)
-        if not (launch.bill and launch.bill.rate and (cloud := self.core.registry.cloud(launch.grant.provider))):
+        if not (launch.bill and launch.bill.rate and (cloud := self._registry.cloud(launch.grant.provider))):
             return time.time()
         entry = cloud.book.entries.get(launch.grant.instance)
         return cloud.ran_until.get(launch.name) or (entry.ran_until if entry and not entry.ready else 0)
 
     def _price(self, launch: Launch) -> float:
         """Of the whole machine that it holds, once that has been made."""
-        cloud = self.core.registry.cloud(launch.grant.provider)
+        cloud = self._registry.cloud(launch.grant.provider)
         entry = cloud.book.entries.get(launch.grant.instance) if cloud and _is_under_way(launch) else None
         return entry.price + cloud.clusters.overhead(entry) if cloud and entry and entry.instance else 0
 
@@ -89,7 +83,7 @@ class CostTracker:
             rate = (price := self._price(launch)) and price * launch.grant.cpus / held[launch.grant.instance]
             # A new share counts only from a time at which the launch is known to have run.
             if (until := self._ran_until(job, launch)) or not rate:
-                self.engine.change(job.id, functools.partial(money.rebilled, name=launch.name, rate=rate, now=until))
+                self._store.change(job.id, functools.partial(money.rebilled, name=launch.name, rate=rate, now=until))
 
     def _enforce(self, now: float) -> None:
         """A deadline assumes that nobody shares the machine's price, since the others may end with the core away."""
@@ -105,27 +99,25 @@ class CostTracker:
             at, why = min(limits[payer] for payer in (job.id, job.sweep) if payer)
             if at < math.inf:
                 self.deadlines[launch.name] = at, why
-            cloud = self.core.registry.cloud(launch.grant.provider)
+            cloud = self._registry.cloud(launch.grant.provider)
             if spent := why if at <= now + _LAST_SECONDS else cloud and cloud.provisioner.spent():
-                self.engine.change(job.id, functools.partial(lifecycle.out_of_budget, name=launch.name, why=spent))
+                self._store.change(job.id, functools.partial(lifecycle.out_of_budget, name=launch.name, why=spent))
 
     def _limit(self, payer: str, rate: float, now: float) -> tuple[float, str]:
         """When the budget of a job or sweep runs out. If that is now, its jobs are kept off paid machines."""
-        controller, job = self.core.sweeps.controllers.get(payer), self.engine.ledger.jobs.get(payer)
-        budget = controller.sweep.needs.terms.sweep_budget if controller else job.needs.terms.budget if job else None
+        sweep, job = self._store.sweeps.get(payer), self._store.active.get(payer)
+        budget = sweep.needs.terms.sweep_budget if sweep else job.needs.terms.budget if job else None
         if budget is None:
             return math.inf, ""
         left = budget - ((self.cost(job) if job else self.sweep_cost(payer)) or 0)
         at = now if left <= 0 else now + left / rate * 3600 if rate else math.inf
         why = money.at_its_budget(payer, budget)
-        if at <= now + _LAST_SECONDS and not (controller and controller.sweep.needs.terms.spent):
-            for job_id in controller.gate.unfinished.copy() if controller else [payer]:
-                self.engine.change(job_id, functools.partial(money.with_terms, spent=why))
-            if controller:
-                controller.sweep.needs = replace(
-                    controller.sweep.needs, terms=replace(controller.sweep.needs.terms, spent=why)
-                )
-                self.core.sweeps.save(controller.sweep)
+        if at <= now + _LAST_SECONDS and not (sweep and sweep.needs.terms.spent):
+            for job_id in [each.id for each in self._store.unfinished_trials(payer)] if sweep else [payer]:
+                self._store.change(job_id, functools.partial(money.with_terms, spent=why))
+            if sweep:
+                needs = replace(sweep.needs, terms=replace(sweep.needs.terms, spent=why))
+                self._store.change_sweep(payer, needs=needs)
         return at, why
 
 

@@ -3,19 +3,19 @@
 import asyncio
 import contextlib
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.units import format_money
+from monkey.core.billing.cost_tracker import CostTracker
 from monkey.core.jobs import money
 from monkey.core.jobs.model import Job, Requirements
+from monkey.core.launches.registry import Registry
 from monkey.core.scheduler import buying, placement
+from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
 from monkey.spec.job.cloud import MachineRequest, Terms
 from monkey.spec.job.submission import JobSpec
-
-if TYPE_CHECKING:
-    from monkey.core.app import Core
 
 _WAIT_FOR_PRICES = 20
 
@@ -28,17 +28,17 @@ def terms_of(spec: JobSpec) -> Terms:
     return Terms(wish, tuple(each for each in named if each[1] != wish), spec.may_spill, spec.budget)
 
 
-async def learn_prices(core: "Core", needs: Requirements) -> None:
+async def learn_prices(registry: Registry, needs: Requirements) -> None:
     """If a cloud does not answer, the job is accepted all the same, and waits with the reason."""
     for name, _ in needs.places:
-        if (cloud := core.registry.cloud(name)) and not cloud.catalog.trouble:
+        if (cloud := registry.cloud(name)) and not cloud.catalog.trouble:
             with contextlib.suppress(Trouble, TimeoutError):
                 await asyncio.wait_for(cloud.catalog.loaded(), _WAIT_FOR_PRICES)
 
 
-def notes_on(core: "Core", needs: Requirements) -> list[str]:
+def notes_on(registry: Registry, needs: Requirements) -> list[str]:
     """What it may cost. Raises UsageError if it could run only by a spill that was not agreed to."""
-    pools, notes, unagreed = core.registry.pools(), [], []
+    pools, notes, unagreed = registry.pools(), [], []
     if needs.terms.cluster:
         from monkey.core.services import clusters
 
@@ -61,19 +61,21 @@ def notes_on(core: "Core", needs: Requirements) -> list[str]:
     return notes
 
 
-def amend(core: "Core", ids: list[str], budget: float | None, may_spill: bool) -> dict[str, dict[str, Any]]:
+def amend(
+    store: JobStore, costs: CostTracker, ids: list[str], budget: float | None, may_spill: bool
+) -> dict[str, dict[str, Any]]:
     """The changes to the terms of each job or sweep that is being resumed. Nothing is changed yet."""
     changes: dict[str, dict[str, Any]] = {}
     for each in ids:
-        controller = core.sweeps.controllers.get(each)
+        sweep = store.sweeps.get(each)
         changes[each] = {"may_spill": True} if may_spill else {}
-        if budget is not None and (controller or each in core.engine.ledger.jobs):
-            spent = core.costs.sweep_cost(each) if controller else core.costs.cost(core.engine.job(each))
+        if budget is not None and (sweep or each in store.active):
+            spent = costs.sweep_cost(each) if sweep else costs.cost(store.job(each))
             if spent and budget <= spent:
                 raise MonkeyError(
                     f"{each} has already cost {format_money(spent)}. A budget is for all of it; give more."
                 )
-            changes[each] |= {"sweep_budget" if controller else "budget": budget, "spent": None}
+            changes[each] |= {"sweep_budget" if sweep else "budget": budget, "spent": None}
     return changes
 
 

@@ -16,18 +16,17 @@ from typing import TYPE_CHECKING, Literal
 from monkey import __version__
 from monkey.agent import files
 from monkey.common.home import Home
+from monkey.core import home_lock
 from monkey.core.app import Core
-from monkey.core.daemon import home_lock, status_file
-from monkey.core.daemon.dashboard import dashboard_of
-from monkey.core.jobs.model import State
+from monkey.core.daemon import status_file
 from monkey.core.store.ballast import Ballast
-from monkey.core.store.db.connect import open_home
 from monkey.core.store.db.database import Database
-from monkey.core.store.db.line import Unreachable
+from monkey.core.store.db.opening import open_home
+from monkey.core.store.errors import Unreachable
 from monkey.providers.transport.timeouts import wait_at_most
 
 if TYPE_CHECKING:
-    from monkey.core.daemon.http_server import Front
+    from monkey.core.daemon.front import Front
 
 log = logging.getLogger(__name__)
 
@@ -64,10 +63,11 @@ async def _serve(home: Home, db: Database, on_network: bool) -> Ending:
     core = Core(home, db)
     await core.open()
     await asyncio.sleep(0.001)  # the agents get going, and start up while the rest is imported
-    from monkey.core.daemon.http_server import Front, create_server
+    from monkey.core.api.http.server import create_server
+    from monkey.core.daemon.front import Front
 
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, core.stopping.set)
+        asyncio.get_running_loop().add_signal_handler(number, core.shutdown.set)
     path = home.socket()
     files.remove(path)
     listener = socket.socket(socket.AF_UNIX)
@@ -75,8 +75,7 @@ async def _serve(home: Home, db: Database, on_network: bool) -> Ending:
     os.chmod(path, 0o600)
     listener.listen(1024)
     front = Front(core)
-    if core.team.listen:
-        await front.listener().keep_up()
+    await front.listener.keep_up()
     server = create_server(front)
     serving = asyncio.create_task(server.serve([listener]))
     _say_ready()
@@ -85,16 +84,15 @@ async def _serve(home: Home, db: Database, on_network: bool) -> Ending:
     gc.freeze()
     gc.set_threshold(20_000)  # a large sweep is many small objects, and none is garbage
     gc.enable()
-    dashboard = dashboard_of(core)
-    resuming = asyncio.create_task(dashboard.resume())
-    await _tick(front, path, on_network)
-    ending: Ending = "restart" if front.restarts else "stop" if core.stopping.is_set() else "ousted"
+    resuming = asyncio.create_task(front.dashboard.resume())
+    await _tick(core, front, path, on_network)
+    ending: Ending = "restart" if core.shutdown.restarts else "stop" if core.shutdown.is_set() else "ousted"
     server.should_exit = True
     resuming.cancel()
-    await asyncio.gather(serving, dashboard.close(), front.close())
+    await asyncio.gather(serving, front.close())
     await core.close()
     with contextlib.suppress(Unreachable):
-        status_file.write(core, running=False)
+        status_file.write(core.store, core.registry, core.home, core.job_views, running=False)
     log.info("core stopped")
     return ending
 
@@ -107,9 +105,8 @@ def _say_ready() -> None:
     os.dup2(null, 2)
 
 
-async def _tick(front: "Front", socket_path: str, on_network: bool) -> None:
+async def _tick(core: Core, front: "Front", socket_path: str, on_network: bool) -> None:
     """The little that no event announces. Returns when the core should stop."""
-    core = front.core
     inode, ticks, outdated = os.stat(socket_path).st_ino, 0, True
 
     next_status = 0.0
@@ -118,35 +115,28 @@ async def _tick(front: "Front", socket_path: str, on_network: bool) -> None:
         nonlocal outdated
         outdated = True
 
-    core.engine.listeners.append(note_change)
-    while not core.stopping.is_set():
-        await wait_at_most(_TICK, core.stopping)
+    core.store.job_changed.subscribe(note_change)
+    while not core.shutdown.is_set():
+        await wait_at_most(_TICK, core.shutdown)
         # If the home or a cleaner of /tmp took the socket, no client can find this core; the next starts another.
-        if not (core.db.line.is_ours() and os.path.exists(socket_path) and os.stat(socket_path).st_ino == inode):
+        if not (core.store.history.is_ours() and os.path.exists(socket_path) and os.stat(socket_path).st_ino == inode):
             return
         ticks += 1
         try:
             core.registry.reload()
-            if core.team.listen and ticks % _TICKS_TO_UPKEEP == 0:
-                await front.listener().keep_up()
+            if ticks % _TICKS_TO_UPKEEP == 0:
+                await front.listener.keep_up()
             if ticks % _TICKS_TO_A_POLL == 0:
                 if on_network and home_lock.is_asked_to_stop(core.home):
-                    core.stopping.set()
-                core.reconciler.poll()
-                core.costs.review()
-                core.ballast.restore()
-                if any(
-                    core.engine.job(each.job_id).state is State.STOPPING
-                    for each in core.reconciler.controllers.values()
-                ):
-                    core.ballast.make_room()  # for its outputs' manifest
-                outdated = outdated or bool(core.engine.ledger.jobs)
+                    core.shutdown.set()
+                core.poll()
+                outdated = outdated or bool(core.store.active)
             if outdated and time.monotonic() >= next_status:
                 outdated, began = False, time.thread_time()
-                status_file.write(core)
+                status_file.write(core.store, core.registry, core.home, core.job_views)
                 next_status = time.monotonic() + 50 * (time.thread_time() - began)  # at most 2% of the core's time
         except Unreachable:
-            pass  # the engine and every client say so
+            pass  # the store and every client say so
         except Exception:
             log.exception("housekeeping failed")
     files.remove(socket_path)

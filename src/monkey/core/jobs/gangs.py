@@ -6,8 +6,8 @@ order of rank, and are stopped and given up with it. So the rest of the lifecycl
 
 from dataclasses import replace
 
+from monkey.core.jobs import endings
 from monkey.core.jobs.model import Job, Launch, Member, Standing, Stop
-from monkey.core.launches import endings
 from monkey.providers.contract import MemberReport
 
 

@@ -3,7 +3,11 @@
 import shutil
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 
+from monkey.agent.storage import manifest, outline
+from monkey.agent.storage.manifest import FOLDER, Entry
+from monkey.agent.storage.store import Store
 from monkey.core.jobs.model import Allocation, Output
 from monkey.providers.contract import MemberReport, Trouble
 from monkey.providers.transport.link import Link
@@ -52,3 +56,27 @@ async def collect(link: Link, grant: Allocation, job: str, member: MemberReport,
             if not part.lost:
                 return Output(member.output, member.output_size)
     return Output(member.output, member.output_size, grant.provider, grant.instance, part.at_home, part.lost)
+
+
+def merged(store: Store, lead: Output | None, peers: dict[int, Output]) -> Output:
+    """A gang's outputs: rank 0's at the top, and each other's under rank-N."""
+    lost = next((each for each in (lead, *peers.values()) if each and each.lost), None)
+    if lead and lost:
+        top_of_lead = outline.read(store, lead.snapshot)
+        if top_of_lead is None or manifest.is_split(top_of_lead):
+            top_of_lead, peers = {}, {0: lead, **peers}
+        entries = dict(top_of_lead)
+    else:
+        entries = dict(store.tree(lead.snapshot)) if lead else {}
+    for rank, output in peers.items():
+        name = f"rank-{rank}"
+        while name in entries:
+            name += "_"
+        entries[name] = Entry(FOLDER, output.snapshot, output.size)
+    with store.writer() as writer:
+        if not lost:
+            top = writer.add_tree(entries)
+            return Output(top.ref, top.size)
+        root = manifest.digest_of(data := manifest.encode(entries))
+        size = sum(entry.size for entry in entries.values())
+        return replace(lost, snapshot=root, size=size, at_home=outline.add(writer, root, {root: data}))

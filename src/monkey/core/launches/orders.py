@@ -1,38 +1,22 @@
 """Turns a job and its launch into the order that a site gets."""
 
-import glob
 import os
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
-from monkey.agent.runner.masking import reveal
-from monkey.agent.site.order import Order, Private
+from monkey.agent.site.order import Order
 from monkey.agent.site.order_parts import BatchScript, Gang, Software
-from monkey.agent.storage import trees
-from monkey.common.answers import Answers
-from monkey.common.errors import MonkeyError
 from monkey.core.jobs import gangs
+from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Job, Launch
-from monkey.core.launches import cpu_share, earlier_log, installer
-from monkey.core.results import outputs
-from monkey.core.services import buckets
-from monkey.core.store.db.rows import Details
-from monkey.core.store.secrets import Confidential
-from monkey.providers.contract import Machine, NotSent, Trouble
-from monkey.providers.transport.batching import Shared
-from monkey.providers.transport.connection import in_thread
+from monkey.providers.contract import Machine
 from monkey.spec.job import gpu_command
 from monkey.spec.job.config import Resume, Role
 from monkey.spec.job.gpu_rules import VISIBLE
-from monkey.spec.job.submission import Environment, JobOutput, JobSpec
+from monkey.spec.job.submission import Environment, JobSpec
 from monkey.spec.providers.provider import ProviderSpec
 from monkey.spec.sweeps import template
 
-if TYPE_CHECKING:
-    from monkey.core.app import Core
-
 _LOCAL_COPY_LIMIT = 64 << 20  # here a copy of results guards against no loss
-_installers: Shared[str | None] = Shared()
 
 
 def compose(
@@ -145,87 +129,3 @@ def _for_engine(job: Job, launch: Launch, spec: JobSpec, provider: ProviderSpec,
         "runs_once": job.needs.runs_once,
         "sweep": job.sweep,
     }
-
-
-async def prepare(core: "Core", job: Job, launch: Launch) -> tuple[Order, Private]:
-    """The order, with all that it names in the home site's store. Raises MonkeyError if there can never be one."""
-    details = core.db.details(job.id)
-    spec = core.db.spec(details.spec)
-    provider = core.registry.get(launch.grant.provider)
-    machine = next((each for each in provider.machines() if each.engine or each.name == launch.grant.instance), None)
-    if not machine:
-        raise MonkeyError(f"{launch.grant.instance} left providers.yml as the job was starting; `monkey retry` it")
-    if machine.trouble or (launch.grant.gpus and not machine.known):
-        raise NotSent(machine.trouble or f"waiting to hear of the GPUs of {machine.name}")
-    stored = core.secret_store.get(details.private)
-    if not stored:
-        raise MonkeyError(
-            f"its secrets and shell variables are gone from {core.secret_store.folder}; `monkey rerun` it"
-        )
-    order = compose(job, launch, details, spec, provider.spec, machine)
-    typed_secrets = stored.named_secrets()
-    order.command = [reveal(word, typed_secrets) for word in order.command]
-    order.env = {name: reveal(text, typed_secrets) for name, text in order.env.items()}
-    if job.output and job.output.provider and not (job.checkpoint or spec.persist or spec.no_persist):
-        await _start_from_outputs(core, job, launch, order)
-    if job.attempts and order.batch_script.get("logs"):
-        order.batch_script |= await in_thread(lambda: earlier_log.snapshot_of(core.site, job))
-    controller = core.sweeps.controllers.get(job.sweep or "")
-    if not machine.engine:
-        usage, plan = core.engine.ledger.usage, controller.sweep.plan if controller else None
-        order.sharing = cpu_share.expected(job, launch.grant, machine, usage, plan, len(provider.machines()))
-    order.watched = bool(controller and controller.sweep.plan.pruner)
-    order.goal = controller.sweep.plan.goal.metric if controller and controller.sweep.plan.goal else ""
-    if controller and not controller.sweep.plan.space and core.engine.ledger.throttles(job):
-        order.at_once = controller.gate.limit
-    if (leads := core.engine.ledger.leads(job, provider.spec.name)) is None:
-        raise Trouble("a job that it runs after has left the queue")  # and this launch is being recalled
-    order.after = leads
-    order.versions = await buckets.versions(core, spec.downloads, stored)
-    for path, source in spec.outputs.items():
-        if source.job in leads:
-            order.outputs[path] = [source.job, source.path]
-        else:
-            order.data[path] = await _other_jobs_output(core, path, source)
-    if order.env_type in ("pip", "uv") and not machine.facts.get("has_pip"):
-        python = machine.facts.get("python", "3.8")  # a pod's is not known yet
-        order.installer = await _installers.run(
-            python, lambda: in_thread(lambda: installer.pip_for(core.site, python, stored.shell))
-        )
-    at_home = machine.facts.get("is_home", False)
-    files = _files_for(core, spec, stored, at_home)
-    topics = spec.extras.private_files
-    order.private_files = {path: topics.get(path, "settings") for path in files}
-    order.left_out |= {path: topic for path, topic in topics.items() if path not in files}
-    masked = replace(stored, files=files).keys_in_files()
-    return order, Private(stored.secrets, stored.shell if at_home else None, files, masked)
-
-
-def _files_for(core: "Core", spec: JobSpec, stored: Confidential, at_home: bool) -> dict[str, str]:
-    """The user may have answered since the submit, or changed their mind."""
-    if at_home or not stored.files:
-        return stored.files
-    answers = Answers(core.home, spec.origin)
-
-    def may_leave(path: str) -> bool:
-        answer = answers.get(spec.extras.private_files.get(path, "env"))
-        return path not in spec.extras.staying if answer is None else answer
-
-    return {path: content for path, content in stored.files.items() if may_leave(path)}
-
-
-async def _start_from_outputs(core: "Core", job: Job, launch: Launch, order: Order) -> None:
-    """Results that were too large for a checkpoint stayed at their site, and travel only if the job goes elsewhere."""
-    assert job.output
-    is_there = (job.output.provider, job.output.instance) == (launch.grant.provider, launch.grant.instance)
-    if is_there and job.output.is_away:  # what has been purged there may be at home, or else is found to be lost
-        is_there = await outputs.site_of(core, job.output).call("is_whole", snapshot=job.output.snapshot)
-    order.start, order.start_is_own = job.output.snapshot if is_there else await outputs.as_start(core, job.id), True
-
-
-async def _other_jobs_output(core: "Core", path: str, source: JobOutput) -> str:
-    include = ["/" + glob.escape(source.path)] if source.path != "." else []
-    snapshot, _ = await outputs.fetch(core, source.job, include, [], outputs.LAST)
-    if not (found := trees.extract(core.site.store, snapshot, source.path, os.path.basename(path))):
-        raise MonkeyError(f"{source.job} has no output `{source.path}`; `monkey output {source.job}` shows what it has")
-    return found

@@ -1,30 +1,33 @@
-"""Keeps a follower on every open launch, wakes them on news, and asks about many launches at once."""
+"""Keeps a controller on every open launch, and wakes it on news."""
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-from monkey.core.jobs.model import Allocation, Job, Standing
-from monkey.core.launches.controller import LaunchController
-from monkey.providers.contract import Presence, Seen, Trouble
-
-if TYPE_CHECKING:
-    from monkey.core.app import Core
+from monkey.agent.site.layout import Site
+from monkey.core.jobs.model import Job, Launch, Standing
+from monkey.core.launches.controller import LaunchController, Preparer, Tools
+from monkey.core.launches.gang_peers import GangMemberController
+from monkey.core.launches.observer import Observer
+from monkey.core.launches.registry import Registry
+from monkey.core.launches.store_lock import StoreLock
+from monkey.core.store.job_store import JobStore
 
 _POLLS_TO_A_QUEUED = 15  # an engine's queue may hold thousands, and its provider says when one moves
 _LAUNCHES_TO_A_POLL = 1000  # with more, the machines take turns
 
 
 class Reconciler:
-    def __init__(self, core: "Core") -> None:
-        self.core = core
-        self.controllers: dict[str, LaunchController] = {}
-        self._asked: defaultdict[tuple[str, str], dict[str, asyncio.Future[Seen]]] = defaultdict(dict)
-        self._queries: set[asyncio.Task[None]] = set()
+    """Follows the store: each launch that is not closed gets a controller, be it new or left by an earlier core.
+
+    Providers call `wake` when they have news, and the core calls `poll` in case they missed some.
+    """
+
+    def __init__(self, store: JobStore, registry: Registry, site: Site, lock: StoreLock, preparer: Preparer) -> None:
+        self._controllers: dict[str, LaunchController] = {}
+        self._tools = Tools(store, registry, site, lock, preparer, Observer(registry))
         self._polls = 0
-        core.engine.listeners.append(self._on_change)
+        store.job_changed.subscribe(self._on_change)
 
     def _on_change(self, stored: Job | None, job: Job) -> None:
         before = {launch.name: launch for launch in stored.launches} if stored else {}
@@ -32,22 +35,32 @@ class Reconciler:
             old = before.get(launch.name)
             if launch.standing is Standing.CLOSED:
                 continue
-            if launch.name not in self.controllers:
-                controller = self.controllers[launch.name] = LaunchController(
-                    self.core, job.id, launch.name, fresh=not old
-                )
-                controller.task.add_done_callback(lambda _, name=launch.name: self.controllers.pop(name))  # type: ignore[misc]
+            if launch.name not in self._controllers:
+                kind = GangMemberController if job.needs.is_gang else LaunchController
+                controller = kind(self._tools, self._controllers, job.id, launch.name, fresh=not old)
+                self._controllers[launch.name] = controller
+                controller.task.add_done_callback(lambda task: self._controllers.pop(task.get_name()))
             elif old and old.stop is not launch.stop:
-                self.controllers[launch.name].wake()
+                self._controllers[launch.name].wake()
 
     def wake(self, launches: Iterable[str]) -> None:
         for name in launches:
-            if controller := self.controllers.get(name):
-                controller.pace.hurry(time.monotonic())  # what the news is of may show only later
-                controller.wake()
+            if controller := self._controllers.get(name):
+                controller.hear_news()
+
+    def abandon(self, job: Job) -> None:
+        """Leave the launches of a job that has been removed as they are."""
+        for launch in job.launches:
+            if controller := self._controllers.get(launch.name):
+                controller.task.cancel()
+
+    def open_launches(self) -> list[tuple[Job, Launch]]:
+        """This is quick however long the queue is."""
+        found = ((self._tools.store.active.get(each.job_id), name) for name, each in self._controllers.items())
+        return [(job, job.launch(name)) for job, name in found if job]
 
     def launches_on(self, provider: str, instance: str) -> list[str]:
-        grants = ((name, controller.grant) for name, controller in self.controllers.items())
+        grants = ((name, controller.grant) for name, controller in self._controllers.items())
         return [name for name, grant in grants if (grant.provider, grant.instance) == (provider, instance)]
 
     def poll(self) -> None:
@@ -55,38 +68,14 @@ class Reconciler:
         self._polls += 1
         everyone = self._polls % _POLLS_TO_A_QUEUED == 0
         now = time.monotonic()
-        due = [each for each in self.controllers.values() if (everyone if each.seen.queued else each.pace.is_due(now))]
+        due = [each for each in self._controllers.values() if (everyone if each.seen.queued else each.pace.is_due(now))]
         turns = 1 if everyone else min(_POLLS_TO_A_QUEUED, 1 + len(due) // _LAUNCHES_TO_A_POLL)
         for controller in due:
             if hash(controller.grant.instance) % turns == self._polls % turns:
                 controller.wake()
 
-    async def observe(self, grant: Allocation, launch: str) -> Seen:
-        place = (grant.provider, grant.instance)
-        if place not in self._asked:
-            query = asyncio.create_task(self._query(*place))
-            self._queries.add(query)
-            query.add_done_callback(self._queries.discard)
-        if launch not in self._asked[place]:
-            self._asked[place][launch] = asyncio.get_running_loop().create_future()
-        return await asyncio.shield(self._asked[place][launch])
-
-    async def _query(self, provider: str, instance: str) -> None:
-        """Runs after every follower that woke in this turn of the loop has asked."""
-        asked = self._asked.pop((provider, instance))
-        try:
-            seen = await self.core.registry.get(provider).observe(instance, list(asked))
-        except Exception as error:
-            reason = (
-                str(error) if isinstance(error, Trouble) else f"{provider} gave a report that is unreadable: {error!r}"
-            )
-            seen = dict.fromkeys(asked, Seen(Presence.UNKNOWN, reason))
-        for name, answer in asked.items():
-            if not answer.done():
-                answer.set_result(seen[name])
-
     async def close(self) -> None:
-        tasks = [*self._queries, *(controller.task for controller in self.controllers.values())]
+        tasks = [controller.task for controller in self._controllers.values()]
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*tasks, self._tools.observer.close(), return_exceptions=True)

@@ -7,12 +7,14 @@ from typing import Any
 from monkey.agent import wire
 from monkey.agent.server import browse
 from monkey.agent.server.browse import Source
+from monkey.agent.site.layout import Site
 from monkey.agent.storage import outline
 from monkey.agent.storage.manifest import FILE
 from monkey.common.errors import MonkeyError
-from monkey.core.app import Core
 from monkey.core.jobs.model import Job, Output
-from monkey.core.results import outputs
+from monkey.core.launches.registry import Registry
+from monkey.core.results.outputs import NEWEST, Choice, Left, Outputs, stored
+from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
 from monkey.providers.transport.connection import in_thread
 from monkey.providers.transport.link import Link
@@ -20,10 +22,12 @@ from monkey.providers.transport.link import Link
 MOST_READ = 4 << 20
 
 
-class Outputs:
-    def __init__(self, core: Core, link: Link | None, source: Source, left: outputs.Left | None = None) -> None:
+class Folder:
+    """A job's files in one place. A question or a read raises Trouble if that place is out of reach."""
+
+    def __init__(self, site: Site, link: Link | None, source: Source, left: Left | None = None) -> None:
         """With no link, they are at home. What earlier attempts `left` always is."""
-        self.core = core
+        self.site = site
         self.link = None if link and link.is_home else link
         self.source = source
         self.left = left or {}
@@ -35,7 +39,7 @@ class Outputs:
             arguments["earlier"] = [(path, e.kind, e.size, e.mtime_ns / 1e9, attempt) for path, (e, attempt) in found]
         if self.link:
             return await self.link.call(question.__name__, source=self.source, **arguments)
-        return await in_thread(lambda: question(self.core.site, self.source, **arguments))
+        return await in_thread(lambda: question(self.site, self.source, **arguments))
 
     async def read(self, path: str, start: int, end: int) -> bytes:
         end = min(end, start + MOST_READ)
@@ -45,7 +49,7 @@ class Outputs:
             return await self.link.bulk.read_output(self.source, path, start, end)
 
         def read() -> bytes:
-            site = self.core.site
+            site = self.site
             try:
                 place = (
                     site.store.blob_path(self.left[path][0].ref) if is_left else browse.locate(site, self.source, path)
@@ -58,38 +62,47 @@ class Outputs:
         return await in_thread(read)
 
 
-async def look(
-    core: Core, job_id: str, question: Callable[..., Any], choice: outputs.Choice = outputs.NEWEST, **arguments: Any
-) -> tuple[Outputs, Any]:
-    """The newest outputs that can be reached, and their answer. Raises Trouble if there are none."""
+class Browser:
+    """Finds the place that has a job's newest files, for the dashboard and `monkey tensorboard`."""
 
-    async def left(job: Job, newest: int) -> outputs.Left:
-        return await outputs.left_by_others(core, job, newest, far=False) if choice.is_of_all else {}
+    def __init__(self, store: JobStore, registry: Registry, site: Site, outputs: Outputs) -> None:
+        self._store = store
+        self._registry = registry
+        self._site = site
+        self._outputs = outputs
 
-    job = core.engine.job(job_id)
-    if job.live and choice.takes_the_running(job):
-        try:
-            link = core.registry.get(job.live.grant.provider).site(job.live.grant.instance)
-            earlier = await left(job, job.attempts[-1].number if job.attempts else 0)
-            running = Outputs(core, link, {"launch": job.live.name}, earlier)
-            if (answer := await running.ask(question, **arguments)) is not None:
-                return running, answer
-        except Trouble:
-            if not (job.output or job.checkpoint) and core.engine.job(job_id).live:
-                raise
-    kept, newest = outputs.stored(job := core.engine.job(job_id), choice)
-    earlier = await left(job, newest)
-    if isinstance(kept, Output) and outputs.is_away(core, kept):
-        try:
-            if not kept.lost:
-                away = Outputs(core, outputs.site_of(core, kept), {"snapshot": kept.snapshot}, earlier)
-                return away, await away.ask(question, **arguments)
-        except Trouble:
-            if not kept.at_home:
-                raise
-        root = kept.snapshot
-        snapshot, _ = await in_thread(lambda: outline.assemble(core.site.store, root, lambda _: True))
-    else:
-        snapshot = await outputs.at_home(core, job_id, kept)
-    stored = Outputs(core, None, {"snapshot": snapshot}, earlier)
-    return stored, await stored.ask(question, **arguments)
+    async def look(
+        self, job_id: str, question: Callable[..., Any], choice: Choice = NEWEST, **arguments: Any
+    ) -> tuple[Folder, Any]:
+        """The newest outputs that can be reached, and their answer. Raises Trouble if there are none."""
+
+        async def left(job: Job, newest: int) -> Left:
+            return await self._outputs.left_by_others(job, newest, far=False) if choice.is_of_all else {}
+
+        job = self._store.job(job_id)
+        if job.live and choice.takes_the_running(job):
+            try:
+                link = self._registry.get(job.live.grant.provider).site(job.live.grant.instance)
+                earlier = await left(job, job.attempts[-1].number if job.attempts else 0)
+                running = Folder(self._site, link, {"launch": job.live.name}, earlier)
+                if (answer := await running.ask(question, **arguments)) is not None:
+                    return running, answer
+            except Trouble:
+                if not (job.output or job.checkpoint) and self._store.job(job_id).live:
+                    raise
+        kept, newest = stored(job := self._store.job(job_id), choice)
+        earlier = await left(job, newest)
+        if isinstance(kept, Output) and self._outputs.is_away(kept):
+            try:
+                if not kept.lost:
+                    away = Folder(self._site, self._outputs.site_of(kept), {"snapshot": kept.snapshot}, earlier)
+                    return away, await away.ask(question, **arguments)
+            except Trouble:
+                if not kept.at_home:
+                    raise
+            root = kept.snapshot
+            snapshot, _ = await in_thread(lambda: outline.assemble(self._site.store, root, lambda _: True))
+        else:
+            snapshot = await self._outputs.at_home(job_id, kept)
+        here = Folder(self._site, None, {"snapshot": snapshot}, earlier)
+        return here, await here.ask(question, **arguments)

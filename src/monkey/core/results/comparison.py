@@ -7,23 +7,20 @@ import difflib
 from collections import defaultdict
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
-
 from monkey.common.units import plural
 from monkey.core.jobs.model import FINAL, State
-from monkey.core.store.db.database import Database
-from monkey.core.store.db.rows import Row
-from monkey.core.store.db.schema import jobs, sweeps
-from monkey.core.sweeps.model import Sweep, read_sweep
+from monkey.core.jobs.sweep import Sweep
+from monkey.core.store.history import History
 from monkey.spec.sweeps import ranking
 from monkey.spec.sweeps.plan import Goal
+from monkey.spec.views.results import GoalView, ResultView
 
 _NAMED = 12  # metrics, in a message
 
 
 @dataclass
 class Comparison:
-    jobs: list[Row]  # each with its `snapshot`, its `earlier_code`, and a short `code` that stands for both
+    jobs: list[ResultView]
     metrics: list[str]
     goal: Goal | None
     goal_note: str | None  # why there is no goal, or why it is in doubt; moot once the user chooses an order
@@ -31,36 +28,26 @@ class Comparison:
     warnings: list[str]
 
 
-def compare(db: Database, results: list[Row]) -> Comparison:
-    """Of rows as `Database.results` gives them. The goal is that of the newest sweep among them that has one."""
-    trials: defaultdict[str, list[Row]] = defaultdict(list)
+def compare(history: History, results: list[ResultView]) -> Comparison:
+    """The goal is that of the newest sweep among them that has one."""
+    trials: defaultdict[str, list[ResultView]] = defaultdict(list)
     for job in results:
-        spec = db.spec(job.pop("spec"))
-        job.update(
-            snapshot=spec.code, earlier_code=spec.earlier_code, code=spec.code[:7] + "+" * bool(spec.earlier_code)
-        )
         if job["sweep"]:
             trials[job["sweep"]].append(job)
-    stored = db.read(sweeps.select().where(sweeps.c.id.in_(trials)).order_by(sweeps.c.serial.desc()))
-    found = [read_sweep(row) for row in stored]
+    found = sorted(filter(None, map(history.sweep, trials)), key=lambda sweep: -sweep.serial)
     planned = list(dict.fromkeys(sweep.plan.goal for sweep in found if sweep.plan.goal))
     names = _metrics(results)
     goal = ranking.choose_goal(planned, names)
-    warnings = [said for sweep in found if (said := _one_number(db, sweep, trials[sweep.id]))]
+    warnings = [said for sweep in found if (said := _one_number(history, sweep, trials[sweep.id]))]
     doubts = [_goal_note(planned, goal, names), _unranked_note(results, goal)]
     return Comparison(results, names, goal, "; ".join(filter(None, doubts)) or None, _code_note(results), warnings)
 
 
-def newest(db: Database, project: str | None, owner: str, limit: int) -> tuple[list[Row], int]:
-    """That many of a user's jobs, or with 0 all, and the rest of their sweeps; and how many that leaves out."""
-    own = (jobs.c.project == project, jobs.c.owner == owner)
-    recent = select(jobs.c.serial, jobs.c.sweep).where(*own).order_by(jobs.c.serial.desc()).limit(limit or None)
-    last = recent.subquery()
-    found = db.results(*own, jobs.c.serial.in_(select(last.c.serial)) | jobs.c.sweep.in_(select(last.c.sweep)))
-    return found, db.read(select(func.count()).where(*own))[0][0] - len(found)
+def goal_view(goal: Goal | None) -> GoalView | None:
+    return {"metric": goal.metric, "maximize": goal.maximize} if goal else None
 
 
-def _metrics(results: list[Row]) -> list[str]:
+def _metrics(results: list[ResultView]) -> list[str]:
     return list({name: None for job in results for name in job["metrics"]})
 
 
@@ -77,7 +64,7 @@ def _goal_note(planned: list[Goal], goal: Goal | None, names: list[str]) -> str 
     return None
 
 
-def _unranked_note(results: list[Row], goal: Goal | None) -> str | None:
+def _unranked_note(results: list[ResultView], goal: Goal | None) -> str | None:
     """After a metric is renamed, one old job would otherwise seem to have beaten all the newer ones."""
     judged = [job for job in results if job["state"] == State.SUCCEEDED and job["metrics"]]
     if goal and (lacking := sum(goal.metric not in job["metrics"] for job in judged)):
@@ -85,7 +72,7 @@ def _unranked_note(results: list[Row], goal: Goal | None) -> str | None:
     return None
 
 
-def _code_note(results: list[Row]) -> str | None:
+def _code_note(results: list[ResultView]) -> str | None:
     examples = {job["snapshot"]: job["id"] for job in results}
     said = []
     if len(examples) > 1:
@@ -96,7 +83,7 @@ def _code_note(results: list[Row]) -> str | None:
     return "; ".join(said) or None
 
 
-def _one_number(db: Database, sweep: Sweep, trials: list[Row]) -> str | None:
+def _one_number(history: History, sweep: Sweep, trials: list[ResultView]) -> str | None:
     """Trials that resume from one finished model have nothing left to train, and only report its result."""
     done = [job for job in trials if job["state"] == State.SUCCEEDED]
     if len(done) < 2 or any(job["state"] not in FINAL for job in trials):  # One that was pruned did differ.
@@ -108,7 +95,7 @@ def _one_number(db: Database, sweep: Sweep, trials: list[Row]) -> str | None:
     values = [{ranking.score(job, name) for job in done} for name in judged]
     if not judged or any(len(each) > 1 or None in each for each in values):
         return None
-    if len(trials) < (db.tally(sweep.id).total() if sweep.ended_at else sweep.plan.trials):  # These are only some.
+    if len(trials) < (history.tally(sweep.id).total() if sweep.ended_at else sweep.plan.trials):  # These are only some.
         return None
     return (
         f"every trial of {sweep.id} that succeeded reports the same `{judged[0]}`, {values[0].pop():.15g}; most likely "

@@ -3,11 +3,14 @@
 import difflib
 import os
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 
 from monkey.agent.storage.manifest import EMPTY, FILE, FOLDER, Entry
 from monkey.agent.storage.store import Store
+from monkey.spec.job.submission import JobSpec
+from monkey.spec.views.jobs import FullJobView
+from monkey.spec.views.results import Difference, Pairs
 
 _LARGEST_TEXT = 1 << 20
 _SETTINGS = (
@@ -28,11 +31,11 @@ _SETTINGS = (
 Change = tuple[str, Entry | None, Entry | None]
 
 
-def between(store: Store, a: dict[str, Any], b: dict[str, Any]) -> dict[str, Any]:
-    """Given the inputs of each. Each part maps what differs to its two values, and is empty where the jobs agree."""
-    jobs = [a, b]
+def between(store: Store, jobs: Sequence[FullJobView], specs: Sequence[JobSpec]) -> Difference:
+    """Given the two jobs, and the specs that they ran with."""
+    (a, b), (spec_a, spec_b) = jobs, specs
     code = list(_changes(store, a["snapshot"], b["snapshot"]))
-    first, second = (_libraries(job["spec"]) for job in jobs)
+    first, second = map(_libraries, specs)
     for path in {**first, **second}:
         code += _changes(store, first.get(path, EMPTY), second.get(path, EMPTY), f"{path}/")
     ran = [job["ran_with"] for job in jobs]
@@ -42,29 +45,30 @@ def between(store: Store, a: dict[str, Any], b: dict[str, Any]) -> dict[str, Any
         "jobs": [a["id"], b["id"]],
         "command": [a["command"], b["command"]] if a["command"] != b["command"] else [],
         "params": _pairs(a["params"], b["params"]),
-        "settings": _pairs(*(_settings(job) for job in jobs)),
-        "env": _pairs(a["spec"]["env"], b["spec"]["env"]),
+        "settings": _pairs(*map(_settings, jobs, specs)),
+        "env": _pairs(spec_a.env, spec_b.env),
         "files": {path: _verb(old, new) for path, old, new in code},
         "code": "".join(line for change in code for line in _unified(store, *change)),
-        "data": _data(store, a["spec"], b["spec"]),
-        "packages": _pairs(*packages) if None not in packages else {},
+        "data": _data(store, spec_a, spec_b),
+        "packages": _pairs(packages[0], packages[1]) if packages[0] is not None and packages[1] is not None else {},
         "runtime": _pairs(
             *({**each.get("hardware", {}), **{k: each.get(k) for k in ("python", "image")}} for each in ran)
         ),
     }
 
 
-def _libraries(spec: dict[str, Any]) -> dict[str, str]:
+def _libraries(spec: JobSpec) -> dict[str, str]:
     """By their paths from the project."""
-    found = {**spec["libraries"]["local"], **spec["libraries"]["sent"]}
-    return {os.path.relpath(path, spec["origin"]): snapshot for path, snapshot in found.items()}
+    found = {**spec.libraries.local, **spec.libraries.sent}
+    return {os.path.relpath(path, spec.origin): snapshot for path, snapshot in found.items()}
 
 
-def _settings(job: dict[str, Any]) -> dict[str, Any]:
-    return {"commit": job["commit"], **job["resources"], **{key: job["spec"][key] for key in _SETTINGS}}
+def _settings(job: FullJobView, spec: JobSpec) -> dict[str, object]:
+    plain = asdict(spec)
+    return {"commit": job["commit"], **job["resources"], **{key: plain[key] for key in _SETTINGS}}
 
 
-def _pairs(a: dict[str, Any], b: dict[str, Any]) -> dict[str, list[Any]]:
+def _pairs(a: Mapping[str, object], b: Mapping[str, object]) -> Pairs:
     return {key: [a.get(key), b.get(key)] for key in {**a, **b} if a.get(key) != b.get(key)}
 
 
@@ -72,18 +76,19 @@ def _verb(old: Entry | None, new: Entry | None) -> str:
     return "added" if not old else "removed" if not new else "changed"
 
 
-def _data(store: Store, a: dict[str, Any], b: dict[str, Any]) -> dict[str, str]:
+def _data(store: Store, a: JobSpec, b: JobSpec) -> dict[str, str]:
     changed = {}
-    for path in {**a["data"], **b["data"]}:
+    for path in {**a.data, **b.data}:
         folder = path.rpartition("/")[0] + "/" * ("/" in path)
-        for name, old, new in _changes(store, a["data"].get(path, EMPTY), b["data"].get(path, EMPTY), folder):
+        for name, old, new in _changes(store, a.data.get(path, EMPTY), b.data.get(path, EMPTY), folder):
             changed[name] = _verb(old, new)
-    for name, old, new in _changes(store, a["seed"] or EMPTY, b["seed"] or EMPTY):
+    for name, old, new in _changes(store, a.seed or EMPTY, b.seed or EMPTY):
         changed[name] = _verb(old, new)
+    plain_a, plain_b = asdict(a), asdict(b)
     for kind in ("downloads", "mounts", "outputs"):
         changed |= {
             path: f"from {old or 'nowhere'}, then {new or 'nowhere'}"
-            for path, (old, new) in _pairs(a[kind], b[kind]).items()
+            for path, (old, new) in _pairs(plain_a[kind], plain_b[kind]).items()
         }
     return changed
 

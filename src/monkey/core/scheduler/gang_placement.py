@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from monkey.common.units import plural
 from monkey.core.jobs.model import Allocation, Job, Requirements
-from monkey.core.scheduler import fit
+from monkey.core.scheduler import default_gpu, fit
 from monkey.core.scheduler.fit import Pool
 from monkey.core.scheduler.room import Quota, Room
 from monkey.core.scheduler.usage import Usage
-from monkey.core.services import default_gpu
 from monkey.providers.contract import Machine
 from monkey.spec.job.config import Resources
 

@@ -9,13 +9,12 @@ from dataclasses import dataclass, field, replace
 
 from monkey.common.units import format_resources
 from monkey.core.jobs.model import Allocation, Job, Requirements
-from monkey.core.scheduler import buying, fit, gang_placement
+from monkey.core.scheduler import buying, default_gpu, fit, gang_placement
 from monkey.core.scheduler.fair_share import FairShare
 from monkey.core.scheduler.fit import Pool, could_run, has_told, lack, some
 from monkey.core.scheduler.queue import Queue
 from monkey.core.scheduler.room import Quota, Room
 from monkey.core.scheduler.usage import Usage
-from monkey.core.services import default_gpu
 
 __all__ = ["Decision", "Pool", "Usage", "could_run", "impossible", "place"]
 

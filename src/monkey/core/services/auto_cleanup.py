@@ -4,18 +4,17 @@ import asyncio
 import logging
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from monkey.agent.caches import cache
+from monkey.agent.site.layout import Site
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs.model import FINAL, Allocation, Job, Standing
+from monkey.core.launches.registry import Registry
 from monkey.core.scheduler import footprint
+from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Provider, Trouble
 from monkey.providers.transport.connection import in_thread
 from monkey.providers.transport.link import Link
-
-if TYPE_CHECKING:
-    from monkey.core.app import Core
 
 log = logging.getLogger(__name__)
 
@@ -49,14 +48,22 @@ class _Incoming:
     size: int = 0  # of what the site lacks
 
 
+def jobs_that_may_go_on(store: JobStore) -> list[str]:
+    return [job.id for job in store.active.values() if job.launches and job.state not in FINAL]
+
+
 class AutoCleanup:
-    def __init__(self, core: "Core") -> None:
-        self._core = core
+    """Tidies each site after its jobs, and before a start that needs room. A round that fails is only logged."""
+
+    def __init__(self, store: JobStore, registry: Registry, site: Site) -> None:
+        self._store = store
+        self._registry = registry
+        self._site = site
         self._sites: dict[tuple[str, str], _Schedule] = {}
         self._ended: set[tuple[str, str]] = set()
         self._slots = asyncio.Semaphore(_AT_ONCE)
         self._task: asyncio.Task[None] | None = None
-        core.engine.listeners.append(self._on_change)
+        store.job_changed.subscribe(self._on_change)
 
     def start(self) -> None:
         self._task = asyncio.create_task(self._run())
@@ -73,12 +80,9 @@ class AutoCleanup:
             closed = (each.grant for each in job.launches if each.standing is Standing.CLOSED)
             self._ended.update((grant.provider, grant.instance) for grant in closed)
 
-    def jobs_that_may_go_on(self) -> list[str]:
-        return [job.id for job in self._core.engine.ledger.jobs.values() if job.launches and job.state not in FINAL]
-
     async def make_room(self, job: Job, grant: Allocation) -> None:
         """Before a start, free what the jobs before it have left, and as many idle caches as its files need."""
-        place, provider = (grant.provider, grant.instance), self._core.registry.current.get(grant.provider)
+        place, provider = (grant.provider, grant.instance), self._registry.current.get(grant.provider)
         if not provider or any(each.site_per_launch for each in provider.machines()[:1]):
             return
         link = provider.site(grant.instance)
@@ -87,7 +91,7 @@ class AutoCleanup:
         fits = link.facts.get("disk_free", _ALL_THERE_IS) >= _LITTLE_DISK + job.needs.disk + saved
         if link.trouble or (fits and not has_failed):
             return
-        inputs = footprint.inputs_of(self._core.db.spec(self._core.db.details(job.id).spec))
+        inputs = footprint.inputs_of(self._store.spec_of(job.id))
         # Nothing tells how large an environment or a download is, or what is left of a quota.
         incoming = _Incoming(inputs, _ALL_THERE_IS if has_failed else saved + await self._lacking(link, inputs))
         timeout = _START_WAITS_FOR_ROOM if has_failed or job.needs.disk else _START_WAITS
@@ -104,7 +108,7 @@ class AutoCleanup:
         except Trouble:
             return 0
         copies = [cached["laid_out"], inputs if link.is_home else cached["stored"]]
-        return await in_thread(lambda: sum(footprint.beyond(self._core.site.store, inputs, held) for held in copies))
+        return await in_thread(lambda: sum(footprint.beyond(self._site.store, inputs, held) for held in copies))
 
     async def _run(self) -> None:
         while True:
@@ -117,7 +121,7 @@ class AutoCleanup:
     def _look(self) -> None:
         now, known, self._sites = time.monotonic(), self._sites, {}
         ended, self._ended = self._ended, set()
-        for name, provider in self._core.registry.current.items():
+        for name, provider in self._registry.current.items():
             for machine in provider.machines():
                 if machine.site_per_launch:
                     continue
@@ -137,8 +141,8 @@ class AutoCleanup:
         before, schedule.disk_free = schedule.disk_free, free
         if free is None or free == before or min(free, free if before is None else before) >= _LITTLE_DISK:
             return
-        if self._core.engine.ledger.queue:
-            self._core.engine.replan()
+        if self._store.has_queue:
+            self._store.replan()
         if before is None or free < before:
             schedule.due = min(schedule.due, now + _pause(schedule))
 
@@ -162,7 +166,7 @@ class AutoCleanup:
         now = time.monotonic()
         schedule.in_vain = 0 if freed else schedule.in_vain + 1
         if not again and (schedule.disk_free or 0) >= _LITTLE_DISK:
-            launches = self._core.reconciler.launches_on(provider.spec.name, link.name)
+            launches = self._registry.context.launches_on(provider.spec.name, link.name)
             schedule.rests_until = now + min(_FIRST, _REST * (now - began) + _REST_A_LAUNCH * len(launches))
         if again:
             schedule.due = min(schedule.due, now + _pause(schedule))
@@ -171,23 +175,23 @@ class AutoCleanup:
         """The bytes freed, and whether there may be more to do."""
         rules = {
             "limit": limit,
-            "unfinished": self.jobs_that_may_go_on(),
+            "unfinished": jobs_that_may_go_on(self._store),
             "incoming": incoming.snapshots,
             "wanted": incoming.size,
         }
         plan = await link.call("plan_tidying", **rules)
         if not any(plan.values()):
             return 0, False
-        db, store = self._core.db, self._core.site.store
+        history = self._store.history
         if link.is_home:  # where a download may be the very snapshot that a job has as its own
-            keep = db.snapshots() if cache.DOWNLOAD in plan["surplus"] else []
+            keep = history.snapshots() if cache.DOWNLOAD in plan["surplus"] else []
         elif incoming.size and cache.INPUT in plan["surplus"]:  # what waiting jobs lose by this is sent again
-            keep = db.outputs(at_home=False)
+            keep = history.outputs(at_home=False)
         else:
-            keep = [*db.snapshots_for_unfinished(), *db.outputs(at_home=False)]
+            keep = [*history.snapshots_for_unfinished(), *history.outputs(at_home=False)]
         loose = set(plan["snapshots"]).difference(keep)
-        drop = await in_thread(lambda: [each for each in loose if store.is_whole(each)])
-        checkpoints = [job for job in plan["checkpoints"] if job not in self._core.engine.ledger.jobs]
+        drop = await in_thread(lambda: [each for each in loose if self._site.store.is_whole(each)])
+        checkpoints = [job for job in plan["checkpoints"] if job not in self._store.active]
         if not (drop or checkpoints or plan["surplus"]):
             return 0, False
         answer = await link.call("tidy", drop=drop, keep=keep, checkpoints=checkpoints, **rules)

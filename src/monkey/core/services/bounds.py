@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_type_hints
 
 from monkey.common.errors import UsageError
-from monkey.core.store.db.columns import storable
+from monkey.core.store.text import storable
 from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources, checked_pattern
 from monkey.spec.job.paths import code_path, project_path

@@ -3,15 +3,21 @@
 import asyncio
 import contextlib
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 from monkey.agent import files
 from monkey.agent.caches import housekeeping
+from monkey.agent.site.layout import Site
 from monkey.common.errors import MonkeyError
-from monkey.core.app import Core
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import FINAL, State
+from monkey.core.launches.reconciler import Reconciler
+from monkey.core.launches.registry import Registry
 from monkey.core.services import disk_use
+from monkey.core.services.auto_cleanup import jobs_that_may_go_on
+from monkey.core.services.fetcher import Fetcher
+from monkey.core.store.job_store import JobStore
+from monkey.core.store.secrets import SecretStore
 from monkey.providers.contract import Trouble
 from monkey.providers.transport.link import Link
 
@@ -19,81 +25,112 @@ if TYPE_CHECKING:
     from monkey.providers.cloud.provider import CloudProvider
 
 
-async def remove(core: Core, job_ids: list[str], sweep_ids: list[str], *, force: bool) -> None:
-    """Forget finished jobs. `force` does so even if a machine has yet to hear that one is over."""
-    engine, deadline = core.engine, time.monotonic() + 3
-    for job_id in job_ids:
-        while job_id in engine.ledger.jobs and engine.job(job_id).state in FINAL and time.monotonic() < deadline:
-            await engine.next_change(job_id, deadline - time.monotonic())
-    await engine.written()
-    doomed = [engine.job(job_id) for job_id in job_ids]
-    for sweep_id in core.sweeps.controllers.keys() & {*sweep_ids, *(job.sweep for job in doomed)}:
-        raise MonkeyError(f"{sweep_id} is under way. Cancel it first: monkey cancel {sweep_id}")
-    for job in doomed:
-        if job.state not in FINAL:
-            raise MonkeyError(f"{job.id} is {job.state}. Cancel it first: monkey cancel {job.id}")
-        if job.is_active and not force:
-            raise MonkeyError(
-                f"A machine has yet to hear that {job.id} is over, and may still run it. Add --force to leave it be."
-            )
-    _release_dependents(core, {*job_ids, *sweep_ids})
-    core.ballast.make_room()
-    core.db.delete([*job_ids, *sweep_ids])
-    core.secret_store.keep_only({*core.db.distinct("private"), *(each.private for each in engine.being_admitted())})
-    paths = [core.site.checkpoints(job.id).path for job in doomed]
-    for job in doomed:
-        if job.is_active:
-            engine.ledger.forget(job.id)
-            engine.replan()
-        for launch in job.launches:
-            paths.append(core.site.launch(launch.name).logs)
-            if controller := core.reconciler.controllers.get(launch.name):
-                controller.task.cancel()
-    for path in paths:
-        await asyncio.to_thread(files.remove, path)
+class Freed(TypedDict):
+    site: str
+    freed: int
+    reason: str | None
 
 
-def _release_dependents(core: Core, doomed: set[str]) -> None:
-    """Another user's queued job is failed, since it might wait for ever and the owner of these cannot cancel it."""
-    stranded = []
-    for job in core.engine.ledger.jobs.values():
-        if job.state not in FINAL and (needed := min(doomed.intersection(job.after), default=None)):
-            if job.live or job.state is not State.QUEUED or core.details(needed).owner == core.details(job.id).owner:
-                raise MonkeyError(f"{job.id} runs after {needed}. Cancel it first, or wait until it has ended.")
-            stranded.append((job, f"it was to run after {needed}, which was removed"))
-    for job, why in stranded:
-        core.engine.replace(job, lifecycle.hopeless(job, why, time.time()))
+class Cleanup:
+    """Removes what a user asks to have removed. It refuses with MonkeyError while anything still needs that."""
 
+    def __init__(
+        self,
+        store: JobStore,
+        registry: Registry,
+        site: Site,
+        secret_store: SecretStore,
+        reconciler: Reconciler,
+        fetcher: Fetcher,
+    ) -> None:
+        self._store = store
+        self._registry = registry
+        self._site = site
+        self._secret_store = secret_store
+        self._reconciler = reconciler
+        self._fetcher = fetcher
 
-async def collect_garbage(core: Core, *, caches: bool) -> list[dict[str, Any]]:
-    """What was freed at each site. Holding the home store alone also holds off every submit and collection."""
-    async with core.fetcher.paused(), contextlib.AsyncExitStack() as held:
-        try:
-            lock = core.site.store.lock(shared=False, timeout=housekeeping.TIMEOUT)
-            await asyncio.to_thread(held.enter_context, lock)
-        except files.Busy:
-            raise MonkeyError("Files are being stored or sent right now. Run `monkey gc` again later.") from None
-        db, every_job = core.db, set(core.db.ids())
-        roots = db.snapshots()
-        rules: dict[str, Any] = {"caches": caches, "unfinished": core.auto_cleanup.jobs_that_may_go_on()}
-        freed = await asyncio.to_thread(housekeeping.collect_garbage, core.site, roots, every_job, **rules)
-        unfinished = db.snapshots_for_unfinished()
-        # Hosts may share a site, so each is told of all that was left on any.
-        keep = [*unfinished, *db.outputs(at_home=False)]
+    async def remove(self, job_ids: list[str], sweep_ids: list[str], *, force: bool) -> None:
+        """Forget finished jobs. `force` does so even if a machine has yet to hear that one is over."""
+        deadline = time.monotonic() + 3
+        for job_id in job_ids:
+            while (
+                job_id in self._store.active and self._store.job(job_id).state in FINAL and time.monotonic() < deadline
+            ):
+                await self._store.next_change(job_id, deadline - time.monotonic())
+        await self._store.written()
+        doomed = [self._store.job(job_id) for job_id in job_ids]
+        for sweep_id in self._store.sweeps.keys() & {*sweep_ids, *(job.sweep for job in doomed)}:
+            raise MonkeyError(f"{sweep_id} is under way. Cancel it first: monkey cancel {sweep_id}")
+        for job in doomed:
+            if job.state not in FINAL:
+                raise MonkeyError(f"{job.id} is {job.state}. Cancel it first: monkey cancel {job.id}")
+            if job.is_active and not force:
+                raise MonkeyError(
+                    f"A machine has yet to hear that {job.id} is over, and may still run it. "
+                    "Add --force to leave it be."
+                )
+        self._release_dependents({*job_ids, *sweep_ids})
+        self._store.remove({*job_ids, *sweep_ids})
+        paths = [self._site.checkpoints(job.id).path for job in doomed]
+        for job in doomed:
+            self._reconciler.abandon(job)
+            paths += [self._site.launch(launch.name).logs for launch in job.launches]
+        self._secret_store.keep_only(self._store.secrets_in_use())
+        for path in paths:
+            await asyncio.to_thread(files.remove, path)
 
-        async def at(link: Link) -> dict[str, Any]:
+    def _release_dependents(self, doomed: set[str]) -> None:
+        """Another user's queued job is failed, since it might wait for ever and these jobs' owner cannot cancel it."""
+        stranded = []
+        for job in self._store.active.values():
+            if job.state not in FINAL and (needed := min(doomed.intersection(job.after), default=None)):
+                if (
+                    job.live
+                    or job.state is not State.QUEUED
+                    or self._store.details(needed).owner == self._store.details(job.id).owner
+                ):
+                    raise MonkeyError(f"{job.id} runs after {needed}. Cancel it first, or wait until it has ended.")
+                stranded.append((job, f"it was to run after {needed}, which was removed"))
+        for job, why in stranded:
+            self._store.replace(job, lifecycle.hopeless(job, why, time.time()))
+
+    async def collect_garbage(self, *, caches: bool) -> list[Freed]:
+        """What was freed at each site. Holding the home store alone holds off every submit and collection."""
+        async with self._fetcher.paused(), contextlib.AsyncExitStack() as held:
             try:
-                answer = await link.call("collect_garbage", snapshots=keep, jobs=list(every_job), **rules)
-            except Trouble as error:
-                return {"site": link.name, "freed": 0, "reason": str(error)}
-            return {"site": link.name, "freed": answer["freed"], "reason": None}
+                lock = self._site.store.lock(shared=False, timeout=housekeeping.TIMEOUT)
+                await asyncio.to_thread(held.enter_context, lock)
+            except files.Busy:
+                raise MonkeyError("Files are being stored or sent right now. Run `monkey gc` again later.") from None
+            history, every_job = self._store.history, set(self._store.history.ids())
+            roots = history.snapshots()
+            may_go_on = jobs_that_may_go_on(self._store)
+            freed = await asyncio.to_thread(
+                housekeeping.collect_garbage, self._site, roots, every_job, caches=caches, unfinished=may_go_on
+            )
+            unfinished = history.snapshots_for_unfinished()
+            # Hosts may share a site, so each is told of all that was left on any.
+            keep = [*unfinished, *history.outputs(at_home=False)]
 
-        remote = [at(link) for link in disk_use.remote_sites(core)]
-        remote += [_in_bucket(cloud, unfinished) for cloud in core.registry.clouds() if cloud.access.is_set_up]
-        return [{"site": core.home.path, "freed": freed, "reason": None}, *await asyncio.gather(*remote)]
+            async def at(link: Link) -> Freed:
+                try:
+                    answer = await link.call(
+                        "collect_garbage", snapshots=keep, jobs=list(every_job), caches=caches, unfinished=may_go_on
+                    )
+                except Trouble as error:
+                    return {"site": link.name, "freed": 0, "reason": str(error)}
+                return {"site": link.name, "freed": answer["freed"], "reason": None}
+
+            remote = [at(link) for link in disk_use.remote_sites(self._registry)]
+            remote += [_in_bucket(cloud, unfinished) for cloud in self._registry.clouds() if cloud.access.is_set_up]
+            return [
+                {"site": self._registry.context.home.path, "freed": freed, "reason": None},
+                *await asyncio.gather(*remote),
+            ]
 
 
-async def _in_bucket(cloud: "CloudProvider", snapshots: list[str]) -> dict[str, Any]:
+async def _in_bucket(cloud: "CloudProvider", snapshots: list[str]) -> Freed:
     from monkey.providers.cloud import maintenance
 
     site = f"the bucket of {cloud.spec.name}"

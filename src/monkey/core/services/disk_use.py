@@ -4,27 +4,26 @@ import asyncio
 import heapq
 import shutil
 from collections import Counter
-from typing import Any
-
-from sqlalchemy import Text, select
 
 from monkey.agent.caches import housekeeping
-from monkey.core.app import Core
-from monkey.core.results import views
-from monkey.core.store.db.schema import attempts, jobs
+from monkey.agent.site.layout import Site
+from monkey.common.home import Home
+from monkey.core.launches.registry import Registry
+from monkey.core.results.job_views import JobViews
+from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
 from monkey.providers.transport.link import Link
 
 _LARGEST = 10
 
 
-async def of_sites(core: Core) -> list[dict[str, Any]]:
+async def of_sites(registry: Registry, home: Home, site: Site) -> list[dict[str, object]]:
     """The home first. Hosts that share a site have one row."""
     sharing: dict[str, list[Link]] = {}
-    for link in remote_sites(core):
+    for link in remote_sites(registry):
         sharing.setdefault(link.facts.get("site_id") or link.name, []).append(link)
 
-    async def at(links: list[Link]) -> dict[str, Any]:
+    async def at(links: list[Link]) -> dict[str, object]:
         link, name = min(links, key=lambda each: bool(each.trouble)), ", ".join(each.name for each in links)
         try:
             used = await link.call("disk_usage")
@@ -32,32 +31,35 @@ async def of_sites(core: Core) -> list[dict[str, Any]]:
             return {"site": name, "free": None, "used": {}, "reason": str(error)}
         return {"site": name, "free": link.facts["disk_free"], "used": used, "reason": None}
 
-    used, *others = await asyncio.gather(asyncio.to_thread(housekeeping.usage, core.site), *map(at, sharing.values()))
-    free = shutil.disk_usage(core.home.path).free
-    return [{"site": core.home.path, "free": free, "used": used, "reason": None}, *others]
+    remote = asyncio.gather(*map(at, sharing.values()))
+    used, others = await asyncio.gather(asyncio.to_thread(housekeeping.usage, site), remote)
+    free = shutil.disk_usage(home.path).free
+    return [{"site": home.path, "free": free, "used": used, "reason": None}, *others]
 
 
-def remote_sites(core: Core) -> list[Link]:
+def remote_sites(registry: Registry) -> list[Link]:
     lasting = (
         provider.site(machine.name)
-        for provider in core.registry.current.values()
+        for provider in registry.current.values()
         for machine in provider.machines()
         if not machine.site_per_launch
     )
     return [link for link in lasting if not link.is_home]
 
 
-def of_largest_jobs(core: Core) -> list[dict[str, Any]]:
+def of_largest_jobs(store: JobStore, job_views: JobViews) -> list[dict[str, object]]:
     """By their files' full sizes, though two of them may share some."""
-    outputs: Counter[str] = Counter()
-    made = select(jobs.c.id, attempts.c.output, attempts.c.output_size).join(attempts).where(attempts.c.output_size > 0)
-    for job_id, _, size in core.db.read(made.distinct()):
-        outputs[job_id] += size
-    listed = core.db.read(select(jobs.c.id, jobs.c.checkpoints).where(jobs.c.checkpoints.cast(Text) != "[]"))
-    checkpoints = Counter({job_id: sum(each.get("size", 0) for each in kept) for job_id, kept in listed})
+    outputs = store.history.output_sizes()
+    checkpoints = Counter({job: sum(each.size for each in kept) for job, kept in store.history.checkpoints().items()})
     largest = heapq.nlargest(_LARGEST, (sizes := outputs + checkpoints), key=sizes.__getitem__)
     return [
-        {key: job[key] for key in ("id", "name", "state", "output_warning")}
-        | {"outputs": outputs[job["id"]], "checkpoints": checkpoints[job["id"]]}
-        for job in views.of_jobs(core, largest)
+        {
+            "id": job["id"],
+            "name": job["name"],
+            "state": job["state"],
+            "output_warning": job["output_warning"],
+            "outputs": outputs[job["id"]],
+            "checkpoints": checkpoints[job["id"]],
+        }
+        for job in job_views.of_jobs(largest)
     ]

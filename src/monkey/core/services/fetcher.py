@@ -4,18 +4,18 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Mapping
-from typing import TYPE_CHECKING
 
+from monkey.agent.site.layout import Site
 from monkey.agent.storage import trees
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs.model import FINAL, Job, Output, State
 from monkey.core.launches import fetching
-from monkey.core.results import outputs
+from monkey.core.launches.registry import Registry
+from monkey.core.launches.store_lock import StoreLock
+from monkey.core.results.outputs import Outputs
+from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
 from monkey.providers.transport.timeouts import wait_at_most
-
-if TYPE_CHECKING:
-    from monkey.core.app import Core
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +24,19 @@ _AT_A_TIME = 1 << 30  # then what has come is recorded, and the room is looked a
 
 
 class Fetcher:
-    """One output at a time, so that it takes one of a link's connections at most."""
+    """Fetches one output at a time, so that it takes one of a link's connections at most, and retries what fails."""
 
-    def __init__(self, core: "Core") -> None:
-        self._core = core
+    def __init__(self, store: JobStore, registry: Registry, site: Site, lock: StoreLock, outputs: Outputs) -> None:
+        self._store = store
+        self._registry = registry
+        self._site = site
+        self._lock = lock
+        self._outputs = outputs
         self._waiting: dict[str, None] = {}  # jobs, in order
         self._has_read_all = False
         self._woken = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
-        core.engine.listeners.append(self._on_change)
+        store.job_changed.subscribe(self._on_change)
 
     def start(self) -> None:
         self.look_again()
@@ -70,7 +74,7 @@ class Fetcher:
             pause = min(_RETRY, 2 * pause) if self._has_read_all else _FIRST_RETRY
             if not self._has_read_all:
                 with contextlib.suppress(MonkeyError):
-                    self._waiting.update(dict.fromkeys(self._core.db.jobs_with_outputs_away()))
+                    self._waiting.update(dict.fromkeys(self._store.history.jobs_with_outputs_away()))
                     self._has_read_all = True
             for job_id in list(self._waiting):
                 try:
@@ -86,8 +90,8 @@ class Fetcher:
     async def _serve(self, job_id: str) -> bool:
         """Whether nothing is left to do for it."""
         tried: set[Output] = set()  # one that a round leaves as it was has nothing more at its site
-        while self._core.engine.knows(job_id):
-            due = (each for each in _due(self._core.engine.job(job_id)) if each not in tried)
+        while self._store.knows(job_id):
+            due = (each for each in _due(self._store.job(job_id)) if each not in tried)
             if not (output := next(filter(self._may_follow, due), None)):
                 break
             if not await self._fetch_more(job_id, output):
@@ -98,19 +102,19 @@ class Fetcher:
     def _may_follow(self, output: Output) -> bool:
         """A bucket is not purged, and charges for what leaves it."""
         assert output.provider
-        if self._core.registry.cloud(output.provider):
+        if self._registry.cloud(output.provider):
             return False
-        spec = self._core.registry.get(output.provider).spec
+        spec = self._registry.get(output.provider).spec
         return "fetch_limit" not in spec.options or output.size <= spec.fetch_limit
 
     async def _fetch_more(self, job_id: str, output: Output) -> bool:
-        site = self._core.site
+        site = self._site
         is_outlined = output.at_home and site.store.has_tree(output.at_home)
         here = trees.total_size(site.store, output.at_home) if output.at_home and is_outlined else 0
         if not fetching.has_room(site.path, output.size - here):
             return False
-        async with self._core.keeping_store():
-            await outputs.fetch_more(self._core, job_id, output, _next_ones)
+        async with self._lock.held():
+            await self._outputs.fetch_more(job_id, output, _next_ones)
         return True
 
 

@@ -11,19 +11,19 @@ import os
 import subprocess
 import tempfile
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 from monkey.agent.runner.masking import Mask
 from monkey.common.errors import MonkeyError
-from monkey.core.results import views
-from monkey.core.store.db.line import Unreachable
-from monkey.core.store.db.schema import notices
-from monkey.core.sweeps.views import full_sweep_view
+from monkey.core.results.job_views import JobViews
+from monkey.core.results.sweep_views import SweepViews
+from monkey.core.store.errors import Unreachable
+from monkey.core.store.history import Notice
+from monkey.core.store.job_store import JobStore
+from monkey.core.store.secrets import SecretStore
 from monkey.providers.transport.connection import in_thread
 from monkey.spec.sweeps.plan import is_sweep
-
-if TYPE_CHECKING:
-    from monkey.core.app import Core
 
 log = logging.getLogger(__name__)
 
@@ -37,47 +37,55 @@ class NotDelivered(Exception):
 
 
 class Notifier:
-    def __init__(self, core: "Core") -> None:
-        self.core = core
+    """Sends each stored notice. A target that cannot be reached is tried again for a day."""
+
+    def __init__(
+        self, store: JobStore, secret_store: SecretStore, job_views: JobViews, sweep_views: SweepViews
+    ) -> None:
+        self._store = store
+        self._secret_store = secret_store
+        self._job_views = job_views
+        self._sweep_views = sweep_views
         self._sending: dict[int, asyncio.Task[None]] = {}
+        store.notices_due.subscribe(self.send_due)
 
     def send_due(self) -> None:
         try:
-            due = self.core.db.read(notices.select())
+            due = self._store.history.notices()
         except Unreachable:
             asyncio.get_running_loop().call_later(1, self.send_due)
             return
-        for row in due:
-            if row.id not in self._sending:
-                self._sending[row.id] = asyncio.create_task(self._send(row))
+        for notice in due:
+            if notice.id not in self._sending:
+                self._sending[notice.id] = asyncio.create_task(self._send(notice))
 
     async def close(self) -> None:
         for task in self._sending.values():
             task.cancel()
         await asyncio.gather(*self._sending.values(), return_exceptions=True)
 
-    async def _send(self, row: Any) -> None:
+    async def _send(self, notice: Notice) -> None:
         try:
-            await self._send_and_forget(row)
+            await self._send_and_forget(notice)
         except Unreachable:
-            del self._sending[row.id]
+            del self._sending[notice.id]
             asyncio.get_running_loop().call_later(1, self.send_due)
 
-    async def _send_and_forget(self, row: Any) -> None:
+    async def _send_and_forget(self, notice: Notice) -> None:
         try:
-            await self._try_targets(row)
+            await self._try_targets(notice)
         except Unreachable:
             raise
         except Exception as error:
-            log.warning("could not send the notice of %s: %s", row.subject, error)
-            if self.core.engine.knows(row.subject):
+            log.warning("could not send the notice of %s: %s", notice.subject, error)
+            if self._store.knows(notice.subject):
                 return  # it stays stored, for the next core
-        self._execute(notices.delete().where(notices.c.id == row.id))
-        del self._sending[row.id]
+        self._store.drop_notice(notice.id)
+        del self._sending[notice.id]
 
-    async def _try_targets(self, row: Any) -> None:
-        payload, private = self._describe(row.subject)
-        confidential, tried = self.core.secret_store.get(private), set(row.tried)
+    async def _try_targets(self, notice: Notice) -> None:
+        payload, private = self._describe(notice.subject), self._store.details(notice.subject).private
+        confidential, tried = self._secret_store.get(private), set(notice.tried)
         if not confidential:
             raise MonkeyError("its targets are gone from the home's private folder")
         mask = Mask([*confidential.secrets.values(), *confidential.keys_in_files()])
@@ -85,35 +93,24 @@ class Notifier:
         pause = 1.0
         while left := [n for n in range(len(confidential.notify)) if n not in tried]:
             for number in left:
-                self._mark(row.id, tried := tried | {number})
+                self._store.mark_notice(notice.id, tried := tried | {number})
                 try:
                     await _deliver(confidential.notify[number], payload, confidential.shell)
                 except NotDelivered as error:
-                    log.warning("the notice of %s did not reach target %d: %s", row.subject, number + 1, error)
-                    if time.time() - row.created_at < _GIVE_UP_AFTER:
-                        self._mark(row.id, tried := tried - {number})
+                    log.warning("the notice of %s did not reach target %d: %s", notice.subject, number + 1, error)
+                    if time.time() - notice.created_at < _GIVE_UP_AFTER:
+                        self._store.mark_notice(notice.id, tried := tried - {number})
             if len(tried) < len(confidential.notify):
                 await asyncio.sleep(pause := min(_LONGEST_PAUSE, pause * 2))
 
-    def _describe(self, subject: str) -> tuple[dict[str, Any], str | None]:
-        if is_sweep(subject):
-            sweep = self.core.sweeps.get(subject)
-            view, private = full_sweep_view(self.core, sweep), sweep.details.private
-        else:
-            view, private = views.full_job_view(self.core, subject), self.core.db.details(subject).private
-            view.pop("env")  # it is leaving the machine
+    def _describe(self, subject: str) -> dict[str, object]:
+        view = self._sweep_views.full(subject) if is_sweep(subject) else self._job_views.full(subject)
         reason = f": {view['reason']}" if view["reason"] not in (None, view["state"]) else ""
-        return {**view, "text": f"{subject} ({view['name']}) {view['state']}{reason}"}, private
-
-    def _mark(self, notice: int, tried: set[int]) -> None:
-        self._execute(notices.update().where(notices.c.id == notice).values(tried=sorted(tried)))
-
-    def _execute(self, statement: Any) -> None:
-        with self.core.db.writing() as connection:
-            connection.execute(statement)
+        shown = {key: value for key, value in view.items() if key != "env"}  # It is leaving the machine.
+        return {**shown, "text": f"{subject} ({view['name']}) {view['state']}{reason}"}
 
 
-async def _deliver(target: str, payload: dict[str, Any], shell: dict[str, str] | None) -> None:
+async def _deliver(target: str, payload: Mapping[str, Any], shell: dict[str, str] | None) -> None:
     if target.startswith(("http://", "https://")):
         await in_thread(lambda: _post(target, payload))
         return
@@ -122,7 +119,7 @@ async def _deliver(target: str, payload: dict[str, Any], shell: dict[str, str] |
         log.warning("the notify command of %s exited with status %d", payload["id"], status)
 
 
-def _start(command: str, payload: dict[str, Any], shell: dict[str, str] | None) -> subprocess.Popen[bytes]:
+def _start(command: str, payload: Mapping[str, Any], shell: dict[str, str] | None) -> subprocess.Popen[bytes]:
     """What the job is called and why it ended reach the command as variables, never as part of its text."""
     facts = {"MONKEY_JOB_ID": payload["id"], "MONKEY_STATE": payload["state"], "MONKEY_MESSAGE": payload["text"]}
     try:
@@ -142,7 +139,7 @@ def _start(command: str, payload: dict[str, Any], shell: dict[str, str] | None) 
         raise NotDelivered(str(error)) from None
 
 
-def _post(url: str, payload: dict[str, Any]) -> None:
+def _post(url: str, payload: Mapping[str, Any]) -> None:
     import http.client
     import urllib.error
     import urllib.request

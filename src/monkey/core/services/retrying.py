@@ -4,27 +4,31 @@ from dataclasses import replace
 
 from monkey.agent.runner.masking import conceal
 from monkey.common.errors import Forbidden, MonkeyError, UsageError
-from monkey.core.app import Core
-from monkey.core.auth import rights
+from monkey.core.auth.rights import Rights
 from monkey.core.auth.team import Caller
 from monkey.core.billing import spending
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import Job, Requirements
-from monkey.core.services import admission, bounds
+from monkey.core.launches.registry import Registry
+from monkey.core.services import bounds
+from monkey.core.services.requirements import RequirementsResolver
+from monkey.core.services.submission import Action
+from monkey.core.store.job_store import JobStore
+from monkey.core.store.secrets import SecretStore
 from monkey.spec.job import gpu_command
 from monkey.spec.job.config import ProviderChoice
 from monkey.spec.job.gpu_rules import VISIBLE
 from monkey.spec.job.params import command_params
-from monkey.spec.job.submission import JobSpec, LatestCode, Revision
+from monkey.spec.job.submission import JobSpec, Revision
 from monkey.spec.sweeps import template
 from monkey.spec.sweeps.plan import is_sweep
 
 
-def for_trial(core: Core, job: Job, needs: Requirements) -> Requirements:
+def for_trial(store: JobStore, job: Job, needs: Requirements) -> Requirements:
     """Needs that were worked out anew come from the sweep's spec, whose bound on GPUs may be a placeholder."""
     if "{" not in (bound := needs.gpu_rules.env_bound or ""):
         return needs
-    own = template.fill(bound, core.db.details(job.id).point)
+    own = template.fill(bound, store.details(job.id).point)
     return replace(needs, gpu_rules=replace(needs.gpu_rules, env_bound=own))
 
 
@@ -33,30 +37,34 @@ class Retry:
 
     def __init__(
         self,
-        core: Core,
+        store: JobStore,
+        registry: Registry,
+        rights: Rights,
+        secret_store: SecretStore,
+        resolver: RequirementsResolver,
         ids: list[str],
-        code: dict[str, LatestCode],
-        files: dict[str, dict[str, str]],
-        revision: Revision,
+        action: Action,
     ) -> None:
-        self.core = core
+        self._store = store
+        self._registry = registry
+        self._rights = rights
+        self._secret_store = secret_store
+        self._resolver = resolver
         self.ids = ids
-        self.code = code  # by the id of a job or sweep
-        self.files = files  # the private files that go with that code
-        self.revision = revision
+        self.code, self.files, self.revision = action.code, action.files, action.revision
         self._needs: dict[str, Requirements] = {}
 
     async def check(self, caller: Caller, may_spill: bool) -> dict[str, list[str]]:
         """Returns notes on each id."""
-        core, revision, notes = self.core, self.revision, {}
+        revision, notes = self.revision, {}
         if revision.checkpoint and (len(self.ids) > 1 or is_sweep(self.ids[0])):
             raise UsageError("--checkpoint is of one job. Name only that.")
         for each in self.ids:
-            details = core.details(each)
-            if not (stored := core.secret_store.get(details.private)):  # a backup may have left them out
+            details = self._store.details(each)
+            if not (stored := self._secret_store.get(details.private)):  # a backup may have left them out
                 anew = "Submit it again" if is_sweep(each) else f"`monkey rerun {each}` runs it anew"
                 raise MonkeyError(f"The secrets and shell variables of {each} are gone, so it cannot go on. {anew}.")
-            if revision.changes_what_runs and not rights.owns(core, caller, each):
+            if revision.changes_what_runs and not self._rights.owns(caller, each):
                 raise Forbidden(f"Another command would be given the secrets of {each}, so only its owner can do that.")
             typed_secrets = stored.named_secrets()
             typed = revision.command and [conceal(word, typed_secrets) for word in revision.command]
@@ -64,7 +72,7 @@ class Retry:
             if (bound := gpu_command.bound_in(typed or ())) is not None:
                 env[VISIBLE] = bound
             revision = self.revision = replace(revision, command=typed, env=env)
-            spec = core.db.spec(details.spec).revised(revision)
+            spec = self._store.spec(details.spec).revised(revision)
             bounds.check_spec(spec)
             bounds.check_job("retry", revision.command or details.command, spec)
             if revision.changes_where_it_runs:
@@ -72,10 +80,7 @@ class Retry:
         return notes
 
     async def _place(self, caller: Caller, any_id: str, spec: JobSpec, may_spill: bool) -> list[str]:
-        core, old = (
-            self.core,
-            (self.core.sweeps.get(any_id) if is_sweep(any_id) else self.core.engine.job(any_id)).needs,
-        )
+        old = self._store.needs_of(any_id)
         if self.revision.providers or self.revision.instance:
             where = {"only_providers": self.revision.providers, "instance": self.revision.instance}
             spec = replace(spec, cluster=None, providers=(), **where)  # type: ignore[arg-type]
@@ -83,10 +88,10 @@ class Retry:
             own = {choice.name: choice.options for choice in spec.providers}
             choices = tuple(ProviderChoice(name, {**own.get(name, {}), "instance": at}) for name, at in old.places)
             spec = replace(spec, cluster=None, providers=choices, only_providers=(), instance=None)
-        needs = await admission.needs_of(core, spec, old.owner)
-        rights.vet_job(core, caller, spec, needs)
+        needs = await self._resolver.needs_of(spec, old.owner)
+        self._rights.vet_job(caller, spec, needs)
         self._needs[any_id] = replace(needs, terms=replace(needs.terms, may_spill=may_spill or old.terms.may_spill))
-        return spending.notes_on(core, self._needs[any_id])
+        return spending.notes_on(self._registry, self._needs[any_id])
 
     def _revised(self, needs: Requirements, owner: str) -> Requirements:
         if not (new := self._needs.get(owner)):
@@ -104,47 +109,49 @@ class Retry:
         revision, needs = self.revision, self._revised(job.needs, job.id if job.id in self.ids else job.sweep or "")
         retries = job.retries if revision.retries is None else revision.retries
         return replace(
-            job, needs=for_trial(self.core, job, needs), retries=retries, timeout=revision.timeout or job.timeout
+            job, needs=for_trial(self._store, job, needs), retries=retries, timeout=revision.timeout or job.timeout
         )
 
     def apply(self, changes: dict[str, tuple[Job, Job]]) -> None:
         """`changes` has each job as it is and as it will be, and gains a sweep's trials that have yet to start."""
-        core, engine = self.core, self.core.engine
         for sweep_id in {*filter(is_sweep, self.ids), *filter(None, (old.sweep for old, _ in changes.values()))}:
-            sweep = core.sweeps.reopen(sweep_id)
+            if (sweep := self._store.sweep(sweep_id)).ended_at:
+                self._store.change_sweep(sweep_id, ended_at=None)
             if sweep_id in self.ids and (sweep_id in self.code or self.revision != Revision()):
-                spec = engine.add_spec(self._spec(sweep.details.spec, sweep_id, attempts=0, remember=False))
-                command = self.revision.command or sweep.details.command
-                sweep.details = replace(
-                    sweep.details, spec=spec, command=command, private=self._private(sweep.details.private, sweep_id)
+                details = replace(
+                    sweep.details,
+                    spec=self._store.add_spec(self._spec(sweep.details.spec, sweep_id, attempts=0, remember=False)),
+                    command=self.revision.command or sweep.details.command,
+                    private=self._private(sweep.details.private, sweep_id),
                 )
-                sweep.needs = self._revised(sweep.needs, sweep_id)
-                for job in map(engine.job, core.sweeps.controllers[sweep_id].gate.unfinished):
+                self._store.change_sweep(sweep_id, details=details, needs=self._revised(sweep.needs, sweep_id))
+                for job in self._store.unfinished_trials(sweep_id):
                     if not job.live and job.id not in changes:
                         changes[job.id] = (job, self.revise(job))
         renewed: dict[tuple[str, str, int, bool], str] = {}
         for old, new in changes.values():
-            engine.annotate(old.id, awaited=False)
+            self._store.set_awaited(old.id, False)
             owner = old.id if old.id in self.ids else old.sweep or ""
             if owner in self.code or self.revision != Revision():
-                details = core.db.details(old.id)
+                details = self._store.details(old.id)
                 attempts, resumes = old.attempts[-1].number if old.attempts else 0, bool(new.checkpoint)
                 if (key := (owner, details.spec, attempts, resumes)) not in renewed:
-                    renewed[key] = engine.add_spec(self._spec(details.spec, owner, attempts=attempts, remember=resumes))
-                engine.annotate(old.id, spec=renewed[key], retries=new.retries, timeout=new.timeout)
-                engine.annotate(old.id, private=self._private(details.private, owner))
+                    renewed[key] = self._store.add_spec(
+                        self._spec(details.spec, owner, attempts=attempts, remember=resumes)
+                    )
+                self._store.set_details(old.id, spec=renewed[key], private=self._private(details.private, owner))
                 if self.revision.command:
                     command = template.fill_command(self.revision.command, details.point)
                     typed = command_params(details.command).keys() - details.point.keys()
                     params = {name: value for name, value in details.params.items() if name not in typed}
-                    engine.annotate(old.id, command=command, params={**params, **command_params(command)})
+                    self._store.set_details(old.id, command=command, params={**params, **command_params(command)})
 
     def _private(self, name: str | None, owner: str) -> str | None:
-        stored = self.core.secret_store.get(name)
+        stored = self._secret_store.get(name)
         if not stored or owner not in self.code:
             return name
-        return self.core.secret_store.put(replace(stored, files=self.files.get(owner, {})))
+        return self._secret_store.put(replace(stored, files=self.files.get(owner, {})))
 
     def _spec(self, name: str, owner: str, *, attempts: int, remember: bool) -> JobSpec:
-        spec = self.core.engine.spec(name).revised(self.revision)
+        spec = self._store.spec(name).revised(self.revision)
         return spec.with_code(self.code[owner], attempts=attempts, remember=remember) if owner in self.code else spec

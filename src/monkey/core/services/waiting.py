@@ -2,41 +2,38 @@
 
 import time
 
-from sqlalchemy import false
-
-from monkey.core.app import Core
-from monkey.core.jobs.model import FINAL, State
-from monkey.core.services.control import job_ids, resolve_all
-from monkey.core.store.db.schema import jobs
-from monkey.spec.sweeps.plan import is_sweep
+from monkey.core.jobs.model import FINAL
+from monkey.core.shutdown import Shutdown
+from monkey.core.store.job_store import JobStore
+from monkey.core.sweeps.manager import Sweeps
 
 
-async def wait(core: Core, user: str, references: list[str] | None, deadline: float) -> list[str]:
+async def wait(
+    store: JobStore, shutdown: Shutdown, sweeps: Sweeps, user: str, references: list[str] | None, deadline: float
+) -> list[str]:
     """With no references, as a shell's `wait`: the user's unfinished jobs, and failures not yet waited for."""
-    engine, unheard = core.engine, (jobs.c.state == State.FAILED.value, jobs.c.awaited == false(), jobs.c.owner == user)
     if references is None:
-        unfinished = [job for job in engine.ledger.jobs.values() if job.state not in FINAL and not job.sweep]
-        sweeps = [
-            each for each, controller in core.sweeps.controllers.items() if controller.sweep.details.owner == user
-        ]
-        ids = [*core.db.ids(*unheard), *(job.id for job in unfinished if job.needs.owner == user), *sweeps]
+        unfinished = [job for job in store.active.values() if job.state not in FINAL and not job.sweep]
+        ids = store.history.failures_not_awaited(user)
+        ids += [job.id for job in unfinished if job.needs.owner == user]
+        ids += [sweep.id for sweep in store.sweeps.values() if sweep.details.owner == user]
     else:
-        ids = resolve_all(core, references)
+        ids = store.resolve_all(references)
     for each in ids:
-        while _is_under_way(core, each):
-            if time.monotonic() >= deadline or core.stopping.is_set():
+        while _is_under_way(store, sweeps, each):
+            if time.monotonic() >= deadline or shutdown.is_set():
                 return ids
-            await engine.next_change(each, min(0.05 if is_sweep(each) else 1, deadline - time.monotonic()))
-    await engine.written()
-    if failed := core.db.ids(*unheard):
-        for job_id in set(failed).intersection(job_ids(core, ids)):
-            engine.annotate(job_id, awaited=True)
-        await engine.written()
+            await store.next_change(each, min(1, deadline - time.monotonic()))
+    await store.written()
+    if failed := store.history.failures_not_awaited(user):
+        for job_id in set(failed).intersection(store.history.with_trials(ids)):
+            store.set_awaited(job_id, True)
+        await store.written()
     return ids
 
 
-def _is_under_way(core: Core, any_id: str) -> bool:
-    if controller := core.sweeps.controllers.get(any_id):
-        return not controller.is_held
-    job = core.engine.ledger.jobs.get(any_id)
+def _is_under_way(store: JobStore, sweeps: Sweeps, any_id: str) -> bool:
+    if any_id in store.sweeps:
+        return not sweeps.is_held(any_id)
+    job = store.active.get(any_id)
     return job is not None and job.state not in FINAL

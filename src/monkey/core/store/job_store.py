@@ -1,4 +1,4 @@
-"""Makes each change to a job durable before anything is done about it, many to a transaction."""
+"""Makes each change to a job or a sweep durable before anything is done about it, many to a transaction."""
 
 import asyncio
 import hashlib
@@ -7,133 +7,292 @@ import logging
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, Literal, TypedDict, Unpack
 
 from monkey.common.errors import UsageError
+from monkey.core.jobs.details import Details
 from monkey.core.jobs.ids import Counter
-from monkey.core.jobs.model import FINAL, Job, State
-from monkey.core.scheduler.placement import Pool
+from monkey.core.jobs.model import FINAL, Job, Requirements, State
+from monkey.core.jobs.sweep import Sweep
+from monkey.core.scheduler.fit import Pool
+from monkey.core.scheduler.gate import OPENERS, Gate
 from monkey.core.scheduler.state import SchedulerState
+from monkey.core.scheduler.usage import Usage
 from monkey.core.store.ballast import Ballast
-from monkey.core.store.db.changes import Changes
+from monkey.core.store.db.changes import Changes, DetailChanges
 from monkey.core.store.db.database import Database
-from monkey.core.store.db.line import Unreachable, Unwritable
-from monkey.core.store.db.rows import Details
+from monkey.core.store.errors import NotFound, Unreachable, Unwritable
+from monkey.core.store.history import History
+from monkey.core.store.signals import Signal
 from monkey.spec.job.submission import JobSpec
+from monkey.spec.sweeps.plan import is_sweep
 
 log = logging.getLogger(__name__)
 
+_asker: ContextVar[str | None] = ContextVar("asker", default=None)
+
+
+class SweepChanges(TypedDict, total=False):
+    details: Details
+    needs: Requirements
+    ended_at: float | None
+    halt: str | None
+    released: bool
+    announced_hold: bool
+
 
 class JobStore:
+    """The one way to read or change a job or a sweep.
+
+    A change shows at once in what the store returns, and is committed on the loop's next turn, with all others and
+    with the placements that follow from them. Only then are listeners told, so nothing is done on a change that a
+    crash could undo. The queue, the machines' usage and the sweeps' gates are derived here, and nowhere else.
+
+    If a commit fails, `written` raises Unwritable, new jobs and sweeps are dropped, and the rest is tried again each
+    second. `trouble` has the reason meanwhile.
+    """
+
     def __init__(
-        self,
-        db: Database,
-        ballast: Ballast,
-        pools: Callable[[], Mapping[str, Pool]],
-        stored_state: Callable[[str], State | None],
+        self, db: Database, ballast: Ballast, pools: Callable[[], Mapping[str, Pool]], chains: Callable[[str], bool]
     ) -> None:
-        self.db = db
-        self.ledger = SchedulerState(self._state_for_ledger)
-        self._stored_state = stored_state
-        self._unread: set[str] = set()  # jobs that others run after, whose state the database could not give
-        self.listeners: list[Callable[[Job | None, Job], None]] = []  # told of each change once it is stored
-        # Whose request is being served. Everyone's jobs share the letters, so one's own come first.
-        self.asker: ContextVar[str | None] = ContextVar("asker", default=None)
-        self.on_notices: Callable[[], None] = lambda: None
-        self.trouble: str | None = None
-        self.counter = Counter(**db.setting("counter") or {"offset": int.from_bytes(os.urandom(2))})
+        """`chains` tells whether a provider's engine can queue one job behind another."""
+        self.history: History = db
+        self.job_changed: Signal[[Job | None, Job]] = Signal()  # As it was stored before, and as it is now.
+        self.sweep_changed: Signal[[Sweep]] = Signal()
+        self.metrics_changed: Signal[[str]] = Signal()
+        self.notices_due: Signal[[]] = Signal()
+        self._db = db
         self._ballast = ballast
         self._pools = pools
-        self.pending = Changes()
-        self._unwritten_specs: dict[str, JobSpec] = {}
+        self._scheduler = SchedulerState(self._state_for_scheduler)
+        self._scheduler.chains = chains
+        self._sweeps: dict[str, Sweep] = {}
+        self._counter = Counter(**db.setting("counter") or {"offset": int.from_bytes(os.urandom(2))})
+        self._pending = Changes()
+        self._unread: set[str] = set()  # Others run after these, and the database could not give their state.
+        self._trouble: str | None = None
         self._written: asyncio.Future[Unwritable | None] | None = None
         self._delayed: asyncio.TimerHandle | None = None
         self._watchers: defaultdict[str, set[asyncio.Future[None]]] = defaultdict(set)
 
-    def _state_for_ledger(self, job_id: str) -> State | None:
-        """The ledger cannot stop halfway through a change. Those who run after the job wait for the next write."""
-        try:
-            return self._stored_state(job_id)
-        except Unreachable:
-            self._unread.add(job_id)
-            return State.RUNNING
-
     def load(self) -> None:
-        for job in self.db.active_jobs():
-            self.ledger.put(job)
-            for listener in self.listeners if job.launches else ():
-                listener(job, job)
+        """Take up what is unfinished. Listeners hear of each sweep, and of each job that has launches."""
+        for sweep in reversed(self._db.sweeps(under_way=True)):
+            self._put_sweep(sweep)
+        for job in self._db.active_jobs():
+            self._scheduler.put(job)
+            if job.launches:
+                self.job_changed.emit(job, job)
+        for sweep in self._sweeps.values():
+            self.sweep_changed.emit(sweep)
         self.replan()
+
+    # Reading
+
+    @property
+    def trouble(self) -> str | None:
+        return self._trouble
+
+    @property
+    def active(self) -> Mapping[str, Job]:
+        """The jobs for which the core still has something to do."""
+        return self._scheduler.jobs
+
+    @property
+    def sweeps(self) -> Mapping[str, Sweep]:
+        """Those that are under way, oldest first. One leaves only once its end is stored."""
+        return self._sweeps
+
+    @property
+    def usage(self) -> Usage:
+        return self._scheduler.usage
+
+    @property
+    def has_queue(self) -> bool:
+        return bool(self._scheduler.queue)
+
+    def serve(self, user: str) -> None:
+        """Say whose request this task serves. Everyone's jobs share the letters, so `resolve` prefers theirs."""
+        _asker.set(user)
 
     def resolve(self, reference: str, *, sweeps: bool = False) -> str:
         """The id that a user means by an id or its three letters."""
         if reference.isascii() and len(reference) == 3:
-            found = self.db.newest_with_letters(reference.lower(), self.asker.get())
+            found = self._db.newest_with_letters(reference.lower(), _asker.get())
         else:
             found = reference if reference.isascii() and self.knows(reference) else None
         if not found:
             kind = "sweep" if reference.startswith("sweep") else "job"
-            raise UsageError(f"There is no {kind} {reference!r}. `monkey list {kind}s` shows their ids.")
-        if found.startswith("sweep") and not sweeps:
+            raise NotFound(f"There is no {kind} {reference!r}. `monkey list {kind}s` shows their ids.")
+        if is_sweep(found) and not sweeps:
             raise UsageError(f"{found} is a sweep, and this takes one job. `monkey compare {found}` lists its jobs.")
         return found
 
+    def resolve_all(self, references: Iterable[str]) -> list[str]:
+        """Of jobs and sweeps, without repeats."""
+        return list(dict.fromkeys(self.resolve(each, sweeps=True) for each in references))
+
     def knows(self, any_id: str) -> bool:
-        return bool(any_id in self.ledger.jobs or self.db.state_of(any_id) or self.db.has_sweep(any_id))
+        if is_sweep(any_id):
+            return any_id in self._sweeps or bool(self._db.sweep(any_id))
+        return bool(self.state_of(any_id))
 
     def job(self, job_id: str) -> Job:
-        job = self.ledger.jobs.get(job_id) or self.db.job(job_id)
-        if not job:
+        if not (job := self.active.get(job_id) or self._db.job(job_id)):
             raise UsageError(f"{job_id} has been removed.")
         return job
 
-    def admit(self, newcomers: list[tuple[Job, Details]]) -> None:
-        """Queue jobs whose ids `counter` gave. They are accepted only once `written` returns."""
-        self.remember("counter", vars(self.counter))
-        for job, details in newcomers:
-            self.pending.new[job.id] = details
-            self._note(None, job)
+    def sweep(self, sweep_id: str) -> Sweep:
+        if not (sweep := self._sweeps.get(sweep_id) or self._db.sweep(sweep_id)):
+            raise NotFound(f"There is no sweep {sweep_id!r}. `monkey list sweeps` shows their ids.")
+        return sweep
 
-    def add_spec(self, spec: JobSpec) -> str:
-        body = json.dumps(spec, default=vars)
-        name = hashlib.sha256(body.encode()).hexdigest()[:24]
-        self.pending.specs[name] = body
-        self._unwritten_specs[name] = spec
-        return name
+    def needs_of(self, any_id: str) -> Requirements:
+        return (self.sweep(any_id) if is_sweep(any_id) else self.job(any_id)).needs
+
+    def details(self, any_id: str) -> Details:
+        if is_sweep(any_id):
+            return self.sweep(any_id).details
+        found = self._pending.new.get(any_id) or self._db.details(any_id)
+        return replace(found, **changed) if (changed := self._pending.details.get(any_id)) else found
 
     def spec(self, name: str) -> JobSpec:
-        return self._unwritten_specs.get(name) or self.db.spec(name)
+        return self._pending.specs.get(name) or self._db.spec(name)
 
-    def annotate(self, job_id: str, **columns: object) -> None:
-        """Store something of a job that is no part of its progress."""
-        self.pending.columns.setdefault(job_id, {}).update(columns)
-        self._schedule()
+    def spec_of(self, any_id: str) -> JobSpec:
+        return self.spec(self.details(any_id).spec)
 
-    def pending_request(self, request: str) -> str | None:
-        return next((job_id for job_id, each in self.pending.new.items() if each.request == request), None)
+    def state_of(self, any_id: str) -> State | None:
+        """None if there is no such job or sweep. A sweep has a final state only once its end is stored."""
+        if job := self.active.get(any_id):
+            return job.state
+        if sweep := self._sweeps.get(any_id):
+            is_running = bool(self.gate(any_id).inside)
+            return State.PAUSED if sweep.halt == "paused" else State.RUNNING if is_running else State.QUEUED
+        if not is_sweep(any_id):
+            return self._db.state_of(any_id)
+        return ended.final_state(self._db.tally(any_id)) if (ended := self._db.sweep(any_id)) else None
 
-    def being_admitted(self) -> list[Details]:
-        return list(self.pending.new.values())
+    def id_for_request(self, request: str, kind: Literal["job", "sweep"]) -> str | None:
+        """What a submit with that request id has made, be it stored yet or not."""
+        unstored = self._pending.new if kind == "job" else {key: each.details for key, each in self._sweeps.items()}
+        found = next((any_id for any_id, each in unstored.items() if each.request == request), None)
+        return found or self._db.id_for_request(request, kind)
+
+    def secrets_in_use(self) -> set[str | None]:
+        """The names in the secret store that a job or a sweep has."""
+        unstored = [*self._pending.new.values(), *(each.details for each in self._sweeps.values())]
+        changed = (each.get("private") for each in self._pending.details.values())
+        return {*self._db.secrets(), *(each.private for each in unstored), *changed}
+
+    def gate(self, sweep_id: str) -> Gate:
+        """Of a sweep that is under way. Only the store changes it."""
+        return self._scheduler.gates[sweep_id]
+
+    def unfinished_trials(self, sweep_id: str) -> list[Job]:
+        return [self.active[each] for each in self.gate(sweep_id).unfinished] if sweep_id in self._sweeps else []
+
+    def reason(self, job: Job) -> str | None:
+        return self._scheduler.reason(job)
+
+    def leads(self, job: Job, provider: str) -> dict[str, str] | None:
+        return self._scheduler.leads(job, provider)
+
+    def throttles(self, job: Job) -> bool:
+        return self._scheduler.throttles(job)
+
+    def setting(self, key: str) -> Any:
+        return self._pending.settings[key] if key in self._pending.settings else self._db.setting(key)
+
+    # Changing
+
+    def next_id(self, kind: str, now: float) -> tuple[str, int]:
+        """An id that has never been given, and its serial number."""
+        return self._counter.next_id(kind, now), self._counter.serial
+
+    def add_spec(self, spec: JobSpec) -> str:
+        name = hashlib.sha256(json.dumps(spec, default=vars).encode()).hexdigest()[:24]
+        self._pending.specs[name] = spec
+        return name
+
+    def admit(self, newcomers: Iterable[tuple[Job, Details]]) -> None:
+        """Queue new jobs. They are accepted only once `written` returns."""
+        self.remember("counter", vars(self._counter))
+        for job, details in newcomers:
+            self._pending.new[job.id] = details
+            self._note(None, job)
+
+    def admit_sweep(self, sweep: Sweep, trials: Iterable[tuple[Job, Details]]) -> None:
+        """The sweep and these trials become durable together, or none does."""
+        self._pending.new_sweeps.add(sweep.id)
+        self._pending.sweeps[sweep.id] = sweep
+        self._put_sweep(sweep)
+        self.admit(trials)
 
     def change(self, job_id: str, next_value: Callable[[Job], Job], *, urgent: bool = True) -> Job:
-        """One that is not `urgent` waits a moment, to share the next transaction."""
         old = self.job(job_id)
         return self.replace(old, next_value(old), urgent=urgent)
 
     def replace(self, old: Job, job: Job, *, urgent: bool = True) -> Job:
+        """A change that is not `urgent` waits a moment, to share the next transaction."""
         if job is not old:
             self._note(old, job)
             self._schedule(0 if urgent else 0.05)
         return job
 
+    def set_details(self, job_id: str, **changes: Unpack[DetailChanges]) -> None:
+        self._pending.details.setdefault(job_id, {}).update(changes)
+        self._schedule()
+
+    def set_awaited(self, job_id: str, awaited: bool) -> None:
+        """Note whether `monkey wait` has told its owner of the job's failure."""
+        self._pending.awaited[job_id] = awaited
+        self._schedule()
+
+    def change_sweep(self, sweep_id: str, **changes: Unpack[SweepChanges]) -> None:
+        """To take up one that has ended, set `ended_at` to None before any of its trials is changed."""
+        old = self.sweep(sweep_id)
+        sweep = self._pending.sweeps[sweep_id] = replace(old, **changes)
+        self._put_sweep(sweep)
+        has_news = (sweep.ended_at and not old.ended_at) or (sweep.announced_hold and not old.announced_hold)
+        if has_news and sweep.notifies:
+            self._pending.notices.append(sweep_id)
+        self.replan()
+
+    def set_doubt(self, sweep_id: str, why: str | None) -> None:
+        """Hold a sweep for a reason that its search has found, or no longer. A new core finds that again."""
+        if (gate := self.gate(sweep_id)).doubt != why:
+            gate.doubt = why
+            self.replan()
+
     def remember(self, key: str, value: object) -> None:
-        self.pending.settings[key] = value
+        self._pending.settings[key] = value
         self._schedule()
 
     def replan(self) -> None:
-        self.ledger.needs_placing = True
+        self._scheduler.needs_placing = True
         self._schedule()
+
+    def remove(self, ids: Collection[str]) -> None:
+        """Delete jobs and sweeps that have ended, at once."""
+        self._ballast.make_room()
+        self._db.delete(ids)
+        for job_id in self.active.keys() & ids:
+            self._pending.jobs.pop(job_id, None)
+            self._scheduler.forget(job_id)
+            self.replan()
+
+    def mark_notice(self, notice: int, tried: Collection[int]) -> None:
+        """Store at once which of its targets have been tried."""
+        self._db.mark_notice(notice, tried)
+
+    def drop_notice(self, notice: int) -> None:
+        self._db.drop_notice(notice)
+
+    # Waiting
 
     async def written(self) -> None:
         """Wait until every change so far is durable. Raises Unwritable if it cannot be."""
@@ -144,33 +303,62 @@ class JobStore:
 
     async def stored(self, job_id: str) -> Job | None:
         """The job, once the database agrees with it. None if it is no longer active."""
-        while job_id in self.pending.jobs:
+        while job_id in self._pending.jobs:
             assert self._written
             await asyncio.shield(self._written)
-        return self.ledger.jobs.get(job_id)
+        return self.active.get(job_id)
 
-    async def next_change(self, job_id: str, timeout: float) -> None:
+    async def intended(self, job_id: str) -> Job | None:
+        """As `stored`, but only its launches are waited for. What was merely seen of them may follow later."""
+        stored, job = self._pending.jobs.get(job_id, (None, None))
+        return job if stored and job and stored.launches == job.launches else await self.stored(job_id)
+
+    async def next_change(self, any_id: str, timeout: float) -> None:
         changed = asyncio.get_running_loop().create_future()
-        self._watchers[job_id].add(changed)
+        self._watchers[any_id].add(changed)
         try:
             await asyncio.wait([changed], timeout=timeout)
         finally:
-            self._watchers[job_id].discard(changed)
-            if not self._watchers[job_id]:
-                del self._watchers[job_id]
+            self._watchers[any_id].discard(changed)
+            if not self._watchers[any_id]:
+                del self._watchers[any_id]
+
+    # Committing
+
+    def _state_for_scheduler(self, any_id: str) -> State | None:
+        """The scheduler cannot stop halfway through a change. Those who run after it wait for the next write."""
+        try:
+            return self.state_of(any_id)
+        except Unreachable:
+            self._unread.add(any_id)
+            return State.RUNNING
 
     def _note(self, old: Job | None, job: Job) -> None:
-        stored = self.pending.jobs[job.id][0] if job.id in self.pending.jobs else old
-        self.pending.jobs[job.id] = (stored, job)
-        self.ledger.put(job)
+        stored = self._pending.jobs[job.id][0] if job.id in self._pending.jobs else old
+        self._pending.jobs[job.id] = (stored, job)
+        self._scheduler.put(job)
         if job.notifies and job.state in FINAL and old and old.state not in FINAL:
-            self.pending.notices.append(job.id)
+            self._pending.notices.append(job.id)
+
+    def _put_sweep(self, sweep: Sweep) -> None:
+        if sweep.id not in self._sweeps:
+            gate = Gate(sweep.id, sweep.plan.max_parallel, released=False)
+            for job in () if sweep.id in self._pending.new_sweeps else self._db.opening_trials(sweep.id, OPENERS):
+                gate.note(self.active.get(job.id, job))
+            self._scheduler.gates[sweep.id] = gate
+        self._sweeps[sweep.id] = sweep
+        self.gate(sweep.id).released = sweep.released or sweep.plan.runs_all
+
+    def _forget_sweep(self, sweep_id: str) -> None:
+        del self._sweeps[sweep_id], self._scheduler.gates[sweep_id]
+        self._scheduler.line_up_dependents(sweep_id)
+        self.replan()
 
     def _schedule(self, delay: float = 0) -> None:
         loop = asyncio.get_running_loop()
         if not self._written:
             self._written = loop.create_future()
-        elif self._delayed and not delay and not self.trouble:
+        elif self._delayed and not delay and not self._trouble:
             self._delayed.cancel()
         else:
             return
@@ -179,65 +367,85 @@ class JobStore:
             loop.call_soon(self._flush)
 
     def _flush(self) -> None:
-        written, error, self._delayed = self._written, None, None
+        written, self._delayed = self._written, None
         assert written
+        has_placed = self._try_placing()
+        error = self._try_writing()
+        self._written, self._trouble = None, str(error) if error else None
+        if error or self._scheduler.has_work:  # A round may have been cut short.
+            self._schedule(0 if has_placed and not error else 1)
         try:
-            if self.ledger.has_work:
-                self.ledger.needs_placing = False
-                for job in self.ledger.place(self._pools(), time.time()):
-                    self._note(self.ledger.jobs[job.id], job)
-            self._write()
-        except Exception as failure:
-            if not isinstance(failure, Unwritable):
-                log.exception("could not store a change")
-            elif not self.trouble:
-                log.error("%s", failure)
-            error = failure if isinstance(failure, Unwritable) else Unwritable(f"The core failed: {failure!r}")
-        self._written, self.trouble = None, str(error) if error else None
-        if error:
-            self._turn_away_new_jobs()
-            self._schedule(1)
-        else:
-            if self.ledger.has_work:  # the round was cut short
-                self._schedule()
-            self._announce()
-        written.set_result(error)
+            self._turn_away_newcomers() if error else self._announce()
+        finally:
+            written.set_result(error)
 
-    def _write(self) -> None:
-        while self.pending:
+    def _try_placing(self) -> bool:
+        """A fault in placement must not keep a result or a cancel from being stored."""
+        try:
+            if self._scheduler.has_work:
+                self._place()
+        except Exception:
+            log.exception("could not place the queued jobs")
+            self._scheduler.needs_placing = True
+            return False
+        return True
+
+    def _place(self) -> None:
+        self._scheduler.needs_placing = False
+        for job in self._scheduler.place(self._pools(), time.time()):
+            self._note(self.active[job.id], job)
+
+    def _try_writing(self) -> Unwritable | None:
+        while self._pending:
             try:
-                return self.db.write(self.pending)
-            except Unreachable as error:
-                raise Unwritable(str(error)) from None
-            except Unwritable:
-                if not self._ballast.drop():
-                    raise
+                self._db.write(self._pending)
+                break
+            except (Unreachable, Unwritable) as error:
+                if isinstance(error, Unwritable) and self._ballast.drop():
+                    continue
+                if not self._trouble:
+                    log.error("%s", error)
+                return Unwritable(str(error))
+            except Exception as error:
+                log.exception("could not store a change")
+                return Unwritable(f"The core failed: {error!r}")
+        return None
 
-    def _turn_away_new_jobs(self) -> None:
+    def _turn_away_newcomers(self) -> None:
         """Their clients are told that they were refused, so they must never run."""
-        for job_id in self.pending.new:
-            del self.pending.jobs[job_id]
-            self.ledger.forget(job_id)
-        self.pending.new = {}
+        pending = self._pending
+        for job_id in pending.new:
+            del pending.jobs[job_id]
+            self._scheduler.forget(job_id)
+        for sweep_id in pending.new_sweeps:
+            del pending.sweeps[sweep_id]
+            self._forget_sweep(sweep_id)
+        pending.new, pending.new_sweeps = {}, set()
 
     def _announce(self) -> None:
-        changes, self.pending = self.pending, Changes()
-        self._unwritten_specs = {}
+        changes, self._pending = self._pending, Changes()
         unread, self._unread = self._unread, set()
-        for job_id in unread:
-            self.ledger.line_up_dependents(job_id)
-            self.ledger.needs_placing = True
+        for any_id in unread:
+            self._scheduler.line_up_dependents(any_id)
+            self._scheduler.needs_placing = True
             self._schedule(1)
-        if changes.notices:
-            self.on_notices()
         for stored, job in changes.jobs.values():
             if stored.state is not job.state if stored else not job.sweep:
                 log.info("%s %s%s", job.id, job.state, f": {job.reason}" if job.reason else "")
             if not job.is_active:
-                self.ledger.forget(job.id)
+                self._scheduler.forget(job.id)
+        for sweep in changes.sweeps.values():
+            if sweep.ended_at:
+                self._forget_sweep(sweep.id)
+            self.sweep_changed.emit(sweep)
         for stored, job in changes.jobs.values():
-            for listener in self.listeners:
-                listener(stored, job)
-            for changed in self._watchers.get(job.id, ()):
-                if not changed.done():
-                    changed.set_result(None)
+            self.job_changed.emit(stored, job)
+        for job_id, changed in changes.details.items():
+            if "metrics" in changed:
+                self.metrics_changed.emit(job_id)
+        if changes.notices:
+            self.notices_due.emit()
+        for any_id in self._watchers.keys() & {*changes.jobs, *changes.sweeps}:
+            for watcher in self._watchers[any_id]:
+                if not watcher.done():
+                    watcher.set_result(None)

@@ -9,7 +9,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from monkey.core.results.curves import Curve
+from monkey.core.curves import Curve
 from monkey.spec.sweeps.plan import Axis, Plan, Point
 from monkey.spec.sweeps.space import draw
 

@@ -3,9 +3,10 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from monkey.agent.metrics.params.secrecy import is_secret
+from monkey.spec.views.jobs import Params
 
 _FLAG = re.compile(r"--?([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 _ASSIGNMENT = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
@@ -74,7 +75,7 @@ def _is_value(word: str, *, first: bool) -> bool:
     return first and not (word.startswith("-") or _ASSIGNMENT.fullmatch(word) or word.endswith(".py"))
 
 
-def merged(params: Mapping[str, object], more: dict[str, object]) -> dict[str, object]:
+def merged(params: Params, more: Params) -> Params:
     """`--learning-rate` and argparse's `learning_rate` are one parameter, and it keeps the form it was typed in."""
     typed = {name.replace("-", "_") for name, value in params.items() if isinstance(value, str | bool)}
     return {**params, **{name: value for name, value in more.items() if name.replace("-", "_") not in typed}}

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from monkey.spec.sweeps.plan import Goal
 
@@ -19,6 +19,8 @@ _ABOUT_A_MEASURE = {"std", "stddev", "stderr", "variance", "scale", "weight", "c
 _ONE_BATCH = {"step", "batch", "iter"}
 _VALIDATION = {"val", "valid", "validation", "eval", "dev"}
 _TEST = {"test", "testing", "tst", "predict"}  # Hugging Face's scripts report the test set as `predict`.
+
+Job = TypeVar("Job", bound=Mapping[str, Any])
 
 
 def _words(name: str) -> set[str]:
@@ -68,19 +70,19 @@ def number(value: Any) -> float:
         return math.nan
 
 
-def score(job: dict[str, Any], metric: str) -> float | None:
+def score(job: Job, metric: str) -> float | None:
     """None if the job did not report it, or diverged."""
     value = number(job["metrics"].get(metric))
     return value if math.isfinite(value) else None
 
 
-def ranked(jobs: Sequence[dict[str, Any]], goal: Goal) -> list[dict[str, Any]]:
+def ranked(jobs: Sequence[Job], goal: Goal) -> list[Job]:
     """Best first. Those with no score come last.
 
     A job that was cut short may have stopped on a lucky value, so it ranks after the others that have one.
     """
 
-    def key(job: dict[str, Any]) -> tuple[int, float]:
+    def key(job: Job) -> tuple[int, float]:
         if (value := score(job, goal.metric)) is None:
             return 2, goal.metric not in job["metrics"]
         return job["state"] in CUT_SHORT, -value if goal.maximize else value
@@ -88,7 +90,7 @@ def ranked(jobs: Sequence[dict[str, Any]], goal: Goal) -> list[dict[str, Any]]:
     return sorted(jobs, key=key)
 
 
-def by_parameter(jobs: Sequence[dict[str, Any]], name: str, *, descending: bool) -> list[dict[str, Any]]:
+def by_parameter(jobs: Sequence[Job], name: str, *, descending: bool) -> list[Job]:
     """Numbers, then text, then the jobs that lack it."""
     having = [(number(job["params"][name]), job) for job in jobs if name in job["params"]]
     numbers = sorted((pair for pair in having if math.isfinite(pair[0])), key=lambda pair: pair[0], reverse=descending)
@@ -97,7 +99,7 @@ def by_parameter(jobs: Sequence[dict[str, Any]], name: str, *, descending: bool)
     return [*(job for _, job in numbers), *texts, *(job for job in jobs if name not in job["params"])]
 
 
-def parameters(jobs: Sequence[dict[str, Any]]) -> tuple[list[str], dict[str, Any]]:
+def parameters(jobs: Sequence[Job]) -> tuple[list[str], dict[str, Any]]:
     """The names of those that differ, and the values of those that all share."""
     first = jobs[0]["params"] if jobs else {}
     names = dict.fromkeys(name for job in jobs for name in job["params"])

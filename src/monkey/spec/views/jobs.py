@@ -68,6 +68,7 @@ class CheckpointView(TypedDict):
 class JobView(Summary):
     """A row of `monkey list jobs`."""
 
+    pruned: bool  # Its sweep cancelled it for doing worse than other trials.
     argv: list[str] | None  # A shell line has none.
     exit_code: int | None
     provider: str | None
@@ -162,6 +163,7 @@ class FullJobView(JobView, Origin):
 class LogSizes(TypedDict):
     attempt: int
     rank: int
+    instance: str
     log: int
     notes: int
 

@@ -51,3 +51,21 @@ class CurveView(TypedDict):
     source: str
     file: str | None
     line: str | None
+
+
+Pairs = dict[str, list[object]]  # Each thing that differs has its two values.
+
+
+class Difference(TypedDict):
+    """What `monkey diff` shows. A part is empty where the two jobs agree."""
+
+    jobs: list[str]
+    command: list[str]
+    params: Pairs
+    settings: Pairs
+    env: Pairs
+    files: dict[str, str]
+    code: str
+    data: dict[str, str]
+    packages: Pairs
+    runtime: Pairs

@@ -5,22 +5,23 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from monkey.agent.site.layout import Site
 from monkey.common.abbreviate import names_apart, numbers_apart
 from monkey.common.errors import UsageError
-from monkey.core.api.common import core_of
+from monkey.core.api.common import Given
 from monkey.core.results.comparison import compare
 from monkey.core.results.difference import between
-from monkey.core.services import control, reruns
-from monkey.core.store.db.database import Database
-from monkey.core.store.db.rows import Row
-from monkey.core.store.db.schema import jobs
-from monkey.core.sweeps.views import sweep_view
+from monkey.core.results.job_views import JobViews
+from monkey.core.results.machine_views import MachineViews
+from monkey.core.results.sweep_views import SweepViews
+from monkey.core.store.history import History
+from monkey.core.store.job_store import JobStore
+from monkey.core.store.search import grouped
 from monkey.providers.transport.connection import in_thread
+from monkey.spec.views.results import ResultView
 from monkey.web import charts
-from monkey.web.hub import hub_of
-from monkey.web.pages.job import places
+from monkey.web.hub import Hub
 from monkey.web.rendering import link, page, query_of, text_of
-from monkey.web.search import grouped
 from monkey.web.standings import View, standings
 
 router = APIRouter()
@@ -30,38 +31,58 @@ _DIFF_LINES = 5000
 
 
 @router.get("/sweeps/{sweep}")
-async def sweep_page(request: Request, sweep: str, view: Annotated[View, Depends()]) -> Response:
-    core = core_of(request)
-    found = core.sweeps.get(core.engine.resolve(sweep, sweeps=True))
-    about = {"sweep": sweep_view(core, found), "places": places(core)}
-    return await _page(request, view, lambda db: db.results(jobs.c.sweep == found.id), **about)
+async def sweep_page(
+    request: Request,
+    store: Given[JobStore],
+    site: Given[Site],
+    sweep_views: Given[SweepViews],
+    machine_views: Given[MachineViews],
+    hub: Given[Hub],
+    sweep: str,
+    view: Annotated[View, Depends()],
+) -> Response:
+    found = store.sweep(store.resolve(sweep, sweeps=True)).id
+    about = {"sweep": sweep_views.brief(found), "places": machine_views.places()}
+    return await _page(store, site, hub, request, view, lambda history: history.results_of_sweep(found), **about)
 
 
 @router.get("/compare")
 async def selection(
-    request: Request, view: Annotated[View, Depends()], job: Annotated[list[str] | None, Query()] = None
+    request: Request,
+    store: Given[JobStore],
+    site: Given[Site],
+    hub: Given[Hub],
+    view: Annotated[View, Depends()],
+    job: Annotated[list[str] | None, Query()] = None,
 ) -> Response:
-    core = core_of(request)
     if not job:
         raise UsageError("No jobs are chosen. Tick some in the list of jobs, then choose Compare.")
     found, gone = [], []
     for reference in job:
         try:
-            found.append(core.engine.resolve(reference, sweeps=True))
+            found.append(store.resolve(reference, sweeps=True))
         except UsageError:
             gone.append(reference)
             if len(gone) == len(job):
                 raise
-    ids = control.job_ids(core, found)
-    return await _page(request, view, lambda db: db.results_of(ids), gone=gone)
+    ids = store.history.with_trials(found)
+    return await _page(store, site, hub, request, view, lambda history: history.results_of(ids), gone=gone)
 
 
-async def _page(request: Request, view: View, results: Callable[[Database], list[Row]], **values: Any) -> Response:
-    core, query = core_of(request), query_of(request)
-    shown = await hub_of(request).read(lambda db: standings(compare(db, results(db)), view, query))
+async def _page(
+    store: JobStore,
+    site: Site,
+    hub: Hub,
+    request: Request,
+    view: View,
+    results: Callable[[History], list[ResultView]],
+    **values: Any,
+) -> Response:
+    query = query_of(request)
+    shown = await hub.read(lambda history: standings(compare(history, results(history)), view, query))
     overlaid = [each for each in shown["matches"] if each["metrics"]][: charts.MOST_OVERLAID]
     ids = [each["id"] for each in overlaid]
-    stamp = hash(tuple((charts.metric_streams(core, job), job.state) for job in charts.load(core, ids)))
+    stamp = hash(tuple((charts.metric_streams(site, job), job.state) for job, _ in store.history.jobs(ids)))
     first, *others = charts.worth_drawing(shown["metrics"], next(iter(shown["metrics"]), None)) or [""]
     return page(
         request,
@@ -77,7 +98,7 @@ async def _page(request: Request, view: View, results: Callable[[Database], list
     )
 
 
-def _labels(overlaid: list[Row], params: list[str]) -> dict[str, str]:
+def _labels(overlaid: list[ResultView], params: list[str]) -> dict[str, str]:
     """What stands beside each curve: its job's letters, and its values or else its name."""
     words = {
         job["id"]: [f"{name}={text_of(job['params'][name])}" for name in params if name in job["params"]]
@@ -89,11 +110,16 @@ def _labels(overlaid: list[Row], params: list[str]) -> dict[str, str]:
 
 
 @router.get("/diff")
-async def diff(request: Request, job: Annotated[list[str], Query(min_length=2, max_length=2)]) -> Response:
-    core = core_of(request)
-    ids = [core.engine.resolve(each) for each in job]
-    a, b = (reruns.inputs_of(core, each) for each in ids)
-    found = await in_thread(lambda: between(core.site.store, a, b))
+async def diff(
+    request: Request,
+    store: Given[JobStore],
+    site: Given[Site],
+    job_views: Given[JobViews],
+    job: Annotated[list[str], Query(min_length=2, max_length=2)],
+) -> Response:
+    ids = [store.resolve(each) for each in job]
+    (a, b), specs = map(job_views.full, ids), list(map(job_views.as_it_ran, ids))
+    found = await in_thread(lambda: between(site.store, [a, b], specs))
     names = {**a["metrics"], **b["metrics"]}
     pairs = {name: [a["metrics"].get(name), b["metrics"].get(name)] for name in names}
     results = {name: list(map(numbers_apart(pair).get, pair)) for name, pair in pairs.items()}

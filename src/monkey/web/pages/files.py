@@ -8,15 +8,17 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Request, Response
 
 from monkey.agent.server.browse import File, survey
+from monkey.agent.site.layout import Site
 from monkey.agent.storage.manifest import FILE
 from monkey.common.errors import MonkeyError, UsageError
-from monkey.core.api.common import core_of
-from monkey.core.app import Core
+from monkey.core.api.common import Given
 from monkey.core.results import browse
+from monkey.core.results.browse import Browser
 from monkey.core.results.outputs import Choice
+from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
 from monkey.web.code_versions import code_of, code_versions
-from monkey.web.pages.job import job_page
+from monkey.web.pages.job import JobTabs
 from monkey.web.rendering import query_of
 
 router = APIRouter()
@@ -48,40 +50,34 @@ def media_kind(path: str) -> str | None:
 
 
 async def survey_of(
-    core: Core, job_id: str, area: Area, path: str, choice: Choice
-) -> tuple[browse.Outputs, dict[str, Any]]:
+    store: JobStore, site: Site, browser: Browser, job_id: str, area: Area, path: str, choice: Choice
+) -> tuple[browse.Folder, dict[str, Any]]:
     if area == "outputs":
-        return await browse.look(core, job_id, survey, choice, path=path)
-    code = browse.Outputs(core, None, {"snapshot": code_of(core, job_id, choice.attempt or 0)})
+        return await browser.look(job_id, survey, choice, path=path)
+    code = browse.Folder(site, None, {"snapshot": code_of(store, site, job_id, choice.attempt or 0)})
     return code, await code.ask(survey, path=path)
 
 
 @router.get("/jobs/{job}/outputs")
-async def outputs(request: Request, job: str, choice: Chosen) -> Response:
-    return await _files(request, job, "outputs", choice)
-
-
 @router.get("/jobs/{job}/code")
-async def code(request: Request, job: str, choice: Chosen) -> Response:
-    return await _files(request, job, "code", choice)
-
-
-async def _files(request: Request, job: str, area: Area, choice: Choice) -> Response:
-    core, path = core_of(request), path_of(request)
-    job_id = core.engine.resolve(job)
+async def files(
+    request: Request, store: Given[JobStore], site: Given[Site], browser: Given[Browser], tabs: JobTabs, choice: Chosen
+) -> Response:
+    area: Area = "code" if request.scope["path"].endswith("/code") else "outputs"
+    job_id, path = tabs.id, path_of(request)
     try:
-        source, found = await survey_of(core, job_id, area, path, choice)
+        source, found = await survey_of(store, site, browser, job_id, area, path, choice)
         shown = await _preview(source, File(*found["file"])) if "file" in found else _folder(found)
         shown["source"] = source.source
     except UsageError as error:  # A checkpoint that was open may have given way to newer ones.
         shown = {"absent": str(error)}
     except (Trouble, MonkeyError, OSError) as error:
         shown = {"problem": str(error)}
-    versions = code_versions(core, job_id) if area == "code" else {}
-    return job_page(request, job_id, "files.html", area=area, path=path, versions=versions, **vars(choice), **shown)
+    versions = code_versions(store, site, job_id) if area == "code" else {}
+    return tabs.page("files.html", area=area, path=path, versions=versions, **vars(choice), **shown)
 
 
-def _folder(found: dict[str, Any]) -> dict[str, Any]:
+def _folder(found: dict[str, Any]) -> dict[str, object]:
     entries, large = ([File(*each) for each in found[key]] for key in ("entries", "large"))
     pictures = [each for each in entries if each.kind == FILE and media_kind(each.path) == "image"]
     return {
@@ -92,7 +88,7 @@ def _folder(found: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-async def _preview(source: browse.Outputs, file: File) -> dict[str, Any]:
+async def _preview(source: browse.Folder, file: File) -> dict[str, object]:
     if file.kind != FILE:
         return {"file": file}
     if kind := media_kind(file.path):

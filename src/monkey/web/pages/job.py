@@ -1,16 +1,17 @@
 """One job: how it is doing, its log, and what it was given."""
 
 import time
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
-from monkey.core.api.common import core_of
-from monkey.core.app import Core
-from monkey.core.auth import rights
+from monkey.agent.site.layout import Site
+from monkey.core.api.common import Given
 from monkey.core.jobs.model import Job
-from monkey.core.results import views
-from monkey.core.services import reruns
+from monkey.core.results.job_views import JobViews
+from monkey.core.results.machine_views import MachineViews
+from monkey.core.store.job_store import JobStore
 from monkey.spec.sweeps import ranking
 from monkey.web import charts
 from monkey.web.rendering import link, page
@@ -18,43 +19,51 @@ from monkey.web.rendering import link, page
 router = APIRouter()
 
 
-def job_page(request: Request, reference: str, template: str, /, **values: Any) -> Response:
-    """With the heading and the buttons that all of a job's tabs have."""
-    core = core_of(request)
-    job = views.full_job_view(core, core.engine.resolve(reference))
-    return page(request, template, job=job, places=places(core), **values)
+@dataclass(frozen=True)
+class Tabs:
+    """The job that a request names, with the heading and the buttons that all of its tabs have."""
+
+    id: str
+    _request: Request
+    _job_views: JobViews
+    _machine_views: MachineViews
+
+    def page(self, template: str, /, **values: object) -> Response:
+        job, places = self._job_views.full(self.id), self._machine_views.places()
+        return page(self._request, template, job=job, places=places, **values)
 
 
-def places(core: Core) -> dict[str, list[str]]:
-    """Where a job can be moved to."""
-    usable = {name: each for name, each in core.registry.current.items() if not rights.why_off(core, each.spec)}
-    return {name: [each.name for each in provider.machines()] for name, provider in usable.items()}
+async def _tabs(
+    request: Request, store: Given[JobStore], job_views: Given[JobViews], machine_views: Given[MachineViews], job: str
+) -> Tabs:
+    return Tabs(store.resolve(job), request, job_views, machine_views)
+
+
+JobTabs = Annotated[Tabs, Depends(_tabs)]
 
 
 @router.get("/jobs/{job}")
-async def overview(request: Request, job: str, metrics: str = "") -> Response:
-    core = core_of(request)
-    found = core.engine.job(core.engine.resolve(job))
-    names = [name for name in core.db.details(found.id).metrics if metrics.lower() in name.lower()]
+async def overview(store: Given[JobStore], site: Given[Site], tabs: JobTabs, metrics: str = "") -> Response:
+    found = store.job(tabs.id)
+    names = [name for name in store.details(found.id).metrics if metrics.lower() in name.lower()]
     goal = ranking.guess_goal(names)
     names = charts.worth_drawing(names, goal.metric if goal else None) or names
-    usage = charts.usage_streams(core, found)
-    return job_page(
-        request,
-        found.id,
+    usage = charts.usage_streams(site, found)
+    return tabs.page(
         "job.html",
         timeline=_timeline(found),
         names=names[: charts.MOST_CHARTS],
         more=max(0, len(names) - charts.MOST_CHARTS),
         curves=link("/data/curves", job=found.id, name=names[: charts.MOST_CHARTS]),
-        curves_stamp=hash((charts.metric_streams(core, found), found.state)),
+        curves_stamp=hash((charts.metric_streams(site, found), found.state)),
         usage_stamp=usage and hash(tuple(usage.values())),
     )
 
 
-def _timeline(job: Job) -> list[dict[str, Any]]:
+def _timeline(job: Job) -> list[dict[str, object]]:
     """Its life from the submit on, as waits and attempts."""
-    spans, since, end = [], job.created_at, job.ended_at or time.time()
+    spans: list[dict[str, object]] = []
+    since, end = job.created_at, job.ended_at or time.time()
     for attempt in job.attempts:
         if attempt.started_at:
             # A machine's clock may be behind the core's.
@@ -68,11 +77,10 @@ def _timeline(job: Job) -> list[dict[str, Any]]:
 
 
 @router.get("/jobs/{job}/log")
-async def log(request: Request, job: str) -> Response:
-    return job_page(request, job, "log.html")
+async def log(tabs: JobTabs) -> Response:
+    return tabs.page("log.html")
 
 
 @router.get("/jobs/{job}/settings")
-async def settings(request: Request, job: str) -> Response:
-    core = core_of(request)
-    return job_page(request, job, "settings.html", spec=reruns.as_it_ran(core, core.engine.resolve(job)))
+async def settings(job_views: Given[JobViews], tabs: JobTabs) -> Response:
+    return tabs.page("settings.html", spec=job_views.as_it_ran(tabs.id))

@@ -2,21 +2,24 @@
 
 import re
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from monkey.core.results import views
-from monkey.core.store.db.schema import sweeps
-from monkey.core.sweeps.model import Sweep
-from monkey.core.sweeps.views import sweep_view
-from monkey.web import search
-from monkey.web.columns import cells, title_of
-from monkey.web.hub import Hub, hub_of
+from monkey.core.api.common import Given
+from monkey.core.jobs.sweep import Sweep
+from monkey.core.launches.registry import Registry
+from monkey.core.results.job_views import JobViews
+from monkey.core.results.sweep_views import SweepViews
+from monkey.core.store import search
+from monkey.core.store.job_store import JobStore
+from monkey.core.store.search import PAGE, Search
+from monkey.core.store.search.words import BadSearch
+from monkey.spec.views.jobs import JobView
+from monkey.web.columns import cells, title_of, values_of
+from monkey.web.hub import Hub
 from monkey.web.rendering import link, page, query_of
-from monkey.web.search import PAGE, Search
-from monkey.web.search_words import BadSearch
 
 router = APIRouter()
 
@@ -28,21 +31,28 @@ _SWEEPS_A_PAGE = 30
 
 @router.get("/")
 async def job_list(
-    request: Request, view: Annotated[Search, Depends()], column: Annotated[list[str] | None, Query()] = None
+    request: Request,
+    store: Given[JobStore],
+    registry: Given[Registry],
+    job_views: Given[JobViews],
+    sweep_views: Given[SweepViews],
+    hub: Given[Hub],
+    view: Annotated[Search, Depends()],
+    column: Annotated[list[str] | None, Query()] = None,
 ) -> Response:
-    hub, view = hub_of(request), replace(view, page=max(1, view.page))
+    view = replace(view, page=max(1, view.page))
     try:
         (ids, counts), mistake = await hub.read(view.find), None
     except BadSearch as error:
         ids, counts, mistake = [], {}, str(error)
-    jobs = views.of_jobs(hub.core, ids)
+    jobs = job_views.of_jobs(ids)
     sorted_by = re.sub("^rank:", "metric:", view.sort.removeprefix("-"))
     choices = {kind: _names(jobs, kind, [*(column or ()), sorted_by]) for kind in _KINDS}
     shown = {
         kind: [name for name in names if f"{kind}:{name}" in column] if column else names[:_MOST_COLUMNS]
         for kind, names in choices.items()
     }
-    under_way = [controller.sweep for controller in hub.core.sweeps.controllers.values()][::-1][:3]
+    under_way = list(store.sweeps.values())[::-1][:3]
     return page(
         request,
         "jobs.html",
@@ -53,26 +63,26 @@ async def job_list(
         paging={"number": view.page, "size": PAGE, "shown": len(jobs), "total": view.total(counts)},
         counts={"": sum(counts.values()), **search.grouped(counts)},
         projects=await hub.read(search.projects),
-        providers=list(hub.core.registry.current),
+        providers=list(registry.current),
         choices=choices,
         columns={(kind, name): title_of(kind, name, choices["param"]) for kind in _KINDS for name in shown[kind]},
         cells=[cells(jobs, kind, shown[kind]) for kind in _KINDS],
-        sweeps=await _with_leaders(hub, under_way),
+        sweeps=await _with_leaders(sweep_views, hub, under_way),
     )
 
 
-def _names(jobs: list[views.View], kind: str, asked: list[str]) -> list[str]:
+def _names(jobs: list[JobView], kind: str, asked: list[str]) -> list[str]:
     """Those on this page, and any that the address names."""
     named = [each.partition(":")[2] for each in asked if each.startswith(f"{kind}:")]
-    found = list(dict.fromkeys(name for job in jobs for name in job[f"{kind}s"]))[:_MOST_CHOICES]
+    found = list(dict.fromkeys(name for job in jobs for name in values_of(job, kind)))[:_MOST_CHOICES]
     return list(dict.fromkeys([*found, *named]))
 
 
-async def _with_leaders(hub: Hub, found: list[Sweep]) -> list[dict[str, Any]]:
+async def _with_leaders(sweep_views: SweepViews, hub: Hub, found: list[Sweep]) -> list[dict[str, object]]:
     if not found:
         return []
-    leaders = await hub.read(lambda db: [search.leader(db, sweep.id, sweep.plan.goal) for sweep in found])
-    return [{**sweep_view(hub.core, sweep), "leader": leader} for sweep, leader in zip(found, leaders, strict=True)]
+    leaders = await hub.read(lambda history: [search.leader(history, sweep.id, sweep.plan.goal) for sweep in found])
+    return [{**sweep_views.brief(sweep.id), "leader": leader} for sweep, leader in zip(found, leaders, strict=True)]
 
 
 @router.get("/jobs")
@@ -81,9 +91,14 @@ async def jobs_by_name(request: Request) -> Response:
 
 
 @router.get("/sweeps")
-async def sweep_list(request: Request, before: Annotated[int, Query(ge=0, lt=2**62)] = 0) -> Response:
-    hub = hub_of(request)
-    found = hub.core.sweeps.find(*([sweeps.c.serial < before] if before else []), limit=_SWEEPS_A_PAGE + 1)
+async def sweep_list(
+    request: Request,
+    store: Given[JobStore],
+    sweep_views: Given[SweepViews],
+    hub: Given[Hub],
+    before: Annotated[int, Query(ge=0, lt=2**62)] = 0,
+) -> Response:
+    found = store.history.sweeps(before=before, limit=_SWEEPS_A_PAGE + 1)
     older = found[-2].serial if len(found) > _SWEEPS_A_PAGE else None
-    shown = await _with_leaders(hub, found[:_SWEEPS_A_PAGE])
+    shown = await _with_leaders(sweep_views, hub, found[:_SWEEPS_A_PAGE])
     return page(request, "sweeps.html", sweeps=shown, older=older, before=before)

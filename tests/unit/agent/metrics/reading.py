@@ -12,7 +12,7 @@ from monkey.agent.site.member import Member
 from monkey.agent.site.order import Order
 from monkey.agent.site.record import Record
 from monkey.agent.storage.listing import stamp_of
-from monkey.core.results import curves
+from monkey.core import curves
 
 
 class Job:

@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from monkey.agent.metrics.logs import tabular
-from monkey.core.results.curves import read_curves
+from monkey.core.curves import read_curves
 from monkey.spec.sweeps.plan import Goal
 from tests.unit.agent.metrics.reading import Job
 

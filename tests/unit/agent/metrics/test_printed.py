@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from monkey.agent.metrics import output
-from monkey.core.results.curves import in_json, read_curves
+from monkey.core.curves import in_json, read_curves
 from tests.unit.agent.metrics.reading import Job
 
 

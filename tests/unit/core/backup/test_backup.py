@@ -1,7 +1,6 @@
 """Backups of a home that changes meanwhile, from either database."""
 
 import contextlib
-import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +13,16 @@ from monkey.agent.storage import trees
 from monkey.agent.storage.manifest import FILE, Entry
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.home import Home
-from monkey.core.backup import copying, history
+from monkey.core.backup import copying
 from monkey.core.backup.backup import back_up
 from monkey.core.backup.restore import restore
+from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Checkpoint
 from monkey.core.launches.checkpoints import HOLDER
+from monkey.core.store.db import copies
 from monkey.core.store.db.changes import Changes
-from monkey.core.store.db.connect import open_home
 from monkey.core.store.db.database import Database
-from monkey.core.store.db.rows import Details
+from monkey.core.store.db.opening import open_home
 from tests.harness import files_in
 from tests.unit.core.samples import job, running
 
@@ -44,7 +44,7 @@ def submit(home, db, number, **fields):
     spec = {"project": "p", "origin": "/", "code": snapshot(site.store, b"code %d" % number)}
     made = replace(running(job(number)), **fields)
     new = {made.id: Details("name", "p", "", ["true"], name)}
-    db.write(Changes(jobs={made.id: (None, made)}, new=new, specs={name: json.dumps(spec)}))
+    db.write(Changes(jobs={made.id: (None, made)}, new=new, specs={name: spec}))
     os.makedirs(site.launch(made.live.name).logs)
     Path(site.launch(made.live.name).stream_path(1, 0, "log")).write_text(f"log {number}")
 
@@ -69,7 +69,7 @@ def test_a_backup_is_of_one_moment_whatever_happens_meanwhile(home, db, tmp_path
     first = checkpoint(home, b"step 1")
     submit(home, db, 1, checkpoint=first, checkpoints=(Checkpoint(1, first, 1),))
     submit(home, db, 2)
-    take = history.snapshot
+    take = copies.snapshot
 
     def take_and_go_on(*arguments):
         take(*arguments)
@@ -81,7 +81,7 @@ def test_a_backup_is_of_one_moment_whatever_happens_meanwhile(home, db, tmp_path
         for step in (b"step 2", b"step 3"):  # and the first is dropped
             checkpoint(home, step)
 
-    monkeypatch.setattr(history, "snapshot", take_and_go_on)
+    monkeypatch.setattr(copies, "snapshot", take_and_go_on)
     assert back_up(home, str(tmp_path / "backup"), True)["damaged"] == []
     assert restored(tmp_path / "backup", "new") == {"j1": (b"code 1", b"step 3"), "j2": (b"code 2", None)}
 
@@ -89,7 +89,7 @@ def test_a_backup_is_of_one_moment_whatever_happens_meanwhile(home, db, tmp_path
 @pytest.mark.parametrize("url", ["postgresql"], indirect=True)
 def test_the_history_is_read_in_one_transaction(home, db, tmp_path, monkeypatch):
     submit(home, db, 1)
-    tables = history.metadata.sorted_tables
+    tables = copies.metadata.sorted_tables
 
     class Interrupted(list):
         def __iter__(self):
@@ -97,7 +97,7 @@ def test_the_history_is_read_in_one_transaction(home, db, tmp_path, monkeypatch)
                 yield table
                 submit(home, db, number)
 
-    monkeypatch.setattr(history, "metadata", type("Metadata", (), {"sorted_tables": Interrupted(tables)}))
+    monkeypatch.setattr(copies, "metadata", type("Metadata", (), {"sorted_tables": Interrupted(tables)}))
     back_up(home, str(tmp_path / "backup"), True)
     assert list(restored(tmp_path / "backup", "new")) == ["j1"]
 

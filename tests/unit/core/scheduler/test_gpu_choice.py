@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from monkey.core.jobs.model import Allocation
+from monkey.core.scheduler import default_gpu
 from monkey.core.scheduler.fit import Pool, beyond_a_new_machine, impossible
 from monkey.core.scheduler.usage import Usage
-from monkey.core.services import default_gpu
 from monkey.core.store.db import rows
 from monkey.providers.contract import Gpu, Machine
 from monkey.spec.job.gpu_rules import ALL, GpuRules

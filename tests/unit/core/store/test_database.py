@@ -8,10 +8,11 @@ from alembic.migration import MigrationContext
 
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs import lifecycle
+from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Output
 from monkey.core.store.db.changes import Changes
-from monkey.core.store.db.connect import migrate, open_home, revisions
-from monkey.core.store.db.rows import Details
+from monkey.core.store.db.connect import migrate, revisions
+from monkey.core.store.db.opening import open_home
 from monkey.core.store.db.schema import jobs, metadata
 from tests.unit.core.samples import ended, job, lost, running, saved
 
@@ -58,7 +59,7 @@ def test_any_text_and_any_64_bit_number_can_be_stored_and_asked_for(db):
     first = replace(first, serial=2**40)
     db.write(Changes(jobs={"j1": (None, first)}, new={"j1": details}, specs={"spec": "{}"}, settings={odd: [odd]}))
     store(db, replace(ended(running(first)), reason=odd, exit_code=2**32))
-    db.write(Changes(columns={"j1": {"metrics": {odd: math.nan}}}, notices=["j1"]))
+    db.write(Changes(details={"j1": {"metrics": {odd: math.nan}}}, notices=["j1"]))
     ((found, stored),) = db.find(jobs.c.project == odd, limit=2**40)
     escaped = "nul \\x00, half a pair \\udcff, a pair \U0001f600, \\u0000 and %s"
     assert (stored.name, found.reason) == (escaped, escaped)
@@ -84,8 +85,8 @@ def indexes(connection):
 
 
 def test_the_migrations_give_the_schema(db):
-    with db.line.connection.begin():
-        connection = db.line.connection
+    with db._line.connection.begin():
+        connection = db._line.connection
         created = indexes(connection)
         metadata.drop_all(connection)
         connection.exec_driver_sql("DROP TABLE alembic_version")

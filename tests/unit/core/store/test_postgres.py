@@ -11,15 +11,15 @@ import pytest
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.home import Home
 from monkey.core.backup import moving
+from monkey.core.jobs.details import Details
 from monkey.core.store.db.changes import Changes
-from monkey.core.store.db.connect import open_home
 from monkey.core.store.db.database import Database
-from monkey.core.store.db.line import Unreachable
-from monkey.core.store.db.rows import Details
+from monkey.core.store.db.opening import open_home
 from monkey.core.store.db.schema import metadata, notices, settings
+from monkey.core.store.errors import Unreachable
 from tests.harness import until
 from tests.lab.postgres import Relay
-from tests.unit.core.samples import ended, job, running, sweep_row
+from tests.unit.core.samples import ended, job, running, sweep
 
 DETAILS = Details("name", "project", "owner", ["python"], "spec")
 
@@ -63,12 +63,12 @@ def test_a_restart_is_unseen_or_explained_and_the_lock_is_taken_again(db, home, 
     for attempt in (db.counts, lambda: db.write(admitting(job(2)))):
         with pytest.raises(Unreachable, match=r"cannot reach the database postgres at .*Running jobs go on"):
             attempt()
-    assert db.line.is_ours()
+    assert db.is_ours()
     postgres.start()
     once_back(db)
     postgres.stop()
     postgres.start()
-    assert db.line.is_ours()  # which is all that an idle core does
+    assert db.is_ours()  # which is all that an idle core does
     with pytest.raises(MonkeyError, match=f"Another core is using .* that of {home.path}"):
         opened(twin)
     postgres.sql("SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE usename = 'monkey'")
@@ -83,7 +83,7 @@ def test_a_core_whose_place_was_taken_writes_no_more(db, home, postgres):
     for _ in range(2):  # though the lock is free again
         with pytest.raises(Unreachable, match="Another core has written"):
             db.write(admitting(job(2)))
-    assert not db.line.is_ours()
+    assert not db.is_ours()
     with opened(home) as next_core:
         assert next_core.ids() == ["j1"]
 
@@ -105,7 +105,9 @@ def test_a_commit_that_was_reported_as_failed_is_not_applied_twice(home, url, re
     queued = job(1)
     with opened(home) as db:
         db.write(admitting(queued))
-        changes = admitting(job(2, sweep="sweep-1", trial=1), notices=["j1"], sweeps={"sweep-1": sweep_row()})
+        changes = admitting(
+            job(2, sweep="sweep-1", trial=1), notices=["j1"], sweeps={"sweep-1": sweep()}, new_sweeps={"sweep-1"}
+        )
         changes.jobs["j1"] = (queued, replace(queued, reason="for a moment"))
         relay.cut_next_commit(arrives=True, stays_down=True)
         with pytest.raises(Unreachable):
@@ -116,7 +118,7 @@ def test_a_commit_that_was_reported_as_failed_is_not_applied_twice(home, url, re
             db.write(Changes(jobs={"j1": (queued, queued)}, notices=["j1"]))
             assert db.job("j1") == queued
     with opened(home) as db:
-        assert (db.ids(), db.has_sweep("sweep-1"), len(db.read(notices.select()))) == (["j1"], False, 1)
+        assert (db.ids(), bool(db.sweep("sweep-1")), len(db.read(notices.select()))) == (["j1"], False, 1)
 
 
 def test_a_database_that_is_not_this_homes_is_refused(home, url, postgres):
@@ -167,7 +169,7 @@ def test_a_move_keeps_every_row_and_can_be_cut_short_and_repeated(home, url, pos
     with opened(home) as db:
         more = {
             "notices": ["j1"],
-            "sweeps": {"sweep-1": sweep_row()},
+            "sweeps": {"sweep-1": sweep()},
             "settings": {"core_id": "c", "counter": {"n": 1}},
         }
         db.write(admitting(ended(running(job(1))), running(job(2, sweep="sweep-1", trial=1)), **more))

@@ -95,7 +95,7 @@ class Cloud:
         return self.place(job(**how))[0]
 
     def notes(self, **how):
-        return spending.notes_on(SimpleNamespace(registry=self), job(**how).needs)
+        return spending.notes_on(self, job(**how).needs)
 
 
 @pytest.fixture
@@ -255,13 +255,11 @@ def test_a_submit_tells_the_price_and_refuses_what_only_an_unagreed_spill_could_
 def test_a_new_budget_must_exceed_what_has_been_spent():
     running = samples.running(job(spent="used up"))
     paid = replace(running, launches=(replace(running.live, grant=Allocation("sky", "m"), bill=Bill(5, 0, 0)),))
-    engine = SimpleNamespace(ledger=SimpleNamespace(jobs={"j1": paid}), job=lambda _: paid)
-    core = SimpleNamespace(
-        sweeps=SimpleNamespace(controllers={}), engine=engine, costs=SimpleNamespace(cost=lambda _: 5)
-    )
+    store = SimpleNamespace(active={"j1": paid}, job=lambda _: paid, sweeps={})
+    costs = SimpleNamespace(cost=lambda _: 5)
     with pytest.raises(MonkeyError, match=r"already cost \$5.00"):
-        spending.amend(core, ["j1"], 5, False)
-    terms = spending.amended(paid, spending.amend(core, ["j1"], 6, True)).needs.terms
+        spending.amend(store, costs, ["j1"], 5, False)
+    terms = spending.amended(paid, spending.amend(store, costs, ["j1"], 6, True)).needs.terms
     assert (terms.budget, terms.spent, terms.may_spill) == (6, None, True)
 
 

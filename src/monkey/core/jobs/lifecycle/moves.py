@@ -5,10 +5,9 @@ from typing import Any
 
 from monkey.agent.site.order import Cause
 from monkey.common.units import plural
-from monkey.core.jobs import gangs
+from monkey.core.jobs import endings, gangs
 from monkey.core.jobs.lifecycle import checkpoints
 from monkey.core.jobs.model import FINAL, Attempt, Job, Launch, Member, Outcome, Output, Standing, State, Stop
-from monkey.core.launches import endings
 from monkey.providers.contract import MemberReport
 
 _ROUNDS_IN_VAIN = 3

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from monkey.agent.site.order import Cause
-from monkey.core.jobs import gangs
+from monkey.core.jobs import endings, gangs
 from monkey.core.jobs.lifecycle import checkpoints, moves, returns, steps
 from monkey.core.jobs.model import (
     FINAL,
@@ -20,7 +20,6 @@ from monkey.core.jobs.model import (
     State,
     Stop,
 )
-from monkey.core.launches import endings
 from monkey.providers.contract import MemberReport, Presence, Seen
 
 

@@ -2,8 +2,8 @@
 
 from enum import Enum
 
+from monkey.core.jobs import endings
 from monkey.core.jobs.model import FINAL, Job, Launch, Outcome, Standing
-from monkey.core.launches import endings
 from monkey.providers.contract import Presence, Seen
 
 

@@ -6,25 +6,38 @@ import json
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 from sqlalchemy import JSON, Table, UpdateBase, bindparam
 
+from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Job, Standing
+from monkey.core.jobs.sweep import Sweep
 from monkey.core.store.db import rows
-from monkey.core.store.db.line import Line
-from monkey.core.store.db.rows import Details, Row
+from monkey.core.store.db.rows import Row
 from monkey.core.store.db.schema import attempts, jobs, launches, members, notices, settings, specs, sweeps
+from monkey.spec.job.submission import JobSpec
+from monkey.spec.views.jobs import Metrics, Params
+
+
+class DetailChanges(TypedDict, total=False):
+    command: list[str]
+    spec: str
+    private: str | None
+    params: Params
+    metrics: Metrics
 
 
 @dataclass
 class Changes:
-    jobs: dict[str, tuple[Job | None, Job]] = field(default_factory=dict)  # as stored, and as it is now
+    jobs: dict[str, tuple[Job | None, Job]] = field(default_factory=dict)  # As stored, and as it is now.
     new: dict[str, Details] = field(default_factory=dict)
-    specs: dict[str, str] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=dict)
-    sweeps: dict[str, Row] = field(default_factory=dict)
-    columns: dict[str, Row] = field(default_factory=dict)  # by job: those that are no part of its progress
+    details: dict[str, DetailChanges] = field(default_factory=dict)
+    awaited: dict[str, bool] = field(default_factory=dict)
+    sweeps: dict[str, Sweep] = field(default_factory=dict)
+    new_sweeps: set[str] = field(default_factory=set)
+    specs: dict[str, JobSpec] = field(default_factory=dict)
+    settings: dict[str, object] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
@@ -49,29 +62,22 @@ def _update_of(columns: tuple[str, ...]) -> UpdateBase:
 
 _JSON_COLUMNS = [column.name for column in jobs.c if isinstance(column.type, JSON)]
 _INSERT_NOTICE = notices.insert()
-_INSERT_JOB = jobs.insert()
+INSERT_JOB = jobs.insert()
 _UPDATE_JOB = jobs.update().where(jobs.c.serial == bindparam("which"))
 
 
-def write(line: Line, changes: Changes) -> None:
-    with line.writing(changes) as connection:
-        for statement, batch in _batches(changes, connection.dialect.name, line.unsure).items():
-            if batch and statement is _INSERT_JOB:
-                line.insert_jobs(_encoded(batch))
-            elif batch:
-                line.execute_many(statement, batch)
-
-
-def _batches(changes: Changes, dialect: str, unsure: set[str]) -> dict[UpdateBase, list[Row]]:
+def batches_of(changes: Changes, dialect: str, unsure: set[str]) -> dict[UpdateBase, list[Row]]:
     batches: defaultdict[UpdateBase, list[Row]] = defaultdict(list)
     batches[upsert(dialect, settings)] = [{"key": key, "value": value} for key, value in changes.settings.items()]
-    batches[upsert(dialect, specs)] = [{"id": name, "body": body} for name, body in changes.specs.items()]
-    batches[upsert(dialect, sweeps)] = list(changes.sweeps.values())
-    batches[_INSERT_JOB] = []  # listed now, since rows come before those that refer to them
+    batches[upsert(dialect, specs)] = [
+        {"id": name, "body": json.dumps(spec, default=vars)} for name, spec in changes.specs.items()
+    ]
+    batches[upsert(dialect, sweeps)] = list(map(rows.sweep_row, changes.sweeps.values()))
+    batches[INSERT_JOB] = []  # listed now, since rows come before those that refer to them
     for stored, job in changes.jobs.values():
         known = None if job.id in unsure else stored
         if not stored:
-            batches[_INSERT_JOB].append(rows.new_job_row(job, changes.new[job.id]))
+            batches[INSERT_JOB].append(rows.new_job_row(job, changes.new[job.id]))
         elif (row := rows.progress_row(job)) != (known and rows.progress_row(known)):
             batches[_UPDATE_JOB].append({"which": job.serial, **row})
         for launch in sorted(job.launches, key=lambda each: each.standing is Standing.LIVE):  # only one may be
@@ -81,13 +87,14 @@ def _batches(changes: Changes, dialect: str, unsure: set[str]) -> dict[UpdateBas
             if not known or attempt not in known.attempts:
                 batches[upsert(dialect, attempts)].append(rows.attempt_row(job, attempt))
                 batches[upsert(dialect, members)] += [rows.member_row(job, attempt, each) for each in attempt.members]
-    for job_id, columns in changes.columns.items():
+    for job_id, columns in changes.details.items():
         batches[_update_of(tuple(columns))].append({"which": job_id, **columns})
+    batches[_update_of(("awaited",))] = [{"which": key, "awaited": value} for key, value in changes.awaited.items()]
     batches[_INSERT_NOTICE] = [{"subject": each, "created_at": time.time(), "tried": []} for each in changes.notices]
     return batches
 
 
-def _encoded(batch: list[Row]) -> list[Row]:
+def encoded(batch: list[Row]) -> list[Row]:
     encode = json.JSONEncoder(check_circular=False).encode
     for name in _JSON_COLUMNS:
         empty = encode(type(batch[0][name])())

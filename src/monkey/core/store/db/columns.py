@@ -2,19 +2,12 @@
 
 import json
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy
 from sqlalchemy import Dialect, TypeDecorator
 
-_Text = TypeVar("_Text", str, str | None)
-
-
-def storable(text: _Text) -> _Text:
-    """File names that are not UTF-8 find their way into names and reasons, and PostgreSQL's text holds no NUL."""
-    if text is None or (text.isascii() and "\0" not in text):
-        return text
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+from monkey.core.store.text import storable
 
 
 class Text(TypeDecorator[str]):

@@ -7,22 +7,11 @@ import sqlalchemy
 from sqlalchemy import Column, Connection, MetaData, String, Table
 
 from monkey.common.errors import MonkeyError
-from monkey.common.home import Home
-from monkey.core.store.db.address import Address
 from monkey.core.store.db.line import Line
 from monkey.core.store.db.schema import metadata
 
 _MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
-
-
-def open_home(home: Home, *, on_network: bool) -> Line:
-    """PostgreSQL if the home has been pointed at it, or else its own SQLite file."""
-    if not (address := Address.of(home)):
-        return connect(home.database, on_network=on_network)
-    from monkey.core.store.db.postgres import Tenant
-
-    return Tenant(address, home)
 
 
 def connect(path: str, *, on_network: bool) -> Line:

@@ -3,27 +3,16 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import sqlalchemy
 from sqlalchemy import Connection, Dialect, Executable, UpdateBase, exc
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from monkey.common.errors import MonkeyError
-from monkey.providers.contract import Trouble
-
-if TYPE_CHECKING:
-    from monkey.core.store.db.changes import Changes
-    from monkey.core.store.db.rows import Row
-
-
-class Unwritable(MonkeyError):
-    pass
-
-
-class Unreachable(Trouble):
-    """The database's server is away. As a `Trouble`, it delays a job and never fails one."""
+from monkey.core.store.db.changes import Changes
+from monkey.core.store.db.rows import Row
+from monkey.core.store.errors import Unwritable
 
 
 @functools.cache
@@ -38,17 +27,19 @@ def _prepared(
 
 
 class Line:
+    """A write that fails raises Unwritable, and leaves nothing behind."""
+
     def __init__(self, connection: Connection, name: str) -> None:
         self.connection = connection
         self.name = name  # for messages
         self.unsure: set[str] = set()  # jobs whose rows may be ahead of what the core takes to be stored
 
-    def read(self, query: Executable, parameters: dict[str, Any]) -> Sequence[Any]:
+    def read(self, query: Executable, parameters: Mapping[str, object]) -> Sequence[Any]:
         with self.connection.begin():
             return self.connection.execute(query, parameters).all()
 
     @contextlib.contextmanager
-    def writing(self, changes: "Changes | None" = None) -> Iterator[Connection]:
+    def writing(self, changes: Changes | None = None) -> Iterator[Connection]:
         try:
             with self.connection.begin():
                 yield self.connection
@@ -57,13 +48,13 @@ class Line:
                 f"Cannot write to {self.name}: {error.orig}. If the disk is full, free some space."
             ) from None
 
-    def execute_many(self, statement: UpdateBase, batch: "list[Row]") -> None:
+    def execute_many(self, statement: UpdateBase, batch: list[Row]) -> None:
         """Straight to the driver: SQLAlchemy's work on each call would be a third of the core's time for a job."""
         sql, columns = _prepared(statement, tuple(batch[0]), self.connection.dialect)
         values = [tuple([encode(row[name]) if encode else row[name] for name, encode in columns]) for row in batch]
         self.connection.exec_driver_sql(sql, values)
 
-    def insert_jobs(self, batch: "list[Row]") -> None:
+    def insert_jobs(self, batch: list[Row]) -> None:
         """With the values encoded already, since a large sweep's are mostly alike."""
         names = ", ".join(f'"{name}"' for name in batch[0])
         statement = f"INSERT INTO jobs ({names}) VALUES ({', '.join('?' * len(batch[0]))})"

@@ -4,14 +4,14 @@ import os
 import socket
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, inspect
 
 from monkey.common.errors import MonkeyError
 from monkey.common.home import Home
 from monkey.core.store.db.address import Address
 from monkey.core.store.db.changes import upsert
 from monkey.core.store.db.connect import has_schema
-from monkey.core.store.db.schema import settings
+from monkey.core.store.db.schema import metadata, settings
 from monkey.core.store.db.server import Server
 
 MARK = "mark"  # the keys of two settings
@@ -64,3 +64,15 @@ def was_tenant(connection: Connection, home: Home) -> bool:
 
 def _tenant(home: Home) -> dict[str, str]:
     return {"home": home.path, "host": socket.gethostname()}
+
+
+def owner_of(server: Server, target: Connection) -> str:
+    """The id of the core whose history is there. Empty if there is none."""
+    tables = set(inspect(target).get_table_names())
+    if tables >= {"alembic_version", "settings", "launches", "specs"}:
+        return str(setting(target, "core_id") or "")
+    if tables & {"alembic_version", *metadata.tables}:
+        raise MonkeyError(f"Another program has tables in {server.name}. Give Monkey a database of its own.")
+    if target.exec_driver_sql("SHOW server_encoding").scalar() != "UTF8":
+        raise MonkeyError(f"The encoding of {server.name} is not UTF8. Make it with: createdb -E UTF8 -T template0")
+    return ""

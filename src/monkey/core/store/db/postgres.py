@@ -9,7 +9,7 @@ import logging
 import os
 import select
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Executable, UpdateBase, bindparam, exc
@@ -20,11 +20,12 @@ from monkey.common.home import Home
 from monkey.core.store.db.address import Address
 from monkey.core.store.db.changes import Changes
 from monkey.core.store.db.connect import bring_up_to_date, has_schema
-from monkey.core.store.db.line import Line, Unreachable, Unwritable
+from monkey.core.store.db.line import Line
 from monkey.core.store.db.ownership import MARK, check_owner, note_tenant, set_setting, setting, take
 from monkey.core.store.db.rows import Row
 from monkey.core.store.db.schema import jobs, notices, settings, sweeps
 from monkey.core.store.db.server import Server, said
+from monkey.core.store.errors import Unreachable, Unwritable
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Reader(Line):
         self._next_try = 0.0
         super().__init__(connection or self._connect(), server.name)
 
-    def read(self, query: Executable, parameters: dict[str, Any]) -> Sequence[Any]:
+    def read(self, query: Executable, parameters: Mapping[str, object]) -> Sequence[Any]:
         for _ in range(2):  # the first may only show that the server has restarted since the last
             self._restore()
             try:
@@ -120,13 +121,9 @@ class Tenant(Reader):
     def writing(self, changes: Changes | None = None) -> Iterator[Connection]:
         import psycopg
 
-        began, committing, new_sweeps = time.time(), False, set(changes.sweeps if changes else ())
+        began, committing = time.time(), False
         try:
             self._begin()
-            if new_sweeps:
-                new_sweeps -= {
-                    row.id for row in self.connection.execute(sweeps.select().where(sweeps.c.id.in_(new_sweeps)))
-                }
             yield self.connection
             committing = True
             self.connection.commit()
@@ -137,7 +134,7 @@ class Tenant(Reader):
                     raise
                 raise Unwritable(f"Cannot write to {self.name}: {said(error)}.") from None
             self.connection.invalidate()
-            if not (committing and self._was_committed(changes or Changes(), new_sweeps, began)):
+            if not (committing and self._was_committed(changes or Changes(), began)):
                 raise self._unreachable(said(error)) from None
         finally:
             if not self.connection.closed:
@@ -157,7 +154,7 @@ class Tenant(Reader):
                 if is_last or not error.connection_invalidated:
                     raise
 
-    def _was_committed(self, changes: Changes, new_sweeps: set[str], began: float) -> bool:
+    def _was_committed(self, changes: Changes, began: float) -> bool:
         """The answer to a commit was lost. If the server cannot say at once, the core goes on as if it failed."""
         before = self._writes
         with contextlib.suppress(Unreachable):
@@ -165,7 +162,10 @@ class Tenant(Reader):
             return self._writes > before
         self.unsure |= changes.jobs.keys() - changes.new.keys()
         self._doubtful_notices = (list(changes.notices), began)
-        if refused := [*changes.new, *new_sweeps]:  # on disk, since this core may not live to see the server again
+        if refused := [
+            *changes.new,
+            *changes.new_sweeps,
+        ]:  # on disk, since this core may not live to see the server again
             files.write_json(self._refused, {"v": 1, "ids": refused})
         return False
 

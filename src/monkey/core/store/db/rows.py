@@ -1,12 +1,13 @@
-"""Jobs to rows and back."""
+"""Jobs and sweeps to rows and back."""
 
 import dataclasses
 import functools
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import (
     Allocation,
     Attempt,
@@ -22,28 +23,14 @@ from monkey.core.jobs.model import (
     State,
     Stop,
 )
-from monkey.core.store.db.columns import storable
+from monkey.core.jobs.sweep import Sweep
+from monkey.core.store.text import storable
 from monkey.spec.job.cloud import Terms
 from monkey.spec.job.config import Resources
 from monkey.spec.job.gpu_rules import GpuRules
+from monkey.spec.sweeps.plan import Plan
 
 Row = dict[str, Any]
-
-
-@dataclass(frozen=True, slots=True)
-class Details:
-    """What a job is, apart from its progress. Read when needed, so that a long queue stays small in memory."""
-
-    name: str
-    project: str
-    owner: str
-    command: list[str]  # one word is a shell line
-    spec: str
-    private: str | None = None
-    request: str | None = None
-    params: Mapping[str, Any] = field(default_factory=dict)
-    metrics: dict[str, Any] = field(default_factory=dict)
-    point: dict[str, str | None] = field(default_factory=dict)
 
 
 _DETAILS = [each.name for each in dataclasses.fields(Details)]
@@ -59,9 +46,7 @@ def new_job_row(job: Job, details: Details) -> Row:
         "serial": job.serial,
         "id": job.id,
         "letters": job.id[-3:],
-        "retries": job.retries,
         "max_interruptions": job.max_interruptions,
-        "timeout": job.timeout,
         "after": job.after,
         "created_at": job.created_at,
         "awaited": False,
@@ -74,6 +59,8 @@ def new_job_row(job: Job, details: Details) -> Row:
 def progress_row(job: Job) -> Row:
     return {
         "needs": needs_text(job.needs),
+        "retries": job.retries,
+        "timeout": job.timeout,
         "state": job.state.value,
         "active": job.is_active,
         "provider": (last := job.last_launch) and last.grant.provider,
@@ -284,4 +271,49 @@ def read_needs(text: str) -> Requirements:
         no_room=tuple(needs.get("no_room", ())),
         allocation=needs.get("allocation", 1),
         runs_once=needs.get("runs_once", False),
+    )
+
+
+def sweep_row(sweep: Sweep) -> Row:
+    own = sweep.details
+    return {
+        "id": sweep.id,
+        "serial": sweep.serial,
+        "letters": sweep.id[-3:],
+        "request": own.request,
+        "owner": own.owner,
+        "name": own.name,
+        "project": own.project,
+        "command": own.command,
+        "spec": own.spec,
+        "private": own.private,
+        "plan": json.dumps(sweep.plan, default=vars),
+        "needs": needs_text(sweep.needs),
+        "created_at": sweep.created_at,
+        "notifies": sweep.notifies,
+        "ended_at": sweep.ended_at,
+        "halt": sweep.halt,
+        "released": sweep.released,
+        "announced_hold": sweep.announced_hold,
+    }
+
+
+@functools.cache
+def _plan_reader() -> TypeAdapter[Plan]:
+    return TypeAdapter(Plan)
+
+
+def read_sweep(row: Any) -> Sweep:
+    return Sweep(
+        row.id,
+        row.serial,
+        _plan_reader().validate_python(json.loads(row.plan)),
+        Details(row.name, row.project, row.owner, row.command, row.spec, row.private, row.request),
+        read_needs(row.needs),
+        row.created_at,
+        row.notifies,
+        row.ended_at,
+        row.halt,
+        row.released,
+        row.announced_hold,
     )

@@ -7,7 +7,7 @@ from monkey.agent import files
 from monkey.agent.filesystems import netfs
 from monkey.common.errors import MonkeyError
 from monkey.common.home import Home
-from monkey.core.daemon import home_lock
+from monkey.core import home_lock
 
 
 def test_another_hosts_home_is_refused_only_on_a_shared_disk(tmp_path, monkeypatch):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from monkey.agent.metrics.batch import PATTERN, PRINTED
-from monkey.core.results.curves.joining import goes_back
-from monkey.core.results.curves.tracks import Epochs, Track, has_any
+from monkey.core.curves.joining import goes_back
+from monkey.core.curves.tracks import Epochs, Track, has_any
 
 Unit = Literal["step", "epoch", "report"]
 

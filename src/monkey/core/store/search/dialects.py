@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import JSON, ColumnElement, Float, Numeric, Text, case, cast, func, select, type_coerce
 
-from monkey.core.store.db.database import Database
+from monkey.core.store.history import History
 
 Expression = ColumnElement[Any]
 
@@ -77,5 +77,5 @@ class _Postgres(Dialect):
         return text.icontains(word, autoescape=True)
 
 
-def dialect_of(db: Database) -> Dialect:
-    return _Postgres() if db.line.connection.dialect.name == "postgresql" else Dialect()
+def dialect_of(db: History) -> Dialect:
+    return _Postgres() if db.dialect == "postgresql" else Dialect()

@@ -1,19 +1,17 @@
 """Turns the dashboard on and off. Its port and token outlast the core, so that an open page finds the next one."""
 
 import asyncio
-import functools
 import hmac
 import logging
 import secrets
 import socket
 from collections.abc import Callable, Coroutine
-from importlib import import_module
-from typing import Any
+from typing import TypedDict, Unpack, cast
 
 from monkey.agent import files
 from monkey.common.access import Access
 from monkey.common.errors import MonkeyError
-from monkey.core.app import Core
+from monkey.common.home import Home
 from monkey.core.auth.team import Caller
 
 log = logging.getLogger(__name__)
@@ -23,12 +21,24 @@ _USUAL_PORT = 6659
 Serve = Callable[["Dashboard", socket.socket, asyncio.Event], Coroutine[None, None, None]]
 
 
+class _Settings(TypedDict, total=False):
+    v: int
+    on: bool
+    port: int
+    hosts: list[str]
+
+
 class Dashboard:
-    def __init__(self, core: Core) -> None:
-        self.core = core
-        self.token_file = core.home.join("web.token")  # on its own, for Prometheus to read
-        self._settings_file = core.home.join("web.json")
-        self._settings: dict[str, Any] = files.read_json(self._settings_file) or {"on": False, "port": 0, "hosts": []}
+    """The dashboard's port, tokens and visitors. If its last port is taken, it moves to another with a new token."""
+
+    def __init__(self, home: Home, core_id: str, serve: Serve) -> None:
+        self._core_id = core_id
+        self._serve = serve
+        self.token_file = home.join("web.token")  # It is on its own, for Prometheus to read.
+        self._settings_file = home.join("web.json")
+        self._settings: _Settings = cast(
+            _Settings, files.read_json(self._settings_file) or {"on": False, "port": 0, "hosts": []}
+        )
         self._access = Access("", "", "monkey web")
         self.visitors: dict[int, Caller] = {}  # on other machines, by the port that the core relays each from
         self._accesses: dict[str, Access] = {}
@@ -40,7 +50,7 @@ class Dashboard:
         if self._settings["on"]:
             await asyncio.sleep(0.3)  # its imports would hold up the job that this core was started for
             try:
-                if self._settings["on"] and not self.core.stopping.is_set():
+                if self._settings["on"]:
                     await self.open()
             except Exception:
                 log.exception("the dashboard could not start")
@@ -61,11 +71,10 @@ class Dashboard:
             # In version 1 the token was itself a cookie, which browsers still send to every port.
             self._access.token = self._token(new_token or self._settings.get("v") == 1)
             self._save(v=2, on=True, port=port, hosts=self._settings["hosts"] if hosts is None else hosts)
-            self._access.name, self._access.hosts = f"monkey-{self.core.id}-{port}", tuple(self._settings["hosts"])
+            self._access.name, self._access.hosts = f"monkey-{self._core_id}-{port}", tuple(self._settings["hosts"])
             if listener:
                 await self._hang_up()
-                serve: Serve = import_module("monkey.web.server").serve  # by name: the core does not depend on it
-                self._serving = asyncio.create_task(serve(self, listener, self._closing))
+                self._serving = asyncio.create_task(self._serve(self, listener, self._closing))
             return int(port)
 
     @property
@@ -99,8 +108,9 @@ class Dashboard:
             await asyncio.wait([self._serving])
             self._serving, self._closing = None, asyncio.Event()
 
-    def _save(self, **changes: Any) -> None:
-        if (settings := {"v": 2, **self._settings, **changes}) != self._settings:
+    def _save(self, **changes: Unpack[_Settings]) -> None:
+        settings: _Settings = {"v": 2, **self._settings, **changes}
+        if settings != self._settings:
             files.write_json(self._settings_file, settings)
             self._settings = settings
 
@@ -109,9 +119,6 @@ class Dashboard:
             files.write_atomically(self.token_file, secrets.token_urlsafe(32).encode() + b"\n")
         with open(self.token_file) as file:
             return file.read().strip()
-
-
-dashboard_of = functools.cache(Dashboard)
 
 
 def _listen(port: int) -> socket.socket:

@@ -1,14 +1,12 @@
-"""A submit, apart from the framework that receives it."""
+"""What a client sends to submit a job or a sweep, or to change its course."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from monkey.core.app import Core
 from monkey.core.auth.team import Caller
-from monkey.core.results import views
-from monkey.core.services import admission, bounds
+from monkey.core.services import bounds
 from monkey.core.store.secrets import Confidential
-from monkey.spec.job.submission import JobSpec
+from monkey.spec.job.submission import JobSpec, LatestCode, Revision
+from monkey.spec.sweeps.plan import Plan, Point
 
 
 @dataclass
@@ -30,10 +28,21 @@ class Submission:
         return Confidential(self.secrets, shell, self.notify, trusted=caller.admin, files=self.files)
 
 
-async def accept(core: Core, caller: Caller, body: Submission) -> dict[str, Any]:
-    if body.dry_run:
-        return await admission.dry_run(core, caller, body.name, body.command, body.spec)
-    job_id, notes = await admission.submit(
-        core, caller, body.request, body.name, body.command, body.spec, body.confidential(caller)
-    )
-    return {"job": views.job_view(core, core.engine.job(job_id), core.db.details(job_id)), "notes": notes}
+@dataclass
+class SweepSubmission(Submission):
+    plan: Plan = field(default_factory=lambda: Plan(0))
+    points: list[Point] = field(default_factory=list)
+
+
+@dataclass
+class Action:
+    jobs: list[str]
+    force: bool = False
+    hard: bool = False
+    providers: tuple[str, ...] = ()
+    instance: str | None = None
+    budget: float | None = None
+    may_spill: bool = False
+    code: dict[str, LatestCode] = field(default_factory=dict)  # for a retry, by the id of a job or sweep
+    files: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)  # the private files of that code
+    revision: Revision = field(default_factory=Revision)  # for a retry

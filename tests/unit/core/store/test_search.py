@@ -2,12 +2,12 @@
 
 import pytest
 
+from monkey.core.jobs.details import Details
+from monkey.core.store import search
 from monkey.core.store.db.changes import Changes
-from monkey.core.store.db.rows import Details
+from monkey.core.store.search.words import BadSearch
 from monkey.spec.sweeps.plan import Goal
-from monkey.web import search
-from monkey.web.search_words import BadSearch
-from tests.unit.core.samples import ended, job, running, sweep_row
+from tests.unit.core.samples import ended, job, running, sweep
 
 JOBS = [
     ("Alpha", {"lr": "1e-1", "amp": True, "opt": "adam"}, {"loss": 0.5, "lr": 0.004, "val \U0001f600": 1}),
@@ -64,7 +64,7 @@ SORTED = {
 
 
 def fill(db):
-    changes = Changes(specs={"spec": "{}"}, sweeps={"sweep-1": sweep_row()})
+    changes = Changes(specs={"spec": "{}"}, sweeps={"sweep-1": sweep()})
     for number, (name, params, metrics) in enumerate(JOBS, 1):
         made = job(number, sweep="sweep-1", trial=number)
         changes.jobs[made.id] = (None, ended(running(made)) if number == 2 else made)

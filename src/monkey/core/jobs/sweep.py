@@ -1,24 +1,23 @@
 """A sweep's stored state, and the trials that it makes."""
 
 import functools
-import json
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
-from pydantic import TypeAdapter
-
-from monkey.core.jobs.model import Job, Requirements
-from monkey.core.store.db import rows
-from monkey.core.store.db.rows import Details
+from monkey.core.jobs.details import Details
+from monkey.core.jobs.model import Job, Requirements, State
 from monkey.spec.job.params import command_params
 from monkey.spec.job.submission import JobSpec
 from monkey.spec.sweeps import template
 from monkey.spec.sweeps.plan import Plan, Point
+from monkey.spec.views.jobs import Params
 
 
-@dataclass
+@dataclass(frozen=True)
 class Sweep:
+    """Many jobs as one object. It is under way until `ended_at` is set, and changes only through the job store."""
+
     id: str
     serial: int
     plan: Plan
@@ -32,7 +31,7 @@ class Sweep:
     announced_hold: bool = False
 
     @functools.cached_property
-    def _fixed_params(self) -> dict[str, Any]:
+    def _fixed_params(self) -> Params:
         found = command_params(self.details.command)
         return {name: value for name, value in found.items() if not template.names_in([str(value)])}
 
@@ -55,46 +54,8 @@ class Sweep:
             needs = replace(needs, gpu_rules=replace(rules, env_bound=template.fill(rules.env_bound, values)))
         return Job.of(spec, job_id, serial, needs, time.time(), sweep=self.id, trial=number), details
 
-    def row(self) -> rows.Row:
-        own = self.details
-        return {
-            "id": self.id,
-            "serial": self.serial,
-            "letters": self.id[-3:],
-            "request": own.request,
-            "owner": own.owner,
-            "name": own.name,
-            "project": own.project,
-            "command": own.command,
-            "spec": own.spec,
-            "private": own.private,
-            "plan": json.dumps(self.plan, default=vars),
-            "needs": rows.needs_text(self.needs),
-            "created_at": self.created_at,
-            "notifies": self.notifies,
-            "ended_at": self.ended_at,
-            "halt": self.halt,
-            "released": self.released,
-            "announced_hold": self.announced_hold,
-        }
-
-
-@functools.cache
-def _plan_reader() -> TypeAdapter[Plan]:
-    return TypeAdapter(Plan)
-
-
-def read_sweep(row: Any) -> Sweep:
-    return Sweep(
-        row.id,
-        row.serial,
-        _plan_reader().validate_python(json.loads(row.plan)),
-        Details(row.name, row.project, row.owner, row.command, row.spec, row.private, row.request),
-        rows.read_needs(row.needs),
-        row.created_at,
-        row.notifies,
-        row.ended_at,
-        row.halt,
-        row.released,
-        row.announced_hold,
-    )
+    def final_state(self, tally: Counter[str]) -> State:
+        """Given how many trials are in each state. A pruned trial is no failure."""
+        if self.halt == "cancelled" and (tally[State.CANCELLED] or tally.total() < self.plan.trials):
+            return State.CANCELLED
+        return State.FAILED if tally[State.FAILED] else State.CANCELLED if tally[State.CANCELLED] else State.SUCCEEDED

@@ -12,15 +12,20 @@ from starlette.types import Receive, Scope, Send
 
 from monkey.agent.storage.manifest import BadManifest
 from monkey.agent.wire import Channel, Refused
-from monkey.core.api.common import caller_of, core_of
+from monkey.core.auth.team import Team
+from monkey.core.shutdown import Shutdown
 
 _PIECE = 1 << 18
 
 
 class Duplex(Response):
+    """It ends when either side hangs up, the caller's token is revoked, or the core stops."""
+
     def __init__(self, request: Request, end: socket.socket, on_close: Callable[[], object] = lambda: None) -> None:
         super().__init__()
-        self._core, self._caller = core_of(request), caller_of(request)
+        parts, self._caller = request.app.state.parts, request.scope["caller"]
+        self._team: Team = parts[Team]
+        self._shutdown: Shutdown = parts[Shutdown]
         self._end = end
         self._on_close = on_close
         end.setblocking(False)
@@ -67,5 +72,5 @@ class Duplex(Response):
             await send({"type": "http.response.body", "body": data, "more_body": True})
 
     async def _watch(self) -> None:
-        while self._core.team.still_admits(self._caller) and not self._core.stopping.is_set():
+        while self._team.still_admits(self._caller) and not self._shutdown.is_set():
             await asyncio.sleep(0.5)

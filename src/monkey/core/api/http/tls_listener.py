@@ -1,19 +1,21 @@
-"""The API over TLS, for a team. Nothing reaches it but through the doorman."""
+"""The API over TLS, for a team. Nothing reaches it but through the authenticator."""
 
 import asyncio
 import contextlib
+import functools
 import logging
 import socket
 import ssl
-from typing import Any
 from urllib.parse import urlsplit
 
 import uvicorn
 
 from monkey.common.errors import MonkeyError, UsageError
-from monkey.core.api.auth import Authenticator
+from monkey.common.home import Home
+from monkey.core.api.http.auth import Authenticator
+from monkey.core.api.http.server import create_server
 from monkey.core.auth import certificate
-from monkey.core.daemon.http_server import Front, create_server
+from monkey.core.auth.team import Listening, Team
 
 log = logging.getLogger(__name__)
 
@@ -21,37 +23,43 @@ USUAL_PORT = 6660
 
 
 class Listener:
-    def __init__(self, front: Front) -> None:
-        self.core = front.core
+    """The team's socket. If it cannot be opened the core runs on without it, and `trouble` says why."""
+
+    def __init__(self, home: Home, team: Team, authenticator: Authenticator) -> None:
+        self._home = home
+        self._team = team
         self.url: str | None = None
         self.fingerprint: str | None = None
         self.trouble: str | None = None
-        self._doorman = Authenticator(front)
-        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._authenticator = authenticator
         self._address: str | None = None
         self._server: tuple[uvicorn.Server, asyncio.Task[None]] | None = None
         self._changing = asyncio.Lock()
+
+    @functools.cached_property
+    def _context(self) -> ssl.SSLContext:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 
     async def keep_up(self) -> None:
         """Takes up a renewed certificate, and an address that was not to be had as the machine booted."""
         async with self._changing:
             try:
-                if self.core.team.listen:
-                    await self._open(self.core.team.listen)
+                if self._team.listen:
+                    await self._open(self._team.listen)
             except MonkeyError as error:
                 if str(error) != self.trouble:
                     log.error("%s", error)
                 self.trouble = str(error)
 
-    async def change(self, settings: dict[str, Any] | None) -> None:
+    async def change(self, settings: Listening | None) -> None:
         """They are remembered only if they work."""
         async with self._changing:
             if settings:
                 await self._open(settings)
-                settings = {**settings, "address": self._address}
+                settings = {**settings, "address": self._address or ""}
             else:
                 await self.close()
-            await self.core.team.change(listen=settings)
+            await self._team.change(listen=settings)
 
     async def close(self) -> None:
         if self._server:
@@ -59,9 +67,9 @@ class Listener:
             await self._server[1]
         self._server = self._address = self.url = self.fingerprint = self.trouble = None
 
-    async def _open(self, settings: dict[str, Any]) -> None:
+    async def _open(self, settings: Listening) -> None:
         host, port = _parse(settings["address"])
-        cert, key = (settings["cert"], settings["key"]) if settings["cert"] else certificate.own(self.core.home)
+        cert, key = (given, settings["key"] or given) if (given := settings["cert"]) else certificate.own(self._home)
         certificate.load(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), cert, key)  # a failure would spoil the one in use
         if _join(host, port) != self._address:
             if self._address and _parse(self._address)[1] == port:  # it is in its own way
@@ -71,7 +79,7 @@ class Listener:
             port = listener.getsockname()[1]
             self._address = _join(host, port)
             self.url = f"https://{_join(socket.gethostname() if host in ('', '0.0.0.0', '::') else host, port)}"
-            server = create_server(self._doorman)
+            server = create_server(self._authenticator)
             server.config.load()
             server.config.ssl = self._context
             self._server = server, asyncio.create_task(server.serve([listener]))

@@ -9,10 +9,10 @@ from typing import Any
 
 from monkey.agent.metrics.batch import LOGGED, read_lines, unpack
 from monkey.agent.site.layout import Site
+from monkey.core.curves.axes import Axis, Unit, axis_for, restarts_each_epoch
+from monkey.core.curves.joining import join, numbered
+from monkey.core.curves.tracks import Epochs, Reported, Track, column, has_all, has_any, read_attempt
 from monkey.core.jobs.model import Job, Outcome
-from monkey.core.results.curves.axes import Axis, Unit, axis_for, restarts_each_epoch
-from monkey.core.results.curves.joining import join, numbered
-from monkey.core.results.curves.tracks import Epochs, Reported, Track, column, has_all, has_any, read_attempt
 
 
 @dataclass

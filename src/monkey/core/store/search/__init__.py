@@ -1,23 +1,22 @@
 """Finding and ordering jobs in the database, so that a page costs little however many there are."""
 
-import json
 import operator
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from sqlalchemy import ColumnElement, Text, case, func, select, type_coerce
 
 from monkey.common.errors import UsageError
 from monkey.core.jobs.model import Standing, State
-from monkey.core.store.db.columns import storable
-from monkey.core.store.db.database import SHOWN_STATE, Database
 from monkey.core.store.db.schema import attempts, jobs, launches
+from monkey.core.store.history import SHOWN_STATE, History, is_for
+from monkey.core.store.search.dialects import Dialect, dialect_of
+from monkey.core.store.search.words import Condition, conditions_of
+from monkey.core.store.text import storable
 from monkey.spec.sweeps import ranking
 from monkey.spec.sweeps.plan import Goal
-from monkey.web.dialects import Dialect, dialect_of
-from monkey.web.search_words import Condition, conditions_of
 
 PAGE = 50
 _STATES = [*State, "pruned"]
@@ -35,6 +34,8 @@ def grouped(counts: Mapping[str, int]) -> dict[str, int]:
 
 @dataclass
 class Search:
+    """What the list of jobs is asked to show. Words that cannot be searched for raise BadSearch."""
+
     q: str = ""
     project: str = ""
     state: str = ""
@@ -44,7 +45,7 @@ class Search:
     sort: str = "-created"
     page: int = 1
 
-    def find(self, db: Database) -> tuple[list[str], dict[str, int]]:
+    def find(self, db: History) -> tuple[list[str], dict[str, int]]:
         """The page's ids, and how many jobs each state has among those that pass the other filters."""
         sql = dialect_of(db)
         conditions = self._conditions(sql)
@@ -72,9 +73,7 @@ class Search:
     def _conditions(self, sql: Dialect) -> list[Condition]:
         conditions = conditions_of(sql, self.q)
         conditions += [jobs.c[key] == value for key in ("project", "sweep") if (value := getattr(self, key))]
-        if self.provider:
-            may = jobs.c.provider.is_(None) & jobs.c.needs.contains(f"[{json.dumps(self.provider)},", autoescape=True)
-            conditions.append((jobs.c.provider == self.provider) | may)
+        conditions += [is_for(self.provider)] if self.provider else []
         if self.on:
             holds = (launches.c.provider == self.on, launches.c.standing == Standing.LIVE.value, launches.c.holds)
             conditions.append(jobs.c.serial.in_(select(launches.c.job).where(*holds)))
@@ -103,7 +102,13 @@ class Search:
         return [*(direction(each).nulls_last() for each in keys), ties]
 
 
-def leader(db: Database, sweep: str, planned: Goal | None) -> dict[str, Any] | None:
+class Leader(TypedDict):
+    id: str
+    metric: str
+    value: float
+
+
+def leader(db: History, sweep: str, planned: Goal | None) -> Leader | None:
     """A sweep's best trial so far, without reading them all into memory."""
     reported = (jobs.c.sweep == sweep, type_coerce(jobs.c.metrics, Text) != "{}")
     fullest = (jobs.c.state != State.SUCCEEDED.value, jobs.c.serial)  # Some metrics come only at a trial's end.
@@ -114,7 +119,7 @@ def leader(db: Database, sweep: str, planned: Goal | None) -> dict[str, Any] | N
     sql = dialect_of(db)
     score = _metric(sql, storable(goal.metric))
     best = select(jobs.c.id, score).where(*reported, score.is_not(None)).order_by(*_as_ranked(sql, goal)).limit(1)
-    return next(({"id": job_id, "metric": goal.metric, "value": float(value)} for job_id, value in db.read(best)), None)
+    return next((Leader(id=job_id, metric=goal.metric, value=float(value)) for job_id, value in db.read(best)), None)
 
 
 def _as_ranked(sql: Dialect, goal: Goal) -> list[ColumnElement[Any]]:
@@ -124,7 +129,7 @@ def _as_ranked(sql: Dialect, goal: Goal) -> list[ColumnElement[Any]]:
     return [standing, score.desc() if goal.maximize else score, jobs.c.serial]
 
 
-def projects(db: Database) -> list[str]:
+def projects(db: History) -> list[str]:
     """Steps from each name to the next in the index, where DISTINCT would read every job's."""
     names = select(func.min(jobs.c.project).label("name")).cte(recursive=True)
     following = select(func.min(jobs.c.project)).where(jobs.c.project > names.c.name).scalar_subquery()

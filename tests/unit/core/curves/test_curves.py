@@ -2,7 +2,7 @@ import math
 from pathlib import Path
 
 from monkey.agent.metrics.batch import LOGGED, PRINTED, Batch
-from monkey.core.results.curves import read_curves, read_latest, thinned
+from monkey.core.curves import read_curves, read_latest, thinned
 
 
 def stream(path, points, source=LOGGED, **more):

@@ -11,11 +11,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, Text, case, false, func, or_, select, type_coerce
 
 from monkey.common.errors import UsageError
-from monkey.core.store.db.columns import storable
-from monkey.core.store.db.database import SHOWN_STATE
 from monkey.core.store.db.schema import jobs, launches
+from monkey.core.store.history import SHOWN_STATE
+from monkey.core.store.search.dialects import Dialect, Expression
+from monkey.core.store.text import storable
 from monkey.spec.sweeps import ranking
-from monkey.web.dialects import Dialect, Expression
 
 Condition = ColumnElement[bool]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from monkey.agent.metrics.batch import LOGGED, PRINTED, outranks
-from monkey.core.results.curves.tracks import Epochs, Reported, Track, blank, column, has_all, has_any
+from monkey.core.curves.tracks import Epochs, Reported, Track, blank, column, has_all, has_any
 
 
 def join(whole: Reported, attempt: Reported, path: str) -> None:

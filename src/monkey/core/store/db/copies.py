@@ -1,17 +1,22 @@
 """A home's rows, from one database to another."""
 
 import contextlib
+import os
 import sqlite3
+import time
 
 from sqlalchemy import Connection, func, select
 
 from monkey.agent import files
 from monkey.common.errors import MonkeyError
 from monkey.common.home import Home
+from monkey.core.jobs.model import FINAL, Outcome, Standing, State
 from monkey.core.store.db.address import Address
+from monkey.core.store.db.changes import Changes
 from monkey.core.store.db.connect import connect, has_schema, is_up_to_date
+from monkey.core.store.db.database import Database
 from monkey.core.store.db.ownership import MARK, TENANT, check_owner
-from monkey.core.store.db.schema import jobs, metadata, notices, settings
+from monkey.core.store.db.schema import attempts, jobs, launches, metadata, notices, settings, sweeps
 from monkey.core.store.db.server import Server
 
 
@@ -60,3 +65,41 @@ def remove_sqlite(path: str) -> None:
     """A journal that outlived its file would be played into the next one of that name."""
     for suffix in ("", "-wal", "-shm", "-journal"):
         files.remove(path + suffix)
+
+
+def has_jobs(path: str) -> bool:
+    if not os.path.exists(path):
+        return False
+    with contextlib.closing(sqlite3.connect(path, timeout=60)) as db:  # which, unlike `connect`, migrates nothing
+        return any(db.execute("PRAGMA table_info(jobs)")) and any(db.execute("SELECT 1 FROM jobs LIMIT 1"))
+
+
+def start_anew(db: Database, old_site: str | None) -> None:
+    """Make a restored history fit for a new home. `old_site` is the id of the old home's site."""
+    if counter := db.setting("counter"):  # ids given since the backup are known to machines, and must not come again
+        db.write(Changes(settings={"counter": {**counter, "offset": counter["offset"] + 1 + os.urandom(1)[0]}}))
+    if old_site:  # what ran in the old home is gone, and need not be waited for
+        with db.writing() as connection:
+            was_local = launches.c.site.contains(old_site)
+            connection.execute(launches.update().where(was_local).values(site=""))
+
+
+def disown(db: Database) -> None:
+    """A trial's core is a stranger to every machine, cloud and user, and has nothing to run, stop or announce."""
+    now, why = time.time(), "it was unfinished in the backup, and this restore is a trial"
+    with db.writing() as connection:
+        for statement in (
+            settings.delete().where(settings.c.key.in_(("core_id", "providers"))),
+            notices.delete(),
+            launches.update().values(standing=Standing.CLOSED, holds=False, rate=0),
+            attempts.update().where(attempts.c.outcome.is_(None)).values(outcome=Outcome.CANCELLED, ended_at=now),
+            jobs.update().where(jobs.c.state.not_in(FINAL)).values(state=State.CANCELLED, reason=why, ended_at=now),
+            jobs.update().values(active=False, notifies=False, private=None),
+            jobs.update().values(output_provider=None, output_instance=None),
+            attempts.update().values(output_provider=None, output_instance=None),
+            sweeps.update().values(private=None, notifies=False),
+            sweeps.update().where(sweeps.c.ended_at.is_(None)).values(halt="cancelled", ended_at=now),
+        ):
+            connection.execute(statement)
+    if team := db.setting("team"):
+        db.write(Changes(settings={"team": {**team, "listen": None}}))

@@ -1,0 +1,81 @@
+"""Providers and their machines as users see them in JSON."""
+
+from typing import cast
+
+from monkey.core.auth.rights import Rights
+from monkey.core.launches.registry import Registry
+from monkey.core.store.job_store import JobStore
+from monkey.providers.contract import Machine
+from monkey.spec.views.machines import GpuView, InstanceView, ProviderView
+
+
+class MachineViews:
+    """Builds the views of providers and machines as they were last heard of. It asks none of them."""
+
+    def __init__(self, store: JobStore, registry: Registry, rights: Rights) -> None:
+        self._store = store
+        self._registry = registry
+        self._rights = rights
+
+    def instance(self, provider: str, machine: Machine) -> InstanceView:
+        use = self._store.usage.of(provider, machine.name)
+        gpus = [
+            cast(GpuView, {**vars(gpu), "free": not gpu.busy and gpu.index not in use.gpus}) for gpu in machine.gpus
+        ]
+        facts = machine.facts
+        return {
+            "name": machine.name,
+            "provider": provider,
+            "state": "unreachable" if machine.trouble else "busy" if use.jobs else "idle",
+            "reason": machine.trouble or machine.facts.get("gpu_trouble"),
+            "engine": machine.engine,
+            "jobs": use.jobs,
+            "cpus": machine.cpus,
+            "cpus_free": max(0, machine.cpus - use.cpus),
+            "memory": machine.memory,
+            "memory_free": max(0, machine.memory - use.memory),
+            "gpus": gpus,
+            "gpus_free": sum(gpu["free"] for gpu in gpus),
+            "load": facts.get("load"),
+            "disk_free": facts.get("disk_free"),
+            "python": facts.get("python"),
+            "system": facts.get("system"),
+            "site": facts.get("site"),
+            "agent_pid": None if machine.trouble else machine.facts.get("pid"),
+            "address": None,
+            "machine_type": None,
+            "zone": None,
+            "spot": None,
+            "price": None,
+            "cost": None,
+            "cluster": None,
+            "role": None,
+            **cast(InstanceView, facts.get("rental", {})),
+        }
+
+    def provider(self, name: str) -> ProviderView:
+        provider = self._registry.current[name]
+        spec, cloud = provider.spec, self._registry.cloud(name)
+        return {
+            "name": name,
+            "type": spec.type,
+            "reason": self._rights.why_off(spec) or (cloud.trouble if cloud else None),
+            "jobs": self._store.usage.of(name).jobs,
+            "max_jobs": spec.max_jobs,
+            "max_gpus": spec.max_gpus,
+            "max_instances": cloud.provisioner.max_instances if cloud else None,
+            "budget": cloud.provisioner.budget if cloud else None,
+            "spent": cloud.book.spent() if cloud else None,
+            "price": cloud.book.rate() if cloud else None,
+            "before": spec.before,
+            "settings": spec.options,
+            "instances": [self.instance(name, machine) for machine in provider.machines()],
+        }
+
+    def providers(self) -> list[ProviderView]:
+        return [self.provider(name) for name in self._registry.current]
+
+    def places(self) -> dict[str, list[str]]:
+        """The providers that take jobs, and their machines."""
+        usable = {name: each for name, each in self._registry.current.items() if not self._rights.why_off(each.spec)}
+        return {name: [machine.name for machine in each.machines()] for name, each in usable.items()}

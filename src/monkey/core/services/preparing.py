@@ -1,0 +1,150 @@
+"""Gets a launch's machine, files and secrets ready, just before it starts."""
+
+import glob
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from monkey.agent.runner.masking import reveal
+from monkey.agent.site.layout import Site
+from monkey.agent.site.order import Order, Private
+from monkey.agent.storage import trees
+from monkey.common.answers import Answers
+from monkey.common.errors import MonkeyError
+from monkey.common.home import Home
+from monkey.core.billing.cost_tracker import CostTracker
+from monkey.core.jobs import lifecycle
+from monkey.core.jobs.model import Job, Launch
+from monkey.core.launches import cpu_share, earlier_log, installer, orders
+from monkey.core.launches.registry import Registry
+from monkey.core.results.outputs import LAST, Outputs
+from monkey.core.services import buckets
+from monkey.core.services.auto_cleanup import AutoCleanup
+from monkey.core.store.job_store import JobStore
+from monkey.core.store.secrets import Confidential, SecretStore
+from monkey.providers.contract import NotSent, Trouble
+from monkey.providers.transport.batching import Shared
+from monkey.providers.transport.connection import in_thread
+from monkey.spec.job.submission import JobOutput, JobSpec
+
+_installers: Shared[str | None] = Shared()
+
+
+class LaunchPreparer:
+    """A launch's controller calls this. MonkeyError fails the job, and Trouble only delays it."""
+
+    def __init__(
+        self,
+        store: JobStore,
+        registry: Registry,
+        home: Home,
+        site: Site,
+        secret_store: SecretStore,
+        costs: CostTracker,
+        outputs: Outputs,
+        auto_cleanup: AutoCleanup,
+    ) -> None:
+        self._store = store
+        self._registry = registry
+        self._home = home
+        self._site = site
+        self._secret_store = secret_store
+        self._costs = costs
+        self._outputs = outputs
+        self._auto_cleanup = auto_cleanup
+
+    async def ready_machine(self, job: Job, launch: Launch, say: Callable[[str], None]) -> None:
+        if cloud := self._registry.cloud(launch.grant.provider):
+            spec = self._store.spec_of(job.id)
+            await cloud.provision(launch.grant.instance, [spec.code, *spec.data.values()], say)
+            self._store.change(job.id, lambda now: lifecycle.provisioned(now, launch.name))
+            self._costs.review()  # The machine is to be told its deadline with the order.
+        await self._auto_cleanup.make_room(job, launch.grant)
+
+    async def order(self, job: Job, launch: Launch) -> tuple[Order, Private]:
+        """The order, with all that it names in the home site's store. Raises MonkeyError if there can never be one."""
+        details = self._store.details(job.id)
+        spec = self._store.spec(details.spec)
+        provider = self._registry.get(launch.grant.provider)
+        machine = next(
+            (each for each in provider.machines() if each.engine or each.name == launch.grant.instance), None
+        )
+        if not machine:
+            raise MonkeyError(f"{launch.grant.instance} left providers.yml as the job was starting; `monkey retry` it")
+        if machine.trouble or (launch.grant.gpus and not machine.known):
+            raise NotSent(machine.trouble or f"waiting to hear of the GPUs of {machine.name}")
+        stored = self._secret_store.get(details.private)
+        if not stored:
+            raise MonkeyError(
+                f"its secrets and shell variables are gone from {self._secret_store.folder}; `monkey rerun` it"
+            )
+        order = orders.compose(job, launch, details, spec, provider.spec, machine)
+        typed_secrets = stored.named_secrets()
+        order.command = [reveal(word, typed_secrets) for word in order.command]
+        order.env = {name: reveal(text, typed_secrets) for name, text in order.env.items()}
+        if job.output and job.output.provider and not (job.checkpoint or spec.persist or spec.no_persist):
+            await self._start_from_outputs(job, launch, order)
+        if job.attempts and order.batch_script.get("logs"):
+            order.batch_script |= await in_thread(lambda: earlier_log.snapshot_of(self._site, job))
+        plan = sweep.plan if (sweep := self._store.sweeps.get(job.sweep or "")) else None
+        if not machine.engine:
+            order.sharing = cpu_share.expected(
+                job, launch.grant, machine, self._store.usage, plan, len(provider.machines())
+            )
+        order.watched = bool(plan and plan.pruner)
+        order.goal = plan.goal.metric if plan and plan.goal else ""
+        if plan and not plan.space and self._store.throttles(job):
+            order.at_once = plan.max_parallel
+        if (leads := self._store.leads(job, provider.spec.name)) is None:
+            raise Trouble("a job that it runs after has left the queue")  # and this launch is being recalled
+        order.after = leads
+        order.versions = await buckets.versions(self._registry, spec.downloads, stored)
+        for path, source in spec.outputs.items():
+            if source.job in leads:
+                order.outputs[path] = [source.job, source.path]
+            else:
+                order.data[path] = await self._other_jobs_output(path, source)
+        if order.env_type in ("pip", "uv") and not machine.facts.get("has_pip"):
+            python = machine.facts.get("python", "3.8")  # a pod's is not known yet
+            order.installer = await _installers.run(
+                python, lambda: in_thread(lambda: installer.pip_for(self._site, python, stored.shell))
+            )
+        at_home = machine.facts.get("is_home", False)
+        files = self._files_for(spec, stored, at_home)
+        topics = spec.extras.private_files
+        order.private_files = {path: topics.get(path, "settings") for path in files}
+        order.left_out |= {path: topic for path, topic in topics.items() if path not in files}
+        masked = replace(stored, files=files).keys_in_files()
+        return order, Private(stored.secrets, stored.shell if at_home else None, files, masked)
+
+    def _files_for(self, spec: JobSpec, stored: Confidential, at_home: bool) -> dict[str, str]:
+        """The user may have answered since the submit, or changed their mind."""
+        if at_home or not stored.files:
+            return stored.files
+        answers = Answers(self._home, spec.origin)
+
+        def may_leave(path: str) -> bool:
+            answer = answers.get(spec.extras.private_files.get(path, "env"))
+            return path not in spec.extras.staying if answer is None else answer
+
+        return {path: content for path, content in stored.files.items() if may_leave(path)}
+
+    async def _start_from_outputs(self, job: Job, launch: Launch, order: Order) -> None:
+        """Results too large for a checkpoint stayed at their site, and travel only if the job goes elsewhere."""
+        assert job.output
+        is_there = (job.output.provider, job.output.instance) == (launch.grant.provider, launch.grant.instance)
+        if is_there and job.output.is_away:  # what has been purged there may be at home, or else is found to be lost
+            is_there = await self._outputs.site_of(job.output).call("is_whole", snapshot=job.output.snapshot)
+        order.start, order.start_is_own = (
+            job.output.snapshot if is_there else await self._outputs.as_start(job.id),
+            True,
+        )
+
+    async def _other_jobs_output(self, path: str, source: JobOutput) -> str:
+        include = ["/" + glob.escape(source.path)] if source.path != "." else []
+        snapshot, _ = await self._outputs.fetch(source.job, include, [], LAST)
+        if not (found := trees.extract(self._site.store, snapshot, source.path, os.path.basename(path))):
+            raise MonkeyError(
+                f"{source.job} has no output `{source.path}`; `monkey output {source.job}` shows what it has"
+            )
+        return found
