@@ -20,10 +20,10 @@ from monkey.core.results.outputs import Outputs
 from monkey.core.results.sweep_views import SweepViews
 from monkey.core.scheduler.fit import Pool
 from monkey.core.services.admission import Admission
-from monkey.core.services.auto_cleanup import AutoCleanup
-from monkey.core.services.cleanup import Cleanup
 from monkey.core.services.control import Control
-from monkey.core.services.fetcher import Fetcher
+from monkey.core.services.disk.auto_cleanup import AutoCleanup
+from monkey.core.services.disk.cleanup import Cleanup
+from monkey.core.services.disk.fetcher import Fetcher
 from monkey.core.services.notifications import Notifier
 from monkey.core.services.preparing import LaunchPreparer
 from monkey.core.services.requirements import RequirementsResolver

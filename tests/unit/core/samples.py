@@ -1,4 +1,4 @@
-"""Small values for the tests of the pure core."""
+"""Small values for the tests of the core."""
 
 from monkey.agent.site.order import Cause
 from monkey.core.jobs import lifecycle
@@ -6,11 +6,20 @@ from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Allocation, Checkpoint, Job, Requirements
 from monkey.core.jobs.sweep import Sweep
 from monkey.core.scheduler.fit import Pool
+from monkey.core.store.ballast import Ballast
+from monkey.core.store.db.changes import Changes
+from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
 from monkey.spec.job.config import Resources
 from monkey.spec.sweeps.plan import Plan
 
 LOST = Seen(Presence.LOST, "h1 was lost", heard_at=15)
+DETAILS = Details("name", "project", "", [], "spec")
+
+
+def store_of(db, home, pools=dict):
+    db.write(Changes(specs={"spec": {}}))
+    return JobStore(db, Ballast(home.ballast), pools, lambda provider: False)
 
 
 def job(serial=1, *, places=(("lab", None),), priority=0, resources=None, **fields):
@@ -19,7 +28,7 @@ def job(serial=1, *, places=(("lab", None),), priority=0, resources=None, **fiel
 
 
 def sweep():
-    return Sweep("sweep-1", 1000, Plan(5), Details("name", "project", "", [], "spec"), job().needs, 0)
+    return Sweep("sweep-1", 1000, Plan(5), DETAILS, job().needs, 0)
 
 
 def machine(name="h1", cpus=4, gpus=(), busy=(), memory=16 << 30, **fields):

@@ -15,8 +15,8 @@ from monkey.core.results.job_views import JobViews
 from monkey.core.results.sweep_views import SweepViews
 from monkey.core.services import dry_run, waiting
 from monkey.core.services.admission import Admission
-from monkey.core.services.cleanup import Cleanup
 from monkey.core.services.control import Control
+from monkey.core.services.disk.cleanup import Cleanup
 from monkey.core.services.submission import Action, Submission
 from monkey.core.shutdown import Shutdown
 from monkey.core.store.job_store import JobStore

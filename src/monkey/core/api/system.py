@@ -19,8 +19,8 @@ from monkey.core.auth.team import Team
 from monkey.core.launches.registry import Registry
 from monkey.core.results.job_views import JobViews
 from monkey.core.results.machine_views import MachineViews
-from monkey.core.services import disk_use
-from monkey.core.services.cleanup import Cleanup
+from monkey.core.services.disk import disk_use
+from monkey.core.services.disk.cleanup import Cleanup
 from monkey.core.services.requirements import use_ssh_agent
 from monkey.core.shutdown import Shutdown
 from monkey.core.store.errors import Unreachable

@@ -1,1 +1,4 @@
-"""Moving, backing up and restoring a home. Each runs in a process of its own, and never in the core."""
+"""Moving, backing up and restoring a home.
+
+The client runs each in a process of its own, and never in the core. One that fails loses nothing, and can be run again.
+"""

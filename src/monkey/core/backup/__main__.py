@@ -5,7 +5,6 @@ import os
 import sqlite3
 import sys
 from collections.abc import Callable
-from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
@@ -14,7 +13,7 @@ from monkey.common.home import Home
 from monkey.core.backup import backup, moving, restore
 from monkey.core.store.db.server import said
 
-_TASKS: dict[str, Callable[..., dict[str, Any]]] = {
+_TASKS: dict[str, Callable[..., dict[str, object]]] = {
     "reach": moving.reach,
     "use": moving.use,
     "move": moving.move,

@@ -1,4 +1,7 @@
-"""A job's metrics as curves, joined across its attempts."""
+"""A job's metrics as curves, joined across its attempts.
+
+Launches, sweeps and views read them from the streams in the home site. A stream that is missing has no points.
+"""
 
 import functools
 import math
@@ -13,6 +16,7 @@ from monkey.core.curves.axes import Axis, Unit, axis_for, restarts_each_epoch
 from monkey.core.curves.joining import join, numbered
 from monkey.core.curves.tracks import Epochs, Reported, Track, column, has_all, has_any, read_attempt
 from monkey.core.jobs.model import Job, Outcome
+from monkey.spec.views.jobs import Metrics, Params
 
 
 @dataclass
@@ -105,7 +109,7 @@ def in_json(value: Any) -> Any:
     return [in_json(each) for each in value] if isinstance(value, list) else value
 
 
-def read_latest(path: str, offset: int, metrics: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], int]:
+def read_latest(path: str, offset: int, metrics: Metrics) -> tuple[Metrics, Params, int]:
     """`metrics` brought up to date from `offset` on, the parameters declared there, and the next offset."""
     metrics, params = dict(metrics), {}
     for line, offset in read_lines(path, offset):  # noqa: B020, B007

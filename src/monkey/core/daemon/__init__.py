@@ -1,1 +1,5 @@
-"""The core as a process: its lock, its sockets and its signals."""
+"""The core as a process: its log, its socket and its signals.
+
+It alone holds the `Core`, and gives its parts to the routes. It stops if its socket or its database is taken away, and
+the next command starts another.
+"""

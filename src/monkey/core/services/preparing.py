@@ -19,7 +19,7 @@ from monkey.core.launches import cpu_share, earlier_log, installer, orders
 from monkey.core.launches.registry import Registry
 from monkey.core.results.outputs import LAST, Outputs
 from monkey.core.services import buckets
-from monkey.core.services.auto_cleanup import AutoCleanup
+from monkey.core.services.disk.auto_cleanup import AutoCleanup
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import Confidential, SecretStore
 from monkey.providers.contract import NotSent, Trouble

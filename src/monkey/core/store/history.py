@@ -156,19 +156,21 @@ class History:
         """Oldest first."""
         conditions = [jobs.c.state.in_(states)] if states else []
         conditions += [jobs.c.provider.is_not(None)] if begun else []
-        return self.ids(jobs.c.sweep == sweep_id, *conditions)[::-1]
+        return self._ids(jobs.c.sweep == sweep_id, *conditions)[::-1]
 
     def with_trials(self, ids: Iterable[str]) -> list[str]:
         """The ids of jobs, with each sweep's trials in its place."""
         return list(dict.fromkeys(job for each in ids for job in (self.trials(each) if is_sweep(each) else [each])))
 
     def last_queued_trial(self, sweep_id: str) -> str | None:
-        return next(iter(self.ids(jobs.c.sweep == sweep_id, jobs.c.state == State.QUEUED.value, limit=1)), None)
+        return next(iter(self._ids(jobs.c.sweep == sweep_id, jobs.c.state == State.QUEUED.value, limit=1)), None)
 
     def opening_trials(self, sweep_id: str, count: int) -> list[Job]:
         """The first so many, and one that has succeeded."""
-        success = self.ids(jobs.c.sweep == sweep_id, jobs.c.state == State.SUCCEEDED.value, limit=1)
-        return [job for job, _ in self.find(jobs.c.sweep == sweep_id, (jobs.c.trial <= count) | jobs.c.id.in_(success))]
+        success = self._ids(jobs.c.sweep == sweep_id, jobs.c.state == State.SUCCEEDED.value, limit=1)
+        return [
+            job for job, _ in self._find(jobs.c.sweep == sweep_id, (jobs.c.trial <= count) | jobs.c.id.in_(success))
+        ]
 
     def sweep_cost(self, sweep_id: str, *, without: Collection[str]) -> float | None:
         """Of all its launches but those named. None if none of them was billed."""
@@ -221,7 +223,7 @@ class History:
         return found, self.read(select(func.count()).where(*own))[0][0] - len(found)
 
     def failures_not_awaited(self, owner: str) -> list[str]:
-        return self.ids(jobs.c.state == State.FAILED.value, jobs.c.awaited == false(), jobs.c.owner == owner)
+        return self._ids(jobs.c.state == State.FAILED.value, jobs.c.awaited == false(), jobs.c.owner == owner)
 
     def end_times(self, job_ids: list[str]) -> dict[str, float | None]:
         query = select(jobs.c.id, jobs.c.ended_at)
@@ -229,7 +231,7 @@ class History:
 
     def jobs(self, job_ids: list[str]) -> list[tuple[Job, Details]]:
         """In the order given, less those that have been removed."""
-        found = {each[0].id: each for group in in_groups(job_ids) for each in self.find(jobs.c.id.in_(group))}
+        found = {each[0].id: each for group in in_groups(job_ids) for each in self._find(jobs.c.id.in_(group))}
         return [found[job_id] for job_id in job_ids if job_id in found]
 
     def newest(
@@ -244,13 +246,17 @@ class History:
         conditions += [jobs.c.project == project] if project else []
         conditions += [jobs.c.owner == owner] if owner else []
         conditions += [or_(*map(is_for, providers))] if providers else []
-        return self.find(*conditions, limit=limit)
+        return self._find(*conditions, limit=limit)
 
-    def ids(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[str]:
+    def ids(self) -> list[str]:
+        """Of all jobs, newest first."""
+        return self._ids()
+
+    def _ids(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[str]:
         query = select(jobs.c.id).where(*conditions).order_by(jobs.c.serial.desc()).limit(limit)
         return [row.id for row in self.read(query)]
 
-    def find(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[tuple[Job, Details]]:
+    def _find(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[tuple[Job, Details]]:
         """Newest first."""
         query = jobs.select().where(*conditions).order_by(jobs.c.serial.desc()).limit(limit)
         found = self.read(query)
@@ -265,13 +271,13 @@ class History:
         ]
 
     def job(self, job_id: str) -> Job | None:
-        return next((job for job, _ in self.find(jobs.c.id == job_id)), None)
+        return next((job for job, _ in self._find(jobs.c.id == job_id)), None)
 
     def active_jobs(self) -> list[Job]:
         """Oldest first. Most of a long queue has no history, and is read without the columns for one."""
         found = self.read(_ACTIVE)
         others = [row.serial for row in found if not row[-1]]
-        whole = {job.serial: job for group in in_groups(others) for job, _ in self.find(jobs.c.serial.in_(group))}
+        whole = {job.serial: job for group in in_groups(others) for job, _ in self._find(jobs.c.serial.in_(group))}
         return [rows.read_new_job(row) if row[-1] else whole[row.serial] for row in found]
 
     def places_in_use(self) -> set[tuple[str, str]]:
@@ -296,12 +302,12 @@ class History:
         return list({snapshot for query in queries for (snapshot,) in self.read(query.distinct()) if snapshot})
 
     def jobs_with_outputs_away(self) -> list[str]:
-        return self.ids(jobs.c.serial.in_(select(attempts.c.job).where(_IS_AWAY)))
+        return self._ids(jobs.c.serial.in_(select(attempts.c.job).where(_IS_AWAY)))
 
     def jobs_with_results_at(self, provider: str) -> list[str]:
         """Those that left outputs or logs there."""
         with_logs = select(launches.c.job).where(launches.c.provider == provider, launches.c.logs_at_site)
-        return self.ids((jobs.c.output_provider == provider) | jobs.c.serial.in_(with_logs))
+        return self._ids((jobs.c.output_provider == provider) | jobs.c.serial.in_(with_logs))
 
     def output_sizes(self) -> Counter[str]:
         """By job, over all its attempts."""

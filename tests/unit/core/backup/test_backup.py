@@ -61,7 +61,7 @@ def restored(folder, name):
                 trees.read(site.store, db.spec(details.spec).code, "file"),
                 each.checkpoint and trees.read(site.store_for(each.id), each.checkpoint, "file"),
             )
-            for each, details in db.find()
+            for each, details in db.newest(None)
         }
 
 

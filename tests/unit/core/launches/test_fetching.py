@@ -5,7 +5,7 @@ import pytest
 
 from monkey.core.jobs.model import Output
 from monkey.core.launches import fetching
-from monkey.core.services.fetcher import Fetcher
+from monkey.core.services.disk.fetcher import Fetcher
 from monkey.core.store.signals import Signal
 from monkey.spec.providers.provider import ProviderSpec
 

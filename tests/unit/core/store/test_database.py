@@ -13,7 +13,7 @@ from monkey.core.jobs.model import Output
 from monkey.core.store.db.changes import Changes
 from monkey.core.store.db.connect import migrate, revisions
 from monkey.core.store.db.opening import open_home
-from monkey.core.store.db.schema import jobs, metadata
+from monkey.core.store.db.schema import metadata
 from tests.unit.core.samples import ended, job, lost, running, saved
 
 DETAILS = Details("name", "project", "owner", ["python", "a b"], "spec", params={"lr": "1e-3"})
@@ -60,7 +60,7 @@ def test_any_text_and_any_64_bit_number_can_be_stored_and_asked_for(db):
     db.write(Changes(jobs={"j1": (None, first)}, new={"j1": details}, specs={"spec": "{}"}, settings={odd: [odd]}))
     store(db, replace(ended(running(first)), reason=odd, exit_code=2**32))
     db.write(Changes(details={"j1": {"metrics": {odd: math.nan}}}, notices=["j1"]))
-    ((found, stored),) = db.find(jobs.c.project == odd, limit=2**40)
+    ((found, stored),) = db.newest(2**40, project=odd)
     escaped = "nul \\x00, half a pair \\udcff, a pair \U0001f600, \\u0000 and %s"
     assert (stored.name, found.reason) == (escaped, escaped)
     assert (stored.command, stored.params, db.setting(odd)) == ([odd], details.params, [odd])

@@ -1,1 +1,4 @@
-"""The database: the truth about what was asked for, and the history of what came of it."""
+"""The tables, their rows and the connections to SQLite and PostgreSQL, for the store and for backups.
+
+Opening a database migrates it, and raises MonkeyError if a newer Monkey wrote it.
+"""

@@ -13,9 +13,9 @@ from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import FINAL, State
 from monkey.core.launches.reconciler import Reconciler
 from monkey.core.launches.registry import Registry
-from monkey.core.services import disk_use
-from monkey.core.services.auto_cleanup import jobs_that_may_go_on
-from monkey.core.services.fetcher import Fetcher
+from monkey.core.services.disk import disk_use
+from monkey.core.services.disk.auto_cleanup import jobs_that_may_go_on
+from monkey.core.services.disk.fetcher import Fetcher
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import SecretStore
 from monkey.providers.contract import Trouble
