@@ -117,4 +117,6 @@ def job_argument(handler: Handler) -> Handler:
 
 
 def jobs_argument(*, required: bool = True) -> Callable[[Handler], Handler]:
-    return click.argument("jobs", nargs=-1, required=required, metavar="JOB...", shell_complete=_complete_job)
+    return click.argument(
+        "jobs", nargs=-1, required=required, metavar="JOB..." if required else "[JOB]...", shell_complete=_complete_job
+    )

@@ -11,16 +11,38 @@ from monkey.cli.common import client, job_argument, jobs_argument, json_option, 
 
 _NEWEST = 20
 _WIDEST_TABLE = 8  # metrics, and on a terminal parameters; --csv has them all
-csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 
 
 @click.command()
 @jobs_argument(required=False)
-@click.option("--sort", metavar="METRIC", help="Best first by this metric or parameter; a name like `loss` ascends.")
+@click.option(
+    "--sort",
+    metavar="METRIC",
+    help="Put the best first by this metric: names such as `loss` and `error` ascend, and others descend. A "
+    "parameter ascends; write params.NAME if a metric has its name.",
+)
 @click.option("--reverse", is_flag=True, help="Turn the order round.")
-@click.option("-m", "--metric", "wanted", multiple=True, metavar="NAME", help="Show only these metrics.")
-@click.option("-n", "--num-jobs", type=click.IntRange(0, 10**9), metavar="N", help="Show only the first N; 0 for all.")
-@csv_option
+@click.option(
+    "-m",
+    "--metric",
+    "wanted",
+    multiple=True,
+    metavar="NAME",
+    help="Show only these metrics. The table otherwise shows eight.",
+)
+@click.option(
+    "-n",
+    "--num-jobs",
+    type=click.IntRange(0, 10**9),
+    metavar="N",
+    help="Show only the first N rows. 0 gives all, and with no id every job of the project.",
+)
+@click.option(
+    "--csv",
+    "as_csv",
+    is_flag=True,
+    help="Print all metrics as CSV, unrounded. Text that a spreadsheet would run as a formula gets an apostrophe.",
+)
 @json_option
 def compare(
     jobs: tuple[str, ...],
@@ -33,7 +55,8 @@ def compare(
 ) -> None:
     """Show parameters and results side by side.
 
-    Of jobs or a sweep; with none, of this project's newest 20 jobs and all other trials of their sweeps.
+    It takes jobs or a sweep. With none, it takes this project's newest 20 jobs and all other trials of their sweeps.
+    With --json it prints a list of jobs, each with its `snapshot` and `code`.
     """
     import gc
 
@@ -149,11 +172,27 @@ def _as_text(cell: object) -> object:
 @click.command()
 @job_argument
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("--points", type=click.IntRange(4, 10**9), metavar="N", help="Thin each curve to about N, spikes kept.")
-@csv_option
+@click.option(
+    "--points",
+    type=click.IntRange(4, 10**9),
+    metavar="N",
+    help="Thin each curve to about N points. Both ends stay, and of each stretch the lowest, the highest and one "
+    "that is not finite. Drawings are always thinned so.",
+)
+@click.option(
+    "--csv",
+    "as_csv",
+    is_flag=True,
+    help="Print CSV, with a row for each step and a column for each metric. Metrics that count in different units have "
+    "rows of their own.",
+)
 @json_option
 def metrics(job: str, names: tuple[str, ...], points: int | None, as_csv: bool, as_json: bool) -> None:
-    """Draw a job's curves, or print their points."""
+    """Draw a job's curves, or print their points.
+
+    With --json it prints, for each name, the `steps`, the `values`, the `count` of points before thinning, the `unit`
+    of the steps (step, epoch or report), the `source`, and the `file` or printed `line` of the last point.
+    """
     from monkey.cli.compare.plot import plot
     from monkey.common.errors import UsageError
 

@@ -27,12 +27,17 @@ class _CommandEndsOptions(click.Command):
 @job_argument
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
 @job_flags(RunOptions, "provider", "instance", "name", defaults=False)
-@click.option("--secret", multiple=True, metavar="K", help="For another user's job: give it this variable of yours.")
-@click.option("--unpinned", is_flag=True, help="Take today's packages, image and any GPU, not those it recorded.")
+@click.option("--secret", multiple=True, metavar="K", help="For another user's job, give it this variable of yours.")
+@click.option(
+    "--unpinned", is_flag=True, help="Ignore the versions, the image and the GPU model that the job recorded."
+)
 @foreground_option
 @json_option
 def rerun(job: str, command: tuple[str, ...], foreground: bool, as_json: bool, **how: Any) -> None:
-    """Run a job again from the same code, data and packages."""
+    """Run a job again from the same code, data and packages.
+
+    On another provider, what job.yml asked of that provider still holds, such as a machine type.
+    """
     from monkey.cli.run.run import report_submitted
     from monkey.cli.terminal import Terminal
     from monkey.client.submit import history

@@ -17,11 +17,19 @@ def core() -> None:
 
 
 @core.command()
-@click.option("--listen", metavar="ADDRESS", help="From now on, serve a team over TLS there, like 0.0.0.0:6660.")
-@click.option("--cert", type=_FILE, help="With --listen: a certificate chain, in place of one that the core signs.")
+@click.option(
+    "--listen",
+    metavar="ADDRESS",
+    help="From now on, serve a team over TLS at this address, like 0.0.0.0:6660. The port is 6660 unless given.",
+)
+@click.option(
+    "--cert", type=_FILE, help="With --listen, use this certificate chain in place of one that the core signs."
+)
 @click.option("--key", type=_FILE, help="The key of --cert, if that file lacks it.")
-@click.option("--no-listen", is_flag=True, help="Stop serving a team.")
-@click.option("--allow-local/--no-allow-local", default=None, help="Whether a team's jobs may run on this machine.")
+@click.option("--no-listen", is_flag=True, help="Stop serving a team. Its tokens are kept.")
+@click.option(
+    "--allow-local/--no-allow-local", default=None, help="Whether a team's jobs may run on the core's own machine."
+)
 @click.option(
     "--database",
     "url",
@@ -71,7 +79,10 @@ def status(as_json: bool) -> None:
 @core.command()
 @json_option
 def stop(as_json: bool) -> None:
-    """Stop the core. Running jobs go on; queued ones wait for the next command."""
+    """Stop the core. Running jobs go on; queued ones wait for the next command.
+
+    A core that is frozen is killed.
+    """
     from monkey.client.connection.client import Client
     from monkey.client.connection.maintenance import core_stopped
     from monkey.client.connection.remote_core.over_ssh import OverSsh

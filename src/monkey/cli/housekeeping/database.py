@@ -73,7 +73,9 @@ def backup(folder: str, no_secrets: bool, as_json: bool) -> None:
 
 @click.command()
 @click.argument("folder")
-@click.option("--trial", is_flag=True, help="Only the history and results, to look at while the original runs on.")
+@click.option(
+    "--trial", is_flag=True, help="Restore only the history and results, to look at while the original runs on."
+)
 @json_option
 def restore(folder: str, trial: bool, as_json: bool) -> None:
     """Fill an empty home from a backup."""

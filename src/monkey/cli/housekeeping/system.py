@@ -7,7 +7,7 @@ from monkey.cli.common import client, jobs_argument, json_option, note, print_js
 
 @click.command()
 @jobs_argument()
-@click.option("--force", is_flag=True, help="Even if a silent machine may still be running one.")
+@click.option("--force", is_flag=True, help="Do so even if a silent machine may still be running one.")
 @json_option
 def rm(jobs: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Forget finished jobs, with their logs and outputs."""
@@ -20,12 +20,13 @@ def rm(jobs: tuple[str, ...], force: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.option(
-    "--caches", is_flag=True, help="Also every idle environment and download, not only those unused for 14 days."
-)
+@click.option("--caches", is_flag=True, help="Also remove every environment and download that is idle now.")
 @json_option
 def gc(caches: bool, as_json: bool) -> None:
-    """Free the disk that no job needs, here and on every machine."""
+    """Free the disk that no job needs, here and on every machine.
+
+    Environments and downloads go after 14 days unused.
+    """
     from monkey.client.connection.stores import empty_transit
     from monkey.common.units import format_size
 
@@ -45,7 +46,7 @@ def gc(caches: bool, as_json: bool) -> None:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print a script that completes commands and job ids.
+    """Print a script that completes commands, options, job ids and provider names.
 
     \b
     bash, zsh:  eval "$(monkey completion bash)"   in your rc file

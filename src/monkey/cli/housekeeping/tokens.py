@@ -15,7 +15,10 @@ def token() -> None:
 @click.option("--admin", is_flag=True, help="It may change every job, reach every machine, and issue tokens.")
 @json_option
 def issue(user: str, admin: bool, as_json: bool) -> None:
-    """Make a personal token, and print it this once."""
+    """Make a personal token, and print it this once.
+
+    A user may have several.
+    """
     issued = client().post("team/tokens", user=user, admin=admin)
     print_json(issued) if as_json else click.echo(issued["token"])
     note(f"{user} sets MONKEY_TOKEN to that, and MONKEY_CORE={issued['url']}. It cannot be shown again.")
@@ -24,7 +27,7 @@ def issue(user: str, admin: bool, as_json: bool) -> None:
 @token.command("list")
 @json_option
 def list_(as_json: bool) -> None:
-    """List the tokens that are in force."""
+    """List the tokens that are in force, each with its id, user and role."""
     from monkey.common.tables import local_time, table
 
     found = client().get("team/tokens")
@@ -44,7 +47,10 @@ def list_(as_json: bool) -> None:
 @click.argument("which", metavar="NAME|ID")
 @json_option
 def revoke(which: str, as_json: bool) -> None:
-    """End one token, or all of a user's, at once. Their jobs go on."""
+    """End one token, or all of a user's, at once. Their jobs go on.
+
+    Give a token's id or a user's name. Shells that were opened with it close.
+    """
     from monkey.common.units import plural
 
     revoked = client().post("team/tokens/revoke", which=which)

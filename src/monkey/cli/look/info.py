@@ -25,7 +25,10 @@ def info() -> None:
 @jobs_argument()
 @json_option
 def job(jobs: tuple[str, ...], as_json: bool) -> None:
-    """Each attempt, where it ran, why it ended, and why it waits."""
+    """Show a job's inputs, every attempt and kept checkpoint, and why it waits or ended.
+
+    `monkey info JOB` is the same.
+    """
     _tell([client().get("thing", id=each) for each in jobs], as_json)
 
 
@@ -33,7 +36,7 @@ def job(jobs: tuple[str, ...], as_json: bool) -> None:
 @click.argument("sweep_id", metavar="ID")
 @json_option
 def sweep(sweep_id: str, as_json: bool) -> None:
-    """Its progress, its best trial, and why it waits."""
+    """Show a sweep's counts, its best trial, its seed, and why it waits."""
     _tell([client().get("thing", id=sweep_id)], as_json)
 
 
@@ -164,7 +167,7 @@ def _story(job: dict[str, Any]) -> list[str]:
 @click.argument("name", shell_complete=complete_provider)
 @json_option
 def provider(name: str, as_json: bool) -> None:
-    """Its settings and machines."""
+    """Show a provider's settings and machines."""
     import json
 
     from monkey.cli.look.listing import instance_table

@@ -17,7 +17,12 @@ def _states(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
 
 
 provider_option = click.option(
-    "-p", "--provider", multiple=True, metavar="NAME", shell_complete=complete_provider, help="Only on this provider."
+    "-p",
+    "--provider",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=complete_provider,
+    help="List only those on this provider.",
 )
 
 
@@ -29,12 +34,21 @@ def list_() -> None:
 @list_.command()
 @provider_option
 @click.option(
-    "-n", "--num-jobs", type=click.IntRange(0, 10**9), help=f"How many; 0 is all.  [default: {_SHOWN}; all as JSON]"
+    "-n",
+    "--num-jobs",
+    type=click.IntRange(0, 10**9),
+    help=f"List this many; 0 means all.  [default: {_SHOWN}, or with --json all]",
 )
-@click.option("--state", multiple=True, metavar="STATE", callback=_states, help=f"Only these: {', '.join(STATES)}.")
-@click.option("--project", help="Only of this project.")
-@click.option("--owner", metavar="NAME", help="Only this user's.")
-@click.option("--mine", is_flag=True, help="Only your own, on a shared core.")
+@click.option(
+    "--state",
+    multiple=True,
+    metavar="STATE",
+    callback=_states,
+    help=f"List only jobs in these states: {', '.join(STATES)}.",
+)
+@click.option("--project", help="List only this project's jobs.")
+@click.option("--owner", metavar="NAME", help="List only this user's jobs.")
+@click.option("--mine", is_flag=True, help="On a shared core, list only your own jobs.")
 @json_option
 def jobs(
     provider: tuple[str, ...],
@@ -68,11 +82,16 @@ def jobs(
 
 @list_.command()
 @click.option(
-    "-n", "--num-sweeps", type=click.IntRange(0, 10**9), default=_SHOWN, show_default=True, help="How many; 0 is all."
+    "-n",
+    "--num-sweeps",
+    type=click.IntRange(0, 10**9),
+    default=_SHOWN,
+    show_default=True,
+    help="List this many; 0 means all.",
 )
 @json_option
 def sweeps(num_sweeps: int, as_json: bool) -> None:
-    """List sweeps, newest first."""
+    """List sweeps and their progress, newest first."""
     from monkey.cli.run.sweep import progress_of
     from monkey.common.tables import cost_text, local_time, table, with_reasons
 
@@ -110,7 +129,7 @@ def sweeps(num_sweeps: int, as_json: bool) -> None:
 @provider_option
 @json_option
 def instances(provider: tuple[str, ...], as_json: bool) -> None:
-    """List machines, with their load and what is free."""
+    """List machines, with their load and their free CPUs, memory, disk and GPUs."""
     names: list[str | None] = [*listed(provider)] or [None]
     found = [each for name in names for one in client().post("providers", name=name) for each in one["instances"]]
     print_json(found) if as_json else print_lines(instance_table(found))
@@ -158,7 +177,7 @@ def instance_table(found: list[dict[str, Any]]) -> list[str]:
 @list_.command()
 @json_option
 def providers(as_json: bool) -> None:
-    """List providers. The first is the default."""
+    """List providers and their limits. The first is the default."""
     from monkey.common.tables import cost_text, table, with_reasons
 
     found = client().post("providers")

@@ -7,7 +7,9 @@ from monkey.cli.common import client, job_argument, json_option, note, print_jso
 
 @click.command()
 @job_argument
-@click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="Instead of any that is free.")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), metavar="N", help="Listen on this port.  [default: any that is free]"
+)
 @click.option("--stop", is_flag=True, help="Close the tunnel now.")
 @json_option
 def ray(job: str, port: int | None, stop: bool, as_json: bool) -> None:

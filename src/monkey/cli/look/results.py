@@ -12,13 +12,16 @@ from monkey.cli.common import client, job_argument, jobs_argument, json_option, 
 @job_argument
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the job ends.")
 @click.option("-n", "--tail", type=click.IntRange(0), metavar="N", help="Start at the last N lines.")
-@click.option("--attempt", type=click.IntRange(1), metavar="N", help="Only this attempt.")
-@click.option("--rank", type=click.IntRange(0), metavar="N", help="Only this member of a job on several machines.")
+@click.option("--attempt", type=click.IntRange(1), metavar="N", help="Print only this attempt.")
+@click.option(
+    "--rank", type=click.IntRange(0), metavar="N", help="Print only this member of a job on several machines."
+)
 @json_option
 def logs(job: str, follow: bool, tail: int | None, attempt: int | None, rank: int | None, as_json: bool) -> None:
     """Print a job's output, all attempts in order.
 
-    Monkey's own notes and the output of set-up go to stderr.
+    The command's stdout and stderr come as one stream of bytes. Monkey's own notes and the output of set-up go to
+    stderr.
     """
     if as_json:
         _log_as_json(job, follow, tail, attempt, rank)
@@ -49,19 +52,35 @@ def _log_as_json(job: str, follow: bool, tail: int | None, attempt: int | None, 
 
 @click.command()
 @job_argument
-@click.option("--to", type=click.Path(file_okay=False), metavar="DIR", help="Instead of monkey-output/<letters>/.")
-@click.option("--include", multiple=True, metavar="GLOB", help="Only paths that match.")
-@click.option("--exclude", multiple=True, metavar="GLOB", help="Not paths that match.")
-@click.option("--attempt", type=click.IntRange(1), metavar="N", help="The folder as this attempt left it.")
-@click.option("--checkpoint", type=click.IntRange(1), metavar="N", help="This checkpoint; `monkey info` lists them.")
-@click.option("--force", is_flag=True, help="Also replace files that you have made or edited there.")
+@click.option("--to", type=click.Path(file_okay=False), metavar="DIR", help="Write into this folder instead.")
+@click.option("--include", multiple=True, metavar="GLOB", help="Fetch only the paths that match.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out the paths that match.")
+@click.option(
+    "--attempt",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Fetch the files as this attempt left them, into a folder named after it.",
+)
+@click.option(
+    "--checkpoint",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Fetch this checkpoint, into a folder named after it. `monkey info` lists them.",
+)
+@click.option(
+    "--force", is_flag=True, help="Also replace files that you have made or edited there, which otherwise stay."
+)
 @json_option
 def output(
     job: str, to: str | None, include: tuple[str, ...], exclude: tuple[str, ...], as_json: bool, **which: Any
 ) -> None:
     """Fetch what a job wrote, during or after its run.
 
-    Gives the newest version of each path, from whichever attempt. Prints the folder.
+    Gives the newest version of each path, from whichever attempt, and prints the folder. That is monkey-output/LETTERS/
+    in the project, or the full id if another job has those letters there. Data, virtual environments, and caches such
+    as `__pycache__` and `.cache` are left out.
+
+    A glob matches a path or any folder above it, and one with no slash matches a name at any depth.
     """
     from monkey.agent.folder.parents import STORED
     from monkey.cli.terminal import Terminal
@@ -84,7 +103,13 @@ def output(
 
 @click.command()
 @jobs_argument(required=False)
-@click.option("--all", "every", is_flag=True, help="Every unfinished job, and every failure not yet waited for.")
+@click.option(
+    "--all",
+    "every",
+    is_flag=True,
+    help="Wait for every unfinished job and sweep of yours, paused ones too, and count every failure not yet waited "
+    "for.",
+)
 @click.option("--timeout", metavar="TIME", help="Give up after this long, like 90s or 2h.")
 @json_option
 def wait(jobs: tuple[str, ...], every: bool, timeout: str | None, as_json: bool) -> None:

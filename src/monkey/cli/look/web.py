@@ -11,8 +11,19 @@ no_browser_option = click.option("--no-browser", is_flag=True, help="Only print 
 
 @click.command()
 @no_browser_option
-@click.option("--port", type=_PORT, metavar="N", help="Listen on this port from now on; 0 takes any that is free.")
-@click.option("--allow-host", multiple=True, metavar="NAME", help="Also answer to a proxy of this name; '' for none.")
+@click.option(
+    "--port",
+    type=_PORT,
+    metavar="N",
+    help="Listen on this port from now on; 0 takes any that is free.  [default: 6659, or any free port if that is "
+    "taken]",
+)
+@click.option(
+    "--allow-host",
+    multiple=True,
+    metavar="NAME",
+    help="Also answer to a proxy of this name. These replace the earlier names, and '' leaves none.",
+)
 @click.option("--new-token", is_flag=True, help="Sign out every browser, link and scraper.")
 @click.option("--stop", is_flag=True, help="Stop serving it, until `monkey web` is run again.")
 @json_option
@@ -47,7 +58,9 @@ def web(
 @click.command()
 @jobs_argument()
 @no_browser_option
-@click.option("--port", type=_PORT, metavar="N", help="Instead of the first that is free from 6006 on.")
+@click.option(
+    "--port", type=_PORT, metavar="N", help="Listen on this port.  [default: the first that is free from 6006 on]"
+)
 @json_option
 def tensorboard(jobs: tuple[str, ...], no_browser: bool, port: int | None, as_json: bool) -> None:
     """Run TensorBoard over jobs or sweeps, wherever they run.

@@ -27,20 +27,37 @@ def _is_on_gke(name: str) -> bool:
 
 @click.command("cluster", cls=OrGke)
 @click.argument("name")
-@click.option("--type", type=click.Choice(["gke"]), expose_value=False, help="Kubernetes; add --help for its flags.")
-@click.option("-f", "--file", "path", type=click.Path(), help="A cluster.yml; flags override it.")
-@click.option("-p", "--provider", metavar="NAME", shell_complete=complete_provider, help="[default: the first cloud]")
-@click.option("--workers", type=click.IntRange(0, 10**9), metavar="N", help="Machines besides the head.")
-@click.option("--head-type", metavar="TYPE", help="[default: the cheapest]")
-@click.option("--head-image", metavar="IMAGE", help="[default: Ubuntu]")
-@click.option("--worker-type", metavar="TYPE", help="[default: the cheapest]")
-@click.option("--worker-image", metavar="IMAGE", help="[default: Ubuntu]")
+@click.option(
+    "--type",
+    type=click.Choice(["gke"]),
+    expose_value=False,
+    help="Make a Kubernetes cluster on GKE. Add --help for its flags.",
+)
+@click.option("-f", "--file", "path", type=click.Path(), help="Read this cluster.yml. The flags override it.")
+@click.option(
+    "-p",
+    "--provider",
+    metavar="NAME",
+    shell_complete=complete_provider,
+    help="Make it in this cloud.  [default: the first cloud]",
+)
+@click.option("--workers", type=click.IntRange(0, 10**9), metavar="N", help="The number of machines besides the head.")
+@click.option("--head-type", metavar="TYPE", help="The head's type of machine.  [default: the cheapest]")
+@click.option("--head-image", metavar="IMAGE", help="The image that the head boots.  [default: Ubuntu]")
+@click.option("--worker-type", metavar="TYPE", help="The workers' type of machine.  [default: the cheapest]")
+@click.option("--worker-image", metavar="IMAGE", help="The image that the workers boot.  [default: Ubuntu]")
 @click.option("--worker-gpus", metavar="[TYPE:]N", help="GPUs on each worker, like 1 or a100:2.")
-@click.option("--spot/--no-spot", default=None, help="Cheap machines that may be taken back.  [default: spot]")
-@click.option("--install", multiple=True, metavar="NAME", help="As `install` in job.yml; may be repeated.")
-@click.option("--setup", multiple=True, metavar="COMMAND", help="Run once on each new machine; may be repeated.")
-@click.option("--tag", multiple=True, metavar="KEY=VALUE", help="For each machine; may be repeated.")
-@click.option("--idle-timeout", metavar="TIME", help="With no job and no typing on any machine.  [default: 1h]")
+@click.option(
+    "--spot/--no-spot", default=None, help="Whether they are cheap machines that may be taken back.  [default: spot]"
+)
+@click.option("--install", multiple=True, metavar="NAME", help="Install this software, as `install` in job.yml does.")
+@click.option("--setup", multiple=True, metavar="COMMAND", help="Run this once on each new machine, as it boots.")
+@click.option("--tag", multiple=True, metavar="KEY=VALUE", help="Put this tag on each machine and disk.")
+@click.option(
+    "--idle-timeout",
+    metavar="TIME",
+    help="It sleeps after this long with no job and no typing on any machine.  [default: 1h]",
+)
 @click.option("--keep-partial", is_flag=True, help="If a machine cannot be had, keep those that could.")
 @click.option("--dry-run", is_flag=True, help="Show what is missing and its price, and make nothing.")
 @click.option("-y", "--yes", is_flag=True, hidden=True)
@@ -74,7 +91,9 @@ def create_cluster(name: str, path: str | None, keep_partial: bool, dry_run: boo
 
 @click.command("cluster")
 @click.argument("name")
-@click.option("--force", is_flag=True, help="Even if it has jobs; they checkpoint and wait, or on GKE are cancelled.")
+@click.option(
+    "--force", is_flag=True, help="Do so even if it has jobs. They checkpoint and wait, or on GKE are cancelled."
+)
 @click.option("-y", "--yes", is_flag=True, hidden=True)
 @json_option
 def delete_cluster(name: str, force: bool, yes: bool, as_json: bool) -> None:

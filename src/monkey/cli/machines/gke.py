@@ -25,20 +25,41 @@ class OrGke(click.Command):
 @click.command("cluster")
 @click.argument("name")
 @click.option("--type", "kind", type=click.Choice(["gke"]), required=True)
-@click.option("--credentials", metavar="FILE", help="[default: a gcp provider's, or Google's usual ones]")
-@click.option("--project", help="[default: that of the credentials]")
-@click.option("--zone", help="[default: where a cluster of that name is, or gcloud's, or us-east1-b]")
-@click.option("--machine-type", multiple=True, help="Of a pool; may be repeated.  [default: e2-standard-4]")
-@click.option("--gpus", multiple=True, metavar="[TYPE:]N", help="A pool whose nodes have these; may be repeated.")
-@click.option("--max-nodes", type=click.IntRange(1, 1000), default=4, show_default=True, help="Of each pool.")
-@click.option("--spot", is_flag=True, help="Cheap nodes that may be taken back.")
-@click.option("--disk-size", type=click.IntRange(20, 65536), default=100, show_default=True, help="In gigabytes.")
-@click.option("--network", default="default", show_default=True, help="The one that Filestore is on.")
-@click.option("--nfs", metavar="SERVER:/PATH", help="A Filestore share, for code, data and checkpoints.")
-@click.option("--registry", help="Where to push images built from a Dockerfile.")
-@click.option("--image", help="For jobs that name none.  [default: python:3.12]")
-@click.option("--namespace", help="One that exists.  [default: default]")
-@click.option("--endpoint", help="In place of Google's own API.")
+@click.option(
+    "--credentials",
+    metavar="FILE",
+    help="A service account's .json file.  [default: those of your first gcp provider, or Google's usual ones]",
+)
+@click.option("--project", help="Make it in this project.  [default: that of the credentials]")
+@click.option(
+    "--zone", help="Make it in this zone.  [default: where a cluster of that name is, or gcloud's, or us-east1-b]"
+)
+@click.option("--machine-type", multiple=True, help="Make a pool of this type.  [default: e2-standard-4]")
+@click.option(
+    "--gpus",
+    multiple=True,
+    metavar="[TYPE:]N",
+    help="Make a further pool, of the cheapest type with these GPUs and four CPUs for each.",
+)
+@click.option(
+    "--max-nodes", type=click.IntRange(1, 1000), default=4, show_default=True, help="The most nodes in each pool."
+)
+@click.option("--spot", is_flag=True, help="Use cheap nodes that may be taken back.")
+@click.option(
+    "--disk-size",
+    type=click.IntRange(20, 65536),
+    default=100,
+    show_default=True,
+    help="The disk of each node, in gigabytes.",
+)
+@click.option("--network", default="default", show_default=True, help="The VPC, which must be that of Filestore.")
+@click.option(
+    "--nfs", metavar="SERVER:/PATH", help="A Filestore share that you have made, for code, data and checkpoints."
+)
+@click.option("--registry", help="Push images built from a Dockerfile here, like us-east1-docker.pkg.dev/PROJECT/REPO.")
+@click.option("--image", help="The image for jobs that name none.  [default: python:3.12]")
+@click.option("--namespace", help="A namespace that exists.  [default: default]")
+@click.option("--endpoint", help="Use this address in place of Google's own API.")
 @click.option("--dry-run", is_flag=True, help="Show the pools and their prices, and make nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Agree to the price.")
 @json_option

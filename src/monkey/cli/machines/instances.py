@@ -20,19 +20,41 @@ def delete() -> None:
 
 
 @create.command("instance")
-@click.option("-p", "--provider", metavar="NAME", shell_complete=complete_provider, help="[default: the first cloud]")
-@click.option("--machine-type", "--machine_type", help="[default: the cheapest that has what is asked for]")
-@click.option("--cpus", type=click.FloatRange(0, 10**9, min_open=True), default=1, metavar="N", help="At least these.")
-@click.option("--memory", default="0", metavar="SIZE", help="At least this much, like 16G.")
-@click.option("--gpus", default="0", metavar="[TYPE:]N", help="GPUs, like 1 or a100:2.")
-@click.option("--zone", help="This zone only.")
-@click.option("--disk-size", "--disk_size", metavar="SIZE", help="A bare number is gigabytes.")
-@click.option("--disk-type", "--disk_type", help="As the cloud names it.")
-@click.option("--base-image", "--base_image", help="[default: Ubuntu]")
-@click.option("--spot/--no-spot", default=None, help="A cheap machine that may be taken back.  [default: spot]")
+@click.option(
+    "-p",
+    "--provider",
+    metavar="NAME",
+    shell_complete=complete_provider,
+    help="Make it in this cloud.  [default: the first cloud]",
+)
+@click.option(
+    "--machine-type", "--machine_type", help="The type of machine.  [default: the cheapest that has what is asked for]"
+)
+@click.option(
+    "--cpus",
+    type=click.FloatRange(0, 10**9, min_open=True),
+    default=1,
+    metavar="N",
+    help="It has at least this many CPUs.",
+)
+@click.option("--memory", default="0", metavar="SIZE", help="It has at least this much memory, like 16G.")
+@click.option("--gpus", default="0", metavar="[TYPE:]N", help="It has these GPUs, like 1 or a100:2.")
+@click.option("--zone", help="Make it in this zone only.")
+@click.option("--disk-size", "--disk_size", metavar="SIZE", help="The size of its disk. A bare number is gigabytes.")
+@click.option("--disk-type", "--disk_type", help="The type of its disk, as the cloud names it.")
+@click.option("--base-image", "--base_image", help="The image to boot.  [default: Ubuntu]")
+@click.option(
+    "--spot/--no-spot", default=None, help="Whether it is a cheap machine that may be taken back.  [default: spot]"
+)
 @click.option("--spot-price", "--spot_price", metavar="DOLLARS", help="The most to pay an hour.")
-@click.option("--install", multiple=True, metavar="NAME", help="As `install` in job.yml; may be repeated.")
-@click.option("--idle-timeout", default="1h", metavar="TIME", show_default=True, help="With no job and no typing.")
+@click.option("--install", multiple=True, metavar="NAME", help="Install this software, as `install` in job.yml does.")
+@click.option(
+    "--idle-timeout",
+    default="1h",
+    metavar="TIME",
+    show_default=True,
+    help="It ends after this long with no job and no typing.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the type and its price, and make nothing.")
 @click.option("-y", "--yes", is_flag=True, hidden=True)
 @json_option
@@ -60,7 +82,7 @@ def create_instance(provider: str | None, dry_run: bool, yes: bool, as_json: boo
 
 @delete.command("instance")
 @click.argument("names", nargs=-1, required=True, metavar="INSTANCE...")
-@click.option("--force", is_flag=True, help="Even with jobs on it; they checkpoint and resume elsewhere.")
+@click.option("--force", is_flag=True, help="Do so even with jobs on it. They checkpoint and resume elsewhere.")
 @click.option("-y", "--yes", is_flag=True, hidden=True)
 @json_option
 def delete_instance(names: tuple[str, ...], force: bool, yes: bool, as_json: bool) -> None:

@@ -37,7 +37,7 @@ def _reconnect(name: str | None) -> list[dict[str, Any]]:
 @click.argument("name", required=False, shell_complete=complete_provider)
 @json_option
 def check(name: str | None, as_json: bool) -> None:
-    """Try everything that a job will need. With no NAME, on every provider."""
+    """Try all that a job will need, and give a remedy for each fault. With no NAME, try every provider."""
     from monkey.common.errors import MonkeyError
     from monkey.common.tables import table, with_reasons
 
@@ -57,7 +57,9 @@ def check(name: str | None, as_json: bool) -> None:
 
 @provider.command()
 @name_argument
-@click.option("-i", "--instance", multiple=True, metavar="HOST[,HOST]", help="To these, even if they are connected.")
+@click.option(
+    "-i", "--instance", multiple=True, metavar="HOST[,HOST]", help="Log in to these, even if they are connected."
+)
 def login(name: str, instance: tuple[str, ...]) -> None:
     """Log in where ssh asks for a password, a code or a new host key.
 
@@ -105,9 +107,11 @@ def _tell_master(route: dict[str, Any], what: str) -> bool:
 
 @provider.command()
 @name_argument
-@click.option("--force", is_flag=True, help="Even with jobs there. Running ones finish; queued ones wait to be moved.")
-@click.option("--keep", is_flag=True, help="Of a cloud: take nothing down.")
-@click.option("-y", "--yes", is_flag=True, help="Of a cloud: delete the results that only its bucket has.")
+@click.option(
+    "--force", is_flag=True, help="Do so even with jobs there. Running ones finish, and queued ones wait to be moved."
+)
+@click.option("--keep", is_flag=True, help="Delete nothing in a cloud.")
+@click.option("-y", "--yes", is_flag=True, help="Agree to delete the results that only a cloud's bucket has.")
 @json_option
 def remove(name: str, force: bool, keep: bool, yes: bool, as_json: bool) -> None:
     """Take a provider out of providers.yml.

@@ -14,7 +14,12 @@ Result = dict[str, Any]
 
 def _choice_options(handler: Handler) -> Handler:
     providers = click.option(
-        "-p", "--provider", multiple=True, metavar="NAME", shell_complete=complete_provider, help="On all its machines."
+        "-p",
+        "--provider",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=complete_provider,
+        help="Use all the machines of this provider.",
     )
     instances = click.option(
         "-i",
@@ -22,7 +27,7 @@ def _choice_options(handler: Handler) -> Handler:
         "--cluster",
         multiple=True,
         metavar="NAME[,NAME]",
-        help="On these machines or clusters only.",
+        help="Use only these machines or clusters.",
     )
     return providers(instances(json_option(handler)))
 

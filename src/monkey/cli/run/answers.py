@@ -15,7 +15,8 @@ _WORDS = {"yes": True, "no": False, "ask": None}
 def answers(topic: str | None, answer: str | None, as_json: bool) -> None:
     """Show or change what you answered for this project.
 
-    `monkey answers data yes` answers ahead of time, as a script must. `ask` forgets an answer.
+    The topics are data, settings, env and gpu. Monkey asks about each once, at a terminal. `monkey answers data yes`
+    answers ahead of time, as a script must, and `ask` forgets an answer.
     """
     from monkey.client.project.root import find_project
     from monkey.common.answers import Answers

@@ -29,7 +29,8 @@ _CHEAPEST, _ALL = "cheapest", "all"
 def init(yes: bool, as_json: bool) -> None:
     """Write a job.yml for the project in this folder.
 
-    An existing one is kept as job.yml.old.N.
+    It asks a few questions. For a cloud it offers machine types, with their prices. An old file is kept as
+    job.yml.old.N.
     """
     import json
     from dataclasses import asdict, replace

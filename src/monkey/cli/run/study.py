@@ -11,39 +11,100 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("-o", "--output", default="study.html", metavar="FILE", type=click.Path(dir_okay=False, writable=True),
-              help="Write the report here.")  # fmt: skip
-@click.option("-d", "--duration", default=120.0, type=_POSITIVE, metavar="SECONDS", help="Of each run.")
-@click.option("-k", "--server_kill_timeout", "--server-kill-timeout", "kill_after", default=30.0, type=_POSITIVE,
-              metavar="SECONDS", help="Kill the server this long after each start.")  # fmt: skip
-@click.option("-r", "--server_recovery_timeout", "--server-recovery-timeout", "down_for", default=10.0,
-              type=click.FloatRange(0), metavar="SECONDS", help="Keep it down this long.")  # fmt: skip
-@click.option("-e", "--experiment", multiple=True, metavar="NAME[,NAME]",
-              help="Those of `monkey train`, PAPER or ALL.  [default: each strategy once]")  # fmt: skip
-@click.option("--kills", default="0..2", metavar="COUNTS", help="How often a run's server is killed.")
-@click.option("--seeds", default="0", metavar="SEEDS", help="Repeat each run with these, like 0..2.")
-@click.option("--workers", default=2, type=click.IntRange(1), metavar="N", help="Of each run.")
-@click.option("--model", default="DEBUG", metavar="DEBUG|IMAGENET|module:factory", help="As for `monkey train`.")
-@click.option("--data", metavar="DIR", help="As for `monkey train`.")
-@click.option("--metrics_port", "--metrics-port", type=click.IntRange(0, 65535), metavar="N",
-              help="As for `monkey train`.")  # fmt: skip
-@click.option("-p", "--provider", multiple=True, metavar="NAME[,NAME]", shell_complete=complete_provider,
-              help="Run it there, as jobs of this project.")  # fmt: skip
+@click.option(
+    "-o",
+    "--output",
+    default="study.html",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, writable=True),
+    help="Write the report here.",
+)
+@click.option(
+    "-d",
+    "--duration",
+    default=120.0,
+    type=_POSITIVE,
+    metavar="SECONDS",
+    help="How long each run trains. Starting Ray comes on top.",
+)
+@click.option(
+    "-k",
+    "--server_kill_timeout",
+    "--server-kill-timeout",
+    "kill_after",
+    default=30.0,
+    type=_POSITIVE,
+    metavar="SECONDS",
+    help="Kill the server this long after each start.",
+)
+@click.option(
+    "-r",
+    "--server_recovery_timeout",
+    "--server-recovery-timeout",
+    "down_for",
+    default=10.0,
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="Keep it down this long.",
+)
+@click.option(
+    "-e",
+    "--experiment",
+    multiple=True,
+    metavar="NAME[,NAME]",
+    help="Presets of `monkey train`. ALL is all ten. PAPER is checkpointing and chain replication, each sync and "
+    "async, and relaxed consistency.  [default: each strategy once, which is eight]",
+)
+@click.option(
+    "--kills", default="0..2", metavar="COUNTS", help="How often a run's server is killed, like 2, 0,2 or 0..2."
+)
+@click.option("--seeds", default="0", metavar="SEEDS", help="Repeat each run with each of these, like 0..2.")
+@click.option("--workers", default=2, type=click.IntRange(1), metavar="N", help="The workers of each run.")
+@click.option(
+    "--model", default="DEBUG", metavar="DEBUG|IMAGENET|module:factory", help="This is passed to `monkey train`."
+)
+@click.option("--data", metavar="DIR", help="This is passed to `monkey train`.")
+@click.option(
+    "--metrics_port",
+    "--metrics-port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="This is passed to `monkey train`.",
+)
+@click.option(
+    "-p",
+    "--provider",
+    multiple=True,
+    metavar="NAME[,NAME]",
+    shell_complete=complete_provider,
+    help="Run it there, as jobs of this project.",
+)
 @click.option("-i", "--instance", metavar="HOST", help="Run it on that machine only.")
 @click.option("-jf", "--job-file", "--job_file", type=click.Path(), help="Run it as this job.yml says.")
 @click.option("--cpus", type=float, metavar="N", help="CPUs to reserve for a run.  [default: a whole machine's]")
 @click.option(
-    "--max-parallel", default=1, type=click.IntRange(1), metavar="N", help="Runs at once, on several machines."
+    "--max-parallel",
+    default=1,
+    type=click.IntRange(1),
+    metavar="N",
+    help="Make this many runs at once, on several machines.",
 )
 @click.option("--again", is_flag=True, help="Start a new sweep, though the same study has one.")
-@click.option("--from", "sweep_ids", multiple=True, metavar="SWEEP", help="Run nothing; report what these measured.")
+@click.option(
+    "--from",
+    "sweep_ids",
+    multiple=True,
+    metavar="SWEEP",
+    help="Run nothing, and report what this sweep has measured so far. Several join studies that differ only in "
+    "experiments, kills and seeds.",
+)
 @json_option
 @click.argument("more", nargs=-1, metavar="[-- OPTIONS OF TRAIN]")
 def study(output: str, sweep_ids: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Compare the training strategies under failure, in a report.
 
-    Each run is a `monkey train`, and a trial of one sweep. Ctrl-C leaves the sweep running, and the same command picks
-    it up again.
+    Each run is a `monkey train`, and a trial of one sweep. Options after `--` are passed to it, as in `--
+    --checkpoint-interval 20`. Ctrl-C leaves the sweep running, and the same command picks it up again.
     """
     import os
 

@@ -27,10 +27,16 @@ def _report(changed: list[dict[str, Any]], as_json: bool) -> None:
 
 @click.command()
 @jobs_argument()
-@click.option("--force", is_flag=True, help="Do not wait to hear from its machine; it is stopped when that answers.")
+@click.option(
+    "--force", is_flag=True, help="Do not wait to hear from its machine. The job is stopped there once that answers."
+)
 @json_option
 def cancel(jobs: tuple[str, ...], force: bool, as_json: bool) -> None:
-    """Stop jobs for good, keeping their outputs so far."""
+    """Stop jobs for good, keeping their outputs so far.
+
+    To stop a job, Monkey takes a checkpoint, sends SIGTERM to all its processes, waits up to its `grace`, and then
+    sends SIGKILL. Given several jobs, it acts on all of them or on none.
+    """
     _act("cancel", jobs, as_json, force=force)
 
 
@@ -38,17 +44,25 @@ def cancel(jobs: tuple[str, ...], force: bool, as_json: bool) -> None:
 @jobs_argument()
 @json_option
 def pause(jobs: tuple[str, ...], as_json: bool) -> None:
-    """Checkpoint jobs and free their machines."""
+    """Checkpoint jobs and free their machines.
+
+    Given several jobs, it acts on all of them or on none.
+    """
     _act("pause", jobs, as_json)
 
 
 @click.command()
 @jobs_argument()
-@click.option("--budget", type=float, metavar="DOLLARS", help="A new budget, which counts what is already spent.")
+@click.option(
+    "--budget", type=float, metavar="DOLLARS", help="Give them a new budget, which counts what is already spent."
+)
 @click.option("-y", "--yes", is_flag=True, help="Let them spill from a free provider to a paid one.")
 @json_option
 def resume(jobs: tuple[str, ...], budget: float | None, yes: bool, as_json: bool) -> None:
-    """Queue paused jobs again."""
+    """Queue paused jobs again.
+
+    Given several jobs, it acts on all of them or on none.
+    """
     from monkey.client.submit.options import checked
 
     _act("resume", jobs, as_json, may_spill=yes, **checked({"budget": budget}, "budget"))
@@ -69,14 +83,17 @@ class _WithCommand(click.Command):
 
 @click.command(cls=_WithCommand)
 @jobs_argument()
-@click.option("--latest-code", is_flag=True, help="With the project's code as it is now.")
-@click.option("--checkpoint", type=click.IntRange(1), metavar="N", help="From this one; `monkey info` lists them.")
+@click.option("--latest-code", is_flag=True, help="Go on with the project's code as it is now.")
+@click.option(
+    "--checkpoint", type=click.IntRange(1), metavar="N", help="Go on from this checkpoint. `monkey info` lists them."
+)
 @job_flags(RetryOptions, defaults=False)
 @json_option
 def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Queue failed or cancelled jobs again, from their checkpoints.
 
-    What no option changes stays as it was. A command after `--` takes the place of the job's.
+    Their retries and timeout are renewed. What no option changes stays as it was, and a command after `--` takes the
+    place of the job's. Given several jobs, it acts on all of them or on none.
     """
     from monkey.cli.terminal import Terminal
     from monkey.client.submit import history
@@ -87,12 +104,21 @@ def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 
 @click.command()
 @jobs_argument()
-@click.option("-p", "--provider", metavar="NAME[,NAME]", shell_complete=complete_provider, help="Where to.")
-@click.option("-i", "--instance", metavar="HOST", help="To this machine only.")
+@click.option(
+    "-p",
+    "--provider",
+    metavar="NAME[,NAME]",
+    shell_complete=complete_provider,
+    help="Move it to one of these providers, the preferred one first.",
+)
+@click.option("-i", "--instance", metavar="HOST", help="Move it to this machine.")
 @click.option("-y", "--yes", is_flag=True, help="Let it spill from a free provider to a paid one.")
 @json_option
 def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, yes: bool, as_json: bool) -> None:
-    """Checkpoint a job here and resume it there."""
+    """Checkpoint a job here and resume it there.
+
+    Given several jobs, it acts on all of them or on none.
+    """
     from monkey.cli.terminal import Terminal
     from monkey.client.project import leaving
     from monkey.client.submit.flags import provider_names
@@ -105,8 +131,11 @@ def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, yes:
 
 @click.command()
 @jobs_argument()
-@click.option("--hard", is_flag=True, help="With no warning, as when a machine dies.")
+@click.option("--hard", is_flag=True, help="Give it no warning, as when a machine dies.")
 @json_option
 def preempt(jobs: tuple[str, ...], hard: bool, as_json: bool) -> None:
-    """Interrupt a job on purpose, to see that it resumes."""
+    """Interrupt a job on purpose, to see that it resumes.
+
+    Given several jobs, it acts on all of them or on none.
+    """
     _act("preempt", jobs, as_json, hard=hard)
