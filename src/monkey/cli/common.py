@@ -1,9 +1,8 @@
 """What the commands share: options, and ways to print."""
 
-import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -36,21 +35,6 @@ def only_on_the_cores_machine() -> None:
         raise UsageError(
             f"`{command} ...` works only on the core's own machine, and MONKEY_CORE is {far.address}. {where}."
         )
-
-
-@contextlib.contextmanager
-def reached(asker: "Client", port: int, wanted: int | None, line: str, **query: Any) -> Iterator[int]:
-    """The port here for one on the core's loopback. If that is on another machine, the block's end relays for ever."""
-    if not asker.far:
-        yield port
-        return
-    from monkey.cli.terminal import Terminal
-    from monkey.client.connection.remote_core import ports
-
-    with ports.listen(wanted) as listener:
-        yield listener.getsockname()[1]
-        note(f"The page is relayed from {asker.far.address} until Ctrl-C.")
-        ports.forward(listener, asker, Terminal(), line, **query)
 
 
 def print_json(value: object) -> None:

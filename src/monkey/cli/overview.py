@@ -46,7 +46,7 @@ SECTIONS = {
         ("rm", "housekeeping.system", "Forget finished jobs, with their logs and outputs."),
         ("gc", "housekeeping.system", "Free the disk that no job needs, here and on every machine."),
         ("core", "housekeeping.core", "Start, stop or ask about the core, which starts by itself."),
-        ("completion", "housekeeping.system", "Print a script that completes commands and job ids."),
+        ("completion", "housekeeping.system", "Print a script that completes commands, options, ids and providers."),
     ],
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module, _ in section}

@@ -32,23 +32,90 @@ def _option(name: str, **settings: Any) -> Any:
     metavar="NAME",
     help=f"The strategy: {', '.join(PRESETS)}.",
 )
-@_option("model", default="DEBUG", metavar="DEBUG|IMAGENET|module:factory", help="A factory returns a Task.")
-@_option("data", metavar="DIR", help="The model's data; a factory gets it as its argument.")
-@_option("workers", type=_COUNT, default=2, metavar="N", help="Processes that compute gradients.")
-@_option("duration", type=_SECONDS, metavar="S", help=f"Seconds to train; {_DURATION} unless --steps is given.")
-@_option("steps", type=_COUNT, metavar="N", help="Train until the model has taken so many.")
-@_option("seed", type=click.IntRange(min=0), default=0, metavar="N", help="Of the weights and the batches.")
-@_option("kill_times", type=click.IntRange(min=0), default=0, metavar="N", help="How often to kill the server.")
-@_option("server_kill_timeout", type=_SECONDS, default=30, metavar="S", help="From each start to the kill.")
-@_option("server_recovery_timeout", type=_SECONDS, default=10, metavar="S", help="From a kill to the restart.")
-@_option("checkpoint_dir", metavar="DIR", help="Save here, and resume from here.")
-@_option("checkpoint_interval", type=_COUNT, default=Strategy.checkpoint_interval, metavar="N", help="In steps.")
-@_option("replication_interval", type=_COUNT, default=Strategy.replication_interval, metavar="N", help="In steps.")
-@_option("zookeeper", metavar="HOST:PORT", help="Instead of a private one.")
+@_option(
+    "model",
+    default="DEBUG",
+    metavar="DEBUG|IMAGENET|module:factory",
+    help="The model. A factory is a function that returns a Task.",
+)
+@_option("data", metavar="DIR", help="The model's data. A factory gets it as its argument.")
+@_option("workers", type=_COUNT, default=2, metavar="N", help="The number of processes that compute gradients.")
+@_option(
+    "duration",
+    type=_SECONDS,
+    metavar="S",
+    help=f"The seconds to train once every process is ready; {_DURATION} unless --steps is given.",
+)
+@_option("steps", type=_COUNT, metavar="N", help="Train until the model has taken this many steps.")
+@_option(
+    "seed", type=click.IntRange(min=0), default=0, metavar="N", help="The seed of the weights, the batches and dropout."
+)
+@_option(
+    "kill_times",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="How often to kill the server, with SIGKILL. In a chain that is the head.",
+)
+@_option(
+    "server_kill_timeout",
+    type=_SECONDS,
+    default=30,
+    metavar="S",
+    help="The seconds from the start, and from each restart, to the kill.",
+)
+@_option(
+    "server_recovery_timeout",
+    type=_SECONDS,
+    default=10,
+    metavar="S",
+    help="The seconds from a kill to the restart. They are cut short when the run's time is up.",
+)
+@_option(
+    "checkpoint_dir",
+    metavar="DIR",
+    help="Save here, and resume from here. Without it, `disk` recovery uses a temporary folder.",
+)
+@_option(
+    "checkpoint_interval",
+    type=_COUNT,
+    default=Strategy.checkpoint_interval,
+    metavar="N",
+    help="The steps between checkpoints.",
+)
+@_option(
+    "replication_interval",
+    type=_COUNT,
+    default=Strategy.replication_interval,
+    metavar="N",
+    help="The steps between copies down the chain.",
+)
+@_option(
+    "zookeeper",
+    metavar="HOST:PORT",
+    help="Use this ZooKeeper in place of a private one, or several with commas between.",
+)
 @_option("threads", type=_COUNT, default=1, metavar="N", help="PyTorch's threads in each process.")
-@_option("gpus", type=click.FloatRange(min=0), default=0, metavar="N", help="For each worker; may be a fraction.")
-@_option("metrics_port", type=click.IntRange(0, 65535), default=8081, metavar="N", help="For Prometheus; 0 for none.")
-@_option("output", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write the JSON here too.")
+@_option(
+    "gpus",
+    type=click.FloatRange(min=0),
+    default=0,
+    metavar="N",
+    help="The GPUs of each worker, which may be a fraction. Servers stay on the CPU. This has never run on a GPU.",
+)
+@_option(
+    "metrics_port",
+    type=click.IntRange(0, 65535),
+    default=8081,
+    metavar="N",
+    help="The port for Prometheus, or 0 for none.",
+)
+@_option(
+    "output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write the result to this file, as JSON.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 def train(
     experiment: str,

@@ -59,7 +59,7 @@ def start(
         files = {"cert": cert and os.path.abspath(cert), "key": key and os.path.abspath(key)}
         client().post("team", listen="" if no_listen else listen, local=allow_local, **files)
     if foreground:
-        from monkey.client.connection.launcher import become_core
+        from monkey.client.connection.maintenance import become_core
 
         become_core(client().home)
     _print_status(found := _status(start=True), as_json)
@@ -102,7 +102,8 @@ def stop(as_json: bool) -> None:
 
 
 def _status(*, start: bool) -> dict[str, Any]:
-    from monkey.client.connection.client import Client, NotRunning
+    from monkey.client.connection.client import Client
+    from monkey.client.connection.sockets import NotRunning
 
     asker = Client(autostart=start)
     where = {"home": asker.home.path, "address": asker.far and asker.far.address}

@@ -46,7 +46,7 @@ def gc(caches: bool, as_json: bool) -> None:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print a script that completes commands, options, job ids and provider names.
+    """Print a script that completes commands, options, ids and providers.
 
     \b
     bash, zsh:  eval "$(monkey completion bash)"   in your rc file

@@ -2,7 +2,8 @@
 
 import click
 
-from monkey.cli.common import client, job_argument, json_option, note, print_json, print_lines, reached
+from monkey.cli.common import client, job_argument, json_option, note, print_json, print_lines
+from monkey.cli.look.relay import reached
 
 
 @click.command()

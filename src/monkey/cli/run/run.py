@@ -37,7 +37,7 @@ def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool
     that you stand in, with nothing on stdin.
     """
     from monkey.cli.terminal import Terminal
-    from monkey.client.batch import IsArray
+    from monkey.client.batch.expanded import IsArray
     from monkey.client.submit.submitter import submit
 
     try:
@@ -48,6 +48,8 @@ def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool
         click.get_current_context().forward(sweep)
         return
     if dry_run:
+        from monkey.cli.run.dry_run import describe_plan
+
         print_json(job) if as_json else print_lines(describe_plan(job))
     else:
         report_submitted(job, foreground=foreground, as_json=as_json)
@@ -80,39 +82,3 @@ def follow(job_id: str, *, to_stderr: bool = False) -> int:
     if status["reason"] or not has_succeeded:
         note(f"monkey: {outcome(status)}")
     return 0 if has_succeeded else int(status["exit_code"] or 1)
-
-
-def describe_plan(plan: dict[str, Any]) -> list[str]:
-    import shlex
-
-    from monkey.common.tables import command_line, facts
-    from monkey.common.units import format_duration, format_resources, format_size, plural
-
-    def amount(measured: dict[str, int]) -> str:
-        return f"{plural(measured['files'], 'file')}, {format_size(measured['size'])}"
-
-    source = plan.get("image") or plan.get("env_file")
-    rows = {
-        "Command": command_line(plan["command"]),
-        "Project": plan["folder"],
-        "Starts in": plan.get("workdir"),
-        "Code": amount(plan["code"]),
-        "Also frozen": [f"{path} ({amount(measured)})" for path, measured in plan["libraries"].items()],
-        "Private files": plan["private_files"],
-        "Left out": [
-            f"{path} ({kind})" for path, kind in plan["left_out"].items() if kind in ("data", "key", "output", "beside")
-        ][:20],
-        "Data": [f"{path} ({amount(measured)})" for path, measured in plan["data"].items()],
-        "Mounts": [f"{path} -> {source}" for path, source in plan.get("mounts", {}).items()],
-        "Persist": "nothing" if plan.get("no_persist") else plan.get("persist"),
-        "Resume with": shlex.join(plan.get("resume_with", ())),
-        "Environment": plan.get("use_env")
-        or (plan.get("env_type") and plan["env_type"] + (f", from {source}" if source else "")),
-        "Variables": [f"{name}={value}" for name, value in plan.get("env", {}).items()],
-        "Secrets": plan["secrets"],
-        "Resources": format_resources(**plan["resources"]),
-        "Timeout": plan.get("timeout") and format_duration(plan["timeout"]),
-        "After": plan["after"],
-        "Provider": plan["provider"],
-    }
-    return [*facts(rows), "", plan["plan"]]

@@ -7,7 +7,6 @@ import click
 
 from monkey.cli.common import UP_TO_THE_COMMAND, client, json_option, note, outcome, print_json, print_lines
 from monkey.cli.flags import given, job_flags
-from monkey.cli.run.run import describe_plan
 from monkey.spec.job.options import RunOptions
 from monkey.spec.sweeps.options import SweepKeywords, SweepOptions
 
@@ -36,6 +35,7 @@ def sweep(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bo
     flag(--amp)           {NAME} is that flag, or nothing
     uniform(0,0.5)  loguniform(1e-5,1e-1)  randint(16,256)    with --trials
     """
+    from monkey.cli.run.dry_run import describe_plan
     from monkey.cli.terminal import Terminal
     from monkey.client.submit.sweeping import submit_sweep
     from monkey.common.tables import command_line

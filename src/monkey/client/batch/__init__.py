@@ -1,38 +1,18 @@
-"""Tells whether a command runs a Slurm batch script. Every submit asks, so the rest is imported only if it does."""
+"""Turns a Slurm batch script into a command and the options of `monkey run`.
+
+Every submit asks `expand` whether its command runs such a script, so the rest is imported only if it may. A script
+that Monkey cannot honour raises UsageError, which names the option and what to use instead.
+"""
 
 import contextlib
 import os
 import re
 
-from monkey.common.errors import UsageError
-from monkey.common.frozen import frozen
+from monkey.client.batch.expanded import Expanded
 from monkey.spec.job.options import RunOptions
-from monkey.spec.job.slurm import Batch
 
-ARRAY_PARAM = "array_task"  # the sweep's parameter that stands for SLURM_ARRAY_TASK_ID
 _SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "csh", "tcsh")
 _HEAD = 1 << 16
-
-
-class IsArray(UsageError):
-    """One job was asked for, and the script makes many."""
-
-
-@frozen()
-class Array:
-    indices: tuple[int, ...]
-    at_once: int | None
-
-
-@frozen()
-class Expanded:
-    """A command and its options, with all that its batch script asks for."""
-
-    command: list[str]
-    options: RunOptions
-    array: Array | None = None
-    notes: tuple[str, ...] = ()
-    batch: Batch | None = None
 
 
 def expand(command: list[str], options: RunOptions) -> Expanded:
@@ -81,17 +61,8 @@ def _place_of_script(words: list[str]) -> int | None:
 def _has_directives(path: str) -> bool:
     with contextlib.suppress(OSError):
         if os.path.isfile(path):
+            from monkey.client.batch.directives import directive_lines
+
             with open(path, "rb") as file:
                 return bool(directive_lines(file.read(_HEAD).decode("utf-8-sig", "replace")))
     return False
-
-
-def directive_lines(text: str) -> list[tuple[int, str]]:
-    """Each `#SBATCH` line's number and options. Like sbatch, it reads no further than the first command."""
-    found = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if re.match(r"#SBATCH(\s|-)", line):
-            found.append((number, line.removeprefix("#SBATCH").strip()))
-        elif line.strip() and not line.lstrip().startswith("#"):
-            break
-    return found

@@ -3,7 +3,6 @@
 import re
 import shlex
 
-from monkey.client.batch import directive_lines
 from monkey.common.errors import UsageError
 from monkey.spec.job.slurm import Sbatch
 
@@ -28,6 +27,17 @@ _LONG = {
 }  # fmt: skip
 _EXPORT = re.compile(r"""--export[=\s]\s*((?:"[^"]*"|'[^']*'|\S)+)""")
 _SYNONYMS = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node", "workdir": "chdir"}
+
+
+def directive_lines(text: str) -> list[tuple[int, str]]:
+    """Each `#SBATCH` line's number and options. Like sbatch, it reads no further than the first command."""
+    found = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if re.match(r"#SBATCH(\s|-)", line):
+            found.append((number, line.removeprefix("#SBATCH").strip()))
+        elif line.strip() and not line.lstrip().startswith("#"):
+            break
+    return found
 
 
 def of_script(text: str, path: str) -> Sbatch:

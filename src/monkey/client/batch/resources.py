@@ -3,7 +3,7 @@
 import math
 import re
 
-from monkey.client.batch import Array
+from monkey.client.batch.expanded import Array
 from monkey.common.frozen import frozen
 from monkey.spec.job import slurm
 from monkey.spec.sweeps import space

@@ -9,7 +9,8 @@ import re
 import shlex
 import signal
 
-from monkey.client.batch import ARRAY_PARAM, Array, Expanded, directives, resources
+from monkey.client.batch import directives, resources
+from monkey.client.batch.expanded import ARRAY_PARAM, Array, Expanded
 from monkey.client.project.root import find_project
 from monkey.client.submit import own_environment
 from monkey.client.submit.flags import words as as_words

@@ -7,15 +7,14 @@ import contextlib
 import json
 import os
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
 
+from monkey.client.connection.requests import Requester
+from monkey.client.connection.sockets import NotRunning
 from monkey.client.connection.watch import note
 from monkey.client.project.caches import Cache
 from monkey.common.build import PACKAGE, Build
 from monkey.common.home import Home
-
-if TYPE_CHECKING:
-    from monkey.client.connection.client import Client
 
 _A_DAY = 86400
 _TO_RESTART = 60
@@ -49,12 +48,12 @@ def _installed(home: Home) -> Build:
     return build
 
 
-def consider(client: "Client") -> None:
+def consider(home: Home, secrets: Collection[str]) -> None:
     """Replaces the running core, if this Monkey should."""
     from monkey.agent import processes
     from monkey.client.connection.core_process import CoreProcess
 
-    home, mine, theirs = client.home, Build.on_disk(), _build_in(client.home)
+    mine, theirs = Build.on_disk(), _build_in(home)
     is_same_install = theirs and theirs.folder == mine.folder
     if theirs and theirs.label == mine.label and not mine.can_replace(theirs):
         return
@@ -68,7 +67,7 @@ def consider(client: "Client") -> None:
     elif not is_same_install and (lacking := _lacking(home)):
         obstacle = f"It stays, since this one lacks {', '.join(lacking)}. Install that here."
     else:
-        if _restart_in_place(home, theirs) if process.in_foreground else _replace(client, theirs):
+        if _restart_in_place(home, theirs) if process.in_foreground else _replace(home, secrets, theirs):
             note(f"Restarted the core as this Monkey, {mine.label}. Running jobs go on.")
         return
     core = f"Monkey {theirs.label} from {theirs.folder}" if theirs else "an older Monkey"
@@ -77,7 +76,7 @@ def consider(client: "Client") -> None:
         _put_off(home, topic)
 
 
-def consider_far(client: "Client") -> None:
+def consider_far(client: Requester) -> None:
     """Once a day, and when this Monkey has changed. Over ssh, the Monkey there gets to hand over first."""
     assert client.far
     if (client.home.path, client.far.address) in _considered:
@@ -105,23 +104,21 @@ def _build_in(home: Home) -> Build | None:
         return None
 
 
-def _replace(client: "Client", theirs: Build | None) -> bool:
+def _replace(home: Home, secrets: Collection[str], theirs: Build | None) -> bool:
     """Under one lock, or an old command that is following a log would start the old core again."""
     from monkey.client.connection import launcher, maintenance
 
-    with launcher.start_lock(client.home):
-        if _build_in(client.home) != theirs:  # Another command was first.
+    with launcher.start_lock(home):
+        if _build_in(home) != theirs:  # Another command was first.
             return False
-        maintenance.stop_core(client.home)
-        launcher.start_locked(client.home, client.secrets).close()
+        maintenance.stop_core(home)
+        launcher.start_locked(home, secrets).close()
     return True
 
 
 def _restart_in_place(home: Home, theirs: Build | None) -> bool:
     """It keeps its pid, so its service manager goes on looking after it."""
-    from monkey.client.connection.client import Client, NotRunning
-
-    asker, deadline = Client(home, autostart=False), time.monotonic() + _TO_RESTART
+    asker, deadline = Requester(home), time.monotonic() + _TO_RESTART
     with contextlib.suppress(NotRunning):
         asker.post("core/restart")
     while time.monotonic() < deadline:
@@ -136,10 +133,8 @@ def _lacking(home: Home) -> list[str]:
     """The extras and plugins that the running core uses, and that this install does not have."""
     from importlib.metadata import entry_points
 
-    from monkey.client.connection.client import Client, NotRunning
-
     try:
-        status: dict[str, Any] = Client(home, autostart=False).get("core")
+        status = Requester(home).get("core")
     except NotRunning:
         return []
     types = set(status["providers"].values())

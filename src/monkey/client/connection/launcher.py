@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Collection
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from monkey.agent import files, processes
 from monkey.common.errors import MonkeyError
@@ -49,7 +49,7 @@ def start_core(home: Home, secrets: Collection[str]) -> "socket.socket":
 
 
 def start_locked(home: Home, secrets: Collection[str]) -> "socket.socket":
-    from monkey.client.connection.client import dial
+    from monkey.client.connection.sockets import dial
 
     env = {name: value for name, value in os.environ.items() if name not in secrets and name != processes.MARK}
     for _ in range(_TRIES):
@@ -75,21 +75,6 @@ def _hear_out(home: Home, process: subprocess.Popen[bytes], environment: bytes) 
         watch.check()
         talk.join(INTERVAL)
     return said[0].decode(errors="replace").strip()
-
-
-def become_core(home: Home) -> NoReturn:
-    """In place of one that a command has started."""
-    import tempfile
-
-    from monkey.client.connection.maintenance import core_stopped
-
-    home.create()
-    with core_stopped(home), tempfile.TemporaryFile() as environment:
-        marshal.dump({processes.MARK: processes.CORE}, environment)
-        environment.seek(0)
-        os.dup2(environment.fileno(), 0)
-    os.chdir("/")
-    os.execv(sys.executable, [sys.executable, "-m", "monkey.core", home.path, "--foreground"])
 
 
 def _spawn(home: Home) -> subprocess.Popen[bytes]:

@@ -2,17 +2,19 @@
 
 import contextlib
 import json
+import marshal
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
-from monkey.agent import files
-from monkey.client.connection.client import Client, NotRunning
+from monkey.agent import files, processes
 from monkey.client.connection.core_process import CoreProcess, other_host
-from monkey.client.connection.launcher import start_lock
+from monkey.client.connection.launcher import start_core, start_lock
+from monkey.client.connection.requests import Requester
+from monkey.client.connection.sockets import NotRunning
 from monkey.client.connection.watch import NOTE_AFTER, Frozen, note
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.home import Home
@@ -38,7 +40,7 @@ def stop_core(home: Home) -> bool:
     was_running = False
     with contextlib.suppress(Frozen):
         with contextlib.suppress(NotRunning):
-            was_running = bool(Client(home, autostart=False, timeout=_TO_ANSWER).post("core/stop"))
+            was_running = bool(Requester(home, timeout=_TO_ANSWER).post("core/stop"))
         if _has_ended(home):
             _release(home)
             return was_running
@@ -82,6 +84,19 @@ def _has_ended(home: Home) -> bool:
         return False
 
 
+def become_core(home: Home) -> NoReturn:
+    """Turn this process into the core, in place of one that a command has started."""
+    import tempfile
+
+    home.create()
+    with core_stopped(home), tempfile.TemporaryFile() as environment:
+        marshal.dump({processes.MARK: processes.CORE}, environment)
+        environment.seek(0)
+        os.dup2(environment.fileno(), 0)
+    os.chdir("/")
+    os.execv(sys.executable, [sys.executable, "-m", "monkey.core", home.path, "--foreground"])
+
+
 def own_home() -> Home:
     if os.environ.get("MONKEY_CORE"):
         raise UsageError("This works on the core's own files. Run it on the core's machine, with MONKEY_CORE unset.")
@@ -111,4 +126,4 @@ def change_database(home: Home, task: str, url: str) -> dict[str, Any]:
     finally:
         if was_running:
             with contextlib.suppress(MonkeyError):  # the next command says why
-                Client(home).get("core")
+                start_core(home, ()).close()

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 from wsgiref.types import WSGIApplication
 
-from monkey.client.connection.client import Client, NotRunning
+from monkey.client.connection.client import Client
+from monkey.client.connection.sockets import NotRunning
 from monkey.client.reporter import Reporter
 from monkey.client.results.tensorboard_guard import guard
 from monkey.common.access import Access

@@ -9,6 +9,7 @@ from typing import Any
 from monkey.agent import files
 from monkey.agent.storage.store import Store
 from monkey.client import batch
+from monkey.client.batch.expanded import IsArray
 from monkey.client.connection.client import Client
 from monkey.client.connection.stores import at_the_core, kept
 from monkey.client.project import leaving
@@ -99,5 +100,5 @@ def submit(
     """The accepted job, as JSON; for a dry run, what would happen."""
     submitter = Submitter(as_command(command), options, reporter)
     if submitter.expanded.array:
-        raise batch.IsArray("That batch script is a job array, which is a sweep here. Submit it with monkey.sweep.")
+        raise IsArray("That batch script is a job array, which is a sweep here. Submit it with monkey.sweep.")
     return submitter.dry_run() if dry_run else submitter.send("jobs")["job"]

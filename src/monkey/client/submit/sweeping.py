@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from monkey.client.batch import ARRAY_PARAM
+from monkey.client.batch.expanded import ARRAY_PARAM
 from monkey.client.reporter import Reporter
 from monkey.client.submit.options import checked
 from monkey.client.submit.submitter import Submitter, as_command

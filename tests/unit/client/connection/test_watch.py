@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from monkey import MonkeyError
-from monkey.client.connection import client, maintenance, watch
+from monkey.client.connection import maintenance, requests, sockets, watch
 from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter
 from monkey.common.home import Home
@@ -36,7 +36,8 @@ def home(tmp_path, monkeypatch):
     limits = {"INTERVAL": 0.03, "NOTE_AFTER": 0.06, "SUSPENDED_LIMIT": 0.1, "IDLE_LIMIT": 0.5, "UNSEEN_LIMIT": 0.2}
     for name, seconds in limits.items():
         monkeypatch.setattr(watch, name, seconds)
-    monkeypatch.setattr(client, "INTERVAL", 0.03)
+    for module in (requests, sockets):
+        monkeypatch.setattr(module, "INTERVAL", 0.03)
     monkeypatch.setattr(Reporter, "_said", set())
     (made := Home(str(tmp_path / "home"))).create()
     return made
@@ -74,7 +75,7 @@ def test_a_core_that_does_nothing_is_given_up_also_once_its_queue_is_full(home, 
         ask(home, "hangs")
     with contextlib.ExitStack() as held:
         with contextlib.suppress(BlockingIOError):
-            while waiting := client.dial(home.socket()):
+            while waiting := sockets.dial(home.socket()):
                 held.enter_context(waiting)
         with pytest.raises(watch.Frozen):
             ask(home, "hangs")

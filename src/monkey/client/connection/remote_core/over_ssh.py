@@ -10,7 +10,7 @@ import tempfile
 from typing import Any
 
 from monkey.agent import files
-from monkey.client.connection.client import NotRunning, dial
+from monkey.client.connection.sockets import NotRunning, dial
 from monkey.client.connection.watch import patiently
 from monkey.common import build
 from monkey.common.errors import MonkeyError, UsageError
