@@ -100,9 +100,8 @@ async def wait(
 ) -> Response:
     """The jobs, once all have ended or the time is up."""
     deadline = time.monotonic() + min(body.seconds, LONGEST_WAIT)
-    return answer(
-        _views_of(job_views, sweep_views, await waiting.wait(store, shutdown, sweeps, caller.name, body.jobs, deadline))
-    )
+    ids = await waiting.wait(store, shutdown, sweeps, caller.name, body.jobs, deadline)
+    return answer(_views_of(job_views, sweep_views, ids))
 
 
 @router.post("/remove")
@@ -118,7 +117,6 @@ async def remove(
 
 
 def _views_of(job_views: JobViews, sweep_views: SweepViews, ids: list[str]) -> list[JobOrSweep]:
-    found = {view["id"]: view for view in job_views.of_jobs(ids)}
-    return [
-        sweep_views.brief(each) if is_sweep(each) else found[each] for each in ids if each in found or is_sweep(each)
-    ]
+    found: dict[str, JobOrSweep] = {view["id"]: view for view in job_views.of_jobs(ids)}
+    found |= {each: sweep_views.brief(each) for each in ids if is_sweep(each)}
+    return [found[each] for each in ids if each in found]

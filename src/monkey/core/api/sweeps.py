@@ -97,13 +97,7 @@ async def get_curves(
     asked = {each: stand_in_for(each, known) for each in name or ()}
 
     def read() -> Response:
-        shown = {}
-        for metric, curve in curves.read_curves(paths, {*asked.values()}).items():
-            kept = curves.thinned(curve, points)
-            steps = [int(step) if step.is_integer() else step for step in map(curve.steps.__getitem__, kept)]
-            values = curves.in_json([curve.values[index] for index in kept])
-            shown[metric] = {"count": len(curve.values), "unit": curve.unit, "steps": steps, "values": values}
-            shown[metric] |= {"source": curve.source, "file": curve.origin or None, "line": curve.line or None}
+        shown = {key: curves.view(curve, points) for key, curve in curves.read_curves(paths, {*asked.values()}).items()}
         return answer({each: shown[metric] for each, metric in asked.items() if metric in shown} if asked else shown)
 
     return await in_thread(read)

@@ -56,12 +56,7 @@ async def status(
     caller: Calling,
 ) -> Response:
     registry.reload()
-    facts: dict[str, object] = {
-        "pid": os.getpid(),
-        "version": __version__,
-        "id": registry.context.core_id,
-        "database": store.history.name,
-    }
+    facts: dict[str, object] = {"pid": os.getpid(), "version": __version__, "id": registry.context.core_id}
     facts |= {"build": home_lock.BUILD.label, "extras": [name for name in _EXTRAS if name in sys.modules]}
     try:
         facts["jobs"], trouble = store.history.counts(), store.trouble
@@ -69,7 +64,7 @@ async def status(
         facts["jobs"], trouble = {}, str(error)
     types = {name: registry.current[name].spec.type for name in machine_views.places()}
     facts |= {"home": home.path, "socket": home.socket(), "user": caller.name, "admin": caller.admin}
-    facts |= {"url": listener.url, "local": team.allows_local, "providers": types}
+    facts |= {"database": store.history.name, "url": listener.url, "local": team.allows_local, "providers": types}
     return answer({**facts, "trouble": trouble or registry.error or listener.trouble})
 
 

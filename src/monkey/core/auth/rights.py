@@ -1,6 +1,7 @@
 """What a caller may do to a job, and what a job may ask of the core's own machine."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from monkey.common.errors import Forbidden
 from monkey.core.auth.team import Caller, Team
@@ -13,13 +14,13 @@ from monkey.spec.providers.provider import ProviderSpec
 _TURN_ON = "an admin can turn that on with `monkey core start --allow-local`"
 
 
+@dataclass(eq=False)
 class Rights:
     """Services and routes ask this before they act for a caller. A refusal raises Forbidden."""
 
-    def __init__(self, store: JobStore, registry: Registry, team: Team) -> None:
-        self._store = store
-        self._registry = registry
-        self._team = team
+    _store: JobStore
+    _registry: Registry
+    _team: Team
 
     def owns(self, caller: Caller, any_id: str) -> bool:
         return self._store.details(any_id).owner == caller.name

@@ -17,6 +17,7 @@ from monkey.core.curves.joining import join, numbered
 from monkey.core.curves.tracks import Epochs, Reported, Track, column, has_all, has_any, read_attempt
 from monkey.core.jobs.model import Job, Outcome
 from monkey.spec.views.jobs import Metrics, Params
+from monkey.spec.views.results import CurveView
 
 
 @dataclass
@@ -98,6 +99,19 @@ def thinned(curve: Curve, points: int) -> Iterable[int]:
         if numbers:
             kept.update((start + values.index(min(numbers)), start + values.index(max(numbers))))
     return sorted(kept)
+
+
+def view(curve: Curve, points: int) -> CurveView:
+    kept = thinned(curve, points)
+    return {
+        "count": len(curve.values),
+        "unit": curve.unit,
+        "steps": [int(step) if step.is_integer() else step for step in map(curve.steps.__getitem__, kept)],
+        "values": in_json([curve.values[index] for index in kept]),
+        "source": curve.source,
+        "file": curve.origin or None,
+        "line": curve.line or None,
+    }
 
 
 def in_json(value: Any) -> Any:

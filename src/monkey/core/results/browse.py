@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from monkey.agent import wire
@@ -62,14 +63,14 @@ class Folder:
         return await in_thread(read)
 
 
+@dataclass(eq=False)
 class Browser:
     """Finds the place that has a job's newest files, for the dashboard and `monkey tensorboard`."""
 
-    def __init__(self, store: JobStore, registry: Registry, site: Site, outputs: Outputs) -> None:
-        self._store = store
-        self._registry = registry
-        self._site = site
-        self._outputs = outputs
+    _store: JobStore
+    _registry: Registry
+    _site: Site
+    _outputs: Outputs
 
     async def look(
         self, job_id: str, question: Callable[..., Any], choice: Choice = NEWEST, **arguments: Any

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, cast, overload
 
@@ -52,14 +52,14 @@ def origin_of(spec: JobSpec) -> Origin:
     }
 
 
+@dataclass(eq=False)
 class JobViews:
     """Builds the views of jobs that the API, the dashboard and notices share. It changes nothing."""
 
-    def __init__(self, store: JobStore, registry: Registry, site: Site, costs: CostTracker) -> None:
-        self._store = store
-        self._registry = registry
-        self._site = site
-        self._costs = costs
+    _store: JobStore
+    _registry: Registry
+    _site: Site
+    _costs: CostTracker
 
     def brief(self, job: Job, details: Details) -> JobView:
         now, last = time.time(), job.last_launch and job.last_launch.grant

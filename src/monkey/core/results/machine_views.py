@@ -1,5 +1,6 @@
 """Providers and their machines as users see them in JSON."""
 
+from dataclasses import dataclass
 from typing import cast
 
 from monkey.core.auth.rights import Rights
@@ -9,13 +10,13 @@ from monkey.providers.contract import Machine
 from monkey.spec.views.machines import GpuView, InstanceView, ProviderView
 
 
+@dataclass(eq=False)
 class MachineViews:
     """Builds the views of providers and machines as they were last heard of. It asks none of them."""
 
-    def __init__(self, store: JobStore, registry: Registry, rights: Rights) -> None:
-        self._store = store
-        self._registry = registry
-        self._rights = rights
+    _store: JobStore
+    _registry: Registry
+    _rights: Rights
 
     def instance(self, provider: str, machine: Machine) -> InstanceView:
         use = self._store.usage.of(provider, machine.name)

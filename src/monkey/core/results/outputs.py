@@ -10,6 +10,7 @@ import functools
 import glob
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from monkey.agent.checkpoints import contents
 from monkey.agent.checkpoints.mending import PARTIAL
@@ -99,13 +100,13 @@ def _of_attempt(job: Job, attempt: Attempt) -> Stored | None:
     return attempt.output or next((each for each in reversed(job.checkpoints) if each.attempt == attempt.number), None)
 
 
+@dataclass(eq=False)
 class Outputs:
     """Brings a job's files home. It raises Trouble if their site is out of reach, and Lost if they are gone."""
 
-    def __init__(self, store: JobStore, registry: Registry, site: Site) -> None:
-        self._store = store
-        self._registry = registry
-        self._site = site
+    _store: JobStore
+    _registry: Registry
+    _site: Site
 
     def is_away(self, kept: Stored | None) -> bool:
         return isinstance(kept, Output) and bool(kept.provider) and not self._site.store.has_tree(kept.snapshot)

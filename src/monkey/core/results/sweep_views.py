@@ -1,6 +1,7 @@
 """Sweeps as users see them in JSON."""
 
 import time
+from dataclasses import dataclass
 
 from monkey.common.tables import command_line
 from monkey.core.billing.cost_tracker import CostTracker
@@ -13,13 +14,13 @@ from monkey.spec.sweeps import ranking
 from monkey.spec.views.sweeps import FullSweepView, SweepView
 
 
+@dataclass(eq=False)
 class SweepViews:
     """Builds the views of sweeps, from the store and from what their controllers know. It changes nothing."""
 
-    def __init__(self, store: JobStore, sweeps: Sweeps, costs: CostTracker) -> None:
-        self._store = store
-        self._sweeps = sweeps
-        self._costs = costs
+    _store: JobStore
+    _sweeps: Sweeps
+    _costs: CostTracker
 
     def brief(self, sweep_id: str) -> SweepView:
         sweep, tally = self._store.sweep(sweep_id), self._store.history.tally(sweep_id)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from monkey.agent.runner import masking
 from monkey.agent.site.layout import Site
@@ -30,33 +30,22 @@ from monkey.spec.views.jobs import Params
 _LARGEST_GANG = 512
 
 
+@dataclass(eq=False)
 class Admission:
     """The way in for jobs and sweeps. An id is returned only once it is durable, and a repeated request gets the same.
 
     A refusal raises UsageError or Forbidden, and nothing is queued.
     """
 
-    def __init__(
-        self,
-        store: JobStore,
-        registry: Registry,
-        site: Site,
-        lock: StoreLock,
-        secret_store: SecretStore,
-        rights: Rights,
-        sweeps: Sweeps,
-        outputs: Outputs,
-        resolver: RequirementsResolver,
-    ) -> None:
-        self._store = store
-        self._registry = registry
-        self._site = site
-        self._lock = lock
-        self._secret_store = secret_store
-        self._rights = rights
-        self._sweeps = sweeps
-        self._outputs = outputs
-        self._resolver = resolver
+    _store: JobStore
+    _registry: Registry
+    _site: Site
+    _lock: StoreLock
+    _secret_store: SecretStore
+    _rights: Rights
+    _sweeps: Sweeps
+    _outputs: Outputs
+    _resolver: RequirementsResolver
 
     async def check(
         self, caller: Caller, spec: JobSpec, confidential: Confidential | None

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from monkey.agent.site.layout import Site
@@ -28,26 +28,17 @@ _MOMENT = 3  # most commands stop at once, and a script's next line then finds t
 _HALTS = {"cancel": "cancelled", "pause": "paused", "resume": None, "retry": None}
 
 
+@dataclass(eq=False)
 class Control:
     """Cancels, pauses, resumes, retries, moves and preempts. A refusal raises MonkeyError and changes nothing."""
 
-    def __init__(
-        self,
-        store: JobStore,
-        registry: Registry,
-        site: Site,
-        secret_store: SecretStore,
-        rights: Rights,
-        costs: CostTracker,
-        resolver: RequirementsResolver,
-    ) -> None:
-        self._store = store
-        self._registry = registry
-        self._site = site
-        self._secret_store = secret_store
-        self._rights = rights
-        self._costs = costs
-        self._resolver = resolver
+    _store: JobStore
+    _registry: Registry
+    _site: Site
+    _secret_store: SecretStore
+    _rights: Rights
+    _costs: CostTracker
+    _resolver: RequirementsResolver
 
     async def act(
         self, caller: Caller, verb: str, action: Action, say: Callable[[str, list[str]], None] = lambda *_: None
@@ -88,12 +79,10 @@ class Control:
         }
         changes: dict[str, tuple[Job, Job]] = {}
         for each in ids:
-            found = (
-                self._trials(each, verb, moves[verb])
-                if is_sweep(each)
-                else [(job := self._store.job(each), moves[verb](job))]
-            )
-            changes.update((old.id, (old, new)) for old, new in found)
+            if is_sweep(each):
+                changes.update((old.id, (old, new)) for old, new in self._trials(each, verb, moves[verb]))
+            else:
+                changes[each] = (job := self._store.job(each), moves[verb](job))
         if verb == "retry":
             retry.apply(changes)
         for each in ids:
@@ -121,31 +110,21 @@ class Control:
             if not self._rights.owns(caller, each):
                 raise Forbidden(f"New code would be given the secrets of {each}, so only its owner can do that.")
             if latest.environment.type == "docker":
-                for needs in {
-                    self._store.needs_of(one) for one in (each, *self._store.history.with_trials([each]))
-                }:  # a trial may have been moved
+                everyone = [each, *self._store.history.with_trials([each])]  # A trial may have been moved.
+                for needs in set(map(self._store.needs_of, everyone)):
                     self._rights.vet_environment(caller, latest.environment, needs)
 
     def _trials(self, sweep_id: str, verb: str, move: Callable[[Job], Job]) -> list[tuple[Job, Job]]:
-        unfinished, is_under_way = self._store.unfinished_trials(sweep_id), not self._store.sweep(sweep_id).ended_at
+        store, sweep = self._store, self._store.sweep(sweep_id)
+        unfinished = store.unfinished_trials(sweep_id)
         if verb == "retry":
-            ended = self._store.history.jobs(
-                self._store.history.trials(sweep_id, states=[State.FAILED, State.CANCELLED])
-            )
-            trials = [
-                self._store.active.get(job.id, job)
-                for job, _ in ended
-                if not (job.pruned and job.state is State.CANCELLED)
-            ]
-            if not (trials or is_under_way or self._store.sweep(sweep_id).halt):
+            ended = store.history.jobs(store.history.trials(sweep_id, states=[State.FAILED, State.CANCELLED]))
+            trials = [store.active.get(j.id, j) for j, _ in ended if not (j.pruned and j.state is State.CANCELLED)]
+            if sweep.ended_at and not (trials or sweep.halt):
                 raise MonkeyError(f"{sweep_id} has no failed or cancelled trial to retry.")
-            paused = [
-                job for job in unfinished if job.state is State.PAUSED or (job.live and job.live.stop is Stop.PAUSE)
-            ]
-            return [(job, move(job)) for job in trials if job.state in FINAL] + [
-                (job, lifecycle.resume(job)) for job in paused
-            ]
-        if not is_under_way and verb != "cancel":
+            paused = [j for j in unfinished if j.state is State.PAUSED or (j.live and j.live.stop is Stop.PAUSE)]
+            return [(j, move(j)) for j in trials if j.state in FINAL] + [(j, lifecycle.resume(j)) for j in paused]
+        if sweep.ended_at and verb != "cancel":
             raise MonkeyError(
                 f"{sweep_id} has ended. `monkey retry {sweep_id}` queues its failed and cancelled trials again."
             )
@@ -159,9 +138,8 @@ class Control:
         sweep = self._store.sweep(sweep_id)
         if not sweep.ended_at and not (sweep.halt == "cancelled" and verb != "retry"):
             is_held = bool(self._store.gate(sweep_id).hold)
-            kept = (
-                replace(sweep.needs.terms, cluster=None) if needs else sweep.needs.terms
-            )  # A move leaves its cluster.
+            # A move leaves its cluster.
+            kept = replace(sweep.needs.terms, cluster=None) if needs else sweep.needs.terms
             self._store.change_sweep(
                 sweep_id,
                 released=verb != "retry" and (sweep.released or (verb == "resume" and is_held)),

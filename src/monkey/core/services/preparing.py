@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from monkey.agent.runner.masking import reveal
 from monkey.agent.site.layout import Site
@@ -30,28 +30,18 @@ from monkey.spec.job.submission import JobOutput, JobSpec
 _installers: Shared[str | None] = Shared()
 
 
+@dataclass(eq=False)
 class LaunchPreparer:
     """A launch's controller calls this. MonkeyError fails the job, and Trouble only delays it."""
 
-    def __init__(
-        self,
-        store: JobStore,
-        registry: Registry,
-        home: Home,
-        site: Site,
-        secret_store: SecretStore,
-        costs: CostTracker,
-        outputs: Outputs,
-        auto_cleanup: AutoCleanup,
-    ) -> None:
-        self._store = store
-        self._registry = registry
-        self._home = home
-        self._site = site
-        self._secret_store = secret_store
-        self._costs = costs
-        self._outputs = outputs
-        self._auto_cleanup = auto_cleanup
+    _store: JobStore
+    _registry: Registry
+    _home: Home
+    _site: Site
+    _secret_store: SecretStore
+    _costs: CostTracker
+    _outputs: Outputs
+    _auto_cleanup: AutoCleanup
 
     async def ready_machine(self, job: Job, launch: Launch, say: Callable[[str], None]) -> None:
         if cloud := self._registry.cloud(launch.grant.provider):

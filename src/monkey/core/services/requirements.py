@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from monkey.agent.site.layout import Site
 from monkey.common.errors import UsageError
@@ -22,13 +22,13 @@ from monkey.spec.yaml.value import suggest
 WAIT_FOR_MACHINES = 3  # This many seconds are given to those that have yet to say what they have.
 
 
+@dataclass(eq=False)
 class RequirementsResolver:
     """Used for a submit, a move, a retry and a rerun alike. It raises UsageError with what to change."""
 
-    def __init__(self, registry: Registry, site: Site, rights: Rights) -> None:
-        self._registry = registry
-        self._site = site
-        self._rights = rights
+    _registry: Registry
+    _site: Site
+    _rights: Rights
 
     async def needs_of(self, spec: JobSpec, owner: str = "") -> Requirements:
         self._registry.reload_or_refuse()

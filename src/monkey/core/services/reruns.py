@@ -32,28 +32,18 @@ class Rerun:
     unpinned: bool = False
 
 
+@dataclass(eq=False)
 class Reruns:
     """Submits a job again with its stored inputs. It refuses as any submit does, and if secrets are missing."""
 
-    def __init__(
-        self,
-        store: JobStore,
-        registry: Registry,
-        lock: StoreLock,
-        secret_store: SecretStore,
-        rights: Rights,
-        job_views: JobViews,
-        resolver: RequirementsResolver,
-        admission: Admission,
-    ) -> None:
-        self._store = store
-        self._registry = registry
-        self._lock = lock
-        self._secret_store = secret_store
-        self._rights = rights
-        self._job_views = job_views
-        self._resolver = resolver
-        self._admission = admission
+    _store: JobStore
+    _registry: Registry
+    _lock: StoreLock
+    _secret_store: SecretStore
+    _rights: Rights
+    _job_views: JobViews
+    _resolver: RequirementsResolver
+    _admission: Admission
 
     async def submit(self, caller: Caller, asked: Rerun) -> tuple[str, list[str]]:
         """Returns the new job's id, and notes on where it cannot be the same."""

@@ -33,24 +33,24 @@ async def machines(
         request,
         "machines.html",
         providers=providers,
-        tenants=_tenants(registry, reconciler, job_views),
+        holders=_holders(registry, reconciler, job_views),
         waiting=_waiting(store),
     )
 
 
-def _tenants(
+def _holders(
     registry: Registry, reconciler: Reconciler, job_views: JobViews
 ) -> defaultdict[tuple[str, str], list[dict[str, object]]]:
     """The jobs that hold a place, by provider and machine."""
     launches = reconciler.open_launches()
     holds = [(job, launch.grant) for job, launch in launches if launch.holds and job.state is not State.QUEUED]
     views = {view["id"]: view for view in job_views.of_jobs([job.id for job, _ in holds])}
-    tenants: defaultdict[tuple[str, str], list[dict[str, object]]] = defaultdict(list)
+    holders: defaultdict[tuple[str, str], list[dict[str, object]]] = defaultdict(list)
     for job, grant in holds:
         if job.id in views:
             rank = grant.rank if job.needs.is_gang and not registry.has_engine(grant.provider) else None
-            tenants[grant.provider, grant.instance].append({**views[job.id], "grant": grant, "rank": rank})
-    return tenants
+            holders[grant.provider, grant.instance].append({**views[job.id], "grant": grant, "rank": rank})
+    return holders
 
 
 def _waiting(store: JobStore) -> list[dict[str, object]]:

@@ -1,6 +1,7 @@
 """Stands before every request that comes over TCP, before anything is made of its body."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from monkey import __version__
@@ -12,18 +13,13 @@ if TYPE_CHECKING:
     from starlette.types import Receive, Scope, Send
 
 
+@dataclass(eq=False)
 class Authenticator:
     """Passes a request on with its caller, or refuses it: for a bad token, or a route that is only for admins."""
 
-    def __init__(
-        self,
-        team: Team,
-        serve: "Callable[[Caller, Scope, Receive, Send], Awaitable[None]]",
-        app: "Callable[[], FastAPI]",
-    ) -> None:
-        self._team = team
-        self._serve = serve
-        self._app = app
+    _team: Team
+    _serve: "Callable[[Caller, Scope, Receive, Send], Awaitable[None]]"
+    _app: "Callable[[], FastAPI]"
 
     async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
         kind, _, token = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1").partition(" ")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
 from monkey.agent import files
@@ -31,32 +32,22 @@ class Freed(TypedDict):
     reason: str | None
 
 
+@dataclass(eq=False)
 class Cleanup:
     """Removes what a user asks to have removed. It refuses with MonkeyError while anything still needs that."""
 
-    def __init__(
-        self,
-        store: JobStore,
-        registry: Registry,
-        site: Site,
-        secret_store: SecretStore,
-        reconciler: Reconciler,
-        fetcher: Fetcher,
-    ) -> None:
-        self._store = store
-        self._registry = registry
-        self._site = site
-        self._secret_store = secret_store
-        self._reconciler = reconciler
-        self._fetcher = fetcher
+    _store: JobStore
+    _registry: Registry
+    _site: Site
+    _secret_store: SecretStore
+    _reconciler: Reconciler
+    _fetcher: Fetcher
 
     async def remove(self, job_ids: list[str], sweep_ids: list[str], *, force: bool) -> None:
         """Forget finished jobs. `force` does so even if a machine has yet to hear that one is over."""
         deadline = time.monotonic() + 3
         for job_id in job_ids:
-            while (
-                job_id in self._store.active and self._store.job(job_id).state in FINAL and time.monotonic() < deadline
-            ):
+            while (job := self._store.active.get(job_id)) and job.state in FINAL and time.monotonic() < deadline:
                 await self._store.next_change(job_id, deadline - time.monotonic())
         await self._store.written()
         doomed = [self._store.job(job_id) for job_id in job_ids]
@@ -85,11 +76,8 @@ class Cleanup:
         stranded = []
         for job in self._store.active.values():
             if job.state not in FINAL and (needed := min(doomed.intersection(job.after), default=None)):
-                if (
-                    job.live
-                    or job.state is not State.QUEUED
-                    or self._store.details(needed).owner == self._store.details(job.id).owner
-                ):
+                is_own = self._store.details(needed).owner == self._store.details(job.id).owner
+                if job.live or job.state is not State.QUEUED or is_own:
                     raise MonkeyError(f"{job.id} runs after {needed}. Cancel it first, or wait until it has ended.")
                 stranded.append((job, f"it was to run after {needed}, which was removed"))
         for job, why in stranded:

@@ -162,10 +162,8 @@ class Tenant(Reader):
             return self._writes > before
         self.unsure |= changes.jobs.keys() - changes.new.keys()
         self._doubtful_notices = (list(changes.notices), began)
-        if refused := [
-            *changes.new,
-            *changes.new_sweeps,
-        ]:  # on disk, since this core may not live to see the server again
+        # This goes to disk, since the core may not live to see the server again.
+        if refused := [*changes.new, *changes.new_sweeps]:
             files.write_json(self._refused, {"v": 1, "ids": refused})
         return False
 
