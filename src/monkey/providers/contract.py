@@ -5,6 +5,7 @@ from dataclasses import field
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Protocol
 
+from monkey.agent.site.facts import Meeting
 from monkey.agent.site.order import Order, Private
 from monkey.common.frozen import frozen
 from monkey.common.home import Home
@@ -112,7 +113,7 @@ class MemberReport:
     folder: str | None = None
     restored_until: int | None = None  # in nanoseconds, the time of the newest file that it was given back
     downloads: dict[str, str] = field(default_factory=dict)  # path: the snapshot that it was given there
-    meeting: dict[str, Any] | None = field(default=None, repr=False)  # where rank 0 waits for the others
+    meeting: Meeting | None = field(default=None, repr=False)  # where rank 0 waits for the others
     sizes: dict[str, int] = field(default_factory=dict)  # of its log and other streams
     cut_streams: tuple[str, ...] = ()  # those that the site has less of than was written
 

@@ -89,7 +89,7 @@ async def one_file(
     shown_as = mimetypes.guess_type(f"/{path}")[0] if inline and media_kind(path) else None
     if shown_as and store.job(job_id).live:  # an open page asks at every change, and each copy would be kept
         source, found = await survey_of(store, site, browser, job_id, area, path, choice)
-        if "file" not in found or (file := File(*found["file"])).kind != FILE:
+        if "file" not in found or (file := found["file"]).kind != FILE:
             raise absent
         return StreamingResponse(_as_it_lies(source, file), media_type=shown_as, headers=_INERT)
     entry = await _entry(store, site, outputs, job_id, area, path, choice, []) if path else None
@@ -120,7 +120,7 @@ async def archive(
         if models or area == "code"
         else (await survey_of(store, site, browser, job_id, area, path, choice))[1].get("large", [])
     )
-    entry = await _entry(store, site, outputs, job_id, area, path, choice, [each[0] for each in large])
+    entry = await _entry(store, site, outputs, job_id, area, path, choice, [each.path for each in large])
     if not (entry or large) or (entry and entry.kind != FOLDER):
         raise NotFound(f"There is no folder {path!r} in the {area} of {job}.")
     name = f"{job_id}-{path.rpartition('/')[2] or area}"

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from fastapi import APIRouter, Response
 
-from monkey.agent.server.browse import event_files, survey
 from monkey.agent.site.layout import Site
 from monkey.common.errors import Forbidden, MonkeyError
 from monkey.core import curves
@@ -69,7 +68,8 @@ async def list_event_files(
             facts = {"id": job_id, "name": details.name, "point": details.point, "ended_at": job.ended_at}
             facts["attempts"] = sum(map(os.path.exists, curves.paths_of(site, job)))  # that have metrics
             try:
-                return {**facts, "files": (await browser.look(job_id, event_files))[1], "trouble": None}
+                _, found = await browser.look(job_id, browse.Folder.event_files)
+                return {**facts, "files": found, "trouble": None}
             except (Trouble, MonkeyError) as error:
                 return {**facts, "files": {}, "trouble": str(error)}
 
@@ -86,6 +86,6 @@ async def list_event_files(
 @for_everyone
 async def read_output(store: Given[JobStore], browser: Given[Browser], job: str, file: str, start: Offset) -> Response:
     """Up to a few megabytes of one output."""
-    folder, _ = await browser.look(store.resolve(job), survey, path=file)
+    folder, _ = await browser.look(store.resolve(job), lambda folder: folder.listing(file))
     piece = await folder.read(file, start, start + browse.MOST_READ)
     return Response(piece, media_type="application/octet-stream")

@@ -29,7 +29,7 @@ async def bring(store: JobStore, site: Site, link: Link, job_id: str, launch: st
         try:
             digests = [await link.bulk.pull_checkpoint(job_id, launch, seen.checkpoint)]
         except Trouble:
-            if seen.done and not await link.call("is_whole", snapshot=seen.checkpoint, job=job_id):
+            if seen.done and not await link.is_whole(seen.checkpoint, job_id):
                 return  # it was purged as it waited, which must not keep the job from going on
             raise
         if (before := seen.checkpoint_before) and is_new(job, before):

@@ -53,7 +53,7 @@ class GangMemberController(LaunchController):
             return
         meeting = lead.seen.members[-1].meeting if lead and lead.seen.members else None
         if meeting and meeting != self._told:
-            await self.link.call("tell", name=self.name, meeting=meeting)
+            await self.link.tell_meeting(self.name, meeting)
             self._told = meeting
         if self.seen.members and (last := self.seen.members[-1]).done and last.ending and last.ending.code == 0:
             async with self._lock.held():

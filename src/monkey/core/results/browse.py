@@ -1,9 +1,9 @@
 """Listing and reading a job's outputs wherever they are now, without bringing them all home."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from monkey.agent import wire
 from monkey.agent.server import browse
@@ -20,6 +20,8 @@ from monkey.providers.contract import Trouble
 from monkey.providers.transport.connection import in_thread
 from monkey.providers.transport.link import Link
 
+T = TypeVar("T")
+
 MOST_READ = 4 << 20
 
 
@@ -33,19 +35,24 @@ class Folder:
         self.source = source
         self.left = left or {}
 
-    async def ask(self, question: Callable[..., Any], **arguments: Any) -> Any:
-        """`question` is one of `agent.browse`."""
-        if self.left:
-            found = self.left.items()
-            arguments["earlier"] = [(path, e.kind, e.size, e.mtime_ns / 1e9, attempt) for path, (e, attempt) in found]
+    async def listing(self, path: str) -> browse.Listing | None:
+        """None if the files are those of a launch that has no folder now."""
         if self.link:
-            return await self.link.call(question.__name__, source=self.source, **arguments)
-        return await in_thread(lambda: question(self.site, self.source, **arguments))
+            return await self.link.list_output(self.source, path, self._earlier())
+        return await in_thread(lambda: browse.survey(self.site, self.source, path, self._earlier()))
+
+    async def event_files(self) -> dict[str, int] | None:
+        if self.link:
+            return await self.link.event_files(self.source, self._earlier())
+        return await in_thread(lambda: browse.event_files(self.site, self.source, self._earlier()))
+
+    def _earlier(self) -> browse.Earlier:
+        return [browse.File(path, e.kind, e.size, e.mtime_ns / 1e9, number) for path, (e, number) in self.left.items()]
 
     async def read(self, path: str, start: int, end: int) -> bytes:
         end = min(end, start + MOST_READ)
-        found = (await self.ask(browse.survey, path=path) or {}).get("file") if path in self.left else None
-        is_left = bool(found and browse.File(*found).attempt and self.left[path][0].kind == FILE)
+        found = (await self.listing(path) or {}).get("file") if path in self.left else None
+        is_left = bool(found and found.attempt and self.left[path][0].kind == FILE)
         if self.link and not is_left:
             return await self.link.bulk.read_output(self.source, path, start, end)
 
@@ -73,8 +80,8 @@ class Browser:
     _outputs: Outputs
 
     async def look(
-        self, job_id: str, question: Callable[..., Any], choice: Choice = NEWEST, **arguments: Any
-    ) -> tuple[Folder, Any]:
+        self, job_id: str, question: Callable[[Folder], Awaitable[T | None]], choice: Choice = NEWEST
+    ) -> tuple[Folder, T]:
         """The newest outputs that can be reached, and their answer. Raises Trouble if there are none."""
 
         async def left(job: Job, newest: int) -> Left:
@@ -86,7 +93,7 @@ class Browser:
                 link = self._registry.get(job.live.grant.provider).site(job.live.grant.instance)
                 earlier = await left(job, job.attempts[-1].number if job.attempts else 0)
                 running = Folder(self._site, link, {"launch": job.live.name}, earlier)
-                if (answer := await running.ask(question, **arguments)) is not None:
+                if (answer := await question(running)) is not None:
                     return running, answer
             except Trouble:
                 if not (job.output or job.checkpoint) and self._store.job(job_id).live:
@@ -97,7 +104,7 @@ class Browser:
             try:
                 if not kept.lost:
                     away = Folder(self._site, self._outputs.site_of(kept), {"snapshot": kept.snapshot}, earlier)
-                    return away, await away.ask(question, **arguments)
+                    return await ask_stored(away, question)
             except Trouble:
                 if not kept.at_home:
                     raise
@@ -106,4 +113,10 @@ class Browser:
         else:
             snapshot = await self._outputs.at_home(job_id, kept)
         here = Folder(self._site, None, {"snapshot": snapshot}, earlier)
-        return here, await here.ask(question, **arguments)
+        return await ask_stored(here, question)
+
+
+async def ask_stored(folder: Folder, question: Callable[[Folder], Awaitable[T | None]]) -> tuple[Folder, T]:
+    answer = await question(folder)
+    assert answer is not None  # A snapshot always has an answer.
+    return folder, answer

@@ -137,9 +137,7 @@ class Outputs:
         if absent:
             link = self.site_of(kept)
             try:
-                snapshot = (await link.call("select", snapshot=kept.snapshot, include=include, exclude=exclude))[
-                    "snapshot"
-                ]
+                snapshot = await link.select(kept.snapshot, include, exclude)
                 await link.bulk.pull(snapshot, job_id)
             except Trouble as error:
                 if link.trouble:
@@ -228,9 +226,7 @@ class Outputs:
         if job.live and choice.takes_the_running(job):
             try:
                 link = self._registry.get(job.live.grant.provider).site(job.live.grant.instance)
-                if snapshot := (await link.call("peek", name=job.live.name, include=include, exclude=exclude))[
-                    "snapshot"
-                ]:
+                if snapshot := await link.peek(job.live.name, include, exclude):
                     await link.bulk.pull(snapshot, job_id)
             except Trouble:
                 if not (job.output or job.checkpoint) and self._store.job(job_id).live:

@@ -31,9 +31,7 @@ async def sizes(registry: Registry, site: Site, job: Job) -> list[LogSizes]:
                 try:
                     if not (link := _link(registry, launch)).is_home:
                         async with asyncio.timeout(2):
-                            (further,) = await link.call(
-                                "sizes", name=launch.name, members=[(attempt.number, member.rank)]
-                            )
+                            further = await link.stream_sizes(launch.name, attempt.number, member.rank)
                 except (Trouble, TimeoutError):
                     pass
             log, notes = (max(known[stream], further.get(stream, 0)) for stream in ("log", "notes"))

@@ -124,7 +124,7 @@ class LaunchPreparer:
         assert job.output
         is_there = (job.output.provider, job.output.instance) == (launch.grant.provider, launch.grant.instance)
         if is_there and job.output.is_away:  # what has been purged there may be at home, or else is found to be lost
-            is_there = await self._outputs.site_of(job.output).call("is_whole", snapshot=job.output.snapshot)
+            is_there = await self._outputs.site_of(job.output).is_whole(job.output.snapshot)
         order.start, order.start_is_own = (
             job.output.snapshot if is_there else await self._outputs.as_start(job.id),
             True,

@@ -42,7 +42,7 @@ def _member(record: Facts, skew: float) -> MemberReport:
         started_at=record["started_at"] + skew if "started_at" in record else None,
         stage=record.get("stage"),
         ending=_ending(ending, skew) if ending else None,
-        meeting=dict(record["meeting"]) if "meeting" in record else None,
+        meeting=record.get("meeting"),
         done=record.get("done", False),
         output=checked_digest(record["output"]) if "output" in record else None,
         output_size=record.get("output_size", 0),

@@ -3,11 +3,11 @@
 import csv
 import io
 import itertools
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from monkey.agent.server.browse import File, survey
+from monkey.agent.server.browse import File, Listing
 from monkey.agent.site.layout import Site
 from monkey.agent.storage.manifest import FILE
 from monkey.common.errors import MonkeyError, UsageError
@@ -51,11 +51,11 @@ def media_kind(path: str) -> str | None:
 
 async def survey_of(
     store: JobStore, site: Site, browser: Browser, job_id: str, area: Area, path: str, choice: Choice
-) -> tuple[browse.Folder, dict[str, Any]]:
+) -> tuple[browse.Folder, Listing]:
     if area == "outputs":
-        return await browser.look(job_id, survey, choice, path=path)
+        return await browser.look(job_id, lambda folder: folder.listing(path), choice)
     code = browse.Folder(site, None, {"snapshot": code_of(store, site, job_id, choice.attempt or 0)})
-    return code, await code.ask(survey, path=path)
+    return await browse.ask_stored(code, lambda folder: folder.listing(path))
 
 
 @router.get("/jobs/{job}/outputs")
@@ -67,7 +67,7 @@ async def files(
     job_id, path = tabs.id, path_of(request)
     try:
         source, found = await survey_of(store, site, browser, job_id, area, path, choice)
-        shown = await _preview(source, File(*found["file"])) if "file" in found else _folder(found)
+        shown = await _preview(source, found["file"]) if "file" in found else _folder(found)
         shown["source"] = source.source
     except UsageError as error:  # A checkpoint that was open may have given way to newer ones.
         shown = {"absent": str(error)}
@@ -77,15 +77,9 @@ async def files(
     return tabs.page("files.html", area=area, path=path, versions=versions, **vars(choice), **shown)
 
 
-def _folder(found: dict[str, Any]) -> dict[str, object]:
-    entries, large = ([File(*each) for each in found[key]] for key in ("entries", "large"))
-    pictures = [each for each in entries if each.kind == FILE and media_kind(each.path) == "image"]
-    return {
-        **found,
-        "entries": entries,
-        "large": large,
-        "pictures": [each for each in pictures if each.size < 4 << 20][:_PICTURES],
-    }
+def _folder(found: Listing) -> dict[str, object]:
+    pictures = [each for each in found["entries"] if each.kind == FILE and media_kind(each.path) == "image"]
+    return {**found, "pictures": [each for each in pictures if each.size < 4 << 20][:_PICTURES]}
 
 
 async def _preview(source: browse.Folder, file: File) -> dict[str, object]:

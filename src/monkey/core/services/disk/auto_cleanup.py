@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 from monkey.agent.caches import cache
+from monkey.agent.messages import Limits
 from monkey.agent.site.layout import Site
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs.model import FINAL, Allocation, Job, Standing
@@ -104,7 +105,7 @@ class AutoCleanup:
 
     async def _lacking(self, link: Link, inputs: list[str]) -> int:
         try:
-            cached = await link.call("cached")
+            cached = await link.cached()
         except Trouble:
             return 0
         copies = [cached["laid_out"], inputs if link.is_home else cached["stored"]]
@@ -173,13 +174,13 @@ class AutoCleanup:
 
     async def _tidy(self, link: Link, limit: int | None, incoming: _Incoming) -> tuple[int, bool]:
         """The bytes freed, and whether there may be more to do."""
-        rules = {
+        limits: Limits = {
             "limit": limit,
             "unfinished": jobs_that_may_go_on(self._store),
             "incoming": incoming.snapshots,
             "wanted": incoming.size,
         }
-        plan = await link.call("plan_tidying", **rules)
+        plan = await link.plan_tidying(limits)
         if not any(plan.values()):
             return 0, False
         history = self._store.history
@@ -194,7 +195,7 @@ class AutoCleanup:
         checkpoints = [job for job in plan["checkpoints"] if job not in self._store.active]
         if not (drop or checkpoints or plan["surplus"]):
             return 0, False
-        answer = await link.call("tidy", drop=drop, keep=keep, checkpoints=checkpoints, **rules)
+        answer = await link.tidy(limits, drop=drop, keep=keep, checkpoints=checkpoints)
         return answer["freed"], answer["again"]
 
 

@@ -103,12 +103,10 @@ class Cleanup:
 
             async def at(link: Link) -> Freed:
                 try:
-                    answer = await link.call(
-                        "collect_garbage", snapshots=keep, jobs=list(every_job), caches=caches, unfinished=may_go_on
-                    )
+                    freed = await link.collect_garbage(keep, every_job, caches=caches, unfinished=may_go_on)
                 except Trouble as error:
                     return {"site": link.name, "freed": 0, "reason": str(error)}
-                return {"site": link.name, "freed": answer["freed"], "reason": None}
+                return {"site": link.name, "freed": freed, "reason": None}
 
             remote = [at(link) for link in disk_use.remote_sites(self._registry)]
             remote += [_in_bucket(cloud, unfinished) for cloud in self._registry.clouds() if cloud.access.is_set_up]

@@ -26,7 +26,7 @@ async def of_sites(registry: Registry, home: Home, site: Site) -> list[dict[str,
     async def at(links: list[Link]) -> dict[str, object]:
         link, name = min(links, key=lambda each: bool(each.trouble)), ", ".join(each.name for each in links)
         try:
-            used = await link.call("disk_usage")
+            used = await link.disk_usage()
         except Trouble as error:
             return {"site": name, "free": None, "used": {}, "reason": str(error)}
         return {"site": name, "free": link.facts["disk_free"], "used": used, "reason": None}
