@@ -1,5 +1,7 @@
 """What the commands share: options, and ways to print."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -9,6 +11,7 @@ import click
 
 if TYPE_CHECKING:
     from monkey.client.connection.client import Client
+    from monkey.spec.views.jobs import Status
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -17,7 +20,7 @@ UP_TO_THE_COMMAND = {"allow_interspersed_args": False}  # options end at its fir
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 
 
-def client() -> "Client":
+def client() -> Client:
     from monkey.client.connection.client import Client
 
     return Client()
@@ -57,7 +60,7 @@ def width() -> int | None:
     return os.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
-def outcome(job: dict[str, Any]) -> str:
+def outcome(job: Status) -> str:
     from monkey.common.tables import printable
 
     reason = (job["reason"] or "").removeprefix(job["state"]).removeprefix("; ")

@@ -1,10 +1,12 @@
 """Talking to a person: questions, progress bars, and a job's log as it comes."""
 
+from __future__ import annotations
+
 import contextlib
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,6 +16,10 @@ from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter
 from monkey.client.results.logs import FINAL, LogReader
 from monkey.common.tables import printable
+
+if TYPE_CHECKING:
+    from monkey.spec.views.jobs import LogStatus
+
 
 _WORTH_A_BAR = 0.5  # seconds
 
@@ -70,7 +76,7 @@ def show_log(
     attempt: int | None = None,
     rank: int | None = None,
     to_stderr: bool = False,
-) -> dict[str, Any]:
+) -> LogStatus:
     """Returns the job's last status."""
     reader = LogReader(client, job, attempt, rank)
     sinks = {"log": (sys.stderr if to_stderr else sys.stdout).buffer, "notes": sys.stderr.buffer}

@@ -1,13 +1,19 @@
 """`monkey compare` and `monkey metrics`."""
 
+from __future__ import annotations
+
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from monkey.cli.common import client, job_argument, jobs_argument, json_option, note, print_json, print_lines, width
+
+if TYPE_CHECKING:
+    from monkey.spec.views.results import ComparisonView, CurveView, ResultView
+
 
 _NEWEST = 20
 _WIDEST_TABLE = 8  # metrics, and on a terminal parameters; --csv has them all
@@ -68,7 +74,7 @@ def compare(
 
     gc.disable()  # a large sweep is many small objects, and none is garbage
     project, limit = None if jobs else _this_project(), 0 if num_jobs == 0 else max(_NEWEST, num_jobs or 0)
-    answer = client().post("results", jobs=jobs, project=project, limit=limit, whole=as_json)
+    answer: ComparisonView = client().post("results", jobs=jobs, project=project, limit=limit, whole=as_json)
     found, names = answer["jobs"], answer["metrics"]
     varying, shared = ranking.parameters(found)
     params = {key: name for name in (*varying, *shared) for key in (f"params.{name}", name)}
@@ -115,14 +121,14 @@ def compare(
         note(printable(f"{text[0].upper()}{text[1:]}."))
 
 
-def _print_rows(jobs: list[dict[str, Any]], params: list[str], metrics: list[str], marked: bool, as_csv: bool) -> None:
+def _print_rows(jobs: list[ResultView], params: list[str], metrics: list[str], marked: bool, as_csv: bool) -> None:
     """`marked` adds the code that each ran."""
     from monkey.common.abbreviate import numbers_apart
     from monkey.common.tables import table
 
     facts = ["id", *["name"] * as_csv, "state", *["code"] * marked]
     headings = [f"params.{name}" if name in ("name", *facts, *metrics) else name for name in params]
-    columns = [[job[fact] for job in jobs] for fact in facts]
+    columns: list[Sequence[object]] = [[job.get(fact) for job in jobs] for fact in facts]
     columns += [[job["params"].get(name) for job in jobs] for name in params]
     for name in metrics:
         values = [job["metrics"].get(name) for job in jobs]
@@ -134,7 +140,7 @@ def _print_rows(jobs: list[dict[str, Any]], params: list[str], metrics: list[str
         print_lines(table([*map(str.upper, facts), *headings, *metrics], rows, width()))
 
 
-def _echoes_a_parameter(name: str, jobs: list[dict[str, Any]]) -> bool:
+def _echoes_a_parameter(name: str, jobs: list[ResultView]) -> bool:
     """Scripts often print their settings, as in `lr=0.1`."""
     from monkey.spec.sweeps.ranking import number
 
@@ -197,7 +203,9 @@ def metrics(job: str, names: tuple[str, ...], points: int | None, as_csv: bool, 
     from monkey.common.errors import UsageError
 
     columns = min(width() or 100, 160)
-    curves = client().get("curves", job=job, name=names, points=points or (0 if as_csv or as_json else columns * 6))
+    curves: dict[str, CurveView] = client().get(
+        "curves", job=job, name=names, points=points or (0 if as_csv or as_json else columns * 6)
+    )
     if missing := [name for name in names if name not in curves]:
         known = ", ".join(client().get("job", job=job)["metrics"]) or "none so far"
         raise UsageError(f"The job has no metric `{missing[0]}`. It has {known}.")
@@ -214,7 +222,7 @@ def metrics(job: str, names: tuple[str, ...], points: int | None, as_csv: bool, 
         print_lines([line for name, curve in drawn.items() for line in ["", *plot(name, curve, columns)]][1:])
 
 
-def _by_step(curves: list[dict[str, Any]]) -> Iterable[list[object]]:
+def _by_step(curves: list[CurveView]) -> Iterable[list[object]]:
     """A row for each step, and a further one each time that a metric has the same step again.
 
     A row is one moment, so step 3 shares none with epoch 3, nor with the third of some other count.

@@ -1,13 +1,19 @@
 """`monkey rerun`, `diff` and `checkout`."""
 
+from __future__ import annotations
+
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from monkey.cli.common import client, job_argument, json_option, note, print_json, print_lines
 from monkey.cli.flags import foreground_option, job_flags
 from monkey.spec.job.options import RunOptions
+
+if TYPE_CHECKING:
+    from monkey.spec.views.results import Difference, Pairs
+
 
 _SHOWN_OF_A_PART = 50
 
@@ -53,13 +59,17 @@ def diff(first: str, second: str, as_json: bool) -> None:
     """Show what differs between two jobs."""
     from monkey.common.tables import printable
 
-    found = client().get("difference", first=first, second=second)
+    found: Difference = client().get("difference", first=first, second=second)
     if as_json:
         print_json(found)
         return
     parts = {"Command": [f"{sign} {line}" for sign, line in zip("-+", found["command"], strict=False)]}
-    for title, key in {"Parameters": "params", "Variables": "env", "Settings": "settings"}.items():
-        parts[title] = _changed(found[key])
+    for title, pairs in {
+        "Parameters": found["params"],
+        "Variables": found["env"],
+        "Settings": found["settings"],
+    }.items():
+        parts[title] = _changed(pairs)
     parts["Data"] = [f"{path}: {how}" for path, how in found["data"].items()]
     parts["Packages"], parts["Ran on"] = _changed(found["packages"]), _changed(found["runtime"])
     lines = []
@@ -71,7 +81,7 @@ def diff(first: str, second: str, as_json: bool) -> None:
     print_lines(lines) if lines else note(f"{' and '.join(found['jobs'])} have the same inputs.")
 
 
-def _changed(pairs: dict[str, list[Any]]) -> list[str]:
+def _changed(pairs: Pairs) -> list[str]:
     return [
         f"{name}: {' -> '.join('(none)' if each is None else str(each) for each in both)}"
         for name, both in pairs.items()

@@ -1,17 +1,23 @@
 """A curve in braille dots, two across and four down to a character."""
 
+from __future__ import annotations
+
 import math
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING
 
 from monkey.common.tables import number_text, printable
 from monkey.spec.job.provenance import provenance
+
+if TYPE_CHECKING:
+    from monkey.spec.views.results import CurveView
+
 
 _ROWS = 10
 _DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
 
 
-def plot(name: str, curve: dict[str, Any], width: int) -> list[str]:
+def plot(name: str, curve: CurveView, width: int) -> list[str]:
     steps, values = curve["steps"], [float(value) for value in curve["values"]]
     points = [(step, value) for step, value in zip(steps, values, strict=True) if math.isfinite(value)]
     broken = next((step for step, value in zip(steps, values, strict=True) if not math.isfinite(value)), None)

@@ -1,12 +1,18 @@
 """`monkey core`."""
 
+from __future__ import annotations
+
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from monkey.cli.common import client, json_option, note, only_on_the_cores_machine, print_json
 from monkey.cli.housekeeping import database, tokens
+
+if TYPE_CHECKING:
+    from monkey.spec.views.system import CoreView
+
 
 _FILE = click.Path(exists=True, dir_okay=False)
 
@@ -62,8 +68,8 @@ def start(
         from monkey.client.connection.maintenance import become_core
 
         become_core(client().home)
-    _print_status(found := _status(start=True), as_json)
-    if allow_local and found["url"]:
+    found = _show_status(start=True, as_json=as_json)
+    if allow_local and found and found["url"]:
         note("Every user can now run commands as the core's account, and so read all secrets and make tokens.")
     if listen:
         note("Next: monkey core token issue NAME")
@@ -73,7 +79,7 @@ def start(
 @json_option
 def status(as_json: bool) -> None:
     """Say whether the core is running. Starts nothing."""
-    _print_status(_status(start=False), as_json)
+    _show_status(start=False, as_json=as_json)
 
 
 @core.command()
@@ -101,40 +107,45 @@ def stop(as_json: bool) -> None:
         note("The core is stopped. Running jobs go on.")
 
 
-def _status(*, start: bool) -> dict[str, Any]:
+def _show_status(*, start: bool, as_json: bool) -> CoreView | None:
+    """Returns what the core says of itself, if one is running."""
     from monkey.client.connection.client import Client
+    from monkey.client.connection.core_process import other_host
     from monkey.client.connection.sockets import NotRunning
 
     asker = Client(autostart=start)
-    where = {"home": asker.home.path, "address": asker.far and asker.far.address}
+    place = {"home": asker.home.path, "address": asker.far and asker.far.address}
     try:
-        return {"running": True, **where, **asker.get("core")}
+        found: CoreView = asker.get("core")
     except NotRunning:
-        from monkey.client.connection.core_process import other_host
+        where = f"at {asker.far.address}" if asker.far else f"for {asker.home.path}"
+        host = None if asker.far else other_host(asker.home)
+        if as_json:
+            print_json({"running": False, "pid": None, **place, "elsewhere": host})
+        elif host:
+            click.echo(f"The core {where} is on {host}. After `monkey core stop`, any command starts one here.")
+        else:
+            click.echo(f"No core is running {where}. Any command starts one.")
+        return None
+    if as_json:
+        print_json({"running": True, **place, **found})
+    else:
+        _describe(found, f"at {asker.far.address}" if asker.far else f"for {found['home']}")
+    return found
 
-        return {"running": False, "pid": None, **where, "elsewhere": None if asker.far else other_host(asker.home)}
 
-
-def _print_status(status: dict[str, Any], as_json: bool) -> None:
+def _describe(status: CoreView, where: str) -> None:
     from monkey.common.build import Build
 
-    where = f"at {status['address']}" if status["address"] else f"for {status['home']}"
-    if as_json:
-        print_json(status)
-    elif host := status.get("elsewhere"):
-        click.echo(f"The core {where} is on {host}. After `monkey core stop`, any command starts one here.")
-    elif not status["running"]:
-        click.echo(f"No core is running {where}. Any command starts one.")
-    else:
-        jobs = ", ".join(f"{count} {state}" for state, count in status["jobs"].items())
-        tally = f": {jobs or 'no jobs'}" if jobs or not status["trouble"] else ""  # its database may be away
-        click.echo(f"Core {status['version']} is running {where} as process {status['pid']}{tally}.")
-        if not status["database"].endswith(".db"):
-            click.echo(f"Its history is in {status['database']}.")
-        if status["url"]:
-            role, local = ", an admin" * status["admin"], "on" if status["local"] else "off"
-            click.echo(f"It serves a team at {status['url']}, with `local` {local}. You are {status['user']}{role}.")
-        if (theirs := status.get("build", "an older one")) != (mine := Build.on_disk().label):
-            note(f"Its build is {theirs}, and this command's is {mine}.")
-        if status["trouble"]:
-            note(status["trouble"])
+    jobs = ", ".join(f"{count} {state}" for state, count in status["jobs"].items())
+    tally = f": {jobs or 'no jobs'}" if jobs or not status["trouble"] else ""  # Its database may be away.
+    click.echo(f"Core {status['version']} is running {where} as process {status['pid']}{tally}.")
+    if not status["database"].endswith(".db"):
+        click.echo(f"Its history is in {status['database']}.")
+    if status["url"]:
+        role, local = ", an admin" * status["admin"], "on" if status["local"] else "off"
+        click.echo(f"It serves a team at {status['url']}, with `local` {local}. You are {status['user']}{role}.")
+    if (theirs := status.get("build", "an older one")) != (mine := Build.on_disk().label):
+        note(f"Its build is {theirs}, and this command's is {mine}.")
+    if status["trouble"]:
+        note(status["trouble"])

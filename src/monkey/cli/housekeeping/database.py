@@ -22,12 +22,12 @@ def use_database(given: str) -> None:
 
     home, url = maintenance.own_home(), _url(given)
     if (files.read_json(home.database_file) or {}).get("url") != url:
-        _tell_of_the_old(maintenance.change_database(home, "use", url))
+        _tell_of_the_old(maintenance.change_database(home, "use", url)["kept"])
 
 
-def _tell_of_the_old(done: dict[str, Any]) -> None:
-    if done["kept"]:
-        note(f"The SQLite file is kept as {done['kept']}. Remove it when you like.")
+def _tell_of_the_old(kept: str | None) -> None:
+    if kept:
+        note(f"The SQLite file is kept as {kept}. Remove it when you like.")
 
 
 @click.command()
@@ -45,7 +45,7 @@ def move(url: str, as_json: bool) -> None:
     done = maintenance.change_database(maintenance.own_home(), "move", _url(url))
     jobs = plural(done["jobs"], "job")
     note(f"Moved {jobs} to {done['database']}." if done["moved"] else f"Already in {done['database']}, with {jobs}.")
-    _tell_of_the_old(done)
+    _tell_of_the_old(done["kept"])
     if as_json:
         print_json(done)
 

@@ -1,10 +1,17 @@
 """`monkey info`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import click
 
 from monkey.cli.common import client, complete_provider, jobs_argument, json_option, print_json, print_lines
+
+if TYPE_CHECKING:
+    from monkey.spec.views.jobs import FullJobView
+    from monkey.spec.views.machines import ProviderView
+    from monkey.spec.views.sweeps import FullJobOrSweep, FullSweepView
 
 
 class _JobByDefault(click.Group):
@@ -40,7 +47,7 @@ def sweep(sweep_id: str, as_json: bool) -> None:
     _tell([client().get("thing", id=sweep_id)], as_json)
 
 
-def _tell(found: list[dict[str, Any]], as_json: bool) -> None:
+def _tell(found: list[FullJobOrSweep], as_json: bool) -> None:
     if as_json:
         print_json(found[0] if len(found) == 1 else found)
     else:
@@ -48,7 +55,7 @@ def _tell(found: list[dict[str, Any]], as_json: bool) -> None:
         print_lines([line for story in stories for line in ["", *story]][1:])
 
 
-def _sweep_story(sweep: dict[str, Any]) -> list[str]:
+def _sweep_story(sweep: FullSweepView) -> list[str]:
     from monkey.cli.run.sweep import best_of, progress_of
     from monkey.common.tables import cost_text, facts, local_time
 
@@ -75,7 +82,7 @@ def _sweep_story(sweep: dict[str, Any]) -> list[str]:
     )
 
 
-def _story(job: dict[str, Any]) -> list[str]:
+def _story(job: FullJobView) -> list[str]:
     import shlex
 
     from monkey.common.tables import cost_text, facts, local_time, number_text, table
@@ -173,11 +180,11 @@ def provider(name: str, as_json: bool) -> None:
     from monkey.cli.look.listing import instance_table
     from monkey.common.tables import cost_text, facts
 
-    (found,) = client().post("providers", name=name)
+    found: ProviderView = client().post("providers", name=name)[0]
     if as_json:
         print_json(found)
         return
-    rows = {key: found[key] for key in ("name", "type", "reason", "max_jobs", "max_gpus", "before")}
+    rows = {key: found.get(key) for key in ("name", "type", "reason", "max_jobs", "max_gpus", "before")}
     rows["spent (estimated)"] = cost_text(found["spent"], found["budget"])
     rows |= {key: value if isinstance(value, str) else json.dumps(value) for key, value in found["settings"].items()}
     print_lines([*facts(rows), "", *instance_table(found["instances"])])

@@ -1,12 +1,20 @@
 """`monkey list`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import click
 
 from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines, width
 from monkey.cli.machines.clusters import list_clusters
 from monkey.client.submit.flags import listed
+
+if TYPE_CHECKING:
+    from monkey.spec.views.jobs import JobView
+    from monkey.spec.views.machines import InstanceView, ProviderView
+    from monkey.spec.views.sweeps import SweepView
+
 
 STATES = ["queued", "provisioning", "preparing", "running", "stopping", "paused", "succeeded", "failed", "cancelled"]
 _SHOWN = 20
@@ -60,12 +68,14 @@ def jobs(
     as_json: bool,
 ) -> None:
     """List jobs, newest first."""
-    from monkey.common.tables import job_table
+    from monkey.spec.views.job_table import job_table
 
     limit = num_jobs if num_jobs is not None else 0 if as_json else _SHOWN + 1
     providers = listed(provider)
     asker = client()
-    found = asker.get("jobs", limit=limit, state=state, provider=providers, project=project, owner=owner, mine=mine)
+    found: list[JobView] = asker.get(
+        "jobs", limit=limit, state=state, provider=providers, project=project, owner=owner, mine=mine
+    )
     if as_json:
         print_json(found)
     elif not found:
@@ -96,7 +106,7 @@ def sweeps(num_sweeps: int, as_json: bool) -> None:
     from monkey.common.tables import cost_text, local_time, table, with_reasons
 
     asker = client()
-    found = asker.get("sweeps", limit=num_sweeps)
+    found: list[SweepView] = asker.get("sweeps", limit=num_sweeps)
     if as_json:
         print_json(found)
     elif not found:
@@ -135,17 +145,17 @@ def instances(provider: tuple[str, ...], as_json: bool) -> None:
     print_json(found) if as_json else print_lines(instance_table(found))
 
 
-def instance_table(found: list[dict[str, Any]]) -> list[str]:
+def instance_table(found: list[InstanceView]) -> list[str]:
     from monkey.common.tables import cost_text, table, with_reasons
     from monkey.common.units import format_size
 
     paid = any(each["price"] is not None for each in found)
 
-    def rental(each: dict[str, Any]) -> list[object]:
-        kind = each["machine_type"] and each["machine_type"] + " spot" * each["spot"]
+    def rental(each: InstanceView) -> list[object]:
+        kind = each["machine_type"] and each["machine_type"] + (" spot" if each["spot"] else "")
         return [each["address"], kind, cost_text(each["price"]), cost_text(each["cost"])] if paid else []
 
-    def row(each: dict[str, Any]) -> list[object]:
+    def row(each: InstanceView) -> list[object]:
         head = [each["name"], each["provider"], each["state"], *rental(each), each["jobs"]]
         if each["state"] == "unreachable" or each["load"] is None:
             return [*head, *[None] * 5]
@@ -155,7 +165,7 @@ def instance_table(found: list[dict[str, Any]]) -> list[str]:
             f"{each['load']:.1f}",
             f"{each['cpus_free']:g}/{each['cpus']:g}",
             f"{format_size(each['memory_free'])}/{format_size(each['memory'])}",
-            format_size(each["disk_free"]),
+            format_size(each["disk_free"] or 0),
             f"{each['gpus_free']}/{len(each['gpus'])} {names}".strip() if each["gpus"] else None,
         ]
 
@@ -180,7 +190,7 @@ def providers(as_json: bool) -> None:
     """List providers and their limits. The first is the default."""
     from monkey.common.tables import cost_text, table, with_reasons
 
-    found = client().post("providers")
+    found: list[ProviderView] = client().post("providers")
     if as_json:
         print_json(found)
         return

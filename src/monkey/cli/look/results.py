@@ -1,11 +1,16 @@
 """`monkey logs`, `output` and `wait`."""
 
+from __future__ import annotations
+
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from monkey.cli.common import client, job_argument, jobs_argument, json_option, note, outcome, print_json, print_lines
+
+if TYPE_CHECKING:
+    from monkey.spec.views.sweeps import JobOrSweep
 
 
 @click.command()
@@ -125,7 +130,7 @@ def wait(jobs: tuple[str, ...], every: bool, timeout: str | None, as_json: bool)
         raise click.BadParameter(str(error), param_hint="--timeout") from None
     told: set[str] = set()
 
-    def explain(unfinished: list[dict[str, Any]]) -> None:
+    def explain(unfinished: list[JobOrSweep]) -> None:
         for job in unfinished:
             if job["reason"] and job["reason"] not in told and len(told) < 10:
                 told.add(job["reason"])

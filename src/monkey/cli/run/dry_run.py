@@ -1,14 +1,28 @@
 """What `--dry-run` prints for a job or a sweep."""
 
+from __future__ import annotations
+
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING
 
 from monkey.common.tables import command_line, facts
 from monkey.common.units import format_duration, format_resources, format_size, plural
 
+if TYPE_CHECKING:
+    from monkey.spec.views.dry_runs import Amount, DryRunView, SweepDryRunView
 
-def describe_plan(plan: dict[str, Any]) -> list[str]:
-    def amount(measured: dict[str, int]) -> str:
+
+_SHOWN_COMMANDS = 20
+
+
+def describe_sweep(plan: SweepDryRunView) -> list[str]:
+    commands = [f"  {command_line(each)}" for each in plan["commands"][:_SHOWN_COMMANDS]]
+    more = ["  ..."] if len(plan["commands"]) > _SHOWN_COMMANDS else []
+    return [*describe_plan(plan), "", plural(plan["trials"], "trial"), *commands, *more]
+
+
+def describe_plan(plan: DryRunView) -> list[str]:
+    def amount(measured: Amount) -> str:
         return f"{plural(measured['files'], 'file')}, {format_size(measured['size'])}"
 
     source = plan.get("image") or plan.get("env_file")
@@ -31,7 +45,7 @@ def describe_plan(plan: dict[str, Any]) -> list[str]:
         "Variables": [f"{name}={value}" for name, value in plan.get("env", {}).items()],
         "Secrets": plan["secrets"],
         "Resources": format_resources(**plan["resources"]),
-        "Timeout": plan.get("timeout") and format_duration(plan["timeout"]),
+        "Timeout": (timeout := plan.get("timeout")) and format_duration(timeout),
         "After": plan["after"],
         "Provider": plan["provider"],
     }

@@ -1,8 +1,10 @@
 """`monkey run`."""
 
+from __future__ import annotations
+
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +19,9 @@ from monkey.cli.common import (
 )
 from monkey.cli.flags import foreground_option, given, job_flags
 from monkey.spec.job.options import RunOptions
+
+if TYPE_CHECKING:
+    from monkey.spec.views.jobs import JobView
 
 
 @click.command(context_settings=UP_TO_THE_COMMAND)
@@ -38,24 +43,24 @@ def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool
     """
     from monkey.cli.terminal import Terminal
     from monkey.client.batch.expanded import IsArray
-    from monkey.client.submit.submitter import submit
+    from monkey.client.submit.submitter import preview, submit
 
+    options, terminal = given(flags), Terminal()
     try:
-        job = submit(command, given(flags), Terminal(), dry_run=dry_run)
+        if dry_run:
+            from monkey.cli.run.dry_run import describe_plan
+
+            plan = preview(command, options, terminal)
+            print_json(plan) if as_json else print_lines(describe_plan(plan))
+        else:
+            report_submitted(submit(command, options, terminal), foreground=foreground, as_json=as_json)
     except IsArray:
         from monkey.cli.run.sweep import sweep
 
         click.get_current_context().forward(sweep)
-        return
-    if dry_run:
-        from monkey.cli.run.dry_run import describe_plan
-
-        print_json(job) if as_json else print_lines(describe_plan(job))
-    else:
-        report_submitted(job, foreground=foreground, as_json=as_json)
 
 
-def report_submitted(job: dict[str, Any], *, foreground: bool, as_json: bool) -> None:
+def report_submitted(job: JobView, *, foreground: bool, as_json: bool) -> None:
     if foreground:
         status = follow(job["id"], to_stderr=as_json)
         if as_json:

@@ -1,7 +1,9 @@
 """`monkey sweep`."""
 
+from __future__ import annotations
+
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,7 +12,10 @@ from monkey.cli.flags import given, job_flags
 from monkey.spec.job.options import RunOptions
 from monkey.spec.sweeps.options import SweepKeywords, SweepOptions
 
-_SHOWN_COMMANDS = 20
+if TYPE_CHECKING:
+    from monkey.spec.views.sweeps import FullSweepView, SweepView
+
+
 _OWN = ["params", *(name for name in SweepKeywords.__annotations__ if name not in RunOptions.__annotations__)]
 
 
@@ -35,48 +40,44 @@ def sweep(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bo
     flag(--amp)           {NAME} is that flag, or nothing
     uniform(0,0.5)  loguniform(1e-5,1e-1)  randint(16,256)    with --trials
     """
-    from monkey.cli.run.dry_run import describe_plan
+    from monkey.cli.run.dry_run import describe_sweep
     from monkey.cli.terminal import Terminal
-    from monkey.client.submit.sweeping import submit_sweep
-    from monkey.common.tables import command_line
-    from monkey.common.units import plural
+    from monkey.client.submit.sweeping import preview_sweep, submit_sweep
 
     params: dict[str, str] = {}
     for name, _, values in (each.partition("=") for each in flags.pop("params") or ()):
         if name in params:
             raise click.UsageError(f"-P {name} is given twice. Put all its values in one, with commas between.")
         params[name] = values
-    found = submit_sweep(command, given({**flags, "params": params}), Terminal(), dry_run=dry_run)
-    if foreground and not dry_run:
+    options = given({**flags, "params": params})
+    if dry_run:
+        plan = preview_sweep(command, options, Terminal())
+        print_json(plan) if as_json else print_lines(describe_sweep(plan))
+        return
+    found = submit_sweep(command, options, Terminal())
+    if foreground:
         found = watch(found["id"])
-    if as_json:
-        print_json(found)
-    elif dry_run:
-        commands = [f"  {command_line(each)}" for each in found["commands"][:_SHOWN_COMMANDS]]
-        more = ["  ..."] if len(found["commands"]) > _SHOWN_COMMANDS else []
-        print_lines([*describe_plan(found), "", plural(found["trials"], "trial"), *commands, *more])
-    else:
-        click.echo(found["id"])
-    sys.exit(1 if foreground and not dry_run and found["state"] != "succeeded" else 0)
+    print_json(found) if as_json else click.echo(found["id"])
+    sys.exit(1 if foreground and found["state"] != "succeeded" else 0)
 
 
-def progress_of(sweep: dict[str, Any]) -> str:
+def progress_of(sweep: SweepView) -> str:
     counts = sweep["counts"]
     ended = sum(counts.get(state, 0) for state in ("succeeded", "pruned", "failed", "cancelled"))
     return f"{ended}/{sweep['trials']} ended" + "".join(f", {count} {state}" for state, count in sorted(counts.items()))
 
 
-def best_of(sweep: dict[str, Any]) -> str | None:
+def best_of(sweep: FullSweepView) -> str | None:
     from monkey.common.tables import number_text, printable
 
-    if not (best := sweep["best"]):
+    if not ((best := sweep["best"]) and (goal := sweep["ranked_by"])):
         return None
-    metric = sweep["ranked_by"]["metric"]
+    metric = goal["metric"]
     values = " ".join(f"{name}={value}" for name, value in best["params"].items())
     return printable(f"{metric} {number_text(best['metrics'][metric])} by {best['id'][-3:]} ({values})")
 
 
-def watch(sweep_id: str) -> dict[str, Any]:
+def watch(sweep_id: str) -> FullSweepView:
     """Show progress until the sweep ends or is held: in place on a terminal, and else a line for each change."""
     import contextlib
     import time
@@ -93,7 +94,7 @@ def watch(sweep_id: str) -> dict[str, Any]:
         with Live(console=console, auto_refresh=False) if console.is_terminal else contextlib.nullcontext() as live:
             while True:
                 began = time.monotonic()
-                sweep: dict[str, Any] = core.get("thing", id=sweep_id)
+                sweep: FullSweepView = core.get("thing", id=sweep_id)
                 lines = [progress_of(sweep), *([f"best: {best}"] if (best := best_of(sweep)) else [])]
                 lines += [sweep["reason"]] if sweep["reason"] and sweep["state"] not in SETTLED else []
                 if lines != shown:

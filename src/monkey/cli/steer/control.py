@@ -1,6 +1,8 @@
 """Commands that change a job's course."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -8,12 +10,15 @@ from monkey.cli.common import client, complete_provider, jobs_argument, json_opt
 from monkey.cli.flags import given, job_flags
 from monkey.spec.job.options import RetryOptions
 
+if TYPE_CHECKING:
+    from monkey.spec.views.sweeps import JobOrSweep
+
 
 def _act(verb: str, jobs: tuple[str, ...], as_json: bool, **how: Any) -> None:
     _report(client().post(f"actions/{verb}", jobs=jobs, **how), as_json)
 
 
-def _report(changed: list[dict[str, Any]], as_json: bool) -> None:
+def _report(changed: list[JobOrSweep], as_json: bool) -> None:
     for text in dict.fromkeys(text for job in changed for text in job.pop("notes", ())):
         note(f"monkey: {text}")
     if as_json:

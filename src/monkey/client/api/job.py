@@ -1,9 +1,11 @@
 """The Python API."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from monkey.client.api.handle import Handle, refuse_unknown
 from monkey.client.connection.client import Client
@@ -15,6 +17,10 @@ from monkey.client.submit.flags import words
 from monkey.client.submit.submitter import submit
 from monkey.spec.job.options import RunOptions
 
+if TYPE_CHECKING:
+    from monkey.spec.views.jobs import FullJobView, Metrics
+    from monkey.spec.views.results import CurveView
+
 
 class Job(Handle):
     """A submitted job. `Job("sxj")` finds one by its id or three letters."""
@@ -23,14 +29,14 @@ class Job(Handle):
         self._client = Client()
         self.id: str = id if id.startswith("monkey-") else self._client.get("job", job=id)["id"]
 
-    def info(self) -> dict[str, Any]:
+    def info(self) -> FullJobView:
         """What `monkey info job --json` prints."""
-        info: dict[str, Any] = self._client.get("job", job=self.id)
+        info: FullJobView = self._client.get("job", job=self.id)
         return info
 
     @property
     def state(self) -> str:
-        return str(self.info()["state"])
+        return self.info()["state"]
 
     def logs(self, *, tail: int | None = None, attempt: int | None = None, rank: int | None = None) -> str:
         """The command's output so far, as text."""
@@ -64,7 +70,7 @@ class Job(Handle):
 
     def curves(self, *names: str, points: int = 0) -> dict[str, list[tuple[float, float]]]:
         """Each metric's steps and values, or with `points` about that many of them, spikes kept."""
-        found = self._client.get("curves", job=self.id, name=names, points=points)
+        found: dict[str, CurveView] = self._client.get("curves", job=self.id, name=names, points=points)
         return {name: list(zip(each["steps"], map(float, each["values"]), strict=True)) for name, each in found.items()}
 
     def rerun(
@@ -73,7 +79,7 @@ class Job(Handle):
         *,
         provider: str | Sequence[str] = (),
         secrets: str | Sequence[str] = (),
-    ) -> "Job":
+    ) -> Job:
         """A new job from the same inputs. Another user's job is given only the `secrets` that are named."""
         return Job(
             history.rerun(self._client, self.id, command, Reporter(), provider=provider, secret=words(secrets))["id"]
@@ -89,6 +95,6 @@ def run(command: str | Sequence[object], **options: Unpack[RunOptions]) -> Job:
     return Job(submit(command, options, Reporter())["id"])
 
 
-def as_numbers(metrics: dict[str, Any]) -> dict[str, float]:
+def as_numbers(metrics: Metrics) -> dict[str, float]:
     """NaN and the infinities travel as strings."""
     return {name: float(value) for name, value in metrics.items()}

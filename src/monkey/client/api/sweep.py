@@ -1,7 +1,9 @@
 """Sweeps in the Python API."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from monkey.client.api.handle import Handle, refuse_unknown
 from monkey.client.api.job import Job, as_numbers
@@ -11,6 +13,10 @@ from monkey.client.submit.sweeping import submit_sweep
 from monkey.common.errors import UsageError
 from monkey.spec.sweeps.options import SweepKeywords
 from monkey.spec.sweeps.plan import is_sweep
+
+if TYPE_CHECKING:
+    from monkey.spec.views.results import ResultView
+    from monkey.spec.views.sweeps import FullSweepView
 
 
 class Sweep(Handle):
@@ -22,9 +28,9 @@ class Sweep(Handle):
         if not is_sweep(self.id):
             raise UsageError(f"{self.id} is a job, not a sweep.")
 
-    def info(self) -> dict[str, Any]:
+    def info(self) -> FullSweepView:
         """What `monkey info sweep --json` prints."""
-        info: dict[str, Any] = self._client.get("thing", id=self.id)
+        info: FullSweepView = self._client.get("thing", id=self.id)
         return info
 
     @property
@@ -34,7 +40,7 @@ class Sweep(Handle):
 
     def results(self) -> list[dict[str, Any]]:
         """Each trial's `id`, `name`, `state`, `params` and `metrics`."""
-        found = self._client.post("results", jobs=[self.id])["jobs"]
+        found: list[ResultView] = self._client.post("results", jobs=[self.id])["jobs"]
         return [{**each, "metrics": as_numbers(each["metrics"])} for each in found]
 
     def best(self) -> Job | None:

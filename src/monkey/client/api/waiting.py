@@ -1,11 +1,17 @@
 """Blocking until jobs have ended."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from monkey.client.connection.client import Client
 from monkey.client.results.logs import FINAL
+
+if TYPE_CHECKING:
+    from monkey.spec.views.sweeps import JobOrSweep
+
 
 SETTLED = (*FINAL, "held")  # a held sweep would wait for ever
 
@@ -14,11 +20,11 @@ def wait_for(
     client: Client,
     jobs: Sequence[str] | None,
     timeout: float | None,
-    on_wait: Callable[[list[dict[str, Any]]], None] | None = None,
-) -> list[dict[str, Any]]:
+    on_wait: Callable[[list[JobOrSweep]], None] | None = None,
+) -> list[JobOrSweep]:
     """The jobs (None: all) as they are once they have ended or the time is up. `on_wait` hears of the unfinished."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    known: dict[str, dict[str, Any]] = {}
+    known: dict[str, JobOrSweep] = {}
     step = 2.0 if on_wait else 20.0
     while True:
         seconds = max(0, min(step, deadline - time.monotonic()))

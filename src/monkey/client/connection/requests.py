@@ -47,18 +47,18 @@ class Requester:
         """Whether it comes with a token, and not as the core's own account."""
         return bool(self.far and self.far.headers)
 
-    def get(self, path: str, **query: Any) -> Any:
+    def get(self, path: str, **query: object) -> Any:
         return json.loads(b"".join(self._exchange("GET", path, query, None, whole=True)))
 
-    def post(self, path: str, **body: Any) -> Any:
+    def post(self, path: str, **body: object) -> Any:
         data = json.dumps(body, default=vars).encode()
         return json.loads(b"".join(self._exchange("POST", path, {}, data, whole=True)))
 
-    def download(self, path: str, **query: Any) -> Iterator[bytes]:
+    def download(self, path: str, **query: object) -> Iterator[bytes]:
         """The body as it comes. It may end early, if the core does."""
         return self._exchange("GET", path, query, None, whole=False)
 
-    def line(self, name: str, **query: Any) -> socket.socket:
+    def line(self, name: str, **query: object) -> socket.socket:
         """A connection on which both sides talk at once. Its user keeps a `watch` on it."""
         tries = 0
         while True:
@@ -88,7 +88,7 @@ class Requester:
         return connection
 
     def _exchange(
-        self, method: str, path: str, query: dict[str, Any], body: bytes | None, whole: bool
+        self, method: str, path: str, query: Mapping[str, object], body: bytes | None, whole: bool
     ) -> Iterator[bytes]:
         request = self._head(method, path, query, len(body or b"")) + (body or b"")
         for tries in range(_TRIES):
@@ -120,7 +120,7 @@ class Requester:
                         return
                     self._pause(tries)
 
-    def _head(self, method: str, path: str, query: dict[str, Any], length: int) -> bytes:
+    def _head(self, method: str, path: str, query: Mapping[str, object], length: int) -> bytes:
         """HTTP/1.0, whose replies are never chunked. `http.client` would add a fifth to the time of every command."""
         if given := {key: value for key, value in query.items() if value is not None}:
             from urllib.parse import urlencode

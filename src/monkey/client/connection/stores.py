@@ -1,14 +1,19 @@
 """Snapshots between the client's store and the core's. On the core's machine the two are one, and nothing moves."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from monkey.agent import files
 from monkey.agent.storage.store import Store
 from monkey.client.connection.client import Client
 from monkey.client.connection.watch import patiently
 from monkey.client.reporter import Reporter
+
+if TYPE_CHECKING:
+    from monkey.spec.views.system import FreedView
 
 
 def kept(store: Store) -> contextlib.AbstractContextManager[int]:
@@ -32,7 +37,7 @@ def bring(client: Client, root: str) -> None:
         download(client, root)
 
 
-def empty_transit(client: Client) -> dict[str, Any]:
+def empty_transit(client: Client) -> FreedView:
     """As `gc` reports a site."""
     assert client.far
     store = Store(client.home.store)

@@ -1,12 +1,18 @@
 """Asks before a project's private files go to another machine."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter, some
 from monkey.common.answers import Answers
+
+if TYPE_CHECKING:
+    from monkey.spec.views.sweeps import FullJobOrSweep
+
 
 _WHY = {"env": "may hold keys", "settings": "is ignored by git"}
 
@@ -47,7 +53,7 @@ def before_moving(
     """The core looks the answer up when the job starts there. One on another machine never had these files."""
     if not (providers or instance) or client.far or not may_leave(client, providers, (), instance):
         return
-    found: list[dict[str, Any]] = [client.get("thing", id=each) for each in jobs]
+    found: list[FullJobOrSweep] = [client.get("thing", id=each) for each in jobs]
     for job in found:
         for note in ask(Answers(client.home, job["folder"]), job["staying"], reporter):
             reporter.note(note)

@@ -1,9 +1,11 @@
 """A folder of TensorBoard's event files, kept in step with jobs wherever they run. Only new bytes travel."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -12,6 +14,10 @@ from monkey.agent import files
 from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter
 from monkey.common.errors import MonkeyError
+
+if TYPE_CHECKING:
+    from monkey.spec.views.results import CurveView, EventFilesView
+
 
 _FINER = 1000
 _SCALED = (
@@ -48,7 +54,7 @@ class EventFiles:
                 if job["ended_at"]:
                     self._whole[job["id"]] = job["ended_at"]
 
-    def _place(self, job: dict[str, Any], path: str) -> str:
+    def _place(self, job: EventFilesView, path: str) -> str:
         """A run is named by its job's letters, and by a trial's values or else the job's name."""
         if job["id"] not in self._runs:
             letters = job["id"][-3:]
@@ -61,7 +67,7 @@ class EventFiles:
         os.makedirs(os.path.dirname(place), exist_ok=True)
         return place
 
-    def _copy(self, job: dict[str, Any], path: str, size: int) -> None:
+    def _copy(self, job: EventFilesView, path: str, size: int) -> None:
         place = self._place(job, path)
         if files.size_of(place) > size:  # the job went back to a checkpoint
             os.truncate(place, size)
@@ -71,9 +77,9 @@ class EventFiles:
                 if file.tell() == start:
                     raise MonkeyError(f"{path} was replaced as it was read")
 
-    def _convert(self, job: dict[str, Any]) -> None:
+    def _convert(self, job: EventFilesView) -> None:
         """A job that writes no event files still has the metrics that it printed or logged."""
-        curves = self.client.get("curves", job=job["id"], points=2000)
+        curves: dict[str, CurveView] = self.client.get("curves", job=job["id"], points=2000)
         if self._scale == 1 and any(step % 1 for curve in curves.values() for step in curve["steps"]):
             self._scale = _FINER  # It holds for all runs, so that their curves still line up.
             self._whole.clear()
@@ -101,7 +107,7 @@ class EventFiles:
                 yield Event(step=whole, summary={"value": [{"tag": name, "tensor": tensor, "metadata": about}]})
 
 
-def _since(curve: dict[str, Any], end: End | None) -> list[Point] | None:
+def _since(curve: CurveView, end: End | None) -> list[Point] | None:
     """The points that a curve has gained since it ended there. None if it has gone back on some."""
     points = list(zip(curve["steps"], curve["values"], strict=True))
     if not end:

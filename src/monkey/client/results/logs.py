@@ -1,10 +1,16 @@
 """Reading a job's logs by offset, so that no byte is lost or doubled whatever restarts meanwhile."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from monkey.client.connection.client import Client
 from monkey.common.errors import MonkeyError, UsageError
+
+if TYPE_CHECKING:
+    from monkey.spec.views.jobs import LogStatus
+
 
 FINAL = ("succeeded", "failed", "cancelled")
 _BLOCK = 1 << 18
@@ -13,12 +19,17 @@ Key = tuple[int, int, str]  # attempt, rank, stream
 
 
 class LogReader:
+    """Reads one job's logs from the core, for `monkey logs`, `run -f` and `Job.logs`.
+
+    It asks again from the last byte that it got if the core restarts, and raises MonkeyError if a part is missing.
+    """
+
     def __init__(self, client: Client, job: str, attempt: int | None = None, rank: int | None = None) -> None:
         """With no `rank`, a gang's lines are merged, each under its rank."""
         self.client = client
         self.attempt = attempt
-        self.status: dict[str, Any] = client.get("streams", job=job)
-        self.job: str = self.status["id"]
+        self.status: LogStatus = client.get("streams", job=job)
+        self.job = self.status["id"]
         self._offsets: dict[Key, int] = {}
         if rank is not None and not 0 <= rank < self.status["ranks"]:
             raise UsageError(f"{self.job} has no rank {rank}; its last is {self.status['ranks'] - 1}.")
@@ -51,9 +62,9 @@ class LogReader:
 
     def _sizes(self) -> dict[Key, int]:
         return {
-            (member["attempt"], member["rank"], stream): member[stream]
+            (member["attempt"], member["rank"], stream): size
             for member in self.status["members"]
-            for stream in ("notes", "log")
+            for stream, size in (("notes", member["notes"]), ("log", member["log"]))
             if self.attempt in (None, member["attempt"]) and member["rank"] in self._ranks
         }
 

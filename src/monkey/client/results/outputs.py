@@ -1,10 +1,12 @@
 """Bringing a job's outputs into the user's folder."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 from monkey.agent import files
 from monkey.agent.storage import trees
@@ -18,6 +20,22 @@ from monkey.client.results.delivery import Delivery
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.tables import printable
 
+if TYPE_CHECKING:
+    from monkey.spec.views.sweeps import FullJobOrSweep
+
+
+class Fetched(TypedDict):
+    """What `monkey output --json` prints."""
+
+    id: str
+    state: str
+    path: str
+    files: list[str]
+    earlier: dict[str, int]  # Each file that came from an earlier attempt has that attempt's number.
+    kept: dict[str, str]  # Each of the user's files that stayed has the name that the job's version got.
+    renamed: dict[str, str]
+    size: int
+
 
 def fetch_output(
     client: Client,
@@ -29,10 +47,10 @@ def fetch_output(
     attempt: int | None = None,
     checkpoint: int | None = None,
     force: bool = False,
-) -> dict[str, Any]:
+) -> Fetched:
     """Of a job; or of a sweep, with a folder for each trial that has any. `force` replaces the user's files."""
-    info = client.get("thing", id=job)
-    store, trials = Store(client.home.store), info.get("jobs")
+    info: FullJobOrSweep = client.get("thing", id=job)
+    store, trials = Store(client.home.store), info["jobs"] if "trials" in info else None
     letters = Counter(each[-3:] for each in trials or ())
     places = {each: f"{each[-3:] if letters[each[-3:]] == 1 else each}/" for each in trials or ()}
     names, earlier, kept, renamed, size = [], {}, {}, {}, 0
@@ -65,14 +83,22 @@ def fetch_output(
             ) from None
     if losses:
         raise MonkeyError(" ".join(losses) + f" The others are in {folder}." * bool(names))
-    if trials is None and info["state"] == "succeeded" and info["reason"] and info["output_size"] is None:
+    if "trials" not in info and info["state"] == "succeeded" and info["reason"] and info["output_size"] is None:
         raise MonkeyError(f"{info['id']} succeeded, but {info['reason']}")
     if kept:
         reporter.note("Kept your version of " + _listed(kept, "the job's is") + ". --force replaces yours.")
     if renamed:
         reporter.note(f"This disk ignores case, so it cannot hold {_listed(renamed, 'written as')}.")
-    fetched = {"path": folder, "files": names, "earlier": earlier, "kept": kept, "renamed": renamed, "size": size}
-    return {"id": info["id"], "state": info["state"], **fetched}
+    return Fetched(
+        id=info["id"],
+        state=info["state"],
+        path=folder,
+        files=names,
+        earlier=earlier,
+        kept=kept,
+        renamed=renamed,
+        size=size,
+    )
 
 
 def _listed(others: dict[str, str], link: str) -> str:
@@ -80,7 +106,7 @@ def _listed(others: dict[str, str], link: str) -> str:
     return ", ".join(first) + f" and {len(others) - 5} more" * (len(others) > 5)
 
 
-def _default_folder(info: dict[str, Any]) -> str:
+def _default_folder(info: FullJobOrSweep) -> str:
     """Under the job's own project if that is still there, named by the job's letters unless another job has them."""
     root = info["folder"] if info["mine"] and os.path.isdir(info["folder"]) else find_project().root
     base, letters = os.path.join(root, "monkey-output"), info["id"][-3:]

@@ -1,9 +1,11 @@
 """Decides whether a job that names no `gpus` gets one, and tells or asks its user."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter
@@ -15,15 +17,15 @@ from monkey.spec.job.submission import JobSpec
 
 if TYPE_CHECKING:
     from monkey.client.submit.inputs import Inputs
+    from monkey.spec.views.dry_runs import GpuMachine, GpuOffer
 
 _TOPIC = "gpu"
 _QUESTION = "Give each of its jobs one GPU unless --gpus says otherwise? (No means none.)"
 _WAYS = "--gpus 1 asks for one, and `monkey answers gpu no` ends this note."
-Offer = dict[str, Any]  # as the core's `default_gpu.offer` gives it
 
 
 def decide(
-    inputs: "Inputs", spec: JobSpec, command: list[str], client: Client, reporter: Reporter, *, sweep: bool
+    inputs: Inputs, spec: JobSpec, command: list[str], client: Client, reporter: Reporter, *, sweep: bool
 ) -> JobSpec:
     """The spec with its `gpu_rules`. The core is asked only about a project that may want a GPU."""
     # Inside a job the variable is Monkey's own, and says nothing of where another job may run.
@@ -34,7 +36,7 @@ def decide(
 
 class _Decision:
     def __init__(
-        self, inputs: "Inputs", spec: JobSpec, command: list[str], client: Client, reporter: Reporter, sweep: bool
+        self, inputs: Inputs, spec: JobSpec, command: list[str], client: Client, reporter: Reporter, sweep: bool
     ) -> None:
         self.inputs, self.spec, self.command = inputs, spec, command
         self.client, self.reporter, self.sweep = client, reporter, sweep
@@ -44,9 +46,11 @@ class _Decision:
         return Answers(self.inputs.home, self.inputs.root)
 
     @cached_property
-    def offer(self) -> Offer:
+    def offer(self) -> GpuOffer:
         undecided = replace(self.spec, gpu_rules=replace(self.spec.gpu_rules, default="undecided"))
-        offer: Offer = self.client.post("jobs", request="", name="", command=self.command, spec=undecided, dry_run=True)
+        offer: GpuOffer = self.client.post(
+            "jobs", request="", name="", command=self.command, spec=undecided, dry_run=True
+        )
         return offer
 
     def made(self) -> JobSpec:
@@ -167,15 +171,15 @@ class _Decision:
             self.reporter.note(text)
 
 
-def _doubt(machines: list[Offer], sweep: bool) -> str | None:
+def _doubt(machines: list[GpuMachine], sweep: bool) -> str | None:
     """Why one GPU may not be what is meant."""
     known = [each for each in machines if each["gpus"]]  # the others have yet to answer
     if known == machines and not any(each["free"] for each in known):
         return "none is free now, so it would wait"
     if sweep and known:
-        count = sum(each["gpus"] for each in known)
+        count = sum(each["gpus"] or 0 for each in known)
         return f"with {plural(count, 'GPU')}, a sweep runs at most {plural(count, 'trial')} at a time"
-    if not (large := next((each for each in known if each["gpus"] > 1), None)):
+    if not (large := next((each for each in known if each["gpus"] != 1), None)):
         return None
-    name, count, bound = large["name"], large["gpus"], large["bound"]
-    return f"{bound} allows {count} of {name}'s GPUs" if bound else f"{name} has {count} GPUs"
+    name, gpus, bound = large["name"], large["gpus"], large["bound"]
+    return f"{bound} allows {gpus} of {name}'s GPUs" if bound else f"{name} has {gpus} GPUs"

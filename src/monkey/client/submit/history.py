@@ -1,8 +1,10 @@
 """Going back to a job: running it again, with its own code or with today's, and taking its code out."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 from monkey.agent import files
 from monkey.agent.storage.layout import lay_out
@@ -19,6 +21,21 @@ from monkey.client.submit.submitter import as_command
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.spec.job.options import RetryOptions, Words
 
+if TYPE_CHECKING:
+    from monkey.spec.views.jobs import FullJobView, JobView
+    from monkey.spec.views.sweeps import JobOrSweep
+
+
+class Checkout(TypedDict):
+    id: str
+    snapshot: str
+    commit: str | None
+    dirty: bool
+    command: str
+    workdir: str
+    path: str
+    files: int
+
 
 def retry(
     client: Client,
@@ -29,7 +46,7 @@ def retry(
     latest_code: bool = False,
     command: str | Sequence[object] | None = None,
     checkpoint: int | None = None,
-) -> list[dict[str, Any]]:
+) -> list[JobOrSweep]:
     revision = revision_of(options, as_command(command) if command else None, checkpoint)
     leaving.before_moving(client, jobs, revision.providers, revision.instance, reporter)
     client.home.create()
@@ -38,7 +55,7 @@ def retry(
         now = {each["id"]: code_as_it_is_now(client, each, revision.command or (), reporter) for each in found}
         code, private = ({job: each[part] for job, each in now.items()} for part in (0, 1))
         with at_the_core(client, [digest for each, _ in now.values() for digest in each.snapshots()], reporter):
-            changed: list[dict[str, Any]] = client.post(
+            changed: list[JobOrSweep] = client.post(
                 "actions/retry",
                 jobs=jobs,
                 code=code,
@@ -60,8 +77,8 @@ def rerun(
     name: str | None = None,
     unpinned: bool = False,
     secret: Sequence[str] = (),
-) -> dict[str, Any]:
-    original = client.get("job", job=job)
+) -> JobView:
+    original: FullJobView = client.get("job", job=job)
     if unset := [each for each in secret if each not in os.environ]:
         raise UsageError(f"The secret {unset[0]} is not set in this shell. Export it and try again.")
     leaving.before_moving(client, [job], provider_names(provider), instance, reporter)
@@ -80,12 +97,12 @@ def rerun(
     )
     for note in answer["notes"]:
         reporter.note(note)
-    accepted: dict[str, Any] = answer["job"]
+    accepted: JobView = answer["job"]
     return accepted
 
 
-def checkout(client: Client, job: str, folder: str) -> dict[str, Any]:
-    info = client.get("job", job=job)
+def checkout(client: Client, job: str, folder: str) -> Checkout:
+    info: FullJobView = client.get("job", job=job)
     if os.path.lexists(folder) and not (os.path.isdir(folder) and not os.listdir(folder)):
         raise UsageError(f"{folder} is in the way. Name a folder that is empty or does not exist.")
     try:
@@ -94,5 +111,13 @@ def checkout(client: Client, job: str, folder: str) -> dict[str, Any]:
             written = lay_out(store, info["snapshot"], folder)
     except (OSError, BadManifest) as error:
         raise MonkeyError(f"Could not write the code of {info['id']}: {error}.") from None
-    facts = {key: info[key] for key in ("id", "snapshot", "commit", "dirty", "command", "workdir")}
-    return {**facts, "path": os.path.abspath(folder), "files": len(written)}
+    return Checkout(
+        id=info["id"],
+        snapshot=info["snapshot"],
+        commit=info["commit"],
+        dirty=info["dirty"],
+        command=info["command"],
+        workdir=info["workdir"],
+        path=os.path.abspath(folder),
+        files=len(written),
+    )

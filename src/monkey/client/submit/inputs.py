@@ -1,12 +1,14 @@
 """A job's inputs: finding them in the project, and freezing them in the store."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from monkey.agent import files
 from monkey.agent.runner import limits
@@ -28,6 +30,11 @@ from monkey.spec.job.libraries import Search
 from monkey.spec.job.options import RunOptions
 from monkey.spec.job.slurm import Batch
 from monkey.spec.job.submission import JobOutput, JobSpec, LatestCode
+
+if TYPE_CHECKING:
+    from monkey.spec.views.dry_runs import Amount, InputsView
+    from monkey.spec.views.sweeps import FullJobOrSweep
+
 
 _FULL_PATH = re.compile(r"""(?<![\w./~}-])/[^\s"':;,|&<>()]+""")
 _OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
@@ -131,8 +138,8 @@ class Inputs:
         within = inside(self.root, [os.path.realpath(path)])
         return bool(within) and find(self.code.listing, within[0]) is not None
 
-    def summary(self) -> dict[str, Any]:
-        def measure(listing: Listing) -> dict[str, int]:
+    def summary(self) -> InputsView:
+        def measure(listing: Listing) -> Amount:
             return {"files": sum(1 for _ in stamps(listing)), "size": listed_size(listing)}
 
         with reading():
@@ -182,7 +189,7 @@ def _this_shell() -> dict[str, str]:
 
 
 def code_as_it_is_now(
-    client: Client, job: dict[str, Any], command: Sequence[str], reporter: Reporter
+    client: Client, job: FullJobOrSweep, command: Sequence[str], reporter: Reporter
 ) -> tuple[LatestCode, dict[str, str]]:
     """Of the project that a job or sweep came from, with its private files. The caller keeps `gc` out."""
     home, far, root = client.home, bool(client.far), job["folder"]
@@ -193,9 +200,11 @@ def code_as_it_is_now(
         raise UsageError(f"{job['id']} came from {root}, which is {absent}, so it has no latest code.")
     project = Project(root, job["job_file"], ".")
     settings = project.settings()
-    own, workdir = () if settings.roles else command or [job["command"]], job.get("workdir", ".")
+    own, workdir = () if settings.roles else command or [job["command"]], "." if "trials" in job else job["workdir"]
     chosen = environment.choose(root, settings.run, far=far, command=own, workdir=workdir)
-    included, taken = ([path for path in job[key] if os.path.exists(f"{root}/{path}")] for key in ("included", "taken"))
+    included, taken = (
+        [path for path in paths if os.path.exists(f"{root}/{path}")] for paths in (job["included"], job["taken"])
+    )
     with reading(home), Store(home.store).writer() as writer:
         code = ProjectCode(home, project, settings, chosen, job["not_code"], included)
         code.list_libraries(Search(**job["libraries"]["search"]))

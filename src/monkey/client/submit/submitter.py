@@ -1,10 +1,12 @@
 """From a command and options to an accepted job."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from monkey.agent import files
 from monkey.agent.storage.store import Store
@@ -18,6 +20,10 @@ from monkey.client.submit import default_gpu
 from monkey.client.submit.inputs import Inputs, reading
 from monkey.common.errors import UsageError
 from monkey.spec.job.options import RunOptions
+
+if TYPE_CHECKING:
+    from monkey.spec.views.dry_runs import DryRunView, PlacementView
+    from monkey.spec.views.jobs import JobView
 
 
 def as_command(command: str | Sequence[object]) -> list[str]:
@@ -37,6 +43,12 @@ def default_name(command: list[str]) -> str:
 
 
 class Submitter:
+    """Takes one job or sweep from the user's project to the core, for both the commands and the Python API.
+
+    Making one reads job.yml and lists the files, and stores nothing. A wrong request raises UsageError. A core that
+    dies meanwhile is started again and gets the same request, so the job is not made twice.
+    """
+
     def __init__(self, command: list[str], options: RunOptions, reporter: Reporter) -> None:
         self.reporter = reporter
         self.expanded = expanded = batch.expand(command, options)
@@ -49,21 +61,22 @@ class Submitter:
         name = self.inputs.settings.name or default_name(command)
         self._request = {"request": files.unique_name(), "name": name, "command": command}
 
-    def dry_run(self, *, sweep: bool = False) -> dict[str, Any]:
+    def dry_run(self, *, sweep: bool = False) -> DryRunView:
         self._settle(Reporter())  # which asks nothing
         spec = default_gpu.decide(self.inputs, self.inputs.spec, self._command, self.client, self.reporter, sweep=sweep)
-        answer = self.client.post("jobs", **self._request, spec=spec, dry_run=True)
+        answer: PlacementView = self.client.post("jobs", **self._request, spec=spec, dry_run=True)
         self._tell(answer["notes"])
         return {**answer, **self.inputs.summary()}
 
-    def send(self, route: str, **more: Any) -> dict[str, Any]:
+    def send(self, route: str, **more: object) -> Any:
+        """Store the files and post the request. Returns the core's answer."""
         inputs, home = self.inputs, self.client.home
         self._settle(self.reporter)
         home.create()
         with contextlib.ExitStack() as held:
             with reading(home):
                 held.enter_context(kept(Store(home.store)))
-            confidential: dict[str, Any] = {
+            confidential: dict[str, object] = {
                 "secrets": inputs.secrets,
                 "shell": inputs.shell,
                 "notify": inputs.settings.notify,
@@ -72,7 +85,7 @@ class Submitter:
             spec = inputs.freeze(self.reporter)
             spec = default_gpu.decide(inputs, spec, self._command, self.client, self.reporter, sweep=route == "sweeps")
             held.enter_context(at_the_core(self.client, spec.snapshots(), self.reporter))
-            answer: dict[str, Any] = self.client.post(route, **self._request, spec=spec, **confidential, **more)
+            answer = self.client.post(route, **self._request, spec=spec, **confidential, **more)
         self._tell(answer["notes"])
         return answer
 
@@ -94,11 +107,18 @@ class Submitter:
             self.reporter.note(note)
 
 
-def submit(
-    command: str | Sequence[object], options: RunOptions, reporter: Reporter, *, dry_run: bool = False
-) -> dict[str, Any]:
-    """The accepted job, as JSON; for a dry run, what would happen."""
+def submit(command: str | Sequence[object], options: RunOptions, reporter: Reporter) -> JobView:
+    accepted: JobView = _of_one_job(command, options, reporter).send("jobs")["job"]
+    return accepted
+
+
+def preview(command: str | Sequence[object], options: RunOptions, reporter: Reporter) -> DryRunView:
+    """What `submit` would do."""
+    return _of_one_job(command, options, reporter).dry_run()
+
+
+def _of_one_job(command: str | Sequence[object], options: RunOptions, reporter: Reporter) -> Submitter:
     submitter = Submitter(as_command(command), options, reporter)
     if submitter.expanded.array:
         raise IsArray("That batch script is a job array, which is a sweep here. Submit it with monkey.sweep.")
-    return submitter.dry_run() if dry_run else submitter.send("jobs")["job"]
+    return submitter

@@ -1,10 +1,12 @@
 """From a command with placeholders and the values for them to an accepted sweep."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import TYPE_CHECKING, get_args
 
 from monkey.client.batch.expanded import ARRAY_PARAM
 from monkey.client.reporter import Reporter
@@ -14,6 +16,11 @@ from monkey.common.errors import UsageError
 from monkey.spec.sweeps import space, template
 from monkey.spec.sweeps.options import SweepOptions
 from monkey.spec.sweeps.plan import Axis, Goal, Plan, Point, Pruner
+
+if TYPE_CHECKING:
+    from monkey.spec.views.dry_runs import SweepDryRunView
+    from monkey.spec.views.sweeps import SweepView
+
 
 _MOST_SEARCHED = 1000
 _TRUE, _FALSE = {"true", "yes", "on", "1"}, {"false", "no", "off", "0", ""}
@@ -105,10 +112,23 @@ def _switch_value(name: str, text: str) -> str:
     return "true" if text.lower() in _TRUE else "false"
 
 
-def submit_sweep(
-    command: str | Sequence[object], options: SweepOptions, reporter: Reporter, *, dry_run: bool = False
-) -> dict[str, Any]:
-    """The accepted sweep, as JSON; for a dry run, what would happen."""
+def submit_sweep(command: str | Sequence[object], options: SweepOptions, reporter: Reporter) -> SweepView:
+    submitter, plan, points = _prepare(command, options, reporter)
+    accepted: SweepView = submitter.send("sweeps", plan=plan, points=points)["sweep"]
+    return accepted
+
+
+def preview_sweep(command: str | Sequence[object], options: SweepOptions, reporter: Reporter) -> SweepDryRunView:
+    """What `submit_sweep` would do."""
+    submitter, plan, points = _prepare(command, options, reporter)
+    argv = submitter.expanded.command
+    commands = [template.fill_command(argv, template.replacements(point, plan.switches)) for point in points]
+    return {**submitter.dry_run(sweep=True), "trials": plan.trials, "commands": commands}
+
+
+def _prepare(
+    command: str | Sequence[object], options: SweepOptions, reporter: Reporter
+) -> tuple[Submitter, Plan, list[Point]]:
     of_a_trial: SweepOptions = {**options, "budget": None}  # The flag is the whole sweep's, and the key is a trial's.
     submitter = Submitter(as_command(command), of_a_trial, reporter)
     argv, spec = submitter.expanded.command, submitter.inputs.spec
@@ -141,8 +161,4 @@ def submit_sweep(
         template.fill_command(argv, template.replacements(each, plan.switches)) for each in _varied(chosen)
     ]
     submitter.commands.append(argv)
-    if dry_run:
-        commands = [template.fill_command(argv, template.replacements(point, plan.switches)) for point in points]
-        return {**submitter.dry_run(sweep=True), "trials": plan.trials, "commands": commands}
-    sweep: dict[str, Any] = submitter.send("sweeps", plan=plan, points=points)["sweep"]
-    return sweep
+    return submitter, plan, points

@@ -1,9 +1,14 @@
 """Local code that a job can import, and that is not among its project's files."""
 
+from __future__ import annotations
+
 from dataclasses import field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from monkey.common.frozen import frozen
+
+if TYPE_CHECKING:
+    from monkey.spec.views.jobs import LibrariesView, SearchView
 
 
 @frozen()
@@ -26,5 +31,6 @@ class Libraries:
     def snapshots(self) -> list[str]:
         return [*self.sent.values(), *self.local.values()]
 
-    def shown(self) -> dict[str, Any]:
-        return {"folders": sorted({*self.sent, *self.local}), "search": vars(self.search)}
+    def shown(self) -> LibrariesView:
+        search: SearchView = {"sites": self.search.sites, "paths": self.search.paths, "words": self.search.words}
+        return {"folders": sorted({*self.sent, *self.local}), "search": search}

@@ -1,11 +1,18 @@
 """Which results are best."""
 
+from __future__ import annotations
+
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from monkey.spec.sweeps.plan import Goal
+
+if TYPE_CHECKING:
+    from monkey.spec.views.jobs import Params
+    from monkey.spec.views.results import Scored
+
 
 COUNTERS = ("epoch", "step", "global_step", "iter", "iteration")
 CUT_SHORT = ("failed", "cancelled", "pruned")
@@ -20,7 +27,7 @@ _ONE_BATCH = {"step", "batch", "iter"}
 _VALIDATION = {"val", "valid", "validation", "eval", "dev"}
 _TEST = {"test", "testing", "tst", "predict"}  # Hugging Face's scripts report the test set as `predict`.
 
-Job = TypeVar("Job", bound=Mapping[str, Any])
+Job = TypeVar("Job", bound="Scored")
 
 
 def _words(name: str) -> set[str]:
@@ -70,7 +77,7 @@ def number(value: Any) -> float:
         return math.nan
 
 
-def score(job: Job, metric: str) -> float | None:
+def score(job: Scored, metric: str) -> float | None:
     """None if the job did not report it, or diverged."""
     value = number(job["metrics"].get(metric))
     return value if math.isfinite(value) else None
@@ -99,7 +106,7 @@ def by_parameter(jobs: Sequence[Job], name: str, *, descending: bool) -> list[Jo
     return [*(job for _, job in numbers), *texts, *(job for job in jobs if name not in job["params"])]
 
 
-def parameters(jobs: Sequence[Job]) -> tuple[list[str], dict[str, Any]]:
+def parameters(jobs: Sequence[Scored]) -> tuple[list[str], Params]:
     """The names of those that differ, and the values of those that all share."""
     first = jobs[0]["params"] if jobs else {}
     names = dict.fromkeys(name for job in jobs for name in job["params"])

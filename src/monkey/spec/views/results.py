@@ -69,3 +69,15 @@ class Difference(TypedDict):
     data: dict[str, str]
     packages: Pairs
     runtime: Pairs
+
+
+class EventFilesView(TypedDict):
+    """A job that TensorBoard shows, with the size of each of its event files."""
+
+    id: str
+    name: str
+    point: dict[str, str | None]
+    ended_at: float | None
+    attempts: int  # This many have metrics.
+    files: dict[str, int]
+    trouble: str | None
