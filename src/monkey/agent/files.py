@@ -164,15 +164,22 @@ def disk_use(folder: str) -> int:
 
 def copy_file(source: str, target: str) -> None:
     """Copy content into a new file, sharing blocks where the file system can."""
-    with netfs.open_existing(source, buffering=0) as reader, open(target, "xb", buffering=0) as writer:
-        if len(head := reader.read(_SMALL + 1)) <= _SMALL and not reader.read(1):
-            while head:
-                head = head[writer.write(head) :]
-            return
-        if sys.platform == "linux":
-            with contextlib.suppress(OSError):
-                fcntl.ioctl(writer.fileno(), _FICLONE, reader.fileno())
+    reader = netfs.retry(lambda: os.open(source, os.O_RDONLY), source)
+    try:  # File objects would cost more than the copy of a small file does.
+        writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            if len(head := os.read(reader, _SMALL + 1)) <= _SMALL and not os.read(reader, 1):
+                while head:
+                    head = head[os.write(writer, head) :]
                 return
+            if sys.platform == "linux":
+                with contextlib.suppress(OSError):
+                    fcntl.ioctl(writer, _FICLONE, reader)
+                    return
+        finally:
+            os.close(writer)
+    finally:
+        os.close(reader)
     import shutil
 
     shutil.copyfile(source, target)

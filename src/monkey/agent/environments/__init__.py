@@ -24,7 +24,7 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     """Build what is missing, and return the argv and variables to start."""
     if member.order.pins and member.order.env_type != "docker":
         member.order = replace(member.order, pins=pins.for_this_machine(member))
-    order, private = member.order, member.launch.private()
+    order, private = member.order, member.private
     inherited = os.environ if private.shell is None else private.shell
     base = {name: value for name, value in inherited.items() if name not in _OF_A_GIT_HOOK}
     git = repository.variables(order, member.site.path, base)

@@ -27,7 +27,7 @@ class Additions:
 
     @functools.cached_property
     def _files(self) -> dict[str, bytes]:
-        carried = self._member.launch.private().files if self._order.private_files else {}
+        carried = self._member.private.files if self._order.private_files else {}
         return {path: base64.b64decode(text) for path, text in carried.items()}
 
     def add(self) -> None:
@@ -64,7 +64,7 @@ class Additions:
 
     @functools.cached_property
     def _with_keys(self) -> list[bytes]:
-        keys = [key.encode() for key in self._member.launch.private().masked]
+        keys = [key.encode() for key in self._member.private.masked]
         return [
             each for path, each in self._files.items() if path in self._env_files or any(key in each for key in keys)
         ]
@@ -82,7 +82,7 @@ class Additions:
 
     def take_away(self) -> None:
         """Once the command has ended, so that no key stays in a folder that is kept."""
-        for path in (*self._repositories, *self._files, *self._order.folders):
+        for path in self._files:
             folder = os.path.dirname(full := os.path.normpath(f"{os.path.realpath(self._member.project)}/{path}"))
             if os.path.realpath(folder) == folder and self.hides(path):
                 with contextlib.suppress(OSError):

@@ -35,7 +35,6 @@ from ..storage.store import Writer
 from . import libraries, parents
 from .additions import Additions
 from .data_folders import DataFolders
-from .spare import Spare, is_untouched
 
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".cache", RESERVED}
 _LIBRARIES = "../__libraries__"
@@ -52,25 +51,21 @@ class Workspace:
         self.restored = Restored()
         self.restored_stamps: dict[str, Stamp] = {}  # of its own files that are part of its state
         self.linked: list[str] = []  # what the folder's links to datasets and mounts lead to
-        self.untouched = False  # known only once the command has ended
         self._borrowed: dict[str, Stamp] = {}
         self._laid_out: StatCache = {}  # the code, as it was before the command started
-        self._folder_mode = 0
+        self._is_prepared = False  # by this process, which then knows the stamps of the code
 
     @property
     def root(self) -> str:
         return self.member.project
 
-    def prepare(self, held: contextlib.ExitStack, spare: Spare | None = None) -> None:
-        if spare and (cache := spare.give(self.member)) is not None:
-            self.cache = cache
-        else:
-            os.makedirs(self.member.control, exist_ok=True)
-            self.cache = lay_out(self.member.site.store, self.order.code, self.root)
-            with contextlib.suppress(FileExistsError):  # for `monkey ssh`, and paths that an earlier version gave out
-                os.symlink(parents.PROJECT, f"{self.member.scratch}/project")
+    def prepare(self, held: contextlib.ExitStack) -> None:
+        os.makedirs(self.member.control, exist_ok=True)
+        self.cache = lay_out(self.member.site.store, self.order.code, self.root)
+        with contextlib.suppress(FileExistsError):  # for `monkey ssh`, and paths that an earlier version gave out
+            os.symlink(parents.PROJECT, f"{self.member.scratch}/project")
         self._laid_out = dict(self.cache)
-        self._folder_mode = os.lstat(self.member.control).st_mode
+        self._is_prepared = True
         self._take_up(restoring.restore(self.member, self.cache, held), is_fresh=True)
         self.additions.add()
         if self.order.data or self.order.downloads:
@@ -140,16 +135,11 @@ class Workspace:
             ):
                 self.member.note(f"`{path}` is read-only data but was changed; later jobs get a fresh copy")
 
-    def inspect(self) -> None:
-        self.additions.take_away()
-        is_plain = not (self.order.persist or self.restored.entries)
-        self.untouched = is_plain and is_untouched(self.member, self._laid_out, self._folder_mode)
-
-    def clear_away(self, spare: Spare | None) -> None:
-        if spare and self.untouched:
-            spare.keep(self.member, self._laid_out)
-        else:
-            files.remove(self.member.scratch)
+    def is_untouched(self) -> bool:
+        """Whether a job that started from its code alone has left nothing to store."""
+        if self.order.persist or self.restored.entries or "log_copies" in self.member.record.facts:
+            return False
+        return self._is_prepared and not any(self.list_state()) and not libraries.list_written(self.member)
 
     def is_sealed(self) -> bool:
         """Whether its files can go into a store without a copy, since nothing will write to them again."""
@@ -168,7 +158,7 @@ class Workspace:
             return False
         if stat.S_ISLNK(stamp[0]):
             return entry.kind == LINK and entry.ref == link_target(self.root, f"{self.root}/{path}")
-        if self._folder_mode:  # this process laid the code out
+        if self._is_prepared:
             is_same = self.cache.get(path) == (stamp, entry.ref) and stat.S_IMODE(stamp[0]) == entry.mode
         else:
             is_same = entry.kind == FILE and entry.size == stamp[1]
@@ -178,7 +168,7 @@ class Workspace:
         """Whether the job has written to a submitted file, if only the bytes that it had."""
         if path in self.restored.own:
             return True
-        if self._folder_mode:
+        if self._is_prepared:
             return path in self._laid_out and self._laid_out[path][0][2] != stamp[2]
         # Code is laid out with a time from before the start.
         return bool(stamp[2] / 1e9 >= self.member.record.facts.get("started_at", 0) - 1)
@@ -251,8 +241,6 @@ class Workspace:
         self, wanted: Callable[[str], bool] | None = None, mend: Callable[[Entries], Mapping[str, Entry]] | None = None
     ) -> Entry:
         """Store all that the job created or changed. `mend` is given that, and returns it with whole files only."""
-        if self.untouched:
-            return Entry(FOLDER, EMPTY)
         listing, adopt = self.list_results(wanted), self.is_sealed() and not wanted
         self._add_written_in_libraries(listing)
         with self.member.site.store.writer([self.checkpoints.store]) as writer:

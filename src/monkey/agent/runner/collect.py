@@ -18,6 +18,7 @@ from ..site.facts import Results
 from ..site.member import Member
 from ..site.order import Cause, has_succeeded
 from ..storage import trees
+from ..storage.manifest import EMPTY, FOLDER, Entry
 from . import runtime
 
 _SUDDEN = (Cause.RUNNER_DIED, Cause.REBOOTED)  # the record may not show that the command had started
@@ -33,13 +34,16 @@ def collect(
     if "leader" not in facts and (has_inputs or facts["ending"]["cause"] not in _SUDDEN):
         return {}
     workspace.check_datasets()
-    workspace.inspect()
+    workspace.additions.take_away()
     failures = 0
     while True:
         try:
             store_lock.enter_context(member.site.store.lock())
-            mend = functools.partial(mending.at_the_end, workspace, conclude(), succeeded=has_succeeded(facts))
-            output = workspace.collect(mend=mend)
+            if has_succeeded(facts) and not member.order.gang and workspace.is_untouched():
+                output = Entry(FOLDER, EMPTY)
+            else:
+                mend = functools.partial(mending.at_the_end, workspace, conclude(), succeeded=has_succeeded(facts))
+                output = workspace.collect(mend=mend)
             recorder.finish(parents.real_path(path) for path, _ in trees.walk(member.site.store, output.ref))
             runtime.record_python(member)
             return {"output": output.ref, "output_size": output.size}

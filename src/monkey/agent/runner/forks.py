@@ -1,4 +1,7 @@
-"""Runner processes. A fork costs more than a trivial job, so one whose job was over in a moment takes the next."""
+"""Runner processes. One whose job was over in a moment takes the next.
+
+With a fork for each job, a sweep of trivial jobs takes half as long again.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,6 @@ import time
 import traceback
 from typing import Callable
 
-from ..folder.spare import Spare
 from ..site.layout import Launch, Site
 from ..site.order import Order
 from ..wire import Refused
@@ -50,8 +52,7 @@ class Forks:
         if pid == 0:
             try:
                 detach(keep=theirs.fileno())
-                with contextlib.closing(Spare()) as spare:
-                    _serve(theirs, launch, order, take_charge, spare)
+                _serve(theirs, launch, order, take_charge)
             finally:
                 os._exit(0)
         theirs.close()
@@ -82,14 +83,12 @@ def detach(keep: int) -> None:
     os.closerange(keep + 1, 1024)
 
 
-def _serve(
-    line: socket.socket, launch: Launch, order: Order | None, take_charge: Callable[[Runner], bool], spare: Spare
-) -> None:
+def _serve(line: socket.socket, launch: Launch, order: Order | None, take_charge: Callable[[Runner], bool]) -> None:
     own_limits = limits.current()
     while order:
         began = time.monotonic()
         try:
-            runner = Runner(launch, order, spare)
+            runner = Runner(launch, order)
             in_charge = take_charge(runner)
         except Exception as error:
             line.sendall(f"{str(error) or repr(error)}\n".encode(errors="replace"))

@@ -19,7 +19,6 @@ from ..checkpoints.saver import Saver
 from ..cloud import heartbeat
 from ..filesystems import written
 from ..folder import left_out
-from ..folder.spare import Spare
 from ..folder.workspace import Workspace
 from ..gang.connection import Absent, GangConnection
 from ..gang.variables import ray_command
@@ -56,11 +55,9 @@ def _wake_main_thread() -> None:
 
 
 class Runner:
-    def __init__(self, launch: Launch, order: Order, spare: Spare | None = None) -> None:
+    def __init__(self, launch: Launch, order: Order) -> None:
         self.launch = launch
         self.order = order
-        self.spare = spare
-        self.momentary = False  # the command was over before anyone was told that it had begun
         self.warned = False
         self.woken = False
         self.preparing = False
@@ -151,7 +148,7 @@ class Runner:
                 results = uploader.finish(results) if uploader else results
                 whole = written.describe(self.launch, self.member.attempt, self.member.rank)
                 self.member.report(durable=True, done=True, stage=None, written=whole, **results)
-        self.member.abandon_folder() if self.may_run_elsewhere else self.workspace.clear_away(self.spare)
+        self.member.abandon_folder() if self.may_run_elsewhere else files.remove(self.member.scratch)
 
     def close(self) -> None:
         """Leave the process fit for another launch."""
@@ -175,8 +172,7 @@ class Runner:
                 ending["ran_for"] += time.monotonic() - waiting_since
         while True:
             try:
-                # A momentary command's ending is synced with its results.
-                self.member.record.add(durable=not self.momentary, ending={"at": time.time(), **ending})
+                self.member.record.add(durable=True, ending={"at": time.time(), **ending})
                 break
             except OSError:
                 time.sleep(1)  # a copy-on-write file system cannot reserve the space
@@ -238,7 +234,7 @@ class Runner:
             return {"cause": cause, "detail": self.member.mask.text(detail)[:1000]}
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
-        self.workspace.prepare(held, self.spare)
+        self.workspace.prepare(held)
         order = self.member.order = replace(self.order, command=self._command_words())
         if order.batch_script:
             order = self.member.order = batch_scripts.adapt(self.member, self.command, held)
@@ -286,17 +282,15 @@ class Runner:
         command, order = self.command, self.order
         started = time.monotonic()
         deadline = self.deadline = started + order.timeout if order.timeout is not None else float("inf")
+        self.launch.sync_order()  # Only now, so that the command does not wait for the disk.
         runtime.record_start(self.member)
         cause = None
         next_look = started + _MARKER_POLL
         while command.code is None and (left := min(started + _A_MOMENT, deadline) - time.monotonic()) > 0:
             command.wait(left)
-        has_state = order.persist or self.workspace.restored.entries
-        self.momentary = command.code is not None and not (self.connection or has_state or self.workspace.linked)
         sampler = None
-        if not self.momentary:
+        if command.code is None or self.connection:
             self.member.site.ring(order.launch)
-            self.launch.sync_order()
             self.member.changes.watch(self.member.scratch)
             sampler = Sampler(self.member, command.family)
             sampler.start()
@@ -383,7 +377,7 @@ class Runner:
 
     def _conclude(self) -> Saver | None:
         has_run = "leader" in self.member.record.facts and os.path.isdir(self.member.project)
-        if not (self.checkpointer and has_run) or (self.workspace.untouched and not self.connection):
+        if not (self.checkpointer and has_run):
             return None
         self.recorder.record_all()
         try:

@@ -13,7 +13,7 @@ from ..filesystems.changes import Changes
 from ..folder import parents
 from ..runner.masking import Mask, StreamMask
 from .layout import Launch
-from .order import Order
+from .order import Order, Private
 from .record import Record
 
 if TYPE_CHECKING:
@@ -59,10 +59,13 @@ class Member:
         return f"{self.scratch}/control"
 
     @functools.cached_property
+    def private(self) -> Private:
+        return self.launch.private()
+
+    @functools.cached_property
     def mask(self) -> Mask:
         """All that is shown of the member passes through this before it is written."""
-        private = self.launch.private()
-        return Mask([*private.secrets.values(), *private.masked])
+        return Mask([*self.private.secrets.values(), *self.private.masked])
 
     @functools.cached_property
     def _notes_mask(self) -> StreamMask:
