@@ -1,7 +1,7 @@
 """Datasets, laid out once a site, read-only and apart from the blobs.
 
 Versions of a dataset share their unchanged files by hard links, so all layouts stand or fall together, as a
-generation. If a job changes one, or a purge takes from it, the generation is retired and the next job starts another.
+generation. If a job changes one, or a purge takes from it or soon may, the generation is retired and another begun.
 A job chooses and fills its generation while it shares the store's lock, and names it in its record before it lets go.
 """
 
@@ -22,7 +22,7 @@ from ..storage import parallel, trees
 from ..storage.listing import stamp_names
 from ..storage.manifest import EMPTY, FILE, FOLDER, Entry
 from ..storage.snapshot import hash_file
-from . import inventory
+from . import inventory, purges
 
 # Every file and folder is dated by a multiple of this, so that any write shows. An old date would be due for a purge.
 _ROUND_NS = 1000 * 10**9
@@ -43,15 +43,15 @@ class Datasets:
         """Whether nothing of it need be sent. A purge by time of access takes the blobs, and leaves a layout in use."""
         if self.store.has_tree(digest) and trees.total_size(self.store, digest) > _SMALL:
             for generation in self._current()[:1]:
-                if self.is_ready(generation, digest) and self._is_whole(generation, digest, deadline):
+                if self.is_ready(generation, digest) and self._is_usable(generation, digest, deadline):
                     return True
         return self.store.is_whole(digest, deadline)
 
     def choose(self, digests: Collection[str]) -> str:
-        """The generation for a job with these datasets. All of them that it has laid out are whole."""
+        """The generation for a job with these datasets. All of them that it has laid out are whole and young."""
         netfs.make_folders(self.folder)
         for generation in self._current():
-            if all(self._is_whole(generation, each) for each in digests if self.is_ready(generation, each)):
+            if all(self._is_usable(generation, each) for each in digests if self.is_ready(generation, each)):
                 return generation
             self._retire(generation)
         with self.site.lock(f"{self.folder}/.lock"):
@@ -70,9 +70,15 @@ class Datasets:
     def is_ready(self, generation: str, digest: str) -> bool:
         return digest in self._names(generation)
 
-    def _is_whole(self, generation: str, digest: str, deadline: float = math.inf) -> bool:
+    def _is_usable(self, generation: str, digest: str, deadline: float = math.inf) -> bool:
         root = f"{self.folder}/{generation}/{digest}"
-        return netfs.refresh(root) and inventory.is_whole(root, root + _READY, deadline)
+        if not netfs.refresh(root) or purges.is_due_for_renewal(self.site, root + _READY, time.time()):
+            return False
+        return inventory.is_whole(root, root + _READY, deadline)
+
+    def as_input(self, generation: str, digest: str, name: str, *, is_copied: bool) -> purges.SharedInput:
+        root = f"{self.folder}/{generation}/{digest}"
+        return purges.SharedInput(name, root, root + _READY, is_copied=is_copied)
 
     def provide(self, generation: str, digest: str) -> str:
         """The path of the dataset, laid out now if this is its first use."""

@@ -12,30 +12,38 @@ from .. import files
 from ..filesystems import locks, netfs
 from ..site.layout import Site
 from ..site.member import Member
-from . import inventory
+from . import inventory, purges
 from .needed import Needed
 
 _DAY = 86400
 
 
 def provide(member: Member, usual: str, kind: str, build: Callable[[str, int], None]) -> str:
-    """The folder of a whole environment: `usual`, unless that is damaged and a job still runs in it.
+    """The folder of a whole environment: `usual`, unless other jobs may still need an older one there.
 
     `build` is given a folder that does not exist yet, and the descriptor of the lock that keeps other builders out.
     """
-    site = member.site
     netfs.make_folders(os.path.dirname(usual))
-    if folder := _find(member, usual):
-        return folder
+    folder = _find(member, usual) or _build(member, usual, kind, build)
+    member.inputs.append(purges.SharedInput(f"its {kind} environment", folder, f"{folder}/ready", is_writable=True))
+    return folder
+
+
+def _build(member: Member, usual: str, kind: str, build: Callable[[str, int], None]) -> str:
+    site = member.site
     member.stage(f"building the {kind} environment")
     with site.lock(f"{usual}.build") as lock:
         if folder := _find(member, usual):
             return folder
+        # One that is whole is merely old, and a job that was ordered earlier may be about to start in it.
+        old = {each for each in _versions(usual) if inventory.is_whole(each, f"{each}/ready")}
         running_in = Needed(site).running_in
         names = itertools.chain([usual], (f"{usual}-{number}" for number in itertools.count(2)))
-        folder = next(each for each in names if os.path.basename(each) not in running_in)
+        folder = next(each for each in names if os.path.basename(each) not in running_in and each not in old)
         _note_use(member, folder)
-        if netfs.refresh(usual):
+        if old:
+            member.note(f"the {kind} environment here is old enough to be purged soon, so it is built again")
+        elif netfs.refresh(usual):
             member.note(f"the {kind} environment here is incomplete, as after a purge, so it is built again")
         files.remove(f"{folder}/ready")
         files.remove(folder)
@@ -51,12 +59,20 @@ def provide(member: Member, usual: str, kind: str, build: Callable[[str, int], N
     return folder
 
 
-def _find(member: Member, usual: str) -> str | None:
+def _versions(usual: str) -> list[str]:
     parent, key = os.path.split(usual)
-    for name in sorted(name for name in files.names_in(parent) if name.partition("-")[0] == key and "." not in name):
-        folder, note = f"{parent}/{name}", f"{parent}/{name}/ready"
+    names = (name for name in files.names_in(parent) if name.partition("-")[0] == key and "." not in name)
+    return [f"{parent}/{name}" for name in sorted(names)]
+
+
+def _find(member: Member, usual: str) -> str | None:
+    for folder in _versions(usual):
+        note = f"{folder}/ready"
         _note_use(member, folder)
         if not (netfs.refresh(folder) and netfs.refresh(note)):
+            continue
+        # A compute node may be unable to build, so it must accept what the login node did when the order came.
+        if purges.is_due_for_renewal(member.site, note, member.launch.ordered_at()):
             continue
         if not files.size_of(note):  # from before there were inventories
             inventory.take(folder, note, files.disk_use(folder))

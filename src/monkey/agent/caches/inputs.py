@@ -57,11 +57,14 @@ def has_checkpoint(site: Site, order: Order) -> bool:
 
 
 def were_purged(site: Site, order: Order, error: BaseException) -> bool:
-    """Whether a runner failed on a file that has left a store. If so, the job's next launch is sent it again."""
+    """Whether a runner failed on a file that the core had sent. If so, the job's next launch is sent it again."""
     path = str(getattr(error, "filename", ""))
     stores = (site.store, site.checkpoints(order.job).store)
     folders = tuple(f"{store.path}/{kind}/" for store in stores for kind in ("blobs", "trees"))
-    if not (isinstance(error, FileNotFoundError) and path.startswith(folders)):
+    if not (
+        isinstance(error, FileNotFoundError)
+        and (path.startswith(folders) or path == site.launch(order.launch).private_file)
+    ):
         return False
     with contextlib.suppress(OSError, files.Busy), site.store.lock():
         for digest in [*order.snapshots(), *downloads.snapshots_for(site, order)]:

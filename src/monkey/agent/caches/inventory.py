@@ -11,7 +11,7 @@ import json
 import math
 import os
 import time
-from typing import Any
+from typing import TypedDict
 
 from .. import files
 from ..filesystems import netfs
@@ -20,8 +20,16 @@ VERSION = 1
 _REMADE = "__pycache__"
 
 
-def stamp_of(folder: str) -> int:
+class Inventory(TypedDict, total=False):
+    size: int
+    top: list[str]  # The names in the folder itself.
+    folders: dict[str, int]  # The stamp of each folder below it.
+
+
+def stamp_of(folder: str, *, afresh: bool = False) -> int:
     """Its ctime, or 0 if a change might yet leave that as it is: Lustre and others keep whole seconds."""
+    if afresh:  # NFS answers `stat` from its cache, but asks the server as a folder is opened.
+        os.close(os.open(folder, os.O_RDONLY))
     changed_ns = os.stat(folder).st_ctime_ns
     return changed_ns if changed_ns % 10**9 or time.time_ns() - changed_ns > 2 * 10**9 else 0
 
@@ -42,26 +50,35 @@ def take(root: str, note: str, size: int) -> None:
     files.write_json(note, {"v": VERSION, "size": size, "top": names["."], "folders": stamps})
 
 
-def read(note: str) -> dict[str, Any] | None:
+def read(note: str) -> Inventory | None:
     """None if it is absent, and empty if it dates from before there were inventories."""
     try:
         with netfs.open_existing(note) as file:
-            found: dict[str, Any] = json.loads(file.read() or b"{}")
+            found: Inventory = json.loads(file.read() or b"{}")
             return found
     except (OSError, ValueError):
         return None
 
 
-def is_whole(root: str, note: str, deadline: float = math.inf) -> bool:
+def taken_at(note: str) -> float:
+    """When the folder was finished, or 0 if a purge has taken the file that would tell."""
+    return os.stat(f"{note}.names").st_mtime if netfs.exists(f"{note}.names") else 0
+
+
+def has_its_folders(root: str, note: str) -> bool:
+    return all(os.path.isdir(f"{root}/{folder}") for folder in (read(note) or {}).get("folders", ()))
+
+
+def is_whole(root: str, note: str, deadline: float = math.inf, *, afresh: bool = False) -> bool:
     """Whether all that `root` held is still there, as far as can be seen by then. More may have been added."""
     if not (known := read(note)):
         return False
-    stamps: dict[str, int] = known["folders"]
+    stamps = known["folders"]
     try:
         if set(known["top"]).difference(os.listdir(root)):
             return False
         in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, stamps)
-        found = {folder: stamp_of(f"{root}/{folder}") for folder in in_time}
+        found = {folder: stamp_of(f"{root}/{folder}", afresh=afresh) for folder in in_time}
         if not (moved := {folder: stamp for folder, stamp in found.items() if not stamp or stamp != stamps[folder]}):
             return True
         with netfs.open_existing(f"{note}.names") as file:

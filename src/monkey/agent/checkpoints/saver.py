@@ -222,6 +222,8 @@ class Saver:
         entries.update(self._read(writer, {path: kept[path] for path in absent}))  # where no link can be made
         entries.update({path: read[path] for path in changed if path in read})
         stamps = {path: each for path, each in {**stamps, **kept}.items() if path in entries}
+        if self.workspace.look_for_purge():  # The runner stops the job, which goes on from the last checkpoint.
+            raise Overtaken
         info = self._describe(entries, habits)
         self._taken = (stamps, entries, info)
         folders = {path: Entry(FOLDER, "") for path in self._folders if not names.is_step_folder(path)}

@@ -45,6 +45,11 @@ class Batch:
     def cluster(self) -> str | None:
         return slurm.option(self.options, "clusters")
 
+    @staticmethod
+    def purge_marker(site: str, name: str) -> str:
+        """The batch script leaves this file if it finds that some of the agent's files are gone."""
+        return f"{site}/slurm/{name}/purged"
+
     def save(self) -> None:
         keys = ("options", "script", "pause", "waiting", "obstacle", "parts")
         files.write_json(f"{self.folder}/batch.json", {"v": 1, **{key: getattr(self, key) for key in keys}})

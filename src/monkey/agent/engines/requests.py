@@ -102,7 +102,13 @@ def conclude(site: Site, endings: dict[str, Ending | None]) -> None:
     for name, ending in endings.items():
         batch, ticket = batches.of(site.launch(name))
         if ending and ending["cause"] == Cause.BROKEN and batch and ticket:
-            ending["detail"] = (ending["detail"] or "") + _last_words(batch, ticket)
+            if netfs.exists(Batch.purge_marker(site.path, batch.name)):
+                ending = {
+                    "cause": Cause.PURGED,
+                    "detail": "Monkey's files were purged as it waited, and are sent again",
+                }
+            else:
+                ending["detail"] = (ending["detail"] or "") + _last_words(batch, ticket)
         verdicts.conclude(site.launch(name), ending)
 
 

@@ -46,7 +46,7 @@ class DataFolders:
         self._held, folder = held, make_parents(self._member.project, path)
         if not has_results:
             files.remove(folder)
-        if self._is_small(digest):
+        if self.is_small(digest):
             _copy(layout, folder)
         elif self._overlay(layout, folder):
             self._is_mounted = True
@@ -60,7 +60,7 @@ class DataFolders:
         self._member.record.add(own_data=self.own)
         return True
 
-    def _is_small(self, digest: str) -> bool:
+    def is_small(self, digest: str) -> bool:
         store = self._member.site.store
         if trees.total_size(store, digest) > _MOST_COPIED_BYTES:
             return False

@@ -51,6 +51,7 @@ class Workspace:
         self.restored = Restored()
         self.restored_stamps: dict[str, Stamp] = {}  # of its own files that are part of its state
         self.linked: list[str] = []  # what the folder's links to datasets and mounts lead to
+        self.purged: str | None = None  # What the job has lost as it ran, in words for the user.
         self._borrowed: dict[str, Stamp] = {}
         self._laid_out: StatCache = {}  # the code, as it was before the command started
         self._is_prepared = False  # by this process, which then knows the stamps of the code
@@ -108,6 +109,8 @@ class Workspace:
                 has_results = any(each == path or each.startswith(f"{path}/") for each in self.restored.entries)
                 if not self.data.give(path, digest, layout, held, has_results=has_results):
                     self._link(path, layout)
+                is_copied = path in self.data.own and self.data.is_small(digest)
+                member.inputs.append(datasets.as_input(generation, digest, f"`{path}`", is_copied=is_copied))
             # The file system's own clock, which on NFS is not this host's.
             since_ns = max(os.lstat(f"{self.root}/{path}").st_ctime_ns for path in wanted)
             member.record.add(datasets={"generation": generation, "snapshots": wanted, "since_ns": since_ns})
@@ -126,6 +129,14 @@ class Workspace:
         files.remove(link)
         os.symlink(target, link)
         self.linked.append(target)
+
+    def look_for_purge(self) -> str | None:
+        """Say what the job has lost, if anything. Nothing that it has written since can be trusted."""
+        member = self.member
+        retried_at = member.launch.ordered_at() if member.attempt > 1 else None
+        if not self.purged and (lost := [each.name for each in member.inputs if each.was_purged(retried_at)]):
+            self.purged = f"files of {' and '.join(lost)} were purged as it ran, so it runs again with whole ones"
+        return self.purged
 
     def check_datasets(self) -> None:
         used = self.member.record.facts.get("datasets", {})

@@ -33,8 +33,10 @@ def collect(
     has_inputs = member.order.checkpoint or member.order.start  # which may be only half laid out
     if "leader" not in facts and (has_inputs or facts["ending"]["cause"] not in _SUDDEN):
         return {}
-    workspace.check_datasets()
     workspace.additions.take_away()
+    if facts["ending"]["cause"] == Cause.PURGED:  # A later attempt might start from its outputs.
+        return {}
+    workspace.check_datasets()
     failures = 0
     while True:
         try:

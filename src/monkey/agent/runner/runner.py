@@ -234,6 +234,7 @@ class Runner:
             return {"cause": cause, "detail": self.member.mask.text(detail)[:1000]}
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
+        os.lstat(self.launch.private_file)  # If that was purged, the job must not run without its secrets.
         self.workspace.prepare(held)
         order = self.member.order = replace(self.order, command=self._command_words())
         if order.batch_script:
@@ -305,6 +306,7 @@ class Runner:
             if command.code is None and (self.woken or now >= min(next_look, deadline)):
                 self.woken, next_look = False, now + _MARKER_POLL
                 cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
+                cause = cause or (Cause.PURGED if self.workspace.purged else None)
                 self.member.beat()
         if sampler:
             sampler.ended.set()
@@ -320,7 +322,9 @@ class Runner:
             self.checkpointer.finish()
         cause = cause or (Cause.SIGNALLED if self.warned else Cause.EXITED)
         ending: Ending = {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
-        if cause == Cause.EXITED and command.code:
+        if cause in (Cause.EXITED, Cause.DISMISSED, Cause.PURGED) and (lost := self.workspace.look_for_purge()):
+            ending.update({"cause": Cause.PURGED, "detail": lost})
+        elif cause == Cause.EXITED and command.code:
             ending["detail"] = self._error()
         return ending
 
@@ -334,7 +338,7 @@ class Runner:
 
     def _time_to_save(self, cause: str) -> float:
         """How long a save in progress may go on before the command is signalled."""
-        if self.launch.is_stopped_hard():
+        if self.launch.is_stopped_hard() or cause == Cause.PURGED:
             return 0
         return min(self.order.grace, _AFTER_A_NOTICE) if cause == Cause.SIGNALLED else self.order.grace
 

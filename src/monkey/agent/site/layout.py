@@ -113,6 +113,7 @@ class Launch:
         self.job = name.rpartition(".")[0]
         self.folder = f"{site.path}/launches/{name}"
         self.logs = f"{site.path}/logs/{name}"
+        self.private_file = f"{self.folder}/private.json"
         self.meeting_file = f"{self.folder}/meeting.json"
         self.part_holder = f"{name}.part"  # of a member's own part of its gang's checkpoint
         self._marker = f"{site.path}/stopped/{name}"
@@ -120,10 +121,10 @@ class Launch:
     def write(self, order: Order, private: Private) -> None:
         os.makedirs(self.folder, 0o700, exist_ok=True)
         if private.file:
-            files.remove(f"{self.folder}/private.json")
-            os.symlink(private.file, f"{self.folder}/private.json")
+            files.remove(self.private_file)
+            os.symlink(private.file, self.private_file)
         else:
-            files.write_json(f"{self.folder}/private.json", vars(private), durable=False)
+            files.write_json(self.private_file, vars(private), durable=False)
         files.write_json(f"{self.folder}/order.json", vars(order), durable=False)
 
     def sync_order(self) -> None:
@@ -134,8 +135,14 @@ class Launch:
         value = files.read_json(f"{self.folder}/order.json")
         return Order.from_json(value) if value else None
 
+    def ordered_at(self) -> float:
+        try:
+            return os.stat(f"{self.folder}/order.json").st_mtime
+        except FileNotFoundError:  # It has been released, and a prebuild goes on for the rest of its batch.
+            return time.time()
+
     def private(self) -> Private:
-        return Private(**files.read_json(f"{self.folder}/private.json") or {})
+        return Private(**files.read_json(self.private_file) or {})
 
     def record_path(self, attempt: int, rank: int) -> str:
         return f"{self.folder}/{attempt}.{rank}.record"

@@ -19,6 +19,7 @@ from .record import Record
 if TYPE_CHECKING:
     from typing import Unpack
 
+    from ..caches.purges import SharedInput
     from .facts import Facts
 
 _QUICKEST_BEAT, _SLOWEST_BEAT = 0.4, 20.0
@@ -39,6 +40,7 @@ class Member:
         # An earlier version, whose job may still run, gave the project no parents of its own.
         self.has_parents = "began_at" not in record.facts or record.facts.get("folder", "").endswith(parents.PROJECT)
         self.variables: dict[str, str] = {}  # of its gang
+        self.inputs: list[SharedInput] = []
         self.changes = Changes()  # to its folder
         self.metric_lines = 0  # that this runner has written
         self._began = self._spoke_at = time.monotonic()

@@ -148,7 +148,7 @@ class Cause:
     REBOOTED = "rebooted"
     DECLINED = "declined"  # someone else has its GPUs, or its gang did not gather; nothing was run
     UNFIT = "unfit"  # the machine lacks a mount or a tool; nothing was run
-    PURGED = "purged"  # files that it was to start with had left the site's store; nothing was run
+    PURGED = "purged"  # files that it needed were deleted at the site; nothing that it made since is kept
     NO_ROOM = "no_room"  # the disk filled up as it was being prepared; nothing was run
     TIME_LIMIT = "time_limit"  # the engine's, not the job's own `timeout`
     PEER = "peer"  # another member of its gang failed or was interrupted

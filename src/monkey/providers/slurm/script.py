@@ -6,6 +6,7 @@ import shlex
 from typing import Any
 
 from monkey.agent.engines.allocation import entry_point, lead
+from monkey.agent.engines.batch import Batch
 from monkey.agent.site.order import Order
 from monkey.providers.transport import bundle
 from monkey.spec.job import slurm
@@ -55,8 +56,12 @@ def _of_the_job(order: Order, request: dict[str, Any], theirs: slurm.Sbatch) -> 
 
 
 def text(directives: list[str], python: str, site: str, batch: str) -> str:
-    arguments = shlex.join([entry_point("main"), f"{site}/agents/{bundle.digest()}", site, batch])
+    agent = f"{site}/agents/{bundle.digest()}"
+    arguments = shlex.join([entry_point("main"), agent, site, batch])
     lines = ["#!/bin/sh", *(f"#SBATCH {_quoted(option)}" for option in directives)]
+    count = f"$(find {shlex.quote(agent)} -name '*.py' -o -name '*.zip' | wc -l)"
+    marker = shlex.quote(Batch.purge_marker(site, batch))
+    lines.append(f"[ {count} -ge {bundle.file_count()} ] || {{ : > {marker}; exit 1; }}")
     return "\n".join([*lines, f"exec {bundle.interpreter(python)} -I -S -c {arguments}\n"])
 
 

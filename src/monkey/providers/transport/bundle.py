@@ -86,6 +86,10 @@ def digest() -> str:
     return hashlib.sha256(repr(_sources()).encode()).hexdigest()[:16]
 
 
+def file_count() -> int:
+    return len(_sources())
+
+
 def archive() -> bytes:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
@@ -103,7 +107,7 @@ def script(python: str, site: str, role: str, marker: str) -> bytes:
     """One command for `sh -s`, which is all that every login shell can be trusted to start."""
     # The loader travels in a variable, which keeps the agent's line in `ps` short.
     start = "import os;exec(os.environ.pop('MONKEY_LOADER'))"
-    arguments = shlex.join([start, marker, site, digest(), str(len(_sources())), role])
+    arguments = shlex.join([start, marker, site, digest(), str(file_count()), role])
     # At a lower SHLVL, a job's bash would take itself for sshd's own and read .bashrc again.
     variables = f"MONKEY_LOADER={shlex.quote(_LOADER)} SHLVL=2"
     return os.fsencode(f"export {variables}; exec {interpreter(python)} -I -S -c {arguments}\n")
