@@ -135,7 +135,7 @@ class Leader(GangConnection):
         rank, ending = min(faults, key=lambda fault: fault[1]["cause"] in _FAILURES)
         cause, detail, who = ending["cause"], ending.get("detail"), self._name(rank)
         if cause in _FAILURES:
-            return {"cause": cause, "code": ending.get("code"), "detail": detail, "culprit": who}
+            return {"cause": cause, "code": ending.get("code"), "detail": detail, "culprit": who, "culprit_rank": rank}
         if not rank or cause in _OF_THE_WHOLE:
             return {"cause": cause, "detail": detail}
         what = "was lost" if cause == Cause.VANISHED else f"was interrupted: {detail or 'its machine told it to stop'}"

@@ -18,6 +18,7 @@ class Ending(TypedDict, total=False):
     ran_for: float
     clean: bool  # The command chose when to exit, so its files are as it meant them to be.
     culprit: str  # The member of its gang that failed first.
+    culprit_rank: int
     told: bool  # Rank 0 heard of it from the member itself.
     orphaned: bool  # Rank 0 went without a word.
 
