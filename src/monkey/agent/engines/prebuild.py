@@ -8,7 +8,8 @@ import os
 from dataclasses import replace
 
 from .. import files, processes
-from ..runner.runner import Runner, owner
+from ..runner.ownership import owner
+from ..runner.runner import Runner
 from ..site.facts import Ending, Facts
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order

@@ -8,7 +8,7 @@ import time
 from .. import files
 from ..filesystems import written
 from ..runner.forks import Forks
-from ..runner.runner import owner
+from ..runner.ownership import owner
 from ..site.facts import Ending, Facts
 from ..site.layout import Launch
 from ..site.order import Cause

@@ -1,4 +1,4 @@
-"""Supervises one member, detached from agent and core: prepare, run, checkpoint, record the exit, collect."""
+"""Takes one member through its steps, in order, and decides when its command is to stop."""
 
 from __future__ import annotations
 
@@ -8,36 +8,30 @@ import signal
 import threading
 import time
 import traceback
-from dataclasses import replace
 
-from .. import batch_scripts, environments, files, gang, processes
-from ..caches import inputs
-from ..checkpoints import models
+from .. import files, gang
 from ..checkpoints.checkpointer import Checkpointer
 from ..checkpoints.progress import Progress
 from ..checkpoints.saver import Saver
 from ..cloud import heartbeat
 from ..filesystems import written
-from ..folder import left_out
 from ..folder.workspace import Workspace
-from ..gang.connection import Absent, GangConnection
-from ..gang.variables import ray_command
+from ..gang.connection import GangConnection
 from ..hardware import gpus
 from ..metrics.recorder import Recorder
-from ..site.facts import Ending, Owner, Results
+from ..site.facts import Ending, Results
 from ..site.layout import Launch
 from ..site.member import Member
-from ..site.order import Cause, Order, OutOfSpace, Unfit, Unprepared
+from ..site.order import Cause, Order, Unfit
 from ..site.record import Record
-from ..storage.manifest import BadManifest
-from . import collect, error_line, runtime
+from . import collect, failures, ownership, preparation, runtime
 from .command import Command, signal_of
 from .usage import Sampler
 
 WAKE = signal.SIGUSR2  # from the agent: look for a stop marker
 _WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _MARKER_POLL = 2.5
-_A_MOMENT = 0.02
+_A_MOMENT = 0.02  # A command that ends this soon is not worth the threads that would watch it.
 _AFTER_A_NOTICE = 10.0  # for a save to end; the machine may go in 30 seconds
 
 
@@ -45,16 +39,18 @@ class _Stopped(BaseException):
     """Raised by a signal while preparing, which may be blocked on anything."""
 
 
-def owner(launch: Launch) -> Owner:
-    """What lets this host, and only this host, judge later whether this process lives."""
-    return {"host": launch.site.host, "boot": processes.boot_id(), "runner": processes.identity(os.getpid())}
-
-
 def _wake_main_thread() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, WAKE)
 
 
 class Runner:
+    """Supervises one member, in a process that is detached from the agent and the core.
+
+    It prepares the folder, runs the command, records how that ended, and stores the results. The agent forks it, or
+    Slurm or Kubernetes starts a subclass. Each step is written to the member's record first, so if the runner dies,
+    another can `inherit` the record, stop the command and store what is left.
+    """
+
     def __init__(self, launch: Launch, order: Order) -> None:
         self.launch = launch
         self.order = order
@@ -89,32 +85,17 @@ class Runner:
         return Cause.SIGNALLED if self.warned else self.connection.fate if self.connection else None
 
     def claim(self, attempt: int | None = None) -> bool:
-        attempt, rank = attempt or self.order.attempt, self.order.rank
-        record = Record.claim(
-            self.launch.record_path(attempt, rank),
-            attempt=attempt,
-            rank=rank,
-            token=files.unique_name(),
-            **owner(self.launch),
-        )
+        record = ownership.claim(self.launch, attempt or self.order.attempt, self.order.rank)
         if record:
             self._take_charge(record)
         return record is not None
 
     def inherit(self, path: str, ending: Ending | None = None) -> bool:
-        """Take over from a runner that died, unless another heir was first. `ending` says how, if that is known."""
-        with self.launch.site.lock(f"{self.launch.folder}/.heir"):
-            record = Record(path)
-            rebooted = record.facts["boot"] != processes.boot_id()
-            if record.facts.get("done") or (not rebooted and processes.is_alive(record.facts["runner"])):
-                return False
-            if "ending" not in record.facts:
-                stopped, told = self.launch.is_stopped() and Cause.STOPPED, record.facts.get("stopping")
-                cause = stopped or (Cause.REBOOTED if rebooted else Cause.RUNNER_DIED)
-                record.add(ending={"cause": cause, "at": os.stat(path).st_mtime, **(told or ending or {})})
-            is_given_up = record.facts["ending"]["cause"] == Cause.VANISHED
-            self.may_run_elsewhere = is_given_up and record.facts["host"] != self.launch.site.host
-            record.add(**owner(self.launch), leader=None if rebooted else record.facts.get("leader"))
+        """Take over from a runner that died, unless another was first. `ending` says how it died, if that is known."""
+        if not (taken := ownership.take_over(self.launch, path, ending)):
+            return False
+        record, host = taken
+        self.may_run_elsewhere = record.facts["ending"]["cause"] == Cause.VANISHED and host != self.launch.site.host
         self._take_charge(record)
         self.workspace.recall()
         return True
@@ -213,47 +194,11 @@ class Runner:
             return self._start(argv, env)
         except _Stopped:
             return {"cause": self._stop_cause() or Cause.STOPPED}
-        except Unfit as error:
-            return {"cause": Cause.UNFIT, "detail": self.member.mask.text(str(error))}
-        except (gpus.Taken, Absent) as error:
-            return {"cause": Cause.DECLINED, "detail": str(error)}
         except Exception as error:
-            if inputs.were_purged(self.member.site, self.order, error):
-                return {
-                    "cause": Cause.PURGED,
-                    "detail": "some of its files were purged at the site, and are sent again",
-                }
-            if files.is_out_of_space(error):
-                return {"cause": Cause.NO_ROOM, "detail": f"the disk of {self.member.site.host} is full"}
-            if isinstance(error, (Unprepared, BadManifest, OSError)):
-                detail = str(error)
-            else:
-                detail = f"Monkey's runner failed: {error!r}"
-                self.member.note(traceback.format_exc())
-            cause = Cause.NO_ROOM if isinstance(error, OutOfSpace) else Cause.BROKEN
-            return {"cause": cause, "detail": self.member.mask.text(detail)[:1000]}
+            return failures.of_preparing(self.member, error)
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
-        os.lstat(self.launch.private_file)  # If that was purged, the job must not run without its secrets.
-        self.workspace.prepare(held)
-        order = self.member.order = replace(self.order, command=self._command_words())
-        if order.batch_script:
-            order = self.member.order = batch_scripts.adapt(self.member, self.command, held)
-        if order.ray:
-            self.member.order = replace(order, command=ray_command(order, environments.HOOK_FOLDER), shell=False)
-        with self.workspace.data.visible():
-            return environments.prepare(self.member, self.workspace.linked, held)
-
-    def _command_words(self) -> list[str]:
-        order, restored = self.order, self.workspace.restored
-        model = restored.newest_model(order.resume_from) if order.resume_with else None
-        if model:
-            self.member.note(f"resuming from `{model}`")
-        elif self.member.record.facts.get("resumed"):
-            lacks = ", among which is no saved model for --resume-with" * bool(order.resume_with)
-            self.member.note(f"restored the files of the last checkpoint{lacks}")
-        full = model and os.path.normpath(f"{self.member.project}/{model}")
-        return models.resumed_command(order.command, order.resume_with, full) if order.resume_with else order.command
+        return preparation.prepare(self.workspace, self.command, held)
 
     def _watch(self, held: contextlib.ExitStack, *, is_late: bool = False) -> None:
         if not self.order.no_persist:
@@ -267,17 +212,9 @@ class Runner:
         try:
             with self.workspace.data.visible():
                 self.command.start(argv, {**env, "PWD": cwd}, cwd, self.workspace.data.before_exec)
-        except (FileNotFoundError, NotADirectoryError):
-            if "/" in argv[0] and os.path.exists(os.path.join(cwd, argv[0])):
-                code, why = 127, "its interpreter was not found; check its #! line, and that it has no CRLF line ends"
-            else:
-                advice = "; use `python3`, or list the job's packages in a requirements.txt"
-                code, why = 127, "command not found" + advice * (argv[0] == "python")
-        except PermissionError:
-            code, why = 126, "permission denied; is it executable (`chmod +x`)?"
-        else:
-            return None
-        return {"cause": Cause.BROKEN, "code": code, "detail": f"{self.member.mask.text(argv[0]):.200}: {why}"}
+        except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+            return failures.of_starting(self.member, argv[0], cwd, error)
+        return None
 
     def _supervise(self, is_in_cloud: bool) -> Ending:
         command, order = self.command, self.order
@@ -325,16 +262,9 @@ class Runner:
         if cause in (Cause.EXITED, Cause.DISMISSED, Cause.PURGED) and (lost := self.workspace.look_for_purge()):
             ending.update({"cause": Cause.PURGED, "detail": lost})
         elif cause == Cause.EXITED and command.code:
-            ending["detail"] = self._error()
+            command.drain()
+            ending["detail"] = failures.of_the_command(self.workspace)
         return ending
-
-    def _error(self) -> str | None:
-        """What the command gave as the cause of its failure, led by Monkey's own part in that, if it had one."""
-        self.command.drain()
-        said = error_line.end_of(self.member.stream("log"))
-        line = error_line.find(said)
-        cause = left_out.explain(self.order, self.member.project, said) or self.workspace.data.explain(line or "")
-        return f"{cause} ({line})" if cause and line else cause or line
 
     def _time_to_save(self, cause: str) -> float:
         """How long a save in progress may go on before the command is signalled."""
