@@ -36,7 +36,8 @@ SHOWN_STATE = case((jobs.c.pruned & (jobs.c.state == State.CANCELLED.value), "pr
     "shown"
 )
 _PARTS_OF = [table.select().where(table.c.job.in_(bindparam("serials"))) for table in (launches, attempts, members)]
-_JOB_BY_ID = jobs.select().where(jobs.c.id == bindparam("id"))
+_DETAILS = select(*jobs.c[rows.DETAILS]).where(jobs.c.id == bindparam("id"))
+_STATE = select(jobs.c.state).where(jobs.c.id == bindparam("id"))
 _IS_NEW = and_(
     jobs.c.state == State.QUEUED.value,
     jobs.c.provider.is_(None),
@@ -119,10 +120,10 @@ class History:
         return _spec_reader().validate_python(json.loads(body))
 
     def details(self, job_id: str) -> Details:
-        return rows.read_details(self.read(_JOB_BY_ID, id=job_id)[0])
+        return Details(*self.read(_DETAILS, id=job_id)[0])
 
     def state_of(self, job_id: str) -> State | None:
-        return next((State(row.state) for row in self.read(_JOB_BY_ID, id=job_id)), None)
+        return next((State(row.state) for row in self.read(_STATE, id=job_id)), None)
 
     def id_for_request(self, request: str, kind: Literal["job", "sweep"] = "job") -> str | None:
         table = jobs if kind == "job" else sweeps

@@ -33,12 +33,12 @@ from monkey.spec.sweeps.plan import Plan
 Row = dict[str, Any]
 
 
-_DETAILS = [each.name for each in dataclasses.fields(Details)]
+DETAILS = tuple(each.name for each in dataclasses.fields(Details))
 
 
 def new_job_row(job: Job, details: Details) -> Row:
     return {
-        **{name: getattr(details, name) for name in _DETAILS},
+        **{name: getattr(details, name) for name in DETAILS},
         **progress_row(job),
         "name": storable(details.name),
         "project": storable(details.project),
@@ -143,7 +143,7 @@ def member_row(job: Job, attempt: Attempt, member: Member) -> Row:
 
 
 def read_details(row: Any) -> Details:
-    return Details(*(getattr(row, name) for name in _DETAILS))
+    return Details(*(getattr(row, name) for name in DETAILS))
 
 
 def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[Any]) -> Job:
