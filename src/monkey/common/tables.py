@@ -3,9 +3,8 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
-from monkey.common.units import format_duration, format_money
+from monkey.common.units import format_money
 
 
 def printable(text: object) -> str:
@@ -59,29 +58,3 @@ def cost_text(cost: float | None, budget: float | None = None) -> str | None:
     if budget is not None:
         return f"{format_money(cost or 0)} of {format_money(budget)}"
     return None if cost is None else format_money(cost)
-
-
-def job_table(jobs: Sequence[Mapping[str, Any]], width: int | None = None, *, owners: bool = False) -> list[str]:
-    owners = owners or len({job["owner"] for job in jobs}) > 1
-    paid = any(job["cost"] is not None for job in jobs)
-    rows = [
-        [
-            job["id"],
-            job["name"],
-            *[job["owner"]] * owners,
-            job["state"],
-            local_time(job["created_at"], "%b %d %H:%M"),
-            format_duration(job["elapsed"]),
-            format_duration(job["runtime"]) if job["started_at"] else None,
-            *[cost_text(job["cost"])] * paid,
-            job["command"],
-        ]
-        for job in jobs
-    ]
-    lines = table(
-        ["ID", "NAME", *["OWNER"] * owners, "STATUS", "CREATED", "ELAPSED", "RUNTIME", *["COST"] * paid, "COMMAND"],
-        rows,
-        width,
-    )
-    remarks = ([job["reason"] != job["state"] and job["reason"], job.get("output_warning")] for job in jobs)
-    return with_reasons(lines, ["; ".join(filter(None, each)) for each in remarks])

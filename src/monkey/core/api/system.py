@@ -25,6 +25,7 @@ from monkey.core.services.requirements import use_ssh_agent
 from monkey.core.shutdown import Shutdown
 from monkey.core.store.errors import Unreachable
 from monkey.core.store.job_store import JobStore
+from monkey.spec.views.system import CoreView
 from monkey.spec.yaml.value import suggest
 
 router = APIRouter(prefix="/v1")
@@ -56,16 +57,28 @@ async def status(
     caller: Calling,
 ) -> Response:
     registry.reload()
-    facts: dict[str, object] = {"pid": os.getpid(), "version": __version__, "id": registry.context.core_id}
-    facts |= {"build": home_lock.BUILD.label, "extras": [name for name in _EXTRAS if name in sys.modules]}
     try:
-        facts["jobs"], trouble = store.history.counts(), store.trouble
+        counts, trouble = store.history.counts(), store.trouble
     except Unreachable as error:
-        facts["jobs"], trouble = {}, str(error)
-    types = {name: registry.current[name].spec.type for name in machine_views.places()}
-    facts |= {"home": home.path, "socket": home.socket(), "user": caller.name, "admin": caller.admin}
-    facts |= {"database": store.history.name, "url": listener.url, "local": team.allows_local, "providers": types}
-    return answer({**facts, "trouble": trouble or registry.error or listener.trouble})
+        counts, trouble = {}, str(error)
+    view: CoreView = {
+        "pid": os.getpid(),
+        "version": __version__,
+        "build": home_lock.BUILD.label,
+        "id": registry.context.core_id,
+        "home": home.path,
+        "socket": home.socket(),
+        "database": store.history.name,
+        "jobs": counts,
+        "providers": {name: registry.current[name].spec.type for name in machine_views.places()},
+        "extras": [name for name in _EXTRAS if name in sys.modules],
+        "user": caller.name,
+        "admin": caller.admin,
+        "url": listener.url,
+        "local": team.allows_local,
+        "trouble": trouble or registry.error or listener.trouble,
+    }
+    return answer(view)
 
 
 @router.post("/core/stop")

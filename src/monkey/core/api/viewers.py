@@ -16,6 +16,7 @@ from monkey.core.results.browse import Browser
 from monkey.core.services.dashboard import Dashboard
 from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
+from monkey.spec.views.results import EventFilesView
 
 router = APIRouter(prefix="/v1")
 
@@ -62,16 +63,22 @@ async def list_event_files(
     at_once = asyncio.Semaphore(8)
     active = store.active
 
-    async def describe(job_id: str) -> dict[str, object]:
+    async def describe(job_id: str) -> EventFilesView:
         async with at_once:
-            job, details = store.job(job_id), store.details(job_id)
-            facts = {"id": job_id, "name": details.name, "point": details.point, "ended_at": job.ended_at}
-            facts["attempts"] = sum(map(os.path.exists, curves.paths_of(site, job)))  # that have metrics
+            job, details, trouble = store.job(job_id), store.details(job_id), None
             try:
                 _, found = await browser.look(job_id, browse.Folder.event_files)
-                return {**facts, "files": found, "trouble": None}
             except (Trouble, MonkeyError) as error:
-                return {**facts, "files": {}, "trouble": str(error)}
+                found, trouble = {}, str(error)
+            return {
+                "id": job_id,
+                "name": details.name,
+                "point": details.point,
+                "ended_at": job.ended_at,
+                "attempts": sum(map(os.path.exists, curves.paths_of(site, job))),
+                "files": found,
+                "trouble": trouble,
+            }
 
     ids = store.history.with_trials(list(filter(store.knows, body.jobs)))
     wanted = [

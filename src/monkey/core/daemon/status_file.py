@@ -5,11 +5,11 @@ import time
 
 from monkey.agent import files
 from monkey.common.home import Home
-from monkey.common.tables import job_table
 from monkey.core.jobs.model import FINAL, State
 from monkey.core.launches.registry import Registry
 from monkey.core.results.job_views import JobViews
 from monkey.core.store.job_store import JobStore
+from monkey.spec.views.job_table import job_table
 
 _UNDER_WAY = [State.PROVISIONING, State.PREPARING, State.RUNNING, State.STOPPING]
 _SECTIONS = [(_UNDER_WAY, 40), ([State.QUEUED, State.PAUSED], 15), (list(FINAL), 10)]

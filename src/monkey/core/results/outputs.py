@@ -13,8 +13,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from monkey.agent.checkpoints import contents
-from monkey.agent.checkpoints.mending import PARTIAL
-from monkey.agent.server import chores
 from monkey.agent.site.layout import Site
 from monkey.agent.site.order import is_persisted
 from monkey.agent.storage import outline, trees
@@ -124,9 +122,10 @@ class Outputs:
             raise MonkeyError(f"The outputs of {job_id} are missing from {self._site.store.path}.")
         if not (include or exclude):
             return whole
-        return str(
-            (await asyncio.to_thread(chores.select, self._site, whole, list(include), list(exclude)))["snapshot"]
-        )
+        from monkey.agent.server import chores  # It brings the runner along, which would delay a new core's first job.
+
+        selected = await asyncio.to_thread(chores.select, self._site, whole, list(include), list(exclude))
+        return str(selected["snapshot"])
 
     async def _from_its_site(self, job_id: str, kept: Output, include: Sequence[str], exclude: Sequence[str]) -> str:
         """The site is asked only if some of the wanted files have yet to come."""
@@ -208,6 +207,8 @@ class Outputs:
         self, job: Job, attempt: Attempt, snapshot: str, persist: Sequence[str], until: int
     ) -> dict[str, Entry]:
         """Those of an attempt's outputs that a later one did not get back, with files no newer than `until`."""
+        from monkey.agent.checkpoints.mending import PARTIAL
+
         taken, taken_at = checkpoints.last_paths(self._site, job, attempt) or ((), 0.0)
         found = {}
         for path, entry in trees.walk(self._site.store, snapshot):

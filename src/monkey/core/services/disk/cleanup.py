@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 from monkey.agent import files
 from monkey.agent.caches import housekeeping
@@ -21,15 +21,10 @@ from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import SecretStore
 from monkey.providers.contract import Trouble
 from monkey.providers.transport.link import Link
+from monkey.spec.views.system import FreedView
 
 if TYPE_CHECKING:
     from monkey.providers.cloud.provider import CloudProvider
-
-
-class Freed(TypedDict):
-    site: str
-    freed: int
-    reason: str | None
 
 
 @dataclass(eq=False)
@@ -83,7 +78,7 @@ class Cleanup:
         for job, why in stranded:
             self._store.replace(job, lifecycle.hopeless(job, why, time.time()))
 
-    async def collect_garbage(self, *, caches: bool) -> list[Freed]:
+    async def collect_garbage(self, *, caches: bool) -> list[FreedView]:
         """What was freed at each site. Holding the home store alone holds off every submit and collection."""
         async with self._fetcher.paused(), contextlib.AsyncExitStack() as held:
             try:
@@ -101,7 +96,7 @@ class Cleanup:
             # Hosts may share a site, so each is told of all that was left on any.
             keep = [*unfinished, *history.outputs(at_home=False)]
 
-            async def at(link: Link) -> Freed:
+            async def at(link: Link) -> FreedView:
                 try:
                     freed = await link.collect_garbage(keep, every_job, caches=caches, unfinished=may_go_on)
                 except Trouble as error:
@@ -116,7 +111,7 @@ class Cleanup:
             ]
 
 
-async def _in_bucket(cloud: "CloudProvider", snapshots: list[str]) -> Freed:
+async def _in_bucket(cloud: "CloudProvider", snapshots: list[str]) -> FreedView:
     from monkey.providers.cloud import maintenance
 
     site = f"the bucket of {cloud.spec.name}"
