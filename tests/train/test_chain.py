@@ -168,7 +168,7 @@ def test_a_wrong_address_is_named_before_ray_starts(run, monkeypatch):
     monkeypatch.setattr("monkey.train.fitting.ray_cluster", lambda: pytest.fail("Ray was started"))
     with pytest.raises(UsageError, match="no ZooKeeper address"):
         run(CHAIN, zookeeper="127.0.0.1:port")
-    monkeypatch.setattr("monkey.train.servers.membership._PATIENCE", 0.2)
+    monkeypatch.setattr("monkey.train.servers.membership._TIMEOUT", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"

@@ -10,6 +10,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+import sqlalchemy
 
 import monkey as package
 from tests.e2e import rays
@@ -164,7 +165,7 @@ def test_ones_own_core_over_ssh(_team, tmp_path):
     lab.box.write("/etc/ssh/ssh_config", f"Include {lab.ssh_config}\n")
     folders = {
         "python": sys.base_prefix,
-        "packages": sysconfig.get_path("purelib"),
+        "packages": Path(sqlalchemy.__file__).resolve().parents[1],
         "src": Path(package.__file__).parents[1],
     }
     for name, folder in folders.items():
