@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # the tools are compiled as they are first used
 
-.PHONY: install demo test lint lab soak chaos bench bench-peers
+.PHONY: install demo test lint docs lab soak chaos bench bench-peers
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
@@ -29,6 +29,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/zensical build --strict --clean
 
 lab:
 	tests/lab/install.sh $(PARTS)

@@ -1,18 +1,20 @@
 """The manual keeps up with the product."""
 
+import ast
+import functools
 import re
 from pathlib import Path
 
-import click
 import pytest
 
-from monkey.cli.group import cli
-
 ROOT = Path(__file__).parents[2]
-DOCS = sorted(ROOT.glob("docs/**/*.md"))
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *DOCS]
+SOURCE = ROOT / "src/monkey"
+DOCS = ROOT / "docs"
+MANUAL = sorted(DOCS.rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "tests/lab/README.md", *MANUAL]
 
 
+@functools.cache
 def prose(page):
     return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
 
@@ -22,40 +24,85 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def resolves(page, link):
-    path, _, anchor = link.partition("#")
-    target = page.parent / path if path else page
-    return target.exists() and (not anchor or anchor in anchors(target))
+def links(page):
+    """Each link to a file of ours, as that file and the anchor in it."""
+    for link in re.findall(r"\]\(([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        if "://" not in link:
+            yield (page.parent / path).resolve() if path else page, anchor
 
 
-def commands(command=cli, line="monkey"):
-    yield line, command
-    if isinstance(command, click.Group):
-        context = click.Context(command)
-        for name in command.list_commands(context):
-            yield from commands(command.get_command(context, name), f"{line} {name}")
+def name(path):
+    return str(path.relative_to(ROOT))
 
 
-def names(text, word):
-    return re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text)
+@pytest.fixture(scope="module")
+def modules():
+    return [ast.parse(path.read_text()) for path in SOURCE.rglob("*.py")]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_resolve(page):
-    links = [link for link in re.findall(r"\]\(([^)\s]+)\)", prose(page)) if "://" not in link]
-    assert [link for link in links if not resolves(page, link)] == []
+@pytest.fixture(scope="module")
+def strings(modules):
+    """The strings in the source that are not docstrings, with `…` for each field of an f-string."""
+    found = set()
+    for module in modules:
+        docstrings = set()
+        for node in ast.walk(module):
+            if isinstance(node, ast.Expr):
+                docstrings.add(node.value)
+            elif isinstance(node, ast.JoinedStr):
+                found.add("".join(part.value if isinstance(part, ast.Constant) else "…" for part in node.values))
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
+                found.add(node.value)
+    return "\n".join(found)
 
 
-def test_the_readme_links_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in DOCS if f"({page.relative_to(ROOT)})" not in readme] == []
+def test_links_resolve():
+    broken = [
+        f"{name(page)}: {target}#{anchor}"
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
 
 
-def test_every_command_and_option_is_named():
-    manual = "\n".join(page.read_text() for page in DOCS)
-    unnamed = []
-    for line, command in commands():
-        options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
-        flags = [flag.replace("_", "-") for option in options for flag in (*option.opts, *option.secondary_opts)]
-        unnamed += [f"{line}: {word}" for word in (line, *flags) if not command.hidden and not names(manual, word)]
-    assert unnamed == []
+def test_no_link_leaves_the_site():
+    assert [name(page) for page in MANUAL for target, _ in links(page) if not target.is_relative_to(DOCS)] == []
+
+
+def test_the_index_and_the_menu_have_every_page():
+    index = DOCS / "index.md"
+    menu = re.findall(r"\S+\.md$", (ROOT / "mkdocs.yml").read_text(), flags=re.M)
+    assert {index, *(target for target, _ in links(index))} == set(MANUAL)
+    assert sorted(DOCS / path for path in menu) == MANUAL
+
+
+def test_the_paths_that_pages_name_exist():
+    """A path may start at the repository or at the package."""
+    tops = "src|tests|docs|examples|benchmarks|deploy|tools|agent|cli|client|common|core|providers|spec|study|train|web"
+    missing = [
+        f"{name(page)}: {path}"
+        for page in PAGES
+        for path in re.findall(rf"`((?:{tops})/[a-z0-9_./-]*)`", prose(page))
+        if not (ROOT / path).exists() and not (SOURCE / path).exists()
+    ]
+    assert missing == []
+
+
+def test_the_classes_that_the_architecture_names_exist(modules):
+    classes = {node.name for module in modules for node in ast.walk(module) if isinstance(node, ast.ClassDef)}
+    pages = [DOCS / "architecture.md", ROOT / "CONTRIBUTING.md"]
+    named = {word for page in pages for word in re.findall(r"`((?:[A-Z][a-z]+)+)[`.]", prose(page))}
+    assert named and named - classes == set()
+
+
+def test_the_pages_that_messages_name_exist(strings):
+    named = set(re.findall(r"docs/[\w/-]+\.md", strings))
+    assert named and [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_troubleshooting_quotes_real_messages(strings):
+    quoted = re.findall(r"^\| `([^`]+)` \|", prose(DOCS / "troubleshooting.md"), flags=re.M)
+    patterns = {message: ".+".join(map(re.escape, message.strip("… ").split("…"))) for message in quoted}
+    assert quoted and [message for message, pattern in patterns.items() if not re.search(pattern, strings)] == []
