@@ -8,8 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from monkey.spec.sweeps.plan import Goal
-from monkey.spec.views.jobs import Params
-from monkey.spec.views.results import Scored
 
 if TYPE_CHECKING:
     from monkey.spec.views.jobs import Params
