@@ -43,7 +43,8 @@ class Additions:
         earlier = time.time() - 3  # A file of this moment could pass for a log that the job wrote.
         for path, content in self._files.items():
             if not os.path.lexists(f"{root}/{path}"):
-                files.write_atomically(make_parents(root, path), content, durable=False)
+                mode = 0o700 if content.startswith(b"#!") else 0o600
+                files.write_atomically(make_parents(root, path), content, durable=False, mode=mode)
                 os.utime(f"{root}/{path}", (earlier, earlier))
 
     def hides(self, path: str) -> bool:

@@ -68,13 +68,17 @@ class Read(NamedTuple):
 class Reader:
     """Stores files that may be changing, and tells how far it is through `total` bytes."""
 
-    def __init__(self, writer: Writer, progress: Progress | None) -> None:
+    def __init__(
+        self, writer: Writer, progress: Progress | None, refuses: Callable[[str, Stamp, bytes], bool] | None = None
+    ) -> None:
+        """`refuses` is shown each file's first chunk before any of it is stored."""
+        self._refuses = refuses
         self.total = self._done = 0
         self._writer = writer
         self._progress = progress
 
     def read(self, path: str) -> Read | None:
-        """None if the file has vanished."""
+        """None if the file has vanished, or is refused."""
         try:
             descriptor = os.open(path, os.O_RDONLY)
         except FileNotFoundError:
@@ -95,7 +99,10 @@ class Reader:
         try:
             stamp = stamp_of(os.fstat(descriptor))
             settled, remaining = _is_settled(stamp), stamp[1]
-            digest, size = self._writer.add_stream(read)
+            start = [read(files.CHUNK)]
+            if self._refuses and self._refuses(path, stamp, start[0]):
+                return None
+            digest, size = self._writer.add_stream(lambda limit: start.pop() if start else read(limit))
             return Read(digest, size, stamp, settled and stamp == stamp_of(os.fstat(descriptor)))
         finally:
             os.close(descriptor)

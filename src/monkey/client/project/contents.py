@@ -3,16 +3,16 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Container, Mapping
-from typing import Any
 
 from monkey.agent.folder import parents
-from monkey.agent.storage.listing import Listing, insert, is_environment, list_folder, stamp_of
+from monkey.agent.storage.listing import Listing, Stamp, insert, is_environment, list_folder, stamp_of
 from monkey.client.project import ignored
-from monkey.client.project.code import CodeListing
-from monkey.client.project.keys import Keys, is_dotenv
+from monkey.client.project.code import CodeListing, find
+from monkey.client.project.keys import Keys, has_secret, is_dotenv
 from monkey.client.project.private_files import ENV, NAMED, SETTINGS, PrivateFiles
 from monkey.client.reporter import Reporter, some
 from monkey.common.answers import Answers
+from monkey.common.errors import UsageError
 from monkey.common.home import Home
 from monkey.spec.job.submission import Extras
 
@@ -33,7 +33,9 @@ class Contents:
         self.private = PrivateFiles(root, self.answers)
         self.datasets: list[str] = []
         self.builds: Listing = {}
-        self.beside: dict[str, Any] = {}  # inputs above the project: a listing, or None for one that is not sent
+        self.beside: dict[
+            str, Stamp | Listing | None
+        ] = {}  # inputs above the project: a listing, or None for one that is not sent
         self.left_out: dict[str, str] = {}
         self.keys: list[str] = []  # that were to be sent, and are not
         self.notes: list[str] = []
@@ -67,6 +69,11 @@ class Contents:
         self._folders += [path for path in mentions if mentions[path] and self._is_ignored_folder(path)]
         self._sort_beside(mentions)
         self.take_keys_out(self._code.listing)
+        for path in filter(self._keys.is_pasted_into, set(self.keys).intersection(read)):
+            raise UsageError(
+                f"{path} has a key pasted into it, and code is stored and sent. Take the key out and pass it with "
+                f"--secret, or add --include {path} to send the file as it is."
+            )
 
     def _kind(self, path: str, *, is_written: bool) -> str:
         is_file = os.path.isfile(self._full(path))
@@ -156,10 +163,16 @@ class Contents:
         for path in self._keys.take_out(listing):
             if path in self._named:
                 insert(listing, path, self._list(path))
-            elif not (self._keys.is_env(path) and self._carry_env(path)):
+            elif not (self._travels_as_env(path) and self._carry_env(path)):
                 self.keys.append(path)
                 self.left_out[path] = "key"
         self._keys.remember()
+
+    def _travels_as_env(self, path: str) -> bool:
+        """The job needs source that has a key in it. A notebook may be its result, which a private file never is."""
+        if self._keys.is_pasted_into(path):
+            return not path.endswith(".ipynb") and self.private.have_room_for([path])
+        return self._keys.is_env(path)
 
     def _carry_env(self, path: str) -> bool:
         if not (is_carried := self.private.add(path, ENV)):
@@ -189,12 +202,11 @@ class Contents:
 
     def _is_key(self, path: str) -> bool:
         folder, name = os.path.split(path)
-        return bool(self._keys.take_out({name: stamp_of(os.stat(self._full(path)))}, f"{folder}/"))
+        found = self._keys.take_out({name: stamp_of(os.stat(self._full(path)))}, f"{folder or '.'}/")
+        return bool(found) and not self._keys.is_pasted_into(path)
 
     def _holds_keys(self, path: str) -> bool:
-        from monkey.spec.job.private_files import keys_in
-
-        return b"\0" not in (content := self.private.read(path) or b"") and bool(keys_in(content))
+        return has_secret(self.private.read(path) or b"")
 
     def sent_though_ignored(self) -> list[str]:
         return [*self._taken, *self.private.topics, *self.datasets, *self._built]
@@ -213,7 +225,7 @@ class Contents:
     def _full(self, path: str) -> str:
         return os.path.normpath(os.path.join(self._root, path))
 
-    def _list(self, path: str) -> Any:
+    def _list(self, path: str) -> Stamp | Listing:
         def skip(_: str, entry: os.DirEntry[str]) -> bool:
             return entry.name in (".git", "__pycache__") or (entry.is_dir() and is_environment(entry.path))
 
@@ -226,8 +238,7 @@ def _is_within(path: str, others: Container[str]) -> bool:
     return any("/".join(names[:count]) in others for count in range(1, len(names) + 1))
 
 
-def _remove(listing: Any, path: str) -> None:
-    *folders, name = path.split("/")
-    for folder in folders:
-        listing = listing.get(folder, {})
-    listing.pop(name, None)
+def _remove(listing: Listing, path: str) -> None:
+    folder, name = os.path.split(path)
+    if isinstance(found := find(listing, folder or "."), dict):
+        found.pop(name, None)

@@ -1,14 +1,13 @@
 """A dataset's snapshot. The cache has a line for each manifest, so an unchanged file costs one `stat` and no more."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monkey.agent.storage import parallel
 from monkey.agent.storage.listing import Stamp
 from monkey.agent.storage.manifest import FILE, FOLDER, LINK, Entry, Tree
-from monkey.agent.storage.snapshot import Progress, Reader
+from monkey.agent.storage.snapshot import Reader
 from monkey.agent.storage.store import Writer
 from monkey.client.project.survey import UNSETTLED, Folder, Part, Survey, pack_marks, unpack_marks
 
@@ -48,16 +47,18 @@ class _Draft:
 
 
 class Dataset:
-    def __init__(self, writer: Writer, earlier: Cache, progress: Progress | None) -> None:
+    """Stores one dataset at a submit. A file that `reader` refuses, or that vanishes meanwhile, is left out."""
+
+    def __init__(self, writer: Writer, earlier: Cache, reader: Reader) -> None:
         self.cache: Cache = {}  # for the next time
         self._earlier = earlier
         self._writer = writer
         self._verified = 0
-        self._reader = Reader(writer, progress)
+        self._reader = reader
         self._drafts: list[_Draft] = []  # each after those below it
 
-    def store(self, source: str, sift: Callable[[str, dict[str, Stamp]], None]) -> Entry:
-        top = Survey(sift, self._compare).of(source)
+    def store(self, source: str) -> Entry:
+        top = Survey(self._compare).of(source)
         self._drafts.reverse()
         while self._drafts:
             self._store_batch()

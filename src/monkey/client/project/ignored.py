@@ -1,4 +1,5 @@
 """What kind of thing a path that git ignores is, which decides whether a job gets it."""
+# ruff: noqa: SIM905
 
 import contextlib
 import os
@@ -11,18 +12,13 @@ from monkey.client.project.keys import is_dotenv
 
 Kind = Literal["cache", "output", "build", "settings", "data"]
 
-
-def _set(words: str) -> set[str]:
-    return set(words.split())
-
-
-_CACHES = _set("node_modules build dist htmlcov cache Thumbs.db tags coverage.xml _build target")
+_CACHES = set("node_modules build dist htmlcov cache Thumbs.db tags coverage.xml _build target".split())
 _LITTER = (".pyc", ".swp", "~", ".bak", ".orig", ".o", ".tmp", ".aux", ".lock", ".pid", ".code-workspace", ".iml")
-_OUTPUT_WORDS = _set("out output run log result checkpoint ckpt figure fig plot artifact tmp")
-_OUTPUT_NAMES = _set("wandb mlruns mlartifacts multirun tensorboard tb save saves saved saved_model saved_models temp")
-_OUTPUT_NAMES |= _set("work_dirs exp exps experiments catboost_info snapshots")
-_INPUT_WORDS = _set("data dataset input conf config cfg pretrained")
-_OF_ONE_SAVE = _set("checkpoint ckpt step epoch iter version best last latest final model run offline")
+_OUTPUT_WORDS = set("out output run log result checkpoint ckpt figure fig plot artifact tmp".split())
+_OUTPUT_NAMES = set("wandb mlruns mlartifacts multirun tensorboard tb save saves saved saved_model".split())
+_OUTPUT_NAMES |= set("saved_models temp work_dirs exp exps experiments catboost_info snapshots".split())
+_INPUT_WORDS = set("data dataset input conf config cfg pretrained".split())
+_OF_ONE_SAVE = set("checkpoint ckpt step epoch iter version best last latest final model run offline".split())
 _WORD_BREAKS = str.maketrans(dict.fromkeys("-_.0123456789", " "))
 _SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".py", ".sh", ".properties", ".json")
 _PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")

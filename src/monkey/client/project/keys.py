@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import stat
+from collections.abc import Container
 
 from monkey.agent import files
 from monkey.agent.storage.listing import Listing, Stamp, stamp_of
@@ -17,12 +18,17 @@ _FOLDERS = {".ssh", ".aws", ".gnupg", ".azure", ".kube"}
 _NAMES = {".netrc", "_netrc", ".git-credentials", ".pgpass", ".pypirc", ".s3cfg", ".env", "id_rsa", "id_ed25519"}
 _SHARED = {"example", "sample", "template", "dist", "defaults"}
 _BINARY_KEYS = (".p12", ".pfx", ".jks", ".keystore", ".keytab")
-# Source may quote a key's format, and the job would not run without it. The others never hold one.
-_NOT_READ = (
+# These are never keys themselves, though one may be pasted into them.
+_SOURCES = (
     *(".py", ".pyi", ".pyx", ".ipynb", ".md", ".rst", ".tex", ".R", ".jl", ".c", ".h", ".cc", ".cpp", ".cu"),
-    *(".js", ".ts", ".go", ".rs", ".java", ".html", ".css", ".png", ".jpg", ".jpeg", ".npy", ".pt", ".wav", ".so"),
+    *(".js", ".ts", ".go", ".rs", ".java", ".html", ".css"),
 )
-_LARGEST = 32 << 10
+_SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
+_LARGEST = 32 << 10  # A larger file is data, such as a corpus, unless it is source or settings.
+_LARGEST_SOURCE = 64 << 20
+# Each key below begins as a token does, or has a sign in lower case. To look for those first is many times quicker.
+_TOKENS = (b"hf_", b"sk-", b"gh", b"github_pat_", b"glpat-", b"wandb_v")
+_SIGNS = (b"private key", b"-key-", b"_account", b"authorized_", b"secret", b"_auth", b'"auth', b'"key"', b"password")
 _KEY = rb"""
     -----BEGIN[A-Z0-9\ ]*\ PRIVATE\ KEY(?:\ BLOCK)?-----(?:\s|\\n|[\w-]+:.*\n)*[\w+/]{16} | \APuTTY-User-Key-File-
   | "type"\s*:\s*"(?:service_account|authorized_user)" (?=[^{}]*"(?:private_key|refresh_token)")
@@ -34,6 +40,21 @@ _KEY = rb"""
   | \A\s*\{\s*"username"\s*:\s*"[^"]+"\s*,\s*"key"\s*: | (?m:^)machine\s+\S+\s+login\s+\S+\s+password\s
   | \A\s*(?:hf_\w{30,} | sk-[\w-]{30,} | gh[pousr]_\w{30,} | github_pat_\w+ | glpat-\S+ | wandb_v\d_\S+)\s*\Z
 """
+_ASSIGNED = rb"""[\\"'\]\s:=,]+([\w+/]{40,})"""
+# How a pasted key begins, and a pattern for the rest. Only a whole key counts, since source often quotes a format.
+_PASTED = {
+    b"PRIVATE KEY": rb"""(?: BLOCK)?-----(?:[\w-]+: .*\n|\\+[nr]|b?["']|[\s+,#])*+([A-Za-z\d+/]{60,})""",
+    b"AKIA": rb"""[A-Z2-7]{16}\b(?s:.{0,200}?)["' ]([A-Za-z\d+/]{40})[\\"'\s]""",
+    **dict.fromkeys([b"secret_access_key", b"SECRET_ACCESS_KEY", b"ecretAccessKey", b"WANDB_API_KEY"], _ASSIGNED),
+    b"wandb.login(": rb"(?:key)?" + _ASSIGNED,
+    b"AccountKey=": rb"([A-Za-z\d+/]{86})==",
+    b"hf_": rb"(?<!\whf_)([A-Za-z]{34})\b",
+    b"sk-": rb"(?<![\w-]sk-)((?:proj|ant|svcacct)-[\w-]{80,}|[A-Za-z\d]{48}\b)",
+    b"ghp_": rb"([A-Za-z\d]{36})\b",
+    b"github_pat_": rb"(\w{82})",
+    b"glpat-": rb"([\w-]{20,})",
+}
+_VARIABLE_FIRST = rb"(?:#.*\n|\s)*+(?:export +)?[A-Z_][A-Z\d_]*\s*=|\S+\s*\Z"
 
 
 def is_dotenv(name: str) -> bool:
@@ -43,7 +64,46 @@ def is_dotenv(name: str) -> bool:
 
 
 def is_key(content: bytes) -> bool:
-    return bool(re.search(_KEY, _plain(content), re.VERBOSE))
+    """Whether the file as a whole is one."""
+    lowered = (content := _plain(content)).lower()
+    may_be = content.lstrip().startswith(_TOKENS) or any(sign in lowered for sign in _SIGNS)
+    return may_be and b"examplekey" not in lowered and bool(re.search(_KEY, content, re.VERBOSE))
+
+
+def has_pasted_key(content: bytes) -> bool:
+    """A sample, such as a row of x or the one in AWS's manual, does not count."""
+    patterns = (re.escape(start) + rest for start, rest in _PASTED.items() if start in content)
+    found = (key for pattern in patterns for key in re.findall(pattern, content))
+    return any(len(set(key)) >= 8 and b"EXAMPLE" not in key.upper() for key in found)
+
+
+def has_secret(content: bytes) -> bool:
+    """Whether a setting in it looks like a key or a password. Ordinary source often does."""
+    from monkey.spec.job.private_files import keys_in
+
+    return b"\0" not in content and bool(keys_in(content))
+
+
+def _is_env(name: str, content: bytes) -> bool:
+    if not re.match(_VARIABLE_FIRST, content := _plain(content)):
+        return False
+    from monkey.spec.job.private_files import is_list_of_keys
+
+    return is_list_of_keys(name, content)
+
+
+def _is_searched(name: str, size: int) -> bool:
+    return size <= (_LARGEST_SOURCE if name.endswith((*_SOURCES, *_SCRIPTS, ".yaml", ".yml", ".toml")) else _LARGEST)
+
+
+def _is_named_as_key(name: str) -> bool:
+    return name in _NAMES or name.endswith(_BINARY_KEYS) or (is_dotenv(name) and not name.endswith(_SOURCES))
+
+
+def _is_all_key(name: str, content: bytes) -> bool:
+    if name.endswith(_SOURCES) or len(content) > _LARGEST:
+        return False
+    return (is_key(content) and not name.endswith(_SCRIPTS)) or _is_env(name, content)
 
 
 def _plain(content: bytes) -> bytes:
@@ -52,80 +112,89 @@ def _plain(content: bytes) -> bytes:
 
 
 class Keys:
-    """Those in one folder. Each file is read once for as long as it stays the same."""
+    """Finds the keys in one folder, by their names and their content.
+
+    Each snapshot of the user's files is shown to it first. A file is read once for as long as it stays the same.
+    """
 
     def __init__(self, home: Home, root: str, of: str = "") -> None:
         """`of` is the part of the root that is searched, if not all."""
         self._root = root
-        self._cache = caches.Cache(home, f"2 keys {of or root}")
+        self._cache = caches.Cache(home, f"3 keys {of or root}")
         self._harmless: set[int] = set()
         # The providers' own keys are known whatever their format.
         self._accounts: dict[Stamp, str] = {}
         for path in map(home.locate, _paths(home)):
             with contextlib.suppress(OSError):
-                self._accounts[stamp_of(os.stat(path))] = path
+                self._accounts[stamp_of(os.stat(path))] = os.path.abspath(path)
         self._sizes = {stamp[1] for stamp in self._accounts}
 
     @functools.cached_property
     def _harmless_before(self) -> set[int]:
         return set(self._cache.load())
 
-    def take_out(self, listing: Listing, prefix: str = "") -> list[str]:
-        """Remove keys and `.env` files, and return their paths. `prefix` is the listing's place in the root."""
+    def take_out(self, listing: Listing, prefix: str = "", ignored: Container[str] = ()) -> list[str]:
+        """Remove keys, files with one in them and `.env` files, and return their paths.
+
+        `prefix` is the listing's place in the root. In a file that git has `ignored`, any password counts too.
+        """
         found = []
         for name, value in list(listing.items()):
             if isinstance(value, dict) and name not in _FOLDERS:
-                found += self.take_out(value, f"{prefix}{name}/")
-            elif isinstance(value, dict) or self._is_key(prefix, name, value):
+                found += self.take_out(value, f"{prefix}{name}/", ignored)
+            elif isinstance(value, dict) or self._has_key(prefix + name, name, value, ignored):
                 del listing[name]
                 found.append(prefix + name)
         return found
 
-    def take_out_known(self, listing: Listing, prefix: str) -> list[str]:
-        """By name and stamp alone, for a folder too full to read."""
-        names = listing.keys() & _NAMES
-        if self._accounts:
-            names |= {name for name, stamp in listing.items() if stamp in self._accounts}
-        for name in names:
-            del listing[name]
-        return sorted(prefix + name for name in names)
-
-    def _is_key(self, prefix: str, name: str, stamp: Stamp) -> bool:
-        if stamp[1] in self._sizes and stat.S_ISREG(stamp[0]) and self._is_an_accounts(prefix + name, stamp):
+    def _has_key(self, path: str, name: str, stamp: Stamp, ignored: Container[str]) -> bool:
+        is_file = stat.S_ISREG(stamp[0])
+        if _is_named_as_key(name) or (stamp[1] in self._sizes and is_file and self._is_an_accounts(path, stamp)):
             return True
-        if name.endswith(_NOT_READ):
-            return False
-        if name in _NAMES or name.endswith(_BINARY_KEYS) or is_dotenv(name):
-            return True
-        if not (stat.S_ISREG(stamp[0]) and 0 < stamp[1] <= _LARGEST):
-            return False
         if hash(stamp) not in self._harmless_before:
-            content = _read(f"{self._root}/{prefix}{name}")
-            if (is_key(content) and not name.endswith(".sh")) or self.is_env(prefix + name):
+            if not (is_file and _is_searched(name, stamp[1])):
+                return False
+            content = self._read(path)
+            if _is_all_key(name, content) or has_pasted_key(content) or (path in ignored and has_secret(content)):
                 return True
         self._harmless.add(hash(stamp))
         return False
 
+    def is_in_data(self, full: str, stamp: Stamp, start: bytes) -> bool:
+        """Of a dataset's file, as it is read to be stored. `start` is its first chunk."""
+        *folders, name = (path := full.removeprefix(f"{self._root}/")).split("/")
+        if _is_named_as_key(name) or _FOLDERS.intersection(folders):
+            return True
+        if stamp[1] in self._sizes and self._is_an_accounts(path, stamp):
+            return True
+        is_text = _is_searched(name, stamp[1]) and b"\0\0\0" not in start[:1024]
+        return is_text and (_is_all_key(name, start) or has_pasted_key(start))
+
     def is_env(self, path: str) -> bool:
         """Whether it is a `.env`, by its name or its content. A cloud's own credentials file is not."""
-        from monkey.spec.job.private_files import is_list_of_keys
+        name = os.path.basename(path)
+        return is_dotenv(name) or _is_env(name, self._read(path))
 
-        name, full = os.path.basename(path), f"{self._root}/{path}"
-        return is_dotenv(name) or (os.path.isfile(full) and is_list_of_keys(name, _plain(_read(full))))
+    def is_pasted_into(self, path: str) -> bool:
+        """Whether it is source or settings with a key in it, and not a key itself."""
+        name, content = os.path.basename(path), self._read(path)
+        return not (_is_named_as_key(name) or _is_all_key(name, content)) and has_pasted_key(content)
+
+    def _read(self, path: str) -> bytes:
+        with (
+            contextlib.suppress(FileNotFoundError, IsADirectoryError),
+            open(os.path.join(self._root, path), "rb") as file,
+        ):
+            return file.read(min(os.fstat(file.fileno()).st_size, _LARGEST_SOURCE))
+        return b""
 
     def _is_an_accounts(self, path: str, stamp: Stamp) -> bool:
         alike = [each for known, each in self._accounts.items() if known[1] == stamp[1]]
-        return stamp in self._accounts or bool(stamp[1] and _read(f"{self._root}/{path}") in map(_read, alike))
+        return stamp in self._accounts or bool(stamp[1] and self._read(path) in map(self._read, alike))
 
     def remember(self) -> None:
         if self._harmless and not self._harmless <= self._harmless_before:
             self._cache.save(self._harmless)
-
-
-def _read(path: str) -> bytes:
-    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-        return file.read(_LARGEST)
-    return b""
 
 
 def _paths(home: Home) -> list[str]:

@@ -60,10 +60,11 @@ class ProjectCode:
         self.contents.sort(mentions, reporter, large_as_data=large_as_data)
         for path, found in self.contents.beside.items():
             folder, name = os.path.split(full := os.path.normpath(f"{self._root}/{path}"))
-            place, listing = (full, found) if os.path.isdir(full) else (folder, {name: found})
+            place = full if os.path.isdir(full) else folder
             if found is None:
                 self.libraries.local.setdefault(place, {})
             else:
+                listing = found if isinstance(found, dict) else {name: found}
                 self.contents.keys += Keys(self._home, place, of=full).take_out(listing)
                 self.libraries.sent.setdefault(place, {}).update(listing)
 

@@ -18,7 +18,7 @@ from monkey.agent.storage.listing import list_folder
 from monkey.agent.storage.snapshot import take_snapshot
 from monkey.agent.storage.store import Writer
 from monkey.client.project import git
-from monkey.client.project.keys import is_key
+from monkey.client.project.keys import has_pasted_key, is_key
 
 _TYPES = {"commit": 1, "tree": 2, "blob": 3, "tag": 4}
 _MOST_COMMITS = 5000  # Past this the repository is shallow, as a clone in CI is.
@@ -145,6 +145,8 @@ class _Repository:
     def _has_lost_a_key(self, path: str, committed: bytes) -> bool:
         from monkey.spec.job.private_files import keys_in
 
+        if has_pasted_key(committed):
+            return True
         if not (keys := keys_in(committed)) or not os.path.isfile(full := f"{self._source}/{path}"):
             return bool(keys) or is_key(committed)
         with open(full, "rb") as file:

@@ -2,19 +2,15 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
 
 from monkey.agent.storage import manifest
-from monkey.agent.storage.listing import Listing, stamps
-from monkey.agent.storage.snapshot import Progress, take_snapshot
+from monkey.agent.storage.listing import Listing, Stamp, stamps
+from monkey.agent.storage.snapshot import Progress, Reader, take_snapshot
 from monkey.agent.storage.store import Writer
 from monkey.client.project.caches import Cache
 from monkey.client.project.keys import Keys
 from monkey.common.errors import UsageError
 from monkey.common.home import Home
-
-# A dataset is searched for keys by content only where someone might drop one, since that reads each file twice.
-_KEYS_DEPTH, _KEYS_AMONG = 3, 200
 
 
 def snapshot(
@@ -36,20 +32,19 @@ def snapshot_data(
     from monkey.client.project.data import Dataset
 
     source = os.path.realpath(source)
-    keys = Keys(home, os.path.dirname(source), of=source)
+    keys = Keys(home, os.path.dirname(source))
 
-    def leave_keys_out(place: str, found: Any) -> None:
-        is_read = place.count("/") <= _KEYS_DEPTH and len(found) <= _KEYS_AMONG
-        for path in (keys.take_out if is_read else keys.take_out_known)(found, place):
-            if not place:
-                raise UsageError(f"{source} is a key, and data is stored and sent. Pass the key with --secret.")
-            left_out(path)
+    def is_key(path: str, stamp: Stamp, start: bytes) -> bool:
+        if found := keys.is_in_data(path, stamp, start):
+            if path == source:
+                raise UsageError(f"{source} holds a key, and data is stored and sent. Pass the key with --secret.")
+            left_out(os.path.relpath(path, os.path.dirname(source)))
+        return found
 
-    stored = Cache(home, f"2 data {source}")
+    stored = Cache(home, f"3 data {source}")
     known = stored.load()
-    dataset = Dataset(writer, known, progress)
-    entry = dataset.store(source, leave_keys_out)
-    keys.remember()
+    dataset = Dataset(writer, known, Reader(writer, progress, refuses=is_key))
+    entry = dataset.store(source)
     if dataset.cache != known:
         stored.save(dataset.cache)
     return writer.add_tree({name: entry}).ref

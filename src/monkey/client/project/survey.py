@@ -39,7 +39,8 @@ def unpack_marks(names: str, marks: bytes) -> dict[str, int]:
 
 @dataclass
 class Survey:
-    sift: Callable[[str, dict[str, Stamp]], None]  # given a folder's place and its files, it may take some out
+    """Walks a dataset and stamps its files."""
+
     found: Callable[[Part, dict[str, Stamp]], None]  # hears of each part after all those below it
 
     def of(self, source: str) -> Folder:
@@ -70,7 +71,6 @@ class Survey:
                     files[name] = stamp_of(os.stat(real))
                 elif stat.S_ISLNK(mode):
                     links[name] = link_target(roots[-1], full)
-        self.sift(place, files)
         marks = array("q", map(hash, files.values())).tobytes()
         part = Part(place + share, path, "/".join(files), marks, links, folders)
         self.found(part, files)

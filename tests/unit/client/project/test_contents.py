@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from monkey.agent.storage.listing import stamps
@@ -7,6 +9,7 @@ from monkey.client.project.mentions import mentioned
 from monkey.client.project.root import find_project
 from monkey.client.reporter import Reporter
 from monkey.common.answers import Answers
+from monkey.common.errors import UsageError
 from monkey.common.home import Home
 from monkey.spec.job.config import Code
 from monkey.spec.job.private_files import keys_in
@@ -184,7 +187,7 @@ HARMLESS = {
     "deploy.pub": "ssh-ed25519 AAAA",
     "detect.py": f'SAMPLE = """{PEM}"""',
     "notes.txt": "It starts with -----BEGIN PRIVATE KEY----- and so on. Set aws_secret_access_key = <yours>",
-    "train.sh": f"export AWS_SECRET_ACCESS_KEY={SECRET}\npython train.py",
+    "s3.py": 'aws_secret_access_key="wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"\ntoken = "hf_' + "x" * 34 + '"',
     "REVISION": SECRET,
     "settings.sh": "export LR=0.5",
     ".env.example": "TOKEN=",
@@ -199,6 +202,30 @@ def test_keys_are_left_out_whatever_they_are_called(sort):
     assert (found.sent, found.private.topics) == (set(HARMLESS), dict.fromkeys(envs, "env"))
     assert len(found.keys) == len(KEYS)
     assert "notes.txt" not in sort({"notes.txt": PEM}).sent, "a file that was harmless has become a key"
+
+
+BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
+PASTED = {
+    "train.sh": f"export AWS_SECRET_ACCESS_KEY={SECRET}\npython train.py",
+    "tls.py": f'KEY = (\n    b"-----BEGIN PRIVATE KEY-----\\n"\n    b"{BODY}\\n"\n)',
+    "a/s3.py": "import boto3\n" * 3000 + f"connect('AKIA{'B' * 16}', '{SECRET}')",
+    "conf.yaml": f"lr: 1\nhub: hf_{'abcdefghijklmnopq' * 2}",
+    "log.py": f"wandb.login(key='{SECRET}')",
+}
+
+
+def test_source_with_a_key_pasted_into_it_travels_as_a_secret(sort):
+    found = sort(PASTED, "sh", "train.sh")
+    assert (found.sent, found.private.staying()) == (set(), dict.fromkeys(PASTED, "env"))
+    assert sort({}, named=["log.py"]).sent == {"log.py"}
+
+
+@pytest.mark.parametrize(("name", "padding"), [("n.ipynb", 0), ("large.py", 100_000)])
+def test_what_cannot_travel_so_is_left_out_or_refused(sort, name, padding):
+    text = " " * padding + json.dumps({"source": [f'os.environ["AWS_SECRET_ACCESS_KEY"] = "{SECRET}"\n']})
+    assert ((found := sort({name: text})).sent, found.keys) == (set(), [name])
+    with pytest.raises(UsageError, match=f"--include {name}"):
+        sort({}, "run", name)
 
 
 def test_an_ignored_key_is_not_sent_for_being_named_or_among_data(sort):

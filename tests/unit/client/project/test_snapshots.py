@@ -46,6 +46,20 @@ def test_links_out_of_the_data_give_way_to_what_they_lead_to(tmp_path, data):
         take(data)
 
 
+def test_a_key_is_known_by_its_content_anywhere_in_the_data(tmp_path, data):
+    (deep := data / "1/2/3/4").mkdir(parents=True)
+    for number in range(201):
+        (data / str(number + 10)).touch()
+    for key in (deep / "notes", data / "cat.png"):
+        key.write_text("-----BEGIN RSA PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEF")
+    for _ in ("read", "from the cache"):
+        store, digest = take(data)
+        assert len([path for path, entry in trees.walk(store, digest) if entry.kind == manifest.FILE]) == 202
+    assert not [path for path in (tmp_path / "home").rglob("*") if path.is_file() and b"MIIE" in path.read_bytes()]
+    with pytest.raises(UsageError, match="holds a key"):
+        take(deep / "notes")
+
+
 def test_the_cache_on_disk_saves_reading_and_may_be_damaged(tmp_path, data, monkeypatch):
     monkeypatch.setattr(snapshot, "_is_settled", lambda _: True)
     digest = take(data)[1]
