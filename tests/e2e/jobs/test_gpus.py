@@ -108,6 +108,17 @@ def test_a_job_without_gpus_sees_none(monkey):
     assert seen_by(monkey, monkey.run(SHOW, env={"CUDA_VISIBLE_DEVICES": "1"})) == ""
 
 
+@pytest.mark.soak_on("ssh")
+def test_a_script_that_chooses_a_gpu_stays_on_those_that_the_job_was_given(monkey):
+    monkey.write("show.py", "import os; os.system('echo [$CUDA_VISIBLE_DEVICES]')")
+    monkey.write("t.py", "import os; os.environ['CUDA_VISIBLE_DEVICES'] = '0'; import show")
+    monkey.write("t.sh", "python3 t.py; for n in 0 1,2 -1; do CUDA_VISIBLE_DEVICES=$n python3 show.py; done")
+    told, *seen = monkey.log(monkey.run("--gpus", "T4:1", "sh t.sh")).splitlines()
+    assert "CUDA_VISIBLE_DEVICES=0, which became 2" in told and seen == ["[2]", "[2]", "[2]", "[-1]"]
+    told, seen = monkey.log(monkey.run("--gpus", 0, "python3 t.py")).splitlines()
+    assert "add --gpus 1" in told and seen == "[]"
+
+
 def test_a_gpu_that_someone_else_holds_is_avoided_until_it_is_free(monkey):
     monkey.gpus.hold(0)
     until_free(monkey, 3)

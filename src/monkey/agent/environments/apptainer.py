@@ -69,7 +69,7 @@ def _gpu_variables(builder: Builder) -> dict[str, str]:
         return {
             name: builder.env[name] for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER") if name in builder.env
         }
-    return {"CUDA_VISIBLE_DEVICES": ",".join(builder.order.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return builder.order.gpu_variables()
 
 
 def _is_path(image: str) -> bool:

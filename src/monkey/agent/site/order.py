@@ -77,6 +77,7 @@ class Order:
     pins: Software = field(default_factory=_nothing)  # of a rerun: what the first run recorded of its environment
     local_environments: list[str] = field(default_factory=list)  # where the project had virtual environments
     name: str = ""  # the job's
+    submitted_at: float = 0
     use_env: str | None = None  # an environment that is already on the machine: its name or its folder
     batch_script: BatchScript = field(default_factory=_nothing)
     rank: int = 0
@@ -104,6 +105,11 @@ class Order:
     @property
     def gpu_count(self) -> int:
         return int(self.request.get("gpus", len(self.gpus)))
+
+    def gpu_variables(self) -> dict[str, str]:
+        """MONKEY_GPUS is for the hook in the job's Python, since a script may change the others."""
+        given = ",".join(f"{index}={uuid}" for index, uuid in self.gpus.items())
+        return {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "MONKEY_GPUS": given}
 
     def persists(self, path: str) -> bool:
         return not self.no_persist and is_persisted(path, self.persist)
