@@ -38,8 +38,9 @@ class Needed:
             self.environments.update(facts.get("environments", ()))
             self.snapshots.update(facts.get("datasets", {}).get("snapshots", {}).values())
         for job in self.awaited.intersection(files.names_in(f"{site.path}/results")):
-            if output := (_read(site.result_path(job)) or {}).get("output"):
-                self.snapshots.add(output)
+            result = _read(site.result_path(job)) or {}
+            named = [result.get("output"), result.get("code"), *result.get("data", {}).values()]
+            self.snapshots.update(filter(None, named))
 
     @property
     def jobs(self) -> set[str]:

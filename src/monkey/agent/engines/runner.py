@@ -12,6 +12,7 @@ from typing import Callable
 
 from .. import files
 from ..filesystems import netfs, written
+from ..folder import as_left
 from ..gang.connection import timeout
 from ..gang.peer import find_meeting
 from ..runner.runner import WAKE, Runner
@@ -19,7 +20,6 @@ from ..site.facts import Ending, Facts, Results
 from ..site.layout import Launch
 from ..site.order import Cause, Order, Unprepared, has_succeeded
 from ..site.record import Record
-from ..storage import trees
 from . import attempts
 
 RESTART = 75  # the exit status that asks for another attempt
@@ -83,8 +83,9 @@ class EngineRunner(Runner):
         site = self.launch.site
         for path, (job, source) in self.order.outputs.items():
             netfs.refresh(site.result_path(job))
-            output = files.read_json(site.result_path(job))["output"]
-            snapshot = output and trees.extract(site.store, output, source, os.path.basename(path))
+            result = files.read_json(site.result_path(job))
+            left = (result["output"], result.get("code", ""), result.get("data", {}), result.get("deleted"))
+            snapshot = result["output"] and as_left.extract(site.store, *left, source, os.path.basename(path))
             if not snapshot:
                 raise Unprepared(f"{job} has no output `{source}`; `monkey output {job}` shows what it has")
             self.order.data[path] = snapshot
@@ -99,7 +100,8 @@ class EngineRunner(Runner):
         if has_succeeded(facts) and not self.order.rank:
             path = self.launch.site.result_path(self.order.job)
             netfs.make_folders(os.path.dirname(path))
-            files.write_json(path, {"v": 1, "output": results.get("output")})
+            given = {"code": self.order.code, "data": self.order.data, "deleted": self.workspace.deleted()}
+            files.write_json(path, {"v": 1, "output": results.get("output"), **given})
         return results
 
 

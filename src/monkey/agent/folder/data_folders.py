@@ -106,6 +106,21 @@ class DataFolders:
                         self._given[path] = stamp_of(os.lstat(layout + path[len(folder) :]))[1:3]
         return self._given[path] == stamp[1:3]
 
+    def deleted(self) -> list[str]:
+        """Of an overlay, only the folders that the job has changed are looked at, and only while it is mounted."""
+        root, found = self._member.project, []
+        if not self._is_mounted and os.path.isdir(f"{self._member.scratch}/overlays"):
+            return []
+        for path, layout in self.own.items():
+            folders = [folder[len(root) + 1 :] for folder, _, _ in os.walk(f"{root}/{path}")]
+            found += [] if os.path.lexists(f"{root}/{path}") else [path]
+            with self.visible():
+                for folder in folders:
+                    with contextlib.suppress(OSError):  # The job has made this one.
+                        gone = set(os.listdir(layout + folder[len(path) :])) - set(os.listdir(f"{root}/{folder}"))
+                        found += [f"{folder}/{name}" for name in gone]
+        return found
+
     def explain(self, error_line: str) -> str | None:
         """Why a write was refused, if that is Monkey's doing."""
         order = self._member.order

@@ -201,6 +201,10 @@ class Workspace:
         }
         return written, [path for path in empty_folders(listing) if path not in self._code], absent
 
+    def deleted(self) -> list[str]:
+        """The paths of its code and data that the job has removed."""
+        return [*(path for path in self._code if not self._is_there(path)), *self.data.deleted()]
+
     def _is_given(self, path: str, stamp: Stamp) -> bool:
         """Whether it is neither the job's code nor its work."""
         return self._borrowed.get(path) == stamp or self.additions.hides(path) or self.data.is_as_given(path, stamp)

@@ -48,6 +48,7 @@ def collect(
                 output = workspace.collect(mend=mend)
             recorder.finish(parents.real_path(path) for path, _ in trees.walk(member.site.store, output.ref))
             runtime.record_python(member)
+            runtime.record_deleted(member, workspace.deleted())
             return {"output": output.ref, "output_size": output.size}
         except (OSError, RecursionError) as error:
             store_lock.close()  # `monkey gc` is how room is made

@@ -141,6 +141,11 @@ def record_python(member: Member) -> None:
         _append(member, {**told, **listed})
 
 
+def record_deleted(member: Member, paths: list[str]) -> None:
+    """Outputs hold only what was written, and a job that takes this one's folder as data needs the rest too."""
+    _append(member, {"deleted": paths})
+
+
 def _append(member: Member, facts: Mapping[str, object]) -> None:
     with contextlib.suppress(OSError), open(member.stream("runtime"), "ab") as file:
         file.write(json.dumps({"v": VERSION, **facts}).encode() + b"\n")
