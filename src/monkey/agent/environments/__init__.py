@@ -69,12 +69,15 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     copies.copy_link_trees([*order.editable_sites, *(runtime.site_folders(f"{built}/env") if built else ())])
     if not built and private.shell is not None:
         own.adapt(builder)
+    elif not built and "PYTHONPATH=" in active.shell_code(builder) and (used := builder.which("python3", "python")):
+        for site in runtime.site_folders(os.path.dirname(os.path.dirname(used))):
+            builder.lend_hook_to(site)
     env = builder.env
     env.update(threads.variables(member, env, held))
     if order.gpus or order.hide_gpus:
-        env.update(CUDA_VISIBLE_DEVICES=",".join(order.gpus), CUDA_DEVICE_ORDER="PCI_BUS_ID")
+        env.update(order.gpu_variables())
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [HOOK_FOLDER, env.get("PYTHONPATH")]))
-    env.update(copies.variables(), MONKEY_HOOK=HOOK_FOLDER)
+    env.update({**copies.variables(), **copies.for_bash()}, MONKEY_HOOK=HOOK_FOLDER)
     return _argv(builder), env
 
 

@@ -58,7 +58,7 @@ def _stand_in_for_the_projects(builder: Builder, prefix: str) -> None:
     paths = order.local_environments
     if len(paths) > 1:  # the others hold other packages
         paths = [path for path in paths if path in (".venv", "venv")][:1]
-    if not paths or _MAKES_ONE.search(_shell_code(builder)):
+    if not paths or _MAKES_ONE.search(shell_code(builder)):
         return
     link = make_parents(member.project, paths[0])
     if paths[0] in order.mounts or (os.path.exists(link) and not os.path.islink(link)):
@@ -70,7 +70,7 @@ def _stand_in_for_the_projects(builder: Builder, prefix: str) -> None:
     builder.env.setdefault("UV_NO_SYNC", "1")  # `uv run` would change it through the link
 
 
-def _shell_code(builder: Builder) -> str:
+def shell_code(builder: Builder) -> str:
     """The command, and the shell scripts that it names."""
     order = builder.order
     line = " ".join(order.command)

@@ -19,6 +19,14 @@ FOLDER = "libraries"
 LINK_TREE = "__editable__."  # how the name begins of the folder that setuptools' strict mode fills with links
 # These names in a job's folder are Monkey's.
 _RESERVED = {FOLDER, "project", "control", "home", "setup", "variables"}
+# Bash imports it as a function. Most batch scripts begin by going to the project's full path, which is live.
+_CD = """() {
+  { local - && set +x; } 2>/dev/null
+  local top=${1-}
+  while [[ $top == /* && $top != "${MONKEY_ORIGIN-}" && ! $top -ef ${MONKEY_ORIGIN-} ]]; do top=${top%/*}; done
+  if [[ $top == /* && -d $MONKEY_PROJECT/${1#"$top"} ]]; then set -- "$MONKEY_PROJECT/${1#"$top"}"; fi
+  builtin cd "$@"
+}"""
 _resolved = functools.lru_cache(None)(os.path.realpath)  # a runner outlives only jobs that take a moment
 
 
@@ -73,7 +81,17 @@ class Copies:
     def variables(self) -> dict[str, str]:
         """For the hook in the job's Python. Each folder is on a line, with its copy on the next."""
         places = "\n".join(path for pair in self.places.items() for path in pair)
-        return {"MONKEY_SOURCES": places, "MONKEY_BUILDS": "\n".join(self.builds)}
+        return {
+            "MONKEY_SOURCES": places,
+            "MONKEY_BUILDS": "\n".join(self.builds),
+            "MONKEY_SITE": self.member.site.path,
+            "MONKEY_SUBMITTED_AT": str(self.order.submitted_at or ""),
+        }
+
+    def for_bash(self) -> dict[str, str]:
+        """A home folder is no project, so `cd ~` stays what it is."""
+        is_a_project = self.order.origin not in ("", "/", os.path.realpath(os.path.expanduser("~")))
+        return {"BASH_FUNC_cd%%": _CD, "MONKEY_ORIGIN": self.order.origin} if is_a_project else {}
 
     def of(self, path: str) -> str:
         """The job's copy of it, if it has one."""
@@ -94,7 +112,7 @@ class Copies:
                 _link(copy, os.path.relpath(order.origin, path), member.project)
             self._link_beside_project(path, copy)
             if is_at_origin:
-                _link_the_rest(path, copy)
+                _link_the_rest(path, copy, {os.path.normpath(f"{order.origin}/{each}") for each in order.left_out})
 
     def _link_beside_project(self, path: str, copy: str) -> None:
         """So that ../common is what it is in the terminal, as far up as the job has folders of its own."""
@@ -161,16 +179,17 @@ def _link(root: str, path: str, target: str) -> None:
         os.symlink(target, link)
 
 
-def _link_the_rest(original: str, copy: str) -> None:
-    """All but modules, since one that was written after the submit is no part of the job."""
+def _link_the_rest(original: str, copy: str, left_out: set[str]) -> None:
+    """Of modules, only those that were `left_out`: one that was written after the submit is no part of the job."""
     with contextlib.suppress(OSError):
         for name in os.listdir(original):
             path = f"{copy}/{name}"
             if os.path.isdir(path) and not os.path.islink(path):
                 if os.listdir(path):
                     if name != ".git":
-                        _link_the_rest(f"{original}/{name}", path)
+                        _link_the_rest(f"{original}/{name}", path, left_out)
                     continue
                 os.rmdir(path)
-            if not os.path.lexists(path) and not name.endswith(".py") and name != "__pycache__":
+            is_new_module = name.endswith(".py") and f"{original}/{name}" not in left_out
+            if not (os.path.lexists(path) or is_new_module or name == "__pycache__"):
                 os.symlink(f"{original}/{name}", path)

@@ -1,4 +1,4 @@
-"""Run by every Python in a job as it starts: points editable installs at the snapshot, and offers `import monkey`."""
+"""Run by every Python in a job as it starts: keeps it to the job's code and GPUs, and offers `import monkey`."""
 
 import os
 import sys
@@ -20,6 +20,17 @@ def _into_snapshot(path: str) -> str:
             is_copy = os.path.realpath(moved) != real and (os.path.exists(moved) or os.path.exists(moved + ".py"))
             return moved if is_copy else path
     return path
+
+
+def _tell_once(topic: str, text: str) -> None:
+    """Only the first of the attempt's processes says it."""
+    from zlib import crc32
+
+    try:
+        os.mkdir(f"{os.environ['MONKEY_CONTROL']}/told-{crc32(os.fsencode(topic))}")
+        os.write(2, os.fsencode(f"monkey: {text}\n"))
+    except (KeyError, OSError):
+        pass
 
 
 def _redirect_editable_installs() -> "list[str]":
@@ -137,6 +148,9 @@ _BUILDS = [os.path.realpath(path) for path in os.environ.get("MONKEY_BUILDS", ""
 
 if __name__ == "sitecustomize":
     _describe_this_python(_redirect_editable_installs())
+    __import__("monkey_frozen").install(_into_snapshot, _tell_once)
+    if "MONKEY_GPUS" in os.environ:
+        __import__("monkey_gpus").install(_tell_once)
     if "MONKEY_THREADS" in os.environ or "MONKEY_CPU_SHARE" in os.environ:
         _adapters = __import__("monkey_threads").install()
         if "MONKEY_THREADS" in os.environ:

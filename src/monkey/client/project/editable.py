@@ -1,11 +1,15 @@
 """Finds the Pythons that a command may start, and their editable installs, without starting any."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 from monkey.agent.files import names_in
-from monkey.agent.folder.libraries import LINK_TREE, read_text
+from monkey.agent.folder.libraries import LINK_TREE, is_within, read_text
+
+_FULL_PATH = r"""(['"])(/[^/].*?)\1"""
 
 
 def site_folders(text: str, cwd: str, environments: Iterable[str]) -> list[str]:
@@ -64,10 +68,13 @@ def installs_in(site: str) -> tuple[list[str], list[str]]:
     """What its editable installs lead to: folders to search, and single packages or modules."""
     folders: list[str] = []
     modules: list[str] = []
+    with contextlib.suppress(OSError), os.scandir(site) as entries:  # `flit install --symlink` makes links.
+        links = [os.path.realpath(entry.path) for entry in entries if entry.is_symlink()]
+        modules += [path for path in links if "/.cache/" not in path and os.path.exists(path)]
     for name in _names(site):
         for line in read_text(f"{site}/{name}").splitlines() if name.endswith(".pth") else ():
             if line.startswith(("import ", "import\t")):
-                for finder in re.findall(r"import\s+(_\w+)", line):  # of setuptools, or of hatch and pdm
+                for finder in re.findall(r"import\s+(_\w+)", line):
                     modules += _mapped_by(read_text(f"{site}/{finder}.py"))
             elif line.strip() and not line.startswith("#"):
                 path = os.path.realpath(os.path.join(site, line.rstrip()))
@@ -78,11 +85,17 @@ def installs_in(site: str) -> tuple[list[str], list[str]]:
     return folders, modules
 
 
-def _mapped_by(finder: str) -> Iterator[str]:
-    for line in re.findall(r"(?m)^(?:MAPPING|NAMESPACES|F\.map_module)\b.*", finder):
-        for _, quoted in re.findall(r"""(['"])(/.*?)\1""", line):
-            path = os.path.realpath(quoted.removesuffix("/__init__.py"))
-            yield path if os.path.exists(path) else f"{path}.py"
+def _mapped_by(finder: str) -> list[str]:
+    """The sources that a finder names: that of setuptools, hatch, pdm, scikit-build-core or meson-python."""
+    lines = re.findall(r"(?m)^(?:MAPPING|NAMESPACES|F\.map_module|install\(\{).*", finder)
+    builds = re.findall(_FULL_PATH, finder) if "MesonpyMetaFinder" in finder else []
+    lines += [read_text(f"{build}/meson-info/intro-install_plan.json") for _, build in builds]
+    paths = {
+        os.path.realpath(path.removesuffix("/__init__.py")) for _, path in re.findall(_FULL_PATH, "\n".join(lines))
+    }
+    paths = {path for path in paths if not any(is_within(path, build) for _, build in builds)}
+    outermost = sorted(path for path in paths if paths.isdisjoint(accumulate(path.split("/")[:-1], "{}/{}".format)))
+    return [path if os.path.exists(path) else f"{path}.py" for path in outermost]
 
 
 def _linked_from(path: str) -> list[str]:

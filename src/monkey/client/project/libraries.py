@@ -7,25 +7,26 @@ import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 
-import monkey
 from monkey.agent.folder.libraries import is_within, read_text
 from monkey.agent.storage.listing import Listing, insert, is_environment, stamp_of, stamps
 from monkey.agent.storage.store import Writer
-from monkey.client.project import editable, git
-from monkey.client.project.caches import Cache
+from monkey.client.project import editable, git, path_edits
 from monkey.client.project.code import find, list_code
 from monkey.client.project.keys import Keys
 from monkey.client.project.path_dependencies import path_dependencies, workspace_of
-from monkey.client.project.snapshots import snapshot
+from monkey.client.project.snapshots import snapshot, snapshot_repository
+from monkey.common import build
 from monkey.common.home import Home
 from monkey.spec.job.config import Code, Run
 from monkey.spec.job.libraries import Libraries, Search
 from monkey.spec.job.submission import Environment
 
-_MONKEY = os.path.dirname(os.path.dirname(os.path.realpath(monkey.__file__)))
+_MONKEY = os.path.dirname(build.PACKAGE)
 _MODULES = (".py", ".so")
 _TEXTS = (".py", ".yaml", ".yml", ".json", ".toml", ".sh", ".gin")  # that may name a module
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_SCRIPT = r"[\w./+-]+\.(?:sh|bash|sbatch|slurm)\b"
+_VALUE = r"""\bPYTHONPATH=((?:"[^"]*"|'[^']*'|\$\((?:\([^)]*\)|[^)])*\)|`[^`]*`|[^\s;&|])+)"""
 _LARGE = 10 << 20  # a local job gets a link to a larger file, and not a copy
 
 
@@ -35,17 +36,22 @@ def search_of(
     """Where the command would look for modules in this shell. `environments` are those within the project."""
     cwd = os.path.normpath(os.path.join(root, workdir))
     line = " ".join(command)
-    scripts = [read_text(os.path.join(cwd, path)) for path in re.findall(r"[\w./+-]+\.(?:sh|bash|sbatch)\b", line)]
-    texts = [line, *scripts, "\n".join(run.before)]
+    scripts = [os.path.join(cwd, path) for path in re.findall(_SCRIPT, line)]
+    scripts += [f"{cwd}/{path}" for script in scripts for path in re.findall(_SCRIPT, read_text(script))]
+    texts = [line, *map(read_text, scripts), "\n".join(run.before)]
     assigned = [entry for text in texts for entry in _assigned_in(text)]
+    starts = [cwd, *map(os.path.dirname, scripts)]
+    guesses = tuple(sorted({os.path.relpath(each, root) for text in texts for each in _guessed_in(text, starts)}))
     paths = []
-    for entry in filter(None, [*assigned, *run.env.get("PYTHONPATH", "").split(":")]):
+    for entry in filter(
+        None, [*(entry for entry, is_sure in assigned if is_sure), *run.env.get("PYTHONPATH", "").split(":")]
+    ):
         paths.append(entry if os.path.isabs(entry) else os.path.relpath(os.path.join(cwd, entry), root))
     paths = [path for path in paths if path.split("/")[0] in ("", "..")]
-    words = tuple(sorted(set(re.findall(r"(?:-m\s+|\bimport\s+|\bfrom\s+|_target_=)(\w+)", "\n".join(texts)))))
+    named = re.findall(r"(?:-m\s+|\bimport\s+|\bfrom\s+|_target_=)(\w+)|(\w+\.py)\b", "\n".join(texts))
+    words = tuple(sorted({module or script for module, script in named}))
     if far:
-        return Search((), tuple(path for path in paths if not os.path.isabs(path)), words)
-    needs_hook = bool(assigned and paths)
+        return Search((), tuple(path for path in paths if not os.path.isabs(path)), words, guesses, workdir)
     for entry in filter(None, os.environ.get("PYTHONPATH", "").split(":")):
         full = os.path.normpath(os.path.join(cwd, entry))
         paths += [full] if os.path.isabs(entry) or not is_within(full, root) else []
@@ -54,17 +60,35 @@ def search_of(
         prefixes.append(f"{workspace}/.venv")
     sites = editable.site_folders("\n".join(texts), cwd, prefixes)
     kept = [site for site in sites if any(map(_is_local, itertools.chain(*editable.installs_in(site))))]
-    return Search(tuple(dict.fromkeys(kept + sites[:1] * needs_hook)), tuple(dict.fromkeys(paths)), words)
+    # A script that replaces PYTHONPATH takes the job's hook off it, so the environment must then have the hook.
+    is_replaced = any("$PYTHONPATH" not in value.replace("{", "") for value in re.findall(_VALUE, "\n".join(texts)))
+    return Search(tuple(sites if is_replaced else kept), tuple(dict.fromkeys(paths)), words, guesses, workdir)
 
 
-def _assigned_in(text: str) -> Iterator[str]:
-    """The folders that shell lines put on PYTHONPATH, as far as that can be told without running them."""
-    for match in re.finditer(r"""\bPYTHONPATH=((?:"[^"]*"|'[^']*'|\$\(pwd\)|[^\s;&|])+)""", text):
+def _assigned_in(text: str) -> Iterator[tuple[str, bool]]:
+    """The folders that shell lines put on PYTHONPATH, and whether each can be told without running the lines."""
+    for match in re.finditer(_VALUE, text):
         has_moved = re.search(r"\b(cd|pushd)\s", text[: match.start()])
-        value = re.sub(r"""['"]|\$\{?PYTHONPATH\b\}?""", "", match[1])
+        value = re.sub(r"""['"]|\$PYTHONPATH\b|\$\{PYTHONPATH\b(?:\{[^}]*\}|[^}])*\}""", "", match[1])
         for entry in map(editable.expand, re.sub(r"\$\{?PWD\b\}?|\$\(pwd\)|`pwd`", ".", value).split(":")):
-            if "$" not in entry and (os.path.isabs(entry) or not has_moved):
-                yield entry
+            if entry:
+                yield entry, not re.search(r"[$`]", entry) and (os.path.isabs(entry) or not has_moved)
+
+
+def _guessed_in(text: str, starts: list[str]) -> list[str]:
+    """Where the others may lead: their plain ends, from each folder that the lines go to or put in a variable."""
+    ends = [re.sub(r".*(?:\$\w+|[)}`])", ".", entry) for entry, is_sure in _assigned_in(text) if not is_sure]
+    if not ends:
+        return []
+    lines = re.findall(r"(?:\b(?:cd|pushd)\s|\w=)(.*)", text)
+    words = {word for line in lines for word in re.findall(r"""(?<![^\s"'=)}])[\w./~-]+|(?<=\w)/\.\.[\w./-]*""", line)}
+    ways = {
+        ".",
+        *(editable.expand(way) for word in words for way in (word, f"./{word}")),
+        *[".."] * ("dirname" in text),
+    }
+    places = filter(os.path.isdir, {os.path.join(start, way) for start in starts for way in ways})
+    return [path for place in places for end in ends if os.path.isdir(path := os.path.join(place, end))]
 
 
 def _is_local(path: str) -> bool:
@@ -74,7 +98,11 @@ def _is_local(path: str) -> bool:
 
 
 class LibraryListings:
-    """The libraries as they are now, listed but not yet stored."""
+    """The libraries as they are now, listed but not yet stored.
+
+    `sent` go wherever the job runs, and `local` only to a job that gets this shell. Neither holds a key: a job on this
+    machine reaches those files through links.
+    """
 
     def __init__(
         self,
@@ -85,6 +113,8 @@ class LibraryListings:
         search: Search,
         environment: Environment,
         run: Run,
+        *,
+        far: bool = False,
     ) -> None:
         self.home = home
         self.root = root
@@ -92,19 +122,30 @@ class LibraryListings:
         self._code = code
         self._not_code = not_code
         self._versioned: list[str] = []  # dependencies whose build asks git for their version
-        self.sent = self._list_modules(self._on_path(path for path in search.paths if not os.path.isabs(path)))
+        added = path_edits.imported(home, root, code, search, self._is_outside)
+        near = [module for module in added if os.path.commonpath([module, root]) != "/"]  # /opt/x may be the host's
+        self.sent = self._list_modules(
+            [*self._on_path(each for each in search.paths if not os.path.isabs(each)), *near]
+        )
         is_built = environment.type != "docker"
         for path in path_dependencies(root, environment.file, [*run.setup, *run.before]) if is_built else ():
             self._add_dependency(path)
         uses_shells = environment.type == "none" or environment.remote_only
         installs = [editable.installs_in(site) for site in search.sites] if uses_shells else []
         modules = self._on_path([*search.paths, *(folder for folders, _ in installs for folder in folders)])
-        self.local = self._list_modules([*modules, *(module for _, single in installs for module in single)])
+        modules += [*added, *(module for _, single in installs for module in single)]
+        self.local = {} if far else self._list_modules(modules)
+        self.keys: dict[str, bool] = {}  # by its path from the project: whether it was to be sent
         for folder, listing in self.local.items():
-            _keep_to_what_is_imported(folder, listing, self.root)
-        for folder, listing in [*self.sent.items(), *self.local.items()]:
-            (keys := Keys(home, folder)).take_out(listing)
-            keys.remember()
+            self._take_keys_out(folder, listing, _keep_to_what_is_imported(folder, listing, self.root), is_sent=False)
+        for folder, listing in self.sent.items():
+            self._take_keys_out(folder, listing, [], is_sent=True)
+
+    def _take_keys_out(self, folder: str, listing: Listing, ignored: list[str], *, is_sent: bool) -> None:
+        keys = Keys(self.home, folder, of=f"{folder} {is_sent}")
+        for path in keys.take_out(listing, ignored={each[len(folder) + 1 :] for each in ignored if each[-3:] == ".py"}):
+            self.keys[os.path.relpath(f"{folder}/{path}", self.root)] = is_sent
+        keys.remember()
 
     def freeze(self, writer: Writer) -> Libraries:
         def store(listings: dict[str, Listing], purpose: str) -> dict[str, str]:
@@ -116,19 +157,17 @@ class LibraryListings:
 
     def _with_git(self, writer: Writer, folder: str, code: str) -> str:
         """Its snapshot, with the small `.git` that a project gets."""
-        from monkey.client.project import repository
-
-        cache = Cache(self.home, f"1 library repository {folder}")
         with contextlib.suppress(git.GitFailed):
-            if status := git.status(os.path.realpath(folder)):
-                key = repr((code, status.commit, status.branch, git.tags_and_remotes(folder)))
-                if not ((whole := cache.load().get(key)) and writer.has_tree(whole)):
-                    sent = status.changed & {path for path, _ in stamps(self.sent[folder])}
-                    small = writer.tree(repository.store(writer, os.path.realpath(folder), status, sent, []))
-                    whole = writer.add_tree({**writer.tree(code), ".git": writer.add_tree(small)}).ref
-                    cache.save({key: whole})
-                return str(whole)
+            if status := git.status(real := os.path.realpath(folder)):
+                small = snapshot_repository(self.home, writer, real, status, self.sent[folder], [])
+                return writer.add_tree({**writer.tree(code), ".git": writer.add_tree(writer.tree(small))}).ref
         return code
+
+    def _is_outside(self, folder: str) -> bool:
+        """Whether it holds local code that the job's own folder lacks."""
+        return (
+            not self._is_in_job(folder) and _is_local(folder) and os.path.isdir(folder) and os.access(folder, os.R_OK)
+        )
 
     def _is_in_job(self, path: str) -> bool:
         """Whether the job's own folder has it."""
@@ -225,8 +264,9 @@ def _is_importable(path: str, depth: int = 0) -> bool:
     return False
 
 
-def _keep_to_what_is_imported(folder: str, listing: Listing, project: str) -> None:
-    """Add the modules that are ignored or behind a link, and drop what the job may as well get a link to."""
+def _keep_to_what_is_imported(folder: str, listing: Listing, project: str) -> list[str]:
+    """Drop what the job may as well get a link to. Add and return the modules that are ignored or behind a link."""
+    added = []
     for name, value in list(listing.items()):
         if not isinstance(value, dict) and (stat.S_ISLNK(value[0]) or (value[1] > _LARGE and name[-3:] != ".py")):
             del listing[name]
@@ -235,10 +275,12 @@ def _keep_to_what_is_imported(folder: str, listing: Listing, project: str) -> No
             if entry.name not in listing and entry.path != project:
                 if entry.name.endswith(_MODULES) and entry.is_file() and entry.stat().st_size <= _LARGE:
                     listing[entry.name] = stamp_of(entry.stat())
+                    added.append(entry.path)
                 elif os.path.exists(f"{entry.path}/__init__.py") and not _leads_back(entry.path):
                     listing[entry.name] = {}
             if isinstance(below := listing.get(entry.name), dict):
-                _keep_to_what_is_imported(entry.path, below, project)
+                added += _keep_to_what_is_imported(entry.path, below, project)
+    return added
 
 
 def _leads_back(path: str) -> bool:

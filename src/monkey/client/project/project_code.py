@@ -7,13 +7,12 @@ from dataclasses import replace
 from monkey.agent.storage.listing import Listing, insert, listed_size, stamps
 from monkey.agent.storage.store import Writer
 from monkey.client.project import git
-from monkey.client.project.caches import Cache
 from monkey.client.project.code import find, list_code, list_home
 from monkey.client.project.contents import Contents
 from monkey.client.project.keys import Keys
 from monkey.client.project.libraries import LibraryListings
 from monkey.client.project.root import Project
-from monkey.client.project.snapshots import snapshot
+from monkey.client.project.snapshots import snapshot, snapshot_repository
 from monkey.client.reporter import Reporter
 from monkey.common.errors import UsageError
 from monkey.common.home import Home
@@ -26,6 +25,12 @@ LARGE_CODE = 1 << 30
 
 
 class ProjectCode:
+    """What a submit, or a retry with the latest code, takes of a project.
+
+    Its steps come in this order: `list_libraries`, `sort`, `confirm_size`, `freeze`. Only the last stores anything, so
+    a dry run stops before it, and an error leaves nothing behind.
+    """
+
     def __init__(
         self,
         home: Home,
@@ -38,7 +43,7 @@ class ProjectCode:
         """`included` is what --include names."""
         self._home = home
         self._root = root = project.root
-        self._settings = settings
+        self._run = settings.run
         self._environment = environment
         self._not_code = not_code
         self._included = tuple(included)
@@ -50,9 +55,9 @@ class ProjectCode:
             self.found = list_code(root, parts, leave_out, [environment.file] if environment.file else [])
         self.contents = Contents(home, root, self.found, [part.path for part in parts])
 
-    def list_libraries(self, search: Search) -> None:
+    def list_libraries(self, search: Search, *, far: bool) -> None:
         self.libraries = LibraryListings(
-            self._home, self._root, self.found.listing, self._not_code, search, self._environment, self._settings.run
+            self._home, self._root, self.found.listing, self._not_code, search, self._environment, self._run, far=far
         )
 
     def sort(self, mentions: Mapping[str, bool], reporter: Reporter, *, large_as_data: bool = True) -> None:
@@ -64,9 +69,12 @@ class ProjectCode:
             if found is None:
                 self.libraries.local.setdefault(place, {})
             else:
-                listing = found if isinstance(found, dict) else {name: found}
-                self.contents.keys += Keys(self._home, place, of=full).take_out(listing)
+                listing: Listing = found if isinstance(found, dict) else {name: found}
+                for key in Keys(self._home, place, of=full).take_out(listing):
+                    self.libraries.keys[os.path.relpath(f"{place}/{key}", self._root)] = True
                 self.libraries.sent.setdefault(place, {}).update(listing)
+        self.contents.left_out |= dict.fromkeys(self.libraries.keys, "key")
+        self.contents.keys += [path for path, is_sent in self.libraries.keys.items() if is_sent]
 
     def confirm_size(self, reporter: Reporter) -> None:
         for folder, listing in {**self.libraries.sent, self._root: self.found.listing}.items():
@@ -98,29 +106,20 @@ class ProjectCode:
 
     def _repository(self, writer: Writer, path: str, status: git.Status, reporter: Reporter) -> str | None:
         folder, prefix = os.path.normpath(f"{self._root}/{path}"), "" if path == "." else f"{path}/"
-        if find(self.found.listing, path) is None:
+        if not isinstance(code := find(self.found.listing, path), dict):
             return None
         # Or `git diff` would print the values in an edited `.env`.
         status = replace(
             status, changed={each for each in status.changed if prefix + each not in self.contents.private.topics}
         )
-        sent = sorted(each for each in status.changed if find(self.found.listing, prefix + each))
         # In the job these are links, or are ignored by rules that lie outside the project.
         added = {*self._not_code, *self.found.environments, *self.contents.sent_though_ignored()}
         excluded = sorted(each.removeprefix(prefix) for each in added if each.startswith(prefix))
-        key = (status.commit, status.branch, sorted(status.changed), sent, excluded, git.tags_and_remotes(folder))
-        cache = Cache(self._home, f"1 repository {folder}")
-        if (digest := cache.load().get(repr(key))) and writer.has_tree(digest):
-            return str(digest)
-        from monkey.client.project import repository
-
         try:
-            digest = repository.store(writer, folder, status, sent, excluded)
+            return snapshot_repository(self._home, writer, folder, status, code, excluded)
         except git.GitFailed as error:
             reporter.note(f"git failed in {folder} ({error}), so git will find no repository in the job.")
             return None
-        cache.save({repr(key): digest})
-        return digest
 
 
 def inside(root: str, paths: Iterable[str]) -> list[str]:

@@ -7,7 +7,9 @@ from monkey.agent.storage import manifest
 from monkey.agent.storage.listing import Listing, Stamp, stamps
 from monkey.agent.storage.snapshot import Progress, Reader, take_snapshot
 from monkey.agent.storage.store import Writer
+from monkey.client.project import git
 from monkey.client.project.caches import Cache
+from monkey.client.project.code import find
 from monkey.client.project.keys import Keys
 from monkey.common.errors import UsageError
 from monkey.common.home import Home
@@ -23,6 +25,20 @@ def snapshot(
     if cache != known:
         stored.save({name: cache[name] for name, _ in stamps(listing) if name in cache})
     return top
+
+
+def snapshot_repository(
+    home: Home, writer: Writer, folder: str, status: git.Status, code: Listing, excluded: list[str]
+) -> str:
+    """The small `.git` that goes with a folder's `code`, in which `excluded` are not untracked. Raises GitFailed."""
+    sent = sorted(each for each in status.changed if find(code, each))
+    key = repr((status.commit, status.branch, sorted(status.changed), sent, excluded, git.tags_and_remotes(folder)))
+    cache = Cache(home, f"2 repository {folder}")
+    if not ((digest := cache.load().get(key)) and writer.has_tree(digest)):
+        from monkey.client.project import repository
+
+        cache.save({key: (digest := repository.store(writer, folder, status, sent, excluded))})
+    return str(digest)
 
 
 def snapshot_data(

@@ -75,7 +75,7 @@ class Inputs:
             self.project_code = ProjectCode(home, project, settings, self.spec.environment, not_code, included)
             self.code, self.contents = self.project_code.found, self.project_code.contents
             self.project_code.list_libraries(
-                search_of(root, project.workdir, command, settings.run, self.code.environments, far=far)
+                search_of(root, project.workdir, command, settings.run, self.code.environments, far=far), far=far
             )
             self.persisted: Listing = {} if is_fresh else list_paths(root, list(settings.persist))
 
@@ -207,7 +207,7 @@ def code_as_it_is_now(
     )
     with reading(home), Store(home.store).writer() as writer:
         code = ProjectCode(home, project, settings, chosen, job["not_code"], included)
-        code.list_libraries(Search(**job["libraries"]["search"]))
+        code.list_libraries(Search(**job["libraries"]["search"]), far=far)
         code.sort(
             dict.fromkeys(taken, False) | mentioned(root, workdir, [command]),
             reporter,

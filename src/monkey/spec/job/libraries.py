@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import field
-from typing import TYPE_CHECKING
 
 from monkey.common.frozen import frozen
-
-if TYPE_CHECKING:
-    from monkey.spec.views.jobs import LibrariesView, SearchView
 
 
 @frozen()
@@ -17,7 +13,9 @@ class Search:
 
     sites: tuple[str, ...] = ()  # site-packages folders, whose editable installs count
     paths: tuple[str, ...] = ()  # on PYTHONPATH; one that is given from the project's root holds on any machine
-    words: tuple[str, ...] = ()  # of the command, which may name a package on those paths
+    words: tuple[str, ...] = ()  # of the command, which may name a package on those paths, or a script
+    guesses: tuple[str, ...] = ()  # that a computed PYTHONPATH may hold, from the project's root
+    workdir: str = "."
 
 
 @frozen()
@@ -30,7 +28,3 @@ class Libraries:
 
     def snapshots(self) -> list[str]:
         return [*self.sent.values(), *self.local.values()]
-
-    def shown(self) -> LibrariesView:
-        search: SearchView = {"sites": self.search.sites, "paths": self.search.paths, "words": self.search.words}
-        return {"folders": sorted({*self.sent, *self.local}), "search": search}

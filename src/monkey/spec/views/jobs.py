@@ -103,6 +103,8 @@ class SearchView(TypedDict):
     sites: tuple[str, ...]
     paths: tuple[str, ...]
     words: tuple[str, ...]
+    guesses: tuple[str, ...]
+    workdir: str
 
 
 class LibrariesView(TypedDict):

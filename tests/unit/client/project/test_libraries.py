@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from monkey.agent.storage.listing import stamps
+from monkey.agent.storage.listing import list_folder, stamps
 from monkey.client.project.libraries import LibraryListings, search_of
 from monkey.client.project.path_dependencies import path_dependencies
 from monkey.common.home import Home
@@ -27,9 +27,9 @@ def write(tmp_path, monkeypatch):
     return write
 
 
-def listed(root, search, environment):
+def listed(root, search, environment, code=None):
     """The files that go anywhere, and those for this machine only, from the project."""
-    found = LibraryListings(Home(f"{root}/../home"), root, {}, [], search, environment, Run())
+    found = LibraryListings(Home(f"{root}/../home"), root, code or {}, [], search, environment, Run())
     return [
         {os.path.relpath(f"{folder}/{path}", root) for folder, listing in each.items() for path, _ in stamps(listing)}
         for each in (found.sent, found.local)
@@ -81,7 +81,7 @@ def test_the_environment_that_a_command_would_use(write, tmp_path, monkeypatch, 
     if is_plain := command == "python t.py":
         monkeypatch.setenv("PATH", f"{tmp_path}/pyenv/shims")
     assert search_of(root, ".", [command], Run(), [], far=False).sites == (f"{tmp_path}/{sites[is_plain]}",)
-    assert search_of(root, ".", [command], Run(), [], far=True) == Search()
+    assert search_of(root, ".", [command], Run(), [], far=True) == Search(words=("t.py",))
 
 
 def test_only_what_can_be_imported_is_frozen_and_only_what_is_named_is_sent(write, tmp_path):
@@ -91,6 +91,28 @@ def test_only_what_can_be_imported_is_frozen_and_only_what_is_named_is_sent(writ
     sent, local = listed(root, Search(paths=("../a", f"{tmp_path}/b", f"{tmp_path}/target")), Environment())
     assert sent == {f"../a/{name}" for name in ("m.py", "pkg/__init__.py", "pkg/conf.yml", "space/m.py")}
     assert local == {*sent, "../a/pkg/made.py", "../b/m.py"}
+
+
+@pytest.mark.parametrize(
+    ("edit", "line"),
+    [
+        ("sys.path.append('../a')", "python s/t.py"),
+        ("sys.path.append('../../a')", "cd s && python t.py"),
+        ("sys.path.insert(0, 'TMP/a')", "python s/t.py"),
+        ("HERE = os.path.dirname(__file__)\nsys.path += [f'{HERE}/../../a']", "python s/t.py"),
+        ("sys.path[:0] = [str(Path(__file__).resolve().parents[2] / 'a'), os.remove('TMP/a/m.py')]", "python s/t.py"),
+        ("", "cd s && PYTHONPATH=../../a python t.py"),
+        ("", "PYTHONPATH=$(dirname $(pwd))/a:$PYTHONPATH python s/t.py"),
+        ("", "sh s/run.sh"),
+    ],
+)
+def test_what_is_imported_from_a_path_that_the_code_adds_is_sent(write, edit, line):
+    script = 'TOP="$(cd "$(dirname "$0")/../.." && pwd)"\nexport PYTHONPATH="$TOP/a"'
+    files = {"a/m.py": "from space import n", "a/space/n.py": "", "a/unused.py": "", "a/datasets/get.py": ""}
+    root = write({**files, "project/s/run.sh": script, "project/s/t.py": f"import datasets\n{edit}\nfrom m import *"})
+    for _ in ("read", "from the cache"):
+        search = search_of(root, ".", [line], Run(), [], far=False)
+        assert listed(root, search, Environment(), list_folder(root))[0] == {"../a/m.py", "../a/space/n.py"}
 
 
 def test_a_dependency_goes_without_its_ignored_files_and_keys(write):
