@@ -9,6 +9,8 @@ from monkey.cli.common import Handler, complete_provider
 from monkey.common.errors import UsageError
 from monkey.spec.job.declaration import declared
 
+_NUMBERS = {int | None: int, float | None: float}
+
 foreground_option = click.option(
     "-f",
     "--foreground",
@@ -34,8 +36,8 @@ def job_flags(options: type, *names: str, defaults: bool = True) -> Callable[[Ha
                 is_flag=None if option.metavar else True,
                 default=None,
                 multiple=option.repeats,
-                type=click.Path() if option.is_path else _type_of(options.__annotations__[name], option.metavar),
-                shell_complete=complete_provider if name == "provider" else None,
+                type=_type_of(options.__annotations__[name], option.metavar),
+                shell_complete=complete_provider if name == "provider" else _complete_path if option.is_path else None,
                 help=option.help + default,
             )(handler)
         return handler
@@ -45,9 +47,14 @@ def job_flags(options: type, *names: str, defaults: bool = True) -> Callable[[Ha
 
 def _type_of(hint: object, metavar: str | None) -> object:
     """A flag gives text, unless its keyword takes only a number or one of a few words."""
-    if number := {int | None: int, float | None: float}.get(get_args(hint)[0]):
+    if number := _NUMBERS.get(get_args(hint)[0]):
         return number
     return click.Choice(metavar.split("|")) if metavar and metavar.islower() else None
+
+
+def _complete_path(ctx: click.Context, param: click.Parameter, typed: str) -> Any:
+    """Making a `click.Path` looks for translations on disk, which every submit would wait for."""
+    return click.Path().shell_complete(ctx, param, typed)
 
 
 def given(flags: Mapping[str, Any]) -> Any:

@@ -4,7 +4,7 @@ import re
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _NUMBER = r"(?<![\d.])(\d{1,15}(?:\.\d+)?|\.\d+)"
-_SPAN = re.compile(_NUMBER + r"\s*(ms|s|m|h|d)\s*")
+_SPAN = _NUMBER + r"\s*(ms|s|m|h|d)\s*"
 
 
 def parse_duration(text: str) -> float:
@@ -12,9 +12,9 @@ def parse_duration(text: str) -> float:
     written = text.strip().lower()
     if re.fullmatch(_NUMBER, written):
         return float(written)
-    if not written or _SPAN.sub("", written):
+    if not written or re.sub(_SPAN, "", written):
         raise ValueError(f"{text!r} is not a duration; write it like 90s, 15m or 2h")
-    return sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(written))
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, written))
 
 
 def parse_size(text: str) -> int:

@@ -31,7 +31,7 @@ def logs(job: str, follow: bool, tail: int | None, attempt: int | None, rank: in
     if as_json:
         _log_as_json(job, follow, tail, attempt, rank)
         return
-    from monkey.cli.terminal import show_log
+    from monkey.cli.look.log import show_log
 
     status = show_log(client(), job, follow=follow, tail=tail, attempt=attempt, rank=rank)
     went_wrong = status["state"] in ("failed", "cancelled") or (status["state"] == "succeeded" and status["reason"])

@@ -71,7 +71,7 @@ def report_submitted(job: JobView, *, foreground: bool, as_json: bool) -> None:
 
 def follow(job_id: str, *, to_stderr: bool = False) -> int:
     """Stream a job's log to its end, and return the status to exit with."""
-    from monkey.cli.terminal import show_log
+    from monkey.cli.look.log import show_log
 
     note(job_id)
     try:
