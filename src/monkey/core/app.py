@@ -17,6 +17,7 @@ from monkey.core.results.browse import Browser
 from monkey.core.results.job_views import JobViews
 from monkey.core.results.machine_views import MachineViews
 from monkey.core.results.outputs import Outputs
+from monkey.core.results.streams import Logs
 from monkey.core.results.sweep_views import SweepViews
 from monkey.core.scheduler.fit import Pool
 from monkey.core.services.admission import Admission
@@ -65,6 +66,7 @@ class Core:
         self.costs = CostTracker(store, registry)
 
         self.outputs = outputs = Outputs(store, registry, site)
+        self.logs = Logs(registry, site)
         self.browser = Browser(store, registry, site, outputs)
         self.job_views = JobViews(store, registry, site, self.costs)
         self.sweep_views = SweepViews(store, self.sweeps, self.costs)
@@ -81,7 +83,7 @@ class Core:
         self.control = Control(store, registry, site, secret_store, rights, self.costs, resolver)
         self.reruns = Reruns(store, registry, lock, secret_store, rights, self.job_views, resolver, self.admission)
         self.cleanup = Cleanup(store, registry, site, secret_store, self.reconciler, self.fetcher)
-        self.tunnels = Tunnels(store, registry)
+        self.tunnels = Tunnels(store, registry, rights)
 
     def parts(self) -> list[object]:
         """For the routes, each of which names the ones that it takes."""

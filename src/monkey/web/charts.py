@@ -13,7 +13,7 @@ from monkey.agent import files
 from monkey.agent.metrics.batch import read_lines
 from monkey.agent.site.layout import Site
 from monkey.core import curves
-from monkey.core.api.common import Given, answer
+from monkey.core.api.common import Given, NamedJob, answer
 from monkey.core.jobs.model import Job, Outcome
 from monkey.core.store.job_store import JobStore
 from monkey.providers.transport.connection import in_thread
@@ -113,12 +113,11 @@ def _thinned(streams: tuple[Stream, ...], names: tuple[str, ...], points: int) -
 
 
 @router.get("/data/usage")
-async def usage(store: Given[JobStore], site: Given[Site], job: str) -> Response:
-    found = store.job(store.resolve(job))
-    streams = usage_streams(site, found)
+async def usage(job: NamedJob, site: Given[Site]) -> Response:
+    streams = usage_streams(site, job)
     marks: list[Mark] = [
         {"x": each.ended_at, "text": f"attempt {each.number}: {each.reason}"}
-        for each in found.attempts[:-1]
+        for each in job.attempts[:-1]
         if each.ended_at and each.started_at
     ]
     return await in_thread(lambda: answer(_usage_charts(streams, marks)))

@@ -19,16 +19,15 @@ from monkey.agent.site.layout import Site
 from monkey.agent.storage import trees
 from monkey.agent.storage.manifest import FILE, FOLDER, LINK, Entry
 from monkey.agent.storage.store import Store
-from monkey.core.api.common import Given
-from monkey.core.launches.registry import Registry
+from monkey.core.api.common import Given, NamedJob
 from monkey.core.launches.store_lock import StoreLock
-from monkey.core.results import browse, streams
+from monkey.core.results import browse
 from monkey.core.results.browse import Browser
 from monkey.core.results.outputs import Choice, Outputs
+from monkey.core.results.streams import Logs
 from monkey.core.store.errors import NotFound
 from monkey.core.store.job_store import JobStore
 from monkey.web.code_versions import code_of
-from monkey.web.news import log_parts
 from monkey.web.pages.files import Area, Chosen, media_kind, path_of, survey_of
 
 # Opened by itself, an SVG or anything mistaken for a page gets no script, no cookie and no network.
@@ -166,22 +165,16 @@ def _zipped(store: Store, entries: Iterator[tuple[str, Entry]]) -> Iterator[byte
 
 
 @router.get("/jobs/{job}/log.txt")
-async def whole_log(
-    store: Given[JobStore], registry: Given[Registry], site: Given[Site], job: str, rank: int = 0
-) -> Response:
+async def whole_log(logs: Given[Logs], job: NamedJob, rank: int = 0) -> Response:
     """One member's output, through all attempts."""
-    found = store.job(store.resolve(job))
-    attempts = {attempt.number: attempt for attempt in found.attempts}
-    parts = [part for part in await log_parts(registry, site, found) if (part["name"], part["rank"]) == ("log", rank)]
+    members = [each for each in await logs.sizes(job) if each["rank"] == rank]
 
     async def pieces() -> AsyncIterator[bytes]:
-        for part in parts:
-            stream = (part["attempt"], part["rank"], "log")
-            async for piece in streams.read(
-                registry, site, found.launch_of(attempts[part["attempt"]], part["rank"]), stream, 0, part["size"]
-            ):
+        for member in members:
+            attempt = next(each for each in job.attempts if each.number == member["attempt"])
+            async for piece in logs.read(job.launch_of(attempt, rank), (attempt.number, rank, "log"), 0, member["log"]):
                 yield piece
 
     # With its length, a download that breaks off cannot pass for whole.
-    headers = {**_attachment(f"{found.id}.log"), "content-length": str(sum(part["size"] for part in parts))}
+    headers = {**_attachment(f"{job.id}.log"), "content-length": str(sum(member["log"] for member in members))}
     return StreamingResponse(pieces(), media_type="text/plain", headers=headers)

@@ -2,17 +2,14 @@
 
 import hashlib
 import time
-from typing import TypedDict
 
 from fastapi import APIRouter, Request, Response
 
-from monkey.agent.site.layout import Site
 from monkey.core.api import results
 from monkey.core.api.common import Given, answer
 from monkey.core.jobs.model import Job
 from monkey.core.launches.reconciler import Reconciler
-from monkey.core.launches.registry import Registry
-from monkey.core.results import streams
+from monkey.core.results.streams import Logs
 from monkey.core.store.job_store import JobStore
 from monkey.web.assets import BUILD
 from monkey.web.hub import Hub
@@ -24,35 +21,20 @@ _LOG_POLL = 0.1
 _BUSY, _IDLE = 2, 10  # seconds after which clocks and metrics, which announce nothing, are worth showing again
 
 
-class LogPart(TypedDict):
-    attempt: int
-    rank: int
-    instance: str
-    name: str
-    size: int
-
-
-async def log_parts(registry: Registry, site: Site, job: Job) -> list[LogPart]:
+async def _log_parts(logs: Logs, job: Job) -> list[dict[str, object]]:
     """The streams that make up its log, in the order in which they are shown."""
     return [
-        {
-            "attempt": member["attempt"],
-            "rank": member["rank"],
-            "instance": member["instance"],
-            "name": name,
-            "size": size,
-        }
-        for member in await streams.sizes(registry, site, job)
-        for name, size in (("notes", member["notes"]), ("log", member["log"]))
+        {"attempt": each["attempt"], "rank": each["rank"], "instance": each["instance"], "name": name, "size": size}
+        for each in await logs.sizes(job)
+        for name, size in (("notes", each["notes"]), ("log", each["log"]))
     ]
 
 
 @router.get("/data/news")
 async def news(
+    logs: Given[Logs],
     request: Request,
     store: Given[JobStore],
-    registry: Given[Registry],
-    site: Given[Site],
     reconciler: Given[Reconciler],
     hub: Given[Hub],
     unlike: str = "",
@@ -62,7 +44,7 @@ async def news(
     began = time.monotonic()
     while True:
         job = store.job(log) if log and store.knows(log) else None
-        parts = await log_parts(registry, site, job) if job else None
+        parts = await _log_parts(logs, job) if job else None
         tag = hashlib.sha256(ascii((hub.mark, parts)).encode()).hexdigest()[:16]
         left = began + (_BUSY if reconciler.open_launches() else _IDLE) - time.monotonic()
         if tag != unlike or left <= 0 or hub.closing.is_set() or await request.is_disconnected():

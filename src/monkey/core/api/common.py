@@ -8,6 +8,8 @@ from fastapi import Depends, Request, Response
 from pydantic import Field
 
 from monkey.core.auth.team import Caller
+from monkey.core.jobs.model import Job
+from monkey.core.store.job_store import JobStore
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 Part = TypeVar("Part")
@@ -42,6 +44,13 @@ else:
                 return request.app.state.parts[kind]
 
             return Annotated[kind, Depends(find)]
+
+
+async def _named_job(store: Given[JobStore], job: str) -> Job:
+    return store.job(store.resolve(job))
+
+
+NamedJob = Annotated[Job, Depends(_named_job)]  # The request gives its id or its letters as `job`.
 
 
 def answer(value: Any, status: int = 200) -> Response:

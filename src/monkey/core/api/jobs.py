@@ -52,6 +52,7 @@ async def submit(
 @router.get("/jobs")
 @for_everyone
 async def list_jobs(
+    store: Given[JobStore],
     job_views: Given[JobViews],
     caller: Calling,
     state: Annotated[list[State] | None, Query()] = None,
@@ -62,7 +63,7 @@ async def list_jobs(
     limit: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
     owner = caller.name if mine else owner
-    return answer(job_views.newest(limit or None, state or (), provider or (), project, owner))
+    return answer(job_views.of_stored(store.history.newest(limit or None, state or (), provider or (), project, owner)))
 
 
 @router.get("/job")

@@ -9,7 +9,7 @@ from monkey.agent import wire
 from monkey.agent.site.layout import Site
 from monkey.agent.storage import transfer
 from monkey.common.errors import Forbidden, MonkeyError
-from monkey.core.api import machines, ray
+from monkey.core.api import machines
 from monkey.core.api.common import Calling, Given, for_everyone
 from monkey.core.api.http.duplex import Duplex
 from monkey.core.auth.rights import Rights
@@ -57,11 +57,10 @@ async def shell(
 
 @router.post("/ray")
 @for_everyone
-async def to_ray(
-    request: Request, store: Given[JobStore], rights: Given[Rights], tunnels: Given[Tunnels], caller: Calling, job: str
-) -> Response:
+async def to_ray(request: Request, tunnels: Given[Tunnels], caller: Calling, job: str) -> Response:
     """One connection to a Ray job's dashboard."""
-    return Duplex(request, _dial(tunnels.port(ray.own_job(store, rights, caller, job))))
+    tunnel = tunnels.find(caller, job)
+    return Duplex(request, _dial(tunnel.port if tunnel else None))
 
 
 @router.post("/web")

@@ -9,13 +9,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
-from monkey.agent.site.layout import Site
 from monkey.common.errors import UsageError
-from monkey.core.api.common import LONGEST_WAIT, Given, answer, for_everyone
-from monkey.core.launches.registry import Registry
+from monkey.core.api.common import LONGEST_WAIT, Given, NamedJob, answer, for_everyone
 from monkey.core.launches.store_lock import StoreLock
-from monkey.core.results import streams
 from monkey.core.results.outputs import Choice, Lost, Outputs
+from monkey.core.results.streams import Logs
 from monkey.core.shutdown import Shutdown
 from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
@@ -37,12 +35,7 @@ class Selection:
 @router.get("/streams")
 @for_everyone
 async def list_streams(
-    store: Given[JobStore],
-    registry: Given[Registry],
-    site: Given[Site],
-    shutdown: Given[Shutdown],
-    job: str,
-    unlike: str | None = None,
+    logs: Given[Logs], store: Given[JobStore], shutdown: Given[Shutdown], job: str, unlike: str | None = None
 ) -> Response:
     """The job's state and the length of its logs. Given the last answer's `tag`, it waits for a different one."""
     began = time.monotonic()
@@ -56,7 +49,7 @@ async def list_streams(
             "exit_code": current.exit_code,
             "ended": {attempt.number: attempt.reason for attempt in current.attempts if attempt.outcome},
             "ranks": len(current.needs.members),
-            "members": await streams.sizes(registry, site, current),
+            "members": await logs.sizes(current),
         }
         tag = hashlib.sha256(ascii(status).encode()).hexdigest()[:16]
         waited = time.monotonic() - began
@@ -69,20 +62,11 @@ async def list_streams(
 @router.get("/stream")
 @for_everyone
 async def read_stream(
-    store: Given[JobStore],
-    registry: Given[Registry],
-    site: Given[Site],
-    job: str,
-    attempt: int,
-    rank: int,
-    name: Literal["log", "notes"],
-    start: Offset,
-    end: Offset,
+    logs: Given[Logs], job: NamedJob, attempt: int, rank: int, name: Literal["log", "notes"], start: Offset, end: Offset
 ) -> Response:
-    current = store.job(store.resolve(job))
-    if not (found := current.attempt(attempt)):
-        raise UsageError(f"{current.id} has no attempt {attempt}.")
-    pieces = streams.read(registry, site, current.launch_of(found, rank), (attempt, rank, name), start, end)
+    if not (found := job.attempt(attempt)):
+        raise UsageError(f"{job.id} has no attempt {attempt}.")
+    pieces = logs.read(job.launch_of(found, rank), (attempt, rank, name), start, end)
     first = await anext(pieces, b"")  # before the headers, so that trouble can still be told as an error
     if len(first) >= end - start:
         return Response(first, media_type="application/octet-stream")

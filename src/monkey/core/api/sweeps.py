@@ -9,7 +9,7 @@ from pydantic import Field
 from monkey.agent.metrics.names import stand_in_for
 from monkey.agent.site.layout import Site
 from monkey.core import curves
-from monkey.core.api.common import Calling, Given, answer, for_everyone
+from monkey.core.api.common import Calling, Given, NamedJob, answer, for_everyone
 from monkey.core.results import comparison
 from monkey.core.results.job_views import JobViews
 from monkey.core.results.sweep_views import SweepViews
@@ -85,15 +85,14 @@ async def results(store: Given[JobStore], job_views: Given[JobViews], caller: Ca
 @router.get("/curves")
 @for_everyone
 async def get_curves(
+    job: NamedJob,
     store: Given[JobStore],
     site: Given[Site],
-    job: str,
     name: Annotated[list[str] | None, Query()] = None,
     points: Count = 0,
 ) -> Response:
     """Thinned to about `points` each, if that is given."""
-    found = store.job(store.resolve(job))
-    paths, known = curves.paths_of(site, found), store.details(found.id).metrics if name else {}
+    paths, known = curves.paths_of(site, job), store.details(job.id).metrics if name else {}
     asked = {each: stand_in_for(each, known) for each in name or ()}
 
     def read() -> Response:

@@ -21,7 +21,7 @@ def write(store: JobStore, registry: Registry, home: Home, job_views: JobViews, 
     if not running:
         lines.append("The core has stopped. Running jobs go on, and any `monkey` command brings this up to date.")
     lines += filter(None, [store.trouble, registry.error])
-    shown = [job for states, most in _SECTIONS for job in job_views.newest(most, states)]
+    shown = [job for states, most in _SECTIONS for job in job_views.of_stored(store.history.newest(most, states))]
     text = "\n".join([*lines, "", *job_table(shown, width=160), ""])
     with contextlib.suppress(OSError):
         files.write_atomically(home.status, text.encode(errors="backslashreplace"), durable=False)

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 
+from monkey.core import tasks
 from monkey.core.jobs.model import Allocation
 from monkey.core.launches.registry import Registry
 from monkey.providers.contract import Presence, Seen, Trouble
@@ -41,6 +42,4 @@ class Observer:
                 answer.set_result(answers.get(name) or Seen(Presence.UNKNOWN, reason))
 
     async def close(self) -> None:
-        for query in self._queries:
-            query.cancel()
-        await asyncio.gather(*self._queries, return_exceptions=True)
+        await tasks.end(self._queries)

@@ -1,10 +1,10 @@
 """Keeps a controller on every open launch, and wakes it on news."""
 
-import asyncio
 import time
 from collections.abc import Iterable
 
 from monkey.agent.site.layout import Site
+from monkey.core import tasks
 from monkey.core.jobs.model import Job, Launch, Standing
 from monkey.core.launches.controller import LaunchController, Preparer, Tools
 from monkey.core.launches.gang_peers import GangMemberController
@@ -75,7 +75,5 @@ class Reconciler:
                 controller.wake()
 
     async def close(self) -> None:
-        tasks = [controller.task for controller in self._controllers.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, self._tools.observer.close(), return_exceptions=True)
+        await tasks.end(controller.task for controller in self._controllers.values())
+        await self._tools.observer.close()

@@ -1,7 +1,6 @@
 """Jobs as users see them in JSON."""
 
 import time
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, cast, overload
@@ -184,19 +183,9 @@ class JobViews:
 
     def of_jobs(self, job_ids: list[str]) -> list[JobView]:
         """In the order given."""
-        return self._up_to_date(self._store.history.jobs(job_ids))
+        return self.of_stored(self._store.history.jobs(job_ids))
 
-    def newest(
-        self,
-        limit: int | None,
-        states: Collection[State] = (),
-        providers: Collection[str] = (),
-        project: str | None = None,
-        owner: str | None = None,
-    ) -> list[JobView]:
-        return self._up_to_date(self._store.history.newest(limit, states, providers, project, owner))
-
-    def _up_to_date(self, stored: list[tuple[Job, Details]]) -> list[JobView]:
+    def of_stored(self, stored: list[tuple[Job, Details]]) -> list[JobView]:
         return [self.brief(self._store.active.get(job.id, job), details) for job, details in stored]
 
     def as_it_ran(self, job_id: str) -> JobSpec:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 from monkey.agent import files
 from monkey.agent.site.layout import Site
@@ -15,47 +16,50 @@ from monkey.spec.views.jobs import LogSizes
 _PIECE = 4 << 20
 
 
-def _link(registry: Registry, launch: Launch) -> Link:
-    return registry.get(launch.grant.provider).site(launch.grant.instance)
+@dataclass(eq=False)
+class Logs:
+    """Reads a job's streams for the API and the dashboard. What only an unreachable site has raises Trouble."""
 
+    _registry: Registry
+    _site: Site
 
-async def sizes(registry: Registry, site: Site, job: Job) -> list[LogSizes]:
-    """How long each member's streams are, in the order of attempts."""
-    listed: list[LogSizes] = []
-    for attempt in job.attempts:
-        for member in attempt.members:
-            launch = job.launch_of(attempt, member.rank)
-            known = site.launch(launch.name).stream_sizes(attempt.number, member.rank)
-            further = member.sizes if launch.logs_at_site else {}
-            if launch.standing in (Standing.LIVE, Standing.PEER):
+    def _link(self, launch: Launch) -> Link:
+        return self._registry.get(launch.grant.provider).site(launch.grant.instance)
+
+    async def sizes(self, job: Job) -> list[LogSizes]:
+        """How long each member's streams are, in the order of attempts."""
+        listed: list[LogSizes] = []
+        for attempt in job.attempts:
+            for member in attempt.members:
+                launch = job.launch_of(attempt, member.rank)
+                known = self._site.launch(launch.name).stream_sizes(attempt.number, member.rank)
+                further = member.sizes if launch.logs_at_site else {}
+                if launch.standing in (Standing.LIVE, Standing.PEER):
+                    try:
+                        if not (link := self._link(launch)).is_home:
+                            async with asyncio.timeout(2):
+                                further = await link.stream_sizes(launch.name, attempt.number, member.rank)
+                    except (Trouble, TimeoutError):
+                        pass
+                log, notes = (max(known[stream], further.get(stream, 0)) for stream in ("log", "notes"))
+                place = launch.grant.instance
+                listed.append(LogSizes(attempt=attempt.number, rank=member.rank, instance=place, log=log, notes=notes))
+        return listed
+
+    async def read(self, launch: Launch, stream: tuple[int, int, str], start: int, end: int) -> AsyncIterator[bytes]:
+        path = self._site.launch(launch.name).stream_path(*stream)
+        while start < end:
+            if start < files.size_of(path):
+                with open(path, "rb") as file:
+                    piece = os.pread(file.fileno(), min(end - start, files.CHUNK), start)
+            else:
                 try:
-                    if not (link := _link(registry, launch)).is_home:
-                        async with asyncio.timeout(2):
-                            further = await link.stream_sizes(launch.name, attempt.number, member.rank)
-                except (Trouble, TimeoutError):
-                    pass
-            log, notes = (max(known[stream], further.get(stream, 0)) for stream in ("log", "notes"))
-            place = launch.grant.instance
-            listed.append(LogSizes(attempt=attempt.number, rank=member.rank, instance=place, log=log, notes=notes))
-    return listed
-
-
-async def read(
-    registry: Registry, site: Site, launch: Launch, stream: tuple[int, int, str], start: int, end: int
-) -> AsyncIterator[bytes]:
-    path = site.launch(launch.name).stream_path(*stream)
-    while start < end:
-        if start < files.size_of(path):
-            with open(path, "rb") as file:
-                piece = os.pread(file.fileno(), min(end - start, files.CHUNK), start)
-        else:
-            try:
-                piece = await _link(registry, launch).bulk.read(launch.name, stream, start, min(end, start + _PIECE))
-            except Trouble:
-                if start < files.size_of(path):
-                    continue  # it came home, and left the site, as this was asked
-                raise
-        if not piece:
-            return
-        start += len(piece)
-        yield piece
+                    piece = await self._link(launch).bulk.read(launch.name, stream, start, min(end, start + _PIECE))
+                except Trouble:
+                    if start < files.size_of(path):
+                        continue  # it came home, and left the site, as this was asked
+                    raise
+            if not piece:
+                return
+            start += len(piece)
+            yield piece

@@ -16,7 +16,7 @@ from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import FINAL, Job, Requirements, State, Stop
 from monkey.core.launches.registry import Registry
 from monkey.core.services import admission, bounds
-from monkey.core.services.requirements import RequirementsResolver
+from monkey.core.services.requirements import RequirementsResolver, sent_to
 from monkey.core.services.retrying import Retry, for_trial
 from monkey.core.services.submission import Action
 from monkey.core.store.job_store import JobStore
@@ -56,13 +56,13 @@ class Control:
         for each in ids if verb == "move" else ():
             details = self._store.details(each)
             spec = self._store.spec(details.spec)
-            moved = replace(spec, cluster=None, providers=(), only_providers=action.providers, instance=action.instance)
-            needs[each] = await self._resolver.needs_of(moved, details.owner)
+            needs[each] = await self._resolver.needs_of(sent_to(spec, action.providers, action.instance), details.owner)
             self._rights.vet_job(caller, spec, needs[each])
             own = self._store.needs_of(each).terms
             agreed = replace(own, may_spill=own.may_spill or action.may_spill)
             say(each, spending.notes_on(self._registry, replace(needs[each], terms=replace(agreed, cluster=None))))
-        retry = Retry(self._store, self._registry, self._rights, self._secret_store, self._resolver, ids, action)
+        parts = self._store, self._registry, self._rights, self._secret_store, self._resolver
+        retry = Retry(*parts, ids, action.code, action.files, action.revision)
         for each, notes in (await retry.check(caller, action.may_spill)).items() if verb == "retry" else ():
             say(each, notes)
         await self._store.written()

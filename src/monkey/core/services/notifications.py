@@ -16,6 +16,7 @@ from typing import Any
 
 from monkey.agent.runner.masking import Mask
 from monkey.common.errors import MonkeyError
+from monkey.core import tasks
 from monkey.core.results.job_views import JobViews
 from monkey.core.results.sweep_views import SweepViews
 from monkey.core.store.errors import Unreachable
@@ -51,36 +52,26 @@ class Notifier:
 
     def send_due(self) -> None:
         try:
-            due = self._store.history.notices()
+            for notice in self._store.history.notices():
+                if notice.id not in self._sending:
+                    self._sending[notice.id] = asyncio.create_task(self._send(notice))
         except Unreachable:
             asyncio.get_running_loop().call_later(1, self.send_due)
-            return
-        for notice in due:
-            if notice.id not in self._sending:
-                self._sending[notice.id] = asyncio.create_task(self._send(notice))
 
     async def close(self) -> None:
-        for task in self._sending.values():
-            task.cancel()
-        await asyncio.gather(*self._sending.values(), return_exceptions=True)
+        await tasks.end(self._sending.values())
 
     async def _send(self, notice: Notice) -> None:
+        """One that fails for any reason but the database stays stored, for the next core."""
         try:
-            await self._send_and_forget(notice)
+            if self._store.knows(notice.subject):
+                await self._try_targets(notice)
+            self._store.drop_notice(notice.id)
         except Unreachable:
-            del self._sending[notice.id]
             asyncio.get_running_loop().call_later(1, self.send_due)
-
-    async def _send_and_forget(self, notice: Notice) -> None:
-        try:
-            await self._try_targets(notice)
-        except Unreachable:
-            raise
         except Exception as error:
             log.warning("could not send the notice of %s: %s", notice.subject, error)
-            if self._store.knows(notice.subject):
-                return  # it stays stored, for the next core
-        self._store.drop_notice(notice.id)
+            return
         del self._sending[notice.id]
 
     async def _try_targets(self, notice: Notice) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from monkey.agent.site.layout import Site
@@ -14,7 +14,7 @@ from monkey.core.jobs.model import Requirements
 from monkey.core.launches.registry import Registry
 from monkey.core.scheduler import footprint, placement
 from monkey.core.services import slurm_requests
-from monkey.spec.job.config import Resources
+from monkey.spec.job.config import ProviderChoice, Resources
 from monkey.spec.job.gpu_rules import VISIBLE
 from monkey.spec.job.submission import JobSpec
 from monkey.spec.yaml.value import suggest
@@ -102,3 +102,14 @@ def use_ssh_agent(registry: Registry, address: str | None) -> None:
         for provider in registry.current.values():
             for machine in provider.machines():
                 provider.site(machine.name).redial()
+
+
+def sent_to(spec: JobSpec, providers: tuple[str, ...], instance: str | None) -> JobSpec:
+    return replace(spec, cluster=None, providers=(), only_providers=providers, instance=instance)
+
+
+def kept_at(spec: JobSpec, places: Mapping[str, str | None]) -> JobSpec:
+    """For a job that may have been moved since it was submitted. What job.yml asks of each provider still holds."""
+    own = {choice.name: choice.options for choice in spec.providers}
+    choices = tuple(ProviderChoice(name, {**own.get(name, {}), "instance": at}) for name, at in places.items())
+    return replace(spec, providers=choices, only_providers=(), instance=None)

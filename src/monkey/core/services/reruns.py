@@ -10,11 +10,11 @@ from monkey.core.launches.store_lock import StoreLock
 from monkey.core.results.job_views import JobViews
 from monkey.core.scheduler import placement
 from monkey.core.services.admission import Admission
-from monkey.core.services.requirements import RequirementsResolver
+from monkey.core.services.requirements import RequirementsResolver, kept_at
 from monkey.core.services.submission import Submission
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import Confidential, SecretStore
-from monkey.spec.job.config import ProviderChoice, Resources
+from monkey.spec.job.config import Resources
 from monkey.spec.job.submission import JobSpec
 
 _NOT_PINNED = ("host", "hardware", "code", "slurm_job", "slurm_cluster")
@@ -79,14 +79,7 @@ class Reruns:
             kept = (replace(c, options={**c.options, "instance": None}) for c in spec.providers if c.name in providers)
             spec = replace(spec, cluster=None, providers=tuple(kept), only_providers=providers, instance=instance)
         elif last := job.last_launch:  # where it ended up, and else wherever it was allowed
-            names = [last.grant.provider, *(name for name, _ in job.needs.places)]
-            pinned_to = dict(job.needs.places)
-            listed = {choice.name: choice.options for choice in spec.providers}
-            choices = [
-                ProviderChoice(name, {**listed.get(name, {}), "instance": pinned_to.get(name)})
-                for name in dict.fromkeys(names)
-            ]
-            spec = replace(spec, providers=tuple(choices), only_providers=(), instance=None)
+            spec = kept_at(spec, {last.grant.provider: None} | dict(job.needs.places))
         models = set(filter(None, ran.get("hardware", {}).get("gpus", ())))
         if len(models) == 1 and not unpinned:
             model = models.pop()

@@ -1,6 +1,6 @@
 """`monkey retry`: a job goes on from its checkpoint, perhaps with newer code, other resources or another command."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from monkey.agent.runner.masking import conceal
 from monkey.common.errors import Forbidden, MonkeyError, UsageError
@@ -11,15 +11,13 @@ from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import Job, Requirements
 from monkey.core.launches.registry import Registry
 from monkey.core.services import bounds
-from monkey.core.services.requirements import RequirementsResolver
-from monkey.core.services.submission import Action
+from monkey.core.services.requirements import RequirementsResolver, kept_at, sent_to
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import SecretStore
 from monkey.spec.job import gpu_command
-from monkey.spec.job.config import ProviderChoice
 from monkey.spec.job.gpu_rules import VISIBLE
 from monkey.spec.job.params import command_params
-from monkey.spec.job.submission import JobSpec, Revision
+from monkey.spec.job.submission import JobSpec, LatestCode, Revision
 from monkey.spec.sweeps import template
 from monkey.spec.sweeps.plan import is_sweep
 
@@ -32,27 +30,20 @@ def for_trial(store: JobStore, job: Job, needs: Requirements) -> Requirements:
     return replace(needs, gpu_rules=replace(needs.gpu_rules, env_bound=own))
 
 
+@dataclass(eq=False, repr=False)
 class Retry:
     """One request. `check` may refuse it and changes nothing; `apply` then cannot fail."""
 
-    def __init__(
-        self,
-        store: JobStore,
-        registry: Registry,
-        rights: Rights,
-        secret_store: SecretStore,
-        resolver: RequirementsResolver,
-        ids: list[str],
-        action: Action,
-    ) -> None:
-        self._store = store
-        self._registry = registry
-        self._rights = rights
-        self._secret_store = secret_store
-        self._resolver = resolver
-        self.ids = ids
-        self.code, self.files, self.revision = action.code, action.files, action.revision
-        self._needs: dict[str, Requirements] = {}
+    _store: JobStore
+    _registry: Registry
+    _rights: Rights
+    _secret_store: SecretStore
+    _resolver: RequirementsResolver
+    ids: list[str]
+    code: dict[str, LatestCode]  # By the id of a job or sweep.
+    files: dict[str, dict[str, str]]  # The private files that go with that code.
+    revision: Revision
+    _needs: dict[str, Requirements] = field(default_factory=dict)
 
     async def check(self, caller: Caller, may_spill: bool) -> dict[str, list[str]]:
         """Returns notes on each id."""
@@ -82,12 +73,9 @@ class Retry:
     async def _place(self, caller: Caller, any_id: str, spec: JobSpec, may_spill: bool) -> list[str]:
         old = self._store.needs_of(any_id)
         if self.revision.providers or self.revision.instance:
-            where = {"only_providers": self.revision.providers, "instance": self.revision.instance}
-            spec = replace(spec, cluster=None, providers=(), **where)  # type: ignore[arg-type]
-        elif not old.terms.cluster:  # it may have been moved since it was submitted
-            own = {choice.name: choice.options for choice in spec.providers}
-            choices = tuple(ProviderChoice(name, {**own.get(name, {}), "instance": at}) for name, at in old.places)
-            spec = replace(spec, cluster=None, providers=choices, only_providers=(), instance=None)
+            spec = sent_to(spec, self.revision.providers, self.revision.instance)
+        elif not old.terms.cluster:
+            spec = kept_at(replace(spec, cluster=None), dict(old.places))
         needs = await self._resolver.needs_of(spec, old.owner)
         self._rights.vet_job(caller, spec, needs)
         self._needs[any_id] = replace(needs, terms=replace(needs.terms, may_spill=may_spill or old.terms.may_spill))

@@ -4,6 +4,8 @@ import asyncio
 
 from monkey.agent.site.layout import Site
 from monkey.common.errors import MonkeyError, UsageError
+from monkey.core.auth.rights import Rights
+from monkey.core.auth.team import Caller
 from monkey.core.jobs.model import Job
 from monkey.core.launches.registry import Registry
 from monkey.core.store.job_store import JobStore
@@ -14,13 +16,20 @@ from monkey.providers.transport.tunnel import Tunnel
 class Tunnels:
     """Each lasts as long as its job's attempt. Opening one raises MonkeyError if the job cannot be reached."""
 
-    def __init__(self, store: JobStore, registry: Registry) -> None:
+    def __init__(self, store: JobStore, registry: Registry, rights: Rights) -> None:
         self._store = store
         self._registry = registry
+        self._rights = rights
         self._open: dict[tuple[str, int], Tunnel] = {}  # by job and attempt
         self._watchers: set[asyncio.Task[None]] = set()
 
-    async def open(self, job: Job, port: int | None) -> dict[str, int | str]:
+    def _own_job(self, caller: Caller, reference: str) -> Job:
+        """Ray's dashboard runs commands in the job."""
+        self._rights.require_control(caller, [job_id := self._store.resolve(reference)])
+        return self._store.job(job_id)
+
+    async def open(self, caller: Caller, reference: str, port: int | None) -> dict[str, int | str]:
+        job, port = self._own_job(caller, reference), port if caller.admin else None
         spec = self._store.spec_of(job.id)
         if spec.engine != "ray":
             raise UsageError(f"{job.id} is not a Ray job. `engine: ray` in job.yml makes one.")
@@ -46,13 +55,9 @@ class Tunnels:
                 raise UsageError(f"Port {port} is taken or not allowed. Choose another, or leave it out.") from None
         return {"port": tunnel.port, "token": token}
 
-    def port(self, job: Job) -> int | None:
-        tunnel = self._open.get((job.id, _running_attempt(job)))
-        return tunnel.port if tunnel else None
-
-    def close(self, job: Job) -> None:
-        if tunnel := self._open.get((job.id, _running_attempt(job))):
-            tunnel.close()
+    def find(self, caller: Caller, reference: str) -> Tunnel | None:
+        job = self._own_job(caller, reference)
+        return self._open.get((job.id, _running_attempt(job)))
 
     async def _watch(self, job_id: str, attempt: int, tunnel: Tunnel) -> None:
         try:

@@ -6,11 +6,11 @@ import json
 import logging
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, Unpack
+from weakref import WeakValueDictionary
 
 from monkey.common.errors import UsageError
 from monkey.core.jobs.details import Details
@@ -27,6 +27,7 @@ from monkey.core.store.db.database import Database
 from monkey.core.store.errors import NotFound, Unreachable, Unwritable
 from monkey.core.store.history import History
 from monkey.core.store.signals import Signal
+from monkey.providers.transport.timeouts import wait_at_most
 from monkey.spec.job.submission import JobSpec
 from monkey.spec.sweeps.plan import is_sweep
 
@@ -76,7 +77,7 @@ class JobStore:
         self._trouble: str | None = None
         self._written: asyncio.Future[Unwritable | None] | None = None
         self._delayed: asyncio.TimerHandle | None = None
-        self._watchers: defaultdict[str, set[asyncio.Future[None]]] = defaultdict(set)
+        self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
     def load(self) -> None:
         """Take up what is unfinished. Listeners hear of each sweep, and of each job that has launches."""
@@ -314,14 +315,7 @@ class JobStore:
         return job if stored and job and stored.launches == job.launches else await self.stored(job_id)
 
     async def next_change(self, any_id: str, timeout: float) -> None:
-        changed = asyncio.get_running_loop().create_future()
-        self._watchers[any_id].add(changed)
-        try:
-            await asyncio.wait([changed], timeout=timeout)
-        finally:
-            self._watchers[any_id].discard(changed)
-            if not self._watchers[any_id]:
-                del self._watchers[any_id]
+        await wait_at_most(timeout, self._watched.setdefault(any_id, asyncio.Event()))
 
     # Committing
 
@@ -445,7 +439,6 @@ class JobStore:
                 self.metrics_changed.emit(job_id)
         if changes.notices:
             self.notices_due.emit()
-        for any_id in self._watchers.keys() & {*changes.jobs, *changes.sweeps}:
-            for watcher in self._watchers[any_id]:
-                if not watcher.done():
-                    watcher.set_result(None)
+        for any_id in (*changes.jobs, *changes.sweeps) if self._watched else ():
+            if event := self._watched.pop(any_id, None):
+                event.set()

@@ -1,12 +1,12 @@
 """Accepts sweeps, and keeps a controller on each that is under way."""
 
-import asyncio
 import importlib.util
 import time
 from collections.abc import Callable
 
 from monkey.agent.site.layout import Site
 from monkey.common.errors import UsageError
+from monkey.core import tasks
 from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Job, Requirements
 from monkey.core.jobs.sweep import Sweep
@@ -63,6 +63,4 @@ class Sweeps:
         return sweep_id
 
     async def close(self) -> None:
-        for controller in self._controllers.values():
-            controller.task.cancel()
-        await asyncio.gather(*(controller.task for controller in self._controllers.values()), return_exceptions=True)
+        await tasks.end(controller.task for controller in self._controllers.values())

@@ -9,6 +9,7 @@ from monkey.agent.caches import cache
 from monkey.agent.messages import Limits
 from monkey.agent.site.layout import Site
 from monkey.common.errors import MonkeyError
+from monkey.core import tasks
 from monkey.core.jobs.model import FINAL, Allocation, Job, Standing
 from monkey.core.launches.registry import Registry
 from monkey.core.scheduler import footprint
@@ -70,10 +71,7 @@ class AutoCleanup:
         self._task = asyncio.create_task(self._run())
 
     async def close(self) -> None:
-        tasks = list(filter(None, [self._task, *(each.task for each in self._sites.values())]))
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await tasks.end([self._task, *(each.task for each in self._sites.values())])
 
     def _on_change(self, stored: Job | None, job: Job) -> None:
         """Both when a launch is released and when its outputs come later."""

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Mapping
 from monkey.agent.site.layout import Site
 from monkey.agent.storage import trees
 from monkey.common.errors import MonkeyError
+from monkey.core import tasks
 from monkey.core.jobs.model import FINAL, Job, Output, State
 from monkey.core.launches import fetching
 from monkey.core.launches.registry import Registry
@@ -48,10 +49,8 @@ class Fetcher:
         self._woken.set()
 
     async def close(self) -> None:
-        if task := self._task:
-            self._task = None
-            task.cancel()
-            await asyncio.wait([task])
+        task, self._task = self._task, None
+        await tasks.end([task])
 
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:

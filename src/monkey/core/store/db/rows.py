@@ -1,29 +1,19 @@
-"""Jobs and sweeps to rows and back."""
+"""Jobs and sweeps to rows and back. A field that has a column of its name needs no line here."""
 
 import dataclasses
 import functools
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import TypeAdapter
+from sqlalchemy import Table
 
+from monkey.core.jobs import model
 from monkey.core.jobs.details import Details
-from monkey.core.jobs.model import (
-    Allocation,
-    Attempt,
-    Bill,
-    Checkpoint,
-    Job,
-    Launch,
-    Member,
-    Outcome,
-    Output,
-    Requirements,
-    Standing,
-    State,
-    Stop,
-)
+from monkey.core.jobs.model import Allocation, Attempt, Job, Launch, Member, Output, Requirements
 from monkey.core.jobs.sweep import Sweep
+from monkey.core.store.db import schema
 from monkey.core.store.text import storable
 from monkey.spec.job.cloud import Terms
 from monkey.spec.job.config import Resources
@@ -33,213 +23,123 @@ from monkey.spec.sweeps.plan import Plan
 Row = dict[str, Any]
 
 
-DETAILS = tuple(each.name for each in dataclasses.fields(Details))
+def _shared(kind: Any, table: Table, *but: str) -> tuple[str, ...]:
+    return tuple(each.name for each in dataclasses.fields(kind) if each.name in table.c and each.name not in but)
+
+
+def _values(source: object, names: Iterable[str], **converted: object) -> Row:
+    return {name: getattr(source, name) for name in names} | converted
+
+
+DETAILS = _shared(Details, schema.jobs)
+_FIXED = ("id", "serial", "max_interruptions", "created_at", "notifies", "sweep", "trial")
+_PROGRESS = _shared(Job, schema.jobs, *_FIXED, "after", "output")
+OF_A_NEW_JOB = (*_FIXED, "needs", "retries", "timeout")
+_LAUNCH, _ALLOCATION = _shared(Launch, schema.launches), _shared(Allocation, schema.launches)
+_ATTEMPT, _MEMBER = _shared(Attempt, schema.attempts, "output"), _shared(Member, schema.members)
+_SWEEP, _SWEEP_DETAILS = _shared(Sweep, schema.sweeps), _shared(Details, schema.sweeps)
+_OUTPUT = {each.name: f"output_{each.name}" for each in dataclasses.fields(Output)} | {"snapshot": "output"}
+_NO_OUTPUT = dict.fromkeys(_OUTPUT.values()) | {"output_lost": False}
 
 
 def new_job_row(job: Job, details: Details) -> Row:
-    return {
-        **{name: getattr(details, name) for name in DETAILS},
-        **progress_row(job),
-        "name": storable(details.name),
-        "project": storable(details.project),
-        "request": storable(details.request),
-        "serial": job.serial,
-        "id": job.id,
-        "letters": job.id[-3:],
-        "max_interruptions": job.max_interruptions,
-        "after": job.after,
-        "created_at": job.created_at,
-        "awaited": False,
-        "notifies": job.notifies,
-        "sweep": job.sweep,
-        "trial": job.trial,
-    }
+    texts = {name: storable(getattr(details, name)) for name in ("name", "project", "request")}
+    fixed = _values(job, _FIXED, after=job.after, letters=job.id[-3:], awaited=False)
+    return _values(details, DETAILS, **texts) | fixed | progress_row(job)
 
 
 def progress_row(job: Job) -> Row:
-    return {
-        "needs": needs_text(job.needs),
-        "retries": job.retries,
-        "timeout": job.timeout,
-        "state": job.state.value,
-        "active": job.is_active,
-        "provider": (last := job.last_launch) and last.grant.provider,
-        "reason": storable(job.reason),
-        "exit_code": job.exit_code,
-        "ended_at": job.ended_at,
-        "failures": job.failures,
-        "interruptions": job.interruptions,
-        "time_used": job.time_used,
-        "checkpoint": job.checkpoint,
-        "checkpoints": [dataclasses.asdict(each) for each in job.checkpoints],
-        "pruned": job.pruned,
-        **_output_columns(job.output),
-    }
-
-
-def _output_columns(output: Output | None) -> Row:
-    return {
-        "output": output and output.snapshot,
-        "output_size": output and output.size,
-        "output_provider": output and output.provider,
-        "output_instance": output and output.instance,
-        "output_at_home": output and output.at_home,
-        "output_lost": bool(output and output.lost),
-    }
-
-
-def launch_row(job: Job, launch: Launch) -> Row:
-    grant = launch.grant
-    return {
-        "name": launch.name,
-        "job": job.serial,
-        "attempt": launch.attempt,
-        "provider": grant.provider,
-        "instance": grant.instance,
-        "cpus": grant.cpus,
-        "memory": grant.memory,
-        "gpus": grant.gpus,
-        "site": grant.site,
-        "rank": grant.rank,
-        "standing": launch.standing.value,
-        "stop": launch.stop and launch.stop.value,
-        "holds": launch.holds,
-        "checkpointed": launch.checkpointed,
-        "logs_at_site": launch.logs_at_site,
-        "cost": launch.bill and launch.bill.cost,
-        "rate": launch.bill and launch.bill.rate,
-        "rate_since": launch.bill and launch.bill.since,
-        "over_budget": launch.over_budget,
-    }
-
-
-def attempt_row(job: Job, attempt: Attempt) -> Row:
-    return {
-        "job": job.serial,
-        "number": attempt.number,
-        "launch": attempt.launch,
-        "started_at": attempt.started_at,
-        "ended_at": attempt.ended_at,
-        "runtime": attempt.runtime,
-        "outcome": attempt.outcome and attempt.outcome.value,
-        "reason": attempt.reason,
-        **_output_columns(attempt.output),
-        "folder": attempt.folder,
-        "restored_until": attempt.restored_until,
-        "started_over": attempt.started_over,
-        "downloads": attempt.downloads,
-    }
-
-
-def member_row(job: Job, attempt: Attempt, member: Member) -> Row:
-    return {
-        "job": job.serial,
-        "attempt": attempt.number,
-        "rank": member.rank,
-        "host": member.host,
-        "exit_code": member.exit_code,
-        "sizes": member.sizes,
-    }
-
-
-def read_details(row: Any) -> Details:
-    return Details(*(getattr(row, name) for name in DETAILS))
-
-
-def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[Any]) -> Job:
-    needs = read_needs(row.needs)
-    return Job(
-        id=row.id,
-        serial=row.serial,
-        needs=needs,
-        created_at=row.created_at,
-        retries=row.retries,
-        max_interruptions=row.max_interruptions,
-        timeout=row.timeout,
-        after=tuple(row.after),
-        state=State(row.state),
-        reason=row.reason,
-        exit_code=row.exit_code,
-        ended_at=row.ended_at,
-        failures=row.failures,
-        interruptions=row.interruptions,
-        time_used=row.time_used,
-        checkpoint=row.checkpoint,
-        checkpoints=tuple(Checkpoint(**each) for each in row.checkpoints),
-        sweep=row.sweep,
-        trial=row.trial,
-        pruned=row.pruned,
-        notifies=row.notifies,
-        output=_read_output(row),
-        launches=tuple(
-            _read_launch(each, needs.owner) for each in sorted(launches, key=lambda each: (len(each.name), each.name))
-        ),
-        attempts=tuple(_read_attempt(each, members) for each in sorted(attempts, key=lambda each: each.number)),
+    return _output_columns(job.output) | _values(
+        job,
+        _PROGRESS,
+        needs=needs_text(job.needs),
+        state=job.state.value,
+        active=job.is_active,
+        provider=(last := job.last_launch) and last.grant.provider,
+        reason=storable(job.reason),
+        checkpoints=[dataclasses.asdict(each) for each in job.checkpoints],
     )
 
 
-OF_A_NEW_JOB = (
-    "id",
-    "serial",
-    "needs",
-    "created_at",
-    "retries",
-    "max_interruptions",
-    "timeout",
-    "sweep",
-    "trial",
-    "notifies",
-)
+def _output_columns(output: Output | None) -> Row:
+    return {column: getattr(output, name) for name, column in _OUTPUT.items()} if output else _NO_OUTPUT
+
+
+def launch_row(job: Job, launch: Launch) -> Row:
+    bill, stop = launch.bill, launch.stop and launch.stop.value
+    billed = {"cost": bill and bill.cost, "rate": bill and bill.rate, "rate_since": bill and bill.since}
+    own = _values(launch, _LAUNCH, job=job.serial, standing=launch.standing.value, stop=stop)
+    return own | _values(launch.grant, _ALLOCATION) | billed
+
+
+def attempt_row(job: Job, attempt: Attempt) -> Row:
+    outcome = attempt.outcome and attempt.outcome.value
+    return _values(attempt, _ATTEMPT, job=job.serial, outcome=outcome) | _output_columns(attempt.output)
+
+
+def member_row(job: Job, attempt: Attempt, member: Member) -> Row:
+    return _values(member, _MEMBER, job=job.serial, attempt=attempt.number)
+
+
+def sweep_row(sweep: Sweep) -> Row:
+    plan, needs = json.dumps(sweep.plan, default=vars), needs_text(sweep.needs)
+    return _values(sweep, _SWEEP, letters=sweep.id[-3:], plan=plan, needs=needs) | _values(
+        sweep.details, _SWEEP_DETAILS
+    )
+
+
+def read_details(row: Any) -> Details:
+    return Details(**_values(row, DETAILS))
+
+
+def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[Any]) -> Job:
+    needs, in_order = read_needs(row.needs), sorted(launches, key=lambda each: (len(each.name), each.name))
+    values = _values(
+        row,
+        (*_FIXED, *_PROGRESS),
+        needs=needs,
+        after=tuple(row.after),
+        state=model.State(row.state),
+        checkpoints=tuple(model.Checkpoint(**each) for each in row.checkpoints),
+        output=_read_output(row),
+        launches=tuple(_read_launch(each, needs.owner) for each in in_order),
+        attempts=tuple(_read_attempt(each, members) for each in sorted(attempts, key=lambda each: each.number)),
+    )
+    return Job(**values)
 
 
 def read_new_job(row: Any) -> Job:
-    job_id, serial, needs, at, retries, most, timeout, sweep, trial, notifies, _ = row
+    job_id, serial, most, at, notifies, sweep, trial, needs, retries, timeout, _ = row
     return Job(
         job_id, serial, read_needs(needs), at, retries, most, timeout, sweep=sweep, trial=trial, notifies=notifies
     )
 
 
 def _read_launch(row: Any, owner: str) -> Launch:
-    grant = Allocation(
-        row.provider, row.instance, row.cpus, row.memory, tuple(row.gpus), row.site, rank=row.rank, owner=owner
-    )
-    stop = row.stop and Stop(row.stop)
-    return Launch(
-        row.name,
-        grant,
-        row.attempt,
-        Standing(row.standing),
-        stop,
-        row.holds,
-        row.checkpointed,
-        row.logs_at_site,
-        bill=None if row.cost is None else Bill(row.cost, row.rate, row.rate_since),
-        over_budget=row.over_budget,
-    )
+    grant = Allocation(**_values(row, _ALLOCATION, gpus=tuple(row.gpus), owner=owner))
+    standing, stop = model.Standing(row.standing), row.stop and model.Stop(row.stop)
+    bill = None if row.cost is None else model.Bill(row.cost, row.rate, row.rate_since)
+    return Launch(**_values(row, _LAUNCH, grant=grant, standing=standing, stop=stop, bill=bill))
 
 
 def _read_attempt(row: Any, members: list[Any]) -> Attempt:
     own = sorted((each for each in members if each.attempt == row.number), key=lambda each: each.rank)
-    return Attempt(
-        row.number,
-        row.launch,
-        tuple(Member(each.rank, each.host, each.exit_code, each.sizes) for each in own),
-        row.started_at,
-        row.ended_at,
-        row.runtime,
-        row.outcome and Outcome(row.outcome),
-        row.reason,
-        _read_output(row),
-        row.folder,
-        row.restored_until,
-        row.started_over,
-        row.downloads,
-    )
+    found, outcome = tuple(Member(**_values(each, _MEMBER)) for each in own), row.outcome and model.Outcome(row.outcome)
+    return Attempt(**_values(row, _ATTEMPT, members=found, outcome=outcome, output=_read_output(row)))
 
 
 def _read_output(row: Any) -> Output | None:
-    where = (row.output_provider, row.output_instance, row.output_at_home, row.output_lost)
-    return Output(row.output, row.output_size, *where) if row.output else None
+    return Output(**{name: getattr(row, column) for name, column in _OUTPUT.items()}) if row.output else None
+
+
+@functools.cache
+def _plan_reader() -> TypeAdapter[Plan]:
+    return TypeAdapter(Plan)
+
+
+def read_sweep(row: Any) -> Sweep:
+    plan, details = _plan_reader().validate_python(json.loads(row.plan)), Details(**_values(row, _SWEEP_DETAILS))
+    return Sweep(**_values(row, _SWEEP, plan=plan, details=details, needs=read_needs(row.needs)))
 
 
 @functools.lru_cache(256)
@@ -271,49 +171,4 @@ def read_needs(text: str) -> Requirements:
         no_room=tuple(needs.get("no_room", ())),
         allocation=needs.get("allocation", 1),
         runs_once=needs.get("runs_once", False),
-    )
-
-
-def sweep_row(sweep: Sweep) -> Row:
-    own = sweep.details
-    return {
-        "id": sweep.id,
-        "serial": sweep.serial,
-        "letters": sweep.id[-3:],
-        "request": own.request,
-        "owner": own.owner,
-        "name": own.name,
-        "project": own.project,
-        "command": own.command,
-        "spec": own.spec,
-        "private": own.private,
-        "plan": json.dumps(sweep.plan, default=vars),
-        "needs": needs_text(sweep.needs),
-        "created_at": sweep.created_at,
-        "notifies": sweep.notifies,
-        "ended_at": sweep.ended_at,
-        "halt": sweep.halt,
-        "released": sweep.released,
-        "announced_hold": sweep.announced_hold,
-    }
-
-
-@functools.cache
-def _plan_reader() -> TypeAdapter[Plan]:
-    return TypeAdapter(Plan)
-
-
-def read_sweep(row: Any) -> Sweep:
-    return Sweep(
-        row.id,
-        row.serial,
-        _plan_reader().validate_python(json.loads(row.plan)),
-        Details(row.name, row.project, row.owner, row.command, row.spec, row.private, row.request),
-        read_needs(row.needs),
-        row.created_at,
-        row.notifies,
-        row.ended_at,
-        row.halt,
-        row.released,
-        row.announced_hold,
     )
