@@ -1,6 +1,8 @@
 """A job imports local code as it was submitted, wherever that code lies."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +25,23 @@ class Finder:
         return importlib.util.spec_from_file_location(name, MAPPING[name] + "/__init__.py") if name in MAPPING else None
 def install():
     sys.meta_path.append(Finder)
+"""
+# As scikit-build-core and meson-python do, it comes first and knows each file.
+OWN_FINDER = """
+import importlib.util, sys
+class Finder:
+    def find_spec(name, path=None, target=None):
+        if name == {name!r}:
+            spec = importlib.util.spec_from_file_location(name, {path!r})
+            spec.loader = Wrapper(spec.loader)
+            return spec
+class Wrapper:
+    def __init__(self, loader):
+        self.loader = loader
+    def __getattr__(self, name):
+        return getattr(self.loader, name)
+def install(_):
+    sys.meta_path.insert(0, Finder)
 """
 
 
@@ -80,6 +99,50 @@ def test_every_kind_of_editable_install_is_frozen(warm, tmp_path):
     monkey("retry", job, "--latest-code")
     monkey.until_logged(job, "{'edited'}")
     assert monkey.json("diff", again, job)["files"]["../common/src/sibling/__init__.py"] == "changed"
+
+
+def test_code_is_frozen_however_the_job_reaches_it_or_else_the_job_says_so(warm, tmp_path):
+    site, env = make_venv(tmp_path / "venv")
+    project, above = warm.project, warm.project.parent
+    places = ["lib/own", "lib/gone", "../beside/added", "../flit/linked", "../sk/scikit", "../me/meson", "../far/live"]
+    modules = [warm.write(f"{place}/__init__.py", "V = 'submitted'") for place in places]
+    warm.write("../flit/.gitignore", "private.py")
+    warm.write("../flit/linked/private.py", "PASSWORD = 'open-sesame'")
+    warm.write("../me/build/meson-info/intro-install_plan.json", json.dumps({"python": {str(modules[5]): {}}}))
+    (site / "linked").symlink_to(above / "flit/linked")
+    ends = {"scikit": f"{{'scikit': '{modules[4]}'}}", "meson": f"('MesonpyMetaFinder', '{above}/me/build')"}
+    for module, (name, end) in zip(modules[4:], ends.items(), strict=False):
+        (site / f"_{name}.py").write_text(f"{OWN_FINDER.format(name=name, path=str(module))}install({end})")
+        (site / f"{name}.pth").write_text(f"import _{name}")
+    warm.write(
+        "t.py",
+        f"""
+        import os, sys
+        sys.path += ["../beside", os.environ["PLACE"] + "/{project.name}/lib", os.environ["PLACE"] + "/far"]
+        import own, gone, added, linked.private, scikit, meson, live
+        print({{each.V for each in (own, gone, added, linked, scikit, meson)}}, len(linked.private.PASSWORD), live.V)
+        """,
+    )
+    gate = warm.gate()
+    job = warm.submit("--after", warm.submit(gate.wait), "PYTHONPATH=. python t.py", env={**env, "PLACE": str(above)})
+    for module in modules:
+        module.write_text("V = 'edited'")
+    shutil.rmtree(project / "lib/gone")
+    gate.open()
+    warm.until_state(job, "succeeded")
+    told, printed = warm.log(job).splitlines()
+    assert printed == "{'submitted'} 11 edited"
+    assert "far/live/__init__.py, which has changed since the submit" in told
+    assert not [path for path in warm.home.glob("site/store/blobs/*/*") if b"open-sesame" in path.read_bytes()]
+
+
+def test_a_script_that_goes_to_the_projects_full_path_stays_in_the_jobs_copy(warm, tmp_path):
+    (tmp_path / "link").symlink_to(warm.project)
+    warm.write("sub/x")
+    warm.write("t.sh", f"set -eux; cd {warm.project}; echo 1 > a; cd {tmp_path}/link/sub/; echo 2 > b; cd /usr; pwd")
+    job = warm.run("bash", "t.sh")
+    assert files_in(warm.output(job)) == {"a": "1\n", "sub/b": "2\n"}
+    assert warm.log(job).endswith("+ cd /usr\n+ pwd\n/usr\n")
 
 
 def check_a_sibling_is_installed(monkey):

@@ -30,6 +30,20 @@ def test_a_file_that_is_written_again_with_the_same_bytes_is_an_output(warm):
     assert sorted(files_in(warm.output(job))) == ["shards/1", "shards/2", "shards/3"]
 
 
+def test_the_next_job_sees_a_folder_as_the_first_left_it(warm):
+    for name in ("shards/kept", "shards/old", "shards/stale/1", "raw/kept", "raw/old"):
+        warm.write(name, "given\n")
+    first = warm.submit("--data", "raw", "rm -r shards/old shards/stale raw/old; echo new | tee shards/new raw/new")
+    paths = {"shards": "shards", "raw": "raw", "kept": "shards/kept"}
+    data = [word for name, path in paths.items() for word in ("--data", f"in/{name}=job:{first}/{path}")]
+    show = "cat in/kept; for each in in/shards in/raw; do ls $each; done"
+    assert warm.log(warm.run(*data, show)).split() == ["given", "kept", "new", "kept", "new"]
+
+    for stream in warm.home.glob(f"site/logs/{first}*/*runtime*"):  # Earlier releases recorded no deletions.
+        stream.write_text("".join(line for line in stream.read_text().splitlines(True) if "deleted" not in line))
+    assert warm.log(warm.run(*data[:2], "ls in/shards")) == "new\n"
+
+
 def test_output_keeps_what_the_user_has_edited_and_says_so(warm):
     job = warm.run("echo results > report.md")
     folder, beside = warm.output(job), f"report.{job[-3:]}.md"

@@ -96,7 +96,7 @@ def test_outputs_have_what_persist_left_out_but_not_what_the_job_deleted(monkey)
     monkey("gc")
     assert "From attempt 1: best.pt" in monkey("output", job).stderr
     assert files_in(monkey.output(job)) == {"out/step2": "", "last.pt": "2", "best.pt": "best"}
-    assert monkey.log(monkey.run("--data", f"in=job:{job}", "ls in/")).split() == ["last.pt", "out"]
+    assert monkey.log(monkey.run("--data", f"in=job:{job}", "ls in/")).split() == ["job.py", "last.pt", "out"]
 
 
 def test_a_stop_lets_a_save_end_first(monkey):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 from typing import Callable, Iterator, Mapping, Protocol, Sequence
 
-from .manifest import EMPTY, FILE, FOLDER, LINK, Entry, Tree
+from .manifest import EMPTY, FILE, FOLDER, Entry, Tree
 from .store import Store, Writer
 
 
@@ -143,12 +143,3 @@ def glob_filter(include: Sequence[str], exclude: Sequence[str]) -> Callable[[str
         return included and not any(matches(path, pattern) for pattern in exclude)
 
     return wanted
-
-
-def extract(store: Store, root: str, path: str, name: str) -> str | None:
-    """A snapshot whose one entry is the file or folder at `path`, under another name."""
-    entry = find(store, root, path)
-    if not entry or entry.kind == LINK:
-        return None
-    with store.writer() as writer:
-        return writer.add_tree({name: entry}).ref

@@ -36,12 +36,13 @@ def compose(
         resume = Resume()  # the words are for the job's own command
     command = template.with_resume_place(command) if resume.words else command
     gpus = () if machine.engine else launch.grant.gpus
+    hide_gpus = bool(machine.gpus or machine.facts.get("has_gpus")) and not launch.grant.gpus
     uuids = {gpu.index: gpu.uuid for gpu in machine.gpus}
     return Order(
         launch=launch.name,
         job=job.id,
         attempt=launch.attempt,
-        command=gpu_command.without_bound(command) if gpus else command,
+        command=gpu_command.without_bound(command) if gpus or (hide_gpus and not machine.engine) else command,
         shell=len(command) == 1,
         code=built_code or spec.code,
         submitted_code=spec.code,
@@ -80,7 +81,7 @@ def compose(
         memory=launch.grant.memory,
         gpus={str(index): uuids.get(index, "") for index in gpus},
         use_busy_gpus=spec.gpu_rules.use_busy,
-        hide_gpus=bool(machine.gpus or machine.facts.get("has_gpus")) and not launch.grant.gpus,
+        hide_gpus=hide_gpus,
         timeout=None if job.timeout is None else max(0, job.timeout - job.time_used),
         **spec.for_runner(),
         gpu_names=[gpu.name for gpu in machine.gpus if gpu.index in launch.grant.gpus],
@@ -89,6 +90,7 @@ def compose(
         pins=cast(Software, spec.pins),
         local_environments=list(spec.local_environments),
         name=details.name,
+        submitted_at=job.created_at,
         use_env=spec.use_env,
         batch_script=cast(BatchScript, {**vars(spec.batch_script), "sweep": job.sweep} if spec.batch_script else {}),
         rank=launch.grant.rank,

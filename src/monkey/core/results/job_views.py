@@ -177,7 +177,8 @@ class JobViews:
         """Of the attempt that succeeded, or else of the last that started."""
         for attempt in sorted(job.attempts, key=lambda each: (each.outcome is not Outcome.SUCCEEDED, -each.number)):
             path = self._site.launch(attempt.launch).stream_path(attempt.number, 0, "runtime")
-            if facts := {key: value for line, _ in read_lines(path) for key, value in line.items() if key != "v"}:
+            lines = (line for line, _ in read_lines(path) if "deleted" not in line)
+            if facts := {key: value for line in lines for key, value in line.items() if key != "v"}:
                 return facts
         return {}
 

@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from monkey.agent.folder import as_left
+from monkey.agent.metrics.batch import read_lines
 from monkey.agent.runner.masking import reveal
 from monkey.agent.site.layout import Site
 from monkey.agent.site.order import Order, Private
-from monkey.agent.storage import trees
 from monkey.common.answers import Answers
 from monkey.common.errors import MonkeyError
 from monkey.common.home import Home
@@ -17,6 +18,7 @@ from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import Job, Launch
 from monkey.core.launches import cpu_share, earlier_log, installer, orders
 from monkey.core.launches.registry import Registry
+from monkey.core.results import outputs
 from monkey.core.results.outputs import LAST, Outputs
 from monkey.core.services import buckets
 from monkey.core.services.disk.auto_cleanup import AutoCleanup
@@ -130,10 +132,19 @@ class LaunchPreparer:
             True,
         )
 
+    def _deleted_by(self, job: Job) -> list[str] | None:
+        """None for a job of a release that did not record it."""
+        if not (attempt := job.attempt(outputs.stored(job, LAST)[1])):
+            return None
+        path = self._site.launch(attempt.launch).stream_path(attempt.number, 0, "runtime")
+        return next((line["deleted"] for line, _ in read_lines(path) if "deleted" in line), None)
+
     async def _other_jobs_output(self, path: str, source: JobOutput) -> str:
         include = ["/" + glob.escape(source.path)] if source.path != "." else []
         snapshot, _ = await self._outputs.fetch(source.job, include, [], LAST)
-        if not (found := trees.extract(self._site.store, snapshot, source.path, os.path.basename(path))):
+        spec, deleted = self._store.spec_of(source.job), self._deleted_by(self._store.job(source.job))
+        given = (snapshot, spec.code, spec.data, deleted, source.path, os.path.basename(path))
+        if not (found := await in_thread(lambda: as_left.extract(self._site.store, *given))):
             raise MonkeyError(
                 f"{source.job} has no output `{source.path}`; `monkey output {source.job}` shows what it has"
             )
