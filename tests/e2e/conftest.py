@@ -28,7 +28,8 @@ def sky(_sky, tmp_path):
     monkey.close()
     for kind, cloud in clouds.items():
         cloud.lab.reset()
-        (monkey.home / f"clouds/{kind}/machines.json").unlink(missing_ok=True)
+        for records in (f"{kind}/machines.json", f".copies/{kind}.json"):
+            (monkey.home / "clouds" / records).unlink(missing_ok=True)
 
 
 @pytest.fixture

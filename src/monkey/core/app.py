@@ -60,9 +60,10 @@ class Core:
             self._context(), store.setting("providers") or {}, self._on_new_settings, store.history.places_in_use
         )
         registry = self.registry
+        store.machines_ordered.subscribe(registry.carry_out)
         self.team = Team(store)
         self.rights = rights = Rights(store, registry, self.team)
-        self.sweeps = Sweeps(store, site, lambda name: bool(registry.cloud(name)))
+        self.sweeps = Sweeps(store, site, lambda name: registry.capabilities(name).makes_machines)
         self.costs = CostTracker(store, registry)
 
         self.outputs = outputs = Outputs(store, registry, site)

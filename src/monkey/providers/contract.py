@@ -1,7 +1,7 @@
 """What the core asks of a provider, and what it hears back."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import field
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -31,7 +31,7 @@ class Capabilities:
     engine: str | None = None  # what places its jobs in place of the core, such as "slurm"
     chaining: bool = False  # the engine can hold a job until another has succeeded, and run a few trials at a time
     batch_scripts: bool = False  # the engine heeds `sbatch` options, and gives one command several nodes
-    site_per_launch: bool = False  # each launch has storage of its own, which goes with it
+    site_per_launch: bool = False  # each launch is an instance of its own, whose storage goes with it
     storage_may_be_purged: bool = False  # others may delete what is left at its sites, as on a scratch file system
     runs_on_core: bool = False  # jobs, or their preparation, run on the core's own machine
     builds_on_core: bool = False  # a job's Dockerfile is built on the core's own machine
@@ -70,8 +70,6 @@ class Machine:
     site: str = ""  # its own name for itself and its folder, which tells it from another at the same address
     facts: dict[str, Any] = field(default_factory=dict, compare=False)  # load, free disk, Python and the like
     engine: str | None = None  # it stands for a whole cluster, where this engine finds the room
-    chains: bool = False  # that engine can hold a job until another has succeeded, and run a few trials at a time
-    site_per_launch: bool = False  # each launch is an instance of its own, under its own name
 
 
 class Presence(Enum):
@@ -91,6 +89,7 @@ class Ending:
     culprit: str | None = None  # the member of its gang that failed first
     told: bool = False  # rank 0 heard of it from the member itself
     orphaned: bool = False  # rank 0 went without a word
+    culprit_rank: int | None = None
 
 
 @frozen()
@@ -153,6 +152,19 @@ class Context:
     wants_its_cluster: Callable[[str], bool] = lambda _: True  # until a job ends, is paused or is moved
     deadline: Callable[[str], tuple[float, str] | None] = lambda _: None  # when a launch's budget runs out, and why
     shell_of: Callable[[str], dict[str, str] | None] = lambda job: None  # its submitter's, if that was here
+
+
+@dataclass
+class Draft:
+    """A provider that may not be in providers.yml yet, as a command sends it with an `Action`."""
+
+    spec: ProviderSpec
+    environ: dict[str, str] = field(default_factory=dict, repr=False)  # the variables of the user's shell for its SDK
+    arguments: dict[str, object] = field(default_factory=dict)
+
+
+# A step of setting a provider up, which the core takes for a command. It returns what the command is to get, as JSON.
+Action = Callable[[Draft, Context], Awaitable[object]]
 
 
 class Provider(Protocol):

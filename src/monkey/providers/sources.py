@@ -1,65 +1,35 @@
-"""Data at s3:// and gs:// addresses. The core lists it, and signs links for each site that has yet to fetch it.
+"""Data in a bucket, such as at an s3:// address. The core lists it, and signs links for the sites that need it.
 
 A site thus needs no credentials and no cloud library, and the data does not pass through the core.
 """
 
 import functools
 import json
-import pkgutil
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from monkey.agent.messages import Lacking
 from monkey.agent.storage import manifest
 from monkey.common.errors import UsageError
-from monkey.providers.cloud.backend import Denied, Download, Rejected
-from monkey.providers.contract import Trouble
+from monkey.providers.cloud.backend import BucketReader, Denied, NoLogin, Rejected, Stored
+from monkey.providers.errors import Trouble
+from monkey.providers.provisioning.login import Login
 from monkey.providers.transport.batching import Shared
 from monkey.providers.transport.connection import in_thread
+from monkey.providers.transport.requests import Requests
+from monkey.spec.providers.clouds import cloud_of, working_clouds
 
-if TYPE_CHECKING:
-    from monkey.providers.transport.link import Link
-
-TYPES = {"s3": "aws", "gs": "gcp"}  # the type of provider whose credentials may serve, by scheme
 MOST_OBJECTS = 20_000
-
-_READERS = {"s3": "monkey.providers.cloud.aws.sources:S3Reader", "gs": "monkey.providers.cloud.gcp.sources:GcsReader"}
 _FRESH = 30  # seconds for which one listing serves, such as for all of a sweep's first trials
 _KEPT = 8
 
 
-class Stored(NamedTuple):
-    key: str
-    version: str  # changes when its content does
-
-
-class Login(NamedTuple):
-    """A way to ask: with a provider's settings, with a shell's variables, or as anyone."""
-
-    options: Mapping[str, Any]
-    environ: Mapping[str, str]
-    anonymous: bool = False
-
-
-class Reader(Protocol):
-    """One bucket. It blocks, and raises Denied for want of credentials or rights, and Rejected for no such bucket."""
-
-    def __init__(self, bucket: str, login: Login) -> None: ...
-
-    def find(self, key: str) -> Stored | None: ...
-
-    def list(self, prefix: str) -> Iterator[Stored]: ...
-
-    def downloads(self, prefix: str, keys: Sequence[str]) -> Sequence[Download]:
-        """For keys that start with the prefix. Good for as long as can be, since a job may wait in a site's queue."""
-
-
 @dataclass(frozen=True)
 class Listing:
-    reader: Reader
+    reader: BucketReader
     url: str
     prefix: str
     objects: dict[str, Stored]  # by path within the data; "" if that is one file
@@ -69,7 +39,7 @@ class Listing:
     def version(self) -> str:
         return manifest.digest_of(json.dumps([self.url, self.objects], sort_keys=True).encode())
 
-    def links(self) -> dict[str, dict[str, Any]]:
+    def links(self) -> dict[str, Mapping[str, object]]:
         signed = self.reader.downloads(self.prefix, [each.key for each in self.objects.values()])
         return dict(zip(self.objects, map(vars, signed), strict=True))
 
@@ -79,9 +49,14 @@ _listing: Shared[Listing] = Shared()
 _supplying: Shared[None] = Shared()
 
 
-def scheme_of(url: str) -> str | None:
-    """If it is in a bucket."""
-    return scheme if (scheme := url.partition("://")[0]) in TYPES else None
+def schemes() -> dict[str, str]:
+    """The type of cloud that reads each scheme."""
+    return {cloud.scheme: kind for kind, cloud in working_clouds().items() if cloud.scheme and cloud.reader}
+
+
+def cloud_at(url: str) -> str | None:
+    """The type of the cloud, if it is in a bucket."""
+    return schemes().get(url.partition("://")[0])
 
 
 async def look_up(url: str, logins: list[Login], *, anew: bool = False) -> Listing:
@@ -97,16 +72,16 @@ async def look_up(url: str, logins: list[Login], *, anew: bool = False) -> Listi
     return listing
 
 
-async def supply(link: "Link", lacking: Mapping[str, Any]) -> None:
+async def supply(link: Requests, lacking: Lacking) -> None:
     """Give a site the links that its answer to an order asks for."""
     for version in lacking.get("unlinked", ()):
-        await _supplying.run((link.name, version), functools.partial(_supply, link, version))
+        await _supplying.run((id(link), version), functools.partial(_supply, link, version))
 
 
-async def _supply(link: "Link", version: str) -> None:
+async def _supply(link: Requests, version: str) -> None:
     if not (listing := next((each for each in _listings.values() if each.version == version), None)):
         raise Trouble("its data has changed in the bucket, and is being listed again")
-    await link.call("keep_links", version=version, links=await in_thread(listing.links))
+    await link.keep_links(version, await in_thread(listing.links))
 
 
 def _look_up(url: str, logins: list[Login]) -> Listing:
@@ -114,10 +89,12 @@ def _look_up(url: str, logins: list[Login]) -> Listing:
     bucket, _, key = rest.partition("/")
     if not re.fullmatch(r"\w[-\w.]+\w", bucket, re.ASCII):
         raise UsageError(f"{url} names no bucket. Write it like {scheme}://my-bucket/folder.")
+    cloud = cloud_of(schemes()[scheme])
+    reader = cloud.load(str(cloud.reader))
     reasons: list[Exception] = []
     for login in logins:
         try:
-            return _list(pkgutil.resolve_name(_READERS[scheme])(bucket, login), url, key)
+            return _list(reader(bucket, login), url, key)
         except (Denied, Rejected) as error:
             reasons.append(error)
     telling = next((each for each in reasons if not isinstance(each, NoLogin)), reasons[0])
@@ -126,11 +103,7 @@ def _look_up(url: str, logins: list[Login]) -> Listing:
     )
 
 
-class NoLogin(Denied):
-    """There are no credentials to try, which says less than a refusal of some does."""
-
-
-def _list(reader: Reader, url: str, key: str) -> Listing:
+def _list(reader: BucketReader, url: str, key: str) -> Listing:
     if key and not key.endswith("/") and (single := reader.find(key)):
         return Listing(reader, url, key, {"": single}, time.monotonic())
     prefix = key and key.removesuffix("/") + "/"

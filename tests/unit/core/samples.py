@@ -37,7 +37,7 @@ def machine(name="h1", cpus=4, gpus=(), busy=(), memory=16 << 30, **fields):
 
 
 def starts(ledger, cpus=4):
-    placed = ledger.place({"lab": Pool([machine(cpus=cpus)])}, 0)
+    placed = ledger.place({"lab": Pool([machine(cpus=cpus)])}, 0).jobs
     for each in placed:
         ledger.put(each)
     return [each.id for each in placed]

@@ -4,8 +4,8 @@ import pytest
 
 from monkey.common.errors import UsageError
 from monkey.providers import sources
-from monkey.providers.cloud.backend import Denied
-from monkey.providers.sources import Login, NoLogin, Stored
+from monkey.providers.cloud import Cloud, Login
+from monkey.providers.cloud.backend import Denied, NoLogin, Stored
 
 
 class Reader:
@@ -23,7 +23,7 @@ class Reader:
 
 @pytest.fixture
 def look_up(monkeypatch):
-    monkeypatch.setattr(sources.pkgutil, "resolve_name", lambda _: Reader)
+    monkeypatch.setattr(Cloud, "load", lambda *_: Reader)
     monkeypatch.setattr(sources, "_listings", {})
     return lambda url, *options: asyncio.run(sources.look_up(url, [Login(each, {}) for each in options]))
 

@@ -5,6 +5,7 @@ It holds the right to write to the bucket, and the times at which the watchdog m
 
 from __future__ import annotations
 
+import os
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,8 @@ def renew(site: Site, prefix: str, upload: dict[str, Any], stops: list[dict[str,
     timed = [{**stop, "at": now + stop["after"]} for stop in stops]
     lease = {"v": 1, "at": now, "prefix": prefix, "upload": upload, "stops": timed}
     files.write_json(f"{site.path}/lease.json", lease)
-    state = files.read_json(f"{_WATCHDOG}/state.json") or {}
+    folder = f"{site.path}/watchdog" if os.path.isdir(f"{site.path}/watchdog") else _WATCHDOG  # a container has no root
+    state = files.read_json(f"{folder}/state.json") or {}
     return {**state, "unused_for": now - state.get("used_at", 0)}
 
 

@@ -18,7 +18,6 @@ import urllib.error
 import urllib.request
 from typing import Any
 
-FOLDER = "/var/lib/monkey"
 _TICK = 0.5
 _SHUTDOWN = 120
 _LAST_CALL = 900  # how long jobs that were told to stop may keep the machine
@@ -50,7 +49,7 @@ class Notices:
         self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def listen(self) -> None:
-        while not self.given:
+        while self.address and not self.given:
             with contextlib.suppress(Exception):
                 self.given = self.ask_ec2() if self.kind == "ec2" else self.ask_gce()
             time.sleep(1)
@@ -106,10 +105,11 @@ def typed_at() -> float:
 
 
 class Watchdog:
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: dict[str, Any], folder: str) -> None:
         self.settings = settings
-        self.site = settings["site"]
-        self.notices = Notices(*settings["notice"])
+        self.folder = folder
+        self.site = os.path.join(folder, settings["site"])
+        self.notices = Notices(*settings["notice"] or ("", ""))
         self.began = self.needed_at = time.monotonic()
         self.closing: dict[str, Any] | None = None
         self.closing_at = 0.0
@@ -126,6 +126,8 @@ class Watchdog:
             except Exception as error:  # whatever is wrong, the machine must not bill for ever
                 say(repr(error))
                 is_over = time.monotonic() - self.needed_at > _LAST_CALL
+            if is_over and self.settings.get("container"):  # which ends with this process
+                return
             if is_over:
                 say("powering off:", self.closing or "no work")
                 with contextlib.suppress(OSError):
@@ -142,7 +144,7 @@ class Watchdog:
             due[None] = {"cause": "preempted", "detail": f"{self.settings['name']} was preempted"}
         if None in due and not self.closing:
             self.closing, self.closing_at = due[None], now
-        booted = os.path.exists(f"{FOLDER}/booted")
+        booted = os.path.exists(f"{self.folder}/booted")
         installing = not booted and now - self.began < self.settings["boot_timeout"]
         signs = (lease.get("at"), typed_at())
         if running or installing or signs != self.signs:
@@ -156,11 +158,11 @@ class Watchdog:
         return bool(now - self.needed_at > self.settings["idle_timeout"])
 
     def tell(self, state: dict[str, Any]) -> None:
-        with contextlib.suppress(OSError), open(f"{FOLDER}/failure") as file:
+        with contextlib.suppress(OSError), open(f"{self.folder}/failure") as file:
             state["failure"] = file.read().strip()[-500:]
         if state != self.state:
             with contextlib.suppress(OSError):
-                write_json(f"{FOLDER}/state.json", state)
+                write_json(f"{self.folder}/state.json", state)
                 self.state = state
 
     def warn(self, launch: str, pid: int, stop: dict[str, Any]) -> None:
@@ -174,4 +176,4 @@ class Watchdog:
 if __name__ == "__main__":
     os.umask(0o022)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    Watchdog(read_json(sys.argv[1])).run()
+    Watchdog(read_json(sys.argv[1]), os.path.dirname(sys.argv[1])).run()

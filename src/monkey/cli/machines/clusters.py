@@ -22,7 +22,9 @@ def _is_on_gke(name: str) -> bool:
     from monkey.client.setup import gke
 
     asker = client()
-    return any(each["name"] == name for each in asker.get("gke/clusters")) if asker.far else bool(gke.entry_of(name))
+    return (
+        any(each["name"] == name for each in asker.get("provider-clusters")) if asker.far else bool(gke.entry_of(name))
+    )
 
 
 @click.command("cluster", cls=OrGke)
@@ -119,7 +121,7 @@ def list_clusters(as_json: bool) -> None:
     """List clusters, with their size and price."""
     from monkey.common.tables import cost_text, table, with_reasons
 
-    found = client().get("clusters") + client().get("gke/clusters")
+    found = client().get("clusters") + client().get("provider-clusters")
     if as_json:
         return print_json(found)
     if not found:

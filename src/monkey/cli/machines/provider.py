@@ -122,8 +122,8 @@ def remove(name: str, force: bool, keep: bool, yes: bool, as_json: bool) -> None
     from monkey.common.errors import MonkeyError, UsageError
     from monkey.common.home import Home
     from monkey.common.units import plural
-    from monkey.spec.job import cloud
     from monkey.spec.providers import providers_edit
+    from monkey.spec.providers.clouds import cloud_types
     from monkey.spec.providers.providers_file import load_providers
     from monkey.spec.yaml.value import suggest
 
@@ -132,7 +132,7 @@ def remove(name: str, force: bool, keep: bool, yes: bool, as_json: bool) -> None
     if name not in (names := {each.name: each.type for each in load_providers(path)}):
         raise UsageError(f"There is no provider {name!r}; {suggest(name, names)}")
     jobs, routes = client().get("dependants", provider=name), []
-    takes_down = names[name] in cloud.TYPES and not keep
+    takes_down = names[name] in cloud_types() and not keep
     if jobs and (takes_down or not force):
         shown = ", ".join(jobs[:3]) + ", ..." * (len(jobs) > 3)
         count, flags = plural(len(jobs), "unfinished job"), "--force --keep" if takes_down else "--force"
@@ -141,7 +141,7 @@ def remove(name: str, force: bool, keep: bool, yes: bool, as_json: bool) -> None
         _take_down(name, yes)
     with contextlib.suppress(UsageError):  # it may be going because its settings are broken
         routes = [] if jobs else find_routes(client(), (name,), ())
-    if names[name] in cloud.TYPES and routes:
+    if names[name] in cloud_types() and routes:
         note(f"The core still deletes {', '.join(route['name'] for route in routes)}, once idle.")
     if cluster := next((each.options.get("gke") for each in load_providers(path) if each.name == name), None):
         note(f"The GKE cluster {cluster} is not deleted, and is still billed.")

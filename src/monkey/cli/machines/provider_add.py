@@ -16,22 +16,22 @@ class _Types(click.Group):
     """A command for each type, whose flags are that type's keys in providers.yml."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        from monkey.client.setup.provider_forms import FORMS
+        from monkey.client.setup import provider_forms as forms
 
-        return list(FORMS)
+        return forms.types()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         from monkey.client.setup import provider_forms as forms
 
-        if cmd_name not in forms.FORMS:
+        if not (form := forms.form_of(cmd_name)):
             if not ctx.resilient_parsing:
-                ctx.fail(f"There is no type {cmd_name!r}. Choose from {', '.join(forms.FORMS)}.")
+                ctx.fail(f"There is no type {cmd_name!r}. Choose from {', '.join(forms.types())}.")
             return None
         flags: list[click.Parameter] = [
             click.Option(
                 [key, *dict.fromkeys([f"--{key.replace('_', '-')}", f"--{key}"])],
                 multiple=key in forms.REPEATED,
-                help=(forms.HELP | forms.FORMS[cmd_name].help).get(key),
+                help=(forms.HELP | form.help).get(key),
             )
             for key in forms.keys(cmd_name)
         ]
@@ -40,7 +40,7 @@ class _Types(click.Group):
             click.Option(["--replace"], is_flag=True, help="In place of a provider of the same name."),
             click.Option(["-y", "--yes"], is_flag=True, help="Ask nothing."),
         ]
-        command = click.Command(cmd_name, params=flags, help=forms.FORMS[cmd_name].summary)
+        command = click.Command(cmd_name, params=flags, help=form.summary)
         command.callback = functools.partial(_add, cmd_name)
         return json_option(command)
 
@@ -57,7 +57,8 @@ def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: boo
     from monkey.spec.providers.providers_file import load_providers
 
     only_on_the_cores_machine()
-    home, form, entry = Home.default(), forms.FORMS[kind], {"name": kind, "type": kind}
+    home, form, entry = Home.default(), forms.form_of(kind), {"name": kind, "type": kind}
+    assert form
     home.create()
     leader = load_providers(home.providers_file)[0]
     for key in forms.keys(kind):

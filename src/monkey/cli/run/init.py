@@ -38,7 +38,7 @@ def init(yes: bool, as_json: bool) -> None:
 
     from monkey.cli.common import provider_types
     from monkey.client.setup import scaffold
-    from monkey.spec.job.cloud import TYPES
+    from monkey.spec.providers.clouds import cloud_types
 
     types = provider_types()
     providers = list(types)
@@ -52,7 +52,9 @@ def init(yes: bool, as_json: bool) -> None:
     if not yes:
         draft = _interview(draft, root, providers)
         used = draft.providers or (providers[0],)
-        if chosen := {name: kind for name in used if types[name] in TYPES and (kind := _ask_machine_type(name))}:
+        if chosen := {
+            name: kind for name in used if types[name] in cloud_types() and (kind := _ask_machine_type(name))
+        }:
             draft = replace(draft, providers=used, machine_types=chosen)
 
     path = root / "job.yml"

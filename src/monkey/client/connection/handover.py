@@ -18,7 +18,6 @@ from monkey.common.home import Home
 
 _A_DAY = 86400
 _TO_RESTART = 60
-_NEEDS = {"aws": "boto3", "gcp": "google.auth", "kubernetes": "kubernetes"}
 _considered: set[tuple[str, bytes | str]] = set()
 
 
@@ -133,15 +132,19 @@ def _lacking(home: Home) -> list[str]:
     """The extras and plugins that the running core uses, and that this install does not have."""
     from importlib.metadata import entry_points
 
+    from monkey.spec.providers.clouds import working_clouds
+
     try:
         status = Requester(home).get("core")
     except NotRunning:
         return []
     types = set(status["providers"].values())
-    modules = {_NEEDS[each] for each in types if each in _NEEDS} | set(status.get("extras", ()))
+    clouds = working_clouds()
+    modules = {cloud.sdk for kind, cloud in clouds.items() if kind in types and cloud.sdk} | (types & {"kubernetes"})
+    modules |= set(status.get("extras", ()))
     if os.path.exists(home.database_file):
         modules.add("psycopg")
-    plugins = types - entry_points(group="monkey.providers").names
+    plugins = types - entry_points(group="monkey.providers").names - clouds.keys()
     return sorted([*(name for name in modules if not _has(name)), *(f"the provider type {name}" for name in plugins)])
 
 

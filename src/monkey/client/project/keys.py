@@ -204,7 +204,7 @@ def _paths(home: Home) -> list[str]:
         paths += [*_USUAL, *(environ[name] for name in _VARIABLES if name in environ)]
     with contextlib.suppress(FileNotFoundError), open(home.providers_file, "rb") as file:
         if b"credentials" in file.read().replace(b"\0", b""):  # parsing it would slow everyone else's submits
-            from monkey.spec.providers.providers_file import load_providers
+            from monkey.spec.providers.providers_file import key_files
 
-            paths += filter(None, (each.options.get("credentials") for each in load_providers(home.providers_file)))
+            paths += key_files(home.providers_file)
     return paths

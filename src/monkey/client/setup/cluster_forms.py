@@ -1,11 +1,9 @@
 """What `monkey provider add` needs for Slurm and Kubernetes, beyond keys that are plain text."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from monkey.client.connection.client import Client
-from monkey.spec.providers.providers_edit import Entry, read_entry
 from monkey.spec.yaml.document import load_document
 
 _REGISTRY = "Where to push images built from a Dockerfile, such as ghcr.io/team."
@@ -54,20 +52,3 @@ def sbatch_options(given: Sequence[str]) -> dict[str, Any]:
 
 def pod_template(path: str) -> Any:
     return load_document(os.path.expanduser(path)).plain()
-
-
-def set_up_kubernetes(entry: Entry, say: Callable[[str], None]) -> None:
-    """The cluster is written into the entry, so that `kubectl config use-context` moves no job."""
-    if "gke" in entry:
-        from monkey.client.setup import gke
-
-        gke.plan(entry, None)
-    else:
-        usual = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
-        paths = (os.path.abspath(os.path.expanduser(each)) for each in usual if each)
-        entry.setdefault("kubeconfig", os.pathsep.join(paths))
-    entry |= Client().post("kubernetes/set-up", spec=read_entry(entry))
-    if "nfs" in entry:
-        say(f"The claim {entry['volume']} in {entry['namespace']} leads to {entry['nfs']}.")
-    elif "volume" not in entry:
-        say("With no --volume or --nfs, a job there needs the core to start, to resume and to hand over its results.")

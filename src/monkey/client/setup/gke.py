@@ -1,12 +1,13 @@
-"""Making, joining and deleting a GKE cluster, which is written into providers.yml as a Kubernetes provider."""
+"""Setting up a Kubernetes provider, and making, joining and deleting a GKE cluster, which is written down as one."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 from monkey.client.api.waiting import wait_for
 from monkey.client.connection.client import Client
 from monkey.client.results.logs import FINAL
-from monkey.client.setup import clouds, cluster_forms
+from monkey.client.setup import clouds
 from monkey.common.errors import MonkeyError
 from monkey.common.home import Home
 from monkey.common.tables import table
@@ -32,9 +33,24 @@ def plan(entry: Entry, layout: Layout | None, project: str | None = None, zone: 
     if account and "credentials" not in entry and "/" not in entry["gke"]:
         entry |= {key: account[key] for key in ("credentials", "endpoint") if key in account and key not in entry}
         project = project or account.get("project")
-    found: dict[str, Any] = Client().post("gke/plan", **clouds.draft(entry), layout=layout, project=project, zone=zone)
+    found: dict[str, Any] = clouds.perform("plan-cluster", entry, "gcp", layout=layout, project=project, zone=zone)
     entry |= found["settings"]
     return found
+
+
+def set_up_kubernetes(entry: Entry, say: Say) -> None:
+    """The cluster is written into the entry, so that `kubectl config use-context` moves no job."""
+    if "gke" in entry:
+        plan(entry, None)
+    else:
+        usual = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
+        paths = (os.path.abspath(os.path.expanduser(each)) for each in usual if each)
+        entry.setdefault("kubeconfig", os.pathsep.join(paths))
+    entry |= clouds.perform("set-up", entry)
+    if "nfs" in entry:
+        say(f"The claim {entry['volume']} in {entry['namespace']} leads to {entry['nfs']}.")
+    elif "volume" not in entry:
+        say("With no --volume or --nfs, a job there needs the core to start, to resume and to hand over its results.")
 
 
 def price_lines(adds: list[dict[str, Any]]) -> list[str]:
@@ -56,13 +72,13 @@ def create(entry: Entry, layout: Layout, say: Say) -> None:
     if is_new:
         providers_edit.add(path, {key: value for key, value in entry.items() if key != "nfs"}, first=False)
     try:
-        Client().post("gke/create", **clouds.draft(entry), layout=layout)
+        clouds.perform("create-cluster", entry, "gcp", layout=layout)
     except MonkeyError as error:
         if is_new and _is_gone(entry):
             providers_edit.remove(path, entry["name"])
             raise MonkeyError(f"{error}\nNothing of the cluster is left.") from None
         raise MonkeyError(f"{error}\nRun this again, or `monkey delete cluster {entry['name']}`.") from None
-    cluster_forms.set_up_kubernetes(entry, say)
+    set_up_kubernetes(entry, say)
     providers_edit.add(path, entry, first=False, replace=True)
 
 
@@ -85,6 +101,6 @@ def delete(entry: Entry, say: Say, *, force: bool) -> None:
             if left := [job["id"] for job in wait_for(client, jobs, 300) if job["state"] not in FINAL]:
                 client.post("actions/cancel", jobs=left, force=True)
         say(f"Deleting {name}, which takes some minutes.")
-    was_there = client.post("gke/delete", **clouds.draft(entry))
+    was_there = clouds.perform("delete-cluster", entry, "gcp")
     providers_edit.remove(Home.default().providers_file, name)
     say(f"Deleted {name}." if was_there else f"{name} was gone already, and is now out of providers.yml.")

@@ -1,4 +1,4 @@
-"""What `monkey provider add` offers for each type. To add a type, give it a form here; its keys become its flags."""
+"""What `monkey provider add` offers for each type. A type's keys become its flags."""
 
 import functools
 import os
@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from monkey.client.setup import clouds, cluster_forms
+from monkey.client.setup import clouds, cluster_forms, gke
 from monkey.common.errors import UsageError
 from monkey.spec.providers import ssh_config
+from monkey.spec.providers.clouds import cloud_of, cloud_types, working_clouds
 from monkey.spec.providers.inventory import load_inventory
-from monkey.spec.providers.provider_keys import TYPE_KEYS
+from monkey.spec.providers.provider_keys import keys_of
 from monkey.spec.providers.providers_edit import Entry, read_entry
+from monkey.spec.yaml.keys import Key
 
 # Given a question, its default and what to do with the answer, which raises UsageError for a bad one.
 Ask = Callable[[str, str, Callable[[str], None]], None]
@@ -32,8 +34,6 @@ HELP = {
     "memory": "Of each machine, such as 64G.",
     "gpus": "A count, or indices such as 0,2 or [1].",
     "credentials": "An IAM .csv or a service account's .json.  [default: the SDK's usual ones]",
-    "profile": "Of ~/.aws/config.",
-    "project": "The Google Cloud project.",
     "region": "Where machines and the bucket are.",
     "zone": "The one to try first.",
     "bucket": "For data and results; made if it does not exist.",
@@ -73,7 +73,7 @@ class Form:
 
 
 def keys(kind: str) -> list[str]:
-    return ["name", *TYPE_KEYS[kind], "max_jobs", "max_gpus", "before"]
+    return ["name", *(keys_of(kind) or ()), "max_jobs", "max_gpus", "before"]
 
 
 def put(entry: Entry, key: str, given: str | Sequence[str]) -> None:
@@ -92,7 +92,7 @@ def put(entry: Entry, key: str, given: str | Sequence[str]) -> None:
         value = os.path.abspath(os.path.expanduser(text))  # the core runs in another folder
         if not os.path.exists(value) or os.path.isdir(value):
             raise UsageError(f"there is no file {value}; check the path given for `{key}`")
-    needed = {"hosts": ["any"]} if "hosts" in TYPE_KEYS[entry["type"]] else {}
+    needed = {"hosts": ["any"]} if entry["type"] == "ssh" else {}
     read_entry({**needed, **entry, key: value})
     entry[key] = value
 
@@ -148,8 +148,8 @@ def _interview_ssh(entry: Entry, ask: Ask) -> None:
 
 
 def _interview_cloud(entry: Entry, ask: Ask) -> None:
-    kind = {"aws": "an IAM user's .csv", "gcp": "a service account's .json"}[entry["type"]]
-    _ask_for(entry, ask, "credentials", f"Key file: {kind}", "the usual credentials")
+    if kind := cloud_of(entry["type"]).key_file:
+        _ask_for(entry, ask, "credentials", f"Key file: {kind}", "the usual credentials")
     for key in clouds.defaults(entry):
         if key not in entry:
             ask(key.replace("_", " ").capitalize(), clouds.defaults(entry)[key], functools.partial(put, entry, key))
@@ -177,17 +177,27 @@ def _interview_kubernetes(entry: Entry, ask: Ask) -> None:
         ask("Shared volume: the name of a claim, or an NFS export as SERVER:/PATH", "none", take_volume)
 
 
-FORMS = {
+_FORMS = {
     "ssh": Form("Machines that you have a login on.", _interview_ssh, leads=True),
     "slurm": Form("A Slurm cluster.", _interview_slurm, leads=True, help=cluster_forms.SLURM_HELP),
     "kubernetes": Form(
         "A Kubernetes cluster.",
         _interview_kubernetes,
         leads=True,
-        set_up=cluster_forms.set_up_kubernetes,
+        set_up=gke.set_up_kubernetes,
         help=cluster_forms.KUBERNETES_HELP,
     ),
-    "aws": Form("Machines that Monkey makes on Amazon EC2.", _interview_cloud, set_up=clouds.set_up),
-    "gcp": Form("Machines that Monkey makes on Google Compute Engine.", _interview_cloud, set_up=clouds.set_up),
     "local": Form("This machine, or a part of it.", _interview_local),
 }
+
+
+def types() -> list[str]:
+    return [*_FORMS, *working_clouds()]
+
+
+def form_of(kind: str) -> Form | None:
+    if kind in _FORMS or kind not in cloud_types():
+        return _FORMS.get(kind)
+    cloud = cloud_of(kind)
+    own = {name: key.help for name, key in cloud.keys.items() if isinstance(key, Key)}
+    return Form(cloud.summary, _interview_cloud, set_up=clouds.set_up, help=own)

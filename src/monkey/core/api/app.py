@@ -12,7 +12,6 @@ from monkey.common.home import Home
 from monkey.core.api import (
     clouds,
     clusters,
-    gke,
     jobs,
     lines,
     machines,
@@ -31,7 +30,7 @@ EXPLAINED = (MonkeyError, Trouble, OSError, RequestValidationError)
 
 def create_app(parts: Iterable[object]) -> FastAPI:
     """Each route is given those of the `parts` that it names."""
-    modules = (clouds, clusters, gke, jobs, lines, machines, results, sweeps, system, team, viewers)
+    modules = (clouds, clusters, jobs, lines, machines, results, sweeps, system, team, viewers)
     routes = [route for module in modules for route in module.router.routes]
     app = FastAPI(title="Monkey", version=__version__, routes=routes, docs_url=None, redoc_url=None)
     app.state.parts = {type(part): part for part in parts}

@@ -1,34 +1,22 @@
-"""Setting clouds up and taking them down, their prices, and machines made by hand."""
+"""Setting providers up and taking clouds down, their prices, and machines made by hand."""
 
+import asyncio
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.api.common import LONGEST_WAIT, Given, answer
 from monkey.core.launches.registry import Registry
 from monkey.core.results.machine_views import MachineViews
 from monkey.core.store.job_store import JobStore
-from monkey.providers.transport.connection import in_thread
-from monkey.spec.job.cloud import TYPES, MachineRequest
+from monkey.providers import loading
+from monkey.providers.contract import Draft
+from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources
-from monkey.spec.providers.provider import ProviderSpec
-from monkey.spec.yaml.value import suggest
-
-if TYPE_CHECKING:
-    from monkey.providers.cloud.access import Access
-    from monkey.providers.cloud.provider import CloudProvider
+from monkey.spec.views.machines import MachineTypeView
 
 router = APIRouter(prefix="/v1")
-
-
-@dataclass
-class Draft:
-    """A provider that may not be in providers.yml yet."""
-
-    spec: ProviderSpec
-    environ: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass
@@ -40,7 +28,7 @@ class Removal:
 class Purchase:
     request: str  # chosen by the client, so that it can safely send this again
     provider: str | None = None
-    wish: MachineRequest = field(default_factory=MachineRequest)
+    machine: MachineRequest = field(default_factory=MachineRequest)
     resources: Resources = field(default_factory=Resources)
     idle_timeout: float = 3600
     dry_run: bool = False
@@ -52,32 +40,37 @@ class Deletion:
     force: bool = False
 
 
-@router.post("/clouds/defaults")
-async def defaults(registry: Given[Registry], body: Draft) -> Response:
-    access = _access(registry, body)
-    return answer(await in_thread(lambda: access.backend().defaults()))
-
-
-@router.post("/clouds/set-up")
-async def set_up(registry: Given[Registry], body: Draft) -> Response:
-    said = list[str]()
-    registry.refuse_to_move_sites([body.spec])
-    await in_thread(lambda: _access(registry, body).set_up(said.append))
-    if cloud := registry.cloud(body.spec.name):
-        await cloud.refresh(log_in=True)
-    return answer(said)
+@router.post("/set-up/{action}")
+async def set_up(registry: Given[Registry], action: str, body: Draft) -> Response:
+    """Take one of the steps that the provider's type offers. It may take minutes."""
+    if not (perform := loading.action_of(body.spec, action)):
+        raise UsageError(f"The core knows no step `{action}` for the type {body.spec.type}. Try `monkey core stop`.")
+    if loading.capabilities_of(body.spec).makes_machines:
+        registry.refuse_to_move_sites([body.spec])
+    result = await perform(body, registry.context)
+    if body.spec.name in registry.provisioners():  # what it was refused may have been mended
+        await registry.get(body.spec.name).refresh(log_in=True)
+    return answer(result)
 
 
 @router.get("/clouds/{name}/offers")
 async def offers(registry: Given[Registry], name: str) -> Response:
     """Each type with its lowest prices, the cheapest first."""
-    types: dict[str, dict[str, Any]] = {}
-    for offer in await cloud_named(registry, name).catalog.loaded():
-        shown = {key: getattr(offer, key) for key in ("machine_type", "cpus", "memory", "gpus", "gpu_name", "arm")}
-        row = types.setdefault(offer.machine_type, {**shown, "spot_price": None, "on_demand_price": None})
-        if row[key := "spot_price" if offer.spot else "on_demand_price"] is None:
-            row |= {key: offer.price, "priced_on": row.get("priced_on") or offer.priced_on}
-    return answer(list(types.values()))
+    types: dict[str, MachineTypeView] = {}
+    for offer in reversed(sold := await registry.chosen_provisioner(name)[1].offers()):
+        known = types.get(offer.machine_type)
+        types[offer.machine_type] = {
+            "machine_type": offer.machine_type,
+            "cpus": offer.cpus,
+            "memory": offer.memory,
+            "gpus": offer.gpus,
+            "gpu_name": offer.gpu_name,
+            "arm": offer.arm,
+            "spot_price": offer.price if offer.spot else known["spot_price"] if known else None,
+            "on_demand_price": offer.price if not offer.spot else known["on_demand_price"] if known else None,
+            "priced_on": offer.priced_on or (known["priced_on"] if known else ""),
+        }
+    return answer([types[name] for name in dict.fromkeys(offer.machine_type for offer in sold)])
 
 
 @router.get("/clouds/{name}/results")
@@ -88,57 +81,36 @@ async def results(store: Given[JobStore], name: str) -> Response:
 
 @router.post("/clouds/{name}/take-down")
 async def take_down(registry: Given[Registry], name: str, body: Removal) -> Response:
-    from monkey.providers.cloud import maintenance
-
-    return answer(await maintenance.take_down(cloud_named(registry, name), bucket=body.results))
+    return answer(await registry.chosen_provisioner(name)[1].take_down(results=body.results))
 
 
 @router.post("/instances")
 async def create(registry: Given[Registry], machine_views: Given[MachineViews], body: Purchase) -> Response:
     """Answers when the machine is up, or else after a while with what it waits for. Then ask again."""
-    from monkey.providers.cloud.instances import by_hand
-
-    cloud = cloud_named(registry, body.provider)
-    await cloud.catalog.loaded()
-    if why := cloud.provisioner.lack(body.wish, body.resources):
+    name, provisioner = registry.chosen_provisioner(body.provider)
+    await provisioner.offers()
+    if why := provisioner.market().lack(body.machine, body.resources):
         raise UsageError(f"{why}.")
     if body.dry_run:
-        return answer({"provider": cloud.spec.name, "offer": cloud.provisioner.quote(body.wish, body.resources)})
-    machine = await by_hand.create(cloud, body.request, body.wish, body.resources, body.idle_timeout)
-    return answer(machine_views.instance(cloud.spec.name, machine))
+        return answer({"provider": name, "offer": provisioner.market().quote(body.machine, body.resources)})
+    machine = await provisioner.create_instance(body.request, body.machine, body.resources, body.idle_timeout)
+    return answer(machine_views.instance(name, machine))
 
 
 @router.post("/instances/delete")
-async def delete(request: Request, registry: Given[Registry], body: Deletion) -> Response:
+async def delete(registry: Given[Registry], body: Deletion) -> Response:
     """Answers with those that are not gone yet."""
-    from monkey.providers.cloud.instances import by_hand
-
     registry.reload()
-    owners = {name: cloud for cloud in registry.clouds() for name in cloud.keepers}
+    provisioners = registry.provisioners()
+    owners = {instance: name for name, each in provisioners.items() for instance in each.market().rentals}
     for name in body.instances:
         if name not in owners:
             raise UsageError(f"Monkey has made no machine {name!r} that still exists. See `monkey list instances`.")
-        if (launches := owners[name].launches_on(name)) and not body.force:
+        if (launches := registry.context.launches_on(owners[name], name)) and not body.force:
             job = launches[0].rpartition(".")[0]
             raise MonkeyError(f"{name} runs {job}. With --force its jobs are stopped, and resume on another machine.")
-    keepers = [owners[name].keepers[name] for name in body.instances]
-    return answer(await by_hand.delete(keepers, "was deleted on request", LONGEST_WAIT * 3))
-
-
-def _access(registry: Registry, draft: Draft) -> "Access":
-    from monkey.providers.cloud.access import Access
-
-    if draft.spec.type not in TYPES:
-        raise UsageError(f"{draft.spec.type} is not a cloud.")
-    return Access(draft.spec, registry.context, draft.environ)
-
-
-def cloud_named(registry: Registry, name: str | None) -> "CloudProvider":
-    """With no name, the first."""
-    registry.reload_or_refuse()
-    clouds = {cloud.spec.name: cloud for cloud in registry.clouds()}
-    if not clouds:
-        raise UsageError("No provider makes machines. Add one with `monkey provider add aws` or `gcp`.")
-    if name and name not in clouds:
-        raise UsageError(f"There is no cloud provider {name!r}; {suggest(name, clouds)}")
-    return clouds[name or next(iter(clouds))]
+    deletions = (
+        each.delete_instances([name for name in body.instances if owners[name] == provider], LONGEST_WAIT * 3)
+        for provider, each in provisioners.items()
+    )
+    return answer({name: why for left in await asyncio.gather(*deletions) for name, why in left.items()})

@@ -1,22 +1,22 @@
-"""Named clusters."""
+"""Clusters of a cloud's machines, and providers that are clusters themselves."""
 
+import asyncio
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 from fastapi import APIRouter, Response
 
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.units import format_money, plural
-from monkey.core.api.clouds import cloud_named
 from monkey.core.api.common import LONGEST_WAIT, Calling, Given, answer, for_everyone
 from monkey.core.jobs.model import FINAL
 from monkey.core.launches.registry import Registry
 from monkey.core.results.machine_views import MachineViews
 from monkey.core.store.job_store import JobStore
+from monkey.providers import loading
+from monkey.providers.contract import Draft
+from monkey.providers.provisioning.market import Market
 from monkey.spec.job.cloud import Cluster
-
-if TYPE_CHECKING:
-    from monkey.providers.cloud.provider import CloudProvider
+from monkey.spec.views.machines import ClusterView
 
 router = APIRouter(prefix="/v1")
 
@@ -38,7 +38,21 @@ class Deletion:
 @router.get("/clusters")
 @for_everyone
 async def listing(store: Given[JobStore], registry: Given[Registry], machine_views: Given[MachineViews]) -> Response:
-    return answer([_view(store, machine_views, cloud, cluster) for cloud, cluster in _all(registry).values()])
+    return answer([_view(store, registry, machine_views, *each) for each in _all(registry).values()])
+
+
+@router.get("/provider-clusters")
+@for_everyone
+async def provider_clusters(store: Given[JobStore], registry: Given[Registry]) -> Response:
+    """The clusters that Monkey can make and delete as whole providers."""
+    registry.reload()
+    live = {job.id: job.live.grant.provider for job in store.active.values() if job.live}
+    rows = [
+        describe(Draft(each.spec, arguments={"jobs": [job for job in live if live[job] == name]}), registry.context)
+        for name, each in registry.current.items()
+        if (describe := loading.action_of(each.spec, "describe-cluster"))
+    ]
+    return answer(list(filter(None, await asyncio.gather(*rows))))
 
 
 @router.get("/clusters/{name}")
@@ -59,21 +73,22 @@ async def create(
     """Answers when it is whole, or else after a while with how far it has got."""
     name = body.cluster.name
     owner, earlier = _all(registry).get(name, (None, None))
-    cloud = cloud_named(registry, body.cluster.provider or (owner.spec.name if owner else None))
-    if owner and owner is not cloud:
+    provider, provisioner = registry.chosen_provisioner(body.cluster.provider or (owner.spec.name if owner else None))
+    if owner and owner.spec.name != provider:
         raise UsageError(f"{name} is on {owner.spec.name}. Delete it first, or choose another name.")
     if any(name in (key, *(each.name for each in one.machines())) for key, one in registry.current.items()):
         raise UsageError(f"{name} is the name of a provider or a machine. Choose another.")
-    cluster = replace(body.cluster, provider=cloud.spec.name, creator=earlier.creator if earlier else caller.name)
-    await cloud.catalog.loaded()
+    cluster = replace(body.cluster, provider=provider, creator=earlier.creator if earlier else caller.name)
+    await provisioner.offers()
     for role in cluster.roles:
-        if why := cloud.provisioner.lack(role.wish, role.resources):
+        if why := provisioner.market().lack(role.wish, role.resources):
             raise UsageError(f"For the role `{role.name}`, {why}.")
     if body.dry_run:
-        await cloud.clusters.call_the_roll(name)
-        return answer({"provider": cloud.spec.name, "plan": _plan(cloud, cluster)})
-    is_whole = await cloud.clusters.create(body.request, cluster, roll_back=body.roll_back)
-    return answer({**_view(store, machine_views, cloud, cluster), **({} if is_whole else {"state": "starting"})})
+        await provisioner.clusters.check(name)
+        return answer({"provider": provider, "plan": _plan(provisioner.market(), cluster)})
+    is_whole = await provisioner.clusters.create(body.request, cluster, roll_back=body.roll_back)
+    view = _view(store, registry, machine_views, provisioner.market(), cluster)
+    return answer(view if is_whole else {**view, "state": "starting"})
 
 
 @router.post("/clusters/delete")
@@ -81,78 +96,79 @@ async def delete(store: Given[JobStore], registry: Given[Registry], body: Deleti
     """Answers with its machines that are not gone yet."""
     if body.name not in (known := _all(registry)):
         raise UsageError(f"There is no cluster {body.name!r}. See `monkey list clusters`.")
-    cloud, cluster = known[body.name]
+    market, cluster = known[body.name]
     if cluster.job:
         raise UsageError(f"{cluster.name} is the own cluster of {cluster.job}. Pause or cancel that, and it goes.")
-    if (jobs := _jobs(store, cloud, cluster)) and not body.force:
+    if (jobs := _jobs(store, _launches(registry, market, cluster), cluster)) and not body.force:
         raise MonkeyError(
             f"{cluster.name} has {plural(len(jobs), 'unfinished job')}, such as {jobs[0]}. With --force they "
             "checkpoint, and wait until you create it again or `monkey move` them."
         )
-    return answer(await cloud.clusters.delete(cluster.name, LONGEST_WAIT * 3))
+    provisioner = registry.provisioners()[market.spec.name]
+    return answer(await provisioner.clusters.delete(cluster.name, LONGEST_WAIT * 3))
 
 
-def _all(registry: Registry) -> dict[str, tuple["CloudProvider", Cluster]]:
+def _all(registry: Registry) -> dict[str, tuple[Market, Cluster]]:
     registry.reload()
-    return {name: (cloud, each) for cloud in registry.clouds() for name, each in cloud.clusters.all().items()}
+    markets = [each.market() for each in registry.provisioners().values()]
+    return {name: (market, cluster) for market in markets for name, cluster in market.clusters.items()}
 
 
-def _jobs(store: JobStore, cloud: "CloudProvider", cluster: Cluster) -> list[str]:
+def _launches(registry: Registry, market: Market, cluster: Cluster) -> list[str]:
+    members = (each for each in market.rentals.values() if each.member and each.member.cluster == cluster.name)
+    return [launch for each in members for launch in registry.context.launches_on(market.spec.name, each.name)]
+
+
+def _jobs(store: JobStore, launches: list[str], cluster: Cluster) -> list[str]:
     """Those that are on it, or are meant for it."""
-    there = [launch.rpartition(".")[0] for launch in cloud.clusters.launches(cluster.name)]
     unfinished = (job for job in store.active.values() if job.state not in FINAL)
     named = [job.id for job in unfinished if job.needs.terms.cluster and job.needs.terms.cluster.name == cluster.name]
-    return list(dict.fromkeys([*there, *named]))
+    return list(dict.fromkeys([*(launch.rpartition(".")[0] for launch in launches), *named]))
 
 
-def _plan(cloud: "CloudProvider", cluster: Cluster) -> list[str]:
-    from monkey.providers.cloud import seats
-
-    lines, missing = [], [role for role, _ in seats.vacancies(cloud.book, cluster)]
+def _plan(market: Market, cluster: Cluster) -> list[str]:
+    lines, missing = [], [role for role, _ in market.vacancies(cluster)]
     for role in cluster.roles:
-        offer = cloud.provisioner.quote(role.wish, role.resources)
-        lines.append(
-            f"{role.name}: {role.count - missing.count(role)} found, {missing.count(role)} to make, as {offer}"
-        )
-    roles = {role.name: (role.wish.over(cloud.spec.options), role.setup) for role in cluster.roles}
-    extra = seats.surplus(cloud.book, cluster)
-    for entry in seats.members(cloud.book, cluster.name):
-        if entry in extra:
-            lines.append(f"{entry.name} is one too many, and goes once its jobs have ended")
-        elif entry.seat and roles[entry.seat.role] != (entry.wish, entry.seat.setup):
-            lines.append(f"{entry.name} was made to other settings; to replace it, `monkey delete instance` it first")
-    price = sum(price for _, price in seats.whole(cloud.provisioner, cluster)) - sum(entry.price for entry in extra)
-    return [*lines, f"In all: {format_money(price)} an hour on {cloud.spec.name}"]
+        offer, to_make = market.quote(role.wish, role.resources), missing.count(role)
+        lines.append(f"{role.name}: {role.count - to_make} found, {to_make} to make, as {offer}")
+    roles = {role.name: (market.completed(role.wish), role.setup) for role in cluster.roles}
+    extra = market.surplus(cluster)
+    for each in market.members(cluster.name):
+        if each in extra:
+            lines.append(f"{each.name} is one too many, and goes once its jobs have ended")
+        elif each.member and roles[each.member.role] != (each.request, each.member.setup):
+            lines.append(f"{each.name} was made to other settings; to replace it, `monkey delete instance` it first")
+    price = sum(price for _, price in market.whole(cluster)) - sum(each.price for each in extra)
+    return [*lines, f"In all: {format_money(price)} an hour on {market.spec.name}"]
 
 
-def _view(store: JobStore, machine_views: MachineViews, cloud: "CloudProvider", cluster: Cluster) -> dict[str, Any]:
-    from monkey.providers.cloud import seats
-
-    keepers = cloud.clusters.keepers(cluster.name)
-    up, missing = [each for each in keepers if each.is_up], seats.vacancies(cloud.book, cluster)
-    jobs = _jobs(store, cloud, cluster)
-    state, reason = "busy" if cloud.clusters.launches(cluster.name) else "idle", None
-    if not keepers:
+def _view(store: JobStore, registry: Registry, views: MachineViews, market: Market, cluster: Cluster) -> ClusterView:
+    provider, members = market.spec.name, market.members(cluster.name)
+    machines = {machine.name: machine for machine in registry.get(provider).machines()}
+    late = [each for each in members if machines[each.name].trouble]
+    launches = _launches(registry, market, cluster)
+    state, reason = "busy" if launches else "idle", None
+    if not members:
         state = "ending" if cluster.job else "asleep"
-    elif missing:
+    elif missing := market.vacancies(cluster):
         state, reason = "partial", f"it lacks {', '.join(f'{role.name} {index}' for role, index in missing[:5])}"
-    elif late := [each for each in keepers if each not in up]:
-        state, reason = "partial" if late[0].entry.ready else "starting", late[0].doing
-    elif len(zones := sorted({each.entry.offer.zone for each in keepers})) > 1:
+    elif late:
+        state, reason = "partial" if late[0].ready else "starting", machines[late[0].name].trouble
+    elif len(zones := sorted({each.offer.zone for each in members})) > 1:
         reason = f"it spans {' and '.join(zones)}, and traffic between zones is billed besides; `zone` prevents that"
     return {
         "name": cluster.name,
         "type": "dedicated" if cluster.job else "named",
-        "provider": cloud.spec.name,
+        "provider": provider,
         "state": state,
         "reason": reason,
         "size": cluster.size,
-        "up": len(up),
-        "jobs": jobs,
-        "price": sum(each.entry.price for each in keepers),
-        "cost": sum(each.entry.cost for each in keepers),
-        "idle_timeout": seats.idle_timeout(cloud.provisioner, cluster),
+        "up": len(members) - len(late),
+        "jobs": _jobs(store, launches, cluster),
+        "price": sum(each.price for each in members),
+        "cost": sum(each.cost for each in members),
+        "idle_timeout": market.idle_timeout(cluster),
         "creator": cluster.creator,
         "tags": dict(cluster.tags),
-        "instances": [machine_views.instance(cloud.spec.name, cloud.machine(each.entry.name)) for each in keepers],
+        "instances": [views.instance(provider, machines[each.name]) for each in members],
     }

@@ -3,25 +3,22 @@
 import asyncio
 import os
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Response
 
 from monkey.agent.site.layout import Site
 from monkey.common.errors import Forbidden, MonkeyError, UsageError
-from monkey.common.home import Home
 from monkey.core.api.common import Calling, Given, answer, for_everyone
 from monkey.core.auth.rights import Rights
 from monkey.core.auth.team import Caller
 from monkey.core.jobs.model import FINAL, Job
 from monkey.core.launches.registry import Registry
 from monkey.core.store.job_store import JobStore
-from monkey.providers import kubernetes
 from monkey.providers.contract import Provider
 from monkey.providers.transport import bundle
 from monkey.providers.transport.openssh import OpenSsh
 from monkey.spec.job.cloud import HEAD
-from monkey.spec.providers.provider import ProviderSpec
 from monkey.spec.yaml.value import suggest
 
 router = APIRouter(prefix="/v1")
@@ -87,16 +84,11 @@ async def checks(registry: Given[Registry], body: Choice) -> Response:
         sound = all(each.ok for each in findings)
         return {"name": instance, "provider": name, "ok": sound, "checks": list(map(vars, findings))}
 
-    clouds = [cloud.spec.name for cloud in registry.clouds() if cloud.spec.name in body.providers]
+    clouds = [name for name in registry.provisioners() if name in body.providers]
     others = replace(body, providers=[name for name in body.providers if name not in clouds])
     places = _choose(registry, others) if others.providers or not clouds else []
     places += [(name, name) for name in clouds]
     return answer(await asyncio.gather(*(check(*place) for place in places)))
-
-
-@router.post("/kubernetes/set-up")
-async def set_up_kubernetes(home: Given[Home], spec: Annotated[ProviderSpec, Body(embed=True)]) -> Response:
-    return answer(await kubernetes.set_up(spec, home))
 
 
 @router.get("/dependants")
@@ -129,13 +121,13 @@ def _names(registry: Registry) -> list[str]:
 def _clusters(registry: Registry) -> dict[str, list[tuple[str, str]]]:
     """The machines of each CLUSTER and CLUSTER/ROLE."""
     found: dict[str, list[tuple[str, str]]] = {}
-    for cloud in registry.clouds():
-        for name, cluster in cloud.clusters.all().items():
-            entries = [keeper.entry for keeper in cloud.clusters.keepers(name)]
-            found[name] = [(cloud.spec.name, entry.name) for entry in entries]
+    for provider, provisioner in registry.provisioners().items():
+        for name, cluster in (market := provisioner.market()).clusters.items():
+            members = market.members(name)
+            found[name] = [(provider, each.name) for each in members]
             for role in cluster.roles:
-                own = (entry for entry in entries if entry.seat and entry.seat.role == role.name)
-                found[f"{name}/{role.name}"] = [(cloud.spec.name, entry.name) for entry in own]
+                own = (each for each in members if each.member and each.member.role == role.name)
+                found[f"{name}/{role.name}"] = [(provider, each.name) for each in own]
     return found
 
 

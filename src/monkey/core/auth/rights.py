@@ -8,6 +8,7 @@ from monkey.core.auth.team import Caller, Team
 from monkey.core.jobs.model import Requirements
 from monkey.core.launches.registry import Registry
 from monkey.core.store.job_store import JobStore
+from monkey.providers.loading import capabilities_of
 from monkey.spec.job.submission import Environment, JobSpec
 from monkey.spec.providers.provider import ProviderSpec
 
@@ -33,9 +34,7 @@ class Rights:
                 )
 
     def why_off(self, provider: ProviderSpec) -> str | None:
-        """A Slurm provider with no `host` prepares jobs on the core's machine, and so is as local as `local`."""
-        runs_here = provider.type == "local" or (provider.type == "slurm" and "host" not in provider.options)
-        if self._team.allows_local or not runs_here:
+        if self._team.allows_local or not capabilities_of(provider).runs_on_core:
             return None
         return f"{provider.name} runs jobs on the core's own machine, which is off on a shared core; {_TURN_ON}"
 
@@ -52,7 +51,7 @@ class Rights:
         if caller.admin or self._team.allows_local or environment.type != "docker" or not environment.file:
             return
         for name, _ in needs.places:
-            if "registry" in self._registry.get(name).spec.options:
+            if self._registry.capabilities(name).builds_on_core:
                 raise Forbidden(
                     f"For {name}, {environment.file} would be built on the core's own machine, where jobs are off; "
                     f"{_TURN_ON}. Or push the image yourself, and name it as `image` in job.yml."

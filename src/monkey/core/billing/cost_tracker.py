@@ -15,6 +15,12 @@ _LAST_SECONDS = 2.0  # a budget that would not last until the next review is spe
 
 
 class CostTracker:
+    """Follows the launches on machines that cost money, and writes each one's share of the price into its job.
+
+    It stops a job whose budget is spent. It also gives each machine the `deadlines` at which to do that itself, so
+    that a budget holds while the core is away.
+    """
+
     def __init__(self, store: JobStore, registry: Registry) -> None:
         self._store = store
         self._registry = registry
@@ -26,7 +32,7 @@ class CostTracker:
     def _on_change(self, stored: Job | None, job: Job) -> None:
         changed = False
         for launch in job.launches:
-            is_billed = _is_under_way(launch) and self._registry.cloud(launch.grant.provider) is not None
+            is_billed = _is_under_way(launch) and self._registry.capabilities(launch.grant.provider).makes_machines
             is_open = is_billed or bool(launch.bill and launch.bill.rate)
             if is_open != (launch.name in self._open):
                 self._open.update({launch.name: job.id}) if is_open else self._open.pop(launch.name)
@@ -63,16 +69,16 @@ class CostTracker:
         attempts = [attempt for attempt in job.attempts if attempt.launch == launch.name]
         if attempts and attempts[-1].ended_at:
             return min(time.time(), attempts[-1].ended_at)
-        if not (launch.bill and launch.bill.rate and (cloud := self._registry.cloud(launch.grant.provider))):
+        if not (
+            launch.bill and launch.bill.rate and (provisioner := self._registry.provisioner(launch.grant.provider))
+        ):
             return time.time()
-        entry = cloud.book.entries.get(launch.grant.instance)
-        return cloud.ran_until.get(launch.name) or (entry.ran_until if entry and not entry.ready else 0)
+        return provisioner.ran_until(launch.grant.instance, launch.name)
 
     def _price(self, launch: Launch) -> float:
         """Of the whole machine that it holds, once that has been made."""
-        cloud = self._registry.cloud(launch.grant.provider)
-        entry = cloud.book.entries.get(launch.grant.instance) if cloud and _is_under_way(launch) else None
-        return entry.price + cloud.clusters.overhead(entry) if cloud and entry and entry.instance else 0
+        provisioner = self._registry.provisioner(launch.grant.provider)
+        return provisioner.hourly_price(launch.grant.instance) if provisioner and _is_under_way(launch) else 0
 
     def _bill(self) -> None:
         running = self._running()
@@ -99,8 +105,8 @@ class CostTracker:
             at, why = min(limits[payer] for payer in (job.id, job.sweep) if payer)
             if at < math.inf:
                 self.deadlines[launch.name] = at, why
-            cloud = self._registry.cloud(launch.grant.provider)
-            if spent := why if at <= now + _LAST_SECONDS else cloud and cloud.provisioner.spent():
+            provisioner = self._registry.provisioner(launch.grant.provider)
+            if spent := why if at <= now + _LAST_SECONDS else provisioner and provisioner.status().out_of_budget:
                 self._store.change(job.id, functools.partial(lifecycle.out_of_budget, name=launch.name, why=spent))
 
     def _limit(self, payer: str, rate: float, now: float) -> tuple[float, str]:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.units import format_money
@@ -11,7 +11,7 @@ from monkey.core.billing.cost_tracker import CostTracker
 from monkey.core.jobs import money
 from monkey.core.jobs.model import Job, Requirements
 from monkey.core.launches.registry import Registry
-from monkey.core.scheduler import buying, placement
+from monkey.core.scheduler import buying, clusters, placement
 from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
 from monkey.spec.job.cloud import MachineRequest, Terms
@@ -20,34 +20,44 @@ from monkey.spec.job.submission import JobSpec
 _WAIT_FOR_PRICES = 20
 
 
+class Amendment(TypedDict, total=False):
+    """The fields of `Terms` that a user may change."""
+
+    may_spill: bool
+    budget: float
+    sweep_budget: float
+    spent: None
+
+
+Amendments = dict[str, Amendment]  # by job or sweep
+
+
 def terms_of(spec: JobSpec) -> Terms:
-    wish = MachineRequest(install=spec.install, whole=spec.resources is None)
+    usual = MachineRequest(install=spec.install, whole=spec.resources is None)
     named = (
-        (choice.name, MachineRequest.of(choice.options, wish.install, whole=wish.whole)) for choice in spec.providers
+        (choice.name, MachineRequest.of(choice.options, usual.install, whole=usual.whole)) for choice in spec.providers
     )
-    return Terms(wish, tuple(each for each in named if each[1] != wish), spec.may_spill, spec.budget)
+    return Terms(usual, tuple(each for each in named if each[1] != usual), spec.may_spill, spec.budget)
 
 
 async def learn_prices(registry: Registry, needs: Requirements) -> None:
     """If a cloud does not answer, the job is accepted all the same, and waits with the reason."""
     for name, _ in needs.places:
-        if (cloud := registry.cloud(name)) and not cloud.catalog.trouble:
+        if (provisioner := registry.provisioner(name)) and not provisioner.market().price_trouble:
             with contextlib.suppress(Trouble, TimeoutError):
-                await asyncio.wait_for(cloud.catalog.loaded(), _WAIT_FOR_PRICES)
+                await asyncio.wait_for(provisioner.offers(), _WAIT_FOR_PRICES)
 
 
 def notes_on(registry: Registry, needs: Requirements) -> list[str]:
     """What it may cost. Raises UsageError if it could run only by a spill that was not agreed to."""
     pools, notes, unagreed = registry.pools(), [], []
     if needs.terms.cluster:
-        from monkey.core.services import clusters
-
         return clusters.notes_on(needs, pools[needs.places[0][0]])
     for name, instance in needs.places:
-        provisioner, wish = name in pools and pools[name].provisioner, needs.terms.wish_for(name)
-        if not provisioner or instance or provisioner.lack(wish, needs.resources):
+        market, request = name in pools and pools[name].market, needs.terms.wish_for(name)
+        if not market or instance or market.lack(request, needs.resources):
             continue
-        offer = f"{name} has {provisioner.quote(wish, needs.resources)}"
+        offer = f"{name} has {market.quote(request, needs.resources)}"
         if not (free := buying.free_before(needs, name, pools)):
             notes.append(f"{offer}.")
         elif needs.terms.may_spill:
@@ -61,11 +71,9 @@ def notes_on(registry: Registry, needs: Requirements) -> list[str]:
     return notes
 
 
-def amend(
-    store: JobStore, costs: CostTracker, ids: list[str], budget: float | None, may_spill: bool
-) -> dict[str, dict[str, Any]]:
+def amend(store: JobStore, costs: CostTracker, ids: list[str], budget: float | None, may_spill: bool) -> Amendments:
     """The changes to the terms of each job or sweep that is being resumed. Nothing is changed yet."""
-    changes: dict[str, dict[str, Any]] = {}
+    changes: Amendments = {}
     for each in ids:
         sweep = store.sweeps.get(each)
         changes[each] = {"may_spill": True} if may_spill else {}
@@ -75,9 +83,9 @@ def amend(
                 raise MonkeyError(
                     f"{each} has already cost {format_money(spent)}. A budget is for all of it; give more."
                 )
-            changes[each] |= {"sweep_budget" if sweep else "budget": budget, "spent": None}
+            changes[each] |= {"sweep_budget": budget, "spent": None} if sweep else {"budget": budget, "spent": None}
     return changes
 
 
-def amended(job: Job, changes: dict[str, dict[str, Any]]) -> Job:
+def amended(job: Job, changes: Amendments) -> Job:
     return money.with_terms(job, **{**changes.get(job.sweep or "", {}), **changes.get(job.id, {})})

@@ -192,6 +192,7 @@ class Attempt:
     restored_until: int | None = None  # as in `MemberReport`
     started_over: bool = False
     downloads: dict[str, str] = field(default_factory=dict)  # as in `MemberReport`
+    culprit_rank: int | None = None  # of the member of its gang that failed first
 
 
 @frozen(slots=True)

@@ -138,7 +138,7 @@ class LaunchController:
 
     def _see(self, seen: Seen) -> None:
         self.seen = self._interpret(self._unless_astray(seen))
-        if not self._registry.cloud(self.grant.provider):  # there each look says how far to bill
+        if not self._registry.capabilities(self.grant.provider).makes_machines:  # there each look says how far to bill
             self.pace.note(self.seen, time.monotonic())
         old = self._store.job(self.job_id)
         successor = self._others.get(old.live.name) if old.live else None

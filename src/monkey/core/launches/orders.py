@@ -9,6 +9,7 @@ from monkey.core.jobs import gangs
 from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Job, Launch
 from monkey.providers.contract import Machine
+from monkey.providers.loading import capabilities_of
 from monkey.spec.job import gpu_command
 from monkey.spec.job.config import Resume, Role
 from monkey.spec.job.gpu_rules import VISIBLE
@@ -123,7 +124,7 @@ def _for_engine(job: Job, launch: Launch, spec: JobSpec, provider: ProviderSpec,
     return {
         "engine": machine.engine,
         "request": {**request, "members": list(map(vars, members)), "options": spec.sbatch}
-        if machine.chains
+        if capabilities_of(provider).chaining
         else request,
         "secrets": list(spec.secrets),
         "interruptions": job.interruptions,

@@ -4,31 +4,36 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from monkey.agent import files
 from monkey.agent.storage.listing import stamp_of
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.scheduler.placement import Pool
 from monkey.providers import loading
 from monkey.providers.contract import Capabilities, Context, Provider, Trouble
+from monkey.providers.provisioning.market import MachineOrders
+from monkey.providers.provisioning.provisioner import Provisioner
 from monkey.spec.providers.provider import ProviderSpec
 from monkey.spec.providers.providers_file import load_providers
-
-if TYPE_CHECKING:
-    from monkey.providers.cloud.provider import CloudProvider
+from monkey.spec.yaml.value import suggest
 
 log = logging.getLogger(__name__)
 
 
 class Registry:
+    """Makes a provider for each entry of providers.yml, and hands them to the rest of the core by name.
+
+    If the file is wrong, `error` says why and the last good settings stay in force. A provider that has left the file
+    is made again when one of its jobs needs it.
+    """
+
     def __init__(
         self,
         context: Context,
-        past: dict[str, Any],
-        remember: Callable[[dict[str, Any]], None],
+        past: Mapping[str, Mapping[str, Any]],
+        remember: Callable[[object], None],
         in_use: Callable[[], set[tuple[str, str]]],
     ) -> None:
         """`past` has the last settings of every provider ever named: one that is removed may still hold jobs.
@@ -37,7 +42,7 @@ class Registry:
         """
         self.context = context
         self.current: dict[str, Provider] = {}
-        self.error: str | None = None  # what is wrong with the file; the last good settings stay in force
+        self.error: str | None = None
         self._past = past
         self._remember = remember
         self._in_use = in_use
@@ -79,7 +84,7 @@ class Registry:
         named = {spec.name: spec for spec in specs if spec.name in self._past}
         for name, instance in self._in_use():
             sites = (
-                {_site_of(spec, instance) for spec in (named[name], self._last_spec(name))} if name in named else set()
+                {spec.site_of(instance) for spec in (named[name], self._last_spec(name))} if name in named else set()
             )
             if len(sites - {None}) > 1:
                 self._stamps[self.context.home.providers_file] = "unread"  # it takes effect once the jobs are gone
@@ -108,7 +113,7 @@ class Registry:
             self._past, self._capabilities = settings, {}
             self._remember(settings)
         for name in self._past.keys() - fresh.keys():
-            if (files.read_json(self.context.home.join("clouds", name, "machines.json")) or {}).get("entries"):
+            if loading.has_machines(self._last_spec(name), self.context):
                 with contextlib.suppress(Trouble):
                     self.get(name)  # a cloud that has left the file must still delete its machines
         self.context.on_machines()
@@ -143,26 +148,36 @@ class Registry:
         return self.current.get(name) or self._retired[name]
 
     def pools(self) -> dict[str, Pool]:
+        markets = {name: each.market() for name, each in self.provisioners().items()}
         return {
             name: Pool(
-                each.machines(), each.spec.max_jobs, each.spec.max_gpus, provisioner=getattr(each, "provisioner", None)
+                each.machines(), each.spec.max_jobs, each.spec.max_gpus, self.capabilities(name), markets.get(name)
             )
             for name, each in self.current.items()
         }
 
-    def has_engine(self, name: str) -> bool:
-        """By its type, since old jobs ask this of providers that have left the file and have no machines."""
-        return self._past.get(name, {}).get("type") in ("slurm", "kubernetes")
+    def carry_out(self, orders: Mapping[str, MachineOrders]) -> None:
+        """Hand the scheduler's orders to their providers, in the turn of the loop in which it read `pools`."""
+        for name, each in orders.items():
+            self.provisioners()[name].carry_out(each)
 
     def chains(self, name: str) -> bool:
-        return name in self.current and any(machine.chains for machine in self.current[name].machines())
+        return name in self.current and self.capabilities(name).chaining
 
-    def cloud(self, name: str) -> "CloudProvider | None":
-        """That provider, if it is one that makes machines."""
-        return cast("CloudProvider", self.get(name)) if self.capabilities(name).makes_machines else None
+    def provisioner(self, name: str) -> Provisioner | None:
+        return loading.provisioner_of(self.get(name)) if self.capabilities(name).makes_machines else None
 
-    def clouds(self) -> list["CloudProvider"]:
-        return [found for name in self.current if (found := self.cloud(name))]
+    def provisioners(self) -> dict[str, Provisioner]:
+        return {name: found for name in self.current if (found := self.provisioner(name))}
+
+    def chosen_provisioner(self, name: str | None) -> tuple[str, Provisioner]:
+        """The one that a user names, or else the first. Raises UsageError if there is none."""
+        self.reload_or_refuse()
+        if not (known := self.provisioners()):
+            raise UsageError("No provider makes machines. Add a cloud with `monkey provider add`.")
+        if name and name not in known:
+            raise UsageError(f"There is no cloud provider {name!r}; {suggest(name, known)}")
+        return (name := name or next(iter(known))), known[name]
 
     def _close(self, providers: set[Provider]) -> None:
         for provider in providers:
@@ -174,15 +189,6 @@ class Registry:
         await asyncio.gather(
             *self._closing, *(each.close() for each in [*self.current.values(), *self._retired.values()])
         )
-
-
-def _site_of(spec: ProviderSpec, instance: str) -> object:
-    """None for a host that is no longer listed, which keeps its old settings."""
-    hosts = {each["host"]: each for each in spec.options.get("hosts", ())} if spec.type == "ssh" else {}
-    if hosts and instance not in hosts and "inventory" not in spec.options:
-        return None
-    settings = {**spec.options, **hosts.get(instance, {})}
-    return spec.type, *(settings.get(key) for key in ("path", "namespace", "volume"))
 
 
 def _stamp(path: str) -> object:

@@ -101,7 +101,11 @@ class JobViews:
             )
             saved = last_saved(job)
             return f"{story}, and with `--checkpoint {saved.number}` what it had saved" if saved else story
-        place = "in the bucket" if self._registry.cloud(job.output.provider) else f"on {job.output.instance}"
+        place = (
+            "in the bucket"
+            if self._registry.capabilities(job.output.provider).makes_machines
+            else f"on {job.output.instance}"
+        )
         return f"its large outputs have only one copy, {place}; `monkey output` fetches them"
 
     def _attempt_view(self, job: Job, attempt: Attempt, now: float) -> AttemptView:
@@ -112,7 +116,7 @@ class JobViews:
             "provider": grant.provider,
             "instance": grant.instance,
             "node": (attempt.members[0].host or None)
-            if attempt.members and self._registry.has_engine(grant.provider)
+            if attempt.members and self._registry.capabilities(grant.provider).engine
             else None,
             "gpus": [index for index in grant.gpus if index != ANY_GPU],
             "members": [

@@ -56,18 +56,19 @@ class MachineViews:
 
     def provider(self, name: str) -> ProviderView:
         provider = self._registry.current[name]
-        spec, cloud = provider.spec, self._registry.cloud(name)
+        spec, provisioner = provider.spec, self._registry.provisioner(name)
+        account = provisioner.status() if provisioner else None
         return {
             "name": name,
             "type": spec.type,
-            "reason": self._rights.why_off(spec) or (cloud.trouble if cloud else None),
+            "reason": self._rights.why_off(spec) or (account.trouble if account else None),
             "jobs": self._store.usage.of(name).jobs,
             "max_jobs": spec.max_jobs,
             "max_gpus": spec.max_gpus,
-            "max_instances": cloud.provisioner.max_instances if cloud else None,
-            "budget": cloud.provisioner.budget if cloud else None,
-            "spent": cloud.book.spent() if cloud else None,
-            "price": cloud.book.rate() if cloud else None,
+            "max_instances": account.max_instances if account else None,
+            "budget": account.budget if account else None,
+            "spent": account.spent if account else None,
+            "price": account.price if account else None,
             "before": spec.before,
             "settings": spec.options,
             "instances": [self.instance(name, machine) for machine in provider.machines()],

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from monkey.core.jobs.model import Allocation, Job, Requirements
+from monkey.core.scheduler import clusters
 from monkey.core.scheduler.fit import Pool, beyond_a_new_machine, lack, usable_gpus
 from monkey.core.scheduler.room import Quota, Room
 from monkey.core.scheduler.usage import Usage
@@ -14,47 +15,41 @@ from monkey.spec.job.config import Resources
 def free_before(needs: Requirements, provider: str, pools: Mapping[str, Pool]) -> list[str]:
     """The free providers that the job prefers to this one. To go from those to here is to spill."""
     names = [name for name, _ in needs.places]
-    return [name for name in names[: names.index(provider)] if name in pools and not pools[name].provisioner]
+    return [name for name in names[: names.index(provider)] if name in pools and not pools[name].market]
 
 
 def find(
     job: Job, provider: str, instance: str | None, pools: Mapping[str, Pool], rooms: dict[str, Room], usage: Usage
 ) -> Allocation | str:
-    """Where it can start, or why it cannot. A new machine is added to `rooms`, so that later jobs can share it."""
+    """Where it can start, or why it cannot. A machine that it plans joins `rooms`, for later jobs to share."""
     pool, needs, terms = pools[provider], job.needs, job.needs.terms
-    provisioner, wish = pool.provisioner, terms.wish_for(provider)
-    assert provisioner
-    if why := terms.spent or provisioner.spent() or provisioner.bucket_refused:
+    market, request = pool.market, terms.wish_for(provider)
+    assert market
+    if why := terms.spent or market.closed:
         return why
-    if not (instance or terms.cluster) and (why := provisioner.lack(wish, needs.resources)):
+    if not (instance or terms.cluster) and (why := market.lack(request, needs.resources)):
         return why
     if not (instance or terms.cluster) and (why := beyond_a_new_machine(needs, provider)):
         return why
     if not terms.may_spill and free_before(needs, provider, pools):
-        offer = f"{provider} has {provisioner.quote(wish, needs.resources)}"
+        offer = f"{provider} has {market.quote(request, needs.resources)}"
         return f"{offer}, which `monkey resume --yes {job.sweep or job.id}` allows"
     quota = next(iter(rooms.values())).quota if rooms else Quota(provider, pool, usage)
     if why := quota.obstacle(needs):
         return why
 
     if terms.cluster:
-        from monkey.core.services import clusters
-
         return clusters.find(job, provider, pool, rooms, quota, usage)
 
     def wanted(machine: Machine) -> Requirements:
-        if instance or not provisioner.is_whole(wish):
+        if instance or not market.is_whole(request):
             return needs
         return replace(needs, resources=Resources(machine.cpus, machine.memory, len(usable_gpus(needs, machine))))
 
     suitable = [
         room
         for name, room in rooms.items()
-        if (
-            name == instance and provisioner.takes_jobs(name)
-            if instance
-            else provisioner.suits(name, wish, needs.resources)
-        )
+        if (name == instance and market.takes_jobs(name) if instance else market.suits(name, request, needs.resources))
         and not lack(needs, provider, pool, room.machine)
     ]
     rivals = [] if instance else [Machine("a new one")]
@@ -65,13 +60,13 @@ def find(
     if not roomy:
         if why := next((why for name, _, why in needs.unfit if name == provider), None):
             return f"a new machine of {provider} {why}"
-        idle = [name for name, room in rooms.items() if not room.use.jobs and provisioner.takes_jobs(name)]
-        if isinstance(ordered := provisioner.order(wish, needs.resources, idle), str):
+        idle = [name for name, room in rooms.items() if not room.use.jobs and market.takes_jobs(name)]
+        if isinstance(planned := market.plan(request, needs.resources, idle), str):
             if suitable:
                 min(suitable, key=lambda room: room.shortfall(wanted(room.machine))).keep(job)
-            return ordered
-        rooms[ordered.name] = Room(quota, ordered, usage)
-        roomy = [rooms[ordered.name]]
+            return planned
+        rooms[planned.name] = Room(quota, planned.machine(), usage)
+        roomy = [rooms[planned.name]]
     # The fullest, so that the others fall idle and end.
     room = min(roomy, key=lambda each: (bool(each.machine.trouble), -each.use.cpus, len(each.machine.gpus)))
-    return replace(room.grant(wanted(room.machine)), unready=bool(room.machine.trouble))
+    return replace(room.allocate(wanted(room.machine)), unready=bool(room.machine.trouble))

@@ -48,10 +48,8 @@ def offer(needs: Requirements, pools: Mapping[str, Pool], usage: Usage) -> dict[
     wanted = needs.with_one_gpu()
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
-        if pool.provisioner:
-            if not (
-                needs.terms.cluster or (pool.provisioner.is_whole(needs.terms.wish_for(provider)) and not instance)
-            ):
+        if pool.market:
+            if not (needs.terms.cluster or (pool.market.is_whole(needs.terms.wish_for(provider)) and not instance)):
                 on_request.append(provider)
         elif any(machine.engine for machine in pool.machines):
             on_request.append(provider)
@@ -77,7 +75,7 @@ def _hosts(wanted: Requirements, provider: str, instance: str | None, pool: Pool
     return [
         machine
         for machine in pool.named(instance)
-        if not (pool.provisioner or machine.engine or lack(wanted, provider, pool, machine))
+        if not (pool.market or machine.engine or lack(wanted, provider, pool, machine))
         and (usable_gpus(wanted, machine) or is_unheard or _answers_soon(machine))
     ]
 

@@ -1,17 +1,14 @@
 """Which machines could run a job if nothing else were running. No I/O."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 from monkey.common.units import format_resources, format_size, plural
 from monkey.core.jobs.model import Requirements
-from monkey.providers.contract import Gpu, Machine
+from monkey.providers.contract import Capabilities, Gpu, Machine
+from monkey.providers.provisioning.market import Market
 from monkey.spec.job.config import Resources, is_gpu_of_type
 from monkey.spec.job.gpu_rules import VISIBLE, visible_devices
-
-if TYPE_CHECKING:
-    from monkey.providers.cloud.instances.provisioner import Provisioner
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,8 @@ class Pool:
     machines: list[Machine]
     max_jobs: int | None = None
     max_gpus: int | None = None
-    provisioner: "Provisioner | None" = None  # of a provider that makes machines to order
+    capabilities: Capabilities = field(default_factory=Capabilities)
+    market: Market | None = None  # of a provider that makes machines to order
 
     def named(self, instance: str | None) -> list[Machine]:
         """With no instance, all of them."""
@@ -44,9 +42,9 @@ def all_lack(needs: Requirements, pools: Mapping[str, Pool]) -> list[str] | None
     lacks = []
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
-        if pool.provisioner and not instance:
+        if pool.market and not instance:
             unfit = [f"a new machine of {provider} {why}" for name, _, why in needs.unfit if name == provider]
-            unsold = pool.provisioner.lack(needs.terms.wish_for(provider), needs.resources) or some(unfit)
+            unsold = pool.market.lack(needs.terms.wish_for(provider), needs.resources) or some(unfit)
             if not (unsold := unsold or beyond_a_new_machine(needs, provider) or ""):
                 return None
             lacks.append(unsold)

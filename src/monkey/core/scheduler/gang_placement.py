@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from monkey.common.units import plural
 from monkey.core.jobs.model import Allocation, Job, Requirements
-from monkey.core.scheduler import default_gpu, fit
+from monkey.core.scheduler import clusters, default_gpu, fit
 from monkey.core.scheduler.fit import Pool
 from monkey.core.scheduler.room import Quota, Room
 from monkey.core.scheduler.usage import Usage
@@ -18,12 +18,12 @@ FindOne = Callable[[Job, Places, Mapping[str, Pool], Rooms, Usage], Allocation |
 
 
 def find(asked: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find_one: FindOne) -> Allocation | str:
-    """Rank 0's grant, with the others' as its peers. They are all on one provider."""
+    """Rank 0's allocation, with the others' as its peers. They are all on one provider."""
     obstacles = []
     for provider, instance in asked.needs.places:
         pool = pools.get(provider, Pool([]))
         job = default_gpu.job_at(asked, provider, instance, pool)
-        if why := _lack(job.needs, provider, instance, pool) or _too_small_a_cluster(job.needs, pool):
+        if why := _lack(job.needs, provider, instance, pool) or clusters.shortage(job.needs, pool):
             obstacles.append(why)
         elif why := _out_of_reach(job.needs, instance, pool):
             obstacles.append(why)
@@ -31,8 +31,8 @@ def find(asked: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find
                 break
         elif ahead := next((other for other, where in usage.forming.items() if where == provider), None):
             obstacles.append(f"{provider} is finding room for the members of {ahead}")
-        elif isinstance(found := _muster(job, provider, instance, pools, rooms, usage, find_one), Allocation):
-            if any(machine.engine and not machine.chains for machine in pool.machines):
+        elif isinstance(found := _find_on(job, provider, instance, pools, rooms, usage, find_one), Allocation):
+            if pool.capabilities.engine and not pool.capabilities.chaining:
                 usage.forming[job.id] = provider
             return found
         else:
@@ -42,7 +42,7 @@ def find(asked: Job, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find
     return f"waiting for all {len(asked.needs.members)} members at once: {fit.some(obstacles)}"
 
 
-def _muster(
+def _find_on(
     job: Job, provider: str, instance: str | None, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find: FindOne
 ) -> Allocation | str:
     members, pool, here = job.needs.members, pools[provider], rooms[provider]
@@ -50,35 +50,26 @@ def _muster(
     found: dict[int, Allocation] = {}
     answer: Allocation | str = ""
     for rank in sorted(range(len(members)), key=lambda r: (-members[r].gpus, -members[r].cpus, -members[r].memory)):
-        taken = {grant.instance for grant in found.values()} if apart else set()
+        taken = {allocation.instance for allocation in found.values()} if apart else set()
         others = replace(pool, machines=[machine for machine in pool.machines if machine.name not in taken])
         left = {name: room for name, room in here.items() if name not in taken}
         answer = find(
             _alone(job, members[rank]), [(provider, instance)], {**pools, provider: others}, {provider: left}, usage
         )
-        here.update(left)  # a cloud may have added one
+        here.update(left)  # a cloud may have planned one, which is ordered only if a job starts on it
         if not isinstance(answer, Allocation):
             break
         found[rank] = replace(answer, rank=1)  # so that it is no job yet, for max_jobs
         usage.count(found[rank], +1)
-    for grant in found.values():
-        usage.count(grant, -1)
+    for allocation in found.values():
+        usage.count(allocation, -1)
     if isinstance(answer, Allocation):
         lead, *peers = (replace(found[rank], rank=rank) for rank in range(len(members)))
         return replace(lead, peers=tuple(peers))
-    for rank, grant in found.items():
-        if grant.instance in here:
-            here[grant.instance].keep(_alone(job, members[rank]))
-    why = answer.partition(": ")[2] if answer.startswith("waiting for") else answer
-    return f"{provider} has room for {len(found)} ({why or answer})"
-
-
-def _too_small_a_cluster(needs: Requirements, pool: Pool) -> str | None:
-    if not (needs.terms.cluster and pool.provisioner):
-        return None
-    from monkey.core.services import clusters
-
-    return clusters.shortage(needs, pool)
+    for rank, allocation in found.items():
+        if allocation.instance in here:
+            here[allocation.instance].keep(_alone(job, members[rank]))
+    return f"{provider} has room for {len(found)} ({answer})"
 
 
 def _alone(job: Job, member: Resources) -> Job:
@@ -101,9 +92,9 @@ def _lack(needs: Requirements, provider: str, instance: str | None, pool: Pool) 
             return fit.some(ruled_out)
     if pool.max_gpus is not None and sum(each.gpus for each in members) > pool.max_gpus:
         return f"{provider} has max_gpus {pool.max_gpus}"
-    if pool.provisioner and not instance:
-        is_few = not (needs.roles or needs.terms.cluster) and len(members) > pool.provisioner.max_instances
-        return f"{provider} has max_instances {pool.provisioner.max_instances}" if is_few else None
+    if pool.market and not instance:
+        is_few = not (needs.roles or needs.terms.cluster) and len(members) > pool.market.max_instances
+        return f"{provider} has max_instances {pool.market.max_instances}" if is_few else None
     machines = pool.named(instance)
     if any(machine.engine for machine in machines):
         return None
@@ -120,7 +111,7 @@ def _lack(needs: Requirements, provider: str, instance: str | None, pool: Pool) 
 def _out_of_reach(needs: Requirements, instance: str | None, pool: Pool) -> str | None:
     """A host may be down, or a GPU someone else's, for weeks. Idling the other machines would not hurry that."""
     machines = pool.named(instance)
-    if pool.provisioner or any(machine.engine for machine in machines):
+    if pool.market or any(machine.engine for machine in machines):
         return None
     if _fits(needs, [machine for machine in machines if not machine.trouble]):
         return None
@@ -139,7 +130,7 @@ def _fits(needs: Requirements, machines: list[Machine]) -> bool:
         one = replace(needs, resources=wanted, roles=())
         if not (room := next((room for room in rooms if not room.obstacle(one)), None)):
             return False
-        usage.count(room.grant(one), +1)
+        usage.count(room.allocate(one), +1)
         if not needs.roles:
             rooms.remove(room)
     return True

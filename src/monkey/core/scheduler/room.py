@@ -99,12 +99,12 @@ class Room:
         holders = some([f"GPU {gpu.index} by {gpu.holder}" for gpu in held if gpu.holder])
         return f"{said} ({len(held)} held by other processes){holders and ': '}{holders}; --use-busy-gpus would share"
 
-    def grant(self, needs: Requirements) -> Allocation:
+    def allocate(self, needs: Requirements) -> Allocation:
         wanted = needs.resources
         gpus = [index for index in self._free_gpus(needs) if index not in self._kept_gpus][: wanted.gpus]
         if self.machine.engine:
             gpus = [ANY_GPU] * needs.held_gpus
-        instance = "" if self.machine.site_per_launch else self.machine.name
+        instance = "" if self.quota.pool.capabilities.site_per_launch else self.machine.name
         return Allocation(self.quota.provider, instance, wanted.cpus, wanted.memory, tuple(gpus), self.machine.site)
 
     def keep(self, job: Job) -> None:

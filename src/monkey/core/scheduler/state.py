@@ -1,8 +1,10 @@
 """The active jobs, and the queue and usage that follow from them. No I/O."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import FINAL, Allocation, Job, Launch, Requirements, Standing, State
@@ -10,13 +12,25 @@ from monkey.core.scheduler import placement
 from monkey.core.scheduler.gate import Gate
 from monkey.core.scheduler.placement import Pool, Usage
 from monkey.core.scheduler.queue import Queue
+from monkey.providers.provisioning.market import MachineOrders
+
+log = logging.getLogger(__name__)
 
 _OUT_OF_THE_WAY = (State.SUCCEEDED, None)  # None: removed, which `rm` allows only once its dependents have ended
 _CURRENT = (Standing.LIVE, Standing.PEER)
-_Hold = tuple[str, Allocation, bool]  # a launch, its grant, and whether it is live
+_Hold = tuple[str, Allocation, bool]  # a launch, its allocation, and whether it is live
+
+
+class Round(NamedTuple):
+    """What the scheduler has decided, for its caller to carry out."""
+
+    jobs: list[Job]  # their next values
+    machines: Mapping[str, MachineOrders]  # by provider
 
 
 class SchedulerState:
+    """Keeps the queue and the usage in step with the active jobs. The job store owns it, and `put`s each change."""
+
     def __init__(self, stored_state: Callable[[str], State | None]) -> None:
         """`stored_state` tells the state of a job that is no longer active."""
         self.jobs: dict[str, Job] = {}
@@ -24,7 +38,7 @@ class SchedulerState:
         self.usage = Usage()
         self.gates: dict[str, Gate] = {}  # of the sweeps that are under way
         self.needs_placing = False
-        self.chains: Callable[[str], bool] = lambda provider: False  # as in `Machine.chains`
+        self.chains: Callable[[str], bool] = lambda provider: False  # as in `Capabilities.chaining`
         self._stored_state = stored_state
         self._recalls: set[str] = set()  # in an engine's queue, and no longer due to run
         self._reasons: dict[Requirements, str] = {}
@@ -79,11 +93,11 @@ class SchedulerState:
         self._recalls.discard(job_id)
 
     def _recount(self, before: set[_Hold], after: set[_Hold]) -> None:
-        for _, grant, live in before - after:
-            self.usage.count(grant, -1, live=live)
+        for _, allocation, live in before - after:
+            self.usage.count(allocation, -1, live=live)
             self.needs_placing = True
-        for _, grant, live in after - before:
-            self.usage.count(grant, +1, live=live)
+        for _, allocation, live in after - before:
+            self.usage.count(allocation, +1, live=live)
 
     def _line_up(self, job: Job) -> None:
         self.queue.discard(job.id)
@@ -135,18 +149,23 @@ class SchedulerState:
     def _state_of(self, job_id: str) -> State | None:
         return self.jobs[job_id].state if job_id in self.jobs else self._stored_state(job_id)
 
-    def place(self, pools: Mapping[str, Pool], now: float) -> list[Job]:
-        """The next values of the jobs that leave the queue. The caller `put`s each."""
+    def place(self, pools: Mapping[str, Pool], now: float) -> Round:
+        """Each job stays in the queue until the caller `put`s its next value, so an exception loses none."""
         self._work_gates()
         decision = placement.place(self.queue, pools, self.usage)
-        self._reasons = decision.reasons
-        self.needs_placing |= decision.cut_short
-        recalls, self._recalls = self._recalls, set()
-        return [
-            *(lifecycle.recalled(self.jobs[job_id]) for job_id in recalls),
-            *(lifecycle.placed(self.jobs[job.id], grant) for job, grant in decision.starts),
+        jobs = [
+            *(lifecycle.recalled(self.jobs[job_id]) for job_id in self._recalls),
+            *(lifecycle.placed(self.jobs[job.id], allocation) for job, allocation in decision.starts),
             *(lifecycle.hopeless(self.jobs[job.id], why, now) for job, why in decision.hopeless),
         ]
+        self.needs_placing |= decision.cut_short
+        for needs, fault in decision.faults.items():
+            if self._reasons.get(needs) != decision.reasons[needs]:
+                log.error("could not place a job that needs %s", needs, exc_info=fault)
+        for _, allocation in decision.starts:
+            self.usage.note_start(allocation)
+        self._reasons, self._recalls, self.usage.forming = decision.reasons, set(), decision.forming
+        return Round(jobs, decision.machines)
 
     def reason(self, job: Job) -> str | None:
         """Why it waits. That changes with every start and exit, so it is worked out here and not stored."""

@@ -1,7 +1,7 @@
 """What launches hold, on each machine and on each provider."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from monkey.core.jobs.model import Allocation
 
@@ -24,8 +24,11 @@ class Share:
 
 
 class Usage:
-    def __init__(self) -> None:
-        self._uses: defaultdict[tuple[str, str | None], Use] = defaultdict(Use)
+    """What all open launches hold. `SchedulerState` keeps it in step with the jobs, and placement counts on a draft."""
+
+    def __init__(self, base: "Usage | None" = None) -> None:
+        self._base = base
+        self._uses: dict[tuple[str, str | None], Use] = {}
         self.shares: defaultdict[tuple[str, str], Share] = defaultdict(Share)  # by owner and provider
         self._starts = 0
         # Gangs whose members an engine places one by one, and has yet to place all of: the job and its provider.
@@ -33,26 +36,36 @@ class Usage:
 
     def of(self, provider: str, instance: str | None = None) -> Use:
         """With no instance, of the whole provider."""
+        if (provider, instance) not in self._uses:
+            known = self._base and self._base._uses.get((provider, instance))
+            self._uses[provider, instance] = replace(known, gpus=list(known.gpus)) if known else Use()
         return self._uses[provider, instance]
 
-    def note_start(self, grant: Allocation) -> None:
-        self._starts += 1
-        self.shares[grant.owner, grant.provider].last_start = self._starts
+    def draft(self) -> "Usage":
+        """A copy. Each machine's use is copied when it is first asked for, since most are of machines long gone."""
+        draft = Usage(self)
+        draft.shares |= {key: replace(share) for key, share in self.shares.items()}
+        draft._starts, draft.forming = self._starts, dict(self.forming)
+        return draft
 
-    def count_all(self, grant: Allocation, sign: int) -> None:
-        for each in (grant, *grant.peers):
+    def note_start(self, allocation: Allocation) -> None:
+        self._starts += 1
+        self.shares[allocation.owner, allocation.provider].last_start = self._starts
+
+    def count_all(self, allocation: Allocation, sign: int) -> None:
+        for each in (allocation, *allocation.peers):
             self.count(each, sign)
 
-    def count(self, grant: Allocation, sign: int, *, live: bool = True) -> None:
+    def count(self, allocation: Allocation, sign: int, *, live: bool = True) -> None:
         """A launch that was given up holds its machine still, but no longer counts against its provider's limits."""
         if live:
-            share = self.shares[grant.owner, grant.provider]
-            share.cpus = round(share.cpus + sign * grant.cpus, 6)
-            share.gpus += sign * len(grant.gpus)
-        for instance in (grant.instance, None) if live else (grant.instance,):
-            use = self.of(grant.provider, instance)
-            use.jobs += sign if instance is not None or not grant.rank else 0
-            use.cpus = round(use.cpus + sign * grant.cpus, 6)
-            use.memory += sign * grant.memory
-            for index in grant.gpus:
+            share = self.shares[allocation.owner, allocation.provider]
+            share.cpus = round(share.cpus + sign * allocation.cpus, 6)
+            share.gpus += sign * len(allocation.gpus)
+        for instance in (allocation.instance, None) if live else (allocation.instance,):
+            use = self.of(allocation.provider, instance)
+            use.jobs += sign if instance is not None or not allocation.rank else 0
+            use.cpus = round(use.cpus + sign * allocation.cpus, 6)
+            use.memory += sign * allocation.memory
+            for index in allocation.gpus:
                 use.gpus.append(index) if sign > 0 else use.gpus.remove(index)

@@ -22,6 +22,7 @@ from monkey.core.services.submission import Submission, SweepSubmission
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import Confidential, SecretStore
 from monkey.core.sweeps.manager import Sweeps
+from monkey.providers import sources
 from monkey.spec.job.config import Resources
 from monkey.spec.job.params import command_params
 from monkey.spec.job.submission import JobSpec
@@ -142,7 +143,8 @@ def _refuse_the_unreasonable(spec: JobSpec) -> None:
     if (sum(role.count for role in spec.roles) or (spec.resources or Resources()).nodes) > _LARGEST_GANG:
         raise UsageError(f"A job can have {_LARGEST_GANG} members at most. Ask for fewer.")
     for path, url in spec.downloads.items():
-        if not url.startswith(("http://", "https://", "s3://", "gs://")):
+        if not (url.startswith(("http://", "https://")) or sources.cloud_at(url)):
+            schemes = " or ".join(f"{each}://" for each in ("https", *sources.schemes()))
             raise UsageError(
-                f"Monkey cannot fetch `{path}` from {url}. Give a path, or an https://, s3:// or gs:// URL."
+                f"Monkey cannot fetch `{path}` from {url}. Give a path, or a URL that starts with {schemes}."
             )

@@ -7,10 +7,8 @@ from monkey.core.launches.registry import Registry
 from monkey.core.store.secrets import Confidential
 from monkey.providers import sources
 from monkey.providers.contract import Trouble
-from monkey.providers.sources import Login
-from monkey.spec.job.cloud import VARIABLES
-
-_AWS_KEY = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}
+from monkey.providers.provisioning.login import Login
+from monkey.spec.providers.clouds import cloud_of
 
 
 async def check(registry: Registry, downloads: Mapping[str, str], job: Confidential) -> list[str]:
@@ -20,10 +18,10 @@ async def check(registry: Registry, downloads: Mapping[str, str], job: Confident
     except UsageError as error:
         if job.shell is not None:
             raise
-        keys = " ".join(f"--secret {name}" for name in sorted(_AWS_KEY))
-        raise UsageError(
-            f"{error} A core on another machine is not sent your shell: for S3 add {keys}, or give a signed URL."
-        ) from None
+        names = {name for kind in map(sources.cloud_at, downloads.values()) if kind for name in cloud_of(kind).secrets}
+        keys = " ".join(f"--secret {name}" for name in sorted(names))
+        advice = f"add {keys}, or give a signed URL" if keys else "give a signed URL"
+        raise UsageError(f"{error} A core on another machine is not sent your shell: {advice}.") from None
     except Trouble as error:
         return [f"Its data could not be looked up just now, and it will wait until it can be: {error}."]
     return []
@@ -35,15 +33,17 @@ async def versions(
     """What each path's source holds now, as a digest."""
     found = {}
     for path, url in downloads.items():
-        if scheme := sources.scheme_of(url):
-            found[path] = (await sources.look_up(url, _logins(registry, scheme, job), anew=anew)).version
+        if kind := sources.cloud_at(url):
+            found[path] = (await sources.look_up(url, _logins(registry, kind, job), anew=anew)).version
     return found
 
 
-def _logins(registry: Registry, scheme: str, job: Confidential) -> list[Login]:
+def _logins(registry: Registry, kind: str, job: Confidential) -> list[Login]:
+    cloud = cloud_of(kind)
     if not job.trusted:  # with less than a whole key, the clouds' libraries would look in the core's files
-        key = {name: value for name, value in job.secrets.items() if value and name in (*_AWS_KEY, "AWS_SESSION_TOKEN")}
-        return [Login({}, key)] * (scheme == "s3" and key.keys() >= _AWS_KEY) + [Login({}, {}, anonymous=True)]
-    own = {name: value for name, value in (job.shell or job.secrets).items() if name.startswith(VARIABLES)}
-    accounts = [each.access.account() for each in registry.clouds() if each.spec.type == sources.TYPES[scheme]]
-    return [Login({}, own), *(Login(each.options, each.environ) for each in accounts), Login({}, own, anonymous=True)]
+        key = {name: value for name in (*cloud.secrets, *cloud.optional_secrets) if (value := job.secrets.get(name))}
+        is_whole = bool(cloud.secrets) and key.keys() >= set(cloud.secrets)
+        return [Login({}, key)] * is_whole + [Login({}, {}, anonymous=True)]
+    own = cloud.variables_in(job.shell or job.secrets)
+    accounts = [each.login() for name, each in registry.provisioners().items() if registry.get(name).spec.type == kind]
+    return [Login({}, own), *accounts, Login({}, own, anonymous=True)]

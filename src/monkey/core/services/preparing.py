@@ -46,9 +46,9 @@ class LaunchPreparer:
     _auto_cleanup: AutoCleanup
 
     async def ready_machine(self, job: Job, launch: Launch, say: Callable[[str], None]) -> None:
-        if cloud := self._registry.cloud(launch.grant.provider):
+        if provisioner := self._registry.provisioner(launch.grant.provider):
             spec = self._store.spec_of(job.id)
-            await cloud.provision(launch.grant.instance, [spec.code, *spec.data.values()], say)
+            await provisioner.provision(launch.grant.instance, [spec.code, *spec.data.values()], say)
             self._store.change(job.id, lambda now: lifecycle.provisioned(now, launch.name))
             self._costs.review()  # The machine is to be told its deadline with the order.
         await self._auto_cleanup.make_room(job, launch.grant)

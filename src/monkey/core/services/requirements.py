@@ -12,7 +12,7 @@ from monkey.core.auth.rights import Rights
 from monkey.core.billing import spending
 from monkey.core.jobs.model import Requirements
 from monkey.core.launches.registry import Registry
-from monkey.core.scheduler import footprint, placement
+from monkey.core.scheduler import clusters, footprint, placement
 from monkey.core.services import slurm_requests
 from monkey.spec.job.config import ProviderChoice, Resources
 from monkey.spec.job.gpu_rules import VISIBLE
@@ -33,11 +33,8 @@ class RequirementsResolver:
     async def needs_of(self, spec: JobSpec, owner: str = "") -> Requirements:
         self._registry.reload_or_refuse()
         terms = spending.terms_of(spec)
-        if spec.cluster:
-            from monkey.core.services import clusters
-
-            if cluster := clusters.chosen(spec, self._registry.pools(), owner):
-                spec, terms = replace(spec, only_providers=(str(cluster.provider),)), replace(terms, cluster=cluster)
+        if cluster := clusters.chosen(spec, self._registry.pools(), owner):
+            spec, terms = replace(spec, only_providers=(str(cluster.provider),)), replace(terms, cluster=cluster)
         places = self._places(spec)
         resources = spec.resources or Resources()
         roles = tuple(replace(resources, **role.resources, nodes=role.count) for role in spec.roles)

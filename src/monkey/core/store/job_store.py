@@ -27,6 +27,7 @@ from monkey.core.store.db.database import Database
 from monkey.core.store.errors import NotFound, Unreachable, Unwritable
 from monkey.core.store.history import History
 from monkey.core.store.signals import Signal
+from monkey.providers.provisioning.market import MachineOrders
 from monkey.providers.transport.timeouts import wait_at_most
 from monkey.spec.job.submission import JobSpec
 from monkey.spec.sweeps.plan import is_sweep
@@ -64,6 +65,7 @@ class JobStore:
         self.job_changed: Signal[[Job | None, Job]] = Signal()  # As it was stored before, and as it is now.
         self.sweep_changed: Signal[[Sweep]] = Signal()
         self.metrics_changed: Signal[[str]] = Signal()
+        self.machines_ordered: Signal[[Mapping[str, MachineOrders]]] = Signal()  # This alone comes before the commit.
         self.notices_due: Signal[[]] = Signal()
         self._db = db
         self._ballast = ballast
@@ -386,8 +388,11 @@ class JobStore:
 
     def _place(self) -> None:
         self._scheduler.needs_placing = False
-        for job in self._scheduler.place(self._pools(), time.time()):
+        jobs, machines = self._scheduler.place(self._pools(), time.time())
+        for job in jobs:
             self._note(self.active[job.id], job)
+        if machines:
+            self.machines_ordered.emit(machines)
 
     def _try_writing(self) -> Unwritable | None:
         while self._pending:

@@ -1,7 +1,6 @@
 """The way into one provider's account, and the files that the core keeps for it."""
 
 import os
-import pkgutil
 import subprocess
 import threading
 from collections.abc import Callable, Mapping
@@ -13,23 +12,22 @@ from monkey.common.errors import UsageError
 from monkey.providers.cloud.backend import Account, Backend, Denied
 from monkey.providers.contract import Context, Trouble
 from monkey.providers.transport.connection import in_thread
-from monkey.spec.job.cloud import VARIABLES
+from monkey.spec.providers.clouds import cloud_of
 from monkey.spec.providers.provider import ProviderSpec
 
 T = TypeVar("T")
 
-_BACKENDS = {
-    "aws": "monkey.providers.cloud.aws.backend:AwsBackend",
-    "gcp": "monkey.providers.cloud.gcp.backend:GcpBackend",
-}
 _PLACE = ("project", "region", "bucket")
 
 
 class Access:
+    """Opens the cloud's `Backend` with the provider's settings, and calls it in threads."""
+
     def __init__(self, spec: ProviderSpec, context: Context, environ: Mapping[str, str] | None = None) -> None:
         """`environ` is of the user's shell. Without it, what the last set-up was given is used."""
         self.spec = spec
         self.context = context
+        self.cloud = cloud_of(spec.type)
         self.folder = context.home.join("clouds", spec.name)
         self.key = f"{self.folder}/key"
         self.prefix = f"{context.core_id}/{spec.name}/"  # of all that it keeps in the bucket
@@ -54,7 +52,7 @@ class Access:
             options["credentials"] = self.context.home.locate(options["credentials"])
         environ = (files.read_json(self._record) or {}).get("environ") if self._environ is None else self._environ
         if environ is None:  # it was written into providers.yml by hand
-            environ = {name: value for name, value in os.environ.items() if name.startswith(VARIABLES)}
+            environ = self.cloud.variables_in(os.environ)
         return Account(self.context.core_id, self.spec.name, options, environ)
 
     def _place(self) -> dict[str, str]:
@@ -79,7 +77,7 @@ class Access:
                 for path in (self._record, account.options.get("credentials", ""))
             ]
             if not self._backend or stamp != self._stamp:
-                self._backend, self._stamp = pkgutil.resolve_name(_BACKENDS[self.spec.type])(account), stamp
+                self._backend, self._stamp = self.cloud.load(self.cloud.backend)(account), stamp
             assert self._backend
             return self._backend
 
@@ -99,6 +97,8 @@ class Access:
 
     def public_key(self) -> str:
         """Blocks. The key is made if there is none, and is for this provider's machines alone."""
+        if self.cloud.containers:
+            return ""
         if not os.path.exists(self.key):
             _ssh_keygen("-q", "-t", "ed25519", "-N", "", "-C", "monkey", "-f", self.key)
         return _ssh_keygen("-y", "-f", self.key)

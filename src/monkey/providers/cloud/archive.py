@@ -3,11 +3,12 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TypedDict
 
 from monkey.agent.cloud import packs
 from monkey.agent.cloud.bucket_uploader import SEGMENT, segment_name
 from monkey.agent.cloud.packs import Index
+from monkey.agent.site.facts import Facts, HeldCheckpoint
 from monkey.agent.storage import manifest, outline, trees
 from monkey.agent.storage.manifest import FILE, FOLDER
 from monkey.agent.storage.store import Store
@@ -15,7 +16,14 @@ from monkey.agent.storage.transfer import Chooser
 from monkey.providers.cloud.backend import Bucket
 from monkey.providers.contract import Trouble
 
-Status = dict[str, Any]
+
+class Status(TypedDict):
+    """The parts of a launch's status.json that the core reads."""
+
+    now: float
+    member: Facts
+    checkpoint: HeldCheckpoint | None
+    indexes: dict[str, str]  # the keys of those of its checkpoint and its output
 
 
 class Archive:
@@ -102,7 +110,7 @@ class Archive:
         return sum(doomed.values())
 
     def _index(self, launch: str, what: str) -> Index:
-        name = (self.status(launch) or {}).get("indexes", {}).get(what)
+        name = (status := self.status(launch)) and status.get("indexes", {}).get(what)
         if not name:
             raise Trouble(f"the bucket has no {what} of {launch}")
         return Index.decode(self._get(f"{launch}/packs/{packs.checked_name(name)}"))

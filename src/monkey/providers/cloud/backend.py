@@ -1,13 +1,14 @@
 """What is particular to one cloud. Every method blocks, may be called from several threads, and may be repeated."""
 
 import hashlib
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from monkey.providers.contract import Trouble
+from monkey.providers.errors import Trouble
+from monkey.providers.provisioning.login import Login
+from monkey.providers.provisioning.offers import Offer as Offer
 
 HOURS_A_MONTH = 730
 
@@ -32,6 +33,10 @@ class Denied(CloudError):
     """Nothing was done, and the account is at fault: its key, its rights, or a set-up that needs repair."""
 
 
+class NoLogin(Denied):
+    """There are no credentials to try, which says less than a refusal of some does."""
+
+
 class Unsure(CloudError):
     """It was throttled, or no answer came. It may have happened, so the same request must be made again."""
 
@@ -52,27 +57,6 @@ class Account:
 
 
 @dataclass(frozen=True)
-class Offer:
-    """A type of machine in one zone and market."""
-
-    machine_type: str
-    zone: str
-    spot: bool
-    price: float  # dollars an hour, without the disk
-    cpus: float
-    memory: int  # bytes
-    gpus: int = 0
-    gpu_name: str = ""  # such as "NVIDIA T4"
-    arm: bool = False  # chosen only by name, since a job's packages may not exist for it
-    priced_on: str = ""  # the date of the shipped table, if the price is not from the cloud's API
-    steady_cpus: float | None = None  # if it has all of its `cpus` only in bursts
-
-    def disk_gib(self, size: int | None) -> int:
-        """With no size asked for, one that suits it."""
-        return math.ceil(size / 2**30) if size else 150 if self.gpus else 50
-
-
-@dataclass(frozen=True)
 class Blueprint:
     """One try at making a machine. It is stored first, and after a crash it is given again unchanged."""
 
@@ -80,6 +64,7 @@ class Blueprint:
     token: str  # a UUID, of this try
     offer: Offer
     image: str  # as `Backend.image` gave it
+    # A machine runs this as root at each boot. A container runs it in its `site`, and is over when it ends.
     boot_script: str
     lifetime: int  # seconds after which the cloud itself deletes it, if it can do that
     disk_size: int | None = None  # bytes; None: a size that suits the image
@@ -111,6 +96,8 @@ class Instance:
     reason: str | None = None  # why it ended, in the cloud's words
     launched_at: float | None = None  # these two by the cloud's clock, if it tells
     stopped_at: float | None = None
+    shell: tuple[str, ...] = ()  # of a container, in place of ssh: a command that gives an `sh` there
+    site: str | None = None  # and its folder for Monkey's files
 
 
 @dataclass(frozen=True)
@@ -155,9 +142,33 @@ class Bucket(Protocol):
         """Good for as long as the cloud allows."""
 
 
+class Stored(NamedTuple):
+    key: str
+    version: str  # changes when its content does
+
+
+class BucketReader(Protocol):
+    """A bucket that holds jobs' data. It raises Denied for want of rights, and Rejected if there is none."""
+
+    def __init__(self, bucket: str, login: Login) -> None: ...
+
+    def find(self, key: str) -> Stored | None: ...
+
+    def list(self, prefix: str) -> Iterator[Stored]: ...
+
+    def downloads(self, prefix: str, keys: Sequence[str]) -> Sequence[Download]:
+        """For keys that start with the prefix. Good for as long as can be, since a job may wait in a site's queue."""
+
+
 class Backend(Protocol):
-    bucket: Bucket
-    notice: tuple[str, str]  # "ec2" or "gce", and the address at which a machine asks whether it is being preempted
+    """The calls to one account of a cloud. The core makes them in threads, and tells its user of each `CloudError`."""
+
+    @property
+    def bucket(self) -> Bucket: ...
+
+    @property
+    def notice(self) -> tuple[str, str] | None:
+        """Where a machine asks whether it is being preempted, if anywhere: "ec2" or "gce", and an address."""
 
     def __init__(self, account: Account) -> None:
         """Reads the credentials and calls nothing. Raises UsageError for a bad file or setting, or a missing extra."""
@@ -188,9 +199,6 @@ class Backend(Protocol):
 
     def image(self, base_image: str | None, offer: Offer) -> str:
         """The exact image. The default is Ubuntu, with NVIDIA's driver if the offer has GPUs."""
-
-    def request(self, blueprint: Blueprint) -> dict[str, Any]:
-        """What `create` would send, for `--dry-run`. Changes nothing."""
 
     def create(self, blueprint: Blueprint) -> Instance:
         """Make the machine, unless this blueprint has made one before: then return that, in whatever phase."""

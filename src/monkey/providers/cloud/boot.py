@@ -8,10 +8,11 @@ from importlib.resources import files
 
 from monkey.providers.cloud import install
 from monkey.providers.cloud.instances.store import Entry
+from monkey.spec.providers.provider import ProviderSpec
 
 USER = "monkey"
 SITE = f"/home/{USER}/.monkey-site"
-_LEAST_PATIENCE = 10  # the core renews a machine's lease every two seconds
+_LEAST_TIMEOUT = 10  # the core sends a heartbeat every two seconds
 
 # It runs at every boot, and every step may be cut short by a reboot. The watchdog comes first, so that a machine ends
 # whatever fails after it. The login comes last, so that the core finds the machine ready, or finds why it is not.
@@ -87,35 +88,71 @@ for line in {commands}; do
 done
 """
 
+# A container is over when its watchdog exits. The folder is the one in which the agent looks for the watchdog's state.
+_CONTAINER_SCRIPT = """\
+#!/bin/sh
+set -e
+mkdir -p watchdog
+cd watchdog
+echo {watchdog} | base64 -d | gunzip > watchdog.py
+printf %s {settings} > settings.json
+{outcome}
+exec python3 -I watchdog.py "$PWD/settings.json"
+"""
+_NO_ROOT = "echo 'a container has no root to do that with; put it in its image' > failure"
 
-def script(entry: Entry, public_key: str, notice: tuple[str, str], boot_timeout: float) -> str:
-    settings = {
+
+def container_script(entry: Entry, notice: tuple[str, str] | None, boot_timeout: float) -> str:
+    settings = _settings(entry, notice, boot_timeout) | {"site": "..", "container": True}
+    wants_root = entry.request.install or (entry.member and entry.member.setup)
+    return _CONTAINER_SCRIPT.format(
+        watchdog=_watchdog(),
+        settings=shlex.quote(json.dumps(settings)),
+        outcome=_NO_ROOT if wants_root else "touch booted",
+    )
+
+
+def _settings(entry: Entry, notice: tuple[str, str] | None, boot_timeout: float) -> dict[str, object]:
+    return {
         "name": entry.name,
         "site": SITE,
         "notice": notice,
         "boot_timeout": boot_timeout,
         "idle_timeout": timeout(entry),
     }
+
+
+def _watchdog() -> str:
+    return _packed(files("monkey.agent.cloud").joinpath("watchdog.py").read_text())
+
+
+def script(entry: Entry, public_key: str, notice: tuple[str, str] | None, boot_timeout: float) -> str:
     return _SCRIPT.format(
-        watchdog=_packed(files("monkey.agent.cloud").joinpath("watchdog.py").read_text()),
-        install=_packed(_with_setup(install.script(entry.wish.install), entry)),
-        settings=shlex.quote(json.dumps(settings)),
+        watchdog=_watchdog(),
+        install=_packed(_with_setup(install.script(entry.request.install), entry)),
+        settings=shlex.quote(json.dumps(_settings(entry, notice, boot_timeout))),
         user=USER,
         key=shlex.quote(public_key),
     )
 
 
 def _with_setup(installing: str, entry: Entry) -> str:
-    if not (entry.seat and entry.seat.setup):
+    if not (entry.member and entry.member.setup):
         return installing
-    seat = entry.seat
-    place = f"export MONKEY_CLUSTER={seat.cluster} MONKEY_CLUSTER_ROLE={seat.role} MONKEY_CLUSTER_INDEX={seat.index}"
-    return _SETUP.format(installing=installing, commands=shlex.join(seat.setup), user=USER, place=place)
+    member = entry.member
+    place = (
+        f"export MONKEY_CLUSTER={member.cluster} MONKEY_CLUSTER_ROLE={member.role} MONKEY_CLUSTER_INDEX={member.index}"
+    )
+    return _SETUP.format(installing=installing, commands=shlex.join(member.setup), user=USER, place=place)
+
+
+def time_allowed(spec: ProviderSpec) -> float:
+    return float(spec.options.get("boot_timeout", 1200))
 
 
 def timeout(entry: Entry) -> float:
     """How long the machine waits, with no job and no word from the core, before it ends itself."""
-    return max(_LEAST_PATIENCE, entry.idle_timeout)
+    return max(_LEAST_TIMEOUT, entry.idle_timeout)
 
 
 def _packed(text: str) -> str:

@@ -4,11 +4,11 @@ import asyncio
 import os
 import weakref
 from collections.abc import Iterable
-from typing import Any
 
 from monkey.agent import files
 from monkey.agent.cloud import packs
 from monkey.agent.cloud.packs import Index
+from monkey.agent.messages import SignedDownload
 from monkey.agent.storage.manifest import checked_digest
 from monkey.agent.storage.snapshot import Progress
 from monkey.agent.storage.store import Store
@@ -33,15 +33,20 @@ class InputCache:
         """A machine could not fetch it, and someone may have emptied the bucket."""
         self._packs.pop(root, None)
 
-    async def links(self, root: str) -> dict[str, Any]:
-        """What a machine needs to fetch a snapshot that is in stock."""
+    async def links(self, root: str) -> tuple[SignedDownload, dict[str, SignedDownload]]:
+        """What a machine needs to fetch a snapshot that is in stock: its index, and its packs by name."""
         names = self._packs[root]
 
-        def sign(cloud: Backend) -> dict[str, Any]:
-            signed = {name: vars(cloud.bucket.download(self._pack(name))) for name in names}
-            return {"index": vars(cloud.bucket.download(self._index(root))), "packs": signed}
+        def sign(bucket: Bucket, key: str) -> SignedDownload:
+            download = bucket.download(key)
+            return {"url": download.url, "headers": download.headers}
 
-        return await self._access.call(sign)
+        def sign_all(backend: Backend) -> tuple[SignedDownload, dict[str, SignedDownload]]:
+            return sign(backend.bucket, self._index(root)), {
+                name: sign(backend.bucket, self._pack(name)) for name in names
+            }
+
+        return await self._access.call(sign_all)
 
     async def keep_only(self, roots: Iterable[str]) -> int:
         """Returns the bytes freed. The caller keeps uploads out."""

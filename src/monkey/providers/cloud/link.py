@@ -3,11 +3,13 @@
 import asyncio
 import os
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from monkey.agent import files
+from monkey.agent.messages import Report
 from monkey.agent.server import browse
+from monkey.agent.site.facts import HeldCheckpoint
 from monkey.agent.site.layout import Site
 from monkey.agent.storage import trees
 from monkey.agent.storage.outline import Part
@@ -15,6 +17,7 @@ from monkey.agent.storage.transfer import Chooser
 from monkey.providers.cloud import boot
 from monkey.providers.cloud.access import Access
 from monkey.providers.cloud.archive import Archive, Status
+from monkey.providers.cloud.backend import Instance
 from monkey.providers.transport.bulk import Bulk
 from monkey.providers.transport.connection import Transport
 from monkey.providers.transport.link import Link
@@ -22,20 +25,19 @@ from monkey.providers.transport.openssh import OpenSsh
 
 T = TypeVar("T")
 
-_QUESTIONS: dict[str, Callable[..., Any]] = {"survey": browse.listing, "event_files": browse.events_among}
-
 
 class CloudLink(Link):
+    """The link to one machine of a cloud. It dials only once the machine has an address."""
+
     def __init__(
         self, name: str, access: Access, on_news: Callable[[Iterable[str]], None], on_change: Callable[[Link], None]
     ) -> None:
-        """It dials only once it is given an address."""
         self.access = access
         self.home = Site(access.context.home.site)
         self.prefix = f"{access.prefix}machines/{name}/"
         self.address: str | None = None
         self.known_hosts = f"{access.folder}/{name}.known_hosts"
-        self.reported: dict[str, dict[str, Any]] = {}  # each launch's newest checkpoint, as the machine told it
+        self.reported: dict[str, HeldCheckpoint] = {}  # each launch's newest checkpoint, as the machine told it
         self._addressed = asyncio.Event()
         limit = access.spec.fetch_limit
         nowhere = Transport(lambda: ["false"], boot.SITE)
@@ -47,7 +49,18 @@ class CloudLink(Link):
     def site(self) -> str:
         return self.name
 
-    def dial(self, address: str) -> None:
+    def dial(self, instance: Instance) -> None:
+        """Nothing changes until the cloud tells a new way to it."""
+        if instance.shell and not self._addressed.is_set():
+            self.transport = Transport(lambda: list(instance.shell), instance.site or boot.SITE)
+        elif instance.address and instance.address != self.address and not instance.shell:
+            self.transport = self._over_ssh(instance.address)
+        else:
+            return
+        self.address, self.bulk.transport = instance.address, self.transport
+        self._addressed.set()
+
+    def _over_ssh(self, address: str) -> Transport:
         # The host key is filed under the machine's name, since addresses pass from one machine to the next.
         settings = {
             "HostKeyAlias": self.name,
@@ -62,38 +75,45 @@ class CloudLink(Link):
         options = tuple(f"-o{key}={value}" for key, value in settings.items())
         ssh = OpenSsh(self.access.context.home, self.access.spec.name, address, options, timeout=5)
         # A refused login is tried again: the machine lets nobody in until it is ready.
-        self.address, self.transport = address, Transport(ssh.shell, boot.SITE, ssh=ssh)
-        self.bulk.transport = self.transport
-        self._addressed.set()
+        return Transport(ssh.shell, boot.SITE, ssh=ssh)
 
     async def _keep_connected(self) -> None:
         await self._addressed.wait()
         await super()._keep_connected()
 
-    async def call(self, op: str, **arguments: Any) -> Any:
+    async def select(self, snapshot: str, include: Sequence[str], exclude: Sequence[str]) -> str:
         """An output that was too large to bring home is read from the bucket, since the machine will not last."""
-        if op == "select":
-            wanted, root = trees.glob_filter(arguments["include"], arguments["exclude"]), arguments["snapshot"]
-            return {"snapshot": await self.archive(lambda archive: archive.fetch_output(root, self.home.store, wanted))}
-        if op in _QUESTIONS and (root := arguments["source"].get("snapshot")):
-            index = await self.archive(lambda archive: archive.output(root)[1])
-            del arguments["source"]
-            return _QUESTIONS[op](browse.stored_files(index, root), **arguments)
-        return await super().call(op, **arguments)
+        wanted = trees.glob_filter(include, exclude)
+        return await self.archive(lambda archive: archive.fetch_output(snapshot, self.home.store, wanted))
+
+    async def list_output(
+        self, source: browse.Source, path: str, earlier: browse.Earlier = ()
+    ) -> browse.Listing | None:
+        if root := source.get("snapshot"):
+            return browse.listing(await self._files_of(root), path, earlier)
+        return await super().list_output(source, path, earlier)
+
+    async def event_files(self, source: browse.Source, earlier: browse.Earlier = ()) -> dict[str, int] | None:
+        if root := source.get("snapshot"):
+            return browse.events_among(await self._files_of(root), earlier)
+        return await super().event_files(source, earlier)
+
+    async def _files_of(self, root: str) -> Iterator[browse.File]:
+        return browse.stored_files(await self.archive(lambda archive: archive.output(root)[1]), root)
 
     async def archive(self, work: Callable[[Archive], T]) -> T:
         return await self.access.call(lambda cloud: work(Archive(cloud.bucket, self.prefix)))
 
-    def note_report(self, launch: str, report: dict[str, Any]) -> None:
+    def note_report(self, launch: str, report: Report) -> None:
         if report["checkpoint"]:
             self.reported[launch] = report["checkpoint"]
         if any(member.get("unpublished") for member in report["members"]):
             self.fetch_limit = sys.maxsize  # nothing may be left on a machine that is about to go
 
-    def newest_checkpoint(self, launch: str, status: Status) -> dict[str, Any] | None:
+    def newest_checkpoint(self, launch: str, status: Status) -> HeldCheckpoint | None:
         """One that came home over ssh may be newer than the last that reached the bucket."""
-        published: dict[str, Any] | None = status["checkpoint"]
-        own: dict[str, Any] | None = files.read_json(self.pulled_path(launch))
+        published = status["checkpoint"]
+        own: HeldCheckpoint | None = files.read_json(self.pulled_path(launch))
         store = self.home.checkpoints(self.home.launch(launch).job).store
         if own and store.has_tree(own["digest"]) and not (published and published["at"] > own["at"]):
             return own

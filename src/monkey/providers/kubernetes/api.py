@@ -13,7 +13,7 @@ import aiohttp
 from monkey.common.errors import UsageError
 from monkey.common.home import Home
 from monkey.providers.contract import Trouble, Unreachable
-from monkey.providers.kubernetes import open_gke
+from monkey.providers.kubernetes.extras import open_gke
 from monkey.providers.kubernetes.manifests import Object
 from monkey.providers.kubernetes.plugin import Credentials, Plugin
 from monkey.providers.transport.batching import Shared

@@ -11,7 +11,7 @@ from monkey.agent.site import facts
 from monkey.agent.site.order import Order, Private
 from monkey.providers.base.reports import read_report
 from monkey.providers.base.status_poller import Phase, Status
-from monkey.providers.contract import Context, Ending, Machine, MemberReport, Postponed, Presence, Seen, Trouble
+from monkey.providers.contract import Context, Ending, MemberReport, Postponed, Presence, Seen, Trouble
 from monkey.providers.kubernetes import states
 from monkey.providers.kubernetes.link import PodLink
 from monkey.providers.kubernetes.manifests import ATTEMPT, OWN_DISK
@@ -27,9 +27,6 @@ class SoloPodProvider(KubernetesProvider):
         self._links: dict[str, PodLink] = {}
         self._created: dict[str, int] = {}  # since the core started, with the number of the attempt
         self._withdrawn: set[str] = set()
-
-    def machines(self) -> list[Machine]:
-        return [replace(machine, site_per_launch=True) for machine in super().machines()]
 
     def site(self, instance: str) -> PodLink:
         async def find_pod() -> str:

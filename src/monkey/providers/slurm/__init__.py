@@ -101,7 +101,6 @@ class SlurmProvider(EngineProvider):
                 site=self.identity,
                 facts={key: value for key, value in link.facts.items() if key not in ("has_gpus", "load")},
                 engine="slurm",
-                chains=True,
             )
         ]
 

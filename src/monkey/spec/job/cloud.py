@@ -8,9 +8,6 @@ from monkey.common.frozen import frozen
 from monkey.spec.job.config import Resources
 
 HEAD = "head"
-TYPES = ("aws", "gcp")
-# The variables of the user's shell by which the clouds' own libraries find credentials and endpoints.
-VARIABLES = ("AWS_", "GOOGLE_", "CLOUDSDK_", "GCLOUD_", "STORAGE_EMULATOR_HOST")
 
 
 @frozen()

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from monkey.spec.job import slurm
+from monkey.spec.providers.clouds import cloud_of, cloud_types
 from monkey.spec.yaml.readers import count, duration, flag, number, one_of, positive, size, text
 from monkey.spec.yaml.value import Reader, Value
 
@@ -124,9 +125,8 @@ MACHINE_KEYS: dict[str, Reader] = {
     "spot_price": number,
     "on_demand": flag,
 }
-_CLOUD: dict[str, Reader] = {
-    "credentials": text,
-    "bucket": text,
+# Every cloud has these, besides those that it declares.
+CLOUD_KEYS: dict[str, Reader] = {
     "max_instances": count,
     "budget": number,
     "idle_timeout": duration,
@@ -135,18 +135,23 @@ _CLOUD: dict[str, Reader] = {
     "lost_after": positive(duration),
     "fetch_limit": size,
     "cache_limit": size,
+    **MACHINE_KEYS,
+}
+# AWS and GCP both declare these.
+ACCOUNT_KEYS: dict[str, Reader] = {
+    "credentials": text,
+    "bucket": text,
     "key_name": text,
     "network": text,
     "endpoint": text,
     "storage_endpoint": text,
     "metadata_url": text,
-    **MACHINE_KEYS,
 }
 
 # An entry of `hosts`.
 HOST_KEYS: dict[str, Reader] = {"host": _address, **_CAPACITY, **_SITE}
 
-# An entry of providers.yml, by type.
+# An entry of providers.yml, by type. A cloud brings its own.
 TYPE_KEYS: dict[str, dict[str, Reader]] = {
     "local": {**_CAPACITY, "cache_limit": size},
     "ssh": {
@@ -184,9 +189,19 @@ TYPE_KEYS: dict[str, dict[str, Reader]] = {
         "poll": positive(duration),
         "idle_timeout": positive(duration),
     },
-    "aws": {"profile": text, **_CLOUD},
-    "gcp": {"project": text, **_CLOUD},
 }
 
 # An entry of `providers` in job.yml, whose type only the core knows.
 CHOICE_KEYS: dict[str, Reader] = {"instance": _address, **MACHINE_KEYS, **_SLURM_JOB, **_POD}
+
+
+def known_types() -> list[str]:
+    """Those whose keys are checked."""
+    return [*TYPE_KEYS, *cloud_types()]
+
+
+def keys_of(kind: str) -> dict[str, Reader] | None:
+    """None for a third party's provider that is no cloud, which checks its own."""
+    if kind in TYPE_KEYS or kind not in cloud_types():
+        return TYPE_KEYS.get(kind)
+    return {**cloud_of(kind).keys, **CLOUD_KEYS}

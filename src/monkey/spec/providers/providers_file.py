@@ -4,17 +4,24 @@ import os
 import re
 
 from monkey.spec.providers.provider import ProviderSpec
-from monkey.spec.providers.provider_keys import TYPE_KEYS
+from monkey.spec.providers.provider_keys import keys_of, known_types
 from monkey.spec.yaml.document import load_document
-from monkey.spec.yaml.readers import count, texts
+from monkey.spec.yaml.readers import count, text, texts
 from monkey.spec.yaml.value import Reader, Value, suggest
 
 
 def load_providers(path: str) -> list[ProviderSpec]:
     """The providers in the file's order. With none there is one, `local`."""
-    missing = not os.path.lexists(path)  # a broken link is a mistake, not a wish to run here
+    missing = not os.path.lexists(path)  # a broken link is a mistake, not a choice to run here
     providers = None if missing else load_document(path).fields({"providers": _providers}).get("providers")
     return providers or [ProviderSpec("local", "local")]
+
+
+def key_files(path: str) -> list[str]:
+    """What `credentials` names. It checks nothing else, since `monkey run` has no time to look for clouds."""
+    listed = load_document(path).fields({"providers": lambda value: value.items()}).get("providers", ())
+    entries = [each.fields({"credentials": text}, others=lambda _: None) for each in listed if each.is_mapping]
+    return [each["credentials"] for each in entries if each.get("credentials")]
 
 
 def _providers(value: Value) -> list[ProviderSpec]:
@@ -31,8 +38,8 @@ def _provider(value: Value) -> ProviderSpec:
     if value.is_mapping:
         head = value.fields({"name": _name, "type": _type}, others=lambda _: None)
         kind = head.get("type", head.get("name"))
-        if kind in TYPE_KEYS:
-            options = value.fields(_COMMON_KEYS | TYPE_KEYS[kind])
+        if kind and (keys := keys_of(kind)):
+            options = value.fields(_COMMON_KEYS | keys)
         else:
             options = value.fields(_COMMON_KEYS, others=Value.plain)
     else:
@@ -42,8 +49,8 @@ def _provider(value: Value) -> ProviderSpec:
     if "name" not in common:
         raise value.error("this provider has no `name`; add one, like `name: lab`")
     name = common["name"]
-    if "type" not in common and name not in TYPE_KEYS:
-        raise value.error(f"provider {name!r} has no `type`; add one of {', '.join(TYPE_KEYS)}")
+    if "type" not in common and not keys_of(name):
+        raise value.error(f"provider {name!r} has no `type`; add one of {', '.join(known_types())}")
     if common.setdefault("type", name) == "ssh" and not (options.get("hosts") or options.get("inventory")):
         raise value.error(f"provider {name!r} has no machines; add `hosts` or `inventory`")
     return ProviderSpec(**common, options=options)
@@ -59,8 +66,8 @@ def _name(value: Value) -> str:
 def _type(value: Value) -> str:
     kind = value.text()
     if not re.fullmatch(r"[\w.-]*\w", kind, re.ASCII):
-        raise value.error(f"{kind!r} is not a type of provider; {suggest(kind, TYPE_KEYS)}")
-    return kind.lower() if kind.lower() in TYPE_KEYS else kind
+        raise value.error(f"{kind!r} is not a type of provider; {suggest(kind, known_types())}")
+    return kind.lower() if keys_of(kind.lower()) else kind
 
 
 _COMMON_KEYS: dict[str, Reader] = {"name": _name, "type": _type, "max_jobs": count, "max_gpus": count, "before": texts}

@@ -63,3 +63,36 @@ class ProviderView(TypedDict):
     before: Sequence[str]
     settings: Mapping[str, object]
     instances: list[InstanceView]
+
+
+class MachineTypeView(TypedDict):
+    """What a cloud sells of one type, with its lowest hourly prices."""
+
+    machine_type: str
+    cpus: float
+    memory: int
+    gpus: int
+    gpu_name: str
+    arm: bool
+    spot_price: float | None
+    on_demand_price: float | None
+    priced_on: str  # This is the date of the shipped table, if a price is from that.
+
+
+class ClusterView(TypedDict):
+    """A row of `monkey list clusters`, for a cluster of a cloud's machines."""
+
+    name: str
+    type: str
+    provider: str
+    state: str
+    reason: str | None
+    size: int
+    up: int
+    jobs: list[str]
+    price: float
+    cost: float
+    idle_timeout: float
+    creator: str
+    tags: dict[str, str]
+    instances: list[InstanceView]

@@ -48,7 +48,7 @@ def _holders(
     holders: defaultdict[tuple[str, str], list[dict[str, object]]] = defaultdict(list)
     for job, grant in holds:
         if job.id in views:
-            rank = grant.rank if job.needs.is_gang and not registry.has_engine(grant.provider) else None
+            rank = grant.rank if job.needs.is_gang and not registry.capabilities(grant.provider).engine else None
             holders[grant.provider, grant.instance].append({**views[job.id], "grant": grant, "rank": rank})
     return holders
 

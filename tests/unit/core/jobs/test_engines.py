@@ -9,10 +9,10 @@ from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import Allocation, Bill, Standing, State, Stop
 from monkey.core.scheduler.fit import Pool
 from monkey.core.scheduler.state import SchedulerState
-from monkey.providers.contract import Ending, Machine, MemberReport, Presence, Seen
+from monkey.providers.contract import Capabilities, Ending, Machine, MemberReport, Presence, Seen
 from tests.unit.core import samples
 
-SLURM = Machine("login", engine="slurm", chains=True)
+SLURM = Machine("login", engine="slurm")
 
 
 def member(attempt, cause=None, *, saved=False, rank=0, **ending):
@@ -47,7 +47,7 @@ def test_restarts_with_no_new_checkpoint_count_against_max_interruptions(saved, 
 
 
 def settle(ledger, pools):
-    while placed := ledger.place(pools, 0):
+    while placed := ledger.place(pools, 0).jobs:
         for job in placed:
             ledger.put(job)
     return ledger.jobs
@@ -84,7 +84,10 @@ def test_a_gang_is_one_job_for_max_jobs_and_all_its_gpus_for_max_gpus():
 
 
 def test_an_engine_that_places_members_one_by_one_gets_one_gang_at_a_time():
-    ledger, pools = SchedulerState(lambda _: None), {"lab": Pool([Machine("k8s", engine="kubernetes")])}
+    ledger, pools = (
+        SchedulerState(lambda _: None),
+        {"lab": Pool([Machine("k8s", engine="kubernetes")], capabilities=Capabilities("kubernetes"))},
+    )
     for serial in (1, 2):
         ledger.put(gang(serial))
     first, second = settle(ledger, pools).values()

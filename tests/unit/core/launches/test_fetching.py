@@ -7,6 +7,7 @@ from monkey.core.jobs.model import Output
 from monkey.core.launches import fetching
 from monkey.core.services.disk.fetcher import Fetcher
 from monkey.core.store.signals import Signal
+from monkey.providers import Capabilities
 from monkey.spec.providers.provider import ProviderSpec
 
 K, M, G = 1 << 10, 1 << 20, 1 << 30
@@ -31,6 +32,6 @@ def test_only_a_safe_share_of_the_free_disk_is_taken(monkeypatch, free, size, fi
 )
 def test_large_outputs_follow_neither_from_a_bucket_nor_past_a_limit_that_was_set(options, is_cloud, follows):
     provider = SimpleNamespace(spec=ProviderSpec("lab", "ssh", options=options))
-    registry = SimpleNamespace(cloud=lambda _: is_cloud, get=lambda _: provider)
+    registry = SimpleNamespace(capabilities=lambda _: Capabilities(makes_machines=is_cloud), get=lambda _: provider)
     fetcher = Fetcher(SimpleNamespace(job_changed=Signal()), registry, None, None, None)
     assert fetcher._may_follow(Output("large", 2 * G, "lab", "h1")) is follows

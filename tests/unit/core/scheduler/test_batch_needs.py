@@ -31,5 +31,5 @@ def test_max_gpus_counts_every_node():
     cluster = machine(cpus=0, engine="slurm")
     assert "max_gpus 3" in impossible(needs, {"lab": Pool([cluster], max_gpus=3)})
     room = Room(Quota("lab", Pool([cluster], max_gpus=7), usage), cluster, usage)
-    usage.count(room.grant(needs), 1)
+    usage.count(room.allocate(needs), 1)
     assert room.obstacle(needs) == "lab has 4 of its max_gpus of 7 in use"

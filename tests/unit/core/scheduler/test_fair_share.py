@@ -23,9 +23,11 @@ class Lab:
 
     def place(self):
         starts = place(self.queue, self.pools, self.usage).starts
-        for _, grant in starts:
-            self.usage.count_all(grant, +1)
-            self.running.append(grant)
+        for started, allocation in starts:
+            self.queue.discard(started.id)
+            self.usage.note_start(allocation)
+            self.usage.count_all(allocation, +1)
+            self.running.append(allocation)
         return [started for started, _ in starts]
 
     def owners(self):
@@ -51,7 +53,7 @@ def test_a_newcomer_gets_what_frees_up_until_they_are_even():
     for _ in range(9):
         lab.end_one()
         lab.place()
-        held = Counter(grant.owner for grant in lab.running)
+        held = Counter(allocation.owner for allocation in lab.running)
         assert held["bob"] in (1, 2)
     assert held == {"ann": 2, "bob": 2}
 

@@ -115,7 +115,7 @@ def test_a_cloud_machine_whose_disk_is_full_is_passed_over_for_a_new_one(tmp_pat
     roomy = cloud.machine
     cloud.machine = lambda entry: replace(roomy(entry), facts={"disk_free": 200 << 20})
     cloud.buy(serial=2)
-    assert len(cloud.book.entries) == 2
+    assert len(cloud.store.entries) == 2
 
 
 @pytest.mark.parametrize(("count", "limit", "granted"), [(2, None, 2), (8, None, 4), (ALL, None, 4), (ALL, 3, 3)])

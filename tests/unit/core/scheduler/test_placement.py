@@ -168,6 +168,9 @@ def test_a_large_fleet_is_filled_over_several_rounds(monkeypatch):
     queue, pools = Queue(), {"lab": Pool([machine("h1"), machine("h2")])}
     for serial in range(5):
         queue.add(job(serial))
-    first, second = (place(queue, pools, Usage()) for _ in range(2))
+    first = place(queue, pools, Usage())
+    for started, _ in first.starts:
+        queue.discard(started.id)
+    second = place(queue, pools, Usage())
     assert [[each.serial for each, _ in one.starts] for one in (first, second)] == [[0, 1, 2], [3, 4]]
     assert first.cut_short and not second.cut_short

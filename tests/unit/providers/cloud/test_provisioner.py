@@ -1,4 +1,4 @@
-"""Which machine is bought for a job, and at what price, with no cloud behind it."""
+"""Which machine is ordered for a job, and at what price, with no cloud behind it."""
 
 import asyncio
 import time
@@ -15,11 +15,9 @@ from monkey.core.scheduler.placement import place
 from monkey.core.scheduler.queue import Queue
 from monkey.core.scheduler.usage import Usage
 from monkey.providers.cloud.backend import Instance, Offer, Phase, Unsure
-from monkey.providers.cloud.catalog import Catalog
-from monkey.providers.cloud.instances.provisioner import Provisioner
-from monkey.providers.cloud.instances.store import InstanceStore
-from monkey.providers.contract import Gpu, Machine
-from monkey.spec.job.cloud import MachineRequest, Terms
+from monkey.providers.cloud.instances.store import Entry, store_at
+from monkey.providers.cloud.state import AccountState
+from monkey.spec.job.cloud import Cluster, MachineRequest, Role, Terms
 from monkey.spec.job.config import Resources
 from monkey.spec.providers.provider import ProviderSpec
 from tests.unit.core import samples
@@ -46,14 +44,17 @@ SKY, SPILL = (("sky", None),), (("lab", None), ("sky", None))
 
 
 class Cloud:
+    """It is the access and the backend of a real `AccountState`, and the registry that has it."""
+
     def __init__(self, folder, **options):
-        spec, self.asked, self.error = ProviderSpec("sky", "aws", options=options), 0, None
-        access = SimpleNamespace(spec=spec, folder=str(folder), call=self._call)
-        self.catalog, self.book = Catalog(access, lambda: None), InstanceStore(f"{folder}/machines.json")
-        self.provisioner = Provisioner(spec, self.book, self.catalog, self.machine)
+        self.spec, self.asked, self.error = ProviderSpec("sky", "aws", options=options), 0, None
+        self.folder, self.context = str(folder), SimpleNamespace(on_machines=lambda: None)
+        store_at.cache_clear()
+        self.state = AccountState(self)
+        self.catalog, self.store = self.state.catalog, self.state.store
         self.usage, self.free = Usage(), [samples.machine(cpus=1)]
 
-    async def _call(self, work):
+    async def call(self, work):
         return work(self)
 
     def offers(self):
@@ -69,26 +70,39 @@ class Cloud:
         asyncio.run(self.catalog.loaded())
         return self
 
-    def machine(self, entry):
-        gpus = tuple(Gpu(index, name=entry.offer.gpu_name) for index in range(entry.offer.gpus))
-        return Machine(entry.name, entry.offer.cpus, entry.offer.memory, gpus)
+    def machine(self, rental):
+        return rental.machine(None)
 
     def pools(self):
+        market = self.state.market()
         return {
             "lab": Pool(self.free),
-            "sky": Pool(list(map(self.machine, self.book.alive())), provisioner=self.provisioner),
+            "sky": Pool(list(map(self.machine, market.rentals.values())), market=market),
         }
 
-    def place(self, *jobs):
-        """For each: the offer of the machine that it got, "lab", or why it waits."""
+    def decide(self, *jobs):
         queue = Queue()
         for each in jobs:
             queue.add(each)
-        decision = place(queue, self.pools(), self.usage)
+        return place(queue, self.pools(), self.usage)
+
+    def add(self, rental):
+        self.store.entries[rental.name] = Entry(
+            rental.name, rental.request, rental.offer, rental.price, 300, rental.member
+        )
+
+    def place(self, *jobs):
+        """For each: the offer of the machine that it got, "lab", or why it waits."""
+        decision = self.decide(*jobs)
+        for orders in decision.machines.values():
+            for rental in orders.make:
+                self.add(rental)
+            for name in orders.end:
+                self.store.entries[name].ending = "it made way"
         decided = dict(decision.hopeless)
-        for each, grant in decision.starts:
-            self.usage.count(grant, +1)
-            decided[each] = self.book.entries[grant.instance].offer if grant.provider == "sky" else "lab"
+        for each, given in decision.starts:
+            self.usage.count_all(given, +1)
+            decided[each] = self.store.entries[given.instance].offer if given.provider == "sky" else "lab"
         return [decided.get(each) or decision.reasons[each.needs] for each in jobs]
 
     def buy(self, **how):
@@ -100,11 +114,11 @@ class Cloud:
 
 @pytest.fixture
 def cloud(tmp_path):
-    return lambda **options: Cloud(tmp_path, **{"max_instances": 9, **options}).load()
+    return lambda **options: Cloud(tmp_path / "sky", **{"max_instances": 9, **options}).load()
 
 
-def job(serial=1, places=SKY, wish=None, may_spill=False, spent=None, **resources):
-    terms = Terms(MachineRequest(**wish or {}), may_spill=may_spill, spent=spent)
+def job(serial=1, places=SKY, request=None, may_spill=False, spent=None, **resources):
+    terms = Terms(MachineRequest(**request or {}), may_spill=may_spill, spent=spent)
     return Job(f"j{serial}", serial, Requirements(places, Resources(**resources), 0, terms=terms), created_at=0)
 
 
@@ -117,9 +131,9 @@ def job(serial=1, places=SKY, wish=None, may_spill=False, spent=None, **resource
         ({"gpus": 1}, ("t4", True)),
         ({"gpus": 1, "gpu_type": "a100"}, ("a100", True)),
         ({"gpus": 2}, ("a100x8", True)),
-        ({"wish": {"machine_type": "arm"}}, ("arm", True)),
-        ({"wish": {"spot": False}}, ("small", False)),
-        ({"wish": {"spot_price": 0.001, "on_demand": True}}, ("small", False)),
+        ({"request": {"machine_type": "arm"}}, ("arm", True)),
+        ({"request": {"spot": False}}, ("small", False)),
+        ({"request": {"spot_price": 0.001, "on_demand": True}}, ("small", False)),
     ],
 )
 def test_the_cheapest_that_fits_is_bought(cloud, how, bought):
@@ -128,7 +142,7 @@ def test_the_cheapest_that_fits_is_bought(cloud, how, bought):
 
 
 @pytest.mark.parametrize(
-    ("wish", "wanted", "why"),
+    ("asked", "wanted", "why"),
     [
         ({}, {"cpus": 200}, "sells no such machine"),
         ({"machine_type": "smal"}, {}, "did you mean `small`"),
@@ -139,29 +153,29 @@ def test_the_cheapest_that_fits_is_bought(cloud, how, bought):
         ({"spot_price": 0.001}, {}, "asks $0.01 an hour for small, which is over `spot_price`"),
     ],
 )
-def test_what_is_not_sold_is_explained(cloud, wish, wanted, why):
-    assert why in cloud().provisioner.lack(MachineRequest(**wish), Resources(**wanted))
-    assert cloud().provisioner.lack(MachineRequest(region="east1"), Resources()) is None
+def test_what_is_not_sold_is_explained(cloud, asked, wanted, why):
+    assert why in cloud().state.market().lack(MachineRequest(**asked), Resources(**wanted))
+    assert cloud().state.market().lack(MachineRequest(region="east1"), Resources()) is None
 
 
 def test_refusals_go_through_zones_then_types_then_markets_and_never_to_a_far_dearer_type(cloud):
     sky, tried = cloud(), []
-    while isinstance(offer := sky.buy(wish={"on_demand": True}), Offer):
+    while isinstance(offer := sky.buy(request={"on_demand": True}), Offer):
         tried.append((offer.machine_type, offer.zone[-1], offer.spot))
-        sky.provisioner.note_refusal([offer], "sold out")
-        sky.book.entries.clear()
+        sky.state.note_refusal([offer], "sold out")
+        sky.store.entries.clear()
     assert tried == [(name, zone, spot) for spot in (True, False) for name in ("small", "medium") for zone in "ab"]
     assert "sold out" in offer
-    assert not sky.provisioner.forgive()
-    assert sky.provisioner.forgive(now=True)
+    assert not sky.state.forgive()
+    assert sky.state.forgive(now=True)
     assert sky.buy().machine_type == "small"
 
 
 def test_a_shared_core_is_picked_for_no_more_than_it_sustains_unless_it_is_named(cloud):
-    catalog = cloud().catalog
-    catalog.offers.insert(0, Offer("bursty", "east1-a", True, 0.009, 2, 4 * GIB, steady_cpus=1))
+    prices = cloud().catalog.prices
+    prices.offers.insert(0, Offer("bursty", "east1-a", True, 0.009, 2, 4 * GIB, steady_cpus=1))
     asked = [(MachineRequest(), 1), (MachineRequest(), 2), (MachineRequest(machine_type="bursty"), 2)]
-    picked = [catalog.matching(wish, Resources(cpus))[0].machine_type for wish, cpus in asked]
+    picked = [prices.matching(request, Resources(cpus))[0].machine_type for request, cpus in asked]
     assert picked == ["bursty", "small", "bursty"]
 
 
@@ -169,32 +183,32 @@ def test_the_price_shown_is_that_of_the_zone_tried_first(cloud):
     sky = cloud(zone="east1-b")
     assert sky.notes() == ["sky has small (spot) at $0.03 an hour."]
     assert sky.buy().zone == "east1-b"
-    assert [entry.price for entry in sky.book.alive()] == [pytest.approx(0.03)]
+    assert [entry.price for entry in sky.store.alive()] == [pytest.approx(0.03)]
 
 
 def test_a_zone_that_took_a_machine_back_comes_last(cloud):
     sky = cloud(zone="east1-a")
-    sky.provisioner.note_preemption("east1-a")
+    sky.state.note_preemption("east1-a")
     assert sky.buy().zone == "east1-b"
-    assert sky.buy(wish={"zone": "east1-a"}).zone == "east1-a"
+    assert sky.buy(request={"zone": "east1-a"}).zone == "east1-a"
 
 
 def test_jobs_share_a_machine_until_it_is_full_and_max_instances_holds(cloud):
     sky = cloud(max_instances=2)
     *started, last = sky.place(*(job(serial) for serial in range(5)))
     assert [offer.machine_type for offer in started] == ["small"] * 4
-    assert len(sky.book.alive()) == 2
+    assert len(sky.store.alive()) == 2
     assert "max_instances of 2" in last
 
 
 def test_a_job_with_a_type_and_no_resources_shares_with_none(cloud):
     sky = cloud()
-    sky.place(*(job(serial, wish={"machine_type": "large", "whole": True}) for serial in range(2)))
-    assert [sky.usage.of("sky", entry.name).cpus for entry in sky.book.alive()] == [32, 32]
+    sky.place(*(job(serial, request={"machine_type": "large", "whole": True}) for serial in range(2)))
+    assert [sky.usage.of("sky", entry.name).cpus for entry in sky.store.alive()] == [32, 32]
 
 
 @pytest.mark.parametrize(
-    ("wish", "suits"),
+    ("asked", "suits"),
     [
         ({}, True),
         ({"install": ()}, True),
@@ -206,18 +220,18 @@ def test_a_job_with_a_type_and_no_resources_shares_with_none(cloud):
         ({"machine_type": "medium"}, False),
     ],
 )
-def test_a_warm_machine_is_used_only_if_it_is_what_was_asked_for(cloud, wish, suits):
+def test_a_warm_machine_is_used_only_if_it_is_what_was_asked_for(cloud, asked, suits):
     sky, first = cloud(), {"install": ("docker",), "disk_size": 100}
-    sky.buy(wish=first), sky.buy(serial=2, wish=first | wish)
-    assert len(sky.book.alive()) == (1 if suits else 2)
+    sky.buy(request=first), sky.buy(serial=2, request=first | asked)
+    assert len(sky.store.alive()) == (1 if suits else 2)
 
 
 def test_one_idle_machine_makes_way_but_not_one_made_by_hand(cloud):
     sky = cloud(max_instances=3)
     for _ in range(3):
-        sky.provisioner.order(MachineRequest(), Resources(), [])
-    by_hand, *others = sky.book.alive()
-    by_hand.request = "typed"
+        sky.add(sky.state.market().plan(MachineRequest(), Resources()))
+    by_hand, *others = sky.store.alive()
+    by_hand.request_id = "typed"
     for _ in range(2):
         assert "max_instances" in sky.buy(gpus=1)
     assert [bool(entry.ending) for entry in (by_hand, *others)] == [False, True, False]
@@ -227,10 +241,10 @@ def test_nothing_is_bought_or_reused_past_a_budget(cloud):
     sky = cloud(budget=1)
     assert "its own is spent" in sky.buy(spent="its own is spent")
     sky.buy()
-    (entry,) = sky.book.alive()
+    (entry,) = sky.store.alive()
     entry.instance, entry.created_at = Instance(entry.name, "1", "east1-a", Phase.RUNNING), time.time() - 49 * 3600
     entry.ran_until = time.time()
-    assert sky.provisioner.spent() is None
+    assert sky.state.out_of_budget() is None
     entry.created_at -= 2 * 3600
     assert "has spent its budget of $1.00" in sky.buy(serial=2)
 
@@ -240,7 +254,7 @@ def test_a_job_spills_only_when_the_free_machines_are_full_and_it_may(cloud):
     first, unagreed, agreed = sky.place(job(1, SPILL, may_spill=True), job(2, SPILL), job(3, SPILL, may_spill=True))
     assert (first, agreed.machine_type) == ("lab", "small")
     assert "$0.02 an hour, which `monkey resume --yes j2` allows" in unagreed
-    assert len(sky.book.alive()) == 1
+    assert len(sky.store.alive()) == 1
 
 
 def test_a_submit_tells_the_price_and_refuses_what_only_an_unagreed_spill_could_run(cloud):
@@ -276,3 +290,38 @@ def test_a_cheap_job_does_not_keep_a_far_dearer_machine_alive(cloud):
     sky = cloud()
     bought = [sky.buy(gpus=1), sky.buy(serial=2, cpus=3), sky.buy(serial=3), sky.buy(serial=4)]
     assert [offer.machine_type for offer in bought] == ["t4", "medium", "medium", "small"]
+
+
+def gang(serial, nodes):
+    return job(serial, cpus=2, nodes=nodes)
+
+
+def test_deciding_orders_machines_and_makes_none(cloud):
+    sky = cloud()
+    decision = sky.decide(job(1), job(2), job(3))
+    ordered = [each.name for each in decision.machines["sky"].make]
+    assert [given.instance for _, given in decision.starts] == [ordered[0], *ordered]
+    assert (sky.store.entries, sky.usage.of("sky").jobs) == ({}, 0)
+
+
+def test_a_gang_that_does_not_fit_gets_no_machine_but_keeps_its_place(cloud):
+    sky = cloud(max_instances=2)
+    sky.buy(cpus=2)
+    waiting, behind = sky.place(gang(2, nodes=2), job(3, cpus=2))
+    assert "sky has room for 1" in waiting
+    assert "max_instances" in behind
+    assert len(sky.store.alive()) == 1
+
+
+def test_a_cluster_of_a_jobs_own_is_ordered_whole_and_only_if_the_job_starts(cloud):
+    sky, roles = cloud(), (Role("head"), Role("worker", 2, resources=Resources(gpus=1)))
+
+    def ordered(nodes):
+        asked = gang(1, nodes)
+        asked = replace(asked, needs=replace(asked.needs, terms=Terms(cluster=Cluster(roles=roles))))
+        return [each.member.role for each in sky.decide(asked).machines["sky"].make]
+
+    assert ordered(2) == ["head", "worker", "worker"]
+    sky.state.note_refusal([each for each in OFFERS if each.gpus], "sold out")
+    assert ordered(2) == []
+    assert sky.store.clusters == {}

@@ -93,9 +93,11 @@ def end_attempt(job: Job, launch: Launch, member: MemberReport, outcome: Outcome
     runtime = member.ending.ran_for
     if runtime is None:
         runtime = max(0, member.ending.at - (member.started_at or attempt.started_at or member.ending.at))
-    ended: dict[str, Any] = {"started_at": attempt.started_at or member.started_at, "ended_at": member.ending.at}
+    attempt = replace(attempt, started_at=attempt.started_at or member.started_at, ended_at=member.ending.at)
     job = replace(job, time_used=job.time_used + runtime - attempt.runtime)
-    return record(job, replace(attempt, outcome=outcome, reason=reason, runtime=runtime, **ended))
+    return record(
+        job, replace(attempt, outcome=outcome, reason=reason, runtime=runtime, culprit_rank=member.ending.culprit_rank)
+    )
 
 
 def write_off(job: Job, launch: Launch, outcome: Outcome, reason: str | None, heard_at: float) -> Job:

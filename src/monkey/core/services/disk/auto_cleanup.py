@@ -82,7 +82,7 @@ class AutoCleanup:
     async def make_room(self, job: Job, grant: Allocation) -> None:
         """Before a start, free what the jobs before it have left, and as many idle caches as its files need."""
         place, provider = (grant.provider, grant.instance), self._registry.current.get(grant.provider)
-        if not provider or any(each.site_per_launch for each in provider.machines()[:1]):
+        if not provider or self._registry.capabilities(grant.provider).site_per_launch:
             return
         link = provider.site(grant.instance)
         saved = 2 * job.current_checkpoint.size if job.current_checkpoint else 0
@@ -121,9 +121,7 @@ class AutoCleanup:
         now, known, self._sites = time.monotonic(), self._sites, {}
         ended, self._ended = self._ended, set()
         for name, provider in self._registry.current.items():
-            for machine in provider.machines():
-                if machine.site_per_launch:
-                    continue
+            for machine in () if self._registry.capabilities(name).site_per_launch else provider.machines():
                 place, link = (name, machine.name), provider.site(machine.name)
                 schedule = self._sites[place] = known.get(place) or _Schedule(now + _FIRST)
                 self._watch_disk(schedule, link.facts.get("disk_free"), now)

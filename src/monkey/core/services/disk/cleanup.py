@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from monkey.agent import files
 from monkey.agent.caches import housekeeping
@@ -20,11 +19,9 @@ from monkey.core.services.disk.fetcher import Fetcher
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import SecretStore
 from monkey.providers.contract import Trouble
+from monkey.providers.provisioning.provisioner import Provisioner
 from monkey.providers.transport.link import Link
 from monkey.spec.views.system import FreedView
-
-if TYPE_CHECKING:
-    from monkey.providers.cloud.provider import CloudProvider
 
 
 @dataclass(eq=False)
@@ -104,18 +101,17 @@ class Cleanup:
                 return {"site": link.name, "freed": freed, "reason": None}
 
             remote = [at(link) for link in disk_use.remote_sites(self._registry)]
-            remote += [_in_bucket(cloud, unfinished) for cloud in self._registry.clouds() if cloud.access.is_set_up]
+            buckets = [_in_bucket(name, each, unfinished) for name, each in self._registry.provisioners().items()]
             return [
                 {"site": self._registry.context.home.path, "freed": freed, "reason": None},
-                *await asyncio.gather(*remote),
+                *filter(None, await asyncio.gather(*remote, *buckets)),
             ]
 
 
-async def _in_bucket(cloud: "CloudProvider", snapshots: list[str]) -> FreedView:
-    from monkey.providers.cloud import maintenance
-
-    site = f"the bucket of {cloud.spec.name}"
+async def _in_bucket(name: str, provisioner: Provisioner, snapshots: list[str]) -> FreedView | None:
+    site = f"the bucket of {name}"
     try:
-        return {"site": site, "freed": await maintenance.collect_garbage(cloud, snapshots), "reason": None}
+        freed = await provisioner.collect_garbage(snapshots)
     except Trouble as error:
         return {"site": site, "freed": 0, "reason": str(error)}
+    return None if freed is None else {"site": site, "freed": freed, "reason": None}

@@ -40,9 +40,9 @@ async def of_sites(registry: Registry, home: Home, site: Site) -> list[dict[str,
 def remote_sites(registry: Registry) -> list[Link]:
     lasting = (
         provider.site(machine.name)
-        for provider in registry.current.values()
+        for name, provider in registry.current.items()
+        if not registry.capabilities(name).site_per_launch
         for machine in provider.machines()
-        if not machine.site_per_launch
     )
     return [link for link in lasting if not link.is_home]
 

@@ -101,7 +101,7 @@ class Fetcher:
     def _may_follow(self, output: Output) -> bool:
         """A bucket is not purged, and charges for what leaves it."""
         assert output.provider
-        if self._registry.cloud(output.provider):
+        if self._registry.capabilities(output.provider).makes_machines:
             return False
         spec = self._registry.get(output.provider).spec
         return "fetch_limit" not in spec.options or output.size <= spec.fetch_limit

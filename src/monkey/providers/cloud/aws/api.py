@@ -6,16 +6,12 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from botocore import UNSIGNED, configprovider, credentials, exceptions, parsers
+from botocore.config import Config
+from botocore.session import Session
+
 from monkey.common.errors import UsageError
 from monkey.providers.cloud.aws import key_file
-
-try:
-    from botocore import UNSIGNED, configprovider, credentials, exceptions, parsers
-    from botocore.config import Config
-    from botocore.session import Session
-except ImportError:
-    raise UsageError("AWS needs an extra: pip install 'monkey-runner[aws]'") from None
-
 from monkey.providers.cloud.aws.errors import LOGIN, translate
 from monkey.providers.cloud.backend import Denied
 

@@ -5,10 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from monkey.common.errors import UsageError
-from monkey.providers.cloud.aws.api import Api  # first, for its message about a missing extra
-
-# isort: split
 from monkey.providers.cloud.aws import disks, images, price_table
+from monkey.providers.cloud.aws.api import Api
 from monkey.providers.cloud.aws.bucket import S3Bucket
 from monkey.providers.cloud.aws.key_pair import KeyPair
 from monkey.providers.cloud.aws.machines import Machines, is_burstable

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from monkey.providers.cloud.aws.api import WEEK, Api, Json, translating  # first, for its message about a missing extra
-
-# isort: split
 from monkey.common.errors import UsageError
+from monkey.providers.cloud.aws.api import WEEK, Api, Json, translating
 from monkey.providers.cloud.aws.errors import code_of, reply_of
-from monkey.providers.cloud.backend import CloudError, Denied, Download, Rejected
-from monkey.providers.sources import Login, NoLogin, Stored
+from monkey.providers.cloud.backend import CloudError, Denied, Download, NoLogin, Rejected, Stored
+from monkey.providers.provisioning.login import Login
 
 
 class S3Reader:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from monkey.common.errors import UsageError
-from monkey.providers.cloud.backend import Denied, Download
+from monkey.providers.cloud.backend import Denied, Download, NoLogin, Stored
 from monkey.providers.cloud.gcp import credentials
 from monkey.providers.cloud.gcp.access import WEEK, NarrowTokens, Signatures
 from monkey.providers.cloud.gcp.api import Api, Endpoints, Json
 from monkey.providers.cloud.gcp.errors import Forbidden, Missing
-from monkey.providers.sources import Login, NoLogin, Stored
+from monkey.providers.provisioning.login import Login
 
 _FIELDS = "name,size,crc32c,md5Hash"
 

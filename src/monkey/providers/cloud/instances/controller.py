@@ -1,24 +1,23 @@
-"""One machine, from the order for it until it is gone. Each step follows from the book, whenever a crash came."""
+"""One machine, from the order for it until it is gone."""
 
 import asyncio
 import contextlib
 import logging
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from monkey.common.errors import MonkeyError
 from monkey.common.units import format_duration
-from monkey.providers.cloud.backend import Instance, Phase
+from monkey.providers.cloud import boot
+from monkey.providers.cloud.backend import CloudError, Denied, Instance, NoCapacity, OverQuota, Phase, Rejected
 from monkey.providers.cloud.instances import leftovers, purchase
 from monkey.providers.cloud.instances.heartbeat import Heartbeat
 from monkey.providers.cloud.instances.store import Entry
 from monkey.providers.cloud.link import CloudLink
+from monkey.providers.cloud.state import AccountState
 from monkey.providers.contract import NotSent, Trouble
 from monkey.providers.transport.link import Link
 from monkey.providers.transport.timeouts import wait_at_most
-
-if TYPE_CHECKING:
-    from monkey.providers.cloud.provider import CloudProvider
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +28,27 @@ _BAD_BOOTS = 3
 
 
 class InstanceController:
-    def __init__(self, cloud: "CloudProvider", entry: Entry) -> None:
-        self.cloud = cloud
+    """A task that makes one machine, keeps it while it is needed, and deletes it.
+
+    Each step follows from the machine's entry in the store, so a new core goes on wherever a crash came. A step that
+    fails is shown as `trouble`, and is tried again after a growing pause.
+    """
+
+    def __init__(
+        self,
+        state: AccountState,
+        entry: Entry,
+        on_change: Callable[[str], None],
+        is_kept: Callable[["InstanceController"], bool],
+    ) -> None:
+        """`is_kept` says whether it is wanted though it has no job."""
+        self._state = state
         self.entry = entry
-        self.link = CloudLink(entry.name, cloud.access, cloud.context.on_news, self._on_link)
-        self.lease = Heartbeat(cloud, entry, self.link)
+        self._on_change = on_change
+        self._is_kept = is_kept
+        self._lost_after: float = state.spec.options.get("lost_after", 600)
+        self.link = CloudLink(entry.name, state.access, state.access.context.on_news, self._on_link)
+        self.heartbeat = Heartbeat(state, entry, self.link)
         self.trouble: str | None = None
         self.fatal: str | None = None  # no other machine would do better for its jobs
         self.alive_at = time.monotonic()  # the last sign of life, over ssh or in the bucket
@@ -56,8 +71,8 @@ class InstanceController:
         if entry.ready:
             return self.link.trouble
         if not entry.instance:
-            return f"asking {self.cloud.spec.name} for a {entry.offer.machine_type} in {entry.offer.zone}"
-        installing = f" and installing {', '.join(entry.wish.install)}" if entry.wish.install else ""
+            return f"asking {self._state.spec.name} for a {entry.offer.machine_type} in {entry.offer.zone}"
+        installing = f" and installing {', '.join(entry.request.install)}" if entry.request.install else ""
         return f"{entry.name} ({entry.offer.machine_type}, {entry.offer.zone}) is booting{installing}"
 
     @property
@@ -67,7 +82,7 @@ class InstanceController:
     @property
     def is_waiting(self) -> bool:
         """For a job to ask for it."""
-        return not (self._asked or self.entry.request or self.entry.instance or self.entry.blueprint)
+        return not (self._asked or self.entry.request_id or self.entry.instance or self.entry.blueprint)
 
     def ask(self) -> None:
         """A machine is made only once its job's files are in the bucket, so that it does not idle meanwhile."""
@@ -97,7 +112,7 @@ class InstanceController:
         self._missed = 0 if instance else self._missed + 1
         if instance:
             if instance.preempted:
-                self.cloud.provisioner.note_preemption(instance.zone)
+                self._state.note_preemption(instance.zone)
             if not instance.phase.is_alive:
                 self._note_ending(instance)
             else:
@@ -121,20 +136,19 @@ class InstanceController:
         said = f" ({instance.reason})" if instance and instance.reason else ""
         why = f"{entry.name} was preempted" if instance and instance.preempted else f"{entry.name} was ended{said}"
         if not entry.ready and not entry.ending and self._asked:
-            self.cloud.provisioner.note_refusal([entry.offer], f"{why} as it booted")
+            self._state.note_refusal([entry.offer], f"{why} as it booted")
             if not (instance and instance.preempted):
                 self._note_bad_boot(f"{why} as it booted")
         self.end(why)
 
     def _note_bad_boot(self, why: str) -> None:
-        self.cloud.bad_boots[self.entry.wish] += 1
-        if self.cloud.bad_boots[self.entry.wish] >= _BAD_BOOTS:
+        self._state.bad_boots[self.entry.request] += 1
+        if self._state.bad_boots[self.entry.request] >= _BAD_BOOTS:
             self.fatal = f"{why}, like the machines before it; check `base_image`, `install` and `boot_timeout`"
 
     def _dial(self) -> None:
-        instance = self.entry.instance
-        if instance and instance.address and instance.address != self.link.address and not self.entry.ended_at:
-            self.link.dial(instance.address)
+        if self.entry.instance and not self.entry.ended_at:
+            self.link.dial(self.entry.instance)
 
     def _on_link(self, link: Link) -> None:
         if self.is_up:
@@ -146,13 +160,13 @@ class InstanceController:
     def _changed(self, *, save: bool = True) -> None:
         if save:
             with contextlib.suppress(OSError):  # on a full disk a machine must still end
-                self.cloud.book.save()
+                self._state.store.save()
         self.wake()
-        self.cloud.note_change(self.entry.name)
+        self._on_change(self.entry.name)
 
     async def _live(self) -> None:
         pause = _TICK
-        while self.entry.name in self.cloud.book.entries:
+        while self.entry.name in self._state.store.entries:
             self._woken.clear()
             try:
                 await self._step()
@@ -166,12 +180,12 @@ class InstanceController:
             await wait_at_most(pause, self._woken)
 
     async def _step(self) -> None:
-        entry, launches = self.entry, self.cloud.launches_on(self.entry.name)
-        if launches or self.cloud.clusters.tend(self):
+        entry, launches = self.entry, self._state.launches_on(self.entry.name)
+        if launches or self._is_kept(self):
             self._busy_at = time.monotonic()
-        elif spent := self.cloud.provisioner.spent():
+        elif spent := self._state.out_of_budget():
             self.end(spent)
-        elif not entry.ready and not entry.request and time.monotonic() - self._began_at > _TICK:
+        elif not entry.ready and not entry.request_id and time.monotonic() - self._began_at > _TICK:
             self.end(f"no job wants {entry.name} any longer")
         if entry.ended_at:
             await self._wind_up(launches)
@@ -187,64 +201,82 @@ class InstanceController:
     def _is_past_saving(self, instance: Instance) -> bool:
         """One that is shutting down may still be publishing its jobs' last checkpoints."""
         quiet = time.monotonic() - self.alive_at
-        timeout = self.cloud.lost_after if instance.phase is Phase.RUNNING else _LAST_WORDS
+        timeout = self._lost_after if instance.phase is Phase.RUNNING else _LAST_WORDS
         return not self.entry.ready or (not self.is_up and quiet > timeout)
 
     async def _buy(self) -> None:
-        entry = self.entry
-        if entry.blueprint:
-            await purchase.send(self, entry.blueprint)
-            self.alive_at = time.monotonic()
-            self._dial()
-            self._changed()
-        elif entry.ending:
-            entry.ended_at = time.time()
-            self._changed()
-        elif self._asked or entry.request:
-            await purchase.draw_up(self)
-            self.wake()
+        entry, state = self.entry, self._state
+        try:
+            if entry.blueprint:
+                await purchase.send(state, entry, entry.blueprint)
+                self.alive_at = time.monotonic()
+                self._dial()
+            elif entry.ending:
+                entry.ended_at = time.time()
+            elif not (self._asked or entry.request_id):
+                return
+            elif await purchase.draw_up(state, entry):
+                return self.wake()
+            else:
+                self.end(f"{state.spec.name} had no {entry.offer.machine_type} to give")
+        except (NoCapacity, OverQuota, Denied, Rejected) as refusal:  # after these it is certain that nothing was made
+            entry.blueprint = None
+            self._note_refusal(refusal)
+        self._changed()
+
+    def _note_refusal(self, refusal: CloudError) -> None:
+        entry, state, why = self.entry, self._state, str(refusal)
+        if isinstance(refusal, Rejected):
+            self.fatal = why
+            self.end(why)
+        elif isinstance(refusal, Denied):
+            state.note_denial(why)
+            self.end(f"{state.spec.name} refused to make a machine")
+        else:
+            elsewhere = state.market().zones(entry.offer, entry.request) if isinstance(refusal, OverQuota) else []
+            state.note_refusal([entry.offer, *elsewhere], why)
 
     async def _tend(self, launches: list[str]) -> None:
         entry = self.entry
-        if self.lease.is_due:
-            await self.lease.renew()
-        state = self.lease.state
-        if failure := state.get("failure"):
+        if self.heartbeat.is_due:
+            await self.heartbeat.renew()
+        told = self.heartbeat.state
+        if failure := told.get("failure"):
             self.fatal = f"`{'setup' if failure.startswith('`') else 'install'}` failed on {entry.name}: {failure}"
             self.end(self.fatal)
-        elif closing := state.get("closing"):
+        elif closing := told.get("closing"):
             self.end(closing)
-        elif not entry.ready and not state.get("booted"):
+        elif not entry.ready and not told.get("booted"):
             self._mind_silence()
         elif not entry.ready:
             entry.ready, self._busy_at = True, time.monotonic()
-            del self.cloud.bad_boots[entry.wish]
+            del self._state.bad_boots[entry.request]
             self._changed()
-        elif not launches and min(time.monotonic() - self._busy_at, state["unused_for"]) > entry.idle_timeout:
+        elif not launches and min(time.monotonic() - self._busy_at, self.heartbeat.unused_for) > entry.idle_timeout:
             self.end(f"{entry.name} was idle for {format_duration(entry.idle_timeout)}")
 
     def _mind_silence(self) -> None:
         """Silence counts only while the cloud's API answers, since the fault may otherwise be ours."""
-        entry, cloud = self.entry, self.cloud
-        quiet = cloud.survey.heard_at - max(self.alive_at, cloud.survey.answering_since)
-        if not entry.ready and quiet > cloud.boot_timeout:
-            why = f"{entry.name} did not answer within {format_duration(cloud.boot_timeout)} of its start"
+        entry, state, allowed = self.entry, self._state, boot.time_allowed(self._state.spec)
+        quiet = state.heard_at - max(self.alive_at, state.answering_since)
+        if not entry.ready and quiet > allowed:
+            why = f"{entry.name} did not answer within {format_duration(allowed)} of its start"
             self._note_bad_boot(why)
             self.end(f"{why} ({self.link.trouble})")
-        elif entry.ready and quiet > cloud.lost_after:
-            self.end(f"{entry.name} was lost: no answer for {format_duration(cloud.lost_after)}")
+        elif entry.ready and quiet > self._lost_after:
+            self.end(f"{entry.name} was lost: no answer for {format_duration(self._lost_after)}")
 
     async def _delete(self, instance: Instance) -> None:
         if instance.phase is not Phase.ENDING and time.monotonic() - (self._deleted_at or -_SETTLED) >= _SETTLED:
-            await self.cloud.access.call(lambda backend: backend.delete(instance))
-            log.info("%s is deleting %s: %s", self.cloud.spec.name, instance.name, self.entry.ending)
+            await self._state.access.call(lambda backend: backend.delete(instance))
+            log.info("%s is deleting %s: %s", self._state.spec.name, instance.name, self.entry.ending)
             self._deleted_at = time.monotonic()
-            self.cloud.note_change(self.entry.name)
+            self._on_change(self.entry.name)
 
     async def _wind_up(self, launches: list[str]) -> None:
         await self.link.close()
         self.link.trouble = self.entry.ending
         if not launches:  # its jobs' results are home
-            await leftovers.settle(self.entry, self.link, self.cloud.context.left_at_sites())
-            self.cloud.book.close(self.entry)
-            self.cloud.note_change(self.entry.name)
+            await leftovers.settle(self.entry, self.link, self._state.access.context.left_at_sites())
+            self._state.store.close(self.entry)
+            self._on_change(self.entry.name)

@@ -1,17 +1,16 @@
 """Keeps a machine told of how to write to the bucket, and of when to stop should the core not come back."""
 
 import contextlib
+import math
 import time
-from typing import TYPE_CHECKING, Any
 
+from monkey.agent.messages import Deadline, SignedUpload, WatchdogState
 from monkey.agent.site.order import Cause
 from monkey.providers.cloud.backend import Upload
 from monkey.providers.cloud.instances.store import Entry
 from monkey.providers.cloud.link import CloudLink
+from monkey.providers.cloud.state import AccountState
 from monkey.providers.contract import Trouble
-
-if TYPE_CHECKING:
-    from monkey.providers.cloud.provider import CloudProvider
 
 _EVERY = 2.0
 _SIGN_EVERY = 120.0
@@ -19,11 +18,13 @@ _TIME_TO_SAVE = 600.0
 
 
 class Heartbeat:
-    def __init__(self, cloud: "CloudProvider", entry: Entry, link: CloudLink) -> None:
-        self.cloud = cloud
+    """Sent by a machine's controller every two seconds. A machine that gets none ends itself once it has no job."""
+
+    def __init__(self, account: AccountState, entry: Entry, link: CloudLink) -> None:
+        self._account = account
         self.entry = entry
         self.link = link
-        self.state: dict[str, Any] = {}  # the watchdog's
+        self.state: WatchdogState = {}
         self._evicted: str | None = None
         self._upload: Upload | None = None
         self._signed_at = self._renewed_at = float("-inf")
@@ -32,6 +33,11 @@ class Heartbeat:
     def is_due(self) -> bool:
         return not self.entry.ready or time.monotonic() - self._renewed_at > _EVERY
 
+    @property
+    def unused_for(self) -> float:
+        """The seconds since someone last typed in a terminal there."""
+        return self.state.get("unused_for", math.inf)
+
     def evict(self, why: str) -> None:
         """Have the machine stop its jobs now."""
         self._evicted, self._renewed_at = why, float("-inf")
@@ -39,18 +45,21 @@ class Heartbeat:
     async def renew(self) -> None:
         if time.time() - self._signed_at > _SIGN_EVERY:
             with contextlib.suppress(Trouble) if self._upload else contextlib.nullcontext():
-                self._upload = await self.cloud.access.call(lambda cloud: cloud.bucket.upload(self.link.prefix))
+                self._upload = await self._account.access.call(lambda backend: backend.bucket.upload(self.link.prefix))
             self._signed_at = time.time()
-        assert self._upload
-        stops = self._stops(self._upload)
-        self.state = await self.link.call("lease", prefix=self.link.prefix, upload=vars(self._upload), stops=stops)
+        upload = self._upload
+        assert upload
+        signed = SignedUpload(
+            url=upload.url, fields=upload.fields, expires_at=upload.expires_at, headers=upload.headers
+        )
+        self.state = await self.link.heartbeat(self.link.prefix, signed, self._stops(upload))
         self._renewed_at = time.monotonic()
 
-    def _stops(self, upload: Upload) -> list[dict[str, Any]]:
-        cloud, entry, now = self.cloud, self.entry, time.time()
+    def _stops(self, upload: Upload) -> list[Deadline]:
+        account, entry, now = self._account, self.entry, time.time()
         assert entry.created_at and entry.expires_at
 
-        def stop(at: float, cause: str, detail: str, launch: str | None = None) -> dict[str, Any]:
+        def stop(at: float, cause: str, detail: str, launch: str | None = None) -> Deadline:
             return {"after": at - now, "cause": cause, "detail": detail, "launch": launch}
 
         def in_time(start: float, end: float) -> float:
@@ -65,10 +74,10 @@ class Heartbeat:
         ]
         if self._evicted:
             stops.append(stop(now, Cause.PREEMPTED, self._evicted))
-        if cloud.provisioner.budget is not None and (rate := cloud.book.rate()):
-            hours = (cloud.provisioner.budget - cloud.book.spent()) / rate
-            stops.append(stop(now + hours * 3600, Cause.BUDGET, cloud.provisioner.at_its_budget))
-        for launch in cloud.launches_on(entry.name):
-            if deadline := cloud.context.deadline(launch):
+        if account.budget is not None and (rate := account.store.rate()):
+            hours = (account.budget - account.store.spent()) / rate
+            stops.append(stop(now + hours * 3600, Cause.BUDGET, account.at_its_budget))
+        for launch in account.launches_on(entry.name):
+            if deadline := account.access.context.deadline(launch):
                 stops.append(stop(deadline[0], Cause.BUDGET, deadline[1], launch))
         return stops

@@ -1,69 +1,49 @@
-"""Asking the cloud for one machine, a zone at a time."""
+"""Asking the cloud for one machine, a zone at a time. Each step raises the cloud's refusal as it came."""
 
-import contextlib
 import logging
 import time
 import uuid
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from monkey.providers.cloud import boot
-from monkey.providers.cloud.backend import Backend, Blueprint, Denied, NoCapacity, OverQuota, Rejected
-
-if TYPE_CHECKING:
-    from monkey.providers.cloud.instances.controller import InstanceController
+from monkey.providers.cloud.backend import Backend, Blueprint
+from monkey.providers.cloud.instances.store import Entry
+from monkey.providers.cloud.state import AccountState
 
 log = logging.getLogger(__name__)
 
 
-async def draw_up(keeper: "InstanceController") -> None:
-    """Give its entry a blueprint for the next zone, or end it if none is left."""
-    entry, cloud = keeper.entry, keeper.cloud
-    await cloud.catalog.loaded()
-    if not (offers := cloud.provisioner.zones(entry.offer, entry.wish)):
-        keeper.end(f"{cloud.spec.name} had no {entry.offer.machine_type} to give")
-        return
-    wish, offer = entry.wish, cloud.clusters.nearest(entry, offers)
-    lifetime = int(cloud.spec.options.get("max_lifetime", 30 * 86400))
+async def draw_up(state: AccountState, entry: Entry) -> bool:
+    """Give the entry a blueprint for the next zone. Returns False if none is left."""
+    prices, request = await state.catalog.loaded(), entry.request
+    market = state.market()
+    if not (offers := market.zones(entry.offer, request)):
+        return False
+    # It goes to the zone of its cluster's other machines if it can, since traffic between zones is billed.
+    mates = market.members(entry.member.cluster) if entry.member else []
+    zones = [each.offer.zone for each in mates if each.made] or [each.offer.zone for each in mates[:1]]
+    offer = max(offers, key=lambda each: zones.count(each.zone))
+    lifetime = int(state.spec.options.get("max_lifetime", 30 * 86400))
 
     def draw(backend: Backend) -> Blueprint:
-        script = boot.script(entry, cloud.access.public_key(), backend.notice, cloud.boot_timeout)
-        image, token = backend.image(wish.base_image, offer), str(uuid.uuid4())
-        disk, tags = (wish.disk_size, wish.disk_type), entry.seat.tags if entry.seat else {}
-        return Blueprint(entry.name, token, offer, image, script, lifetime, *disk, wish.spot_price, tags)
+        if state.access.cloud.containers:
+            script = boot.container_script(entry, backend.notice, boot.time_allowed(state.spec))
+        else:
+            script = boot.script(entry, state.access.public_key(), backend.notice, boot.time_allowed(state.spec))
+        image, token = backend.image(request.base_image, offer), str(uuid.uuid4())
+        disk, tags = (request.disk_size, request.disk_type), entry.member.tags if entry.member else {}
+        return Blueprint(entry.name, token, offer, image, script, lifetime, *disk, request.spot_price, tags)
 
-    entry.offer, entry.price = offer, cloud.catalog.price(wish, offer)  # first: its image may be what is refused
-    with _refusals(keeper):
-        entry.blueprint = await cloud.access.call(draw)
-        entry.created_at = time.time()
-
-
-async def send(keeper: "InstanceController", blueprint: Blueprint) -> None:
-    """Returns once it is known whether the machine was made. Otherwise it raises, and must be called again."""
-    entry, cloud = keeper.entry, keeper.cloud
-    cloud.book.save()
-    with _refusals(keeper):
-        made = entry.instance = await cloud.access.call(lambda backend: backend.create(blueprint))
-        # It may have been made by this call, or by one that was sent days ago and got no answer.
-        entry.created_at = min(time.time(), made.launched_at or entry.created_at or time.time())
-        entry.expires_at = entry.created_at + blueprint.lifetime
-        log.info("%s made %s in %s", cloud.spec.name, blueprint.name, blueprint.offer.zone)
-    entry.blueprint = None
+    entry.offer, entry.price = offer, prices.price(request, offer)  # first: its image may be what is refused
+    entry.blueprint = await state.access.call(draw)
+    entry.created_at = time.time()
+    return True
 
 
-@contextlib.contextmanager
-def _refusals(keeper: "InstanceController") -> Iterator[None]:
-    """After any of these it is certain that nothing was made."""
-    entry, provisioner = keeper.entry, keeper.cloud.provisioner
-    try:
-        yield
-    except NoCapacity as error:
-        provisioner.note_refusal([entry.offer], str(error))
-    except OverQuota as error:
-        provisioner.note_refusal([entry.offer, *provisioner.zones(entry.offer, entry.wish)], str(error))
-    except Denied as error:
-        provisioner.note_refusal(None, str(error))
-        keeper.end(f"{provisioner.name} refused to make a machine")
-    except Rejected as error:
-        keeper.fatal = str(error)
-        keeper.end(str(error))
+async def send(state: AccountState, entry: Entry, blueprint: Blueprint) -> None:
+    """After any error but a refusal, the machine may have been made, and this must be called again."""
+    state.store.save()
+    made = entry.instance = await state.access.call(lambda backend: backend.create(blueprint))
+    # It may have been made by this call, or by one that was sent days ago and got no answer.
+    entry.created_at = min(time.time(), made.launched_at or entry.created_at or time.time())
+    entry.expires_at, entry.blueprint = entry.created_at + blueprint.lifetime, None
+    log.info("%s made %s in %s", state.spec.name, blueprint.name, blueprint.offer.zone)

@@ -61,7 +61,8 @@ def test_a_bad_key_file_is_explained_and_never_quoted(tmp_path, content, words):
 
 
 def test_a_missing_extra_names_its_install_command():
-    code = "import sys; sys.modules['botocore'] = None; import monkey.providers.cloud.aws.backend"
+    load = "from monkey.providers.cloud.aws import CLOUD; CLOUD.load(CLOUD.backend)"
+    code = "import sys; sys.modules['botocore'] = None; " + load
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert said.endswith("UsageError: AWS needs an extra: pip install 'monkey-runner[aws]'\n")
 

@@ -7,7 +7,7 @@ import pytest
 from monkey.agent.cloud import signed
 from monkey.common.errors import UsageError
 from monkey.providers import sources
-from monkey.providers.sources import Login
+from monkey.providers.cloud import Login
 
 pytestmark = pytest.mark.xdist_group("aws-backend")
 

@@ -150,6 +150,7 @@ def test_endpoints_follow_gclouds_overrides(tmp_path):
 
 
 def test_a_missing_extra_names_its_install_command():
-    program = "import sys; sys.modules['requests'] = None; import monkey.providers.cloud.gcp.backend"
+    load = "from monkey.providers.cloud.gcp import CLOUD; CLOUD.load(CLOUD.backend)"
+    program = "import sys; sys.modules['requests'] = None; " + load
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "pip install 'google-auth[requests]'" in result.stderr.splitlines()[-1]

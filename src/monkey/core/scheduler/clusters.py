@@ -1,7 +1,4 @@
-"""Jobs on a cluster: which one is meant, where on it they go, and what their user should know. No I/O.
-
-Import it only for a job that names a cluster: it brings the clouds' code with it.
-"""
+"""Jobs on a cluster: which one is meant, where on it they go, and what their user should know. No I/O."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,9 +9,7 @@ from monkey.core.jobs.model import Allocation, Job, Requirements
 from monkey.core.scheduler.fit import Pool, lack, some
 from monkey.core.scheduler.room import Quota, Room
 from monkey.core.scheduler.usage import Usage
-from monkey.providers.cloud import seats
-from monkey.providers.cloud.catalog import holds
-from monkey.providers.contract import Machine
+from monkey.providers.provisioning.offers import holds
 from monkey.spec.job.cloud import Cluster, Role
 from monkey.spec.job.submission import JobSpec
 from monkey.spec.yaml.value import suggest
@@ -24,25 +19,20 @@ def chosen(spec: JobSpec, pools: Mapping[str, Pool], owner: str) -> Cluster | No
     """The job's cluster, with its provider. None also if -p or -i sends the job elsewhere."""
     if not (cluster := spec.cluster) or spec.instance:
         return None
-    shops = {name: pool.provisioner for name, pool in pools.items() if pool.provisioner}
-    if spec.only_providers and not set(spec.only_providers) & set(shops):
+    markets = {name: pool.market for name, pool in pools.items() if pool.market}
+    if spec.only_providers and not set(spec.only_providers) & set(markets):
         return None
     if cluster.name:
-        named = {
-            key: name
-            for name, provisioner in shops.items()
-            for key, each in provisioner.book.clusters.items()
-            if not each.job
-        }
+        named = {key: name for name, market in markets.items() for key, each in market.clusters.items() if not each.job}
         if cluster.name not in named:
             advice = suggest(cluster.name, named) if named else "`monkey create cluster` makes one"
             raise UsageError(f"There is no cluster {cluster.name!r}; {advice}")
         provider = named[cluster.name]
     else:
         cluster = replace(cluster, roles=tuple(_installing(role, spec.install) for role in cluster.roles))
-        preferred = spec.only_providers or [*(choice.name for choice in spec.providers), *shops]
-        provider = cluster.provider or next((name for name in preferred if name in shops), "")
-        if provider not in shops:
+        preferred = spec.only_providers or [*(choice.name for choice in spec.providers), *markets]
+        provider = cluster.provider or next((name for name in preferred if name in markets), "")
+        if provider not in markets:
             raise UsageError(f"A job's own cluster needs {provider or 'a cloud'}. See `monkey provider add`.")
     is_allowed = not spec.only_providers or provider in spec.only_providers
     return replace(cluster, provider=provider, creator="" if cluster.name else owner) if is_allowed else None
@@ -54,16 +44,16 @@ def _installing(role: Role, names: tuple[str, ...]) -> Role:
 
 def notes_on(needs: Requirements, pool: Pool) -> list[str]:
     """Raises UsageError if a cluster of the job's own could never run it. A named one may yet grow."""
-    own, provisioner, members = needs.terms.cluster, pool.provisioner, needs.members
-    assert own and provisioner
-    cluster = provisioner.book.clusters.get(own.name, own)
-    if unsold := some([why for role in cluster.roles if (why := provisioner.lack(role.wish, role.resources))]):
+    own, market, members = needs.terms.cluster, pool.market, needs.members
+    assert own and market
+    cluster = market.clusters.get(own.name, own)
+    if unsold := some([why for role in cluster.roles if (why := market.lack(role.wish, role.resources))]):
         raise UsageError(f"{unsold}.")
     if why := shortage(needs, pool):
         if not own.name:
             raise UsageError(f"I{why[1:]}. Ask for less, or change the cluster's file.")
         return [f"I{why[1:]}. It waits until `monkey create cluster {own.name}` has added what it lacks."]
-    if len(machines := seats.whole(provisioner, cluster)) < cluster.size:  # the cloud has not answered
+    if len(machines := market.whole(cluster)) < cluster.size:  # the cloud has not answered
         return []
     size, price = f"{plural(cluster.size, 'machine')} on {own.provider}", sum(price for _, price in machines)
     notes = [f"{own.name or 'Its own cluster'} is {size}, at {format_money(price)} an hour."]
@@ -79,10 +69,11 @@ def notes_on(needs: Requirements, pool: Pool) -> list[str]:
 
 def shortage(needs: Requirements, pool: Pool) -> str | None:
     """Why its cluster could not run it even if whole and idle."""
-    own, provisioner, members = needs.terms.cluster, pool.provisioner, needs.members
-    assert own and provisioner
-    cluster, called = provisioner.book.clusters.get(own.name, own), own.name or "its cluster"
-    if not 0 < cluster.size <= len(offers := [offer for offer, _ in seats.whole(provisioner, cluster)]):
+    own, market, members = needs.terms.cluster, pool.market, needs.members
+    if not (own and market):
+        return None
+    cluster, called = market.clusters.get(own.name, own), own.name or "its cluster"
+    if not 0 < cluster.size <= len(offers := [offer for offer, _ in market.whole(cluster)]):
         return None
     if (gpus := sum(each.gpus for each in members)) > (there := sum(offer.gpus for offer in offers)):
         return f"it wants {plural(gpus, 'GPU')}, and {called} has {there}"
@@ -96,32 +87,30 @@ def shortage(needs: Requirements, pool: Pool) -> str | None:
 
 
 def find(job: Job, provider: str, pool: Pool, rooms: dict[str, Room], quota: Quota, usage: Usage) -> Allocation | str:
-    """If the cluster has no room and is not whole, its missing machines are ordered and added to `rooms`."""
-    own, provisioner, wanted = job.needs.terms.cluster, pool.provisioner, job.needs.resources
-    assert own and provisioner
-    cluster = (
-        provisioner.book.clusters.get(own.name) if own.name else replace(own, name=f"job-{job.serial}", job=job.id)
-    )
+    """If the cluster has no room and is not whole, its missing machines are planned and added to `rooms`."""
+    own, market, wanted = job.needs.terms.cluster, pool.market, job.needs.resources
+    assert own and market
+    cluster = market.clusters.get(own.name) if own.name else replace(own, name=f"job-{job.serial}", job=job.id)
     if not cluster:
         return f"there is no cluster {own.name} now; create it again, or `monkey move` the job"
 
     def suitable() -> list[Room]:
-        seated = (rooms[each.name] for each in seats.members(provisioner.book, cluster.name) if each.name in rooms)
-        return [room for room in seated if not lack(job.needs, provider, pool, room.machine)]
+        members = (rooms[each.name] for each in market.members(cluster.name) if each.name in rooms)
+        return [room for room in members if not lack(job.needs, provider, pool, room.machine)]
 
     obstacles = [room.obstacle(job.needs) for room in suitable()]
-    offers = (seats.offer_for(provisioner, role) for role, _ in seats.vacancies(provisioner.book, cluster))
+    offers = (market.offer_for(role) for role, _ in market.vacancies(cluster))
     if all(obstacles) and any(not offer or holds(offer, wanted) for offer in offers):
         if why := next((why for name, _, why in job.needs.unfit if name == provider), None):
             return f"a machine of {cluster.name} {why}"
-        for ordered in seats.fill(provisioner, cluster):
-            if isinstance(ordered, Machine):
-                rooms[ordered.name] = Room(quota, ordered, usage)
+        for planned in market.plan_cluster(cluster):
+            if isinstance(planned, str):
+                obstacles.append(planned)
             else:
-                obstacles.append(ordered)
+                rooms[planned.name] = Room(quota, planned.machine(), usage)
     if roomy := [room for room in suitable() if not room.obstacle(job.needs)]:  # the head first
         room = min(roomy, key=lambda each: (bool(each.machine.trouble), bool(each.machine.gpus) and not wanted.gpus))
-        return replace(room.grant(job.needs), unready=bool(room.machine.trouble))
+        return replace(room.allocate(job.needs), unready=bool(room.machine.trouble))
     if crowded := suitable():
         min(crowded, key=lambda room: room.shortfall(job.needs)).keep(job)
     unfit = [f"{name} {why}" for _, name, why in job.needs.unfit]
