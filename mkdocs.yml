@@ -2,6 +2,7 @@
 site_name: Monkey
 site_description: A job runner for ML research
 use_directory_urls: false
+extra_css: [site.css]
 
 theme:
   font: false  # the default fonts would be fetched from Google

@@ -5,7 +5,10 @@ import functools
 import re
 from pathlib import Path
 
+import click
 import pytest
+
+from monkey.cli.group import cli
 
 ROOT = Path(__file__).parents[2]
 SOURCE = ROOT / "src/monkey"
@@ -106,3 +109,35 @@ def test_troubleshooting_quotes_real_messages(strings):
     quoted = re.findall(r"^\| `([^`]+)` \|", prose(DOCS / "troubleshooting.md"), flags=re.M)
     patterns = {message: ".+".join(map(re.escape, message.strip("… ").split("…"))) for message in quoted}
     assert quoted and [message for message, pattern in patterns.items() if not re.search(pattern, strings)] == []
+
+
+def unknown_words(words):
+    """The subcommand or the options that `monkey WORDS` does not have. Checking stops at the job's own command."""
+    command = cli
+    while isinstance(command, click.Group) and words and re.fullmatch("[a-z]+", words[0]):
+        word, *words = words
+        command = command.get_command(click.Context(command), word)
+        if command is None:
+            return [word]
+    context = click.Context(command)
+    options = {flag: each for each in command.get_params(context) for flag in (*each.opts, *each.secondary_opts)}
+    unknown = []
+    while words and words[0] != "--":
+        word, *words = words
+        if word in options and word.startswith("-"):
+            words = words[0 if options[word].is_flag else 1 :]
+        elif word.startswith("-"):
+            unknown.append(word)
+        elif not command.allow_interspersed_args or command.context_settings.get("allow_interspersed_args") is False:
+            break
+    return unknown
+
+
+def test_the_commands_in_examples_have_those_options():
+    examples = [
+        (page, line)
+        for page in PAGES
+        for line in re.findall(r"(?:^|\$\(|`)monkey ([^`#|>;&)\n]+)", page.read_text(), flags=re.M)
+    ]
+    wrong = [(name(page), line) for page, line in examples if unknown_words(re.findall(r"(?:'[^']*'|\S)+", line))]
+    assert examples and wrong == []
