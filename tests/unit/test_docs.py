@@ -115,10 +115,10 @@ def unknown_words(words):
     """The subcommand or the options that `monkey WORDS` does not have. Checking stops at the job's own command."""
     command = cli
     while isinstance(command, click.Group) and words and re.fullmatch("[a-z]+", words[0]):
-        word, *words = words
-        command = command.get_command(click.Context(command), word)
-        if command is None:
-            return [word]
+        try:
+            _, command, words = command.resolve_command(click.Context(command), words)
+        except click.UsageError:
+            return words[:1]
     context = click.Context(command)
     options = {flag: each for each in command.get_params(context) for flag in (*each.opts, *each.secondary_opts)}
     unknown = []
@@ -137,7 +137,12 @@ def test_the_commands_in_examples_have_those_options():
     examples = [
         (page, line)
         for page in PAGES
-        for line in re.findall(r"(?:^|\$\(|`)monkey ([^`#|>;&)\n]+)", page.read_text(), flags=re.M)
+        for line in re.findall(r"(?:^|\$\(|`)monkey ([^`#|>;&)[\n]+)", page.read_text(), flags=re.M)
     ]
-    wrong = [(name(page), line) for page, line in examples if unknown_words(re.findall(r"(?:'[^']*'|\S)+", line))]
+    wrong = [
+        (name(page), line)
+        for page, line in examples
+        if "--type gke" not in line  # That flag swaps in another command, with options of its own.
+        and unknown_words(re.findall(r"(?:'[^']*'|\S)+", line))
+    ]
     assert examples and wrong == []
