@@ -25,7 +25,7 @@ print(time.time())
 
 def measure(bench: Bench) -> Iterator[Row]:
     count = bench.pick(1000, 20)
-    for how, script, times, rounds in (("as a sweep", _AS_A_SWEEP, 8, 3), ("one by one", _ONE_BY_ONE, 25, 1)):
+    for how, script, times, rounds in (("as a sweep", _AS_A_SWEEP, 20, 3), ("one by one", _ONE_BY_ONE, 25, 1)):
         ours, theirs = zip(*(_round(bench, script, count) for _ in range(bench.pick(rounds, 1))), strict=True)
         xargs = Figure(theirs)
         work = f"{count:,} jobs on 2 slots, {how}, until all are done"

@@ -65,7 +65,7 @@ def fit(
     with contextlib.ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
-        judge, learner = Evaluator(task, seed), Learner(task, seed)
+        evaluator, learner = Evaluator(task, seed), Learner(task, seed)
         start, disk = Checkpoint(learner.state()), None
         if checkpoint_dir is not None or strategy.recovery == "disk":
             folder = stack.enter_context(scratch()).folder if checkpoint_dir is None else Path(checkpoint_dir)
@@ -82,4 +82,4 @@ def fit(
         from monkey.train.monitoring.sinks import monitor
 
         report = stack.enter_context(monitor(experiment, metrics_port))
-        return run(task, plan, start, disk, judge, zookeeper, [report, on_sample] if on_sample else [report])
+        return run(task, plan, start, disk, evaluator, zookeeper, [report, on_sample] if on_sample else [report])

@@ -81,6 +81,6 @@ class Result:
         return fields
 
 
-def _finite(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _finite(pairs: list[tuple[str, object]]) -> dict[str, object]:
     """JSON has no NaN, which is the loss of a run that diverged."""
     return {name: None if isinstance(value, float) and not math.isfinite(value) else value for name, value in pairs}

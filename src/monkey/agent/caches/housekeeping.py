@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from typing import Any, Collection, Iterable
+from typing import Collection, Iterable
 
 from .. import files
+from ..messages import Tidied, TidyPlan
 from ..site.layout import Site
 from . import cache, downloads
 from .datasets import Datasets
@@ -16,7 +17,7 @@ from .needed import Needed
 _DAY = 86400
 _MARKER_LIFE = 30 * _DAY
 TIMEOUT = 30
-_BRIEF_PATIENCE = 1
+_BRIEF_TIMEOUT = 1
 
 
 def collect_garbage(
@@ -61,7 +62,7 @@ def cached(site: Site) -> dict[str, list[str]]:
 
 def plan(
     site: Site, limit: int | None, unfinished: Collection[str] = (), incoming: Collection[str] = (), wanted: int = 0
-) -> dict[str, Any]:
+) -> TidyPlan:
     """What `tidy` could free. The core says which of the `snapshots` and the jobs' `checkpoints` it has at home.
 
     `wanted` is the room to make for an order, and `incoming` are that order's snapshots.
@@ -69,7 +70,7 @@ def plan(
     needed = Needed(site, unfinished, incoming)
     found = cache.items(site, needed)
     surplus = cache.surplus(site, found, limit, wanted)
-    answer: dict[str, Any] = {"surplus": sorted({item.kind for item in surplus}), "snapshots": [], "checkpoints": []}
+    answer: TidyPlan = {"surplus": sorted({item.kind for item in surplus}), "snapshots": [], "checkpoints": []}
     if files.names_in(site.trash) or Datasets(site).has_idle_retired(needed.generations):
         answer["surplus"].append(cache.LAYOUT)
     if site.is_remote:
@@ -89,11 +90,11 @@ def tidy(
     unfinished: Collection[str] = (),
     incoming: Collection[str] = (),
     wanted: int = 0,
-) -> dict[str, Any]:
+) -> Tidied:
     """Bring the caches within bounds, and free what the core has chosen from the `plan`."""
     freed = 0
     try:
-        with site.store.lock(shared=False, timeout=_BRIEF_PATIENCE):
+        with site.store.lock(shared=False, timeout=_BRIEF_TIMEOUT):
             needed = Needed(site, unfinished, incoming)
             found = cache.items(site, needed)
             surplus = cache.surplus(site, found, limit, wanted)

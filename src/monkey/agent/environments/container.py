@@ -6,7 +6,7 @@ import json
 import os
 import re
 import subprocess
-from typing import Any
+from typing import TypedDict
 
 from .. import files, processes
 from ..runner import background, threads
@@ -18,6 +18,14 @@ from .recipe import dockerfile_inputs
 
 _SETUP_FOLDER = "/tmp/monkey-setup"
 _APPTAINER = ("apptainer", "singularity")
+
+
+class _Image(TypedDict, total=False):
+    """The part that matters here of what the engine's `image inspect` says."""
+
+    Id: str
+    RepoDigests: list[str]
+    Config: dict[str, list[str] | None]
 
 
 def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_folder: str) -> list[str]:
@@ -125,12 +133,12 @@ def _find_engine(builder: Builder) -> tuple[str, bool]:
     raise Unfit(trouble)
 
 
-def _inspect(builder: Builder, engine: str, image: str) -> dict[str, Any] | None:
+def _inspect(builder: Builder, engine: str, image: str) -> _Image | None:
     answer = _ask(builder, engine, "image", "inspect", "--", image)
     return json.loads(answer.stdout)[0] if answer.returncode == 0 else None
 
 
-def _pinned_image(builder: Builder, engine: str) -> dict[str, Any] | None:
+def _pinned_image(builder: Builder, engine: str) -> _Image | None:
     """The very image of a rerun's first run."""
     pinned = builder.order.pins.get("image")
     if not pinned:
@@ -143,7 +151,7 @@ def _pinned_image(builder: Builder, engine: str) -> dict[str, Any] | None:
     return found
 
 
-def _provide_image(builder: Builder, engine: str) -> dict[str, Any]:
+def _provide_image(builder: Builder, engine: str) -> _Image:
     order = builder.order
     image = re.sub("^docker://", "", order.image or "")
     if not image:

@@ -5,23 +5,21 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-import re
 import time
-from typing import Any, Callable
+from typing import Callable
 
 from .. import files
+from ..messages import FileSystem
 from ..site.layout import Site, checked_name
-from . import netfs
+from . import mounts, netfs
 
-_NETWORKED = re.compile(r"nfs\d?|lustre|gpfs|beegfs|ceph|cifs|smb\w*|afs|panfs|wekafs|dvs|9p|virtiofs|fuse(\..*)?")
 _TIMEOUT = 10.0
 
 
-def describe(site: Site) -> dict[str, Any]:
-    """`locks` is how far `flock` reaches: `none`, `node`, `all`, or `unknown` without a trial from two hosts."""
-    kind, options = _mount_of(site.path)
-    facts = {"type": kind, "is_networked": bool(_NETWORKED.fullmatch(kind)), "hard_links": True}
-    facts["locks"] = _reach_of_locks(kind, options)
+def describe(site: Site) -> FileSystem:
+    _, kind, options = mounts.mount_of(site.path)
+    is_networked, locks = kind == "virtiofs" or mounts.is_on_network(site.path), _reach_of_locks(kind, options)
+    facts: FileSystem = {"type": kind, "is_networked": is_networked, "hard_links": True, "locks": locks}
     path = f"{site.host_folder}/.probe-{files.unique_name()}"
     with contextlib.suppress(OSError), open(path, "xb") as file:  # a full disk tells nothing
         try:
@@ -38,19 +36,8 @@ def describe(site: Site) -> dict[str, Any]:
     return facts
 
 
-def _mount_of(path: str) -> tuple[str, set[str]]:
-    """Its type and options, where Linux tells."""
-    found: tuple[str, set[str]] = ("", set())
-    longest = -1
-    with contextlib.suppress(OSError, ValueError), open("/proc/mounts", errors="surrogateescape") as mounts:
-        for _, point, kind, options, *_ in map(str.split, mounts):
-            point = re.sub(r"\\(\d{3})", lambda match: chr(int(match[1], 8)), point).rstrip("/")
-            if f"{path}/".startswith(f"{point}/") and len(point) >= longest:
-                found, longest = (kind, set(options.split(","))), len(point)
-    return found
-
-
-def _reach_of_locks(kind: str, options: set[str]) -> str:
+def _reach_of_locks(kind: str, listed: str) -> str:
+    options = set(listed.split(","))
     if kind == "gpfs" or options & {"localflock", "nolock", "local_lock=flock", "local_lock=all"}:
         return "node"
     return "all" if kind in ("nfs", "nfs4", "ceph") or (kind == "lustre" and "flock" in options) else "unknown"

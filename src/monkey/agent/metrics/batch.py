@@ -1,27 +1,11 @@
-"""A line of the metrics stream: the points that one source gave since the last line, as packed columns.
-
-A line holds these keys, of which only the first four are always there:
-
-    v, source
-    points    name: [steps, values]. A finite step is the job's own and counts from its start. Others are NaN.
-    params    name: value
-    places    name: [epochs, steps, ticks], where a `Clock` stood at each point. A column of NaN is null.
-    epochs    the first and the latest epoch that this source has named, and the steps in one if it said so
-    origin    the file that the points are from
-    lines     name: the printed line that its last point was guessed from
-    again     names whose points replace those that this attempt gave from the same place on
-    renamed   name: its new name, or null if it was no metric after all. This comes before the line's points.
-    guessed   all the names that are guesses, so that they can be listed after those which this line brings
-    read      path: how far that file has been read
-    resumed   in the first line, whether the attempt went on from another
-"""
+"""A line of the metrics stream: the points that one source gave since the last line, as packed columns."""
 
 from __future__ import annotations
 
 import binascii
 import json
 from array import array
-from typing import Any, Iterator, NamedTuple, Sequence
+from typing import Any, Iterator, NamedTuple, Sequence, TypedDict
 
 from ..runner.masking import Mask
 
@@ -43,7 +27,27 @@ class Place(NamedTuple):
     tick: float = UNNUMBERED
 
 
+class Line(TypedDict, total=False):
+    """A line of the stream. Only the first four keys are always there, and the mappings are by a metric's name."""
+
+    v: int
+    source: str | int  # The first version of the stream numbered its three sources.
+    points: dict[str, tuple[str | list[int], str]]  # Steps and values. A step is NaN unless it counts from the start.
+    params: dict[str, object]
+    places: dict[str, list[str | list[int] | None]]  # A column for each field of `Place`, or null for one of NaN.
+    epochs: list[float]  # The first and the latest that this source has named, and the steps in one if it said so.
+    origin: str  # The file that the points are from.
+    lines: dict[str, str]  # The printed line that the last point was guessed from.
+    again: list[str]  # Their points replace those that this attempt gave from the same place on.
+    renamed: dict[str, str | None]  # Null means that it was no metric after all. This comes before the points.
+    guessed: list[str]  # All the names that are guesses, so that they can be listed after those of this line.
+    read: dict[str, int]  # How far each file has been read.
+    resumed: bool  # The first line says whether the attempt went on from another.
+
+
 class Batch:
+    """The points and parameters that one source has given since its last batch. `Stream` writes it as a `Line`."""
+
     def __init__(self, source: str, origin: str = "", run: str = "", trial: str | None = None) -> None:
         """`run` tells apart logs that may be of different trainings. `trial` is a number in Hydra's `--multirun`."""
         self.trial = trial
@@ -56,7 +60,7 @@ class Batch:
         self.lines: dict[str, str] = {}
         self.again: set[str] = set()
         self.renamed: dict[str, str | None] = {}
-        self.params: dict[str, Any] = {}
+        self.params: dict[str, object] = {}
 
     def add(self, name: str, step: float, value: float, place: Place | None = None) -> None:
         column = self.columns.get(name)
@@ -110,7 +114,7 @@ class Batch:
         self.renamed = mask.value(self.renamed)
         self.params = {mask.text(name): value for name, value in self.params.items()}
 
-    def line(self, **more: Any) -> bytes:
+    def line(self, more: Line) -> bytes:
         points = {name[:200]: [_pack_steps(x), _pack(y)] for name, (x, y) in self.columns.items()}
         places = {
             name[:200]: [_pack_steps(list(each)) if any(n == n for n in each) else None for each in zip(*places)]
@@ -125,9 +129,8 @@ class Batch:
         return json.dumps(record).encode() + b"\n"
 
 
-def source_of(line: dict[str, Any]) -> str:
-    """The first version of the stream numbered its three sources."""
-    source: str | int = line["source"]
+def source_of(line: Line) -> str:
+    source = line["source"]
     return source if isinstance(source, str) else (PRINTED, TENSORBOARD, LOGGED)[source]
 
 
@@ -157,8 +160,8 @@ def unpack_steps(packed: str | list[int]) -> Sequence[float]:
     return unpack(packed) if isinstance(packed, str) else range(*packed)
 
 
-def read_lines(path: str, offset: int = 0) -> Iterator[tuple[dict[str, Any], int]]:
-    """Each whole line from `offset` on, with the offset that follows it."""
+def read_lines(path: str, offset: int = 0) -> Iterator[tuple[Any, int]]:
+    """Each whole line of a stream from `offset` on, with the offset that follows it. Those of metrics are `Line`s."""
     try:
         file = open(path, "rb", buffering=1 << 18)  # noqa: SIM115
     except FileNotFoundError:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Any, Callable
+from typing import Callable
 
 from .. import files
 from ..site.member import Member
-from .batch import PRINTED, UNNUMBERED, Batch, Place, outranks, read_lines, source_of
+from .batch import PRINTED, UNNUMBERED, Batch, Line, Place, outranks, read_lines, source_of
 from .names import covers
 from .params.declared import Declared
 from .runs import Runs
@@ -50,7 +50,7 @@ class Stream:
             for name, (_, values) in batch.columns.items():
                 if self._said_once.pop(name, None) is None and name in new and len(values) == 1:
                     self._said_once[name] = values[0]
-        more: dict[str, Any] = {"read": read or {}}
+        more: Line = {"read": read or {}}
         if new or batch.params:
             self._drop_needless_guesses(batch, new)
             if batch.source != PRINTED and (guessed := self._guessed()):
@@ -59,7 +59,7 @@ class Stream:
             self._hide_relative_steps(batch)
             if not (self._unwritten or os.path.exists(self._path)):
                 more["resumed"] = self._member.record.facts.get("resumed", False)
-            self._unwritten.append(batch.line(**more))
+            self._unwritten.append(batch.line(more))
             self.flush()
 
     def forget_guesses(self) -> None:
@@ -72,7 +72,7 @@ class Stream:
         try:
             while self._unwritten:
                 with open(self._path, "ab") as file:
-                    file.write(b"\n" + self._unwritten[0])  # the newline ends any stump before it
+                    file.write(b"\n" + self._unwritten[0])  # the newline ends any torn line before it
                 del self._unwritten[0]
                 self._member.metric_lines += 1
                 self._member.spoke()

@@ -13,7 +13,7 @@ import math
 import os
 from typing import Mapping
 
-from .. import files
+from .. import files, processes
 from ..injob.monkey_threads import NEWS, USERS_CHOICE, share
 from ..site.member import Member
 from ..site.order import Order
@@ -112,8 +112,4 @@ def _quota() -> float:
 
 
 def _read(path: str) -> str:
-    try:
-        with open(path) as file:
-            return file.read().strip()
-    except OSError:
-        return ""
+    return processes.read(path).decode().strip()

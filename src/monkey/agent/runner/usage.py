@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import time
-from typing import IO, Any, Callable
+from typing import IO, Callable
 
 from .. import processes
 from ..hardware import gpus
@@ -41,11 +41,11 @@ class Sampler(threading.Thread):
             now = time.monotonic()
             line = json.dumps({"v": VERSION, "at": round(time.time(), 1), **self._sample(now)})
             if not self.ended.is_set():
-                file.write(f"\n{line}\n".encode())  # the first newline ends any stump before it
+                file.write(f"\n{line}\n".encode())  # the first newline ends any torn line before it
             cost = time.monotonic() - now
             pause = max(_QUICKEST, min(_SLOWEST, (now - self._began) / 100), min(600, 20 * cost))
 
-    def _sample(self, now: float) -> dict[str, Any]:
+    def _sample(self, now: float) -> dict[str, object]:
         cpu_time, memory = totals([process.pid for process in self.family()])
         # A process that ends unwaited for takes its time out of the sum.
         cpus = max(0, cpu_time - self._cpu_time) / (now - self._sampled)

@@ -137,7 +137,7 @@ class Private:
     masked: list[str] = field(default_factory=list, repr=False)  # what looks like a key in those files
     file: str | None = None  # where the runner finds these instead, so that they stay off the site's disk
 
-    def portable(self) -> dict[str, Any]:
+    def portable(self) -> dict[str, object]:
         """What a job gets on any machine; empty if there is nothing."""
         return {name: getattr(self, name) for name in ("secrets", "files", "masked") if getattr(self, name)}
 

@@ -15,7 +15,7 @@ class FaultInjector:
     def server_started(self, now: float) -> None:
         self._started = now
 
-    def tend(self, now: float, step: int, service: Service, pool: WorkerPool, *, is_settled: bool) -> None:
+    def poll(self, now: float, step: int, service: Service, pool: WorkerPool, *, is_settled: bool) -> None:
         """`is_settled` is whether the last outage is over."""
         if self._worker_steps and step >= self._worker_steps[0] and pool.kill_one():
             self._worker_steps.pop(0)

@@ -19,18 +19,18 @@ from monkey.train.workers.evaluator import Evaluator, Score
 from monkey.train.workers.worker_pool import Order, WorkerPool
 
 _TICK = 0.02  # seconds, at most, before the clock and ZooKeeper's view are looked at again
-_HASTE = 5  # seconds to wait for a last answer that can be done without
+_LAST_TIMEOUT = 5  # seconds to wait for a last answer that can be done without
 
 
 class Driver:
-    def __init__(self, task: Task, plan: Plan, start: Checkpoint, disk: Disk | None, judge: Evaluator) -> None:
+    def __init__(self, task: Task, plan: Plan, start: Checkpoint, disk: Disk | None, evaluator: Evaluator) -> None:
         self._plan, self._start, self._disk = plan, start, disk
         self.state = self._checkpoint = Held(start.state)
         self._calls = Calls()
         self.actors = Actors(task, plan, self._calls)
-        self.ledger = RunStats(start.state, plan.workers)
+        self.stats = RunStats(start.state, plan.workers)
         self.feed = feed_for(task, plan, start.state)
-        self.sampler = Sampler(judge, self.ledger, self.actors, plan.sample_interval)
+        self.sampler = Sampler(evaluator, self.stats, self.actors, plan.sample_interval)
         self._fault_injector = FaultInjector(plan.kills, start.state.step)
         self._began: float | None = None
         self._caught_up_at: int | None = None
@@ -60,34 +60,34 @@ class Driver:
             if self._service.is_free and self.feed.backlog:
                 self._apply()
             if steps_left > 0:
-                is_settled = not self.ledger.outages or self.ledger.outages[-1].end < math.inf
-                self._fault_injector.tend(self.now, self.ledger.step, self._service, self.pool, is_settled=is_settled)
+                is_settled = not self.stats.outages or self.stats.outages[-1].end < math.inf
+                self._fault_injector.poll(self.now, self.stats.step, self._service, self.pool, is_settled=is_settled)
             elif self.pool.is_at_rest and self._service.is_free and not self._service.is_being_killed:
                 if not self._lacks_state_to_save:
                     break
                 self._service.ask_state(self._keep)
             if self._is_time_up:
                 self._service.hurry()
-            self.sampler.tend(self.now, self.state.value)
+            self.sampler.poll(self.now, self.state.value)
             self._calls.wait(_TICK)
-            self._service.tend()
+            self._service.poll()
         self.seconds = self.now
-        self.ledger.end_outages(self.seconds)
+        self.stats.end_outages(self.seconds)
 
     def save(self) -> None:
         """The last checkpoint. Should the server of an interrupted run not answer, the one before stands."""
         if self._lacks_state_to_save:
-            self._until(lambda: self._service.is_free or not self._service.is_up, _HASTE)
+            self._until(lambda: self._service.is_free or not self._service.is_up, _LAST_TIMEOUT)
             if self._service.is_free:
                 self._service.ask_state(self._keep)
-                self._until(lambda: not self._lacks_state_to_save, _HASTE)
+                self._until(lambda: not self._lacks_state_to_save, _LAST_TIMEOUT)
         if self._disk:
             if not self._lacks_state_to_save:
                 self._save(self.state, is_last=True)
             self._disk.flush()
 
     def take_last_sample(self) -> None:
-        self._measure(_HASTE)
+        self._measure(_LAST_TIMEOUT)
         self.sampler.take(self.seconds, self.state.value)
         self.sampler.finish()
 
@@ -107,25 +107,25 @@ class Driver:
     def failed(self, killed_at: float | None) -> None:
         if self._began is not None:
             when = self.now if killed_at is None else killed_at - self._began
-            outage = self.ledger.failed(when, injected=killed_at is not None)
+            outage = self.stats.failed(when, injected=killed_at is not None)
             self.sampler.take(self.now, self.state.value, partial(_note, outage, "accuracy_before"))
 
     def recovered(self, state: Held) -> None:
         self.state = state
         if self._began is None:
             return
-        if state.value.step == self.ledger.step + 1 and self.feed.backlog:
+        if state.value.step == self.stats.step + 1 and self.feed.backlog:
             self.feed.backlog.acknowledge()  # the old head passed it on, and died before it could say so
-        elif state.value.step != self.ledger.step:  # what is under way was computed from weights that are no more
+        elif state.value.step != self.stats.step:  # what is under way was computed from weights that are no more
             self.pool.void_orders()
-            self.ledger.gradients_lost += self.feed.discard()
-        self.ledger.recovered(state.value)
+            self.stats.gradients_lost += self.feed.discard()
+        self.stats.recovered(state.value)
         self._caught_up_at = state.value.step + len(self.feed.backlog)
         self._note_catching_up()
 
     def restarted(self) -> None:
         self._fault_injector.server_started(self.now)
-        if outage := next((each for each in self.ledger.outages if each.injected and each.restarted is None), None):
+        if outage := next((each for each in self.stats.outages if each.injected and each.restarted is None), None):
             outage.restarted = self.now
 
     @property
@@ -142,12 +142,12 @@ class Driver:
     def _steps_left(self) -> float:
         if self._is_time_up:
             return 0
-        return math.inf if self._plan.steps is None else self._plan.steps - self.ledger.step
+        return math.inf if self._plan.steps is None else self._plan.steps - self.stats.step
 
     def _delivered(self, order: Order, gradient: Held) -> None:
-        self.ledger.computed(self.now, gradient.value.seconds, gradient.value.loss)
+        self.stats.computed(self.now, gradient.value.seconds, gradient.value.loss)
         if order.is_void:
-            self.ledger.gradients_lost += 1
+            self.stats.gradients_lost += 1
         else:
             self.feed.deliver(order, gradient)
 
@@ -159,16 +159,16 @@ class Driver:
     def _acknowledged(self, state: Held) -> None:
         self.feed.backlog.acknowledge()
         self.state = state
-        self.ledger.acknowledged(self.now, state.value)
+        self.stats.acknowledged(self.now, state.value)
         self._note_catching_up()
         if self._is_checkpoint(state.value.step):
             self._save(state)
 
     def _note_catching_up(self) -> None:
         """What an outage did to the model shows once the gradients that waited through it have been applied."""
-        if self.ledger.step == self._caught_up_at:
+        if self.stats.step == self._caught_up_at:
             self._caught_up_at = None
-            self.sampler.take(self.now, self.state.value, partial(_note, self.ledger.outages[-1], "accuracy_after"))
+            self.sampler.take(self.now, self.state.value, partial(_note, self.stats.outages[-1], "accuracy_after"))
 
     def _is_checkpoint(self, step: int) -> bool:
         strategy = self._plan.strategy
@@ -187,7 +187,7 @@ class Driver:
         deadline = time.monotonic() + timeout
         while not condition() and time.monotonic() < deadline:
             self._calls.wait(_TICK)
-            self._service.tend()
+            self._service.poll()
 
 
 def _note(outage: Outage, name: str, score: Score) -> None:

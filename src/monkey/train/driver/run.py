@@ -25,13 +25,13 @@ def run(
     plan: Plan,
     start: Checkpoint,
     disk: Disk | None,
-    judge: Evaluator,
+    evaluator: Evaluator,
     zookeeper: str | None,
     listeners: list[Callable[[Sample], None]],
 ) -> Result:
     _check_room(plan, ray.cluster_resources())
     with _service_for(plan, zookeeper) as make_service:
-        with contextlib.closing(Driver(task, plan, start, disk, judge)) as driver:
+        with contextlib.closing(Driver(task, plan, start, disk, evaluator)) as driver:
             driver.sampler.listeners = listeners
             driver.assemble(make_service)
             with _warned(driver):
@@ -40,7 +40,7 @@ def run(
             if driver.signal:
                 raise KeyboardInterrupt if driver.signal == signal.SIGINT else SystemExit(128 + driver.signal)
             driver.take_last_sample()
-        return _result(plan, start, driver, judge)
+        return _result(plan, start, driver, evaluator)
 
 
 def _check_room(plan: Plan, resources: dict[str, float]) -> None:
@@ -89,41 +89,41 @@ def _warned(driver: Driver) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _result(plan: Plan, start: Checkpoint, driver: Driver, judge: Evaluator) -> Result:
-    ledger, timeline = driver.ledger, driver.sampler.timeline
-    score = judge.examine(driver.state.value)
-    spans = [(outage.start, outage.end) for outage in ledger.outages]
-    for outage, span in zip(ledger.outages, spans, strict=True):
-        outage.worker_busy = ledger.busy(span)
+def _result(plan: Plan, start: Checkpoint, driver: Driver, evaluator: Evaluator) -> Result:
+    stats, timeline = driver.stats, driver.sampler.timeline
+    score = evaluator.examine(driver.state.value)
+    spans = [(outage.start, outage.end) for outage in stats.outages]
+    for outage, span in zip(stats.outages, spans, strict=True):
+        outage.worker_busy = stats.busy(span)
     return Result(
-        model=judge.model,
+        model=evaluator.model,
         experiment=plan.experiment,
         consistency=plan.strategy.consistency,
         recovery=plan.strategy.recovery,
         workers=plan.workers,
         seed=plan.seed,
         seconds=driver.seconds,
-        steps=ledger.step,
+        steps=stats.step,
         resumed_from_step=start.state.step or None,
         final_accuracy=score.accuracy,
         final_loss=score.loss,
-        kills=sum(outage.injected for outage in ledger.outages),
+        kills=sum(outage.injected for outage in stats.outages),
         worker_deaths=driver.pool.deaths,
-        updates_applied=ledger.updates_applied,
-        updates_lost=ledger.updates_lost,
-        stall_seconds=[outage.end - outage.start for outage in ledger.outages if outage.injected],
-        gradients_computed=ledger.gradients_computed,
-        gradients_applied=ledger.gradients_applied,
-        gradients_lost=ledger.gradients_lost,
+        updates_applied=stats.updates_applied,
+        updates_lost=stats.updates_lost,
+        stall_seconds=[outage.end - outage.start for outage in stats.outages if outage.injected],
+        gradients_computed=stats.gradients_computed,
+        gradients_applied=stats.gradients_applied,
+        gradients_lost=stats.gradients_lost,
         backlog_peak=driver.feed.backlog.peak,
         backlog_peak_bytes=driver.feed.backlog.peak_bytes,
         zookeeper_reads=timeline[-1].zookeeper_reads,
         zookeeper_writes=timeline[-1].zookeeper_writes,
-        worker_busy=ledger.busy((0, driver.seconds)),
-        worker_busy_before=ledger.busy((0, spans[0][0] if spans else driver.seconds)),
-        worker_busy_during=ledger.busy(*spans),
+        worker_busy=stats.busy((0, driver.seconds)),
+        worker_busy_before=stats.busy((0, spans[0][0] if spans else driver.seconds)),
+        worker_busy_during=stats.busy(*spans),
         cpu_seconds=timeline[-1].cpu_seconds,
         peak_memory_bytes=max(sample.memory_bytes for sample in timeline),
-        outages=ledger.outages,
+        outages=stats.outages,
         timeline=timeline,
     )

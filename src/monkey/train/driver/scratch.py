@@ -9,7 +9,7 @@ from pathlib import Path
 
 # The shell waits for the end of its input, which comes when the last holder of the pipe is gone. It leads a session
 # of its own, so `kill 0` reaches nothing that it did not start.
-_KEEPER = """
+_CLEANER = """
 folder=$1; shift
 if [ $# -gt 0 ]; then (cd "$folder" && "$@" >log 2>&1; : >ended) </dev/null & fi
 read -r _
@@ -38,7 +38,7 @@ def scratch(program: Sequence[str] = (), files: Mapping[str, str] = {}, parent: 
     for name, text in files.items():
         (folder / name).write_text(text)
     with subprocess.Popen(
-        ["/bin/sh", "-c", _KEEPER, "monkey-train-keeper", folder, *program],
+        ["/bin/sh", "-c", _CLEANER, "monkey-train-cleaner", folder, *program],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -14,13 +14,12 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Any
 
 import ray
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from monkey.train import Sample
+from monkey.train.results import Sample
 
 _GAUGES = {
     "accuracy": "Accuracy on held-out examples.",
@@ -106,14 +105,13 @@ class _Scrape(BaseHTTPRequestHandler):
 
 def _pages_of_nodes() -> list[bytes]:
     with ThreadPoolExecutor(16) as pool:
-        return list(
-            pool.map(_page_of, [node for node in ray.nodes() if node["Alive"] and node["MetricsExportPort"] > 0])
-        )
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["MetricsExportPort"] > 0]
+        return list(pool.map(lambda node: _page_of(node["NodeManagerAddress"], node["MetricsExportPort"]), nodes))
 
 
-def _page_of(node: dict[str, Any]) -> bytes:
+def _page_of(host: str, port: int) -> bytes:
     """Empty if the node is starting, or has just died."""
-    connection = http.client.HTTPConnection(node["NodeManagerAddress"], node["MetricsExportPort"], _TIMEOUT)
+    connection = http.client.HTTPConnection(host, port, _TIMEOUT)
     with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException):
         connection.request("GET", "/metrics", headers=_authorization())
         return connection.getresponse().read()

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 import monkey
-from monkey.train import Sample
+from monkey.train.results import Sample
 
 
 @contextlib.contextmanager

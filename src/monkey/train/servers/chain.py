@@ -48,7 +48,7 @@ class Chain(Service):
 
         self._ask("update", acknowledged, weight, whole, *(part.argument for part in update.parts))
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         now, view = time.monotonic(), self._membership.view
         if self._membership.is_connected:
             self._heard_at = now
@@ -147,7 +147,7 @@ class Chain(Service):
         if not server.is_alive:
             return
         self._membership.evict(server.name)
-        self._vacancies.append(self._bury(server))
+        self._vacancies.append(self._note_death(server))
         self._members.pop(server.name, None)
         self._absent.pop(server, None)
         if server is self._candidate:

@@ -16,7 +16,7 @@ class Learner:
         self._optimizer = task.optimizer(self._model.parameters())
         self._schedule = task.schedule
         self._rates = [group.get("lr") for group in self._optimizer.param_groups]
-        self._sums: dict[str, Any] = {}  # kept, since fresh memory costs a page fault every 4 KB
+        self._sums: dict[str, torch.Tensor] = {}  # kept, since fresh memory costs a page fault every 4 KB
         self.step = self.gradients = 0
 
     def settings(self) -> dict[str, str]:

@@ -72,7 +72,7 @@ class Service(ABC):
         """Whether every server that there should be is at work."""
 
     @abstractmethod
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Called often, to do what is due."""
 
     @abstractmethod
@@ -121,7 +121,7 @@ class Service(ABC):
         self._leader = self._call = None
         self._listener.failed(killed_at)
 
-    def _bury(self, server: Actor) -> float:
+    def _note_death(self, server: Actor) -> float:
         """Returns when to replace it."""
         self._actors.end(server)
         self._crashes += server not in self._killed
@@ -147,7 +147,7 @@ class Lone(Service):
     def is_whole(self) -> bool:
         return self._leader is not None
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         if self._restart_at is not None and (self._is_hurried or time.monotonic() >= self._restart_at):
             self._start(self._take_spare())
 
@@ -167,7 +167,7 @@ class Lone(Service):
     def _died(self, server: Actor) -> None:
         if not server.is_alive:
             return
-        self._restart_at = self._bury(server)
+        self._restart_at = self._note_death(server)
         if server is self._leader:
             self._lose_leader()
 

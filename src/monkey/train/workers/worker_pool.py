@@ -68,7 +68,7 @@ class WorkerPool:
         victim = next((each for each in (*self._busy, *self._idle) if each not in self._doomed), None)
         if victim:
             self._doomed.add(victim)
-            self._actors.kill(victim, lambda: self._bury(victim))
+            self._actors.kill(victim, lambda: self._note_death(victim))
         return victim is not None
 
     def _hire(self, tries: int = _TRIES) -> None:
@@ -98,9 +98,9 @@ class WorkerPool:
 
         self._busy[worker], order.sent_at = order, time.monotonic()
         call = worker.handle.compute.remote(order.state.argument, order.batch)
-        self._calls.expect(call, answered, lambda: self._bury(worker))
+        self._calls.expect(call, answered, lambda: self._note_death(worker))
 
-    def _bury(self, worker: Actor) -> None:
+    def _note_death(self, worker: Actor) -> None:
         if not worker.is_alive:
             return
         self._actors.end(worker)

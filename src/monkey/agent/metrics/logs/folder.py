@@ -80,7 +80,7 @@ class Folder:
         name = os.path.basename(path)
         if tensorboard.is_event_file(name) or name in (trainer_state.NAME, "multirun.yaml") or is_config_file(path):
             return True
-        # The heir of a runner that died cannot tell what a file held at the start.
+        # A runner that takes over from one that died cannot tell what a file held at the start.
         if self._at_start is None or not recognising.may_be_a_log(path) or _NOT_THE_JOBS.intersection(path.split("/")):
             return False
         return len(self._tried) < _MOST_TRIED or recognising.is_named_as_a_log(path)

@@ -21,7 +21,7 @@ def parse(data: bytes) -> list[Any]:
 
 def _parse_line(line: bytes) -> Any:
     line = _NOT_FINITE.sub(lambda match: match[1] + b'"' + match[2] + match[3] + b'"', line)
-    # A writer that died in mid-line leaves its stump in front of the next record.
+    # A writer that died in mid-line leaves its torn line in front of the next record.
     for start in [match.start() for match in re.finditer(rb"\{", line[:2000])][:8]:
         try:
             return json.loads(line[start:])
@@ -30,9 +30,9 @@ def _parse_line(line: bytes) -> Any:
     return None
 
 
-def flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(record: dict[str, object], prefix: str = "") -> dict[str, object]:
     """A nested mapping gives names such as `val/acc`."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, object] = {}
     for name, value in record.items():
         if isinstance(value, dict):
             flat.update(flattened(value, f"{prefix}{name}/") if prefix.count("/") < 20 else {})

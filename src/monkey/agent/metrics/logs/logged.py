@@ -28,7 +28,7 @@ class Logged:
         return list(batches.values())
 
 
-def _add(record: dict[str, Any], batch: Batch) -> None:
+def _add(record: dict[str, object], batch: Batch) -> None:
     if isinstance(record.get("_params"), dict):
         batch.params.update(record.pop("_params"))
     step, epoch, place = _number(record.pop("step", None)), _number(record.get("epoch")), None

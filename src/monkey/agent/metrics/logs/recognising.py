@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from ..names import SPLITS, Kind, kind_of, split_of, word_set, words_of
 from .records import columns_of, is_text
@@ -59,7 +58,7 @@ def split_of_file(path: str) -> str:
     )
 
 
-def may_have_many_rows(path: str, record: dict[str, Any]) -> bool:
+def may_have_many_rows(path: str, record: dict[str, object]) -> bool:
     """Rows that count no steps may each be of an example, a class or a model, unless the names are a training's."""
     return (
         columns_of(tuple(record)).is_counted
@@ -69,7 +68,7 @@ def may_have_many_rows(path: str, record: dict[str, Any]) -> bool:
     )
 
 
-def is_of_metrics(record: dict[str, Any], *, is_named_so: bool) -> bool:
+def is_of_metrics(record: dict[str, object], *, is_named_so: bool) -> bool:
     """A log counts its steps, or else is named as a log and holds results alone."""
     columns = columns_of(tuple(record))
     if any(key.lower() in _OF_AN_EXAMPLE for key in record):

@@ -80,7 +80,7 @@ def is_text(value: Any) -> bool:
     )
 
 
-def _labels(record: dict[str, Any], columns: Columns) -> dict[str, Any]:
+def _labels(record: dict[str, object], columns: Columns) -> dict[str, object]:
     """What may say which run a record is of: its words, its rank, and the settings in front of its step."""
     keys = list(record)
     leading = keys[: min(keys.index(key) for key in (columns.step, columns.epoch) if key)]
@@ -106,7 +106,7 @@ class Records:
         self.origin = origin
         self.mixed_by = ""  # a column that turned out to tell runs apart, after which the log gives nothing
         self._may_be_mixed = may_be_mixed
-        self._firsts: dict[str, tuple[tuple[float | None, float | None], set[str], dict[str, Any]]] = {}
+        self._firsts: dict[str, tuple[tuple[float | None, float | None], set[str], dict[str, object]]] = {}
         self._source = source
         self._run = run
         self._split = split
@@ -121,7 +121,7 @@ class Records:
         self._firsts.clear()
         self._repeated = set(self._names)
 
-    def add(self, record: dict[str, Any]) -> None:
+    def add(self, record: dict[str, object]) -> None:
         columns = columns_of(tuple(record))
         if columns.name:
             value = next(record[key] for key in record if key.lower() == "value")
@@ -158,7 +158,7 @@ class Records:
             batch.add(name, own, value, place)
 
     def _compare_with_the_first(
-        self, run: str, moment: tuple[float | None, float | None], values: dict[str, float], labels: dict[str, Any]
+        self, run: str, moment: tuple[float | None, float | None], values: dict[str, float], labels: dict[str, object]
     ) -> None:
         """The first moment's results, given again under another label, are another run's."""
         results = {name for name in values if kind_of(name) in (Kind.MEASURE, Kind.PERHAPS)}

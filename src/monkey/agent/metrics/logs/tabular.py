@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import csv
 import re
-from typing import Any, Callable, Iterator
+from typing import Callable, Iterator
 
 from ..batch import CSV, JSON_LINES, Batch
 from . import json_lines, recognising
@@ -123,7 +123,7 @@ class Tabular:
             return [_DECIMAL_COMMA.sub(r"\1.", cell.strip()) for cell in cells]
         return [cell.strip() for cell in cells] if " " in line else cells
 
-    def _rows(self, data: bytes) -> Iterator[dict[str, Any]]:
+    def _rows(self, data: bytes) -> Iterator[dict[str, object]]:
         for line in data.decode("utf-8", errors="replace").splitlines():
             # A trainer that resumes may write its header again.
             if (not self._is_past_header or not re.search(r"(?<![\w@.-])-?\d", line)) and self._take_header(line):
@@ -135,7 +135,7 @@ class Tabular:
                 else:
                     self._note(f"rows of `{self.path}` that do not fit its header are left out of the metrics")
 
-    def _objects(self, data: bytes) -> Iterator[dict[str, Any]]:
+    def _objects(self, data: bytes) -> Iterator[dict[str, object]]:
         for each in json_lines.parse(data):
             if not isinstance(each, dict):
                 if not self.path.endswith((".log", ".txt")):

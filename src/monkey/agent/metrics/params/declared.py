@@ -17,7 +17,7 @@ class Declared:
         self._secrets = secrets
         self._known: dict[str, tuple[str, Any]] = {}  # each one's source and value
 
-    def admit(self, source: str, params: dict[str, Any]) -> dict[str, Any]:
+    def admit(self, source: str, params: dict[str, object]) -> dict[str, object]:
         """Those that are news, and fit to be shown."""
         secrets, admitted = self._secrets(), {}
         for name, value in params.items():

@@ -22,7 +22,7 @@ _PLAIN_TAGS = re.compile(r"(?:&\S+ *)?(?:!!python/(?:tuple|object:argparse\.Name
 _UNKNOWN = object()  # a Python object, or an alias
 
 
-def flat_values(text: str) -> dict[str, Any]:
+def flat_values(text: str) -> dict[str, object]:
     """Nested names are joined by dots, as on Hydra's command line. Nothing is looked up: `${a.b}` stays text."""
     lines = [
         (len(line) - len(line.lstrip(" ")), line.strip())
@@ -40,8 +40,8 @@ def items_of(text: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
-def flattened(mapping: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def flattened(mapping: dict[str, object], prefix: str = "") -> dict[str, object]:
+    flat: dict[str, object] = {}
     for name, value in mapping.items():
         if isinstance(value, list) and any(isinstance(each, dict) for each in value):
             value = {str(n): each for n, each in enumerate(value)}
