@@ -109,6 +109,15 @@ def test_again_measures_anew_and_further_options_reach_the_runs(monkey):
     assert "Two of these studies have the run" in joined.stderr
 
 
+def test_a_study_of_the_users_model_is_measured_anew_once_its_code_has_changed(monkey):
+    monkey.write("net.py", "WIDTH = 1\n")
+    command = ["study", *SMALL, "--kills", 0, "--model", "net:task"]
+    first = monkey.json(*command)["sweeps"]
+    assert monkey.json(*command)["sweeps"] == first  # though its report is in the project now
+    monkey.write("net.py", "WIDTH = 2\n")
+    assert monkey.json(*command)["sweeps"] != first
+
+
 def test_mistakes_are_told_before_anything_runs(monkey, tmp_path):
     assert "not a folder" in monkey("study", *SMALL, "-o", "absent/a.html", status=2).stderr
     assert "not a study" in monkey("study", "--from", monkey.run("true"), status=2).stderr

@@ -2,12 +2,13 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypedDict
 
+from monkey.spec.views.jobs import JobView, Params
+from monkey.spec.views.sweeps import FullSweepView
 from monkey.study.design import VARIED
 
-Result = dict[str, Any]  # the JSON of `monkey train`
 Spread = dict[str, float]
 
 _OF_A_RUN = (
@@ -24,28 +25,49 @@ _OF_A_RUN = (
 )
 
 
-def of_study(sweeps: list[dict[str, Any]], trials: list[dict[str, Any]]) -> dict[str, Any]:
-    finished = [trial for trial in trials if "result" in trial]
+class Result(TypedDict):
+    """The keys that a study names, of the JSON of a `monkey.train.Result`. It passes the others on."""
+
+    job: str
+    seed: int
+    seconds: float
+    final_accuracy: float | None
+    stall_seconds: list[float]
+    outages: list[dict[str, float]]
+    timeline: list[dict[str, float]]
+
+
+class Study(TypedDict):
+    sweeps: list[str]
+    created_at: str
+    settings: Params
+    machines: list[str]
+    runs: int
+    unfinished: list[dict[str, str | None]]  # The job, state and reason of each, with those that failed first.
+    groups: list[dict[str, Any]]  # Each has a `Spread` under the name of each measure.
+
+
+def of_study(sweeps: list[FullSweepView], trials: list[JobView], results: dict[str, Result]) -> Study:
+    """`results` are by job, and only of the trials that have finished."""
     alike: dict[tuple[str, int], list[Result]] = defaultdict(list)
-    for trial in finished:
-        key = trial["params"]["experiment"], int(trial["params"]["kill_times"])
-        alike[key].append({"job": trial["id"], **trial["result"]})
+    for trial in (trial for trial in trials if trial["id"] in results):
+        alike[str(trial["params"]["experiment"]), int(trial["params"]["kill_times"] or 0)].append(results[trial["id"]])
     return {
         "sweeps": [sweep["id"] for sweep in sweeps],
         "created_at": min(sweep["created_at"] for sweep in sweeps),
         "settings": settings_of(trials[0]),
-        "machines": sorted({trial["instance"] for trial in finished}),
+        "machines": sorted({str(trial["instance"]) for trial in trials if trial["id"] in results}),
         "runs": len(trials),
         "unfinished": [
             {"job": trial["id"], "state": trial["state"], "reason": trial["reason"]}
             for trial in sorted(trials, key=lambda trial: trial["state"] != "failed")
-            if "result" not in trial
+            if trial["id"] not in results
         ],
-        "groups": [_group(*key, results, alike.get((key[0], 0), [])) for key, results in alike.items()],
+        "groups": [_group(*key, each, alike.get((key[0], 0), [])) for key, each in alike.items()],
     }
 
 
-def settings_of(trial: dict[str, Any]) -> dict[str, str]:
+def settings_of(trial: JobView) -> Params:
     """The options of `monkey train` that all runs share, and that bear on their results."""
     return {name: value for name, value in trial["params"].items() if name not in (*VARIED, "output", "metrics_port")}
 
@@ -58,18 +80,16 @@ def _group(experiment: str, kill_times: int, results: list[Result], undisturbed:
         "experiment": experiment,
         "kill_times": kill_times,
         "seeds": [result["seed"] for result in results],
-        **{name: spread(result[name] for result in results) for name in _OF_A_RUN},
+        **{name: spread(result.get(name) for result in results) for name in _OF_A_RUN},
         "stall_seconds": spread(stall for result in results for stall in result["stall_seconds"]),
-        "accuracy_against_no_kill": _changes(
-            results, lambda each: (baseline.get(each["seed"]), each["final_accuracy"])
-        ),
-        "accuracy_over_outage": _changes(outages, lambda each: (each["accuracy_before"], each["accuracy_after"])),
+        "accuracy_against_no_kill": _changes((baseline.get(each["seed"]), each["final_accuracy"]) for each in results),
+        "accuracy_over_outage": _changes((each["accuracy_before"], each["accuracy_after"]) for each in outages),
         "results": results,
     }
 
 
-def _changes(items: list[Result], ends: Callable[[Result], tuple[Any, Any]]) -> Spread | None:
-    pairs = ((number(before), number(after)) for before, after in map(ends, items))
+def _changes(ends: Iterable[tuple[object, object]]) -> Spread | None:
+    pairs = ((number(before), number(after)) for before, after in ends)
     return spread(after - before for before, after in pairs if before is not None and after is not None)
 
 

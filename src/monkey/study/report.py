@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
 
 import jinja2
 
 from monkey.common.tables import local_time, table
 from monkey.common.units import plural
 from monkey.study import charts
-from monkey.study.figures import Spread
+from monkey.study.figures import Result, Spread, Study
 
 _MEGABYTE = 1 << 20
 
@@ -57,22 +56,23 @@ _OVER_TIME = [
 ]
 
 
-def summary(study: dict[str, Any]) -> list[str]:
+def summary(study: Study) -> list[str]:
     measures = [_ACCURACY, _LOST, _STALL, _BUSY, _MEMORY]
     rows = []
     for group in sorted(study["groups"], key=lambda group: group["kill_times"]):
         texts = [measure.spread_text(group[measure.key]) for measure in measures]
         cells = [f"{mean} ({extent})" if extent else mean for mean, extent in texts]
-        rows.append([group["experiment"], _kills_text(group), len(group["seeds"]), *cells])
+        rows.append(
+            [group["experiment"], _kills_text(group["kill_times"], group["kills"]), len(group["seeds"]), *cells]
+        )
     return table(["EXPERIMENT", "KILLS", "SEEDS", *(measure.title.upper() for measure in measures)], rows)
 
 
-def _kills_text(group: dict[str, Any]) -> str:
-    asked, counted = group["kill_times"], group["kills"]["min"]
-    return str(asked) if counted == asked else f"{counted:g} of {asked}"
+def _kills_text(asked: int, counted: Spread) -> str:
+    return str(asked) if counted["min"] == asked else f"{counted['min']:g} of {asked}"
 
 
-def page(study: dict[str, Any]) -> str:
+def page(study: Study) -> str:
     groups = study["groups"]
     results = [result for group in groups for result in group["results"]]
 
@@ -80,8 +80,8 @@ def page(study: dict[str, Any]) -> str:
         values = (value for each in results for _, value in charts.curve_of(each, measure.key, measure.unit))
         return charts.Axis(100 if measure.unit < 1 else charts.round_top(values), charts.BOTTOM, charts.TOP)
 
-    def curves_of(group: dict[str, Any], measure: Measure) -> list[charts.Curve]:
-        return [charts.curve_of(result, measure.key, measure.unit) for result in group["results"]]
+    def curves_of(results: list[Result], measure: Measure) -> list[charts.Curve]:
+        return [charts.curve_of(result, measure.key, measure.unit) for result in results]
 
     def length_of(measure: Measure) -> charts.Axis:
         return charts.Axis(

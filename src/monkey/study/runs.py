@@ -1,24 +1,29 @@
 """A study as a sweep: starting it, and finding it again."""
 
 import contextlib
+import json
 import os
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
+from monkey.agent.storage.listing import list_paths, stamps
+from monkey.agent.storage.manifest import digest_of
+from monkey.agent.storage.snapshot import hash_file
 from monkey.client.connection.client import Client
 from monkey.client.project.root import find_project
 from monkey.client.reporter import Reporter
 from monkey.client.submit import environment, history
 from monkey.client.submit.flags import provider_names
+from monkey.client.submit.inputs import Inputs
 from monkey.client.submit.sweeping import submit_sweep
 from monkey.common.errors import UsageError
 from monkey.common.units import format_duration, plural
 from monkey.spec.job.options import RunOptions
 from monkey.spec.providers.providers_file import load_providers
 from monkey.spec.sweeps.options import SweepOptions
+from monkey.spec.views.sweeps import SweepView
 from monkey.study.design import BUILT_IN_MODELS, Design
 from monkey.train import PRESETS
 from monkey.train.servers.zookeeper import find_zookeeper
@@ -40,7 +45,8 @@ def start(
         project = find_project(options.get("job_file"))
         settings = project.settings()
         place = provider_names(options.get("provider")), options.get("instance"), options.get("cpus")
-        name = design.name(project, place, settings.engine, settings.resources, settings.roles)
+        inputs = [] if design.model in BUILT_IN_MODELS else [_digest_of_inputs(client, options)]
+        name = design.name(project, place, settings.engine, settings.resources, settings.roles, *inputs)
         if not again and (known := next((each for each in client.get("sweeps") if each["name"] == name), None)):
             _pick_up(client, known, max_parallel, reporter)
             return str(known["id"])
@@ -60,6 +66,26 @@ def start(
         f"{plural(sweep['trials'], 'run')}, which will take {least}, and the time that each needs to start Ray."
     )
     return str(sweep["id"])
+
+
+def _digest_of_inputs(client: Client, options: RunOptions) -> str:
+    """It changes with all that the user's model may read: with the content of code, and the size or time of data."""
+    inputs = Inputs(options, client.home, far=bool(client.far))
+    libraries = inputs.project_code.libraries
+    code = {
+        f"{folder}/{path}": hash_file(f"{folder}/{path}")
+        for folder, listing in {**libraries.local, **libraries.sent, inputs.root: inputs.code.listing}.items()
+        for path, _ in stamps(listing)
+        if os.path.isfile(f"{folder}/{path}") and not _may_be_our_output(f"{folder}/{path}")
+    }
+    data = {path: stamp[1:3] for path, stamp in stamps(list_paths("/", [each[1:] for each in inputs.copies.values()]))}
+    return digest_of(json.dumps([code, data], sort_keys=True).encode())
+
+
+def _may_be_our_output(path: str) -> bool:
+    """A report, or a file into which this command prints, must not make it another study."""
+    printed_to = any(os.path.samestat(os.stat(path), os.fstat(descriptor)) for descriptor in (1, 2))
+    return printed_to or path.endswith((".html", ".log", ".out"))
 
 
 def _empty_project(client: Client) -> Path:
@@ -101,7 +127,7 @@ def _whole_machine(client: Client, options: RunOptions) -> float | None:
     return min(sizes, default=None)
 
 
-def _pick_up(client: Client, sweep: dict[str, Any], max_parallel: int, reporter: Reporter) -> None:
+def _pick_up(client: Client, sweep: SweepView, max_parallel: int, reporter: Reporter) -> None:
     if sweep["state"] == "succeeded":
         reporter.note(f"{sweep['id']} has finished this study already. --again measures it anew.")
         return

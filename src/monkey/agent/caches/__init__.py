@@ -1,1 +1,4 @@
-"""What a site keeps for later jobs: how it is verified before use, and when it is freed."""
+"""A site keeps datasets, environments and downloads for later jobs.
+
+Runners verify each before use and make again what is damaged. The core has `housekeeping` free what is idle.
+"""

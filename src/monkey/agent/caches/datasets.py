@@ -33,6 +33,8 @@ _READY = ".ready"
 
 
 class Datasets:
+    """Runners lay out a site's datasets with this. A layout gets its name last, so a crash leaves only a draft."""
+
     def __init__(self, site: Site) -> None:
         self.site = site
         self.store = site.store

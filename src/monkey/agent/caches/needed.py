@@ -21,6 +21,8 @@ from . import downloads
 
 
 class Needed:
+    """This lists what the site's launches use at one moment. Housekeeping and builders remove nothing that is in it."""
+
     def __init__(self, site: Site, unfinished: Collection[str] = (), incoming: Collection[str] = ()) -> None:
         """Also what the `unfinished` jobs had when they last ran here, and the snapshots of an `incoming` order."""
         self.snapshots = set(incoming)

@@ -1,4 +1,8 @@
-"""What a command runs in: its variables, and the Python environment or container that Monkey builds for it."""
+"""The runner calls `prepare` for a command's variables, and the environment or container that it runs in.
+
+A build that fails raises Unprepared, which fails the job. A machine that lacks a tool raises Unfit, and the job may go
+to another.
+"""
 
 from __future__ import annotations
 

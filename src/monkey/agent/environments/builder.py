@@ -38,6 +38,11 @@ _FIND_HOOK = b"import os, sys; h = os.getenv('MONKEY_HOOK'); h and h not in sys.
 
 
 class Builder:
+    """Each kind of environment runs its build steps through this, and leaves in `env` the variables for the job.
+
+    A step that fails raises Unprepared with words for the user, and nothing of that build is cached.
+    """
+
     def __init__(
         self, member: Member, copies: libraries.Copies, env: dict[str, str], held: contextlib.ExitStack
     ) -> None:

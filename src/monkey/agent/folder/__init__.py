@@ -1,1 +1,4 @@
-"""The folder that a command runs in: what is put there, and what counts as its results."""
+"""This package fills the folder that a command runs in, and tells its results from what it was given.
+
+The runner uses it through `workspace.Workspace`.
+"""

@@ -26,6 +26,8 @@ _MOST_COPIED_FILES = 500
 
 
 class DataFolders:
+    """The workspace uses this to give the job its datasets. Where a mount fails, the job gets a read-only link."""
+
     def __init__(self, member: Member) -> None:
         self._member = member
         self.own: dict[str, str] = member.record.facts.get("own_data", {})  # a writable path: the layout behind it

@@ -41,6 +41,11 @@ _LIBRARIES = "../__libraries__"
 
 
 class Workspace:
+    """The runner uses this to fill a member's folder, and later to tell what the job has made in it.
+
+    A runner that takes over from a dead one has no stamps of the files, and calls `recall` in place of `prepare`.
+    """
+
     def __init__(self, member: Member) -> None:
         self.member = member
         self.order = member.order

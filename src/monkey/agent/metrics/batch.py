@@ -5,9 +5,12 @@ from __future__ import annotations
 import binascii
 import json
 from array import array
-from typing import Any, Iterator, NamedTuple, Sequence, TypedDict
+from typing import TYPE_CHECKING, Any, Iterator, NamedTuple, Sequence, TypedDict
 
 from ..runner.masking import Mask
+
+if TYPE_CHECKING:
+    from typing import Unpack
 
 VERSION = 2
 # Where one name comes from several sources, the latest of these counts.
@@ -114,7 +117,7 @@ class Batch:
         self.renamed = mask.value(self.renamed)
         self.params = {mask.text(name): value for name, value in self.params.items()}
 
-    def line(self, more: Line) -> bytes:
+    def line(self, **more: Unpack[Line]) -> bytes:
         points = {name[:200]: [_pack_steps(x), _pack(y)] for name, (x, y) in self.columns.items()}
         places = {
             name[:200]: [_pack_steps(list(each)) if any(n == n for n in each) else None for each in zip(*places)]

@@ -26,6 +26,11 @@ _MOST_NOTES = 20
 
 
 class Recorder:
+    """The runner shows this the command's output, and calls it from time to time to read the job's logs.
+
+    An error in reading any source becomes a note, and never fails the job.
+    """
+
     def __init__(self, member: Member) -> None:
         self.member = member
         self.order = member.order

@@ -15,6 +15,8 @@ from .runs import Runs
 
 
 class Stream:
+    """The recorder hands this each batch. It goes on from the lines of a runner that died, and waits on a full disk."""
+
     def __init__(self, member: Member, note: Callable[[str], None]) -> None:
         self.offsets: dict[str, int] = {}  # how far each file had been read by a runner that died
         self._member = member
@@ -59,7 +61,7 @@ class Stream:
             self._hide_relative_steps(batch)
             if not (self._unwritten or os.path.exists(self._path)):
                 more["resumed"] = self._member.record.facts.get("resumed", False)
-            self._unwritten.append(batch.line(more))
+            self._unwritten.append(batch.line(**more))
             self.flush()
 
     def forget_guesses(self) -> None:

@@ -30,6 +30,11 @@ _MOST_LAST_CHUNKS = 64  # the pipe holds one, but what was left running may writ
 
 
 class Command:
+    """This is the user's command with all that it starts. The runner starts it, waits for it and stops it here.
+
+    On a full disk its output waits and nothing is lost. A process that can't be killed is named in the job's reason.
+    """
+
     def __init__(self, member: Member, wakeup: int) -> None:
         """`wakeup` becomes readable on every signal."""
         self.member = member

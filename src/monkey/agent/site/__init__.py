@@ -1,1 +1,1 @@
-"""A site's folder, and the orders and records through which the core and runners speak."""
+"""A site is a folder on a machine. The core leaves orders in it, and runners answer with records."""

@@ -28,6 +28,11 @@ def checked_name(name: str) -> str:
 
 
 class Site:
+    """A site is the folder on a machine that holds its store, its caches, and the files of each launch.
+
+    The agent, runners and the core all open one. It keeps nothing in memory, so any of them may die at any time.
+    """
+
     def __init__(self, path: str, *, afar: bool = False, is_remote: bool = False) -> None:
         """`afar`: the agent is on another host, where this one's FIFO is not heard.
 
@@ -107,6 +112,11 @@ class Site:
 
 
 class Launch:
+    """A launch's files at a site are its order, its secrets, a record for each member, its logs and its stop marker.
+
+    The agent writes the order and the marker, and runners the rest. They stay until the core has the results.
+    """
+
     def __init__(self, site: Site, name: str) -> None:
         self.site = site
         self.name = name

@@ -27,6 +27,11 @@ _SILENCE = 8.0  # after a little longer than this, the core asks about a launch 
 
 
 class Member:
+    """A member is one machine's part in one attempt. Each part of a runner gets its paths here, and reports here.
+
+    A note that can't be written is dropped, so that a full disk does not hide how the job ended.
+    """
+
     def __init__(self, launch: Launch, order: Order, record: Record) -> None:
         self.site = launch.site
         self.launch = launch

@@ -19,6 +19,11 @@ def _nothing() -> Any:
 
 @dataclass
 class Order:
+    """An order tells a runner all that it needs for one launch. The core composes it, and it holds no secret.
+
+    It is stored at the site, where a later version may read it, so each new field needs a default.
+    """
+
     launch: str
     job: str
     attempt: int  # the number of the launch's first attempt

@@ -23,6 +23,11 @@ _RESERVED = 16384
 
 
 class Record:
+    """A record holds the `Facts` of one member. Its runner adds to it, and the agent reads it for the core.
+
+    A line that a crash has torn is skipped, so a reader sees each update whole or not at all.
+    """
+
     def __init__(self, path: str) -> None:
         self.path = path
         self._lock = threading.RLock()  # a runner has several threads

@@ -31,6 +31,11 @@ _decode_small = functools.lru_cache(32)(manifest.decode)  # a job reads its code
 
 
 class Store:
+    """A store holds the blobs and trees of snapshots. It is added to through a `writer`.
+
+    What a writer has not finished is never seen. Others may delete files, which `is_whole` shows.
+    """
+
     def __init__(self, path: str, *, is_remote: bool = False) -> None:
         """`is_remote`: it is not at home, so other hosts may write to it too."""
         self.path = path

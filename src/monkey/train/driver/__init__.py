@@ -1,1 +1,1 @@
-"""The process that runs a training: it owns every object, so that none dies with a server."""
+"""The driver is the process that calls `fit`. It owns every object, so that none dies with a server."""

@@ -23,6 +23,11 @@ _LAST_TIMEOUT = 5  # seconds to wait for a last answer that can be done without
 
 
 class Driver:
+    """`run` makes one driver for a training. It feeds gradients from the workers to the server, in one thread.
+
+    When the server dies, its `Service` asks the driver for the best state that is left, and the driver counts the loss.
+    """
+
     def __init__(self, task: Task, plan: Plan, start: Checkpoint, disk: Disk | None, evaluator: Evaluator) -> None:
         self._plan, self._start, self._disk = plan, start, disk
         self.state = self._checkpoint = Held(start.state)

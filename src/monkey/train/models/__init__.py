@@ -1,4 +1,4 @@
-"""The tasks that `monkey train --model` names."""
+"""`monkey train --model` finds its task here. A model or data that can't be loaded raises UsageError."""
 
 import inspect
 import os

@@ -1,1 +1,1 @@
-"""Measures a run, for Monkey's metrics and for Prometheus."""
+"""This package measures a run beside the training, for its result, for Monkey's metrics and for Prometheus."""

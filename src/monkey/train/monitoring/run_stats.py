@@ -9,6 +9,8 @@ from monkey.train.state import State
 
 
 class RunStats:
+    """The driver tells this of each update, failure and recovery, and the samples and the result are read from it."""
+
     def __init__(self, start: State, workers: int) -> None:
         self._workers = workers
         self.step, self._gradients = start.step, start.gradients

@@ -1,1 +1,1 @@
-"""The parameter server in each of its forms, and how it recovers."""
+"""The parameter server has several forms. The driver uses each through a `Service`, which replaces one that dies."""

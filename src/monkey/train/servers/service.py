@@ -42,6 +42,11 @@ class Context:
 
 
 class Service(ABC):
+    """The driver applies updates through this, and each way to recover is a subclass.
+
+    It replaces a server that dies, and raises MonkeyError if several in a row die without making an update.
+    """
+
     def __init__(self, context: Context, kind: type) -> None:
         self._plan, self._actors, self._calls = context.plan, context.actors, context.calls
         self._listener, self._kind = context.listener, kind

@@ -1,1 +1,1 @@
-"""The actors that compute gradients, and the one that evaluates."""
+"""Workers compute gradients, and their pool replaces any that dies. The evaluator scores a model."""

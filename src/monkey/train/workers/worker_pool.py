@@ -24,6 +24,8 @@ class Order:
 
 
 class WorkerPool:
+    """The driver's feed orders gradients from this. A worker that dies is replaced, and another computes its batch."""
+
     def __init__(self, plan: Plan, actors: Actors, calls: Calls, delivered: Callable[[Order, Held], None]) -> None:
         self._plan, self._actors, self._calls, self._delivered = plan, actors, calls, delivered
         self._idle: deque[Actor] = deque()

@@ -1,4 +1,4 @@
-"""The files in which a job logs its metrics. What they say is exact."""
+"""The recorder reads here the files in which a job logs its metrics. What they say is exact."""
 
 from __future__ import annotations
 

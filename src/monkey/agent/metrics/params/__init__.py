@@ -1,1 +1,1 @@
-"""The parameters that a job declares, in its files or by a call."""
+"""The recorder finds here the parameters that a job declares, in its files or by a call, and leaves out secrets."""
