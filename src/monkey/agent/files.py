@@ -157,9 +157,16 @@ def made_at(path: str) -> int | None:
     return int(seconds * 10**9 + nanoseconds)
 
 
-def disk_use(folder: str) -> int:
-    found = (os.lstat(f"{parent}/{name}") for parent, _, names in os.walk(folder) for name in names)
-    return sum({each.st_ino: each.st_size for each in found}.values())
+def disk_use(folder: str, seen: set[int] | None = None) -> int:
+    """A file with several names counts once, and not at all if its inode was `seen` in another folder."""
+    total, seen = 0, set() if seen is None else seen
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                found = os.lstat(f"{parent}/{name}")
+                total += 0 if found.st_ino in seen else found.st_size
+                seen.update([found.st_ino] if found.st_nlink > 1 else ())
+    return total
 
 
 def copy_file(source: str, target: str) -> None:

@@ -11,7 +11,7 @@ from .. import files
 from ..filesystems import netfs
 from ..site.layout import Site
 from ..site.order import Order, Unprepared
-from ..storage import manifest
+from ..storage import manifest, trees
 from ..storage.manifest import FILE, Entry
 from ..storage.store import Writer
 from .datasets import Datasets
@@ -69,7 +69,8 @@ def fetch(site: Site, order: Order, path: str, announce: Callable[[str], None]) 
             os.utime(_links_path(site, version), (time.time() - _LINKS_FRESH,) * 2)
         with site.store.writer() as writer:
             found = _download_all(site, writer, links, shown)
-            digest = writer.add_tree({os.path.basename(path): found[""] if "" in found else _folder(writer, found)}).ref
+            top = found[""] if "" in found else trees.build(writer, found)
+            digest = writer.add_tree({os.path.basename(path): top}).ref
         files.write_json(f"{note}.json", {"v": 1, "snapshot": digest})
         return digest
 
@@ -172,15 +173,3 @@ def _download(opener: Any, writer: Writer, go_on: Callable[[], None], url: str, 
     if expected is not None and size != expected:
         raise OSError(f"it broke off after {size} of {expected} bytes")
     return Entry(FILE, blob, size, 0o644)
-
-
-def _folder(writer: Writer, entries: dict[str, Entry]) -> Entry:
-    tree: manifest.Tree = {}
-    below: dict[str, dict[str, Entry]] = {}
-    for path, entry in entries.items():
-        name, _, rest = path.partition("/")
-        if rest:
-            below.setdefault(name, {})[rest] = entry
-        else:
-            tree[name] = entry
-    return writer.add_tree({**tree, **{name: _folder(writer, inner) for name, inner in below.items()}})

@@ -128,7 +128,7 @@ def usage(site: Site) -> dict[str, int]:
     seen: set[int] = set()
 
     def size(*folders: str) -> int:
-        return sum(_disk_use(f"{site.path}/{folder}", seen) for folder in folders)
+        return sum(files.disk_use(f"{site.path}/{folder}", seen) for folder in folders)
 
     environments = [item for item in found if item.kind == cache.ENVIRONMENT]
     return {
@@ -139,17 +139,6 @@ def usage(site: Site) -> dict[str, int]:
         "logs": size("logs"),
         "work": size("work", "uncollected"),
     }
-
-
-def _disk_use(folder: str, seen: set[int]) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(OSError):
-                found = os.lstat(f"{parent}/{name}")
-                total += 0 if found.st_ino in seen else found.st_size
-                seen.update([found.st_ino] if found.st_nlink > 1 else ())
-    return total
 
 
 def _remove_leftovers(site: Site, needed: Needed, unfinished: Collection[str]) -> None:

@@ -42,7 +42,7 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     for name in ("PATH", "PYTHONPATH"):
         if name in base and private.shell is not None:
             base[name] = os.pathsep.join(map(copies.of, base[name].split(os.pathsep)))
-    is_wrapped = order.env_type == "docker" and order.engine != "kubernetes" and (order.image or order.env_file)
+    is_wrapped = order.needs_container
     # The job's are paths in its image. With them the host would not find the engine, or the engine its settings.
     kept = {name: value for name, value in base.items() if is_wrapped and name in ("PATH", "HOME")}
     builder = Builder(member, copies, {**base, **given, **kept}, held)

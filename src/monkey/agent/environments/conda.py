@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
 import re
-import shlex
 import subprocess
 
 from ..folder import libraries
 from ..site.order import Unfit
-from . import conda_meta, conda_tool, pins
+from . import conda_meta, conda_tool, existing, pins
 from .builder import Builder
 from .recipe import Recipe
 
@@ -34,7 +32,7 @@ def provide(builder: Builder) -> None:
         builder.run_setup()
 
     inputs = [file, recipe.inputs, *_gpu_inputs(builder)]
-    _activate(builder, pins.cached(builder, "conda", inputs, build, whole=bool(exact)))
+    existing.enter_conda(builder, pins.cached(builder, "conda", inputs, build, whole=bool(exact)))
 
 
 def stand_in(builder: Builder) -> str:
@@ -48,7 +46,7 @@ def stand_in(builder: Builder) -> str:
         _create(builder, folder, words, " ".join(wanted))
 
     prefix = pins.cached(builder, "pinned conda", _gpu_inputs(builder), build, whole=True)
-    _activate(builder, prefix)
+    existing.enter_conda(builder, prefix)
     return prefix
 
 
@@ -77,7 +75,7 @@ def _create(builder: Builder, folder: str, words: list[str], asked: str) -> None
     if builder.order.pins.get("conda"):
         what += ", with the first run's packages (`monkey rerun --unpinned` does without),"
     builder.run([tool, *words, "--prefix", f"{folder}/env"], what)
-    _activate(builder, f"{folder}/env")
+    existing.enter_conda(builder, f"{folder}/env")
     builder.keep_hook_in(f"{folder}/env")
 
 
@@ -115,13 +113,3 @@ def _has_a_driver(builder: Builder) -> bool:
         said = subprocess.run(["nvidia-smi"], env=builder.env, capture_output=True, timeout=30).stdout
         return bool(re.search(rb"CUDA Version: *\d", said))
     return False
-
-
-def _activate(builder: Builder, prefix: str) -> None:
-    for name in ("PYTHONHOME", "VIRTUAL_ENV"):
-        builder.env.pop(name, None)
-    builder.env.update(CONDA_PREFIX=prefix, CONDA_DEFAULT_ENV=prefix)
-    builder.enter(prefix)
-    scripts = sorted(glob.glob(f"{glob.escape(prefix)}/etc/conda/activate.d/*.sh"))
-    if scripts:
-        builder.source(["set +e", *(f". {shlex.quote(script)}" for script in scripts)], "activating conda")

@@ -21,13 +21,19 @@ _ROOTS = ("~/.conda", "~/*conda*", "~/*forge*", "~/*mamba*", "~/.local/share/mam
 
 def activate(builder: Builder, wanted: str) -> None:
     prefix = _at(wanted) if wanted.startswith(("/", "~")) else _named(wanted, builder.env)
+    if os.path.isdir(f"{prefix}/conda-meta"):
+        return enter_conda(builder, prefix, None if "/" in wanted else wanted)
+    builder.env.pop("PYTHONHOME", None)
+    builder.env["VIRTUAL_ENV"] = prefix
+    builder.enter(prefix)
+
+
+def enter_conda(builder: Builder, prefix: str, called: str | None = None) -> None:
+    """Do what `conda activate` does, which needs no conda."""
     for name in ("PYTHONHOME", "VIRTUAL_ENV"):
         builder.env.pop(name, None)
     builder.enter(prefix)
-    if not os.path.isdir(f"{prefix}/conda-meta"):
-        builder.env["VIRTUAL_ENV"] = prefix
-        return
-    builder.env.update(CONDA_PREFIX=prefix, CONDA_DEFAULT_ENV=prefix if "/" in wanted else wanted)
+    builder.env.update(CONDA_PREFIX=prefix, CONDA_DEFAULT_ENV=called or prefix)
     for name, value in _own_variables(prefix).items():
         if name not in builder.order.env and name not in builder.order.secrets:
             builder.env[name] = str(value)

@@ -35,9 +35,7 @@ class DataFolders:
         self._held = contextlib.ExitStack()
         self._is_mounted = False
         self._given: dict[str, tuple[int, int] | None] = {}  # the size and time that a path has in its layout
-        order = member.order
-        is_contained = order.env_type == "docker" and order.engine != "kubernetes" and (order.image or order.env_file)
-        self._ignores_modes = os.geteuid() == 0 and not is_contained  # a container is given them read-only
+        self._ignores_modes = os.geteuid() == 0 and not member.order.needs_container  # That gets them read-only.
 
     @functools.cached_property
     def _mounts(self) -> PrivateMounts | None:

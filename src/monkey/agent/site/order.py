@@ -116,6 +116,11 @@ class Order:
         given = ",".join(f"{index}={uuid}" for index, uuid in self.gpus.items())
         return {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "MONKEY_GPUS": given}
 
+    @property
+    def needs_container(self) -> bool:
+        """Whether the runner starts a container for the command. On Kubernetes the pod is that already."""
+        return self.env_type == "docker" and self.engine != "kubernetes" and bool(self.image or self.env_file)
+
     def persists(self, path: str) -> bool:
         return not self.no_persist and is_persisted(path, self.persist)
 

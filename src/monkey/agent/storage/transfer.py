@@ -193,7 +193,7 @@ def _receive_blob(channel: Channel, path: str, digest: str, part: str | None) ->
     try:
         with open(path, "a+b") as file:
             if part:
-                with contextlib.suppress(OSError):  # where there is no flock, an heir makes a copy
+                with contextlib.suppress(OSError):  # where there is no flock, the next receiver makes a copy
                     files.take_lock(file.fileno())
                 os.rename(path, part)
             if file.tell():

@@ -29,7 +29,8 @@ def test_the_warning_scales_with_the_limit_and_slurms_own_is_only_for_long_ones(
 
 
 def test_a_line_break_cannot_add_a_line_to_the_script():
-    assert script.text(["--gres=gpu:a\nrm x:1"], "python3", "/site", "b").count("\n") == 3
+    broken, plain = (script.text([each], "python3", "/site", "b") for each in ("--gres=gpu:a\nrm x:1", "--gres=gpu:1"))
+    assert broken.count("\n") == plain.count("\n")
 
 
 @pytest.mark.parametrize("sbatch", [{"array": "0-3"}, {"p": "gpu"}, {"comment": "a\nb"}])
