@@ -35,7 +35,7 @@ def enter_conda(builder: Builder, prefix: str, called: str | None = None) -> Non
     builder.enter(prefix)
     builder.env.update(CONDA_PREFIX=prefix, CONDA_DEFAULT_ENV=called or prefix)
     for name, value in _own_variables(prefix).items():
-        if name not in builder.order.env and name not in builder.order.secrets:
+        if name not in builder.order.env and name not in builder.member.private.secrets:
             builder.env[name] = str(value)
     if scripts := sorted(glob.glob(f"{glob.escape(prefix)}/etc/conda/activate.d/*.sh")):
         builder.source(["set +e", *(f". {shlex.quote(script)}" for script in scripts)], "activating conda")

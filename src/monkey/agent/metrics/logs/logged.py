@@ -31,6 +31,7 @@ class Logged:
 def _add(record: dict[str, object], batch: Batch) -> None:
     if isinstance(params := record.get("_params"), dict):
         batch.params.update(params)
+        del record["_params"]
     step, epoch, place = _number(record.pop("step", None)), _number(record.get("epoch")), None
     if epoch is not None:  # a step may start again with each
         place = Place(epoch, UNNUMBERED if step is None else step)
