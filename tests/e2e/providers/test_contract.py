@@ -25,6 +25,7 @@ from tests.e2e.clusters import (
     solo_provider,
 )
 from tests.e2e.hosts import lab_and_monkey, provider
+from tests.e2e.plugins import monkey_with_the_example_cloud
 from tests.harness import Monkey, files_in, until
 
 CACHE = 60  # seconds: NFS's longest by default
@@ -104,9 +105,17 @@ def gcp(folder):
     return _cloud(folder, "gcp")
 
 
+@contextlib.contextmanager
+def example_cloud(folder):
+    """The one in examples/cloud_provider, which Monkey knows only by its entry point."""
+    with monkey_with_the_example_cloud(folder) as (monkey, settings):
+        yield Place(monkey, settings | {"max_instances": 1}, str(folder), subprocess.getoutput)
+
+
 PROVIDERS = [
     local,
     ssh,
+    pytest.param(example_cloud, marks=pytest.mark.soak),  # test_plugins.py has the quick part
     pytest.param(aws, marks=pytest.mark.soak),
     pytest.param(gcp, marks=pytest.mark.xdist_group("contract-gcp")),
     pytest.param(slurm, marks=pytest.mark.xdist_group("contract-slurm")),
