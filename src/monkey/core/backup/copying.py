@@ -72,3 +72,7 @@ def copy_files(source: str, target: str) -> list[str]:
 def _stamp(path: str) -> tuple[int, int] | None:
     found = os.lstat(path) if os.path.lexists(path) else None
     return found and (found.st_size, found.st_mtime_ns)
+
+
+def sync(folder: str) -> None:
+    files.sync_folder(folder)

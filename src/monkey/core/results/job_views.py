@@ -129,6 +129,7 @@ class JobViews:
                 for each in (attempt.members if job.needs.is_gang else ())
             ],
             "output_size": attempt.output.size if attempt.output else None,
+            "culprit_rank": attempt.culprit_rank,
             "started_over": attempt.started_over,
             "outcome": attempt.outcome,
             "reason": attempt.reason,

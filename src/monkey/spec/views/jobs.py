@@ -45,6 +45,7 @@ class AttemptView(TypedDict):
     gpus: list[int]
     members: list[MemberView]  # Only a job on several machines has any.
     output_size: int | None
+    culprit_rank: int | None  # This member of its gang failed first.
     started_over: bool
     outcome: str | None
     reason: str | None

@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.details import Details
-from monkey.core.jobs.model import Output
+from monkey.core.jobs.model import Attempt, Member, Output
 from monkey.core.store.db.changes import Changes
 from monkey.core.store.db.connect import migrate, revisions
 from monkey.core.store.db.opening import open_home
@@ -103,3 +103,16 @@ def test_a_newer_schema_is_refused(db, home):
     db.close()
     with pytest.raises(MonkeyError, match="written by a newer Monkey"):
         open_home(home, on_network=False)
+
+
+def test_an_older_attempt_gets_the_rank_that_its_reason_blames(db):
+    members = tuple(Member(rank, "host") for rank in (0, 1, 12))
+    reasons = ["rank 12 on h1 failed first: the command exited with status 3", "the command exited with status 1"]
+    attempts = tuple(Attempt(number, "j1.1", members, reason=each) for number, each in enumerate(reasons, 1))
+    made = replace(running(job()), attempts=attempts)
+    db.write(Changes(jobs={"j1": (None, made)}, new={"j1": DETAILS}, specs={"spec": {}}))
+    with db.writing() as connection:
+        connection.exec_driver_sql("ALTER TABLE attempts DROP COLUMN culprit_rank")
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0003'")
+        migrate(connection, "0004")
+    assert [each.culprit_rank for each in db.job("j1").attempts] == [12, None]

@@ -151,6 +151,7 @@ attempts = Table(
     Column("restored_until", Integer),
     Column("started_over", Boolean, nullable=False, server_default=false()),
     Column("downloads", JSON, nullable=False, server_default="{}"),
+    Column("culprit_rank", Integer),
 )
 
 members = Table(
