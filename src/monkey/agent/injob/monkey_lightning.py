@@ -8,34 +8,11 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
-    from typing import Any, Sequence
+    from typing import Any
 
 
-class Finder:
-    """Changes Lightning's two cluster environments as they are imported, under any of the package's names."""
-
-    @staticmethod
-    def find_spec(name: str, path: "Sequence[str] | None" = None, target: object = None) -> "ModuleSpec | None":
-        package, found, leaf = name.partition(".plugins.environments.")
-        if not (found and "lightning" in package and leaf.partition("_")[0] in ("lightning", "slurm")):
-            return None
-        from importlib.machinery import PathFinder
-
-        spec = PathFinder.find_spec(name, path)
-        loader: Any = spec and spec.loader
-        if hasattr(loader, "path"):  # so that the loader is this module's alone
-            run = loader.exec_module
-
-            def run_and_adapt(module: object) -> None:
-                run(module)
-                _adapt(module)
-
-            loader.exec_module = run_and_adapt
-        return spec
-
-
-def _adapt(module: "Any") -> None:
+def adapt(module: "Any") -> None:
+    """Change one of Lightning's two cluster environments, which has just been imported."""
     env = os.environ
     if "LOCAL_WORLD_SIZE" in env:  # torchrun has started them all
         return

@@ -7,7 +7,6 @@ import threading
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
     from typing import Any, Callable
 
     from . import monkey_in_job, monkey_wandb_id
@@ -16,14 +15,6 @@ else:
     import monkey_wandb_id
 
 _thread = threading.local()  # `wandb.log` may call the run's own `log`, and one call counts once
-
-
-def listening(spec: "ModuleSpec") -> "ModuleSpec":
-    """Have the module changed as soon as it has been run."""
-    loader: Any = spec.loader
-    if hasattr(loader, "exec_module") and hasattr(loader, "path"):  # so that the loader is this module's alone
-        loader.exec_module = _followed_by(loader.exec_module, lambda _, module: _listen(module))
-    return spec
 
 
 def _followed_by(function: "Callable[..., Any]", then: "Callable[..., None]") -> "Callable[..., Any]":
@@ -39,7 +30,7 @@ def _followed_by(function: "Callable[..., Any]", then: "Callable[..., None]") ->
     return both
 
 
-def _listen(wandb: "Any") -> None:
+def listen(wandb: "Any") -> None:
     def on_init(run: "Any", *_: object, **__: object) -> None:
         if os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) in ("0", "-1"):
             _listen_to_run(wandb, run or wandb)

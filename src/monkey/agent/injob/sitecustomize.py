@@ -6,7 +6,7 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
-    from typing import Sequence
+    from typing import Any, Callable, Sequence
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -107,26 +107,14 @@ class _LastResort:
         )
 
 
-class _WandbFinder:
-    """Has W&B found as it would be, and then listens to it."""
-
-    is_searching = False
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if name != "wandb" or self.is_searching:
-            return None
-        from importlib.util import find_spec
-
-        self.is_searching = True
-        try:
-            spec = find_spec(name)
-        finally:
-            self.is_searching = False
-        try:
-            import monkey_wandb  # type: ignore[import-not-found]
-        except (ImportError, SyntaxError):  # the script has taken this folder off its path, or its Python is old
-            return spec
-        return spec and monkey_wandb.listening(spec)
+def _adapter_of(name: str) -> "Callable[[Any], None] | None":
+    """Lightning has several names."""
+    if name == "wandb":
+        return lambda module: __import__("monkey_wandb").listen(module)
+    package, _, leaf = name.partition(".plugins.environments.")
+    if _LAUNCHED and "lightning" in package and leaf.partition("_")[0] in ("lightning", "slurm"):
+        return lambda module: __import__("monkey_lightning").adapt(module)
+    return _ADAPTERS.get(name)
 
 
 def _run_the_hidden_sitecustomize() -> None:
@@ -145,20 +133,18 @@ _PROJECT = os.environ.get("MONKEY_PROJECT", "")
 _SOURCES = os.environ.get("MONKEY_SOURCES", "").split("\n")  # each is followed by the job's copy of it
 _COPIES = {os.path.realpath(_SOURCES[at]): _SOURCES[at + 1] for at in range(0, len(_SOURCES) - 1, 2)}
 _BUILDS = [os.path.realpath(path) for path in os.environ.get("MONKEY_BUILDS", "").split("\n") if path]
+_LAUNCHED = "MONKEY_NUM_NODES" in os.environ or "SLURM_NTASKS" in os.environ
+_ADAPTERS: "dict[str, Callable[[Any], None]]" = {}
 
 if __name__ == "sitecustomize":
     _describe_this_python(_redirect_editable_installs())
-    __import__("monkey_frozen").install(_into_snapshot, _tell_once)
+    __import__("monkey_imports").install(_into_snapshot, _adapter_of, _tell_once)
     if "MONKEY_GPUS" in os.environ:
         __import__("monkey_gpus").install(_tell_once)
     if "MONKEY_THREADS" in os.environ or "MONKEY_CPU_SHARE" in os.environ:
-        _adapters = __import__("monkey_threads").install()
+        _ADAPTERS.update(__import__("monkey_threads").install())
         if "MONKEY_THREADS" in os.environ:
-            _adapters.update(__import__("monkey_workers").ADAPTERS)
-        sys.meta_path.insert(0, __import__("monkey_imports").AfterImport(_adapters))
-    if "MONKEY_NUM_NODES" in os.environ or "SLURM_NTASKS" in os.environ:
-        sys.meta_path.insert(0, __import__("monkey_lightning").Finder())
-    sys.meta_path.insert(0, _WandbFinder())
+            _ADAPTERS.update(__import__("monkey_workers").ADAPTERS)
     if _BUILDS:
         sys.meta_path.append(_BuiltModuleFinder())
     sys.meta_path.append(_LastResort())

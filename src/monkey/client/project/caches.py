@@ -11,6 +11,8 @@ from monkey.common.home import Home
 
 
 class Cache:
+    """One value in the home, under a key. If it is missing or damaged it loads as an empty dict."""
+
     def __init__(self, home: Home, key: str) -> None:
         self._path = home.join("cache", manifest.digest_of(os.fsencode(key))[:24])
 

@@ -19,6 +19,8 @@ _NEVER = {".git", "monkey-output", "__pycache__"}
 
 @dataclass(eq=False, repr=False)
 class CodeListing:
+    """A project's files as git or .gitignore has them, before `Contents` sorts what is ignored."""
+
     listing: Listing = field(default_factory=dict)
     commit: str | None = None
     dirty: bool = False

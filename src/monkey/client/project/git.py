@@ -14,6 +14,8 @@ _OF_A_HOOK = {"GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"}
 
 @dataclass(eq=False, repr=False)
 class Status:
+    """What one `git status` says of a folder."""
+
     commit: str | None = None
     branch: str | None = None
     dirty: bool = False
@@ -22,7 +24,7 @@ class Status:
 
 
 class GitFailed(Exception):
-    pass
+    """Git is missing or has refused. The submit goes on without it."""
 
 
 def run(folder: str, *words: str, given: bytes = b"", may_fail: bool = False) -> bytes:

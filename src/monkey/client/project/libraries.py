@@ -113,7 +113,6 @@ class LibraryListings:
         search: Search,
         environment: Environment,
         run: Run,
-        *,
         far: bool = False,
     ) -> None:
         self.home = home

@@ -12,6 +12,8 @@ _MOST_BYTES = 384 << 10  # In base64 they must fit in a Kubernetes Secret.
 
 
 class PrivateFiles:
+    """Their content and the question that each hangs on. They go to the core with the secrets, and into no snapshot."""
+
     def __init__(self, root: str, answers: Answers) -> None:
         self._root = root
         self._answers = answers

@@ -39,6 +39,8 @@ class ProjectCode:
         environment: Environment,
         not_code: list[str],
         included: Sequence[str],
+        *,
+        far: bool,
     ) -> None:
         """`included` is what --include names."""
         self._home = home
@@ -46,6 +48,7 @@ class ProjectCode:
         self._run = settings.run
         self._environment = environment
         self._not_code = not_code
+        self._far = far
         self._included = tuple(included)
         parts = [*(() if project.is_home() else settings.code), *map(Code, included)]
         if project.is_home():
@@ -55,9 +58,9 @@ class ProjectCode:
             self.found = list_code(root, parts, leave_out, [environment.file] if environment.file else [])
         self.contents = Contents(home, root, self.found, [part.path for part in parts])
 
-    def list_libraries(self, search: Search, *, far: bool) -> None:
+    def list_libraries(self, search: Search) -> None:
         self.libraries = LibraryListings(
-            self._home, self._root, self.found.listing, self._not_code, search, self._environment, self._run, far=far
+            self._home, self._root, self.found.listing, self._not_code, search, self._environment, self._run, self._far
         )
 
     def sort(self, mentions: Mapping[str, bool], reporter: Reporter, *, large_as_data: bool = True) -> None:
@@ -80,13 +83,13 @@ class ProjectCode:
         for folder, listing in {**self.libraries.sent, self._root: self.found.listing}.items():
             _confirm_size(folder, listing, reporter)
 
-    def freeze(self, writer: Writer, reporter: Reporter, *, far: bool) -> LatestCode:
+    def freeze(self, writer: Writer, reporter: Reporter) -> LatestCode:
         found, builds = self.found, self.contents.builds
         with reporter.progress("code") as progress:
             code = snapshot(self._home, writer, self._root, found.listing, "code", progress).ref
         built = None
-        if builds and not far and (self._environment.type == "none" or self._environment.remote_only):
-            merged: Listing = _copy(found.listing)
+        if builds and not self._far and (self._environment.type == "none" or self._environment.remote_only):
+            merged = _copy(found.listing)
             for path, stamp in stamps(builds):
                 insert(merged, path, stamp)
             with reporter.progress("built files") as progress:

@@ -17,6 +17,8 @@ from monkey.spec.job.config import JobFile
 
 @frozen()
 class Project:
+    """The folder that a job is submitted from, as `find_project` finds it."""
+
     root: str
     job_file: str | None
     workdir: str  # where the user stands, from the root

@@ -72,10 +72,10 @@ class Inputs:
         with reading():
             not_code = [*self.spec.not_code(), *inside(root, self.copies.values()), *self.copies]
             included = included_paths(options, project)
-            self.project_code = ProjectCode(home, project, settings, self.spec.environment, not_code, included)
+            self.project_code = ProjectCode(home, project, settings, self.spec.environment, not_code, included, far=far)
             self.code, self.contents = self.project_code.found, self.project_code.contents
             self.project_code.list_libraries(
-                search_of(root, project.workdir, command, settings.run, self.code.environments, far=far), far=far
+                search_of(root, project.workdir, command, settings.run, self.code.environments, far=far)
             )
             self.persisted: Listing = {} if is_fresh else list_paths(root, list(settings.persist))
 
@@ -164,7 +164,7 @@ class Inputs:
             self.project_code.confirm_size(reporter)
         home, data, seed, keys = self.home, {}, None, self.contents.keys
         with reading(home), Store(home.store).writer() as writer:
-            code = self.project_code.freeze(writer, reporter, far=self.shell is None)
+            code = self.project_code.freeze(writer, reporter)
             for path, source in self.copies.items():
                 with reporter.progress(path) as progress:
                     data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress, keys.append)
@@ -206,15 +206,11 @@ def code_as_it_is_now(
         [path for path in paths if os.path.exists(f"{root}/{path}")] for paths in (job["included"], job["taken"])
     )
     with reading(home), Store(home.store).writer() as writer:
-        code = ProjectCode(home, project, settings, chosen, job["not_code"], included)
-        code.list_libraries(Search(**job["libraries"]["search"]), far=far)
-        code.sort(
-            dict.fromkeys(taken, False) | mentioned(root, workdir, [command]),
-            reporter,
-            large_as_data=False,
-        )
+        code = ProjectCode(home, project, settings, chosen, job["not_code"], included, far=far)
+        code.list_libraries(Search(**job["libraries"]["search"]))
+        code.sort(dict.fromkeys(taken, False) | mentioned(root, workdir, [command]), reporter, large_as_data=False)
         code.confirm_size(reporter)
-        return code.freeze(writer, reporter, far=far), code.contents.private.encoded(far=far)
+        return code.freeze(writer, reporter), code.contents.private.encoded(far=far)
 
 
 @contextlib.contextmanager
