@@ -64,6 +64,7 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/job-yml.md
+      - reference/providers-yml.md
       - reference/cluster-yml.md
       - reference/values.md
       - reference/jobs.md

@@ -24,7 +24,7 @@ class OrGke(click.Command):
 
 @click.command("cluster")
 @click.argument("name")
-@click.option("--type", "kind", type=click.Choice(["gke"]), required=True)
+@click.option("--type", "kind", type=click.Choice(["gke"]), required=True, help="Make it on GKE.")
 @click.option(
     "--credentials",
     metavar="FILE",

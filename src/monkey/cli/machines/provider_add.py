@@ -31,13 +31,13 @@ class _Types(click.Group):
             click.Option(
                 [key, *dict.fromkeys([f"--{key.replace('_', '-')}", f"--{key}"])],
                 multiple=key in forms.REPEATED,
-                help=(forms.HELP | form.help).get(key),
+                help=text,
             )
-            for key in forms.keys(cmd_name)
+            for key, text in forms.keys(cmd_name).items()
         ]
         flags += [
             click.Option(["--default/--no-default"], default=None, help="Whether jobs go here unless told otherwise."),
-            click.Option(["--replace"], is_flag=True, help="In place of a provider of the same name."),
+            click.Option(["--replace"], is_flag=True, help="Replace a provider of the same name."),
             click.Option(["-y", "--yes"], is_flag=True, help="Ask nothing."),
         ]
         command = click.Command(cmd_name, params=flags, help=form.summary)

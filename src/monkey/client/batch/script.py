@@ -74,7 +74,8 @@ class _Script:
             options, batch, array = self._options(asked, is_sbatch)
         except ValueError as error:
             raise UsageError(f"{'sbatch' if self.is_wrapped else self.path}: {error}.") from None
-        if found := _LEAVES.search(self.text):
+        found = _LEAVES.search(self.text)
+        if found and not self._in_project(os.path.realpath(os.path.expanduser(os.path.expandvars(found[1])))):
             self.notes.append(
                 f"{self.path} changes to {found[1]}, which is no part of the snapshot or the outputs. "
                 "`cd $SLURM_SUBMIT_DIR` stays in the job's own copy."

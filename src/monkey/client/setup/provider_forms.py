@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from monkey.client.setup import clouds, cluster_forms, gke
@@ -14,50 +14,12 @@ from monkey.spec.providers.clouds import cloud_of, cloud_types, working_clouds
 from monkey.spec.providers.inventory import load_inventory
 from monkey.spec.providers.provider_keys import keys_of
 from monkey.spec.providers.providers_edit import Entry, read_entry
+from monkey.spec.providers.providers_file import COMMON_KEYS
 from monkey.spec.yaml.keys import Key
 
 # Given a question, its default and what to do with the answer, which raises UsageError for a bad one.
 Ask = Callable[[str, str, Callable[[str], None]], None]
 
-HELP = {
-    "name": "What -p will call it.  [default: the type]",
-    "hosts": "Aliases, names or user@host, separated by commas.",
-    "inventory": "An Ansible inventory, INI or YAML.",
-    "group": "Only this group of the inventory.",
-    "ssh_config": "In place of ~/.ssh/config.",
-    "lost_after": "How long a silent host keeps its jobs.  [default: 10m]",
-    "fetch_limit": "Larger outputs stay on the host until asked for.  [default: those over 1G follow later]",
-    "cache_limit": "The most room for cached data and environments on each machine.",
-    "path": "Monkey's folder on each host.  [default: ~/.monkey-site]",
-    "python": "A Python 3.8 or newer on each host.  [default: python3]",
-    "cpus": "Of each machine, in place of what is detected.",
-    "memory": "Of each machine, such as 64G.",
-    "gpus": "A count, or indices such as 0,2 or [1].",
-    "credentials": "An IAM .csv or a service account's .json.  [default: the SDK's usual ones]",
-    "region": "Where machines and the bucket are.",
-    "zone": "The one to try first.",
-    "bucket": "For data and results; made if it does not exist.",
-    "key_name": "The name of the SSH key in the cloud.",
-    "network": "An existing network, in place of one that Monkey makes.",
-    "max_instances": "The most machines at once.  [default: 2]",
-    "budget": "Dollars, in all; jobs checkpoint and pause at the limit.",
-    "idle_timeout": "How long a machine waits for another job.  [default: 5m]",
-    "boot_timeout": "How long a machine may take to boot and install.  [default: 20m]",
-    "max_lifetime": "After this a machine ends, and its jobs resume on another.  [default: 30d]",
-    "machine_type": "For jobs that name none.  [default: the cheapest that fits]",
-    "disk_size": "A bare number is gigabytes.",
-    "disk_type": "As the cloud names it.",
-    "base_image": "[default: Ubuntu]",
-    "spot": "true or false.  [default: true]",
-    "spot_price": "The most to pay an hour for a spot machine.",
-    "on_demand": "true allows on-demand machines when there are no spot ones.  [default: false]",
-    "endpoint": "In place of the cloud's own API.",
-    "storage_endpoint": "In place of the cloud's own storage.",
-    "metadata_url": "Where a machine hears of its preemption.",
-    "max_jobs": "The most jobs at once.",
-    "max_gpus": "The most GPUs at once.",
-    "before": "A shell line to source before each job; may be repeated.",
-}
 REPEATED = ("hosts", "before", "sbatch")
 _LOCAL_FILES = ("inventory", "ssh_config", "credentials", "kubeconfig")
 
@@ -69,11 +31,12 @@ class Form:
     leads: bool = False  # it becomes the default in place of `local`; one that costs money should not
     # Makes or mends what the provider needs, before it is written down, and may add to the entry.
     set_up: Callable[[Entry, Callable[[str], None]], None] | None = None
-    help: dict[str, str] = field(default_factory=dict)  # for keys that mean something else here
 
 
-def keys(kind: str) -> list[str]:
-    return ["name", *(keys_of(kind) or ()), "max_jobs", "max_gpus", "before"]
+def keys(kind: str) -> dict[str, str]:
+    """The keys that `add` has flags for, each with its help. A third party's key may have none."""
+    found = {"name": COMMON_KEYS["name"], **(keys_of(kind) or {}), **COMMON_KEYS}
+    return {name: key.flag_help() if isinstance(key, Key) else "" for name, key in found.items() if name != "type"}
 
 
 def put(entry: Entry, key: str, given: str | Sequence[str]) -> None:
@@ -179,13 +142,12 @@ def _interview_kubernetes(entry: Entry, ask: Ask) -> None:
 
 _FORMS = {
     "ssh": Form("Machines that you have a login on.", _interview_ssh, leads=True),
-    "slurm": Form("A Slurm cluster.", _interview_slurm, leads=True, help=cluster_forms.SLURM_HELP),
+    "slurm": Form("A Slurm cluster.", _interview_slurm, leads=True),
     "kubernetes": Form(
         "A Kubernetes cluster.",
         _interview_kubernetes,
         leads=True,
         set_up=gke.set_up_kubernetes,
-        help=cluster_forms.KUBERNETES_HELP,
     ),
     "local": Form("This machine, or a part of it.", _interview_local),
 }
@@ -199,5 +161,4 @@ def form_of(kind: str) -> Form | None:
     if kind in _FORMS or kind not in cloud_types():
         return _FORMS.get(kind)
     cloud = cloud_of(kind)
-    own = {name: key.help for name, key in cloud.keys.items() if isinstance(key, Key)}
-    return Form(cloud.summary, _interview_cloud, set_up=clouds.set_up, help=own)
+    return Form(cloud.summary, _interview_cloud, set_up=clouds.set_up)

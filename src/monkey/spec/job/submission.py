@@ -44,10 +44,6 @@ class Extras:
     def snapshots(self) -> list[str]:
         return [*self.repositories.values(), *filter(None, [self.built_code])]
 
-    def shown(self) -> dict[str, Any]:
-        staying = {path: self.private_files[path] for path in self.staying}
-        return {"included": self.included, "taken": self.taken, "staying": staying}
-
 
 @frozen()
 class LatestCode:

@@ -6,8 +6,9 @@ import re
 from monkey.spec.providers.provider import ProviderSpec
 from monkey.spec.providers.provider_keys import keys_of, known_types
 from monkey.spec.yaml.document import load_document
+from monkey.spec.yaml.keys import Key
 from monkey.spec.yaml.readers import count, text, texts
-from monkey.spec.yaml.value import Reader, Value, suggest
+from monkey.spec.yaml.value import Value, suggest
 
 
 def load_providers(path: str) -> list[ProviderSpec]:
@@ -39,13 +40,13 @@ def _provider(value: Value) -> ProviderSpec:
         head = value.fields({"name": _name, "type": _type}, others=lambda _: None)
         kind = head.get("type", head.get("name"))
         if kind and (keys := keys_of(kind)):
-            options = value.fields(_COMMON_KEYS | keys)
+            options = value.fields({**COMMON_KEYS, **keys})
         else:
-            options = value.fields(_COMMON_KEYS, others=Value.plain)
+            options = value.fields(COMMON_KEYS, others=Value.plain)
     else:
         options = {"name": _name(value)}
 
-    common = {key: options.pop(key) for key in _COMMON_KEYS if key in options}
+    common = {key: options.pop(key) for key in COMMON_KEYS if key in options}
     if "name" not in common:
         raise value.error("this provider has no `name`; add one, like `name: lab`")
     name = common["name"]
@@ -70,4 +71,10 @@ def _type(value: Value) -> str:
     return kind.lower() if keys_of(kind.lower()) else kind
 
 
-_COMMON_KEYS: dict[str, Reader] = {"name": _name, "type": _type, "max_jobs": count, "max_gpus": count, "before": texts}
+COMMON_KEYS = {
+    "name": Key(_name, "What `-p` calls it. `provider add` names it after its type, unless told otherwise."),
+    "type": Key(_type, "One of the types below, or one that a plugin adds.", "its `name`"),
+    "max_jobs": Key(count, "The most jobs at once, over all its machines. Those pending in a cluster's queue count."),
+    "max_gpus": Key(count, "The most GPUs at once, counted likewise."),
+    "before": Key(texts, "Shell lines that are sourced before each build and attempt, such as `module load cuda`."),
+}

@@ -19,5 +19,9 @@ class Key:
     default: str = ""  # This is in words, such as "`30s`" or "the script's name".
     keys: Mapping[str, Reader] = field(default_factory=dict)  # A mapping, or each entry of a list, takes these.
 
+    def flag_help(self) -> str:
+        """For a flag that sets this key."""
+        return f"{self.help}  [default: {self.default}]" if self.default else self.help
+
     def __call__(self, value: Value) -> object:
         return self.read(value)
