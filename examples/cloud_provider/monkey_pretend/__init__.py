@@ -15,6 +15,7 @@ CLOUD = Cloud(
     "Pretend machines, which are processes on this computer.",
     "monkey_pretend.backend:PretendBackend",
     keys={"folder": Key(_folder, "Where its machines and its bucket are.", default="`~/.monkey-pretend`")},
+    fixed_keys=("folder",),
     containers=True,
     scheme="pretend",
     reader="monkey_pretend.bucket:PretendReader",

@@ -78,8 +78,7 @@ def destination(
 
 @router.post("/checks")
 async def checks(registry: Given[Registry], body: Choice) -> Response:
-
-    async def check(name: str, instance: str) -> dict[str, Any]:
+    async def check(name: str, instance: str) -> object:
         findings = await registry.get(name).examine(instance)
         sound = all(each.ok for each in findings)
         return {"name": instance, "provider": name, "ok": sound, "checks": list(map(vars, findings))}

@@ -101,6 +101,8 @@ ANY_GPU = -1  # in place of an index, where an engine chooses
 
 @frozen(slots=True)
 class Allocation:
+    """The part of a machine that the scheduler gives to one launch."""
+
     provider: str
     instance: str
     cpus: float = 1
@@ -109,9 +111,7 @@ class Allocation:
     site: str = ""  # as the machine named it then
     unready: bool = field(default=False, compare=False)  # the machine has yet to be made, or to boot
     rank: int = 0
-    peers: tuple["Allocation", ...] = field(
-        default=(), compare=False
-    )  # the rest of a gang's, until each has its launch
+    peers: tuple["Allocation", ...] = field(default=(), compare=False)  # of a gang, until each has its launch
     owner: str = ""  # whose share it counts towards
 
 
@@ -129,12 +129,14 @@ class Bill:
 
 @frozen(slots=True)
 class Launch:
+    """The core's order to run a job at one site. It has a name, so that sending it twice does no harm."""
+
     name: str
     grant: Allocation
     attempt: int  # the number of its first attempt
     standing: Standing = Standing.LIVE
     stop: Stop | None = None
-    holds: bool = True  # its grant, until the site says that no process is left
+    holds: bool = True  # its allocation, until the site says that no process is left
     checkpointed: bool = False  # its last attempt got beyond the one before
     logs_at_site: bool = False  # too large to bring home
     bill: Bill | None = None
@@ -179,6 +181,8 @@ class Checkpoint:
 
 @frozen(slots=True)
 class Attempt:
+    """One start of a job's command. An engine may give one launch several."""
+
     number: int
     launch: str
     members: tuple[Member, ...] = ()
@@ -197,6 +201,8 @@ class Attempt:
 
 @frozen(slots=True)
 class Job:
+    """One job at one moment. `lifecycle` makes each next value from it, and only the job store puts that in force."""
+
     id: str
     serial: int
     needs: Requirements

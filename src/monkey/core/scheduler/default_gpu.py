@@ -5,12 +5,12 @@ No I/O.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from monkey.core.jobs.model import Job, Requirements
 from monkey.core.scheduler.fit import Pool, bound_in_words, lack, usable_gpus
 from monkey.core.scheduler.usage import Usage
 from monkey.providers.contract import Machine
+from monkey.spec.views.dry_runs import GpuMachine, GpuOffer
 
 
 def applied(needs: Requirements, provider: str, instance: str | None, pool: Pool) -> Requirements:
@@ -42,9 +42,9 @@ def at_first_place(needs: Requirements, pools: Mapping[str, Pool]) -> Requiremen
     return applied(needs, provider, instance, pools.get(provider, Pool([])))
 
 
-def offer(needs: Requirements, pools: Mapping[str, Pool], usage: Usage) -> dict[str, Any]:
+def offer(needs: Requirements, pools: Mapping[str, Pool], usage: Usage) -> GpuOffer:
     """What the client needs to know to decide on the default, or to ask its user."""
-    machines, on_request, passed_over, is_early = [], [], [], False
+    machines, on_request, passed_over, is_early = list[GpuMachine](), [], [], False
     wanted = needs.with_one_gpu()
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
@@ -57,8 +57,10 @@ def offer(needs: Requirements, pools: Mapping[str, Pool], usage: Usage) -> dict[
             for machine in _hosts(wanted, provider, instance, pool):
                 gpus, taken = usable_gpus(wanted, machine), usage.of(provider, machine.name).gpus
                 free = [gpu for gpu in gpus if gpu.index not in taken and (not gpu.busy or needs.gpu_rules.use_busy)]
-                where = {"bound": bound_in_words(wanted, machine), "is_home": machine.facts.get("is_home", False)}
-                machines.append({"name": machine.name, "gpus": len(gpus) or None, "free": len(free), **where})
+                bound, is_home = bound_in_words(wanted, machine), machine.facts.get("is_home", False)
+                machines.append(
+                    GpuMachine(name=machine.name, gpus=len(gpus) or None, free=len(free), bound=bound, is_home=is_home)
+                )
                 is_early = is_early or _answers_soon(machine)
         else:
             passed_over += [

@@ -8,6 +8,8 @@ OPENERS = 5
 
 
 class Gate:
+    """One sweep's trials that wait outside the queue. `SchedulerState` has one for each sweep that is under way."""
+
     def __init__(self, sweep: str, limit: int | None, *, released: bool) -> None:
         """`released`: the user has said to go on whatever the first trials did."""
         self.sweep = sweep

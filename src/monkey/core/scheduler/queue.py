@@ -7,6 +7,8 @@ from monkey.core.jobs.model import Job, Requirements
 
 
 class Queue:
+    """Placement looks only at the front of each line, so a long queue makes a round no slower."""
+
     def __init__(self) -> None:
         self._jobs: dict[str, Job] = {}
         self._lines: dict[Requirements, list[tuple[int, str]]] = {}  # heaps; those who left are dropped at the front

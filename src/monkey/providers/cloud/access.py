@@ -17,8 +17,6 @@ from monkey.spec.providers.provider import ProviderSpec
 
 T = TypeVar("T")
 
-_PLACE = ("project", "region", "bucket")
-
 
 class Access:
     """Opens the cloud's `Backend` with the provider's settings, and calls it in threads."""
@@ -90,7 +88,7 @@ class Access:
         os.makedirs(self.folder, 0o700, exist_ok=True)
         with files.locked(f"{self.folder}/lock"):
             self.refuse_to_move()
-            place = {key: value for key, value in self.backend().defaults().items() if key in _PLACE}
+            place = {key: value for key, value in self.backend().defaults().items() if key in self.cloud.fixed_keys}
             self.backend().set_up(self.public_key(), say)
             if self._environ is not None or not self.is_set_up:
                 files.write_json(self._record, {"v": 1, "environ": self._environ, "place": place})

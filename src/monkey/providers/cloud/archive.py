@@ -27,6 +27,8 @@ class Status(TypedDict):
 
 
 class Archive:
+    """Reads one machine's part of the bucket in place of the machine. It raises Trouble for what is not there."""
+
     def __init__(self, bucket: Bucket, prefix: str) -> None:
         self._bucket = bucket
         self._prefix = prefix

@@ -42,7 +42,7 @@ class Catalog:
 
     async def _load(self) -> None:
         path, options = f"{self._access.folder}/offers.json", self._access.spec.options
-        source = [options.get(key) for key in ("region", "project", "endpoint", "network")]
+        source = [options.get(key) for key in ("region", *self._access.cloud.keys)]
         self._due = time.monotonic() + _RETRY
         try:
             backend = await self._access.call(lambda backend: backend)

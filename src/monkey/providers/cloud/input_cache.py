@@ -17,24 +17,26 @@ from monkey.providers.cloud.backend import Backend, Bucket
 
 
 class InputCache:
+    """Puts snapshots in the bucket for machines to fetch. An upload that fails is done anew on the next call."""
+
     def __init__(self, access: Access, store: Store) -> None:
         self._access = access
         self._store = store
         self._prefix = f"{access.prefix}inputs/"
         self._packs: dict[str, set[str]] = {}  # of the snapshots that are known to be there
-        self._stocking: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._uploading: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
-    async def stock(self, root: str, progress: Progress | None = None) -> None:
-        async with self._stocking.setdefault(root, asyncio.Lock()):  # ten jobs that want one dataset send it once
+    async def upload(self, root: str, progress: Progress | None = None) -> None:
+        async with self._uploading.setdefault(root, asyncio.Lock()):  # ten jobs that want one dataset send it once
             if root not in self._packs:
-                self._packs[root] = await self._access.call(lambda cloud: self._put(cloud.bucket, root, progress))
+                self._packs[root] = await self._access.call(lambda backend: self._put(backend.bucket, root, progress))
 
     def doubt(self, root: str) -> None:
         """A machine could not fetch it, and someone may have emptied the bucket."""
         self._packs.pop(root, None)
 
     async def links(self, root: str) -> tuple[SignedDownload, dict[str, SignedDownload]]:
-        """What a machine needs to fetch a snapshot that is in stock: its index, and its packs by name."""
+        """What a machine needs to fetch a snapshot that has been uploaded: its index, and its packs by name."""
         names = self._packs[root]
 
         def sign(bucket: Bucket, key: str) -> SignedDownload:
@@ -52,12 +54,12 @@ class InputCache:
         """Returns the bytes freed. The caller keeps uploads out."""
         self._packs = {}
 
-        def sweep(cloud: Backend) -> int:
-            sizes = dict(cloud.bucket.list(self._prefix))
+        def sweep(backend: Backend) -> int:
+            sizes = dict(backend.bucket.list(self._prefix))
             kept = {self._index(root) for root in roots} & sizes.keys()
-            kept |= {self._pack(name) for key in kept for name in self._read(cloud.bucket, key).packs()}
+            kept |= {self._pack(name) for key in kept for name in self._read(backend.bucket, key).packs()}
             doomed = sorted(sizes.keys() - kept)  # indexes before packs
-            cloud.bucket.delete(doomed)
+            backend.bucket.delete(doomed)
             return sum(sizes[key] for key in doomed)
 
         freed = await self._access.call(sweep)

@@ -76,7 +76,7 @@ class CloudProvisioner:
         def progress(done: int, total: int) -> None:
             loop.call_soon_threadsafe(say, f"sending {format_size(total)} to the bucket: {done / total:.0%}")
 
-        await self.input_cache.stock(root, progress)
+        await self.input_cache.upload(root, progress)
 
     async def offers(self) -> Sequence[Offer]:
         return (await self._state.catalog.loaded()).offers

@@ -23,6 +23,7 @@ class Cloud:
     summary: str  # a sentence for `monkey provider add --help`
     backend: str  # its `Backend`
     keys: Mapping[str, Reader] = field(default_factory=dict)  # in providers.yml, besides those that every cloud has
+    fixed_keys: tuple[str, ...] = ("region",)  # they say where its things are, and cannot change once it is set up
     key_file: str | None = None  # what `credentials` names, if it has that key, such as "an IAM user's .csv"
     variables: tuple[str, ...] = ()  # how the names start of the shell's variables that its SDK reads
     sdk: str | None = None  # a module that it needs and that may not be installed

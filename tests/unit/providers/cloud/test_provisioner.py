@@ -19,6 +19,7 @@ from monkey.providers.cloud.instances.store import Entry, store_at
 from monkey.providers.cloud.state import AccountState
 from monkey.spec.job.cloud import Cluster, MachineRequest, Role, Terms
 from monkey.spec.job.config import Resources
+from monkey.spec.providers.clouds import cloud_of
 from monkey.spec.providers.provider import ProviderSpec
 from tests.unit.core import samples
 
@@ -49,6 +50,7 @@ class Cloud:
     def __init__(self, folder, **options):
         self.spec, self.asked, self.error = ProviderSpec("sky", "aws", options=options), 0, None
         self.folder, self.context = str(folder), SimpleNamespace(on_machines=lambda: None)
+        self.cloud = cloud_of("aws")
         store_at.cache_clear()
         self.state = AccountState(self)
         self.catalog, self.store = self.state.catalog, self.state.store

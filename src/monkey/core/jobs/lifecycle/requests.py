@@ -1,7 +1,6 @@
 """What the user asks."""
 
 from dataclasses import replace
-from typing import Any
 
 from monkey.common.errors import MonkeyError
 from monkey.core.jobs.lifecycle import checkpoints, moves
@@ -51,10 +50,8 @@ def retry(job: Job, checkpoint: int | None = None) -> Job:
     for launch in job.launches:
         if launch.standing is Standing.REPLACED:
             job = moves.update(job, launch, standing=Standing.VOID)
-    fresh: dict[str, Any] = {"failures": 0, "interruptions": 0, "time_used": 0, "exit_code": None, "ended_at": None}
-    return moves.to(
-        replace(job, needs=replace(job.needs, unfit=(), no_room=()), pruned=False, **fresh), State.QUEUED, None
-    )
+    job = replace(job, failures=0, interruptions=0, time_used=0, exit_code=None, ended_at=None, pruned=False)
+    return moves.to(replace(job, needs=replace(job.needs, unfit=(), no_room=())), State.QUEUED, None)
 
 
 def _require(job: Job, done: str, possible: bool, advice: str = "") -> None:

@@ -9,6 +9,7 @@ CLOUD = Cloud(
     "Machines that Monkey makes on Amazon EC2.",
     "monkey.providers.cloud.aws.backend:AwsBackend",
     keys={"profile": Key(text, "A profile of `~/.aws/config`."), **ACCOUNT_KEYS},
+    fixed_keys=("region", "bucket"),
     key_file="an IAM user's .csv",
     variables=("AWS_",),
     sdk="botocore",

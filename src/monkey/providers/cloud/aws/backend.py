@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from monkey.common.errors import UsageError
 from monkey.providers.cloud.aws import disks, images, price_table
@@ -75,9 +74,6 @@ class AwsBackend:
 
     def image(self, base_image: str | None, offer: Offer) -> str:
         return str(images.choose(self._api, base_image, offer)["ImageId"])
-
-    def request(self, blueprint: Blueprint) -> dict[str, Any]:
-        return self._machines.request(blueprint, self._network.survey())
 
     def create(self, blueprint: Blueprint) -> Instance:
         return self._machines.create(blueprint)

@@ -28,14 +28,15 @@ class Machines:
     def __init__(self, api: Api, marks: Marks, network: Network, key_name: str) -> None:
         self._api, self._marks, self._network, self._key_name = api, marks, network, key_name
 
-    def request(self, blueprint: Blueprint, network: Survey) -> Json:
+    def _request(self, blueprint: Blueprint, network: Survey) -> Json:
         offer = blueprint.offer
+        assert network.group
         if (size := len(blueprint.boot_script.encode())) > _USER_DATA:
             raise Rejected(f"the boot script has {size} bytes, and EC2 takes {_USER_DATA}; shorten `install`")
         interface = {
             "DeviceIndex": 0,
-            "SubnetId": network.public_subnets().get(offer.zone, "(not made yet)"),
-            "Groups": [network.group["GroupId"] if network.group else "(not made yet)"],
+            "SubnetId": network.public_subnets()[offer.zone],
+            "Groups": [network.group["GroupId"]],
             "AssociatePublicIpAddress": True,
             "DeleteOnTermination": True,
         }
@@ -74,7 +75,7 @@ class Machines:
             raise NoCapacity(
                 f"there is no subnet in {blueprint.offer.zone} with a route to the internet; {self._marks.repair}"
             )
-        reply = self._api.call("ec2", "run_instances", once=True, **self.request(blueprint, network))
+        reply = self._api.call("ec2", "run_instances", once=True, **self._request(blueprint, network))
         return _instance(reply["Instances"][0], blueprint.name)
 
     def listed(self, wanted: list[Json]) -> list[Instance]:

@@ -9,6 +9,7 @@ CLOUD = Cloud(
     "Machines that Monkey makes on Google Compute Engine.",
     "monkey.providers.cloud.gcp.backend:GcpBackend",
     keys={"project": Key(text, "The Google Cloud project."), **ACCOUNT_KEYS},
+    fixed_keys=("project", "region", "bucket"),
     key_file="a service account's .json",
     variables=("GOOGLE_", "CLOUDSDK_", "GCLOUD_", "STORAGE_EMULATOR_HOST"),
     sdk="google.auth.transport.requests",

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
 
 from monkey.common.errors import UsageError
 from monkey.providers.cloud.backend import (
@@ -18,8 +17,8 @@ from monkey.providers.cloud.backend import (
     Rejected,
 )
 from monkey.providers.cloud.gcp import credentials, images, offers, prices
-from monkey.providers.cloud.gcp.api import Api, Endpoints
-from monkey.providers.cloud.gcp.bucket import BucketKeeper, GcsBucket
+from monkey.providers.cloud.gcp.api import Api, Endpoints, Json
+from monkey.providers.cloud.gcp.bucket import BucketSetUp, GcsBucket
 from monkey.providers.cloud.gcp.compute import Compute, last
 from monkey.providers.cloud.gcp.machines import Machines
 from monkey.providers.cloud.gcp.marks import Marks
@@ -53,7 +52,7 @@ class GcpBackend:
         self._least_disk: dict[str, int] = {}  # GiB, by image
         gcs = GcsBucket(self._api, options.get("bucket") or f"monkeyfs-{self._marks.owner}")
         self.bucket: Bucket = gcs
-        self._bucket_name, self._keeper = gcs.name, BucketKeeper(self._api, gcs, self._marks)
+        self._bucket_name, self._bucket_set_up = gcs.name, BucketSetUp(self._api, gcs, self._marks)
         self.notice = "gce", options.get("metadata_url") or "http://metadata.google.internal"
 
     def defaults(self) -> dict[str, str]:
@@ -69,7 +68,7 @@ class GcpBackend:
         """The key needs no place at Google: the boot script carries it."""
         self._zones()
         self._network.interface()  # like the line above, to refuse a wrong setting before anything is made
-        self._keeper.set_up(self._compute.project, self._region, say)
+        self._bucket_set_up.set_up(self._compute.project, self._region, say)
         self._network.set_up(say)
         try:
             self._api.call("GET", prices.catalog_url(self._api), pageSize="1")
@@ -82,13 +81,13 @@ class GcpBackend:
             say("without a service account's key, jobs stop within an hour of losing touch with this computer")
 
     def check(self) -> None:
-        if fault := self._network.fault() or self._keeper.fault():
+        if fault := self._network.fault() or self._bucket_set_up.fault():
             raise Denied(f"{fault}; repair it with `monkey provider add gcp --name {self._account.provider}`")
 
     def take_down(self, say: Callable[[str], None], *, bucket: bool) -> None:
         self._network.take_down(say)
         if bucket:
-            self._keeper.take_down(say)
+            self._bucket_set_up.take_down(say)
 
     def offers(self) -> list[Offer]:
         zones = self._zones()
@@ -110,7 +109,7 @@ class GcpBackend:
         self._least_disk[images.path_of(image)] = int(image["diskSizeGb"])
         return images.path_of(image)
 
-    def request(self, blueprint: Blueprint) -> dict[str, Any]:
+    def request(self, blueprint: Blueprint) -> Json:
         offer, marks = blueprint.offer, self._marks
         zone = f"zones/{offer.zone}"
         machine_type, gpu, count = offers.split(offer.machine_type)
@@ -207,9 +206,9 @@ def _place(account: Account) -> tuple[str, str | None]:
     return region or credentials.gcloud_setting("compute", "region", account.environ) or "us-east1", None
 
 
-def _scheduling(blueprint: Blueprint) -> dict[str, Any]:
+def _scheduling(blueprint: Blueprint) -> Json:
     offer, (least, most) = blueprint.offer, _LIFETIMES
-    scheduling = {
+    scheduling: Json = {
         "provisioningModel": "SPOT" if offer.spot else "STANDARD",
         "automaticRestart": False,
         "maxRunDuration": {"seconds": str(max(least, min(blueprint.lifetime, most)))},

@@ -39,11 +39,8 @@ class GcsBucket:
             return b""
 
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
-        for item in self.described(prefix, "name,size"):
+        for item in self._api.items(f"{self.url}/o", prefix=prefix, fields="items(name,size),nextPageToken"):
             yield item["name"], int(item["size"])
-
-    def described(self, prefix: str, fields: str) -> Iterator[Json]:
-        return self._api.items(f"{self.url}/o", prefix=prefix, fields=f"items({fields}),nextPageToken")
 
     def delete(self, keys: Iterable[str]) -> None:
         with ThreadPoolExecutor(16) as pool:
@@ -64,7 +61,7 @@ class GcsBucket:
         return f"{self.url}/o/{quote(key, safe='')}"
 
 
-class BucketKeeper:
+class BucketSetUp:
     """A bucket that Monkey did not make is used as it is, and never changed or removed."""
 
     def __init__(self, api: Api, bucket: GcsBucket, marks: Marks) -> None:

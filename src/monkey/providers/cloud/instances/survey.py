@@ -36,7 +36,7 @@ class Survey:
                 self._look_for_the_store()
             if self._state.forgive() or (self._state.catalog.trouble and self._state.access.context.jobs_wait()):
                 self._state.access.context.on_machines()
-            if self._state.access.is_set_up and time.monotonic() - self._asked_at >= self._pause():
+            if self._has_an_account() and time.monotonic() - self._asked_at >= self._pause():
                 self._asked_at = time.monotonic()
                 try:
                     await self.ask()
@@ -47,6 +47,10 @@ class Survey:
                         log.warning("%s: %s", self._state.spec.name, said, exc_info=not isinstance(error, Trouble))
                     self.trouble, self._failures = said, self._failures + 1
             await asyncio.sleep(0.25 if self._fleet.controllers else _SOON)
+
+    def _has_an_account(self) -> bool:
+        """Its machines must be followed even if the record of its set-up has been lost."""
+        return self._state.access.is_set_up or any(each.instance for each in self._state.store.alive())
 
     def _pause(self) -> float:
         if self._failures:

@@ -38,13 +38,11 @@ def test_a_machine_runs_its_script_hears_its_notice_and_ends_by_powering_off(lab
     assert json.loads(lab.host("monkey-1").boot_log.splitlines()[1])["action"] == "terminate"
 
 
-def test_the_request_is_what_is_sent_and_leaves_nothing_behind(lab, backend, blueprint):
+def test_the_request_has_what_was_asked_for_and_leaves_nothing_behind(lab, backend, blueprint):
     plan = blueprint(image="ami-0123", disk_size=10 << 30, disk_type="gp2", spot_price=0.04)
-    shown = backend.request(plan)
-    assert lab.made() == []
     backend.create(plan)
     (sent,) = launches(lab)
-    assert sent | {"UserData": plan.boot_script} == shown
+    assert (sent["ImageId"], sent["ClientToken"]) == ("ami-0123", plan.token)
     volume = {"VolumeSize": 10, "VolumeType": "gp2", "DeleteOnTermination": True, "Encrypted": True}
     assert sent["BlockDeviceMappings"] == [{"DeviceName": "/dev/xvda", "Ebs": volume}]
     terms = {"SpotInstanceType": "one-time", "InstanceInterruptionBehavior": "terminate", "MaxPrice": "0.040000"}
