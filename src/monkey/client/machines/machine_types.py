@@ -1,6 +1,5 @@
 """A cloud's machine types, as a table to choose from."""
 
-
 from monkey.common.tables import table
 from monkey.common.units import format_money, format_size
 from monkey.spec.views.machines import MachineTypeView

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from monkey.core.jobs.model import Allocation, Job, Requirements
 from monkey.core.scheduler import clusters
-from monkey.core.scheduler.fit import Pool, beyond_a_new_machine, lack, usable_gpus
+from monkey.core.scheduler.fit import Pool, lack, new_machine_lack, unfit_when_new, usable_gpus
 from monkey.core.scheduler.room import Quota, Room
 from monkey.core.scheduler.usage import Usage
 from monkey.providers.contract import Machine
@@ -27,9 +27,7 @@ def find(
     assert market
     if why := terms.spent or market.closed:
         return why
-    if not (instance or terms.cluster) and (why := market.lack(request, needs.resources)):
-        return why
-    if not (instance or terms.cluster) and (why := beyond_a_new_machine(needs, provider)):
+    if not (instance or terms.cluster) and (why := new_machine_lack(needs, provider, market)):
         return why
     if not terms.may_spill and free_before(needs, provider, pools):
         offer = f"{provider} has {market.quote(request, needs.resources)}"
@@ -58,8 +56,8 @@ def find(
         gone = f"{instance} is gone or cannot run it; `monkey move` the job"
         return (suitable and (suitable[0].disk_obstacle(job, []) or suitable[0].obstacle(needs))) or gone
     if not roomy:
-        if why := next((why for name, _, why in needs.unfit if name == provider), None):
-            return f"a new machine of {provider} {why}"
+        if why := unfit_when_new(needs, provider):
+            return why
         idle = [name for name, room in rooms.items() if not room.use.jobs and market.takes_jobs(name)]
         if isinstance(planned := market.plan(request, needs.resources, idle), str):
             if suitable:

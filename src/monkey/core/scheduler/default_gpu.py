@@ -51,7 +51,7 @@ def offer(needs: Requirements, pools: Mapping[str, Pool], usage: Usage) -> GpuOf
         if pool.market:
             if not (needs.terms.cluster or (pool.market.is_whole(needs.terms.wish_for(provider)) and not instance)):
                 on_request.append(provider)
-        elif any(machine.engine for machine in pool.machines):
+        elif pool.has_engine:
             on_request.append(provider)
         elif applied(needs, provider, instance, pool).resources.gpus:
             for machine in _hosts(wanted, provider, instance, pool):

@@ -58,7 +58,7 @@ class FairShare:
 
 def _contests(pools: Mapping[str, Pool], usage: Usage) -> dict[str, _Contest]:
     """By provider. An engine does not say what it has, so there a share is of what is held."""
-    engines = [name for name, pool in pools.items() if any(machine.engine for machine in pool.machines)]
+    engines = [name for name, pool in pools.items() if pool.has_engine]
     found: dict[str, _Contest] = {}
     for names in (*((name,) for name in engines), tuple(name for name in pools if name not in engines)):
         machines, uses = [each for name in names for each in pools[name].machines], list(map(usage.of, names))

@@ -21,6 +21,10 @@ class Pool:
     capabilities: Capabilities = field(default_factory=Capabilities)
     market: Market | None = None  # of a provider that makes machines to order
 
+    @property
+    def has_engine(self) -> bool:
+        return any(machine.engine for machine in self.machines)
+
     def named(self, instance: str | None) -> list[Machine]:
         """With no instance, all of them."""
         return [machine for machine in self.machines if instance in (None, machine.name)]
@@ -43,9 +47,7 @@ def all_lack(needs: Requirements, pools: Mapping[str, Pool]) -> list[str] | None
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
         if pool.market and not instance:
-            unfit = [f"a new machine of {provider} {why}" for name, _, why in needs.unfit if name == provider]
-            unsold = pool.market.lack(needs.terms.wish_for(provider), needs.resources) or some(unfit)
-            if not (unsold := unsold or beyond_a_new_machine(needs, provider) or ""):
+            if not (unsold := new_machine_lack(needs, provider, pool.market) or unfit_when_new(needs, provider)):
                 return None
             lacks.append(unsold)
             continue
@@ -107,8 +109,15 @@ def usable_gpus(needs: Requirements, machine: Machine) -> list[Gpu]:
     return list(dict.fromkeys(gpu for device in devices for gpu in matching if _is_device(gpu, device)))
 
 
-def beyond_a_new_machine(needs: Requirements, provider: str) -> str | None:
+def unfit_when_new(needs: Requirements, provider: str) -> str:
+    """What one of the provider's machines was found to lack, the next would lack too."""
+    return some([f"a new machine of {provider} {why}" for name, _, why in needs.unfit if name == provider])
+
+
+def new_machine_lack(needs: Requirements, provider: str, market: Market) -> str | None:
     """One is chosen by the job's count of GPUs, so a bound must allow the first that many."""
+    if why := market.lack(needs.terms.wish_for(provider), needs.resources):
+        return why
     bound, count = needs.gpu_rules.bound(is_home=False), needs.resources.gpus
     if (
         bound is None

@@ -46,7 +46,7 @@ def _find_on(
     job: Job, provider: str, instance: str | None, pools: Mapping[str, Pool], rooms: Rooms, usage: Usage, find: FindOne
 ) -> Allocation | str:
     members, pool, here = job.needs.members, pools[provider], rooms[provider]
-    apart = not (job.needs.roles or any(machine.engine for machine in pool.machines))
+    apart = not (job.needs.roles or pool.has_engine)
     found: dict[int, Allocation] = {}
     answer: Allocation | str = ""
     for rank in sorted(range(len(members)), key=lambda r: (-members[r].gpus, -members[r].cpus, -members[r].memory)):
@@ -96,7 +96,7 @@ def _lack(needs: Requirements, provider: str, instance: str | None, pool: Pool) 
         is_few = not (needs.roles or needs.terms.cluster) and len(members) > pool.market.max_instances
         return f"{provider} has max_instances {pool.market.max_instances}" if is_few else None
     machines = pool.named(instance)
-    if any(machine.engine for machine in machines):
+    if pool.has_engine:
         return None
     if not needs.roles:
         lacks = [fit.lack(replace(needs, resources=members[0]), provider, pool, each) for each in machines]
@@ -111,7 +111,7 @@ def _lack(needs: Requirements, provider: str, instance: str | None, pool: Pool) 
 def _out_of_reach(needs: Requirements, instance: str | None, pool: Pool) -> str | None:
     """A host may be down, or a GPU someone else's, for weeks. Idling the other machines would not hurry that."""
     machines = pool.named(instance)
-    if pool.market or any(machine.engine for machine in machines):
+    if pool.market or pool.has_engine:
         return None
     if _fits(needs, [machine for machine in machines if not machine.trouble]):
         return None
