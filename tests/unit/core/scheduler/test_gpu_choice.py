@@ -6,11 +6,14 @@ import pytest
 
 from monkey.core.jobs.model import Allocation
 from monkey.core.scheduler import default_gpu
-from monkey.core.scheduler.fit import Pool, beyond_a_new_machine, impossible
+from monkey.core.scheduler.fit import Pool, impossible, new_machine_lack
 from monkey.core.scheduler.usage import Usage
 from monkey.core.store.db import rows
 from monkey.providers.contract import Gpu, Machine
+from monkey.providers.provisioning.market import Market
+from monkey.providers.provisioning.offers import PriceList
 from monkey.spec.job.gpu_rules import ALL, GpuRules
+from monkey.spec.providers.provider import ProviderSpec
 from tests.unit.core.samples import job, machine
 from tests.unit.core.scheduler.test_placement import BOTH, decide
 from tests.unit.providers.cloud import test_provisioner
@@ -46,8 +49,12 @@ def test_a_job_waits_within_its_bound_and_is_refused_beyond_it():
 
 
 def test_no_machine_is_bought_whose_gpus_the_bound_would_leave_out():
-    assert "leaves too few" in beyond_a_new_machine(asks(gpus=1, env_bound="3").needs, "aws")
-    assert not beyond_a_new_machine(asks(gpus=2, env_bound="1,0,5").needs, "aws")
+    assert "leaves too few" in new_machine_lack(
+        asks(gpus=1, env_bound="3").needs, "aws", Market(ProviderSpec("aws", "aws"), PriceList())
+    )
+    assert not new_machine_lack(
+        asks(gpus=2, env_bound="1,0,5").needs, "aws", Market(ProviderSpec("aws", "aws"), PriceList())
+    )
 
 
 def test_the_default_gpu_is_given_where_there_are_some_and_else_none():
