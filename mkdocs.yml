@@ -15,7 +15,9 @@ markdown_extensions:
   - tables
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: {permalink: true}
+  - toc:
+      permalink: true
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}  # anchors as on GitHub
 
 nav:
   - Home: index.md
