@@ -1,16 +1,15 @@
 """A job's files as they are: one output, an archive of many, or the whole log."""
 
-import glob
 import io
 import mimetypes
 import stat
 import time
 import zipfile
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from monkey.agent import files
@@ -22,13 +21,12 @@ from monkey.agent.storage.store import Store
 from monkey.core.api.common import Given, NamedJob
 from monkey.core.launches.store_lock import StoreLock
 from monkey.core.results import browse
-from monkey.core.results.browse import Browser
-from monkey.core.results.outputs import Choice, Outputs
 from monkey.core.results.streams import Logs
 from monkey.core.store.errors import NotFound
-from monkey.core.store.job_store import JobStore
-from monkey.web.code_versions import code_of
-from monkey.web.pages.files import Area, Chosen, media_kind, path_of, survey_of
+from monkey.web.pages.files import media_kind
+from monkey.web.selection import Selected
+
+Area = Literal["outputs", "code"]
 
 # Opened by itself, an SVG or anything mistaken for a page gets no script, no cookie and no network.
 _INERT = {"content-security-policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
@@ -47,51 +45,21 @@ def _attachment(name: str) -> dict[str, str]:
     return {**_INERT, "content-disposition": f"attachment; filename*=utf-8''{quote(name, safe='', errors='replace')}"}
 
 
-async def _entry(
-    store: JobStore,
-    site: Site,
-    outputs: Outputs,
-    job_id: str,
-    area: Area,
-    path: str,
-    choice: Choice,
-    without: list[str],
-) -> Entry | None:
-    """What is at `path`, once it is in the home store. No more than that is brought home."""
-    if area == "code":
-        snapshot = code_of(store, site, job_id, choice.attempt or 0)
-    else:
-        exactly = [f"./{glob.escape(each)}" for each in (path, *without)]
-        snapshot, _ = await outputs.fetch(job_id, exactly[:1] if path else [], exactly[1:], choice)
-    return trees.find(site.store, snapshot, path)
-
-
 async def _as_it_lies(source: browse.Folder, file: File) -> AsyncIterator[bytes]:
     for start in range(0, file.size, browse.MOST_READ):
         yield await source.read(file.path, start, start + browse.MOST_READ)
 
 
 @router.get("/jobs/{job}/{area}/file", dependencies=[Depends(_keep_store)])
-async def one_file(
-    request: Request,
-    store: Given[JobStore],
-    site: Given[Site],
-    outputs: Given[Outputs],
-    browser: Given[Browser],
-    job: str,
-    area: Area,
-    choice: Chosen,
-    inline: bool = False,
-) -> Response:
-    path = path_of(request)
-    job_id, absent = store.resolve(job), NotFound(f"There is no file {path!r} in the {area} of {job}.")
+async def one_file(site: Given[Site], chosen: Selected, area: Area, inline: bool = False) -> Response:
+    path, absent = chosen.path, NotFound(f"There is no file {chosen.path!r} in the {area} of {chosen.job.id}.")
     shown_as = mimetypes.guess_type(f"/{path}")[0] if inline and media_kind(path) else None
-    if shown_as and store.job(job_id).live:  # an open page asks at every change, and each copy would be kept
-        source, found = await survey_of(store, site, browser, job_id, area, path, choice)
+    if shown_as and chosen.job.live:  # an open page asks at every change, and each copy would be kept
+        source, found = await chosen.survey()
         if "file" not in found or (file := found["file"]).kind != FILE:
             raise absent
         return StreamingResponse(_as_it_lies(source, file), media_type=shown_as, headers=_INERT)
-    entry = await _entry(store, site, outputs, job_id, area, path, choice, []) if path else None
+    entry = await chosen.entry([]) if path else None
     if not entry or entry.kind != FILE:
         raise absent
     blob = site.store.blob_path(entry.ref)
@@ -101,27 +69,11 @@ async def one_file(
 
 
 @router.get("/jobs/{job}/{area}/archive", dependencies=[Depends(_keep_store)])
-async def archive(
-    request: Request,
-    store: Given[JobStore],
-    site: Given[Site],
-    outputs: Given[Outputs],
-    browser: Given[Browser],
-    job: str,
-    area: Area,
-    choice: Chosen,
-    models: bool = True,
-) -> Response:
-    path = path_of(request)
-    job_id = store.resolve(job)
-    large = (
-        []
-        if models or area == "code"
-        else (await survey_of(store, site, browser, job_id, area, path, choice))[1].get("large", [])
-    )
-    entry = await _entry(store, site, outputs, job_id, area, path, choice, [each.path for each in large])
+async def archive(site: Given[Site], chosen: Selected, area: Area, models: bool = True) -> Response:
+    large = [] if models or area == "code" else (await chosen.survey())[1].get("large", [])
+    entry, job_id, path = await chosen.entry([each.path for each in large]), chosen.job.id, chosen.path
     if not (entry or large) or (entry and entry.kind != FOLDER):
-        raise NotFound(f"There is no folder {path!r} in the {area} of {job}.")
+        raise NotFound(f"There is no folder {path!r} in the {area} of {job_id}.")
     name = f"{job_id}-{path.rpartition('/')[2] or area}"
     entries = trees.walk(site.store, entry.ref, f"{name}/") if entry else iter(())
     pieces = filter(None, _zipped(site.store, entries))

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from monkey.core.api.common import LONGEST_WAIT, Calling, Given, answer, for_everyone
-from monkey.core.api.submitting import accept
 from monkey.core.auth.rights import Rights
 from monkey.core.jobs.model import State
 from monkey.core.launches.registry import Registry
@@ -46,7 +45,8 @@ async def submit(
     if body.dry_run:
         spec, needs, notes = await admission.check(caller, body.spec, None)
         return answer({**await dry_run.describe(store, registry, body.name, body.command, spec, needs), "notes": notes})
-    return answer(await accept(store, job_views, admission, caller, body))
+    job_id, notes = await admission.submit(caller, body)
+    return answer({"job": job_views.of_job(job_id), "notes": notes})
 
 
 @router.get("/jobs")

@@ -118,4 +118,4 @@ async def difference(
 @for_everyone
 async def rerun(job_views: Given[JobViews], reruns: Given[Reruns], caller: Calling, body: Rerun) -> Response:
     job_id, notes = await reruns.submit(caller, body)
-    return answer({"job": job_views.of_jobs([job_id])[0], "notes": notes})
+    return answer({"job": job_views.of_job(job_id), "notes": notes})

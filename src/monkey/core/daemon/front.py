@@ -13,7 +13,6 @@ from pydantic import TypeAdapter
 from monkey.core.api.http import limits
 from monkey.core.api.http.auth import Authenticator
 from monkey.core.api.http.tls_listener import Listener
-from monkey.core.api.submitting import accept
 from monkey.core.app import Core
 from monkey.core.auth.team import Caller
 from monkey.core.services.dashboard import Dashboard
@@ -55,7 +54,7 @@ class Front:
 
     async def serve(self, caller: Caller, scope: "Scope", receive: "Receive", send: "Send") -> None:
         if scope["path"] == "/v1/ping":  # from a client that has waited a while for something else
-            await _answer(send, b"{}")
+            await limits.reply(send, 200, {})
             return
         scope["caller"] = caller
         self._core.store.serve(caller.name)
@@ -67,19 +66,13 @@ class Front:
             return
         messages = [await receive()]
         with contextlib.suppress(Exception):  # A submit can be repeated, and the application explains a refusal.
-            body, core = self._submission.validate_python(json.loads(messages[0]["body"])), self._core
+            body = self._submission.validate_python(json.loads(messages[0]["body"]))
             if not body.dry_run:
-                accepted = await accept(core.store, core.job_views, core.admission, caller, body)
-                await _answer(send, json.dumps(accepted).encode())
+                job_id, notes = await self._core.admission.submit(caller, body)
+                await limits.reply(send, 200, {"job": self._core.job_views.of_job(job_id), "notes": notes})
                 return
 
         async def replay() -> "Message":
             return messages.pop(0) if messages else await receive()
 
         await self.app()(scope, replay, send)
-
-
-async def _answer(send: "Send", body: bytes) -> None:
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    await send({"type": "http.response.body", "body": body})

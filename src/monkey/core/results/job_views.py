@@ -187,6 +187,9 @@ class JobViews:
                 return facts
         return {}
 
+    def of_job(self, job_id: str) -> JobView:
+        return self.brief(self._store.job(job_id), self._store.details(job_id))
+
     def of_jobs(self, job_ids: list[str]) -> list[JobView]:
         """In the order given."""
         return self.of_stored(self._store.history.jobs(job_ids))

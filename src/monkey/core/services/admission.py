@@ -89,16 +89,8 @@ class Admission:
             command = [masking.conceal(word, secrets) for word in command]
             spec = replace(spec, env={name: masking.conceal(text, secrets) for name, text in spec.env.items()})
         private, request = self._secret_store.put(confidential), _request_of(caller, body.request)
-        return Details(
-            body.name,
-            spec.project,
-            caller.name,
-            command,
-            self._store.add_spec(spec),
-            private,
-            request,
-            command_params(command),
-        )
+        name, params = self._store.add_spec(spec), command_params(command)
+        return Details(body.name, spec.project, caller.name, command, name, private, request, params)
 
     async def submit(
         self, caller: Caller, body: Submission, confidential: Confidential | None = None, params: Params | None = None

@@ -36,9 +36,7 @@ class Dashboard:
         self._serve = serve
         self.token_file = home.join("web.token")  # It is on its own, for Prometheus to read.
         self._settings_file = home.join("web.json")
-        self._settings: _Settings = cast(
-            _Settings, files.read_json(self._settings_file) or {"on": False, "port": 0, "hosts": []}
-        )
+        self._settings = cast(_Settings, files.read_json(self._settings_file) or {"on": False, "port": 0, "hosts": []})
         self._access = Access("", "", "monkey web")
         self.visitors: dict[int, Caller] = {}  # on other machines, by the port that the core relays each from
         self._accesses: dict[str, Access] = {}

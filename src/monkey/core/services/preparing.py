@@ -127,10 +127,8 @@ class LaunchPreparer:
         is_there = (job.output.provider, job.output.instance) == (launch.grant.provider, launch.grant.instance)
         if is_there and job.output.is_away:  # what has been purged there may be at home, or else is found to be lost
             is_there = await self._outputs.site_of(job.output).is_whole(job.output.snapshot)
-        order.start, order.start_is_own = (
-            job.output.snapshot if is_there else await self._outputs.as_start(job.id),
-            True,
-        )
+        order.start = job.output.snapshot if is_there else await self._outputs.as_start(job.id)
+        order.start_is_own = True
 
     def _deleted_by(self, job: Job) -> list[str] | None:
         """None for a job of a release that did not record it."""

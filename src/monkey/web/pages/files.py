@@ -3,27 +3,18 @@
 import csv
 import io
 import itertools
-from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Response
 
 from monkey.agent.server.browse import File, Listing
-from monkey.agent.site.layout import Site
 from monkey.agent.storage.manifest import FILE
 from monkey.common.errors import MonkeyError, UsageError
-from monkey.core.api.common import Given
 from monkey.core.results import browse
-from monkey.core.results.browse import Browser
-from monkey.core.results.outputs import Choice
-from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
-from monkey.web.code_versions import code_of, code_versions
 from monkey.web.pages.job import JobTabs
-from monkey.web.rendering import query_of
+from monkey.web.selection import Selected
 
 router = APIRouter()
-
-Area = Literal["outputs", "code"]
 
 _MEDIA = {"image": "png jpg jpeg gif webp bmp svg", "audio": "wav mp3 ogg flac", "video": "mp4 webm"}
 _LARGEST_MEDIA = 100 << 20
@@ -32,49 +23,27 @@ _ROWS, _CELLS, _LINES = 200, 50, 3000
 _PICTURES = 24
 
 
-def _choice(attempt: int = 0, checkpoint: int = 0) -> Choice:
-    return Choice(attempt or None, checkpoint or None)
-
-
-Chosen = Annotated[Choice, Depends(_choice)]
-
-
-def path_of(request: Request) -> str:
-    return query_of(request).get("path", [""])[0].strip("/")
-
-
 def media_kind(path: str) -> str | None:
     """Of the few that a browser is trusted to show."""
     suffix = path.rpartition(".")[2].lower() if "." in path else ""
     return next((kind for kind, suffixes in _MEDIA.items() if suffix in suffixes.split()), None)
 
 
-async def survey_of(
-    store: JobStore, site: Site, browser: Browser, job_id: str, area: Area, path: str, choice: Choice
-) -> tuple[browse.Folder, Listing]:
-    if area == "outputs":
-        return await browser.look(job_id, lambda folder: folder.listing(path), choice)
-    code = browse.Folder(site, None, {"snapshot": code_of(store, site, job_id, choice.attempt or 0)})
-    return await browse.ask_stored(code, lambda folder: folder.listing(path))
-
-
 @router.get("/jobs/{job}/outputs")
 @router.get("/jobs/{job}/code")
-async def files(
-    request: Request, store: Given[JobStore], site: Given[Site], browser: Given[Browser], tabs: JobTabs, choice: Chosen
-) -> Response:
-    area: Area = "code" if request.scope["path"].endswith("/code") else "outputs"
-    job_id, path = tabs.id, path_of(request)
+async def files(tabs: JobTabs, chosen: Selected) -> Response:
     try:
-        source, found = await survey_of(store, site, browser, job_id, area, path, choice)
+        source, found = await chosen.survey()
         shown = await _preview(source, found["file"]) if "file" in found else _folder(found)
         shown["source"] = source.source
     except UsageError as error:  # A checkpoint that was open may have given way to newer ones.
         shown = {"absent": str(error)}
     except (Trouble, MonkeyError, OSError) as error:
         shown = {"problem": str(error)}
-    versions = code_versions(store, site, job_id) if area == "code" else {}
-    return tabs.page("files.html", area=area, path=path, versions=versions, **vars(choice), **shown)
+    versions = chosen.code_versions() if chosen.area == "code" else {}
+    return tabs.page(
+        "files.html", area=chosen.area, path=chosen.path, versions=versions, **vars(chosen.choice), **shown
+    )
 
 
 def _folder(found: Listing) -> dict[str, object]:

@@ -60,7 +60,12 @@ def is_too_deep(body: bytes) -> bool:
 
 
 async def refuse(send: "Send", status: int, message: str, rest: "Receive | None") -> None:
-    body = json.dumps({"error": message}).encode()
+    await reply(send, status, {"error": message}, rest)
+
+
+async def reply(send: "Send", status: int, value: object, rest: "Receive | None" = None) -> None:
+    """Without FastAPI. What is left of the request in `rest` is read and dropped."""
+    body = json.dumps(value).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     headers += [(b"www-authenticate", b"Bearer")] * (status == 401)
     await send({"type": "http.response.start", "status": status, "headers": headers})
