@@ -62,6 +62,7 @@ class Peer(GangConnection):
                 raise Absent("waiting for rank 0, which has left")
             time.sleep(0.2)
             timeout = 5
+        self._is_orphaned = True  # only the core can tell a firewall from a rank 0 that has gone
         tried = ", ".join(each for each in meeting["addresses"] if not each.startswith("127."))
         raise Unprepared(
             f"{self.member.site.host} cannot reach rank 0 on port {meeting['port']} of {tried or 'any address'}; "

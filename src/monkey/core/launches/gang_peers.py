@@ -35,7 +35,7 @@ class GangMemberController(LaunchController):
         if _milestones(seen) != _milestones(self.seen):
             self._tell([self._lead.name] if self.grant.rank else [p.name for p in self._peers()])
         if self.grant.rank:
-            return seen
+            return self._unless_rank_0_was_gone(seen)
         for peer in self._peers():
             theirs = peer.seen.members[-1].ending if peer.seen.members else None
             if seen.presence is Presence.UNKNOWN and theirs and theirs.orphaned and peer.seen.done:
@@ -45,6 +45,16 @@ class GangMemberController(LaunchController):
             if is_waiting and not peer.seen.members and (why := peer.seen.reason or peer.doing):
                 return replace(seen, reason=f"waiting for rank {peer.grant.rank}: {why}")
         return seen
+
+    def _unless_rank_0_was_gone(self, seen: Seen) -> Seen:
+        """That a peer could not reach rank 0 fails the job only if rank 0 is seen to wait for it."""
+        last, lead = next(reversed(seen.members), None), self._others.get(self._lead.name)
+        if not (last and last.ending and last.ending.orphaned and last.ending.cause == Cause.BROKEN and lead):
+            return seen
+        if lead.seen.presence is Presence.PRESENT and lead.seen.members and not lead.seen.members[-1].ending:
+            return seen
+        last = replace(last, ending=replace(last.ending, cause=Cause.DECLINED))
+        return replace(seen, members=(*seen.members[:-1], last))
 
     async def _tend(self) -> None:
         """Of a peer: tell it where rank 0 is, and fetch its results at once, since rank 0 may go on for hours."""
