@@ -79,7 +79,7 @@ def boot_id() -> str:
     return f"{read('/proc/sys/kernel/random/boot_id').decode().strip()}+{identity(1)[1]}"
 
 
-def _table() -> list[Process]:
+def table() -> list[Process]:
     if not HAS_PROC:
         return _from_ps("-A")
     found = (_from_proc(int(name)) for name in os.listdir("/proc") if name.isdigit())
@@ -96,16 +96,18 @@ def _marked(token: str, table: list[Process]) -> set[int]:
 
 def family(token: str, leader: tuple[int, object] | None) -> list[Process]:
     """All that bear the mark, are in the command's process group, or descend from those or from this process."""
-    table = _table()
+    everyone = table()
     mine = os.getpid()
-    pids = _marked(token, table) | {mine}
-    if leader and all(each.started == leader[1] for each in table if each.pid == leader[0]):
-        pids.update(each.pid for each in table if each.group == leader[0])
-    cores = _marked(CORE, table) - {mine}  # one that the job started serves other jobs too
-    while more := {each.pid for each in table if each.parent in pids} - pids - cores:
+    pids = _marked(token, everyone) | {mine}
+    if leader and all(each.started == leader[1] for each in everyone if each.pid == leader[0]):
+        pids.update(each.pid for each in everyone if each.group == leader[0])
+    cores = _marked(CORE, everyone) - {mine}  # one that the job started serves other jobs too
+    while more := {each.pid for each in everyone if each.parent in pids} - pids - cores:
         pids |= more
     # `ps` lists itself, as a child of this process.
-    return [each for each in table if each.pid in pids - {mine} and (HAS_PROC or each.parent != mine or find(each.pid))]
+    return [
+        each for each in everyone if each.pid in pids - {mine} and (HAS_PROC or each.parent != mine or find(each.pid))
+    ]
 
 
 def _parents_first(members: Iterable[Process]) -> Iterator[Process]:

@@ -41,6 +41,32 @@ while step < 1:
     time.sleep(1)
 """
 
+# As srun's task on the second node. Nothing in its files shows whether they are whole.
+SAVING_AFAR = """
+import os, pathlib, sys, time
+attempt, paths = int(os.environ["MONKEY_ATTEMPT"]), [pathlib.Path("out/model.bin"), pathlib.Path("out/optimizer.bin")]
+found = [path.read_bytes() for path in paths if path.exists()]
+print("found", [(max(each, default=None), len(each)) for each in found], flush=True)
+
+def save(step, *, hangs_in=None):
+    for path in paths:
+        with path.open("wb", buffering=0) as file:
+            file.write(bytes([step]) * 5000)
+            if path == hangs_in:
+                wait(f"half{step}")
+            file.write(bytes([step]) * 5000)
+
+def wait(name):
+    pathlib.Path(f"{sys.argv[1]}.{name}").touch()
+    while not os.path.exists(f"{sys.argv[1]}.{name}-over"):
+        time.sleep(0.05)
+
+if attempt == 1:
+    save(1, hangs_in=paths[1])
+elif attempt == 2:
+    save(2), wait("saved2"), save(3), wait("saved3")
+"""
+
 
 @pytest.fixture(scope="module")
 def _cluster(tmp_path_factory):
@@ -69,6 +95,31 @@ def test_the_labs_nodes_each_have_their_own_caches_and_locks(cluster):
     until(lambda: node.run("flock --nonblock grows true", check=False).returncode, "the lock")
     assert login.run("stat -c %s grows; test ! -e appears && flock --nonblock grows true").stdout == "2\n"
     assert (lab.home / "grows").read_text() == "1\n2\n"
+
+
+def test_a_save_by_sruns_task_on_another_node_is_committed_whole_or_not_at_all(cluster, gate):
+    _, monkey = cluster
+    monkey.write("task.py", SAVING_AFAR)
+    monkey.write("job.sbatch", f"#SBATCH -N2\nmkdir -p out\nsrun -N1 -n1 -x $SLURMD_NODENAME python3 task.py {gate}")
+    job = monkey.submit("--grace", "3s", "bash", "job.sbatch")
+
+    def pause_at(name):
+        until(gate.with_suffix(f".{name}").exists, name, explain=monkey.story)
+        monkey.act(job, "pause")
+        monkey.until_state(job, "paused")
+        monkey.act(job, "resume")
+
+    def found():
+        return [line for line in monkey.log(job).splitlines() if line.startswith("found")]
+
+    pause_at("half1")
+    until(lambda: len(found()) == 2, "the second attempt", explain=monkey.story)
+    assert found()[1] == "found []"
+    monkey.until(job, lambda info: info["checkpoint"], "a checkpoint", timeout=CACHE / 2)
+    gate.with_suffix(".saved2-over").touch()
+    pause_at("saved3")
+    monkey.until_state(job, "succeeded")
+    assert found()[2] == "found [(3, 10000), (3, 10000)]"
 
 
 def test_the_end_of_the_log_and_the_last_metric_come_home(cluster, gate):

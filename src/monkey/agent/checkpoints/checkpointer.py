@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ..gang.network import Line
 
 _TICK = 0.03
+_BETWEEN_LISTINGS = 0.5
 _RUNNING_FILES_EVERY = 60.0
 _FIRST_SAVES = 60.0  # seconds of close watching, to learn the order of files that are saved in quick succession
 _BLOCKED = 10.0  # after this long without a moment to commit in, the job is held up between two saves
@@ -59,7 +60,7 @@ class Checkpointer(threading.Thread):
         self._control = member.changes.feed(member.control)
         self._was_overtaken = self._has_complained = False
         self._committed_at = self._blocked_since = self._changed_at = time.monotonic()
-        self._next_commit = self._look_took = 0.0
+        self._next_commit = self._next_listing = self._look_took = 0.0
 
     def prepare_to_stop(self, timeout: float) -> None:
         """Let a save in progress end, commit, and leave the job frozen for its signal. Sets `is_ready_to_stop`."""
@@ -192,7 +193,11 @@ class Checkpointer(threading.Thread):
 
     def _serve_requests(self) -> None:
         control, touched = self.member.control, self._control.take()
-        if touched is not None and not any(name.endswith(".checkpoint") for name in touched):
+        if (
+            self.saver.command.spans_nodes and time.monotonic() > self._next_listing
+        ):  # the kernel tells of no other node
+            self._next_listing = time.monotonic() + _BETWEEN_LISTINGS
+        elif touched is not None and not any(name.endswith(".checkpoint") for name in touched):
             return
         requests = [f"{control}/{name}" for name in files.names_in(control) if name.endswith(".checkpoint")]
         if not requests:

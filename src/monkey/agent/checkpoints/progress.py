@@ -28,7 +28,9 @@ _OF_A_RUN = re.compile(r"\d{6}|\d\d[-:]\d\d[-:]\d\d|\d[a-f][a-f\d]{3}|(version|r
 
 
 class Progress:
-    def __init__(self, member: Member, restored: Restored, held: contextlib.ExitStack) -> None:
+    def __init__(
+        self, member: Member, restored: Restored, held: contextlib.ExitStack, *, sees_reads: bool = True
+    ) -> None:
         self.member = member
         self.restored = {path: entry for path, entry in restored.entries.items() if entry.kind == FILE}
         self.is_resumed = bool(member.record.facts.get("resumed"))
@@ -41,7 +43,7 @@ class Progress:
         self._read_after = -1  # this many of the runner's lines
         watched = [path for path in self.models or self.restored if not names.is_log(path)]
         watched.sort(key=lambda path: -self.restored[path].mtime_ns)
-        self._reads = Reads(member.project, watched[:_MOST_WATCHED], held)
+        self._reads = Reads(member.project, watched[:_MOST_WATCHED] if sees_reads else [], held)
 
     def steps(self) -> dict[str, list[float]]:
         """Each metric's first and last step, through the attempts that this one goes on from."""

@@ -11,7 +11,6 @@ import time
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Callable, Mapping
 
-from .. import processes
 from ..folder import parents
 from ..runner.command import Command
 from ..site.order import Cause, has_succeeded
@@ -63,6 +62,7 @@ class Saver:
         self.is_cancelled = False
         self._is_over = True  # its latest save, as `status` found it
         self._is_halted = False
+        self._was_unseen = False  # as it was halted, so it may have had any file open
         self._freezing = threading.Lock()
         self._printed = 0
         self._suspects: set[str] = set()  # open when the command was signalled or killed
@@ -98,8 +98,10 @@ class Saver:
 
     def _look(self, when: Callable[[Stamp], float], found: Stamps | None = None) -> None:
         if found is None:
+            self.command.refresh_files()
             found, self._folders, self._deleted = self.workspace.list_state()
-            self._is_watched = not any(map(self._leads_elsewhere, self.member.order.persist))
+            is_elsewhere = self.command.spans_nodes or any(map(self._leads_elsewhere, self.member.order.persist))
+            self._is_watched = not is_elsewhere
         if not self.ended and self._printed != self.command.printed:
             self._printed, self.watcher.worked_at = self.command.printed, time.monotonic()
         self.watcher.update(found, self._opened, when)
@@ -110,7 +112,7 @@ class Saver:
         return bool(path)
 
     def _opened(self) -> Mapping[str, bool]:
-        return {} if self.ended else processes.open_for_writing(self.command.family())
+        return {} if self.ended else self.command.open_for_writing()
 
     def halt(self) -> None:
         """Freeze the command, and note what it is writing."""
@@ -119,6 +121,7 @@ class Saver:
             self.command.freeze()
         root, scratch = os.path.realpath(self.workspace.root), os.path.realpath(self.member.scratch)
         self._suspects = {os.path.relpath(path, root) for path in self._opened() if path.startswith(f"{scratch}/")}
+        self._was_unseen = bool(self.command.blind_spot())
 
     def conclude(self, *, is_late: bool) -> None:
         """The command has ended, so judge its folder for the last time."""
@@ -136,6 +139,8 @@ class Saver:
             unseen = sorted(watcher.files.items() - last_seen.items(), key=lambda each: each[1][3])
             last = {os.path.dirname(path): path for path, stamp in unseen if clock - stamp[3] / 1e9 < _JUST_BEFORE}
             self._suspects.update(last.values())
+        if self._was_unseen or (self.command.blind_spot() and not chose_to_exit):  # only a format can vouch for one
+            self._suspects = {path for path in watcher.uncommitted() if not watcher.is_log(path)}
         if ending["cause"] == Cause.REBOOTED:
             recent = [path for path, stamp in watcher.files.items() if clock - stamp[3] / 1e9 < _WRITE_BACK]
             self._unsynced = {path for path in watcher.uncommitted() & set(recent) if not watcher.is_log(path)}
@@ -164,8 +169,10 @@ class Saver:
             self.look(at_a_glance=at_a_glance)
         self.is_declared = declared and not (self.member.rank and watcher.writing)
         obstacle = self.verdict if self.ended else None if self.is_declared else watcher.obstacle(now)
+        unseen = None if self.ended or self.is_declared else self.command.blind_spot()
+        obstacle = unseen or obstacle
         self._is_over = not obstacle
-        self.left_out = self.unfinished() if obstacle else set()
+        self.left_out = watcher.uncommitted() if unseen else self.unfinished() if obstacle else set()
         if self.ended:
             self.left_out |= watcher.cut_running_files(self._suspects)
         if self._unsynced:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 import select
@@ -20,6 +21,7 @@ from ..site.order import Cause, Order
 from ..site.record import Record
 from . import slurm, steps
 from .batch import Batch
+from .monitors import Monitors
 from .runner import RESTART, EngineRunner, run_next
 
 _QUICKLY = 3.0  # Slurm's SIGKILL follows its SIGTERM in seconds
@@ -31,10 +33,10 @@ def lead(limit: float, order: Order) -> float:
     return max(min(limit / 10, order.grace + 120), min(limit / 2, asked))
 
 
-def entry_point(function: str) -> str:
-    """For `python -c`. Its arguments are the agent's folder, then those of that function here."""
-    module = "import monkey_agent.engines.allocation as a"
-    return f"import sys; sys.path[0:0] = sys.argv[1:2]; {module}; a.{function}(*sys.argv[2:])"
+def entry_point(module: str, function: str) -> str:
+    """For `python -c`. Its arguments are the agent's folder, then those of that function of this package."""
+    load = f"import monkey_agent.engines.{module} as a"
+    return f"import sys; sys.path[0:0] = sys.argv[1:2]; {load}; a.{function}(*sys.argv[2:])"
 
 
 def _job_id() -> str:
@@ -44,8 +46,9 @@ def _job_id() -> str:
 
 
 class AllocationRunner(EngineRunner):
-    def __init__(self, launch: Launch, order: Order) -> None:
+    def __init__(self, launch: Launch, order: Order, nodes: Monitors | None = None) -> None:
         super().__init__(launch, order)
+        self._nodes = nodes  # of an allocation of several, unless it is a gang's
         self._cause: str | None = None  # of Slurm's warning, once that has been asked
         self._warned_all = False  # Slurm has signalled the command too
         self._requeued_itself = False
@@ -59,7 +62,8 @@ class AllocationRunner(EngineRunner):
     def _take_charge(self, record: Record) -> None:
         super()._take_charge(record)
         if not self.order.gang:  # a gang's other members are steps too, and have runners of their own
-            plain, self.command = self.command, steps.StepsCommand(self.member, self.wakeup, _job_id())
+            plain, how = self.command, (self.member, self.wakeup, _job_id())
+            self.command = steps.MultiNodeCommand(*how, self._nodes) if self._nodes else steps.StepsCommand(*how)
             self.command.on_output = plain.on_output
 
     def _on_continue(self, *_: object) -> None:
@@ -121,8 +125,6 @@ class AllocationRunner(EngineRunner):
             self.command.stop(grace, self.launch.is_stopped_hard, warn=not self._warned_all)
         else:
             super()._wind_up(cause)
-        if int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) > 1 and not self.order.gang:
-            steps.refresh_files(self.member.project)
 
     def _signal_script(self) -> None:
         """Deliver what its `#SBATCH --signal` asks for, and leave it half of the remaining time to act on that."""
@@ -180,27 +182,43 @@ def main(path: str, batch: str) -> None:
     netfs.refresh(f"{site.path}/slurm/{batch}/batch.json")  # this node may remember it from before this job
     name = Batch(site, batch).launch_at(job, os.environ["SLURM_JOB_NAME"], int(index) if index else None)
     order = site.launch(name).order() if name else None
-    with _peers_of(site, order) if order and len(order.gang.get("launches", ())) > 1 else contextlib.nullcontext():
-        status = run_next(site.launch(order.launch), AllocationRunner) if order else 1
+    status = _run(site, order) if order else 1
     if status == RESTART:
         with contextlib.suppress(slurm.Failed):  # Slurm has done so already, or the site forbids it and the core will
             slurm.run(["scontrol", "requeue", _job_id()])
     sys.exit(status)
 
 
+def _run(site: Site, order: Order) -> int:
+    launch, count = site.launch(order.launch), int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
+    if len(order.gang.get("launches", ())) > 1:
+        with _peers_of(site, order):
+            return run_next(launch, AllocationRunner)
+    if count == 1 or order.gang:
+        return run_next(launch, AllocationRunner)
+    nodes = Monitors(os.environ["SLURM_JOB_ID"], count, f"{site.path}/work", _program("monitors", "serve"))
+    with contextlib.closing(nodes):
+        return run_next(launch, functools.partial(AllocationRunner, nodes=nodes))
+
+
+def _program(module: str, function: str) -> list[str]:
+    """For srun, to which the function's arguments are to be added."""
+    agent = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    return [sys.executable, "-I", "-S", "-c", entry_point(module, function), agent]
+
+
 @contextlib.contextmanager
 def _peers_of(site: Site, order: Order) -> Iterator[None]:
     """Run the other members on the other nodes, and at the end let them store their outputs."""
-    others, agent = order.gang["launches"][1:], os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    start = entry_point("ride")
+    others = order.gang["launches"][1:]
     srun = ["srun", f"--nodes={len(others)}", f"--ntasks={len(others)}", "--ntasks-per-node=1", "--export=ALL"]
     srun += [f"--exclude={os.environ['SLURMD_NODENAME']}", "--kill-on-bad-exit=0", "--wait=0", "--mpi=none"]
     if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):
         srun.append(f"--cpus-per-task={cpus}")
     # Not as a child: the runner would take it for part of the job, and end it.
-    detached = ["sh", "-c", '"$@" >&2 < /dev/null &', "sh", *srun, sys.executable, "-I", "-S", "-c", start]
+    detached = ["sh", "-c", '"$@" >&2 < /dev/null &', "sh", *srun, *_program("allocation", "run_peer")]
     alive, holder = os.pipe()
-    subprocess.run([*detached, agent, site.path, *others], pass_fds=[holder], check=True)
+    subprocess.run([*detached, site.path, *others], pass_fds=[holder], check=True)
     os.close(holder)
     try:
         yield
@@ -210,7 +228,7 @@ def _peers_of(site: Site, order: Order) -> Iterator[None]:
             select.select([alive], [], [], 3600)
 
 
-def ride(path: str, *launches: str) -> None:
+def run_peer(path: str, *launches: str) -> None:
     site = Site(path, afar=True)
     site.create()
     launch = site.launch(launches[int(os.environ["SLURM_PROCID"])])

@@ -13,7 +13,7 @@ from ..wire import Refused
 
 _TIMEOUT = 60.0
 # These would change what a command prints or picks, or tie a new job to the allocation that the agent runs in.
-_UNWANTED = re.compile(r"SQUEUE_|SACCT_|SCANCEL_|SBATCH_(ARRAY|WAIT|NO_REQUEUE|CLUSTERS)|SLURM_(?!CONF)")
+_UNWANTED = re.compile(r"SQUEUE_|SACCT_|SCANCEL_|SRUN_|SBATCH_(ARRAY|WAIT|NO_REQUEUE|CLUSTERS)|SLURM_(?!CONF)")
 
 
 class Failed(Refused):
@@ -24,13 +24,19 @@ class NoAnswer(Failed):
     pass
 
 
+def plain_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not _UNWANTED.match(name)}
+
+
+def on_the_path(argv: Sequence[str]) -> list[str]:
+    """Many sites put Slurm on the PATH of login shells only."""
+    return [*([] if shutil.which(argv[0]) else [shutil.which("bash") or "sh", "-lc", 'exec "$@"', "sh"]), *argv]
+
+
 def run(argv: Sequence[str], script: str = "", timeout: float = _TIMEOUT) -> str:
-    env = {name: value for name, value in os.environ.items() if not _UNWANTED.match(name)}
-    # Many sites put Slurm on the PATH of login shells only.
-    through = [] if shutil.which(argv[0]) else [shutil.which("bash") or "sh", "-lc", 'exec "$@"', "sh"]
     try:
         done = subprocess.run(
-            [*through, *argv], input=os.fsencode(script), env=env, capture_output=True, timeout=timeout
+            on_the_path(argv), input=os.fsencode(script), env=plain_environment(), capture_output=True, timeout=timeout
         )
     except subprocess.TimeoutExpired:
         raise NoAnswer(f"{argv[0]} gave no answer in {timeout:g} seconds") from None
@@ -40,6 +46,14 @@ def run(argv: Sequence[str], script: str = "", timeout: float = _TIMEOUT) -> str
         said = "; ".join(dict.fromkeys(filter(None, words[-4:])))[-500:] or f"{argv[0]} ended with {done.returncode}"
         raise (NoAnswer if done.returncode < 0 else Failed)(said)
     return done.stdout.decode(errors="replace")
+
+
+def version() -> tuple[int, ...]:
+    """Its year and month. Empty if srun does not say."""
+    with contextlib.suppress(Failed):
+        if found := re.search(r"^slurm\S* (\d+)\.(\d+)", run(["srun", "--version"]), re.MULTILINE):
+            return tuple(map(int, found.groups()))
+    return ()
 
 
 def submit(options: Sequence[str], script: str) -> str:

@@ -32,11 +32,33 @@ def refresh(path: str) -> bool:
 def _look_again(folder: str, name: str) -> bool:
     with os.scandir(folder) as entries:  # this is enough for NFS
         is_there = any(entry.name == name for entry in entries)
-        if sys.platform == "linux":
-            # FUSE looks a name up afresh before it creates it. This creates nothing, as a folder can't be linked.
-            with contextlib.suppress(OSError):
-                os.link(folder, f"{folder}/{name}")
+        _look_up_afresh(folder, name)
     return is_there
+
+
+def _look_up_afresh(folder: str, name: str) -> None:
+    """FUSE does so before it creates a name. This creates nothing, as a folder can't be linked."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.link(folder, f"{folder}/{name}")
+
+
+def refresh_tree(folder: str) -> None:
+    """Have this node forget what it has cached of all below a folder, less environments and git's own files."""
+    try:
+        with os.scandir(folder) as listed:
+            entries = list(listed)
+    except OSError:
+        return
+    if any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
+        return
+    for entry in entries:
+        _look_up_afresh(folder, entry.name)
+        with contextlib.suppress(OSError):
+            if entry.is_file(follow_symlinks=False):
+                _size_once_open(entry.path)
+            elif entry.is_dir(follow_symlinks=False) and entry.name not in (".git", "__pycache__"):
+                refresh_tree(entry.path)
 
 
 def exists(path: str) -> bool:

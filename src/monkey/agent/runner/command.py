@@ -35,6 +35,8 @@ class Command:
     On a full disk its output waits and nothing is lost. A process that can't be killed is named in the job's reason.
     """
 
+    spans_nodes = False  # Its processes may write to the job's folder from other nodes too.
+
     def __init__(self, member: Member, wakeup: int) -> None:
         """`wakeup` becomes readable on every signal."""
         self.member = member
@@ -98,6 +100,17 @@ class Command:
 
     def family(self) -> list[processes.Process]:
         return processes.family(self.member.token, self.member.record.facts.get("leader"))
+
+    def open_for_writing(self) -> dict[str, bool]:
+        """The files that it has open for writing, and whether only for appending."""
+        return processes.open_for_writing(self.family())
+
+    def blind_spot(self) -> str | None:
+        """Why `open_for_writing` and `freeze` may miss some of its processes."""
+        return None
+
+    def refresh_files(self) -> None:
+        """Have this node see what the command has written on others."""
 
     def freeze(self) -> None:
         """Hold it still until `thaw`, so that its files are those of one moment."""

@@ -202,7 +202,7 @@ class Runner:
 
     def _watch(self, held: contextlib.ExitStack, *, is_late: bool = False) -> None:
         if not self.order.no_persist:
-            progress = Progress(self.member, self.workspace.restored, held)
+            progress = Progress(self.member, self.workspace.restored, held, sees_reads=not self.command.spans_nodes)
             lines = self.connection.file_lines if self.connection else {}
             self.checkpointer = Checkpointer(self.workspace, self.command, progress, lines, is_late=is_late)
             held.callback(self.checkpointer.close)

@@ -57,7 +57,7 @@ def _of_the_job(order: Order, request: dict[str, Any], theirs: slurm.Sbatch) -> 
 
 def text(directives: list[str], python: str, site: str, batch: str) -> str:
     agent = f"{site}/agents/{bundle.digest()}"
-    arguments = shlex.join([entry_point("main"), agent, site, batch])
+    arguments = shlex.join([entry_point("allocation", "main"), agent, site, batch])
     lines = ["#!/bin/sh", *(f"#SBATCH {_quoted(option)}" for option in directives)]
     count = f"$(find {shlex.quote(agent)} -name '*.py' -o -name '*.zip' | wc -l)"
     marker = shlex.quote(Batch.purge_marker(site, batch))
