@@ -83,7 +83,7 @@ class Ticket(TypedDict, total=False):
     id: str | None  # of that job, once sbatch has answered
     index: int | None  # in its array
     cluster: str | None
-    rides: bool  # it has no Slurm job of its own, and runs in that of rank 0
+    shares_allocation: bool  # it has no Slurm job of its own, and runs in that of rank 0
     job: str  # in Kubernetes
     pod: str
 

@@ -10,9 +10,21 @@ import json
 import os
 import stat
 import sys
-from typing import IO, Any, Iterator
+from typing import IO, Iterator, TypedDict
 
 _CHUNK = 1 << 20
+
+
+class CutShort(ValueError):
+    """The sender stopped, and may have said why."""
+
+
+class _Header(TypedDict):
+    names: list[str]
+    mode: int
+    size: int
+    mtime: int
+    target: str | None  # of a link
 
 
 def pack(sources: list[str], stream: IO[bytes]) -> None:
@@ -24,7 +36,7 @@ def pack(sources: list[str], stream: IO[bytes]) -> None:
             stream.write(json.dumps({**head, "target": target}).encode() + b"\n")
             if stat.S_ISREG(found.st_mode):
                 with open(path, "rb") as file:
-                    _copy(file, stream, found.st_size, f"{path} shrank while it was being sent")
+                    _copy(file, stream, found.st_size, ValueError(f"{path} shrank while it was being sent"))
     stream.write(b"null\n")
     stream.flush()
 
@@ -36,7 +48,7 @@ def unpack(stream: IO[bytes], destination: str, into: bool) -> int:
     total = 0
     while (line := stream.readline(_CHUNK)) != b"null\n":
         if not line.endswith(b"\n"):
-            raise ValueError("the copy was cut short")
+            raise CutShort("the copy was cut short")
         head = json.loads(line)
         names = tuple(head["names"])
         if not names or names[:-1] not in folders or names[-1] in ("", ".", "..") or "/" in names[-1]:
@@ -62,7 +74,7 @@ def _walk(path: str, names: list[str], found: os.stat_result) -> Iterator[tuple[
                 yield from _walk(f"{path}/{name}", [*names, name], os.lstat(f"{path}/{name}"))
 
 
-def _place(stream: IO[bytes], head: dict[str, Any], path: str) -> int:
+def _place(stream: IO[bytes], head: _Header, path: str) -> int:
     """Whole or not at all: hosts that share a home all write the same file at once."""
     draft = os.path.join(os.path.dirname(path), f".monkey-cp-{os.urandom(8).hex()}")
     try:
@@ -70,7 +82,7 @@ def _place(stream: IO[bytes], head: dict[str, Any], path: str) -> int:
             os.symlink(head["target"], draft)
         else:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, head["mode"] & 0o777), "wb") as file:
-                _copy(stream, file, head["size"], "the copy was cut short")
+                _copy(stream, file, head["size"], CutShort("the copy was cut short"))
             os.utime(draft, ns=(head["mtime"], head["mtime"]))
         os.replace(draft, path)
     except OSError as error:
@@ -78,14 +90,14 @@ def _place(stream: IO[bytes], head: dict[str, Any], path: str) -> int:
     finally:
         with contextlib.suppress(OSError):
             os.unlink(draft)
-    return 0 if head["target"] is not None else int(head["size"])
+    return 0 if head["target"] is not None else head["size"]
 
 
-def _copy(source: IO[bytes], sink: IO[bytes], size: int, if_short: str) -> None:
+def _copy(source: IO[bytes], sink: IO[bytes], size: int, if_short: ValueError) -> None:
     while size > 0:
         chunk = source.read(min(size, _CHUNK))
         if not chunk:
-            raise ValueError(if_short)
+            raise if_short
         sink.write(chunk)
         size -= len(chunk)
 

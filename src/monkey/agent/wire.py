@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import signal
 import struct
-from typing import IO, Any, Callable, Iterator
+from typing import IO, Any, Callable, Iterator, Mapping
 
 from .files import CHUNK
 
@@ -13,7 +13,7 @@ VERSION = 1
 HEADER = struct.Struct(">I")
 LARGEST_FRAME = 256 << 20
 TIMEOUT = 900  # seconds; long enough for the other side to hash or sync a very large file
-DISK_IS_FULL = "is full; free some space there"  # the core knows that refusal by these words
+DISK_FULL = "monkey-agent:disk-full"  # The code of that error. A bulk connection prints it before its last words.
 
 
 class Broken(ConnectionError):
@@ -24,7 +24,7 @@ class Refused(Exception):
     """The other side could not do what was asked, and said why."""
 
 
-def pack(message: dict[str, Any]) -> bytes:
+def pack(message: Mapping[str, object]) -> bytes:
     data = json.dumps(message, separators=(",", ":")).encode()
     return HEADER.pack(len(data)) + data
 
@@ -55,11 +55,11 @@ class Channel:
         self.on_traffic: Callable[[], object] = lambda: None
 
     def die_after_silence(self) -> None:
-        """End this process once nothing has moved for PATIENCE: a link that was cut never says so."""
+        """End this process once nothing has moved for TIMEOUT: a link that was cut never says so."""
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         self.on_traffic = lambda: signal.alarm(TIMEOUT)
 
-    def send(self, **message: Any) -> None:
+    def send(self, **message: object) -> None:
         self.writer.write(pack(message))
         self.writer.flush()
 

@@ -14,6 +14,8 @@ from monkey.spec.providers.provider import ProviderSpec
 
 
 class SshProvider(MachineProvider):
+    """Runs jobs on the hosts that providers.yml or an inventory lists, through the system's `ssh`."""
+
     def __init__(self, spec: ProviderSpec, context: Context) -> None:
         options = spec.options
         self._listed: dict[str, dict[str, Any]] = {}

@@ -12,8 +12,8 @@ from monkey.agent.site.order import Order
 from monkey.agent.storage.listing import list_folder
 from monkey.agent.storage.snapshot import take_snapshot
 from monkey.common.errors import MonkeyError
+from monkey.providers.base.images import pushed_image
 from monkey.providers.contract import Trouble
-from monkey.providers.kubernetes.images import pushed_image
 from tests.harness import until
 from tests.lab import IMAGE, SshLab, require
 from tests.lab.images import PLATFORM, Registry, docker_address, install_laptop_podman
@@ -92,7 +92,7 @@ def test_a_thousand_jobs_share_one_build_which_only_what_it_copies_renews(lab, c
     order = core.order(code="2")
     another_core = f"""
 import asyncio
-from monkey.providers.kubernetes.images import Order, Site, pushed_image
+from monkey.providers.base.images import Order, Site, pushed_image
 asked = pushed_image(Site({core.site.path!r}), {order!r}, {core.registry!r}, print, platform={PLATFORM!r}, shell={{}})
 print(asyncio.run(asked))
 """

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Dict
+from typing import Dict
 
 from ..storage import trees
 from ..storage.manifest import FILE, FOLDER, Entry
 from ..storage.store import Store, Writer
+from .saves import PastSave
 
 RESERVED = ".monkey-checkpoint"
 Entries = Dict[str, Entry]  # by path
@@ -21,7 +22,7 @@ Entries = Dict[str, Entry]  # by path
 class Habits:
     """How the job writes, so that its next attempt need not learn that again."""
 
-    saves: list[dict[str, Any]] = field(default_factory=list)
+    saves: list[PastSave] = field(default_factory=list)
     order: list[str] = field(default_factory=list)
     logs: list[str] = field(default_factory=list)
     frequent: list[str] = field(default_factory=list)

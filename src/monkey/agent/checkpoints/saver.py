@@ -48,6 +48,11 @@ class Overtaken(Exception):
 
 
 class Saver:
+    """The `Checkpointer` asks it for a `status`, has it `take` the files, and on success has it `accept` them.
+
+    It leaves out a save that is not known to be over, and raises Overtaken if one changes while it is being stored.
+    """
+
     def __init__(self, workspace: Workspace, command: Command) -> None:
         self.workspace = workspace
         self.member = workspace.member

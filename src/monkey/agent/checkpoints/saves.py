@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterable
+from typing import Callable, Iterable, TypedDict
 
 from . import names
 
@@ -28,6 +28,14 @@ class Save:
     keys: dict[str, int] = field(default_factory=dict)  # what its paths have in common with other saves', in order
 
 
+class PastSave(TypedDict):
+    """What a checkpoint remembers of a `Save`."""
+
+    paths: list[str]
+    pause: float
+    gap: float
+
+
 def is_of_model(key: str) -> bool:
     return names.is_model(key.replace("#", "0"))
 
@@ -37,7 +45,9 @@ def _folder_of(save: Save) -> str | None:
 
 
 class Saves:
-    def __init__(self, earlier: list[dict[str, Any]], order: list[str]) -> None:
+    """The saves of one job so far, from which the `Watcher` learns how long to wait for the rest of the latest."""
+
+    def __init__(self, earlier: list[PastSave], order: list[str]) -> None:
         """`earlier` is what `for_later` gave, and `order` is as the attempt before left it."""
         self.order = {key: place for place, key in enumerate(order)}  # in which the files first appeared
         self.past = [Save(each["paths"], each["pause"], each["gap"]) for each in earlier]
@@ -223,7 +233,7 @@ class Saves:
         like = self._like(self.current) if self.current else []
         return self.current.began - like[-1].began if self.current and like and like[-1].began else float("inf")
 
-    def for_later(self, *, is_over: bool) -> list[dict[str, Any]]:
+    def for_later(self, *, is_over: bool) -> list[PastSave]:
         """What the next attempt should know, whose clock is another. Half a save would teach it wrongly."""
         recent = (self.all() if is_over else self.past)[-2 * _COMPARED :]
         return [{"paths": each.paths[:_FILES_COMPARED], "pause": each.pause, "gap": each.gap} for each in recent]

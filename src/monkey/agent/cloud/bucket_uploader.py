@@ -34,12 +34,14 @@ def segment_name(stream: tuple[int, int, str], number: int) -> str:
 
 
 class BucketUploader(threading.Thread):
+    """Runs beside the command. If the bucket refuses the result for long, the core is left to fetch it over ssh."""
+
     def __init__(self, member: Member) -> None:
         super().__init__(daemon=True)
         self.member = member
         self._checkpoints = member.site.checkpoints(member.order.job)
         self._ended = threading.Event()
-        self._own = files.unique_name()[:8]  # an heir must not overwrite what the last status names
+        self._own = files.unique_name()[:8]  # a runner that takes over must not overwrite what the last status names
         self._indexes: dict[str, Index] = {}  # all that a status in the bucket may name
         self._sent: dict[str, int] = {}
         self._told: tuple[bool, object] = (False, None)
@@ -72,7 +74,7 @@ class BucketUploader(threading.Thread):
                 return results
             except (OSError, BadManifest) as error:
                 self.member.stage(f"its result could not be published: {error}")
-            heard_at = (heartbeat.read(self.member.site) or {}).get("at", 0)
+            heard_at = last["at"] if (last := heartbeat.read(self.member.site)) else 0
             waited = time.monotonic() - began
             if waited > _TIMEOUT or time.time() - heard_at < min(waited, _CORE_IS_THERE):
                 return {**results, "unpublished": True}
@@ -137,5 +139,5 @@ class BucketUploader(threading.Thread):
 
     def _put(self, name: str, data: bytes) -> None:
         if not (current := heartbeat.read(self.member.site)):
-            raise OSError("this machine's lease is missing")
+            raise OSError("this machine has had no word from the core")
         signed.post(current["upload"], f"{current['prefix']}{self.member.launch.name}/{name}", data)

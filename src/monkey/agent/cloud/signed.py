@@ -8,19 +8,19 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
-from typing import Any
+from typing import Any, Mapping
 
 from .. import files
 
 _TRIES = 4
 
 
-def get(download: dict[str, Any], span: tuple[int, int] | None = None) -> bytes:
+def get(download: Mapping[str, Any], span: tuple[int, int] | None = None) -> bytes:
     ranged = {"Range": f"bytes={span[0]}-{span[1] - 1}"} if span else {}
     return _send(urllib.request.Request(download["url"], headers={**download["headers"], **ranged}))
 
 
-def post(upload: dict[str, Any], key: str, data: bytes) -> None:
+def post(upload: Mapping[str, Any], key: str, data: bytes) -> None:
     if not upload["fields"]:  # a token in place of a policy
         url = f"{upload['url'].rstrip('/')}/{urllib.parse.quote(key)}"
         _send(urllib.request.Request(url, data, upload["headers"], method="PUT"))

@@ -46,6 +46,8 @@ def _job_id() -> str:
 
 
 class AllocationRunner(EngineRunner):
+    """Tells Slurm's reasons for a stop apart, and stops the command in time to save before the time limit."""
+
     def __init__(self, launch: Launch, order: Order, nodes: Monitors | None = None) -> None:
         super().__init__(launch, order)
         self._nodes = nodes  # of an allocation of several, unless it is a gang's

@@ -31,7 +31,7 @@ class Batch:
         self.site = site
         self.name = name
         self.folder = f"{site.path}/slurm/{checked_name(name)}"
-        self.rehearsal = f"{self.folder}/rehearsal.record"
+        self.prebuild_record = f"{self.folder}/rehearsal.record"
         stored = files.read_json(f"{self.folder}/batch.json") or {}
         self.exists = bool(stored)
         self.options: list[str] = stored.get("options", [])

@@ -75,12 +75,12 @@ class Monitors:
 
     def close(self) -> None:
         with self._lock:
-            self._hang_up(patience=5)  # or Slurm's accounting would show the step as cancelled
+            self._hang_up(timeout=5)  # or Slurm's accounting would show the step as cancelled
 
-    def _hang_up(self, patience: float = 0) -> None:
+    def _hang_up(self, timeout: float = 0) -> None:
         if self._requests >= 0:
             os.close(self._requests)
-            select.select([self._answers], [], [], patience)
+            select.select([self._answers], [], [], timeout)
             os.close(self._answers)
             self._requests = -1
 

@@ -36,7 +36,7 @@ def missing_mount(site: Site, order: Order) -> str | None:
     return None
 
 
-class _Rehearsal(Runner):
+class _Prebuilder(Runner):
     """Goes as far as the start of the command."""
 
     def _stop_cause(self) -> str | None:
@@ -49,7 +49,7 @@ class _Rehearsal(Runner):
         self.member.vacate_folder()
         files.remove(self.member.scratch)
 
-    def play(self, path: str) -> None:
+    def build(self, path: str) -> None:
         files.remove(path)
         record = Record.claim(path, attempt=self.order.attempt, rank=0, token=files.unique_name(), **owner(self.launch))
         assert record
@@ -73,7 +73,7 @@ def failure(detail: str) -> Ending:
 
 
 def clear_up(batch: Batch) -> None:
-    """End the build steps of a rehearsal that was killed. Call it in a process that has no children."""
+    """End the build steps of a prebuild that was killed. Call it in a process that has no children."""
     if token := facts_of(batch).get("token"):
         processes.kill_family(token)
     # Only this host can tell that a lock's holder is dead, which it does as it takes the lock. Others would wait.
@@ -82,13 +82,13 @@ def clear_up(batch: Batch) -> None:
             pass
 
 
-def rehearse(batch: Batch, launch: Launch, order: Order) -> None:
-    with batch.site.lock(f"{batch.rehearsal}.lock"):
+def run(batch: Batch, launch: Launch, order: Order) -> None:
+    with batch.site.lock(f"{batch.prebuild_record}.lock"):
         if not facts_of(batch).get("done"):
             bare = replace(order, gang={}, ray=False, mounts={}, outputs={}, no_persist=True, start=None, seed=None)
             bare.batch_script = order.batch_script and {**order.batch_script, "logs": ()}
-            _Rehearsal(launch, bare).play(batch.rehearsal)
+            _Prebuilder(launch, bare).build(batch.prebuild_record)
 
 
 def facts_of(batch: Batch) -> Facts:
-    return Record(batch.rehearsal).facts if os.path.exists(batch.rehearsal) else {}
+    return Record(batch.prebuild_record).facts if os.path.exists(batch.prebuild_record) else {}

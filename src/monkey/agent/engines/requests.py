@@ -37,7 +37,7 @@ def stage(site: Site, orders: list[list[dict[str, Any]]], script: Script | None 
         if accepted and script:
             _queue(site, accepted, script)
     if script:
-        submitter.summon(site)
+        submitter.ensure_running(site)
     return lacking
 
 
@@ -81,7 +81,7 @@ def observe(site: Site, names: list[str]) -> dict[str, EngineReport]:
             _enqueue(waits_in)
             unsent[waits_in.name] = {"obstacle": waits_in.obstacle, "stage": prebuild.facts_of(waits_in).get("stage")}
         if order and order.rank and order.engine == "slurm":
-            ticket = {"rides": True}
+            ticket = {"shares_allocation": True}
         elif not batch:
             ticket = files.read_json(f"{launch.folder}/ticket.json")
         reports[launch.name] = EngineReport(
@@ -93,7 +93,7 @@ def observe(site: Site, names: list[str]) -> dict[str, EngineReport]:
             unsent=unsent[waits_in.name] if waits_in else None,
         )
     if unsent:
-        submitter.summon(site)
+        submitter.ensure_running(site)
     return reports
 
 
@@ -161,6 +161,6 @@ def try_slurm(site: Site, options: list[str], text: str) -> str:
     return slurm.run(["sbatch", "--version"]).strip().splitlines()[-1]
 
 
-REQUESTS: dict[str, Callable[..., Any]] = {
+REQUESTS: dict[str, Callable[..., object]] = {
     each.__name__: each for each in (stage, note_ticket, observe, conclude, revoke, release, list_slurm, try_slurm)
 }

@@ -27,6 +27,8 @@ _QUICKEST_LOOK, _SLOWEST_LOOK = 0.5, 2.5  # seconds between looks for a stop, wh
 
 
 class EngineRunner(Runner):
+    """The base of the runners in a Slurm allocation and in a pod. It polls for a stop, since no agent is near."""
+
     def __init__(self, launch: Launch, order: Order) -> None:
         self._began = time.monotonic()
         self._found = launch.look_for_stop()  # in the launch's folder, at the last look
@@ -113,10 +115,10 @@ def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> i
     for record in launch.records():
         if not record.facts.get("done"):
             written.catch_up(launch, record.facts)
-            heir = EngineRunner(launch, order)
-            if heir.inherit(record.path, {"cause": Cause.VANISHED}):
-                heir.run()
-                heir.close()
+            successor = EngineRunner(launch, order)
+            if successor.inherit(record.path, {"cause": Cause.VANISHED}):
+                successor.run()
+                successor.close()
     if order.rank:
         return _follow(launch, order, make)
     before = _members(launch)

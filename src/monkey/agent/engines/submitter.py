@@ -21,7 +21,7 @@ from . import attempts, prebuild, refusals, slurm
 from .batch import Batch, Batches, Part, queue_folder, slurm_id
 from .verdicts import conclude
 
-_REHEARSALS = 4
+_PREBUILDS = 4
 _TRIES = 3
 _LARGEST_ARRAY = 1000  # Slurm's usual limit
 
@@ -30,14 +30,14 @@ class _Later(Exception):
     """The message says what the batch waits for."""
 
 
-def summon(site: Site) -> None:
-    """See that a clerk is at work. One may die at any point, as login nodes end long processes."""
+def ensure_running(site: Site) -> None:
+    """See that a submitter is at work. One may die at any point, as login nodes end long processes."""
 
     def work() -> None:
         with contextlib.suppress(files.Busy):
             while files.names_in(queue_folder(site)):  # once more without the lock, or a newcomer could be missed
                 with site.lock(f"{site.path}/slurm/.clerk", timeout=0):
-                    _Clerk(site).work()
+                    _Submitter(site).work()
 
     _in_background(work)
 
@@ -52,18 +52,20 @@ def _in_background(work: Callable[[], None]) -> int:
         os._exit(0)
 
 
-class _Clerk:
+class _Submitter:
+    """Works through the site's queue of batches. What Slurm will not take yet waits, and what it refuses fails."""
+
     def __init__(self, site: Site) -> None:
         self.site = site
         self.due: dict[str, float] = {}  # by batch
         self.full: dict[str, tuple[float, str]] = {}  # by sbatch options: until when, and why
-        self.rehearsals: dict[str, tuple[int, list[object]]] = {}  # by batch: the pid, and what it prepares
-        self.tries: Counter[str] = Counter()  # rehearsals that have ended, by batch
+        self.prebuilds: dict[str, tuple[int, list[object]]] = {}  # by batch: the pid, and what it prepares
+        self.tries: Counter[str] = Counter()  # prebuilds that have ended, by batch
         self.largest = _LARGEST_ARRAY
 
     def work(self) -> None:
         while entries := sorted(files.names_in(queue_folder(self.site))):
-            for name, (pid, _) in list(self.rehearsals.items()):
+            for name, (pid, _) in list(self.prebuilds.items()):
                 if (ended := os.waitpid(pid, os.WNOHANG))[0]:
                     self._note_end(name, ended[1])
             for entry in entries:
@@ -71,34 +73,34 @@ class _Clerk:
                 if self.due.get(name, 0) > time.monotonic():
                     continue
                 netfs.refresh(f"{self.site.path}/slurm/{name}/batch.json")  # another login node may have submitted it
-                if self._attend_to(Batch(self.site, name)):
+                if self._advance(Batch(self.site, name)):
                     files.remove(f"{queue_folder(self.site)}/{entry}")
                     self.due.clear()  # others may be queued behind it
             waits_for_room = any(time.monotonic() < until for until, _ in self.full.values())  # which may take days
             time.sleep(0.5 if waits_for_room else 0.02)
 
     def _note_end(self, name: str, status: int) -> None:
-        """Of a rehearsal."""
-        del self.rehearsals[name]
+        """Of a prebuild."""
+        del self.prebuilds[name]
         self.tries[name] += 1
         self.due.clear()
         if status:
             os.waitpid(_in_background(lambda: prebuild.clear_up(Batch(self.site, name))), 0)
 
-    def _attend_to(self, batch: Batch) -> bool:
+    def _advance(self, batch: Batch) -> bool:
         """Returns whether nothing is left to do for it."""
         self.due[batch.name] = time.monotonic() + 2
         launches = [launch for launch in map(self.site.launch, batch.waiting) if not launch.is_stopped()]
         order = next(filter(None, (launch.order() for launch in launches)), None)
         if not order:
-            if batch.name in self.rehearsals:
-                os.kill(self.rehearsals[batch.name][0], signal.SIGTERM)
+            if batch.name in self.prebuilds:
+                os.kill(self.prebuilds[batch.name][0], signal.SIGTERM)
             return True
         try:
             if not (prepared := self._prepare(batch, order)):
                 return False
             if failure := prepared.get("failure"):
-                self._turn_down(launches, failure)
+                self._reject(launches, failure)
             else:
                 self._submit_all(batch, order, launches)
         except _Later as later:
@@ -112,7 +114,7 @@ class _Clerk:
         return True
 
     def _prepare(self, batch: Batch, order: Order) -> Facts | None:
-        """How the rehearsal went, once it is over."""
+        """How the prebuild went, once it is over."""
         if source := prebuild.missing_mount(self.site, order):
             return {"failure": {"cause": Cause.UNFIT, "detail": f"has no {source} to mount"}}
         needs = prebuild.needs(order)
@@ -120,10 +122,10 @@ class _Clerk:
             return facts if needs else {"done": True}
         if self.tries[batch.name] >= _TRIES:
             return {"failure": prebuild.failure(f"its build was killed {_TRIES} times, as by a limit on memory or CPU")}
-        others = [each for _, each in self.rehearsals.values()]
-        if needs not in others and len(others) < _REHEARSALS:
-            pid = _in_background(lambda: prebuild.rehearse(batch, self.site.launch(order.launch), order))
-            self.rehearsals[batch.name] = pid, needs
+        others = [each for _, each in self.prebuilds.values()]
+        if needs not in others and len(others) < _PREBUILDS:
+            pid = _in_background(lambda: prebuild.run(batch, self.site.launch(order.launch), order))
+            self.prebuilds[batch.name] = pid, needs
         return None
 
     def _submit_all(self, batch: Batch, order: Order, launches: list[Launch]) -> None:
@@ -151,7 +153,7 @@ class _Clerk:
                     raise _Later(obstacle) from None
                 else:
                     detail = f"refused it: {refusals.explained(said, batch.options)}"
-                    return self._turn_down(launches, {"cause": Cause.UNFIT, "detail": detail})
+                    return self._reject(launches, {"cause": Cause.UNFIT, "detail": detail})
 
     def _submit(self, batch: Batch, order: Order, launches: list[Launch], rest: list[Launch]) -> None:
         conditions = self._conditions(batch.cluster, order, [*launches, *rest])
@@ -193,7 +195,7 @@ class _Clerk:
             if netfs.exists(self.site.result_path(job)):
                 continue
             if not batch:
-                self._turn_down(launches, None)
+                self._reject(launches, None)
                 return None
             if batch.cluster != cluster:
                 raise _Later(f"it runs after {job}, which is on another of the site's clusters")
@@ -209,7 +211,7 @@ class _Clerk:
                     conditions += [f"afterany:{found}"] if found else []
         return conditions
 
-    def _turn_down(self, launches: list[Launch], ending: Ending | None) -> None:
+    def _reject(self, launches: list[Launch], ending: Ending | None) -> None:
         for launch in launches:
             conclude(launch, ending)
 

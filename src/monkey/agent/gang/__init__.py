@@ -13,5 +13,5 @@ from .leader import Leader
 from .peer import Peer
 
 
-def tether_for(member: Member, wake: Callable[[], None]) -> GangConnection:
+def connection_for(member: Member, wake: Callable[[], None]) -> GangConnection:
     return (Peer if member.rank else Leader)(member, wake)

@@ -7,14 +7,14 @@ import os
 import random
 import threading
 import time
-from typing import Any, Callable
+from typing import Callable
 
 from .. import files
 from ..site.facts import Ending
 from ..site.member import Member
 from ..site.order import Cause, Order
 from . import network
-from .variables import variables
+from .variables import Roster, variables
 
 
 class Absent(Exception):
@@ -30,14 +30,19 @@ def timeout(order: Order) -> float:
 
 
 class GangConnection:
+    """A runner's tie to the other members. It calls `join`, `start_together`, `conclude` and `part`, in that order.
+
+    When any member fails or is lost, the others get a `stop_cause`. If the gang never gathers, `join` raises Absent.
+    """
+
     def __init__(self, member: Member, wake: Callable[[], None]) -> None:
-        """`wake` is called, from another thread, when `fate` is set."""
+        """`wake` is called, from another thread, when `stop_cause` is set."""
         self.member = member
         self.order = member.order
         self.size = len(self.order.gang["launches"])
-        self.fate: str | None = None  # why this member must stop
+        self.stop_cause: str | None = None  # why this member must stop
         self.key = ""
-        self.roster: dict[str, Any] = {}
+        self.roster = Roster(hosts=[], ports=[], master_port=0)
         self.met, self.go = threading.Event(), threading.Event()
         self.reserved = contextlib.ExitStack()  # ports, until the command starts
         self.opened = contextlib.ExitStack()
@@ -96,9 +101,9 @@ class GangConnection:
         port: int = self.reserved.enter_context(network.reserve_port()).getsockname()[1]
         return port
 
-    def seal(self, fate: str = Cause.PEER) -> None:
-        if not self.fate:
-            self.fate = fate
+    def must_stop(self, cause: str = Cause.PEER) -> None:
+        if not self.stop_cause:
+            self.stop_cause = cause
             self._wake()
 
     def in_background(self, work: Callable[..., None], *arguments: object) -> None:

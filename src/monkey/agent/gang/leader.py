@@ -6,7 +6,7 @@ import contextlib
 import socket
 import threading
 import time
-from typing import Any, Callable
+from typing import Callable
 
 from .. import files
 from ..site.facts import Ending
@@ -17,7 +17,7 @@ from .connection import GangConnection, timeout
 
 _FAILURES = (Cause.EXITED, Cause.BROKEN, Cause.OUT_OF_MEMORY)
 _OF_THE_WHOLE = (Cause.STOPPED, Cause.CANCELLED, Cause.BUDGET, Cause.TIMEOUT, Cause.TIME_LIMIT)
-_LAST_WORDS = 90.0  # beyond the grace period
+_TO_REPORT = 90.0  # beyond the grace period
 
 
 class Leader(GangConnection):
@@ -33,17 +33,18 @@ class Leader(GangConnection):
 
     def meet(self) -> None:
         self.key, addresses = files.unique_name(), list(network.interfaces())
-        self._ports[0], self.roster = self.free_port(), {"master_port": self.free_port(), "hosts": addresses[:1]}
+        self._ports[0] = self.free_port()
+        self.roster = {"master_port": self.free_port(), "hosts": addresses[:1], "ports": []}
         listener = self.opened.enter_context(network.reserve_port())
         listener.listen(128)
         self.opened.callback(_hang_up, listener)
         self.in_background(self._listen, listener)
         attempt, port = self.member.attempt, listener.getsockname()[1]
         self.member.report(meeting={"attempt": attempt, "addresses": addresses, "port": port, "key": self.key})
-        self._call_the_roll()
-        self.wait_for(self.met, self._absentees, timeout(self.order))
+        self._announce_if_complete()
+        self.wait_for(self.met, self._who_is_missing, timeout(self.order))
 
-    def _absentees(self) -> str:
+    def _who_is_missing(self) -> str:
         absent = [str(rank) for rank in range(self.size) if rank not in self._ports]
         return f"waiting for rank {', '.join(absent[:5])}{', ...' * (len(absent) > 5)} of {self.size} members"
 
@@ -63,12 +64,12 @@ class Leader(GangConnection):
                 return line.send(files=True)
             self._lines[rank], self._hosts[rank], self._ports[rank] = line, hello["host"], hello["port"]
             self.opened.callback(line.close)
-            self._call_the_roll()
+            self._announce_if_complete()
         while (message := line.receive()) and "ending" not in message:
-            self.seal() if "warned" in message else self._note_ready(rank)
+            self.must_stop() if "warned" in message else self._note_ready(rank)
         self._hear(rank, message.get("ending", Ending(cause=Cause.VANISHED)))
 
-    def _call_the_roll(self) -> None:
+    def _announce_if_complete(self) -> None:
         """Each member's address is the one that has just worked."""
         with self._lock, contextlib.suppress(OSError):
             if len(self._ports) < self.size or self.met.is_set():
@@ -91,7 +92,7 @@ class Leader(GangConnection):
                 self._tell_all(go=True)
                 self.go.set()
 
-    def _tell_all(self, **message: Any) -> None:
+    def _tell_all(self, **message: object) -> None:
         for line in self._lines.values():
             line.send(**message)
 
@@ -113,7 +114,7 @@ class Leader(GangConnection):
             if not self._stopped_at:
                 self._stopped_at = time.monotonic()
                 self._tell_all(stop=cause)
-                self.seal()
+                self.must_stop()
 
     def conclude(self, ending: Ending, idle: Callable[[], str | None]) -> Ending:
         self._hear(0, ending)
@@ -122,7 +123,7 @@ class Leader(GangConnection):
             if cause and not self._stopped_at:  # its own command is done, and the others' are not
                 ending = {**ending, "cause": cause}
                 self._hear(0, ending)
-            elif self._stopped_at and time.monotonic() > self._stopped_at + self.order.grace + _LAST_WORDS:
+            elif self._stopped_at and time.monotonic() > self._stopped_at + self.order.grace + _TO_REPORT:
                 self._hear(late[0], {"cause": Cause.VANISHED})
         return {**ending, **self._verdict()} if self.size > 1 else ending
 

@@ -69,7 +69,7 @@ class Line:
         self.socket.settimeout(None)
         return hmac.compare_digest(given, ascii(proof(challenge, not leads)))
 
-    def send(self, **message: Any) -> None:
+    def send(self, **message: object) -> None:
         with contextlib.suppress(OSError):  # whoever is reading finds that out
             self.socket.sendall(json.dumps(message).encode() + b"\n")
 

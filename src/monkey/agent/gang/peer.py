@@ -74,18 +74,18 @@ class Peer(GangConnection):
             self.roster = message.get("roster", self.roster)
             (self.go if "go" in message else self.met).set()
         self._is_orphaned = not message and self.met.is_set()
-        self.seal(message.get("stop", Cause.PEER))
+        self.must_stop(message.get("stop", Cause.PEER))
 
     def be_ready(self) -> None:
         assert self._line
         self._line.send(ready=True)
 
     def warn(self) -> None:
-        if self._line and not self.fate:
+        if self._line and not self.stop_cause:
             self._line.send(warned=True)
 
     def is_stopping(self) -> bool:
-        return bool(self.fate)
+        return bool(self.stop_cause)
 
     def conclude(self, ending: Ending, idle: Callable[[], str | None]) -> Ending:
         return {**ending, "told": bool(self._line), "orphaned": self._is_orphaned}

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any
+from typing import TypedDict
 
 from ..processes import BEST_SHELL
 from ..site.order import Order
 from . import network
 
 
-def variables(order: Order, roster: dict[str, Any]) -> dict[str, str]:
+class Roster(TypedDict):
+    """Where the members listen, by rank. Rank 0 sends it to all once they have met."""
+
+    hosts: list[str]
+    ports: list[int]
+    master_port: int
+
+
+def variables(order: Order, roster: Roster) -> dict[str, str]:
     rank, hosts, ports, roles = order.rank, roster["hosts"], roster["ports"], order.gang["roles"]
     size, master = len(hosts), {"MASTER_ADDR": hosts[0], "MASTER_PORT": roster["master_port"]}
     torchrun = {"NNODES": size, "NODE_RANK": rank, "NPROC_PER_NODE": order.gpu_count or 1, **master}
@@ -52,5 +60,5 @@ def _interfaces(address: str) -> dict[str, str]:
 def ray_command(order: Order, hook_folder: str) -> list[str]:
     """Starts this member's node of the cluster and, on rank 0, the job's own command as its driver."""
     shell = BEST_SHELL if order.shell else ()
-    grant = [f"{order.cpus:g}", str(order.memory), str(order.gpu_count)]
-    return ["python3", f"{hook_folder}/monkey_ray.py", *grant, *shell, *order.command]
+    resources = [f"{order.cpus:g}", str(order.memory), str(order.gpu_count)]
+    return ["python3", f"{hook_folder}/monkey_ray.py", *resources, *shell, *order.command]

@@ -9,7 +9,7 @@ import threading
 import time
 import traceback
 
-from .. import files, gang
+from .. import cloud, files, gang
 from ..checkpoints.checkpointer import Checkpointer
 from ..checkpoints.progress import Progress
 from ..checkpoints.saver import Saver
@@ -82,7 +82,7 @@ class Runner:
     def _stop_cause(self) -> str | None:
         if self._is_stopped():
             return Cause.STOPPED
-        return Cause.SIGNALLED if self.warned else self.connection.fate if self.connection else None
+        return Cause.SIGNALLED if self.warned else self.connection.stop_cause if self.connection else None
 
     def claim(self, attempt: int | None = None) -> bool:
         record = ownership.claim(self.launch, attempt or self.order.attempt, self.order.rank)
@@ -108,13 +108,13 @@ class Runner:
         self.command.on_output = self.recorder.hear
 
     def run(self) -> None:
-        uploader = heartbeat.courier_for(self.member)
+        uploader = cloud.start_uploader(self.member)
         with contextlib.ExitStack() as held:
             if "ending" in self.member.record.facts:
                 self.command.stop(0)
                 self._watch(held, is_late=True)
             else:
-                self.connection = gang.tether_for(self.member, _wake_main_thread) if self.order.gang else None
+                self.connection = gang.connection_for(self.member, _wake_main_thread) if self.order.gang else None
                 ending = self._prepare_and_start(held) or self._supervise(uploader is not None)
                 self._record_ending(heartbeat.explained(self.launch, self._explained(ending)))
                 if ending["cause"] == Cause.EXITED:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 from .. import files
 from ..caches import housekeeping
@@ -50,13 +50,13 @@ def collect_garbage(
         raise Refused("files are being stored there; try again later") from None
 
 
-def desk() -> dict[str, Callable[..., Any]]:
-    from ..engines.requests import REQUESTS  # most sites have no engine
+def engine_requests() -> Mapping[str, Callable[..., object]]:
+    from ..engines import requests  # most sites have no engine
 
-    return REQUESTS
+    return requests.REQUESTS
 
 
-CHORES: dict[str, Callable[..., Any]] = {
+REQUESTS: dict[str, Callable[..., object]] = {
     "peek": peek,
     "select": select,
     "lease": heartbeat.renew,
@@ -73,5 +73,5 @@ CHORES: dict[str, Callable[..., Any]] = {
     "hold_lock": file_system.hold_lock,
     "try_lock": file_system.try_lock,
     "survey_gpus": machine.survey_gpus,
-    "engine": lambda site, ask, **arguments: desk()[ask](site, **arguments),
+    "engine": lambda site, ask, **arguments: engine_requests()[ask](site, **arguments),
 }

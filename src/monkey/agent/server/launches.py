@@ -20,6 +20,8 @@ from ..site.record import Record
 
 
 class Launches:
+    """Serves the core's requests about runners here. One that has died gets a successor as it is observed."""
+
     def __init__(self, site: Site, sole_host: bool) -> None:
         """`sole_host`: it is a home, so unless that is shared, another name is this machine as it was called before."""
         self.site = site

@@ -7,6 +7,7 @@ connections, each a process of its own, for files.
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import os
 import select
@@ -14,7 +15,7 @@ import signal
 import sys
 import time
 import traceback
-from typing import IO, Any, Callable
+from typing import IO, Any, Callable, NamedTuple
 
 from .. import files, wire
 from ..caches import downloads
@@ -28,12 +29,17 @@ from ..storage import transfer
 from ..storage.manifest import BadManifest
 from ..wire import Channel
 from . import browse, chores
-from .chores import CHORES
 from .launches import Launches
 from .own_files import OwnFiles
 
 _TIMEOUT = 120.0
 _RESTORE_EVERY = 300.0  # for jobs that wait in an engine's queue
+
+
+class _Request(NamedTuple):
+    id: int
+    op: str
+    arguments: dict[str, Any]
 
 
 def main(path: str, role: str) -> None:
@@ -52,7 +58,7 @@ def main(path: str, role: str) -> None:
 
 def _explain(error: Exception) -> str:
     if files.is_out_of_space(error):
-        return f"the disk of {os.uname().nodename} {wire.DISK_IS_FULL} (`monkey gc` may)"
+        return f"the disk of {os.uname().nodename} is full; free some space there (`monkey gc` may)"
     if isinstance(error, files.Busy):
         return f"{os.uname().nodename} is freeing disk space"
     if not isinstance(error, (wire.Refused, BadManifest, OSError)):
@@ -60,11 +66,15 @@ def _explain(error: Exception) -> str:
     return str(error) or repr(error)
 
 
-def _answer(request: dict[str, Any], serve: Callable[..., Any]) -> bytes:
+def _code_of(error: Exception) -> str:
+    return wire.DISK_FULL if files.is_out_of_space(error) else ""
+
+
+def _answer(request: _Request, serve: Callable[..., object]) -> bytes:
     try:
-        return wire.pack({"id": request["id"], "result": serve(**request["arguments"])})
+        return wire.pack({"id": request.id, "result": serve(**request.arguments)})
     except Exception as error:
-        return wire.pack({"id": request["id"], "error": _explain(error)})
+        return wire.pack({"id": request.id, "error": _explain(error), "code": _code_of(error)})
 
 
 def _serve_bulk(site: Site, channel: Channel) -> None:
@@ -96,24 +106,26 @@ def _serve_bulk(site: Site, channel: Channel) -> None:
             raise
         except Exception as error:
             # The core may be in mid-stream, so it reads this on stderr once the connection has closed.
-            print(_explain(error), file=sys.stderr, flush=True)
+            print("", _code_of(error), _explain(error), sep="\n", file=sys.stderr, flush=True)
             return
 
 
 class _Control:
+    """Answers the core's requests, and tells it which launches have news. A request that fails gets an error reply."""
+
     def __init__(self, site: Site, output: IO[bytes], *, sole_host: bool) -> None:
         self.site = site
         self.output = output
         self.received = b""
         self.heeds_news_until = 0.0
         self.news = News(site)
-        self.chores: dict[int, tuple[int, bytearray]] = {}  # pipe: the request's id and the answer so far
+        self.workers: dict[int, tuple[int, bytearray]] = {}  # pipe: the request's id and the answer so far
         self.launches = Launches(site, sole_host)
         self.own_files = OwnFiles(site)
         self.restored_at = time.monotonic()
         self.timeout = None if sole_host else _TIMEOUT
         disk = file_system.describe(site)
-        self.requests: dict[str, Callable[..., Any]] = {
+        self.requests: dict[str, Callable[..., object]] = {
             "describe": lambda: {**machine.describe(site), "file_system": disk},
             "start": self.launches.start,
             "observe": self.launches.observe,
@@ -138,7 +150,7 @@ class _Control:
         while limit is None or time.monotonic() - heard < limit:
             has_engine = time.monotonic() < self.heeds_news_until
             timeout = self.news.seconds_to_next_look() if has_engine else limit
-            ready = select.select([0, doorbell, signals, *self.chores], [], [], timeout)[0]
+            ready = select.select([0, doorbell, signals, *self.workers], [], [], timeout)[0]
             news = set(self.news.take() if has_engine else ())
             if doorbell in ready:
                 news.update(os.read(doorbell, 1 << 16).decode(errors="replace").split())
@@ -147,8 +159,8 @@ class _Control:
                 news.update(self._reap())
             if news:
                 self.output.write(wire.pack({"news": sorted(news)}))
-            for pipe in set(ready) & set(self.chores):
-                self._hear_chore(pipe)
+            for pipe in set(ready) & set(self.workers):
+                self._hear_worker(pipe)
             if 0 in ready:
                 heard = time.monotonic()
                 self._hear_core()
@@ -185,39 +197,42 @@ class _Control:
         while len(self.received) >= start and len(self.received) >= (
             end := start + wire.frame_size(self.received[:start])
         ):
-            request, self.received = wire.unpack(self.received[start:end]), self.received[end:]
-            if request["op"] == "engine":  # the core asks about each open launch more often than this
-                self.heeds_news_until = time.monotonic() + 150
-                chores.desk()  # once here, not in every child
-            if request["op"] == "stop" or request["arguments"].get("ask") in ("stage", "conclude"):
-                self.news.expect()
-            is_a_start = request["op"] == "start" or request["arguments"].get("ask") == "stage"
-            if is_a_start or time.monotonic() - self.restored_at > _RESTORE_EVERY:
-                self.own_files.restore()
-                self.restored_at = time.monotonic()
-            if request["op"] in CHORES:
-                self._begin_chore(request)
-            else:
-                self.output.write(_answer(request, self.requests[request["op"]]))
-                self.output.flush()
+            frame, self.received = self.received[start:end], self.received[end:]
+            self._serve(_Request(**wire.unpack(frame)))
 
-    def _begin_chore(self, request: dict[str, Any]) -> None:
+    def _serve(self, request: _Request) -> None:
+        what = request.arguments["ask"] if request.op == "engine" else request.op
+        if request.op == "engine":  # the core asks about each open launch more often than this
+            self.heeds_news_until = time.monotonic() + 150
+            chores.engine_requests()  # once here, not in every child
+        if what in ("stop", "stage", "conclude"):
+            self.news.expect()
+        if what in ("start", "stage") or time.monotonic() - self.restored_at > _RESTORE_EVERY:
+            self.own_files.restore()
+            self.restored_at = time.monotonic()
+        if request.op in chores.REQUESTS:
+            self._fork_worker(request)
+        else:
+            self.output.write(_answer(request, self.requests[request.op]))
+            self.output.flush()
+
+    def _fork_worker(self, request: _Request) -> None:
         reader, writer = os.pipe()
         if os.fork() == 0:
             try:
                 detach(keep=writer)
                 with open(writer, "wb") as pipe:
-                    pipe.write(_answer(request, lambda **arguments: CHORES[request["op"]](self.site, **arguments)))
+                    pipe.write(_answer(request, functools.partial(chores.REQUESTS[request.op], self.site)))
             finally:
                 os._exit(0)
         os.close(writer)
-        self.chores[reader] = (request["id"], bytearray())
+        self.workers[reader] = (request.id, bytearray())
 
-    def _hear_chore(self, pipe: int) -> None:
-        number, answer = self.chores[pipe]
+    def _hear_worker(self, pipe: int) -> None:
+        number, answer = self.workers[pipe]
         if chunk := os.read(pipe, 1 << 16):
             answer += chunk
             return
-        del self.chores[pipe]
+        del self.workers[pipe]
         os.close(pipe)
         self.output.write(bytes(answer) or wire.pack({"id": number, "error": "the agent's worker was killed"}))

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 
 from monkey.common.errors import UsageError
+from monkey.providers.loading import capabilities_of
 from monkey.spec.job import slurm
 from monkey.spec.job.submission import JobSpec
 from monkey.spec.providers.provider import ProviderSpec
@@ -25,7 +26,9 @@ def check(spec: JobSpec) -> None:
 def narrowed(spec: JobSpec, allowed: Sequence[ProviderSpec], *, is_listed: bool) -> list[str]:
     """The providers to use, of those that the job may. Unless it has listed them, that is only one."""
     script, usual = spec.batch_script, [each.name for each in (allowed if is_listed else allowed[:1])]
-    clusters = [each.name for each in allowed if each.type == "slurm"]
+    if not (script or spec.sbatch):
+        return usual
+    clusters = [each.name for each in allowed if capabilities_of(each).batch_scripts]
     if script and script.nodes > 1:
         if not clusters:
             raise UsageError(
@@ -35,7 +38,7 @@ def narrowed(spec: JobSpec, allowed: Sequence[ProviderSpec], *, is_listed: bool)
     elif spec.only_providers or not (script.needs_slurm if script else spec.sbatch):
         return usual
     elif not clusters:
-        if allowed[0].type == "local" and shutil.which("sbatch"):  # a login node, where no job belongs
+        if capabilities_of(allowed[0]).runs_on_core and shutil.which("sbatch"):  # a login node, where no job belongs
             raise UsageError(
                 "This machine has sbatch, but the job has no Slurm provider and would run right here. "
                 f"Add one with `monkey provider add slurm`, or insist with -p {usual[0]}."
@@ -47,7 +50,7 @@ def narrowed(spec: JobSpec, allowed: Sequence[ProviderSpec], *, is_listed: bool)
 def notes(spec: JobSpec, first: ProviderSpec) -> list[str]:
     """What does not apply on the provider that the job tries first."""
     script = spec.batch_script
-    if first.type == "slurm" or not (script or spec.sbatch):
+    if not (script or spec.sbatch) or capabilities_of(first).batch_scripts:
         return []
     heeded = {"no-requeue", *(_OF_RESOURCES if script else ())}
     unused = ", ".join(f"--{name}" for name in spec.sbatch if name not in heeded)

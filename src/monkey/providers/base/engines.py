@@ -9,10 +9,10 @@ from dataclasses import replace
 from monkey.agent.messages import EngineReport, Lacking, Script
 from monkey.agent.site.layout import Site
 from monkey.agent.site.order import Cause, Order, Private
+from monkey.providers.base import images
 from monkey.providers.base.reports import read_report
 from monkey.providers.base.status_poller import Phase, Status, StatusPoller
 from monkey.providers.contract import Context, Ending, Presence, Seen, Trouble
-from monkey.providers.kubernetes import images
 from monkey.providers.transport.batching import Batcher
 from monkey.providers.transport.link import Link
 from monkey.providers.transport.sending import Sender
@@ -133,9 +133,9 @@ class EngineProvider:
         raise NotImplementedError
 
     def _status(self, name: str, report: EngineReport, seen: Seen) -> Status | None:
-        rides = "rides" in (report["ticket"] or {}) and not seen.stopped  # its fate is rank 0's
+        is_peer = "shares_allocation" in (report["ticket"] or {}) and not seen.stopped  # its fate is rank 0's
         is_over = seen.done or report["lagging"]
-        if rides or is_over or not (seen.members or (report["ticket"] and not seen.stopped)):
+        if is_peer or is_over or not (seen.members or (report["ticket"] and not seen.stopped)):
             self.poller.forget(name)
             return None
         progress = [(member.attempt, member.done) for member in seen.members]

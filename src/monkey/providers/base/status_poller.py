@@ -43,6 +43,8 @@ class _Entry:
 
 
 class StatusPoller:
+    """An `EngineProvider` reads each launch's `status` from it. A failed query sets `trouble`, and proves nothing."""
+
     def __init__(
         self,
         ask: Callable[[dict[str, Ticket | None]], Awaitable[Mapping[str, Status]]],

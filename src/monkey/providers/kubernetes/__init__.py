@@ -1,4 +1,8 @@
-"""Any Kubernetes cluster that a kubeconfig reaches."""
+"""Any Kubernetes cluster that a kubeconfig reaches.
+
+With a shared volume (`shared`), jobs resume and finish with the core away. With none (`solo`), each pod is a site of
+its own, and what the core has not fetched is lost with the pod.
+"""
 
 from monkey.common.errors import UsageError
 from monkey.providers.contract import Capabilities, Context, Provider

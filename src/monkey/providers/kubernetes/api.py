@@ -130,6 +130,8 @@ def _log_in_to_gke(home: Home, settings: dict[str, Any]) -> Login:
 
 
 class Cluster:
+    """One cluster's API server. A request raises Refusal for an error status, and Unreachable for no answer."""
+
     def __init__(self, home: Home, settings: dict[str, Any]) -> None:
         usual = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
         self._path = home.locate(settings["kubeconfig"]) if "kubeconfig" in settings else usual

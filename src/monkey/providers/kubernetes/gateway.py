@@ -20,6 +20,8 @@ _SETTLING = 3.0  # a new pod is without a node for a moment, even where there is
 
 
 class Gateway:
+    """Finds or makes the pod for a `PodLink`, and replaces one that has ended or that the namespace refuses."""
+
     def __init__(
         self, cluster: Cluster, manifests: Manifests, policy: Policy, provider: str, idle_timeout: float
     ) -> None:

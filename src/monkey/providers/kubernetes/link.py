@@ -17,6 +17,8 @@ from monkey.providers.transport.link import Fault, Link
 
 
 class PodLink(Link):
+    """The first request opens it, and raises NotSent if there is no pod to reach."""
+
     def __init__(
         self,
         name: str,

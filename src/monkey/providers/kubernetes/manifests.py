@@ -24,7 +24,7 @@ _KEPT_FOR = 30 * 86400  # a finished Job, in case the core never returns
 # Waits for its order, but only while a core is at work in the pod or lately was. A gateway's order never comes.
 _MAIN = """\
 import glob, os, signal, sys, time
-site, agent, launch, patience, mode = sys.argv[1:]
+site, agent, launch, timeout, mode = sys.argv[1:]
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(75))
 def is_agent(pid):
     try:
@@ -40,7 +40,7 @@ heard = time.monotonic()
 while mode == "gateway" or not has_order():
     if any(map(is_agent, os.listdir("/proc"))):
         heard = time.monotonic()
-    elif time.monotonic() - heard > float(patience):
+    elif time.monotonic() - heard > float(timeout):
         sys.exit(0 if mode == "gateway" else 75 if mode == "solo" else f"its order is not in {site}")
     time.sleep(0.5 if mode == "gateway" else 0.05)
 sys.path[:0] = [f"{site}/agents/{agent}", *glob.glob(f"{site}/agents/*")]

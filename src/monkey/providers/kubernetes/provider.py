@@ -27,6 +27,8 @@ _AFTER_A_REFUSAL = 5.0
 
 
 class KubernetesProvider(EngineProvider):
+    """Gives each launch to the cluster as a Job. One that the cluster will not take yet counts as queued."""
+
     title = "Kubernetes"
 
     def __init__(self, spec: ProviderSpec, context: Context, site: str) -> None:

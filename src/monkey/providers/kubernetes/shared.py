@@ -19,6 +19,8 @@ from monkey.spec.providers.provider import ProviderSpec
 
 
 class SharedVolumeProvider(KubernetesProvider):
+    """Reaches the one site through a gateway pod, which it makes whenever it needs the volume."""
+
     def __init__(self, spec: ProviderSpec, context: Context) -> None:
         folder = spec.options.get("path", folder_of(user_name())).removeprefix(VOLUME + "/").lstrip("/")
         super().__init__(spec, context, posixpath.join(VOLUME, folder, context.core_id))

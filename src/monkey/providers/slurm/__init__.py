@@ -1,4 +1,8 @@
-"""A Slurm cluster, through its login node or from the core's own machine."""
+"""A Slurm cluster, through its login node or from the core's own machine.
+
+`script` turns an order into sbatch's options, and `states` reads what Slurm says of a job. Slurm's commands run at the
+site, in `agent.engines`.
+"""
 
 import asyncio
 import os
@@ -139,7 +143,7 @@ class SlurmProvider(EngineProvider):
     async def _list(self, tickets: dict[str, Ticket | None]) -> dict[str, Status]:
         by_cluster: defaultdict[str | None, dict[str, Ticket | None]] = defaultdict(dict)
         for launch, ticket in tickets.items():
-            own = None if "rides" in (ticket or {}) else ticket
+            own = None if "shares_allocation" in (ticket or {}) else ticket
             by_cluster[own.get("cluster") if own else self.spec.options.get("slurm_cluster")][launch] = own
         found: dict[str, Status] = {}
         for cluster, its_tickets in by_cluster.items():  # each numbers its jobs by itself

@@ -12,7 +12,7 @@ from monkey.agent.storage import transfer
 from monkey.agent.storage.manifest import BadManifest, checked_digest
 from monkey.agent.storage.outline import Part
 from monkey.agent.storage.snapshot import Progress
-from monkey.providers.contract import Trouble
+from monkey.providers.errors import DiskFull, Trouble
 from monkey.providers.transport.batching import Batcher
 from monkey.providers.transport.connection import Connection, Transport, in_thread
 
@@ -197,7 +197,8 @@ class Bulk:
             return Trouble(f"the disk that holds {self.home.path} is full; free some space (`monkey gc` may)")
         lines = last_words.splitlines()
         if isinstance(error, ConnectionError | TimeoutError):
-            return Trouble(f"a transfer with {self.name} broke off: {lines[-1] if lines else error}")
+            kind = DiskFull if wire.DISK_FULL in lines else Trouble
+            return kind(f"a transfer with {self.name} broke off: {lines[-1] if lines else error}")
         return Trouble(f"a transfer with {self.name} failed: {error}")
 
     def drop(self) -> None:

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 HERE = ["/bin/sh", "-s"]
 _MARKER = "monkey-agent"
-_HANDSHAKE_PATIENCE = 60
+_HANDSHAKE_TIMEOUT = 60
 
 
 class Process(Protocol):
@@ -62,6 +62,8 @@ class Transport:
 
 
 class Connection:
+    """A process that carries a stream to a machine. When it fails, `close` returns what the far side printed."""
+
     def __init__(self, transport: Transport, *, bulk: bool = False) -> None:
         self.transport = transport
         self.socket, theirs = socket.socketpair()
@@ -81,7 +83,7 @@ class Connection:
 
     def greet(self, role: str) -> None:
         """Blocks until the agent is serving."""
-        self.socket.settimeout(_HANDSHAKE_PATIENCE)
+        self.socket.settimeout(_HANDSHAKE_TIMEOUT)
         self.socket.sendall(bundle.script(self.transport.python, self.transport.site, role, _MARKER))
         with self.socket.makefile("rb", buffering=0) as raw:  # unbuffered: what follows is not ours to read
             while (line := raw.readline(4096)) != f"{_MARKER} ready\n".encode():

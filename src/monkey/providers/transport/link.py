@@ -11,7 +11,7 @@ from typing import Any
 from monkey.agent import wire
 from monkey.agent.messages import Description
 from monkey.agent.site.layout import Site
-from monkey.providers.contract import NotSent, Trouble, Unreachable
+from monkey.providers.errors import DiskFull, NotSent, Trouble, Unreachable
 from monkey.providers.transport import bundle, find_python
 from monkey.providers.transport.bulk import Bulk
 from monkey.providers.transport.connection import Connection, Transport, in_thread
@@ -202,7 +202,8 @@ class Link(Requests):
                 self._on_news(message["news"])
             elif (answer := self._calls.get(message["id"])) and not answer.done():
                 if "error" in message:
-                    answer.set_exception(Trouble(message["error"]))
+                    kind = DiskFull if message.get("code") == wire.DISK_FULL else Trouble
+                    answer.set_exception(kind(message["error"]))
                 else:
                     answer.set_result(message["result"])
 

@@ -6,20 +6,21 @@ import time
 import weakref
 from collections.abc import Callable
 
-from monkey.agent import wire
 from monkey.agent.messages import Lacking
 from monkey.agent.site.order import Order
 from monkey.agent.storage.store import Store
 from monkey.common.errors import MonkeyError
 from monkey.common.units import format_size
 from monkey.providers import sources
-from monkey.providers.contract import NoRoom, NotSent, Trouble
+from monkey.providers.errors import DiskFull, NoRoom, NotSent, Trouble
 from monkey.providers.transport.batching import Shared
 from monkey.providers.transport.connection import in_thread
 from monkey.providers.transport.link import Link
 
 
 class Sender:
+    """Each provider has one, so that launches which lack the same snapshot share one transfer."""
+
     def __init__(self) -> None:
         self._sending: weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock] = weakref.WeakValueDictionary()
         self._shared: Shared[None] = Shared()
@@ -32,9 +33,9 @@ class Sender:
             if lacking.get("missing_checkpoint") and order.checkpoint:
                 await self._send(link, [order.checkpoint], order.job, say)
             await sources.supply(link, lacking)
+        except DiskFull:
+            raise NoRoom(f"the disk of {link.name} is full") from None
         except Trouble as error:
-            if wire.DISK_IS_FULL in str(error):
-                raise NoRoom(f"the disk of {link.name} is full") from None
             raise NotSent(str(error)) if link.trouble else error from None
 
     async def _send(self, link: Link, roots: list[str], job: str | None, say: Callable[[str], None]) -> None:

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from monkey.agent.files import CHUNK
-from monkey.providers.contract import Trouble
+from monkey.providers.errors import Trouble
 from monkey.providers.transport import bundle
 from monkey.providers.transport.connection import Connection, in_thread
 from monkey.providers.transport.link import Link
@@ -58,6 +58,8 @@ class _Line:
 
 
 class Tunnel:
+    """The core opens one when the user asks for a job's dashboard. A visit that cannot reach that is closed."""
+
     def __init__(self, link: Link, folder: str) -> None:
         """`folder` is where rank 0 keeps Ray's files at the site."""
         self.link = link
