@@ -1,6 +1,8 @@
 """Jobs whose site is on a network file system that caches as long as NFS may. test_contract.py runs there too."""
 
+import ast
 import contextlib
+import re
 import time
 import uuid
 
@@ -46,7 +48,7 @@ SAVING_AFAR = """
 import os, pathlib, sys, time
 attempt, paths = int(os.environ["MONKEY_ATTEMPT"]), [pathlib.Path("out/model.bin"), pathlib.Path("out/optimizer.bin")]
 found = [path.read_bytes() for path in paths if path.exists()]
-print("found", [(max(each, default=None), len(each)) for each in found], flush=True)
+print(attempt, "found", [(max(each, default=None), len(each)) for each in found], flush=True)
 
 def save(step, *, hangs_in=None):
     for path in paths:
@@ -65,6 +67,13 @@ if attempt == 1:
     save(1, hangs_in=paths[1])
 elif attempt == 2:
     save(2), wait("saved2"), save(3), wait("saved3")
+"""
+BACK_TO_BACK = """
+for step in range(max(found[0]) + 1 if found else 1, 10000):
+    save(min(step, 255))
+    time.sleep(0.3)
+    if step >= 10 * attempt:
+        pathlib.Path(f"{sys.argv[1]}.busy{attempt}").touch()
 """
 
 
@@ -97,29 +106,57 @@ def test_the_labs_nodes_each_have_their_own_caches_and_locks(cluster):
     assert (lab.home / "grows").read_text() == "1\n2\n"
 
 
+def start_saving_afar(monkey, gate, task):
+    monkey.write("task.py", task)
+    monkey.write("job.sbatch", f"#SBATCH -N2\nmkdir -p out\nsrun -N1 -n1 -x $SLURMD_NODENAME python3 task.py {gate}")
+    monkey.write("job.yml", "grace: 3s")
+    return monkey.submit("bash", "job.sbatch")
+
+
+def pause_and_resume(monkey, job, sign):
+    until(sign.exists, sign.suffix, explain=monkey.story)
+    monkey.act(job, "pause")
+    monkey.until_state(job, "paused")
+    monkey.act(job, "resume")
+
+
+def found_by_attempt(monkey, job, number):
+    """The step and the size of each file that it was given back."""
+    return until(lambda: re.search(f"{number} found (.*)", monkey.log(job)), "the attempt", explain=monkey.story)[1]
+
+
 def test_a_save_by_sruns_task_on_another_node_is_committed_whole_or_not_at_all(cluster, gate):
     _, monkey = cluster
-    monkey.write("task.py", SAVING_AFAR)
-    monkey.write("job.sbatch", f"#SBATCH -N2\nmkdir -p out\nsrun -N1 -n1 -x $SLURMD_NODENAME python3 task.py {gate}")
-    job = monkey.submit("--grace", "3s", "bash", "job.sbatch")
-
-    def pause_at(name):
-        until(gate.with_suffix(f".{name}").exists, name, explain=monkey.story)
-        monkey.act(job, "pause")
-        monkey.until_state(job, "paused")
-        monkey.act(job, "resume")
-
-    def found():
-        return [line for line in monkey.log(job).splitlines() if line.startswith("found")]
-
-    pause_at("half1")
-    until(lambda: len(found()) == 2, "the second attempt", explain=monkey.story)
-    assert found()[1] == "found []"
+    job = start_saving_afar(monkey, gate, SAVING_AFAR)
+    pause_and_resume(monkey, job, gate.with_suffix(".half1"))
+    assert found_by_attempt(monkey, job, 2) == "[]"
     monkey.until(job, lambda info: info["checkpoint"], "a checkpoint", timeout=CACHE / 2)
     gate.with_suffix(".saved2-over").touch()
-    pause_at("saved3")
-    monkey.until_state(job, "succeeded")
-    assert found()[2] == "found [(3, 10000), (3, 10000)]"
+    pause_and_resume(monkey, job, gate.with_suffix(".saved3"))
+    assert found_by_attempt(monkey, job, 3) == "[(3, 10000), (3, 10000)]"
+
+
+@pytest.mark.soak
+def test_half_a_save_is_left_out_where_the_other_nodes_cannot_be_watched(cluster, gate):
+    lab, monkey = cluster
+    old_srun = '#!/bin/sh\n[ "$1" = --version ] && exec echo slurm-wlm 21.08.5\nexec /usr/bin/srun "$@"\n'
+    with contextlib.ExitStack() as undo:
+        for node in lab.nodes.values():
+            node.run("cat > /usr/local/bin/srun; chmod +x /usr/local/bin/srun", root=True, input=old_srun)
+            undo.callback(node.run, "rm /usr/local/bin/srun", root=True)
+        job = start_saving_afar(monkey, gate, SAVING_AFAR)
+        pause_and_resume(monkey, job, gate.with_suffix(".half1"))
+        assert found_by_attempt(monkey, job, 2) == "[]"
+
+
+@pytest.mark.soak
+def test_a_task_on_another_node_that_saves_back_to_back_resumes_from_one_save(cluster, gate):
+    _, monkey = cluster
+    job = start_saving_afar(monkey, gate, SAVING_AFAR.partition("if attempt == 1")[0] + BACK_TO_BACK)
+    for attempt in (1, 2, 3):
+        pause_and_resume(monkey, job, gate.with_suffix(f".busy{attempt}"))
+        model, optimizer = ast.literal_eval(found_by_attempt(monkey, job, attempt + 1))
+        assert model == optimizer and model[1] == 10000 and model[0] >= 10 * attempt - 2
 
 
 def test_the_end_of_the_log_and_the_last_metric_come_home(cluster, gate):
