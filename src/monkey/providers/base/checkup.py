@@ -1,17 +1,15 @@
 """Tries on a machine what a job will need there."""
 
 import asyncio
-import os
 import shlex
-import subprocess
 from collections import Counter
 
 from monkey.agent import files
 from monkey.common.units import format_size
-from monkey.providers.base import docker_check, file_system
+from monkey.providers.base import file_system
 from monkey.providers.contract import Finding, Machine, Trouble
 from monkey.providers.transport import bundle
-from monkey.providers.transport.connection import Transport, in_thread
+from monkey.providers.transport.connection import Transport, ask_shell, in_thread
 from monkey.providers.transport.link import Link
 
 LOGINS_AT_ONCE = 8  # a jump host starts to drop them at ten
@@ -65,7 +63,7 @@ def basics(link: Link) -> list[Finding]:
 async def examine(link: Link, machine: Machine, logins: asyncio.Semaphore) -> list[Finding]:
     if link.trouble:
         return basics(link)
-    facts, findings = link.facts, [*basics(link), _gpus(machine), *await docker_check.findings(link)]
+    facts, findings = link.facts, [*basics(link), _gpus(machine), *await _docker(link)]
     if link.is_home:
         return findings
     try:
@@ -96,6 +94,22 @@ def _gpus(machine: Machine) -> Finding:
     return Finding("gpus", True, detail + (f"; {len(held)} held by other processes: {', '.join(held)}" if held else ""))
 
 
+async def _docker(link: Link) -> list[Finding]:
+    """Its daemon runs as root, who may not be let into the site."""
+    try:
+        refusal = await link.probe_docker()
+    except Trouble:  # the other findings say why it does not answer
+        refusal = None
+    if refusal is None:
+        return []
+    site = link.facts["site"]
+    if not refusal:
+        return [Finding("docker", True, f"it can mount {site}")]
+    detail = f"its daemon cannot enter {site}, as on a home with root squash, so jobs with an `image` fail ({refusal})"
+    place = "MONKEY_HOME" if link.is_home else "`path` in providers.yml"
+    return [Finding("docker", False, detail, f"set {place} to a folder on a local disk, such as one in /var/tmp")]
+
+
 async def _logout(transport: Transport, site: str) -> Finding:
     path = f"{site}/probe-{files.unique_name()}"
     pid = await _ask(transport, _LEAVE, path)
@@ -112,19 +126,4 @@ async def _logout(transport: Transport, site: str) -> Finding:
 async def _ask(transport: Transport, program: str, *arguments: str) -> str:
     """Run Python in a login of its own, and return the word that it prints after the marker."""
     line = f"exec {bundle.interpreter(transport.python)} -I -S -c {shlex.join([program, _MARKER, *arguments])}\n"
-
-    def run() -> subprocess.CompletedProcess[bytes]:
-        env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
-        script = os.fsencode(line)
-        return subprocess.run(
-            transport.shell(), input=script, capture_output=True, timeout=60, env=env, start_new_session=True
-        )
-
-    try:
-        done = await in_thread(run)
-    except subprocess.TimeoutExpired:
-        raise Trouble("no answer in a minute") from None
-    _, found, rest = done.stdout.decode(errors="replace").rpartition(f"\n{_MARKER} ")
-    if not (found and rest.split()):
-        raise Trouble(done.stderr.decode(errors="replace").strip() or "the connection closed")
-    return rest.split()[0]
+    return await in_thread(lambda: ask_shell(transport, line, _MARKER, 60))

@@ -48,11 +48,7 @@ class KubernetesProvider(EngineProvider):
 
     async def _keep_trying_to_log_in(self) -> None:
         while not self.cluster.login:
-            try:
-                await self.cluster.log_in()
-                self._trouble = None
-            except Trouble as error:
-                self._trouble = str(error)
+            await self.refresh()
             self.context.on_machines()
             await asyncio.sleep(5 if self._trouble else 0)
 

@@ -14,6 +14,7 @@ from typing import IO, Protocol, TypeVar, cast
 
 from monkey.agent import wire
 from monkey.agent.files import CHUNK
+from monkey.providers.errors import Trouble
 from monkey.providers.transport import bundle
 from monkey.providers.transport.openssh import OpenSsh
 
@@ -147,6 +148,28 @@ def _start(transport: Transport, bulk: bool, stream: socket.socket, errors: int)
         return transport.remote(argv, stream, errors)
     env = {**(transport.env or os.environ), "SSH_ASKPASS_REQUIRE": "never"}
     return _Group(argv, stdin=stream.fileno(), stdout=stream.fileno(), stderr=errors, start_new_session=True, env=env)
+
+
+def ask_shell(transport: Transport, script: str, marker: str, timeout: float) -> str:
+    """Run a script in a login of its own, and return the rest of the line that starts with `marker`. It blocks.
+
+    Raises Trouble, with what the login printed, if no such line comes.
+    """
+    said, why = "", "the connection closed"
+    try:
+        connection = Connection(transport)
+        try:
+            connection.socket.settimeout(timeout)
+            connection.socket.sendall(os.fsencode(script))
+            with connection.socket.makefile("rb") as lines:
+                for line in map(os.fsdecode, lines):
+                    if line.startswith(f"{marker} "):
+                        return line.removeprefix(f"{marker} ").rstrip("\r\n")
+        finally:
+            said = connection.close()
+    except OSError as error:
+        why = f"no answer in {timeout:g} seconds" if isinstance(error, TimeoutError) else str(error)
+    raise Trouble(said or why)
 
 
 async def in_thread(work: Callable[[], T]) -> T:

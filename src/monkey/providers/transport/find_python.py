@@ -1,14 +1,14 @@
 """Looks for a Python that the agent can run on, where `python3` is too old or missing."""
 
 import contextlib
-import os
 import re
 import shlex
 
-from monkey.providers.transport.connection import Connection, Transport
+from monkey.providers.errors import Trouble
+from monkey.providers.transport.connection import Transport, ask_shell
 
 SEARCHED = "no newer one was found as python3.N, in a login shell, in a usual place or as a module"
-_MARKER = "monkey-python "
+_MARKER = "monkey-python"
 _TIMEOUT = 120  # a cluster may take long to list its modules
 
 # Each candidate runs this. A module's Python may start only with the module's LD_LIBRARY_PATH. It then gets a script at
@@ -27,7 +27,7 @@ if subprocess.call([found, "-I", "-S", "-c", "import hashlib, zlib"], env=plain,
     draft = "%s.%d" % (found, os.getpid())
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o700), "wb") as file: file.write(text)
     os.rename(draft, found)
-os.write(1, os.fsencode("\\n{_MARKER}%s\\n" % found))
+os.write(1, os.fsencode("\\n{_MARKER} %s\\n" % found))
 """
 _FUNCTIONS = """
 try() { "$1" -I -S -c "$MONKEY_PROBE" "$MONKEY_SITE" "$MONKEY_LIBRARIES" 2>/dev/null; }
@@ -72,11 +72,6 @@ def script(transport: Transport) -> str:
 
 def search(transport: Transport) -> str | None:
     """The path of one, on that machine. It blocks."""
-    with contextlib.suppress(OSError), contextlib.closing(Connection(transport)) as connection:
-        connection.socket.settimeout(_TIMEOUT)
-        connection.socket.sendall(os.fsencode(script(transport)))
-        with connection.socket.makefile("rb") as said:
-            for line in map(os.fsdecode, said):
-                if line.startswith(_MARKER):
-                    return line[len(_MARKER) :].rstrip("\n")
+    with contextlib.suppress(Trouble):
+        return ask_shell(transport, script(transport), _MARKER, _TIMEOUT)
     return None
