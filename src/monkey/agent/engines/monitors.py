@@ -18,9 +18,11 @@ import threading
 import time
 
 from .. import processes
+from ..filesystems import netfs
 from . import slurm
 
 OPEN_FILES, FREEZE, THAW, WARN, KILL = "open", "freeze", "thaw", "warn", "kill"
+_REFRESH = "refresh "  # and the name of a folder
 _TIMEOUT = 60.0
 _TO_DIE = 30.0
 _FIRST_WITH_OVERLAP = (22, 5)  # in an older Slurm, the monitors could keep the user's steps waiting
@@ -38,18 +40,22 @@ class Monitors:
         self._nodes = nodes
         self._folder = os.path.realpath(folder)
         self._lock = threading.Lock()
-        self._requests = self._answers = -1
-        if slurm.version() < _FIRST_WITH_OVERLAP:
-            self.trouble = "Slurm is older than 22.05"
-            return
-        srun = ["srun", f"--jobid={job}", "--overlap", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
-        srun += ["--cpus-per-task=1", "--gres=none", "--mem=0", "--mpi=none", "--cpu-bind=none", "--quiet"]
-        srun += ["--job-name=monkey-monitor", "--kill-on-bad-exit=1"]
+        self._overlaps = slurm.version() >= _FIRST_WITH_OVERLAP
+        srun = ["srun", f"--jobid={job}", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
+        srun += ["--cpus-per-task=1", "--gres=none", "--mem=0", "--mpi=none", "--quiet"]
+        srun += ["--job-name=monkey-monitor", "--kill-on-bad-exit=1", *["--overlap"] * self._overlaps]
         (theirs, self._requests), (self._answers, sink) = os.pipe(), os.pipe()
         detached = ["sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh", *slurm.on_the_path([*srun, *program, folder])]
         subprocess.run(detached, stdin=theirs, stdout=sink, env=slurm.plain_environment(), check=False)
         os.close(theirs)
         os.close(sink)
+
+    def before_start(self, scratch: str) -> None:
+        """Each attempt's folder has the same path, under which a node may still have the last one's in its cache."""
+        self.ask(_REFRESH + os.path.basename(scratch))
+        if not self._overlaps:
+            self.close()
+            self.trouble = "Slurm is older than 22.05"
 
     def ask(self, request: str) -> dict[str, bool]:
         """Returns once every node has done it. The answer to OPEN_FILES is as that of `processes.open_for_writing`."""
@@ -98,6 +104,8 @@ def serve(folder: str) -> None:
                         print(
                             json.dumps([path[len(prefix) :] if path.startswith(prefix) else path, appends]), flush=True
                         )
+            elif request.startswith(_REFRESH):
+                netfs.refresh(f"{folder}/{request[len(_REFRESH) :]}")
             elif request == FREEZE:
                 frozen += (tasks := _tasks())
                 processes.send(tasks, signal.SIGSTOP)

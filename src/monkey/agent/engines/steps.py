@@ -49,6 +49,12 @@ class MultiNodeCommand(StepsCommand):
         super().__init__(member, wakeup, job)
         self._nodes = nodes
 
+    def start(
+        self, argv: list[str], env: dict[str, str], cwd: str, before_exec: Callable[[], None] | None = None
+    ) -> None:
+        self._nodes.before_start(self.member.scratch)
+        super().start(argv, env, cwd, before_exec)
+
     def blind_spot(self) -> str | None:
         return self._nodes.trouble and f"what it writes on its other nodes cannot be seen ({self._nodes.trouble})"
 
