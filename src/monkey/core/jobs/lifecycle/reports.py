@@ -71,7 +71,7 @@ def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
     current = next((member for member in seen.members[-1:] if seen.done or not member.done), None)
     reason = seen.reason or (current.stage if current else None)
     if job.state is State.STOPPING:
-        return stalled(job, name, reason or (launch.stop and endings.STOPS[launch.stop]))
+        return stalled(job, name, reason)
     if seen.queued:
         return moves.to(job, State.QUEUED, reason)
     return moves.to(job, State.RUNNING if current and current.started_at else State.PREPARING, reason)
@@ -118,8 +118,10 @@ def recalled(job: Job) -> Job:
 
 
 def stalled(job: Job, name: str, reason: str | None) -> Job:
-    """The launch stands as it did, and this is why."""
-    return replace(job, reason=reason) if job.launch(name) is job.live and reason != job.reason else job
+    """The launch stands as it did, and this is why. With nothing else to say, one that is being stopped says that."""
+    launch = job.launch(name)
+    reason = reason or (launch.stop and endings.STOPS[launch.stop])
+    return replace(job, reason=reason) if launch is job.live and reason != job.reason else job
 
 
 def checkpointed(job: Job, name: str, checkpoint: Checkpoint, now: float) -> Job:
