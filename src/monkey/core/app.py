@@ -96,6 +96,7 @@ class Core:
             await self.team.change()  # This stores the core's own account, and waits for both.
         self.registry.reload()
         self.store.load()
+        self.costs.review()  # Or the first word to a cloud's machine would lift the deadlines of its jobs' budgets.
         self.notifier.send_due()
         self.fetcher.start()
         self.auto_cleanup.start()

@@ -92,22 +92,40 @@ class CostTracker:
                 self._store.change(job.id, functools.partial(money.rebilled, name=launch.name, rate=rate, now=until))
 
     def _enforce(self, now: float) -> None:
-        """A deadline assumes that nobody shares the machine's price, since the others may end with the core away."""
+        """A deadline assumes that nobody shares the machine's price, since the others may end with the core away.
+
+        It also assumes that a launch has run on since it was last seen, or each new core would put the deadline off.
+        """
         self.deadlines = {}
         running = self._running()
         prices: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by job or sweep, then by machine
+        unbilled: defaultdict[str, float] = defaultdict(float)
         for job, launch in running:
             for payer in filter(None, (job.id, job.sweep)):
                 known = prices[payer].get(launch.grant.instance, 0)
                 prices[payer][launch.grant.instance] = known or self._price(launch)
-        limits = {payer: self._limit(payer, sum(each.values()), now) for payer, each in prices.items()}
+                unbilled[payer] += self._unbilled(job, launch, now)
+        rates = {payer: sum(each.values()) for payer, each in prices.items()}
+        limits = {payer: self._limit(payer, rate, now) for payer, rate in rates.items()}
+        deadlines = {
+            payer: (at - (rates[payer] and unbilled[payer] / rates[payer] * 3600), why)
+            for payer, (at, why) in limits.items()
+        }
         for job, launch in running:
-            at, why = min(limits[payer] for payer in (job.id, job.sweep) if payer)
+            payers = list(filter(None, (job.id, job.sweep)))
+            at, why = min(limits[payer] for payer in payers)
             if at < math.inf:
-                self.deadlines[launch.name] = at, why
+                self.deadlines[launch.name] = min(deadlines[payer] for payer in payers)
             provisioner = self._registry.provisioner(launch.grant.provider)
             if spent := why if at <= now + _LAST_SECONDS else provisioner and provisioner.status().out_of_budget:
                 self._store.change(job.id, functools.partial(lifecycle.out_of_budget, name=launch.name, why=spent))
+
+    def _unbilled(self, job: Job, launch: Launch, now: float) -> float:
+        """What it has cost since it was last known to run, if it still does."""
+        has_ended = any(attempt.launch == launch.name and attempt.ended_at for attempt in job.attempts)
+        return (
+            launch.bill.at(now) - launch.bill.at(self._ran_until(job, launch)) if launch.bill and not has_ended else 0
+        )
 
     def _limit(self, payer: str, rate: float, now: float) -> tuple[float, str]:
         """When the budget of a job or sweep runs out. If that is now, its jobs are kept off paid machines."""
