@@ -52,6 +52,19 @@ def test_a_job_whose_data_is_purged_under_it_runs_again_and_keeps_nothing_made_s
     assert files_in(monkey.output(job)) == {"counts": "501\n"}
 
 
+@pytest.mark.soak
+def test_a_gang_runs_again_once_its_data_is_purged(scratch):
+    host, monkey = scratch
+    monkey.write("job.yml", "data: [parts]\nroles: {worker: {count: 2, resources: {cpus: 0.1}}}\n")
+    write_large_data(monkey, "parts")
+    job = monkey.submit(f"echo begun; {WAIT}; ls parts/ | wc -l >> counts")
+    monkey.until_logged(job, "begun")
+    host.run("rm /tmp/scratch/*/datasets/*/*/parts/7", root=True)
+    host.run("touch go")
+    assert "were purged as it ran" in monkey.until_state(job, "succeeded")["attempts"][0]["reason"]
+    assert files_in(monkey.output(job)) == {"counts": "501\n", "rank-1/counts": "501\n"}
+
+
 def test_a_job_whose_environment_is_purged_under_it_runs_again(scratch):
     host, monkey = scratch
     monkey.write("job.yml", TOOLS.replace("tools", "purged"))
