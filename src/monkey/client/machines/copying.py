@@ -36,7 +36,7 @@ def fetch(route: Route, sources: list[str], destination: str) -> int:
         size = parcel.unpack(session.output(), destination, into=several)
     except (OSError, ValueError, LookupError, TypeError) as error:
         session.finish()
-        theirs = errors and not isinstance(error, OSError) and "cut short" in str(error)
+        theirs = errors and isinstance(error, parcel.CutShort)
         raise MonkeyError(_last_line(errors) if theirs else parcel.explain(error)) from None
     session.finish()
     return size
