@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # the tools are compiled as they are first used
 
-.PHONY: install demo test lint docs lab soak chaos bench bench-peers
+.PHONY: install demo test lint docs reference lab soak chaos bench bench-peers
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
@@ -32,6 +32,9 @@ lint: .venv/.dev
 
 docs: .venv/.dev
 	$(BIN)/zensical build --strict --clean
+
+reference: .venv/.dev
+	$(BIN)/python tools/reference.py
 
 lab:
 	tests/lab/install.sh $(PARTS)
