@@ -212,14 +212,14 @@ class Market:
         if not self._was_asked:
             return None
         names = set(used)
-        clusters = {each.member.cluster for each in self.rentals.values() if each.member and each.name in names}
+        clusters = {each.member.cluster for each in self._planned if each.member and each.name in names}
         make = [
             each for each in self._planned if each.name in names or (each.member and each.member.cluster in clusters)
         ]
         return MachineOrders(
             tuple(make),
             tuple(self._to_end),
-            tuple(self.clusters[name] for name in sorted(clusters & self.clusters.keys())),
+            tuple(self.clusters[name] for name in sorted(clusters)),
         )
 
     def _is_full(self, member: Membership | None) -> bool:

@@ -327,3 +327,15 @@ def test_a_cluster_of_a_jobs_own_is_ordered_whole_and_only_if_the_job_starts(clo
     sky.state.note_refusal([each for each in OFFERS if each.gpus], "sold out")
     assert ordered(2) == []
     assert sky.store.clusters == {}
+
+
+def test_a_gang_that_waits_tops_up_no_cluster_when_another_job_starts_there(cloud):
+    sky, named = cloud(), Cluster("lab", "sky", (Role("head"), Role("worker", 2, resources=Resources(4))))
+    sky.store.clusters["lab"] = named
+    sky.add(sky.state.market().plan_cluster(named)[1])
+    sky.state.note_refusal([each for each in OFFERS if each.cpus > 2], "sold out")
+    jobs = [
+        replace(each, needs=replace(each.needs, terms=Terms(cluster=Cluster("lab")))) for each in (gang(1, 3), job(2))
+    ]
+    decision = sky.decide(*jobs)
+    assert ([each.id for each, _ in decision.starts], decision.machines["sky"].make) == (["j2"], ())
