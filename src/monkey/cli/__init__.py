@@ -1,4 +1,8 @@
-"""The `monkey` command. Each module here parses, calls the client and prints, and imports the rest only when run."""
+"""The `monkey` command. Each folder here is a section of `monkey --help`, which `overview.py` lists.
+
+A command parses its words, calls the client and prints. Only the module of the command that was asked for is loaded.
+`group.py` turns an error into one message and an exit status.
+"""
 
 import gc
 import os

@@ -32,9 +32,9 @@ def only_on_the_cores_machine() -> None:
 
     from monkey.common.errors import UsageError
 
-    if far := (asker := client()).far:
+    if far := (connection := client()).far:
         command = shlex.join(["monkey", *sys.argv[1:3]])
-        where = "An admin can run it there" if asker.is_shared else f"Run it there, after `ssh {far.address}`"
+        where = "An admin can run it there" if connection.is_shared else f"Run it there, after `ssh {far.address}`"
         raise UsageError(
             f"`{command} ...` works only on the core's own machine, and MONKEY_CORE is {far.address}. {where}."
         )
@@ -89,14 +89,20 @@ def complete_provider(ctx: click.Context, param: click.Parameter, typed: str) ->
         return []
 
 
+def provider_option(help: str, *, multiple: bool = False) -> Callable[[Handler], Handler]:
+    return click.option(
+        "-p", "--provider", multiple=multiple, metavar="NAME", shell_complete=complete_provider, help=help
+    )
+
+
 def provider_types(*, autostart: bool = True) -> dict[str, str]:
     """By name, the default first. It needs no core on this machine."""
     from monkey.client.connection.client import Client
     from monkey.spec.providers.providers_file import load_providers
 
-    if (asker := Client(autostart=autostart)).far:
-        return dict(asker.get("core")["providers"])
-    return {each.name: each.type for each in load_providers(asker.home.providers_file)}
+    if (connection := Client(autostart=autostart)).far:
+        return dict(connection.get("core")["providers"])
+    return {each.name: each.type for each in load_providers(connection.home.providers_file)}
 
 
 def job_argument(handler: Handler) -> Handler:

@@ -8,7 +8,10 @@ from monkey.agent.storage.snapshot import Progress
 
 
 class Reporter:
-    """As it stands it suits a script: each note once, and no questions."""
+    """Gives the user notes, questions and progress while the client works.
+
+    The Python API uses it as it is: each note is printed once, and no question is asked. The commands use `Terminal`.
+    """
 
     _said: set[str] = set()  # noqa: RUF012
 

@@ -1,1 +1,4 @@
-"""Small things that every part of Monkey uses: errors, the home's paths, units and tables."""
+"""Small things that both the client and the core use: errors, the home's paths, units and tables.
+
+Nothing here imports either side. `errors.py` has the two exceptions whose messages users read.
+"""

@@ -9,6 +9,8 @@ _LONGEST_SOCKET_PATH = 100  # the kernel allows 104 bytes on macOS and 108 on Li
 
 
 class Home:
+    """The paths in one MONKEY_HOME, which the client and the core share. Making one creates nothing on disk."""
+
     def __init__(self, path: str) -> None:
         self.path = os.path.realpath(os.path.expanduser(path))
         self.providers_file = self.join("providers.yml")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import csv
+import gc
+import io
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -10,6 +13,9 @@ from typing import TYPE_CHECKING
 import click
 
 from monkey.cli.common import client, job_argument, jobs_argument, json_option, note, print_json, print_lines, width
+from monkey.common.errors import UsageError
+from monkey.common.tables import printable, table
+from monkey.common.units import plural
 
 if TYPE_CHECKING:
     from monkey.spec.views.results import ComparisonView, CurveView, ResultView
@@ -64,11 +70,6 @@ def compare(
     It takes jobs or a sweep. With none, it takes this project's newest 20 jobs and all other trials of their sweeps.
     With --json it prints a list of jobs, each with its `snapshot` and `code`.
     """
-    import gc
-
-    from monkey.common.errors import UsageError
-    from monkey.common.tables import printable
-    from monkey.common.units import plural
     from monkey.spec.sweeps import ranking
     from monkey.spec.sweeps.plan import Goal
 
@@ -124,7 +125,6 @@ def compare(
 def _print_rows(jobs: list[ResultView], params: list[str], metrics: list[str], marked: bool, as_csv: bool) -> None:
     """`marked` adds the code that each ran."""
     from monkey.common.abbreviate import numbers_apart
-    from monkey.common.tables import table
 
     facts = ["id", *["name"] * as_csv, "state", *["code"] * marked]
     headings = [f"params.{name}" if name in ("name", *facts, *metrics) else name for name in params]
@@ -156,9 +156,6 @@ def _this_project() -> str:
 
 
 def print_csv(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-    import csv
-    import io
-
     sink = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8", errors="backslashreplace", newline="")
     writer = csv.writer(sink)
     writer.writerow(map(_as_text, header))
@@ -200,7 +197,6 @@ def metrics(job: str, names: tuple[str, ...], points: int | None, as_csv: bool, 
     of the steps (step, epoch or report), the `source`, and the `file` or printed `line` of the last point.
     """
     from monkey.cli.compare.plot import plot
-    from monkey.common.errors import UsageError
 
     columns = min(width() or 100, 160)
     curves: dict[str, CurveView] = client().get(

@@ -9,6 +9,8 @@ import click
 
 from monkey.cli.common import client, job_argument, json_option, note, print_json, print_lines
 from monkey.cli.flags import foreground_option, job_flags
+from monkey.common.tables import printable
+from monkey.common.units import plural
 from monkey.spec.job.options import RunOptions
 
 if TYPE_CHECKING:
@@ -57,8 +59,6 @@ def rerun(job: str, command: tuple[str, ...], foreground: bool, as_json: bool, *
 @json_option
 def diff(first: str, second: str, as_json: bool) -> None:
     """Show what differs between two jobs."""
-    from monkey.common.tables import printable
-
     found: Difference = client().get("difference", first=first, second=second)
     if as_json:
         print_json(found)
@@ -91,7 +91,6 @@ def _changed(pairs: Pairs) -> list[str]:
 def _coloured(line: str) -> str:
     if not sys.stdout.isatty():
         return line
-    from monkey.common.tables import printable
 
     colour = None if line.startswith(("+++", "---")) else {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])
     return click.style(printable(line.expandtabs()), fg=colour, bold=line.startswith("diff "))
@@ -104,8 +103,6 @@ def _coloured(line: str) -> str:
 def checkout(job: str, folder: str, as_json: bool) -> None:
     """Write the exact code of a job into a new folder."""
     from monkey.client.submit import history
-    from monkey.common.tables import printable
-    from monkey.common.units import plural
 
     found = history.checkout(client(), job, folder)
     note(f"{plural(found['files'], 'file')} of {found['id']}, which ran: {printable(found['command'])}")

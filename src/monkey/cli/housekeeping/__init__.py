@@ -1,1 +1,1 @@
-"""The commands under Keep house in `monkey --help`."""
+"""These commands remove old jobs, free the disk, and manage the core with its database and tokens."""

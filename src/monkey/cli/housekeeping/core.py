@@ -93,16 +93,16 @@ def stop(as_json: bool) -> None:
     from monkey.client.connection.maintenance import core_stopped
     from monkey.client.connection.remote_core.over_ssh import OverSsh
 
-    asker = Client(autostart=False)
-    if asker.is_shared:  # nobody could start it again from here
+    connection = Client(autostart=False)
+    if connection.is_shared:  # nobody could start it again from here
         only_on_the_cores_machine()
-    if isinstance(asker.far, OverSsh):
-        asker.far.stop_core()
-    elif os.path.exists(asker.home.core_lock):
-        with core_stopped(asker.home):
+    if isinstance(connection.far, OverSsh):
+        connection.far.stop_core()
+    elif os.path.exists(connection.home.core_lock):
+        with core_stopped(connection.home):
             pass
     if as_json:
-        print_json({"running": False, "pid": None, "home": asker.home.path})
+        print_json({"running": False, "pid": None, "home": connection.home.path})
     else:
         note("The core is stopped. Running jobs go on.")
 
@@ -113,13 +113,13 @@ def _show_status(*, start: bool, as_json: bool) -> CoreView | None:
     from monkey.client.connection.core_process import other_host
     from monkey.client.connection.sockets import NotRunning
 
-    asker = Client(autostart=start)
-    place = {"home": asker.home.path, "address": asker.far and asker.far.address}
+    connection = Client(autostart=start)
+    place = {"home": connection.home.path, "address": connection.far and connection.far.address}
     try:
-        found: CoreView = asker.get("core")
+        found: CoreView = connection.get("core")
     except NotRunning:
-        where = f"at {asker.far.address}" if asker.far else f"for {asker.home.path}"
-        host = None if asker.far else other_host(asker.home)
+        where = f"at {connection.far.address}" if connection.far else f"for {connection.home.path}"
+        host = None if connection.far else other_host(connection.home)
         if as_json:
             print_json({"running": False, "pid": None, **place, "elsewhere": host})
         elif host:
@@ -130,7 +130,7 @@ def _show_status(*, start: bool, as_json: bool) -> CoreView | None:
     if as_json:
         print_json({"running": True, **place, **found})
     else:
-        _describe(found, f"at {asker.far.address}" if asker.far else f"for {found['home']}")
+        _describe(found, f"at {connection.far.address}" if connection.far else f"for {found['home']}")
     return found
 
 

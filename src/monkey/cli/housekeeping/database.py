@@ -1,11 +1,14 @@
 """`monkey core start --database`, and `monkey core move`, `backup` and `restore`."""
 
 import sys
+import time
 from typing import Any
 
 import click
 
 from monkey.cli.common import json_option, note, print_json
+from monkey.common.errors import MonkeyError
+from monkey.common.units import format_size, plural
 
 
 def _url(given: str) -> str:
@@ -40,7 +43,6 @@ def move(url: str, as_json: bool) -> None:
     meanwhile, and running jobs go on. It is safe to repeat.
     """
     from monkey.client.connection import maintenance
-    from monkey.common.units import plural
 
     done = maintenance.change_database(maintenance.own_home(), "move", _url(url))
     jobs = plural(done["jobs"], "job")
@@ -60,7 +62,6 @@ def backup(folder: str, no_secrets: bool, as_json: bool) -> None:
     Given the folder of an earlier backup, it copies only what is new.
     """
     from monkey.client.connection import maintenance
-    from monkey.common.units import format_size, plural
 
     done = maintenance.perform(maintenance.own_home(), "backup", folder=folder, secrets=not no_secrets)
     note(f"Backed up {plural(done['jobs'], 'job')} to {done['folder']} ({format_size(done['size'])}).")
@@ -79,10 +80,7 @@ def backup(folder: str, no_secrets: bool, as_json: bool) -> None:
 @json_option
 def restore(folder: str, trial: bool, as_json: bool) -> None:
     """Fill an empty home from a backup."""
-    import time
-
     from monkey.client.connection import maintenance
-    from monkey.common.units import plural
 
     home = maintenance.own_home()
     maintenance.perform(home, "check_restore", folder=folder)  # so that a forgotten MONKEY_HOME stops no core
@@ -100,9 +98,6 @@ def restore(folder: str, trial: bool, as_json: bool) -> None:
 
 
 def _finish(done: dict[str, Any], as_json: bool, source: str) -> None:
-    from monkey.common.errors import MonkeyError
-    from monkey.common.units import plural
-
     if as_json:
         print_json(done)
     if damaged := done["damaged"]:

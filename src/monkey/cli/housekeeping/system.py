@@ -3,6 +3,7 @@
 import click
 
 from monkey.cli.common import client, jobs_argument, json_option, note, print_json
+from monkey.common.units import format_size, plural
 
 
 @click.command()
@@ -11,8 +12,6 @@ from monkey.cli.common import client, jobs_argument, json_option, note, print_js
 @json_option
 def rm(jobs: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Forget finished jobs, with their logs and outputs."""
-    from monkey.common.units import plural
-
     removed = client().post("remove", jobs=jobs, force=force)
     note(f"Removed {plural(len(removed['removed']), 'job')}. `monkey gc` frees the disk that their files take.")
     if as_json:
@@ -28,12 +27,11 @@ def gc(caches: bool, as_json: bool) -> None:
     Environments and downloads go after 14 days unused.
     """
     from monkey.client.connection.stores import empty_transit
-    from monkey.common.units import format_size
 
-    asker = client()
-    sites = [empty_transit(asker)] if asker.far else []
-    if not asker.is_shared or asker.get("core")["admin"]:
-        sites += asker.post("gc", caches=caches)
+    connection = client()
+    sites = [empty_transit(connection)] if connection.far else []
+    if not connection.is_shared or connection.get("core")["admin"]:
+        sites += connection.post("gc", caches=caches)
     if as_json:
         print_json({"freed": sum(site["freed"] for site in sites), "sites": sites})
         return

@@ -3,6 +3,8 @@
 import click
 
 from monkey.cli.common import client, json_option, note, print_json, print_lines
+from monkey.common.tables import local_time, table
+from monkey.common.units import plural
 
 
 @click.group()
@@ -28,8 +30,6 @@ def issue(user: str, admin: bool, as_json: bool) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the tokens that are in force, each with its id, user and role."""
-    from monkey.common.tables import local_time, table
-
     found = client().get("team/tokens")
     if as_json:
         print_json(found)
@@ -51,7 +51,5 @@ def revoke(which: str, as_json: bool) -> None:
 
     Give a token's id or a user's name. Shells that were opened with it close.
     """
-    from monkey.common.units import plural
-
     revoked = client().post("team/tokens/revoke", which=which)
     print_json(revoked) if as_json else note(f"Revoked {plural(len(revoked), 'token')} of {revoked[0]['user']}.")

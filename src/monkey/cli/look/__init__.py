@@ -1,1 +1,1 @@
-"""The commands under Look in `monkey --help`."""
+"""These commands show jobs, sweeps and machines, and fetch logs and outputs. None changes a job."""

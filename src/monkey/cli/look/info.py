@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
+import shlex
 from typing import TYPE_CHECKING
 
 import click
 
 from monkey.cli.common import client, complete_provider, jobs_argument, json_option, print_json, print_lines
+from monkey.common.tables import cost_text, facts, local_time, number_text, table
+from monkey.common.units import format_duration, format_resources, format_size, plural
 
 if TYPE_CHECKING:
     from monkey.spec.views.jobs import FullJobView
@@ -57,7 +61,6 @@ def _tell(found: list[FullJobOrSweep], as_json: bool) -> None:
 
 def _sweep_story(sweep: FullSweepView) -> list[str]:
     from monkey.cli.run.sweep import best_of, progress_of
-    from monkey.common.tables import cost_text, facts, local_time
 
     goal = sweep["goal"]
     return facts(
@@ -83,10 +86,6 @@ def _sweep_story(sweep: FullSweepView) -> list[str]:
 
 
 def _story(job: FullJobView) -> list[str]:
-    import shlex
-
-    from monkey.common.tables import cost_text, facts, local_time, number_text, table
-    from monkey.common.units import format_duration, format_resources, format_size, plural
 
     environment, ran = job["environment"], job["ran_with"]
     hardware = ran.get("hardware")
@@ -175,10 +174,7 @@ def _story(job: FullJobView) -> list[str]:
 @json_option
 def provider(name: str, as_json: bool) -> None:
     """Show a provider's settings and machines."""
-    import json
-
     from monkey.cli.look.listing import instance_table
-    from monkey.common.tables import cost_text, facts
 
     found: ProviderView = client().post("providers", name=name)[0]
     if as_json:

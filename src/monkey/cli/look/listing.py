@@ -6,9 +6,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines, width
+from monkey.cli.common import (
+    client,
+    json_option,
+    note,
+    print_json,
+    print_lines,
+    provider_option,
+    width,
+)
 from monkey.cli.machines.clusters import list_clusters
 from monkey.client.submit.flags import listed
+from monkey.common.tables import cost_text, local_time, table, with_reasons
+from monkey.common.units import format_size
 
 if TYPE_CHECKING:
     from monkey.spec.views.jobs import JobView
@@ -24,14 +34,7 @@ def _states(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
     return [click.Choice(STATES).convert(state, param, ctx) for state in listed(given)]
 
 
-provider_option = click.option(
-    "-p",
-    "--provider",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=complete_provider,
-    help="List only those on this provider.",
-)
+only_provider = provider_option("List only those on this provider.", multiple=True)
 
 
 @click.group("list", commands=[list_clusters])
@@ -40,7 +43,7 @@ def list_() -> None:
 
 
 @list_.command()
-@provider_option
+@only_provider
 @click.option(
     "-n",
     "--num-jobs",
@@ -72,8 +75,8 @@ def jobs(
 
     limit = num_jobs if num_jobs is not None else 0 if as_json else _SHOWN + 1
     providers = listed(provider)
-    asker = client()
-    found: list[JobView] = asker.get(
+    connection = client()
+    found: list[JobView] = connection.get(
         "jobs", limit=limit, state=state, provider=providers, project=project, owner=owner, mine=mine
     )
     if as_json:
@@ -85,7 +88,7 @@ def jobs(
             else "No jobs yet. Try: monkey run -f echo hello"
         )
     else:
-        print_lines(job_table(found[:_SHOWN] if num_jobs is None else found, width(), owners=asker.is_shared))
+        print_lines(job_table(found[:_SHOWN] if num_jobs is None else found, width(), owners=connection.is_shared))
         if num_jobs is None and len(found) > _SHOWN:
             note(f"These are the newest {_SHOWN}; -n 0 shows all.")
 
@@ -103,17 +106,16 @@ def jobs(
 def sweeps(num_sweeps: int, as_json: bool) -> None:
     """List sweeps and their progress, newest first."""
     from monkey.cli.run.sweep import progress_of
-    from monkey.common.tables import cost_text, local_time, table, with_reasons
 
-    asker = client()
-    found: list[SweepView] = asker.get("sweeps", limit=num_sweeps)
+    connection = client()
+    found: list[SweepView] = connection.get("sweeps", limit=num_sweeps)
     if as_json:
         print_json(found)
     elif not found:
         note("No sweeps yet. Try: monkey sweep -f -P n=1..3 echo score={n}")
     else:
         paid = any(each["cost"] is not None for each in found)
-        owners = asker.is_shared or len({each["owner"] for each in found}) > 1
+        owners = connection.is_shared or len({each["owner"] for each in found}) > 1
         rows = [
             [
                 each["id"],
@@ -136,7 +138,7 @@ def sweeps(num_sweeps: int, as_json: bool) -> None:
 
 
 @list_.command()
-@provider_option
+@only_provider
 @json_option
 def instances(provider: tuple[str, ...], as_json: bool) -> None:
     """List machines, with their load and their free CPUs, memory, disk and GPUs."""
@@ -146,9 +148,6 @@ def instances(provider: tuple[str, ...], as_json: bool) -> None:
 
 
 def instance_table(found: list[InstanceView]) -> list[str]:
-    from monkey.common.tables import cost_text, table, with_reasons
-    from monkey.common.units import format_size
-
     paid = any(each["price"] is not None for each in found)
 
     def rental(each: InstanceView) -> list[object]:
@@ -188,8 +187,6 @@ def instance_table(found: list[InstanceView]) -> list[str]:
 @json_option
 def providers(as_json: bool) -> None:
     """List providers and their limits. The first is the default."""
-    from monkey.common.tables import cost_text, table, with_reasons
-
     found: list[ProviderView] = client().post("providers")
     if as_json:
         print_json(found)
@@ -215,9 +212,6 @@ def providers(as_json: bool) -> None:
 @json_option
 def storage(as_json: bool) -> None:
     """List what takes the disk, here and on every machine, and the largest jobs."""
-    from monkey.common.tables import table, with_reasons
-    from monkey.common.units import format_size
-
     found = client().get("storage")
     if as_json:
         print_json(found)

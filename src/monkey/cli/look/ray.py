@@ -25,9 +25,9 @@ def ray(job: str, port: int | None, stop: bool, as_json: bool) -> None:
         client().post("ray/stop", job=job)
         print_json({"url": None}) if as_json else note("The tunnel is closed.")
         return
-    asker = client()
-    job = asker.get("job", job=job)["id"]  # letters may come to mean a newer job
-    opened = asker.post("ray", job=job, port=None if asker.far else port)
-    with reached(asker, opened["port"], port, "ray", job=job) as port:
+    connection = client()
+    job = connection.get("job", job=job)["id"]  # letters may come to mean a newer job
+    opened = connection.post("ray", job=job, port=None if connection.far else port)
+    with reached(connection, opened["port"], port, "ray", job=job) as port:
         url = f"http://127.0.0.1:{port}"
         print_json({"url": url, **opened, "port": port}) if as_json else print_lines([url, f"token: {opened['token']}"])

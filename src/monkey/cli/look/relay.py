@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def reached(asker: "Client", port: int, wanted: int | None, line: str, **query: str) -> Iterator[int]:
+def reached(connection: "Client", port: int, wanted: int | None, line: str, **query: str) -> Iterator[int]:
     """The port here for one on the core's loopback. If that is on another machine, the block's end relays for ever."""
-    if not asker.far:
+    if not connection.far:
         yield port
         return
     from monkey.cli.terminal import Terminal
@@ -21,5 +21,5 @@ def reached(asker: "Client", port: int, wanted: int | None, line: str, **query: 
 
     with ports.listen(wanted) as listener:
         yield listener.getsockname()[1]
-        note(f"The page is relayed from {asker.far.address} until Ctrl-C.")
-        ports.forward(listener, asker, Terminal(), line, **query)
+        note(f"The page is relayed from {connection.far.address} until Ctrl-C.")
+        ports.forward(listener, connection, Terminal(), line, **query)

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import codecs
+import itertools
+import json
 import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from monkey.cli.common import client, job_argument, jobs_argument, json_option, note, outcome, print_json, print_lines
+from monkey.common.tables import printable
+from monkey.common.units import format_size, parse_duration, plural
 
 if TYPE_CHECKING:
     from monkey.spec.views.sweeps import JobOrSweep
@@ -41,10 +46,6 @@ def logs(job: str, follow: bool, tail: int | None, attempt: int | None, rank: in
 
 def _log_as_json(job: str, follow: bool, tail: int | None, attempt: int | None, rank: int | None) -> None:
     """Written piece by piece, since a log may not fit in memory."""
-    import codecs
-    import itertools
-    import json
-
     from monkey.client.results.logs import LogReader
 
     reader = LogReader(client(), job, attempt, rank)
@@ -91,8 +92,6 @@ def output(
     from monkey.cli.terminal import Terminal
     from monkey.client.results.logs import FINAL
     from monkey.client.results.outputs import fetch_output
-    from monkey.common.tables import printable
-    from monkey.common.units import format_size, plural
 
     fetched = fetch_output(client(), job, to, include, exclude, Terminal(), **which)
     so_far = "" if fetched["state"] in FINAL else f" so far; it is {fetched['state']}"
@@ -120,7 +119,6 @@ def output(
 def wait(jobs: tuple[str, ...], every: bool, timeout: str | None, as_json: bool) -> None:
     """Block until jobs end; exit 0 only if all succeeded."""
     from monkey.client.api.waiting import SETTLED, wait_for
-    from monkey.common.units import parse_duration
 
     if bool(jobs) == every:
         raise click.UsageError("Name the jobs to wait for, or give --all.")

@@ -1,5 +1,10 @@
 """`monkey web` and `monkey tensorboard`."""
 
+import os
+import re
+import signal
+import sys
+
 import click
 
 from monkey.cli.common import client, jobs_argument, json_option, note, print_json, print_lines
@@ -36,8 +41,6 @@ def web(
     Prints a link that signs in, and returns. The core serves the page, and /metrics for Prometheus, on this machine's
     loopback address. For a core on another machine, this relays the page until Ctrl-C.
     """
-    import re
-
     if stop:
         if port is not None or allow_host or new_token:
             raise click.UsageError("--stop takes no setting. Give those when you start it again.")
@@ -48,10 +51,12 @@ def web(
         raise click.BadParameter(f"{wrong[0]!r} is not a bare name, like lab.example.org", param_hint="--allow-host")
     hosts = [name.lower() for name in allow_host if name] if allow_host else None
     opening = not no_browser and _has_a_screen()
-    asker = client()
-    opened = asker.post("web", port=None if asker.far else port, hosts=hosts, new_token=new_token, ticket=opening)
-    with reached(asker, opened["port"], port, "web") as port:
-        url, token_file = _link(port, opened["token"]), None if asker.far else opened["token_file"]
+    connection = client()
+    opened = connection.post(
+        "web", port=None if connection.far else port, hosts=hosts, new_token=new_token, ticket=opening
+    )
+    with reached(connection, opened["port"], port, "web") as port:
+        url, token_file = _link(port, opened["token"]), None if connection.far else opened["token_file"]
         print_json({"url": url, "port": port, "token_file": token_file}) if as_json else print_lines([url])
         _show(port, opened["ticket"])
 
@@ -68,8 +73,6 @@ def tensorboard(jobs: tuple[str, ...], no_browser: bool, port: int | None, as_js
 
     Prints a link that signs in, and keeps the event files in step until Ctrl-C.
     """
-    import signal
-
     from monkey.cli.terminal import Terminal
     from monkey.client.results.tensorboard import Board
 
@@ -90,16 +93,11 @@ def _link(port: int, token: str) -> str:
 
 def _has_a_screen() -> bool:
     """Without one, `webbrowser` would take over the terminal with a text browser."""
-    import os
-    import sys
-
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 
 def _show(port: int, ticket: str | None) -> None:
-    import os
     import subprocess
-    import sys
 
     if ticket:  # from a process of its own, since a browser may print on stdout and need not return
         quiet = subprocess.DEVNULL

@@ -1,1 +1,1 @@
-"""The commands under Machines in `monkey --help`."""
+"""These commands add providers, make and delete cloud machines, and run things on machines by hand."""

@@ -7,23 +7,27 @@ import click
 
 from monkey.cli.common import (
     client,
-    complete_provider,
     json_option,
     note,
     only_on_the_cores_machine,
     print_json,
     print_lines,
+    provider_option,
     width,
 )
 from monkey.cli.machines.gke import OrGke
+from monkey.common.errors import UsageError
+from monkey.common.tables import cost_text, table, with_reasons
 
 
 def _is_on_gke(name: str) -> bool:
     from monkey.client.setup import gke
 
-    asker = client()
+    connection = client()
     return (
-        any(each["name"] == name for each in asker.get("provider-clusters")) if asker.far else bool(gke.entry_of(name))
+        any(each["name"] == name for each in connection.get("provider-clusters"))
+        if connection.far
+        else bool(gke.entry_of(name))
     )
 
 
@@ -36,13 +40,7 @@ def _is_on_gke(name: str) -> bool:
     help="Make a Kubernetes cluster on GKE. Add --help for its flags.",
 )
 @click.option("-f", "--file", "path", type=click.Path(), help="Read this cluster.yml. The flags override it.")
-@click.option(
-    "-p",
-    "--provider",
-    metavar="NAME",
-    shell_complete=complete_provider,
-    help="Make it in this cloud.  [default: the first cloud]",
-)
+@provider_option("Make it in this cloud.  [default: the first cloud]")
 @click.option("--workers", type=click.IntRange(0, 10**9), metavar="N", help="The number of machines besides the head.")
 @click.option("--head-type", metavar="TYPE", help="The head's type of machine.  [default: the cheapest]")
 @click.option("--head-image", metavar="IMAGE", help="The image that the head boots.  [default: Ubuntu]")
@@ -71,7 +69,6 @@ def create_cluster(name: str, path: str | None, keep_partial: bool, dry_run: boo
     """
     from monkey.agent import files
     from monkey.client.machines.clusters import described
-    from monkey.common.errors import UsageError
 
     if _is_on_gke(name):
         raise UsageError(f"{name} is a GKE cluster. Add --type gke, or choose another name.")
@@ -119,8 +116,6 @@ def delete_cluster(name: str, force: bool, yes: bool, as_json: bool) -> None:
 @json_option
 def list_clusters(as_json: bool) -> None:
     """List clusters, with their size and price."""
-    from monkey.common.tables import cost_text, table, with_reasons
-
     found = client().get("clusters") + client().get("provider-clusters")
     if as_json:
         return print_json(found)

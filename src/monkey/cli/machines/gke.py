@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from monkey.cli.common import client, json_option, note, only_on_the_cores_machine, print_json
+from monkey.common.errors import UsageError
 
 _KEYS = ("credentials", "endpoint", "nfs", "registry", "image", "namespace")
 
@@ -71,7 +72,6 @@ def create_gke(name: str, dry_run: bool, yes: bool, as_json: bool, **flags: Any)
     from monkey.client.setup import gke, provider_forms
     from monkey.client.submit.flags import parsed
     from monkey.common import units
-    from monkey.common.errors import UsageError
     from monkey.common.home import Home
     from monkey.spec.providers import providers_edit
     from monkey.spec.providers.gke import Layout

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from monkey.cli.common import client, complete_provider, json_option, note, print_json
+from monkey.cli.common import client, json_option, note, print_json, provider_option
 from monkey.cli.machines.clusters import create_cluster, delete_cluster
 
 
@@ -20,13 +20,7 @@ def delete() -> None:
 
 
 @create.command("instance")
-@click.option(
-    "-p",
-    "--provider",
-    metavar="NAME",
-    shell_complete=complete_provider,
-    help="Make it in this cloud.  [default: the first cloud]",
-)
+@provider_option("Make it in this cloud.  [default: the first cloud]")
 @click.option(
     "--machine-type", "--machine_type", help="The type of machine.  [default: the cheapest that has what is asked for]"
 )

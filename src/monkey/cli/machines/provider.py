@@ -1,9 +1,11 @@
 """`monkey provider`."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -17,6 +19,13 @@ from monkey.cli.common import (
     print_lines,
 )
 from monkey.cli.machines.provider_add import add
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.tables import printable, table, with_reasons
+from monkey.common.units import plural
+
+if TYPE_CHECKING:
+    from monkey.spec.views.machines import ProviderView, RouteView
+
 
 name_argument = click.argument("name", shell_complete=complete_provider)
 
@@ -26,10 +35,10 @@ def provider() -> None:
     """Add, check, log in to or remove a provider."""
 
 
-def _reconnect(name: str | None) -> list[dict[str, Any]]:
+def _reconnect(name: str | None) -> list[ProviderView]:
     """Have the core try refused logins once more, with this shell's ssh agent."""
-    agent = None if (asker := client()).far else os.environ.get("SSH_AUTH_SOCK")
-    found: list[dict[str, Any]] = asker.post("providers", name=name, log_in=True, ssh_agent=agent)
+    agent = None if (connection := client()).far else os.environ.get("SSH_AUTH_SOCK")
+    found: list[ProviderView] = connection.post("providers", name=name, log_in=True, ssh_agent=agent)
     return found
 
 
@@ -38,9 +47,6 @@ def _reconnect(name: str | None) -> list[dict[str, Any]]:
 @json_option
 def check(name: str | None, as_json: bool) -> None:
     """Try all that a job will need, and give a remedy for each fault. With no NAME, try every provider."""
-    from monkey.common.errors import MonkeyError
-    from monkey.common.tables import table, with_reasons
-
     found = _reconnect(name)
     if name and found[0]["reason"] and found[0]["spent"] is None:
         raise MonkeyError(f"{name} cannot be checked: {found[0]['reason']}.")
@@ -69,19 +75,18 @@ def login(name: str, instance: tuple[str, ...]) -> None:
 
     from monkey.agent import files
     from monkey.client.machines.remote import find_routes
-    from monkey.common.tables import printable
 
     only_on_the_cores_machine()
     client().post("providers", name=name)  # so that the core has tried each
     routes = [route for route in find_routes(client(), (name,), instance) if route["ssh"]]
     for route in sorted(routes, key=lambda route: not route["refused"]):
-        if (instance or route["trouble"]) and not _tell_master(route, "ping"):
+        if (ssh := route["ssh"]) and (instance or route["trouble"]) and not _tell_master(route, "ping"):
             if not _can_prompt():  # ssh would try empty passwords, which count as failed logins
                 note(f"There is no terminal for ssh to ask on, so {route['name']} is tried with keys only.")
                 continue
             note(f"Logging in to {route['name']}.")
-            files.remove(route["ssh"]["socket"])  # one left by a master that was killed
-            subprocess.run(route["ssh"]["open"], stdout=subprocess.DEVNULL)
+            files.remove(str(ssh["socket"]))  # one left by a master that was killed
+            subprocess.run(ssh["open"], stdout=subprocess.DEVNULL)
     wanted = {route["name"] for route in routes}
     machines = [each for each in _reconnect(name)[0]["instances"] if each["name"] in wanted or not wanted]
     for each in machines:
@@ -97,10 +102,10 @@ def _can_prompt() -> bool:
     return True
 
 
-def _tell_master(route: dict[str, Any], what: str) -> bool:
+def _tell_master(route: RouteView, what: str) -> bool:
     import subprocess
 
-    if not (route["ssh"] and os.path.exists(route["ssh"]["socket"])):
+    if not (route["ssh"] and os.path.exists(str(route["ssh"]["socket"]))):
         return False
     return not subprocess.run(route["ssh"][what], stdin=subprocess.DEVNULL, capture_output=True).returncode
 
@@ -119,9 +124,7 @@ def remove(name: str, force: bool, keep: bool, yes: bool, as_json: bool) -> None
     Of a cloud, the machines, network, key and bucket that Monkey made are deleted. Other machines keep their files.
     """
     from monkey.client.machines.remote import find_routes
-    from monkey.common.errors import MonkeyError, UsageError
     from monkey.common.home import Home
-    from monkey.common.units import plural
     from monkey.spec.providers import providers_edit
     from monkey.spec.providers.clouds import cloud_types
     from monkey.spec.providers.providers_file import load_providers
@@ -155,8 +158,6 @@ def remove(name: str, force: bool, keep: bool, yes: bool, as_json: bool) -> None
 
 
 def _take_down(name: str, yes: bool) -> None:
-    from monkey.common.errors import MonkeyError, UsageError
-
     delete = True
     if (jobs := client().get(f"clouds/{name}/results")) and not yes:
         found = (

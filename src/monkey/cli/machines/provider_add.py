@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from monkey.cli.common import client, json_option, note, only_on_the_cores_machine, print_json
+from monkey.common.errors import UsageError
 
 
 class _Types(click.Group):
@@ -95,7 +96,6 @@ def _add(kind: str, default: bool | None, replace: bool, yes: bool, as_json: boo
 def _undone_if_the_core_refuses(path: str) -> Iterator[None]:
     """It does if a host that has jobs would get a new folder."""
     from monkey.agent import files
-    from monkey.common.errors import UsageError
 
     if not os.path.exists(path):
         yield
@@ -109,8 +109,6 @@ def _undone_if_the_core_refuses(path: str) -> Iterator[None]:
 
 
 def _ask(question: str, default: str, take: Callable[[str], None]) -> None:
-    from monkey.common.errors import UsageError
-
     while True:
         try:
             with contextlib.redirect_stdout(sys.stderr):  # input() writes the end of the prompt to stdout

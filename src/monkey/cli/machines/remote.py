@@ -1,26 +1,35 @@
 """`monkey ssh`, `exec` and `cp`."""
 
+from __future__ import annotations
+
 import os
+import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from monkey.cli.common import UP_TO_THE_COMMAND, Handler, client, complete_provider, json_option, note, print_json
+from monkey.cli.common import (
+    UP_TO_THE_COMMAND,
+    Handler,
+    client,
+    json_option,
+    note,
+    print_json,
+    provider_option,
+)
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.tables import printable
+from monkey.common.units import format_size
 
-Result = dict[str, Any]
+if TYPE_CHECKING:
+    from monkey.client.machines.remote import Result
+    from monkey.spec.views.machines import RouteView
 
 
 def _choice_options(handler: Handler) -> Handler:
-    providers = click.option(
-        "-p",
-        "--provider",
-        multiple=True,
-        metavar="NAME",
-        shell_complete=complete_provider,
-        help="Use all the machines of this provider.",
-    )
+    providers = provider_option("Use all the machines of this provider.", multiple=True)
     instances = click.option(
         "-i",
         "--instance",
@@ -42,7 +51,6 @@ def ssh(target: str, command: tuple[str, ...], tty: bool) -> None:
     With a COMMAND, run that there and exit with its status.
     """
     from monkey.client.machines import remote
-    from monkey.common.errors import MonkeyError
 
     command = command[1:] if command[:1] == ("--",) else command
     route = remote.find_route(client(), target)
@@ -69,7 +77,7 @@ def exec_(provider: tuple[str, ...], instance: tuple[str, ...], as_json: bool, c
     routes = remote.find_routes(client(), provider, instance)
     script, widest = f"cd; {remote.as_script(command)}", max(len(route["name"]) for route in routes)
 
-    def collect(route: dict[str, Any]) -> Result:
+    def collect(route: RouteView) -> Result:
         output, errors = bytearray(), bytearray()
         status = remote.run(route, script, output.extend, errors.extend)
         return {
@@ -78,7 +86,7 @@ def exec_(provider: tuple[str, ...], instance: tuple[str, ...], as_json: bool, c
             "stderr": errors.decode(errors="replace"),
         }
 
-    def show(route: dict[str, Any]) -> Result:
+    def show(route: RouteView) -> Result:
         output, errors = (_Lines(f"{route['name']:<{widest}} | ", _writer(each)) for each in (sys.stdout, sys.stderr))
         status = remote.run(route, script, output.add, errors.add)
         output.end()
@@ -105,7 +113,6 @@ def cp(
     With no name before the colon, or no colon at all, the machines are those of -p and -i, or the default provider's.
     """
     from monkey.client.machines import copying, remote
-    from monkey.common.errors import UsageError
 
     wheres, paths = zip(*(_place(each, is_there=not os.path.lexists(each)) for each in sources), strict=True)
     fetching = wheres[0] is not None
@@ -118,7 +125,7 @@ def cp(
         raise UsageError("Name the machines once: with -i, or before the colon.")
     routes = remote.find_routes(client(), provider, (named,) if named else instance)
 
-    def copy(route: dict[str, Any]) -> Result:
+    def copy(route: RouteView) -> Result:
         if not fetching:
             return {"size": copying.send(route, list(paths), path)}
         alone = len(routes) == 1 and named != route["provider"] and bool(named or instance)
@@ -132,29 +139,23 @@ def _place(text: str, *, is_there: bool) -> tuple[str | None, str]:
 
     As for scp, a slash before the colon makes it a local name, but for CLUSTER/ROLE in a place that `is_there`.
     """
-    import re
-
     where, colon, path = text.partition(":")
     names_machines = "/" not in where or (is_there and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", where))
     return (where, path) if colon and names_machines else (None, text)
 
 
-def _report(
-    routes: list[dict[str, Any]], work: Callable[[dict[str, Any]], Result], blank: Result, as_json: bool
-) -> None:
+def _report(routes: list[RouteView], work: Callable[[RouteView], Result], blank: Result, as_json: bool) -> None:
     from monkey.client.machines.remote import on_each
-    from monkey.common.tables import printable
-    from monkey.common.units import format_size
 
     results = {}
     for result in on_each(routes, work):
-        results[result["provider"], result["name"]] = result | {key: blank[key] for key in blank if key not in result}
+        results[result["provider"], result["name"]] = result | (blank | result)
         if result["reason"]:
             note(f"monkey: {result['name']}: {printable(result['reason'])}")
         elif result.get("exit_code"):
             note(f"monkey: {result['name']}: exited with status {result['exit_code']}")
         elif "size" in result:
-            note(f"{result['name']}: copied {format_size(result['size'])}")
+            note(f"{result['name']}: copied {format_size(result['size'] or 0)}")
     if as_json:
         print_json([results[route["provider"], route["name"]] for route in routes])
     sys.exit(int(any(each["reason"] or each.get("exit_code") for each in results.values())))

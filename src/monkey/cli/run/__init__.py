@@ -1,1 +1,1 @@
-"""The commands under Run in `monkey --help`."""
+"""These commands submit jobs, sweeps and studies, and set a project up for them."""

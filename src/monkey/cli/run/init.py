@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import csv
 import itertools
+import json
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
@@ -32,7 +34,6 @@ def init(yes: bool, as_json: bool) -> None:
     It asks a few questions. For a cloud it offers machine types, with their prices. An old file is kept as
     job.yml.old.N.
     """
-    import json
     from dataclasses import asdict, replace
     from pathlib import Path
 
@@ -176,8 +177,6 @@ def _join(names: tuple[str, ...]) -> str:
 
 
 def _split(answer: str, read: Callable[[str], str]) -> tuple[str, ...]:
-    import csv
-
     if answer.strip().lower() == _NOTHING:
         return ()
     names = next(csv.reader([answer.strip()], skipinitialspace=True), [])

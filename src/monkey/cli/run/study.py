@@ -1,11 +1,15 @@
 """`monkey study`."""
 
+import os
 import sys
 from typing import Any
 
 import click
 
-from monkey.cli.common import client, complete_provider, json_option, note, print_json, print_lines
+from monkey.cli.common import client, json_option, note, print_json, print_lines
+from monkey.cli.flags import given, job_flags
+from monkey.common.errors import MonkeyError, UsageError
+from monkey.spec.job.options import RunOptions
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -71,16 +75,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
     metavar="N",
     help="This is passed to `monkey train`.",
 )
-@click.option(
-    "-p",
-    "--provider",
-    multiple=True,
-    metavar="NAME[,NAME]",
-    shell_complete=complete_provider,
-    help="Run it there, as jobs of this project.",
-)
-@click.option("-i", "--instance", metavar="HOST", help="Run it on that machine only.")
-@click.option("-jf", "--job-file", "--job_file", type=click.Path(), help="Run it as this job.yml says.")
+@job_flags(RunOptions, "provider", "instance", "job_file")
 @click.option("--cpus", type=float, metavar="N", help="CPUs to reserve for a run.  [default: a whole machine's]")
 @click.option(
     "--max-parallel",
@@ -103,13 +98,11 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 def study(output: str, sweep_ids: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Compare the training strategies under failure, in a report.
 
-    Each run is a `monkey train`, and a trial of one sweep. Options after `--` are passed to it, as in `--
-    --checkpoint-interval 20`. Ctrl-C leaves the sweep running, and the same command picks it up again.
+    Each run is a `monkey train`, and a trial of one sweep. With -p, -i or --job-file the runs are jobs of this project.
+    Options after `--` are passed to `monkey train`, as in `-- --checkpoint-interval 20`. Ctrl-C leaves the sweep
+    running, and the same command picks it up again.
     """
-    import os
-
     from monkey.agent.files import write_atomically
-    from monkey.common.errors import MonkeyError, UsageError
     from monkey.study import figures, gathering, report
 
     if not os.access(folder := os.path.dirname(os.path.abspath(output)), os.W_OK):
@@ -129,7 +122,6 @@ def study(output: str, sweep_ids: tuple[str, ...], as_json: bool, **flags: Any) 
 
 
 def _run(*, experiment: list[str], kills: str, seeds: str, max_parallel: int, again: bool, **flags: Any) -> str:
-    from monkey.cli.flags import given
     from monkey.cli.terminal import Terminal
     from monkey.study import design, runs
     from monkey.train.command import train

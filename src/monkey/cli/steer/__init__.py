@@ -1,1 +1,1 @@
-"""The commands under Steer in `monkey --help`."""
+"""These commands change the course of jobs that have been submitted."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from monkey.cli.common import client, complete_provider, jobs_argument, json_option, note, outcome, print_json
+from monkey.cli.common import client, jobs_argument, json_option, note, outcome, print_json
 from monkey.cli.flags import given, job_flags
 from monkey.spec.job.options import RetryOptions
 
@@ -109,17 +109,12 @@ def retry(jobs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 
 @click.command()
 @jobs_argument()
-@click.option(
-    "-p",
-    "--provider",
-    metavar="NAME[,NAME]",
-    shell_complete=complete_provider,
-    help="Move it to one of these providers, the preferred one first.",
-)
-@click.option("-i", "--instance", metavar="HOST", help="Move it to this machine.")
+@job_flags(RetryOptions, "provider", "instance")
 @click.option("-y", "--yes", is_flag=True, help="Let it spill from a free provider to a paid one.")
 @json_option
-def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, yes: bool, as_json: bool) -> None:
+def move(
+    jobs: tuple[str, ...], provider: tuple[str, ...] | None, instance: str | None, yes: bool, as_json: bool
+) -> None:
     """Checkpoint a job here and resume it there.
 
     Given several jobs, it acts on all of them or on none.
@@ -130,8 +125,8 @@ def move(jobs: tuple[str, ...], provider: str | None, instance: str | None, yes:
 
     if not provider and not instance:
         raise click.UsageError("Say where to, with -p NAME or -i HOST.")
-    leaving.before_moving(client(), jobs, provider_names(provider or ()), instance, Terminal())
-    _act("move", jobs, as_json, providers=provider_names(provider or ()), instance=instance, may_spill=yes)
+    leaving.before_moving(client(), jobs, provider_names(provider), instance, Terminal())
+    _act("move", jobs, as_json, providers=provider_names(provider), instance=instance, may_spill=yes)
 
 
 @click.command()

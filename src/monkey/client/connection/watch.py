@@ -29,11 +29,11 @@ SLOW_AFTER = 60.0  # longer than any request that waits for news
 
 
 class Frozen(MonkeyError):
-    pass
+    """The core takes connections, but has not answered for too long."""
 
 
 class Watch:
-    """Over one wait for the core. Call `check` after each `INTERVAL` in which nothing has come."""
+    """Decides how long one wait for the core goes on. Call `check` after each `INTERVAL` in which nothing has come."""
 
     def __init__(
         self,
@@ -163,7 +163,7 @@ class Watched(io.RawIOBase):
 
 @contextlib.contextmanager
 def patiently(lock: Callable[..., contextlib.AbstractContextManager[T]], holder: str) -> Iterator[T]:
-    """Holds `lock(patience=...)`, and says who has it if that takes long."""
+    """Holds `lock(timeout=...)`, and says who has it if that takes long."""
     from monkey.agent.files import Busy
 
     with contextlib.ExitStack() as held:

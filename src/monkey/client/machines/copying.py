@@ -6,11 +6,12 @@ import shlex
 import subprocess
 
 from monkey.agent import parcel
-from monkey.client.machines.remote import Route, Session
+from monkey.client.machines.remote import Session
 from monkey.common.errors import MonkeyError
+from monkey.spec.views.machines import RouteView
 
 
-def send(route: Route, sources: list[str], destination: str) -> int:
+def send(route: RouteView, sources: list[str], destination: str) -> int:
     """Returns the bytes copied, as `fetch` does."""
     errors = bytearray()
     role = "into" if len(sources) > 1 else "unpack"
@@ -28,7 +29,7 @@ def send(route: Route, sources: list[str], destination: str) -> int:
     return int(size)
 
 
-def fetch(route: Route, sources: list[str], destination: str) -> int:
+def fetch(route: RouteView, sources: list[str], destination: str) -> int:
     errors = bytearray()
     session = Session(route, _script(route, "pack", *sources), errors.extend)
     several = len(sources) > 1 or any(sign in sources[0] for sign in "*?[")
@@ -42,7 +43,7 @@ def fetch(route: Route, sources: list[str], destination: str) -> int:
     return size
 
 
-def _script(route: Route, *arguments: str) -> str:
+def _script(route: RouteView, *arguments: str) -> str:
     return f"cd; exec {route['python']} -I -S -c {shlex.join([inspect.getsource(parcel), *arguments])}"
 
 

@@ -10,36 +10,48 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import IO, Any
+from typing import IO, Any, TypedDict
 
 from monkey.client.connection.client import Client
 from monkey.client.submit.flags import listed
 from monkey.common.errors import MonkeyError
 from monkey.common.ssh_messages import is_refusal
+from monkey.spec.views.machines import RouteView
 
-Route = dict[str, Any]
 Sink = Callable[[bytes], None]
 
 _AT_ONCE = 64
 _MARKER = b"monkey-begins\n"
 
 
+class Result(TypedDict, total=False):
+    """What `monkey exec` or `monkey cp` came to on one machine."""
+
+    name: str
+    provider: str
+    reason: str | None  # The work could not be done, for this reason.
+    exit_code: int | None
+    stdout: str
+    stderr: str
+    size: int | None
+
+
 class _TurnedAway(MonkeyError):
     """By an sshd with too many logins under way, as a jump host is when all its hosts are dialled at once."""
 
 
-def find_route(client: Client, to: str) -> Route:
+def find_route(client: Client, to: str) -> RouteView:
     """To a machine, or to a job's folder."""
-    route: Route = client.get("route", to=to)
+    route: RouteView = client.get("route", to=to)
     return _through_the_core(route, to) if client.far else route
 
 
-def find_routes(client: Client, providers: Sequence[str], instances: Sequence[str]) -> list[Route]:
-    routes: list[Route] = client.post("routes", providers=listed(providers), instances=listed(instances))
+def find_routes(client: Client, providers: Sequence[str], instances: Sequence[str]) -> list[RouteView]:
+    routes: list[RouteView] = client.post("routes", providers=listed(providers), instances=listed(instances))
     return [_through_the_core(each, f"{each['provider']}/{each['name']}") if client.far else each for each in routes]
 
 
-def _through_the_core(route: Route, to: str) -> Route:
+def _through_the_core(route: RouteView, to: str) -> RouteView:
     """The keys are on its machine."""
     relay = [sys.executable, "-P", "-m", "monkey.client.connection.remote_core.shell", to]
     return {**route, "ssh": {"command": [*relay, "-T"], "terminal": [*relay, "-t"]}}
@@ -58,7 +70,7 @@ def enter(folder: str | None) -> str:
     return f"cd && cd {shlex.quote(folder.removeprefix('~/'))} || exit" if folder else "cd"
 
 
-def argv_for(route: Route, script: str, *, terminal: bool = False) -> list[str]:
+def argv_for(route: RouteView, script: str, *, terminal: bool = False) -> list[str]:
     if not route["ssh"]:
         return ["/bin/sh", "-c", script]
     # The login shell reads this line first, and it may be csh or fish. In octal, no shell finds anything to act on.
@@ -70,7 +82,7 @@ def argv_for(route: Route, script: str, *, terminal: bool = False) -> list[str]:
 class Session:
     """A script on one machine, less whatever its login prints first."""
 
-    def __init__(self, route: Route, script: str, errors: Sink, stdin: int | None = subprocess.DEVNULL) -> None:
+    def __init__(self, route: RouteView, script: str, errors: Sink, stdin: int | None = subprocess.DEVNULL) -> None:
         self.route = route
         begin = f"echo {_MARKER.decode().strip()}"
         argv = argv_for(route, f"{begin}; {begin} >&2; {script}")
@@ -105,7 +117,7 @@ class Session:
             _pour(stream, errors)
 
 
-def run(route: Route, script: str, output: Sink, errors: Sink, stdin: int | None = subprocess.DEVNULL) -> int:
+def run(route: RouteView, script: str, output: Sink, errors: Sink, stdin: int | None = subprocess.DEVNULL) -> int:
     session = Session(route, script, errors, stdin)
     try:
         _pour(session.output(), output)
@@ -115,17 +127,17 @@ def run(route: Route, script: str, output: Sink, errors: Sink, stdin: int | None
     return session.finish()
 
 
-def open_terminal(route: Route, script: str) -> None:
+def open_terminal(route: RouteView, script: str) -> None:
     """Becomes the ssh, or the shell."""
     argv = argv_for(route, script, terminal=sys.stdin.isatty())
     os.execvp(argv[0], argv)
 
 
-def on_each(routes: list[Route], work: Callable[[Route], dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def on_each(routes: list[RouteView], work: Callable[[RouteView], Result]) -> Iterator[Result]:
     """Each machine's result as soon as it has one, with `reason` if the work could not be done."""
 
-    def attempt(route: Route) -> dict[str, Any]:
-        head = {"name": route["name"], "provider": route["provider"], "reason": None}
+    def attempt(route: RouteView) -> Result:
+        head: Result = {"name": route["name"], "provider": route["provider"], "reason": None}
         try:
             for pause in (0.3, 1, 2, 4):
                 with contextlib.suppress(_TurnedAway):

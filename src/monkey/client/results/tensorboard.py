@@ -21,6 +21,8 @@ _PACE = 2
 
 
 class Board:
+    """The server of `monkey tensorboard`. Its folder of event files is temporary, and goes when the block ends."""
+
     def __init__(self, client: Client, jobs: Sequence[str], reporter: Reporter) -> None:
         if not importlib.util.find_spec("tensorboard"):
             raise UsageError("This needs the `tensorboard` extra. Where Monkey is installed: pip install tensorboard")

@@ -42,7 +42,7 @@ def perform(action: str, entry: Entry, cloud: str | None = None, **arguments: ob
     return Client().post(f"set-up/{action}", spec=read_entry(entry), environ=environ, arguments=arguments)
 
 
-def purchase(flags: dict[str, Any]) -> dict[str, Any]:
+def purchase(flags: dict[str, Any]) -> dict[str, object]:
     """From the flags of `monkey create instance`."""
     given = {key: str(flags[key]) for key in _REQUESTED if flags[key] is not None}
     install = [parsed("--install", checked_installable, name) for name in listed(flags["install"])]

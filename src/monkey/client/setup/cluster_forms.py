@@ -7,7 +7,7 @@ from typing import Any
 from monkey.spec.yaml.document import load_document
 
 
-def sbatch_options(given: Sequence[str]) -> dict[str, Any]:
+def sbatch_options(given: Sequence[str]) -> dict[str, str | bool]:
     pairs = (each.lstrip("-").partition("=") for each in given)
     return {name: value if equals else True for name, equals, value in pairs}
 

@@ -16,6 +16,7 @@ from monkey.spec.providers import providers_edit
 from monkey.spec.providers.gke import Layout
 from monkey.spec.providers.providers_edit import Entry
 from monkey.spec.providers.providers_file import load_providers
+from monkey.spec.views.machines import PoolView
 
 Say = Callable[[str], None]
 
@@ -53,8 +54,8 @@ def set_up_kubernetes(entry: Entry, say: Say) -> None:
         say("With no --volume or --nfs, a job there needs the core to start, to resume and to hand over its results.")
 
 
-def price_lines(adds: list[dict[str, Any]]) -> list[str]:
-    def row(pool: dict[str, Any]) -> list[object]:
+def price_lines(adds: list[PoolView]) -> list[str]:
+    def row(pool: PoolView) -> list[object]:
         has = format_resources(pool["cpus"], pool["memory"], pool["gpus"], pool["gpu_name"], 1)
         return [pool["pool"], "1" if pool["is_fixed"] else f"0 to {pool['most']}", has, format_money(pool["price"])]
 

@@ -89,17 +89,17 @@ class Submitter:
         self._tell(answer["notes"])
         return answer
 
-    def _settle(self, asker: Reporter) -> None:
+    def _settle(self, reporter: Reporter) -> None:
         """Ask what is open, and say what stays open."""
         inputs, spec = self.inputs, self.inputs.spec
-        inputs.sort_ignored(self.commands, asker)
+        inputs.sort_ignored(self.commands, reporter)
         notes = [*self.expanded.notes, *inputs.notes(self._command)]
         staying, answers = inputs.contents.private.staying(), inputs.contents.answers
         linked = [path for path, kind in inputs.contents.left_out.items() if kind == "beside"]
         if linked or any(answers.get(topic) is None for topic in staying.values()):
             listed = [choice.name for choice in spec.providers]
             if spec.cluster or leaving.may_leave(self.client, spec.only_providers, listed, spec.instance):
-                notes += [*leaving.ask(answers, staying, asker), *map(leaving.too_large, linked[:1])]
+                notes += [*leaving.ask(answers, staying, reporter), *map(leaving.too_large, linked[:1])]
         self._tell(notes)
 
     def _tell(self, notes: list[str]) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from monkey.spec.job import slurm
 from monkey.spec.providers.clouds import cloud_of, cloud_types
@@ -27,15 +26,15 @@ def _address(value: Value) -> str:
     return host
 
 
-def _hosts(value: Value) -> list[dict[str, Any]]:
-    hosts: dict[str, dict[str, Any]] = {}
+def _hosts(value: Value) -> list[dict[str, object]]:
+    hosts: dict[str, dict[str, object]] = {}
     for item in value.items():
         host = item.fields(HOST_KEYS) if item.is_mapping else {"host": _address(item)}
         if "host" not in host:
             raise item.error("this entry of `hosts` names no machine; add `host: NAME`")
         if host["host"] in hosts:
             raise item.error(f"host {host['host']!r} is listed twice; keep one")
-        hosts[host["host"]] = host
+        hosts[host["host"]] = {**host}
     return list(hosts.values())
 
 
@@ -85,20 +84,20 @@ def _nfs_export(value: Value) -> str:
     return export
 
 
-def _pod_template(value: Value) -> dict[str, Any]:
-    def strings(part: Value) -> dict[str, Any]:
+def _pod_template(value: Value) -> dict[str, object]:
+    def strings(part: Value) -> dict[str, object]:
         return part.fields({}, others=Value.text)
 
-    def metadata(part: Value) -> dict[str, Any]:
+    def metadata(part: Value) -> dict[str, object]:
         return part.fields({"labels": strings, "annotations": strings})
 
-    def named(part: Value) -> list[dict[str, Any]]:
+    def named(part: Value) -> list[dict[str, object]]:
         entries = [item.fields({"name": text}, others=Value.plain) for item in part.items()]
         if not all("name" in entry for entry in entries):
             raise part.error("each entry here needs a `name`; the job's own container is called job")
         return entries
 
-    def spec(part: Value) -> dict[str, Any]:
+    def spec(part: Value) -> dict[str, object]:
         lists = dict.fromkeys(("containers", "initContainers", "volumes"), named)
         return part.fields({**lists, "nodeSelector": strings}, others=Value.plain)
 

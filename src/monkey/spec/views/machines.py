@@ -1,7 +1,7 @@
 """Providers and their machines."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class GpuView(TypedDict):
@@ -96,3 +96,30 @@ class ClusterView(TypedDict):
     creator: str
     tags: dict[str, str]
     instances: list[InstanceView]
+
+
+class RouteView(TypedDict):
+    """How the user's own ssh reaches a machine, or a job's folder on one."""
+
+    name: str
+    provider: str
+    trouble: str | None
+    refused: bool
+    python: str
+    # These are command lines by purpose: `command`, `terminal`, `open`, `ping` and `close`. `socket` is a path.
+    ssh: Mapping[str, Sequence[str]] | None
+    folder: NotRequired[str | None]
+
+
+class PoolView(TypedDict):
+    """A node pool that making a GKE cluster would add."""
+
+    pool: str
+    cpus: float
+    memory: int
+    gpus: int
+    gpu_name: str | None
+    is_fixed: bool
+    most: int
+    price: float
+    priced_on: str | None

@@ -15,6 +15,8 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class Value:
+    """One node of a user's YAML file. Readers take it apart, and each mistake raises UsageError with its line."""
+
     def __init__(self, node: Node, file: str, line: int, label: str) -> None:
         self.node = node
         self.file = file
