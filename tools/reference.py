@@ -3,6 +3,7 @@
 The pages are committed, so that they read on a code host too. A test fails while they differ from what this writes.
 """
 
+import html
 import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -76,9 +77,12 @@ providers:
 # Each guide, with the sections that link to it.
 _GUIDES = {
     "jobs/project": ["monkey run", "monkey init", "monkey answers", "code"],
-    "jobs/environments": ["run", "data"],
+    "jobs/data": ["data"],
+    "jobs/environments": ["run"],
+    "jobs/containers": ["run"],
+    "jobs/steering": ["monkey cancel", "monkey pause", "monkey move", "monkey wait"],
     "jobs/cpus-and-gpus": ["monkey run", "resources", "local"],
-    "jobs/results": ["monkey output", "monkey logs", "data"],
+    "jobs/results": ["monkey output", "monkey logs"],
     "jobs/resuming": ["monkey run", "monkey retry", "monkey preempt", "resume"],
     "experiments/sweeps": ["monkey sweep", "monkey compare"],
     "experiments/metrics": ["monkey metrics", "metrics"],
@@ -98,7 +102,8 @@ _GUIDES = {
     "distributed/study": ["monkey study"],
     "admin/core": ["monkey core"],
     "admin/team": ["monkey core start", "monkey core token"],
-    "admin/database": ["monkey core move", "monkey core backup", "monkey core restore"],
+    "admin/database": ["monkey core move"],
+    "admin/backup": ["monkey core backup", "monkey core restore"],
     "admin/storage": ["monkey gc", "monkey list storage"],
 }
 
@@ -200,7 +205,14 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str
     used = [at for at in range(len(header)) if any(row[at] for row in rows)]
     lines = [header, ["---"] * len(header), *rows]
     if used:
-        yield "\n".join("| " + " | ".join(line[at].replace("|", r"\|") for at in used) + " |" for line in lines)
+        yield "\n".join("| " + " | ".join(_cell(line[at]) for at in used) + " |" for line in lines)
+
+
+def _cell(text: str) -> str:
+    """Renderers differ on a backslash before a bar in a code span, and all take its number."""
+    parts = text.split("`")
+    parts[1::2] = [f"<code>{html.escape(part)}</code>" if "|" in part else f"`{part}`" for part in parts[1::2]]
+    return "".join(parts).replace("|", "&#124;")
 
 
 def _markdown(text: str) -> str:
@@ -214,7 +226,8 @@ def _markdown(text: str) -> str:
 def _guides(section: str) -> Iterator[str]:
     paths = [f"../guides/{path}.md" for path, sections in _GUIDES.items() if section in sections]
     if paths:
-        yield "See " + ", ".join(f"[{Path(path).stem.replace('-', ' ')}]({path})" for path in paths) + " in the guides."
+        titles = ((FOLDER / path).read_text().partition("\n")[0].removeprefix("# ") for path in paths)
+        yield "Guides: " + "; ".join(f"[{title}]({path})" for title, path in zip(titles, paths, strict=True)) + "."
 
 
 if __name__ == "__main__":
