@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, Mapping
+from typing import Callable, Mapping
 
 from .. import files
 from ..caches import housekeeping
@@ -20,32 +20,28 @@ from ..wire import Refused
 from . import browse
 
 
-def peek(site: Site, name: str, include: list[str], exclude: list[str]) -> dict[str, Any]:
+def peek(site: Site, name: str, include: list[str], exclude: list[str]) -> str | None:
     """A snapshot of a running launch's outputs so far, or None if it has no folder now."""
     launch = site.launch(name)
     order, records = launch.order(), launch.records()
     if not order or not records or "started_at" not in records[-1].facts:
-        return {"snapshot": None}
+        return None
     wanted = trees.glob_filter(include, exclude)
     workspace = Workspace(Member(launch, order, records[-1])).recall()
     output = workspace.collect(wanted, functools.partial(mending.meanwhile, workspace)).ref
     final = launch.records()[-1].facts.get("output")  # if it ended meanwhile, its folder was being removed
-    return select(site, final, include, exclude) if final else {"snapshot": output}
+    return select(site, final, include, exclude)["snapshot"] if final else output
 
 
-def select(site: Site, snapshot: str, include: list[str], exclude: list[str]) -> dict[str, Any]:
+def select(site: Site, snapshot: str, include: list[str], exclude: list[str]) -> dict[str, str]:
     with site.store.writer() as writer:
         return {"snapshot": trees.select(writer, snapshot, trees.glob_filter(include, exclude)).ref}
 
 
-def collect_garbage(
-    site: Site, snapshots: list[str], jobs: list[str], caches: bool, unfinished: list[str]
-) -> dict[str, Any]:
+def collect_garbage(site: Site, snapshots: list[str], jobs: list[str], caches: bool, unfinished: list[str]) -> int:
     try:
         with site.store.lock(shared=False, timeout=housekeeping.TIMEOUT):
-            return {
-                "freed": housekeeping.collect_garbage(site, snapshots, set(jobs), caches=caches, unfinished=unfinished)
-            }
+            return housekeeping.collect_garbage(site, snapshots, set(jobs), caches=caches, unfinished=unfinished)
     except files.Busy:
         raise Refused("files are being stored there; try again later") from None
 

@@ -133,7 +133,7 @@ class _Control:
             "stop": self.launches.stop,
             "release": self.launches.release,
             "keep_links": lambda version, links: downloads.keep_links(site, version, links),
-            "sizes": lambda name, members: [site.launch(name).stream_sizes(*member) for member in members],
+            "sizes": lambda name, attempt, rank: site.launch(name).stream_sizes(attempt, rank),
         }
         files.linux_libc()  # both once here, not in every runner
         runtime.hardware()

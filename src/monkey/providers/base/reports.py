@@ -12,7 +12,7 @@ from monkey.agent.storage.manifest import checked_digest
 from monkey.providers.contract import Ending, MemberReport, Presence, Seen
 
 
-def read_report(report: Report | Mapping[str, Any], site: str, *, restartable: bool = False) -> Seen:
+def read_report(report: Report, site: str, *, restartable: bool = False) -> Seen:
     skew = time.time() - report["now"]
     skew = skew if abs(skew) > 2 else 0.0  # less than that may be the report's own delay
     if any(member.get("elsewhere") for member in report["members"]):

@@ -1,13 +1,17 @@
 """What the core can ask of a site, as typed methods. Only this file names the agent's operations."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from monkey.agent import messages
-from monkey.agent.server.browse import Earlier, File, Listing, Source
 from monkey.agent.site.facts import Ending, Meeting
 from monkey.agent.site.order import Order, Private
+
+if TYPE_CHECKING:
+    from monkey.agent.server.browse import Earlier, Listing, Source
 
 
 class Requests(ABC):
@@ -22,7 +26,7 @@ class Requests(ABC):
         """Send one request, and return the reply as it came."""
 
     @property
-    def engine(self) -> "EngineRequests":
+    def engine(self) -> EngineRequests:
         return EngineRequests(self)
 
     # Launches
@@ -45,8 +49,7 @@ class Requests(ABC):
         await self.call("tell", name=launch, meeting=meeting)
 
     async def stream_sizes(self, launch: str, attempt: int, rank: int) -> dict[str, int]:
-        (sizes,) = await self.call("sizes", name=launch, members=[(attempt, rank)])
-        return dict(sizes)
+        return dict(await self.call("sizes", name=launch, attempt=attempt, rank=rank))
 
     async def keep_links(self, version: str, links: Mapping[str, Mapping[str, object]]) -> None:
         """Give the site the signed links to a version of some data in a bucket."""
@@ -56,7 +59,7 @@ class Requests(ABC):
 
     async def peek(self, launch: str, include: Sequence[str], exclude: Sequence[str]) -> str | None:
         """A snapshot of a running launch's outputs so far, or None if it has no folder now."""
-        snapshot: str | None = (await self.call("peek", name=launch, include=include, exclude=exclude))["snapshot"]
+        snapshot: str | None = await self.call("peek", name=launch, include=include, exclude=exclude)
         return snapshot
 
     async def select(self, snapshot: str, include: Sequence[str], exclude: Sequence[str]) -> str:
@@ -65,6 +68,8 @@ class Requests(ABC):
 
     async def list_output(self, source: Source, path: str, earlier: Earlier = ()) -> Listing | None:
         """What is at `path` among the outputs, or None if the launch has no folder now."""
+        from monkey.agent.server.browse import File  # it is slow to import, and a new core has a job to start
+
         found: Listing | None = await self.call("survey", source=source, path=path, earlier=earlier)
         if found and "file" in found:  # JSON has made a list of each file
             found["file"] = File(*found["file"])
@@ -110,7 +115,7 @@ class Requests(ABC):
         freed = await self.call(
             "collect_garbage", snapshots=keep, jobs=list(jobs), caches=caches, unfinished=unfinished
         )
-        return int(freed["freed"])
+        return int(freed)
 
     # The machine
 
