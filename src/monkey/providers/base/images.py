@@ -18,6 +18,7 @@ from monkey.agent.storage import manifest
 from monkey.agent.storage.layout import lay_out
 from monkey.common.errors import MonkeyError
 from monkey.providers.contract import Trouble
+from monkey.providers.transport.batching import Shared
 from monkey.providers.transport.connection import in_thread
 
 Say = Callable[[str], None]
@@ -30,6 +31,7 @@ _PASSING = re.compile(
     re.IGNORECASE,
 )
 _builds: dict[str, "_Build"] = {}  # by the file that will name the result
+_building: Shared[str] = Shared()
 
 
 async def pushed_image(
@@ -51,9 +53,15 @@ async def pushed_image(
     record = f"{site.path}/images/{key}"
     if known := files.read_json(record):
         return str(known["image"])
-    if record not in _builds:
-        _builds[record] = _Build(site, order.code, order.env_file, repository, key, platform, shell, record)
-    return await _builds[record].result(say)
+    build = _builds.setdefault(record, _Build(site, order.code, order.env_file, repository, key, platform, shell))
+    say(build.stage)
+    build.listeners.append(say)
+    try:
+        return await _building.run(record, build.make)
+    finally:
+        build.listeners.remove(say)
+        if not build.listeners:
+            del _builds[record]
 
 
 @functools.lru_cache(256)
@@ -76,37 +84,24 @@ class _Build:
     key: str
     platform: str
     shell: dict[str, str] | None
-    record: str
-    _listeners: dict[object, Say] = field(default_factory=dict)
-    _stage: str = "building the image"
+    listeners: list[Say] = field(default_factory=list)
+    stage: str = "building the image"
 
     def __post_init__(self) -> None:
+        self.record = f"{self.site.path}/images/{self.key}"
         self._tag = f"{self.repository}:{self.key}"
         self._log = f"{self.record}.log"
-        self._task = asyncio.create_task(self._make())
 
-    async def result(self, say: Say) -> str:
-        self._listeners[caller := object()] = say
-        try:
-            say(self._stage)
-            return await asyncio.shield(self._task)
-        finally:
-            del self._listeners[caller]
-            if not self._listeners:
-                self._task.cancel()
-            if (self._task.done() or not self._listeners) and _builds.get(self.record) is self:
-                del _builds[self.record]
-
-    async def _make(self) -> str:
+    async def make(self) -> str:
         try:
             os.makedirs(os.path.dirname(self.record), exist_ok=True)
             engine = await self._find_engine()
             if not await self._platform_of_tag(engine):  # it is there if only the push failed last time
                 await self._build(engine)
             await self._check_platform(engine)
-            self._stage = f"pushing the image to {self.repository}"
-            for say in list(self._listeners.values()):
-                say(self._stage)
+            self.stage = f"pushing the image to {self.repository}"
+            for say in list(self.listeners):
+                say(self.stage)
             image = f"{self.repository}@{await self._push(engine)}"
             files.write_json(self.record, {"v": 1, "image": image})
         except OSError as error:
