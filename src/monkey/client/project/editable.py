@@ -69,8 +69,9 @@ def installs_in(site: str) -> tuple[list[str], list[str]]:
     folders: list[str] = []
     modules: list[str] = []
     with contextlib.suppress(OSError), os.scandir(site) as entries:  # `flit install --symlink` makes links.
-        links = [os.path.realpath(entry.path) for entry in entries if entry.is_symlink()]
-        modules += [path for path in links if "/.cache/" not in path and os.path.exists(path)]
+        links = [entry.path for entry in entries if entry.is_symlink()]
+        own = [link for link in links if "-packages/" not in (target := os.readlink(link)) and "/.cache/" not in target]
+        modules += filter(os.path.exists, map(os.path.realpath, own))
     for name in _names(site):
         for line in read_text(f"{site}/{name}").splitlines() if name.endswith(".pth") else ():
             if line.startswith(("import ", "import\t")):
