@@ -140,7 +140,7 @@ class CloudProvider:
                         await controller.link.stop(name, hard=False)
                     reports = await controller.link.observe(launches)
                 return {name: self._read(controller, name, reports[name]) for name in launches}
-        return {name: await self._observe_in_bucket(instance, controller, name) for name in launches}
+        return {name: await self._observe_in_bucket(instance, name) for name in launches}
 
     def _read(self, controller: InstanceController, launch: str, report: Report) -> Seen:
         controller.link.note_report(launch, report)
@@ -153,7 +153,8 @@ class CloudProvider:
                 controller.end(member.ending.detail or Cause.PREEMPTED)
         return seen
 
-    async def _observe_in_bucket(self, instance: str, controller: InstanceController | None, launch: str) -> Seen:
+    async def _observe_in_bucket(self, instance: str, launch: str) -> Seen:
+        controller = self.fleet.controllers.get(instance)  # it may have come since the last launch was looked at
         link, was_known = self.site(instance), self.state.store.is_known
         is_gone = not controller or controller.entry.ended_at
         status = await link.archive(lambda archive: archive.status(launch))
