@@ -87,6 +87,8 @@ class CostTracker:
             held[launch.grant.instance] += launch.grant.cpus * _is_under_way(launch)
         for job, launch in running:
             rate = (price := self._price(launch)) and price * launch.grant.cpus / held[launch.grant.instance]
+            if not price and _is_under_way(launch) and _rate(launch):
+                continue  # its provider has lost the record of the machine, which costs what it did
             # A new share counts only from a time at which the launch is known to have run.
             if (until := self._ran_until(job, launch)) or not rate:
                 self._store.change(job.id, functools.partial(money.rebilled, name=launch.name, rate=rate, now=until))
@@ -103,7 +105,9 @@ class CostTracker:
         for job, launch in running:
             for payer in filter(None, (job.id, job.sweep)):
                 known = prices[payer].get(launch.grant.instance, 0)
-                prices[payer][launch.grant.instance] = known or self._price(launch)
+                prices[payer][launch.grant.instance] = (
+                    known or self._price(launch) or _rate(launch) * _is_under_way(launch)
+                )
                 unbilled[payer] += self._unbilled(job, launch, now)
         rates = {payer: sum(each.values()) for payer, each in prices.items()}
         limits = {payer: self._limit(payer, rate, now) for payer, rate in rates.items()}
@@ -143,6 +147,10 @@ class CostTracker:
                 needs = replace(sweep.needs, terms=replace(sweep.needs.terms, spent=why))
                 self._store.change_sweep(payer, needs=needs)
         return at, why
+
+
+def _rate(launch: Launch) -> float:
+    return launch.bill.rate if launch.bill else 0
 
 
 def _is_under_way(launch: Launch) -> bool:
