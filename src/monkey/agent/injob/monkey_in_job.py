@@ -115,6 +115,7 @@ def checkpoint() -> bool:
     except OSError as error:
         print(f"monkey: could not ask for a checkpoint: {error}", file=sys.stderr)
         return False
-    while os.path.exists(request):
-        time.sleep(0.005)
+    name, began = os.path.basename(request), time.monotonic()
+    while os.path.exists(request) and name in os.listdir(control):  # On another node, `exists` may be out of date.
+        time.sleep(min(0.5, 0.005 + (time.monotonic() - began) / 20))
     return not os.path.exists(request + ".failed")
