@@ -53,7 +53,7 @@ def snapshot_data(
     def is_key(path: str, stamp: Stamp, start: bytes) -> bool:
         if found := keys.is_in_data(path, stamp, start):
             if path == source:
-                raise UsageError(f"{source} holds a key, and data is stored and sent. Pass the key with --secret.")
+                raise UsageError(f"{source} is a key or holds one, and data is stored and sent. Use --secret.")
             left_out(os.path.relpath(path, os.path.dirname(source)))
         return found
 

@@ -56,7 +56,7 @@ def test_a_key_is_known_by_its_content_anywhere_in_the_data(tmp_path, data):
         store, digest = take(data)
         assert len([path for path, entry in trees.walk(store, digest) if entry.kind == manifest.FILE]) == 202
     assert not [path for path in (tmp_path / "home").rglob("*") if path.is_file() and b"MIIE" in path.read_bytes()]
-    with pytest.raises(UsageError, match="holds a key"):
+    with pytest.raises(UsageError, match="is a key"):
         take(deep / "notes")
 
 
