@@ -159,6 +159,16 @@ def test_a_task_on_another_node_that_saves_back_to_back_resumes_from_one_save(cl
         assert model == optimizer and model[1] == 10000 and model[0] >= 10 * attempt - 2
 
 
+@pytest.mark.soak
+def test_a_task_on_another_node_that_asks_for_a_checkpoint_gets_it_before_the_caches_expire(cluster, gate):
+    _, monkey = cluster
+    asking = "import monkey; save(1); print('committed', monkey.checkpoint(), flush=True); wait('asked')"
+    job = start_saving_afar(monkey, gate, SAVING_AFAR.partition("if attempt == 1")[0] + asking)
+    found_by_attempt(monkey, job, 1)
+    until(gate.with_suffix(".asked").exists, "the answer", timeout=CACHE / 2, explain=monkey.story)
+    monkey.until_logged(job, "committed True")
+
+
 def test_the_end_of_the_log_and_the_last_metric_come_home(cluster, gate):
     _, monkey = cluster
     monkey.write("train.py", FAILING)
