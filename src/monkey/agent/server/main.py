@@ -28,7 +28,7 @@ from ..site.layout import Site
 from ..storage import transfer
 from ..storage.manifest import BadManifest
 from ..wire import Channel
-from . import browse, chores
+from . import browse, slow_requests
 from .launches import Launches
 from .own_files import OwnFiles
 
@@ -204,13 +204,13 @@ class _Control:
         what = request.arguments["ask"] if request.op == "engine" else request.op
         if request.op == "engine":  # the core asks about each open launch more often than this
             self.heeds_news_until = time.monotonic() + 150
-            chores.engine_requests()  # once here, not in every child
+            slow_requests.engine_requests()  # once here, not in every child
         if what in ("stop", "stage", "conclude"):
             self.news.expect()
         if what in ("start", "stage") or time.monotonic() - self.restored_at > _RESTORE_EVERY:
             self.own_files.restore()
             self.restored_at = time.monotonic()
-        if request.op in chores.REQUESTS:
+        if request.op in slow_requests.REQUESTS:
             self._fork_worker(request)
         else:
             self.output.write(_answer(request, self.requests[request.op]))
@@ -222,7 +222,7 @@ class _Control:
             try:
                 detach(keep=writer)
                 with open(writer, "wb") as pipe:
-                    pipe.write(_answer(request, functools.partial(chores.REQUESTS[request.op], self.site)))
+                    pipe.write(_answer(request, functools.partial(slow_requests.REQUESTS[request.op], self.site)))
             finally:
                 os._exit(0)
         os.close(writer)

@@ -122,10 +122,12 @@ class Outputs:
             raise MonkeyError(f"The outputs of {job_id} are missing from {self._site.store.path}.")
         if not (include or exclude):
             return whole
-        from monkey.agent.server import chores  # It brings the runner along, which would delay a new core's first job.
 
-        selected = await asyncio.to_thread(chores.select, self._site, whole, list(include), list(exclude))
-        return str(selected["snapshot"])
+        def select() -> str:
+            with self._site.store.writer() as writer:
+                return trees.select(writer, whole, trees.glob_filter(include, exclude)).ref
+
+        return await asyncio.to_thread(select)
 
     async def _from_its_site(self, job_id: str, kept: Output, include: Sequence[str], exclude: Sequence[str]) -> str:
         """The site is asked only if some of the wanted files have yet to come."""

@@ -64,7 +64,7 @@ class Requests(ABC):
 
     async def select(self, snapshot: str, include: Sequence[str], exclude: Sequence[str]) -> str:
         """A snapshot of the files in another that the globs choose."""
-        return str((await self.call("select", snapshot=snapshot, include=include, exclude=exclude))["snapshot"])
+        return str(await self.call("select", snapshot=snapshot, include=include, exclude=exclude))
 
     async def list_output(self, source: Source, path: str, earlier: Earlier = ()) -> Listing | None:
         """What is at `path` among the outputs, or None if the launch has no folder now."""

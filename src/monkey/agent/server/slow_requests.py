@@ -30,12 +30,12 @@ def peek(site: Site, name: str, include: list[str], exclude: list[str]) -> str |
     workspace = Workspace(Member(launch, order, records[-1])).recall()
     output = workspace.collect(wanted, functools.partial(mending.meanwhile, workspace)).ref
     final = launch.records()[-1].facts.get("output")  # if it ended meanwhile, its folder was being removed
-    return select(site, final, include, exclude)["snapshot"] if final else output
+    return select(site, final, include, exclude) if final else output
 
 
-def select(site: Site, snapshot: str, include: list[str], exclude: list[str]) -> dict[str, str]:
+def select(site: Site, snapshot: str, include: list[str], exclude: list[str]) -> str:
     with site.store.writer() as writer:
-        return {"snapshot": trees.select(writer, snapshot, trees.glob_filter(include, exclude)).ref}
+        return trees.select(writer, snapshot, trees.glob_filter(include, exclude)).ref
 
 
 def collect_garbage(site: Site, snapshots: list[str], jobs: list[str], caches: bool, unfinished: list[str]) -> int:
