@@ -1,124 +1,122 @@
-"""A core with the real engine and reconciler, and a disk that outlives it."""
+"""One run of the real core, with its real wiring, and the database that outlives it."""
 
 import asyncio
-import contextlib
-from types import SimpleNamespace
-from unittest import mock
+import functools
 
-from monkey.core.jobs.model import Checkpoint
-from monkey.core.launches import checkpoints, controller
-from monkey.core.launches.reconciler import Reconciler
-from monkey.core.scheduler.fit import Pool
-from monkey.core.store.job_store import JobStore
-from monkey.providers.contract import Trouble
-from tests.simulation.network import Line, Provider
-from tests.simulation.site import Order
+from sqlalchemy import create_engine, event, select
+
+from monkey.core import app
+from monkey.core.services.submission import Action, Submission, SweepSubmission
+from monkey.core.store.db import connect, schema
+from monkey.core.store.db.database import Database
+from monkey.core.store.db.line import Line
+from monkey.core.store.errors import Unwritable
+from monkey.providers import Trouble
+from monkey.providers.cloud.instances.store import store_at
+from tests.simulation.loop import Loop
+from tests.simulation.world import Planted
+
+_STATES = select(schema.jobs.c.id, schema.jobs.c.state)
 
 
-class Database:
-    def __init__(self, on_commit):
-        self.jobs, self.settings = {}, {"counter": {"offset": 0}}
-        self.on_commit = on_commit
+@functools.cache
+def _connection():
+    """One SQLite in memory serves every story, since making its tables would take longer than a story does."""
+    engine = create_engine("sqlite://")
+    event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA foreign_keys = ON"))
+    connection = engine.connect()
+    with connection.begin():
+        connect.bring_up_to_date(connection, "monkey.db")
+    return connection
+
+
+def set_writable(is_writable):
+    _connection().connection.driver_connection.execute(f"PRAGMA query_only = {int(not is_writable)}")
+
+
+def empty_the_database():
+    set_writable(True)
+    tables = reversed(schema.metadata.sorted_tables)
+    _connection().connection.driver_connection.executescript("".join(f"DELETE FROM {each.name};" for each in tables))
+
+
+class WatchedDatabase(Database):
+    def __init__(self, world):
+        super().__init__(Line(_connection(), "monkey.db"))
+        self.world = world
 
     def write(self, changes):
-        self.settings |= {key: dict(value) for key, value in changes.settings.items()}
-        before = {job_id: self.jobs.get(job_id) for job_id in changes.jobs}
-        self.jobs |= {job_id: job for job_id, (_, job) in changes.jobs.items()}
-        for job_id, old in before.items():
-            self.on_commit(old, self.jobs[job_id])
-
-    def setting(self, key):
-        return self.settings.get(key)
-
-    def job(self, job_id):
-        return self.jobs.get(job_id)
-
-    def state_of(self, job_id):
-        return self.jobs[job_id].state if job_id in self.jobs else None
-
-    def active_jobs(self):
-        return [job for job in self.jobs.values() if job.is_active]
-
-
-class Checkpoints:
-    """One job's, at home."""
-
-    path = None
-
-    def __init__(self):
-        self.blobs, self.held = set(), []
-        self.store = SimpleNamespace(lock=contextlib.nullcontext, has_tree=self.blobs.__contains__)
-
-    def exists(self):
-        return True
-
-    def held_by(self, holder):
-        return [{"digest": each} for each in self.held]
-
-    def hold(self, holder, digests):
-        self.held = list(digests)
-
-    def prune(self):
-        self.blobs.intersection_update(self.held)
+        try:
+            super().write(changes)
+        except Unwritable:
+            self.world.tell("failed write")
+            raise
+        self.world.on_commit(changes)
 
 
 class Core:
-    keeping_store = contextlib.nullcontext
+    """All that the simulation knows of the core's insides is here."""
 
     def __init__(self, world):
-        self.world = self.site = world
-        self.registry = self.auto_cleanup = self
-        self.engine = JobStore(world.db, None, self.pools, world.db.state_of)
-        self.reconciler = Reconciler(self)
-        self.lines = {site.name: Line(world, self, site) for site in world.sites}
-        self.engine.load()
+        self.world, self.loop = world, Loop(world)
+        world.core = self
+        asyncio._set_running_loop(self.loop)
+        store_at.cache_clear()
+        self.parts = app.Core(world.home, WatchedDatabase(world))
+        self.store = self.parts.store
+        listeners = self.store.job_changed._listeners
+        listeners.insert(world.random.randrange(len(listeners) + 1), self._listen)
+        self.opening = self.loop.create_task(self.parts.open())
+        self.loop.settle()
+        self.opening.result()
 
-    async def make_room(self, job, grant):
-        pass
+    def _listen(self, stored, job):
+        if self.opening.done() and self.world.strikes("listener raises"):
+            raise Planted
 
-    def cloud(self, provider):
-        return None
+    def crash(self):
+        """All that was not committed is lost."""
+        for error in self.loop.unheard_errors():
+            if not isinstance(error, Trouble | EOFError | TimeoutError):  # a link had yet to hear of these
+                self.world.note_error(error)
+        for site in self.world.sites:
+            site.hang_up()
+        self.loop.kill()
+        self.world.core = None
+        asyncio._set_running_loop(None)
 
-    def get(self, provider):
-        return Provider(self.world, self.lines)
+    def poll(self):
+        self.parts.poll()
+
+    # What a client asks
+
+    async def submit(self, name, spec, plan):
+        admission, caller = self.parts.admission, self.parts.team.host
+        if not plan:
+            return (await admission.submit(caller, Submission(name, name, ["train"], spec)))[0]
+        points = [] if plan.space else [{"x": str(number)} for number in range(plan.trials)]
+        submission = SweepSubmission(name, name, ["train"], spec, plan=plan, points=points)
+        return (await admission.submit_sweep(caller, submission))[0]
+
+    async def act(self, verb, any_id, **options):
+        await self.parts.control.act(self.parts.team.host, verb, Action([any_id], **options))
+
+    def reason(self, job_id):
+        return self.store.reason(self.store.job(job_id))
 
     def pools(self):
-        return {
-            name: Pool([line.machine for line in self.lines.values() if line.site.provider == name], **limits)
-            for name, limits in self.world.limits.items()
-        }
+        return self.parts.registry.pools()
 
-    async def crash(self):
-        """All that was not committed is lost."""
-        self.engine._flush = lambda: None
-        self.engine.db = SimpleNamespace(write=lambda changes: None, job=self.world.db.job)
-        self.engine.listeners.clear()
-        for task in asyncio.all_tasks() - {asyncio.current_task()}:
-            task.cancel()
-        await asyncio.get_running_loop().settle()
+    def cloud_machines(self):
+        cloud = self.parts.registry.current.get("cloud")
+        return [machine.name for machine in cloud.machines()] if cloud else []
 
+    def books(self, site):
+        usage = self.store.usage
+        return usage.of(site.provider, site.name).jobs or usage.of(site.provider).jobs
 
-async def _prepare(core, job, launch):
-    return Order(job.id, launch.name, launch.attempt, launch.grant, job.checkpoint), None
+    def has_unstored_changes(self):
+        return bool(self.store._pending)
 
-
-def _describe(_, digest, attempt):
-    return Checkpoint(0, digest, attempt, worked=int(digest.rpartition("/")[2]))
-
-
-@contextlib.contextmanager
-def without_files(on_bug):
-    """Followers get their orders from nowhere, and an error that one would log and survive goes to `on_bug`."""
-    complain = controller.LaunchController._complain
-
-    def complain_strictly(self, error):
-        complain(self, error) if isinstance(error, Trouble) else on_bug(error)
-
-    files = SimpleNamespace(remove=lambda path: None, is_out_of_space=lambda error: False)
-    log = SimpleNamespace(warning=lambda *_, **__: None)
-    with (
-        mock.patch.multiple(controller, orders=SimpleNamespace(prepare=_prepare), files=files, log=log),
-        mock.patch.multiple(checkpoints, describe=_describe, note_paths=lambda *_: None, files=files),
-        mock.patch.object(controller.LaunchController, "_complain", complain_strictly),
-    ):
-        yield
+    def stored_states(self):
+        return dict(Line(_connection(), "").read(_STATES, {}))

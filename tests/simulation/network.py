@@ -1,107 +1,163 @@
-"""A provider whose every request and reply waits in the world until the schedule delivers it."""
+"""Connections from the core to agents. Each request and reply waits in the world until the schedule delivers it."""
 
 import asyncio
-import time
-from dataclasses import replace
+from collections import deque
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
 
-from monkey.agent.site.order import Cause
-from monkey.agent.storage.outline import Part
-from monkey.providers.contract import Machine, NotSent, Presence, Seen, Trouble, Unreachable
+from monkey.agent import files, wire
+from monkey.agent.storage import outline
+from monkey.providers.contract import Trouble, Unreachable
+from tests.simulation import snapshots
 
-
-class Line:
-    """One core's connection to one site. It stands in for `Link` and its `bulk`."""
-
-    is_home = False
-    fetch_limit = 1 << 30
-
-    def __init__(self, world, core, site):
-        self.world, self.core, self.site = world, core, site
-        self.bulk = self
-        self.machine = Machine(site.name, known=False, trouble=f"connecting to {site.name}", connecting=True)
-        self.is_lost = False
-        self._calls = []
-
-    @property
-    def trouble(self):
-        return self.machine.trouble
-
-    @property
-    def is_up(self):
-        return not self.machine.trouble
-
-    def connect(self):
-        self.is_lost = False
-        self._publish(self.site.describe())
-
-    def drop(self):
-        for answer in self._calls:
-            if not answer.done():
-                answer.set_exception(Unreachable(f"{self.site.name} is unreachable"))
-        self._calls = []
-        self._publish(replace(self.machine, trouble=f"{self.site.name} is unreachable", connecting=False))
-
-    def _publish(self, machine):
-        if machine != self.machine:
-            self.machine = machine
-            self.core.engine.replan()
-
-    async def ask(self, operation, argument):
-        if not self.is_up:
-            raise NotSent(self.machine.trouble)
-        self._calls.append(answer := asyncio.get_running_loop().create_future())
-        self.world.send(self.site, operation, argument, answer)
-        return await answer
-
-    async def pull(self, digest, job):
-        await self.ask("offer", digest)
-
-    async def pull_part(self, digest, job, choose):
-        await self.pull(digest, job)
-        return Part(digest)
-
-    async def call(self, operation, **arguments):
-        assert operation == "is_whole"  # nothing is purged here
-        return True
-
-    async def pull_checkpoint(self, job, launch, reported):
-        at_home = self.world.checkpoints(job).blobs
-        newest = reported if reported in at_home else await self.ask("offer_checkpoint", launch)
-        if not newest:
-            raise Trouble(f"{self.site.name} has no checkpoint of {launch}")
-        at_home.add(newest)
-        return newest
+_HEARTBEATS = ("describe", "survey_gpus", "lease")  # these are answered at once, unless the line is cut
 
 
-class Provider:
-    def __init__(self, world, lines):
-        self.world, self.lines = world, lines
+class Refused(Exception):
+    """An agent's answer that it could not do what was asked."""
 
-    def site(self, instance):
-        return self.lines[instance]
 
-    async def release(self, instance, launch, *, keep_logs):
-        await self.lines[instance].ask("release", launch)
+@dataclass(eq=False)
+class Request:
+    site: Any
+    op: str
+    arguments: dict
 
-    async def start(self, instance, order, private, say):
-        self.world.promises.on_order(order)
-        return self._heard(instance, await self.lines[instance].ask("start", order))
-
-    async def stop(self, instance, launch, *, hard):
-        await self.lines[instance].ask("stop", launch)
-
-    async def observe(self, instance, launches):
+    def serve(self, kind="request"):
+        if self.op not in _HEARTBEATS:
+            self.site.world.tell(kind, f"{self.site.name} {self.op} {_subject(self.arguments)}")
         try:
-            reports = await self.lines[instance].ask("observe", launches)
-        except Unreachable as error:
-            if not self.lines[instance].is_lost:
-                return dict.fromkeys(launches, Seen(Presence.UNKNOWN, str(error)))
-            self.world.promises.given_up.update(launches)
-            return dict.fromkeys(launches, Seen(Presence.LOST, f"{instance} was lost", heard_at=time.time()))
-        return {name: self._heard(instance, seen) for name, seen in reports.items()}
+            return {"result": getattr(self.site, self.op)(**self.arguments)}
+        except Refused as error:
+            return {"error": str(error)}
 
-    def _heard(self, instance, seen):
-        declined = any(member.ending and member.ending.cause == Cause.DECLINED for member in seen.members)
-        if declined and self.lines[instance].is_up:
-            self.lines[instance].connect()
-        return seen
+    @property
+    def changes_something(self):
+        return self.arguments.get("ask", self.op) in ("start", "stage", "stop", "release", "tell")
+
+
+def _subject(arguments):
+    orders = [arguments["order"]] if "order" in arguments else [order for order, _ in arguments.get("orders", ())]
+    shown = (arguments[key] for key in ("ask", "name", "names", "launch", "endings", "keep_logs") if arguments.get(key))
+    return " ".join([*map(str, shown), *(order["launch"] for order in orders)])
+
+
+class Connection:
+    """Stands in for the ssh process to one agent, and for both ends of its socket."""
+
+    process = SimpleNamespace(returncode=255)
+
+    def __init__(self, world, transport):
+        self.world, self.site = world, world.addresses[transport.ssh.address]
+        self.socket = self.transport = self
+        self.reader = asyncio.StreamReader()
+        self.is_open = False
+        self.requests, self.replies = deque(), deque()
+        self._transfers = []
+
+    def greet(self, role):
+        if not self.site.is_reachable:
+            raise wire.Broken("no route to host")
+        self.is_open, self.site.connection, self.site.heard_at = True, self, self.world.now
+
+    def dup(self):
+        return self
+
+    def last_words(self):
+        return ""
+
+    def write(self, frame):
+        message = wire.unpack(frame[wire.HEADER.size :])
+        request = Request(self.site, message["op"], message["arguments"])
+
+        def reply(answer):
+            self.reader.feed_data(wire.pack({"id": message["id"], **answer}))
+
+        if request.op in _HEARTBEATS and self.carries:
+            reply(request.serve())
+        else:
+            self.requests.append((request, reply))
+
+    async def transfer(self, op, **arguments):
+        if not self.is_open:
+            raise Unreachable(f"{self.site.name} is unreachable")
+        self._transfers.append(answer := asyncio.get_running_loop().create_future())
+        self.requests.append((Request(self.site, op, arguments), lambda it: answer.done() or answer.set_result(it)))
+        if "error" in (found := await answer):
+            raise Trouble(found["error"])
+        return found["result"]
+
+    @property
+    def carries(self):
+        return self.is_open and self.site.is_reachable
+
+    def ring(self, launch):
+        if self.carries:
+            self.reader.feed_data(wire.pack({"news": [launch]}))
+
+    def serve_next(self):
+        request, reply = self.requests.popleft()
+        for stray in list(self.world.strays) if request.op in ("stop", "release") else ():
+            is_its_start = stray.op == "start" and stray.arguments["order"]["launch"] == request.arguments["name"]
+            if is_its_start and self.world.random.random() < 0.5:  # the worst moment for it
+                self.world.strays.remove(stray)
+                stray.serve("late request")
+        self.replies.append((reply, request.serve()))
+
+    def answer_next(self):
+        reply, answer = self.replies.popleft()
+        reply(answer)
+
+    def abort(self):
+        """What it had sent may yet reach the agent at the far end, at any time."""
+        if self.is_open:
+            self.is_open = False
+            self.world.strays += [request for request, _ in self.requests if request.changes_something]
+            self.reader.feed_eof()
+            for answer in self._transfers:
+                if not answer.done():
+                    answer.set_exception(Unreachable(f"{self.site.name} is unreachable"))
+
+    def close(self):
+        self.abort()
+        return ""
+
+
+async def open_streams(*, sock):
+    return sock.reader, sock
+
+
+# These take the place of `Bulk`'s methods, which would hold a blocking conversation in a thread.
+
+
+def transfers(world):
+    async def ask(bulk, op, **arguments):
+        await bulk._check()
+        return await world().addresses[bulk.transport.ssh.address].connection.transfer(op, **arguments)
+
+    async def pull(bulk, root, job):
+        if not bulk.home.store.has_tree(root):
+            (await ask(bulk, "offer", root=root)).put_into(bulk.home.store)
+
+    async def pull_part(bulk, root, job, choose):
+        try:
+            await pull(bulk, root, job)
+        except Trouble as error:
+            if isinstance(error, Unreachable):
+                raise
+            with bulk.home.store.writer() as writer:  # it went with the site's disk
+                return outline.Part(outline.add(writer, root, {}), lost=True)
+        return outline.Part(root)
+
+    async def pull_checkpoint(bulk, job, launch, reported):
+        if (store := bulk.home.checkpoints(job).store).has_tree(reported):
+            return reported
+        (newest := await ask(bulk, "offer_checkpoint", launch=launch)).put_into(store)
+        return newest.digest
+
+    async def mirror(bulk, launch, stream, end, *, durable):
+        if files.size_of(path := bulk.home.launch(launch).stream_path(*stream)) < end:
+            snapshots.write(path, await ask(bulk, "read", launch=launch, attempt=stream[0]))
+
+    return {each.__name__: each for each in (pull, pull_part, pull_checkpoint, mirror)}

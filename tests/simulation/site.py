@@ -1,132 +1,151 @@
-"""A machine and its site, behaving as agent/server/launches.py and agent/runner/runner.py do."""
+"""A machine and its agent, behaving as agent/server/launches.py does."""
 
-import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 from monkey.agent.site.order import Cause
-from monkey.core.jobs.model import Allocation
-from monkey.providers.contract import Ending, Gpu, Machine, MemberReport, Presence, Seen
+from tests.simulation.network import Refused
+from tests.simulation.runner import Runner
 
-
-@dataclass(frozen=True)
-class Order:
-    job: str
-    launch: str
-    attempt: int
-    grant: Allocation
-    checkpoint: str | None
+GIB = 1 << 30
 
 
 @dataclass
-class Run:
-    """One claimed launch: its record on disk, and which of its processes live."""
+class Launch:
+    """Its folder at a site."""
 
-    order: Order
-    record: MemberReport
-    checkpoints: list[str] = field(default_factory=list)
-    has_runner: bool = True
-    has_command: bool = False
-    rebooted: bool = False
-
-    def note(self, **facts):
-        self.record = replace(self.record, **facts)
-
-    def end(self, cause, code=None, detail=None):
-        self.note(ending=Ending(cause, time.time(), code, detail))
+    order: SimpleNamespace
+    runners: list[Runner] = field(default_factory=list)  # one for each attempt
+    checkpoint: dict | None = None
+    meeting: dict | None = None  # where the core says that rank 0 listens
 
 
 class Site:
-    def __init__(self, provider, name, cpus, memory, gpus):
-        self.provider, self.name, self.cpus, self.memory, self.gpus = provider, name, cpus, memory, gpus
-        self.is_on = True
-        self.is_cut = False
-        self.foreign_gpus = set()
-        self.runs = {}
-        self.markers = set()
+    is_shared_by_the_core = True  # the core decides what runs on it, and so must not overbook it
 
-    def describe(self):
-        gpus = tuple(Gpu(index, name=name, busy=index in self.foreign_gpus) for index, name in enumerate(self.gpus))
-        return Machine(self.name, self.cpus, self.memory, gpus)
+    def __init__(self, world, provider, name, cpus, memory, gpus):
+        self.world, self.provider, self.name = world, provider, name
+        self.cpus, self.memory, self.gpus = cpus, memory * GIB, gpus
+        self.is_on, self.is_cut = True, False
+        self.connection = None
+        self.heard_at = world.now  # by the core
+        self.foreign_gpus = set()
+        self.launches, self.markers, self.store = {}, set(), {}
+        self.runners = []  # those that are not done
+        world.addresses[name] = self
+
+    @property
+    def is_reachable(self):
+        return self.is_on and not self.is_cut
+
+    @property
+    def is_connected(self):
+        return bool(self.connection and self.connection.carries)
 
     # What the agent serves
 
-    def start(self, order):
-        if order.launch not in self.markers and order.launch not in self.runs:
-            self.runs[order.launch] = Run(order, MemberReport(order.attempt, host=self.name))
-        return self._report(order.launch)
+    def describe(self):
+        names = {"host": self.name, "site": "/site", "site_id": "", "python": "3.11", "has_pip": True}
+        return {**names, "cpus": self.cpus, "memory": self.memory, "has_gpus": bool(self.gpus), "disk_free": 100 * GIB}
 
-    def stop(self, name):
+    def survey_gpus(self):
+        gpus = enumerate(self.gpus)
+        gpus = [{"index": index, "name": name, "busy": index in self.foreign_gpus} for index, name in gpus]
+        return {"gpus": [{"uuid": "", "memory": 0, "holder": "", "launch": None, **it} for it in gpus], "trouble": None}
+
+    def plan_tidying(self, **rules):
+        return {"surplus": [], "snapshots": [], "checkpoints": []}
+
+    def start(self, order, private):
+        if launch := self.accept(order):
+            self.claim(launch, launch.order.attempt)
+        return {"report": self.report(order["launch"])}
+
+    def stop(self, name, hard=False):
         self.markers.add(name)
+
+    def tell(self, name, meeting):
+        if name in self.launches:
+            self.launches[name].meeting = meeting
 
     def observe(self, names):
-        return {name: self._report(name) for name in names}
+        return {name: self.report(name) for name in names}
 
-    def release(self, name):
+    def release(self, name, keep_logs):
         self.markers.add(name)
-        run = self.runs.pop(name, None)
-        assert not run or run.record.done, f"{name} was released before it was over"
+        if launch := self.launches.pop(name, None):
+            self.world.promises.on_release(launch)
 
-    def offer(self, digest):
-        pass
+    def is_whole(self, snapshot, job=None):
+        return snapshot in self.store
 
-    def offer_checkpoint(self, name):
-        return self.runs[name].checkpoints[-1] if name in self.runs and self.runs[name].checkpoints else None
+    def offer(self, root):
+        if root not in self.store:
+            raise Refused(f"{self.name} lacks that snapshot")
+        return self.store[root]
 
-    def _report(self, name):
-        stopped, run = name in self.markers, self.runs.get(name)
-        if not run:
-            return Seen(Presence.GONE, stopped=stopped)
-        seen = Seen(Presence.PRESENT, None, (run.record,), stopped, run.checkpoints[-1] if run.checkpoints else None)
-        if not run.has_runner and not run.record.done:  # an heir takes over
-            run.has_runner = True
-            if not run.record.ending:
-                run.end(Cause.STOPPED if stopped else Cause.REBOOTED if run.rebooted else Cause.RUNNER_DIED)
-        return seen
+    def offer_checkpoint(self, launch):
+        return self.offer(launch in self.launches and (self.launches[launch].checkpoint or {}).get("digest"))
+
+    def read(self, launch, attempt):
+        if launch not in self.launches:
+            raise Refused(f"{self.name} has no log of {launch}")
+        return next(each.metrics for each in self.launches[launch].runners if each.record["attempt"] == attempt)
+
+    def accept(self, order):
+        """The launch, unless it has been started or stopped before."""
+        name = order["launch"]
+        if name in self.markers or name in self.launches:
+            return None
+        self.launches[name] = Launch(SimpleNamespace(**order))
+        self.world.promises.on_order(self.launches[name].order)
+        return self.launches[name]
+
+    def claim(self, launch, attempt):
+        launch.runners.append(runner := Runner(self, launch, attempt))
+        self.runners.append(runner)
+        return runner
+
+    def report(self, name):
+        launch = self.launches.get(name) or Launch(None)
+        members = [dict(runner.record) for runner in launch.runners]
+        for runner in launch.runners:
+            self.tend(runner)
+        report = {"stopped": name in self.markers, "members": members, "checkpoint": launch.checkpoint}
+        return {**report, "lagging": False, "now": self.world.date()}
+
+    def tend(self, runner):
+        runner.inherit({"cause": Cause.REBOOTED if runner.has_rebooted else Cause.RUNNER_DIED})
 
     # What happens there by itself
 
-    def busy_runs(self):
-        return [run for run in self.runs.values() if run.has_runner and not run.record.done]
+    def steps(self):
+        """All that could happen next, as functions."""
+        return [step for runner in self.runners if (step := runner.next_step())]
 
-    def advance(self, run, random, *, fails, unfit):
-        """Its runner takes one step. Returns which."""
-        name, record = run.order.launch, run.record
-        if record.ending:
-            run.has_command = False
-            run.note(done=True, output=f"output of {name}" if record.started_at else None)
-            return "is done"
-        if name in self.markers and not (run.has_command and random.random() < 0.3):  # a stop may come too late
-            if run.has_command and random.random() < 0.5:
-                self._save(run)
-            run.end(Cause.STOPPED, 0 if run.has_command else None)
-            return "stops"
-        if not record.began_at:
-            if unfit:
-                run.end(Cause.UNFIT, detail="has no /data to mount")
-            elif self.foreign_gpus.intersection(run.order.grant.gpus):
-                run.end(Cause.DECLINED, detail="its GPU is held by another process")
-            else:
-                run.note(began_at=time.time())
-            return "prepares"
-        if not record.started_at:
-            run.has_command = True
-            run.note(started_at=time.time())
-            return "starts its command"
-        if random.random() < 0.65:
-            self._save(run)
-            return "saves"
-        run.has_command = False
-        run.end(Cause.EXITED, int(fails))
-        return "fails" if fails else "succeeds"
+    def pass_time(self, seconds):
+        if self.is_connected:
+            self.heard_at = self.world.now
 
-    def _save(self, run):
-        run.checkpoints.append(f"{run.order.launch}/{len(run.checkpoints)}")
-        run.note(checkpointed=True)
+    def on_news(self, runner):
+        """The agent passes most of it on, and the core's poll finds the rest."""
+        if self.connection and self.world.happens(0.9, in_fair_weather=True):
+            self.connection.ring(runner.order.launch)
+
+    def is_held_to_a_budget(self, order):
+        return False
+
+    def hang_up(self):
+        if self.connection:
+            self.connection.abort()
 
     def power_off(self):
         self.is_on = False
-        for run in self.runs.values():
-            run.has_runner, run.has_command, run.rebooted = False, False, True
+        self.hang_up()
+        self.world.strays = [request for request in self.world.strays if request.site is not self]
+        for runner in self.runners:
+            runner.die(with_its_machine=True)
 
     def wipe(self):
-        self.runs, self.markers = {}, set()
+        self.world.promises.on_loss(self.launches)
+        self.launches, self.markers, self.store, self.runners = {}, set(), {}, []

@@ -1,0 +1,216 @@
+"""A login node and the Slurm behind it, behaving as agent/engines/ does."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from monkey.agent.engines import attempts
+from monkey.agent.site.order import Cause, has_succeeded
+from tests.simulation.network import Refused
+from tests.simulation.site import Site
+
+_NODES = 3
+
+
+@dataclass
+class SlurmJob:
+    id: str
+    order: object
+    after: list  # the Slurm jobs that must complete first
+    state: str = "PENDING"
+    runner: object = None  # rank 0's, in this allocation
+
+    @property
+    def launches(self):
+        return self.order.gang["launches"] if self.order.gang else [self.order.launch]
+
+    @property
+    def is_doomed(self):
+        return any(each.state not in ("PENDING", "RUNNING", "COMPLETED") for each in self.after)
+
+
+class Cluster(Site):
+    is_shared_by_the_core = False
+
+    def __init__(self, world):
+        super().__init__(world, "cluster", "login", 1, 1, [])
+        self.jobs = {}  # by launch
+        self.results = set()  # the jobs that have succeeded here
+        self.is_down = False  # Slurm's controller
+
+    # What the agent serves
+
+    def engine(self, ask, **arguments):
+        return getattr(self, f"_{ask}")(**arguments)
+
+    def _stage(self, orders, script):
+        for order, _ in orders:
+            self.accept(order)
+        return {}
+
+    def _observe(self, names):
+        return {name: self._engine_report(name) for name in names}
+
+    def _engine_report(self, name):
+        report, launch, job = self.report(name), self.launches.get(name), self.jobs.get(name)
+        is_open = launch and not report["stopped"]
+        report["restartable"] = bool(is_open and not attempts.is_spent(launch.order, report["members"]))
+        report |= {"grace": 30, "beat": None, "unsent": None}
+        report["ticket"] = launch and job and {"name": name, "id": job.id, "index": None, "cluster": None}
+        if launch and launch.order.rank:
+            report["ticket"] = {"shares_allocation": True}
+        elif is_open and not job:
+            report["unsent"] = {"obstacle": self._obstacle(launch.order), "stage": None}
+        return report
+
+    def tend(self, runner):
+        """Only Slurm can tell whether a runner on another node lives."""
+
+    def _list_slurm(self, ids, cluster):
+        if self.is_down:
+            raise Refused("squeue: Unable to contact slurm controller")
+        rows, history = [], {}
+        for name, job in self.jobs.items() if not self.world.happens(0.05) else ():  # it may be under load
+            reason = "DependencyNeverSatisfied" if job.is_doomed else "Resources"
+            if job.state in ("PENDING", "RUNNING"):
+                rows.append([job.id, "N/A", job.state, "node", reason if job.state == "PENDING" else "None", name])
+            else:
+                history[job.id] = job.state
+        return {"rows": rows, "history": history}
+
+    def _conclude(self, endings):
+        for name, ending in endings.items():
+            launch = self.launches.get(name)
+            last = launch.runners[-1] if launch and launch.runners else None
+            is_news = ending and not (last and (attempts.is_verdict(last.record) or ending["cause"] == Cause.VANISHED))
+            if last and not last.record.get("done"):
+                self.markers.add(name)
+                last.inherit(ending or {"cause": Cause.STOPPED})
+                continue
+            if launch and is_news and name not in self.markers:
+                stand_in = self.claim(launch, last.record["attempt"] + 1 if last else launch.order.attempt)
+                self.runners.remove(stand_in)
+                stand_in.record |= {"done": True, "host": "", "ending": {"at": self.world.date(), **ending}}
+                stand_in.record |= {"began_at": self.world.date()} if ending["cause"] == Cause.BROKEN else {}
+            self.markers.add(name)
+            self.connection.ring(name)
+
+    def _revoke(self, name):
+        self._scancel([self.jobs[name]] if name in self.jobs else [])
+
+    def _release(self, keep_logs):
+        self.markers.update(keep_logs)
+        held = [self.jobs[name] for name in keep_logs if name in self.jobs and name in self.launches]
+        self._scancel([job for job in held if not (job.runner and attempts.is_verdict(job.runner.record))])
+        for name in keep_logs:
+            self.release(name, False)
+
+    def _scancel(self, jobs):
+        if jobs and self.is_down:
+            raise Refused("scancel: Unable to contact slurm controller")
+        for job in jobs:
+            self.cancel(job)
+
+    # What happens there by itself
+
+    def _members(self, job):
+        return [runner for runner in self.runners if runner.order.launch in job.launches and runner.is_alive]
+
+    def _obstacle(self, order):
+        lacking = [job for job, name in order.after.items() if job not in self.results and name not in self.jobs]
+        if lacking:
+            return f"it runs after {lacking[0]}, which Slurm does not have yet"
+        return "sbatch: Unable to contact slurm controller" if self.is_down else None
+
+    def steps(self):
+        steps, running = super().steps(), [job for job in self.jobs.values() if job.state == "RUNNING"]
+        for name, launch in self.launches.items():
+            if not (name in self.jobs or name in self.markers or launch.order.rank or self._obstacle(launch.order)):
+                steps.append(partial(self._sbatch, launch.order))
+        for job in self.jobs.values():
+            if job.state == "PENDING" and self._may_start(job, running):
+                steps.append(partial(self._allocate, job))
+            elif job.runner and not self._members(job):
+                steps.append(partial(self._exit, job))
+            elif job.runner and job.order.gang:
+                steps += [partial(self._ride, job, launch) for launch in self._riders(job)]
+        return steps
+
+    def _sbatch(self, order):
+        after = [self.jobs[name] for job, name in order.after.items() if job not in self.results]
+        self.jobs[order.launch] = SlurmJob(str(len(self.jobs) + 1), order, after)
+        self.world.tell("sbatch", order.launch)
+        self.connection.ring(order.launch)
+
+    def _may_start(self, job, running):
+        """A sweep's arrays wait for each other, and each has the sweep's limit."""
+        order = job.order
+        siblings = sum(each.order.sweep == order.sweep and bool(each.order.at_once) for each in running)
+        has_room = sum(len(each.launches) for each in (job, *running)) <= _NODES
+        is_due = all(each.state == "COMPLETED" for each in job.after)
+        return has_room and is_due and not self.is_down and not (order.at_once and siblings >= order.at_once)
+
+    def _close_records(self, launch):
+        """Returns whether there was none left to close. A new runner does that first."""
+        unfinished = [runner for runner in launch.runners if not runner.record.get("done")]
+        for runner in unfinished:
+            runner.inherit({"cause": Cause.VANISHED})
+            while not runner.record.get("done") and (step := runner.next_step()):
+                step()
+        return [runner.record for runner in launch.runners]
+
+    def _allocate(self, job):
+        self.world.tell("Slurm starts", job.order.launch)
+        job.state, launch = "RUNNING", self.launches.get(job.order.launch)
+        before = self._close_records(launch) if launch else []
+        is_due = launch and self.results.issuperset(job.order.after) and job.order.launch not in self.markers
+        if is_due and not attempts.is_spent(job.order, before):
+            job.runner = self.claim(launch, before[-1]["attempt"] + 1 if before else job.order.attempt)
+        else:
+            self._exit(job)
+
+    def _riders(self, job):
+        lead = job.runner.record
+        for name in job.launches[1:] if "meeting" in lead and "ending" not in lead else ():
+            launch = self.launches.get(name)
+            if launch and name not in self.markers:
+                before = [runner.record for runner in launch.runners]
+                is_new = not before or before[-1]["attempt"] < lead["attempt"]
+                if is_new and not attempts.is_spent(launch.order, before):
+                    yield launch
+
+    def _ride(self, job, launch):
+        self._close_records(launch)
+        self.claim(launch, job.runner.record["attempt"])
+
+    def _exit(self, job):
+        launch = self.launches.get(job.order.launch)
+        records = [each.record for each in (launch.runners if launch else filter(None, [job.runner]))]
+        job.runner = None
+        if job.state != "RUNNING":
+            return
+        if records and has_succeeded(records[-1]):
+            job.state = "COMPLETED"
+        elif records and not (job.order.launch in self.markers or attempts.is_spent(job.order, records)):
+            job.state = "PENDING"
+            self.world.tell("Slurm requeues", job.order.launch)
+        else:
+            job.state = "FAILED"
+
+    def on_news(self, runner):
+        if runner.record.get("done") and has_succeeded(runner.record) and not runner.order.rank:
+            self.results.add(runner.order.job)
+        super().on_news(runner)
+
+    def warn(self, job, ending):
+        for runner in self._members(job):
+            runner.warning = runner.warning or ending
+
+    def cancel(self, job):
+        if job.state in ("PENDING", "RUNNING"):
+            job.state = "CANCELLED"
+            self.warn(job, {"cause": Cause.CANCELLED, "detail": "cancelled in Slurm"})
+
+    def lose_nodes(self, job, *, requeue):
+        for runner in self._members(job):
+            runner.die(with_its_machine=True)
+        job.state, job.runner = "PENDING" if requeue else "NODE_FAIL", None
