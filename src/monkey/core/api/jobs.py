@@ -16,8 +16,10 @@ from monkey.core.services import dry_run, waiting
 from monkey.core.services.admission import Admission
 from monkey.core.services.control import Control
 from monkey.core.services.disk.cleanup import Cleanup
+from monkey.core.services.labels import Labels
 from monkey.core.services.submission import Action, Submission
 from monkey.core.shutdown import Shutdown
+from monkey.core.store import search
 from monkey.core.store.job_store import JobStore
 from monkey.core.sweeps.manager import Sweeps
 from monkey.spec.sweeps.plan import is_sweep
@@ -30,6 +32,19 @@ router = APIRouter(prefix="/v1")
 class Wait:
     jobs: list[str] | None = None  # None: all
     seconds: float = LONGEST_WAIT
+
+
+@dataclass
+class Tagging:
+    jobs: list[str]
+    tags: list[str]
+    remove: bool = False
+
+
+@dataclass
+class Note:
+    job: str
+    text: str
 
 
 @router.post("/jobs")
@@ -61,9 +76,13 @@ async def list_jobs(
     owner: str | None = None,
     mine: bool = False,
     limit: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    q: str = "",
+    tag: Annotated[list[str] | None, Query()] = None,
+    since: float | None = None,
 ) -> Response:
-    owner = caller.name if mine else owner
-    return answer(job_views.of_stored(store.history.newest(limit or None, state or (), provider or (), project, owner)))
+    owner, also = caller.name if mine else owner, search.matching(store.history, q, tag or (), since)
+    found = store.history.newest(limit or None, state or (), provider or (), project, owner, also)
+    return answer(job_views.of_stored(found))
 
 
 @router.get("/job")
@@ -86,6 +105,23 @@ async def act(
     notes = dict[str, list[str]]()
     changed = _views_of(job_views, sweep_views, await control.act(caller, verb, body, notes.__setitem__))
     return answer([{**view, "notes": notes[view["id"]]} if view["id"] in notes else view for view in changed])
+
+
+@router.post("/tags")
+@for_everyone
+async def tag(
+    job_views: Given[JobViews], sweep_views: Given[SweepViews], labels: Given[Labels], caller: Calling, body: Tagging
+) -> Response:
+    ids = await labels.tag(caller, body.jobs, body.tags, remove=body.remove)
+    return answer(_views_of(job_views, sweep_views, ids))
+
+
+@router.post("/note")
+@for_everyone
+async def note(
+    job_views: Given[JobViews], sweep_views: Given[SweepViews], labels: Given[Labels], caller: Calling, body: Note
+) -> Response:
+    return answer(_views_of(job_views, sweep_views, [await labels.note(caller, body.job, body.text)])[0])
 
 
 @router.post("/wait")

@@ -50,9 +50,14 @@ async def submit_sweep(
 @router.get("/sweeps")
 @for_everyone
 async def list_sweeps(
-    store: Given[JobStore], sweep_views: Given[SweepViews], caller: Calling, limit: Count = 0, mine: bool = False
+    store: Given[JobStore],
+    sweep_views: Given[SweepViews],
+    caller: Calling,
+    limit: Count = 0,
+    mine: bool = False,
+    tag: Annotated[list[str] | None, Query()] = None,
 ) -> Response:
-    found = store.history.sweeps(owner=caller.name if mine else None, limit=limit or None)
+    found = store.history.sweeps(owner=caller.name if mine else None, tags=tag or (), limit=limit or None)
     return answer([sweep_views.brief(sweep.id) for sweep in found])
 
 

@@ -19,3 +19,5 @@ class Details:
     params: Params = field(default_factory=dict)
     metrics: Metrics = field(default_factory=dict)
     point: dict[str, str | None] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+    note: str | None = None

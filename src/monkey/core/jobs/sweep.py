@@ -48,6 +48,7 @@ class Sweep:
             own.private,
             params={**self._fixed_params, **params},
             point=values,
+            tags=own.tags,
         )
         needs, rules = self.needs, self.needs.gpu_rules
         if rules.env_bound:

@@ -69,6 +69,8 @@ class JobViews:
             "name": details.name,
             "project": details.project,
             "owner": details.owner,
+            "tags": details.tags,
+            "note": details.note,
             "command": command_line(details.command),
             "argv": details.command if len(details.command) > 1 else None,
             "state": job.state.value,

@@ -43,6 +43,8 @@ class SweepViews:
             "name": sweep.details.name,
             "project": sweep.details.project,
             "owner": sweep.details.owner,
+            "tags": sweep.details.tags,
+            "note": sweep.details.note,
             "command": command_line(sweep.details.command),
             "state": "held" if self._sweeps.is_held(sweep.id) and state is not State.PAUSED else state.value,
             "reason": reason,

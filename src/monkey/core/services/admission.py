@@ -24,6 +24,7 @@ from monkey.core.store.secrets import Confidential, SecretStore
 from monkey.core.sweeps.manager import Sweeps
 from monkey.providers import sources
 from monkey.spec.job.config import Resources
+from monkey.spec.job.labels import checked_tags
 from monkey.spec.job.params import command_params
 from monkey.spec.job.submission import JobSpec
 from monkey.spec.views.jobs import Params
@@ -84,13 +85,14 @@ class Admission:
 
     def _details_of(self, caller: Caller, body: Submission, spec: JobSpec, confidential: Confidential) -> Details:
         bounds.check_job(body.request, command := body.command, spec)
+        tags = checked_tags(body.tags)
         require_snapshots(self._site, spec.snapshots())
         if secrets := confidential.named_secrets():
             command = [masking.conceal(word, secrets) for word in command]
             spec = replace(spec, env={name: masking.conceal(text, secrets) for name, text in spec.env.items()})
         private, request = self._secret_store.put(confidential), _request_of(caller, body.request)
         name, params = self._store.add_spec(spec), command_params(command)
-        return Details(body.name, spec.project, caller.name, command, name, private, request, params)
+        return Details(body.name, spec.project, caller.name, command, name, private, request, params, tags=tags)
 
     async def submit(
         self, caller: Caller, body: Submission, confidential: Confidential | None = None, params: Params | None = None

@@ -19,6 +19,7 @@ class Submission:
     shell: dict[str, str] | None = field(default=None, repr=False)
     notify: tuple[str, ...] = field(default=(), repr=False)
     files: dict[str, str] = field(default_factory=dict, repr=False)
+    tags: tuple[str, ...] = ()
     dry_run: bool = False
 
     def confidential(self, caller: Caller) -> Confidential:

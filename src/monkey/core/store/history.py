@@ -14,11 +14,13 @@ from sqlalchemy import (
     and_,
     bindparam,
     case,
+    desc,
     false,
     func,
     or_,
     select,
     true,
+    type_coerce,
     union_all,
 )
 
@@ -69,6 +71,12 @@ def is_for(provider: str) -> ColumnElement[bool]:
     return (jobs.c.provider == provider) | may
 
 
+def has_tag(tags: ColumnElement[Any], tag: str) -> ColumnElement[bool]:
+    """Exactly that one, where LIKE would ignore case in SQLite. A tag holds no comma, so the list can be read as text."""
+    text = type_coerce(tags, Text)
+    return or_(*(func.replace(text, before + json.dumps(tag), "") != text for before in ("[", ", ")))
+
+
 class Notice(NamedTuple):
     """That a job or a sweep has ended, for as long as some of its targets have yet to be told."""
 
@@ -76,6 +84,16 @@ class Notice(NamedTuple):
     subject: str
     created_at: float
     tried: list[int]
+
+
+class Named(NamedTuple):
+    """Enough of a job or a sweep for a user to tell it from another of the same name."""
+
+    id: str
+    serial: int
+    name: str
+    project: str
+    created_at: float
 
 
 class History:
@@ -132,23 +150,49 @@ class History:
     def notices(self) -> list[Notice]:
         return [Notice(*row) for row in self.read(select(*notices.c[Notice._fields]))]
 
-    def newest_with_letters(self, letters: str, owner: str | None = None) -> str | None:
-        """That owner's, if they have one."""
-        queries = [
-            select(each.c.serial, each.c.id, each.c.owner).where(each.c.letters == letters) for each in (jobs, sweeps)
+    def with_letters(self, letters: str, owner: str | None) -> list[Named]:
+        """The newest job or sweep whose id ends so, if there is one."""
+        return self._named(jobs.c.letters == letters, sweeps.c.letters == letters, owner, 1)
+
+    def with_name(self, name: str, owner: str | None, limit: int) -> list[Named]:
+        """Newest first, and without the trials of a sweep that has the name itself."""
+        is_apart = jobs.c.sweep.is_(None) | jobs.c.sweep.not_in(select(sweeps.c.id).where(sweeps.c.name == name))
+        return self._named((jobs.c.name == name) & is_apart, sweeps.c.name == name, owner, limit)
+
+    def _named(
+        self, of_jobs: ColumnElement[bool], of_sweeps: ColumnElement[bool], owner: str | None, limit: int
+    ) -> list[Named]:
+        queries = [  # The comparison of owners is wrapped, or SQLite may read all of a user's jobs by that index.
+            select(*table.c[Named._fields]).where(condition, func.coalesce(table.c.owner == owner, true()))
+            if owner
+            else select(*table.c[Named._fields]).where(condition)
+            for table, condition in ((jobs, of_jobs), (sweeps, of_sweeps))
         ]
-        found = self.read(union_all(*queries))
-        return max(found, key=lambda row: (row.owner == owner, row.serial)).id if found else None
+        return [Named(*row) for row in self.read(union_all(*queries).order_by(desc("serial")).limit(limit))]
+
+    def recent_names(self) -> set[str]:
+        queries = (select(each.c.name).order_by(each.c.serial.desc()).limit(2000) for each in (jobs, sweeps))
+        return {name for query in queries for (name,) in self.read(query)}
+
+    def tags_of_trials(self, sweep_id: str) -> dict[str, list[str]]:
+        return dict(self.read(select(jobs.c.id, jobs.c.tags).where(jobs.c.sweep == sweep_id)))
 
     def sweep(self, sweep_id: str) -> Sweep | None:
         return next(map(rows.read_sweep, self.read(sweeps.select().where(sweeps.c.id == sweep_id))), None)
 
     def sweeps(
-        self, *, under_way: bool = False, owner: str | None = None, before: int = 0, limit: int | None = None
+        self,
+        *,
+        under_way: bool = False,
+        owner: str | None = None,
+        tags: Iterable[str] = (),
+        before: int = 0,
+        limit: int | None = None,
     ) -> list[Sweep]:
         """Newest first. `before` is a serial number."""
         conditions: list[ColumnElement[bool]] = [sweeps.c.ended_at.is_(None)] if under_way else []
         conditions += [sweeps.c.owner == owner] if owner else []
+        conditions += [has_tag(sweeps.c.tags, tag) for tag in tags]
         conditions += [sweeps.c.serial < before] if before else []
         query = sweeps.select().where(*conditions).order_by(sweeps.c.serial.desc()).limit(limit)
         return list(map(rows.read_sweep, self.read(query)))
@@ -242,8 +286,10 @@ class History:
         providers: Collection[str] = (),
         project: str | None = None,
         owner: str | None = None,
+        also: Iterable[ColumnElement[bool]] = (),
     ) -> list[tuple[Job, Details]]:
-        conditions: list[ColumnElement[bool]] = [jobs.c.state.in_(states)] if states else []
+        """`also` takes what `search.matching` returns."""
+        conditions = [*also, jobs.c.state.in_(states)] if states else [*also]
         conditions += [jobs.c.project == project] if project else []
         conditions += [jobs.c.owner == owner] if owner else []
         conditions += [or_(*map(is_for, providers))] if providers else []

@@ -21,6 +21,7 @@ from monkey.core.scheduler.fit import Pool
 from monkey.core.scheduler.gate import OPENERS, Gate
 from monkey.core.scheduler.state import SchedulerState
 from monkey.core.scheduler.usage import Usage
+from monkey.core.store import references
 from monkey.core.store.ballast import Ballast
 from monkey.core.store.db.changes import Changes, DetailChanges
 from monkey.core.store.db.database import Database
@@ -65,6 +66,7 @@ class JobStore:
         self.job_changed: Signal[[Job | None, Job]] = Signal()  # As it was stored before, and as it is now.
         self.sweep_changed: Signal[[Sweep]] = Signal()
         self.metrics_changed: Signal[[str]] = Signal()
+        self.labels_changed: Signal[[]] = Signal()  # The tags or the note of some job are new.
         self.machines_ordered: Signal[[Mapping[str, MachineOrders]]] = Signal()  # This alone comes before the commit.
         self.notices_due: Signal[[]] = Signal()
         self._db = db
@@ -118,25 +120,20 @@ class JobStore:
         return bool(self._scheduler.queue)
 
     def serve(self, user: str) -> None:
-        """Say whose request this task serves. Everyone's jobs share the letters, so `resolve` prefers theirs."""
+        """Say whose request this task serves. Everyone's jobs share letters and names, so `resolve` prefers theirs."""
         _asker.set(user)
 
     def resolve(self, reference: str, *, sweeps: bool = False) -> str:
-        """The id that a user means by an id or its three letters."""
-        if reference.isascii() and len(reference) == 3:
-            found = self._db.newest_with_letters(reference.lower(), _asker.get())
-        else:
-            found = reference if reference.isascii() and self.knows(reference) else None
-        if not found:
-            kind = "sweep" if reference.startswith("sweep") else "job"
-            raise NotFound(f"There is no {kind} {reference!r}. `monkey list {kind}s` shows their ids.")
+        """The id that a user means by an id, its three letters or a name."""
+        is_id = reference.isascii() and "-" in reference and self.knows(reference)
+        found = reference if is_id else references.find(self._db, reference, _asker.get())
         if is_sweep(found) and not sweeps:
             raise UsageError(f"{found} is a sweep, and this takes one job. `monkey compare {found}` lists its jobs.")
         return found
 
-    def resolve_all(self, references: Iterable[str]) -> list[str]:
+    def resolve_all(self, given: Iterable[str]) -> list[str]:
         """Of jobs and sweeps, without repeats."""
-        return list(dict.fromkeys(self.resolve(each, sweeps=True) for each in references))
+        return list(dict.fromkeys(self.resolve(each, sweeps=True) for each in given))
 
     def knows(self, any_id: str) -> bool:
         if is_sweep(any_id):
@@ -442,6 +439,8 @@ class JobStore:
         for job_id, changed in changes.details.items():
             if "metrics" in changed:
                 self.metrics_changed.emit(job_id)
+        if any("tags" in changed or "note" in changed for changed in changes.details.values()):
+            self.labels_changed.emit()
         if changes.notices:
             self.notices_due.emit()
         for any_id in (*changes.jobs, *changes.sweeps) if self._watched else ():

@@ -27,6 +27,8 @@ class Summary(Status):
     elapsed: float
     cost: float | None
     budget: float | None
+    tags: list[str]
+    note: str | None
     notes: NotRequired[list[str]]  # The answer to an action, such as a retry, may have these for the user.
 
 

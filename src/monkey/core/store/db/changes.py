@@ -26,6 +26,8 @@ class DetailChanges(TypedDict, total=False):
     private: str | None
     params: Params
     metrics: Metrics
+    tags: list[str]
+    note: str | None
 
 
 @dataclass

@@ -44,6 +44,8 @@ sweeps = Table(
     Column("halt", Text),
     Column("released", Boolean, nullable=False),
     Column("announced_hold", Boolean, nullable=False),
+    Column("tags", JSON, nullable=False, server_default="[]"),
+    Column("note", Text),
 )
 
 # Endings that the user has yet to be told of.
@@ -101,7 +103,10 @@ jobs = Table(
     Column("trial", Integer),
     Column("point", JSON, nullable=False),  # what a trial's placeholders stand for
     Column("pruned", Boolean, nullable=False),
+    Column("tags", JSON, nullable=False, server_default="[]"),
+    Column("note", Text),
     Index("trials", "sweep", "trial", unique=True),
+    Index("names", "name", "sweep").ddl_if(dialect="sqlite"),  # PostgreSQL would refuse a job with a very long name.
 )
 
 launches = Table(

@@ -2,7 +2,7 @@
 
 import operator
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Text, case, func, select, type_coerce
 from monkey.common.errors import UsageError
 from monkey.core.jobs.model import Standing, State
 from monkey.core.store.db.schema import attempts, jobs, launches
-from monkey.core.store.history import SHOWN_STATE, History, is_for
+from monkey.core.store.history import SHOWN_STATE, History, has_tag, is_for
 from monkey.core.store.search.dialects import Dialect, dialect_of
 from monkey.core.store.search.words import Condition, conditions_of
 from monkey.core.store.text import storable
@@ -100,6 +100,12 @@ class Search:
         direction = operator.methodcaller("asc" if key == self.sort else "desc")
         ties = jobs.c.serial.desc() if keys else direction(jobs.c.serial)
         return [*(direction(each).nulls_last() for each in keys), ties]
+
+
+def matching(db: History, words: str, tags: Iterable[str], since: float | None) -> list[Condition]:
+    """The conditions for jobs that a search box would find, that have all these tags, and that are no older."""
+    conditions = [*conditions_of(dialect_of(db), words), *(has_tag(jobs.c.tags, tag) for tag in tags)]
+    return conditions if since is None else [*conditions, jobs.c.created_at >= since]
 
 
 class Leader(TypedDict):

@@ -11,8 +11,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Text, case, false, func, or_, select, type_coerce
 
 from monkey.common.errors import UsageError
-from monkey.core.store.db.schema import jobs, launches
-from monkey.core.store.history import SHOWN_STATE
+from monkey.core.store.db.schema import jobs, launches, sweeps
+from monkey.core.store.history import SHOWN_STATE, has_tag
 from monkey.core.store.search.dialects import Dialect, Expression
 from monkey.core.store.text import storable
 from monkey.spec.sweeps import ranking
@@ -51,10 +51,10 @@ def conditions_of(sql: Dialect, text: str) -> list[Condition]:
 
 
 def _mentions(sql: Dialect, word: str) -> Condition:
-    texts = (jobs.c.id, jobs.c.name, jobs.c.project, jobs.c.owner, jobs.c.reason, jobs.c.sweep)
-    in_command = sql.contains(type_coerce(jobs.c.command, Text), json.dumps(word)[1:-1])
+    texts = (jobs.c.id, jobs.c.name, jobs.c.project, jobs.c.owner, jobs.c.reason, jobs.c.sweep, jobs.c.note)
+    in_lists = (sql.contains(type_coerce(each, Text), json.dumps(word)[1:-1]) for each in jobs.c["command", "tags"])
     is_named = or_(SHOWN_STATE.in_([storable(word.lower())]), jobs.c.provider == word, _ran_on(word))
-    return or_(*(sql.contains(each, word) for each in texts), in_command, is_named)
+    return or_(*(sql.contains(each, word) for each in texts), *in_lists, is_named)
 
 
 def _compares(sql: Dialect, name: str, sign: str, wanted: str) -> Condition:
@@ -96,8 +96,11 @@ def _fact(name: str, wanted: str) -> Condition | None:
         return SHOWN_STATE.in_([wanted.lower()])
     if name in ("name", "project", "owner", "provider"):
         return func.lower(jobs.c[name]) == func.lower(wanted)
+    if name in ("tag", "tags"):
+        return has_tag(jobs.c.tags, wanted)
     if name in ("id", "sweep"):
-        return (jobs.c[name] == wanted) | jobs.c[name].endswith(f"-{wanted}", autoescape=True)
+        by_id = (jobs.c[name] == wanted) | jobs.c[name].endswith(f"-{wanted}", autoescape=True)
+        return by_id if name == "id" else by_id | jobs.c.sweep.in_(select(sweeps.c.id).where(sweeps.c.name == wanted))
     return _ran_on(wanted) if name == "machine" else None
 
 
