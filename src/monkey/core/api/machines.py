@@ -14,6 +14,7 @@ from monkey.core.auth.rights import Rights
 from monkey.core.auth.team import Caller
 from monkey.core.jobs.model import FINAL, Job
 from monkey.core.launches.registry import Registry
+from monkey.core.store.errors import NotFound
 from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Provider
 from monkey.providers.transport import bundle
@@ -59,7 +60,7 @@ def destination(
         return *places[0], None
     try:
         job = store.job(store.resolve(to))
-    except UsageError:
+    except NotFound:
         raise UsageError(f"There is no job or instance {to!r}. See `monkey list jobs` or `list instances`.") from None
     rights.require_control(caller, [job.id])
     if job.state in FINAL:

@@ -228,6 +228,7 @@ class Job:
     trial: int | None = None  # its place in the sweep, from 1
     pruned: bool = False  # it was the sweep's pruner that asked to cancel it
     notifies: bool = False
+    after_any: tuple[str, ...] = ()  # those of `after` that need only end, and need not succeed
 
     @classmethod
     def of(cls, spec: JobSpec, job_id: str, serial: int, needs: Requirements, now: float, **more: Any) -> "Job":

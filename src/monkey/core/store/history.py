@@ -72,7 +72,7 @@ def is_for(provider: str) -> ColumnElement[bool]:
 
 
 def has_tag(tags: ColumnElement[Any], tag: str) -> ColumnElement[bool]:
-    """Exactly that one, where LIKE would ignore case in SQLite. A tag holds no comma, so the list can be read as text."""
+    """A tag holds no comma, so the list can be searched as text. LIKE would ignore case in SQLite."""
     text = type_coerce(tags, Text)
     return or_(*(func.replace(text, before + json.dumps(tag), "") != text for before in ("[", ", ")))
 

@@ -1,4 +1,5 @@
 import math
+import os
 from dataclasses import replace
 
 import pytest
@@ -10,10 +11,13 @@ from monkey.common.errors import MonkeyError
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Attempt, Member, Output
+from monkey.core.jobs.sweep import Sweep
+from monkey.core.store import search
 from monkey.core.store.db.changes import Changes
 from monkey.core.store.db.connect import migrate, revisions
 from monkey.core.store.db.opening import open_home
 from monkey.core.store.db.schema import metadata
+from monkey.spec.sweeps.plan import Plan
 from tests.unit.core.samples import ended, job, lost, running, saved
 
 DETAILS = Details("name", "project", "owner", ["python", "a b"], "spec", params={"lr": "1e-3"})
@@ -25,7 +29,7 @@ def store(db, job):
 
 def test_a_job_round_trips_at_every_stage(db):
     resources = {"cpus": 0.5, "memory": 1 << 40, "gpus": 2, "gpu_type": "a100"}
-    stages = [job(resources=resources, priority=-1, retries=2, timeout=60, after=("j0",))]
+    stages = [job(resources=resources, priority=-1, retries=2, timeout=60, after=("j0",), after_any=("j0",))]
     for _ in range(10):  # the tenth launch's name sorts before the second's
         stages += [started := running(stages[-1]), lost(started)]
     stages.append(saved(running(stages[-1]), "c1", saves="s1", model="last.pt"))
@@ -71,7 +75,7 @@ def test_any_text_and_any_64_bit_number_can_be_stored_and_asked_for(db):
 
 def test_removing_a_job_takes_all_its_rows(db):
     store(db, done := ended(running(job())))
-    assert (db.counts(), db.left_at_sites(), db.newest_with_letters("j1")) == ({done.state: 1}, set(), "j1")
+    assert (db.counts(), db.left_at_sites(), db.with_letters("j1", None)[0].id) == ({done.state: 1}, set(), "j1")
     db.delete(["j1"])
     assert [table.name for table in metadata.sorted_tables if db.read(table.select())] in ([], ["settings"])
 
@@ -116,3 +120,21 @@ def test_an_older_attempt_gets_the_rank_that_its_reason_blames(db):
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0003'")
         migrate(connection, "0004")
     assert [each.culprit_rank for each in db.job("j1").attempts] == [12, None]
+
+
+def test_the_jobs_and_sweeps_of_an_older_database_can_be_tagged_and_found_by_name(db):
+    details = replace(DETAILS, name=os.urandom(4000).hex())  # PostgreSQL could not index this.
+    sweep = Sweep("sweep-1", 2, Plan(1), replace(DETAILS, params={}), job().needs, 0)
+    db.write(Changes(jobs={"j1": (None, job())}, new={"j1": details}, sweeps={"sweep-1": sweep}, specs={"spec": {}}))
+    with db.writing() as connection:
+        connection.exec_driver_sql("DROP INDEX IF EXISTS names")
+        for column in ("jobs.tags", "jobs.note", "jobs.after_any", "sweeps.tags", "sweeps.note"):
+            connection.exec_driver_sql("ALTER TABLE {} DROP COLUMN {}".format(*column.split(".")))
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0004'")
+        migrate(connection, "0005")
+    assert (db.job("j1"), db.details("j1"), db.sweep("sweep-1")) == (job(), details, sweep)
+    assert [each.id for each in db.with_name(details.name, "owner", 5)] == ["j1"]
+    db.write(Changes(details={"j1": {"tags": ['a"b', "Paper", "50%"], "note": "it's <b>"}}))
+    assert db.details("j1").note == "it's <b>"
+    tried = ['a"b', "Paper", "50%", "b", "paper", "Pap", "5%"]
+    assert [tag for tag in tried if db.newest(1, also=search.matching(db, "", [tag], None))] == tried[:3]

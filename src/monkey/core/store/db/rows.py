@@ -99,6 +99,7 @@ def read_job(row: Any, launches: list[Any], attempts: list[Any], members: list[A
         (*_FIXED, *_PROGRESS),
         needs=needs,
         after=tuple(row.after),
+        after_any=tuple(row.after_any),
         state=model.State(row.state),
         checkpoints=tuple(model.Checkpoint(**each) for each in row.checkpoints),
         output=_read_output(row),

@@ -105,6 +105,7 @@ jobs = Table(
     Column("pruned", Boolean, nullable=False),
     Column("tags", JSON, nullable=False, server_default="[]"),
     Column("note", Text),
+    Column("after_any", JSON, nullable=False, server_default="[]"),
     Index("trials", "sweep", "trial", unique=True),
     Index("names", "name", "sweep").ddl_if(dialect="sqlite"),  # PostgreSQL would refuse a job with a very long name.
 )
