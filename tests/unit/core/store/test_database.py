@@ -95,7 +95,8 @@ def test_the_migrations_give_the_schema(db):
         metadata.drop_all(connection)
         connection.exec_driver_sql("DROP TABLE alembic_version")
         migrate(connection, "head")
-        context = MigrationContext.configure(connection)
+        # Alembic does not know that only SQLite has this index. The last line compares it.
+        context = MigrationContext.configure(connection, opts={"include_object": lambda _, name, *__: name != "names"})
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == revisions()[-1]
         assert indexes(connection) == created
