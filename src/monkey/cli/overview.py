@@ -20,7 +20,8 @@ SECTIONS = {
     ],
     "Compare": [
         ("compare", "compare.compare", "Show parameters and results side by side."),
-        ("metrics", "compare.compare", "Draw a job's curves, or print their points."),
+        ("plot", "compare.plot", "Draw jobs' curves as a figure, with a mean and a band over seeds."),
+        ("metrics", "compare.metrics", "Draw a job's curves, or print their points."),
         ("tensorboard", "look.web", "Run TensorBoard over jobs or sweeps, wherever they run."),
         ("diff", "compare.history", "Show what differs between two jobs."),
         ("rerun", "compare.history", "Run a job again from the same code, data and packages."),

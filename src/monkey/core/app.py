@@ -17,6 +17,7 @@ from monkey.core.results.browse import Browser
 from monkey.core.results.job_views import JobViews
 from monkey.core.results.machine_views import MachineViews
 from monkey.core.results.outputs import Outputs
+from monkey.core.results.packer import Packer
 from monkey.core.results.streams import Logs
 from monkey.core.results.sweep_views import SweepViews
 from monkey.core.scheduler.fit import Pool
@@ -68,10 +69,11 @@ class Core:
         self.costs = CostTracker(store, registry)
 
         self.outputs = outputs = Outputs(store, registry, site)
+        self.packer = Packer(store, site)
         self.logs = Logs(registry, site)
         self.browser = Browser(store, registry, site, outputs)
         self.job_views = JobViews(store, registry, site, self.costs)
-        self.sweep_views = SweepViews(store, self.sweeps, self.costs)
+        self.sweep_views = SweepViews(store, site, self.sweeps, self.costs)
         self.machine_views = MachineViews(store, registry, rights)
 
         self.notifier = Notifier(store, secret_store, self.job_views, self.sweep_views)
@@ -112,6 +114,7 @@ class Core:
             self.ballast.make_room()  # Its outputs need a manifest.
 
     async def close(self) -> None:
+        await self.packer.close()
         for part in (self.auto_cleanup, self.fetcher, self.sweeps, self.notifier, self.reconciler, self.registry):
             await part.close()
         with contextlib.suppress(Exception):

@@ -19,6 +19,7 @@ FOR_EVERYONE = {
     *(f"GET /v1/{name}" for name in ("core", "jobs", "job", "thing", "sweeps", "streams", "stream", "curves", "route")),
     *(f"GET /v1/{name}" for name in ("difference", "output-piece", "clusters", "clusters/{name}", "provider-clusters")),
     *(f"POST /v1/{name}" for name in ("jobs", "sweeps", "reruns", "actions/{verb}", "wait", "remove", "results")),
+    *(f"POST /v1/{name}" for name in ("table", "bands", "histories")),
     *(f"POST /v1/{name}" for name in ("output", "providers", "event-files", "web", "ray", "ray/stop")),
     *(f"POST /v1/lines/{name}" for name in ("upload", "download", "shell", "ray", "web")),
 }

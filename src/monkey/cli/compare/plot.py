@@ -1,49 +1,72 @@
-"""A curve in braille dots, two across and four down to a character."""
+"""`monkey plot`."""
 
 from __future__ import annotations
 
-import math
-from itertools import pairwise
+import re
 from typing import TYPE_CHECKING
 
-from monkey.common.tables import number_text, printable
-from monkey.spec.job.provenance import provenance
+import click
+
+from monkey.cli.common import client, json_option, note, print_json
+from monkey.cli.compare.shared import at_option, best_over_option, mean_over_option, print_notes
 
 if TYPE_CHECKING:
-    from monkey.spec.views.results import CurveView
+    from monkey.spec.views.results import BandsView
 
 
-_ROWS = 10
-_DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
+@click.command()
+@click.argument("jobs", nargs=-1, required=True, metavar="JOB|SWEEP...")
+@click.argument("metric")
+@click.option("--by", metavar="PARAM", help="Give each value of this parameter a colour. It averages nothing.")
+@mean_over_option
+@best_over_option
+@at_option
+@click.option("-o", "--output", type=click.Path(dir_okay=False), metavar="FILE", help="Write a .pdf, .svg or .png.")
+@click.option("--log", is_flag=True, help="Put the values on a logarithmic axis.")
+@click.option("--title", default="", metavar="TEXT", help="Put this above the figure.")
+@click.option("--size", default="5.5x3.2", metavar="WxH", help="In inches. The default of 5.5x3.2 suits one column.")
+@json_option
+def plot(
+    jobs: tuple[str, ...],
+    metric: str,
+    by: str | None,
+    mean_over: tuple[str, ...],
+    best_over: tuple[str, ...],
+    at: str | None,
+    output: str | None,
+    log: bool,
+    title: str,
+    size: str,
+    as_json: bool,
+) -> None:
+    """Draw jobs' curves as a figure, with a mean and a band over seeds.
 
+    There is a line for each row that `monkey compare` shows with the same options, and a band is one sample deviation
+    to each side. It needs the extra `plot`. With --json it prints each line's `steps`, `mean`, `std` and `n`.
 
-def plot(name: str, curve: CurveView, width: int) -> list[str]:
-    steps, values = curve["steps"], [float(value) for value in curve["values"]]
-    points = [(step, value) for step, value in zip(steps, values, strict=True) if math.isfinite(value)]
-    broken = next((step for step, value in zip(steps, values, strict=True) if not math.isfinite(value)), None)
-    title = f"{printable(name)}: {number_text(curve['values'][-1])} at {curve['unit']} {steps[-1]}"
-    title += f", first not finite at {curve['unit']} {broken}" if broken is not None else ""
-    source = printable(provenance(curve["source"], curve["file"], curve["line"]))
-    if len(points) < 2:
-        return [title, f"  {source}"]
-    first, last = min(steps), max(steps)
-    low, high = min(value for _, value in points), max(value for _, value in points)
-    labels = {0: number_text(high), _ROWS - 1: number_text(low)}
-    margin = max(len(label or "") for label in labels.values())
-    columns = max(10, width - margin - 3)
+    \b
+      monkey plot qra val_acc --by method --mean-over seed --best-over lr -o curves.pdf
+    """
+    from pathlib import Path
 
-    def scaled(value: float, start: float, end: float, dots: int) -> int:
-        span = end / 2 - start / 2  # halved, since the whole may overflow
-        return round((value / 2 - start / 2) / span * (dots - 1)) if span else dots // 2
+    from monkey.common.errors import UsageError
+    from monkey.spec.results import figure
 
-    dots = [(scaled(step, first, last, columns * 2), scaled(value, high, low, _ROWS * 4)) for step, value in points]
-    cells = [[0] * columns for _ in range(_ROWS)]
-    for (x0, y0), (x1, y1) in pairwise(dots):
-        length = max(abs(x1 - x0), abs(y1 - y0), 1)
-        for n in range(length + 1):
-            x, y = round(x0 + (x1 - x0) * n / length), round(y0 + (y1 - y0) * n / length)
-            cells[y // 4][x // 2] |= _DOTS[x % 2][y % 4]
-    drawn = ["".join(chr(0x2800 + cell) if cell else " " for cell in row).rstrip() for row in cells]
-    rows = [f"{labels.get(n, ''):>{margin}} {'┤' if n in labels else '│'}{row}" for n, row in enumerate(drawn)]
-    axis = f"{'':>{margin}}  {first}{last:>{max(1, columns - len(str(first)))}}"
-    return [title, f"  {source}", *rows, f"{'':>{margin}} └{'─' * columns}", axis]
+    kind = Path(output or "").suffix[1:].lower()
+    if kind not in figure.KINDS and (output or not as_json):
+        raise UsageError("Name the figure's file with -o, as in `-o curves.pdf`. It may end in .pdf, .svg or .png.")
+    found = re.fullmatch(r"(\d+\.?\d*)x(\d+\.?\d*)", size)
+    if not found or not all(1 <= float(each) <= 30 for each in found.groups()):
+        raise UsageError(f"--size takes a width and a height of 1 to 30 inches, as in 3.25x2.4. It was given {size!r}.")
+    query = {"at": at, "mean_over": mean_over, "best_over": best_over}
+    bands: BandsView = client().post("bands", jobs=jobs, metric=metric, by=by, query=query)
+    print_notes(bands["notes"])
+    if output:
+        drawn = figure.draw(bands, kind, title=title, log=log, size=(float(found[1]), float(found[2])))
+        try:
+            Path(output).write_bytes(drawn)
+        except OSError as error:
+            raise UsageError(f"{output} cannot be written: {error.strerror}. Name another file with -o.") from None
+        note(f"Wrote {output}.")
+    if as_json:
+        print_json(bands)

@@ -61,6 +61,7 @@ def _tell(found: list[FullJobOrSweep], as_json: bool) -> None:
 
 def _sweep_story(sweep: FullSweepView) -> list[str]:
     from monkey.cli.run.sweep import best_of, progress_of
+    from monkey.spec.sweeps.plan import Goal
 
     goal = sweep["goal"]
     return facts(
@@ -73,7 +74,8 @@ def _sweep_story(sweep: FullSweepView) -> list[str]:
             "Project": f"{sweep['project']}, in {sweep['folder']}",
             "Trials": progress_of(sweep),
             "Best": best_of(sweep),
-            "Goal": goal and f"{'maximize' if goal['maximize'] else 'minimize'} {goal['metric']}",
+            "But": sweep["winners_note"],
+            "Goal": goal and f"{'maximize' if goal['maximize'] else 'minimize'} {Goal(**goal).text}",
             "Search": sweep["search"] == "tpe" and "TPE",
             "Pruner": sweep["pruner"],
             "Seed": str(sweep["seed"]),

@@ -74,7 +74,12 @@ def best_of(sweep: FullSweepView) -> str | None:
         return None
     metric = goal["metric"]
     values = " ".join(f"{name}={value}" for name, value in best["params"].items())
-    return printable(f"{metric} {number_text(best['metrics'][metric])} by {best['id'][-3:]} ({values})")
+    story = f"{metric} {number_text(best['metrics'][metric])} by {best['id'][-3:]} ({values})"
+    if goal.get("best"):
+        story += f" at {best['unit']} {best['step']}; its last was {number_text(best['last'])}"
+    elif best["best"] not in (None, best["last"]):
+        story += f"; its best was {number_text(best['best'])}, at {best['unit']} {best['step']}"
+    return printable(story)
 
 
 def watch(sweep_id: str) -> FullSweepView:

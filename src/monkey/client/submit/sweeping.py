@@ -13,6 +13,7 @@ from monkey.client.reporter import Reporter
 from monkey.client.submit.options import checked
 from monkey.client.submit.submitter import Submitter, as_command
 from monkey.common.errors import UsageError
+from monkey.spec.results.query import parse_goal
 from monkey.spec.sweeps import space, template
 from monkey.spec.sweeps.options import SweepOptions
 from monkey.spec.sweeps.plan import Axis, Goal, Plan, Point, Pruner
@@ -74,7 +75,7 @@ def _goal(options: SweepOptions) -> Goal | None:
     metric = highest or lowest
     if pruner and not metric:
         raise UsageError("A pruner needs to know what is good. Add --maximize METRIC or --minimize METRIC.")
-    return Goal(metric, bool(highest)) if metric else None
+    return parse_goal(metric, maximize=bool(highest)) if metric else None
 
 
 def _axis(name: str, values: object) -> Axis:

@@ -10,7 +10,8 @@ from monkey.agent.metrics.names import stand_in_for
 from monkey.agent.site.layout import Site
 from monkey.core import curves
 from monkey.core.api.common import Calling, Given, NamedJob, answer, for_everyone
-from monkey.core.results import comparison
+from monkey.core.auth.team import Caller
+from monkey.core.results import tables
 from monkey.core.results.job_views import JobViews
 from monkey.core.results.sweep_views import SweepViews
 from monkey.core.services.admission import Admission
@@ -18,7 +19,10 @@ from monkey.core.services.reruns import Rerun, Reruns
 from monkey.core.services.submission import SweepSubmission
 from monkey.core.store.job_store import JobStore
 from monkey.providers.transport.connection import in_thread
+from monkey.spec.results.query import Query as TableQuery
 from monkey.spec.sweeps.plan import is_sweep
+from monkey.spec.views.jobs import JobView
+from monkey.spec.views.results import ResultView
 
 router = APIRouter(prefix="/v1")
 
@@ -31,6 +35,13 @@ class Compared:
     project: str | None = None  # with no jobs: one's own newest in this project, and all of their sweeps
     limit: Annotated[int, Field(ge=0, le=10**9)] = 20
     whole: bool = False  # each as `list jobs` gives it, which is far slower
+    query: TableQuery = field(default_factory=TableQuery)
+
+
+@dataclass
+class Plotted(Compared):
+    metric: str = ""
+    by: str | None = None
 
 
 @router.post("/sweeps")
@@ -67,24 +78,62 @@ async def get_job_or_sweep(
     store: Given[JobStore], job_views: Given[JobViews], sweep_views: Given[SweepViews], caller: Calling, id: str
 ) -> Response:
     found = store.resolve(id, sweeps=True)
-    view = sweep_views.full(found) if is_sweep(found) else job_views.full(found)
+    view = await sweep_views.full(found) if is_sweep(found) else job_views.full(found)
     return answer({**view, "mine": view["owner"] == caller.name})
+
+
+def _chosen(store: JobStore, caller: Caller, body: Compared) -> tuple[list[ResultView], int]:
+    """The jobs, and how many older ones the project has."""
+    references = store.resolve_all(body.jobs)
+    if not references:
+        return store.history.newest_results(body.project, caller.name, body.limit)
+    if len(references) == 1 and is_sweep(references[0]):
+        return store.history.results_of_sweep(references[0]), 0
+    return store.history.results_of(store.history.with_trials(references)), 0
 
 
 @router.post("/results")
 @for_everyone
 async def results(store: Given[JobStore], job_views: Given[JobViews], caller: Calling, body: Compared) -> Response:
-    references, left_out = store.resolve_all(body.jobs), 0
-    if not references:
-        found, left_out = store.history.newest_results(body.project, caller.name, body.limit)
-    elif len(references) == 1 and is_sweep(references[0]):
-        found = store.history.results_of_sweep(references[0])
-    else:
-        found = store.history.results_of(store.history.with_trials(references))
-    compared = comparison.compare(store.history, found)
-    whole = job_views.of_jobs([each["id"] for each in found]) if body.whole else None
-    jobs = [{**brief, **view} for brief, view in zip(found, whole, strict=True)] if whole else found
-    return answer({**vars(compared), "jobs": jobs, "left_out": left_out})
+    """In their own order, with their last values."""
+    found, _ = _chosen(store, caller, body)
+    whole = _whole_views(job_views, found, body)
+    return answer({"jobs": [{**each, **whole.get(each["id"], {})} for each in found]})
+
+
+def _whole_views(job_views: JobViews, found: list[ResultView], body: Compared) -> dict[str, JobView]:
+    return {each["id"]: each for each in job_views.of_jobs([each["id"] for each in found])} if body.whole else {}
+
+
+@router.post("/table")
+@for_everyone
+async def get_table(
+    store: Given[JobStore], site: Given[Site], job_views: Given[JobViews], caller: Calling, body: Compared
+) -> Response:
+    found, left_out = _chosen(store, caller, body)
+    runs = tables.gather(store.history, site, found)
+    whole = _whole_views(job_views, found, body)
+
+    def read() -> Response:
+        table = tables.tabulate(runs, body.query)
+        jobs = [{**row, **whole.get(row["id"], {}), "metrics": row["metrics"]} for row in table["jobs"]]
+        return answer({**table, "jobs": jobs, "left_out": left_out})
+
+    return await in_thread(read)
+
+
+@router.post("/bands")
+@for_everyone
+async def get_bands(store: Given[JobStore], site: Given[Site], caller: Calling, body: Plotted) -> Response:
+    runs = tables.gather(store.history, site, _chosen(store, caller, body)[0])
+    return await in_thread(lambda: answer(tables.bands(runs, body.query, body.metric, body.by)))
+
+
+@router.post("/histories")
+@for_everyone
+async def get_histories(store: Given[JobStore], site: Given[Site], caller: Calling, body: Compared) -> Response:
+    runs = tables.gather(store.history, site, _chosen(store, caller, body)[0])
+    return await in_thread(lambda: answer(tables.histories(runs, body.query)))
 
 
 @router.get("/curves")

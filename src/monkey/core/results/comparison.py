@@ -44,6 +44,8 @@ def compare(history: History, results: list[ResultView]) -> Comparison:
 
 
 def goal_view(goal: Goal | None) -> GoalView | None:
+    if goal and goal.best:
+        return {"metric": goal.metric, "maximize": goal.maximize, "best": True}
     return {"metric": goal.metric, "maximize": goal.maximize} if goal else None
 
 

@@ -3,14 +3,19 @@
 import time
 from dataclasses import dataclass
 
+from monkey.agent.site.layout import Site
 from monkey.common.tables import command_line
 from monkey.core.billing.cost_tracker import CostTracker
 from monkey.core.jobs.model import State
-from monkey.core.results import comparison
+from monkey.core.results import comparison, tables
 from monkey.core.results.job_views import moment, origin_of
+from monkey.core.results.tables.notes import on_winners
 from monkey.core.store.job_store import JobStore
 from monkey.core.sweeps.manager import Sweeps
+from monkey.providers.transport.connection import in_thread
+from monkey.spec.results.query import Query
 from monkey.spec.sweeps import ranking
+from monkey.spec.views.results import TableView
 from monkey.spec.views.sweeps import FullSweepView, SweepView
 
 
@@ -19,6 +24,7 @@ class SweepViews:
     """Builds the views of sweeps, from the store and from what their controllers know. It changes nothing."""
 
     _store: JobStore
+    _site: Site
     _sweeps: Sweeps
     _costs: CostTracker
 
@@ -62,11 +68,20 @@ class SweepViews:
             "elapsed": round((sweep.ended_at or time.time()) - sweep.created_at, 3),
         }
 
-    def full(self, sweep_id: str) -> FullSweepView:
-        compared = comparison.compare(self._store.history, self._store.history.results_of_sweep(sweep_id))
-        view, sweep = self.brief(sweep_id), self._store.sweep(sweep_id)
+    async def table(self, sweep_id: str) -> TableView:
+        """Its trials as `monkey compare` ranks them."""
+        runs = self._runs(sweep_id)
+        return await in_thread(lambda: tables.tabulate(runs, Query()))
+
+    def _runs(self, sweep_id: str) -> tables.Runs:
+        return tables.gather(self._store.history, self._site, self._store.history.results_of_sweep(sweep_id))
+
+    async def full(self, sweep_id: str) -> FullSweepView:
+        view, sweep, runs = self.brief(sweep_id), self._store.sweep(sweep_id), self._runs(sweep_id)
+        compared = runs.compared
         goal, doubts = compared.goal, compared.warnings
-        scored = [each for each in compared.jobs if goal and ranking.score(each, goal.metric) is not None]
+        rows = await in_thread(lambda: [runs.row(job, goal) for job in compared.jobs]) if goal else []
+        scored = [each for each in rows if goal and ranking.score(each, goal.metric) is not None]
         if not goal and view["counts"].get(State.SUCCEEDED):
             silent = sweep.plan.goal and f"no trial reported `{sweep.plan.goal.metric}`; they report nothing"
             doubts = [*doubts, compared.goal_note or silent or ""]
@@ -77,5 +92,6 @@ class SweepViews:
             **origin_of(self._store.spec(sweep.details.spec)),
             "ranked_by": comparison.goal_view(goal or sweep.plan.goal),
             "best": ranking.ranked(scored, goal)[0] if goal and scored else None,
+            "winners_note": on_winners(rows, goal),
             "jobs": [each["id"] for each in compared.jobs],
         }

@@ -75,7 +75,7 @@ class Notifier:
         del self._sending[notice.id]
 
     async def _try_targets(self, notice: Notice) -> None:
-        payload, private = self._describe(notice.subject), self._store.details(notice.subject).private
+        payload, private = await self._describe(notice.subject), self._store.details(notice.subject).private
         confidential, tried = self._secret_store.get(private), set(notice.tried)
         if not confidential:
             raise MonkeyError("its targets are gone from the home's private folder")
@@ -94,8 +94,8 @@ class Notifier:
             if len(tried) < len(confidential.notify):
                 await asyncio.sleep(pause := min(_LONGEST_PAUSE, pause * 2))
 
-    def _describe(self, subject: str) -> dict[str, object]:
-        view = self._sweep_views.full(subject) if is_sweep(subject) else self._job_views.full(subject)
+    async def _describe(self, subject: str) -> dict[str, object]:
+        view = await self._sweep_views.full(subject) if is_sweep(subject) else self._job_views.full(subject)
         reason = f": {view['reason']}" if view["reason"] not in (None, view["state"]) else ""
         shown = {key: value for key, value in view.items() if key != "env"}  # It is leaving the machine.
         return {**shown, "text": f"{subject} ({view['name']}) {view['state']}{reason}"}

@@ -25,7 +25,7 @@ from sqlalchemy import (
 )
 
 from monkey.core.jobs.details import Details
-from monkey.core.jobs.model import Checkpoint, Job, State
+from monkey.core.jobs.model import Checkpoint, Job, Outcome, State
 from monkey.core.jobs.sweep import Sweep
 from monkey.core.store.db import rows
 from monkey.core.store.db.line import Line
@@ -258,6 +258,12 @@ class History:
 
     def results_of_sweep(self, sweep_id: str) -> list[ResultView]:
         return self._results(jobs.c.sweep == sweep_id)
+
+    def attempts_of(self, job_ids: list[str]) -> list[tuple[str, int, str, int]]:
+        """The job's id and serial, and the attempt's launch and number. One that succeeded is its job's last."""
+        query = select(jobs.c.id, jobs.c.serial, attempts.c.launch, attempts.c.number).join(attempts)
+        query = query.order_by(case((attempts.c.outcome == Outcome.SUCCEEDED.value, 1), else_=0), attempts.c.number)
+        return [row for group in in_groups(job_ids) for row in self.read(query.where(jobs.c.id.in_(group)))]
 
     def newest_results(self, project: str | None, owner: str, limit: int) -> tuple[list[ResultView], int]:
         """That many of a user's jobs, or with 0 all, and the rest of their sweeps; and how many that leaves out."""

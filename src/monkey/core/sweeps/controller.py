@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from monkey.agent.site.layout import Site
 from monkey.core import curves
+from monkey.core.curves import moments, packed
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import FINAL, Job, Outcome, State
@@ -145,13 +146,17 @@ class SweepController:
         # A trial that is given a second chance is not judged by its first, and runs to its end.
         if job.state not in FINAL and any(each.outcome in (Outcome.FAILED, Outcome.CANCELLED) for each in job.attempts):
             return
-        metric, number = plan.goal.among(details.metrics).metric, job.trial
+        goal, number = plan.goal.among(details.metrics), job.trial
         point: Point = {name: _as_typed(details.params[name]) for name in plan.space}
-        paths = curves.paths_of(self._site, job) if plan.pruner else []
-        value = ranking.number(details.metrics.get(metric)) if job.state is State.SUCCEEDED else math.nan
+        metric, paths = goal.metric, curves.paths_of(self._site, job) if plan.pruner or goal.best else []
 
         def tell() -> bool:
-            doomed = search.report(number, point, curves.read_curves(paths, [metric]).get(metric))
+            curve = packed.read(paths, [metric], is_final=job.state in FINAL).get(metric)
+            if curve and goal.best:
+                curve = moments.best_so_far(curve, maximize=goal.maximize)
+            last = curve.values[-1] if curve and goal.best else ranking.number(details.metrics.get(metric))
+            value = last if job.state is State.SUCCEEDED else math.nan
+            doomed = search.report(number, point, curve)
             if job.state in FINAL:
                 search.conclude(number, point, value, pruned=job.pruned and job.state is State.CANCELLED)
             return doomed

@@ -17,9 +17,18 @@ _SEPARATORS = {";", "&", "&&", "||"}
 def command_params(command: Sequence[str]) -> dict[str, str | bool]:
     """Values as typed; a flag with no value is True. Keys and passwords are left out."""
     params: dict[str, str | bool] = {}
-    for words in _simple_commands(command[0]) if len(command) == 1 else [list(command)]:
-        params.update(_of_words(words))
+    for found, _ in _parts(command):
+        params.update(found)
     return {name: value for name, value in params.items() if not is_secret(name, value)}
+
+
+def command_program(command: Sequence[str]) -> str:
+    """What is left of it without its parameters and its interpreter, such as `train.py cifar`."""
+    return " ".join(word for _, others in _parts(command) for word in others)
+
+
+def _parts(command: Sequence[str]) -> list[tuple[dict[str, str | bool], list[str]]]:
+    return list(map(_of_words, _simple_commands(command[0]) if len(command) == 1 else [list(command)]))
 
 
 def _simple_commands(line: str) -> list[list[str]]:
@@ -44,8 +53,10 @@ def _simple_commands(line: str) -> list[list[str]]:
     return [words for words in commands if words[:1] not in (["mkdir"], ["rm"], ["cp"], ["set"], ["["], ["test"])]
 
 
-def _of_words(words: list[str]) -> dict[str, str | bool]:
+def _of_words(words: list[str]) -> tuple[dict[str, str | bool], list[str]]:
+    """The parameters, and the other words."""
     params: dict[str, str | bool] = {}
+    others: list[str] = []
     interpreters_own = False  # `python -u -m module` says nothing of the experiment
     while words:
         word, *words = words
@@ -54,6 +65,7 @@ def _of_words(words: list[str]) -> dict[str, str | bool]:
             if word in ("-c", "-W", "-X"):
                 words = words[1:]
             interpreters_own = flag is not None and word != "-c"
+            others += [] if flag else [word]
         elif flag and flag[2] is not None:
             params[flag[1]] = flag[2]
         elif flag:
@@ -65,7 +77,8 @@ def _of_words(words: list[str]) -> dict[str, str | bool]:
             params[assignment[1]] = assignment[2]
         else:
             interpreters_own = bool(_INTERPRETER.fullmatch(os.path.basename(word)))
-    return params
+            others += [] if interpreters_own else [word]
+    return params, others
 
 
 def _is_value(word: str, *, first: bool) -> bool:

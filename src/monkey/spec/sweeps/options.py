@@ -20,9 +20,10 @@ class SweepKeywords(RunOptions, total=False):
     seed: Annotated[int | None, Option(
         "--seed N", "Choose the same random points again. `monkey info sweep` shows the seed that was used.")]
     maximize: Annotated[str | None, Option(
-        "--maximize METRIC", "The goal is a high value of this metric. Each trial is judged by its last value.")]
+        "--maximize METRIC", "The goal is a high value of this metric. A trial is judged by its last value, or with "
+        "`'max(METRIC)'` by its best.")]
     minimize: Annotated[str | None, Option(
-        "--minimize METRIC", "The goal is a low value of this metric.")]
+        "--minimize METRIC", "The goal is a low value of this metric, or with `'min(METRIC)'` a low best value.")]
     sampler: Annotated[str | None, Option(
         "--sampler tpe|random", "How --trials chooses. `random` keeps it random though there is a goal.")]
     pruner: Annotated[Pruner | None, Option(

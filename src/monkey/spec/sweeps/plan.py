@@ -27,12 +27,18 @@ class Axis:
 class Goal:
     metric: str
     maximize: bool
+    best: bool = False  # A trial is judged by its best value, and not by its last.
+
+    @property
+    def text(self) -> str:
+        """As it is written after --maximize or --minimize."""
+        return f"{'max' if self.maximize else 'min'}({self.metric})" if self.best else self.metric
 
     def among(self, names: Collection[str]) -> "Goal":
         """A printed name is kept in lower case, and gives way to a log file's name for the same metric."""
         from monkey.agent.metrics.names import stand_in_for
 
-        return Goal(stand_in_for(self.metric, names), self.maximize)
+        return Goal(stand_in_for(self.metric, names), self.maximize, self.best)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from monkey.spec.sweeps.plan import Goal
 
 if TYPE_CHECKING:
     from monkey.spec.views.jobs import Params
-    from monkey.spec.views.results import Scored
+    from monkey.spec.views.results import GroupRow, Scored
 
 
 COUNTERS = ("epoch", "step", "global_step", "iter", "iteration")
@@ -28,6 +28,7 @@ _VALIDATION = {"val", "valid", "validation", "eval", "dev"}
 _TEST = {"test", "testing", "tst", "predict"}  # Hugging Face's scripts report the test set as `predict`.
 
 Job = TypeVar("Job", bound="Scored")
+Row = TypeVar("Row", bound="Scored | GroupRow")
 
 
 def _words(name: str) -> set[str]:
@@ -58,9 +59,13 @@ def _is_measure(name: str) -> bool:
     return bool(words & {*_SCORES, *_ERRORS, "loss"}) and not words & _ABOUT_A_MEASURE
 
 
+def is_test(name: str) -> bool:
+    return bool(_words(name) & _TEST)
+
+
 def guess_goal(names: Iterable[str]) -> Goal | None:
     """Never a test result: a model that was chosen by it can no longer be judged by it."""
-    return next((goal_for(name) for name in measures(names) if not _words(name) & _TEST), None)
+    return next((goal_for(name) for name in measures(names) if not is_test(name)), None)
 
 
 def choose_goal(planned: Sequence[Goal], names: Sequence[str]) -> Goal | None:
@@ -84,20 +89,21 @@ def score(job: Scored, metric: str) -> float | None:
 
 
 def ranked(jobs: Sequence[Job], goal: Goal) -> list[Job]:
-    """Best first. Those with no score come last.
+    """Best first, by the metrics as they are given."""
+    return sorted(jobs, key=lambda job: standing(job, goal))
+
+
+def standing(job: Scored, goal: Goal) -> tuple[int, float]:
+    """It sorts the best first, and those with no score last.
 
     A job that was cut short may have stopped on a lucky value, so it ranks after the others that have one.
     """
-
-    def key(job: Job) -> tuple[int, float]:
-        if (value := score(job, goal.metric)) is None:
-            return 2, goal.metric not in job["metrics"]
-        return job["state"] in CUT_SHORT, -value if goal.maximize else value
-
-    return sorted(jobs, key=key)
+    if (value := score(job, goal.metric)) is None:
+        return 2, goal.metric not in job["metrics"]
+    return job["state"] in CUT_SHORT, -value if goal.maximize else value
 
 
-def by_parameter(jobs: Sequence[Job], name: str, *, descending: bool) -> list[Job]:
+def by_parameter(jobs: Sequence[Row], name: str, *, descending: bool) -> list[Row]:
     """Numbers, then text, then the jobs that lack it."""
     having = [(number(job["params"][name]), job) for job in jobs if name in job["params"]]
     numbers = sorted((pair for pair in having if math.isfinite(pair[0])), key=lambda pair: pair[0], reverse=descending)

@@ -3,7 +3,7 @@
 from typing import final
 
 from monkey.spec.views.jobs import FullJobView, JobView, Origin, Summary
-from monkey.spec.views.results import GoalView, ResultView
+from monkey.spec.views.results import GoalView, JobRow
 
 
 class SweepView(Summary):
@@ -23,7 +23,8 @@ class FullSweepView(SweepView, Origin):
     """What `monkey info sweep` shows."""
 
     ranked_by: GoalView | None
-    best: ResultView | None
+    best: JobRow | None
+    winners_note: str | None  # It is given if best values and last values name different winners.
     jobs: list[str]
 
 
