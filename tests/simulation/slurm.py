@@ -132,7 +132,7 @@ class Cluster(Site):
             elif job.runner and not self._members(job):
                 steps.append(partial(self._exit, job))
             elif job.runner and job.order.gang:
-                steps += [partial(self._ride, job, launch) for launch in self._riders(job)]
+                steps += [partial(self._start_peer, job, launch) for launch in self._waiting_peers(job)]
         return steps
 
     def _sbatch(self, order):
@@ -168,9 +168,11 @@ class Cluster(Site):
         else:
             self._exit(job)
 
-    def _riders(self, job):
+    def _waiting_peers(self, job):
+        """Slurm's signal reaches every task, so it also ends those that have yet to claim an attempt."""
         lead = job.runner.record
-        for name in job.launches[1:] if "meeting" in lead and "ending" not in lead else ():
+        is_calling = "meeting" in lead and "ending" not in lead and not job.runner.warning
+        for name in job.launches[1:] if is_calling else ():
             launch = self.launches.get(name)
             if launch and name not in self.markers:
                 before = [runner.record for runner in launch.runners]
@@ -178,7 +180,7 @@ class Cluster(Site):
                 if is_new and not attempts.is_spent(launch.order, before):
                     yield launch
 
-    def _ride(self, job, launch):
+    def _start_peer(self, job, launch):
         self._close_records(launch)
         self.claim(launch, job.runner.record["attempt"])
 
