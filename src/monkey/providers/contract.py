@@ -32,7 +32,6 @@ class Capabilities:
     chaining: bool = False  # the engine can hold a job until another has succeeded, and run a few trials at a time
     batch_scripts: bool = False  # the engine heeds `sbatch` options, and gives one command several nodes
     site_per_launch: bool = False  # each launch is an instance of its own, whose storage goes with it
-    storage_may_be_purged: bool = False  # others may delete what is left at its sites, as on a scratch file system
     runs_on_core: bool = False  # jobs, or their preparation, run on the core's own machine
     builds_on_core: bool = False  # a job's Dockerfile is built on the core's own machine
     makes_machines: bool = False  # they cost money, and it has a `provisioner`

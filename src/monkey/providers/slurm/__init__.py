@@ -48,7 +48,6 @@ class SlurmProvider(EngineProvider):
             engine="slurm",
             chaining=True,
             batch_scripts=True,
-            storage_may_be_purged=True,
             runs_on_core="host" not in spec.options,
             builds_on_core="registry" in spec.options,
         )
