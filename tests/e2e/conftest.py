@@ -28,8 +28,8 @@ def sky(_sky, tmp_path):
     monkey.close()
     for kind, cloud in clouds.items():
         cloud.lab.reset()
-        for records in (f"{kind}/machines.json", f".copies/{kind}.json"):
-            (monkey.home / "clouds" / records).unlink(missing_ok=True)
+        if (records := monkey.home / f"clouds/{kind}/machines.json").parent.exists():
+            records.write_text('{"closed": 0}')
 
 
 @pytest.fixture

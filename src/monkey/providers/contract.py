@@ -151,6 +151,7 @@ class Context:
     wants_its_cluster: Callable[[str], bool] = lambda _: True  # until a job ends, is paused or is moved
     deadline: Callable[[str], tuple[float, str] | None] = lambda _: None  # when a launch's budget runs out, and why
     shell_of: Callable[[str], dict[str, str] | None] = lambda job: None  # its submitter's, if that was here
+    billed: Callable[[str], float] = lambda provider: 0  # the dollars that the jobs in the history have cost there
 
 
 @dataclass

@@ -44,7 +44,7 @@ async def _set_up(draft: Draft, context: Context) -> list[str]:
     access, said = Access(draft.spec, context, draft.environ), list[str]()
     await in_thread(lambda: access.set_up(said.append))
     if not (store := store_at(access.folder)).is_known:
-        store.compare(await access.call(lambda backend: backend.instances()))
+        store.compare(await access.call(lambda backend: backend.instances()), context.billed(access.spec.name))
     return said
 
 

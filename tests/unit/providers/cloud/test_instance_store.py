@@ -32,14 +32,15 @@ class Cloud:
 
     is_set_up = False  # so only the test surveys it
 
-    def __init__(self, folder):
+    def __init__(self, folder, running=(RUNNING,)):
+        self.running = running
         self.folder, self.spec, self.deleted = str(folder), ProviderSpec("sky", "aws"), []
-        self.context = SimpleNamespace(on_machines=lambda: None)
+        self.context = SimpleNamespace(on_machines=lambda: None, billed={"sky": 6}.get)
         store_at.cache_clear()
         self.state = AccountState(self)
 
     async def call(self, work):
-        return work(SimpleNamespace(instances=lambda: [RUNNING], delete=self.deleted.append))
+        return work(SimpleNamespace(instances=lambda: self.running, delete=self.deleted.append))
 
     def survey(self):
         async def ask():
@@ -87,3 +88,15 @@ def test_with_its_copy_lost_too_nothing_is_deleted_made_or_overwritten_until_the
     path.write_text('{"closed": 9}')
     cloud.survey()
     assert (cloud.deleted, cloud.state.store.spent(), cloud.state.market().closed) == ([RUNNING], 9, None)
+
+
+def test_with_both_files_lost_and_no_machine_the_spending_goes_on_from_what_jobs_were_billed(path):
+    shutil.rmtree(path.parent.parent)
+    (cloud := Cloud(path.parent, running=())).survey()
+    assert (cloud.state.store.spent(), json.loads(path.read_text())["closed"]) == (6, 6)
+
+
+def test_a_provider_that_was_taken_down_leaves_no_spending_to_the_next_of_its_name(path):
+    InstanceStore(str(path.parent)).erase()
+    (cloud := Cloud(path.parent, running=())).survey()
+    assert cloud.state.store.spent() == 0

@@ -102,19 +102,25 @@ class InstanceStore:
             except (OSError, ValueError):
                 self._note_loss("cannot be read")
                 continue
-            if path != self._paths[0]:
+            if path != self._paths[0] and records != _Records(0):
                 log.warning("%s was missing or damaged, and is restored from %s", *self._paths)
             self.entries |= records.entries
             self.clusters |= records.clusters
             self._closed = records.closed
             return self._accept()
 
-    def compare(self, listed: Iterable[Instance]) -> None:
-        """With no file, the cloud's list of this provider's machines tells a new store from one that was lost."""
+    def compare(self, listed: Iterable[Instance], billed: float) -> None:
+        """With no file, the cloud's list of this provider's machines tells whether any would be taken for a stray.
+
+        If none would, the spending goes on from `billed`, which is what the jobs in the history have cost there.
+        """
         if not (self.is_known or self.trouble):
             if names := [each.name for each in listed if each.phase.is_alive]:
                 self._note_loss(f"is missing, though the cloud has {', '.join(names)}")
             else:
+                if billed:
+                    log.warning("%s is missing; its spending goes on from its jobs' $%.2f", self._paths[0], billed)
+                self._closed = billed
                 self._accept()
 
     def _accept(self) -> None:
@@ -151,10 +157,10 @@ class InstanceStore:
             self.save()
 
     def erase(self) -> None:
-        """Its provider has been taken down."""
-        self._closed, self.clusters, self.is_known = 0, {}, False
-        for path in self._paths:
-            files.remove(path)
+        """Its provider has been taken down. The empty copy tells a later one of that name that it has spent nothing."""
+        self._closed, self.entries, self.clusters = 0, {}, {}
+        self.save()
+        files.remove(self._paths[0])
 
     def alive(self) -> list[Entry]:
         return [entry for entry in self.entries.values() if not entry.ended_at]

@@ -73,7 +73,7 @@ class Survey:
         self._state.heard_at = time.monotonic()
         if not self._state.store.is_known:
             self._look_for_the_store()
-            self._state.store.compare(listed)
+            self._state.store.compare(listed, self._state.access.context.billed(self._state.spec.name))
             self._state.access.context.on_machines()
         if not self._state.store.is_known:
             return  # every machine would look like a stray
