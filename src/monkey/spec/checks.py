@@ -1,7 +1,7 @@
 """Checks of single values, which serve a flag, a Python keyword and a key of a YAML file alike.
 
 Each takes text or a number, and returns the value to store. It raises ValueError with the form to use, and the caller
-adds the name of the flag, or the key and its line.
+adds the name of the flag, or the key and its line. The core runs the check of a setting again, on the stored value.
 """
 
 import re
@@ -36,7 +36,8 @@ def number(given: object) -> float:
 
 def duration(given: object) -> float:
     """In seconds."""
-    return _at_most(_LARGEST, units.parse_duration(str(given)))
+    text = f"{given:.9f}" if isinstance(given, float) else str(given)  # `str` may write a float with an exponent.
+    return _at_most(_LARGEST, units.parse_duration(text))
 
 
 def size(given: object) -> int:

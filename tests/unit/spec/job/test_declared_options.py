@@ -46,6 +46,11 @@ def test_a_setting_comes_from_its_flag_or_else_from_its_key(spec_with, name):
             spec_with(text, option.flags[0], "9" * 12)
 
 
+def test_a_check_takes_the_value_that_it_gave():
+    check = OPTIONS["timeout"].check
+    assert check(check("0.01ms")) == pytest.approx(1e-5)
+
+
 @pytest.mark.parametrize("name", [name for name in STORED if name in declared(RetryOptions)])
 def test_a_retry_changes_a_setting_that_it_takes(spec_with, name):
     assert name in Changes.__annotations__
