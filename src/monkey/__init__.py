@@ -11,18 +11,19 @@ _HOMES = {
     "UsageError": "monkey.common.errors",
     "checkpoint": "monkey.agent.injob.monkey_in_job",
     "init": "monkey.agent.injob.monkey_in_job",
+    "jobs": "monkey.client.api.job",
     "log": "monkey.agent.injob.monkey_in_job",
     "run": "monkey.client.api.job",
     "Sweep": "monkey.client.api.sweep",
     "sweep": "monkey.client.api.sweep",
     "table": "monkey.client.api.table",
 }
-__all__ = ["Job", "MonkeyError", "Sweep", "UsageError", "checkpoint", "init", "log", "run", "sweep", "table"]
+__all__ = ["Job", "MonkeyError", "Sweep", "UsageError", "checkpoint", "init", "jobs", "log", "run", "sweep", "table"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from monkey.agent.injob.monkey_in_job import checkpoint, init, log
-    from monkey.client.api.job import Job, run
+    from monkey.client.api.job import Job, jobs, run
     from monkey.client.api.sweep import Sweep, sweep
     from monkey.client.api.table import table
     from monkey.common.errors import MonkeyError, UsageError

@@ -24,6 +24,8 @@ SECTIONS = {
         ("metrics", "compare.metrics", "Draw a job's curves, or print their points."),
         ("tensorboard", "look.web", "Run TensorBoard over jobs or sweeps, wherever they run."),
         ("diff", "compare.history", "Show what differs between two jobs."),
+        ("tag", "compare.labels", "Tag jobs or sweeps, to find them again."),
+        ("note", "compare.labels", "Write a note on a job or a sweep, or print the one that it has."),
         ("rerun", "compare.history", "Run a job again from the same code, data and packages."),
         ("checkout", "compare.history", "Write the exact code of a job into a new folder."),
     ],

@@ -15,6 +15,12 @@ def printable(text: object) -> str:
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in written)
 
 
+def one_line(text: str | None, most: int | None = None) -> str | None:
+    """Of text that may have several lines, and cut short if it has more than `most` characters."""
+    line = text and " ".join(text.split())
+    return f"{line[: most - 1]}…" if line and most and len(line) > most else line
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], width: int | None = None) -> list[str]:
     cells = [list(header), *(["-" if cell is None else printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -17,6 +17,23 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, written))
 
 
+def parse_moment(text: str, now: float) -> float:
+    """The time that `2h` or `3d` ago, `today`, `yesterday` or a date stands for. With no zone a date is local."""
+    from datetime import date, datetime, timedelta
+
+    written = text.strip().lower().removesuffix(" ago")
+    if written in ("today", "yesterday"):
+        written = str(date.fromtimestamp(now) - timedelta(days=written == "yesterday"))
+    try:
+        if weeks := re.fullmatch(_NUMBER + "w", written):
+            return now - float(weeks[1]) * 7 * 86400
+        if re.fullmatch(f"(?:{_SPAN})+", written):
+            return now - parse_duration(written)
+        return datetime.fromisoformat(written.upper()).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not a time; write it like 2h, 3d, yesterday or 2026-03-01T14:00") from None
+
+
 def parse_size(text: str) -> int:
     """Bytes in `512M`, `16G`, `16GB` or `16GiB`, all powers of 1024. A bare number other than 0 is ambiguous."""
     match = re.fullmatch(_NUMBER + r"\s*(?:([kmgt])(?:i?b|i)?|b)|0", text.strip().lower())

@@ -26,6 +26,7 @@ from monkey.core.services.control import Control
 from monkey.core.services.disk.auto_cleanup import AutoCleanup
 from monkey.core.services.disk.cleanup import Cleanup
 from monkey.core.services.disk.fetcher import Fetcher
+from monkey.core.services.extending import Extender
 from monkey.core.services.labels import Labels
 from monkey.core.services.notifications import Notifier
 from monkey.core.services.preparing import LaunchPreparer
@@ -87,6 +88,7 @@ class Core:
         self.control = Control(store, registry, site, secret_store, rights, self.costs, resolver)
         self.reruns = Reruns(store, registry, lock, secret_store, rights, self.job_views, resolver, self.admission)
         self.cleanup = Cleanup(store, registry, site, secret_store, self.reconciler, self.fetcher)
+        self.extender = Extender(store, registry, site, secret_store, rights, self.costs, self.sweeps)
         self.labels = Labels(store, rights)
         self.tunnels = Tunnels(store, registry, rights)
 

@@ -262,6 +262,37 @@ def test_a_chain_is_handed_over_at_once_and_runs_with_no_core(monkey, lab, gate)
     assert monkey.log(second) == "42\n"
 
 
+def test_prepare_sweep_and_evaluate_the_best_run_with_no_core_though_a_trial_fails(monkey, lab, gate):
+    monkey.write("train.sh", "echo epoch 1 acc: 0.$1; echo epoch 2 acc: 0.0$((10 - $1)); echo $1 > model; test $1 != 9")
+    first = monkey.submit(f"until [ -e {gate} ]; do sleep 0.1; done; echo 42 > n")
+    options = ["--data", f"n=job:{first}/n", "--maximize", "max(acc)", "-P", "k=2,5,9"]
+    sweep = sweep_of(monkey, *options, "sh train.sh {k}")
+    last = monkey.submit("--data", f"model=best:{sweep['id']}/model", f"cat model | tee {gate}.last")
+    strict = monkey.submit("--after", sweep["id"], "true")
+    until(lambda: len(squeue(lab, "%i")) == 6, "the whole pipeline")
+    monkey("core", "stop")
+    gate.touch()
+    until(lambda: not squeue(lab, "%i"), "the end of the pipeline")
+    assert gate.with_suffix(".last").read_text() == "5\n"
+    info = monkey.until_state(last, "succeeded")
+    assert (outcomes(info), info["taken_from"]["model"]["job"]) == (["succeeded"], sweep["jobs"][1])
+    assert monkey.until_reason(strict, "which failed")["attempts"] == []
+
+
+def test_the_best_is_left_to_the_core_while_a_failed_trial_has_a_retry(monkey, lab, gate):
+    wait = f"until [ -e {gate} ]; do sleep 0.1; done"
+    line = f"echo acc: 0.{{k}}; echo {{k}} > model; [ {{k}} != 7 ] || {{ {wait}; test $MONKEY_ATTEMPT = 2; }}"
+    sweep = sweep_of(monkey, "--retries", "1", "--maximize", "acc", "-P", "k=2,7", line)
+    monkey.until_state(sweep["jobs"][0], "succeeded")
+    last = monkey.submit("--data", f"model=best:{sweep['id']}/model", "cat model")
+    until(lambda: len(squeue(lab, "%i")) == 2, "the trial and the job behind it")
+    monkey("core", "stop")
+    gate.touch()
+    until(lambda: not squeue(lab, "%i"), "Slurm to be done with both")
+    assert outcomes(monkey.until_state(last, "succeeded")) == ["succeeded"]
+    assert monkey.log(last) == "7\n"
+
+
 def test_a_chain_waits_at_a_failure_and_a_retry_revives_it(monkey, lab, gate):
     first = monkey.submit(f"until [ -e {gate} ]; do sleep 0.1; done; test $MONKEY_ATTEMPT = 2")
     second = monkey.submit("--after", first, "true")

@@ -31,7 +31,7 @@ class Needed:
         self.environments: set[str] = set()  # the names of their folders
         self.running_in: set[str] = set()  # those of them in which a command has started
         self.launches: set[str] = set()
-        self.awaited: set[str] = set()  # the jobs whose results a queued launch may read
+        self.awaited: set[str] = set()  # the jobs and launches whose results a queued launch may read
         for launch in site.launches():
             self._add_launch(launch)
         for job in set(unfinished).intersection(files.names_in(site.resumable)):
@@ -61,7 +61,7 @@ class Needed:
             inputs = [*order.snapshots(), *downloads.snapshots_for(launch.site, order)]
             self.snapshots.update(inputs)
             self.layouts.update(inputs if unfinished or not members else ())
-            self.awaited.update((order.job, *order.after))
+            self.awaited.update((order.job, order.launch, *order.after, *order.after.values()))
         self._add_resumable(_to_resume_with(members))
         for facts in members:
             self.snapshots.update(facts.get("datasets", {}).get("snapshots", {}).values())

@@ -10,8 +10,7 @@ import time
 from dataclasses import replace
 from typing import Callable
 
-from .. import files
-from ..filesystems import netfs, written
+from ..filesystems import written
 from ..folder import as_left
 from ..gang.connection import timeout
 from ..gang.peer import find_meeting
@@ -20,7 +19,7 @@ from ..site.facts import Ending, Facts, Results
 from ..site.layout import Launch
 from ..site.order import Cause, Order, Unprepared, has_succeeded
 from ..site.record import Record
-from . import attempts
+from . import attempts, results
 
 RESTART = 75  # the exit status that asks for another attempt
 _QUICKEST_LOOK, _SLOWEST_LOOK = 0.5, 2.5  # seconds between looks for a stop, which each ask the file server
@@ -82,29 +81,34 @@ class EngineRunner(Runner):
         return {"detail": self.detail, **ending}
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
-        site = self.launch.site
-        for path, (job, source) in self.order.outputs.items():
-            netfs.refresh(site.result_path(job))
-            result = files.read_json(site.result_path(job))
-            left = (result["output"], result.get("code", ""), result.get("data", {}), result.get("deleted"))
-            snapshot = result["output"] and as_left.extract(site.store, *left, source, os.path.basename(path))
-            if not snapshot:
-                raise Unprepared(f"{job} has no output `{source}`; `monkey output {job}` shows what it has")
-            self.order.data[path] = snapshot
+        order = self.order
+        for path, (job, source) in order.outputs.items():
+            order.data[path] = self._output_of(job, source, path)
+        for path, contest in order.contests.items():
+            trial = results.winner(self.launch.site, contest) or ""  # It was due, so there is one.
+            order.choices[path] = {"trial": trial, "metric": contest["metric"]}
+            if trial in order.after or path not in order.data:
+                order.data[path] = self._output_of(trial, contest["source"], path)
         return super()._prepare(held)
 
+    def _output_of(self, job: str, source: str, path: str) -> str:
+        site = self.launch.site
+        if job in self.order.after and (result := results.of(site, self.order, job)) and result["output"]:
+            left = (result["output"], result.get("code", ""), result.get("data", {}), result.get("deleted"))
+            if snapshot := as_left.extract(site.store, *left, source, os.path.basename(path)):
+                return snapshot
+        raise Unprepared(f"{job} has no output `{source}`; `monkey output {job}` shows what it has")
+
     def _collect(self, store_lock: contextlib.ExitStack) -> Results:
-        facts = self.member.record.facts
         self._look()
         if self._is_replaced():
             return {}  # the next attempt's runner has collected for it
-        results = super()._collect(store_lock)
-        if has_succeeded(facts) and not self.order.rank:
-            path = self.launch.site.result_path(self.order.job)
-            netfs.make_folders(os.path.dirname(path))
-            given = {"code": self.order.code, "data": self.order.data, "deleted": self.workspace.deleted()}
-            files.write_json(path, {"v": 1, "output": results.get("output"), **given})
-        return results
+        collected = super()._collect(store_lock)
+        if not self.order.rank:
+            output = collected.get("output")
+            given = {"code": self.order.code, "data": self.order.data, "deleted": output and self.workspace.deleted()}
+            results.record(self.launch, self.order, self.member.record.facts, {"output": output, **given})
+        return collected
 
 
 def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> int:
@@ -122,8 +126,10 @@ def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> i
     if order.rank:
         return _follow(launch, order, make)
     before = _members(launch)
-    is_due = all(netfs.exists(launch.site.result_path(job)) for job in order.after)
-    if is_due and not _is_stopped(launch) and not attempts.is_spent(order, before):
+    if not results.is_due(launch.site, order):
+        launch.mark_stopped()  # This withdraws it, and the core queues it again.
+        launch.site.ring(launch.name)
+    if not _is_stopped(launch) and not attempts.is_spent(order, before):
         timeout = None if order.timeout is None else max(0, order.timeout - attempts.time_used(before))
         runner = make(launch, replace(order, timeout=timeout))
         if not runner.claim(attempt=before[-1]["attempt"] + 1 if before else order.attempt):

@@ -17,7 +17,7 @@ from ..runner.forks import detach
 from ..site.facts import Ending, Facts
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order
-from . import attempts, prebuild, refusals, slurm
+from . import attempts, prebuild, refusals, results, slurm
 from .batch import Batch, Batches, Part, queue_folder, slurm_id
 from .verdicts import conclude
 
@@ -190,9 +190,10 @@ class _Submitter:
     def _conditions(self, cluster: str | None, order: Order, launches: list[Launch]) -> list[str] | None:
         """What Slurm is to wait for. None if that will never come, and the launches are withdrawn."""
         conditions, batches = [], Batches(self.site)
+        whole: dict[str, bool] = {}  # by array
         for job, name in order.after.items():
             batch, ticket = batches.of(self.site.launch(name))
-            if netfs.exists(self.site.result_path(job)):
+            if results.of(self.site, order, job):
                 continue
             if not batch:
                 self._reject(launches, None)
@@ -201,7 +202,13 @@ class _Submitter:
                 raise _Later(f"it runs after {job}, which is on another of the site's clusters")
             if not ticket or self.site.launch(name).is_stopped() or not (found := _look_up(ticket)):
                 raise _Later(f"it runs after {job}, which Slurm does not have yet")
-            conditions.append(f"afterok:{found}")
+            array = ticket["index"] is not None and found.partition("_")[0]
+            if array and array not in whole:
+                whole[array] = self._awaits_all(order, batch, ticket)
+            if array and whole[array]:  # One condition stands for all its tasks, and the runner sees how each ended.
+                conditions.append(f"afterany:{array}")
+            else:
+                conditions.append(f"{'afterany' if job in order.after_any else 'afterok'}:{found}")
         # A throttle holds within one array, so a sweep's arrays take turns.
         for name in files.names_in(f"{self.site.path}/slurm") if order.at_once else ():
             earlier = Batch(self.site, name) if name.startswith(f"{order.sweep}.") else None
@@ -209,7 +216,12 @@ class _Submitter:
                 if not all(_is_over(self.site.launch(each)) for each in part["launches"]):
                     found = _look_up({"name": part["name"], "id": part["id"], "index": None, "cluster": cluster})
                     conditions += [f"afterany:{found}"] if found else []
-        return conditions
+        return list(dict.fromkeys(conditions))
+
+    def _awaits_all(self, order: Order, batch: Batch, ticket: Ticket) -> bool:
+        """Whether the order runs after each task that has yet to end of the ticket's array."""
+        part = next(part for part in batch.parts if part["name"] == ticket["name"])
+        return all(_is_over(self.site.launch(name)) for name in set(part["launches"]) - {*order.after.values()})
 
     def _reject(self, launches: list[Launch], ending: Ending | None) -> None:
         for launch in launches:

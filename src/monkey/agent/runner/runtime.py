@@ -113,6 +113,8 @@ def record_start(member: Member) -> None:
         "code": order.submitted_code or order.code,
     }
     facts["platform"] = platform_of()
+    if order.choices:
+        facts["choices"] = order.choices
     if recorded.get("image"):
         facts["image"] = recorded["image"]
     if recorded.get("built"):

@@ -107,7 +107,7 @@ class Site:
         return names
 
     def result_path(self, job: str) -> str:
-        """Names the output of a job that succeeded under an engine, for the jobs that are queued behind it."""
+        """Names the output of a job that succeeded, or of a launch that failed, for the jobs queued behind it."""
         return f"{self.path}/results/{checked_name(job)}"
 
 

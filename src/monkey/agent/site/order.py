@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Sequence
 
 if TYPE_CHECKING:  # Making these classes would slow the start of every command.
     from .facts import Facts
-    from .order_parts import BatchScript, EngineRequest, Gang, Software
+    from .order_parts import BatchScript, Choice, Contest, EngineRequest, Gang, Software
 
 VERSION = 1
 
@@ -79,6 +79,9 @@ class Order:
     metric_patterns: list[str] = field(default_factory=list)
     watched: bool = False  # a pruner waits for each metric
     goal: str = ""  # the metric that its sweep is judged by
+    goal_is_high: bool = True
+    goal_is_best: bool = False  # and not the last value
+    choices: dict[str, Choice] = field(default_factory=dict)  # path: the trial whose output `data` has there
     pins: Software = field(default_factory=_nothing)  # of a rerun: what the first run recorded of its environment
     local_environments: list[str] = field(default_factory=list)  # where the project had virtual environments
     name: str = ""  # the job's
@@ -96,6 +99,9 @@ class Order:
     max_interruptions: int = 20
     runs_once: bool = False  # once its command has started, there is no further attempt
     after: dict[str, str] = field(default_factory=dict)  # a job that has yet to succeed at this site: its launch
+    after_any: list[str] = field(default_factory=list)  # those of them that need only end
+    is_last_try: bool = False  # it has no retry left
+    contests: dict[str, Contest] = field(default_factory=dict)  # by path
     outputs: dict[str, list[str]] = field(default_factory=dict)  # path: one of those jobs, and a path in its output
     sweep: str | None = None
     at_once: int | None = None  # the most trials of that sweep that may run

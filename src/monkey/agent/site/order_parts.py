@@ -49,6 +49,22 @@ class EngineRequest(MemberRequest, total=False):
     pod_template: Mapping[str, Any]
 
 
+class Contest(TypedDict):
+    """A choice of a sweep's best trial that the runner must make, since some trials were unfinished at the launch."""
+
+    trials: list[str]  # Oldest first.
+    known: dict[str, float]  # The best of those that had succeeded by then has its score here. Higher is better.
+    source: str  # The path in the winner's output.
+    metric: str
+
+
+class Choice(TypedDict):
+    """The trial that a job took as a sweep's best, as its `runtime` stream records it."""
+
+    trial: str
+    metric: str
+
+
 class Software(TypedDict, total=False):
     """What a job ran with, as its `runtime` stream records it. A rerun's order has the first run's as its pins."""
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import click
 
 from monkey.cli.common import client, complete_provider, jobs_argument, json_option, print_json, print_lines
-from monkey.common.tables import cost_text, facts, local_time, number_text, table
+from monkey.common.tables import cost_text, facts, local_time, number_text, one_line, table
 from monkey.common.units import format_duration, format_resources, format_size, plural
 
 if TYPE_CHECKING:
-    from monkey.spec.views.jobs import FullJobView
+    from monkey.spec.views.jobs import FullJobView, TakenView
     from monkey.spec.views.machines import ProviderView
     from monkey.spec.views.sweeps import FullJobOrSweep, FullSweepView
 
@@ -59,6 +59,10 @@ def _tell(found: list[FullJobOrSweep], as_json: bool) -> None:
         print_lines([line for story in stories for line in ["", *story]][1:])
 
 
+def _labels(found: FullJobOrSweep) -> dict[str, object]:
+    return {"Tags": found["tags"], "Note": one_line(found["note"])}
+
+
 def _sweep_story(sweep: FullSweepView) -> list[str]:
     from monkey.cli.run.sweep import best_of, progress_of
     from monkey.spec.sweeps.plan import Goal
@@ -68,6 +72,7 @@ def _sweep_story(sweep: FullSweepView) -> list[str]:
         {
             "Sweep": f"{sweep['id']} ({sweep['name']})",
             "Owner": not sweep["mine"] and sweep["owner"],
+            **_labels(sweep),
             "State": sweep["state"],
             "Reason": sweep["reason"],
             "Command": sweep["command"],
@@ -87,8 +92,16 @@ def _sweep_story(sweep: FullSweepView) -> list[str]:
     )
 
 
-def _story(job: FullJobView) -> list[str]:
+def _source(taken: TakenView | None) -> str:
+    if not taken:
+        return ""
+    if not taken["job"]:
+        return f" (`{taken['path']}` of the best trial of {taken['best_of']}, which is yet to be chosen)"
+    why = f", the best trial of {taken['best_of']} by {taken['metric']}" if taken["best_of"] else ""
+    return f" (`{taken['path']}` of {taken['job']}{why})"
 
+
+def _story(job: FullJobView) -> list[str]:
     environment, ran = job["environment"], job["ran_with"]
     hardware = ran.get("hardware")
     source = environment["image"] or environment["file"]
@@ -97,6 +110,7 @@ def _story(job: FullJobView) -> list[str]:
     rows = {
         "Job": f"{job['id']} ({job['name']})",
         "Owner": not job["mine"] and job["owner"],
+        **_labels(job),
         "State": job["state"],
         "Reason": job["reason"] != job["state"] and job["reason"],
         "Warning": job["warning"],
@@ -119,7 +133,7 @@ def _story(job: FullJobView) -> list[str]:
         or (environment["type"] != "none" and environment["type"] + (f", from {source}" if source else "") + only),
         "Variables": [f"{name}={value}" for name, value in job["env"].items()],
         "Secrets": job["secrets"],
-        "Data": job["data"],
+        "Data": [path + _source(job["taken_from"].get(path)) for path in job["data"]],
         "Persist": "nothing" if job["no_persist"] else job["persist"],
         "Resume with": shlex.join(job["resume_with"]),
         "Resume from": job["resume_from"],
@@ -131,7 +145,7 @@ def _story(job: FullJobView) -> list[str]:
         "Members": [f"{each['rank']}: {each['host']}" for last in job["attempts"][-1:] for each in last["members"]],
         "Engine": job["engine"],
         "Priority": job["priority"],
-        "After": job["after"],
+        "After": [each + " (however it ends)" * (each in job["after_any"]) for each in job["after"]],
         "Timeout": job["timeout"] and format_duration(job["timeout"]),
         "Created": local_time(job["created_at"]),
         "Ended": job["ended_at"] and local_time(job["ended_at"]),

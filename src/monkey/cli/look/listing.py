@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING
 
 import click
@@ -16,9 +17,9 @@ from monkey.cli.common import (
     width,
 )
 from monkey.cli.machines.clusters import list_clusters
-from monkey.client.submit.flags import listed
+from monkey.client.submit.flags import listed, parsed
 from monkey.common.tables import cost_text, local_time, table, with_reasons
-from monkey.common.units import format_size
+from monkey.common.units import format_size, parse_moment
 
 if TYPE_CHECKING:
     from monkey.spec.views.jobs import JobView
@@ -34,7 +35,12 @@ def _states(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
     return [click.Choice(STATES).convert(state, param, ctx) for state in listed(given)]
 
 
+def _since(ctx: click.Context, param: click.Parameter, given: str | None) -> float | None:
+    return None if given is None else parsed("--since", lambda text: parse_moment(text, time.time()), given)
+
+
 only_provider = provider_option("List only those on this provider.", multiple=True)
+only_tag = click.option("--tag", multiple=True, metavar="TAG", help="List only those that have this tag.")
 
 
 @click.group("list", commands=[list_clusters])
@@ -43,7 +49,15 @@ def list_() -> None:
 
 
 @list_.command()
+@click.argument("query", nargs=-1)
 @only_provider
+@only_tag
+@click.option(
+    "--since",
+    metavar="TIME",
+    callback=_since,
+    help="List only jobs submitted since then, like 2h, 3d, today, yesterday or 2026-03-01.",
+)
 @click.option(
     "-n",
     "--num-jobs",
@@ -62,7 +76,10 @@ def list_() -> None:
 @click.option("--mine", is_flag=True, help="On a shared core, list only your own jobs.")
 @json_option
 def jobs(
+    query: tuple[str, ...],
     provider: tuple[str, ...],
+    tag: tuple[str, ...],
+    since: float | None,
     num_jobs: int | None,
     state: list[str],
     project: str | None,
@@ -70,23 +87,22 @@ def jobs(
     mine: bool,
     as_json: bool,
 ) -> None:
-    """List jobs, newest first."""
+    """List jobs, newest first.
+
+    QUERY is what the dashboard's search box takes. A word is looked for in a job's id, name, command, tags and note.
+    `lr=0.1` and `'val_acc>0.9'` compare a parameter or a metric. All must hold.
+    """
     from monkey.spec.views.job_table import job_table
 
     limit = num_jobs if num_jobs is not None else 0 if as_json else _SHOWN + 1
-    providers = listed(provider)
+    filters = {"q": " ".join(query), "provider": listed(provider), "tag": listed(tag), "since": since}
+    filters |= {"state": state, "project": project, "owner": owner, "mine": mine}
     connection = client()
-    found: list[JobView] = connection.get(
-        "jobs", limit=limit, state=state, provider=providers, project=project, owner=owner, mine=mine
-    )
+    found: list[JobView] = connection.get("jobs", limit=limit, **filters)
     if as_json:
         print_json(found)
     elif not found:
-        note(
-            "No job matches."
-            if state or provider or project or owner or mine
-            else "No jobs yet. Try: monkey run -f echo hello"
-        )
+        note("No job matches." if any(filters.values()) else "No jobs yet. Try: monkey run -f echo hello")
     else:
         print_lines(job_table(found[:_SHOWN] if num_jobs is None else found, width(), owners=connection.is_shared))
         if num_jobs is None and len(found) > _SHOWN:
@@ -94,6 +110,7 @@ def jobs(
 
 
 @list_.command()
+@only_tag
 @click.option(
     "-n",
     "--num-sweeps",
@@ -103,18 +120,20 @@ def jobs(
     help="List this many; 0 means all.",
 )
 @json_option
-def sweeps(num_sweeps: int, as_json: bool) -> None:
+def sweeps(tag: tuple[str, ...], num_sweeps: int, as_json: bool) -> None:
     """List sweeps and their progress, newest first."""
     from monkey.cli.run.sweep import progress_of
+    from monkey.spec.views.job_table import remark_on
 
     connection = client()
-    found: list[SweepView] = connection.get("sweeps", limit=num_sweeps)
+    found: list[SweepView] = connection.get("sweeps", limit=num_sweeps, tag=listed(tag))
     if as_json:
         print_json(found)
     elif not found:
-        note("No sweeps yet. Try: monkey sweep -f -P n=1..3 echo score={n}")
+        note("No sweep matches." if tag else "No sweeps yet. Try: monkey sweep -f -P n=1..3 echo score={n}")
     else:
         paid = any(each["cost"] is not None for each in found)
+        tagged = any(each["tags"] for each in found)
         owners = connection.is_shared or len({each["owner"] for each in found}) > 1
         rows = [
             [
@@ -125,16 +144,14 @@ def sweeps(num_sweeps: int, as_json: bool) -> None:
                 local_time(each["created_at"], "%b %d %H:%M"),
                 progress_of(each),
                 *[cost_text(each["cost"], each["budget"])] * paid,
+                *[",".join(each["tags"]) or None] * tagged,
                 each["command"],
             ]
             for each in found
         ]
-        lines = table(
-            ["ID", "NAME", *["OWNER"] * owners, "STATUS", "CREATED", "TRIALS", *["COST"] * paid, "COMMAND"],
-            rows,
-            width(),
-        )
-        print_lines(with_reasons(lines, [each["reason"] for each in found]))
+        header = ["ID", "NAME", *["OWNER"] * owners, "STATUS", "CREATED", "TRIALS", *["COST"] * paid]
+        lines = table([*header, *["TAGS"] * tagged, "COMMAND"], rows, width())
+        print_lines(with_reasons(lines, list(map(remark_on, found))))
 
 
 @list_.command()

@@ -23,17 +23,26 @@ _OWN = ["params", *(name for name in SweepKeywords.__annotations__ if name not i
 @click.option(
     "-f", "--foreground", is_flag=True, help="Show progress and the best trial until the end. Ctrl-C leaves it running."
 )
+@click.option(
+    "--extend",
+    metavar="SWEEP",
+    help="Add trials to this sweep, from its own snapshot. Points that it has are not run again, and --trials counts "
+    "the new ones.",
+)
 @job_flags(SweepOptions, *_OWN, *RunOptions.__annotations__)
 @click.option("--dry-run", is_flag=True, help="List the commands, and submit nothing. TPE's are not known in advance.")
 @json_option
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
-def sweep(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool, **flags: Any) -> None:
+def sweep(
+    command: tuple[str, ...], foreground: bool, extend: str | None, dry_run: bool, as_json: bool, **flags: Any
+) -> None:
     """Run a command many times, with different values.
 
     Prints the sweep's id.
 
     \b
     monkey sweep -P lr=1e-3,1e-4 -P seed=0..4 python train.py --lr {lr} --seed {seed}
+    monkey sweep --extend train -P seed=0..9
     \b
     a,b,[c,d]             these values, as typed
     0..4  0..100..25      whole numbers, with both ends
@@ -42,7 +51,8 @@ def sweep(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bo
     """
     from monkey.cli.run.dry_run import describe_sweep
     from monkey.cli.terminal import Terminal
-    from monkey.client.submit.sweeping import preview_sweep, submit_sweep
+    from monkey.client.submit.sweeping import extend_sweep, preview_sweep, submit_sweep
+    from monkey.common.tables import command_line
 
     params: dict[str, str] = {}
     for name, _, values in (each.partition("=") for each in flags.pop("params") or ()):
@@ -50,11 +60,20 @@ def sweep(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bo
             raise click.UsageError(f"-P {name} is given twice. Put all its values in one, with commas between.")
         params[name] = values
     options = given({**flags, "params": params})
-    if dry_run:
+    found: SweepView
+    if extend is not None:
+        if command:
+            raise click.UsageError("--extend runs the sweep's own command. Leave this one out.")
+        found = extended = extend_sweep(client(), extend, options, Terminal(), dry_run=dry_run)
+        if dry_run:
+            print_json(found) if as_json else print_lines(map(command_line, extended["commands"]))
+            return
+    elif dry_run:
         plan = preview_sweep(command, options, Terminal())
         print_json(plan) if as_json else print_lines(describe_sweep(plan))
         return
-    found = submit_sweep(command, options, Terminal())
+    else:
+        found = submit_sweep(command, options, Terminal())
     if foreground:
         found = watch(found["id"])
     print_json(found) if as_json else click.echo(found["id"])

@@ -62,15 +62,16 @@ def pause(jobs: tuple[str, ...], as_json: bool) -> None:
     "--budget", type=float, metavar="DOLLARS", help="Give them a new budget, which counts what is already spent."
 )
 @click.option("-y", "--yes", is_flag=True, help="Let them spill from a free provider to a paid one.")
+@click.option("--anyway", is_flag=True, help="Let them start though a job that they run after fails or is cancelled.")
 @json_option
-def resume(jobs: tuple[str, ...], budget: float | None, yes: bool, as_json: bool) -> None:
+def resume(jobs: tuple[str, ...], budget: float | None, yes: bool, anyway: bool, as_json: bool) -> None:
     """Queue paused jobs again.
 
     Given several jobs, it acts on all of them or on none.
     """
     from monkey.client.submit.options import checked
 
-    _act("resume", jobs, as_json, may_spill=yes, **checked({"budget": budget}, "budget"))
+    _act("resume", jobs, as_json, may_spill=yes, anyway=anyway, **checked({"budget": budget}, "budget"))
 
 
 class _WithCommand(click.Command):

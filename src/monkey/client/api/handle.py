@@ -1,5 +1,6 @@
 """What a job and a sweep have in common in the Python API."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Unpack
 
@@ -16,6 +17,11 @@ def refuse_unknown(given: Mapping[str, object], options: type) -> None:
     """Raise what Python itself would, if each option were a parameter."""
     for name in given.keys() - options.__annotations__:
         raise TypeError(f"unexpected keyword argument {name!r}; the options are {', '.join(options.__annotations__)}")
+
+
+def is_id(kind: str, text: str) -> bool:
+    """A name may begin as an id does."""
+    return bool(re.fullmatch(kind + r"(-\d+){4}-[a-z]{3}", text))
 
 
 class Handle:
@@ -60,8 +66,17 @@ class Handle:
     def pause(self) -> None:
         self._client.post("actions/pause", jobs=[self.id])
 
-    def resume(self) -> None:
-        self._client.post("actions/resume", jobs=[self.id])
+    def resume(self, *, anyway: bool = False) -> None:
+        """With `anyway`, the jobs that it runs after need only end."""
+        self._client.post("actions/resume", jobs=[self.id], anyway=anyway)
+
+    def tag(self, *tags: str, remove: bool = False) -> None:
+        """Add these tags, or take them off. `info()["tags"]` lists them."""
+        self._client.post("tags", jobs=[self.id], tags=tags, remove=remove)
+
+    def note(self, text: str) -> None:
+        """Replace the note, which `info()["note"]` gives. Empty text removes it."""
+        self._client.post("note", job=self.id, text=text)
 
     def retry(
         self,

@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from monkey.client.api.handle import Handle, refuse_unknown
+from monkey.client.api.handle import Handle, is_id, refuse_unknown
 from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter
 from monkey.client.results.logs import LogReader
 from monkey.client.results.outputs import fetch_output
 from monkey.client.submit import history
-from monkey.client.submit.flags import words
+from monkey.client.submit.flags import listed, parsed, words
 from monkey.client.submit.submitter import submit
+from monkey.common.units import parse_moment
 from monkey.spec.job.options import RunOptions
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from monkey.spec.views.jobs import FullJobView, Metrics
     from monkey.spec.views.results import CurveView
 
 
 class Job(Handle):
-    """A submitted job. `Job("sxj")` finds one by its id or three letters."""
+    """A submitted job. `Job("sxj")` finds one by its id, its three letters or its name."""
 
     def __init__(self, id: str) -> None:
         self._client = Client()
-        self.id: str = id if id.startswith("monkey-") else self._client.get("job", job=id)["id"]
+        self.id: str = id if is_id("monkey", id) else self._client.get("job", job=id)["id"]
 
     def info(self) -> FullJobView:
         """What `monkey info job --json` prints."""
@@ -93,6 +97,12 @@ def run(command: str | Sequence[object], **options: Unpack[RunOptions]) -> Job:
     """
     refuse_unknown(options, RunOptions)
     return Job(submit(command, options, Reporter())["id"])
+
+
+def jobs(query: str = "", *, tags: str | Sequence[str] = (), since: str | datetime | None = None) -> list[Job]:
+    """The jobs that `monkey list jobs` finds, newest first."""
+    moment = None if since is None else parsed("since", lambda text: parse_moment(text, time.time()), since)
+    return [Job(each["id"]) for each in Client().get("jobs", q=query, tag=listed(tags), since=moment)]
 
 
 def as_numbers(metrics: Metrics) -> dict[str, float]:

@@ -95,9 +95,9 @@ class Inputs:
             source = data.source or data.path
             if data.type == "mount" or isinstance(source, dict):
                 self.spec.mounts[data.path] = source
-            elif source.startswith("job:"):
-                job, _, path = source.removeprefix("job:").partition("/")
-                self.spec.outputs[data.path] = JobOutput(job, os.path.normpath(path).strip("/") or ".")
+            elif named := re.fullmatch(r"(job|best):([^/]*)(.*)", source, re.DOTALL):
+                path = os.path.normpath(named[3].lstrip("/"))
+                self.spec.outputs[data.path] = JobOutput(named[2], path, is_best=named[1] == "best")
             elif re.match(r"\w+://", source):
                 if re.match(r"\w+://[^/]*@", source):
                     raise UsageError(

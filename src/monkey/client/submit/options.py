@@ -15,6 +15,7 @@ from monkey.spec.job import slurm
 from monkey.spec.job.cloud import Cluster
 from monkey.spec.job.config import Data, JobFile, Metrics, Resources, Resume, Run, checked_pattern, resume_words
 from monkey.spec.job.declaration import declared
+from monkey.spec.job.labels import checked_tags
 from monkey.spec.job.options import Changes, RetryOptions, RunOptions, Settings, Words
 from monkey.spec.job.paths import check_overlaps, project_path
 from monkey.spec.job.submission import Environment, JobSpec, Revision
@@ -49,6 +50,7 @@ def apply(options: RunOptions, project: Project, batch: slurm.Batch | None = Non
         unstated=tuple(name for name in settings.unstated if options.get(name) is None),
         metrics=_metrics(options, settings.metrics),
         notify=tuple(map(_notify_target, words(options.get("notify")) or settings.notify)),
+        tags=tuple(checked_tags([*settings.tags, *words(options.get("tags"))])),
     )
 
 
@@ -85,6 +87,7 @@ def spec_of(
         batch_script=batch.script if batch else None,
         cluster=_cluster(options, project, settings),
         after=tuple(words(options.get("after"))),
+        after_any=tuple(words(options.get("after_any"))),
         metrics=settings.metrics,
     )
 
@@ -213,7 +216,7 @@ def _notify_target(text: str) -> str:
 
 def _data(options: RunOptions, project: Project) -> Iterable[Data]:
     for path, _, source in (text.partition("=") for text in words(options.get("data"))):
-        if source and not re.match(r"job:|\w+://", source):
+        if source and not re.match(r"job:|best:|\w+://", source):
             source = os.path.abspath(os.path.expanduser(source))
         yield Data(_in_project("--data", project, path), source=source or None)
     for path, source in existing.mounts(options.get("mount") or ()):

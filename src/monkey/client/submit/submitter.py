@@ -58,8 +58,8 @@ class Submitter:
         self.client = Client()
         self.inputs = Inputs(options, self.client.home, command, far=bool(self.client.far), batch=expanded.batch)
         self.client.secrets = self.inputs.secrets
-        name = self.inputs.settings.name or default_name(command)
-        self._request = {"request": files.unique_name(), "name": name, "command": command}
+        name, tags = self.inputs.settings.name or default_name(command), self.inputs.settings.tags
+        self._request = {"request": files.unique_name(), "name": name, "command": command, "tags": tags}
 
     def dry_run(self, *, sweep: bool = False) -> DryRunView:
         self._settle(Reporter())  # which asks nothing

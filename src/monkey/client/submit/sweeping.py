@@ -8,40 +8,35 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, get_args
 
+from monkey.agent import files
 from monkey.client.batch.expanded import ARRAY_PARAM
+from monkey.client.connection.client import Client
 from monkey.client.reporter import Reporter
+from monkey.client.submit.flags import words
 from monkey.client.submit.options import checked
 from monkey.client.submit.submitter import Submitter, as_command
 from monkey.common.errors import UsageError
+from monkey.spec.job.declaration import declared
+from monkey.spec.job.options import RunOptions
 from monkey.spec.results.query import parse_goal
 from monkey.spec.sweeps import space, template
-from monkey.spec.sweeps.options import SweepOptions
+from monkey.spec.sweeps.options import ExtendKeywords, SweepOptions
 from monkey.spec.sweeps.plan import Axis, Goal, Plan, Point, Pruner
 
 if TYPE_CHECKING:
     from monkey.spec.views.dry_runs import SweepDryRunView
-    from monkey.spec.views.sweeps import SweepView
+    from monkey.spec.views.sweeps import ExtendedSweepView, SweepView
 
 
 _MOST_SEARCHED = 1000
-_TRUE, _FALSE = {"true", "yes", "on", "1"}, {"false", "no", "off", "0", ""}
 
 
 def plan_sweep(options: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[Point]]:
     """`texts` are those that placeholders may stand in."""
-    params, listed = options.get("params", {}), options.get("points")
+    listed = options.get("points")
     trials, max_parallel, seed = options.get("trials"), options.get("max_parallel"), options.get("seed")
     sampler, pruner = options.get("sampler"), options.get("pruner")
-    switches = {
-        name: flag for name, each in params.items() if isinstance(each, str) and (flag := space.switch_in(each))
-    }
-    rows = _rows(listed, switches)
-    axes = {space.check_name(name): _axis(name, values) for name, values in params.items()}
-    for name in set(axes) & set(rows[0]):
-        if name not in switches:
-            raise UsageError(f"`{name}` has values both in -P and in the points. Keep one.")
-        del axes[name]
-        rows = [{**row, name: _switch_value(name, row[name])} for row in rows]
+    rows, axes, switches = _values(options)
     names, used = [*rows[0], *axes], template.names_in(texts)
     if not names:
         raise UsageError("There is nothing to sweep over. Give -P NAME=VALUES, as in -P lr=0.1,0.01, or --points FILE.")
@@ -63,7 +58,23 @@ def plan_sweep(options: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[
         at_once = max_parallel or min(8, max(2, trials // 5))
         return Plan(trials, axes, switches, goal, pruner, seed, at_once), []
     points = space.choose_points(rows, axes, trials, seed)
-    return Plan(len(points), {}, switches, goal, pruner, seed, max_parallel), points
+    return Plan(len(points), {}, switches, goal, pruner, seed, max_parallel, sampled=axes if trials else {}), points
+
+
+def _values(options: SweepOptions) -> tuple[list[Point], dict[str, Axis], dict[str, str]]:
+    """The listed points, the axes that each of them is crossed with, and the flag of each switch."""
+    params = options.get("params", {})
+    switches = {
+        name: flag for name, each in params.items() if isinstance(each, str) and (flag := space.switch_in(each))
+    }
+    rows = _rows(options.get("points"), switches)
+    axes = {space.check_name(name): _axis(name, values) for name, values in params.items()}
+    for name in set(axes) & set(rows[0]):
+        if name not in switches:
+            raise UsageError(f"`{name}` has values both in -P and in the points. Keep one.")
+        del axes[name]
+        rows = [{**row, name: space.switch_value(name, row[name])} for row in rows]
+    return rows, axes, switches
 
 
 def _goal(options: SweepOptions) -> Goal | None:
@@ -107,12 +118,6 @@ def _varied(points: list[Point]) -> list[Point]:
     return [points[0], *first.values()][:_MOST_SEARCHED]
 
 
-def _switch_value(name: str, text: str) -> str:
-    if text.lower() not in _TRUE | _FALSE:
-        raise UsageError(f"`{name}` is a flag, so each point needs true or false for it, not {text!r}.")
-    return "true" if text.lower() in _TRUE else "false"
-
-
 def submit_sweep(command: str | Sequence[object], options: SweepOptions, reporter: Reporter) -> SweepView:
     submitter, plan, points = _prepare(command, options, reporter)
     accepted: SweepView = submitter.send("sweeps", plan=plan, points=points)["sweep"]
@@ -125,6 +130,26 @@ def preview_sweep(command: str | Sequence[object], options: SweepOptions, report
     argv = submitter.expanded.command
     commands = [template.fill_command(argv, template.replacements(point, plan.switches)) for point in points]
     return {**submitter.dry_run(sweep=True), "trials": plan.trials, "commands": commands}
+
+
+def extend_sweep(
+    client: Client, sweep: str, options: SweepOptions, reporter: Reporter, *, dry_run: bool = False
+) -> ExtendedSweepView:
+    """It reads no file of the project, since the core has the sweep's own. A core that dies gets the same request."""
+    for name in options.keys() - {"params", *ExtendKeywords.__annotations__}:
+        flag = next(each for each in declared(RunOptions, SweepOptions)[name].flags if each.startswith("--"))
+        raise UsageError(
+            f"New trials run as the sweep's others did, so --extend takes no {flag}. "
+            "It takes -P, --points, --trials, --budget and --tag."
+        )
+    rows, axes, _ = _values(options)
+    request = {"request": files.unique_name(), "sweep": sweep, "dry_run": dry_run, **checked(options, "budget")}
+    more = {"rows": rows, "axes": axes, "trials": options.get("trials")}
+    answer = client.post("sweeps/extend", **request, more=more, tags=words(options.get("tags")))
+    for note in answer["notes"]:
+        reporter.note(note)
+    extended: ExtendedSweepView = answer["sweep"]
+    return extended
 
 
 def _prepare(

@@ -15,6 +15,7 @@ from monkey.core.results import tables
 from monkey.core.results.job_views import JobViews
 from monkey.core.results.sweep_views import SweepViews
 from monkey.core.services.admission import Admission
+from monkey.core.services.extending import Extender, ExtendRequest
 from monkey.core.services.reruns import Rerun, Reruns
 from monkey.core.services.submission import SweepSubmission
 from monkey.core.store.job_store import JobStore
@@ -56,6 +57,16 @@ async def submit_sweep(
     sweep_id, notes = await admission.submit_sweep(caller, body)
     sweep = {**sweep_views.brief(sweep_id), "jobs": store.history.trials(sweep_id)}
     return answer({"sweep": sweep, "notes": notes})
+
+
+@router.post("/sweeps/extend")
+@for_everyone
+async def extend_sweep(
+    sweep_views: Given[SweepViews], extender: Given[Extender], caller: Calling, body: ExtendRequest
+) -> Response:
+    result = await extender.extend(caller, body)
+    sweep = {**sweep_views.brief(result.sweep), "added": result.added, "commands": result.commands}
+    return answer({"sweep": sweep, "notes": result.notes})
 
 
 @router.get("/sweeps")

@@ -78,13 +78,14 @@ def amend(store: JobStore, costs: CostTracker, ids: list[str], budget: float | N
         sweep = store.sweeps.get(each)
         changes[each] = {"may_spill": True} if may_spill else {}
         if budget is not None and (sweep or each in store.active):
-            spent = costs.sweep_cost(each) if sweep else costs.cost(store.job(each))
-            if spent and budget <= spent:
-                raise MonkeyError(
-                    f"{each} has already cost {format_money(spent)}. A budget is for all of it; give more."
-                )
+            refuse_if_spent(each, budget, costs.sweep_cost(each) if sweep else costs.cost(store.job(each)))
             changes[each] |= {"sweep_budget": budget, "spent": None} if sweep else {"budget": budget, "spent": None}
     return changes
+
+
+def refuse_if_spent(any_id: str, budget: float, spent: float | None) -> None:
+    if spent and budget <= spent:
+        raise MonkeyError(f"{any_id} has already cost {format_money(spent)}. A budget is for all of it; give more.")
 
 
 def amended(job: Job, changes: Amendments) -> Job:

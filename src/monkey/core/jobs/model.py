@@ -232,7 +232,8 @@ class Job:
 
     @classmethod
     def of(cls, spec: JobSpec, job_id: str, serial: int, needs: Requirements, now: float, **more: Any) -> "Job":
-        return cls(job_id, serial, needs, now, spec.retries, spec.max_interruptions, spec.timeout, spec.after, **more)
+        limits = spec.retries, spec.max_interruptions, spec.timeout
+        return cls(job_id, serial, needs, now, *limits, spec.after, after_any=spec.after_any, **more)
 
     @property
     def live(self) -> Launch | None:

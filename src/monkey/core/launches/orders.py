@@ -130,5 +130,6 @@ def _for_engine(job: Job, launch: Launch, spec: JobSpec, provider: ProviderSpec,
         "interruptions": job.interruptions,
         "max_interruptions": job.max_interruptions,
         "runs_once": job.needs.runs_once,
+        "is_last_try": job.failures >= job.retries,
         "sweep": job.sweep,
     }

@@ -12,9 +12,10 @@ from monkey.core.billing.cost_tracker import CostTracker
 from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import ANY_GPU, FINAL, Attempt, Checkpoint, Job, Outcome, State
 from monkey.core.launches.registry import Registry
+from monkey.core.results.best_trials import choices_of
 from monkey.core.results.outputs import last_saved
 from monkey.core.store.job_store import JobStore
-from monkey.spec.job.submission import JobSpec
+from monkey.spec.job.submission import JobOutput, JobSpec
 from monkey.spec.sweeps import template
 from monkey.spec.views.jobs import (
     AttemptView,
@@ -25,6 +26,7 @@ from monkey.spec.views.jobs import (
     Origin,
     ResourcesView,
     SearchView,
+    TakenView,
 )
 
 
@@ -160,6 +162,7 @@ class JobViews:
             "priority": job.needs.priority,
             "providers": [name for name, _ in job.needs.places],
             "after": job.after,
+            "after_any": job.after_any,
             "timeout": job.timeout,
             "retries": job.retries,
             "environment": cast(EnvironmentView, vars(spec.environment)),
@@ -176,16 +179,27 @@ class JobViews:
             "warning": _warning(job),
             "checkpoints": [_checkpoint_view(job, each) for each in job.checkpoints],
             "data": [*spec.data, *spec.downloads, *spec.outputs, *spec.mounts],
+            "taken_from": self._taken_from(job, spec),
             "checkpoint": job.checkpoint,
             "output_size": job.output.size if job.output else None,
         }
+
+    def _taken_from(self, job: Job, spec: JobSpec) -> dict[str, TakenView]:
+        choices = choices_of(self._site, job) if spec.outputs else {}
+        views: dict[str, TakenView] = {}
+        for path, source in spec.outputs.items():
+            views[path] = {"job": source.job, "path": source.path, "best_of": None, "metric": None}
+            if source.is_best:
+                trial, metric = (choice["trial"], choice["metric"]) if (choice := choices.get(path)) else (None, None)
+                views[path] |= {"job": trial, "best_of": source.job, "metric": metric}
+        return views
 
     def ran_with(self, job: Job) -> dict[str, Any]:
         """Of the attempt that succeeded, or else of the last that started."""
         for attempt in sorted(job.attempts, key=lambda each: (each.outcome is not Outcome.SUCCEEDED, -each.number)):
             path = self._site.launch(attempt.launch).stream_path(attempt.number, 0, "runtime")
             lines = (line for line, _ in read_lines(path) if "deleted" not in line)
-            if facts := {key: value for line in lines for key, value in line.items() if key != "v"}:
+            if facts := {key: value for line in lines for key, value in line.items() if key not in ("v", "choices")}:
                 return facts
         return {}
 
@@ -200,7 +214,7 @@ class JobViews:
         return [self.brief(self._store.active.get(job.id, job), details) for job, details in stored]
 
     def as_it_ran(self, job_id: str) -> JobSpec:
-        """With a trial's values in its variables, and in its roles' commands."""
+        """With a trial's values in its variables, and in its roles' commands, and with the best trials that it took."""
         details = self._store.details(job_id)
         spec = self._store.spec(details.spec)
         env = {name: template.fill(text, details.point) for name, text in spec.env.items()}
@@ -208,7 +222,9 @@ class JobViews:
             replace(role, command=tuple(template.fill_command(role.command, details.point))) if role.command else role
             for role in spec.roles
         )
-        return replace(spec, env=env, roles=roles)
+        choices = choices_of(self._site, self._store.job(job_id)) if spec.outputs else {}
+        chosen = {path: JobOutput(choice["trial"], spec.outputs[path].path) for path, choice in choices.items()}
+        return replace(spec, env=env, roles=roles, outputs=spec.outputs | chosen)
 
 
 def _checkpoint_view(job: Job, checkpoint: Checkpoint) -> CheckpointView:

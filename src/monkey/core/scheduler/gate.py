@@ -17,6 +17,8 @@ class Gate:
         self.released = released
         self.doubt: str | None = None  # another reason to hold it
         self.unfinished: set[str] = set()
+        self.unsuccessful: set[str] = set()  # failed or cancelled, and not pruned
+        self.has_all_trials = False  # no search will propose more
         self.inside: set[str] = set()  # in the queue, or under way
         self._waiting: dict[str, int] = {}  # job: its trial number
         self._order: list[tuple[int, str]] = []
@@ -28,6 +30,8 @@ class Gate:
         assert job.trial
         self._waiting.pop(job.id, None)
         (self.unfinished.discard if job.state in FINAL else self.unfinished.add)(job.id)
+        is_lost = job.state is State.FAILED or (job.state is State.CANCELLED and not job.pruned)
+        (self.unsuccessful.add if is_lost else self.unsuccessful.discard)(job.id)
         if job.live:
             self.inside.add(job.id)
         elif job.state is not State.QUEUED:

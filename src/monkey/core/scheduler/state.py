@@ -42,7 +42,7 @@ class SchedulerState:
         self._stored_state = stored_state
         self._recalls: set[str] = set()  # in an engine's queue, and no longer due to run
         self._reasons: dict[Requirements, str] = {}
-        self._blocked_by: dict[str, str] = {}  # job: the one it runs after, which has not succeeded
+        self._blocked_by: dict[str, str] = {}  # job: the one it runs after, which has not ended as it needs
         self._dependents: defaultdict[str, set[str]] = defaultdict(set)
 
     def put(self, job: Job) -> None:
@@ -58,8 +58,12 @@ class SchedulerState:
             self.needs_placing |= job.state in FINAL or job.state is State.PAUSED
         if _waits(job) or (old and _waits(old)):
             self._line_up(job)
-        if job.id in self._dependents and (job.state is State.SUCCEEDED or self._lead(job) != self._lead(old)):
+        if job.id in self._dependents and (job.state in FINAL or self._lead(job) != self._lead(old)):
             self.line_up_dependents(job.id)
+        if job.sweep and job.sweep in self._dependents and job.state is not State.SUCCEEDED:
+            is_newcomer = not old or (old.state in FINAL and job.state not in FINAL)
+            if is_newcomer or self._lead(job) != self._lead(old):
+                self.line_up_dependents(job.sweep)
 
     def _lead(self, job: Job | None) -> Launch | None:
         """Its launch, if an engine has that and can queue other jobs behind it."""
@@ -67,13 +71,30 @@ class SchedulerState:
         return launch if launch and not launch.stop and self.chains(launch.grant.provider) else None
 
     def leads(self, job: Job, provider: str) -> dict[str, str] | None:
-        """The jobs that it must still run after, and their launches. None unless that provider has them all."""
-        launches = {other: self._lead(self.jobs.get(other)) for other in self._blockers(job)}
-        found = {other: each.name for other, each in launches.items() if each and each.grant.provider == provider}
-        return found if len(found) == len(launches) else None
+        """The jobs that it must still run after, and their launches. None unless that provider has them all.
+
+        A sweep counts as its unfinished trials, once they are all that is left to decide how it ends.
+        """
+        found = {}
+        for blocker in self._blockers(job):
+            gate = self.gates.get(blocker)
+            if gate and not (self.chains(provider) and gate.has_all_trials and gate.unfinished):
+                return None
+            if gate and (gate.unsuccessful and blocker not in job.after_any):
+                return None
+            for other in gate.unfinished if gate else [blocker]:
+                if not (launch := self._lead(self.jobs.get(other))) or launch.grant.provider != provider:
+                    return None
+                found[other] = launch.name
+        return found
 
     def _blockers(self, job: Job) -> list[str]:
-        return [other for other in job.after if self._state_of(other) not in _OUT_OF_THE_WAY]
+        return [
+            other
+            for other in job.after
+            if (state := self._state_of(other)) not in _OUT_OF_THE_WAY
+            and not (state in FINAL and other in job.after_any)
+        ]
 
     def throttles(self, job: Job) -> bool:
         """Whether it can only go to an engine that keeps to a sweep's limit by itself."""
@@ -83,6 +104,11 @@ class SchedulerState:
         for dependent in self._dependents.pop(ended, ()):
             if dependent in self.jobs:
                 self._line_up(self.jobs[dependent])
+
+    def wait_again_for(self, sweep_id: str) -> None:
+        """It had ended, and has more to do."""
+        for job in [job for job in self.jobs.values() if sweep_id in job.after and _waits(job)]:
+            self._line_up(job)
 
     def forget(self, job_id: str) -> None:
         if gate := self.gates.get(self.jobs[job_id].sweep or ""):
@@ -174,16 +200,22 @@ class SchedulerState:
         if job.state is not State.QUEUED:
             return job.reason
         if blocker := self._blocked_by.get(job.id):
-            state = self._state_of(blocker)
-            if state in (State.FAILED, State.CANCELLED):
-                ended = "failed" if state is State.FAILED else "was cancelled"
-                return f"it runs after {blocker}, which {ended}; `monkey retry {blocker}` revives both"
-            return f"it runs after {blocker}, which is {state}"
+            return f"it runs after {blocker}, which {self._holding_up(blocker, job)}"
         if job.live:
             return job.reason
         gate = self.gates.get(job.sweep or "")
         waiting = (gate and gate.reason(job.id)) or self._reasons.get(job.needs, "waiting for its turn")
         return f"{job.reason}; {waiting}" if job.reason and job.reason not in waiting else waiting
+
+    def _holding_up(self, blocker: str, job: Job) -> str:
+        state, gate = self._state_of(blocker), self.gates.get(blocker)
+        if state in (State.FAILED, State.CANCELLED):
+            ended = "failed" if state is State.FAILED else "was cancelled"
+            anyway = f"`monkey resume {job.sweep or job.id} --anyway` goes on without it"
+            return f"{ended}; `monkey retry {blocker}` revives both, and {anyway}"
+        if state is State.PAUSED:
+            return f"is paused; `monkey resume {blocker}` goes on"
+        return f"is held, since {gate.hold}" if gate and gate.hold else f"is {state}"
 
 
 def _waits(job: Job) -> bool:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from monkey.agent.runner import masking
 from monkey.agent.site.layout import Site
@@ -16,7 +17,7 @@ from monkey.core.jobs.model import FINAL, Job, Requirements, State
 from monkey.core.launches.registry import Registry
 from monkey.core.launches.store_lock import StoreLock
 from monkey.core.results.outputs import Outputs
-from monkey.core.services import bounds, buckets, slurm_requests
+from monkey.core.services import bounds, buckets, dependencies, slurm_requests
 from monkey.core.services.requirements import RequirementsResolver, use_ssh_agent
 from monkey.core.services.submission import Submission, SweepSubmission
 from monkey.core.store.job_store import JobStore
@@ -56,10 +57,7 @@ class Admission:
         bounds.check_spec(spec)
         _refuse_the_unreasonable(spec)
         slurm_requests.check(spec)
-        resolve = self._store.resolve
-        taken = {path: replace(each, job=resolve(each.job)) for path, each in spec.outputs.items()}
-        after = [*(resolve(each, sweeps=True) for each in spec.after), *(each.job for each in taken.values())]
-        spec = replace(spec, outputs=taken, after=tuple(dict.fromkeys(after)))
+        spec = dependencies.resolved(self._store, spec)
         if confidential:
             vet_notices(caller, confidential.notify)
             use_ssh_agent(self._registry, (confidential.shell or {}).get("SSH_AUTH_SOCK"))
@@ -67,6 +65,7 @@ class Admission:
         self._rights.vet_job(caller, spec, needs)
         notes = spending.notes_on(self._registry, needs)
         notes += slurm_requests.notes(spec, self._registry.get(needs.places[0][0]).spec)
+        notes += dependencies.notes(self._store, self._registry, spec, needs)
         if spec.cluster and not needs.terms.cluster:
             notes.append(
                 f"-p or -i sends it elsewhere, so it does not use {spec.cluster.name or 'a cluster of its own'}."
@@ -74,7 +73,7 @@ class Admission:
         if confidential:
             notes += await buckets.check(self._registry, spec.downloads, confidential)
         if spec.start_from and not spec.start:
-            spec = await self._with_start(spec, resolve(spec.start_from), is_dry=not confidential)
+            spec = await self._with_start(spec, self._store.resolve(spec.start_from), is_dry=not confidential)
         return spec, needs, notes
 
     async def _with_start(self, spec: JobSpec, job_id: str, *, is_dry: bool) -> JobSpec:
@@ -94,10 +93,18 @@ class Admission:
         name, params = self._store.add_spec(spec), command_params(command)
         return Details(body.name, spec.project, caller.name, command, name, private, request, params, tags=tags)
 
+    async def _repeated(self, caller: Caller, request: str, kind: Literal["job", "sweep"]) -> str | None:
+        """What the request made when it first came. A second check could find a name ambiguous by now."""
+        if found := self._store.id_for_request(_request_of(caller, request), kind):
+            await self._store.written()
+        return found
+
     async def submit(
         self, caller: Caller, body: Submission, confidential: Confidential | None = None, params: Params | None = None
     ) -> tuple[str, list[str]]:
         """Returns the job's id and notes for its user. A rerun gives what is `confidential`, and its `params`."""
+        if repeated := await self._repeated(caller, body.request, "job"):
+            return repeated, []
         confidential = confidential or body.confidential(caller)
         spec, needs, notes = await self.check(caller, body.spec, confidential)
         if not (job_id := self._store.id_for_request(_request_of(caller, body.request), "job")):
@@ -109,6 +116,8 @@ class Admission:
         return job_id, notes
 
     async def submit_sweep(self, caller: Caller, body: SweepSubmission) -> tuple[str, list[str]]:
+        if repeated := await self._repeated(caller, body.request, "sweep"):
+            return repeated, []
         bounds.check_sweep(body.plan, body.points)
         confidential = body.confidential(caller)
         spec, needs, notes = await self.check(caller, body.spec, confidential)

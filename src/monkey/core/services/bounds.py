@@ -11,7 +11,8 @@ from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources, checked_pattern
 from monkey.spec.job.paths import code_path, project_path
 from monkey.spec.job.submission import JobSpec
-from monkey.spec.sweeps.plan import Plan, Point
+from monkey.spec.sweeps.extension import More
+from monkey.spec.sweeps.plan import Axis, Plan, Point
 from monkey.spec.sweeps.template import with_resume_place
 
 _LONGEST_LABEL = 500  # characters; PostgreSQL indexes no text of over 2,700 bytes
@@ -76,8 +77,20 @@ def check_sweep(plan: Plan, points: Sequence[Point]) -> None:
     _require(is_counted, "sweep", "a point for each of its trials, or a space to choose them from")
     _require(plan.max_parallel is None or 0 < plan.max_parallel <= _LARGEST, "max_parallel", "a count of 1 or more")
     _check_number("budget", plan.budget or 0)
-    for axis in plan.space.values():
-        _require(axis.low <= axis.high if axis.draw else axis.values, "space", "values, or a range from low to high")
+    _check_values({**plan.space, **plan.sampled}, points)
+
+
+def check_extension(request: str, more: More, budget: float | None) -> None:
+    _require(len(request) <= _LONGEST_LABEL, "request id", f"one of at most {_LONGEST_LABEL} characters")
+    _check_number("budget", budget or 0)
+    _check_values(more.axes, more.rows)
+
+
+def _check_values(axes: Mapping[str, Axis], points: Sequence[Point]) -> None:
+    for axis in axes.values():
+        _check_text("points", axis.values)
+        is_range = (0 if axis.draw == "loguniform" else -1e18) < axis.low <= axis.high < 1e18
+        _require(is_range if axis.draw else axis.values, "space", "values, or a range from low to high")
     _check_text("points", ("".join(point.values()) for point in points))
 
 

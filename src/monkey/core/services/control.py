@@ -70,7 +70,7 @@ class Control:
         moves: dict[str, Callable[[Job], Job]] = {
             "cancel": lambda job: lifecycle.cancel(job, now, force=action.force),
             "pause": lifecycle.pause,
-            "resume": lambda job: spending.amended(lifecycle.resume(job), terms),
+            "resume": lambda job: spending.amended(lifecycle.resume(job, anyway=action.anyway), terms),
             "retry": retry.moved,
             "move": lambda job: spending.amended(
                 lifecycle.move(job, for_trial(self._store, job, needs.get(job.id) or needs[job.sweep or ""])), terms
@@ -88,6 +88,8 @@ class Control:
         for each in ids:
             if is_sweep(each):
                 self._steer(each, verb, needs.get(each), terms[each])
+                if verb == "resume" and action.anyway:
+                    self._need_only_ends(each)
         for old, new in changes.values():
             self._store.replace(old, new)
         await self._store.written()
@@ -133,6 +135,12 @@ class Control:
             with contextlib.suppress(MonkeyError):
                 changes.append((job, move(job)))
         return changes
+
+    def _need_only_ends(self, sweep_id: str) -> None:
+        """This is for the trials that the sweep has yet to make."""
+        spec = self._store.spec_of(sweep_id)
+        name = self._store.add_spec(replace(spec, after_any=spec.after))
+        self._store.change_sweep(sweep_id, details=replace(self._store.details(sweep_id), spec=name))
 
     def _steer(self, sweep_id: str, verb: str, needs: Requirements | None, terms: Mapping[str, Any]) -> None:
         sweep = self._store.sweep(sweep_id)

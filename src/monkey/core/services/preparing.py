@@ -1,5 +1,6 @@
 """Gets a launch's machine, files and secrets ready, just before it starts."""
 
+import contextlib
 import glob
 import os
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import Job, Launch
 from monkey.core.launches import cpu_share, earlier_log, installer, orders
 from monkey.core.launches.registry import Registry
-from monkey.core.results import outputs
+from monkey.core.results import best_trials, outputs
 from monkey.core.results.outputs import LAST, Outputs
 from monkey.core.services import buckets
 from monkey.core.services.disk.auto_cleanup import AutoCleanup
@@ -84,15 +85,19 @@ class LaunchPreparer:
                 job, launch.grant, machine, self._store.usage, plan, len(provider.machines())
             )
         order.watched = bool(plan and plan.pruner)
-        order.goal = plan.goal.metric if plan and plan.goal else ""
+        if plan and (goal := plan.goal):
+            order.goal, order.goal_is_high, order.goal_is_best = goal.metric, goal.maximize, goal.best
         if plan and not plan.space and self._store.throttles(job):
             order.at_once = plan.max_parallel
         if (leads := self._store.leads(job, provider.spec.name)) is None:
             raise Trouble("a job that it runs after has left the queue")  # and this launch is being recalled
         order.after = leads
+        order.after_any = [each for each in leads if {each, self._store.job(each).sweep} & {*job.after_any}]
         order.versions = await buckets.versions(self._registry, spec.downloads, stored)
         for path, source in spec.outputs.items():
-            if source.job in leads:
+            if source.is_best:
+                await self._take_best(job, order, path, source)
+            elif source.job in leads:
                 order.outputs[path] = [source.job, source.path]
             else:
                 order.data[path] = await self._other_jobs_output(path, source)
@@ -136,6 +141,33 @@ class LaunchPreparer:
             return None
         path = self._site.launch(attempt.launch).stream_path(attempt.number, 0, "runtime")
         return next((line["deleted"] for line, _ in read_lines(path) if "deleted" in line), None)
+
+    async def _take_best(self, job: Job, order: Order, path: str, source: JobOutput) -> None:
+        """While some trials are still in the engine's queue, the runner must hold them against the best so far."""
+        history = self._store.history
+        await self._store.written()
+        if not (choice := best_trials.settled_for(history, self._site, job).get(path)):
+            if any(self._store.job(each).sweep == source.job for each in order.after):
+                return await self._leave_choice(order, path, source)
+            leader = await best_trials.leader_of(history, self._site, source.job)
+            choice = {"trial": leader.trial, "metric": leader.metric}
+        order.choices[path] = choice
+        order.data[path] = await self._other_jobs_output(path, JobOutput(choice["trial"], source.path))
+
+    async def _leave_choice(self, order: Order, path: str, source: JobOutput) -> None:
+        history, goal, known = self._store.history, self._store.sweep(source.job).plan.goal, {}
+        with contextlib.suppress(MonkeyError):  # There may be no leader yet, and one without that output may yet lose.
+            leader = await best_trials.leader_of(history, self._site, source.job)
+            known[leader.trial] = leader.score
+            order.data[path] = await self._other_jobs_output(path, JobOutput(leader.trial, source.path))
+        trials = [each for each in history.trials(source.job) if each in order.after or each in known]
+        metric = goal.metric if goal else ""
+        order.contests[path] = {
+            "trials": trials if goal else [],
+            "known": known,
+            "source": source.path,
+            "metric": metric,
+        }
 
     async def _other_jobs_output(self, path: str, source: JobOutput) -> str:
         include = ["/" + glob.escape(source.path)] if source.path != "." else []

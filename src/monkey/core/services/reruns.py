@@ -70,7 +70,8 @@ class Reruns:
             notes.append(
                 f"{job_id} went on from a checkpoint of earlier code. This runs its latest code from the start."
             )
-        spec = replace(spec, pins=pins, rerun_of=job_id, after=(), earlier_code=(), attempt_code=())
+        ends = tuple(each.job for each in spec.outputs.values() if each.job in job.after_any)
+        spec = replace(spec, pins=pins, rerun_of=job_id, after=(), after_any=ends, earlier_code=(), attempt_code=())
         if instance and not providers:
             self._registry.reload_or_refuse()
             providers = tuple(self._resolver.owners_of(instance, self._registry.current))

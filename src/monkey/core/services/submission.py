@@ -40,6 +40,7 @@ class Action:
     jobs: list[str]
     force: bool = False
     hard: bool = False
+    anyway: bool = False  # for a resume
     providers: tuple[str, ...] = ()
     instance: str | None = None
     budget: float | None = None

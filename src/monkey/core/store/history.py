@@ -174,6 +174,15 @@ class History:
         queries = (select(each.c.name).order_by(each.c.serial.desc()).limit(2000) for each in (jobs, sweeps))
         return {name for query in queries for (name,) in self.read(query)}
 
+    def points_of(self, sweep_id: str) -> list[dict[str, str | None]]:
+        return [
+            row.point for row in self.read(select(jobs.c.point).where(jobs.c.sweep == sweep_id).order_by(jobs.c.trial))
+        ]
+
+    def unsuccessful_trials(self, sweep_id: str) -> list[str]:
+        """One that was pruned is no failure."""
+        return self._ids(jobs.c.sweep == sweep_id, SHOWN_STATE.in_([State.FAILED.value, State.CANCELLED.value]))
+
     def tags_of_trials(self, sweep_id: str) -> dict[str, list[str]]:
         return dict(self.read(select(jobs.c.id, jobs.c.tags).where(jobs.c.sweep == sweep_id)))
 
@@ -396,7 +405,7 @@ class History:
         sources = list({source.job for spec in found for source in spec.outputs.values()})
         outputs = self._distinct("output", is_active)
         for group in in_groups(sources):
-            outputs += self._distinct("output", jobs.c.id.in_(group))
+            outputs += self._distinct("output", jobs.c.id.in_(group) | jobs.c.sweep.in_(group))
         return [*(each for spec in found for each in spec.snapshots()), *outputs]
 
     def counts(self) -> dict[str, int]:

@@ -195,6 +195,10 @@ class JobStore:
     def unfinished_trials(self, sweep_id: str) -> list[Job]:
         return [self.active[each] for each in self.gate(sweep_id).unfinished] if sweep_id in self._sweeps else []
 
+    def last_trial(self, sweep_id: str) -> int:
+        """Its number, be it stored yet or not."""
+        return max([self._db.last_trial(sweep_id), *(job.trial or 0 for job in self.unfinished_trials(sweep_id))])
+
     def reason(self, job: Job) -> str | None:
         return self._scheduler.reason(job)
 
@@ -232,6 +236,12 @@ class JobStore:
         self._put_sweep(sweep)
         self.admit(trials)
 
+    def extend_sweep(self, sweep: Sweep, trials: Iterable[tuple[Job, Details]]) -> None:
+        """The sweep's new plan and these trials become durable together, or it stays as it was."""
+        self._pending.extended.setdefault(sweep.id, self.sweep(sweep.id))
+        self._replace_sweep(sweep)
+        self.admit(trials)
+
     def change(self, job_id: str, next_value: Callable[[Job], Job], *, urgent: bool = True) -> Job:
         old = self.job(job_id)
         return self.replace(old, next_value(old), urgent=urgent)
@@ -254,12 +264,16 @@ class JobStore:
 
     def change_sweep(self, sweep_id: str, **changes: Unpack[SweepChanges]) -> None:
         """To take up one that has ended, set `ended_at` to None before any of its trials is changed."""
-        old = self.sweep(sweep_id)
-        sweep = self._pending.sweeps[sweep_id] = replace(old, **changes)
+        self._replace_sweep(replace(self.sweep(sweep_id), **changes))
+
+    def _replace_sweep(self, sweep: Sweep) -> None:
+        old, self._pending.sweeps[sweep.id] = self.sweep(sweep.id), sweep
         self._put_sweep(sweep)
+        if old.ended_at and not sweep.ended_at:
+            self._scheduler.wait_again_for(sweep.id)
         has_news = (sweep.ended_at and not old.ended_at) or (sweep.announced_hold and not old.announced_hold)
         if has_news and sweep.notifies:
-            self._pending.notices.append(sweep_id)
+            self._pending.notices.append(sweep.id)
         self.replan()
 
     def set_doubt(self, sweep_id: str, why: str | None) -> None:
@@ -338,9 +352,11 @@ class JobStore:
             gate = Gate(sweep.id, sweep.plan.max_parallel, released=False)
             for job in () if sweep.id in self._pending.new_sweeps else self._db.opening_trials(sweep.id, OPENERS):
                 gate.note(self.active.get(job.id, job))
+            gate.unsuccessful.update(self._db.unsuccessful_trials(sweep.id))
             self._scheduler.gates[sweep.id] = gate
         self._sweeps[sweep.id] = sweep
         self.gate(sweep.id).released = sweep.released or sweep.plan.runs_all
+        self.gate(sweep.id).has_all_trials = not sweep.plan.space
 
     def _forget_sweep(self, sweep_id: str) -> None:
         del self._sweeps[sweep_id], self._scheduler.gates[sweep_id]
@@ -416,7 +432,10 @@ class JobStore:
         for sweep_id in pending.new_sweeps:
             del pending.sweeps[sweep_id]
             self._forget_sweep(sweep_id)
-        pending.new, pending.new_sweeps = {}, set()
+        for old in pending.extended.values():
+            pending.sweeps[old.id] = replace(self._sweeps[old.id], plan=old.plan, halt=old.halt, ended_at=old.ended_at)
+            self._put_sweep(pending.sweeps[old.id])
+        pending.new, pending.new_sweeps, pending.extended = {}, set(), {}
 
     def _announce(self) -> None:
         changes, self._pending = self._pending, Changes()

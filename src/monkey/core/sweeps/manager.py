@@ -3,10 +3,12 @@
 import importlib.util
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from monkey.agent.site.layout import Site
 from monkey.common.errors import UsageError
 from monkey.core import tasks
+from monkey.core.jobs import lifecycle
 from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import Job, Requirements
 from monkey.core.jobs.sweep import Sweep
@@ -61,6 +63,17 @@ class Sweeps:
             self._store.admit_sweep(sweep, trials_of(self._store, sweep, points, first=1))
         await self._store.written()
         return sweep_id
+
+    async def extend(self, sweep: Sweep, points: list[Point], tags: list[str]) -> list[str]:
+        """`sweep` has its new plan. Returns the new trials' ids once they are durable."""
+        if controller := self._controllers.pop(sweep.id, None):
+            controller.task.cancel()  # Its search is of the old plan. The commit brings a new controller.
+        sweep = replace(sweep, ended_at=None, halt=sweep.halt if sweep.halt == "paused" else None)
+        made = trials_of(self._store, sweep, points, first=self._store.last_trial(sweep.id) + 1)
+        trials = [(lifecycle.pause(job) if sweep.halt else job, replace(details, tags=tags)) for job, details in made]
+        self._store.extend_sweep(sweep, trials)
+        await self._store.written()
+        return [job.id for job, _ in trials]
 
     async def close(self) -> None:
         await tasks.end(controller.task for controller in self._controllers.values())

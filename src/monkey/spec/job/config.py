@@ -57,7 +57,7 @@ class Code:
 class Data:
     path: str  # where the job sees it
     type: Literal["copy", "mount"] = "copy"
-    # A copy takes a local path, a URL or `job:JOB/SUBPATH`; None means `path` itself.
+    # A copy takes a local path, a URL, `job:JOB/SUBPATH` or `best:SWEEP/SUBPATH`; None means `path` itself.
     # A mount takes one path, or a path for each provider.
     source: str | dict[str, str] | None = None
     name: str | None = None
@@ -119,5 +119,6 @@ class JobFile(Settings):
     cluster: str | None = None  # a name, or the path of a cluster.yml
     metrics: Metrics = field(default_factory=Metrics)
     notify: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
     roles: tuple[Role, ...] = ()  # in order of rank
     engine: Literal["ray"] | None = None

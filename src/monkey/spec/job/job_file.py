@@ -261,8 +261,8 @@ _DATA = {
     "source": Key(
         lambda source: source,  # It is read once `type` is known.
         "A copy takes a local path, an `https://` or `http://` URL, an object or folder at `s3://` or `gs://`, or "
-        "`job:JOB/SUBPATH`, which also waits for that job. A mount needs a path that starts with `/` or `~`, or one "
-        "for each provider. The job goes only where its mounts are.",
+        "`job:JOB/SUBPATH` or `best:SWEEP/SUBPATH`, which also wait for that job or sweep. A mount needs a path that "
+        "starts with `/` or `~`, or one for each provider. The job goes only where its mounts are.",
         "for a copy, its `path`"),
     "compression": Key(Value.text, "This is accepted and ignored."),
 }
@@ -286,7 +286,7 @@ _ROLE = {
 _PROVIDER: dict[str, Reader] = {"name": Key(text, "The provider's name in `providers.yml`."), **CHOICE_KEYS}
 
 KEYS: dict[str, Key] = {
-    **_declared("", name=Value.text, cluster=text, notify=texts),
+    **_declared("", name=Value.text, cluster=text, notify=texts, tags=texts),
     "project_name": Key(Value.text, "A label for the project.", "the folder's name"),
     "persist": Key(
         _persist,

@@ -80,8 +80,11 @@ class RunOptions(RetryOptions, total=False):
         "-jf --job-file --job_file PATH", "Use this file in place of the nearest job.yml. Its folder is the project.",
         is_path=True)]
     name: Annotated[str | None, Option(
-        "--name NAME", "A label for the job in lists.",
+        "--name NAME", "A name for the job, which any command takes in place of its id.",
         default="the script's name", key="name")]
+    tags: Annotated[Words | None, Option(
+        "--tag TAG", "Tag the job, to find it again with `monkey list jobs --tag`. The flag adds to the key.",
+        key="tags", repeats=True)]
     use_busy_gpus: Annotated[bool | None, Option(
         "--use-busy-gpus", "If no GPU is free, share one that another process holds.")]
     nodes: Annotated[int | None, Option(
@@ -106,7 +109,7 @@ class RunOptions(RetryOptions, total=False):
         "--from JOB", "Start with a writable copy of the files that this finished or paused job wrote.")]
     data: Annotated[Words | None, Option(
         "--data PATH[=SOURCE]", "Give the job data at PATH, which no job can change for another. It comes from that "
-        "path itself, another path, a URL or job:JOB/SUBPATH.",
+        "path itself, another path, a URL, job:JOB/SUBPATH or best:SWEEP/SUBPATH.",
         key="data", repeats=True, is_path=True)]
     mount: Annotated[Words | Mapping[str, object] | None, Option(
         "--mount PATH=SOURCE", "Link PATH to data that is already on the machine, at SOURCE. Nothing is copied.",
@@ -121,6 +124,9 @@ class RunOptions(RetryOptions, total=False):
     after: Annotated[object, Option(  # This is a job, a sweep, the id of one, or a list of these.
         "--after JOB", "Wait until that job has succeeded. If it fails this one stays queued, so retrying it revives "
         "the chain.",
+        repeats=True)]
+    after_any: Annotated[object, Option(
+        "--after-any JOB", "Wait until that job or sweep has ended, whether it succeeded, failed or was cancelled.",
         repeats=True)]
     notify: Annotated[Words | None, Option(
         "--notify TARGET", "Run this command, or post to this URL, at the end. The flag replaces the key.",

@@ -26,6 +26,7 @@ class Environment:
 class JobOutput:
     job: str
     path: str
+    is_best: bool = False  # `job` is a sweep, and the output is that of its best trial
 
 
 @frozen()
@@ -128,7 +129,8 @@ class JobSpec(Settings):
     batch_script: slurm.BatchScript | None = None
     use_env: str | None = None
     cluster: Cluster | None = None
-    after: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()  # The core adds all else that it waits for.
+    after_any: tuple[str, ...] = ()  # These need only end.
     metrics: Metrics = field(default_factory=Metrics)
     roles: tuple[Role, ...] = ()
     engine: Literal["ray"] | None = None

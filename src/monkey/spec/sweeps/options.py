@@ -1,10 +1,10 @@
 """The options that a sweep has besides those of a job. `spec/job/options.py` says how they are declared."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from monkey.spec.job.declaration import Option
-from monkey.spec.job.options import Path, RunOptions
+from monkey.spec.job.options import Path, RunOptions, Words
 from monkey.spec.sweeps.plan import Pruner
 
 
@@ -39,3 +39,12 @@ class SweepOptions(SweepKeywords, total=False):
         "-P --param NAME=VALUES", "The values that `{NAME}` takes, in one of the forms above. Several make a grid.",
         repeats=True)]
 # fmt: on
+
+
+class ExtendKeywords(TypedDict, total=False):
+    """What `Sweep.extend` takes besides the values. The sweep keeps its other options."""
+
+    points: Path | Iterable[Mapping[str, object]] | None
+    trials: int | None
+    budget: float | None
+    tags: Words | None

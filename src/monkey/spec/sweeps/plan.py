@@ -52,6 +52,8 @@ class Plan:
     max_parallel: int | None = None
     budget: float | None = None  # dollars, for all its trials
     runs_all: bool = False  # it is not held when its first trials fail, as Slurm's arrays are not
+    sampled: dict[str, Axis] = field(default_factory=dict)  # what a random search drew its points from
+    extended_by: tuple[str, ...] = ()  # the requests that gave it more trials
     v: Literal[1] = 1
 
 

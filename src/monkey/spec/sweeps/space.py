@@ -12,6 +12,7 @@ from monkey.spec.sweeps.plan import MOST_TRIALS, Axis, Point
 
 SWITCH = Axis(("true", "false"))
 
+_TRUE, _FALSE = {"true", "yes", "on", "1"}, {"false", "no", "off", "0", ""}
 _RANGE = re.compile(r"(-?\d{1,18})\.\.(-?\d{1,18})(?:\.\.(\d{1,18}))?")
 _LIKE_A_DRAW = re.compile(r"\s*(log[_-]?)?(uniform|rand_?int)\(.*\)\s*", re.IGNORECASE)
 _CALL = re.compile(r"(uniform|loguniform|randint|flag)\((.*)\)", re.DOTALL)
@@ -27,6 +28,12 @@ def switch_in(text: str) -> str | None:
     """The flag in `flag(--amp)`."""
     call = _CALL.fullmatch(text.strip())
     return call[2].strip() if call and call[1] == "flag" else None
+
+
+def switch_value(name: str, text: str) -> str:
+    if text.lower() not in _TRUE | _FALSE:
+        raise UsageError(f"`{name}` is a flag, so each point needs true or false for it, not {text!r}.")
+    return "true" if text.lower() in _TRUE else "false"
 
 
 def parse_axis(name: str, text: str) -> Axis:

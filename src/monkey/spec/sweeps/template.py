@@ -28,6 +28,11 @@ def replacements(point: Mapping[str, str], switches: Mapping[str, str]) -> dict[
     }
 
 
+def point_of(values: Mapping[str, str | None], switches: Mapping[str, str]) -> dict[str, str]:
+    """The reverse of `replacements`."""
+    return {name: str(value is not None).lower() if name in switches else value or "" for name, value in values.items()}
+
+
 def fill(text: str, values: Mapping[str, str | None]) -> str:
     return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]) or "", text) if "{" in text else text
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from monkey.common.tables import cost_text, local_time, table, with_reasons
+from monkey.common.tables import cost_text, local_time, one_line, table, with_reasons
 from monkey.common.units import format_duration
 
 if TYPE_CHECKING:
-    from monkey.spec.views.jobs import JobView
+    from monkey.spec.views.jobs import JobView, Summary
 
 
 def job_table(jobs: Sequence[JobView], width: int | None = None, *, owners: bool = False) -> list[str]:
     owners = owners or len({job["owner"] for job in jobs}) > 1
     paid = any(job["cost"] is not None for job in jobs)
+    tagged = any(job["tags"] for job in jobs)
     rows = [
         [
             job["id"],
@@ -25,14 +26,17 @@ def job_table(jobs: Sequence[JobView], width: int | None = None, *, owners: bool
             format_duration(job["elapsed"]),
             format_duration(job["runtime"]) if job["started_at"] else None,
             *[cost_text(job["cost"])] * paid,
+            *[",".join(job["tags"]) or None] * tagged,
             job["command"],
         ]
         for job in jobs
     ]
-    lines = table(
-        ["ID", "NAME", *["OWNER"] * owners, "STATUS", "CREATED", "ELAPSED", "RUNTIME", *["COST"] * paid, "COMMAND"],
-        rows,
-        width,
-    )
-    remarks = ([job["reason"] if job["reason"] != job["state"] else None, job.get("output_warning")] for job in jobs)
-    return with_reasons(lines, ["; ".join(filter(None, each)) for each in remarks])
+    header = ["ID", "NAME", *["OWNER"] * owners, "STATUS", "CREATED", "ELAPSED", "RUNTIME", *["COST"] * paid]
+    lines = table([*header, *["TAGS"] * tagged, "COMMAND"], rows, width)
+    return with_reasons(lines, [remark_on(job, job["output_warning"]) for job in jobs])
+
+
+def remark_on(row: Summary, warning: str | None = None) -> str:
+    """What goes on the line below a job or a sweep in a list."""
+    note = row["note"] and f"note: {one_line(row['note'], 100)}"
+    return "; ".join(filter(None, [row["reason"] if row["reason"] != row["state"] else None, warning, note]))

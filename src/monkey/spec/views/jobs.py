@@ -115,6 +115,15 @@ class LibrariesView(TypedDict):
     search: SearchView
 
 
+class TakenView(TypedDict):
+    """Data that is another job's output."""
+
+    job: str | None  # A sweep's best trial is not known until the job starts.
+    path: str
+    best_of: str | None
+    metric: str | None  # The best trial was chosen by this.
+
+
 class Origin(TypedDict):
     """Where the files of a job or a sweep came from, which is all that a retry needs to take them again."""
 
@@ -145,6 +154,7 @@ class FullJobView(JobView, Origin):
     priority: int
     providers: list[str]
     after: Sequence[str]
+    after_any: Sequence[str]  # These of them need only end.
     timeout: float | None
     retries: int
     environment: EnvironmentView
@@ -161,6 +171,7 @@ class FullJobView(JobView, Origin):
     warning: str | None
     checkpoints: list[CheckpointView]
     data: list[str]
+    taken_from: dict[str, TakenView]
     checkpoint: str | None
     output_size: int | None
 

@@ -18,6 +18,13 @@ class SweepView(Summary):
     max_parallel: int | None
 
 
+class ExtendedSweepView(SweepView):
+    """What `monkey sweep --extend` answers with."""
+
+    added: list[str]  # These are the new trials. TPE makes its own later, and a dry run makes none.
+    commands: list[list[str]]  # Only a dry run gives these.
+
+
 @final
 class FullSweepView(SweepView, Origin):
     """What `monkey info sweep` shows."""

@@ -26,8 +26,10 @@ def pause(job: Job) -> Job:
     return moves.stop(job, Stop.PAUSE) if job.live else moves.to(job, State.PAUSED, moves.paused_reason(job))
 
 
-def resume(job: Job) -> Job:
+def resume(job: Job, *, anyway: bool = False) -> Job:
+    """With `anyway`, the jobs that it runs after need only end."""
     _require(job, "resumed", job.state not in FINAL, "`monkey retry` queues a failed or cancelled job again")
+    job = replace(job, after_any=job.after) if anyway else job
     if job.live and job.live.stop is Stop.PAUSE:
         return moves.stop(job, Stop.MOVE)
     return moves.to(job, State.QUEUED, None) if job.state is State.PAUSED else job

@@ -38,6 +38,7 @@ class Changes:
     awaited: dict[str, bool] = field(default_factory=dict)
     sweeps: dict[str, Sweep] = field(default_factory=dict)
     new_sweeps: set[str] = field(default_factory=set)
+    extended: dict[str, Sweep] = field(default_factory=dict)  # Each sweep as it was before it got new trials.
     specs: dict[str, JobSpec] = field(default_factory=dict)
     settings: dict[str, object] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
