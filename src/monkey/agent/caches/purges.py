@@ -18,9 +18,15 @@ _SAFE_AGE = 7 * 86400
 
 
 def is_due_for_renewal(site: Site, note: str, now: float) -> bool:
-    """Whether the folder with this inventory is too old for a job to start on. Sites do not purge home folders."""
-    in_a_home = f"{os.path.realpath(site.path)}/".startswith(f"{os.path.realpath(os.path.expanduser('~'))}/")
-    return site.is_remote and inventory.taken_at(note) < now - _SAFE_AGE and not in_a_home
+    """Whether the folder with this inventory is too old for a job to start on."""
+    return site.is_remote and _is_at_risk(note, now)
+
+
+def _is_at_risk(note: str, now: float) -> bool:
+    """Sites do not purge home folders, so there a copy may grow as old as it likes."""
+    if inventory.taken_at(note) >= now - _SAFE_AGE:
+        return False
+    return not os.path.realpath(note).startswith(f"{os.path.realpath(os.path.expanduser('~'))}/")
 
 
 class SharedInput(NamedTuple):
@@ -34,14 +40,15 @@ class SharedInput(NamedTuple):
 
     def was_purged(self, retried_at: float | None) -> bool:
         """Whether it has lost files, other than by the job's own act. A later attempt gives the time of its order."""
-        taken_at = inventory.taken_at(self.note)
-        if taken_at > time.time() - _SAFE_AGE and self.is_copied:
+        is_at_risk = _is_at_risk(self.note, time.time())
+        if self.is_copied and not is_at_risk:
             return False
         if inventory.is_whole(self.root, self.note, afresh=True):
             return False
-        if taken_at <= time.time() - _SAFE_AGE:
+        if is_at_risk:
             return True
-        if retried_at and taken_at >= retried_at:  # A copy that was made for the new attempt has lost files too.
+        # A copy that was made for the new attempt has lost files too.
+        if retried_at and inventory.taken_at(self.note) >= retried_at:
             return False
         # A purge leaves the folders, and `pip install --upgrade` does not.
         return not self.is_writable or inventory.has_its_folders(self.root, self.note)
