@@ -49,6 +49,8 @@ def test_a_request_past_a_limit_is_refused(warm):
     [
         {"retries": 2**63},
         {"grace": float("nan")},
+        {"checkpoint_every": 0},
+        {"timeout": -1},
         {"resources": {"cpus": -1}},
         {"code": "\0"},
         {"project": "p" * 3000},

@@ -133,6 +133,7 @@ class Core:
             launches_on=lambda provider, instance: self.reconciler.launches_on(provider, instance),
             wants_its_cluster=self._wants_its_cluster,
             left_at_sites=store.history.left_at_sites,
+            billed=store.history.provider_cost,
             deadline=lambda launch: self.costs.deadlines.get(launch),
             shell_of=lambda job: (self.secret_store.get(store.details(job).private) or Confidential()).shell,
         )

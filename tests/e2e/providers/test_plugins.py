@@ -1,6 +1,7 @@
 """Providers and clouds in packages of their own."""
 
 import json
+import shutil
 
 import pytest
 
@@ -75,3 +76,14 @@ def test_a_job_runs_on_while_the_record_of_its_machine_is_lost(pretend):
     gate.open()
     info = monkey.until_state(job, "succeeded")
     assert (len(info["attempts"]), [info["instance"]]) == (1, list(json.loads(records)["entries"]))
+
+
+def test_the_spending_outlives_the_loss_of_its_record_while_no_machine_runs(pretend):
+    monkey, cloud = pretend
+    job = monkey.run("true")
+    monkey("delete", "instance", monkey.info(job)["instance"])
+    monkey("core", "stop")
+    shutil.rmtree(monkey.home / "clouds")
+    monkey("provider", "add", "pretend", "--yes", "--folder", str(cloud))
+    assert monkey.json("info", "provider", "pretend")["spent"] == pytest.approx(monkey.info(job)["cost"], abs=1e-6)
+    assert monkey.info(job)["cost"] > 1e-6

@@ -9,6 +9,8 @@ from monkey.common.errors import UsageError
 from monkey.core.store.text import storable
 from monkey.spec.job.cloud import MachineRequest
 from monkey.spec.job.config import Resources, checked_pattern
+from monkey.spec.job.declaration import declared
+from monkey.spec.job.options import RunOptions, Settings
 from monkey.spec.job.paths import code_path, project_path
 from monkey.spec.job.submission import JobSpec
 from monkey.spec.sweeps.extension import More
@@ -33,10 +35,7 @@ def check_job(request: str, command: Sequence[str], spec: JobSpec) -> None:
 
 def check_spec(spec: JobSpec) -> None:
     _require(all(map(_DIGEST.fullmatch, spec.snapshots())), "snapshots", "SHA-256 digests")
-    for name in ("retries", "max_interruptions", "checkpoint_every", "grace", "budget"):
-        _check_number(name, getattr(spec, name) or 0)
-    _require(abs(spec.priority) <= _LARGEST, "priority", "a smaller number")
-    _require(spec.timeout is None or spec.timeout > 0, "timeout", "a time longer than 0")
+    _check_settings(spec)
     _check_resources(vars(spec.resources or Resources()))
     for role in spec.roles:
         _check_resources({**role.resources, "nodes": role.count})
@@ -60,6 +59,15 @@ def check_spec(spec: JobSpec) -> None:
             checked_pattern(pattern)
     except ValueError as error:
         raise UsageError(f"{error}.") from None
+
+
+def _check_settings(spec: JobSpec) -> None:
+    for name, option in declared(RunOptions, Settings).items():
+        if option.check and name in Settings.__annotations__ and (value := getattr(spec, name)) is not None:
+            try:
+                option.check(value)
+            except ValueError as error:
+                raise UsageError(f"The core cannot take this job's {name}: {error}.") from None
 
 
 def check_files(files: Mapping[str, str]) -> None:

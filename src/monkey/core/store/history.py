@@ -232,6 +232,9 @@ class History:
         total: float | None = self.read(query.where(launches.c.name.not_in(without)))[0][0]
         return total
 
+    def provider_cost(self, provider: str) -> float:
+        return float(self.read(select(func.sum(launches.c.cost)).where(launches.c.provider == provider))[0][0] or 0)
+
     def last_trial(self, sweep_id: str) -> int:
         return int(self.read(select(func.max(jobs.c.trial)).where(jobs.c.sweep == sweep_id))[0][0] or 0)
 
