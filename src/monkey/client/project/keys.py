@@ -24,7 +24,8 @@ _SOURCES = (
     *(".js", ".ts", ".go", ".rs", ".java", ".html", ".css"),
 )
 _SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
-_LARGEST = 32 << 10  # A larger file is data, such as a corpus, unless it is source or settings.
+_LARGEST = 32 << 10  # A larger file is data, such as a corpus, unless it is source, settings or a bundle.
+_LARGEST_BUNDLE = 1 << 20
 _LARGEST_SOURCE = 64 << 20
 # Each key below begins as a token does, or has a sign in lower case. To look for those first is many times quicker.
 _TOKENS = (b"hf_", b"sk-", b"gh", b"github_pat_", b"glpat-", b"wandb_v")
@@ -40,6 +41,14 @@ _KEY = rb"""
   | \A\s*\{\s*"username"\s*:\s*"[^"]+"\s*,\s*"key"\s*: | (?m:^)machine\s+\S+\s+login\s+\S+\s+password\s
   | \A\s*(?:hf_\w{30,} | sk-[\w-]{30,} | gh[pousr]_\w{30,} | github_pat_\w+ | glpat-\S+ | wandb_v\d_\S+)\s*\Z
 """
+# A bundle is PEM, a kubeconfig or JSON with a key as one of its own parts. In a corpus, a key lies within some text.
+_BUNDLE = {
+    b"PRIVATE KEY": rb"""(?x) \A(?=(?s:.{0,4096}?)(?m:^)-----BEGIN\ )(?s:.*?)(?m:^)-----BEGIN[A-Z\d\ ]*\ PRIVATE\ KEY
+        | "(?i:[\w.-]*(?:key|pem)[\w.-]*)"\s*:\s*"-----BEGIN[A-Z\d\ ]*\ PRIVATE\ KEY""",
+    b"client-key-data": rb"""(?m:^ *client-key-data: *|"client-key-data"\s*:\s*")[\w+/]{20}""",
+    b'"auths"': rb'"auths"\s*:\s*\{[^}]*"auth"\s*:\s*"\w',
+    b'"SecretAccessKey"': rb'"SecretAccessKey"\s*:\s*"[\w/+]{20}',
+}
 _ASSIGNED = rb"""[\\"'\]\s:=,]+([\w+/]{40,})"""
 # How a pasted key begins, and a pattern for the rest. Only a whole key counts, since source often quotes a format.
 _PASTED = {
@@ -92,8 +101,16 @@ def _is_env(name: str, content: bytes) -> bool:
     return is_list_of_keys(name, content)
 
 
+def _is_source(name: str) -> bool:
+    return name.endswith((*_SOURCES, *_SCRIPTS, ".yaml", ".yml", ".toml"))
+
+
 def _is_searched(name: str, size: int) -> bool:
-    return size <= (_LARGEST_SOURCE if name.endswith((*_SOURCES, *_SCRIPTS, ".yaml", ".yml", ".toml")) else _LARGEST)
+    return size <= (_LARGEST_SOURCE if _is_source(name) else _LARGEST_BUNDLE)
+
+
+def _holds_key(name: str, content: bytes) -> bool:
+    return _is_all_key(name, content) or ((len(content) <= _LARGEST or _is_source(name)) and has_pasted_key(content))
 
 
 def _is_named_as_key(name: str) -> bool:
@@ -101,8 +118,11 @@ def _is_named_as_key(name: str) -> bool:
 
 
 def _is_all_key(name: str, content: bytes) -> bool:
-    if name.endswith(_SOURCES) or len(content) > _LARGEST:
+    if name.endswith(_SOURCES):
         return False
+    if len(content) > _LARGEST:
+        patterns = (pattern for sign, pattern in _BUNDLE.items() if sign in content)
+        return not name.endswith(_SCRIPTS) and any(re.search(pattern, content) for pattern in patterns)
     return (is_key(content) and not name.endswith(_SCRIPTS)) or _is_env(name, content)
 
 
@@ -120,7 +140,7 @@ class Keys:
     def __init__(self, home: Home, root: str, of: str = "") -> None:
         """`of` is the part of the root that is searched, if not all."""
         self._root = root
-        self._cache = caches.Cache(home, f"3 keys {of or root}")
+        self._cache = caches.Cache(home, f"4 keys {of or root}")
         self._harmless: set[int] = set()
         # The providers' own keys are known whatever their format.
         self._accounts: dict[Stamp, str] = {}
@@ -155,7 +175,7 @@ class Keys:
             if not (is_file and _is_searched(name, stamp[1])):
                 return False
             content = self._read(path)
-            if _is_all_key(name, content) or has_pasted_key(content) or (path in ignored and has_secret(content)):
+            if _holds_key(name, content) or (path in ignored and has_secret(content)):
                 return True
         self._harmless.add(hash(stamp))
         return False
@@ -168,7 +188,7 @@ class Keys:
         if stamp[1] in self._sizes and self._is_an_accounts(path, stamp):
             return True
         is_text = _is_searched(name, stamp[1]) and b"\0\0\0" not in start[:1024]
-        return is_text and (_is_all_key(name, start) or has_pasted_key(start))
+        return is_text and _holds_key(name, start)
 
     def is_env(self, path: str) -> bool:
         """Whether it is a `.env`, by its name or its content. A cloud's own credentials file is not."""

@@ -57,7 +57,7 @@ def snapshot_data(
             left_out(os.path.relpath(path, os.path.dirname(source)))
         return found
 
-    stored = Cache(home, f"3 data {source}")
+    stored = Cache(home, f"4 data {source}")
     known = stored.load()
     dataset = Dataset(writer, known, Reader(writer, progress, refuses=is_key))
     entry = dataset.store(source)

@@ -1,4 +1,5 @@
 import itertools
+import json
 import os
 import shutil
 import socket
@@ -13,8 +14,10 @@ from monkey.agent.cloud import packs
 from monkey.agent.site.layout import Site
 from monkey.agent.storage import manifest, snapshot, transfer, trees
 from monkey.agent.storage.layout import lay_out
+from monkey.agent.storage.listing import list_folder
 from monkey.agent.storage.store import Store, Writer
 from monkey.agent.wire import Channel
+from monkey.client.project.keys import Keys
 from monkey.client.project.snapshots import snapshot_data
 from monkey.common.errors import UsageError
 from monkey.common.home import Home
@@ -58,6 +61,22 @@ def test_a_key_is_known_by_its_content_anywhere_in_the_data(tmp_path, data):
     assert not [path for path in (tmp_path / "home").rglob("*") if path.is_file() and b"MIIE" in path.read_bytes()]
     with pytest.raises(UsageError, match="is a key"):
         take(deep / "notes")
+
+
+def test_a_large_bundle_with_a_key_is_left_out_and_a_corpus_that_quotes_one_is_not(tmp_path, data):
+    body = "MIIEvQIBADANBgkqhkiG9w0BAQEF" * 3
+    key, filler = f"-----BEGIN PRIVATE KEY-----\n{body}\n", f"{body}\n" * 1000
+    bundles = {
+        "chain": f"-----BEGIN CERTIFICATE-----\n{filler}{key}",
+        "clusters": f"apiVersion: v1\n{filler}  user:\n    client-key-data: {body}\n",
+        "state": json.dumps({"notes": filler, "private_key_pem": key}),
+    }
+    corpora = {"corpus": filler + key, "rows": json.dumps({"text": filler + bundles["state"]})}
+    for name, text in (bundles | corpora).items():
+        (data / name).write_text(text)
+    store, digest = take(data)
+    assert set(store.tree(trees.find(store, digest, "named").ref)) == {"a", *corpora}
+    assert set(Keys(Home(str(tmp_path / "home")), str(data)).take_out(list_folder(str(data)))) == set(bundles)
 
 
 def test_the_cache_on_disk_saves_reading_and_may_be_damaged(tmp_path, data, monkeypatch):
