@@ -48,7 +48,7 @@ def search_of(
     ):
         paths.append(entry if os.path.isabs(entry) else os.path.relpath(os.path.join(cwd, entry), root))
     paths = [path for path in paths if path.split("/")[0] in ("", "..")]
-    named = re.findall(r"(?:-m\s+|\bimport\s+|\bfrom\s+|_target_=)(\w+)|(\w+\.py)\b", "\n".join(texts))
+    named = re.findall(r"(?:-m\s+|\bimport\s+|\bfrom\s+|_target_=)(\w+)|(\w+\.py|ipynb)\b", "\n".join(texts))
     words = tuple(sorted({module or script for module, script in named}))
     if far:
         return Search((), tuple(path for path in paths if not os.path.isabs(path)), words, guesses, workdir)

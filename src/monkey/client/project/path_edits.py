@@ -23,7 +23,8 @@ def imported(home: Home, root: str, code: Listing, search: Search, is_outside: C
     """
     cwd = os.path.normpath(f"{root}/{search.workdir}")
     edits = _Facts(home, f"path edits {root} {cwd}", _edits_in)
-    sources = {f"{root}/{path}": stamp for path, stamp in stamps(code) if path.endswith(".py")}
+    kinds = (".py", ".ipynb") if "ipynb" in search.words else ".py"  # Most notebooks are no part of any job.
+    sources = {f"{root}/{path}": stamp for path, stamp in stamps(code) if path.endswith(kinds)}
     folders, names = {os.path.join(root, each) for each in search.guesses}, {*filter(str.isidentifier, search.words)}
     found: list[str] = []
     imports = None
@@ -32,7 +33,8 @@ def imported(home: Home, root: str, code: Listing, search: Search, is_outside: C
             for edit in edits.of(path, stamp):
                 # A relative one is from the current folder, which for a script that is not run here may be its own.
                 folders.add(own := os.path.join(os.path.dirname(path), edit))
-                if not (os.path.isdir(own) and set(search.words).isdisjoint(path.removeprefix(root).split("/"))):
+                is_run = path.endswith(".ipynb") or not set(search.words).isdisjoint(path.removeprefix(root).split("/"))
+                if is_run or not os.path.isdir(own):
                     folders.add(os.path.join(cwd, edit))
         if not (sources and (folders := set(filter(is_outside, map(os.path.realpath, folders))))):
             break
@@ -65,17 +67,27 @@ class _Facts:
 
 
 def _edits_in(path: str) -> list[str]:
-    if "sys.path" not in (source := read_text(path)) and "addsitedir" not in source:
+    if "sys.path" not in (source := _source_of(path)) and "addsitedir" not in source:
         return []
     from monkey.client.project.path_expressions import added_folders
 
-    return added_folders(source, path)
+    added = added_folders(source, path)
+    # nbconvert runs a notebook in its own folder, so what `abspath` made of the current one is tried from there too.
+    return [*added, *map(os.path.relpath, filter(None, added))] if path.endswith(".ipynb") else added
+
+
+def _source_of(path: str) -> str:
+    if not path.endswith(".ipynb"):
+        return read_text(path)
+    from monkey.client.project.path_expressions import notebook_source
+
+    return notebook_source(path)
 
 
 def _imports_in(path: str) -> list[str]:
     """Dotted names. `from a import b` gives `a.b`, since b may be a module."""
     found = set()
-    for package, listed, quoted in re.findall(_IMPORT, read_text(path)):
+    for package, listed, quoted in re.findall(_IMPORT, _source_of(path)):
         found |= {f"{package}.{name}".strip(".") for name in re.findall(r"[\w.*]+", listed or quoted)}
     return sorted(found)
 

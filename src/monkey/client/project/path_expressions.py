@@ -2,8 +2,10 @@
 
 import ast
 import contextlib
+import json
 import os
 import pathlib
+import re
 import warnings
 
 _FUNCTIONS = ("join", "dirname", "abspath", "realpath", "normpath", "expanduser", "split")
@@ -36,6 +38,17 @@ def added_folders(source: str, path: str) -> list[str]:
                 lists = [each for each in ast.walk(value) if isinstance(each, ast.List)]
                 added += [_value(each, names) for found in lists for each in found.elts]
     return [str(each) for each in added if isinstance(each, str | pathlib.Path) and "\0" not in str(each)]
+
+
+def notebook_source(path: str) -> str:
+    """The cells that are Python, without IPython's own lines. It is empty if the file is no notebook."""
+    cells = []
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(path, "rb") as file:
+        for cell in json.load(file)["cells"]:
+            source = re.sub(r"(?m)^([ \t]*)(?:\w+ *= *)?[%!].*", r"\1pass", "".join(cell["source"]))
+            with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+                cells += [ast.unparse(ast.parse(source))] if cell["cell_type"] == "code" else []
+    return "\n".join(cells)
 
 
 def _value(expression: ast.expr, names: dict[str, object]) -> object:

@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -113,6 +114,16 @@ def test_what_is_imported_from_a_path_that_the_code_adds_is_sent(write, edit, li
     for _ in ("read", "from the cache"):
         search = search_of(root, ".", [line], Run(), [], far=False)
         assert listed(root, search, Environment(), list_folder(root))[0] == {"../a/m.py", "../a/space/n.py"}
+
+
+@pytest.mark.parametrize("folder", ["'../../a'", "os.path.abspath('../../a')", "'../a'"])
+def test_a_notebook_that_is_run_adds_to_the_path_too(write, monkeypatch, folder):
+    cells = [["%%bash\n", "ls -l ("], ["%matplotlib inline\n", f"sys.path.append({folder})"], ["import m"]]
+    notebook = json.dumps({"cells": [{"cell_type": "code", "source": lines} for lines in cells]})
+    monkeypatch.chdir(root := write({"a/m.py": "", "project/s/my run.ipynb": notebook, "project/bad.ipynb": "["}))
+    for line, sent in {"papermill 's/my run.ipynb' out.ipynb": {"../a/m.py"}, "python t.py": set()}.items():
+        search = search_of(root, ".", [line], Run(), [], far=False)
+        assert listed(root, search, Environment(), list_folder(root))[0] == sent
 
 
 def test_a_dependency_goes_without_its_ignored_files_and_keys(write):
