@@ -43,6 +43,17 @@ def test_a_pytorch_project_gets_one_gpu_within_the_shells_bound_and_is_told(monk
     assert json.loads(monkey("run", "--dry-run", "--json", SHOW).stdout)["resources"]["gpus"] == 1
 
 
+@pytest.mark.soak
+def test_a_slow_first_answer_changes_nothing(tmp_path):
+    gpus = FakeGpus(tmp_path / "bin", ["Tesla T4"] * 2)
+    with Monkey(tmp_path) as monkey:
+        # Each Python but the client's is slow to start: the core, its agent and nvidia-smi.
+        monkey.write("../slow/sitecustomize.py", "import sys, time\nif 'run' not in sys.argv: time.sleep(4)")
+        monkey.write("train.py", "import torch")
+        monkey.env |= {"PATH": f"{gpus.folder}:{monkey.env['PATH']}", "PYTHONPATH": str(monkey.project.parent / "slow")}
+        assert "(localhost has 2 GPUs)" in monkey("run", "--dry-run", "true").stderr
+
+
 def test_a_doubt_is_asked_about_once(monkey):
     _, shown = monkey.in_terminal("run", "-f", SHOW, typed=b"n\n")
     assert "localhost has 4 GPUs. Give each of its jobs one GPU" in shown

@@ -11,10 +11,11 @@ from monkey.core.jobs.model import Allocation, Job, Requirements
 from monkey.core.launches import orders
 from monkey.core.launches.registry import Registry
 from monkey.core.scheduler import default_gpu, placement
-from monkey.core.services.requirements import WAIT_FOR_MACHINES
 from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Machine
 from monkey.spec.job.submission import JobSpec
+
+_TO_SURVEY = 60  # seconds; a machine that is out of reach or fails stops being waited for long before that
 
 
 async def describe(
@@ -43,7 +44,7 @@ async def describe(
 
 
 async def _gpu_offer(store: JobStore, registry: Registry, spec: JobSpec, needs: Requirements) -> dict[str, object]:
-    deadline = time.monotonic() + WAIT_FOR_MACHINES
+    deadline = time.monotonic() + _TO_SURVEY
     while True:
         offer = default_gpu.offer(needs, registry.pools(), store.usage)
         if not offer["is_early"] or any(each["gpus"] for each in offer["machines"]) or time.monotonic() > deadline:

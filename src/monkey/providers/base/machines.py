@@ -152,7 +152,10 @@ class _Watch:
         self._surveys: asyncio.Task[None] | None = None
 
     def _stop_waiting(self) -> None:
-        self._publish(replace(self.machine, connecting=False))
+        if self.link.is_home and not self.link.tried.is_set():  # This machine is only busy, and is sure to answer.
+            self._timeout = asyncio.get_running_loop().call_later(FIRST_CONTACT, self._stop_waiting)
+        else:
+            self._publish(replace(self.machine, connecting=False))
 
     def _on_change(self, link: Link) -> None:
         if link.trouble:
