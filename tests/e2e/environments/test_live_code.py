@@ -145,6 +145,58 @@ def test_a_script_that_goes_to_the_projects_full_path_stays_in_the_jobs_copy(war
     assert warm.log(job).endswith("+ cd /usr\n+ pwd\n/usr\n")
 
 
+def test_a_full_path_to_a_program_means_the_jobs_copy_and_one_to_data_does_not(warm):
+    project = warm.project
+    warm.write(".gitignore", "data/")
+    warm.write("data/x", "data")
+    warm.write("sub/x")
+    code = warm.write(
+        "t.py",
+        f"""
+        import os, sys
+        os.chdir("{project}/data")
+        data = open("x").read()
+        os.chdir("{project}/sub")
+        open(sys.argv[1], "w").write("submitted " + data)
+        """,
+    )
+    inner = warm.write("inner.sh", "echo submitted > c")
+    warm.write(
+        "t.sh",
+        f"""
+        #!/bin/sh
+        set -eu; TOP={project}
+        cd $TOP/data; cat x; cd "$TOP/sub"; python3 -u $TOP/t.py b; . {inner}; echo 'cd /' > "{project}/../kept"
+        """,
+    )
+    gate = warm.gate()
+    after = ("--after", warm.submit(gate.wait))
+    commands = [("python3", code, "a"), ("sh", "t.sh"), ("sh", "-c", f"cd {project} && echo 1 > d && echo >> t.sh")]
+    jobs = [warm.submit(*after, *command) for command in commands]
+    for each in (code, inner):
+        each.write_text("edited")
+    gate.open()
+    made = [files_in(warm.output(warm.until_state(job, "succeeded")["id"])) for job in jobs]
+    assert made[:2] == [{"sub/a": "submitted data"}, {"sub/b": "submitted data", "sub/c": "submitted\n"}]
+    assert (set(made[2]), os.listdir(project / "sub")) == ({"d", "t.sh"}, ["x"])
+    done = warm("run", "-f", f"builtin cd {project}; python3 -c '' {project}/new.pt")
+    assert f"{project}/new.pt is in your own folder" in done.stderr
+    assert "not in the job's copy, so what it writes there is no output" in done.stdout
+
+
+def test_a_full_path_works_on_a_machine_that_lacks_it(warm):
+    moved = warm.project.with_name("moved")
+    warm.write("in.csv", "1")
+    code = warm.write("t.py", "import shutil, sys; shutil.copy(*sys.argv[1:])")
+    gate = warm.gate()
+    command = ("python3", code, warm.project / "in.csv", warm.project / "out.csv")
+    job = warm.submit("--after", warm.submit(gate.wait), *command)
+    warm.project = warm.project.rename(moved)
+    gate.open()
+    warm.until_state(job, "succeeded")
+    assert files_in(warm.output(job)) == {"out.csv": "1"}
+
+
 def check_a_sibling_is_installed(monkey):
     """Its build writes a module into the source tree, as setuptools-scm does."""
     backend = Path(wheels.__file__).read_text() + "\nPath('src/mine/_version.py').write_text('N = 7')\n"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import Monkey, until
+from tests.harness import Monkey, files_in, until
 from tests.lab import FakeGpus, SshLab, require
 
 pytestmark = pytest.mark.xdist_group("gpus")
@@ -117,6 +117,21 @@ def test_a_script_that_chooses_a_gpu_stays_on_those_that_the_job_was_given(monke
     assert "CUDA_VISIBLE_DEVICES=0, which became 2" in told and seen == ["[2]", "[2]", "[2]", "[-1]"]
     told, seen = monkey.log(monkey.run("--gpus", 0, "python3 t.py")).splitlines()
     assert "add --gpus 1" in told and seen == "[]"
+
+
+@pytest.mark.soak_on("ssh")
+def test_a_program_that_is_not_python_stays_on_them_too_or_else_the_job_says_so(monkey):
+    show = "printenv CUDA_VISIBLE_DEVICES"
+    child = f"{show.split()}, env={{'CUDA_VISIBLE_DEVICES': '0'}}"
+    monkey.write("t.py", f"import subprocess; subprocess.run({child})")
+    monkey.write("inner.sh", f'export CUDA_VISIBLE_DEVICES="$(($1 + 1))"\n{show}')
+    monkey.write("t.sh", f"for n in 0 1; do CUDA_VISIBLE_DEVICES=$n {show}; done; bash inner.sh 0; python3 t.py")
+    job = monkey.run("--gpus", "T4:1", "sh t.sh")
+    told, *seen = monkey.log(job).splitlines()
+    assert "which became 2" in told and seen == ["2"] * 4 and not files_in(monkey.output(job))
+    job = monkey.submit("--gpus", "T4:1", "env $(echo CUDA_VISIBLE)_DEVICES=0 sleep 999")
+    until(lambda: "sleep was started with a CUDA_VISIBLE_DEVICES that" in monkey("logs", job).stderr)
+    monkey.act(job, "cancel")
 
 
 def test_a_gpu_that_someone_else_holds_is_avoided_until_it_is_free(monkey):

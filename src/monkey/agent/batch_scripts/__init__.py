@@ -11,6 +11,7 @@ import shutil
 from dataclasses import replace
 
 from .. import files
+from ..folder import scripts
 from ..folder.libraries import is_within
 from ..runner.command import Command
 from ..site.member import Member
@@ -58,7 +59,9 @@ def _place_of_script(member: Member, here: str) -> str:
         member.record.add(added=[*member.record.facts.get("added", ()), os.path.relpath(path, member.project)])
     else:
         path = f"{member.control}/{name}.batch"
-    files.write_atomically(path, script["text"].encode(errors="surrogateescape"), durable=False)
+    files.write_atomically(
+        path, scripts.adapted(member, script["text"]).encode(errors="surrogateescape"), durable=False
+    )
     return path
 
 

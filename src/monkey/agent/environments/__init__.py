@@ -9,10 +9,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shlex
 import sys
 from dataclasses import replace
 
-from .. import processes
+from .. import files, processes
 from ..folder import repository
 from ..folder.libraries import Copies
 from ..runner import limits, runtime, threads
@@ -79,10 +80,20 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     env = builder.env
     env.update(threads.variables(member, env, held))
     if order.gpus or order.hide_gpus:
-        env.update(order.gpu_variables())
+        env.update(order.gpu_variables(), MONKEY_MAP_GPUS=_gpu_mapper(member))
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [HOOK_FOLDER, env.get("PYTHONPATH")]))
-    env.update({**copies.variables(), **copies.for_bash()}, MONKEY_HOOK=HOOK_FOLDER)
+    env.update({**copies.variables(), **copies.for_shells()}, MONKEY_HOOK=HOOK_FOLDER)
     return _argv(builder), env
+
+
+def _gpu_mapper(member: Member) -> str:
+    """A program that prints the job's own GPUs for a value of CUDA_VISIBLE_DEVICES. Shell scripts call it."""
+    hook = shlex.join([sys.executable, "-E", "-S", f"{HOOK_FOLDER}/sitecustomize.py"])
+    files.write_atomically(
+        path := f"{member.control}/gpus", os.fsencode(f'#!/bin/sh\nexec {hook} "$*"\n'), durable=False
+    )
+    os.chmod(path, 0o700)
+    return path
 
 
 def _argv(builder: Builder) -> list[str]:

@@ -51,6 +51,9 @@ class Additions:
         """Whether outputs and checkpoints leave out this file or folder."""
         if path in self._repositories or path in self._member.record.facts.get("added", ()):
             return True
+        if adapted_ns := self._member.record.facts.get("adapted", {}).get(path):  # unless the job has written to it
+            with contextlib.suppress(OSError):
+                return os.lstat(f"{self._member.project}/{path}").st_mtime_ns == adapted_ns
         if path in self._folders and self._is_bare(path):
             return True
         return bool(self._files) and (path in self._env_files or self._is_carried(path))

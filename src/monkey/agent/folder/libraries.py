@@ -19,19 +19,40 @@ FOLDER = "libraries"
 LINK_TREE = "__editable__."  # how the name begins of the folder that setuptools' strict mode fills with links
 # These names in a job's folder are Monkey's.
 _RESERVED = {FOLDER, "project", "control", "home", "setup", "variables"}
-# Bash imports it as a function. Most batch scripts begin by going to the project's full path, which is live.
+# Most batch scripts begin by going to the project's full path, which is live. Bash imports this as a function.
 _CD = """() {
   { local - && set +x; } 2>/dev/null
-  local top=${1-}
-  while [[ $top == /* && $top != "${MONKEY_ORIGIN-}" && ! $top -ef ${MONKEY_ORIGIN-} ]]; do top=${top%/*}; done
-  if [[ $top == /* && -d $MONKEY_PROJECT/${1#"$top"} ]]; then set -- "$MONKEY_PROJECT/${1#"$top"}"; fi
-  builtin cd "$@"
+  local top="${1-}" rest each
+  while [ "${top#/}" != "$top" ] && [ "$top" != "${MONKEY_ORIGIN-}" ] && ! [ "$top" -ef "${MONKEY_ORIGIN-}" ]; do
+    top=${top%/*}
+  done
+  if [ "${top#/}" != "$top" ]; then
+    rest=${1#"$top"}; each=/${rest#/}
+    while [ -n "$each" ]; do case ":${MONKEY_NOT_SENT-}:" in *":$each:"*) break;; esac; each=${each%/*}; done
+    if [ -z "$each" ] && [ -d "$MONKEY_PROJECT/$rest" ]; then set -- "$MONKEY_PROJECT/$rest"; fi
+  fi
+  command cd "$@"
 }"""
+_PROGRAMS = (".py", ".sh", ".bash", ".sbatch", ".slurm", ".R", ".jl", ".ipynb", ".yaml", ".yml", ".toml", ".gin")
 _resolved = functools.lru_cache(None)(os.path.realpath)  # a runner outlives only jobs that take a moment
 
 
 def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def is_program(path: str) -> bool:
+    """Whether it is code or settings, as far as its name and mode tell."""
+    return path.endswith(_PROGRAMS) or ("." not in os.path.basename(path) and _is_executable(path))
+
+
+def _is_executable(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+def not_sent(order: Order) -> list[str]:
+    """The project's ignored data that the job lacks, each with a slash before it. A full path still leads to these."""
+    return [f"/{path}" for path, kind in order.left_out.items() if kind in ("data", "ignored")]
 
 
 def around(project: str, order: Order, library: str) -> str:
@@ -84,14 +105,16 @@ class Copies:
         return {
             "MONKEY_SOURCES": places,
             "MONKEY_BUILDS": "\n".join(self.builds),
+            "MONKEY_ORIGIN": self.order.origin if self.order.has_project else "",
+            "MONKEY_NOT_SENT": ":".join(not_sent(self.order)[:200]),  # A variable's size is limited.
             "MONKEY_SITE": self.member.site.path,
             "MONKEY_SUBMITTED_AT": str(self.order.submitted_at or ""),
         }
 
-    def for_bash(self) -> dict[str, str]:
-        """A home folder is no project, so `cd ~` stays what it is."""
-        is_a_project = self.order.origin not in ("", "/", os.path.realpath(os.path.expanduser("~")))
-        return {"BASH_FUNC_cd%%": _CD, "MONKEY_ORIGIN": self.order.origin} if is_a_project else {}
+    def for_shells(self) -> dict[str, str]:
+        """What makes `cd` enter the job's copy."""
+        functions = {"BASH_FUNC_cd%%": _CD, "BASH_FUNC_pushd%%": _CD.replace("command cd", "command pushd")}
+        return {**functions, "MONKEY_CD": f"cd {_CD}"} if self.order.has_project else {}
 
     def of(self, path: str) -> str:
         """The job's copy of it, if it has one."""

@@ -31,29 +31,38 @@ def mapped(value: str, given: "dict[str, str]") -> str:
     return ",".join(chosen)
 
 
-def install(tell: "Callable[[str, str], None]") -> None:
-    """Map the value that a shell script has left, and each that this process sets."""
-    given = dict(each.split("=") for each in os.environ["MONKEY_GPUS"].split(",") if each)
+def given_gpus(listed: str) -> "dict[str, str]":
+    return dict(each.split("=") for each in listed.split(",") if each)
+
+
+def mapped_aloud(value: str, given: "dict[str, str]", tell: "Callable[[str, str], None]") -> str:
+    result = mapped(value, given)
+    if result != value and not given:
+        tell("gpus", f"the job sets {VISIBLE}={value}, but was given no GPU, so it sees none; add --gpus 1")
+    elif result != value:
+        tell("gpus", f"the job sets {VISIBLE}={value}, which became {result}: its own GPUs are {','.join(given)}")
+    return result
+
+
+def install(tell: "Callable[[str, str], None]") -> "Callable[[dict[str, str]], dict[str, str]]":
+    """Map the value that this process was given, and each that it sets. Returns what maps a child's variables."""
+    given = given_gpus(os.environ["MONKEY_GPUS"])
     environ = type(os.environ)
     set_item, delete_item, putenv = environ.__setitem__, environ.__delitem__, os.putenv
 
     def own(name: "str | bytes", value: "AnyStr") -> "AnyStr":
         if name not in (VISIBLE, VISIBLE.encode()) or not isinstance(value, (str, bytes)):
             return value
-        text = os.fsdecode(value)
-        result = mapped(text, given)
-        if result == text:
-            return value
-        if not given:
-            tell("gpus", f"the job sets {VISIBLE}={text}, but was given no GPU, so it sees none; add --gpus 1")
-        else:
-            tell("gpus", f"the job sets {VISIBLE}={text}, which became {result}: its own GPUs are {','.join(given)}")
-        return result if isinstance(value, str) else result.encode()
+        result = mapped_aloud(os.fsdecode(value), given, tell)
+        return result if isinstance(value, str) else os.fsencode(result)
 
     def delete(self: "os._Environ[str]", name: str) -> None:
         delete_item(self, name)
         if name == VISIBLE:  # Without it, CUDA would take every GPU.
             putenv(name, ",".join(given))
+
+    def for_child(env: "dict[str, str]") -> "dict[str, str]":
+        return {VISIBLE: ",".join(given), **{os.fsdecode(name): own(name, value) for name, value in env.items()}}
 
     replaced = [
         (environ, "__setitem__", lambda self, name, value: set_item(self, name, own(name, value))),
@@ -63,3 +72,4 @@ def install(tell: "Callable[[str, str], None]") -> None:
     for owner, name, function in replaced:
         setattr(owner, name, function)
     os.environ[VISIBLE] = os.environ.get(VISIBLE, ",".join(given))
+    return for_child

@@ -137,10 +137,15 @@ _LAUNCHED = "MONKEY_NUM_NODES" in os.environ or "SLURM_NTASKS" in os.environ
 _ADAPTERS: "dict[str, Callable[[Any], None]]" = {}
 
 if __name__ == "sitecustomize":
+    _paths = __import__("monkey_paths")
+    _paths.run_the_copy(_into_snapshot)
+    _paths.install(_tell_once)
     _describe_this_python(_redirect_editable_installs())
     __import__("monkey_imports").install(_into_snapshot, _adapter_of, _tell_once)
-    if "MONKEY_GPUS" in os.environ:
-        __import__("monkey_gpus").install(_tell_once)
+    _for_child = __import__("monkey_gpus").install(_tell_once) if "MONKEY_GPUS" in os.environ else lambda env: env
+    _ADAPTERS["subprocess"] = lambda module: _paths.adapt_subprocess(module, _for_child)
+    if "subprocess" in sys.modules:
+        _ADAPTERS["subprocess"](sys.modules["subprocess"])
     if "MONKEY_THREADS" in os.environ or "MONKEY_CPU_SHARE" in os.environ:
         _ADAPTERS.update(__import__("monkey_threads").install())
         if "MONKEY_THREADS" in os.environ:
@@ -149,3 +154,6 @@ if __name__ == "sitecustomize":
         sys.meta_path.append(_BuiltModuleFinder())
     sys.meta_path.append(_LastResort())
     _run_the_hidden_sitecustomize()
+elif __name__ == "__main__":  # A shell script asks what a value of CUDA_VISIBLE_DEVICES means in this job.
+    _gpus = __import__("monkey_gpus")
+    sys.stdout.write(_gpus.mapped_aloud(sys.argv[1], _gpus.given_gpus(os.environ["MONKEY_GPUS"]), _tell_once))

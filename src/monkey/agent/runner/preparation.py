@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from .. import batch_scripts, environments
 from ..checkpoints import models
+from ..folder import scripts
 from ..folder.workspace import Workspace
 from ..gang.variables import ray_command
 from .command import Command
@@ -19,6 +20,7 @@ def prepare(workspace: Workspace, command: Command, held: contextlib.ExitStack) 
     os.lstat(member.launch.private_file)  # If that was purged, the job must not run without its secrets.
     workspace.prepare(held)
     member.order = replace(member.order, command=_words(workspace))
+    member.order = scripts.adapt(member, workspace.cache.keys() - workspace.restored.entries.keys())
     if member.order.batch_script:
         member.order = batch_scripts.adapt(member, command, held)
     if member.order.ray:

@@ -12,6 +12,7 @@ from typing import IO, Callable
 
 from .. import processes
 from ..hardware import gpus
+from ..injob.monkey_gpus import VISIBLE, given_gpus, mapped
 from ..site.member import Member
 
 VERSION = 1
@@ -28,6 +29,7 @@ class Sampler(threading.Thread):
         self.ended = threading.Event()
         self._began = self._sampled = time.monotonic()
         self._cpu_time = 0.0
+        self._watches_gpus = bool(member.order.gpus or member.order.hide_gpus)
 
     def run(self) -> None:
         while not self.ended.wait(_QUICKEST):
@@ -46,11 +48,27 @@ class Sampler(threading.Thread):
             pause = max(_QUICKEST, min(_SLOWEST, (now - self._began) / 100), min(600, 20 * cost))
 
     def _sample(self, now: float) -> dict[str, object]:
-        cpu_time, memory = totals([process.pid for process in self.family()])
+        family = self.family()
+        if self._watches_gpus and (stray := next(filter(_sees_other_gpus, family), None)):
+            self._watches_gpus = False
+            self.member.note(
+                f"{stray.name} was started with a {VISIBLE} that is not the job's, so it may use another job's GPU; "
+                "set it in the command or in a shell script, or leave it as it is"
+            )
+        cpu_time, memory = totals([process.pid for process in family])
         # A process that ends unwaited for takes its time out of the sum.
         cpus = max(0, cpu_time - self._cpu_time) / (now - self._sampled)
         self._cpu_time, self._sampled = cpu_time, now
         return {"cpus": round(cpus, 2), "memory": memory, "gpus": gpus.use_of(self.member.order.gpus)}
+
+
+def _sees_other_gpus(process: processes.Process) -> bool:
+    """As when a Makefile has set the variable. Python mends its own after it has started."""
+    pairs = os.fsdecode(processes.read(f"/proc/{process.pid}/environ")).split("\0")
+    env = dict(pair.partition("=")[::2] for pair in pairs)
+    if "MONKEY_GPUS" not in env or b"python" in processes.read(f"/proc/{process.pid}/cmdline"):
+        return False
+    return VISIBLE not in env or mapped(env[VISIBLE], given_gpus(env["MONKEY_GPUS"])) != env[VISIBLE]
 
 
 def totals(pids: list[int]) -> tuple[float, int]:

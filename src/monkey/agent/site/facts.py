@@ -81,6 +81,7 @@ class Facts(Owner, Results, total=False):
     image: str | None
     container: list[str]  # The container engine, and the container's name.
     added: list[str]  # Paths that Monkey put in its folder, which are no outputs.
+    adapted: dict[str, int]  # the shell scripts that Monkey changed in the job's folder, each with its mtime
     log_copies: list[str]
     started_at: float
     leader: tuple[int, object] | None  # The command's own process.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Sequence
 
@@ -121,6 +122,11 @@ class Order:
         """MONKEY_GPUS is for the hook in the job's Python, since a script may change the others."""
         given = ",".join(f"{index}={uuid}" for index, uuid in self.gpus.items())
         return {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "MONKEY_GPUS": given}
+
+    @property
+    def has_project(self) -> bool:
+        """A home folder is no project, so `cd ~` stays what it is."""
+        return self.origin not in ("", "/", os.path.realpath(os.path.expanduser("~")))
 
     @property
     def needs_container(self) -> bool:

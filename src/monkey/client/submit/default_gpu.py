@@ -71,8 +71,8 @@ class _Decision:
         if (bound := gpu_command.bound_in(self.command)) is None:
             self._tell(
                 "own bound",
-                f"The command sets {VISIBLE} in a way that Monkey cannot follow. Python is kept to the job's own GPUs, "
-                f"but another program may use those that others hold. --gpus N with --env {VISIBLE}=... reserves them.",
+                f"The command sets {VISIBLE} in a way that Monkey cannot follow, so its values stand for the job's own "
+                "GPUs. --gpus N says how many it gets.",
             )
         return bound
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from monkey.agent import files
+from monkey.agent.folder.libraries import is_program
 from monkey.agent.runner import limits
 from monkey.agent.storage.listing import Listing, list_folder, list_paths, listed_size, stamps
 from monkey.agent.storage.store import Store
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from monkey.spec.views.sweeps import FullJobOrSweep
 
 
-_FULL_PATH = re.compile(r"""(?<![\w./~}-])/[^\s"':;,|&<>()]+""")
+_FULL_PATH = re.compile(r"""(?<![\w./~}-])(?<!\bcd )/[^\s"':;,|&<>()]+""")
 _OF_THIS_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|MONKEY_(?!HOME$).*")
 
 
@@ -121,9 +122,10 @@ class Inputs:
             notes.append(
                 f"The current folder, {self.spec.workdir}, is left out of the code, so the job starts in an empty one."
             )
-        if live := next(filter(self._is_code, _FULL_PATH.findall(" ".join([*command, *self.spec.env.values()]))), None):
+        if live := next(filter(self._is_live, _FULL_PATH.findall(" ".join([*command, *self.spec.env.values()]))), None):
             notes.append(
-                f"{live} is the file in your folder, which may change. A relative path means the job's own copy."
+                f"{live} is in your own folder, so it may change, and what is written there is no output. "
+                "A relative path means the job's own copy."
             )
         return notes
 
@@ -134,9 +136,13 @@ class Inputs:
         times = {path: stamp[2] for path, stamp in stamps(self.persisted)}
         return newest(times) or (newest(times, pattern) if (pattern := self.spec.resume.pattern) else None)
 
-    def _is_code(self, path: str) -> bool:
-        within = inside(self.root, [os.path.realpath(path)])
-        return bool(within) and find(self.code.listing, within[0]) is not None
+    def _is_live(self, path: str) -> bool:
+        """Whether it is a full path that the job will not take for its own copy. One to ignored data is meant so."""
+        if not (within := inside(self.root, [os.path.realpath(path)])):
+            return False
+        if find(self.code.listing, within[0]) is None:
+            return not (self.code.is_home or os.path.exists(path))
+        return not is_program(path)
 
     def summary(self) -> InputsView:
         def measure(listing: Listing) -> Amount:

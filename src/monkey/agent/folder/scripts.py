@@ -1,0 +1,127 @@
+"""Adapts a job's command, and its copies of shell scripts, so that they keep to the job's own files and GPUs.
+
+A shell has no hook for an assignment, and dash has none at all, so the text is changed. Lines keep their numbers.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from dataclasses import replace
+from typing import TYPE_CHECKING, Iterable
+
+from .. import files
+from .libraries import is_program, is_within, not_sent
+
+if TYPE_CHECKING:
+    from ..site.member import Member
+    from ..site.order import Order
+
+_SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
+_LARGEST = 1 << 20
+_FULL_PATH = r"""(?<![\w./~:}})-])(?:{origin}|/(?=\w))[^\s"'`:;,|&<>()$\\]*"""
+_FIRST_COMMAND = r"(?m)^(?=[ \t]*[^#\s])"
+_BEFORE_AN_ASSIGNMENT = (
+    r"""(?:^|[;&|({)]|(?:=|-c |eval )["'])[ \t]*"""
+    r"(?:(?:export|env|exec|eval|nohup|setsid|time|timeout \w+|declare -x|if|then|else|do|!|\w+=\S*)[ \t]+)*"
+)
+_VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`|\$\((?:[^()\n]|\([^()\n]*\))*\)|[^\s;&|()<>"'`\\])+"""
+_ASSIGNMENT = rf"(?m)({_BEFORE_AN_ASSIGNMENT}CUDA_VISIBLE_DEVICES=)({_VALUE})(?=[\s;&|)\\]|$)"
+# Outside a job these variables are unset, so a copy of the script that the job saves still runs.
+_MAPPED = r'\1$("${MONKEY_MAP_GPUS:-echo}" \2)'
+_DEFINE_CD = 'eval "${MONKEY_CD-}"; '
+
+
+def adapt(member: Member, code: Iterable[str]) -> Order:
+    """Change the scripts among the paths of `code`, and return the order with its command changed likewise."""
+    order, adapter = member.order, _Adapter(member)
+    batch_script = order.batch_script.get("path")  # It is known by the path that was typed.
+    words = [
+        word
+        if word == batch_script
+        else adapter.shell_text(word)
+        if order.shell or _is_shell_text(order.command[:at])
+        else adapter.word(word)
+        for at, word in enumerate(order.command)
+    ]
+    here = f"{member.project}/{order.workdir}"
+    named = {os.path.relpath(os.path.join(here, each), member.project) for each in " ".join(words).split()[:100]}
+    scripts = [path for path in code if path.endswith(_SCRIPTS) or path in named]
+    if changed := [path for path in scripts if adapter.change_script(f"{member.project}/{path}")]:
+        member.record.add(adapted={path: os.stat(f"{member.project}/{path}").st_mtime_ns for path in changed})
+    return replace(order, command=words, env={name: adapter.word(value) for name, value in order.env.items()})
+
+
+def adapted(member: Member, text: str) -> str:
+    """A script that came with the order, and not with the code."""
+    return _Adapter(member).shell_text(text) if _is_for_a_shell(text, "batch.sh") else text
+
+
+def _is_for_a_shell(text: str, name: str) -> bool:
+    is_one = re.match(r"#!.*\b(?:ba|da)?sh\b", text) if text[:2] == "#!" else name.endswith(_SCRIPTS)
+    return bool(is_one) and "\0" not in text
+
+
+def _is_shell_text(before: list[str]) -> bool:
+    return len(before) > 1 and bool(re.search(r"\b(?:ba|da)?sh (?:-\S+ )*-[a-z]*c$", " ".join(before)))
+
+
+class _Adapter:
+    def __init__(self, member: Member) -> None:
+        self.project, self.order = member.project, member.order
+        self.origin = self.order.origin if self.order.has_project else ""
+        self.full_path = _FULL_PATH.format(origin=re.escape(self.origin))
+
+    def word(self, word: str) -> str:
+        return self._with_copies(word, is_shells=False)
+
+    def shell_text(self, text: str) -> str:
+        text = self._with_copies(text, is_shells=True)
+        if (self.order.gpus or self.order.hide_gpus) and "CUDA_VISIBLE_DEVICES=" in text:
+            text = re.sub(_ASSIGNMENT, _MAPPED, text)
+        if self.origin and f"/{os.path.basename(self.origin)}" in text and re.search(r"\bcd\s", text):
+            text = re.sub(_FIRST_COMMAND, _DEFINE_CD, text, count=1)
+        return text
+
+    def change_script(self, path: str) -> bool:
+        if os.path.islink(path) or not os.path.isfile(path) or (found := os.stat(path)).st_size > _LARGEST:
+            return False
+        with open(path, "rb") as file:
+            text = os.fsdecode(file.read())
+        if not _is_for_a_shell(text, path) or (changed := self.shell_text(text)) == text:
+            return False
+        files.write_atomically(path, os.fsencode(changed), durable=False)
+        os.chmod(path, found.st_mode)
+        os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
+        return True
+
+    def _with_copies(self, text: str, *, is_shells: bool) -> str:
+        def copy(match: re.Match[str]) -> str:
+            if (rest := self._within_copy(match[0])) is None:
+                return match[0]
+            if not is_shells or shlex.quote(self.project) == self.project:
+                return self.project + rest
+            quote = "".join(re.findall("[\"']", text[: match.start()][-1:]))  # It is closed, and opened again.
+            return f"{quote}{shlex.quote(self.project)}{quote}{rest}"
+
+        return re.sub(self.full_path, copy, text) if self.origin and "/" in text else text
+
+    def _within_copy(self, path: str) -> str | None:
+        """What follows the project's folder, if the path is to mean the job's copy.
+
+        A program always does. Anything else may be data, or shared between jobs, and does only if it is out of reach.
+        """
+        order = self.order
+        if not is_within(path, self.origin) and is_program(path):
+            path = os.path.realpath(path)  # $PWD may lead through a link.
+        if not is_within(os.path.normpath(path), self.origin) or not is_within(path, self.origin):
+            return None
+        copy = self.project + (rest := path[len(self.origin) :])
+        if is_program(copy) and os.path.isfile(copy) and not os.path.islink(copy):
+            return rest
+        mounts = [os.path.expanduser(each) for each in order.mounts.values()]
+        if any(is_within(rest, each) for each in not_sent(order)) or any(is_within(path, each) for each in mounts):
+            return None
+        is_unseen = order.needs_container or not os.path.isdir(self.origin)
+        return rest if is_unseen or (os.path.exists(copy) and not os.path.exists(path)) else None
