@@ -59,8 +59,11 @@ def die_once(name):
         os.kill(os.getpid(), 9)
 
 if "monkey.core" in sys.orig_argv:
-    from monkey.core.services.admission import Admission
-    from monkey.providers.base.machines import MachineProvider
+    try:
+        from monkey.core.services.admission import Admission
+        from monkey.providers.base.machines import MachineProvider
+    except Exception as error:  # Python would go on without the faults, and the test would fail far from the cause.
+        sys.exit(f"The faults could not be injected: {error!r}")
 
     def around(real, before, after):
         async def wrapped(*arguments):
