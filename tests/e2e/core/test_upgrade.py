@@ -88,6 +88,16 @@ def test_a_home_carries_on_with_its_running_and_paused_jobs(monkey, old_jobs):
     assert (controller.communicate()[0], monkey.core_pid()) == (b"found 1.\nattempt 2 waits\n", new)
 
 
+def test_a_sweep_of_the_release_has_best_values(monkey, release):
+    monkey.env["PYTHONPATH"] = str(release)
+    script = "for n in 1 2 3; do echo epoch: $n val_acc: $((n == 2 ? 9 - {x} : {x})) test_acc: $((n * 10 + {x})); done"
+    sweep = monkey("sweep", "-P", "x=1,2", "--maximize", "val_acc", script).stdout.strip()
+    monkey("wait", sweep)
+    del monkey.env["PYTHONPATH"]
+    assert [job["metrics"]["test_acc"] for job in monkey.json("compare", sweep)] == [32, 31]
+    assert [job["metrics"]["test_acc"] for job in monkey.json("compare", sweep, "--at", "max:val_acc")] == [21, 22]
+
+
 def test_a_backup_is_restored(monkey, old_jobs, tmp_path):
     finished, paused, running = old_jobs
     monkey("core", "backup", tmp_path / "backup")

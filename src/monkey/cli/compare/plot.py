@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from monkey.cli.common import client, json_option, note, print_json
+from monkey.cli.common import client, jobs_argument, json_option, note, print_json
 from monkey.cli.compare.shared import at_option, best_over_option, mean_over_option, print_notes
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("jobs", nargs=-1, required=True, metavar="JOB|SWEEP...")
+@jobs_argument()
 @click.argument("metric")
 @click.option("--by", metavar="PARAM", help="Give each value of this parameter a colour. It averages nothing.")
 @mean_over_option
@@ -41,8 +41,9 @@ def plot(
 ) -> None:
     """Draw jobs' curves as a figure, with a mean and a band over seeds.
 
-    There is a line for each row that `monkey compare` shows with the same options, and a band is one sample deviation
-    to each side. It needs the extra `plot`. With --json it prints each line's `steps`, `mean`, `std` and `n`.
+    It takes jobs or sweeps. There is a line for each row that `monkey compare` shows with the same options, and a
+    band is one sample deviation to each side. It needs the extra `plot`. With --json it prints
+    each line's `steps`, `mean`, `std` and `n`.
 
     \b
       monkey plot qra val_acc --by method --mean-over seed --best-over lr -o curves.pdf

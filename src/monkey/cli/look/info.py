@@ -79,7 +79,7 @@ def _sweep_story(sweep: FullSweepView) -> list[str]:
             "Project": f"{sweep['project']}, in {sweep['folder']}",
             "Trials": progress_of(sweep),
             "Best": best_of(sweep),
-            "But": sweep["winners_note"],
+            "Caution": sweep["winners_note"],
             "Goal": goal and f"{'maximize' if goal['maximize'] else 'minimize'} {Goal(**goal).text}",
             "Search": sweep["search"] == "tpe" and "TPE",
             "Pruner": sweep["pruner"],

@@ -2,19 +2,29 @@
 
 import bisect
 import math
+import operator
+from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 
-from monkey.agent.metrics.batch import LOGGED
+from monkey.agent.metrics.batch import LOGGED, WANDB
 from monkey.core.curves import Curve
 from monkey.core.curves.tracks import column, has_all
 from monkey.spec.views.results import Mark
+
+_CALLS_IN_A_ROW = 3
 
 
 def best_index(values: Sequence[float], *, maximize: bool) -> int | None:
     """Of the first of the best. A value that is not finite never wins."""
     finite = values if math.isfinite(sum(values)) else list(filter(math.isfinite, values))
     return values.index(max(finite) if maximize else min(finite)) if finite else None
+
+
+def named_steps(curve: Curve) -> "array[float]":
+    """As its script counts them. A result of epoch 3 is drawn after that epoch's batches, but it is of epoch 3."""
+    ends = [(math.floor(curve.steps[n]), curve.own_steps[n]) for n in (0, -1)]
+    return curve.own_steps if curve.unit == "epoch" and all(epoch == own for epoch, own in ends) else curve.steps
 
 
 def best_so_far(curve: Curve, *, maximize: bool) -> Curve:
@@ -37,6 +47,8 @@ def value_at(curve: Curve, leader: Curve, index: int) -> tuple[float | None, Mar
         # A final result often has no step, or step 0, so its step does not show that it came first.
         is_then = index == count - 1 and curve.unit == leader.unit and curve.steps[0] == step
         return curve.values[0], None if is_then else "once"
+    if _follows_each_call(curve, leader):
+        return curve.values[index], "order"
     if _shares_a_clock(curve, leader) and (_end_together(curve, leader) or curve.steps[-1] == step):
         return _by_step(curve, leader, index)
     if len(curve.values) == count:
@@ -57,6 +69,14 @@ def _same_epochs(curve: Curve, leader: Curve) -> bool:
         return False
     epochs = list(map(math.floor, curve.steps))
     return epochs == list(map(math.floor, leader.steps)) and len(set(epochs)) == len(epochs)
+
+
+def _follows_each_call(curve: Curve, leader: Curve) -> bool:
+    """W&B's step counts the calls of `log`, so what is logged just after the leader is at the next step."""
+    if not (curve.source == leader.source == WANDB and len(curve.steps) == len(leader.steps)):
+        return False
+    lags = {theirs - ours for theirs, ours in zip(curve.steps, leader.steps, strict=True)}
+    return len(lags) == 1 and 0 < lags.pop() <= _CALLS_IN_A_ROW and all(map(operator.lt, curve.steps, leader.steps[1:]))
 
 
 def _end_together(*curves: Curve) -> bool:

@@ -117,22 +117,34 @@ def read_attempt(path: str, names: Collection[str], earlier: Reported) -> Report
             is_wanted = not names or any(each == name or each.endswith(("/" + name, "_" + name)) for each in names)
             if not (is_wanted or (name in places and source != LOGGED)):
                 continue
-            piece, track = _piece(line, name, source), reported.tracks.get(name)
+            track = reported.tracks.get(name)
             if track is None or outranks(source, track.source):
-                reported.tracks[name] = piece
-            elif track.source == source:
-                if name in line.get("again", ()):
-                    track.rewind(piece.place(0))
-                track.extend(piece)
+                track = reported.tracks[name] = Track(source)
+            elif track.source != source:
+                continue
+            elif name in line.get("again", ()):
+                _add(piece := Track(source), line, name)
+                track.rewind(piece.place(0))
+            _add(track, line, name)
     return reported
 
 
-def _piece(line: dict[str, Any], name: str, source: str) -> Track:
-    steps, values = line["points"][name]
-    origin, text = line.get("origin", ""), line.get("lines", {}).get(name, "")
-    piece = Track(source, origin, text, unpack(values), column(unpack_steps(steps)))
-    if places := line.get("places", {}).get(name):
-        piece.epochs, piece.steps, piece.ticks = (
-            column(unpack_steps(each)) if each else blank(len(piece)) for each in places
-        )
-    return piece
+def _add(track: Track, line: dict[str, Any], name: str) -> None:
+    """A long training has a line for each point, so this makes as few objects as it can."""
+    packed_steps, packed_values = line["points"][name]
+    steps, values = _steps(packed_steps), unpack(packed_values)
+    if places := "places" in line and line["places"].get(name):
+        track.give_places()
+        for ours, theirs in zip((track.epochs, track.steps, track.ticks), places, strict=True):
+            ours.extend(_steps(theirs) if theirs else blank(len(values)))
+    elif track.steps:
+        track.epochs.extend(blank(len(values)))
+        track.steps.extend(steps)
+        track.ticks.extend(blank(len(values)))
+    track.own.extend(steps)
+    track.values.extend(values)
+    track.origin, track.line = line.get("origin", ""), line["lines"].get(name, "") if "lines" in line else ""
+
+
+def _steps(packed: str | list[int]) -> "array[float]":
+    return unpack(packed) if isinstance(packed, str) else column(unpack_steps(packed))

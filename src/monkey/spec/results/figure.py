@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import threading
 import warnings
 from collections import Counter
@@ -47,11 +48,12 @@ def draw(
     except ImportError:
         raise MonkeyError("Figures need matplotlib. Install it with `pip install 'monkey-runner[plot]'`.") from None
 
+    lines = sorted(bands["lines"], key=lambda line: (_in_order(line["colour"] or ""), _in_order(line["label"])))
     with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=size, layout="constrained")
         axes, legend = figure.subplots(), dict[str, Line2D]()
-        for line, (colour, dashes, label) in zip(bands["lines"], _styles(bands["lines"]), strict=True):
+        for line, (colour, dashes, label) in zip(lines, _styles(lines), strict=True):
             steps, mean, std = line["steps"], _numbers(line["mean"]), _numbers(line["std"])
             whole = [value if n == len(line["jobs"]) else math.nan for value, n in zip(mean, line["n"], strict=True)]
             marker = "o" if sum(map(math.isfinite, whole)) == 1 else ""
@@ -60,8 +62,10 @@ def draw(
             if len(line["jobs"]) > 1:
                 edges = [[value + sign * each for value, each in zip(mean, std, strict=True)] for sign in (-1, 1)]
                 axes.fill_between(steps, edges[0], edges[1], color=colour, alpha=0.18, linewidth=0)
-                if min(line["n"]) < len(line["jobs"]):
-                    axes.plot(steps, mean, color=colour, linestyle=":", linewidth=1)
+                # Each dotted stretch begins and ends on the solid line.
+                partial = [math.isnan(sum(whole[max(0, n - 1) : n + 2])) for n in range(len(mean))]
+                rest = [value if is_near else math.nan for value, is_near in zip(mean, partial, strict=True)]
+                axes.plot(steps, rest, color=colour, linestyle=":", linewidth=1)
         has_bands = any(len(line["jobs"]) > 1 for line in bands["lines"])
         axes.set_xlabel(bands["unit"])
         axes.set_ylabel(printable(bands["metric"]) + " (mean ± s.d.)" * has_bands)
@@ -86,14 +90,20 @@ def draw(
     return sink.getvalue()
 
 
+def _in_order(label: str) -> list[str | float]:
+    """Sorts `lr=1e-3` before `lr=0.1`."""
+    pieces = re.split(r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)", label)
+    return [float(piece) if n % 2 else piece for n, piece in enumerate(pieces)]
+
+
 def _numbers(values: list[float | None]) -> list[float]:
     return [math.nan if value is None else value for value in values]
 
 
 def _styles(lines: list[Band]) -> list[tuple[str, str | tuple[int, tuple[float, ...]], str]]:
-    """Each line's colour, dashes and label. Colours go by name, so that a method has the same in every figure."""
+    """Each line's colour, dashes and label. They go by name, so that a method has the same in every figure."""
     names = [line["colour"] or line["label"] for line in lines]
-    places = {name: n for n, name in enumerate(sorted(set(names)))}
+    places = {name: n for n, name in enumerate(dict.fromkeys(names))}
     seen: Counter[str] = Counter()
     styles: list[tuple[str, str | tuple[int, tuple[float, ...]], str]] = []
     for line, name in zip(lines, names, strict=True):

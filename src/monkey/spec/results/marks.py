@@ -6,7 +6,7 @@ MARKS: dict[Mark, tuple[str, str]] = {
     "earlier": ("*", "no point at the chosen step, so the last one before it is taken"),
     "once": ("†", "reported only once, and not at the chosen step, so it may be of a later model"),
     "repeated": ("‡", "the chosen step was reported several times, so its last point is taken, which may be later"),
-    "order": ("§", "counted on another clock but with as many points, so they are paired in order"),
+    "order": ("§", "logged at other steps but as often, so the points are paired in order"),
     "later": ("¶", "first reported after the chosen step, so no value is taken"),
     "clock": ("?", "counted on another clock, so no value is taken; log it with the same step"),
     "lost": ("!", "the curve is not in Monkey's home, so the best value is not known"),

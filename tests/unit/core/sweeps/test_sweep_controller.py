@@ -1,7 +1,12 @@
 import asyncio
 from dataclasses import replace
+from pathlib import Path
 
+import pytest
+
+from monkey.agent.metrics.batch import LOGGED, Batch
 from monkey.agent.site.layout import Site
+from monkey.core import curves
 from monkey.core.jobs.model import State
 from monkey.core.scheduler.fit import Pool
 from monkey.core.sweeps import controller
@@ -43,3 +48,29 @@ def test_a_job_does_not_run_after_a_tpe_sweep_whose_last_trial_fails_while_the_s
 
     state, dependent = asyncio.run(asyncio.wait_for(scenario(), 120))
     assert (state, dependent.state, dependent.launches) == (State.FAILED, State.QUEUED, ())
+
+
+@pytest.mark.parametrize(("best", "curve", "value"), [(True, [5, 9, 9], 9), (False, [5, 9, 1], 1)])
+def test_the_search_and_its_pruner_hear_what_the_goal_asks_for(db, home, best, curve, value):
+    async def scenario():
+        store, site = store_of(db, home, lambda: {"lab": Pool([machine()])}), Site(home.site)
+        sweeps = Sweeps(store, site, lambda provider: False)
+        details = replace(DETAILS, spec=store.add_spec(JobSpec("p", "", "")))
+        plan = Plan(1, space={"x": Axis(values=("a", "b"))}, goal=Goal("acc", True, best), pruner="median")
+        sweep_id = await sweeps.accept(details, plan, [], job().needs, notifies=False)
+        while not (live := [each for each in store.active.values() if each.live]):
+            await store.next_change("any", 0.01)
+        study, batch = sweeps._controllers[sweep_id]._search._study, Batch(LOGGED)
+        for step, each in enumerate([5, 9, 1]):
+            batch.add("acc", step, each)
+        (path,) = map(Path, curves.paths_of(site, ended(live[0])))
+        path.parent.mkdir(parents=True)
+        path.write_bytes(batch.line())
+        store.set_details(live[0].id, metrics={"acc": 1})
+        store.change(live[0].id, ended)
+        while sweep_id in store.sweeps:
+            await store.next_change(sweep_id, 30)
+        return study.trials
+
+    (trial,) = asyncio.run(asyncio.wait_for(scenario(), 120))
+    assert (list(trial.intermediate_values.values()), trial.value) == (curve, value)

@@ -2,12 +2,14 @@
 
 import bisect
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from monkey.agent.metrics.names import stand_in_for
 from monkey.common.errors import UsageError
 from monkey.core.curves import Curve, thinned, view
+from monkey.core.curves.moments import named_steps
 from monkey.core.results.tables.groups import counted_in, spread
 from monkey.core.results.tables.runs import Runs, whole
 from monkey.core.results.tables.table import parameter, tabulate
@@ -32,6 +34,7 @@ def bands(runs: Runs, query: Query, metric: str, by: str | None = None, points: 
         notes.append(f"these are the first {MOST_LINES} of {len(rows):,} lines")
     lines: list[Band] = []
     units: dict[str, str] = {}
+    colours: dict[str | None, str] = {}
     silent = 0
     for row in rows[:MOST_LINES]:
         ids = [row["id"]] if "id" in row else counted_in(row)
@@ -43,7 +46,7 @@ def bands(runs: Runs, query: Query, metric: str, by: str | None = None, points: 
             lines.append(
                 {
                     "label": _label(row, table["params"]),
-                    "colour": f"{by}={canonical(row['params'].get(by))}" if by else None,
+                    "colour": by and colours.setdefault(canonical(value := row["params"].get(by)), f"{by}={value}"),
                     "is_mean": "id" not in row,
                     "params": row["params"],
                     "jobs": list(found),
@@ -53,6 +56,9 @@ def bands(runs: Runs, query: Query, metric: str, by: str | None = None, points: 
                     "n": counts,
                 }
             )
+    labels = Counter(line["label"] for line in lines)
+    for line in lines:
+        line["label"] += f" {line['jobs'][0][-3:]}" * (labels[line["label"]] > 1)
     if len(units) > 1:
         counted = " and ".join(f"{job} by {unit}" for unit, job in units.items())
         raise UsageError(f"These jobs count `{metric}` in different units: {counted}. Plot them apart.")
@@ -71,16 +77,20 @@ def _label(row: JobRow | GroupRow, params: list[str]) -> str:
     values = ", ".join(f"{name}={row['params'][name]}" for name in params if name in row["params"])
     if "id" not in row:
         return values
-    return (values or f"{row['name']} {row['id'][-3:]}") + f" ({row['state']})" * (row["state"] != "succeeded")
+    return (values or row["name"]) + f" ({row['state']})" * (row["state"] != "succeeded")
 
 
 def _band(curves: list[Curve], points: int) -> tuple[list[float], list[float | None], list[float | None], list[int]]:
     """Each run is interpolated between its own points, and never beyond its ends or across a NaN."""
+    steps = list(map(named_steps, curves))
     if len(curves) == 1:
         kept = list(thinned(curves[0], points))
-        grid, columns = [curves[0].steps[n] for n in kept], [[curves[0].values[n] for n in kept]]
+        grid, columns = [steps[0][n] for n in kept], [[curves[0].values[n] for n in kept]]
     else:
-        runs = [dict(sorted(dict(zip(each.steps, each.values, strict=True)).items())) for each in curves]
+        runs = [
+            dict(sorted(dict(zip(at, each.values, strict=True)).items()))
+            for at, each in zip(steps, curves, strict=True)
+        ]
         grid = sorted(set().union(*runs))
         ends = {end(run) for run in runs for end in (min, max)}
         grid = sorted({*grid[:: math.ceil(len(grid) / points)], *ends})

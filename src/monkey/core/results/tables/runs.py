@@ -67,7 +67,7 @@ class Runs:
             elif goal.best:
                 row["marks"][goal.metric] = "lost"
             return row
-        step = leader.steps[index]
+        step = moments.named_steps(leader)[index]
         row["best"], row["step"], row["unit"] = leader.values[index], whole(step), leader.unit
         for name in filter(curves.__contains__, job["metrics"]) if goal.best else ():
             value, mark = moments.value_at(curves[name], leader, index)
