@@ -37,6 +37,7 @@ nav:
           - guides/jobs/resuming.md
       - Run experiments:
           - guides/experiments/sweeps.md
+          - guides/experiments/tables-and-figures.md
           - guides/experiments/metrics.md
           - guides/experiments/dashboard.md
           - guides/experiments/reruns.md
