@@ -47,6 +47,9 @@ def value_at(curve: Curve, leader: Curve, index: int) -> tuple[float | None, Mar
         # A final result often has no step, or step 0, so its step does not show that it came first.
         is_then = index == count - 1 and curve.unit == leader.unit and curve.steps[0] == step
         return curve.values[0], None if is_then else "once"
+    if _precedes_each_epoch(curve, leader):
+        before = bisect.bisect_left(curve.steps, math.floor(step))
+        return curve.values[before - 1], "order" if len(curve.values) == count else "earlier"
     if _follows_each_call(curve, leader):
         return curve.values[index], "order"
     if _shares_a_clock(curve, leader) and (_end_together(curve, leader) or curve.steps[-1] == step):
@@ -69,6 +72,14 @@ def _same_epochs(curve: Curve, leader: Curve) -> bool:
         return False
     epochs = list(map(math.floor, curve.steps))
     return epochs == list(map(math.floor, leader.steps)) and len(set(epochs)) == len(epochs)
+
+
+def _precedes_each_epoch(curve: Curve, leader: Curve) -> bool:
+    """If a script names each epoch only as it ends, what it reports till then bears the number of the one before."""
+    if not (curve.unit == "epoch" and _shares_a_clock(curve, leader) and len(curve.steps) >= len(leader.steps)):
+        return False
+    is_behind = all(curve.steps[end] < math.floor(leader.steps[end]) for end in (0, -1))
+    return is_behind and _end_together(curve, leader) and _is_sorted(curve) and _is_sorted(leader)
 
 
 def _follows_each_call(curve: Curve, leader: Curve) -> bool:

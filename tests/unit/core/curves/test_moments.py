@@ -77,6 +77,16 @@ def test_what_is_printed_once_an_epoch_is_of_that_epoch(tmp_path):
     assert list(moments.named_steps(read_curves(job.paths)["test_acc"])) == [1, 2, 3]
 
 
+def test_what_is_reported_before_its_epoch_is_named_is_not_taken_from_the_next(tmp_path):
+    job = Job(tmp_path)
+    for epoch, val in enumerate([0.1, 0.9, 0.2, 0.3], 1):
+        rows = [*({"loss": epoch + batch / 10} for batch in range(3)), {"test_acc": epoch / 10}]
+        rows.append({"epoch": epoch, "val_acc": val})
+        job.write("metrics.jsonl", "".join(json.dumps(row) + "\n" for row in rows), "a")
+    paths = job.end().paths
+    assert [at_best(paths, name, "val_acc") for name in ("test_acc", "loss")] == [(0.2, "order"), (2.2, "earlier")]
+
+
 def test_a_step_that_a_resumed_job_made_again_counts_as_it_was_made_last(tmp_path):
     def calls(*points):
         return "".join(json.dumps({"step": step, "val": val, "test": test}) + "\n" for step, val, test in points)
