@@ -32,7 +32,8 @@ def test_umask_and_search_path_are_the_submitting_shells(warm, tmp_path):
 
 def test_a_full_path_to_the_users_own_file_gets_a_note(warm):
     script = warm.write("s.sh")
-    assert "may change" in warm("run", "--dry-run", "sh", script).stderr
+    assert "may change" in warm("run", "--dry-run", "sh", script, warm.write("in.csv")).stderr
+    assert "may change" not in warm("run", "--dry-run", "sh", script).stderr  # The job runs its own copy of a script.
     assert "may change" not in warm("run", "--dry-run", "/bin/sh", "./s.sh").stderr
 
 
