@@ -77,9 +77,9 @@ def retry(use: Callable[[], T], path: str) -> T:
     return use()
 
 
-def open_existing(path: str, buffering: int = -1) -> IO[bytes]:
+def open_existing(path: str) -> IO[bytes]:
     """Open for reading a file that is known to have been written."""
-    return retry(lambda: open(path, "rb", buffering=buffering), path)
+    return retry(lambda: open(path, "rb"), path)
 
 
 def open_or_create(path: str, flags: int) -> int:

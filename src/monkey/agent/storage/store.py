@@ -328,18 +328,8 @@ class Writer:
         self._blobs, self._trees = {}, {}
 
     def _write(self, data: bytes) -> str:
-        """With no file object, which would cost as much as a small file does."""
-        path = self.store.temporary_path()
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-        try:
-            try:
-                while data:
-                    data = data[os.write(descriptor, data) :]
-            finally:
-                os.close(descriptor)
-        except BaseException:
-            files.remove(path)
-            raise
+        with self._temporary() as path, open(path, "xb") as file:
+            file.write(data)
         return path
 
     @contextlib.contextmanager

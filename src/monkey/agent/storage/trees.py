@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 from typing import Callable, Iterator, Mapping, Protocol, Sequence
 
-from .manifest import EMPTY, FILE, FOLDER, Entry, Tree
+from .manifest import EMPTY, FILE, FOLDER, BadManifest, Entry, Tree, digest_of, encode
 from .store import Store, Writer
 
 
@@ -109,19 +109,25 @@ def changes(writer: Writer, digest: str, base: str) -> Entry:
 
 def copy(source: Store, target: Store, digest: str) -> None:
     """Put a snapshot into another store on the same disk."""
-    with target.writer(siblings=[source]) as writer:
+    with target.writer(siblings=[source], verifies=True) as writer:
+        add_from(source, writer, digest)
 
-        def copy_tree(folder: str) -> None:
-            tree = source.stored_tree(folder)
-            for entry in tree.values():
-                if entry.kind == FOLDER:
-                    copy_tree(entry.ref)
-                elif entry.kind == FILE and not writer.has_blob(entry.ref):
-                    with open(source.blob_path(entry.ref), "rb") as file:
-                        writer.add_stream(file.read)
-            writer.add_tree(tree)
 
-        copy_tree(digest)
+def add_from(source: Store, writer: Writer, digest: str) -> None:
+    """Give the writer what it lacks of a snapshot. Raises BadManifest if any of that does not match its name."""
+    if writer.has_tree(digest):
+        return
+    tree = source.stored_tree(digest)
+    if digest_of(data := encode(tree)) != digest:
+        raise BadManifest(f"manifest {digest[:12]} in {source.path} is damaged")
+    for entry in tree.values():
+        if entry.kind == FOLDER:
+            add_from(source, writer, entry.ref)
+        elif entry.kind == FILE and not writer.has_blob(entry.ref):
+            with open(source.blob_path(entry.ref), "rb") as file:
+                if writer.add_stream(file.read)[0] != entry.ref:
+                    raise BadManifest(f"blob {entry.ref[:12]} in {source.path} is damaged")
+    writer.add_manifest(data)
 
 
 def glob_filter(include: Sequence[str], exclude: Sequence[str]) -> Callable[[str], bool]:

@@ -89,7 +89,7 @@ def back_up(home: Home, folder: str, secrets: bool) -> dict[str, object]:
                 copying.copy_files(site.launch(name).logs, backup.site.launch(name).logs)
             elsewhere = len(db.jobs_with_outputs_away())
         copying.copy_files(site.id_link, backup.site.id_link)
-        copying.sync(backup.path)
+        files.sync_folder(backup.path)
         os.replace(draft, backup.database)
         copies.remove_sqlite(draft)
         facts = {"made_at": began, "jobs": contents.jobs, "secrets": secrets, "damaged": damaged}

@@ -6,14 +6,10 @@ import shutil
 from collections.abc import Iterable
 
 from monkey.agent import files
-from monkey.agent.storage import manifest
-from monkey.agent.storage.store import Store, Writer
+from monkey.agent.storage import manifest, trees
+from monkey.agent.storage.store import Store
 
 _SNAPSHOTS_TO_A_SYNC = 1000
-
-
-class _Damaged(Exception):
-    pass
 
 
 def copy_snapshots(source: Store, target: Store, roots: Iterable[str]) -> list[str]:
@@ -22,29 +18,12 @@ def copy_snapshots(source: Store, target: Store, roots: Iterable[str]) -> list[s
     with target.writer() as writer:
         for number, root in enumerate(roots, 1):
             try:
-                _copy_tree(source, writer, root)
-            except (FileNotFoundError, manifest.BadManifest, _Damaged):
+                trees.add_from(source, writer, root)
+            except (FileNotFoundError, manifest.BadManifest):
                 damaged.append(root)
             if number % _SNAPSHOTS_TO_A_SYNC == 0:
                 writer.commit()
     return damaged
-
-
-def _copy_tree(source: Store, writer: Writer, digest: str) -> None:
-    if writer.has_tree(digest):
-        return
-    with open(source.tree_path(digest), "rb") as file:
-        data = file.read()
-    if manifest.digest_of(data) != digest:
-        raise _Damaged
-    for entry in manifest.decode(data).values():
-        if entry.kind == manifest.FOLDER:
-            _copy_tree(source, writer, entry.ref)
-        elif entry.kind == manifest.FILE and not writer.has_blob(entry.ref):
-            with open(source.blob_path(entry.ref), "rb") as file:
-                if writer.add_stream(file.read)[0] != entry.ref:
-                    raise _Damaged
-    writer.add_manifest(data)
 
 
 def copy_files(source: str, target: str) -> list[str]:
@@ -72,7 +51,3 @@ def copy_files(source: str, target: str) -> list[str]:
 def _stamp(path: str) -> tuple[int, int] | None:
     found = os.lstat(path) if os.path.lexists(path) else None
     return found and (found.st_size, found.st_mtime_ns)
-
-
-def sync(folder: str) -> None:
-    files.sync_folder(folder)

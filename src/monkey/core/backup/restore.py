@@ -40,7 +40,7 @@ def restore(home: Home, folder: str, trial: bool = False) -> dict[str, object]:
         copying.copy_files(f"{backup.site.path}/logs", f"{site.path}/logs")
         if not trial:
             copying.copy_files(backup.settings, home.path)
-        copying.sync(home.path)
+        files.sync_folder(home.path)
         copies.remove_sqlite(home.database)
         os.rename(draft, home.database)
         copies.remove_sqlite(draft)

@@ -13,7 +13,6 @@ from monkey.agent.storage import trees
 from monkey.agent.storage.manifest import FILE, Entry
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.home import Home
-from monkey.core.backup import copying
 from monkey.core.backup.backup import back_up
 from monkey.core.backup.restore import restore
 from monkey.core.jobs.details import Details
@@ -116,7 +115,7 @@ def test_a_second_backup_copies_what_is_new_and_never_spoils_the_first(home, db,
     db.delete(["j2"])
     submit(home, db, 3)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(copying, "sync", lambda _: 1 / 0)
+        patch.setattr(files, "sync_folder", lambda _: 1 / 0)
         back_up(home, str(folder), False)
     assert sorted(restored(folder, "first")) == ["j1", "j2"]
     back_up(home, str(folder), False)
