@@ -140,6 +140,16 @@ def size_of(path: str) -> int:
         return 0
 
 
+def last_text(path: str, size: int) -> str:
+    """The last `size` bytes of a log, or nothing if it cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+            return file.read(size).decode(errors="replace")
+    except OSError:
+        return ""
+
+
 def made_at(path: str) -> int | None:
     """When a file was created, in nanoseconds, if this system tells."""
     libc = linux_libc()

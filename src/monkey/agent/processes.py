@@ -94,6 +94,12 @@ def _marked(token: str, table: list[Process]) -> set[int]:
     return {int(line.split()[0]) for line in ps(*with_environment, "-o", "pid=,command=") if mark in line.split()}
 
 
+def with_descendants(pids: set[int], among: list[Process]) -> set[int]:
+    while more := {each.pid for each in among if each.parent in pids} - pids:
+        pids = pids | more
+    return pids
+
+
 def family(token: str, leader: tuple[int, object] | None) -> list[Process]:
     """All that bear the mark, are in the command's process group, or descend from those or from this process."""
     everyone = table()
@@ -102,8 +108,7 @@ def family(token: str, leader: tuple[int, object] | None) -> list[Process]:
     if leader and all(each.started == leader[1] for each in everyone if each.pid == leader[0]):
         pids.update(each.pid for each in everyone if each.group == leader[0])
     cores = _marked(CORE, everyone) - {mine}  # one that the job started serves other jobs too
-    while more := {each.pid for each in everyone if each.parent in pids} - pids - cores:
-        pids |= more
+    pids = with_descendants(pids, [each for each in everyone if each.pid not in cores])
     # `ps` lists itself, as a child of this process.
     return [
         each for each in everyone if each.pid in pids - {mine} and (HAS_PROC or each.parent != mine or find(each.pid))

@@ -129,8 +129,7 @@ def _tasks() -> list[processes.Process]:
         variables = processes.read(f"/proc/{each.pid}/environ").split(b"\0")
         if job in variables and own_step not in variables and any(map(_IN_A_STEP.match, variables)):
             pids.add(each.pid)
-    while more := {each.pid for each in table if each.parent in pids} - pids:
-        pids |= more
+    pids = processes.with_descendants(pids, table)
     return [each for each in table if each.pid in pids and each.name not in _SPARED]
 
 

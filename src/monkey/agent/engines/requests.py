@@ -117,10 +117,8 @@ def _last_words(batch: Batch, ticket: Ticket) -> str:
     index = "" if ticket["index"] is None else f"_{ticket['index']}"
     path = f"{batch.folder}/{ticket['name'].rpartition('.')[2]}{index}.out"
     netfs.refresh(path)
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - 300))
-        return " It said: " + " ".join(file.read().decode(errors="replace").split())
-    return ""
+    said = " ".join(files.last_text(path, 300).split())
+    return said and f" It said: {said}"
 
 
 def release(site: Site, keep_logs: dict[str, bool]) -> None:

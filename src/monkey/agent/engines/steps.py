@@ -25,9 +25,7 @@ class StepsCommand(Command):
         family = self._survivors() if warn and grace else []
         self._direct = None
         if any(each.name == "srun" for each in family):
-            own = {os.getpid()}
-            while more := {each.pid for each in family if each.parent in own} - own:
-                own |= more
+            own = processes.with_descendants({os.getpid()}, family)
             self._direct = {each.pid for each in family if each.pid in own and each.name != "srun"}
             self.freeze()  # or the script would go on to its next line as the tasks end
             self._warn_tasks()

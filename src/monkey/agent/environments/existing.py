@@ -13,6 +13,7 @@ from typing import Iterator
 
 from .. import files
 from ..site.order import Unfit
+from ..storage.listing import is_environment
 from . import login
 from .builder import Builder
 
@@ -50,13 +51,9 @@ def _own_variables(prefix: str) -> dict[str, object]:
     return {name: value for name, value in found.items() if value != "***unset***"}
 
 
-def _is_environment(path: str) -> bool:
-    return os.path.isdir(f"{path}/conda-meta") or os.path.isfile(f"{path}/pyvenv.cfg")
-
-
 def _at(path: str) -> str:
     prefix = os.path.normpath(os.path.expanduser(path))
-    if not _is_environment(prefix):
+    if not is_environment(prefix):
         why = "; give the folder that holds its bin/" if os.path.exists(prefix) else ""
         raise Unfit(f"has no conda or virtual environment at {prefix} (--use-env{why})")
     return prefix
@@ -66,7 +63,7 @@ def _named(wanted: str, env: dict[str, str]) -> str:
     seen: dict[str, None] = {}
     for prefix in _all(env):
         name = "base" if os.path.isdir(f"{prefix}/condabin") else os.path.basename(prefix)
-        if _is_environment(prefix):
+        if is_environment(prefix):
             if name == wanted:
                 return prefix
             seen[name] = None

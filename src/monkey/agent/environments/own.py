@@ -10,6 +10,7 @@ from ..folder.libraries import is_within
 from ..runner import runtime
 from ..site.order_parts import Software
 from ..storage.layout import make_parents
+from ..storage.listing import is_environment
 from . import conda, conda_meta, conda_tool, pins, python
 from .builder import Builder
 
@@ -22,8 +23,7 @@ def activated_by_before(builder: Builder, usual_python: str | None) -> str | Non
     is_new = chosen != usual_python or re.search(r"\b(activate|workon)\b", lines)
     # Conda's base comes with conda itself, as from `module load miniforge`, so it counts only if it is asked for.
     is_base = os.path.isdir(f"{prefix}/condabin") and not re.search(r"activate +base\b", lines)
-    is_environment = os.path.exists(f"{prefix}/pyvenv.cfg") or os.path.isdir(f"{prefix}/conda-meta")
-    return prefix if chosen and is_new and is_environment and not is_base else None
+    return prefix if chosen and is_new and is_environment(prefix) and not is_base else None
 
 
 def adapt(builder: Builder) -> None:

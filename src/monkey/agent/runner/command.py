@@ -199,8 +199,7 @@ class Command:
         if self.member.order.ray or self.member.record.facts.get("container"):
             return []
         theirs = self._from_set_up | {each.pid for each in family if background.is_of_a_library(each)}
-        while more := {each.pid for each in family if each.parent in theirs} - theirs:
-            theirs = theirs | more
+        theirs = processes.with_descendants(theirs, family)
         return [each for each in family if each.pid not in theirs and each.name not in _SPARED]
 
     def _remaining(self) -> list[processes.Process]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import Iterator
 
-_TAIL = 256 << 10
+TAIL = 256 << 10  # the bytes of a log that are searched
 _LONGEST = 400
 _RECENT = 30  # lines of other output, after which an error counts as one that the job got over
 
@@ -40,15 +39,6 @@ _REFUSAL = re.compile(r"\S+\.py: error: |\S*sh: .*: (?:command )?not found$")  #
 _A_REPORT = re.compile(r"(?i)\b(?:epoch|step|iter\w*)\W{0,3}\d")
 _HYDRA_ADVICE = "Set the environment variable HYDRA_FULL_ERROR"
 _HYDRA_DETAIL = re.compile(r"\s|Error executing job|Available options|Config search path|See https?:|To append")
-
-
-def end_of(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL))
-            return file.read(_TAIL).decode(errors="replace")
-    except OSError:
-        return ""
 
 
 def find(output: str) -> str | None:

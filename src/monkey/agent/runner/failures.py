@@ -51,7 +51,7 @@ def of_starting(member: Member, program: str, cwd: str, error: OSError) -> Endin
 
 def of_the_command(workspace: Workspace) -> str | None:
     """What its log gives as the cause, led by Monkey's own part in that, if it had one."""
-    said = error_line.end_of(workspace.member.stream("log"))
+    said = files.last_text(workspace.member.stream("log"), error_line.TAIL)
     line = error_line.find(said)
     cause = left_out.explain(workspace.order, workspace.root, said) or workspace.data.explain(line or "")
     return f"{cause} ({line})" if cause and line else cause or line

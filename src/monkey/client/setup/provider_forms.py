@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from monkey.client.setup import clouds, cluster_forms, gke
+from monkey.client.setup import clouds, gke
 from monkey.common.errors import UsageError
 from monkey.spec.providers import ssh_config
 from monkey.spec.providers.clouds import cloud_of, cloud_types, working_clouds
@@ -15,6 +15,7 @@ from monkey.spec.providers.inventory import load_inventory
 from monkey.spec.providers.provider_keys import keys_of
 from monkey.spec.providers.providers_edit import Entry, read_entry
 from monkey.spec.providers.providers_file import COMMON_KEYS
+from monkey.spec.yaml.document import load_document
 from monkey.spec.yaml.keys import Key
 
 # Given a question, its default and what to do with the answer, which raises UsageError for a bad one.
@@ -46,9 +47,10 @@ def put(entry: Entry, key: str, given: str | Sequence[str]) -> None:
     if key == "before":
         value = list(given)
     elif key == "sbatch":
-        value = cluster_forms.sbatch_options(given)
+        pairs = (each.lstrip("-").partition("=") for each in given)
+        value = {name: setting if equals else True for name, equals, setting in pairs}
     elif key in ("pod_template", "gateway_template"):
-        value = cluster_forms.pod_template(text)
+        value = load_document(os.path.expanduser(text)).plain()
     elif key == "hosts" or (key == "gpus" and set(text) & set(",[")):
         value = re.findall(r"[^\s,]+", text.strip("[]"))
     elif key in _LOCAL_FILES:

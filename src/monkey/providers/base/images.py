@@ -180,7 +180,5 @@ class _Build:
             raise
 
     def _last_words(self, count: int = 4) -> str:
-        with open(self._log, "rb") as log:
-            log.seek(max(0, files.size_of(self._log) - 8192))
-            lines = re.sub(r"\x1b\[[\d;]*m", "", log.read().decode(errors="replace")).splitlines()
+        lines = re.sub(r"\x1b\[[\d;]*m", "", files.last_text(self._log, 8192)).splitlines()
         return " ".join([line.strip() for line in lines if line.strip()][-count:])[-600:]
