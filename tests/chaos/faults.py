@@ -40,7 +40,7 @@ class Faults:
         """The one that the core is talking to, not one left over from a cut link."""
         if not (host := self._busy_host()):
             return False
-        return _kill(next((each.pid for each in host.processes() if _answers_the_doorbell(each.pid)), None))
+        return _kill(next((each.pid for each in host.processes() if _holds_the_news_fifo(each.pid)), None))
 
     def kill_runner(self):
         if not (host := self._busy_host()):
@@ -77,7 +77,7 @@ def _commands(host):
     return [each.pid for each in host.processes() if "trainer.py" in each.command]
 
 
-def _answers_the_doorbell(pid):
+def _holds_the_news_fifo(pid):
     with contextlib.suppress(OSError):
         return any(link.readlink().name == "doorbell" for link in Path(f"/proc/{pid}/fd").iterdir())
     return False

@@ -92,7 +92,7 @@ class Connection:
     def carries(self):
         return self.is_open and self.site.is_reachable
 
-    def ring(self, launch):
+    def notify(self, launch):
         if self.carries:
             self.reader.feed_data(wire.pack({"news": [launch]}))
 

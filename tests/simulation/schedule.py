@@ -10,7 +10,7 @@ from tests.simulation.world import World
 
 _STORMS = [25, 25, 40, 60, 120]  # steps. A short story costs little, and most faults need few steps to show.
 _TICKS = [1, 2, 2, 2, 25]  # seconds
-_PATIENCE = 900  # seconds of fair weather. It is less than a gang's members would wait for each other.
+_TIMEOUT = 900  # seconds of fair weather. It is less than a gang's members would wait for each other.
 
 
 class Broken(AssertionError):
@@ -154,7 +154,7 @@ def _lull(world):
 
 
 def _fair_weather(world):
-    deadline, calm = world.now + _PATIENCE, 0
+    deadline, calm = world.now + _TIMEOUT, 0
     while True:
         before = dict(world.jobs)
         _drain(world)

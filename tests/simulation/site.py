@@ -130,7 +130,7 @@ class Site:
     def on_news(self, runner):
         """The agent passes most of it on, and the core's poll finds the rest."""
         if self.connection and self.world.happens(0.9, in_fair_weather=True):
-            self.connection.ring(runner.order.launch)
+            self.connection.notify(runner.order.launch)
 
     def is_held_to_a_budget(self, order):
         return False

@@ -92,7 +92,7 @@ class Cluster(Site):
                 stand_in.record |= {"done": True, "host": "", "ending": {"at": self.world.date(), **ending}}
                 stand_in.record |= {"began_at": self.world.date()} if ending["cause"] == Cause.BROKEN else {}
             self.markers.add(name)
-            self.connection.ring(name)
+            self.connection.notify(name)
 
     def _revoke(self, name):
         self._scancel([self.jobs[name]] if name in self.jobs else [])
@@ -139,7 +139,7 @@ class Cluster(Site):
         after = [self.jobs[name] for job, name in order.after.items() if job not in self.results]
         self.jobs[order.launch] = SlurmJob(str(len(self.jobs) + 1), order, after)
         self.world.tell("sbatch", order.launch)
-        self.connection.ring(order.launch)
+        self.connection.notify(order.launch)
 
     def _may_start(self, job, running):
         """A sweep's arrays wait for each other, and each has the sweep's limit."""

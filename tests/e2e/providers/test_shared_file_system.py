@@ -44,7 +44,7 @@ while step < 1:
 """
 
 # As srun's task on the second node. Nothing in its files shows whether they are whole.
-SAVING_AFAR = """
+SAVING_ELSEWHERE = """
 import os, pathlib, sys, time
 attempt, paths = int(os.environ["MONKEY_ATTEMPT"]), [pathlib.Path("out/model.bin"), pathlib.Path("out/optimizer.bin")]
 found = [path.read_bytes() for path in paths if path.exists()]
@@ -106,7 +106,7 @@ def test_the_labs_nodes_each_have_their_own_caches_and_locks(cluster):
     assert (lab.home / "grows").read_text() == "1\n2\n"
 
 
-def start_saving_afar(monkey, gate, task):
+def start_saving_elsewhere(monkey, gate, task):
     monkey.write("task.py", task)
     monkey.write("job.sbatch", f"#SBATCH -N2\nmkdir -p out\nsrun -N1 -n1 -x $SLURMD_NODENAME python3 task.py {gate}")
     monkey.write("job.yml", "grace: 3s")
@@ -127,7 +127,7 @@ def found_by_attempt(monkey, job, number):
 
 def test_a_save_by_sruns_task_on_another_node_is_committed_whole_or_not_at_all(cluster, gate):
     _, monkey = cluster
-    job = start_saving_afar(monkey, gate, SAVING_AFAR)
+    job = start_saving_elsewhere(monkey, gate, SAVING_ELSEWHERE)
     pause_and_resume(monkey, job, gate.with_suffix(".half1"))
     assert found_by_attempt(monkey, job, 2) == "[]"
     monkey.until(job, lambda info: info["checkpoint"], "a checkpoint", timeout=CACHE / 2)
@@ -144,7 +144,7 @@ def test_half_a_save_is_left_out_where_the_other_nodes_cannot_be_watched(cluster
         for node in lab.nodes.values():
             node.run("cat > /usr/local/bin/srun; chmod +x /usr/local/bin/srun", root=True, input=old_srun)
             undo.callback(node.run, "rm /usr/local/bin/srun", root=True)
-        job = start_saving_afar(monkey, gate, SAVING_AFAR)
+        job = start_saving_elsewhere(monkey, gate, SAVING_ELSEWHERE)
         pause_and_resume(monkey, job, gate.with_suffix(".half1"))
         assert found_by_attempt(monkey, job, 2) == "[]"
 
@@ -152,7 +152,7 @@ def test_half_a_save_is_left_out_where_the_other_nodes_cannot_be_watched(cluster
 @pytest.mark.soak
 def test_a_task_on_another_node_that_saves_back_to_back_resumes_from_one_save(cluster, gate):
     _, monkey = cluster
-    job = start_saving_afar(monkey, gate, SAVING_AFAR.partition("if attempt == 1")[0] + BACK_TO_BACK)
+    job = start_saving_elsewhere(monkey, gate, SAVING_ELSEWHERE.partition("if attempt == 1")[0] + BACK_TO_BACK)
     for attempt in (1, 2, 3):
         pause_and_resume(monkey, job, gate.with_suffix(f".busy{attempt}"))
         model, optimizer = ast.literal_eval(found_by_attempt(monkey, job, attempt + 1))
@@ -163,7 +163,7 @@ def test_a_task_on_another_node_that_saves_back_to_back_resumes_from_one_save(cl
 def test_a_task_on_another_node_that_asks_for_a_checkpoint_gets_it_before_the_caches_expire(cluster, gate):
     _, monkey = cluster
     asking = "import monkey; save(1); print('committed', monkey.checkpoint(), flush=True); wait('asked')"
-    job = start_saving_afar(monkey, gate, SAVING_AFAR.partition("if attempt == 1")[0] + asking)
+    job = start_saving_elsewhere(monkey, gate, SAVING_ELSEWHERE.partition("if attempt == 1")[0] + asking)
     found_by_attempt(monkey, job, 1)
     until(gate.with_suffix(".asked").exists, "the answer", timeout=CACHE / 2, explain=monkey.story)
     monkey.until_logged(job, "committed True")

@@ -295,7 +295,7 @@ class Checkpointer(threading.Thread):
                 peer.accept()
         if not (self.is_late and (self.progress.is_resumed or "checkpointed" in member.record.facts)):
             self._review()
-        member.site.ring(member.order.launch)
+        member.site.notify(member.order.launch)
 
     def _review(self) -> None:
         """Record whether the attempt has got anywhere."""

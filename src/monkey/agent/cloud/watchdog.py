@@ -138,15 +138,15 @@ class Watchdog:
 
     def look(self) -> bool:
         """Whether the machine should end now."""
-        now, lease, running = time.monotonic(), read_json(f"{self.site}/lease.json"), runners(self.site)
-        due = {stop["launch"]: stop for stop in lease.get("stops", ()) if stop["at"] <= time.time()}
+        now, heartbeat, running = time.monotonic(), read_json(f"{self.site}/lease.json"), runners(self.site)
+        due = {stop["launch"]: stop for stop in heartbeat.get("stops", ()) if stop["at"] <= time.time()}
         if self.notices.given:
             due[None] = {"cause": "preempted", "detail": f"{self.settings['name']} was preempted"}
         if None in due and not self.closing:
             self.closing, self.closing_at = due[None], now
         booted = os.path.exists(f"{self.folder}/booted")
         installing = not booted and now - self.began < self.settings["boot_timeout"]
-        signs = (lease.get("at"), typed_at())
+        signs = (heartbeat.get("at"), typed_at())
         if running or installing or signs != self.signs:
             self.needed_at, self.signs = now, signs
         self.tell({"booted": booted, "closing": self.closing and self.closing["detail"], "used_at": signs[1]})

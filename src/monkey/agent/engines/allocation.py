@@ -178,7 +178,7 @@ class AllocationRunner(EngineRunner):
 
 
 def main(path: str, batch: str) -> None:
-    site = Site(path, afar=True)
+    site = Site(path, is_off_host=True)
     site.create()
     job, _, index = _job_id().partition("_")
     netfs.refresh(f"{site.path}/slurm/{batch}/batch.json")  # this node may remember it from before this job
@@ -231,7 +231,7 @@ def _peers_of(site: Site, order: Order) -> Iterator[None]:
 
 
 def run_peer(path: str, *launches: str) -> None:
-    site = Site(path, afar=True)
+    site = Site(path, is_off_host=True)
     site.create()
     launch = site.launch(launches[int(os.environ["SLURM_PROCID"])])
     while not (netfs.exists(f"{launch.folder}/order.json") or launch.is_stopped()):  # the core may still be sending it

@@ -40,7 +40,7 @@ class PodRunner(EngineRunner):
 def main(site: str, name: str, *, is_site: bool) -> None:
     """`is_site`: the files are in this pod alone, so it stays until the core has them."""
     _make_up_an_account()
-    launch = Site(site, afar=not is_site).launch(name)
+    launch = Site(site, is_off_host=not is_site).launch(name)
     status = run_next(launch, PodRunner)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(status))
     while is_site and os.path.isdir(launch.folder):

@@ -128,7 +128,7 @@ def run_next(launch: Launch, make: Callable[[Launch, Order], EngineRunner]) -> i
     before = _members(launch)
     if not results.is_due(launch.site, order):
         launch.mark_stopped()  # This withdraws it, and the core queues it again.
-        launch.site.ring(launch.name)
+        launch.site.notify(launch.name)
     if not _is_stopped(launch) and not attempts.is_spent(order, before):
         timeout = None if order.timeout is None else max(0, order.timeout - attempts.time_used(before))
         runner = make(launch, replace(order, timeout=timeout))

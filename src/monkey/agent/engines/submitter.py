@@ -229,7 +229,7 @@ class _Submitter:
 
     def _announce(self, launches: list[Launch]) -> None:
         for launch in launches:
-            self.site.ring(launch.name)
+            self.site.notify(launch.name)
 
 
 def _job_name(order: Order, batch: Batch) -> str:

@@ -34,4 +34,4 @@ def conclude(launch: Launch, ending: Ending | None) -> None:
         with contextlib.suppress(FileNotFoundError):
             Record.claim(launch.record_path(number, order.rank), **facts)
     launch.mark_stopped()
-    launch.site.ring(launch.name)
+    launch.site.notify(launch.name)

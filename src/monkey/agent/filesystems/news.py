@@ -23,7 +23,7 @@ class News:
         return max(0, self._looked_at + pause - time.monotonic())
 
     def take(self) -> list[str]:
-        """The launches that have rung, if it is time to look."""
+        """The launches that have news, if it is time to look."""
         if self.seconds_to_next_look():
             return []
         self._looked_at = time.monotonic()

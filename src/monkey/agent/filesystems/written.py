@@ -18,7 +18,7 @@ from . import netfs
 def describe(launch: Launch, attempt: int, rank: int) -> Written:
     """For the record of a member that will write no more."""
     sizes = {stream: size for stream, size in launch.stream_sizes(attempt, rank).items() if size}
-    if launch.site.afar:  # what is still in this node's memory, no other can read
+    if launch.site.is_off_host:  # what is still in this node's memory, no other can read
         with contextlib.suppress(OSError):
             files.sync_paths([launch.stream_path(attempt, rank, stream) for stream in sizes])
     return {"at": time.time(), "sizes": sizes, "checkpoint": _newest_checkpoint(launch)}
@@ -46,8 +46,8 @@ def is_on_its_way(launch: Launch, members: list[Facts]) -> bool:
     lagging = [member for member in members if short_streams(member)]
     if (last := members[-1]["written"]["checkpoint"]) and last != _newest_checkpoint(launch):
         lagging.append(members[-1])
-    afar = [member["written"]["at"] for member in lagging if member["host"] != launch.site.host]
-    return any(abs(time.time() - at) < netfs.LONGEST_LAG for at in afar)
+    elsewhere = [member["written"]["at"] for member in lagging if member["host"] != launch.site.host]
+    return any(abs(time.time() - at) < netfs.LONGEST_LAG for at in elsewhere)
 
 
 def catch_up(launch: Launch, member: Facts) -> None:

@@ -79,7 +79,7 @@ class Stream:
                 self._member.metric_lines += 1
                 self._member.spoke()
                 if self._member.order.watched:
-                    self._member.site.ring(self._member.order.launch)
+                    self._member.site.notify(self._member.order.launch)
         except OSError:
             del self._unwritten[100:]
         return not self._unwritten

@@ -228,7 +228,7 @@ class Runner:
             command.wait(left)
         sampler = None
         if command.code is None or self.connection:
-            self.member.site.ring(order.launch)
+            self.member.site.notify(order.launch)
             self.member.changes.watch(self.member.scratch)
             sampler = Sampler(self.member, command.family)
             sampler.start()

@@ -66,7 +66,7 @@ class Launches:
             self.forks.fork(launch, order, lambda runner: runner.inherit(record.path))
         else:  # the power failed before the order was synced
             _strike_out(launch, record)
-            self.site.ring(launch.name)
+            self.site.notify(launch.name)
 
     def _is_ours(self, facts: Facts) -> bool:
         return facts.get("host") == self.site.host or (self.sole_host and not mounts.is_on_network(self.site.path))

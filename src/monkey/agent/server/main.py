@@ -141,7 +141,7 @@ class _Control:
 
     def serve(self) -> None:
         """Serve until the core hangs up, or has been silent so long that the link must have been cut."""
-        doorbell = self._install_doorbell()
+        fifo = self._make_news_fifo()
         signals, sink = os.pipe()
         os.set_blocking(sink, False)
         signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
@@ -150,10 +150,10 @@ class _Control:
         while limit is None or time.monotonic() - heard < limit:
             has_engine = time.monotonic() < self.heeds_news_until
             timeout = self.news.seconds_to_next_look() if has_engine else limit
-            ready = select.select([0, doorbell, signals, *self.workers], [], [], timeout)[0]
+            ready = select.select([0, fifo, signals, *self.workers], [], [], timeout)[0]
             news = set(self.news.take() if has_engine else ())
-            if doorbell in ready:
-                news.update(os.read(doorbell, 1 << 16).decode(errors="replace").split())
+            if fifo in ready:
+                news.update(os.read(fifo, 1 << 16).decode(errors="replace").split())
             if signals in ready:
                 os.read(signals, 4096)
                 news.update(self._reap())
@@ -166,25 +166,25 @@ class _Control:
                 self._hear_core()
             self.output.flush()
 
-    def _install_doorbell(self) -> int:
+    def _make_news_fifo(self) -> int:
         """A new FIFO each time: an agent left over from a cut link must not hear it instead."""
-        draft = f"{self.site.doorbell}.{os.getpid()}"
+        draft = f"{self.site.news_fifo}.{os.getpid()}"
         try:
             files.remove(draft)
             os.mkfifo(draft, 0o600)
             descriptor = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
-            os.replace(draft, self.site.doorbell)
+            os.replace(draft, self.site.news_fifo)
         except OSError:  # a file system without FIFOs: the core's poll remains
             return os.pipe()[0]
         return descriptor
 
     def _reap(self) -> list[str]:
-        """The launches whose runners have died. One that ended in good order has rung already."""
+        """The launches whose runners have died. One that ended in good order has said so already."""
         died = []
         with contextlib.suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 launch = self.launches.forks.launches.pop(reaped[0], None)
-                if launch and (reaped[1] or not os.path.exists(self.site.doorbell)):
+                if launch and (reaped[1] or not os.path.exists(self.site.news_fifo)):
                     died.append(launch)
         return died
 

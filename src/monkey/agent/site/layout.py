@@ -33,14 +33,14 @@ class Site:
     The agent, runners and the core all open one. It keeps nothing in memory, so any of them may die at any time.
     """
 
-    def __init__(self, path: str, *, afar: bool = False, is_remote: bool = False) -> None:
-        """`afar`: the agent is on another host, where this one's FIFO is not heard.
+    def __init__(self, path: str, *, is_off_host: bool = False, is_remote: bool = False) -> None:
+        """`is_off_host`: the agent is on another host, where this one's FIFO is not heard.
 
         `is_remote`: it is not the home's own site, so hosts may share it and what it stores is a cache.
         """
-        self.is_remote = is_remote or afar
+        self.is_remote = is_remote or is_off_host
         self.path = path
-        self.afar = afar
+        self.is_off_host = is_off_host
         self.id_link = f"{path}/id"  # tells the site from one at the same path elsewhere
         self.news = f"{path}/news"
         self.store = Store(f"{path}/store", is_remote=self.is_remote)
@@ -50,7 +50,7 @@ class Site:
         self.host = socket.gethostname()
         # FIFOs and GPUs belong to one host, and many hosts may share a site.
         self.host_folder = f"{path}/hosts/{self.host}"
-        self.doorbell = f"{self.host_folder}/doorbell"
+        self.news_fifo = f"{self.host_folder}/doorbell"  # Runners of earlier versions write to this name.
 
     def create(self) -> None:
         netfs.make_folders(self.path, 0o700)
@@ -88,19 +88,21 @@ class Site:
         """A job's checkpoint store, or with no job the main one."""
         return self.checkpoints(job).store if job else self.store
 
-    def ring(self, launch: str) -> None:
+    def notify(self, launch: str) -> None:
         """Tell the agent, if there is one, that a launch has news."""
         with contextlib.suppress(OSError):
-            if self.afar:  # exclusively, or this node could open the one that it remembers and the agent has taken
+            if (
+                self.is_off_host
+            ):  # exclusively, or this node could open the one that it remembers and the agent has taken
                 return os.close(os.open(f"{self.news}/{launch}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-            descriptor = os.open(self.doorbell, os.O_WRONLY | os.O_NONBLOCK)
+            descriptor = os.open(self.news_fifo, os.O_WRONLY | os.O_NONBLOCK)
             try:
                 os.write(descriptor, launch.encode() + b"\n")
             finally:
                 os.close(descriptor)
 
     def take_news(self) -> list[str]:
-        """The launches that have rung from afar since this was last asked."""
+        """The launches with news from other hosts since this was last asked."""
         names = files.names_in(self.news)
         for name in names:
             files.remove(f"{self.news}/{name}")

@@ -107,7 +107,7 @@ class Member:
 
     def report(self, *, durable: bool = False, **facts: Unpack[Facts]) -> None:
         self.record.add(durable=durable, **facts)
-        self.site.ring(self.launch.name)
+        self.site.notify(self.launch.name)
 
     def beat(self) -> None:
         """If the runner dies, the record's time tells how long the command ran."""
@@ -121,7 +121,7 @@ class Member:
         """Its log or its metrics have grown, which is news if they had not for a while."""
         last, self._spoke_at = self._spoke_at, time.monotonic()
         if self._spoke_at - last > _SILENCE:
-            self.site.ring(self.launch.name)
+            self.site.notify(self.launch.name)
 
     def stage(self, doing: str | None) -> None:
         """Say what a wait is for."""

@@ -36,11 +36,11 @@ def start_ahead(home: Home) -> None:
 
 def start_lock(home: Home) -> contextlib.AbstractContextManager[int]:
     """Whoever starts or stops a core holds it."""
-    from monkey.client.connection.watch import patiently
+    from monkey.client.connection.watch import wait_for_lock
 
     path = home.join("start.lock")
     holder = f"another command, which is starting the core or moving its history and holds {path}"
-    return patiently(functools.partial(files.locked, path), holder)
+    return wait_for_lock(functools.partial(files.locked, path), holder)
 
 
 def start_core(home: Home, secrets: Collection[str]) -> "socket.socket":

@@ -35,7 +35,7 @@ def core_stopped(home: Home) -> Iterator[bool]:
 def stop_core(home: Home) -> bool:
     """One that is frozen is killed. That loses nothing, since every start of a core is a recovery."""
     if host := other_host(home):
-        _stop_from_afar(home, host)
+        _stop_on_other_host(home, host)
         return True
     was_running = False
     with contextlib.suppress(Frozen):
@@ -54,7 +54,7 @@ def stop_core(home: Home) -> bool:
     return True
 
 
-def _stop_from_afar(home: Home, host: str) -> None:
+def _stop_on_other_host(home: Home, host: str) -> None:
     """No socket reaches it, but it looks for a file."""
     files.write_atomically(home.stop_request, b"")
     began = time.monotonic()

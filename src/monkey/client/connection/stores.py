@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from monkey.agent import files
 from monkey.agent.storage.store import Store
 from monkey.client.connection.client import Client
-from monkey.client.connection.watch import patiently
+from monkey.client.connection.watch import wait_for_lock
 from monkey.client.reporter import Reporter
 
 if TYPE_CHECKING:
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 def kept(store: Store) -> contextlib.AbstractContextManager[int]:
     """Keeps `gc` out of the store. A core that froze while collecting would hold this up."""
-    return patiently(store.lock, "the core to finish cleaning its store; if it is frozen, `monkey core stop` ends it")
+    return wait_for_lock(
+        store.lock, "the core to finish cleaning its store; if it is frozen, `monkey core stop` ends it"
+    )
 
 
 def at_the_core(client: Client, roots: Sequence[str], reporter: Reporter) -> contextlib.AbstractContextManager[None]:

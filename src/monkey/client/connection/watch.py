@@ -162,7 +162,7 @@ class Watched(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def patiently(lock: Callable[..., contextlib.AbstractContextManager[T]], holder: str) -> Iterator[T]:
+def wait_for_lock(lock: Callable[..., contextlib.AbstractContextManager[T]], holder: str) -> Iterator[T]:
     """Holds `lock(timeout=...)`, and says who has it if that takes long."""
     from monkey.agent.files import Busy
 

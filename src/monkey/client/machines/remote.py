@@ -1,4 +1,4 @@
-"""Commands on machines, over the user's own ssh. The core says how to reach each or, from afar, relays them."""
+"""Commands on machines, over the user's own ssh. The core says how to reach each or, if remote, relays them."""
 
 import contextlib
 import os

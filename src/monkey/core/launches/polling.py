@@ -7,7 +7,7 @@ _CALM_AFTER = 10.0  # seconds; a runner tells of output that follows a shorter s
 
 
 class Pace:
-    """A launch that runs in silence is asked about less and less. Its runner rings when there is news."""
+    """A launch that runs in silence is asked about less and less. Its runner says when there is news."""
 
     def __init__(self) -> None:
         self._signs: object = None

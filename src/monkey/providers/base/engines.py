@@ -115,7 +115,7 @@ class EngineProvider:
                 if status and (status.phase is Phase.ENDED or (seen.stopped and status.phase is Phase.WAITING)):
                     endings[name] = None if seen.stopped and status.phase is Phase.WAITING else status.ending
             if endings:
-                await self.site(instance).engine.conclude(endings)  # the site rings when it has
+                await self.site(instance).engine.conclude(endings)  # the site sends news when it has
         except Trouble as error:
             return dict.fromkeys(launches, Seen(Presence.UNKNOWN, str(error)))
         return found

@@ -62,7 +62,7 @@ class Chain(Service):
         head = self._members.get(view.head or "")
         if head and not self._leader and not self._candidate and now >= self._next_offer:
             self._offer_lead(head)
-        self._call_the_roll(now)
+        self._check_members(now)
         if self._vacancies and (now >= min(self._vacancies) or (self._is_hurried and not self._members)):
             self._fill_vacancy()
 
@@ -96,7 +96,7 @@ class Chain(Service):
             self._calls.forget(self._call)
             self._candidate = self._call = None
 
-    def _call_the_roll(self, now: float) -> None:
+    def _check_members(self, now: float) -> None:
         present = self._present()
         for member in list(self._members.values()):
             if member in present:

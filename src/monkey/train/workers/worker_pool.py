@@ -34,7 +34,7 @@ class WorkerPool:
         self._doomed: set[Actor] = set()
         self.deaths = 0
         for _ in range(plan.workers):
-            self._hire()
+            self._start_worker()
 
     @property
     def is_whole(self) -> bool:
@@ -73,14 +73,14 @@ class WorkerPool:
             self._actors.kill(victim, lambda: self._note_death(victim))
         return victim is not None
 
-    def _hire(self, tries: int = _TRIES) -> None:
+    def _start_worker(self, tries: int = _TRIES) -> None:
         if not tries:
             raise MonkeyError(f"A worker died {_TRIES} times as it started. Is there memory for the model and data?")
         worker = self._actors.start(Worker, self._plan.gpus)
 
         def died() -> None:
             self._actors.end(worker)
-            self._hire(tries - 1)
+            self._start_worker(tries - 1)
 
         self._calls.expect(worker.handle.ready.remote(), lambda _: self._free(worker), died)
 
@@ -115,5 +115,5 @@ class WorkerPool:
                 raise MonkeyError(f"{_TRIES} workers died on batch {order.batch}. Is there memory for a batch?")
             self._waiting.appendleft(order)
         self._doomed.discard(worker)
-        self._hire()
+        self._start_worker()
         self._assign()

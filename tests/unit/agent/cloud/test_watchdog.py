@@ -36,7 +36,7 @@ class Machine:
         self.sleep(seconds)
         return self.dog.look()
 
-    def lease(self, *stops):
+    def heartbeat(self, *stops):
         stops = [
             {"at": self.now + after, "launch": launch, "cause": "budget", "detail": "spent"} for after, launch in stops
         ]
@@ -68,10 +68,10 @@ def test_a_machine_that_nobody_contacts_ends(machine):
     assert machine.ends_after(2)
 
 
-@pytest.mark.parametrize("sign", ["lease", "terminal"])
+@pytest.mark.parametrize("sign", ["heartbeat", "terminal"])
 def test_the_core_or_a_person_keeps_it_only_while_they_stir(machine, sign):
     for _ in range(3):
-        machine.lease() if sign == "lease" else setattr(machine, "typed_at", machine.now)
+        machine.heartbeat() if sign == "heartbeat" else setattr(machine, "typed_at", machine.now)
         assert not machine.ends_after(IDLE - 1)
     assert machine.ends_after(IDLE + 1)
 
@@ -98,7 +98,7 @@ def test_a_record_whose_runner_is_not_at_work_keeps_nothing(machine, facts):
 
 def test_a_jobs_deadline_stops_that_job_alone(machine):
     over, other = machine.run("j.1"), machine.run("k.1")
-    machine.lease((60, "j.1"), (3600, "k.1"))
+    machine.heartbeat((60, "j.1"), (3600, "k.1"))
     assert not machine.ends_after(59) and not machine.warning("j.1")
     assert not machine.ends_after(2)
     assert over.wait() == -signal.SIGTERM
@@ -118,15 +118,15 @@ def test_a_notice_stops_every_job_and_then_the_machine(machine):
 def test_a_job_that_will_not_stop_cannot_outstay_the_machines_deadline(machine):
     machine.run("j.1").send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, machine.runners[0].pid, os.WSTOPPED)
-    machine.lease((0, None))
+    machine.heartbeat((0, None))
     assert not machine.ends_after(1)
-    machine.lease()  # nor can a later lease call it off
+    machine.heartbeat()  # nor can a later heartbeat call it off
     assert not machine.ends_after(899)
     assert machine.ends_after(2)
 
 
 @pytest.mark.parametrize("text", ["", "{", "null", "[1]", "7"])
-def test_a_broken_lease_neither_ends_a_job_nor_keeps_the_machine(machine, text):
+def test_a_broken_heartbeat_neither_ends_a_job_nor_keeps_the_machine(machine, text):
     (machine.folder / "lease.json").write_text(text)
     runner = machine.run("j.1")
     assert not machine.ends_after(86400)

@@ -11,7 +11,7 @@ from typing import Any
 
 from monkey.agent import files
 from monkey.client.connection.sockets import NotRunning, dial
-from monkey.client.connection.watch import patiently
+from monkey.client.connection.watch import wait_for_lock
 from monkey.common import build
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.common.home import Home
@@ -52,7 +52,7 @@ class OverSsh:
         forwarded = self._home.socket(f"c{self._name}")
         if not self._in_doubt and (connection := dial(forwarded)):
             return connection
-        with patiently(functools.partial(files.locked, f"{forwarded}.lock"), f"another login to {self._host}"):
+        with wait_for_lock(functools.partial(files.locked, f"{forwarded}.lock"), f"another login to {self._host}"):
             status = self._ask("start" if autostart else "status")
             if not status["running"]:
                 raise NotRunning("No core is running.")

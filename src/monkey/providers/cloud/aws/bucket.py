@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from monkey.providers.cloud.aws.api import Api, Json, translating
-from monkey.providers.cloud.aws.errors import code_of, patiently
+from monkey.providers.cloud.aws.errors import code_of, retry_while
 from monkey.providers.cloud.aws.marks import Marks
 from monkey.providers.cloud.backend import CloudError, Denied, Download, Upload
 
@@ -71,7 +71,7 @@ class S3Bucket:
             with _passing_over("BucketAlreadyOwnedByYou"):
                 self._call("create_bucket", **where)
             tags = {"TagSet": self._marks.listed()}
-            patiently(lambda: self._call("put_bucket_tagging", Tagging=tags), lambda e: code_of(e) == "NoSuchBucket")
+            retry_while(lambda: self._call("put_bucket_tagging", Tagging=tags), lambda e: code_of(e) == "NoSuchBucket")
         if not existed or self._is_ours():
             with _passing_over("NotImplemented", "MalformedXML"):  # from servers other than Amazon's
                 self._call("put_public_access_block", PublicAccessBlockConfiguration=_PRIVATE)

@@ -73,6 +73,6 @@ def code_of(error: CloudError) -> str:
     return str(reply_of(error).get("Error", {}).get("Code", ""))
 
 
-def patiently(work: Callable[[], T], passing: Callable[[CloudError], bool], timeout: float = 60) -> T:
+def retry_while(work: Callable[[], T], passing: Callable[[CloudError], bool], timeout: float = 60) -> T:
     """EC2 takes a while to agree with itself on what has just been made or removed."""
     return retrying(work, CloudError, passing, timeout)

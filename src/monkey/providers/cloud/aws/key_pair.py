@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from monkey.providers.cloud.aws.api import Api, Json
-from monkey.providers.cloud.aws.errors import code_of, patiently
+from monkey.providers.cloud.aws.errors import code_of, retry_while
 from monkey.providers.cloud.aws.marks import Marks, filters
 from monkey.providers.cloud.backend import Denied
 
@@ -28,7 +28,7 @@ class KeyPair:
         self._api.call(
             "ec2", "import_key_pair", once=True, KeyName=self.name, PublicKeyMaterial=public_key, TagSpecifications=tags
         )
-        patiently(self.check, lambda error: not code_of(error))
+        retry_while(self.check, lambda error: not code_of(error))
         say(f"{'mended' if found else 'made'} the key pair {self.name}")
 
     def take_down(self, say: Callable[[str], None]) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from monkey.providers.cloud.aws import disks, images
 from monkey.providers.cloud.aws.api import Api, Json
-from monkey.providers.cloud.aws.errors import code_of, patiently
+from monkey.providers.cloud.aws.errors import code_of, retry_while
 from monkey.providers.cloud.aws.marks import Marks, filters, tags_of
 from monkey.providers.cloud.aws.network import Network
 from monkey.providers.cloud.aws.survey import Survey
@@ -94,7 +94,7 @@ class Machines:
 
         timeout = _UNLISTED if instance.phase is Phase.STARTING else 0
         try:
-            patiently(
+            retry_while(
                 lambda: self._api.call("ec2", "terminate_instances", InstanceIds=[instance.id]), is_unknown, timeout
             )
         except CloudError as error:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from monkey.providers.cloud.aws.api import Api, Json
-from monkey.providers.cloud.aws.errors import code_of, patiently
+from monkey.providers.cloud.aws.errors import code_of, retry_while
 from monkey.providers.cloud.aws.marks import Marks, filters
 from monkey.providers.cloud.aws.survey import ANYWHERE, Survey, default_route, extra_rules, missing_rules
 from monkey.providers.cloud.backend import CloudError, Denied, Rejected, Unsure
@@ -58,7 +58,7 @@ class Network:
                 "in a VPC of yours; add one, or leave out `network`"
             )
         self._security_group(vpc["VpcId"], found.group, say)
-        patiently(lambda: self.check(*zones), lambda error: not code_of(error))
+        retry_while(lambda: self.check(*zones), lambda error: not code_of(error))
 
     def take_down(self, say: Say) -> None:
         """In the order in which they depend on each other."""
@@ -163,7 +163,7 @@ class Network:
         def is_passing(error: CloudError) -> bool:
             return code_of(error).endswith(".NotFound") or code_of(error) == "RequestLimitExceeded"
 
-        return patiently(lambda: self._api.call("ec2", method, once=True, **params), is_passing)
+        return retry_while(lambda: self._api.call("ec2", method, once=True, **params), is_passing)
 
     def _remove(self, kind: str, say: Say, **name: str) -> None:
         self._undo(f"delete_{kind}", **name)
@@ -174,7 +174,7 @@ class Network:
             return code_of(error) == "DependencyViolation"
 
         try:
-            patiently(
+            retry_while(
                 lambda: self._api.call("ec2", method, **names), is_held, _ENDING if self._is_ending() else _SETTLING
             )
         except CloudError as error:
