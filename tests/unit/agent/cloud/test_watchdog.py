@@ -22,11 +22,10 @@ class Machine:
         self.folder, self.now, self.typed_at, self.runners = folder, 1000.0, 0.0, []
         clock = SimpleNamespace(monotonic=lambda: self.now, time=lambda: self.now, sleep=self.sleep)
         monkeypatch.setattr(watchdog, "time", clock)
-        monkeypatch.setattr(watchdog, "FOLDER", str(folder))
         monkeypatch.setattr(watchdog, "typed_at", lambda: self.typed_at)
         (folder / "booted").touch()
         times = {"idle_timeout": IDLE, "boot_timeout": BOOT}
-        self.dog = watchdog.Watchdog({"name": "m1", "site": str(folder), "notice": ["gce", ""], **times})
+        self.dog = watchdog.Watchdog({"name": "m1", "site": str(folder), "notice": ["gce", ""], **times}, str(folder))
         self.dog.look()
 
     def sleep(self, seconds):
