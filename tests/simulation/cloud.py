@@ -59,7 +59,6 @@ class Cloud:
                 raise NoCapacity(f"{blueprint.offer.zone} has no machine to give")
             machine = self.machines[blueprint.token] = Machine(self, blueprint)
             self.world.tell("machine made", machine.name)
-            self.world.money.on_creation()
             self.world.judge(self.world.promises.on_creation, machine)
         if self.world.happens(0.2):
             self.world.tell("answer lost", blueprint.name)
@@ -119,7 +118,7 @@ class Machine(Site):
         self.cloud, self.kind, self.id = cloud, offer, f"i-{len(cloud.machines)}"
         self.phase, self.is_on, self.is_preempted = Phase.STARTING, False, False
         self.made_at, self.ended_at = world.now, None
-        self.needed_at = self.leased_at = world.now
+        self.needed_at = world.now
         self.prefix, self.stops, self.closing = None, [], None
         self._published_at = {}
         world.sites.append(self)
@@ -129,7 +128,7 @@ class Machine(Site):
         return Instance(self.name, self.id, self.kind.zone, self.phase, self.name, self.is_preempted, None, *times)
 
     def lease(self, prefix, upload, stops):
-        now = self.needed_at = self.leased_at = self.world.now
+        now = self.needed_at = self.world.now
         self.prefix, self.stops = prefix, [{**stop, "at": now + stop["after"]} for stop in stops]
         self._watch()
         return {"booted": True, "closing": self.closing and self.closing["detail"], "unused_for": 1e9}

@@ -7,16 +7,12 @@ _GRACE = 30  # seconds for each runner: what the docs allow it for stopping
 
 
 class Money:
-    """It counts only what the docs promise to keep within a budget: the time in which a runner is not told to stop.
-
-    The time of a machine that has not heard since another began to spend from the same budget is left out.
-    """
+    """It counts only what the docs promise to keep within a budget: the time in which a runner is not told to stop."""
 
     def __init__(self, world):
         self.world = world
         self.budgets = {}  # by the name of a job or sweep, or the provider's
         self.spent, self.allowed = Counter(), Counter()
-        self._joined_at = {}  # when a machine last began to spend from each
 
     def _payers(self, job):
         return [payer for payer in (self.world.names[job], PROVIDER) if payer in self.budgets]
@@ -27,10 +23,6 @@ class Money:
     def on_claim(self, runner):
         for payer in self._payers(runner.order.job):
             self.allowed[payer] += runner.site.kind.price * _GRACE / 3600
-            self._joined_at[payer] = self.world.now
-
-    def on_creation(self):
-        self._joined_at[PROVIDER] = self.world.now
 
     def pass_time(self, seconds):
         """Called before the machines notice it."""
@@ -41,8 +33,7 @@ class Money:
                     continue
                 worked = max(0, min(self.world.now, machine.deadline(runner.order.launch)) - start)
                 for payer in self._payers(runner.order.job):
-                    if machine.leased_at >= self._joined_at.get(payer, 0) - 2:
-                        self._charge(payer, machine.kind.price * runner.order.cpus / machine.cpus * worked / 3600)
+                    self._charge(payer, machine.kind.price * runner.order.cpus / machine.cpus * worked / 3600)
 
     def _charge(self, payer, dollars):
         self.spent[payer] += dollars

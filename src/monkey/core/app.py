@@ -144,7 +144,7 @@ class Core:
 
     def _pools(self) -> dict[str, Pool]:
         """A job that was accepted for a provider before it was turned off must not start there either."""
-        pools = self.registry.pools()
+        pools = self.costs.withhold(self.registry.pools())
         for name, provider in self.registry.current.items():
             if why := self.rights.why_off(provider.spec):
                 pools[name] = replace(pools[name], machines=[replace(m, trouble=why) for m in pools[name].machines])

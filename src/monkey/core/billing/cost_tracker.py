@@ -1,5 +1,6 @@
 """Bills launches for the machines that they hold, and holds jobs, sweeps and providers to their budgets."""
 
+import asyncio
 import functools
 import math
 import time
@@ -9,7 +10,9 @@ from dataclasses import replace
 from monkey.core.jobs import lifecycle, money
 from monkey.core.jobs.model import Job, Launch, Standing
 from monkey.core.launches.registry import Registry
+from monkey.core.scheduler.fit import Pool
 from monkey.core.store.job_store import JobStore
+from monkey.providers.provisioning.provisioner import Provisioner
 
 _LAST_SECONDS = 2.0  # a budget that would not last until the next review is spent
 
@@ -18,7 +21,8 @@ class CostTracker:
     """Follows the launches on machines that cost money, and writes each one's share of the price into its job.
 
     It stops a job whose budget is spent. It also gives each machine the `deadlines` at which to do that itself, so
-    that a budget holds while the core is away.
+    that a budget holds while the core is away. A deadline promises the machine a share of the budget, so a launch
+    starts only once the other machines on its budgets have acknowledged deadlines that allow for it.
     """
 
     def __init__(self, store: JobStore, registry: Registry) -> None:
@@ -48,6 +52,42 @@ class CostTracker:
             self._bill()
             self._enforce(time.time())
 
+    async def admit(self, job_id: str, launch: Launch) -> None:
+        """Call it before the launch costs anything. Raises NotSent if a machine on one of its budgets is silent."""
+        if payers := self._budgets(self._store.job(job_id)):
+            self.review()
+            others = {
+                instance: provisioner
+                for payer, instance, provisioner in self._spenders()
+                if payer in payers and instance != launch.grant.instance
+            }
+            await asyncio.gather(*(each.confirm_deadlines(instance) for instance, each in others.items()))
+
+    def withhold(self, pools: dict[str, Pool]) -> dict[str, Pool]:
+        """Jobs that would not be admitted stay in the queue, where they keep no machine waiting."""
+        silent = {payer: why for payer, instance, each in self._spenders() if (why := each.silence(instance))}
+        return {
+            name: replace(pool, market=replace(pool.market, withheld=silent)) if silent and pool.market else pool
+            for name, pool in pools.items()
+        }
+
+    def _spenders(self) -> list[tuple[str, str, Provisioner]]:
+        """Each job or sweep that has a budget, with each machine that spends from it."""
+        return [
+            (payer, launch.grant.instance, provisioner)
+            for job, launch in self._running()
+            for payer in self._budgets(job)
+            if _is_under_way(launch) and (provisioner := self._registry.provisioner(launch.grant.provider))
+        ]
+
+    def _budgets(self, job: Job) -> list[str]:
+        """Those of the job and its sweep that have one."""
+        return [payer for payer in filter(None, (job.id, job.sweep)) if self._budget(payer) is not None]
+
+    def _budget(self, payer: str) -> float | None:
+        sweep, job = self._store.sweeps.get(payer), self._store.active.get(payer)
+        return sweep.needs.terms.sweep_budget if sweep else job.needs.terms.budget if job else None
+
     def cost(self, job: Job) -> float | None:
         """None if it has never been on a machine that costs money."""
         costs = [launch.bill.at(self._ran_until(job, launch)) for launch in job.launches if launch.bill]
@@ -75,10 +115,12 @@ class CostTracker:
             return time.time()
         return provisioner.ran_until(launch.grant.instance, launch.name)
 
-    def _price(self, launch: Launch) -> float:
-        """Of the whole machine that it holds, once that has been made."""
+    def _price(self, launch: Launch, *, planned: bool = False) -> float:
+        """Of the whole machine that it holds."""
         provisioner = self._registry.provisioner(launch.grant.provider)
-        return provisioner.hourly_price(launch.grant.instance) if provisioner and _is_under_way(launch) else 0
+        if not (provisioner and _is_under_way(launch)):
+            return 0
+        return provisioner.hourly_price(launch.grant.instance, planned=planned)
 
     def _bill(self) -> None:
         running = self._running()
@@ -106,7 +148,7 @@ class CostTracker:
             for payer in filter(None, (job.id, job.sweep)):
                 known = prices[payer].get(launch.grant.instance, 0)
                 prices[payer][launch.grant.instance] = (
-                    known or self._price(launch) or _rate(launch) * _is_under_way(launch)
+                    known or self._price(launch, planned=True) or _rate(launch) * _is_under_way(launch)
                 )
                 unbilled[payer] += self._unbilled(job, launch, now)
         rates = {payer: sum(each.values()) for payer, each in prices.items()}
@@ -134,8 +176,7 @@ class CostTracker:
     def _limit(self, payer: str, rate: float, now: float) -> tuple[float, str]:
         """When the budget of a job or sweep runs out. If that is now, its jobs are kept off paid machines."""
         sweep, job = self._store.sweeps.get(payer), self._store.active.get(payer)
-        budget = sweep.needs.terms.sweep_budget if sweep else job.needs.terms.budget if job else None
-        if budget is None:
+        if (budget := self._budget(payer)) is None:
             return math.inf, ""
         left = budget - ((self.cost(job) if job else self.sweep_cost(payer)) or 0)
         at = now if left <= 0 else now + left / rate * 3600 if rate else math.inf

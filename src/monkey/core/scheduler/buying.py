@@ -25,7 +25,7 @@ def find(
     pool, needs, terms = pools[provider], job.needs, job.needs.terms
     market, request = pool.market, terms.wish_for(provider)
     assert market
-    if why := terms.spent or market.closed:
+    if why := terms.spent or market.closed or market.withheld.get(job.sweep or "") or market.withheld.get(job.id):
         return why
     if not (instance or terms.cluster) and (why := new_machine_lack(needs, provider, market)):
         return why

@@ -49,7 +49,11 @@ class LaunchPreparer:
     async def ready_machine(self, job: Job, launch: Launch, say: Callable[[str], None]) -> None:
         if provisioner := self._registry.provisioner(launch.grant.provider):
             spec = self._store.spec_of(job.id)
+            await self._costs.admit(job.id, launch)
+            price = provisioner.hourly_price(launch.grant.instance, planned=True)
             await provisioner.provision(launch.grant.instance, [spec.code, *spec.data.values()], say)
+            if provisioner.hourly_price(launch.grant.instance, planned=True) > price:  # It was made in a dearer zone.
+                await self._costs.admit(job.id, launch)
             self._store.change(job.id, lambda now: lifecycle.provisioned(now, launch.name))
             self._costs.review()  # The machine is to be told its deadline with the order.
         await self._auto_cleanup.make_room(job, launch.grant)

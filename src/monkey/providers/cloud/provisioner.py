@@ -39,7 +39,9 @@ class CloudProvisioner:
         self.is_closed = False
 
     def market(self) -> Market:
-        return self._state.market()
+        market = self._state.market()
+        market.unavailable = market.unavailable or self._fleet.silence
+        return market
 
     def carry_out(self, orders: MachineOrders) -> None:
         self._state.catalog.keep_fresh()
@@ -86,14 +88,30 @@ class CloudProvisioner:
         trouble = store.trouble or self._survey.trouble or spent
         return AccountStatus(trouble, max_instances(state.spec), state.budget, store.spent(), store.rate(), spent)
 
-    def hourly_price(self, instance: str) -> float:
+    def hourly_price(self, instance: str, *, planned: bool = False) -> float:
         """In a job's own cluster, that includes a share of the machines that stand idle."""
-        if not ((entry := self._state.store.entries.get(instance)) and entry.instance):
+        if not ((entry := self._state.store.entries.get(instance)) and (entry.instance or planned)):
             return 0
         mates = self._fleet.members(entry.member.cluster) if entry.member and entry.member.job else []
-        made = [each.entry for each in mates if each.entry.instance]
+        made = [each.entry for each in mates if each.entry.instance or planned]
         idle = [each for each in made if not self._state.launches_on(each.name)]
         return entry.price + sum(each.price for each in idle) / max(1, len(made) - len(idle))
+
+    def silence(self, instance: str) -> str | None:
+        controller = self._fleet.controllers.get(instance)
+        return controller.heartbeat.silence if controller else self._doubt
+
+    async def confirm_deadlines(self, instance: str) -> None:
+        if controller := self._fleet.controllers.get(instance):
+            await controller.heartbeat.confirm()
+        elif self._doubt:
+            raise NotSent(self._doubt)
+
+    @property
+    def _doubt(self) -> str | None:
+        """Why a machine that the store lacks may be running all the same."""
+        store = self._state.store
+        return None if store.is_known else store.trouble or f"{self._state.spec.name} has yet to list its machines"
 
     def ran_until(self, instance: str, launch: str) -> float:
         entry = self._state.store.entries.get(instance)

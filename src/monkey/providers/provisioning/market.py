@@ -70,6 +70,7 @@ class Market:
     rentals: dict[str, Rental] = field(default_factory=dict)
     clusters: dict[str, Cluster] = field(default_factory=dict)
     closed: str | None = None  # why none of its machines takes a job
+    withheld: Mapping[str, str] = field(default_factory=dict)  # the same, for one job or sweep; the core adds it
     unavailable: str | None = None  # why it makes no machine now
     price_trouble: str | None = None  # why it has no prices
     refused: Mapping[tuple[str, str, bool], str] = field(default_factory=dict)  # why, by `key_of` an offer

@@ -60,8 +60,14 @@ class Provisioner(Protocol):
 
     def status(self) -> AccountStatus: ...
 
-    def hourly_price(self, instance: str) -> float:
-        """What the jobs on a machine pay between them. It is nothing until the machine has been made."""
+    def hourly_price(self, instance: str, *, planned: bool = False) -> float:
+        """What the jobs on a machine pay between them. Only the `planned` price counts what has yet to be made."""
+
+    def silence(self, instance: str) -> str | None:
+        """Why a machine that may be running cannot be given new deadlines. `on_machines` tells when that is over."""
+
+    async def confirm_deadlines(self, instance: str) -> None:
+        """Returns once it has its launches' present deadlines, or needs none. Raises NotSent with its `silence`."""
 
     def ran_until(self, instance: str, launch: str) -> float:
         """When the launch was last known to be under way, or 0."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from monkey.common.errors import MonkeyError
 from monkey.common.units import format_duration
@@ -40,12 +40,14 @@ class InstanceController:
         entry: Entry,
         on_change: Callable[[str], None],
         is_kept: Callable[["InstanceController"], bool],
+        share_budget: Callable[[], Awaitable[None]],
     ) -> None:
         """`is_kept` says whether it is wanted though it has no job."""
         self._state = state
         self.entry = entry
         self._on_change = on_change
         self._is_kept = is_kept
+        self._share_budget = share_budget
         self._lost_after: float = state.spec.options.get("lost_after", 600)
         self.link = CloudLink(entry.name, state.access, state.access.context.on_news, self._on_link)
         self.heartbeat = Heartbeat(state, entry, self.link)
@@ -215,7 +217,7 @@ class InstanceController:
                 entry.ended_at = time.time()
             elif not (self._asked or entry.request_id):
                 return
-            elif await purchase.draw_up(state, entry):
+            elif await purchase.draw_up(state, entry, self._share_budget):
                 return self.wake()
             else:
                 self.end(f"{state.spec.name} had no {entry.offer.machine_type} to give")

@@ -33,7 +33,7 @@ class Fleet:
         for name, entry in self._state.store.entries.items():
             if name not in self.controllers:
                 self.controllers[name] = InstanceController(
-                    self._state, entry, self._note_change, self._keeps_for_cluster
+                    self._state, entry, self._note_change, self._keeps_for_cluster, self._share_budget
                 )
 
     def add(self, rental: Rental, request_id: str | None = None) -> InstanceController:
@@ -43,6 +43,17 @@ class Fleet:
         self._state.store.entries[entry.name] = entry
         self.follow_the_store()
         return self.controllers[entry.name]
+
+    @property
+    def silence(self) -> str | None:
+        """Why the provider's budget cannot be shared with another machine now."""
+        silences = (each.heartbeat.silence for each in self.controllers.values() if self._state.budget is not None)
+        return next(filter(None, silences), None)
+
+    async def _share_budget(self) -> None:
+        """Each machine must have a deadline that allows for a new one, before that is made."""
+        if self._state.budget is not None:
+            await asyncio.gather(*(each.heartbeat.confirm() for each in self.controllers.values()))
 
     def _note_change(self, instance: str) -> None:
         if instance not in self._state.store.entries:

@@ -3,6 +3,7 @@
 import logging
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 
 from monkey.providers.cloud import boot
 from monkey.providers.cloud.backend import Backend, Blueprint
@@ -12,8 +13,8 @@ from monkey.providers.cloud.state import AccountState
 log = logging.getLogger(__name__)
 
 
-async def draw_up(state: AccountState, entry: Entry) -> bool:
-    """Give the entry a blueprint for the next zone. Returns False if none is left."""
+async def draw_up(state: AccountState, entry: Entry, share_budget: Callable[[], Awaitable[None]]) -> bool:
+    """Give the entry a blueprint for the next zone, once the budget is shared at its price. False if none is left."""
     prices, request = await state.catalog.loaded(), entry.request
     market = state.market()
     if not (offers := market.zones(entry.offer, request)):
@@ -34,6 +35,7 @@ async def draw_up(state: AccountState, entry: Entry) -> bool:
         return Blueprint(entry.name, token, offer, image, script, lifetime, *disk, request.spot_price, tags)
 
     entry.offer, entry.price = offer, prices.price(request, offer)  # first: its image may be what is refused
+    await share_budget()
     entry.blueprint = await state.access.call(draw)
     entry.created_at = time.time()
     return True
