@@ -130,3 +130,9 @@ def test_a_launch_that_can_have_no_order_fails_its_job_unless_the_user_was_first
 def test_a_request_that_makes_no_sense_is_refused(verb):
     with pytest.raises(MonkeyError, match="j1 has succeeded, so it cannot be"):
         verb(ended(running(job())))
+
+
+def test_a_stopping_job_keeps_its_reason_when_a_silent_site_gives_none():
+    stopping = lifecycle.out_of_budget(running(job()), "j1.1", "its budget is spent")
+    assert stopping.reason
+    assert lifecycle.observed(stopping, "j1.1", Seen(Presence.UNKNOWN), 20).reason == stopping.reason
