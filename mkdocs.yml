@@ -38,6 +38,8 @@ nav:
       - Run experiments:
           - guides/experiments/sweeps.md
           - guides/experiments/tables-and-figures.md
+          - guides/experiments/growing.md
+          - guides/experiments/pipelines.md
           - guides/experiments/metrics.md
           - guides/experiments/dashboard.md
           - guides/experiments/reruns.md

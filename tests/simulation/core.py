@@ -6,6 +6,7 @@ import functools
 from sqlalchemy import create_engine, event, select
 
 from monkey.core import app
+from monkey.core.services.extending import ExtendRequest
 from monkey.core.services.submission import Action, Submission, SweepSubmission
 from monkey.core.store.db import connect, schema
 from monkey.core.store.db.database import Database
@@ -95,8 +96,11 @@ class Core:
         if not plan:
             return (await admission.submit(caller, Submission(name, name, ["train"], spec)))[0]
         points = [] if plan.space else [{"x": str(number)} for number in range(plan.trials)]
-        submission = SweepSubmission(name, name, ["train"], spec, plan=plan, points=points)
+        submission = SweepSubmission(name, name, ["train", "{x}"], spec, plan=plan, points=points)
         return (await admission.submit_sweep(caller, submission))[0]
+
+    async def extend(self, request, sweep_id, more):
+        await self.parts.extender.extend(self.parts.team.host, ExtendRequest(request, sweep_id, more))
 
     async def act(self, verb, any_id, **options):
         await self.parts.control.act(self.parts.team.host, verb, Action([any_id], **options))

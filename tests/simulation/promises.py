@@ -17,7 +17,10 @@ class Promises:
     def __init__(self, world):
         self.world = world
         self.accepted = {}  # name: the id of that job or sweep
-        self.refused = set()  # names
+        self.refused = set()  # names, and requests to extend a sweep
+        self.extensions = set()  # those of the requests that were accepted
+        self.ended = set()  # jobs that have been stored as ended, at any time
+        self.sizes = {}  # by launch, the trials of each sweep when it was placed
         self.cancelled = set()  # jobs and sweeps
         self.failed = set()  # jobs whose command has
         self.given_up = set()  # launches that went silent for long enough, were cancelled by force, or were destroyed
@@ -59,7 +62,11 @@ class Promises:
         assert not rivals, f"promise 4: {runner.name} started despite {rivals}"
         assert job.state is not State.CANCELLED, "promise 4: ran cancelled"
         for other in job.after:
-            assert self._has_succeeded(other), f"--after: {job.id} started though {other} has not succeeded"
+            size = self.sizes[order.launch].get(other)
+            if other in job.after_any:
+                assert self._has_ended(other, size), f"--after-any: {job.id} started though {other} has not ended"
+            else:
+                assert self._has_succeeded(other, size), f"--after: {job.id} started though {other} has not succeeded"
         if job.sweep and (limit := self.world.plans[order.name].max_parallel):
             trials = [each.name for each in leads if each.order.name == order.name]
             assert len(trials) <= limit, f"sweep's limit: {job.sweep} runs {trials}, and allows {limit}"
@@ -73,13 +80,24 @@ class Promises:
     def _trials(self, sweep):
         return [job for job in self.world.jobs.values() if job.sweep == sweep]
 
-    def _has_succeeded(self, any_id):
-        """A trial that was pruned is no failure."""
+    def _has_succeeded(self, any_id, size):
+        """A trial that was pruned is no failure. A sweep may have grown past `size` too late to hold the job back."""
         if not is_sweep(any_id):
             return bool(self.succeeded[any_id])
-        trials = self._trials(any_id)
-        is_whole = bool(trials) and len(trials) == self.world.plans[self.world.names[any_id]].trials
-        return is_whole and all(self.succeeded[job.id] or job.pruned for job in trials)
+        trials = [job for job in self._trials(any_id) if job.trial <= size]
+        return len(trials) == size and all(self.succeeded[job.id] or job.pruned for job in trials)
+
+    def _has_ended(self, any_id, size):
+        if not is_sweep(any_id):
+            failures = self.world.cluster.failures if self.world.cluster else set()
+            launches = {each.name for each in self.world.jobs[any_id].launches}
+            return bool(any_id in self.ended or self.succeeded[any_id] or launches & failures)
+        trials = [job for job in self._trials(any_id) if job.trial <= size]
+        is_whole = len(trials) == size or any_id in self.cancelled
+        return is_whole and all(self._has_ended(job.id, None) for job in trials)
+
+    def _size(self, sweep_id):
+        return self.world.sweeps[sweep_id].plan.trials
 
     def on_time_passed(self):
         for site in self.world.addresses.values():
@@ -108,7 +126,9 @@ class Promises:
             twins = [each.id for each in self.world.jobs.values() if self.world.names[each.id] == name]
             twins = [each for each in twins if self.world.jobs[each].trial == job.trial]
             assert len(twins) == 1, f"promise 4: one request made {twins}"
-            assert not job.trial or job.trial <= self.world.plans[name].trials, "sweep's limit: too many trials"
+            assert not job.trial or job.trial <= self._size(job.sweep), "sweep's limit: too many trials"
+        if job.state in FINAL:
+            self.ended.add(job.id)
         if old and old.state is State.SUCCEEDED:
             assert (job.state, job.output) == (old.state, old.output), f"promise 4: the result of {job.id} changed"
         winners = [attempt for attempt in job.attempts if attempt.outcome is Outcome.SUCCEEDED]
@@ -128,6 +148,7 @@ class Promises:
             assert excused, f"promise 2: {job.id} failed for nothing: {job.reason}"
         for launch in job.launches[len(old.launches) if old else 0 :]:
             self.placed[launch.grant.instance].add(launch.name)
+            self.sizes[launch.name] = {each: self._size(each) for each in self.world.sweeps}
         # One that comes back from being given up has been running all along, so it is no placement.
         if job.live and not (old and any(each.name == job.live.name for each in old.launches)):
             self._on_placement(job)
@@ -177,13 +198,17 @@ class Promises:
             )
 
     def _blockers(self, job):
-        return [other for other in job.after if self._stored_state(other) is not State.SUCCEEDED]
+        unmet = [other for other in job.after if self._stored_state(other) is not State.SUCCEEDED]
+        return [other for other in unmet if not (other in job.after_any and self._is_over(other))]
+
+    def _is_over(self, any_id):
+        return self.world.sweeps[any_id].ended_at if is_sweep(any_id) else self.world.jobs[any_id].state in FINAL
 
     def _stored_state(self, any_id):
         if not is_sweep(any_id):
             return self.world.jobs[any_id].state
         trials = self._trials(any_id)
-        is_whole = len(trials) == self.world.plans[self.world.names[any_id]].trials
+        is_whole = len(trials) == self._size(any_id)
         is_sound = all(job.state is State.SUCCEEDED or (job.pruned and job.state in FINAL) for job in trials)
         return State.SUCCEEDED if is_whole and is_sound else None
 
@@ -237,6 +262,12 @@ class Promises:
         for sweep in world.sweeps.values():
             is_whole = len(self._trials(sweep.id)) == sweep.plan.trials
             assert is_whole or sweep.id in self.cancelled or not sweep.ended_at, f"promise 2: {sweep.id} lost trials"
+            grown = set(sweep.plan.extended_by)
+            assert grown >= self.extensions, f"promise 2: {sweep.id} lost an extension"
+            assert not grown & self.refused, f"promise 2: {sweep.id} was extended, though its user was told otherwise"
+            planned = world.plans[sweep.details.name].trials + len(grown)
+            is_cut_short = sweep.id in self.cancelled and sweep.plan.trials < planned
+            assert sweep.plan.trials == planned or is_cut_short, f"promise 4: {sweep.id} was extended twice over"
         for site in world.sites:
             assert not site.launches, f"{list(site.launches)} left on {site.name}"
             assert not world.core.books(site), f"the core still books {site.name}"

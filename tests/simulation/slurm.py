@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from monkey.agent.engines import attempts
+from monkey.agent.engines import attempts, results
 from monkey.agent.site.order import Cause, has_succeeded
 from tests.simulation.network import Refused
 from tests.simulation.site import Site
@@ -16,6 +16,7 @@ class SlurmJob:
     id: str
     order: object
     after: list  # the Slurm jobs that must complete first
+    after_any: list  # and those that must only end
     state: str = "PENDING"
     runner: object = None  # rank 0's, in this allocation
 
@@ -35,6 +36,7 @@ class Cluster(Site):
         super().__init__(world, "cluster", "login", 1, 1, [])
         self.jobs = {}  # by launch
         self.results = set()  # the jobs that have succeeded here
+        self.failures = set()  # the launches that have failed here for good
         self.is_down = False  # Slurm's controller
 
     # What the agent serves
@@ -115,8 +117,13 @@ class Cluster(Site):
     def _members(self, job):
         return [runner for runner in self.runners if runner.order.launch in job.launches and runner.is_alive]
 
+    def _awaited(self, order):
+        """The jobs that have yet to end as the order needs, with their launches."""
+        ended = self.results | {job for job in order.after_any if order.after[job] in self.failures}
+        return {job: name for job, name in order.after.items() if job not in ended}
+
     def _obstacle(self, order):
-        lacking = [job for job, name in order.after.items() if job not in self.results and name not in self.jobs]
+        lacking = [job for job, name in self._awaited(order).items() if name not in self.jobs]
         if lacking:
             return f"it runs after {lacking[0]}, which Slurm does not have yet"
         return "sbatch: Unable to contact slurm controller" if self.is_down else None
@@ -136,8 +143,10 @@ class Cluster(Site):
         return steps
 
     def _sbatch(self, order):
-        after = [self.jobs[name] for job, name in order.after.items() if job not in self.results]
-        self.jobs[order.launch] = SlurmJob(str(len(self.jobs) + 1), order, after)
+        awaited = self._awaited(order).items()
+        after = [self.jobs[name] for job, name in awaited if job not in order.after_any]
+        after_any = [self.jobs[name] for job, name in awaited if job in order.after_any]
+        self.jobs[order.launch] = SlurmJob(str(len(self.jobs) + 1), order, after, after_any)
         self.world.tell("sbatch", order.launch)
         self.connection.notify(order.launch)
 
@@ -147,6 +156,9 @@ class Cluster(Site):
         siblings = sum(each.order.sweep == order.sweep and bool(each.order.at_once) for each in running)
         has_room = sum(len(each.launches) for each in (job, *running)) <= _NODES
         is_due = all(each.state == "COMPLETED" for each in job.after)
+        is_due = is_due and not any(
+            each.state in ("PENDING", "RUNNING") or self._members(each) for each in job.after_any
+        )
         return has_room and is_due and not self.is_down and not (order.at_once and siblings >= order.at_once)
 
     def _close_records(self, launch):
@@ -162,8 +174,11 @@ class Cluster(Site):
         self.world.tell("Slurm starts", job.order.launch)
         job.state, launch = "RUNNING", self.launches.get(job.order.launch)
         before = self._close_records(launch) if launch else []
-        is_due = launch and self.results.issuperset(job.order.after) and job.order.launch not in self.markers
-        if is_due and not attempts.is_spent(job.order, before):
+        if launch and self._awaited(job.order):
+            self.world.tell("not due", job.order.launch)
+            self.markers.add(job.order.launch)
+            self.connection.ring(job.order.launch)
+        if launch and job.order.launch not in self.markers and not attempts.is_spent(job.order, before):
             job.runner = self.claim(launch, before[-1]["attempt"] + 1 if before else job.order.attempt)
         else:
             self._exit(job)
@@ -199,8 +214,12 @@ class Cluster(Site):
             job.state = "FAILED"
 
     def on_news(self, runner):
-        if runner.record.get("done") and has_succeeded(runner.record) and not runner.order.rank:
-            self.results.add(runner.order.job)
+        order, facts = runner.order, runner.record
+        if facts.get("done") and not order.rank:
+            if has_succeeded(facts):
+                self.results.add(order.job)
+            elif results.is_last_word(order, facts, is_stopped=order.launch in self.markers):
+                self.failures.add(order.launch)
         super().on_news(runner)
 
     def warn(self, job, ending):

@@ -13,7 +13,15 @@ EVENTS = {
         *("given up", "cut under a start", "runner judges its gang", "after a sweep", "listener raises"),
     ],
     0.02: [
-        *("failed write", "placement raises", "launch left out", "shutdown signal", "foreign GPU"),
+        *(
+            "failed write",
+            "extend",
+            "after any",
+            "placement raises",
+            "launch left out",
+            "shutdown signal",
+            "foreign GPU",
+        ),
         *("node fails", "Slurm is down", "Slurm preempts"),
         *("cloud is down", "zone is full", "machine ends itself", "deadline", "out of budget"),
     ],

@@ -8,6 +8,7 @@ from monkey.core.jobs.model import FINAL, State, Stop
 from monkey.core.scheduler.placement import impossible
 from monkey.spec.job.config import Resources
 from monkey.spec.job.submission import JobSpec
+from monkey.spec.sweeps.extension import More
 from monkey.spec.sweeps.plan import Axis, Goal, Plan, is_sweep
 from tests.simulation.money import PROVIDER
 from tests.simulation.site import GIB
@@ -64,6 +65,7 @@ def submit(world):
     )
     is_ordered = accepted and chance.random() < (0.6 if "sweeps" in features else 0.25)
     after = (chance.choice(list(accepted.values())),) if is_ordered else ()
+    is_lenient = bool(after) and chance.random() < 0.4
     budget = chance.choice([None, 0.03, 0.1]) if "budgets" in features else None
     plan = _plan(world, budget) if "sweeps" in features and not world.plans else None
     providers, instance = _places(world)
@@ -79,10 +81,15 @@ def submit(world):
         may_spill=chance.random() < 0.7,
         only_providers=providers,
         instance=instance,
-        after=after,
+        after=() if is_lenient else after,
+        after_any=after if is_lenient else (),
     )
-    world.tell("submit", f"{name} {resources} on {providers} {instance} after {after} budget {budget} {plan}")
+    world.tell(
+        "submit",
+        f"{name} {resources} on {providers} {instance} after{' any' * is_lenient} {after} budget {budget} {plan}",
+    )
     world.tally.update(["gang"] * (nodes > 1) + ["sweep"] * bool(plan) + ["after a sweep"] * any(map(is_sweep, after)))
+    world.tally.update(["after any"] * is_lenient)
     world.plans |= {name: plan} if plan else {}
     world.money.budgets |= {name: budget} if budget else {}
     if chance.random() < 0.3:
@@ -110,10 +117,30 @@ def _ask(world, verb, any_id, **options):
     Request(world, f"{verb} {any_id}", work)
 
 
+def _extend(world, sweep_id):
+    """By one trial. Unlike the other verbs, it is asked again after a crash."""
+    request, is_tpe = f"more{world.tally['extend']}", world.plans[world.names[sweep_id]].space
+    more = More(trials=1) if is_tpe else More(axes={"x": Axis(("0", request))})
+    world.tell("extend", sweep_id)
+
+    async def work(core, is_repeat):
+        try:
+            await core.extend(request, sweep_id, more)
+        except (MonkeyError, DiskIsFull):
+            world.promises.refused.update([] if is_repeat else [request])
+            raise
+        world.promises.extensions.add(request)
+
+    Request(world, f"extend {sweep_id}", work)
+
+
 def meddle(world, any_id=None):
     chance, promises = world.random, world.promises
     if not promises.accepted:
         return
+    sweeps = list(filter(is_sweep, promises.accepted.values()))
+    if sweeps and not any_id and world.tally["extend"] < 2 and chance.random() < 0.3:
+        return _extend(world, sweeps[0])
     verb, any_id = chance.choice(_VERBS), any_id or chance.choice([*promises.accepted.values(), *world.jobs])
     world.tell(verb, any_id)
     options = {}

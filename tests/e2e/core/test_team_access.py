@@ -19,7 +19,7 @@ FOR_EVERYONE = {
     *(f"GET /v1/{name}" for name in ("core", "jobs", "job", "thing", "sweeps", "streams", "stream", "curves", "route")),
     *(f"GET /v1/{name}" for name in ("difference", "output-piece", "clusters", "clusters/{name}", "provider-clusters")),
     *(f"POST /v1/{name}" for name in ("jobs", "sweeps", "reruns", "actions/{verb}", "wait", "remove", "results")),
-    *(f"POST /v1/{name}" for name in ("table", "bands", "histories")),
+    *(f"POST /v1/{name}" for name in ("table", "bands", "histories", "tags", "note", "sweeps/extend")),
     *(f"POST /v1/{name}" for name in ("output", "providers", "event-files", "web", "ray", "ray/stop")),
     *(f"POST /v1/lines/{name}" for name in ("upload", "download", "shell", "ray", "web")),
 }
@@ -59,6 +59,19 @@ def test_every_route_needs_a_token_and_is_for_admins_unless_listed(team):
             assert ask(ann, method, path)[0] == (403 if route in routes or "openapi" in route else 404), route
         elif not path.endswith("load"):  # those would wait for more
             assert ask(ann, method, path)[0] not in (401, 403, 500), route
+
+
+def test_a_name_means_ones_own_and_only_an_owner_extends_a_sweep(team):
+    _, ann, bob, ada = team
+    sweep = {"name": "shared-name", "command": ["echo", "{n}"], "plan": {"trials": 1}, "points": [{"n": "1"}]}
+    hers, his = (ask(each, "POST", "/v1/sweeps", submission("named") | sweep)[1]["sweep"]["id"] for each in (ann, bob))
+    extend = {"request": "more", "more": {"rows": [{"n": "2"}]}}
+    assert ask(ann, "POST", "/v1/sweeps/extend", {**extend, "sweep": "shared-name"})[1]["sweep"]["id"] == hers
+    assert [ask(each, "POST", "/v1/sweeps/extend", {**extend, "sweep": hers})[0] for each in (bob, ada)] == [403] * 2
+    assert [ask(each, "POST", "/v1/tags", {"jobs": [hers], "tags": ["x"]})[0] for each in (bob, ada)] == [403, 200]
+    assert [ask(each, "POST", "/v1/note", {"job": hers, "text": "x"})[0] for each in (bob, ada)] == [403, 200]
+    assert his in ask(ada, "GET", "/v1/thing?id=shared-name")[1]["error"]
+    ask(ada, "POST", "/v1/actions/cancel", {"jobs": [hers, his], "force": True})
 
 
 def test_the_listener_outlasts_the_core_and_guards_its_first_submit(team):

@@ -98,6 +98,17 @@ def test_a_sweep_of_the_release_has_best_values(monkey, release):
     assert [job["metrics"]["test_acc"] for job in monkey.json("compare", sweep, "--at", "max:val_acc")] == [21, 22]
 
 
+def test_a_sweep_is_extended_from_its_snapshot_and_gives_its_best(monkey, release):
+    monkey.env["PYTHONPATH"] = str(release)
+    monkey.write("train.sh", "echo acc=$1; echo old $1 > model")
+    monkey("sweep", "-f", "--env", "PYTHONPATH=", "--maximize", "acc", "-P", "n=0.1,0.3", "sh", "train.sh", "{n}")
+    del monkey.env["PYTHONPATH"]
+    monkey.write("train.sh", "exit 1")
+    assert len(monkey.sweep("--extend", "train", "-P", "n=1e-1,0.2")["added"]) == 1
+    best = monkey("run", "-f", "--after", "train", "--data", "model=best:train/model", "cat model")
+    assert best.stdout == "old 0.3\n"
+
+
 def test_a_backup_is_restored(monkey, old_jobs, tmp_path):
     finished, paused, running = old_jobs
     monkey("core", "backup", tmp_path / "backup")

@@ -71,4 +71,4 @@ def test_a_running_search_gets_more_trials_and_a_request_that_is_sent_twice_coun
     gate.open()
     monkey("wait", sweep)
     info = monkey.json("info", sweep)
-    assert (info["counts"], info["best"]["params"]) == ({"succeeded": 6}, {"x": "5"})
+    assert (info["counts"], info["best"]["params"]["x"]) == ({"succeeded": 6}, "5")

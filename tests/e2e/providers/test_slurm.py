@@ -270,6 +270,7 @@ def test_prepare_sweep_and_evaluate_the_best_run_with_no_core_though_a_trial_fai
     last = monkey.submit("--data", f"model=best:{sweep['id']}/model", f"cat model | tee {gate}.last")
     strict = monkey.submit("--after", sweep["id"], "true")
     until(lambda: len(squeue(lab, "%i")) == 6, "the whole pipeline")
+    monkey.until_reason(last, "pending in Slurm")
     monkey("core", "stop")
     gate.touch()
     until(lambda: not squeue(lab, "%i"), "the end of the pipeline")

@@ -24,7 +24,7 @@ def record(launch: Launch, order: Order, facts: Facts, left: Mapping[str, object
     """A success is stored under the job's name. A failure is stored under the launch's, since a retry undoes it."""
     if has_succeeded(facts):
         path, left = launch.site.result_path(order.job), {**left, **_score(launch, order, facts["attempt"])}
-    elif _is_last_word(launch, order, facts):
+    elif is_last_word(order, facts, is_stopped=launch.is_stopped()):
         path = launch.site.result_path(launch.name)
     else:
         return
@@ -32,13 +32,13 @@ def record(launch: Launch, order: Order, facts: Facts, left: Mapping[str, object
     files.write_json(path, {"v": 1, **left})
 
 
-def _is_last_word(launch: Launch, order: Order, facts: Facts) -> bool:
+def is_last_word(order: Order, facts: Facts, *, is_stopped: bool) -> bool:
     """Whether the core will take this ending as the job's own, and start no other attempt."""
     cause = facts["ending"]["cause"]
     if cause in (Cause.EXITED, Cause.BROKEN, Cause.OUT_OF_MEMORY):
         return order.is_last_try and not facts.get("failed_on_loading")
     is_final = cause == Cause.CANCELLED or (cause == Cause.TIME_LIMIT and not facts.get("checkpointed"))
-    return cause == Cause.TIMEOUT or (is_final and not launch.is_stopped())
+    return cause == Cause.TIMEOUT or (is_final and not is_stopped)
 
 
 def of(site: Site, order: Order, job: str) -> dict[str, Any] | None:

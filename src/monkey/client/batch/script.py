@@ -127,6 +127,7 @@ class _Script:
             has_environment=own_environment.is_in(self.text, "."),
         )
         of_array = _of_array(array) if array else {}
+        kind, *awaited = self._dependency(own.get("dependency", "")).split(":")
         options: RunOptions = {
             **flags,
             "name": name or os.path.splitext(script.name)[0],
@@ -135,7 +136,8 @@ class _Script:
             "gpus": flags["gpus"] if "gpus" in given else share.gpus,
             "nodes": 1,  # The script runs once, and its srun reaches the other nodes.
             "env": {**_exported(own.get("export", "")), **of_array, **(flags.get("env") or {})},
-            "after": [*as_words(flags.get("after")), *self._awaited(own.get("dependency", ""))],
+            "after": [*as_words(flags.get("after")), *awaited * (kind == "afterok")],
+            "after_any": [*as_words(flags.get("after_any")), *awaited * (kind == "afterany")],
         }
         return options, Batch(script, asked), array
 
@@ -147,13 +149,13 @@ class _Script:
         )
         return None
 
-    def _awaited(self, dependency: str) -> list[str]:
+    def _dependency(self, dependency: str) -> str:
         if dependency == "singleton":
             self.notes.append("--dependency=singleton is not used: each job has its own folder. --after makes a chain.")
-            return []
-        if dependency and not re.fullmatch(r"afterok(:[a-z][a-z\d-]+)+", dependency):
+            return ""
+        if dependency and not re.fullmatch(r"after(ok|any)(:[a-z][a-z\d-]+)+", dependency):
             raise ValueError(f"Monkey cannot wait for --dependency={dependency}; use --after with one of its own jobs")
-        return dependency.split(":")[1:]
+        return dependency
 
 
 def _read(path: str) -> str:

@@ -200,7 +200,8 @@ class SchedulerState:
         if job.state is not State.QUEUED:
             return job.reason
         if blocker := self._blocked_by.get(job.id):
-            return f"it runs after {blocker}, which {self._holding_up(blocker, job)}"
+            story = f"it runs after {blocker}, which {self._holding_up(blocker, job)}"
+            return f"{story}; {job.reason}" if job.live and job.reason else story
         if job.live:
             return job.reason
         gate = self.gates.get(job.sweep or "")

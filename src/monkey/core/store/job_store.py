@@ -433,8 +433,13 @@ class JobStore:
             del pending.sweeps[sweep_id]
             self._forget_sweep(sweep_id)
         for old in pending.extended.values():
-            pending.sweeps[old.id] = replace(self._sweeps[old.id], plan=old.plan, halt=old.halt, ended_at=old.ended_at)
-            self._put_sweep(pending.sweeps[old.id])
+            sweep = replace(self._sweeps[old.id], plan=old.plan)
+            if old.halt == "cancelled" and all(job.state is State.STOPPING for job in self.unfinished_trials(old.id)):
+                sweep = replace(sweep, halt=old.halt)
+            if old.ended_at and not self.gate(old.id).unfinished:  # A retry may have come with the extension.
+                sweep = replace(sweep, ended_at=old.ended_at)
+            pending.sweeps[old.id] = sweep
+            self._put_sweep(sweep)
         pending.new, pending.new_sweeps, pending.extended = {}, set(), {}
 
     def _announce(self) -> None:

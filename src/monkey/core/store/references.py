@@ -39,5 +39,5 @@ def _several(word: str, matches: list[Named]) -> str:
 
 def _near(history: History, word: str) -> str:
     names = {name.lower(): name for name in history.recent_names()}
-    close = difflib.get_close_matches(word.lower(), names, cutoff=0.7)
+    close = difflib.get_close_matches(word.lower(), names)
     return f" Did you mean {' or '.join(repr(names[each]) for each in close)}?" if close else ""

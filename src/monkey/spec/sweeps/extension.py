@@ -47,7 +47,7 @@ def extend(plan: Plan, existing: list[Point], more: More) -> Extension:
     axes = more.axes
     if more.trials:
         axes = {name: axis for name, axis in plan.sampled.items() if name not in more.rows[0]} | axes
-        plan = replace(plan, sampled=axes)
+        plan = replace(plan, sampled=plan.sampled or axes)
     if not (axes or more.rows[0]):
         raise UsageError("This sweep has no ranges to draw more points from. Give them with -P NAME=VALUES.")
     others = [name for name in names if name not in axes and name not in more.rows[0]]
