@@ -17,8 +17,10 @@ _CALLS_IN_A_ROW = 3
 
 def best_index(values: Sequence[float], *, maximize: bool) -> int | None:
     """Of the first of the best. A value that is not finite never wins."""
-    finite = values if math.isfinite(sum(values)) else list(filter(math.isfinite, values))
-    return values.index(max(finite) if maximize else min(finite)) if finite else None
+    better = max if maximize else min
+    if not math.isfinite(best := better(values, default=math.nan)):  # Only a NaN that comes first misleads these.
+        best = better(filter(math.isfinite, values), default=math.nan)
+    return None if math.isnan(best) else values.index(best)
 
 
 def named_steps(curve: Curve) -> "array[float]":
@@ -40,7 +42,7 @@ def best_so_far(curve: Curve, *, maximize: bool) -> Curve:
 def value_at(curve: Curve, leader: Curve, index: int) -> tuple[float | None, Mark | None]:
     """What `curve` was at that point of `leader`, with a mark unless it has a point of that very moment."""
     step, count = leader.steps[index], len(leader.values)
-    is_in_step = curve.unit == leader.unit and curve.steps == leader.steps
+    is_in_step = curve.unit == leader.unit and curve.steps.tobytes() == leader.steps.tobytes()  # Bytes are quicker.
     if is_in_step or (len(curve.values) == count and _shares_a_clock(curve, leader) and _same_epochs(curve, leader)):
         return curve.values[index], None
     if len(curve.values) == 1:
