@@ -147,7 +147,7 @@ class Promises:
             excused = excused or sum(not each.prefix for each in self.world.cloud.machines.values()) >= 3  # bad boots
             assert excused, f"promise 2: {job.id} failed for nothing: {job.reason}"
         for launch in job.launches[len(old.launches) if old else 0 :]:
-            self.placed[launch.grant.instance].add(launch.name)
+            self.placed[launch.allocation.instance].add(launch.name)
             self.sizes[launch.name] = {each: self._size(each) for each in self.world.sweeps}
         # One that comes back from being given up has been running all along, so it is no placement.
         if job.live and not (old and any(each.name == job.live.name for each in old.launches)):
@@ -165,20 +165,24 @@ class Promises:
         assert found == wanted, f"promise 4: {job.id} has the output {found}, not {wanted}"
 
     def _on_placement(self, job):
-        grant, jobs = job.live.grant, self.world.jobs.values()
-        assert {(grant.provider, None), (grant.provider, grant.instance)} & set(job.needs.places), "misplaced"
-        if grant.provider == "cloud" and job.needs.places[0][0] != "cloud":
+        allocation, jobs = job.live.allocation, self.world.jobs.values()
+        assert {(allocation.provider, None), (allocation.provider, allocation.instance)} & set(job.needs.places), (
+            "misplaced"
+        )
+        if allocation.provider == "cloud" and job.needs.places[0][0] != "cloud":
             assert job.needs.terms.may_spill, f"{job.id} spilled into the cloud without its user's leave"
-        if limits := self.world.limits.get(grant.provider):
+        if limits := self.world.limits.get(allocation.provider):
             current = [each for job in jobs for each in job.launches if each.standing in (Standing.LIVE, Standing.PEER)]
-            grants = [each.grant for each in current if each.holds and each.grant.provider == grant.provider]
-            assert sum(not each.rank for each in grants) <= limits.get("max_jobs", 99), "overbooked: max_jobs"
-            assert sum(len(each.gpus) for each in grants) <= limits.get("max_gpus", 99), "overbooked: max_gpus"
+            allocations = [
+                each.allocation for each in current if each.holds and each.allocation.provider == allocation.provider
+            ]
+            assert sum(not each.rank for each in allocations) <= limits.get("max_jobs", 99), "overbooked: max_jobs"
+            assert sum(len(each.gpus) for each in allocations) <= limits.get("max_gpus", 99), "overbooked: max_gpus"
 
     def _check_gang(self, job):
         current = [each for each in job.launches if each.standing in (Standing.LIVE, Standing.PEER)]
         if current and not (job.live and job.live.stop):
-            ranks = sorted(each.grant.rank for each in current)
+            ranks = sorted(each.allocation.rank for each in current)
             assert ranks == list(range(len(job.needs.members))), f"all or nothing: {job.id} holds the ranks {ranks}"
 
     # From time to time
@@ -217,7 +221,7 @@ class Promises:
         world = self.world
         waiting = [job for job in world.jobs.values() if job.state not in FINAL]
         for job in waiting:
-            reason, site = world.core.reason(job.id), job.live and world.addresses.get(job.live.grant.instance)
+            reason, site = world.core.reason(job.id), job.live and world.addresses.get(job.live.allocation.instance)
             is_plain = not (job.sweep or job.needs.is_gang)
             if site and site.is_connected and any(each.order.job == job.id for each in site.runners):
                 continue

@@ -62,7 +62,7 @@ def _tick(world):
 def _outage(world):
     """A machine with work on it stays silent for long enough to be given up."""
     silent = [site for site in world.sites if site is not world.cluster and not site.is_reachable]
-    if any(job.live and job.live.grant.instance == site.name for job in world.jobs.values() for site in silent):
+    if any(job.live and job.live.allocation.instance == site.name for job in world.jobs.values() for site in silent):
         for _ in range(3):
             _settle(world)
             world.pass_time(LOST_AFTER * 0.6)

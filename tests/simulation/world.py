@@ -131,7 +131,7 @@ class World:
         self.jobs |= {job_id: job for job_id, (_, job) in changes.jobs.items()}
         for job_id, old in before.items():
             job = self.jobs[job_id]
-            launches = [f"{n}={each.standing}@{each.grant.instance}" for n, each in enumerate(job.launches, 1)]
+            launches = [f"{n}={each.standing}@{each.allocation.instance}" for n, each in enumerate(job.launches, 1)]
             line = f"    stored {job.id}: {job.state} ({job.reason}) {' '.join(launches)}"
             line = line.replace(self.home.path, "HOME")
             if line != self._told.get(job.id):

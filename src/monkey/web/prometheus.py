@@ -67,7 +67,7 @@ def _queue(store: JobStore, registry: Registry) -> Iterator[Metric]:
     lengths, oldest = Counter(dict.fromkeys(registry.current, 0)), dict.fromkeys(registry.current, now)
     for job in store.active.values():
         if job.state is State.QUEUED:
-            provider = job.live.grant.provider if job.live else job.needs.places[0][0]
+            provider = job.live.allocation.provider if job.live else job.needs.places[0][0]
             lengths[provider] += 1
             since = (job.attempts and job.attempts[-1].ended_at) or job.created_at
             oldest[provider] = min(oldest.get(provider, now), since)

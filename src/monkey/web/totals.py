@@ -47,10 +47,10 @@ class Totals:
         for attempt in job.attempts:
             launch, before = job.launch(attempt.launch), stored.attempt(attempt.number) if stored else None
             if attempt.outcome and not (before and before.outcome):
-                self._counts += _ended(launch.grant.provider, attempt.outcome, launch.stop, 1)
+                self._counts += _ended(launch.allocation.provider, attempt.outcome, launch.stop, 1)
             if attempt.number == 1 and attempt.started_at and not (before and before.started_at):
                 wait = attempt.started_at - job.created_at
-                self._counts += _started(launch.grant.provider, bisect.bisect_left(BUCKETS, wait), wait, 1)
+                self._counts += _started(launch.allocation.provider, bisect.bisect_left(BUCKETS, wait), wait, 1)
 
     def _from_history(self) -> Counter[Key]:
         counts: Counter[Key] = Counter()

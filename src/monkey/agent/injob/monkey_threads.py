@@ -45,7 +45,7 @@ def install() -> "dict[str, Callable[[Any], None]]":
         if is_ours:
             env["OMP_NUM_THREADS"] = "1"
     elif "MONKEY_CPU_SHARE" in env:
-        controller = _Follower(env["MONKEY_CPU_SHARE"])
+        controller = _ShareWatcher(env["MONKEY_CPU_SHARE"])
         return {"numpy": controller.start, "torch": controller.start_with_torch}
     return {}
 
@@ -55,7 +55,7 @@ def _are_ours() -> bool:
     return all(os.environ.get(name) == ours.get(name) for name in USERS_CHOICE)
 
 
-class _Follower:
+class _ShareWatcher:
     """Follows the share, once a library with a pool is imported."""
 
     def __init__(self, settings: str) -> None:

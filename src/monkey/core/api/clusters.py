@@ -46,7 +46,7 @@ async def listing(store: Given[JobStore], registry: Given[Registry], machine_vie
 async def provider_clusters(store: Given[JobStore], registry: Given[Registry]) -> Response:
     """The clusters that Monkey can make and delete as whole providers."""
     registry.reload()
-    live = {job.id: job.live.grant.provider for job in store.active.values() if job.live}
+    live = {job.id: job.live.allocation.provider for job in store.active.values() if job.live}
     rows = [
         describe(Draft(each.spec, arguments={"jobs": [job for job in live if live[job] == name]}), registry.context)
         for name, each in registry.current.items()

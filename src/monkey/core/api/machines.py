@@ -69,12 +69,12 @@ def destination(
         )
     if not (job.live and job.attempts and job.attempts[-1].launch == job.live.name):
         raise MonkeyError(f"{job.id} is {job.state}, so it has no folder now. Try again once it runs.")
-    grant = job.live.grant
-    link = registry.get(grant.provider).site(grant.instance)
+    allocation = job.live.allocation
+    link = registry.get(allocation.provider).site(allocation.instance)
     site = Site(link.facts.get("site", link.transport.site))
     scratch = site.launch(job.live.name).scratch(job.attempts[-1].number, 0)
     folder = os.path.normpath(f"{scratch}/project/{store.spec_of(job.id).workdir}")
-    return grant.provider, grant.instance, folder
+    return allocation.provider, allocation.instance, folder
 
 
 @router.post("/checks")
@@ -96,7 +96,7 @@ async def dependants(store: Given[JobStore], provider: str) -> Response:
     """The unfinished jobs that are on a provider, or can go nowhere else."""
 
     def depends(job: Job) -> bool:
-        names = {job.live.grant.provider} if job.live else {name for name, _ in job.needs.places}
+        names = {job.live.allocation.provider} if job.live else {name for name, _ in job.needs.places}
         return job.state not in FINAL and names == {provider}
 
     return answer([job.id for job in store.active.values() if depends(job)])

@@ -36,7 +36,7 @@ class CostTracker:
     def _on_change(self, stored: Job | None, job: Job) -> None:
         changed = False
         for launch in job.launches:
-            is_billed = _is_under_way(launch) and self._registry.capabilities(launch.grant.provider).makes_machines
+            is_billed = _is_under_way(launch) and self._registry.capabilities(launch.allocation.provider).makes_machines
             is_open = is_billed or bool(launch.bill and launch.bill.rate)
             if is_open != (launch.name in self._open):
                 self._open.update({launch.name: job.id}) if is_open else self._open.pop(launch.name)
@@ -59,7 +59,7 @@ class CostTracker:
             others = {
                 instance: provisioner
                 for payer, instance, provisioner in self._spenders()
-                if payer in payers and instance != launch.grant.instance
+                if payer in payers and instance != launch.allocation.instance
             }
             await asyncio.gather(*(each.confirm_deadlines(instance) for instance, each in others.items()))
 
@@ -74,10 +74,10 @@ class CostTracker:
     def _spenders(self) -> list[tuple[str, str, Provisioner]]:
         """Each job or sweep that has a budget, with each machine that spends from it."""
         return [
-            (payer, launch.grant.instance, provisioner)
+            (payer, launch.allocation.instance, provisioner)
             for job, launch in self._running()
             for payer in self._budgets(job)
-            if _is_under_way(launch) and (provisioner := self._registry.provisioner(launch.grant.provider))
+            if _is_under_way(launch) and (provisioner := self._registry.provisioner(launch.allocation.provider))
         ]
 
     def _budgets(self, job: Job) -> list[str]:
@@ -110,25 +110,25 @@ class CostTracker:
         if attempts and attempts[-1].ended_at:
             return min(time.time(), attempts[-1].ended_at)
         if not (
-            launch.bill and launch.bill.rate and (provisioner := self._registry.provisioner(launch.grant.provider))
+            launch.bill and launch.bill.rate and (provisioner := self._registry.provisioner(launch.allocation.provider))
         ):
             return time.time()
-        return provisioner.ran_until(launch.grant.instance, launch.name)
+        return provisioner.ran_until(launch.allocation.instance, launch.name)
 
     def _price(self, launch: Launch, *, planned: bool = False) -> float:
         """Of the whole machine that it holds."""
-        provisioner = self._registry.provisioner(launch.grant.provider)
+        provisioner = self._registry.provisioner(launch.allocation.provider)
         if not (provisioner and _is_under_way(launch)):
             return 0
-        return provisioner.hourly_price(launch.grant.instance, planned=planned)
+        return provisioner.hourly_price(launch.allocation.instance, planned=planned)
 
     def _bill(self) -> None:
         running = self._running()
         held: defaultdict[str, float] = defaultdict(float)
         for _, launch in running:
-            held[launch.grant.instance] += launch.grant.cpus * _is_under_way(launch)
+            held[launch.allocation.instance] += launch.allocation.cpus * _is_under_way(launch)
         for job, launch in running:
-            rate = (price := self._price(launch)) and price * launch.grant.cpus / held[launch.grant.instance]
+            rate = (price := self._price(launch)) and price * launch.allocation.cpus / held[launch.allocation.instance]
             if not price and _is_under_way(launch) and _rate(launch):
                 continue  # its provider has lost the record of the machine, which costs what it did
             # A new share counts only from a time at which the launch is known to have run.
@@ -146,8 +146,8 @@ class CostTracker:
         unbilled: defaultdict[str, float] = defaultdict(float)
         for job, launch in running:
             for payer in filter(None, (job.id, job.sweep)):
-                known = prices[payer].get(launch.grant.instance, 0)
-                prices[payer][launch.grant.instance] = (
+                known = prices[payer].get(launch.allocation.instance, 0)
+                prices[payer][launch.allocation.instance] = (
                     known or self._price(launch, planned=True) or _rate(launch) * _is_under_way(launch)
                 )
                 unbilled[payer] += self._unbilled(job, launch, now)
@@ -162,7 +162,7 @@ class CostTracker:
             at, why = min(limits[payer] for payer in payers)
             if at < math.inf:
                 self.deadlines[launch.name] = min(deadlines[payer] for payer in payers)
-            provisioner = self._registry.provisioner(launch.grant.provider)
+            provisioner = self._registry.provisioner(launch.allocation.provider)
             if spent := why if at <= now + _LAST_SECONDS else provisioner and provisioner.status().out_of_budget:
                 self._store.change(job.id, functools.partial(lifecycle.out_of_budget, name=launch.name, why=spent))
 

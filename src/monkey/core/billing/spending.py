@@ -54,7 +54,7 @@ def notes_on(registry: Registry, needs: Requirements) -> list[str]:
     if needs.terms.cluster:
         return clusters.notes_on(needs, pools[needs.places[0][0]])
     for name, instance in needs.places:
-        market, request = name in pools and pools[name].market, needs.terms.wish_for(name)
+        market, request = name in pools and pools[name].market, needs.terms.request_for(name)
         if not market or instance or market.lack(request, needs.resources):
             continue
         offer = f"{name} has {market.quote(request, needs.resources)}"

@@ -41,14 +41,14 @@ def _judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str
     if ending.cause == Cause.EXITED and ending.code == 0:
         return Outcome.SUCCEEDED, None
     if ending.cause == Cause.EXITED:
-        where = "there" if ending.culprit else f"on {launch.grant.instance}"
+        where = "there" if ending.culprit else f"on {launch.allocation.instance}"
         return Outcome.FAILED, _exit_reason(ending.code or 0, where, ending.detail)
     if ending.cause == Cause.TIMEOUT:
         return Outcome.FAILED, f"it reached its timeout of {format_duration(job.timeout or 0)}"
     if ending.cause == Cause.BROKEN:
         return Outcome.FAILED, ending.detail
     if ending.cause == Cause.OUT_OF_MEMORY:
-        limit = f" (it had {format_size(launch.grant.memory)})" if launch.grant.memory else ""
+        limit = f" (it had {format_size(launch.allocation.memory)})" if launch.allocation.memory else ""
         return Outcome.FAILED, f"it ran out of memory{limit}; ask for more with --memory"
     if launch.stop is Stop.CANCEL:
         return Outcome.CANCELLED, STOPS[Stop.CANCEL]
@@ -68,7 +68,7 @@ def _judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str
 def interruption(launch: Launch, member: MemberReport) -> str:
     assert member.ending
     return member.ending.detail or _INTERRUPTIONS.get(member.ending.cause, member.ending.cause).format(
-        launch.grant.instance
+        launch.allocation.instance
     )
 
 

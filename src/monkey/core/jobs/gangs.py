@@ -15,14 +15,14 @@ def peers(job: Job, lead: Launch) -> list[Launch]:
     """By rank."""
     found: list[Launch] = []
     for launch in reversed(job.launches[: _index(job, lead)]):
-        if launch.grant.rank != len(found) + 1:
+        if launch.allocation.rank != len(found) + 1:
             break
         found.append(launch)
     return found
 
 
 def lead_of(job: Job, launch: Launch) -> Launch:
-    return job.launches[_index(job, launch) + launch.grant.rank]
+    return job.launches[_index(job, launch) + launch.allocation.rank]
 
 
 def _index(job: Job, launch: Launch) -> int:
@@ -31,7 +31,7 @@ def _index(job: Job, launch: Launch) -> int:
 
 def following(job: Job, lead: Launch) -> Job:
     """With the peers brought into line with their lead, as it now is."""
-    if lead.grant.rank:
+    if lead.allocation.rank:
         return job
     launches = list(job.launches)
     for peer in peers(job, lead):
@@ -60,7 +60,7 @@ def noted(job: Job, lead: Launch, report: MemberReport) -> Job:
 def paid_in_vain(job: Job) -> int:
     """How many times in a row it has had machines made for some members, and never got to start."""
     started, count = {attempt.launch for attempt in job.attempts}, 0
-    for lead in reversed([launch for launch in job.launches if not launch.grant.rank]):
+    for lead in reversed([launch for launch in job.launches if not launch.allocation.rank]):
         if lead.name in started or lead.stop in (Stop.PAUSE, Stop.CANCEL):
             break
         count += any(each.bill and (each.bill.cost or each.bill.rate) for each in (lead, *peers(job, lead)))

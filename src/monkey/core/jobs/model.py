@@ -132,7 +132,7 @@ class Launch:
     """The core's order to run a job at one site. It has a name, so that sending it twice does no harm."""
 
     name: str
-    grant: Allocation
+    allocation: Allocation
     attempt: int  # the number of its first attempt
     standing: Standing = Standing.LIVE
     stop: Stop | None = None
@@ -255,7 +255,7 @@ class Job:
         if (rules := self.needs.gpu_rules).default != "one":
             return self.needs.resources
         return replace(
-            self.needs.resources, gpus=len(last.grant.gpus) if (last := self.last_launch) else rules.count or 1
+            self.needs.resources, gpus=len(last.allocation.gpus) if (last := self.last_launch) else rules.count or 1
         )
 
     @property
@@ -271,8 +271,8 @@ class Job:
         return next(launch for launch in reversed(self.launches) if launch.name == name)
 
     def times_without_room(self, provider: str, instance: str) -> int:
-        grants = (self.launch(name).grant for name in self.needs.no_room)
-        return sum((each.provider, each.instance) == (provider, instance) for each in grants)
+        allocations = (self.launch(name).allocation for name in self.needs.no_room)
+        return sum((each.provider, each.instance) == (provider, instance) for each in allocations)
 
     def launch_of(self, attempt: Attempt, rank: int) -> Launch:
         """The launches of a gang's other members stand just before rank 0's."""

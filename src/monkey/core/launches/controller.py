@@ -65,7 +65,7 @@ class LaunchController:
         self.job_id = job_id
         self.name = name
         self.is_unsent = fresh
-        self.grant = self._store.job(job_id).launch(name).grant
+        self.allocation = self._store.job(job_id).launch(name).allocation
         self.seen = Seen(Presence.GONE)
         self.pace = Pace()
         self._stale = not fresh  # the site may have more to tell than `seen`
@@ -104,11 +104,11 @@ class LaunchController:
 
     @property
     def provider(self) -> Provider:
-        return self._registry.get(self.grant.provider)
+        return self._registry.get(self.allocation.provider)
 
     @property
     def link(self) -> Link:
-        return self.provider.site(self.grant.instance)
+        return self.provider.site(self.allocation.instance)
 
     def _apply(self, event: Callable[..., Job], *arguments: Any) -> Job:
         return self._store.change(self.job_id, lambda job: event(job, self.name, *arguments))
@@ -122,7 +122,7 @@ class LaunchController:
                     if self._stale and job.launch(self.name).standing is not Standing.SETTLED:
                         self._woken.clear()
                         self._stale = False
-                        self._see(await self._observer.observe(self.grant, self.name))
+                        self._see(await self._observer.observe(self.allocation, self.name))
                         if not self.seen.done:
                             continue
                         job = self._store.job(self.job_id)  # collecting only reads, so one commit serves both
@@ -138,7 +138,9 @@ class LaunchController:
 
     def _see(self, seen: Seen) -> None:
         self.seen = self._interpret(self._unless_astray(seen))
-        if not self._registry.capabilities(self.grant.provider).makes_machines:  # there each look says how far to bill
+        if not self._registry.capabilities(
+            self.allocation.provider
+        ).makes_machines:  # there each look says how far to bill
             self.pace.note(self.seen, time.monotonic())
         old = self._store.job(self.job_id)
         successor = self._others.get(old.live.name) if old.live else None
@@ -148,13 +150,13 @@ class LaunchController:
 
     def _unless_astray(self, seen: Seen) -> Seen:
         """An address may come to lead elsewhere. That the launch is not there says nothing of whether it runs."""
-        site = self.grant.site
+        site = self.allocation.site
         if not (seen.astray or (seen.presence is Presence.GONE and site and seen.site != site)):
             self._astray_since = None
             return seen
         self._astray_since = self._astray_since or time.monotonic()
         lost = time.monotonic() - self._astray_since >= self.provider.lost_after
-        reason = f"it was started at {site}, and {self.grant.instance} now leads to another machine or folder"
+        reason = f"it was started at {site}, and {self.allocation.instance} now leads to another machine or folder"
         return Seen(Presence.LOST if lost else Presence.UNKNOWN, reason, astray=True)
 
     def _complain(self, error: Exception) -> None:
@@ -175,7 +177,7 @@ class LaunchController:
             await self._start(job, launch)
         elif step is Step.STOP:
             await self.provider.stop(
-                self.grant.instance, self.name, hard=launch.stop is Stop.KILL or launch.standing is Standing.VOID
+                self.allocation.instance, self.name, hard=launch.stop is Stop.KILL or launch.standing is Standing.VOID
             )
             self._stale = True
         elif step is Step.COLLECT:
@@ -224,12 +226,12 @@ class LaunchController:
             if self._store.job(self.job_id).launch(self.name).standing is Standing.VOID:
                 raise NotSent("it is no longer needed")
             self.is_unsent = False
-            return await self.provider.start(self.grant.instance, order, private, self._say)
+            return await self.provider.start(self.allocation.instance, order, private, self._say)
 
     async def _hear_from_predecessors(self, job: Job) -> None:
         """A machine that has come back may still run the attempt that was given up there, which then goes on."""
         for earlier in [each for each in job.launches if each.standing is Standing.REPLACED]:
-            seen, now = await self._observer.observe(earlier.grant, earlier.name), self._store.job(self.job_id)
+            seen, now = await self._observer.observe(earlier.allocation, earlier.name), self._store.job(self.job_id)
             if now.live and now.live.name == self.name:
                 self._store.replace(
                     now, lifecycle.returned(now, earlier.name, seen, is_successor_unsent=self.is_unsent)
@@ -274,7 +276,7 @@ class LaunchController:
                 end = min(size, link.fetch_limit) if stream == "log" else size
                 await link.bulk.mirror(self.name, (member.attempt, member.rank, stream), end, durable=durable)
                 if durable and files.size_of(self._path_at_home(member, stream)) < end:
-                    raise Trouble(f"the end of its {stream} has yet to arrive from {self.grant.instance}")
+                    raise Trouble(f"the end of its {stream} has yet to arrive from {self.allocation.instance}")
         return too_large
 
     def _path_at_home(self, member: MemberReport, stream: str) -> str:
@@ -284,7 +286,9 @@ class LaunchController:
         """Returns whether there are any. What is left of them stays at the site."""
         cut = [member for member in seen.members if member.cut_streams]
         for member in cut:
-            note = f"monkey: the end of its {' and '.join(member.cut_streams)} is missing on {self.grant.instance}\n"
+            note = (
+                f"monkey: the end of its {' and '.join(member.cut_streams)} is missing on {self.allocation.instance}\n"
+            )
             os.makedirs(self._site.launch(self.name).logs, exist_ok=True)
             with open(self._path_at_home(member, "notes"), "a") as file:
                 file.write(note)
@@ -313,7 +317,7 @@ class LaunchController:
             stays = seen.checkpoint_is_bulky and not theirs and self._is_too_large(seen.members[-1])
             if not (stays or has_succeeded(job, launch, seen)):  # its next attempt starts from outputs that stay
                 await self._bring_checkpoint(seen)
-            for member in () if launch.grant.rank else seen.members:
+            for member in () if launch.allocation.rank else seen.members:
                 if output := await self._bring_output(member, whatever_size=bool(theirs)):
                     outputs[member.attempt] = output
             if theirs:
@@ -333,7 +337,7 @@ class LaunchController:
         if not member.output:
             return None
         try:
-            return await fetching.collect(self.link, self.grant, self.job_id, member, whatever_size=whatever_size)
+            return await fetching.collect(self.link, self.allocation, self.job_id, member, whatever_size=whatever_size)
         except Trouble:
             if member.attempt == self.seen.members[-1].attempt or self.link.trouble:
                 raise
@@ -341,7 +345,7 @@ class LaunchController:
 
     async def _release(self, job: Job, launch: Launch) -> None:
         async with self._lock.held():  # `gc` must find an output in the database or at its launch
-            await self.provider.release(self.grant.instance, self.name, keep_logs=launch.logs_at_site)
+            await self.provider.release(self.allocation.instance, self.name, keep_logs=launch.logs_at_site)
         if job.state is State.SUCCEEDED or job.checkpoints:
             await checkpoints.drop_the_rest(self._store, self._site, job.id)
         self._store.change(self.job_id, lambda now: lifecycle.released(now, self.name), urgent=False)

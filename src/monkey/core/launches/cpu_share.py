@@ -9,14 +9,14 @@ from monkey.spec.sweeps.plan import Plan
 
 
 def expected(
-    job: Job, grant: Allocation, machine: Machine, usage: Usage, plan: Plan | None, hosts: int
+    job: Job, allocation: Allocation, machine: Machine, usage: Usage, plan: Plan | None, hosts: int
 ) -> dict[str, float]:
     """As `Order.sharing`. `hosts` is the number of machines that the trials of its sweep spread over."""
-    use = usage.of(grant.provider, grant.instance)
-    jobs, reserved = max(1, use.jobs), max(grant.cpus, use.cpus)
+    use = usage.of(allocation.provider, allocation.instance)
+    jobs, reserved = max(1, use.jobs), max(allocation.cpus, use.cpus)
     if plan and plan.space and job.trial:  # an adaptive sweep makes its trials one by one, so more are to come
         at_once = math.ceil(min(plan.max_parallel or plan.trials, plan.trials - job.trial + 1) / max(1, hosts))
-        at_once = min(at_once, len(machine.gpus) // len(grant.gpus)) if grant.gpus else at_once
+        at_once = min(at_once, len(machine.gpus) // len(allocation.gpus)) if allocation.gpus else at_once
         more = max(0, at_once - jobs)
-        jobs, reserved = jobs + more, reserved + more * grant.cpus
+        jobs, reserved = jobs + more, reserved + more * allocation.cpus
     return {"cpus": machine.cpus, "jobs": jobs, "reserved": reserved}

@@ -40,7 +40,7 @@ def small_ones(sizes: Mapping[str, int], limit: int) -> list[str]:
     return chosen
 
 
-async def collect(link: Link, grant: Allocation, job: str, member: MemberReport, *, whatever_size: bool) -> Output:
+async def collect(link: Link, allocation: Allocation, job: str, member: MemberReport, *, whatever_size: bool) -> Output:
     assert member.output
     if not whatever_size and must_stay(link, member.output_size):
         limit = link.fetch_limit if has_room(link.bulk.home.path, link.fetch_limit) else min(link.fetch_limit, _SMALL)
@@ -55,7 +55,7 @@ async def collect(link: Link, grant: Allocation, job: str, member: MemberReport,
             part = await link.bulk.pull_part(member.output, job, list)  # it may have been purged as it waited
             if not part.lost:
                 return Output(member.output, member.output_size)
-    return Output(member.output, member.output_size, grant.provider, grant.instance, part.at_home, part.lost)
+    return Output(member.output, member.output_size, allocation.provider, allocation.instance, part.at_home, part.lost)
 
 
 def merged(store: Store, lead: Output | None, peers: dict[int, Output]) -> Output:

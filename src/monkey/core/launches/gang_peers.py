@@ -33,17 +33,17 @@ class GangMemberController(LaunchController):
     def _interpret(self, seen: Seen) -> Seen:
         """What the member's site reported, in the light of what the others' have."""
         if _milestones(seen) != _milestones(self.seen):
-            self._tell([self._lead.name] if self.grant.rank else [p.name for p in self._peers()])
-        if self.grant.rank:
+            self._tell([self._lead.name] if self.allocation.rank else [p.name for p in self._peers()])
+        if self.allocation.rank:
             return self._unless_rank_0_was_gone(seen)
         for peer in self._peers():
             theirs = peer.seen.members[-1].ending if peer.seen.members else None
             if seen.presence is Presence.UNKNOWN and theirs and theirs.orphaned and peer.seen.done:
                 # If it lives, it has lost them too, and stopped.
-                return Seen(Presence.LOST, f"rank 0 on {self.grant.instance} was lost")
+                return Seen(Presence.LOST, f"rank 0 on {self.allocation.instance} was lost")
             is_waiting = seen.members and seen.members[-1].began_at is None and not seen.members[-1].done
             if is_waiting and not peer.seen.members and (why := peer.seen.reason or peer.doing):
-                return replace(seen, reason=f"waiting for rank {peer.grant.rank}: {why}")
+                return replace(seen, reason=f"waiting for rank {peer.allocation.rank}: {why}")
         return seen
 
     def _unless_rank_0_was_gone(self, seen: Seen) -> Seen:
@@ -59,7 +59,7 @@ class GangMemberController(LaunchController):
     async def _tend(self) -> None:
         """Of a peer: tell it where rank 0 is, and fetch its results at once, since rank 0 may go on for hours."""
         lead = self._others.get(self._lead.name)
-        if not self.grant.rank or self.seen.presence is not Presence.PRESENT:
+        if not self.allocation.rank or self.seen.presence is not Presence.PRESENT:
             return
         meeting = lead.seen.members[-1].meeting if lead and lead.seen.members else None
         if meeting and meeting != self._told:
@@ -79,7 +79,7 @@ class GangMemberController(LaunchController):
             output = None
             await self.bring_logs(seen, durable=True)
             if member.output:
-                output = await fetching.collect(self.link, self.grant, self.job_id, member, whatever_size=True)
+                output = await fetching.collect(self.link, self.allocation, self.job_id, member, whatever_size=True)
             self._at_home, self._output = member, output
             self._store.change(self.job_id, lambda job: gangs.noted(job, self._lead, member))
 
@@ -87,7 +87,7 @@ class GangMemberController(LaunchController):
         """Only a success waits for a machine that is silent."""
         pause = 0.01
         while not self._has_come(attempt):
-            seen = await self._observer.observe(self.grant, self.name)
+            seen = await self._observer.observe(self.allocation, self.name)
             member = next((each for each in seen.members if each.attempt == attempt), None)
             if member and member.done:
                 await self._bring_home(seen, member)
@@ -106,7 +106,11 @@ class GangMemberController(LaunchController):
         found = {each.rank: each for each in reports if each}
         outputs = {each.rank: peer._output for peer, each in zip(peers, reports, strict=True) if each and peer._output}
         launches = gangs.peers(self._store.job(self.job_id), self._lead)
-        if succeeded and last.ending and (lost := [each.grant for each in launches if each.grant.rank not in found]):
+        if (
+            succeeded
+            and last.ending
+            and (lost := [each.allocation for each in launches if each.allocation.rank not in found])
+        ):
             detail = f"the outputs of rank {lost[0].rank} were lost with {lost[0].instance}"
             last = replace(last, ending=replace(last.ending, cause=Cause.PEER, detail=detail))
         kept = {rank: output for rank, output in outputs.items() if output.lost or _has_files(self._site.store, output)}

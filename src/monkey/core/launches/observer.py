@@ -17,8 +17,8 @@ class Observer:
         self._asked: defaultdict[tuple[str, str], dict[str, asyncio.Future[Seen]]] = defaultdict(dict)
         self._queries: set[asyncio.Task[None]] = set()
 
-    async def observe(self, grant: Allocation, launch: str) -> Seen:
-        place = (grant.provider, grant.instance)
+    async def observe(self, allocation: Allocation, launch: str) -> Seen:
+        place = (allocation.provider, allocation.instance)
         if place not in self._asked:
             query = asyncio.create_task(self._query(*place))
             self._queries.add(query)

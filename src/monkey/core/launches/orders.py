@@ -31,13 +31,13 @@ def compose(
         linked = {path: os.path.join(spec.origin, path) for path in spec.local_environments}
         mounts |= {path: source for path, source in linked.items() if os.path.isdir(source)}
     built_code = spec.extras.built_code if at_home and environment.type == "none" else None
-    command, resume = _command(launch.grant.rank, details, spec), spec.resume
-    role = _roles_by_rank(spec)[launch.grant.rank] if spec.roles else None
+    command, resume = _command(launch.allocation.rank, details, spec), spec.resume
+    role = _roles_by_rank(spec)[launch.allocation.rank] if spec.roles else None
     if role and role.command and "{resume}" not in " ".join(command):
         resume = Resume()  # the words are for the job's own command
     command = template.with_resume_place(command) if resume.words else command
-    gpus = () if machine.engine else launch.grant.gpus
-    hide_gpus = bool(machine.gpus or machine.facts.get("has_gpus")) and not launch.grant.gpus
+    gpus = () if machine.engine else launch.allocation.gpus
+    hide_gpus = bool(machine.gpus or machine.facts.get("has_gpus")) and not launch.allocation.gpus
     uuids = {gpu.index: gpu.uuid for gpu in machine.gpus}
     return Order(
         launch=launch.name,
@@ -77,15 +77,15 @@ def compose(
         env={key: template.fill(text, details.point) for key, text in spec.env.items() if key != VISIBLE or not gpus},
         setup=list(spec.setup),
         before=[*provider.before, *spec.before],
-        cpus=launch.grant.cpus,
+        cpus=launch.allocation.cpus,
         cpus_given="cpus" not in spec.unstated or bool(role and "cpus" in role.resources),
-        memory=launch.grant.memory,
+        memory=launch.allocation.memory,
         gpus={str(index): uuids.get(index, "") for index in gpus},
         use_busy_gpus=spec.gpu_rules.use_busy,
         hide_gpus=hide_gpus,
         timeout=None if job.timeout is None else max(0, job.timeout - job.time_used),
         **spec.for_runner(),
-        gpu_names=[gpu.name for gpu in machine.gpus if gpu.index in launch.grant.gpus],
+        gpu_names=[gpu.name for gpu in machine.gpus if gpu.index in launch.allocation.gpus],
         output_metrics=spec.metrics.from_output,
         metric_patterns=list(spec.metrics.patterns),
         pins=cast(Software, spec.pins),
@@ -94,7 +94,7 @@ def compose(
         submitted_at=job.created_at,
         use_env=spec.use_env,
         batch_script=cast(BatchScript, {**vars(spec.batch_script), "sweep": job.sweep} if spec.batch_script else {}),
-        rank=launch.grant.rank,
+        rank=launch.allocation.rank,
         gang=_gang(job, launch, spec) if job.needs.is_gang or spec.engine else {},
         ray=spec.engine == "ray",
         **(_for_engine(job, launch, spec, provider, machine) if machine.engine else {}),
@@ -120,7 +120,11 @@ def _gang(job: Job, launch: Launch, spec: JobSpec) -> Gang:
 def _for_engine(job: Job, launch: Launch, spec: JobSpec, provider: ProviderSpec, machine: Machine) -> dict[str, Any]:
     chosen = next((choice.options for choice in spec.providers if choice.name == provider.name), {})
     members = job.needs.members
-    request = {**chosen, "gpus": members[launch.grant.rank].gpus, "gpu_type": members[launch.grant.rank].gpu_type}
+    request = {
+        **chosen,
+        "gpus": members[launch.allocation.rank].gpus,
+        "gpu_type": members[launch.allocation.rank].gpu_type,
+    }
     return {
         "engine": machine.engine,
         "request": {**request, "members": list(map(vars, members)), "options": spec.sbatch}

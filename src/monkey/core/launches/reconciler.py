@@ -60,8 +60,12 @@ class Reconciler:
         return [(job, job.launch(name)) for job, name in found if job]
 
     def launches_on(self, provider: str, instance: str) -> list[str]:
-        grants = ((name, controller.grant) for name, controller in self._controllers.items())
-        return [name for name, grant in grants if (grant.provider, grant.instance) == (provider, instance)]
+        allocations = ((name, controller.allocation) for name, controller in self._controllers.items())
+        return [
+            name
+            for name, allocation in allocations
+            if (allocation.provider, allocation.instance) == (provider, instance)
+        ]
 
     def poll(self) -> None:
         """Backs the events up: NFS sends none, and a runner that an earlier agent started is no child of this one."""
@@ -71,7 +75,7 @@ class Reconciler:
         due = [each for each in self._controllers.values() if (everyone if each.seen.queued else each.pace.is_due(now))]
         turns = 1 if everyone else min(_POLLS_TO_A_QUEUED, 1 + len(due) // _LAUNCHES_TO_A_POLL)
         for controller in due:
-            if hash(controller.grant.instance) % turns == self._polls % turns:
+            if hash(controller.allocation.instance) % turns == self._polls % turns:
                 controller.wake()
 
     async def close(self) -> None:

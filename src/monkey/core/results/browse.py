@@ -90,7 +90,7 @@ class Browser:
         job = self._store.job(job_id)
         if job.live and choice.takes_the_running(job):
             try:
-                link = self._registry.get(job.live.grant.provider).site(job.live.grant.instance)
+                link = self._registry.get(job.live.allocation.provider).site(job.live.allocation.instance)
                 earlier = await left(job, job.attempts[-1].number if job.attempts else 0)
                 running = Folder(self._site, link, {"launch": job.live.name}, earlier)
                 if (answer := await question(running)) is not None:

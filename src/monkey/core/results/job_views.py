@@ -63,7 +63,7 @@ class JobViews:
     _costs: CostTracker
 
     def brief(self, job: Job, details: Details) -> JobView:
-        now, last = time.time(), job.last_launch and job.last_launch.grant
+        now, last = time.time(), job.last_launch and job.last_launch.allocation
         attempts = [self._attempt_view(job, attempt, now) for attempt in job.attempts]
         reason = self._store.reason(job)
         return {
@@ -113,20 +113,20 @@ class JobViews:
         return f"its large outputs have only one copy, {place}; `monkey output` fetches them"
 
     def _attempt_view(self, job: Job, attempt: Attempt, now: float) -> AttemptView:
-        grant = job.launch(attempt.launch).grant
+        allocation = job.launch(attempt.launch).allocation
         running = attempt.started_at and not attempt.outcome
         return {
             "number": attempt.number,
-            "provider": grant.provider,
-            "instance": grant.instance,
+            "provider": allocation.provider,
+            "instance": allocation.instance,
             "node": (attempt.members[0].host or None)
-            if attempt.members and self._registry.capabilities(grant.provider).engine
+            if attempt.members and self._registry.capabilities(allocation.provider).engine
             else None,
-            "gpus": [index for index in grant.gpus if index != ANY_GPU],
+            "gpus": [index for index in allocation.gpus if index != ANY_GPU],
             "members": [
                 {
                     "rank": each.rank,
-                    "instance": job.launch_of(attempt, each.rank).grant.instance,
+                    "instance": job.launch_of(attempt, each.rank).allocation.instance,
                     "host": each.host,
                     "exit_code": each.exit_code,
                 }

@@ -228,7 +228,7 @@ class Outputs:
         job, snapshot = self._store.job(job_id), None
         if job.live and choice.takes_the_running(job):
             try:
-                link = self._registry.get(job.live.grant.provider).site(job.live.grant.instance)
+                link = self._registry.get(job.live.allocation.provider).site(job.live.allocation.instance)
                 if snapshot := await link.peek(job.live.name, include, exclude):
                     await link.bulk.pull(snapshot, job_id)
             except Trouble:

@@ -24,7 +24,7 @@ class Logs:
     _site: Site
 
     def _link(self, launch: Launch) -> Link:
-        return self._registry.get(launch.grant.provider).site(launch.grant.instance)
+        return self._registry.get(launch.allocation.provider).site(launch.allocation.instance)
 
     async def sizes(self, job: Job) -> list[LogSizes]:
         """How long each member's streams are, in the order of attempts."""
@@ -42,7 +42,7 @@ class Logs:
                     except (Trouble, TimeoutError):
                         pass
                 log, notes = (max(known[stream], further.get(stream, 0)) for stream in ("log", "notes"))
-                place = launch.grant.instance
+                place = launch.allocation.instance
                 listed.append(LogSizes(attempt=attempt.number, rank=member.rank, instance=place, log=log, notes=notes))
         return listed
 

@@ -23,7 +23,7 @@ def find(
 ) -> Allocation | str:
     """Where it can start, or why it cannot. A machine that it plans joins `rooms`, for later jobs to share."""
     pool, needs, terms = pools[provider], job.needs, job.needs.terms
-    market, request = pool.market, terms.wish_for(provider)
+    market, request = pool.market, terms.request_for(provider)
     assert market
     if why := terms.spent or market.closed or market.withheld.get(job.sweep or "") or market.withheld.get(job.id):
         return why

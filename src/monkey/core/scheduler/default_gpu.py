@@ -49,7 +49,7 @@ def offer(needs: Requirements, pools: Mapping[str, Pool], usage: Usage) -> GpuOf
     for provider, instance in needs.places:
         pool = pools.get(provider, Pool([]))
         if pool.market:
-            if not (needs.terms.cluster or (pool.market.is_whole(needs.terms.wish_for(provider)) and not instance)):
+            if not (needs.terms.cluster or (pool.market.is_whole(needs.terms.request_for(provider)) and not instance)):
                 on_request.append(provider)
         elif pool.has_engine:
             on_request.append(provider)

@@ -116,7 +116,7 @@ def unfit_when_new(needs: Requirements, provider: str) -> str:
 
 def new_machine_lack(needs: Requirements, provider: str, market: Market) -> str | None:
     """One is chosen by the job's count of GPUs, so a bound must allow the first that many."""
-    if why := market.lack(needs.terms.wish_for(provider), needs.resources):
+    if why := market.lack(needs.terms.request_for(provider), needs.resources):
         return why
     bound, count = needs.gpu_rules.bound(is_home=False), needs.resources.gpus
     if (

@@ -136,7 +136,7 @@ class Room:
         """
         saved = job.current_checkpoint
         lacking = max(0, job.needs.disk + (2 * saved.size if saved else 0) - _disk_free(self.machine))
-        last = job.launches[-1].grant if job.launches else None
+        last = job.launches[-1].allocation if job.launches else None
         again = bool(last and (last.provider, last.instance) == (self.quota.provider, self.machine.name))
         free, busy = self._free_gpus(job.needs), {gpu.index for gpu in self.machine.gpus if gpu.busy}
         shares = bool(busy.intersection(free[: job.needs.resources.gpus]))

@@ -68,7 +68,7 @@ class SchedulerState:
     def _lead(self, job: Job | None) -> Launch | None:
         """Its launch, if an engine has that and can queue other jobs behind it."""
         launch = job and job.live
-        return launch if launch and not launch.stop and self.chains(launch.grant.provider) else None
+        return launch if launch and not launch.stop and self.chains(launch.allocation.provider) else None
 
     def leads(self, job: Job, provider: str) -> dict[str, str] | None:
         """The jobs that it must still run after, and their launches. None unless that provider has them all.
@@ -83,7 +83,7 @@ class SchedulerState:
             if gate and (gate.unsuccessful and blocker not in job.after_any):
                 return None
             for other in gate.unfinished if gate else [blocker]:
-                if not (launch := self._lead(self.jobs.get(other))) or launch.grant.provider != provider:
+                if not (launch := self._lead(self.jobs.get(other))) or launch.allocation.provider != provider:
                     return None
                 found[other] = launch.name
         return found
@@ -136,7 +136,7 @@ class SchedulerState:
             self._blocked_by[job.id] = blockers[0]
             for blocker in blockers:
                 self._dependents[blocker].add(job.id)
-            if self.leads(job, job.live.grant.provider if job.live else job.needs.places[0][0]) is None:
+            if self.leads(job, job.live.allocation.provider if job.live else job.needs.places[0][0]) is None:
                 self._recall(job)
                 return
         if job.live:
@@ -224,4 +224,8 @@ def _waits(job: Job) -> bool:
 
 
 def _held(job: Job | None) -> set[_Hold]:
-    return {(each.name, each.grant, each.standing in _CURRENT) for each in job.launches if each.holds} if job else set()
+    return (
+        {(each.name, each.allocation, each.standing in _CURRENT) for each in job.launches if each.holds}
+        if job
+        else set()
+    )

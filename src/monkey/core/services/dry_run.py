@@ -71,5 +71,5 @@ def _candidates(registry: Registry, needs: Requirements) -> Iterator[tuple[str, 
             if place[1] or not machine.facts.get("rental", {}).get("cluster"):
                 yield provider, machine
         provisioner = registry.provisioner(place[0])
-        if provisioner and (sample := provisioner.market().sample(needs.terms.wish_for(place[0]), needs.resources)):
+        if provisioner and (sample := provisioner.market().sample(needs.terms.request_for(place[0]), needs.resources)):
             yield place[0], sample

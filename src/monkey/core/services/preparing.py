@@ -47,28 +47,32 @@ class LaunchPreparer:
     _auto_cleanup: AutoCleanup
 
     async def ready_machine(self, job: Job, launch: Launch, say: Callable[[str], None]) -> None:
-        if provisioner := self._registry.provisioner(launch.grant.provider):
+        if provisioner := self._registry.provisioner(launch.allocation.provider):
             spec = self._store.spec_of(job.id)
             await self._costs.admit(job.id, launch)
-            price = provisioner.hourly_price(launch.grant.instance, planned=True)
-            await provisioner.provision(launch.grant.instance, [spec.code, *spec.data.values()], say)
-            if provisioner.hourly_price(launch.grant.instance, planned=True) > price:  # It was made in a dearer zone.
+            price = provisioner.hourly_price(launch.allocation.instance, planned=True)
+            await provisioner.provision(launch.allocation.instance, [spec.code, *spec.data.values()], say)
+            if (
+                provisioner.hourly_price(launch.allocation.instance, planned=True) > price
+            ):  # It was made in a dearer zone.
                 await self._costs.admit(job.id, launch)
             self._store.change(job.id, lambda now: lifecycle.provisioned(now, launch.name))
             self._costs.review()  # The machine is to be told its deadline with the order.
-        await self._auto_cleanup.make_room(job, launch.grant)
+        await self._auto_cleanup.make_room(job, launch.allocation)
 
     async def order(self, job: Job, launch: Launch) -> tuple[Order, Private]:
         """The order, with all that it names in the home site's store. Raises MonkeyError if there can never be one."""
         details = self._store.details(job.id)
         spec = self._store.spec(details.spec)
-        provider = self._registry.get(launch.grant.provider)
+        provider = self._registry.get(launch.allocation.provider)
         machine = next(
-            (each for each in provider.machines() if each.engine or each.name == launch.grant.instance), None
+            (each for each in provider.machines() if each.engine or each.name == launch.allocation.instance), None
         )
         if not machine:
-            raise MonkeyError(f"{launch.grant.instance} left providers.yml as the job was starting; `monkey retry` it")
-        if machine.trouble or (launch.grant.gpus and not machine.known):
+            raise MonkeyError(
+                f"{launch.allocation.instance} left providers.yml as the job was starting; `monkey retry` it"
+            )
+        if machine.trouble or (launch.allocation.gpus and not machine.known):
             raise NotSent(machine.trouble or f"waiting to hear of the GPUs of {machine.name}")
         stored = self._secret_store.get(details.private)
         if not stored:
@@ -86,7 +90,7 @@ class LaunchPreparer:
         plan = sweep.plan if (sweep := self._store.sweeps.get(job.sweep or "")) else None
         if not machine.engine:
             order.sharing = cpu_share.expected(
-                job, launch.grant, machine, self._store.usage, plan, len(provider.machines())
+                job, launch.allocation, machine, self._store.usage, plan, len(provider.machines())
             )
         order.watched = bool(plan and plan.pruner)
         if plan and (goal := plan.goal):
@@ -133,7 +137,10 @@ class LaunchPreparer:
     async def _start_from_outputs(self, job: Job, launch: Launch, order: Order) -> None:
         """Results too large for a checkpoint stayed at their site, and travel only if the job goes elsewhere."""
         assert job.output
-        is_there = (job.output.provider, job.output.instance) == (launch.grant.provider, launch.grant.instance)
+        is_there = (job.output.provider, job.output.instance) == (
+            launch.allocation.provider,
+            launch.allocation.instance,
+        )
         if is_there and job.output.is_away:  # what has been purged there may be at home, or else is found to be lost
             is_there = await self._outputs.site_of(job.output).is_whole(job.output.snapshot)
         order.start = job.output.snapshot if is_there else await self._outputs.as_start(job.id)

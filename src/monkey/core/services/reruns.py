@@ -80,7 +80,7 @@ class Reruns:
             kept = (replace(c, options={**c.options, "instance": None}) for c in spec.providers if c.name in providers)
             spec = replace(spec, cluster=None, providers=tuple(kept), only_providers=providers, instance=instance)
         elif last := job.last_launch:  # where it ended up, and else wherever it was allowed
-            spec = kept_at(spec, {last.grant.provider: None} | dict(job.needs.places))
+            spec = kept_at(spec, {last.allocation.provider: None} | dict(job.needs.places))
         models = set(filter(None, ran.get("hardware", {}).get("gpus", ())))
         if len(models) == 1 and not unpinned:
             model = models.pop()

@@ -35,7 +35,7 @@ class Tunnels:
             raise UsageError(f"{job.id} is not a Ray job. `engine: ray` in job.yml makes one.")
         if not (job.live and (attempt := _running_attempt(job))):
             raise MonkeyError(f"{job.id} is {job.state}, and has a Ray cluster only while it runs.")
-        link = self._registry.get(job.live.grant.provider).site(job.live.grant.instance)
+        link = self._registry.get(job.live.allocation.provider).site(job.live.allocation.instance)
         try:
             await link.ready()
             scratch = Site(link.facts["site"]).launch(job.live.name).scratch(attempt, 0)

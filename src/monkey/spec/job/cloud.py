@@ -89,7 +89,7 @@ class Terms:
     spent: str | None = None  # which of the two is used up, in words
     cluster: Cluster | None = None
 
-    def wish_for(self, provider: str) -> MachineRequest:
+    def request_for(self, provider: str) -> MachineRequest:
         return dict(self.wishes).get(provider, self.wish)
 
     @classmethod

@@ -43,13 +43,17 @@ def _holders(
 ) -> defaultdict[tuple[str, str], list[dict[str, object]]]:
     """The jobs that hold a place, by provider and machine."""
     launches = reconciler.open_launches()
-    holds = [(job, launch.grant) for job, launch in launches if launch.holds and job.state is not State.QUEUED]
+    holds = [(job, launch.allocation) for job, launch in launches if launch.holds and job.state is not State.QUEUED]
     views = {view["id"]: view for view in job_views.of_jobs([job.id for job, _ in holds])}
     holders: defaultdict[tuple[str, str], list[dict[str, object]]] = defaultdict(list)
-    for job, grant in holds:
+    for job, allocation in holds:
         if job.id in views:
-            rank = grant.rank if job.needs.is_gang and not registry.capabilities(grant.provider).engine else None
-            holders[grant.provider, grant.instance].append({**views[job.id], "grant": grant, "rank": rank})
+            rank = (
+                allocation.rank if job.needs.is_gang and not registry.capabilities(allocation.provider).engine else None
+            )
+            holders[allocation.provider, allocation.instance].append(
+                {**views[job.id], "allocation": allocation, "rank": rank}
+            )
     return holders
 
 

@@ -78,7 +78,7 @@ def test_a_gang_is_one_job_for_max_jobs_and_all_its_gpus_for_max_gpus():
         for serial in (1, 2, 3):
             ledger.put(gang(serial, nodes=3, gpus=1))
         jobs = settle(ledger, {"lab": Pool(hosts, **limits)}).values()
-        assert [len({each.grant.instance for each in job.launches}) for job in jobs] == [3] * started + [0] * (
+        assert [len({each.allocation.instance for each in job.launches}) for job in jobs] == [3] * started + [0] * (
             3 - started
         )
 

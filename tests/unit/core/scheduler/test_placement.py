@@ -18,12 +18,12 @@ def asks(serial, **resources):
 
 
 def decide(jobs, *machines, held=(), spare=(), **limits):
-    """For each job: its grant, or why it waits."""
+    """For each job: its allocation, or why it waits."""
     queue, usage = Queue(), Usage()
     for each in jobs:
         queue.add(each)
-    for grant in held:
-        usage.count(grant, +1)
+    for allocation in held:
+        usage.count(allocation, +1)
     decision = place(queue, {"lab": Pool(list(machines), **limits), "spare": Pool(list(spare))}, usage)
     decided = dict(decision.starts + decision.hopeless)
     return [decided.get(each) or decision.reasons[each.needs] for each in jobs]
@@ -72,7 +72,7 @@ def test_a_job_that_waits_for_cpus_keeps_its_share_of_max_gpus():
 
 def test_each_job_gets_its_own_gpu_and_none_that_someone_else_holds():
     *started, last = decide([asks(n, gpus=1) for n in range(4)], machine(gpus=["T4"] * 4, busy=[1]))
-    assert [grant.gpus for grant in started] == [(0,), (2,), (3,)]
+    assert [allocation.gpus for allocation in started] == [(0,), (2,), (3,)]
     assert "h1 has 0 of 4 GPUs free (1 held by other processes)" in last
 
 
@@ -83,8 +83,8 @@ def test_nothing_is_kept_for_a_job_that_waits_on_someone_elses_process():
 
 def test_gpu_jobs_are_packed_and_the_others_spread():
     machines = [machine(name, gpus=["T4"] * 2) for name in ("h1", "h2")]
-    assert [grant.instance for grant in decide([asks(1, gpus=1), asks(2, gpus=1)], *machines)] == ["h1", "h1"]
-    assert [grant.instance for grant in decide([job(1), job(2)], *machines)] == ["h1", "h2"]
+    assert [allocation.instance for allocation in decide([asks(1, gpus=1), asks(2, gpus=1)], *machines)] == ["h1", "h1"]
+    assert [allocation.instance for allocation in decide([job(1), job(2)], *machines)] == ["h1", "h2"]
 
 
 @pytest.mark.parametrize(
@@ -110,8 +110,8 @@ def test_provider_limits():
 
 
 def test_providers_are_tried_in_order():
-    grants = decide([job(n, places=BOTH) for n in (1, 2)], machine(cpus=1), spare=[machine("s1")])
-    assert [grant.provider for grant in grants] == ["lab", "spare"]
+    allocations = decide([job(n, places=BOTH) for n in (1, 2)], machine(cpus=1), spare=[machine("s1")])
+    assert [allocation.provider for allocation in allocations] == ["lab", "spare"]
 
 
 @pytest.mark.parametrize("connecting", [True, False])

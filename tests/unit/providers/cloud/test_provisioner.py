@@ -270,7 +270,7 @@ def test_a_submit_tells_the_price_and_refuses_what_only_an_unagreed_spill_could_
 
 def test_a_new_budget_must_exceed_what_has_been_spent():
     running = samples.running(job(spent="used up"))
-    paid = replace(running, launches=(replace(running.live, grant=Allocation("sky", "m"), bill=Bill(5, 0, 0)),))
+    paid = replace(running, launches=(replace(running.live, allocation=Allocation("sky", "m"), bill=Bill(5, 0, 0)),))
     store = SimpleNamespace(active={"j1": paid}, job=lambda _: paid, sweeps={})
     costs = SimpleNamespace(cost=lambda _: 5)
     with pytest.raises(MonkeyError, match=r"already cost \$5.00"):

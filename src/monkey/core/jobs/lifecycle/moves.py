@@ -129,7 +129,7 @@ def given_up(job: Job, launch: Launch, standing: Standing, reason: str | None, h
 def vanished(job: Job, launch: Launch, reason: str | None, now: float) -> Job:
     """The site has no trace of a runner, and none can start there now."""
     if launch.standing is Standing.LIVE and attempts_of(job, launch):
-        reason = reason or f"its files on {launch.grant.instance} were removed while it ran"
+        reason = reason or f"its files on {launch.allocation.instance} were removed while it ran"
         job = given_up(job, launch, Standing.SETTLED, reason, now, now)
     elif launch.standing is Standing.LIVE:
         job = interrupted(update(job, launch, standing=Standing.SETTLED), launch, None, now, free=True)
@@ -163,7 +163,7 @@ def interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, fre
             job, State.FAILED, f"{story}; free some space or ask for a larger disk, and `monkey retry` it", now
         )
     if job.needs.is_gang and job.state is not State.RUNNING and gangs.paid_in_vain(job) >= _ROUNDS_IN_VAIN:
-        story = f"{launch.grant.provider} gave machines to only some members, {_ROUNDS_IN_VAIN} times in a row"
+        story = f"{launch.allocation.provider} gave machines to only some members, {_ROUNDS_IN_VAIN} times in a row"
         advice = f"see to your quota, or ask for fewer; `monkey resume {job.id}` tries again"
         return to(update(job, launch, stop=Stop.PAUSE), State.PAUSED, f"{story}; {advice}")
     has_run = any(attempt.started_at for attempt in attempts_of(job, launch))
@@ -186,7 +186,7 @@ def disbanded(job: Job, peer: Launch) -> Job:
 
 
 def unfit(job: Job, launch: Launch, why: str | None) -> Job:
-    unfit = (launch.grant.provider, launch.grant.instance, why or "")
+    unfit = (launch.allocation.provider, launch.allocation.instance, why or "")
     return job if unfit in job.needs.unfit else replace(job, needs=replace(job.needs, unfit=(*job.needs.unfit, unfit)))
 
 
@@ -195,8 +195,8 @@ def without_room(job: Job, launch: Launch, reason: str | None) -> Job:
     if launch.name in job.needs.no_room:
         return job
     job = replace(job, needs=replace(job.needs, no_room=(*job.needs.no_room, launch.name)))
-    grant = launch.grant  # a machine that was made for it has nothing to free
-    if not grant.unready and job.times_without_room(grant.provider, grant.instance) < _TRIES_OF_A_DISK:
+    allocation = launch.allocation  # a machine that was made for it has nothing to free
+    if not allocation.unready and job.times_without_room(allocation.provider, allocation.instance) < _TRIES_OF_A_DISK:
         return job
     story = f"has too little disk for it, even with Monkey's idle caches freed ({reason})"
     return unfit(job, launch, f"{story}; free some space there, and `monkey retry` it")

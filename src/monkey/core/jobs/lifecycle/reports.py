@@ -23,13 +23,16 @@ from monkey.core.jobs.model import (
 from monkey.providers.contract import MemberReport, Presence, Seen
 
 
-def placed(job: Job, grant: Allocation) -> Job:
+def placed(job: Job, allocation: Allocation) -> Job:
     number = job.attempts[-1].number + 1 if job.attempts else 1
-    launches, grants = list(job.launches), (*reversed(grant.peers), replace(grant, peers=()) if grant.peers else grant)
-    for each in grants:
+    launches, allocations = (
+        list(job.launches),
+        (*reversed(allocation.peers), replace(allocation, peers=()) if allocation.peers else allocation),
+    )
+    for each in allocations:
         name, standing = f"{job.id}.{len(launches) + 1}", Standing.PEER if each.rank else Standing.LIVE
         launches.append(Launch(name, each if each.instance else replace(each, instance=name), number, standing))
-    state = State.PROVISIONING if grant.unready else State.PREPARING
+    state = State.PROVISIONING if allocation.unready else State.PREPARING
     return moves.to(replace(job, launches=tuple(launches)), state, None)
 
 
@@ -48,7 +51,7 @@ def observed(job: Job, name: str, seen: Seen, now: float) -> Job:
         return moves.vanished(job, launch, seen.reason, now)
     if launch.holds and (seen.done or (seen.astray and seen.presence is Presence.LOST)):
         job = moves.update(job, launch, holds=False)
-    if launch.grant.rank:
+    if launch.allocation.rank:
         return _peer_observed(job, launch, seen, now)
     if (launch := job.launch(name)).standing is not Standing.LIVE:
         return job
@@ -95,7 +98,7 @@ def _peer_observed(job: Job, peer: Launch, seen: Seen, now: float) -> Job:
     if outcome is Outcome.CANCELLED:
         return moves.stop(job, Stop.CANCEL)
     return (
-        hopeless(job, f"rank {peer.grant.rank}: {reason}", now)
+        hopeless(job, f"rank {peer.allocation.rank}: {reason}", now)
         if outcome is Outcome.FAILED
         else moves.disbanded(job, peer)
     )

@@ -14,10 +14,10 @@ def may_go_on(job: Job, launch: Launch, seen: Seen) -> bool:
     """Whether it still runs where the job may, and no other attempt has begun."""
     if launch.standing is not Standing.REPLACED or launch.stop is not Stop.REPLACED or job.needs.is_gang:
         return False
-    member, grant = next(reversed(seen.members), None), launch.grant
+    member, allocation = next(reversed(seen.members), None), launch.allocation
     is_healthy = seen.presence is Presence.PRESENT and not seen.stopped and member and not member.ending
     is_wanted = job.state in _WAITING or (job.live and job.live.stop is Stop.BEHIND)
-    is_allowed = {(grant.provider, None), (grant.provider, grant.instance)} & set(job.needs.places)
+    is_allowed = {(allocation.provider, None), (allocation.provider, allocation.instance)} & set(job.needs.places)
     return bool(is_healthy and is_wanted and is_allowed and job.attempts[-1].launch == launch.name)
 
 

@@ -76,15 +76,15 @@ class AutoCleanup:
     def _on_change(self, stored: Job | None, job: Job) -> None:
         """Both when a launch is released and when its outputs come later."""
         if stored and (stored.launches, stored.output) != (job.launches, job.output):
-            closed = (each.grant for each in job.launches if each.standing is Standing.CLOSED)
-            self._ended.update((grant.provider, grant.instance) for grant in closed)
+            closed = (each.allocation for each in job.launches if each.standing is Standing.CLOSED)
+            self._ended.update((allocation.provider, allocation.instance) for allocation in closed)
 
-    async def make_room(self, job: Job, grant: Allocation) -> None:
+    async def make_room(self, job: Job, allocation: Allocation) -> None:
         """Before a start, free what the jobs before it have left, and as many idle caches as its files need."""
-        place, provider = (grant.provider, grant.instance), self._registry.current.get(grant.provider)
-        if not provider or self._registry.capabilities(grant.provider).site_per_launch:
+        place, provider = (allocation.provider, allocation.instance), self._registry.current.get(allocation.provider)
+        if not provider or self._registry.capabilities(allocation.provider).site_per_launch:
             return
-        link = provider.site(grant.instance)
+        link = provider.site(allocation.instance)
         saved = 2 * job.current_checkpoint.size if job.current_checkpoint else 0
         has_failed = job.times_without_room(*place)
         fits = link.facts.get("disk_free", _ALL_THERE_IS) >= _LITTLE_DISK + job.needs.disk + saved

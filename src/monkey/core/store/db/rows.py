@@ -55,7 +55,7 @@ def progress_row(job: Job) -> Row:
         needs=needs_text(job.needs),
         state=job.state.value,
         active=job.is_active,
-        provider=(last := job.last_launch) and last.grant.provider,
+        provider=(last := job.last_launch) and last.allocation.provider,
         reason=storable(job.reason),
         checkpoints=[dataclasses.asdict(each) for each in job.checkpoints],
     )
@@ -69,7 +69,7 @@ def launch_row(job: Job, launch: Launch) -> Row:
     bill, stop = launch.bill, launch.stop and launch.stop.value
     billed = {"cost": bill and bill.cost, "rate": bill and bill.rate, "rate_since": bill and bill.since}
     own = _values(launch, _LAUNCH, job=job.serial, standing=launch.standing.value, stop=stop)
-    return own | _values(launch.grant, _ALLOCATION) | billed
+    return own | _values(launch.allocation, _ALLOCATION) | billed
 
 
 def attempt_row(job: Job, attempt: Attempt) -> Row:
@@ -117,10 +117,10 @@ def read_new_job(row: Any) -> Job:
 
 
 def _read_launch(row: Any, owner: str) -> Launch:
-    grant = Allocation(**_values(row, _ALLOCATION, gpus=tuple(row.gpus), owner=owner))
+    allocation = Allocation(**_values(row, _ALLOCATION, gpus=tuple(row.gpus), owner=owner))
     standing, stop = model.Standing(row.standing), row.stop and model.Stop(row.stop)
     bill = None if row.cost is None else model.Bill(row.cost, row.rate, row.rate_since)
-    return Launch(**_values(row, _LAUNCH, grant=grant, standing=standing, stop=stop, bill=bill))
+    return Launch(**_values(row, _LAUNCH, allocation=allocation, standing=standing, stop=stop, bill=bill))
 
 
 def _read_attempt(row: Any, members: list[Any]) -> Attempt:
