@@ -10,7 +10,7 @@ from monkey.client.project import git
 from monkey.client.project.code import find, list_code, list_home
 from monkey.client.project.contents import Contents
 from monkey.client.project.keys import Keys
-from monkey.client.project.libraries import LibraryListings
+from monkey.client.project.libraries.listings import LibraryListings
 from monkey.client.project.root import Project
 from monkey.client.project.snapshots import snapshot, snapshot_repository
 from monkey.client.reporter import Reporter

@@ -17,7 +17,7 @@ from monkey.agent.storage.listing import Listing, list_folder, list_paths, liste
 from monkey.agent.storage.store import Store
 from monkey.client.connection.client import Client
 from monkey.client.project.code import find
-from monkey.client.project.libraries import search_of
+from monkey.client.project.libraries.listings import search_of
 from monkey.client.project.mentions import mentioned
 from monkey.client.project.project_code import ProjectCode, inside
 from monkey.client.project.root import Project, find_project

@@ -4,8 +4,8 @@ import os
 import pytest
 
 from monkey.agent.storage.listing import list_folder, stamps
-from monkey.client.project.libraries import LibraryListings, search_of
-from monkey.client.project.path_dependencies import path_dependencies
+from monkey.client.project.libraries.listings import LibraryListings, search_of
+from monkey.client.project.libraries.path_dependencies import path_dependencies
 from monkey.common.home import Home
 from monkey.spec.job.config import Run
 from monkey.spec.job.libraries import Search

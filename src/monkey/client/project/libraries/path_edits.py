@@ -69,7 +69,7 @@ class _Facts:
 def _edits_in(path: str) -> list[str]:
     if "sys.path" not in (source := _source_of(path)) and "addsitedir" not in source:
         return []
-    from monkey.client.project.path_expressions import added_folders
+    from monkey.client.project.libraries.path_expressions import added_folders
 
     added = added_folders(source, path)
     # nbconvert runs a notebook in its own folder, so what `abspath` made of the current one is tried from there too.
@@ -79,7 +79,7 @@ def _edits_in(path: str) -> list[str]:
 def _source_of(path: str) -> str:
     if not path.endswith(".ipynb"):
         return read_text(path)
-    from monkey.client.project.path_expressions import notebook_source
+    from monkey.client.project.libraries.path_expressions import notebook_source
 
     return notebook_source(path)
 

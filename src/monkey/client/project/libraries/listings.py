@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from monkey.agent.folder.libraries import is_within, read_text
 from monkey.agent.storage.listing import Listing, insert, is_environment, stamp_of, stamps
 from monkey.agent.storage.store import Writer
-from monkey.client.project import editable, git, path_edits
+from monkey.client.project import git
 from monkey.client.project.code import find, list_code
 from monkey.client.project.keys import Keys
-from monkey.client.project.path_dependencies import path_dependencies, workspace_of
+from monkey.client.project.libraries import editable, path_edits
+from monkey.client.project.libraries.path_dependencies import path_dependencies, workspace_of
 from monkey.client.project.snapshots import snapshot, snapshot_repository
 from monkey.common import build
 from monkey.common.home import Home

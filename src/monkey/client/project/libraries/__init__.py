@@ -1,0 +1,1 @@
+"""Finds and freezes the local code that a job can import from outside its project."""
