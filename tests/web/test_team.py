@@ -30,13 +30,18 @@ def team(lab, tmp_path, page):
 def test_a_page_offers_only_what_is_allowed_and_says_what_is_wrong(team, page):
     host, job = team
     own, origin = page.url, page.url.partition("/jobs")[0]
+    expect(page.get_by_role("button", name="Add tags")).to_be_visible()
     page.get_by_text("Move", exact=True).click()
     expect(page.locator("#move button")).to_have_text(["lab"])
     others = host("sweep", "-P", "n=1", "sleep 600 # {n}").stdout.strip()
     page.goto(f"{origin}/sweeps/{others}")
     page.get_by_label("Select all").check()
     expect(page.get_by_role("button", name="Compare")).to_be_visible()
-    expect(page.locator("[data-verb]:enabled")).to_have_count(0)
+    expect(page.locator(":is([data-verb], [data-add-tags], [data-edit-note]):enabled")).to_have_count(0)
+    script = page.locator("link[href$='/actions.js']").get_attribute("href")
+    refusal = f"async (order) => (await import('{script}')).post(...order).catch((error) => error.status)"
+    for order in (["tag", {"jobs": [others], "tags": ["mine"]}], ["note", {"job": others, "text": "mine"}]):
+        assert page.evaluate(refusal, order) == 403
 
     page.goto(own)
     host("core", "stop")

@@ -1,4 +1,4 @@
-"""The buttons. None takes a command, a path or a secret: a page can only steer what was submitted elsewhere."""
+"""The buttons. None takes a command, a path or a secret: a page only steers and labels what was submitted."""
 
 import math
 import time
@@ -12,6 +12,7 @@ from monkey.core.api import sweeps
 from monkey.core.api.common import Calling, Given, answer
 from monkey.core.results.job_views import JobViews
 from monkey.core.services.control import Control
+from monkey.core.services.labels import Labels
 from monkey.core.services.reruns import Rerun as RerunRequest
 from monkey.core.services.reruns import Reruns
 from monkey.core.services.submission import Action
@@ -40,6 +41,29 @@ class Order:
 class Rerun:
     job: str
     request: str
+
+
+@dataclass
+class Tagging:
+    jobs: list[str]
+    tags: list[str]
+    remove: bool = False
+
+
+@dataclass
+class Noting:
+    job: str
+    text: str
+
+
+@router.post("/actions/tag")
+async def tag(labels: Given[Labels], caller: Calling, body: Tagging) -> Response:
+    return answer({"jobs": await labels.tag(caller, body.jobs, body.tags, remove=body.remove)})
+
+
+@router.post("/actions/note")
+async def note(labels: Given[Labels], caller: Calling, body: Noting) -> Response:
+    return answer({"job": await labels.note(caller, body.job, body.text)})
 
 
 @router.post("/actions/rerun")

@@ -23,11 +23,12 @@ class Hub:
         self._registry = registry
         self._team = team
         self.closing = closing
-        self.mark = files.unique_name()  # is different after any job has changed
+        self.mark = files.unique_name()  # is different after any job or sweep has changed
         self._changed = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, "dashboard")
         self._reader: History | None = None
-        store.job_changed.subscribe(self.beat)
+        for signal in (store.job_changed, store.sweep_changed, store.labels_changed):
+            signal.subscribe(self.beat)
 
     @property
     def trouble(self) -> str | None:
@@ -58,7 +59,8 @@ class Hub:
         return self._reader
 
     async def close(self) -> None:
-        self._store.job_changed.unsubscribe(self.beat)
+        for signal in (self._store.job_changed, self._store.sweep_changed, self._store.labels_changed):
+            signal.unsubscribe(self.beat)
         if self._reader:
             await self.read(History.close)
         self._thread.shutdown(wait=False)

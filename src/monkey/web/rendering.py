@@ -3,6 +3,7 @@
 import json
 import operator
 import re
+import shlex
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -80,6 +81,7 @@ _templates.filters.update(
     duration=format_duration,
     money="${:,.2f}".format,
     number=number_text,
+    quoted=shlex.quote,
     sentence=lambda text: f"{text[:1].upper()}{text[1:]}.",
     size=format_size,
     state=lambda job: "pruned" if job["pruned"] else job["state"],

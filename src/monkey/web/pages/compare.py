@@ -14,6 +14,7 @@ from monkey.core.results.difference import between
 from monkey.core.results.job_views import JobViews
 from monkey.core.results.machine_views import MachineViews
 from monkey.core.results.sweep_views import SweepViews
+from monkey.core.store.errors import NotFound
 from monkey.core.store.history import History
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.search import grouped
@@ -61,7 +62,7 @@ async def selection(
     for reference in job:
         try:
             found.append(store.resolve(reference, sweeps=True))
-        except UsageError:
+        except NotFound:
             gone.append(reference)
             if len(gone) == len(job):
                 raise

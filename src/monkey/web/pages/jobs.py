@@ -13,6 +13,7 @@ from monkey.core.launches.registry import Registry
 from monkey.core.results.job_views import JobViews
 from monkey.core.results.sweep_views import SweepViews
 from monkey.core.store import search
+from monkey.core.store.history import History
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.search import PAGE, Search
 from monkey.core.store.search.words import BadSearch
@@ -40,7 +41,7 @@ async def job_list(
     view: Annotated[Search, Depends()],
     column: Annotated[list[str] | None, Query()] = None,
 ) -> Response:
-    view = replace(view, page=max(1, view.page))
+    view = replace(view, page=max(1, view.page), sweep=view.sweep and store.resolve(view.sweep, sweeps=True))
     try:
         (ids, counts), mistake = await hub.read(view.find), None
     except BadSearch as error:
@@ -93,12 +94,24 @@ async def jobs_by_name(request: Request) -> Response:
 @router.get("/sweeps")
 async def sweep_list(
     request: Request,
-    store: Given[JobStore],
     sweep_views: Given[SweepViews],
     hub: Given[Hub],
     before: Annotated[int, Query(ge=0, lt=2**62)] = 0,
+    q: str = "",
+    tag: str = "",
 ) -> Response:
-    found = store.history.sweeps(before=before, limit=_SWEEPS_A_PAGE + 1)
+    def find(history: History) -> list[Sweep]:
+        limit = None if q else _SWEEPS_A_PAGE + 1
+        tagged = history.sweeps(tags=[tag] if tag else [], before=before, limit=limit)
+        return [sweep for sweep in tagged if _mentions(sweep, q)][: _SWEEPS_A_PAGE + 1]
+
+    found = await hub.read(find)
     older = found[-2].serial if len(found) > _SWEEPS_A_PAGE else None
     shown = await _with_leaders(sweep_views, hub, found[:_SWEEPS_A_PAGE])
-    return page(request, "sweeps.html", sweeps=shown, older=older, before=before)
+    return page(request, "sweeps.html", sweeps=shown, older=older, before=before, q=q, tag=tag)
+
+
+def _mentions(sweep: Sweep, words: str) -> bool:
+    details = sweep.details
+    text = "\n".join([sweep.id, details.name, details.project, *details.tags, details.note or ""]).casefold()
+    return all(word in text for word in words.casefold().split())

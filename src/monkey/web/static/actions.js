@@ -12,7 +12,7 @@ const SETTLING = 500; // milliseconds
 const named = (jobs) => (jobs.length === 1 ? jobs[0] : `${jobs.length} jobs`);
 
 /** The core refuses an order that reaches it late, so one that this page gave up on is not carried out afterwards. */
-async function post(verb, body) {
+export async function post(verb, body) {
   const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
   const answer = request(`/actions/${verb}?by=${coreTime() + IN_TIME}`, options);
   const silence = setTimeout(() => toast(UNHEARD, "failed"), 1000 * IN_TIME);

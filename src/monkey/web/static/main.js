@@ -3,6 +3,7 @@ import "./actions.js";
 import "./charts.js";
 import "./coordinates.js";
 import "./keyboard.js";
+import "./labels.js";
 import "./log.js";
 import { listen } from "./live.js";
 import { $$, on } from "./page.js";

@@ -85,7 +85,7 @@ on("input", "[data-param]", (control) => {
   const url = new URL(location);
   const name = control.dataset.param;
   const typing = control.type === "search" && url.searchParams.has(name);
-  for (const stale of [name, "page", ...(name === "metric" ? ["best"] : [])]) url.searchParams.delete(stale);
+  for (const stale of [name, "page", "before", ...(name === "metric" ? ["best"] : [])]) url.searchParams.delete(stale);
   for (const each of $$(`[data-param="${name}"]`)) {
     if (each.value && (each.type !== "checkbox" || each.checked)) url.searchParams.append(name, each.value);
   }

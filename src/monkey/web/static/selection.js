@@ -8,9 +8,9 @@ const MOST_COMPARED = 400; // their ids must fit in an address
 let chosen = new Map(remembered().ticks); // id: name and state, as last seen; another user's job has no state here
 let anchor = null;
 
-/** Those to which the button applies. */
-export const targetsOf = (button) =>
-  [...chosen.values()].filter(({ state }) => button.dataset.states.split(" ").includes(state));
+/** Those to which the button applies. One that names no states applies to all that the user may steer. */
+export const targetsOf = ({ dataset: { states } }) =>
+  [...chosen.values()].filter(({ state }) => (states ? states.split(" ").includes(state) : state));
 
 const note = ({ dataset: { job, name, state } }) => chosen.set(job, { id: job, name, state });
 
@@ -35,7 +35,7 @@ function draw() {
   bar.hidden = !chosen.size;
   $("b", bar).textContent = `${chosen.size} selected${chosen.size > ticked ? `, ${chosen.size - ticked} not in view` : ""}`;
   $("[data-go=diff]", bar).hidden = chosen.size !== 2;
-  for (const button of $$("[data-verb]", bar)) button.disabled = !targetsOf(button).length;
+  for (const button of $$("[data-verb], [data-add-tags]", bar)) button.disabled = !targetsOf(button).length;
 }
 
 function choose(boxes, checked) {
