@@ -20,6 +20,7 @@ from monkey.spec.sweeps import ranking
 Condition = ColumnElement[bool]
 
 _COMPARISON = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(.+)")
+_SPACED_SIGN = re.compile(r"""('[^']*'|"[^"]*")|\s*([<>=!]=|[<>=])\s*""")  # What is quoted keeps its spaces.
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "-inf": "-Infinity", "-infinity": "-Infinity"}
 _TRUTHS = {"true": "1", "false": "0"}
 _ORDERS: dict[str, Callable[[Any, Any], Condition]] = {
@@ -39,7 +40,7 @@ class BadSearch(UsageError):
 def conditions_of(sql: Dialect, text: str) -> list[Condition]:
     """`lr=0.1` and `loss<0.3` compare a value. Any other word is looked for in the job's text."""
     try:
-        words = shlex.split(re.sub(r"\s*([<>=!]=|[<>=])\s*", r"\1", text[:_LONGEST]))
+        words = shlex.split(_SPACED_SIGN.sub(r"\1\2", text[:_LONGEST]))
     except ValueError:  # A quote is yet to be closed.
         words = text.replace('"', " ").split()
     if len(words) > _MOST_WORDS or len(text) > _LONGEST:
