@@ -7,11 +7,15 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from monkey.agent.site.layout import Site
 from monkey.core.results.comparison import Comparison
+from monkey.core.results.tables import Runs
 from monkey.spec.sweeps.plan import Goal
-from monkey.web.coordinates import axis
-from monkey.web.filters import value_of
-from monkey.web.standings import View, standings
+from monkey.web.compare.board import Board, Field
+from monkey.web.compare.coordinates import axis
+from monkey.web.compare.filters import value_of
+from monkey.web.compare.standings import standings
+from monkey.web.compare.view import View
 from tests.web.visitor import drag_between
 
 
@@ -86,7 +90,7 @@ def test_a_drag_between_labels_takes_their_values_and_outlasts_new_trials_and_a_
     expect(page.locator("#tally")).to_contain_text(re.compile(r"5 succeeded\s+1 failed"))
     drag_between(page, "lr", "0.001", "0.0001")
     scores = page.locator("#leaderboard td.strong")
-    expect(scores).to_have_text(["0.00111", "0.000121", "0.000111", ""])  # The last one crashed.
+    expect(scores).to_have_text(["0.00111", "0.000121", "0.000111", "-"])  # The last one crashed.
     expect(page.locator("#matches")).to_have_text("4 of 8 match")
     expect(page.locator(".coordinates a:not([data-filtered])")).to_have_count(4)
     drag_between(page, "accuracy", "no result", "no result")
@@ -102,7 +106,7 @@ def test_a_drag_between_labels_takes_their_values_and_outlasts_new_trials_and_a_
     expect(page.get_by_role("heading", name="What differs")).to_be_visible()
     for again in (page.go_back, page.reload):
         again()
-        expect(scores).to_have_text(["0.00111", "0.000121", "0.000111", ""])
+        expect(scores).to_have_text(["0.00111", "0.000121", "0.000111", "-"])
         expect(page.locator("[data-job]:checked")).to_have_count(2)
         expect(page.locator(".brush")).to_have_count(1)
 
@@ -189,17 +193,20 @@ def test_an_axis_suits_its_values(kind, values, ticks):
     assert ticks_of(kind, values) == ticks
 
 
-def shown_of_a_large_sweep(**query):
-    trials = [{"id": n, "state": "queued", "params": {"n": str(n)}, "metrics": {}} for n in range(3000)]
+def field_of_a_large_sweep(folder, view):
+    trials = [{"id": str(n), "state": "queued", "params": {"n": str(n)}, "metrics": {}} for n in range(3000)]
     for trial in trials[:500]:
-        trial.update(state="running", metrics={"loss": trial["id"]})
-    return standings(Comparison(trials, ["loss"], Goal("loss", maximize=False), None, None, []), View(), query)
+        trial.update(state="running", metrics={"loss": int(trial["id"])})
+    runs = Runs(Comparison(trials, ["loss"], Goal("loss", maximize=False), None, None, []), Site(str(folder)))
+    return runs, Field.of(runs, view)
 
 
-def test_a_large_sweep_draws_its_results_and_not_its_queue():
-    assert [trial["id"] for trial in shown_of_a_large_sweep()["drawn"]] == [*range(100), *range(100, 500, 2)]
+def test_a_large_sweep_draws_its_results_and_not_its_queue(tmp_path):
+    runs, field = field_of_a_large_sweep(tmp_path, View())
+    shown = standings(Board(runs, field, [], runs, field.query, field.table), View())
+    assert [int(trial["id"]) for trial in shown["drawn"]] == [*range(100), *range(100, 500, 2)]
 
 
-def test_a_filter_finds_its_matches_among_all_trials():
-    shown = shown_of_a_large_sweep(**{"param:n": ["[351, 650]", "2999"]})
-    assert [trial["id"] for trial in shown["rows"]] == [*range(351, 651), 2999]
+def test_a_filter_finds_its_matches_among_all_trials(tmp_path):
+    _, field = field_of_a_large_sweep(tmp_path, View.parse({"param:n": ["[351, 650]", "2999"]}))
+    assert [int(trial["id"]) for trial in field.matches] == [*range(351, 651), 2999]

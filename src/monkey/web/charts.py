@@ -19,7 +19,7 @@ from monkey.core.store.job_store import JobStore
 from monkey.providers.transport.connection import in_thread
 from monkey.spec.job.provenance import provenance
 from monkey.spec.sweeps.ranking import COUNTERS
-from monkey.web.filters import LARGEST
+from monkey.web.compare.filters import LARGEST
 
 router = APIRouter()
 

@@ -41,7 +41,7 @@ async def _keep_store(lock: Given[StoreLock]) -> AsyncIterator[None]:
 router = APIRouter()
 
 
-def _attachment(name: str) -> dict[str, str]:
+def attachment(name: str) -> dict[str, str]:
     return {**_INERT, "content-disposition": f"attachment; filename*=utf-8''{quote(name, safe='', errors='replace')}"}
 
 
@@ -65,7 +65,7 @@ async def one_file(site: Given[Site], chosen: Selected, area: Area, inline: bool
     blob = site.store.blob_path(entry.ref)
     if shown_as:
         return FileResponse(blob, media_type=shown_as, headers=_INERT)
-    return FileResponse(blob, media_type="application/octet-stream", headers=_attachment(path.rpartition("/")[2]))
+    return FileResponse(blob, media_type="application/octet-stream", headers=attachment(path.rpartition("/")[2]))
 
 
 @router.get("/jobs/{job}/{area}/archive", dependencies=[Depends(_keep_store)])
@@ -77,7 +77,7 @@ async def archive(site: Given[Site], chosen: Selected, area: Area, models: bool 
     name = f"{job_id}-{path.rpartition('/')[2] or area}"
     entries = trees.walk(site.store, entry.ref, f"{name}/") if entry else iter(())
     pieces = filter(None, _zipped(site.store, entries))
-    return StreamingResponse(pieces, media_type="application/zip", headers=_attachment(f"{name}.zip"))
+    return StreamingResponse(pieces, media_type="application/zip", headers=attachment(f"{name}.zip"))
 
 
 class _Pipe(io.RawIOBase):
@@ -128,5 +128,5 @@ async def whole_log(logs: Given[Logs], job: NamedJob, rank: int = 0) -> Response
                 yield piece
 
     # With its length, a download that breaks off cannot pass for whole.
-    headers = {**_attachment(f"{job.id}.log"), "content-length": str(sum(member["log"] for member in members))}
+    headers = {**attachment(f"{job.id}.log"), "content-length": str(sum(member["log"] for member in members))}
     return StreamingResponse(pieces(), media_type="text/plain", headers=headers)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Hub:
-    """Tells open pages of changes, runs their searches off the loop, and knows what every page's frame shows."""
+    """Tells open pages of changes, does their slow work off the loop, and knows what every page's frame shows."""
 
     def __init__(self, store: JobStore, registry: Registry, team: Team, closing: asyncio.Event) -> None:
         self._store = store
@@ -26,6 +26,7 @@ class Hub:
         self.mark = files.unique_name()  # is different after any job or sweep has changed
         self._changed = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, "dashboard")
+        self._workers = ThreadPoolExecutor(2, "tables")
         self._reader: History | None = None
         for signal in (store.job_changed, store.sweep_changed, store.labels_changed):
             signal.subscribe(self.beat)
@@ -53,6 +54,10 @@ class Hub:
         """On a connection and a thread of its own, so that a search through every job delays no start."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, lambda: query(self._history()))
 
+    async def compute(self, work: Callable[[], T]) -> T:
+        """For tables and figures. However many pages ask, they take two threads, and hold up no search."""
+        return await asyncio.get_running_loop().run_in_executor(self._workers, work)
+
     def _history(self) -> History:
         if not self._reader:
             self._reader = self._store.history.reader()
@@ -64,3 +69,4 @@ class Hub:
         if self._reader:
             await self.read(History.close)
         self._thread.shutdown(wait=False)
+        self._workers.shutdown(wait=False, cancel_futures=True)

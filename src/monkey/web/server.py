@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
+from monkey.agent.site.layout import Site
 from monkey.common.home import Home
 from monkey.core.api.app import EXPLAINED, explanation
 from monkey.core.api.common import answer
@@ -18,13 +19,15 @@ from monkey.core.services.dashboard import Dashboard
 from monkey.core.store.errors import NotFound
 from monkey.core.store.job_store import JobStore
 from monkey.web import actions, assets, charts, downloads, news, prometheus
+from monkey.web.compare import exports
+from monkey.web.compare.reader import Reader
 from monkey.web.guard import Guard
 from monkey.web.hub import Hub
 from monkey.web.pages import compare, files, job, jobs, machines
 from monkey.web.rendering import page
 from monkey.web.totals import Totals
 
-MODULES = (jobs, job, files, compare, machines, charts, news, actions, downloads, prometheus, assets)
+MODULES = (jobs, job, files, compare, machines, charts, exports, news, actions, downloads, prometheus, assets)
 
 
 def create_app(parts: Mapping[type, object]) -> FastAPI:
@@ -55,7 +58,8 @@ async def serve(given: Iterable[object], dashboard: Dashboard, listener: socket.
     store, team = parts[JobStore], parts[Team]
     hub, totals = Hub(store, parts[Registry], team, closing), Totals(store, parts[Home])
     store.job_changed.subscribe(totals.note)
-    server = create_server(Guard(create_app({**parts, Hub: hub, Totals: totals}), dashboard, team, store))
+    parts |= {Hub: hub, Totals: totals, Reader: Reader(hub, parts[Site])}
+    server = create_server(Guard(create_app(parts), dashboard, team, store))
     serving = asyncio.create_task(server.serve([listener]))
     await closing.wait()
     server.should_exit = True

@@ -19,6 +19,7 @@ from monkey.core.store.search import PAGE, Search
 from monkey.core.store.search.words import BadSearch
 from monkey.spec.views.jobs import JobView
 from monkey.web.columns import cells, title_of, values_of
+from monkey.web.compare.reader import Reader
 from monkey.web.hub import Hub
 from monkey.web.rendering import link, page, query_of
 
@@ -38,6 +39,7 @@ async def job_list(
     job_views: Given[JobViews],
     sweep_views: Given[SweepViews],
     hub: Given[Hub],
+    reader: Given[Reader],
     view: Annotated[Search, Depends()],
     column: Annotated[list[str] | None, Query()] = None,
 ) -> Response:
@@ -68,7 +70,7 @@ async def job_list(
         choices=choices,
         columns={(kind, name): title_of(kind, name, choices["param"]) for kind in _KINDS for name in shown[kind]},
         cells=[cells(jobs, kind, shown[kind]) for kind in _KINDS],
-        sweeps=await _with_leaders(sweep_views, hub, under_way),
+        sweeps=await _with_leaders(sweep_views, reader, under_way),
     )
 
 
@@ -79,11 +81,8 @@ def _names(jobs: list[JobView], kind: str, asked: list[str]) -> list[str]:
     return list(dict.fromkeys([*found, *named]))
 
 
-async def _with_leaders(sweep_views: SweepViews, hub: Hub, found: list[Sweep]) -> list[dict[str, object]]:
-    if not found:
-        return []
-    leaders = await hub.read(lambda history: [search.leader(history, sweep.id, sweep.plan.goal) for sweep in found])
-    return [{**sweep_views.brief(sweep.id), "leader": leader} for sweep, leader in zip(found, leaders, strict=True)]
+async def _with_leaders(sweep_views: SweepViews, reader: Reader, found: list[Sweep]) -> list[dict[str, object]]:
+    return [{**sweep_views.brief(sweep.id), "leader": await reader.leader(sweep)} for sweep in found]
 
 
 @router.get("/jobs")
@@ -96,6 +95,7 @@ async def sweep_list(
     request: Request,
     sweep_views: Given[SweepViews],
     hub: Given[Hub],
+    reader: Given[Reader],
     before: Annotated[int, Query(ge=0, lt=2**62)] = 0,
     q: str = "",
     tag: str = "",
@@ -107,7 +107,7 @@ async def sweep_list(
 
     found = await hub.read(find)
     older = found[-2].serial if len(found) > _SWEEPS_A_PAGE else None
-    shown = await _with_leaders(sweep_views, hub, found[:_SWEEPS_A_PAGE])
+    shown = await _with_leaders(sweep_views, reader, found[:_SWEEPS_A_PAGE])
     return page(request, "sweeps.html", sweeps=shown, older=older, before=before, q=q, tag=tag)
 
 

@@ -1,5 +1,5 @@
 // A grid of charts. It fetches their points once it is in view, and again when the page says that there are more.
-import { $, element, request, sleep } from "./page.js";
+import { $, element, prose, request, sleep } from "./page.js";
 import { Plot } from "./plot.js";
 import { digitsFor, short } from "./scale.js";
 import { relight } from "./spotlight.js";
@@ -30,6 +30,8 @@ function inHandyUnit(chart) {
 
 /** What stands beside a chart's title: its unit, and its last value or a key to its lines. */
 function caption({ lines, unit }, marks, isOverlay) {
+  if (!lines.length) return [];
+  if (lines[0].band) return [`mean ± s.d. of ${lines.length} group${lines.length > 1 ? "s" : ""}`];
   if (isOverlay) return [lines.length > 1 ? `${lines.length} jobs` : ""];
   const keys = lines.map(({ key }, at) =>
     element("span", "", element("i", `swatch c${at % 8}`), ` ${key.replace("GPU ", "")} `),
@@ -103,16 +105,19 @@ class Charts extends HTMLElement {
     const weight = Math.max(0, Math.min(0.99, Number(this.getAttribute("smooth")) || 0));
     for (const chart of this.#charts) {
       const { card, plot } = this.#cards.get(chart.title);
-      const lines = chart.lines.map(({ key, x, y }, at) => ({
+      const kept = chart.lines.filter(({ key, band }) => !band || labels.has(key));
+      const lines = kept.map(({ key, x, y, band }, at) => ({
         x,
-        y: weight ? smoothed(y, weight) : y,
+        y: weight && !band ? smoothed(y, weight) : y,
+        band,
         key: labels.size ? key : null,
         label: labels.get(key) ?? (chart.unit ? key : ""),
         className: labels.size ? "" : `c${at % 8}`,
       }));
-      const marks = lines.length > 1 && !chart.unit ? [] : chart.lines[0].marks;
-      $(".caption", card).replaceChildren(...caption(chart, marks, labels.size > 0));
-      $(".origin", card).textContent = (!labels.size && chart.lines[0].source) || "";
+      const marks = lines.length > 1 && !chart.unit ? [] : (kept[0]?.marks ?? []);
+      $(".caption", card).replaceChildren(...caption({ ...chart, lines: kept }, marks, labels.size > 0));
+      $(".origin", card).replaceChildren(...prose(chart.remark ?? ((!labels.size && kept[0].source) || "")));
+      $(".origin", card).hidden = !$(".origin", card).textContent;
       plot.draw({ ...chart, lines, marks, log: this.getAttribute("scale") === "log" });
     }
     relight();

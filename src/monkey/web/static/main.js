@@ -2,6 +2,7 @@
 import "./actions.js";
 import "./charts.js";
 import "./coordinates.js";
+import "./exports.js";
 import "./keyboard.js";
 import "./labels.js";
 import "./log.js";

@@ -4,6 +4,9 @@ import { morph } from "./morph.js";
 import { $, $$, on, rooted, tell, toast } from "./page.js";
 import { remembered, scrollAsBefore, turnToEntry } from "./visits.js";
 
+// A new step also chooses the order, as `--at` does.
+const OUTDATES = { metric: ["best", "curve"], at: ["metric", "best", "curve"] };
+
 let shown = location.pathname;
 let fetching = new AbortController();
 let navigating = null;
@@ -85,7 +88,7 @@ on("input", "[data-param]", (control) => {
   const url = new URL(location);
   const name = control.dataset.param;
   const typing = control.type === "search" && url.searchParams.has(name);
-  for (const stale of [name, "page", "before", ...(name === "metric" ? ["best"] : [])]) url.searchParams.delete(stale);
+  for (const stale of [name, "page", "before", ...(OUTDATES[name] ?? [])]) url.searchParams.delete(stale);
   for (const each of $$(`[data-param="${name}"]`)) {
     if (each.value && (each.type !== "checkbox" || each.checked)) url.searchParams.append(name, each.value);
   }

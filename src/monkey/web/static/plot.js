@@ -25,12 +25,23 @@ function extent(lines, valuesOf) {
   return low <= high ? [low, high] : [1, 1];
 }
 
+/** The lower and the upper edge of a mean's band. */
+const edgesOf = ({ y, band }) =>
+  band ? [-1, 1].map((sign) => band.std.map((std, at) => (std === null || y[at] === null ? null : y[at] + sign * std))) : [];
+
+/** The stretches of consecutive indices that pass. */
+function runsOf(values, passes) {
+  const runs = [[]];
+  values.forEach((value, at) => (passes(value, at) ? runs.at(-1).push(at) : runs.push([])));
+  return runs.filter((run) => run.length);
+}
+
 /** A job that diverged leaves the chart, and does not flatten the best ones. */
 function calmExtent(lines, valuesOf) {
   const [low, high] = extent(lines, valuesOf);
   const [bottom, top] = extent(lines.slice(0, 3), valuesOf);
   const span = Math.max(top - bottom, Math.abs(top), Math.abs(bottom));
-  return lines[0].key && span && high - low > 1000 * span
+  return lines[0]?.key && span && high - low > 1000 * span
     ? [Math.max(low, bottom - 2 * span), Math.min(high, top + 2 * span)]
     : [low, high];
 }
@@ -51,13 +62,18 @@ export class Plot {
     this.element.ondblclick = () => this.#zoomTo({});
   }
 
-  /** A line has `x`, `y` with null for gaps, a `className` and a `label`; and a `key` if it leads to that job. */
+  /** A line has `x`, `y` with null for gaps, a `className` and a `label`; and a `key` if a row stands for it.
+   * A mean has a `band` too: at each step the `std` and the `n` runs that it is of, and how many runs it is `of` at most.
+   */
   draw(chart) {
     if (chart.log !== this.chart?.log) this.#zoom = {};
     const { lines, marks, log, unit } = (this.chart = chart);
     const isDrawn = (value) => value !== null && (!log || value > 0);
     const across = this.#zoom.x ?? extent([...lines, { x: marks.map((mark) => mark.x) }], (line) => line.x);
-    const inView = ({ x, y }) => y.filter((value, at) => isDrawn(value) && across[0] <= x[at] && x[at] <= across[1]);
+    const inView = (line) =>
+      [line.y, ...edgesOf(line)].flatMap((values) =>
+        values.filter((value, at) => isDrawn(value) && across[0] <= line.x[at] && line.x[at] <= across[1]),
+      );
     const [low, high] =
       this.#zoom.y ?? (unit === "%" ? [0, 100] : log ? extent(lines, inView) : calmExtent(lines, inView));
     this.x = new Scale(...across, unit ? "clock" : "step");
@@ -91,17 +107,23 @@ export class Plot {
     );
   }
 
-  #trace({ x, y, key, className }, isDrawn) {
-    const runs = [[]];
-    y.forEach((value, at) => {
-      if (isDrawn(value)) runs.at(-1).push(`${inSquare(this.x.at(x[at]))} ${inSquare(1 - this.y.at(value))}`);
-      else runs.push([]);
-    });
-    const path = (kept) => kept.map((run) => `M${run.join(" ")}h0`).join("");
+  #trace(line, isDrawn) {
+    const { x, y, key, className, band } = line;
+    // On a logarithmic scale, a band that reaches zero runs off the bottom.
+    const height = (value) => inSquare(isDrawn(value) ? 1 - this.y.at(value) : 1);
+    const points = (run, values) => run.map((at) => `${inSquare(this.x.at(x[at]))} ${height(values[at])}`).join(" ");
+    const path = (kept) => kept.map((run) => `M${points(run, y)}h0`).join("");
+    const runs = runsOf(y, (value, at) => isDrawn(value) && (!band || band.n[at] === band.of));
     const trace = shape("g", {
       class: `trace ${className}${y.length > 400 ? " dense" : ""}`,
       ...(key && { "data-key": key }),
     });
+    if (band) {
+      const [lower, upper] = edgesOf(line);
+      const outlines = runsOf(upper, isDrawn).map((run) => `M${points(run, upper)} ${points(run.toReversed(), lower)}z`);
+      trace.append(shape("path", { d: outlines.join(""), class: "band" }));
+      if (band.n.some((n) => n < band.of)) trace.append(shape("path", { d: path(runsOf(y, isDrawn)), class: "partial" }));
+    }
     trace.append(shape("path", { d: path(runs.filter((run) => run.length > 1)) }));
     trace.append(shape("path", { d: path(runs.filter((run) => run.length === 1)), class: "dots" }));
     return trace;
@@ -116,7 +138,7 @@ export class Plot {
   #hover(event) {
     const [across, up] = this.#position(event);
     const { clientWidth, clientHeight } = this.element;
-    const { lines, unit } = this.chart;
+    const { lines, unit, counted = "step" } = this.chart;
     this.#near = null;
     for (const line of lines.filter(({ key }) => !key || !$(`.dim[data-key="${key}"]`, this.drawing))) {
       line.y.forEach((value, at) => {
@@ -128,13 +150,14 @@ export class Plot {
     }
     if (!this.#near) return this.overlay.replaceChildren();
     const { line, at, x, y } = this.#near;
-    const when = unit ? new Date(1000 * line.x[at]).toLocaleString() : `step ${short(line.x[at], 10)}`;
+    const when = unit ? new Date(1000 * line.x[at]).toLocaleString() : `${counted} ${short(line.x[at], 10)}`;
     const neighbours = [line.y[at - 1], line.y[at + 1], ...lines.map((other) => other.y[other.x.indexOf(line.x[at])])];
     const tip = element(
       "div",
       "tip",
       element("div", "", line.label),
       element("b", "", `${short(line.y[at], digitsFor(line.y[at], neighbours))} ${unit ?? ""}`),
+      line.band ? `${line.band.std[at] === null ? "" : `± ${short(line.band.std[at], 2)} `}(n=${line.band.n[at]})` : "",
       ` at ${when}`,
     );
     const corner = {
@@ -181,7 +204,7 @@ export class Plot {
         y: up?.map((share) => this.y.valueAt(share)),
       });
     } else if (this.#near?.line.key && this.#near.distance < A_DRAG && !this.#zoom.x && !this.#zoom.y) {
-      go(`/jobs/${this.#near.line.key}`);
+      if (!this.#near.line.band) go(`/jobs/${this.#near.line.key}`);
     }
   }
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from monkey.common.abbreviate import names_apart, numbers_apart
-from monkey.web.filters import Filter, Value, in_order, missing_text
+from monkey.web.compare.filters import Filter, Value, in_order, missing_text
 from monkey.web.rendering import text_of
 
 _MISSING = 97.0
