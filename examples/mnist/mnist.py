@@ -65,17 +65,26 @@ def forward(weights: Weights, images: Floats) -> tuple[Floats, Floats]:
     return hidden, scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
 
-def step(weights: Weights, images: Floats, labels: Labels, learning_rate: float) -> float:
-    """One step of gradient descent. Returns the batch's summed loss."""
+def gradients(weights: Weights, images: Floats, labels: Labels) -> tuple[float, Weights]:
+    """The batch's summed loss, and the gradient of its mean."""
     hidden, log_probabilities = forward(weights, images)
     truth = np.eye(10, dtype=np.float32)[labels]
     score_error = (np.exp(log_probabilities) - truth) / len(labels)
     hidden_error = (score_error @ weights["w2"].T) * (hidden > 0)
-    weights["w2"] -= learning_rate * (hidden.T @ score_error)
-    weights["b2"] -= learning_rate * score_error.sum(axis=0)
-    weights["w1"] -= learning_rate * (images.T @ hidden_error)
-    weights["b1"] -= learning_rate * hidden_error.sum(axis=0)
-    return float(-(log_probabilities * truth).sum())
+    return float(-(log_probabilities * truth).sum()), {
+        "w1": images.T @ hidden_error,
+        "b1": hidden_error.sum(axis=0),
+        "w2": hidden.T @ score_error,
+        "b2": score_error.sum(axis=0),
+    }
+
+
+def step(weights: Weights, images: Floats, labels: Labels, learning_rate: float) -> float:
+    """One step of gradient descent. Returns the batch's summed loss."""
+    loss, slopes = gradients(weights, images, labels)
+    for name, slope in slopes.items():
+        weights[name] -= learning_rate * slope
+    return loss
 
 
 def save(path: Path, **arrays: object) -> None:
