@@ -194,7 +194,9 @@ def test_an_axis_suits_its_values(kind, values, ticks):
 
 
 def field_of_a_large_sweep(folder, view):
-    trials = [{"id": str(n), "state": "queued", "params": {"n": str(n)}, "metrics": {}} for n in range(3000)]
+    trials = [
+        {"id": str(n), "state": "queued", "sweep": None, "params": {"n": str(n)}, "metrics": {}} for n in range(3000)
+    ]
     for trial in trials[:500]:
         trial.update(state="running", metrics={"loss": int(trial["id"])})
     runs = Runs(Comparison(trials, ["loss"], Goal("loss", maximize=False), None, None, []), Site(str(folder)))

@@ -122,7 +122,7 @@ def test_a_view_that_cannot_be_shown_says_why_and_can_be_undone(page, site, seed
     page.goto(f"/sweeps/{seeds}?mean_over=sed")
     expect(page.locator("#mistake")).to_contain_text("Did you mean seed?")
     page.locator("summary", has_text="Mean over").click()
-    page.get_by_label("sed", exact=True).uncheck()
+    page.get_by_label("sed", exact=True).click()
     expect(page.locator("#mistake")).to_have_count(0)
     assert "Did you mean" in site.get(f"/export/table.md?job={seeds}&mean_over=sed", 400).json()["error"]
     nobody = urlencode({"param:method": '"none"'})
@@ -152,7 +152,7 @@ def test_without_matplotlib_the_page_says_how_to_get_it(alone, page):
 def test_a_refresh_reads_only_the_curves_that_have_changed(tmp_path, monkeypatch):
     site, kept, read = Site(str(tmp_path)), Kept(), []
     monkeypatch.setattr(Runs, "curves", lambda _, job, names: read.append(job["id"]) or {})
-    jobs = [{"id": name, "state": "succeeded", "params": {}, "metrics": {"acc": 1}} for name in "abc"]
+    jobs = [{"id": name, "state": "succeeded", "sweep": None, "params": {}, "metrics": {"acc": 1}} for name in "abc"]
 
     def refresh():
         compared = Comparison([dict(job) for job in jobs], ["acc"], None, None, None, [])
