@@ -47,7 +47,7 @@ class Core:
         self.record.compare([], 0)
 
     def _launches_on(self, provider, instance):
-        return [job.live.name for job in self.active.values() if job.live.grant.instance == instance]
+        return [job.live.name for job in self.active.values() if job.live.allocation.instance == instance]
 
     def change(self, job_id, event):
         self.active[job_id] = event(self.active[job_id])
