@@ -101,7 +101,7 @@ def test_a_job_is_named_after_its_script_or_program():
 @pytest.fixture
 def submitted(monkeypatch):
     calls = []
-    monkeypatch.setattr(monkeycli, "submit", lambda *given: calls.append(given[:2]) or {"id": "monkey-1-abc"})
+    monkeypatch.setattr(monkeycli, "submit", lambda *given: calls.append(given[:2]) or {"id": "monkey-26-12-25-1-abc"})
     return calls
 
 
