@@ -71,3 +71,23 @@ def test_one_line_gives_the_table_that_pandas_does(warm, tmp_path):
     for line, (method, lr, *_) in zip(drawn["lines"], rows, strict=True):
         band = points[(points["method"] == method) & (points["lr"] == lr)].groupby("step")["val_acc"]
         assert (line["mean"], line["std"]) == (pytest.approx(list(band.mean())), pytest.approx(list(band.std())))
+
+
+def test_what_was_submitted_differently_is_not_taken_for_another_seed(warm):
+    def sweep(*options, seeds="0,1", init="ours", out="runs"):
+        words = ("--init", f"{init}_{{seed}}", "--out", f"{out}/{{seed}}", "--seed", "{seed}")
+        return warm.sweep(*options, "-P", f"seed={seeds}", "sh", "t.sh", *words)["id"]
+
+    def rows(*others):
+        told = warm("compare", first, *others, "--mean-over", "seed", "--json")
+        return [(row["params"], row["n"]) for row in json.loads(told.stdout)], told.stderr
+
+    warm.write("t.sh", "echo val_acc: 0.5")
+    first, other_model, other_variable = sweep(), sweep(seeds="2", init="base"), sweep("--env", "SET=b", seeds="1")
+    more_seeds = sweep("--env", "SET=b", seeds="2", out="later")
+    warm("wait", first, other_model, other_variable, more_seeds)
+    assert rows(other_model)[0] == [({"init": "ours_{seed}"}, 2), ({"init": "base_{seed}"}, 1)]
+    assert rows(other_variable)[0] == [({}, 2), ({"env.SET": "b"}, 1)]
+    groups, notes = rows(more_seeds)
+    assert groups == [({}, 3)]
+    assert "also differ in out, env.SET" in notes

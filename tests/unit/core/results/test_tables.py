@@ -35,7 +35,7 @@ class Jobs:
         last = in_json({name: values[-1] for name, values in curves.items() if values})
         job = {"id": job_id, "name": "n", "state": state, "params": params, "metrics": last, "sweep": None}
         self.runs.compared.jobs.append({**job, "code": code})
-        self.runs.attempts[job_id], self.runs.programs[job_id] = [(job_id, 1)], program
+        self.runs.attempts[job_id], self.runs.submitted[job_id] = [(job_id, 1)], Setting({"command": program}, None)
         self.runs.serials[job_id] = len(self.runs.serials)
         return job_id
 

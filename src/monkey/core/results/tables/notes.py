@@ -96,6 +96,10 @@ def on_groups(
         yield f"no two jobs differ only in {seed}, so each is a group by itself"
 
 
+def on_inputs(mixed: list[str]) -> str | None:
+    return f"these jobs also differ in {_some(mixed)}; check that this does not change the result" if mixed else None
+
+
 def on_choices(families: Sequence[Sequence[Row]], over: Sequence[str], goal: Goal) -> Iterator[str]:
     """Each family has its winner first."""
     if ranking.is_test(goal.metric):

@@ -5,12 +5,16 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from monkey.agent.metrics.params.secrecy import is_secret
 from monkey.agent.site.layout import Site
 from monkey.core.curves import Curve, in_json, moments, packed
+from monkey.core.jobs.details import Details
 from monkey.core.results.comparison import Comparison, compare
-from monkey.core.results.tables.settings import Setting
+from monkey.core.results.tables.settings import Setting, is_label
 from monkey.core.store.history import History
-from monkey.spec.job.params import command_program
+from monkey.spec.job.params import command_params, command_program
+from monkey.spec.job.submission import JobSpec
+from monkey.spec.results.values import Value
 from monkey.spec.sweeps import ranking, template
 from monkey.spec.sweeps.plan import Goal
 from monkey.spec.views.results import JobRow, ResultView
@@ -27,17 +31,25 @@ class Runs:
     attempts: dict[str, list[tuple[str, int]]] = field(default_factory=dict)  # by job: each one's launch and number
     serials: dict[str, int] = field(default_factory=dict)
     swept: dict[str, list[str]] = field(default_factory=dict)  # by sweep: the names of its parameters
-    programs: dict[str, str] = field(default_factory=dict)  # by sweep, or by job if it is in none
+    submitted: dict[str, Setting] = field(default_factory=dict)  # by sweep, or by job if it is in none
     altered: set[str] = field(default_factory=set)  # trials that did not run their sweep's command
 
     @functools.cached_property
-    def _has_one_program(self) -> bool:
-        return len(set(self.programs.values())) < 2
+    def _differing(self) -> set[str]:
+        each = [{**given.params, **given.inputs} for given in self.submitted.values()]
+        return {name for name in set().union(*each) if len({values.get(name) for values in each}) > 1}
 
     def setting(self, job: ResultView) -> Setting:
         """Two scripts are two methods, though no parameter may say so."""
-        program = {} if self._has_one_program else {"command": self.programs[job["sweep"] or job["id"]]}
-        return Setting({**program, **job["params"]}, None if job["id"] in self.altered else job["sweep"])
+        sweep = None if job["id"] in self.altered else job["sweep"]
+        if not self._differing:
+            return Setting(job["params"], sweep)
+        given = self.submitted[job["sweep"] or job["id"]]
+        params, inputs = (
+            {name: value for name, value in each.items() if name in self._differing}
+            for each in (given.params, given.inputs)
+        )
+        return Setting({**params, **job["params"]}, sweep, inputs)
 
     def age(self, job: ResultView) -> int:
         """It sorts the oldest first."""
@@ -89,14 +101,31 @@ def gather(history: History, site: Site, results: list[ResultView]) -> Runs:
         if sweep_id and sweep_id not in commands and (sweep := history.sweep(sweep_id)):
             commands[sweep_id] = sweep.details.command
             runs.swept[sweep_id] = list(history.details(job_id).point)
-            runs.programs[sweep_id] = command_program(sweep.details.command)
+            runs.submitted[sweep_id] = _submitted(sweep.details, history.spec(sweep.details.spec), runs.swept[sweep_id])
         if not sweep_id:
-            runs.programs[job_id] = command_program(history.details(job_id).command)
+            details = history.details(job_id)
+            runs.submitted[job_id] = _submitted(details, history.spec(details.spec), [])
         elif len(runs.attempts.get(job_id, ())) > 1:  # A retry may have given it another command.
             details = history.details(job_id)
             if details.command != template.fill_command(commands[sweep_id], details.point):
                 runs.altered.add(job_id)
     return runs
+
+
+def _submitted(details: Details, spec: JobSpec, swept: Collection[str]) -> Setting:
+    """What a job or a sweep was given that its parameters do not show, such as `--init ours_{seed}.pt`."""
+    params: dict[str, Value] = {"command": command_program(details.command)}
+    inputs: dict[str, Value] = {f"env.{name}": text for name, text in spec.env.items() if not is_secret(name, text)}
+    for name, value in command_params(details.command).items() if swept else ():
+        if name not in swept and template.names_in([str(value)]):
+            (inputs if is_label(name, [str(value)]) else params)[name] = value
+    sources = {
+        **{path: snapshot[:7] for path, snapshot in spec.data.items()},
+        **{path: url.partition("?")[0] for path, url in spec.downloads.items()},  # The rest may be a signature.
+        **{path: f"{each.job}/{each.path}" for path, each in spec.outputs.items()},
+        **{path: str(source) for path, source in spec.mounts.items()},
+    }
+    return Setting(params, None, inputs | {f"data.{path}": source for path, source in sources.items()})
 
 
 def whole(step: float) -> float:

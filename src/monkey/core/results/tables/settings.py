@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from monkey.agent.metrics.names import word_set, words_of
 from monkey.spec.results.values import Value, canonical
@@ -26,12 +26,14 @@ class Setting:
 
     params: Params
     sweep: str | None  # It is given only for a trial that ran as its sweep made it.
+    inputs: Params = field(default_factory=dict)  # Variables, data and folders may or may not bear on the result.
 
 
 @dataclass
 class Partition:
     parts: list[tuple[Params, list[int]]]  # what each part's members share, and their indices
     followers: list[str]  # These parameters only follow those that were set aside.
+    mixed: list[str]  # These inputs differ, and split no part.
 
 
 def partition(settings: Sequence[Setting], over: Sequence[str], swept: Mapping[str, list[str]]) -> Partition:
@@ -52,7 +54,7 @@ def partition(settings: Sequence[Setting], over: Sequence[str], swept: Mapping[s
         # Trials that were submitted as the same but for the seed are that, whatever their script declares.
         derived_in = {settings[each[0]].sweep for each in siblings if len({values[n] for n in each if n in values}) > 1}
         tells_seed = len(set(values.values())) == len({(values[n], seeds[n]) for n in having})
-        is_tag = tells_seed and (_is_label(name, values.values()) or _are_seeds(name, over))
+        is_tag = tells_seed and (is_label(name, values.values()) or _are_seeds(name, over))
         if not ((derived_in or is_tag) and _is_needless(name, rest, seeds)):
             having = [n for n in having if settings[n].sweep in derived_in]
         for n in having:
@@ -64,10 +66,17 @@ def partition(settings: Sequence[Setting], over: Sequence[str], swept: Mapping[s
         declared = {name: value for n in indices for name, value in rest[n].items()}
         for n in indices:
             rest[n] = {**declared, **rest[n]}
+    rest = [{**params, **each.inputs} for params, each in zip(rest, settings, strict=True)]
+    mixed = []
+    for name in dict.fromkeys(name for each in settings for name in each.inputs):
+        if _is_needless(name, rest, seeds):
+            mixed.append(name)
+            for params in rest:
+                params.pop(name, None)
     parts: dict[Hashable, tuple[Params, list[int]]] = {}
     for n, params in enumerate(rest):
         parts.setdefault(_whole_key(params), (params, []))[1].append(n)
-    return Partition(list(parts.values()), followers)
+    return Partition(list(parts.values()), followers, mixed)
 
 
 def key_of(params: Params, names: Iterable[str]) -> tuple[str | None, ...]:
@@ -123,7 +132,7 @@ def _mask_numbers(texts: list[str], seeds: list[float], hole: str) -> list[str]:
     return ["".join(hole if n in places[tuple(each[::2])] else piece for n, piece in enumerate(each)) for each in split]
 
 
-def _is_label(name: str, values: Iterable[str | None]) -> bool:
+def is_label(name: str, values: Iterable[str | None]) -> bool:
     """`output_dir` and `run_name` say where results go. `model_name` and `data_dir` say what is run."""
     words = set(words_of(name))
     is_named_so = words & _LABELS or words in ({"name"}, {"id"}) or ("dir" in words and len(words) > 1)

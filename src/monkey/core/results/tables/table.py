@@ -45,7 +45,7 @@ def tabulate(runs: Runs, query: Query) -> TableView:
             for (shared, _), each in zip(found.parts, members, strict=True)
         ]
         said += notes.on_groups(groups, jobs, found.followers, query.mean_over, goal)
-        said.append(notes.on_winners(groups, goal))
+        said += [notes.on_inputs(found.mixed), notes.on_winners(groups, goal)]
         settings = [
             Setting(row["params"], runs.setting(each[0]).sweep) for row, each in zip(groups, members, strict=True)
         ]
@@ -125,7 +125,7 @@ def _best_over(
     swept = {sweep: [name for name in names if name not in query.mean_over] for sweep, names in runs.swept.items()}
     found = partition(settings, query.best_over, swept)
     families = [sorted((rows[n] for n in part), key=_standing(goal)) for _, part in found.parts]
-    said += notes.on_choices(families, query.best_over, goal)
+    said += [notes.on_inputs(found.mixed), *notes.on_choices(families, query.best_over, goal)]
     return [family[0] for family in families]
 
 
