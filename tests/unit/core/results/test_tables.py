@@ -80,6 +80,23 @@ def test_a_value_is_chosen_by_the_mean_of_validation_whatever_is_shown(jobs):
     assert "is a test result" in jobs.table(at="max:test_acc", mean_over=["seed"], best_over=["lr"])[1]
 
 
+def test_a_tie_goes_to_the_first_and_is_said(jobs):
+    jobs.add([0.8], [0.1], lr=1, seed=0)
+    jobs.add([0.8], [0.9], lr=2, seed=0)
+    (row,), notes = jobs.table(**BEST, best_over=["lr"])
+    assert row["params"] == {"lr": 1}
+    assert "a tie by `val_acc` went to the first in 1 row, such as lr=1" in notes
+    jobs.add([0.9], lr=3, seed=0)
+    assert "tie" not in jobs.table(**BEST, best_over=["lr"])[1]
+
+
+def test_the_test_result_is_better_the_way_that_the_goal_is(jobs):
+    jobs.add([0.9], m="high")
+    low = jobs.add([0.1], m="low")
+    table = tables.tabulate(jobs.runs, Query(at="min:val_acc", sort="test_acc"))
+    assert (table["maximize"], table["jobs"][0]["id"]) == ({"val_acc": False, "test_acc": False}, low)
+
+
 def test_it_is_said_when_best_and_last_name_different_winners(jobs):
     steady, peaked = jobs.add([0.8, 0.81], m="base"), jobs.add([0.88, 0.7], m="ours")
     for query, winner in [({}, steady), ({"at": "last"}, steady), ({"at": "max:val_acc"}, peaked)]:

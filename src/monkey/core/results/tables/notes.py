@@ -100,18 +100,23 @@ def on_inputs(mixed: list[str]) -> str | None:
     return f"these jobs also differ in {_some(mixed)}; check that this does not change the result" if mixed else None
 
 
-def on_choices(families: Sequence[Sequence[Row]], over: Sequence[str], goal: Goal) -> Iterator[str]:
+def on_choices(
+    families: Sequence[Sequence[Row]], tied: Sequence[Row], over: Sequence[str], goal: Goal
+) -> Iterator[str]:
     """Each family has its winner first."""
     if ranking.is_test(goal.metric):
         yield f"`{goal.metric}` is a test result, so choosing by it flatters it; choose by a validation metric"
     everyone = [row for family in families for row in family]
+    if tied:
+        example = label(tied[0], everyone)
+        yield f"a tie by `{goal.metric}` went to the first in {plural(len(tied), 'row')}, such as {example}"
     fewer = []
     for winner, *others in families:
         most = max((each["n"] for each in others if "id" not in each), default=0)
         if "id" not in winner and winner["n"] < most:
             fewer.append((winner, most))
     for winner, most in fewer[:_NAMED]:
-        yield f"{label(winner, everyone)} won with fewer runs than a rival: {winner['n']} against {most}"
+        yield f"the row {label(winner, everyone)} won with fewer runs than a rival: {winner['n']} against {most}"
     if len(fewer) > _NAMED:
         yield f"{plural(len(fewer) - _NAMED, 'more row')} won with fewer runs than a rival"
     states = Counter(row["state"] for _, *others in families for row in others if "id" in row)

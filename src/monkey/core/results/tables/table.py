@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from monkey.agent.metrics.names import stand_in_for
+from monkey.agent.metrics.names import SPLITS, meaning, stand_in_for
 from monkey.common.errors import UsageError
 from monkey.core.results.comparison import goal_view
 from monkey.core.results.tables import notes
@@ -114,7 +114,10 @@ def _goals(planned: Goal | None, query: Query, names: list[str]) -> tuple[Goal |
         return goal, goal
     if planned and planned.metric == query.sort:
         return goal, planned
-    return goal, ranking.goal_for(query.sort) if query.sort in names else None
+    if query.sort not in names:
+        return goal, None
+    guessed = ranking.goal_for(query.sort).maximize
+    return goal, Goal(query.sort, _directions([query.sort], [planned, goal]).get(query.sort, guessed))
 
 
 def _best_over(
@@ -124,8 +127,11 @@ def _best_over(
         return rows
     swept = {sweep: [name for name in names if name not in query.mean_over] for sweep, names in runs.swept.items()}
     found = partition(settings, query.best_over, swept)
-    families = [sorted((rows[n] for n in part), key=_standing(goal)) for _, part in found.parts]
-    said += [notes.on_inputs(found.mixed), *notes.on_choices(families, query.best_over, goal)]
+    standing = _standing(goal)
+    families = [sorted((rows[n] for n in part), key=standing) for _, part in found.parts]
+    tied = [each[0] for each in families if len(each) > 1 and standing(each[0]) == standing(each[1])]
+    said.append(notes.on_inputs(found.mixed))
+    said += notes.on_choices(families, tied, query.best_over, goal)
     return [family[0] for family in families]
 
 
@@ -156,8 +162,12 @@ def _columns(rows: Sequence[JobRow | GroupRow], chosen: Sequence[str]) -> list[s
 
 
 def _directions(metrics: list[str], goals: list[Goal | None]) -> dict[str, bool]:
-    """Only of those for which a goal or the name says which way is better."""
+    """Only of those for which a goal or the name says which way is better. `test_r2` goes as `val_r2` does."""
     known = {name: ranking.goal_for(name).maximize for name in ranking.measures(metrics)}
+    splits = set(SPLITS.values())
+    for goal in filter(None, goals):
+        measure = meaning(goal.metric) - splits
+        known |= {name: goal.maximize for name in metrics if meaning(name) - splits == measure}
     return known | {goal.metric: goal.maximize for goal in goals if goal}
 
 
