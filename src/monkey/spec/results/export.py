@@ -32,6 +32,8 @@ _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi mathit{o} pi rho varsigma sigma tau"
 )
 _LATEX |= {chr(0x3B1 + n): f"$\\{name}$" for n, name in enumerate(f"{_GREEK} upsilon phi chi psi omega".split())}
+_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+_LATEX |= {letter: f"$\\{name}$" for letter, name in zip("ΓΔΘΛΞΠΣΦΨΩ", _CAPITALS.split(), strict=True)}
 _NOT_IN_LATEX = "«»ÐðÞþ"  # Of Latin-1's letters, the default fonts lack only these.
 
 

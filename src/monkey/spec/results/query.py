@@ -39,7 +39,10 @@ def parse_goal(text: str, *, maximize: bool) -> Goal:
     goal = Goal(found[2].strip() or "NAME", maximize, best=True)
     if (found[1] == "max") != maximize or not found[2].strip():
         flag = "--maximize" if maximize else "--minimize"
-        raise UsageError(f"{flag} cannot take {text!r}. To judge a trial by its best value, give it '{goal.text}'.")
+        raise UsageError(
+            f"{flag} cannot take {text!r}. To judge a trial by its best value, write --maximize 'max({goal.metric})' "
+            f"or --minimize 'min({goal.metric})'."
+        )
     return goal
 
 

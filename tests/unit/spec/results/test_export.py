@@ -64,6 +64,10 @@ def test_text_stays_text_in_markdown_and_csv():
     assert [row["m_1"] for row in csv.DictReader(io.StringIO(export.as_csv(table)))] == [*ODD[:2], f"'{ODD[2]}", "_x"]
 
 
+def test_greek_letters_are_set_as_mathematics():
+    assert r"$\Delta$$\lambda$$\Omega$" in export.as_latex(table_of(("ΔλΩ", 1, 0.1)))
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_latex_compiles(tmp_path):
     letters = "".join(map(chr, range(0x20, 0x400)))
@@ -88,5 +92,5 @@ def test_a_figures_text_stays_text():
 def test_a_goal_may_name_the_best_value():
     assert parse_goal("max(val/acc(B))", maximize=True) == Goal("val/acc(B)", True, best=True)
     assert parse_goal("min_loss", maximize=False) == Goal("min_loss", False)
-    with pytest.raises(UsageError, match=r"give it 'min\(loss\)'"):
+    with pytest.raises(UsageError, match=r"--maximize 'max\(loss\)' or --minimize 'min\(loss\)'"):
         parse_goal("max(loss)", maximize=False)
