@@ -1,5 +1,7 @@
 """Names, tags and notes, and finding jobs by them."""
 
+from tests.harness import until
+
 HOSTILE = "it's <b>$(x)</b> 100% \x1b[2J\nsecond line"
 
 
@@ -25,6 +27,18 @@ def test_a_name_works_as_an_id_unless_it_could_mean_several(monkey):
     other = monkey.run("--name", "sweep-lr", "true")
     listed = [line.split()[0] for line in monkey("compare", "sweep-lr", status=2).stderr.splitlines()[1:]]
     assert listed == [other, sweep["id"]]
+
+
+def test_ssh_does_not_choose_between_a_machine_and_a_running_job_of_its_name(monkey):
+    gate = monkey.gate()
+    job, nested = (monkey.submit("--name", name, f"touch own; echo up; {gate.wait}") for name in ("local", "vit/base"))
+    until(lambda: monkey.log(job) and monkey.log(nested), "both jobs")
+    assert f"a machine or the job {job}" in monkey("ssh", "local", "true", status=2).stderr
+    monkey("ssh", "local/localhost", "true")
+    monkey("ssh", "vit/base", "test -e own")
+    gate.open()
+    monkey("wait", job)
+    monkey("ssh", "local", "true")
 
 
 def test_tags_and_notes_are_shown_searched_and_backed_up(monkey, tmp_path):

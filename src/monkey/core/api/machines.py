@@ -51,7 +51,15 @@ def destination(
     store: JobStore, registry: Registry, rights: Rights, caller: Caller, to: str
 ) -> tuple[str, str, str | None]:
     """The provider, the instance, and for a job its folder."""
-    if to in _names(registry) or "/" in to:
+    names = _names(registry)
+    is_full_name = "/" in to and to.partition("/")[0] in names
+    running = [] if is_full_name else _running_under(store, to)
+    if running and to in names and caller.admin:
+        raise UsageError(
+            f"{to!r} could mean a machine or the job {' or '.join(running)}, so nothing was done. Give the job's id, "
+            "or the machine as PROVIDER/HOST or CLUSTER/ROLE."
+        )
+    if (to in names or "/" in to) and not running:
         if not caller.admin:
             raise Forbidden(f"Only an admin of this core can open a shell on {to}. Name a running job of yours.")
         places = _choose(registry, Choice(instances=[f"{to}/{HEAD}" if to in _clusters(registry) else to]))
@@ -75,6 +83,12 @@ def destination(
     scratch = site.launch(job.live.name).scratch(job.attempts[-1].number, 0)
     folder = os.path.normpath(f"{scratch}/project/{store.spec_of(job.id).workdir}")
     return allocation.provider, allocation.instance, folder
+
+
+def _running_under(store: JobStore, word: str) -> list[str]:
+    """The jobs with that name or those letters that have a folder to enter."""
+    live = (job.id for job in store.active.values() if job.live)
+    return [each for each in live if word in (each[-3:], store.details(each).name)]
 
 
 @router.post("/checks")
