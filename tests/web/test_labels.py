@@ -60,3 +60,10 @@ def test_a_name_that_two_jobs_have_lists_both_and_is_not_taken_for_gone(monkey, 
     twins = [monkey.run("--name", "twin", "true") for _ in range(2)]
     for address in ("/jobs/twin", f"/compare?job={sweep['id']}&job=twin"):
         assert all(job in site.get(address, 400).json()["error"] for job in twins)
+
+
+def test_a_jobs_page_names_the_trial_that_it_took_as_the_best(monkey, page):
+    sweep = monkey.sweep("--maximize", "score", "-P", "n=1,2", "echo score={n}; touch model")
+    job = monkey.run("--data", f"model=best:{sweep['id']}/model", "true")
+    page.goto(f"/jobs/{job}/settings")
+    expect(page.locator("#settings")).to_contain_text(f"{sweep['jobs'][1]}, the best trial of {sweep['id']} by score")

@@ -11,9 +11,10 @@ import click
 from monkey.cli.common import client, complete_provider, jobs_argument, json_option, print_json, print_lines
 from monkey.common.tables import cost_text, facts, local_time, number_text, one_line, table
 from monkey.common.units import format_duration, format_resources, format_size, plural
+from monkey.spec.views.job_table import data_lines
 
 if TYPE_CHECKING:
-    from monkey.spec.views.jobs import FullJobView, TakenView
+    from monkey.spec.views.jobs import FullJobView
     from monkey.spec.views.machines import ProviderView
     from monkey.spec.views.sweeps import FullJobOrSweep, FullSweepView
 
@@ -92,15 +93,6 @@ def _sweep_story(sweep: FullSweepView) -> list[str]:
     )
 
 
-def _source(taken: TakenView | None) -> str:
-    if not taken:
-        return ""
-    if not taken["job"]:
-        return f" (`{taken['path']}` of the best trial of {taken['best_of']}, which is yet to be chosen)"
-    why = f", the best trial of {taken['best_of']} by {taken['metric']}" if taken["best_of"] else ""
-    return f" (`{taken['path']}` of {taken['job']}{why})"
-
-
 def _story(job: FullJobView) -> list[str]:
     environment, ran = job["environment"], job["ran_with"]
     hardware = ran.get("hardware")
@@ -133,7 +125,7 @@ def _story(job: FullJobView) -> list[str]:
         or (environment["type"] != "none" and environment["type"] + (f", from {source}" if source else "") + only),
         "Variables": [f"{name}={value}" for name, value in job["env"].items()],
         "Secrets": job["secrets"],
-        "Data": [path + _source(job["taken_from"].get(path)) for path in job["data"]],
+        "Data": data_lines(job),
         "Persist": "nothing" if job["no_persist"] else job["persist"],
         "Resume with": shlex.join(job["resume_with"]),
         "Resume from": job["resume_from"],

@@ -1,4 +1,4 @@
-"""Jobs as a table, for `monkey list jobs` and for the file monkey.status."""
+"""Jobs as text: the table of `monkey list jobs` and of the file monkey.status, and where a job's data is from."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from monkey.common.tables import cost_text, local_time, one_line, table, with_re
 from monkey.common.units import format_duration
 
 if TYPE_CHECKING:
-    from monkey.spec.views.jobs import JobView, Summary
+    from monkey.spec.views.jobs import FullJobView, JobView, Summary, TakenView
 
 
 def job_table(jobs: Sequence[JobView], width: int | None = None, *, owners: bool = False) -> list[str]:
@@ -40,3 +40,16 @@ def remark_on(row: Summary, warning: str | None = None) -> str:
     """What goes on the line below a job or a sweep in a list."""
     note = row["note"] and f"note: {one_line(row['note'], 100)}"
     return "; ".join(filter(None, [row["reason"] if row["reason"] != row["state"] else None, warning, note]))
+
+
+def data_lines(job: FullJobView) -> list[str]:
+    return [path + _source(job["taken_from"].get(path)) for path in job["data"]]
+
+
+def _source(taken: TakenView | None) -> str:
+    if not taken:
+        return ""
+    if not taken["job"]:
+        return f" (`{taken['path']}` of the best trial of {taken['best_of']}, which is yet to be chosen)"
+    why = f", the best trial of {taken['best_of']} by {taken['metric']}" if taken["best_of"] else ""
+    return f" (`{taken['path']}` of {taken['job']}{why})"

@@ -13,6 +13,7 @@ from monkey.core.results.job_views import JobViews
 from monkey.core.results.machine_views import MachineViews
 from monkey.core.store.job_store import JobStore
 from monkey.spec.sweeps import ranking
+from monkey.spec.views.job_table import data_lines
 from monkey.web import charts
 from monkey.web.rendering import link, page
 
@@ -83,4 +84,4 @@ async def log(tabs: JobTabs) -> Response:
 
 @router.get("/jobs/{job}/settings")
 async def settings(job_views: Given[JobViews], tabs: JobTabs) -> Response:
-    return tabs.page("settings.html", spec=job_views.as_it_ran(tabs.id))
+    return tabs.page("settings.html", spec=job_views.as_it_ran(tabs.id), data_lines=data_lines)
