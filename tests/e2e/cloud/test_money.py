@@ -121,6 +121,10 @@ def test_a_sweep_with_no_free_machines_is_held_at_its_budget_until_that_is_raise
     monkey("resume", sweep, "--budget", "1")
     monkey("wait", sweep)
     assert 0 < monkey.json("info", "sweep", sweep)["cost"] < 1
+    assert "has already cost" in monkey("sweep", "--extend", sweep, "-P", "n=6", "--budget", "0", status=1).stderr
+    grown = monkey.sweep("--extend", sweep, "-P", "n=6", "--budget", "2")
+    assert (grown["trials"], grown["budget"]) == (6, 2)
+    monkey("wait", sweep)
 
 
 @on_both()

@@ -55,6 +55,12 @@ def test_other_commands_stay_as_they_are_and_a_script_within_one_is_named():
     assert found.options == RunOptions() and "#SBATCH lines of job.sh are not used" in found.notes[0]
 
 
+@pytest.mark.parametrize(("kind", "option"), [("afterok", "after"), ("afterany", "after_any")])
+def test_a_dependency_waits_for_monkeys_jobs(kind, option):
+    options = expand(f"#SBATCH --dependency={kind}:sxj:qra\n").options
+    assert {name: options[name] for name in ("after", "after_any") if options[name]} == {option: ["sxj", "qra"]}
+
+
 def test_options_are_read_as_sbatch_reads_them():
     lines = ["-N1 -t1200 -qfast # it's quick", '--part gpu --constraint="a100|h100"', "--exclusive --nice", "--site x"]
     assert expand("".join(f"#SBATCH {line}\n" for line in lines)).batch.sbatch == {
