@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import time
 from typing import Collection, Iterable
 
 from .. import files
+from ..folder import spare
 from ..messages import Tidied, TidyPlan
 from ..site.layout import Site
 from . import cache, downloads
@@ -146,6 +148,10 @@ def _remove_leftovers(site: Site, needed: Needed, unfinished: Collection[str]) -
     downloads.remove_lapsed_links(site)
     for job in set(_names(site, "results")) - needed.awaited:
         files.remove(site.result_path(job))
+    for path in glob.glob(f"{glob.escape(site.path)}/work/{spare.PREFIX}*"):  # of runners that were killed while idle
+        with contextlib.suppress(FileNotFoundError):
+            if os.stat(path).st_ctime < now - _DAY:
+                site.throw_away(path)
     for name in () if needed.launches else _names(site, "agents"):  # a job runs on with the version that started it
         with contextlib.suppress(FileNotFoundError):
             if f"/{name}/" not in __file__ and os.stat(f"{site.path}/agents/{name}").st_ctime < now - cache.LIFE:

@@ -86,7 +86,7 @@ class Additions:
 
     def take_away(self) -> None:
         """Once the command has ended, so that no key stays in a folder that is kept."""
-        for path in self._files:
+        for path in (*self._repositories, *self._files, *self._order.folders):
             folder = os.path.dirname(full := os.path.normpath(f"{os.path.realpath(self._member.project)}/{path}"))
             if os.path.realpath(folder) == folder and self.hides(path):
                 with contextlib.suppress(OSError):

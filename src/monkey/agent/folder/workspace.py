@@ -35,6 +35,7 @@ from ..storage.store import Writer
 from . import libraries, parents
 from .additions import Additions
 from .data_folders import DataFolders
+from .spare import Spare, is_untouched
 
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".cache", RESERVED}
 _LIBRARIES = "../__libraries__"
@@ -57,19 +58,25 @@ class Workspace:
         self.restored_stamps: dict[str, Stamp] = {}  # of its own files that are part of its state
         self.linked: list[str] = []  # what the folder's links to datasets and mounts lead to
         self.purged: str | None = None  # What the job has lost as it ran, in words for the user.
+        self.untouched = False  # This is known only once the command has ended.
         self._borrowed: dict[str, Stamp] = {}
         self._laid_out: StatCache = {}  # the code, as it was before the command started
         self._is_prepared = False  # by this process, which then knows the stamps of the code
+        self._folder_mode = 0
 
     @property
     def root(self) -> str:
         return self.member.project
 
-    def prepare(self, held: contextlib.ExitStack) -> None:
-        os.makedirs(self.member.control, exist_ok=True)
-        self.cache = lay_out(self.member.site.store, self.order.code, self.root)
-        with contextlib.suppress(FileExistsError):  # for `monkey ssh`, and paths that an earlier version gave out
-            os.symlink(parents.PROJECT, f"{self.member.scratch}/project")
+    def prepare(self, held: contextlib.ExitStack, spare: Spare | None = None) -> None:
+        if spare and (cache := spare.give(self.member)) is not None:
+            self.cache = cache
+        else:
+            os.makedirs(self.member.control, exist_ok=True)
+            self.cache = lay_out(self.member.site.store, self.order.code, self.root)
+            with contextlib.suppress(FileExistsError):  # for `monkey ssh`, and paths that an earlier version gave out
+                os.symlink(parents.PROJECT, f"{self.member.scratch}/project")
+        self._folder_mode = os.lstat(self.member.control).st_mode
         self._laid_out = dict(self.cache)
         self._is_prepared = True
         self._take_up(restoring.restore(self.member, self.cache, held), is_fresh=True)
@@ -151,11 +158,16 @@ class Workspace:
             ):
                 self.member.note(f"`{path}` is read-only data but was changed; later jobs get a fresh copy")
 
-    def is_untouched(self) -> bool:
-        """Whether a job that started from its code alone has left nothing to store."""
-        if self.order.persist or self.restored.entries or "log_copies" in self.member.record.facts:
-            return False
-        return self._is_prepared and not any(self.list_state()) and not libraries.list_written(self.member)
+    def inspect(self) -> None:
+        """Find out whether a job that started from its code alone has left the folder just as it was."""
+        is_plain = self._is_prepared and not (self.order.persist or self.restored.entries)
+        self.untouched = is_plain and is_untouched(self.member, self._laid_out, self._folder_mode)
+
+    def clear_away(self, spare: Spare | None) -> None:
+        if spare and self.untouched:
+            spare.keep(self.member, self._laid_out)
+        else:
+            files.remove(self.member.scratch)
 
     def is_sealed(self) -> bool:
         """Whether its files can go into a store without a copy, since nothing will write to them again."""

@@ -37,11 +37,12 @@ def collect(
     if facts["ending"]["cause"] == Cause.PURGED:  # A later attempt might start from its outputs.
         return {}
     workspace.check_datasets()
+    workspace.inspect()
     failures = 0
     while True:
         try:
             store_lock.enter_context(member.site.store.lock())
-            if has_succeeded(facts) and not member.order.gang and workspace.is_untouched():
+            if has_succeeded(facts) and not member.order.gang and workspace.untouched:
                 output = Entry(FOLDER, EMPTY)
             else:
                 mend = functools.partial(mending.at_the_end, workspace, conclude(), succeeded=has_succeeded(facts))

@@ -14,6 +14,7 @@ import time
 import traceback
 from typing import Callable
 
+from ..folder.spare import Spare
 from ..site.layout import Launch, Site
 from ..site.order import Order
 from ..wire import Refused
@@ -52,7 +53,8 @@ class Forks:
         if pid == 0:
             try:
                 detach(keep=theirs.fileno())
-                _serve(theirs, launch, order, take_charge)
+                with contextlib.closing(Spare()) as spare:
+                    _serve(theirs, launch, order, take_charge, spare)
             finally:
                 os._exit(0)
         theirs.close()
@@ -83,12 +85,14 @@ def detach(keep: int) -> None:
     os.closerange(keep + 1, 1024)
 
 
-def _serve(line: socket.socket, launch: Launch, order: Order | None, take_charge: Callable[[Runner], bool]) -> None:
+def _serve(
+    line: socket.socket, launch: Launch, order: Order | None, take_charge: Callable[[Runner], bool], spare: Spare
+) -> None:
     own_limits = limits.current()
     while order:
         began = time.monotonic()
         try:
-            runner = Runner(launch, order)
+            runner = Runner(launch, order, spare)
             in_charge = take_charge(runner)
         except Exception as error:
             line.sendall(f"{str(error) or repr(error)}\n".encode(errors="replace"))

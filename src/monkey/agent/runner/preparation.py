@@ -9,16 +9,19 @@ from dataclasses import replace
 from .. import batch_scripts, environments
 from ..checkpoints import models
 from ..folder import scripts
+from ..folder.spare import Spare
 from ..folder.workspace import Workspace
 from ..gang.variables import ray_command
 from .command import Command
 
 
-def prepare(workspace: Workspace, command: Command, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
+def prepare(
+    workspace: Workspace, command: Command, held: contextlib.ExitStack, spare: Spare | None
+) -> tuple[list[str], dict[str, str]]:
     """Returns the argv and the variables. `held` keeps what the command needs for as long as it runs."""
     member = workspace.member
     os.lstat(member.launch.private_file)  # If that was purged, the job must not run without its secrets.
-    workspace.prepare(held)
+    workspace.prepare(held, spare)
     member.order = replace(member.order, command=_words(workspace))
     member.order = scripts.adapt(member, workspace.cache.keys() - workspace.restored.entries.keys())
     if member.order.batch_script:

@@ -9,12 +9,13 @@ import threading
 import time
 import traceback
 
-from .. import cloud, files, gang
+from .. import cloud, gang
 from ..checkpoints.checkpointer import Checkpointer
 from ..checkpoints.progress import Progress
 from ..checkpoints.saver import Saver
 from ..cloud import heartbeat
 from ..filesystems import written
+from ..folder.spare import Spare
 from ..folder.workspace import Workspace
 from ..gang.connection import GangConnection
 from ..hardware import gpus
@@ -51,9 +52,10 @@ class Runner:
     another can `inherit` the record, stop the command and store what is left.
     """
 
-    def __init__(self, launch: Launch, order: Order) -> None:
+    def __init__(self, launch: Launch, order: Order, spare: Spare | None = None) -> None:
         self.launch = launch
         self.order = order
+        self.spare = spare
         self.warned = False
         self.woken = False
         self.preparing = False
@@ -129,7 +131,7 @@ class Runner:
                 results = uploader.finish(results) if uploader else results
                 whole = written.describe(self.launch, self.member.attempt, self.member.rank)
                 self.member.report(durable=True, done=True, stage=None, written=whole, **results)
-        self.member.abandon_folder() if self.may_run_elsewhere else files.remove(self.member.scratch)
+        self.member.abandon_folder() if self.may_run_elsewhere else self.workspace.clear_away(self.spare)
 
     def close(self) -> None:
         """Leave the process fit for another launch."""
@@ -198,7 +200,7 @@ class Runner:
             return failures.of_preparing(self.member, error)
 
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
-        return preparation.prepare(self.workspace, self.command, held)
+        return preparation.prepare(self.workspace, self.command, held, self.spare)
 
     def _watch(self, held: contextlib.ExitStack, *, is_late: bool = False) -> None:
         if not self.order.no_persist:
