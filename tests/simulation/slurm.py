@@ -177,7 +177,7 @@ class Cluster(Site):
         if launch and self._awaited(job.order):
             self.world.tell("not due", job.order.launch)
             self.markers.add(job.order.launch)
-            self.connection.ring(job.order.launch)
+            self.connection.notify(job.order.launch)
         if launch and job.order.launch not in self.markers and not attempts.is_spent(job.order, before):
             job.runner = self.claim(launch, before[-1]["attempt"] + 1 if before else job.order.attempt)
         else:
