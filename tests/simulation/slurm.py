@@ -57,12 +57,17 @@ class Cluster(Site):
         is_open = launch and not report["stopped"]
         report["restartable"] = bool(is_open and not attempts.is_spent(launch.order, report["members"]))
         report |= {"grace": 30, "beat": None, "unsent": None}
-        report["ticket"] = launch and job and {"name": name, "id": job.id, "index": None, "cluster": None}
+        report["ticket"] = self._ticket(name)
         if launch and launch.order.rank:
-            report["ticket"] = {"shares_allocation": True}
+            leads = attempts.is_winding_up(report["members"]) and self._ticket(launch.order.gang["launches"][0])
+            report["ticket"] = leads or {"shares_allocation": True}
         elif is_open and not job:
             report["unsent"] = {"obstacle": self._obstacle(launch.order), "stage": None}
         return report
+
+    def _ticket(self, name):
+        job = self.jobs.get(name)
+        return self.launches.get(name) and job and {"name": name, "id": job.id, "index": None, "cluster": None}
 
     def tend(self, runner):
         """Only Slurm can tell whether a runner on another node lives."""

@@ -29,6 +29,13 @@ EVENTS = {
     0.003: ["machine vanishes", "preemption notice", "no capacity", "backup is put back"],
 }
 
+# A change to the simulation gives a seed another story, so the soak is what guards these in the long run.
+PINNED = {
+    580: "Slurm withdraws a job whose lead was cancelled there, and the core has yet to hear why",
+    881: "a node fails while a gang's peer on Slurm collects its outputs",
+    982: "two trials of a search on Slurm are queued again together",
+}
+
 
 @pytest.fixture(scope="module")
 def worker():
@@ -42,6 +49,10 @@ def test_the_promises_hold(worker, count):
     assert result.failures == {}, "`python -m tests.simulation SEED` tells the story"
     seen = result.stories_with
     assert {kind: seen[kind] for share, kinds in EVENTS.items() for kind in kinds if seen[kind] < share * count} == {}
+
+
+def test_the_seeds_that_once_found_a_fault_are_sound(worker):
+    assert worker(seeds.try_seeds, list(PINNED)).failures == {}
 
 
 def test_a_seed_always_tells_the_same_story(worker):

@@ -39,6 +39,11 @@ def is_spent(order: Order, members: list[Facts]) -> bool:
     return bool(members) and (is_verdict(members[-1]) or fruitless > order.max_interruptions)
 
 
+def is_winding_up(members: list[Facts]) -> bool:
+    """Whether the last attempt has ended, and its outputs are still to be collected."""
+    return bool(members) and "ending" in members[-1] and not members[-1].get("done")
+
+
 def time_used(members: list[Facts]) -> float:
     ran = [member for member in members if "started_at" in member and "ending" in member]
     return float(

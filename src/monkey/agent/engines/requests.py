@@ -81,7 +81,9 @@ def observe(site: Site, names: list[str]) -> dict[str, EngineReport]:
             _enqueue(waits_in)
             unsent[waits_in.name] = {"obstacle": waits_in.obstacle, "stage": prebuild.facts_of(waits_in).get("stage")}
         if order and order.rank and order.engine == "slurm":
-            ticket = {"shares_allocation": True}
+            # If its node fails after its command has ended, nothing but Slurm's word on rank 0's job says so.
+            lead = site.launch(order.gang["launches"][0])
+            ticket = (batches.of(lead)[1] if attempts.is_winding_up(members) else None) or {"shares_allocation": True}
         elif not batch:
             ticket = files.read_json(f"{launch.folder}/ticket.json")
         reports[launch.name] = EngineReport(

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _OUT_OF_THE_WAY = (State.SUCCEEDED, None)  # None: removed, which `rm` allows only once its dependents have ended
 _CURRENT = (Standing.LIVE, Standing.PEER)
+_TRIES_BEHIND_A_LEAD = 2  # once may be chance, as when the engine loses a job
 _Hold = tuple[str, Allocation, bool]  # a launch, its allocation, and whether it is live
 
 
@@ -44,6 +45,7 @@ class SchedulerState:
         self._reasons: dict[Requirements, str] = {}
         self._blocked_by: dict[str, str] = {}  # job: the one it runs after, which has not ended as it needs
         self._dependents: defaultdict[str, set[str]] = defaultdict(set)
+        self._withdrawals: dict[str, list[dict[str, str] | None]] = {}  # job: its leads, each time an engine gave it up
 
     def put(self, job: Job) -> None:
         old = self.jobs.get(job.id)
@@ -56,6 +58,8 @@ class SchedulerState:
         if gate := self.gates.get(job.sweep or ""):
             gate.note(job)
             self.needs_placing |= job.state in FINAL or job.state is State.PAUSED
+        if job.after and old and old.live and _is_withdrawn(job, old.live.name):
+            self._withdrawals.setdefault(job.id, []).append(self.leads(job, old.live.allocation.provider))
         if _waits(job) or (old and _waits(old)):
             self._line_up(job)
         if job.id in self._dependents and (job.state in FINAL or self._lead(job) != self._lead(old)):
@@ -97,8 +101,13 @@ class SchedulerState:
         ]
 
     def throttles(self, job: Job) -> bool:
-        """Whether it can only go to an engine that keeps to a sweep's limit by itself."""
-        return len(job.needs.places) == 1 and self.chains(job.needs.places[0][0])
+        """Whether it can only go to an engine that keeps to a sweep's limit by itself.
+
+        The trials of a search come one by one, so they make no array that the engine could throttle.
+        """
+        gate = self.gates.get(job.sweep or "")
+        is_whole = bool(gate and gate.has_all_trials)
+        return is_whole and len(job.needs.places) == 1 and self.chains(job.needs.places[0][0])
 
     def line_up_dependents(self, ended: str) -> None:
         for dependent in self._dependents.pop(ended, ()):
@@ -116,6 +125,7 @@ class SchedulerState:
         self._recount(_held(self.jobs.pop(job_id)), set())
         self.queue.discard(job_id)
         self._blocked_by.pop(job_id, None)
+        self._withdrawals.pop(job_id, None)
         self._recalls.discard(job_id)
 
     def _recount(self, before: set[_Hold], after: set[_Hold]) -> None:
@@ -136,7 +146,10 @@ class SchedulerState:
             self._blocked_by[job.id] = blockers[0]
             for blocker in blockers:
                 self._dependents[blocker].add(job.id)
-            if self.leads(job, job.live.allocation.provider if job.live else job.needs.places[0][0]) is None:
+            leads = self.leads(job, job.live.allocation.provider if job.live else job.needs.places[0][0])
+            # The engine knows that a lead has ended, and would give the job up again until the core has heard so too.
+            is_in_vain = not job.live and self._withdrawals.get(job.id, []).count(leads) >= _TRIES_BEHIND_A_LEAD
+            if leads is None or is_in_vain:
                 self._recall(job)
                 return
         if job.live:
@@ -221,6 +234,12 @@ class SchedulerState:
 
 def _waits(job: Job) -> bool:
     return job.state is State.QUEUED or (job.state is State.PREPARING and bool(job.after))
+
+
+def _is_withdrawn(job: Job, name: str) -> bool:
+    """Whether the site has ended that launch unasked, before it could run."""
+    launch = job.launch(name)
+    return launch.standing is Standing.SETTLED and not (launch.stop or any(a.launch == name for a in job.attempts))
 
 
 def _held(job: Job | None) -> set[_Hold]:

@@ -95,7 +95,7 @@ class LaunchPreparer:
         order.watched = bool(plan and plan.pruner)
         if plan and (goal := plan.goal):
             order.goal, order.goal_is_high, order.goal_is_best = goal.metric, goal.maximize, goal.best
-        if plan and not plan.space and self._store.throttles(job):
+        if plan and self._store.throttles(job):
             order.at_once = plan.max_parallel
         if (leads := self._store.leads(job, provider.spec.name)) is None:
             raise Trouble("a job that it runs after has left the queue")  # and this launch is being recalled

@@ -8,6 +8,7 @@ from monkey.agent.site.order import Cause
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import Allocation, Bill, Standing, State, Stop
 from monkey.core.scheduler.fit import Pool
+from monkey.core.scheduler.gate import Gate
 from monkey.core.scheduler.state import SchedulerState
 from monkey.providers.contract import Capabilities, Ending, Machine, MemberReport, Presence, Seen
 from tests.unit.core import samples
@@ -65,6 +66,34 @@ def test_a_job_follows_another_into_the_engine_alone_and_is_recalled_with_it():
     assert second.live and not third.live  # there is room on the other provider, where nothing would hold it back
     ledger.put(lifecycle.pause(first))
     assert settle(ledger, pools)["j2"].live.stop is Stop.MOVE
+
+
+def test_a_job_that_the_engine_keeps_withdrawing_waits_for_news_of_its_lead():
+    scheduler, pools = SchedulerState(lambda _: None), {"lab": Pool([SLURM])}
+    scheduler.chains = lambda provider: True
+    scheduler.put(samples.job(1))
+    scheduler.put(samples.job(2, after=("j1",)))
+
+    def withdraw(job_id):
+        job = settle(scheduler, pools)[job_id]
+        scheduler.put(lifecycle.observed(job, job.live.name, Seen(Presence.GONE, stopped=True), 0))
+
+    withdraw("j2")
+    withdraw("j2")
+    assert not settle(scheduler, pools)["j2"].live
+    withdraw("j1")
+    assert settle(scheduler, pools)["j2"].live
+
+
+def test_a_search_keeps_to_its_limit_on_an_engine_that_throttles_only_arrays():
+    for has_all_trials, placed in ((True, 2), (False, 1)):
+        scheduler = SchedulerState(lambda _: None)
+        scheduler.chains = lambda provider: True
+        gate = scheduler.gates["s"] = Gate("s", 1, released=False)
+        gate.has_all_trials = has_all_trials
+        for serial in (1, 2):
+            scheduler.put(samples.job(serial, sweep="s", trial=serial))
+        assert sum(bool(job.live) for job in settle(scheduler, {"lab": Pool([SLURM])}).values()) == placed
 
 
 def gang(serial=1, nodes=2, **resources):
