@@ -106,10 +106,10 @@ def test_the_labs_nodes_each_have_their_own_caches_and_locks(cluster):
     assert (lab.home / "grows").read_text() == "1\n2\n"
 
 
-def start_saving_elsewhere(monkey, gate, task):
+def start_saving_elsewhere(monkey, gate, task, grace="3s"):
     monkey.write("task.py", task)
     monkey.write("job.sbatch", f"#SBATCH -N2\nmkdir -p out\nsrun -N1 -n1 -x $SLURMD_NODENAME python3 task.py {gate}")
-    monkey.write("job.yml", "grace: 3s")
+    monkey.write("job.yml", f"grace: {grace}")
     return monkey.submit("bash", "job.sbatch")
 
 
@@ -152,7 +152,8 @@ def test_half_a_save_is_left_out_where_the_other_nodes_cannot_be_watched(cluster
 @pytest.mark.soak
 def test_a_task_on_another_node_that_saves_back_to_back_resumes_from_one_save(cluster, gate):
     _, monkey = cluster
-    job = start_saving_elsewhere(monkey, gate, SAVING_ELSEWHERE.partition("if attempt == 1")[0] + BACK_TO_BACK)
+    # A stop that finds no moment between two saves within the grace keeps the checkpoint before.
+    job = start_saving_elsewhere(monkey, gate, SAVING_ELSEWHERE.partition("if attempt == 1")[0] + BACK_TO_BACK, "60s")
     for attempt in (1, 2, 3):
         pause_and_resume(monkey, job, gate.with_suffix(f".busy{attempt}"))
         model, optimizer = ast.literal_eval(found_by_attempt(monkey, job, attempt + 1))
