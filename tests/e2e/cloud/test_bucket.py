@@ -166,4 +166,6 @@ def test_a_job_waits_quietly_while_the_bucket_is_missing_and_runs_once_it_is_rep
     assert monkey.until_reason(job, "which repairs it")["state"] == "queued"
     monkey("provider", "add", "aws", "--yes")
     monkey.until_state(job, "succeeded")
-    assert (monkey.home / "site/logs" / f"{job}.2").exists()  # its second launch, not its hundredth
+    # It is tried again each time that the refusal has cooled, and not in a loop.
+    (logs,) = (monkey.home / "site/logs").glob(f"{job}.*")
+    assert 2 <= int(logs.suffix[1:]) < 10
