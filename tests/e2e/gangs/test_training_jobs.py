@@ -87,6 +87,7 @@ def scraping(lab, monkey, job, folder):
     return prometheus(lab, config, folder)
 
 
+@pytest.mark.soak
 def test_monkey_train_is_a_jobs_command_and_every_panel_has_an_answer(monkey, lab, tmp_path):
     command = "monkey train --experiment SYNC_CHECKPOINTING --model spirals:task --workers 1 --duration 900"
     job = monkey.submit("--nodes", 1, f"monkey list; {command}")

@@ -80,7 +80,7 @@ def test_a_job_runs_on_while_the_record_of_its_machine_is_lost(pretend):
 
 def test_the_spending_outlives_the_loss_of_its_record_while_no_machine_runs(pretend):
     monkey, cloud = pretend
-    job = monkey.run("true")
+    job = monkey.run("sleep 1")  # It must cost more than the tolerance below.
     monkey("delete", "instance", monkey.info(job)["instance"])
     monkey("core", "stop")
     shutil.rmtree(monkey.home / "clouds")

@@ -369,6 +369,7 @@ def test_a_submit_that_timed_out_is_found_and_not_doubled(monkey, lab):
     assert sbatch.calls == 1
 
 
+@pytest.mark.soak
 def test_a_job_that_slurm_forgets_is_judged_by_its_record_or_else_lost(monkey, lab, gate):
     monkey.set_providers(slurm_provider(lab, lost_after="6s"))  # a live runner's beats may be heard 4s apart
     squeue_ = Spy(lab, "squeue", "true")

@@ -234,6 +234,7 @@ def test_a_broken_transfer_resumes(tmp_path, fault):
 
 
 @pytest.mark.timeout(600)  # it builds an environment on each host
+@pytest.mark.soak
 def test_mnist_finishes_on_another_host_with_the_same_weights(hasty):
     lab, monkey = hasty
     copy_example(monkey, on_pausing="monkey.checkpoint()")

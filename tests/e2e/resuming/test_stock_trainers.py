@@ -202,6 +202,7 @@ class Run:
         return results_in(self.log())
 
 
+@pytest.mark.soak_on("sharded", "huggingface")
 @each_example
 def test_a_preemption_changes_nothing(example, lab, tmp_path):
     """Kept short: it hurries once it has resumed, and the soak tests show that a restart by hand equals no restart."""

@@ -1,6 +1,6 @@
 """The folder of a job that changed nothing in it. Its runner's next job takes it over, if it has the same code.
 
-Without this a sweep of trivial jobs takes over 20 times as long as `xargs`.
+This saves about a tenth of the time of a sweep of trivial jobs.
 """
 
 from __future__ import annotations
