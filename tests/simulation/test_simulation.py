@@ -34,6 +34,7 @@ PINNED = {
     580: "Slurm withdraws a job whose lead was cancelled there, and the core has yet to hear why",
     881: "a node fails while a gang's peer on Slurm collects its outputs",
     982: "two trials of a search on Slurm are queued again together",
+    3954: "a crash loses a refusal, and the next core accepts the request",
 }
 
 

@@ -98,6 +98,7 @@ def submit(world):
         world.unfit.add((name, chance.choice(world.hosts).name))
 
     async def work(core, is_repeat):
+        world.promises.refused.discard(name)  # A request is repeated only if its answer never reached the user.
         try:
             accepted[name] = await core.submit(name, spec, plan)
         except (MonkeyError, DiskIsFull):
@@ -124,6 +125,7 @@ def _extend(world, sweep_id):
     world.tell("extend", sweep_id)
 
     async def work(core, is_repeat):
+        world.promises.refused.discard(request)  # as for a submit
         try:
             await core.extend(request, sweep_id, more)
         except (MonkeyError, DiskIsFull):
