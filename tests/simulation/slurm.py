@@ -133,11 +133,17 @@ class Cluster(Site):
             return f"it runs after {lacking[0]}, which Slurm does not have yet"
         return "sbatch: Unable to contact slurm controller" if self.is_down else None
 
+    def _is_futile(self, order):
+        """The submitter withdraws a launch that runs after one that has been released with no result."""
+        return any(name in self.markers and name not in self.launches for name in self._awaited(order).values())
+
     def steps(self):
         steps, running = super().steps(), [job for job in self.jobs.values() if job.state == "RUNNING"]
         for name, launch in self.launches.items():
             if not (name in self.jobs or name in self.markers or launch.order.rank or self._obstacle(launch.order)):
                 steps.append(partial(self._sbatch, launch.order))
+            elif not (name in self.jobs or name in self.markers or launch.order.rank) and self._is_futile(launch.order):
+                steps.append(partial(self._conclude, {name: None}))
         for job in self.jobs.values():
             if job.state == "PENDING" and self._may_start(job, running):
                 steps.append(partial(self._allocate, job))

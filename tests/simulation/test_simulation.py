@@ -35,6 +35,7 @@ PINNED = {
     881: "a node fails while a gang's peer on Slurm collects its outputs",
     982: "two trials of a search on Slurm are queued again together",
     3954: "a crash loses a refusal, and the next core accepts the request",
+    8807: "a job runs after any ending of one that is cancelled before Slurm has it",
 }
 
 

@@ -60,6 +60,8 @@ class SchedulerState:
             self.needs_placing |= job.state in FINAL or job.state is State.PAUSED
         if job.after and old and old.live and _is_withdrawn(job, old.live.name):
             self._withdrawals.setdefault(job.id, []).append(self.leads(job, old.live.allocation.provider))
+        if self._withdrawals and job.live and _has_arrived(job) and not (old and _has_arrived(old)):
+            self._try_again_behind(job.id)
         if _waits(job) or (old and _waits(old)):
             self._line_up(job)
         if job.id in self._dependents and (job.state in FINAL or self._lead(job) != self._lead(old)):
@@ -68,6 +70,13 @@ class SchedulerState:
             is_newcomer = not old or (old.state in FINAL and job.state not in FINAL)
             if is_newcomer or self._lead(job) != self._lead(old):
                 self.line_up_dependents(job.sweep)
+
+    def _try_again_behind(self, lead: str) -> None:
+        """A site also withdraws a job whose lead is still being sent there, and that one has now arrived."""
+        for job_id, tries in list(self._withdrawals.items()):
+            if any(lead in (leads or ()) for leads in tries):
+                del self._withdrawals[job_id]
+                self._line_up(self.jobs[job_id])
 
     def _lead(self, job: Job | None) -> Launch | None:
         """Its launch, if an engine has that and can queue other jobs behind it."""
@@ -240,6 +249,12 @@ def _is_withdrawn(job: Job, name: str) -> bool:
     """Whether the site has ended that launch unasked, before it could run."""
     launch = job.launch(name)
     return launch.standing is Standing.SETTLED and not (launch.stop or any(a.launch == name for a in job.attempts))
+
+
+def _has_arrived(job: Job) -> bool:
+    """Whether an engine has been seen to have its live launch."""
+    launch = job.live
+    return bool(launch and (job.state is State.QUEUED or any(each.launch == launch.name for each in job.attempts)))
 
 
 def _held(job: Job | None) -> set[_Hold]:

@@ -80,6 +80,11 @@ def test_a_job_that_the_engine_keeps_withdrawing_waits_for_news_of_its_lead():
 
     withdraw("j2")
     withdraw("j2")
+    assert not settle(scheduler, pools)["j2"].live  # Its lead is still being sent.
+    lead = scheduler.jobs["j1"]
+    scheduler.put(lifecycle.observed(lead, lead.live.name, Seen(Presence.PRESENT, queued=True), 0))
+    withdraw("j2")
+    withdraw("j2")
     assert not settle(scheduler, pools)["j2"].live
     withdraw("j1")
     assert settle(scheduler, pools)["j2"].live
