@@ -36,6 +36,7 @@ PINNED = {
     982: "two trials of a search on Slurm are queued again together",
     3954: "a crash loses a refusal, and the next core accepts the request",
     8807: "a job runs after any ending of one that is cancelled before Slurm has it",
+    9336: "a cloud machine is cut off just after it has booted",
 }
 
 

@@ -251,7 +251,8 @@ class InstanceController:
         elif not entry.ready and not told.get("booted"):
             self._mind_silence()
         elif not entry.ready:
-            entry.ready, self._busy_at = True, time.monotonic()
+            entry.ready = True
+            self._busy_at = self.alive_at = time.monotonic()  # The time that it took to boot was no silence.
             del self._state.bad_boots[entry.request]
             self._changed()
         elif not launches and min(time.monotonic() - self._busy_at, self.heartbeat.unused_for) > entry.idle_timeout:
