@@ -15,6 +15,7 @@ from monkey.core.store.job_store import JobStore
 from monkey.providers.provisioning.provisioner import Provisioner
 
 _LAST_SECONDS = 2.0  # a budget that would not last until the next review is spent
+_RECENT_SECONDS = 10.0  # A launch that was seen this lately is taken to run still.
 
 
 class CostTracker:
@@ -152,9 +153,11 @@ class CostTracker:
                 )
                 unbilled[payer] += self._unbilled(job, launch, now)
         rates = {payer: sum(each.values()) for payer, each in prices.items()}
-        limits = {payer: self._limit(payer, rate, now) for payer, rate in rates.items()}
+        # Without the recent part, a machine would stop its job first, and the core would give its place to another.
+        recent = {payer: min(unbilled[payer], rate * _RECENT_SECONDS / 3600) for payer, rate in rates.items()}
+        limits = {payer: self._limit(payer, rate, recent[payer], now) for payer, rate in rates.items()}
         deadlines = {
-            payer: (at - (rates[payer] and unbilled[payer] / rates[payer] * 3600), why)
+            payer: (at - (rates[payer] and (unbilled[payer] - recent[payer]) / rates[payer] * 3600), why)
             for payer, (at, why) in limits.items()
         }
         for job, launch in running:
@@ -173,12 +176,12 @@ class CostTracker:
             launch.bill.at(now) - launch.bill.at(self._ran_until(job, launch)) if launch.bill and not has_ended else 0
         )
 
-    def _limit(self, payer: str, rate: float, now: float) -> tuple[float, str]:
+    def _limit(self, payer: str, rate: float, unbilled: float, now: float) -> tuple[float, str]:
         """When the budget of a job or sweep runs out. If that is now, its jobs are kept off paid machines."""
         sweep, job = self._store.sweeps.get(payer), self._store.active.get(payer)
         if (budget := self._budget(payer)) is None:
             return math.inf, ""
-        left = budget - ((self.cost(job) if job else self.sweep_cost(payer)) or 0)
+        left = budget - unbilled - ((self.cost(job) if job else self.sweep_cost(payer)) or 0)
         at = now if left <= 0 else now + left / rate * 3600 if rate else math.inf
         why = money.at_its_budget(payer, budget)
         if at <= now + _LAST_SECONDS and not (sweep and sweep.needs.terms.spent):
