@@ -61,8 +61,12 @@ class Workspace:
         self.untouched = False  # This is known only once the command has ended.
         self._borrowed: dict[str, Stamp] = {}
         self._laid_out: StatCache = {}  # the code, as it was before the command started
-        self._is_prepared = False  # by this process, which then knows the stamps of the code
-        self._folder_mode = 0
+        self._folder_mode = 0  # Only `prepare` sets this.
+
+    @property
+    def _is_prepared(self) -> bool:
+        """Whether this process laid the code out, and so knows its stamps."""
+        return bool(self._folder_mode)
 
     @property
     def root(self) -> str:
@@ -78,7 +82,6 @@ class Workspace:
                 os.symlink(parents.PROJECT, f"{self.member.scratch}/project")
         self._folder_mode = os.lstat(self.member.control).st_mode
         self._laid_out = dict(self.cache)
-        self._is_prepared = True
         self._take_up(restoring.restore(self.member, self.cache, held), is_fresh=True)
         self.additions.add()
         if self.order.data or self.order.downloads:
