@@ -28,6 +28,12 @@ def count(given: object) -> int:
     return integer(text)
 
 
+def port(given: object) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", text := str(given).strip()) or not 0 < int(text) < 65536:
+        raise ValueError(f"{text!r} is not a port; write a number from 1 to 65535, like 8888")
+    return int(text)
+
+
 def number(given: object) -> float:
     if not re.fullmatch(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text := str(given).strip()):
         raise ValueError(f"{text!r} is not a plain number from 0; write one like 2 or 0.5")

@@ -11,6 +11,7 @@ from monkey.client.project.root import Project
 from monkey.client.submit import existing
 from monkey.client.submit.flags import parsed, provider_names, words
 from monkey.common.errors import UsageError
+from monkey.spec.checks import port
 from monkey.spec.job import slurm
 from monkey.spec.job.cloud import Cluster
 from monkey.spec.job.config import Data, JobFile, Metrics, Resources, Resume, Run, checked_pattern, resume_words
@@ -37,6 +38,7 @@ def apply(options: RunOptions, project: Project, batch: slurm.Batch | None = Non
     data = {each.path: each for each in [*settings.data, *_data(options, project)]}
     parsed("--data", lambda _: check_overlaps(data, persist), "")
     run = _with_environment(options, settings.run, batch)
+    ports = [parsed("--port", port, each) for each in words(options.get("ports"))]
     return replace(
         settings,
         **checked(options, *(each.name for each in fields(Settings))),
@@ -51,6 +53,7 @@ def apply(options: RunOptions, project: Project, batch: slurm.Batch | None = Non
         metrics=_metrics(options, settings.metrics),
         notify=tuple(map(_notify_target, words(options.get("notify")) or settings.notify)),
         tags=tuple(checked_tags([*settings.tags, *words(options.get("tags"))])),
+        ports=tuple(dict.fromkeys([*settings.ports, *ports])),
     )
 
 
@@ -88,6 +91,8 @@ def spec_of(
         cluster=_cluster(options, project, settings),
         after=tuple(words(options.get("after"))),
         after_any=tuple(words(options.get("after_any"))),
+        ports=settings.ports,
+        in_job=str(job) if (job := options.get("in_job")) else None,
         metrics=settings.metrics,
     )
 

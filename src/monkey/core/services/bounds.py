@@ -43,6 +43,7 @@ def check_spec(spec: JobSpec) -> None:
         _check_text("roles", [role.name, *role.command])
     for choice in spec.providers:
         _check_types("providers", choice.options, {**_types_of(MachineRequest), "instance": str | None})
+    _require(all(0 < port < 65536 for port in spec.ports), "ports", "numbers from 1 to 65535")
     _check_text("environment", [*spec.env, *spec.env.values(), *spec.setup, *spec.before])
     _check_text("resume", [*spec.resume.words, spec.resume.pattern or ""])
     places = [*spec.persist, *spec.data, *spec.downloads, *spec.outputs, *spec.mounts]

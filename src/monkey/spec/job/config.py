@@ -120,5 +120,6 @@ class JobFile(Settings):
     metrics: Metrics = field(default_factory=Metrics)
     notify: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
     roles: tuple[Role, ...] = ()  # in order of rank
     engine: Literal["ray"] | None = None

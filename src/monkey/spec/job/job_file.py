@@ -3,6 +3,7 @@
 import re
 from typing import Any, get_args
 
+from monkey.spec.checks import port
 from monkey.spec.job.config import (
     Code,
     Data,
@@ -51,6 +52,10 @@ def _persist(value: Value) -> tuple[str, ...] | bool:
     paths = tuple(dict.fromkeys(map(_path, value.items())))
     word = paths[0].lower() if len(paths) == 1 else ""
     return False if word in ("false", "no", "off") else () if word in ("true", "yes", "on") else paths
+
+
+def _ports(value: Value) -> tuple[int, ...]:
+    return tuple(item.parse(port) for item in value.items())
 
 
 def _resume(value: Value) -> Resume:
@@ -286,7 +291,7 @@ _ROLE = {
 _PROVIDER: dict[str, Reader] = {"name": Key(text, "The provider's name in `providers.yml`."), **CHOICE_KEYS}
 
 KEYS: dict[str, Key] = {
-    **_declared("", name=Value.text, cluster=text, notify=texts, tags=texts),
+    **_declared("", name=Value.text, cluster=text, notify=texts, tags=texts, ports=_ports),
     "project_name": Key(Value.text, "A label for the project.", "the folder's name"),
     "persist": Key(
         _persist,

@@ -85,6 +85,13 @@ class RunOptions(RetryOptions, total=False):
     tags: Annotated[Words | None, Option(
         "--tag TAG", "Tag the job, to find it again with `monkey list jobs --tag`. The flag adds to the key.",
         key="tags", repeats=True)]
+    tty: Annotated[bool | None, Option(
+        "-t --tty", "Run the command on a terminal, as a debugger needs. `monkey attach` comes back to it.")]
+    ports: Annotated[int | str | Sequence[int | str] | None, Option(
+        "--port PORT", "Carry this port of the job to this machine's loopback. The flag adds to the key.",
+        key="ports", repeats=True)]
+    in_job: Annotated[object, Option(  # This is a job, or the id of one.
+        "--in JOB", "Run on the resources that this shell holds, with no new wait in the queue.")]
     use_busy_gpus: Annotated[bool | None, Option(
         "--use-busy-gpus", "If no GPU is free, share one that another process holds.")]
     nodes: Annotated[int | None, Option(
@@ -152,6 +159,7 @@ class Settings:
     retries: int = 0
     priority: int = 0
     budget: float | None = None
+    tty: bool = False
     max_interruptions: Annotated[int, Option(
         "", "The interruptions allowed in a row with no progress. One more fails the job.",
         default="20", key="max_interruptions", check=count)] = 20

@@ -131,6 +131,8 @@ class JobSpec(Settings):
     cluster: Cluster | None = None
     after: tuple[str, ...] = ()  # The core adds all else that it waits for.
     after_any: tuple[str, ...] = ()  # These need only end.
+    ports: tuple[int, ...] = ()
+    in_job: str | None = None  # the job whose resources it runs on
     metrics: Metrics = field(default_factory=Metrics)
     roles: tuple[Role, ...] = ()
     engine: Literal["ray"] | None = None

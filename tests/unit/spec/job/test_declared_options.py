@@ -46,6 +46,19 @@ def test_a_setting_comes_from_its_flag_or_else_from_its_key(spec_with, name):
             spec_with(text, option.flags[0], "9" * 12)
 
 
+def test_a_terminal_ports_and_a_shell_s_resources_reach_the_spec(spec_with):
+    spec = spec_with("ports: [6006, 80]", "-t", "--port", "8888", "--port", "80", "--in", "abc")
+    assert (spec.tty, spec.ports, spec.in_job) == (True, (6006, 80, 8888), "abc")
+
+
+@pytest.mark.parametrize("wrong", ["0", "65536", "http", "-1", "1.5"])
+def test_a_port_is_a_number_from_1_to_65535(spec_with, wrong):
+    with pytest.raises(UsageError, match=r"^--port: .* from 1 to 65535"):
+        spec_with("", "--port", wrong)
+    with pytest.raises(UsageError, match=r"job.yml:1: .* from 1 to 65535"):
+        spec_with(f"ports: {wrong}")
+
+
 def test_a_check_takes_the_value_that_it_gave():
     check = OPTIONS["timeout"].check
     assert check(check("0.01ms")) == pytest.approx(1e-5)
