@@ -8,6 +8,7 @@ import traceback
 from .. import files
 from ..caches import inputs
 from ..folder import left_out
+from ..folder.libraries import read_text
 from ..folder.workspace import Workspace
 from ..gang.connection import Absent
 from ..hardware import gpus
@@ -55,3 +56,8 @@ def of_the_command(workspace: Workspace) -> str | None:
     line = error_line.find(said)
     cause = left_out.explain(workspace.order, workspace.root, said) or workspace.data.explain(line or "")
     return f"{cause} ({line})" if cause and line else cause or line
+
+
+def of_an_import(member: Member) -> str | None:
+    """Why the hook in the job's Python refused a module. The job fails even if its script has caught the error."""
+    return member.mask.text(read_text(f"{member.control}/refused"))[:1000] or None
