@@ -75,10 +75,11 @@ def plural(count: float, noun: str) -> str:
     return f"{count:.10g} {noun}" + "s" * (count != 1)
 
 
-def format_resources(cpus: float, memory: int, gpus: int, gpu_type: str | None, nodes: int) -> str:
+def format_resources(cpus: float, memory: int, gpus: float, gpu_type: str | None, nodes: int) -> str:
     parts = [plural(cpus, "CPU")]
     parts += [f"{format_size(memory)} of memory"] if memory else []
-    parts += [plural(gpus, f"{gpu_type} GPU" if gpu_type else "GPU")] if gpus else []
+    noun = f"{gpu_type} GPU" if gpu_type else "GPU"
+    parts += [f"{gpus:.3g} of one {noun}" if gpus < 1 else plural(gpus, noun)] if gpus else []
     return ", ".join(parts) + (f" on each of {nodes} machines" if nodes > 1 else "")
 
 

@@ -132,6 +132,7 @@ def _story(job: FullJobView) -> list[str]:
         "Started from": job["started_from"],
         "Resources": format_resources(**job["resources"]),
         "sbatch": [f"--{name}" + f"={value}" * (value is not True) for name, value in job.get("sbatch", {}).items()],
+        "Ports": [str(port) for port in job["ports"]],
         "Providers": job["providers"],
         "Roles": [f"{count} {role}" for role, count in job["roles"].items()],
         "Members": [f"{each['rank']}: {each['host']}" for last in job["attempts"][-1:] for each in last["members"]],

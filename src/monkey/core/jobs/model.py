@@ -78,12 +78,16 @@ class Requirements:
 
     @property
     def held_gpus(self) -> int:
-        """What one launch counts towards its provider's `max_gpus`."""
-        return self.resources.gpus * self.allocation
+        """What one launch counts towards its provider's `max_gpus`, unless it joins others on a GPU."""
+        return self.resources.devices * self.allocation
 
     @property
     def is_gang(self) -> bool:
         return bool(self.roles) or self.resources.nodes > 1
+
+    @property
+    def shares_gpus(self) -> bool:
+        return any(each.gpu_share < 1 for each in self.roles or [self.resources])
 
     @property
     def members(self) -> list[Resources]:
@@ -113,6 +117,7 @@ class Allocation:
     rank: int = 0
     peers: tuple["Allocation", ...] = field(default=(), compare=False)  # of a gang, until each has its launch
     owner: str = ""  # whose share it counts towards
+    gpu_share: float = 1  # the part of its one GPU that is its own
 
 
 @frozen(slots=True)

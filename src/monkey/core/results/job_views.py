@@ -168,6 +168,7 @@ class JobViews:
             "environment": cast(EnvironmentView, vars(spec.environment)),
             "use_env": spec.use_env,
             "mounts": spec.mounts,
+            "ports": spec.ports,
             "sbatch": {name: value for name, value in spec.sbatch.items() if value},
             "env": spec.env,
             "secrets": spec.secrets,

@@ -101,7 +101,7 @@ class Room:
 
     def allocate(self, needs: Requirements) -> Allocation:
         wanted = needs.resources
-        gpus = [index for index in self._free_gpus(needs) if index not in self._kept_gpus][: wanted.gpus]
+        gpus = [index for index in self._free_gpus(needs) if index not in self._kept_gpus][: wanted.devices]
         if self.machine.engine:
             gpus = [ANY_GPU] * needs.held_gpus
         instance = "" if self.quota.pool.capabilities.site_per_launch else self.machine.name
@@ -113,7 +113,7 @@ class Room:
         self._ahead = self._ahead or job.id
         self._kept_cpus = max(self._kept_cpus, wanted.cpus)
         self._kept_memory = max(self._kept_memory, wanted.memory)
-        self._kept_gpus.update(self._free_gpus(needs)[: wanted.gpus])
+        self._kept_gpus.update(self._free_gpus(needs)[: wanted.devices])
         self.quota.keep(job)
 
     def will_clear(self, needs: Requirements) -> bool:
@@ -124,7 +124,7 @@ class Room:
     def shortfall(self, needs: Requirements) -> tuple[int, float, int]:
         wanted = needs.resources
         return (
-            max(0, wanted.gpus - len(self._free_gpus(needs))),
+            max(0, wanted.devices - len(self._free_gpus(needs))),
             max(0, wanted.cpus + self.use.cpus - self.machine.cpus),
             max(0, wanted.memory + self.use.memory - self.machine.memory),
         )
@@ -139,7 +139,7 @@ class Room:
         last = job.launches[-1].allocation if job.launches else None
         again = bool(last and (last.provider, last.instance) == (self.quota.provider, self.machine.name))
         free, busy = self._free_gpus(job.needs), {gpu.index for gpu in self.machine.gpus if gpu.busy}
-        shares = bool(busy.intersection(free[: job.needs.resources.gpus]))
+        shares = bool(busy.intersection(free[: job.needs.resources.devices]))
         return lacking, shares, again, len(free), self.use.cpus / (self.machine.cpus or 1)
 
     def _free_gpus(self, needs: Requirements) -> list[int]:

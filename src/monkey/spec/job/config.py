@@ -1,5 +1,6 @@
 """What job.yml says, as values. Durations are seconds and sizes are bytes."""
 
+import math
 import re
 from dataclasses import field
 from typing import Any, Literal
@@ -14,9 +15,19 @@ EnvType = Literal["none", "pip", "uv", "conda", "docker"]
 class Resources:
     cpus: float = 1
     memory: int = 0  # 0 reserves none
-    gpus: int = 0
+    gpus: int | float = 0  # a count, or below 1 a share of one
     gpu_type: str | None = None
     nodes: int = 1
+
+    @property
+    def devices(self) -> int:
+        """How many GPUs it is put on."""
+        return math.ceil(self.gpus)
+
+    @property
+    def gpu_share(self) -> float:
+        """How much of each of those is its own."""
+        return self.gpus if 0 < self.gpus < 1 else 1
 
 
 @frozen()

@@ -88,10 +88,11 @@ class RunOptions(RetryOptions, total=False):
     tty: Annotated[bool | None, Option(
         "-t --tty", "Run the command on a terminal, as a debugger needs. `monkey attach` comes back to it.")]
     ports: Annotated[int | str | Sequence[int | str] | None, Option(
-        "--port PORT", "Carry this port of the job to this machine's loopback. The flag adds to the key.",
+        "--port PORT", "Carry this port of the job to the same port on this machine, at 127.0.0.1.",
         key="ports", repeats=True)]
     in_job: Annotated[object, Option(  # This is a job, or the id of one.
-        "--in JOB", "Run on the resources that this shell holds, with no new wait in the queue.")]
+        "--in JOB", "Run at once on the resources that this shell holds. If it loses them, the job queues for the "
+        "like.")]
     use_busy_gpus: Annotated[bool | None, Option(
         "--use-busy-gpus", "If no GPU is free, share one that another process holds.")]
     nodes: Annotated[int | None, Option(

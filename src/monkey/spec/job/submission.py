@@ -132,7 +132,9 @@ class JobSpec(Settings):
     after: tuple[str, ...] = ()  # The core adds all else that it waits for.
     after_any: tuple[str, ...] = ()  # These need only end.
     ports: tuple[int, ...] = ()
-    in_job: str | None = None  # the job whose resources it runs on
+    in_job: str | None = None  # the shell whose resources it runs on
+    idle_timeout: float | None = None  # Only a shell has one.
+    follows: bool = False  # a shell's folder follows the project's edits
     metrics: Metrics = field(default_factory=Metrics)
     roles: tuple[Role, ...] = ()
     engine: Literal["ray"] | None = None

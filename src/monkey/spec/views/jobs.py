@@ -89,7 +89,7 @@ class JobView(Summary):
 class ResourcesView(TypedDict):
     cpus: float
     memory: int
-    gpus: int
+    gpus: float  # This is a count, or below 1 a share of one.
     gpu_type: str | None
     nodes: int
 
@@ -160,6 +160,7 @@ class FullJobView(JobView, Origin):
     environment: EnvironmentView
     use_env: str | None
     mounts: dict[str, str | dict[str, str]]
+    ports: Sequence[int]
     sbatch: dict[str, str | bool]
     env: dict[str, str]
     secrets: Sequence[str]
