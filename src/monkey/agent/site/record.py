@@ -32,12 +32,11 @@ class Record:
         self.path = path
         self._lock = threading.RLock()  # a runner has several threads
         self.facts: Facts = {}
-        with netfs.open_existing(path) as file:
-            written = file.read().rstrip(b"\0")
+        written = _read(path)
         self._end = len(written)
         for line in written.split(b"\n"):
             try:
-                self.facts.update(json.loads(line))
+                self.facts.update(json.loads(line.partition(b"\0")[0]))
             except ValueError:
                 continue  # being written, or cut short
 
@@ -72,3 +71,14 @@ class Record:
 
     def has_room_for_chatter(self) -> bool:
         return self._end < _RESERVED // 4
+
+
+def _read(path: str) -> bytes:
+    """A read that a write overtakes has zeros where the write began. Zeros that stay were left by a crash."""
+    before = None
+    while True:
+        with netfs.open_existing(path) as file:
+            written = file.read().rstrip(b"\0")
+        if b"\0" not in written or written == before:
+            return written
+        before = written

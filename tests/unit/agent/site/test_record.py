@@ -1,6 +1,8 @@
+import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+from monkey.agent.filesystems import netfs
 from monkey.agent.site.record import Record
 
 
@@ -25,3 +27,19 @@ def test_a_line_cut_short_spoils_no_other(tmp_path):
     (tmp_path / "r").write_bytes((tmp_path / "r").read_bytes().replace(b'"b": 2}', bytes(7)))
     Record(record.path).add(c=3)
     assert Record(record.path).facts == {"v": 1, "a": 1, "c": 3}
+
+
+def test_a_line_that_lost_its_start_spoils_no_other(tmp_path):
+    Record.claim(f"{tmp_path}/r", a=1).add(b=2)
+    (tmp_path / "r").write_bytes((tmp_path / "r").read_bytes().replace(b'\n{"b"', bytes(5)))
+    assert Record(f"{tmp_path}/r").facts == {"v": 1, "a": 1}
+
+
+def test_a_read_that_the_writer_overtakes_misses_no_line(tmp_path, monkeypatch):
+    record = Record.claim(f"{tmp_path}/r", runner=1)
+    record.add(ending=2)
+    record.add(done=True)
+    whole = (tmp_path / "r").read_bytes()
+    reads = iter([whole.replace(b'\n{"end', bytes(6)), whole])
+    monkeypatch.setattr(netfs, "open_existing", lambda path: io.BytesIO(next(reads)))
+    assert Record(record.path).facts == record.facts
