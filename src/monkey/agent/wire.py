@@ -46,6 +46,20 @@ def unpack(data: bytes) -> dict[str, Any]:
     return message
 
 
+def read_frame(read: Callable[[int], bytes | None]) -> dict[str, Any]:
+    """And not a byte more, since what follows is for another reader."""
+
+    def exactly(size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := read(size - len(data))):
+                raise Broken("the connection closed")
+            data += more
+        return data
+
+    return unpack(exactly(frame_size(exactly(HEADER.size))))
+
+
 class Channel:
     """A blocking conversation over two buffered streams."""
 

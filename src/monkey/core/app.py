@@ -32,6 +32,7 @@ from monkey.core.services.notifications import Notifier
 from monkey.core.services.preparing import LaunchPreparer
 from monkey.core.services.requirements import RequirementsResolver
 from monkey.core.services.reruns import Reruns
+from monkey.core.services.streams import JobStreams
 from monkey.core.services.tunnels import Tunnels
 from monkey.core.shutdown import Shutdown
 from monkey.core.store.ballast import Ballast
@@ -90,6 +91,7 @@ class Core:
         self.cleanup = Cleanup(store, registry, site, secret_store, self.reconciler, self.fetcher)
         self.extender = Extender(store, registry, site, secret_store, rights, self.costs, self.sweeps)
         self.labels = Labels(store, rights)
+        self.streams = JobStreams(store, registry, rights, self.shutdown)
         self.tunnels = Tunnels(store, registry, rights)
 
     def parts(self) -> list[object]:

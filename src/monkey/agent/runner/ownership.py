@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from .. import files, processes
-from ..site.facts import Ending, Owner
+from ..site.facts import Ending, Facts, Owner
 from ..site.layout import Launch
 from ..site.order import Cause
 from ..site.record import Record
+from ..streams import endpoints
 
 
 def owner(launch: Launch) -> Owner:
@@ -19,7 +21,12 @@ def owner(launch: Launch) -> Owner:
 def claim(launch: Launch, attempt: int, rank: int) -> Record | None:
     """Returns None if another runner was first."""
     path = launch.record_path(attempt, rank)
-    return Record.claim(path, attempt=attempt, rank=rank, token=files.unique_name(), **owner(launch))
+    own, token = owner(launch), files.unique_name()
+    facts = Facts(attempt=attempt, rank=rank, token=token, host=own["host"], boot=own["boot"], runner=own["runner"])
+    facts["socket"] = endpoints.new_name()
+    if launch.site.is_off_host and (node := os.environ.get("SLURMD_NODENAME")):
+        facts["slurm_step"] = {"job": os.environ["SLURM_JOB_ID"], "node": node, "python": sys.executable}
+    return Record.claim(path, **facts)
 
 
 def take_over(launch: Launch, path: str, ending: Ending | None) -> tuple[Record, str] | None:
@@ -34,4 +41,5 @@ def take_over(launch: Launch, path: str, ending: Ending | None) -> tuple[Record,
             cause = Cause.STOPPED if launch.is_stopped() else Cause.REBOOTED if rebooted else Cause.RUNNER_DIED
             record.add(ending={"cause": cause, "at": os.stat(path).st_mtime, **(facts.get("stopping") or ending or {})})
         record.add(**owner(launch), leader=None if rebooted else facts.get("leader"))
+    endpoints.remove(facts.get("socket"))
     return record, host

@@ -32,6 +32,14 @@ class Meeting(TypedDict):
     key: str
 
 
+class SlurmStep(TypedDict):
+    """What srun needs to start a step beside a runner."""
+
+    job: str
+    node: str
+    python: str
+
+
 class UsedDatasets(TypedDict):
     generation: str
     snapshots: dict[str, str]  # By the path in the job's folder.
@@ -67,6 +75,8 @@ class Facts(Owner, Results, total=False):
     attempt: int
     rank: int
     token: str  # It marks the command's processes.
+    socket: str  # The name of the folder, on its node, in which the runner takes streams.
+    slurm_step: SlurmStep
     stage: str | None  # What the member is waiting for.
     meeting: Meeting
     began_at: float

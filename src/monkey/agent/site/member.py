@@ -12,6 +12,7 @@ from .. import files
 from ..filesystems.changes import Changes
 from ..folder import parents
 from ..runner.masking import Mask, StreamMask
+from ..streams.endpoints import Endpoints
 from .layout import Launch
 from .order import Order, Private
 from .record import Record
@@ -47,6 +48,7 @@ class Member:
         self.variables: dict[str, str] = {}  # of its gang
         self.inputs: list[SharedInput] = []
         self.changes = Changes()  # to its folder
+        self.endpoints = Endpoints(record.facts.get("socket"), self.note)
         self.metric_lines = 0  # that this runner has written
         self._began = self._spoke_at = time.monotonic()
         self._beat_at = 0.0

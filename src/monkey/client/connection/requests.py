@@ -22,6 +22,10 @@ _ENDLESS = 1 << 62
 _SLOW = "The core is still working on this."
 
 
+class Declined(MonkeyError):
+    """The core answered, and would not or could not do it."""
+
+
 class Requester:
     """Sends requests to a home's core, or to the one that MONKEY_CORE names. It never starts or replaces a core.
 
@@ -143,11 +147,11 @@ class Requester:
             if self.far:
                 other = "is of another version; install the same Monkey on both machines"
                 fault = other if status in (404, 405) else f"failed on this request (HTTP {status}); its log says why"
-                return MonkeyError(f"The core at {self.far.address} {fault}.")
+                return Declined(f"The core at {self.far.address} {fault}.")
             if status in (404, 405):
-                return MonkeyError("The running core is of another version. `monkey core status` names both.")
-            return MonkeyError(f"The core failed on this request. {self.home.log} says why.")
-        return (UsageError if status in (400, 413, 422) else MonkeyError)(message)
+                return Declined("The running core is of another version. `monkey core status` names both.")
+            return Declined(f"The core failed on this request. {self.home.log} says why.")
+        return (UsageError if status in (400, 413, 422) else Declined)(message)
 
     def _connect(self) -> socket.socket:
         if self.far:

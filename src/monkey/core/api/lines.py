@@ -1,21 +1,24 @@
-"""For a client on another machine, what one on this machine does itself: files, shells and loopback ports."""
+"""Two-way requests: streams into jobs, and for a client on another machine also files, shells and the dashboard."""
 
 import functools
 import socket
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from monkey.agent import wire
 from monkey.agent.site.layout import Site
 from monkey.agent.storage import transfer
-from monkey.common.errors import Forbidden, MonkeyError
+from monkey.agent.streams.opening import NoStream, refusal
+from monkey.common.errors import Forbidden, MonkeyError, UsageError
 from monkey.core.api import machines
 from monkey.core.api.common import Calling, Given, for_everyone
-from monkey.core.api.http.duplex import Duplex
+from monkey.core.api.http.duplex import Duplex, FramedDuplex
 from monkey.core.auth.rights import Rights
 from monkey.core.launches.registry import Registry
 from monkey.core.services import shells
 from monkey.core.services.dashboard import Dashboard
+from monkey.core.services.streams import JobStreams, Target
 from monkey.core.services.tunnels import Tunnels
 from monkey.core.store.job_store import JobStore
 
@@ -53,6 +56,31 @@ async def shell(
         raise Forbidden(f"{why}.")
     ssh = machines.ssh_to(registry, name, instance)
     return Duplex.to_thread(request, functools.partial(shells.attend, ssh=ssh))
+
+
+@router.post("/stream")
+@for_everyone
+async def stream(
+    request: Request,
+    streams: Given[JobStreams],
+    caller: Calling,
+    job: str,
+    endpoint: str,
+    arguments: Annotated[str, Query(max_length=1 << 15)] = "{}",
+    rank: int = 0,
+    bulk: bool = False,
+    known: str | None = None,
+) -> Response:
+    """A stream to an endpoint in a running job. A first frame says who answered, or why nobody did."""
+    try:
+        target = Target(job, rank, endpoint, wire.unpack(arguments.encode()), bulk)
+    except wire.Broken:
+        raise UsageError("A stream's `arguments` must be a JSON object.") from None
+    try:
+        end, answer, _ = await streams.open(caller, target, known)
+    except NoStream as error:
+        return Response(wire.pack(refusal(error)))
+    return FramedDuplex(request, end, wire.pack(answer))
 
 
 @router.post("/ray")

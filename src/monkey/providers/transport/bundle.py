@@ -54,7 +54,8 @@ try:
 except OSError as error:
     fail(73, "cannot write to %s: %s" % (site, error.strerror))
 sys.path.insert(0, folder)
-from monkey_agent.server.main import main
+if role in ("typing", "streams"): from monkey_agent.streams.relay import main
+else: from monkey_agent.server.main import main
 say("ready")
 main(os.path.realpath(site), role)
 """

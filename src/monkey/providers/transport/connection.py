@@ -93,20 +93,11 @@ class Connection:
                 if line == f"{_MARKER} send\n".encode():
                     archive = bundle.archive()
                     self.socket.sendall(b"%d\n%b" % (len(archive), archive))
-        size = wire.frame_size(self._read(wire.HEADER.size))
-        if wire.unpack(self._read(size)).get("protocol") != wire.VERSION:
+        if wire.read_frame(self.socket.recv).get("protocol") != wire.VERSION:
             raise wire.Broken("the agent speaks another version of the protocol")
         self.socket.settimeout(None)
         self.last_words()
         self._said = b""  # banners and rc files
-
-    def _read(self, size: int) -> bytes:
-        data = b""
-        while len(data) < size:
-            if not (more := self.socket.recv(size - len(data))):
-                raise wire.Broken("the connection closed")
-            data += more
-        return data
 
     def channel(self) -> wire.Channel:
         for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):

@@ -16,6 +16,7 @@ from monkey.providers.transport import bundle, find_python
 from monkey.providers.transport.bulk import Bulk
 from monkey.providers.transport.connection import Connection, Transport, in_thread
 from monkey.providers.transport.requests import Requests
+from monkey.providers.transport.streams import Streams
 from monkey.providers.transport.timeouts import wait_at_most
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,9 @@ class Fault:
 
 
 class Link(Requests):
-    """The way to one site. Its methods are the requests that the agent there serves, and `bulk` moves files.
+    """The way to one site. Its methods are the requests that the agent there serves.
+
+    Its `bulk` moves files, and its `streams` lead into running jobs.
 
     A provider makes one for each machine, and the core borrows it with `Provider.site`. It dials until it is closed.
     While there is no connection, `trouble` says why and requests raise `NotSent`; those under way when a connection
@@ -56,6 +59,7 @@ class Link(Requests):
         self.transport = transport
         self.is_home = transport.site == home.path
         self.bulk = Bulk(name, transport, home, self.ready, self._on_refusal)
+        self.streams = Streams(name, self._way_to, self._on_refusal)
         self.fetch_limit = fetch_limit  # larger outputs and logs stay at the site until they are asked for
         self.facts: Description = {}  # the agent's last description of its machine
         self.trouble: str | None = f"connecting to {name}"
@@ -90,6 +94,7 @@ class Link(Requests):
             self._redial.set()
 
     async def close(self) -> None:
+        self.streams.close()
         self._task.cancel()
         await asyncio.wait([self._task])
 
@@ -97,6 +102,11 @@ class Link(Requests):
         """Raises if the site is known to be out of reach."""
         if self.trouble:
             raise NotSent(self.trouble)
+
+    async def _way_to(self, launch: str) -> tuple[str, Transport]:
+        """Where the relay for a launch's streams is to run, and the way there."""
+        await self.ready()
+        return self.name, self.transport
 
     def _on_refusal(self, said: str) -> None:
         """No file can travel without new logins. Hanging up makes that the host's state, and stops the tries."""

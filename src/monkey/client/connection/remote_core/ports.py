@@ -2,19 +2,16 @@
 
 import contextlib
 import json
-import select
 import socket
-import ssl
 import threading
 from typing import Any
 
 from monkey.client.connection.client import Client
-from monkey.client.connection.watch import INTERVAL, Watch
+from monkey.client.connection.splice import splice
 from monkey.client.reporter import Reporter
 from monkey.common.errors import MonkeyError, UsageError
 
 _PIECE = 1 << 16
-_LATER = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 def listen(port: int | None) -> socket.socket:
@@ -53,28 +50,3 @@ def _refuse(visitor: socket.socket, why: str) -> None:
             visitor.sendall(head.encode() + body)
             while visitor.recv(_PIECE):  # To close with some of the request unread would lose the answer.
                 pass
-
-
-def splice(one: socket.socket, other: socket.socket, watch: Watch | None = None) -> None:
-    """Until either ends; then both are closed. It is one thread, since two cannot share a TLS connection."""
-    across, due = {one: other, other: one}, {one: b"", other: b""}  # what is yet to be sent to each
-    one.setblocking(False)
-    other.setblocking(False)
-    with one, other, contextlib.suppress(OSError):
-        while True:
-            waiting = select.poll()
-            for end in across:
-                waiting.register(end, select.POLLIN * (not due[across[end]]) | select.POLLOUT * bool(due[end]))
-            if not any(isinstance(end, ssl.SSLSocket) and end.pending() and not due[across[end]] for end in across):
-                while not waiting.poll(1000 * INTERVAL):
-                    if watch:
-                        watch.check()
-            for source, sink in across.items():
-                with contextlib.suppress(*_LATER):
-                    if not (data := due[sink] or source.recv(_PIECE)):
-                        return
-                    due[sink] = data
-                    try:
-                        due[sink] = data[sink.send(data) :]
-                    except ConnectionError:  # its last words may still be there to read
-                        due[sink] = b""

@@ -11,7 +11,7 @@ import tty
 
 from monkey.agent.wire import Channel, Refused, pack
 from monkey.client.connection.client import Client
-from monkey.client.connection.remote_core.ports import splice
+from monkey.client.connection.splice import splice
 from monkey.client.connection.watch import Frozen, Watch
 from monkey.common.errors import MonkeyError
 

@@ -11,7 +11,7 @@ from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from monkey.agent.storage.manifest import BadManifest
-from monkey.agent.wire import Channel, Refused
+from monkey.agent.wire import HEADER, Channel, Refused
 from monkey.core.auth.team import Team
 from monkey.core.shutdown import Shutdown
 
@@ -65,12 +65,45 @@ class Duplex(Response):
     async def _take(self, receive: Receive) -> None:
         while (message := await receive())["type"] == "http.request":
             with contextlib.suppress(OSError):  # what it has said is still to be passed on
-                await asyncio.get_running_loop().sock_sendall(self._end, message.get("body", b""))
+                await self._pass_on(message.get("body", b""))
+
+    async def _pass_on(self, data: bytes) -> None:
+        await asyncio.get_running_loop().sock_sendall(self._end, data)
 
     async def _give(self, send: Send) -> None:
         while data := await asyncio.get_running_loop().sock_recv(self._end, _PIECE):
             await send({"type": "http.response.body", "body": data, "more_body": True})
+            await asyncio.sleep(0)  # Neither call above yields while data flows, and others must have their turn.
 
     async def _watch(self) -> None:
         while self._team.still_admits(self._caller) and not self._shutdown.is_set():
             await asyncio.sleep(0.5)
+
+
+class FramedDuplex(Duplex):
+    """It begins with a `greeting`. Each piece from the client follows its size, and 0 shuts that direction alone."""
+
+    def __init__(self, request: Request, end: socket.socket, greeting: bytes) -> None:
+        super().__init__(request, end)
+        self._greeting = greeting
+        self._header = b""
+        self._lacking = 0  # of the piece that is coming in
+
+    async def _pass_on(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            piece = rest[: self._lacking or HEADER.size - len(self._header)]
+            rest = rest[len(piece) :]
+            if self._lacking:
+                self._lacking -= len(piece)
+                await asyncio.get_running_loop().sock_sendall(self._end, piece)
+                continue
+            self._header += piece
+            if len(self._header) == HEADER.size:
+                (self._lacking,), self._header = HEADER.unpack(self._header), b""
+                if not self._lacking:
+                    self._end.shutdown(socket.SHUT_WR)
+
+    async def _give(self, send: Send) -> None:
+        await send({"type": "http.response.body", "body": self._greeting, "more_body": True})
+        await super()._give(send)

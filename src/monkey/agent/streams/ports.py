@@ -1,0 +1,74 @@
+"""Connections to a job's servers, made on its own node. Its containers share that node's network."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import socket
+
+from .. import files, processes
+from .opening import NOT_YET, NoStream, Opened
+
+_LISTENING = "0A"
+_FIRST_PERSON = 1000  # Lower ids are the system's, such as that of Docker's proxy for a published port.
+
+
+def network() -> str:
+    """The same for any two processes that have the same loopback address."""
+    try:
+        return f"{processes.boot_id().partition('+')[0]} {os.readlink('/proc/self/ns/net')}"
+    except OSError:
+        return socket.gethostname()
+
+
+def connect(port: int) -> Opened:
+    """A server may listen on the node's own name alone, as those in a Slurm job are often told to."""
+    host = socket.gethostname()
+    if stranger := _other_user_on(port):
+        raise NoStream(f"port {port} on {host} is in use by another user, {stranger}; give the job's server another")
+    for address in ("127.0.0.1", "::1", host):
+        with contextlib.suppress(OSError):
+            return Opened(_dial(address, port), {})
+    raise NoStream(f"nothing listens on port {port} of {host}", NOT_YET)
+
+
+def connect_to_ray(control: str) -> Opened:
+    """To the dashboard, by what `monkey_ray.py` wrote. The answer has the token that it asks for."""
+    if not (place := files.read_json(f"{control}/ray/dashboard.json")):
+        raise NoStream("its Ray cluster is still starting", NOT_YET)
+    with open(f"{control}/ray/token") as file:
+        token = file.read()
+    try:
+        return Opened(_dial(place["host"], place["port"]), {"token": token})
+    except ConnectionRefusedError:
+        raise NoStream("its Ray has no dashboard; that needs `ray[default]` in the job's requirements") from None
+
+
+def _dial(address: str, port: int) -> socket.socket:
+    connection = socket.create_connection((address, port), 10)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
+def _other_user_on(port: int) -> str | None:
+    """On a shared node a stranger may have the port, and must not be sent the job's token or cookies."""
+    for uid in _listeners(port):
+        if uid != os.geteuid() and uid >= _FIRST_PERSON:
+            with contextlib.suppress(KeyError):  # The ids of a rootless container have no name.
+                return pwd.getpwuid(uid).pw_name
+    return None
+
+
+def _listeners(port: int) -> set[int]:
+    """Their user ids, where Linux tells. It lists them first, and the other sockets may be very many."""
+    found = set()
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with contextlib.suppress(OSError), open(table) as rows:
+            next(rows, None)
+            for row in map(str.split, rows):
+                if row[3] != _LISTENING:
+                    break
+                if row[1].endswith(f":{port:04X}"):
+                    found.add(int(row[7]))
+    return found
