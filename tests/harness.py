@@ -74,10 +74,11 @@ class Monkey:
         stdin = {} if "input" in how else {"stdin": subprocess.DEVNULL}
         return {"cwd": self.project / cwd, "env": {**self.env, **(env or {})}, **stdin, **how}
 
-    def start(self, *words, cwd=".", env=None, **how):
-        """In the background, with pipes of bytes."""
+    def start(self, *words, cwd=".", env=None, argv=None, **how):
+        """In the background, with pipes of bytes. `argv` is another program to start, in place of `monkey`."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **how}
-        self._started.append(subprocess.Popen(self.argv(*words), **self._context(cwd, env, pipes)))
+        argv = [*self.prefix, *argv] if argv else self.argv(*words)
+        self._started.append(subprocess.Popen(argv, **self._context(cwd, env, pipes)))
         return self._started[-1]
 
     def python(self, code, cwd=".", env=None):

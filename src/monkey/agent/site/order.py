@@ -31,6 +31,7 @@ class Order:
     command: list[str]
     code: str
     shell: bool = False  # the command is one shell line, not an argv
+    tty: bool = False  # the command runs on a pseudo-terminal
     workdir: str = "."
     origin: str = ""  # the project's folder on the machine that submitted it
     submitted_code: str = ""  # `code` without the in-place builds that it may hold
@@ -70,6 +71,7 @@ class Order:
     sharing: dict[str, float] = field(default_factory=dict)  # the machine's `cpus`, its `jobs`, and the CPUs `reserved`
     memory: int = 0
     gpus: dict[str, str] = field(default_factory=dict)  # index: UUID, or "" for a GPU that was only declared
+    gpu_share: float = 1  # the part of its one GPU that is its own
     use_busy_gpus: bool = False  # other processes may be on them
     hide_gpus: bool = False  # the machine has GPUs and none is this job's
     timeout: float | None = None  # the running time that is left
