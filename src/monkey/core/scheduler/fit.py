@@ -79,6 +79,8 @@ def lack(needs: Requirements, provider: str, pool: Pool, machine: Machine) -> st
     for unfit_provider, instance, why in needs.unfit:
         if (unfit_provider, instance) == (provider, machine.name):
             return f"{machine.name} {why}"
+    if wanted.gpu_share < 1 and not can_share(pool.capabilities):
+        return f"{provider} cannot share a GPU"
     if pool.max_gpus is not None and needs.held_gpus > pool.max_gpus:
         return f"{provider} has max_gpus {pool.max_gpus}"
     if not machine.cpus:
@@ -94,6 +96,11 @@ def lack(needs: Requirements, provider: str, pool: Pool, machine: Machine) -> st
         others = "" if count else some(sorted(gpu.name for gpu in machine.gpus if gpu.name))
         return f"{machine.name} has {plural(count, noun)}" + (f" (only {others})" if others else "")
     return None
+
+
+def can_share(capabilities: Capabilities) -> bool:
+    """An engine gives out whole GPUs, and a cloud's machines are chosen and billed by whole ones."""
+    return not (capabilities.engine or capabilities.makes_machines)
 
 
 def matching_gpus(machine: Machine, gpu_type: str | None) -> list[Gpu]:
@@ -116,6 +123,8 @@ def unfit_when_new(needs: Requirements, provider: str) -> str:
 
 def new_machine_lack(needs: Requirements, provider: str, market: Market) -> str | None:
     """One is chosen by the job's count of GPUs, so a bound must allow the first that many."""
+    if needs.resources.gpu_share < 1:
+        return f"{provider} cannot share a GPU"
     if why := market.lack(needs.terms.request_for(provider), needs.resources):
         return why
     bound, count = needs.gpu_rules.bound(is_home=False), needs.resources.gpus
