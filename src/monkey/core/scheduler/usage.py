@@ -2,8 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 from monkey.core.jobs.model import Allocation
+
+
+def exactly(gpu_share: float) -> Fraction:
+    """So that three thirds, or ten tenths, make one."""
+    return Fraction(gpu_share).limit_denominator(1000)
 
 
 @dataclass
@@ -11,7 +17,18 @@ class Use:
     jobs: int = 0
     cpus: float = 0
     memory: int = 0
-    gpus: list[int] = field(default_factory=list)
+    gpus: list[int] = field(default_factory=list)  # A shared one is here once.
+    parts: dict[tuple[str, int], Fraction] = field(default_factory=dict)  # taken of those, by instance and index
+
+    def count_gpus(self, allocation: Allocation, sign: int) -> None:
+        for index in allocation.gpus:
+            if allocation.gpu_share < 1:
+                before = self.parts.pop((allocation.instance, index), Fraction())
+                if after := before + sign * exactly(allocation.gpu_share):
+                    self.parts[allocation.instance, index] = after
+                if before and after:
+                    continue
+            self.gpus.append(index) if sign > 0 else self.gpus.remove(index)
 
 
 @dataclass
@@ -19,7 +36,7 @@ class Share:
     """What one user's launches hold on one provider."""
 
     cpus: float = 0
-    gpus: int = 0
+    gpus: float = 0
     last_start: int = 0  # in the order of all starts
 
 
@@ -38,7 +55,8 @@ class Usage:
         """With no instance, of the whole provider."""
         if (provider, instance) not in self._uses:
             known = self._base and self._base._uses.get((provider, instance))
-            self._uses[provider, instance] = replace(known, gpus=list(known.gpus)) if known else Use()
+            copy = replace(known, gpus=list(known.gpus), parts=dict(known.parts)) if known else Use()
+            self._uses[provider, instance] = copy
         return self._uses[provider, instance]
 
     def draft(self) -> "Usage":
@@ -61,11 +79,10 @@ class Usage:
         if live:
             share = self.shares[allocation.owner, allocation.provider]
             share.cpus = round(share.cpus + sign * allocation.cpus, 6)
-            share.gpus += sign * len(allocation.gpus)
+            share.gpus = round(share.gpus + sign * len(allocation.gpus) * round(allocation.gpu_share, 6), 6)
         for instance in (allocation.instance, None) if live else (allocation.instance,):
             use = self.of(allocation.provider, instance)
             use.jobs += sign if instance is not None or not allocation.rank else 0
             use.cpus = round(use.cpus + sign * allocation.cpus, 6)
             use.memory += sign * allocation.memory
-            for index in allocation.gpus:
-                use.gpus.append(index) if sign > 0 else use.gpus.remove(index)
+            use.count_gpus(allocation, sign)

@@ -12,7 +12,7 @@ from monkey.core.auth.rights import Rights
 from monkey.core.billing import spending
 from monkey.core.jobs.model import Requirements
 from monkey.core.launches.registry import Registry
-from monkey.core.scheduler import clusters, footprint, placement
+from monkey.core.scheduler import clusters, fit, footprint, placement
 from monkey.core.services import slurm_requests
 from monkey.spec.job.config import ProviderChoice, Resources
 from monkey.spec.job.gpu_rules import VISIBLE
@@ -46,6 +46,11 @@ class RequirementsResolver:
         needs = replace(needs, disk=footprint.whole(self._site.store, spec))
         allocation = spec.batch_script.nodes if spec.batch_script else 1
         needs = replace(needs, allocation=allocation, runs_once=bool(spec.sbatch.get("no-requeue")))
+        if needs.shares_gpus and not any(fit.can_share(self._registry.capabilities(name)) for name, _ in places):
+            raise UsageError(
+                f"{places[0][0]} cannot share a GPU between jobs, as only local and SSH machines do. "
+                "Ask for a whole one with --gpus 1, or choose another provider with -p."
+            )
         await spending.learn_prices(self._registry, needs)
         deadline = time.monotonic() + WAIT_FOR_MACHINES
         while not any(placement.could_run(needs, pools := self._registry.pools())) and time.monotonic() < deadline:

@@ -123,6 +123,16 @@ def test_an_older_attempt_gets_the_rank_that_its_reason_blames(db):
     assert [each.culprit_rank for each in db.job("j1").attempts] == [12, None]
 
 
+def test_the_launches_of_an_older_database_hold_whole_gpus(db):
+    made = running(job())
+    db.write(Changes(jobs={"j1": (None, made)}, new={"j1": DETAILS}, specs={"spec": {}}))
+    with db.writing() as connection:
+        connection.exec_driver_sql("ALTER TABLE launches DROP COLUMN gpu_share")
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0005'")
+        migrate(connection, "0006")
+    assert db.job("j1") == made and db.job("j1").live.allocation.gpu_share == 1
+
+
 def test_the_jobs_and_sweeps_of_an_older_database_can_be_tagged_and_found_by_name(db):
     details = replace(DETAILS, name=os.urandom(4000).hex())  # PostgreSQL could not index this.
     sweep = Sweep("sweep-1", 2, Plan(1), replace(DETAILS, params={}), job().needs, 0)

@@ -132,6 +132,7 @@ launches = Table(
     Column("rate", Double),
     Column("rate_since", Double),
     Column("over_budget", Text),
+    Column("gpu_share", Double, nullable=False, server_default="1"),
     # Two live launches would both count as the job's result.
     Index("one_live_launch", "job", unique=True, sqlite_where=_LIVE, postgresql_where=_LIVE),
 )
