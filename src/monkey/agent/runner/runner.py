@@ -123,6 +123,7 @@ class Runner:
                     self.command.name_leftovers()
                 self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
                 self.command.close_log(give_up=self.launch.is_stopped)
+                self.member.endpoints.close()
             with contextlib.ExitStack() as store_lock:  # until the record names the output
                 results = self._results(store_lock)
                 held.close()
@@ -232,6 +233,7 @@ class Runner:
         if command.code is None or self.connection:
             self.member.site.notify(order.launch)
             self.member.changes.watch(self.member.scratch)
+            self.member.endpoints.open()
             sampler = Sampler(self.member, command.family)
             sampler.start()
             if self.checkpointer:
@@ -263,6 +265,8 @@ class Runner:
         ending: Ending = {"cause": cause, "code": command.code, "clean": command.ended_cleanly(), "ran_for": ran_for}
         if cause in (Cause.EXITED, Cause.DISMISSED, Cause.PURGED) and (lost := self.workspace.look_for_purge()):
             ending.update({"cause": Cause.PURGED, "detail": lost})
+        elif cause == Cause.EXITED and (refusal := failures.of_an_import(self.member)):
+            ending.update({"cause": Cause.BROKEN, "detail": refusal})
         elif cause == Cause.EXITED and command.code:
             command.drain()
             ending["detail"] = failures.of_the_command(self.workspace)

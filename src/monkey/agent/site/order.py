@@ -75,6 +75,8 @@ class Order:
     use_busy_gpus: bool = False  # other processes may be on them
     hide_gpus: bool = False  # the machine has GPUs and none is this job's
     timeout: float | None = None  # the running time that is left
+    idle_timeout: float | None = None  # Only a shell has one.
+    within: str | None = None  # the launch of the shell whose resources it runs on
     grace: float = 30
     checkpoint_every: float = 1
     gpu_names: list[str] = field(default_factory=list)
@@ -89,6 +91,7 @@ class Order:
     local_environments: list[str] = field(default_factory=list)  # where the project had virtual environments
     name: str = ""  # the job's
     submitted_at: float = 0
+    follows: bool = False  # it waited for other jobs, which may have written files for it
     use_env: str | None = None  # an environment that is already on the machine: its name or its folder
     batch_script: BatchScript = field(default_factory=_nothing)
     rank: int = 0
