@@ -12,6 +12,7 @@ SECTIONS = {
     "Look": [
         ("list", "look.listing", "List jobs, sweeps, instances, clusters, providers or what takes the disk."),
         ("info", "look.info", "Tell the whole story of a job, a sweep or a provider."),
+        ("top", "look.top", "Show the CPU, memory and GPU use of running jobs."),
         ("logs", "look.results", "Print a job's output, all attempts in order."),
         ("output", "look.results", "Fetch what a job wrote, during or after its run."),
         ("wait", "look.results", "Block until jobs end; exit 0 only if all succeeded."),

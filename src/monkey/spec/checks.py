@@ -61,6 +61,20 @@ def gpu_request(given: object) -> tuple[int, str | None]:
     return _at_most(_LARGEST, gpus), gpu_type
 
 
+def gpus_or_share(given: object) -> tuple[int | float, str | None]:
+    """As `gpu_request`, or a share of one GPU like 0.25 or 1/3."""
+    kind, _, amount = (part.strip() for part in str(given).rpartition(":"))
+    if not re.fullmatch(r"[0-9]{0,9}\.[0-9]{1,20}|[0-9]{1,9}/[1-9][0-9]{0,8}", amount):
+        return gpu_request(given)
+    from fractions import Fraction
+
+    if (exact := Fraction(amount)).denominator == 1:
+        return int(exact), kind or None
+    if not Fraction(1, 100) <= exact <= Fraction(999, 1000):
+        raise ValueError(f"{amount} is neither whole GPUs nor a share of one; write a count like 2, or 0.01 to 0.99")
+    return float(exact.limit_denominator(1000)), kind or None
+
+
 def switch(given: object) -> bool:
     word = str(given).lower()
     if word not in ("true", "false", "yes", "no", "on", "off"):

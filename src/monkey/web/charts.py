@@ -15,6 +15,7 @@ from monkey.agent.site.layout import Site
 from monkey.core import curves
 from monkey.core.api.common import Given, NamedJob, answer
 from monkey.core.jobs.model import Job, Outcome
+from monkey.core.results.usage import paths_at_home
 from monkey.core.store.job_store import JobStore
 from monkey.providers.transport.connection import in_thread
 from monkey.spec.job.provenance import provenance
@@ -51,14 +52,7 @@ def metric_streams(site: Site, job: Job) -> tuple[Stream, ...]:
 
 def usage_streams(site: Site, job: Job) -> dict[tuple[int, int], Stream]:
     """By attempt and rank."""
-    paths = {
-        (attempt.number, member.rank): site.launch(job.launch_of(attempt, member.rank).name).stream_path(
-            attempt.number, member.rank, "usage"
-        )
-        for attempt in job.attempts
-        for member in attempt.members
-    }
-    return {key: (path, size) for key, path in paths.items() if (size := files.size_of(path))}
+    return {key: (path, size) for key, path in paths_at_home(site, job).items() if (size := files.size_of(path))}
 
 
 def worth_drawing(names: Iterable[str], first: str | None) -> list[str]:
@@ -130,12 +124,13 @@ def _usage_charts(streams: dict[tuple[int, int], Stream], marks: list[Mark]) -> 
         node = f"rank {rank}" if several else ""
         samples: defaultdict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
         for sample, _ in read_lines(path):
-            values = {("CPU", node): sample["cpus"], ("Memory", node): sample["memory"]}
-            for index, (busy, memory) in sample["gpus"].items():
+            values = {("CPU", node): sample.get("cpus"), ("Memory", node): sample.get("memory")}
+            for index, (busy, memory) in sample.get("gpus", {}).items():
                 gpu = f"{node} GPU {index}".strip()
                 values |= {("GPU", gpu): busy, ("GPU memory", gpu): memory}
             for key, value in values.items():
-                samples[key].append((sample["at"], value))
+                if value is not None:
+                    samples[key].append((sample["at"], value))
         for (title, label), points in samples.items():
             line = lines[title].setdefault(label, {"key": label, "x": [], "y": [], "marks": marks})
             step = math.ceil(len(points) / _OVERLAID_POINTS)

@@ -16,6 +16,7 @@ from dataclasses import replace
 from .. import files, processes
 from ..folder import repository
 from ..folder.libraries import Copies
+from ..hardware import gpu_shares
 from ..runner import limits, runtime, threads
 from ..site.member import Member
 from . import active, conda, conda_tool, container, existing, login, own, pins, python
@@ -33,7 +34,14 @@ def prepare(member: Member, linked: list[str], held: contextlib.ExitStack) -> tu
     inherited = os.environ if private.shell is None else private.shell
     base = {name: value for name, value in inherited.items() if name not in _OF_A_GIT_HOOK}
     git = repository.variables(order, member.site.path, base)
-    given = {**member.variables, **git, **order.env, **private.secrets, **_job_variables(member)}
+    given = {
+        **member.variables,
+        **git,
+        **gpu_shares.variables(order, base),
+        **order.env,
+        **private.secrets,
+        **_job_variables(member),
+    }
     if "MONKEY_LIMITS" in base:  # the submitting shell's, not those of the one that happened to start the core
         limits.apply(json.loads(base.pop("MONKEY_LIMITS")))
     if order.batch_script and private.shell is None:  # sbatch would have passed on a login shell's

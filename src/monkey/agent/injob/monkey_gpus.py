@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from typing import AnyStr, Callable
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+_JAX_FRACTION = "XLA_CLIENT_MEM_FRACTION"
 
 
 def mapped(value: str, given: "dict[str, str]") -> str:
@@ -50,7 +51,13 @@ def install(tell: "Callable[[str, str], None]") -> "Callable[[dict[str, str]], d
     environ = type(os.environ)
     set_item, delete_item, putenv = environ.__setitem__, environ.__delitem__, os.putenv
 
+    def make_way_for(name: "str | bytes") -> None:
+        """JAX would refuse the script's own fraction of the memory beside the one that tells of the job's share."""
+        if name == _JAX_FRACTION and "MONKEY_GPU_SHARE" in os.environ:
+            os.environ.pop("XLA_PYTHON_CLIENT_MEM_FRACTION", None)
+
     def own(name: "str | bytes", value: "AnyStr") -> "AnyStr":
+        make_way_for(name)
         if name not in (VISIBLE, VISIBLE.encode()) or not isinstance(value, (str, bytes)):
             return value
         result = mapped_aloud(os.fsdecode(value), given, tell)
@@ -72,4 +79,6 @@ def install(tell: "Callable[[str, str], None]") -> "Callable[[dict[str, str]], d
     for owner, name, function in replaced:
         setattr(owner, name, function)
     os.environ[VISIBLE] = os.environ.get(VISIBLE, ",".join(given))
+    if _JAX_FRACTION in os.environ:
+        make_way_for(_JAX_FRACTION)
     return for_child

@@ -1,4 +1,4 @@
-"""Logs and outputs."""
+"""Logs, outputs, and what jobs use of their machines."""
 
 import hashlib
 import time
@@ -9,9 +9,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
+from monkey.agent.site.layout import Site
 from monkey.common.errors import UsageError
 from monkey.core.api.common import LONGEST_WAIT, Given, NamedJob, answer, for_everyone
 from monkey.core.launches.store_lock import StoreLock
+from monkey.core.results import top
 from monkey.core.results.outputs import Choice, Lost, Outputs
 from monkey.core.results.streams import Logs
 from monkey.core.shutdown import Shutdown
@@ -80,6 +82,14 @@ async def read_stream(
             return  # the client asks for the rest, and hears why then
 
     return StreamingResponse(body(), media_type="application/octet-stream")
+
+
+@router.get("/top")
+@for_everyone
+async def get_top(
+    store: Given[JobStore], logs: Given[Logs], site: Given[Site], job: Annotated[list[str] | None, Query()] = None
+) -> Response:
+    return answer(await top.rows(store, logs, site, job or ()))
 
 
 @router.post("/output")

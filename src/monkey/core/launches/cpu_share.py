@@ -3,7 +3,7 @@
 import math
 
 from monkey.core.jobs.model import Allocation, Job
-from monkey.core.scheduler.usage import Usage
+from monkey.core.scheduler.usage import Usage, exactly
 from monkey.providers.contract import Machine
 from monkey.spec.sweeps.plan import Plan
 
@@ -16,7 +16,8 @@ def expected(
     jobs, reserved = max(1, use.jobs), max(allocation.cpus, use.cpus)
     if plan and plan.space and job.trial:  # an adaptive sweep makes its trials one by one, so more are to come
         at_once = math.ceil(min(plan.max_parallel or plan.trials, plan.trials - job.trial + 1) / max(1, hosts))
-        at_once = min(at_once, len(machine.gpus) // len(allocation.gpus)) if allocation.gpus else at_once
+        if allocation.gpus:
+            at_once = min(at_once, len(machine.gpus) // len(allocation.gpus) * (1 // exactly(allocation.gpu_share)))
         more = max(0, at_once - jobs)
         jobs, reserved = jobs + more, reserved + more * allocation.cpus
     return {"cpus": machine.cpus, "jobs": jobs, "reserved": reserved}

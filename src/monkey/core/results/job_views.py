@@ -12,6 +12,7 @@ from monkey.core.billing.cost_tracker import CostTracker
 from monkey.core.jobs.details import Details
 from monkey.core.jobs.model import ANY_GPU, FINAL, Attempt, Checkpoint, Job, Outcome, State
 from monkey.core.launches.registry import Registry
+from monkey.core.results import usage
 from monkey.core.results.best_trials import choices_of
 from monkey.core.results.outputs import last_saved
 from monkey.core.store.job_store import JobStore
@@ -149,6 +150,7 @@ class JobViews:
         return {
             **self.brief(job, details),
             **origin_of(spec),
+            **usage.summary(self._site, job),
             "workdir": spec.workdir,
             "snapshot": spec.code,
             "earlier_code": spec.earlier_code,
@@ -168,6 +170,7 @@ class JobViews:
             "environment": cast(EnvironmentView, vars(spec.environment)),
             "use_env": spec.use_env,
             "mounts": spec.mounts,
+            "tty": spec.tty,
             "ports": spec.ports,
             "sbatch": {name: value for name, value in spec.sbatch.items() if value},
             "env": spec.env,

@@ -46,6 +46,13 @@ class Logs:
                 listed.append(LogSizes(attempt=attempt.number, rank=member.rank, instance=place, log=log, notes=notes))
         return listed
 
+    async def tail(self, launch: Launch, stream: tuple[int, int, str], length: int) -> bytes:
+        """The end of a stream that is still being written, which may be ahead of the copy at home."""
+        end = files.size_of(self._site.launch(launch.name).stream_path(*stream))
+        if not (link := self._link(launch)).is_home:
+            end = max(end, (await link.stream_sizes(launch.name, *stream[:2])).get(stream[2], 0))
+        return b"".join([piece async for piece in self.read(launch, stream, max(0, end - length), end)])
+
     async def read(self, launch: Launch, stream: tuple[int, int, str], start: int, end: int) -> AsyncIterator[bytes]:
         path = self._site.launch(launch.name).stream_path(*stream)
         while start < end:

@@ -1,11 +1,12 @@
 """What is free on a machine, or under a provider's limits, and how much of that is kept for jobs that wait."""
 
 import math
+from fractions import Fraction
 
 from monkey.common.units import format_size, plural
 from monkey.core.jobs.model import ANY_GPU, Allocation, Job, Requirements
 from monkey.core.scheduler.fit import Pool, bound_in_words, some, usable_gpus
-from monkey.core.scheduler.usage import Usage
+from monkey.core.scheduler.usage import Usage, exactly
 from monkey.providers.contract import Gpu, Machine
 
 _ROUNDING = 1e-6
@@ -23,11 +24,12 @@ class Quota:
         self._ahead: str | None = None
         self._kept_gpus = 0
 
-    def obstacle(self, needs: Requirements) -> str | None:
+    def obstacle(self, needs: Requirements, *, joins: bool = False) -> str | None:
+        """With `joins`, it takes a share of a GPU that is counted already."""
         pool, gpus, wanted = self.pool, len(self.use.gpus), needs.held_gpus
         if pool.max_jobs is not None and self.use.jobs >= pool.max_jobs:
             return f"{self.provider} is at its max_jobs of {pool.max_jobs}"
-        if wanted and pool.max_gpus is not None and gpus + wanted + self._kept_gpus > pool.max_gpus:
+        if wanted and pool.max_gpus is not None and gpus + wanted - joins + self._kept_gpus > pool.max_gpus:
             ahead = f", and {self._ahead} is ahead" if self._ahead else ""
             return f"{self.provider} has {gpus} of its max_gpus of {pool.max_gpus} in use{ahead}"
         return None
@@ -72,7 +74,8 @@ class Room:
 
     def obstacle(self, needs: Requirements) -> str | None:
         machine, wanted = self.machine, needs.resources
-        if (limit := self.quota.obstacle(needs)) or machine.engine:
+        joins = wanted.gpu_share < 1 and any(map(self._taken_of, self._chosen(needs)))
+        if (limit := self.quota.obstacle(needs, joins=joins)) or machine.engine:
             return limit
         if wanted.gpus and (trouble := machine.facts.get("gpu_trouble")):
             return str(trouble)
@@ -94,6 +97,8 @@ class Room:
     def _too_few_gpus(self, needs: Requirements, free: int) -> str:
         usable, bound = usable_gpus(needs, self.machine), bound_in_words(needs, self.machine)
         said = f"{self.machine.name} has {free} of {plural(len(usable), 'GPU')} free" + f" within {bound}" * bool(bound)
+        if spare := [1 - taken for gpu in usable if 0 < (taken := self._taken_of(gpu.index)) < 1]:
+            said += f", and {float(max(spare)):.3g} of a shared one"
         if not (held := [gpu for gpu in usable if _is_held(gpu, needs)]):
             return said
         holders = some([f"GPU {gpu.index} by {gpu.holder}" for gpu in held if gpu.holder])
@@ -101,11 +106,17 @@ class Room:
 
     def allocate(self, needs: Requirements) -> Allocation:
         wanted = needs.resources
-        gpus = [index for index in self._free_gpus(needs) if index not in self._kept_gpus][: wanted.devices]
-        if self.machine.engine:
-            gpus = [ANY_GPU] * needs.held_gpus
+        gpus = (ANY_GPU,) * needs.held_gpus if self.machine.engine else self._chosen(needs)
         instance = "" if self.quota.pool.capabilities.site_per_launch else self.machine.name
-        return Allocation(self.quota.provider, instance, wanted.cpus, wanted.memory, tuple(gpus), self.machine.site)
+        return Allocation(
+            self.quota.provider,
+            instance,
+            wanted.cpus,
+            wanted.memory,
+            gpus,
+            self.machine.site,
+            gpu_share=wanted.gpu_share,
+        )
 
     def keep(self, job: Job) -> None:
         """Only the most that any one job needs: the first in line gets its turn, and the rest idle nothing more."""
@@ -113,7 +124,7 @@ class Room:
         self._ahead = self._ahead or job.id
         self._kept_cpus = max(self._kept_cpus, wanted.cpus)
         self._kept_memory = max(self._kept_memory, wanted.memory)
-        self._kept_gpus.update(self._free_gpus(needs)[: wanted.devices])
+        self._kept_gpus.update(self._awaited(needs))
         self.quota.keep(job)
 
     def will_clear(self, needs: Requirements) -> bool:
@@ -121,18 +132,19 @@ class Room:
         idle = sum(not _is_held(gpu, needs) for gpu in usable_gpus(needs, self.machine)) * self.machine.known
         return bool(self.machine.engine) or idle >= needs.resources.gpus
 
-    def shortfall(self, needs: Requirements) -> tuple[int, float, int]:
-        wanted = needs.resources
+    def shortfall(self, needs: Requirements) -> tuple[Fraction | int, float, int]:
+        wanted, free, awaited = needs.resources, self._free_gpus(needs), self._awaited(needs)
+        to_drain = sum(self._taken_of(index) for index in awaited if index not in free)
         return (
-            max(0, wanted.devices - len(self._free_gpus(needs))),
+            wanted.devices - len(awaited) + to_drain,
             max(0, wanted.cpus + self.use.cpus - self.machine.cpus),
             max(0, wanted.memory + self.use.memory - self.machine.memory),
         )
 
-    def dislike(self, job: Job) -> tuple[float, bool, bool, int, float]:
+    def dislike(self, job: Job) -> tuple[float, bool, bool, Fraction | int, int, float]:
         """Where its files fit, and not where it was just stopped.
 
-        GPU jobs are packed, so that whole machines stay free, and the others are spread.
+        GPU jobs are packed, so that whole GPUs and machines stay free, and the others are spread.
         """
         saved = job.current_checkpoint
         lacking = max(0, job.needs.disk + (2 * saved.size if saved else 0) - _disk_free(self.machine))
@@ -140,12 +152,35 @@ class Room:
         again = bool(last and (last.provider, last.instance) == (self.quota.provider, self.machine.name))
         free, busy = self._free_gpus(job.needs), {gpu.index for gpu in self.machine.gpus if gpu.busy}
         shares = bool(busy.intersection(free[: job.needs.resources.devices]))
-        return lacking, shares, again, len(free), self.use.cpus / (self.machine.cpus or 1)
+        taken = sum(map(self._taken_of, self._chosen(job.needs))) if self.use.parts else 0
+        return lacking, shares, again, -taken, len(free), self.use.cpus / (self.machine.cpus or 1)
 
     def _free_gpus(self, needs: Requirements) -> list[int]:
-        """A job that may use busy ones still gets the idle ones first."""
-        usable = sorted(usable_gpus(needs, self.machine), key=lambda gpu: gpu.busy) if needs.resources.gpus else []
-        return [gpu.index for gpu in usable if not _is_held(gpu, needs) and gpu.index not in self.use.gpus]
+        """Those with room for it, the fullest first. A job that may use busy ones still gets the idle ones first."""
+        usable = usable_gpus(needs, self.machine) if needs.resources.gpus else []
+        free = [gpu for gpu in usable if not _is_held(gpu, needs) and gpu.index not in self.use.gpus]
+        if (share := needs.resources.gpu_share) < 1:
+            shared = [gpu for gpu in self._shared_gpus(needs) if self._taken_of(gpu.index) + exactly(share) <= 1]
+            free = sorted(shared, key=lambda gpu: -self._taken_of(gpu.index)) + free
+        return [gpu.index for gpu in sorted(free, key=lambda gpu: gpu.busy)]
+
+    def _chosen(self, needs: Requirements) -> tuple[int, ...]:
+        return tuple(index for index in self._free_gpus(needs) if index not in self._kept_gpus)[
+            : needs.resources.devices
+        ]
+
+    def _awaited(self, needs: Requirements) -> list[int]:
+        """Those to keep for a job that waits. A shared one would never clear if further sharers could join it."""
+        emptiest = sorted((gpu.index for gpu in self._shared_gpus(needs)), key=self._taken_of)
+        return list(dict.fromkeys([*self._free_gpus(needs), *emptiest]))[: needs.resources.devices]
+
+    def _shared_gpus(self, needs: Requirements) -> list[Gpu]:
+        usable = usable_gpus(needs, self.machine) if self.use.parts else []
+        return [gpu for gpu in usable if self._taken_of(gpu.index) and not _is_held(gpu, needs)]
+
+    def _taken_of(self, index: int) -> Fraction | int:
+        """By jobs that share it."""
+        return self.use.parts.get((self.machine.name, index), 0)
 
 
 def _is_held(gpu: Gpu, needs: Requirements) -> bool:

@@ -112,6 +112,7 @@ def _check_resources(given: Mapping[str, Any]) -> None:
     _require(0 <= resources.memory <= 2**62, "memory", "a size that a machine could have")
     _require(resources.nodes > 0, "count of machines", "1 or more")
     _check_number("gpus", resources.gpus)
+    _require(isinstance(resources.gpus, int) or 0.01 <= resources.gpus <= 0.999, "gpus", "a count, or a share of one")
 
 
 @functools.cache

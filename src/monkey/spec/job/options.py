@@ -13,7 +13,7 @@ from os import PathLike
 from typing import Annotated, TypedDict
 
 from monkey.common.frozen import frozen
-from monkey.spec.checks import count, duration, gpu_request, integer, number, positive, size
+from monkey.spec.checks import count, duration, gpus_or_share, integer, number, positive, size
 from monkey.spec.job.declaration import Option
 
 Words = str | Sequence[str]
@@ -35,10 +35,11 @@ class RetryOptions(TypedDict, total=False):
     memory: Annotated[str | float | None, Option(
         "--memory SIZE", "The memory to reserve, like 16G.",
         default="none", key="resources.memory", check=size)]
-    gpus: Annotated[str | int | None, Option(
-        "--gpus [TYPE:]N", "The GPUs to reserve, like 2 or a100:2, or 0 for none.",
+    gpus: Annotated[str | float | None, Option(
+        "--gpus [TYPE:]N", "The GPUs to reserve, like 2 or a100:2, or 0 for none. A number like 0.25 or 1/3 is a "
+        "share of one GPU, on a local or SSH machine.",
         default="one for a project that uses a GPU framework, where that costs nothing",
-        key="resources.gpus", check=gpu_request)]
+        key="resources.gpus", check=gpus_or_share)]
     timeout: Annotated[str | float | None, Option(
         "--timeout TIME", "Fail after this much running time over all attempts, like 2h. A timeout is not retried.",
         default="unlimited", key="timeout", check=positive(duration))]
@@ -86,7 +87,8 @@ class RunOptions(RetryOptions, total=False):
         "--tag TAG", "Tag the job, to find it again with `monkey list jobs --tag`. The flag adds to the key.",
         key="tags", repeats=True)]
     tty: Annotated[bool | None, Option(
-        "-t --tty", "Run the command on a terminal, as a debugger needs. `monkey attach` comes back to it.")]
+        "-t --tty", "Run the command on a terminal, as a debugger needs. `monkey attach` comes back to it.",
+        to_runner=True)]
     ports: Annotated[int | str | Sequence[int | str] | None, Option(
         "--port PORT", "Carry this port of the job to the same port on this machine, at 127.0.0.1.",
         key="ports", repeats=True)]

@@ -71,7 +71,7 @@ class Revision(Changes):
     resume_from: str | None = None
     cpus: float | None = None
     memory: int | None = None
-    gpus: tuple[int, str | None] | None = None  # a count and a type
+    gpus: tuple[int | float, str | None] | None = None  # a count or a share, and a type
     providers: tuple[str, ...] = ()
     instance: str | None = None
     sbatch: slurm.Sbatch = field(default_factory=dict)

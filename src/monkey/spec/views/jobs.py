@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NotRequired, TypedDict, final
 
+from monkey.spec.views.usage import UseSummary
+
 Metrics = dict[str, float | str]  # NaN and the infinities travel as text, since JSON has no numbers for them.
 Params = Mapping[str, str | float | bool | None]
 
@@ -138,7 +140,7 @@ class Origin(TypedDict):
 
 
 @final
-class FullJobView(JobView, Origin):
+class FullJobView(JobView, Origin, UseSummary):
     """What `monkey info job` shows."""
 
     workdir: str
@@ -160,6 +162,7 @@ class FullJobView(JobView, Origin):
     environment: EnvironmentView
     use_env: str | None
     mounts: dict[str, str | dict[str, str]]
+    tty: bool
     ports: Sequence[int]
     sbatch: dict[str, str | bool]
     env: dict[str, str]

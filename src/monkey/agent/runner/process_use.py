@@ -1,0 +1,85 @@
+"""The CPU time and memory of a job's processes: from /proc, from `ps`, or from the engine of their container."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import resource
+import sys
+from typing import NamedTuple, Sequence
+
+from .. import processes
+from ..hardware import probes
+
+
+class Held(NamedTuple):
+    """What one process has had. Times are in seconds of CPU, and sizes in bytes."""
+
+    time: float
+    time_of_children: float  # that it has waited for
+    memory: int
+    peak: int
+
+
+def of_processes(pids: Sequence[int]) -> dict[int, Held]:
+    """By pid, less those that have ended."""
+    if not processes.HAS_PROC:
+        return _from_ps(pids) if pids else {}
+    return {pid: held for pid in pids if (held := _from_proc(pid))}
+
+
+def time_between(before: dict[int, Held], after: dict[int, Held]) -> float:
+    """A process that ends takes its time out of the sum, unless its parent is there to inherit that."""
+    total, earlier = (sum(each.time + each.time_of_children for each in held.values()) for held in (after, before))
+    of_survivors = sum(max(0, each.time - (before[pid].time if pid in before else 0)) for pid, each in after.items())
+    return max(total - earlier, of_survivors)
+
+
+def _from_proc(pid: int) -> Held | None:
+    fields = processes.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    if not fields:
+        return None
+    # A data loader's workers share most of their pages, which the resident size would count in each.
+    share = re.search(rb"\nPss: +(\d+)", processes.read(f"/proc/{pid}/smaps_rollup"))
+    memory = int(share[1]) << 10 if share else int(fields[21]) * os.sysconf("SC_PAGE_SIZE")
+    peak = re.search(rb"\nVmHWM:\s+(\d+)", processes.read(f"/proc/{pid}/status"))
+    own, children = (sum(map(int, fields[at : at + 2])) / os.sysconf("SC_CLK_TCK") for at in (11, 13))
+    return Held(own, children, memory, int(peak[1]) << 10 if peak else memory)
+
+
+def _from_ps(pids: Sequence[int]) -> dict[int, Held]:
+    rows = [line.split() for line in processes.ps("-p", ",".join(map(str, pids)), "-o", "pid=,time=,rss=")]
+    return {int(pid): Held(_seconds(clock), 0, int(size) << 10, int(size) << 10) for pid, clock, size in rows}
+
+
+def _seconds(clock: str) -> float:
+    """In `[[DAYS-]HOURS:]MINUTES:SECONDS`."""
+    return sum(float(part) * unit for part, unit in zip(reversed(re.split("[-:]", clock)), (1, 60, 3600, 86400)))
+
+
+def largest_so_far() -> int:
+    """The most bytes that any one child of this process has held, of those that have ended."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << (0 if sys.platform == "darwin" else 10)
+
+
+def is_any_contained(pids: Sequence[int]) -> bool:
+    """A container's processes are out of sight if its engine keeps a virtual machine, as on a Mac."""
+    for pid in pids if processes.HAS_PROC else ():
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid"):
+                return True
+    return False
+
+
+def of_container(engine: str, name: str) -> tuple[float | None, int | None]:
+    """The CPUs and the bytes that Docker or Podman says it uses."""
+    try:
+        said = probes.output_of(engine, "stats", "--no-stream", "--format={{.CPUPerc}} {{.MemUsage}}", name, timeout=10)
+    except OSError:
+        return None, None
+    found = re.search(r"(\d+\.?\d*)% (\d+\.?\d*)([kKMGT]?)(i?)B /", said)
+    if not (found and float(found[2])):  # It has yet to start, or the engine has no cgroup to read.
+        return None, None
+    unit = (1024 if found[4] else 1000) ** " KMGT".index(found[3].upper() or " ")
+    return round(float(found[1]) / 100, 2), int(float(found[2]) * unit)
