@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import functools
+import socket
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from monkey.agent.site.layout import Site
 from monkey.common.errors import MonkeyError
 from monkey.providers.contract import Context, NotSent, Trouble
-from monkey.providers.kubernetes.api import Cluster, Login
+from monkey.providers.kubernetes.api import Cluster
 from monkey.providers.kubernetes.exec import Exec
 from monkey.providers.kubernetes.manifests import Manifests
 from monkey.providers.transport import bundle
@@ -29,31 +32,38 @@ class PodLink(Link):
         fetch_limit: int,
         idle_timeout: float,
         find_pod: Callable[[], Awaitable[str]],
+        pod_of: Callable[[str], Awaitable[str]],
         on_idle: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`find_pod` raises Trouble if there is none just now, and MonkeyError if there can be none."""
+        """`find_pod` raises Trouble if there is none just now, and MonkeyError if there can be none.
+
+        `pod_of` names the pod that runs a launch, or raises Trouble.
+        """
         self.hopeless: str | None = None  # that MonkeyError
         self._context = context
         self._idle_timeout = idle_timeout
         self._find_pod = find_pod
+        self._pod_of = pod_of
+        self._cluster = cluster
         self._on_idle = on_idle
         self._pod = ""
         self._wanted = asyncio.Event()
         self._used_at = 0.0
         self._published: str | None = None
-
-        def login() -> Login:
-            assert cluster.login
-            return cluster.login
-
         python = manifests.settings.get("python", "python3")
-        transport = Transport(
-            lambda: ["sh", "-s"], manifests.site, python, remote=lambda *a: Exec(login(), self._pod, *a)
-        )
+        transport = Transport(lambda: ["sh", "-s"], manifests.site, python, remote=lambda *a: self._exec(self._pod, *a))
         home = Site(context.home.site)
         super().__init__(
             name, transport, home, pace=2.5, fetch_limit=fetch_limit, on_news=context.on_news, on_change=self._publish
         )
+
+    def _exec(self, pod: str, argv: list[str], stream: socket.socket, errors: int) -> Exec:
+        assert self._cluster.login
+        return Exec(self._cluster.login, pod, argv, stream, errors)
+
+    async def _way_to(self, launch: str) -> tuple[str, Transport]:
+        pod = await self._pod_of(launch)
+        return pod, replace(self.transport, remote=functools.partial(self._exec, pod))
 
     @property
     def obstacle(self) -> str | None:

@@ -16,10 +16,10 @@ from monkey.common.errors import MonkeyError
 from monkey.providers.base.engines import EngineProvider
 from monkey.providers.base.status_poller import Status, StatusPoller
 from monkey.providers.contract import Context, Finding, Machine, Postponed, Trouble
-from monkey.providers.kubernetes import gpus, rights
+from monkey.providers.kubernetes import gpus, rights, states
 from monkey.providers.kubernetes.api import Cluster, Refusal
 from monkey.providers.kubernetes.jobs import Jobs
-from monkey.providers.kubernetes.manifests import CORE, PRIVATE_FILE, Manifests, Object
+from monkey.providers.kubernetes.manifests import CORE, NAME, PRIVATE_FILE, Manifests, Object
 from monkey.providers.transport.batching import Shared
 from monkey.spec.providers.provider import ProviderSpec
 
@@ -40,6 +40,7 @@ class KubernetesProvider(EngineProvider):
         )
         self.jobs = Jobs(self.cluster, context.home.join("kubernetes"))
         self.listed: dict[str, Object | None] = {}  # each launch's Job
+        self._pods: dict[str, str | None] = {}  # and the pod that runs it
         self._trouble: str | None = None
         self._refused: tuple[float, str] = (0, "")
         self._nodes: list[dict[str, str]] = []
@@ -114,6 +115,14 @@ class KubernetesProvider(EngineProvider):
         with contextlib.suppress(Trouble):  # the Role does not allow it
             self._nodes = [node["metadata"].get("labels", {}) for node in await self.cluster.list("nodes")]
 
+    async def pod_of(self, launch: str) -> str:
+        if not (pod := self._pods.get(launch)):  # It may have started since the last poll.
+            found = await states.survey(self.cluster, f"{NAME}={self.manifests.name(launch)}")
+            pod = next((each.status.where for each in found.values()), None)
+        if not pod:
+            raise Trouble("its pod is not running")
+        return pod
+
     async def revoke(self, instance: str, launch: str) -> None:
         await self.jobs.delete(self.manifests.name(launch))
 
@@ -130,6 +139,7 @@ class KubernetesProvider(EngineProvider):
         names = {launch: self.manifests.name(launch) for launch in tickets}
         found = await self.jobs.survey(f"{CORE}={self.context.core_id}", list(names.values()))
         self.listed = {launch: found[name].job for launch, name in names.items()}
+        self._pods = {launch: found[name].status.where for launch, name in names.items()}
         return {launch: found[name].status for launch, name in names.items()}
 
     async def examine(self, instance: str) -> list[Finding]:

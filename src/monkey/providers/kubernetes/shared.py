@@ -34,6 +34,7 @@ class SharedVolumeProvider(KubernetesProvider):
             fetch_limit=spec.fetch_limit,
             idle_timeout=idle_timeout,
             find_pod=gateway.pod,
+            pod_of=self.pod_of,
             on_idle=gateway.remove,
         )
         self._releasing: Batcher[bool, None] = Batcher(self._link.engine.release)

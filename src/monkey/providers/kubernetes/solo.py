@@ -43,6 +43,7 @@ class SoloPodProvider(KubernetesProvider):
                 fetch_limit=sys.maxsize,  # what stayed would go with the pod
                 idle_timeout=60,
                 find_pod=find_pod,
+                pod_of=self.pod_of,
             )
         return self._links[instance]
 
