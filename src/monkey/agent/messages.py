@@ -84,6 +84,7 @@ class Ticket(TypedDict, total=False):
     index: int | None  # in its array
     cluster: str | None
     shares_allocation: bool  # it has no Slurm job of its own, and runs in that of rank 0
+    within: str  # the launch of the shell whose runner starts it, so that the engine knows nothing of it
     job: str  # in Kubernetes
     pod: str
 

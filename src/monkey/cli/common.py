@@ -67,7 +67,7 @@ def outcome(job: Status) -> str:
     return f"{job['id']} {job['state']}" + (f": {printable(reason)}" if reason else "")
 
 
-def _complete_job(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+def complete_job(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     from monkey.client.connection.client import Client
     from monkey.common.errors import MonkeyError
 
@@ -106,10 +106,10 @@ def provider_types(*, autostart: bool = True) -> dict[str, str]:
 
 
 def job_argument(handler: Handler) -> Handler:
-    return click.argument("job", shell_complete=_complete_job)(handler)
+    return click.argument("job", shell_complete=complete_job)(handler)
 
 
 def jobs_argument(*, required: bool = True) -> Callable[[Handler], Handler]:
     return click.argument(
-        "jobs", nargs=-1, required=required, metavar="JOB..." if required else "[JOB]...", shell_complete=_complete_job
+        "jobs", nargs=-1, required=required, metavar="JOB..." if required else "[JOB]...", shell_complete=complete_job
     )

@@ -30,6 +30,8 @@ def is_spent(order: Order, members: list[Facts]) -> bool:
     """Given the launch's members so far, all of them done."""
     if order.rank:  # rank 0 decides, if it heard
         return bool(members) and is_verdict(members[-1]) and not members[-1]["ending"].get("told")
+    if order.within:  # the core says where it goes on
+        return bool(members)
     if order.runs_once and any("started_at" in member for member in members):
         return True
     members = [member for member in members if member.get("ending", {}).get("cause") != Cause.DECLINED]

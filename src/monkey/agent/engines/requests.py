@@ -11,6 +11,7 @@ from .. import files
 from ..filesystems import netfs
 from ..messages import EngineReport, Lacking, Script, SlurmJobs, Ticket, Unsent
 from ..server import launches
+from ..shells import guests
 from ..site.facts import Ending
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order, Private
@@ -22,6 +23,7 @@ def stage(site: Site, orders: list[list[dict[str, Any]]], script: Script | None 
     """Write the orders down, and with a `script` queue them for Slurm. Answers with what each lacks, if anything."""
     netfs.make_folders(site.news)
     lacking, accepted, batches = {}, [], Batches(site)
+    shells = {value["launch"]: value.get("within") for value, _ in orders}
     with site.lock(f"{site.path}/launches/.staging"):  # an agent from before a cut link may be at it too
         for value, private in orders:
             order, launch = Order.from_json(value), site.launch(value["launch"])
@@ -34,6 +36,10 @@ def stage(site: Site, orders: list[list[dict[str, Any]]], script: Script | None 
         if accepted:
             written = [f"{each.folder}/{name}" for each in accepted for name in ("order.json", ".")]
             files.sync_paths([*written, f"{site.path}/launches"])
+        for launch in accepted:
+            if shell := shells[launch.name]:
+                note_ticket(site, launch.name, {"within": shell})
+                guests.announce(launch, shell)
         if accepted and script:
             _queue(site, accepted, script)
     if script:
@@ -67,8 +73,10 @@ def observe(site: Site, names: list[str]) -> dict[str, EngineReport]:
     batches, reports = Batches(site), {}
     unsent: dict[str, Unsent] = {}  # by batch
     for launch in map(site.launch, names):
+        if (order := launch.order()) and order.within and guests.is_stranded(launch, order.within):
+            verdicts.conclude(launch, {"cause": Cause.VANISHED})
         report, beat = launches.report(launch), None
-        order, members, stopped = launch.order(), report["members"], report["stopped"]
+        members, stopped = report["members"], report["stopped"]
         for member in members[:-1]:  # whatever a runner that was cut off has written since
             member["done"] = True
             member.setdefault("ending", {"cause": Cause.VANISHED, "at": report["now"]})

@@ -21,7 +21,7 @@ _OF_AN_ENVIRONMENT = (
 _START = r"""
 _names=
 for _name in $(env | sed -n 's/^\([A-Za-z_][A-Za-z0-9_]*\)=.*/\1/p'); do
-  case $_name in _ | SHLVL | PS1 | PROMPT | PROMPT_COMMAND | TERM | OLDPWD | HIST* | SHELL* | BASH_FUNC*) continue ;; esac
+  case $_name in _ | SHLVL | PS1 | PROMPT* | TERM | OLDPWD | HIST* | SHELL* | ENV | ZDOTDIR) continue ;; esac
   eval "[ -z \"\${$_name+set}\" ] || { export MONKEY_KEPT_$_name=\"\$$_name\"; _names=\"\$_names $_name\"; }"
 done
 export MONKEY_KEPT="$_names" MONKEY_START="${0%/*}" MONKEY_PROMPT="($2) "
@@ -107,4 +107,4 @@ def command(member: Member, kind: str = "bash") -> list[str]:
     for name, text in _FILES.items():
         if not os.path.exists(f"{folder}/{name}"):
             files.write_atomically(f"{folder}/{name}", text.encode(), durable=False)
-    return ["sh", f"{folder}/start", kind if kind in _KINDS else "bash", member.order.job[-3:]]
+    return ["sh", f"{folder}/start", kind if kind in _KINDS else "bash", member.order.job[-3:], "-i"]

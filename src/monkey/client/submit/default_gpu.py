@@ -59,7 +59,7 @@ class _Decision:
             self.spec = replace(self.spec, env={**self.spec.env, VISIBLE: typed})
         spec = self.spec
         is_open = "gpus" in spec.unstated and not any("gpus" in role.resources for role in spec.roles)
-        if not is_open or (count := self._count(typed)) is None:
+        if not is_open or spec.in_job or (count := self._count(typed)) is None:
             return spec
         return replace(spec, gpu_rules=replace(spec.gpu_rules, default="one", count=count))
 

@@ -19,11 +19,14 @@ from monkey.client.reporter import Reporter
 from monkey.client.submit import default_gpu
 from monkey.client.submit.inputs import Inputs, reading
 from monkey.common.errors import UsageError
+from monkey.spec.job.declaration import declared
 from monkey.spec.job.options import RunOptions
 
 if TYPE_CHECKING:
     from monkey.spec.views.dry_runs import DryRunView, PlacementView
     from monkey.spec.views.jobs import JobView
+
+_OF_A_SHELL = ("provider", "instance", "cluster", "cpus", "memory", "gpus", "nodes", "partition", "time", "sbatch")
 
 
 def as_command(command: str | Sequence[object]) -> list[str]:
@@ -51,6 +54,11 @@ class Submitter:
 
     def __init__(self, command: list[str], options: RunOptions, reporter: Reporter) -> None:
         self.reporter = reporter
+        if options.get("in_job") and (
+            own := next((name for name in _OF_A_SHELL if options.get(name) is not None), None)
+        ):
+            flag = max(declared(RunOptions)[own].flags, key=len)
+            raise UsageError(f"With --in the job gets what the shell holds, so {flag} does not apply. Leave one out.")
         self.expanded = expanded = batch.expand(command, options)
         command, options = expanded.command, expanded.options
         self._command = command

@@ -35,6 +35,8 @@ def plan_sweep(options: SweepOptions, texts: Sequence[str]) -> tuple[Plan, list[
     """`texts` are those that placeholders may stand in."""
     listed = options.get("points")
     trials, max_parallel, seed = options.get("trials"), options.get("max_parallel"), options.get("seed")
+    if max_parallel is None and options.get("in_job"):  # Each trial gets all that the shell holds.
+        max_parallel = 1
     sampler, pruner = options.get("sampler"), options.get("pruner")
     rows, axes, switches = _values(options)
     names, used = [*rows[0], *axes], template.names_in(texts)

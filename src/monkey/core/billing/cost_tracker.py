@@ -198,4 +198,5 @@ def _rate(launch: Launch) -> float:
 
 
 def _is_under_way(launch: Launch) -> bool:
-    return launch.holds or launch.standing is Standing.LIVE
+    """A shell pays for the jobs that run in it."""
+    return (launch.holds or launch.standing is Standing.LIVE) and not launch.allocation.within

@@ -26,6 +26,7 @@ _INTERRUPTIONS = {
     Cause.PEER: "another of its members stopped",
     Cause.STOPPED: "it was stopped on {}",
 }
+_OF_THE_SHELL = (Cause.SIGNALLED, Cause.TIME_LIMIT, Cause.CANCELLED)
 
 
 def judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str | None]:
@@ -56,9 +57,11 @@ def _judge(job: Job, launch: Launch, member: MemberReport) -> tuple[Outcome, str
         ending.cause in (Cause.STOPPED, Cause.CANCELLED) or (ending.cause == Cause.PEER and not ending.detail)
     ):
         return Outcome.INTERRUPTED, launch.over_budget or STOPS[launch.stop]
+    if launch.allocation.within and ending.cause in _OF_THE_SHELL:
+        return Outcome.INTERRUPTED, "the shell that it ran in lost its resources"
     if ending.cause == Cause.CANCELLED:
         return Outcome.CANCELLED, ending.detail
-    if ending.cause == Cause.TIME_LIMIT and not member.checkpointed and not launch.stop:
+    if ending.cause == Cause.TIME_LIMIT and not (member.checkpointed or launch.stop or job.needs.is_shell):
         advice = f"{HOW_TO_RESUME}, or give it more with `monkey retry --time`"
         story = "after starting over" if member.started_over else "with no new checkpoint"
         return Outcome.FAILED, f"{ending.detail} {story}, so another attempt would get no further; {advice}"

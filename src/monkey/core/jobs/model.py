@@ -72,6 +72,8 @@ class Requirements:
     no_room: tuple[str, ...] = ()  # its launches that found the disk full before they could start
     allocation: int = 1  # the nodes that a batch script holds, each with these resources
     runs_once: bool = False  # it is not placed again after an interruption
+    is_shell: bool = False  # other jobs may run on what it holds
+    within: str | None = None  # the shell on whose resources it runs, for as long as that has them
 
     def __hash__(self) -> int:
         return hash((self.places, self.priority, self.owner, self.resources))  # the rest is slow, and seldom differs
@@ -117,6 +119,7 @@ class Allocation:
     rank: int = 0
     peers: tuple["Allocation", ...] = field(default=(), compare=False)  # of a gang, until each has its launch
     owner: str = ""  # whose share it counts towards
+    within: str | None = None  # the launch of a shell that holds all this, so that it is not counted again
     gpu_share: float = 1  # the part of its one GPU that is its own
 
 

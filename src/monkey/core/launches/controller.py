@@ -344,6 +344,10 @@ class LaunchController:
             return None  # of an earlier attempt, which must not keep the result from coming
 
     async def _release(self, job: Job, launch: Launch) -> None:
+        others = self._others.values() if job.needs.is_shell else ()
+        if guests := [each.task for each in others if each.allocation.within == self.name]:
+            self._tell(each.get_name() for each in guests)
+            await asyncio.wait(guests)  # Their files may be in its pod.
         async with self._lock.held():  # `gc` must find an output in the database or at its launch
             await self.provider.release(self.allocation.instance, self.name, keep_logs=launch.logs_at_site)
         if job.state is State.SUCCEEDED or job.checkpoints:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from monkey.common.units import format_resources
 from monkey.core.jobs.model import Allocation, Job, Requirements
-from monkey.core.scheduler import buying, default_gpu, fit, gang_placement
+from monkey.core.scheduler import buying, default_gpu, fit, gang_placement, shells
 from monkey.core.scheduler.fair_share import FairShare
 from monkey.core.scheduler.fit import Pool, could_run, has_told, lack, some
 from monkey.core.scheduler.queue import Queue
@@ -64,7 +64,7 @@ def _decide(decision: Decision, queue: Queue, pools: Mapping[str, Pool], usage: 
             if job.needs.is_gang:
                 answer = gang_placement.find(job, pools, rooms, usage, functools.partial(_find, is_member=True))
             else:
-                answer = _find(job, job.needs.places, pools, rooms, usage)
+                answer = shells.find(job, usage.shells, pools) or _find(job, job.needs.places, pools, rooms, usage)
             hopeless = isinstance(answer, str) and job.needs.unfit and impossible(job.needs, pools)
         except Exception as fault:
             decision.faults[job.needs] = fault

@@ -52,6 +52,9 @@ class SchedulerState:
         self.jobs[job.id] = job
         if (old.launches if old else ()) != job.launches:
             self._recount(_held(old), _held(job))
+        if job.needs.is_shell:
+            self.usage.shells[job.id] = job
+            self.needs_placing = True
         if job.id in self.usage.forming and (not job.live or any(a.launch == job.live.name for a in job.attempts)):
             del self.usage.forming[job.id]
             self.needs_placing = True
@@ -80,8 +83,9 @@ class SchedulerState:
 
     def _lead(self, job: Job | None) -> Launch | None:
         """Its launch, if an engine has that and can queue other jobs behind it."""
-        launch = job and job.live
-        return launch if launch and not launch.stop and self.chains(launch.allocation.provider) else None
+        if not (launch := job and job.live) or launch.stop or launch.allocation.within:
+            return None
+        return launch if self.chains(launch.allocation.provider) else None
 
     def leads(self, job: Job, provider: str) -> dict[str, str] | None:
         """The jobs that it must still run after, and their launches. None unless that provider has them all.
@@ -90,6 +94,8 @@ class SchedulerState:
         """
         found = {}
         for blocker in self._blockers(job):
+            if job.needs.within:  # A shell starts it at once, and has no queue to hold it in.
+                return None
             gate = self.gates.get(blocker)
             if gate and not (self.chains(provider) and gate.has_all_trials and gate.unfinished):
                 return None
@@ -115,7 +121,7 @@ class SchedulerState:
         The trials of a search come one by one, so they make no array that the engine could throttle.
         """
         gate = self.gates.get(job.sweep or "")
-        is_whole = bool(gate and gate.has_all_trials)
+        is_whole = bool(gate and gate.has_all_trials) and not job.needs.within
         return is_whole and len(job.needs.places) == 1 and self.chains(job.needs.places[0][0])
 
     def line_up_dependents(self, ended: str) -> None:
@@ -132,6 +138,7 @@ class SchedulerState:
         if gate := self.gates.get(self.jobs[job_id].sweep or ""):
             gate.forget(job_id)
         self._recount(_held(self.jobs.pop(job_id)), set())
+        self.usage.shells.pop(job_id, None)
         self.queue.discard(job_id)
         self._blocked_by.pop(job_id, None)
         self._withdrawals.pop(job_id, None)

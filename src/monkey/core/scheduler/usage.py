@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from monkey.core.jobs.model import Allocation
+from monkey.core.jobs.model import Allocation, Job
 
 
 def exactly(gpu_share: float) -> Fraction:
@@ -50,6 +50,7 @@ class Usage:
         self._starts = 0
         # Gangs whose members an engine places one by one, and has yet to place all of: the job and its provider.
         self.forming: dict[str, str] = {}
+        self.shells: dict[str, Job] = {}  # those that are active, by id
 
     def of(self, provider: str, instance: str | None = None) -> Use:
         """With no instance, of the whole provider."""
@@ -63,7 +64,7 @@ class Usage:
         """A copy. Each machine's use is copied when it is first asked for, since most are of machines long gone."""
         draft = Usage(self)
         draft.shares |= {key: replace(share) for key, share in self.shares.items()}
-        draft._starts, draft.forming = self._starts, dict(self.forming)
+        draft._starts, draft.forming, draft.shells = self._starts, dict(self.forming), self.shells
         return draft
 
     def note_start(self, allocation: Allocation) -> None:
@@ -76,6 +77,8 @@ class Usage:
 
     def count(self, allocation: Allocation, sign: int, *, live: bool = True) -> None:
         """A launch that was given up holds its machine still, but no longer counts against its provider's limits."""
+        if allocation.within:
+            return
         if live:
             share = self.shares[allocation.owner, allocation.provider]
             share.cpus = round(share.cpus + sign * allocation.cpus, 6)

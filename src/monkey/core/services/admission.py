@@ -17,7 +17,7 @@ from monkey.core.jobs.model import FINAL, Job, Requirements, State
 from monkey.core.launches.registry import Registry
 from monkey.core.launches.store_lock import StoreLock
 from monkey.core.results.outputs import Outputs
-from monkey.core.services import bounds, buckets, dependencies, slurm_requests
+from monkey.core.services import bounds, buckets, dependencies, guests, slurm_requests
 from monkey.core.services.requirements import RequirementsResolver, use_ssh_agent
 from monkey.core.services.submission import Submission, SweepSubmission
 from monkey.core.store.job_store import JobStore
@@ -55,6 +55,7 @@ class Admission:
     ) -> tuple[JobSpec, Requirements, list[str]]:
         """The spec with full ids in it, what it needs, and notes for its user. A dry run has nothing confidential."""
         bounds.check_spec(spec)
+        spec = guests.in_its_shell(self._store, self._rights, caller, spec)
         _refuse_the_unreasonable(spec)
         slurm_requests.check(spec)
         spec = dependencies.resolved(self._store, spec)
@@ -63,7 +64,7 @@ class Admission:
             use_ssh_agent(self._registry, (confidential.shell or {}).get("SSH_AUTH_SOCK"))
         needs = await self._resolver.needs_of(spec, caller.name)
         self._rights.vet_job(caller, spec, needs)
-        notes = spending.notes_on(self._registry, needs)
+        notes = [] if needs.within else spending.notes_on(self._registry, needs)
         notes += slurm_requests.notes(spec, self._registry.get(needs.places[0][0]).spec)
         notes += dependencies.notes(self._store, self._registry, spec, needs)
         if spec.cluster and not needs.terms.cluster:
@@ -143,6 +144,10 @@ def _request_of(caller: Caller, request: str) -> str:
 def _refuse_the_unreasonable(spec: JobSpec) -> None:
     if spec.roles and spec.resources and spec.resources.nodes > 1:
         raise UsageError("job.yml has `roles`, each with its own `count`. Leave out `nodes`, or the roles.")
+    if spec.idle_timeout is not None and (spec.roles or (spec.resources or Resources()).nodes > 1):
+        raise UsageError(
+            "A shell holds one machine. For several, use `monkey run --tty --nodes N`, and `monkey shell JOB --rank N`."
+        )
     if (sum(role.count for role in spec.roles) or (spec.resources or Resources()).nodes) > _LARGEST_GANG:
         raise UsageError(f"A job can have {_LARGEST_GANG} members at most. Ask for fewer.")
     for path, url in spec.downloads.items():

@@ -45,7 +45,9 @@ class RequirementsResolver:
         )
         needs = replace(needs, disk=footprint.whole(self._site.store, spec))
         allocation = spec.batch_script.nodes if spec.batch_script else 1
-        needs = replace(needs, allocation=allocation, runs_once=bool(spec.sbatch.get("no-requeue")))
+        is_shell = spec.idle_timeout is not None  # Nobody would be there to use it after a wait in the queue.
+        needs = replace(needs, allocation=allocation, runs_once=is_shell or bool(spec.sbatch.get("no-requeue")))
+        needs = replace(needs, is_shell=is_shell, within=spec.in_job)
         if needs.shares_gpus and not any(fit.can_share(self._registry.capabilities(name)) for name, _ in places):
             raise UsageError(
                 f"{places[0][0]} cannot share a GPU between jobs, as only local and SSH machines do. "
@@ -107,7 +109,7 @@ def use_ssh_agent(registry: Registry, address: str | None) -> None:
 
 
 def sent_to(spec: JobSpec, providers: tuple[str, ...], instance: str | None) -> JobSpec:
-    return replace(spec, cluster=None, providers=(), only_providers=providers, instance=instance)
+    return replace(spec, cluster=None, providers=(), only_providers=providers, instance=instance, in_job=None)
 
 
 def kept_at(spec: JobSpec, places: Mapping[str, str | None]) -> JobSpec:

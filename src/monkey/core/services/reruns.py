@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
+from monkey.agent.storage.manifest import EMPTY
 from monkey.common.errors import UsageError
 from monkey.core.auth.rights import Rights
 from monkey.core.auth.team import Caller
+from monkey.core.jobs.model import Job
 from monkey.core.launches.registry import Registry
 from monkey.core.launches.store_lock import StoreLock
+from monkey.core.results import outputs
 from monkey.core.results.job_views import JobViews
 from monkey.core.scheduler import placement
 from monkey.core.services.admission import Admission
@@ -15,7 +18,8 @@ from monkey.core.services.submission import Submission
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import Confidential, SecretStore
 from monkey.spec.job.config import Resources
-from monkey.spec.job.submission import JobSpec
+from monkey.spec.job.shells import ShellRequest
+from monkey.spec.job.submission import JobSpec, Revision
 
 _NOT_PINNED = ("host", "hardware", "code", "slurm_job", "slurm_cluster")
 
@@ -30,6 +34,8 @@ class Rerun:
     instance: str | None = None
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     unpinned: bool = False
+    shell: ShellRequest | None = None  # in place of its command, and with the files that it left
+    revision: Revision = field(default_factory=Revision)  # of that shell
 
 
 @dataclass(eq=False)
@@ -66,12 +72,16 @@ class Reruns:
         ran = self._job_views.ran_with(job)
         # A rerun that stood in for the user's own environment recorded only the packages, and not what it stood in for.
         pins = {} if unpinned else {key: value for key, value in {**spec.pins, **ran}.items() if key not in _NOT_PINNED}
-        if spec.earlier_code:
+        if spec.earlier_code and not asked.shell:
             notes.append(
                 f"{job_id} went on from a checkpoint of earlier code. This runs its latest code from the start."
             )
         ends = tuple(each.job for each in spec.outputs.values() if each.job in job.after_any)
         spec = replace(spec, pins=pins, rerun_of=job_id, after=(), after_any=ends, earlier_code=(), attempt_code=())
+        spec = replace(spec, in_job=None)
+        if asked.shell:
+            spec = self._laid_out_again(job, asked.shell.applied_to(spec).revised(asked.revision))
+            confidential = replace(confidential, notify=())
         if instance and not providers:
             self._registry.reload_or_refuse()
             providers = tuple(self._resolver.owners_of(instance, self._registry.current))
@@ -82,7 +92,7 @@ class Reruns:
         elif last := job.last_launch:  # where it ended up, and else wherever it was allowed
             spec = kept_at(spec, {last.allocation.provider: None} | dict(job.needs.places))
         models = set(filter(None, ran.get("hardware", {}).get("gpus", ())))
-        if len(models) == 1 and not unpinned:
+        if len(models) == 1 and not (unpinned or asked.shell):
             model = models.pop()
             alike = replace(spec, resources=replace(spec.resources or Resources(), gpu_type=model))
             if await self._has_a_machine(alike):
@@ -92,6 +102,13 @@ class Reruns:
         if spec.mounts or spec.downloads:
             notes.append("Mounts and URLs are no part of a snapshot, so they are used as they are now.")
         return spec, replace(confidential, notify=()) if job.sweep else confidential, notes
+
+    def _laid_out_again(self, job: Job, shell: JobSpec) -> JobSpec:
+        """One that wrote nothing is laid out as it began."""
+        left, _ = outputs.stored(job, outputs.LAST)
+        if left and left.snapshot != EMPTY:
+            shell = replace(shell, start_from=job.id, start=None)
+        return replace(shell, rerun_of=None, cluster=None if job.needs.is_gang else shell.cluster)
 
     def _confidential(
         self, caller: Caller, job_id: str, spec: JobSpec, stored: Confidential, given: dict[str, str]

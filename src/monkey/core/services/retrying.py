@@ -85,6 +85,7 @@ class Retry:
         if not (new := self._needs.get(owner)):
             return needs
         needs = replace(needs, resources=new.resources, roles=new.roles, priority=new.priority, gpu_rules=new.gpu_rules)
+        needs = replace(needs, within=None)  # What it asks for now is not what its shell holds.
         terms = replace(needs.terms, may_spill=new.terms.may_spill)
         if self.revision.providers or self.revision.instance:
             return replace(needs, places=new.places, terms=replace(terms, cluster=None))

@@ -77,6 +77,7 @@ class EngineProvider:
                 order.request,
                 order.after,
                 order.rank,
+                order.within,
             )
             groups[repr(alike)].append((instance, order, private))
         lacking: dict[str, Lacking | None] = {}
@@ -107,6 +108,9 @@ class EngineProvider:
         try:
             for name, report in (await self.site(instance).engine.observe(launches)).items():
                 seen = read_report(report, self.identity, restartable=report["restartable"])
+                if "within" in (report["ticket"] or {}):
+                    found[name] = seen if seen.stopped else replace(seen, presence=Presence.PRESENT)
+                    continue
                 status = self._status(name, report, seen)
                 found[name] = self._with_status(seen, report, status)
                 if self._ignores_stop(name, seen, report, status):

@@ -111,7 +111,7 @@ class SlurmProvider(EngineProvider):
         return self._link
 
     def script(self, order: Order) -> Script | None:
-        return None if order.rank else self._script(order)
+        return None if order.rank or order.within else self._script(order)
 
     def _script(self, order: Order) -> Script:
         name, transport = f"{order.sweep or order.job}.{files.unique_name()[:6]}", self._link.transport

@@ -50,7 +50,7 @@ def _of_the_job(order: Order, request: dict[str, Any], theirs: slurm.Sbatch) -> 
         "cpus-per-task": (order.cpus_given or cpus != 1) and str(math.ceil(cpus)),
         "mem": memory and f"{math.ceil(memory / 2**20)}M",
         "gres": gpus and ":".join(filter(None, ["gpu", gpu_type, str(gpus)])),
-        "requeue": True,
+        "requeue" if order.idle_timeout is None else "no-requeue": True,
         "open-mode": "append",
     }
 

@@ -133,6 +133,16 @@ def test_the_launches_of_an_older_database_hold_whole_gpus(db):
     assert db.job("j1") == made and db.job("j1").live.allocation.gpu_share == 1
 
 
+def test_the_launches_of_an_older_database_are_in_no_shell(db):
+    made = running(job())
+    db.write(Changes(jobs={"j1": (None, made)}, new={"j1": DETAILS}, specs={"spec": {}}))
+    with db.writing() as connection:
+        connection.exec_driver_sql("ALTER TABLE launches DROP COLUMN within")
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0006'")
+        migrate(connection, "0007")
+    assert db.job("j1") == made and db.job("j1").live.allocation.within is None
+
+
 def test_the_jobs_and_sweeps_of_an_older_database_can_be_tagged_and_found_by_name(db):
     details = replace(DETAILS, name=os.urandom(4000).hex())  # PostgreSQL could not index this.
     sweep = Sweep("sweep-1", 2, Plan(1), replace(DETAILS, params={}), job().needs, 0)

@@ -128,12 +128,19 @@ def given_up(job: Job, launch: Launch, standing: Standing, reason: str | None, h
 
 def vanished(job: Job, launch: Launch, reason: str | None, now: float) -> Job:
     """The site has no trace of a runner, and none can start there now."""
+    job = turned_out(job, launch)
     if launch.standing is Standing.LIVE and attempts_of(job, launch):
         reason = reason or f"its files on {launch.allocation.instance} were removed while it ran"
         job = given_up(job, launch, Standing.SETTLED, reason, now, now)
     elif launch.standing is Standing.LIVE:
         job = interrupted(update(job, launch, standing=Standing.SETTLED), launch, None, now, free=True)
     return update(disbanded(job, launch), launch, standing=Standing.SETTLED, holds=False)
+
+
+def turned_out(job: Job, launch: Launch) -> Job:
+    """A job that its shell has let down queues by itself, though the core may have yet to hear of the shell's end."""
+    is_let_down = launch.allocation.within and launch.standing is not Standing.VOID and not launch.stop
+    return replace(job, needs=replace(job.needs, within=None)) if is_let_down else job
 
 
 def failed(job: Job, launch: Launch, reason: str | None, member: MemberReport, now: float) -> Job:
@@ -168,8 +175,11 @@ def interrupted(job: Job, launch: Launch, reason: str | None, now: float, *, fre
         return to(update(job, launch, stop=Stop.PAUSE), State.PAUSED, f"{story}; {advice}")
     has_run = any(attempt.started_at for attempt in attempts_of(job, launch))
     if job.needs.runs_once and has_run and not (free or launch.stop is Stop.MOVE):
-        story = f"{reason or 'it was interrupted'}, and it has --no-requeue; `monkey retry {job.id}` runs it again"
-        return finish(job, State.FAILED, story, now)
+        if job.needs.is_shell:
+            advice = f"; `monkey shell {job.id}` opens another with its files"
+        else:
+            advice = f", and it has --no-requeue; `monkey retry {job.id}` runs it again"
+        return finish(job, State.FAILED, (reason or "it was interrupted") + advice, now)
     if not (free or launch.checkpointed or launch.stop in (Stop.MOVE, Stop.BEHIND)):
         job = replace(job, interruptions=job.interruptions + 1)
         if job.interruptions > job.max_interruptions:

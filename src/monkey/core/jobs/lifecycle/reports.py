@@ -179,7 +179,7 @@ def collected(job: Job, name: str, seen: Seen, outputs: Mapping[int, Output], lo
     free = last.ending.cause in (Cause.UNFIT, Cause.NO_ROOM) or (
         last.began_at is None and last.ending.cause in (Cause.DECLINED, Cause.STOPPED, Cause.PEER)
     )
-    return moves.interrupted(job, launch, reason, now, free=free)
+    return moves.interrupted(moves.turned_out(job, launch), launch, reason, now, free=free)
 
 
 def fetched(job: Job, snapshot: str, at_home: str, lost: bool) -> Job:

@@ -146,7 +146,8 @@ def read_sweep(row: Any) -> Sweep:
 @functools.lru_cache(256)
 def needs_text(needs: Requirements) -> str:
     """Without the parts that say nothing, since they would be half of a job's row."""
-    plain = {key: value for key, value in dataclasses.asdict(needs).items() if value or key not in ("disk", "no_room")}
+    seldom = ("disk", "no_room", "is_shell", "within")
+    plain = {key: value for key, value in dataclasses.asdict(needs).items() if value or key not in seldom}
     if needs.gpu_rules == GpuRules():
         del plain["gpu_rules"]
     if needs.allocation == 1 and not needs.runs_once:
@@ -172,4 +173,6 @@ def read_needs(text: str) -> Requirements:
         no_room=tuple(needs.get("no_room", ())),
         allocation=needs.get("allocation", 1),
         runs_once=needs.get("runs_once", False),
+        is_shell=needs.get("is_shell", False),
+        within=needs.get("within"),
     )

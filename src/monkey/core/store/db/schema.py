@@ -123,6 +123,7 @@ launches = Table(
     Column("gpus", JSON, nullable=False),
     Column("site", Text, nullable=False),
     Column("rank", Integer, nullable=False),
+    Column("within", Text),
     Column("standing", Text, nullable=False),
     Column("stop", Text),
     Column("holds", Boolean, nullable=False),

@@ -1,0 +1,1 @@
+"""The client's part of `monkey shell`: asking for one, and sending it the project's edits."""
