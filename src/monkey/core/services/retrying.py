@@ -10,7 +10,7 @@ from monkey.core.billing import spending
 from monkey.core.jobs import lifecycle
 from monkey.core.jobs.model import Job, Requirements
 from monkey.core.launches.registry import Registry
-from monkey.core.services import bounds
+from monkey.core.services import bounds, slurm_requests
 from monkey.core.services.requirements import RequirementsResolver, kept_at, sent_to
 from monkey.core.store.job_store import JobStore
 from monkey.core.store.secrets import SecretStore
@@ -65,9 +65,14 @@ class Retry:
             revision = self.revision = replace(revision, command=typed, env=env)
             spec = self._store.spec(details.spec).revised(revision)
             bounds.check_spec(spec)
+            slurm_requests.check(spec)
             bounds.check_job("retry", revision.command or details.command, spec)
             if revision.changes_where_it_runs:
                 notes[each] = await self._place(caller, each, spec, may_spill)
+            if revision.sbatch:
+                (first, _), *_ = (self._needs.get(each) or self._store.needs_of(each)).places
+                if provider := self._registry.current.get(first):
+                    notes[each] = [*notes.get(each, ()), *slurm_requests.notes(spec, provider.spec)]
         return notes
 
     async def _place(self, caller: Caller, any_id: str, spec: JobSpec, may_spill: bool) -> list[str]:
