@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 
 from ..site.facts import Facts
-from ..site.order import Cause, Order
+from ..site.order import Cause, Order, has_succeeded
 
 _VERDICTS = (
     Cause.EXITED,
@@ -44,6 +44,14 @@ def is_spent(order: Order, members: list[Facts]) -> bool:
 def is_winding_up(members: list[Facts]) -> bool:
     """Whether the last attempt has ended, and its outputs are still to be collected."""
     return bool(members) and "ending" in members[-1] and not members[-1].get("done")
+
+
+def with_lost_ending(peer: Facts, lead: list[Facts]) -> Facts:
+    """Rank 0 succeeds only once each peer has told it of an ending, even if the peer's node took that with it."""
+    has_won = lead and lead[-1].get("attempt") == peer["attempt"] and has_succeeded(lead[-1])
+    if not has_won or peer.get("ending", {}).get("told"):
+        return peer
+    return {**peer, "ending": {"cause": Cause.PEER, "told": True, "at": lead[-1]["ending"]["at"]}}
 
 
 def time_used(members: list[Facts]) -> float:

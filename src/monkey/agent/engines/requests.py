@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from typing import Any, Callable
@@ -72,6 +73,7 @@ def note_ticket(site: Site, name: str, ticket: Ticket) -> None:
 def observe(site: Site, names: list[str]) -> dict[str, EngineReport]:
     batches, reports = Batches(site), {}
     unsent: dict[str, Unsent] = {}  # by batch
+    attempts_of = functools.lru_cache(None)(lambda name: [record.facts for record in site.launch(name).records()])
     for launch in map(site.launch, names):
         if (order := launch.order()) and order.within and guests.is_stranded(launch, order.within):
             verdicts.conclude(launch, {"cause": Cause.VANISHED})
@@ -91,6 +93,8 @@ def observe(site: Site, names: list[str]) -> dict[str, EngineReport]:
         if order and order.rank and order.engine == "slurm":
             # If its node fails after its command has ended, nothing but Slurm's word on rank 0's job says so.
             lead = site.launch(order.gang["launches"][0])
+            if members:
+                members[-1] = attempts.with_lost_ending(members[-1], attempts_of(lead.name))
             ticket = (batches.of(lead)[1] if attempts.is_winding_up(members) else None) or {"shares_allocation": True}
         elif not batch:
             ticket = files.read_json(f"{launch.folder}/ticket.json")
