@@ -178,7 +178,8 @@ class Runner:
                     if not os.path.exists(os.path.expanduser(source)):
                         raise Unfit(f"has no {source} to mount")
                 self.member.claim_folder()
-                gpus.take(self.member.site, self.launch.name, self.order.gpus, held, self.order.use_busy_gpus)
+                order = self.order
+                gpus.take(self.member.site, self.launch.name, order.gpus, held, order.use_busy_gpus, order.gpu_share)
                 if self.connection:
                     self.member.variables = self.connection.join()
                 self.member.record.add(began_at=time.time(), folder=self.member.project)
@@ -190,7 +191,7 @@ class Runner:
                     self.connection.start_together()
                 # To other people, the GPUs looked idle all through a build.
                 if time.monotonic() - began > 1 and not self.order.use_busy_gpus:
-                    gpus.require_free(self.order.gpus)
+                    gpus.confirm(self.member.site, self.launch.name, self.order.gpus)
             finally:
                 self.preparing = False
             self.recorder.begin(self.workspace.cache)
@@ -250,7 +251,7 @@ class Runner:
                 cause = cause or (Cause.PURGED if self.workspace.purged else None)
                 self.member.beat()
         if sampler:
-            sampler.ended.set()
+            sampler.finish()
         if cause and self.checkpointer:
             self._checkpoint_before_stop(self.checkpointer, self._time_to_save(cause))
             if command.code == 0 and cause in (Cause.STOPPED, Cause.TIME_LIMIT):  # that save was its last act
