@@ -157,6 +157,11 @@ def extend_sweep(
 def _prepare(
     command: str | Sequence[object], options: SweepOptions, reporter: Reporter
 ) -> tuple[Submitter, Plan, list[Point]]:
+    if options.get("tty"):
+        raise UsageError(
+            "A sweep has many trials, and --tty is for one command. "
+            "Debug one with `monkey run --tty`, then sweep without it."
+        )
     of_a_trial: SweepOptions = {**options, "budget": None}  # The flag is the whole sweep's, and the key is a trial's.
     submitter = Submitter(as_command(command), of_a_trial, reporter)
     argv, spec = submitter.expanded.command, submitter.inputs.spec
