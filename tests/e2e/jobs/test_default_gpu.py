@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.e2e.hosts import lab_and_monkey
 from tests.harness import Monkey
 from tests.lab import FakeGpus
 
@@ -41,6 +42,16 @@ def test_a_pytorch_project_gets_one_gpu_within_the_shells_bound_and_is_told(monk
     done = monkey("run", "-f", "--gpus", 0, SHOW)
     assert (done.stdout, "GPU" in done.stderr) == ("[]\n", False)
     assert json.loads(monkey("run", "--dry-run", "--json", SHOW).stdout)["resources"]["gpus"] == 1
+
+
+@pytest.mark.soak
+def test_a_job_waits_for_a_gpu_host_whose_login_is_slow(tmp_path):
+    with lab_and_monkey(tmp_path) as (lab, monkey):
+        lab.hosts["h2"].set_gpus(["Tesla T4"])
+        lab.hosts["h2"].run("echo 'sleep 6' > ~/.ssh/rc")
+        monkey.write("train.py", "import torch")
+        done = monkey("run", "-f", "-p", "lab", f"hostname; {SHOW}")
+        assert done.stdout == "h2\n[0]\n"
 
 
 @pytest.mark.soak

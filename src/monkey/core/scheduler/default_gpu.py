@@ -68,6 +68,7 @@ def offer(needs: Requirements, pools: Mapping[str, Pool], usage: Usage) -> GpuOf
                 for machine in pool.named(instance)
                 if machine.gpus or machine.facts.get("gpu_trouble")
             ]
+            passed_over += [each.trouble for each in pool.named(instance) if each.trouble and not each.cpus]
     return {"machines": machines, "on_request": on_request, "passed_over": passed_over, "is_early": is_early}
 
 
@@ -83,6 +84,7 @@ def _hosts(wanted: Requirements, provider: str, instance: str | None, pool: Pool
 
 
 def _answers_soon(machine: Machine) -> bool:
+    """A slow login counts too, or the job would go to a host without GPUs because that was quicker."""
     facts = machine.facts
     is_being_surveyed = facts.get("has_gpus") and not (machine.known or machine.trouble or facts.get("gpu_trouble"))
-    return machine.connecting or bool(is_being_surveyed)
+    return machine.connecting or bool(facts.get("is_dialling") or is_being_surveyed)

@@ -142,7 +142,9 @@ class _Watch:
             on_news=self.context.on_news,
             on_change=self._on_change,
         )
-        self.machine = Machine(name, known=False, trouble=self.link.trouble, connecting=True)
+        # It is `is_dialling` until its first dial has ended either way, which may be long after `connecting` is over.
+        facts = {"is_dialling": True}
+        self.machine = Machine(name, known=False, trouble=self.link.trouble, connecting=True, facts=facts)
         self._found: tuple[Gpu, ...] | None = None
         self._gpu_trouble: str | None = None
         self._surveyed_at = 0.0

@@ -137,3 +137,6 @@ def test_a_host_that_is_slow_to_answer_may_yet_have_a_gpu_but_holds_up_no_other(
     slow = Machine("slow", known=False)
     assert ([each["name"] for each in offer(slow)["machines"]], offer(slow)["is_early"]) == (["slow"], False)
     assert not offer(slow, machine("plain"))["machines"]
+    assert offer(replace(slow, facts={"is_dialling": True}), machine("plain"))["is_early"]
+    down = replace(slow, trouble="slow is unreachable")
+    assert offer(down, machine("plain"))["passed_over"] == ["slow is unreachable"]
