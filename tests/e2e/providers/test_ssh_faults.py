@@ -260,6 +260,15 @@ def test_a_host_keeps_its_path_while_it_has_jobs(tmp_path):
         assert "/elsewhere/" in monkey.log(monkey.run("pwd"))
 
 
+def test_a_host_keeps_its_path_while_it_has_the_only_copy_of_an_output(tmp_path):
+    with lab_and_monkey(tmp_path, hosts=1, fetch_limit="1M") as (lab, monkey):
+        job = monkey.run("head -c 2000000 /dev/urandom > large")
+        monkey.set_providers(provider(lab, fetch_limit="1M", path="~/elsewhere"))
+        assert "outputs that are only there" in monkey("run", "true", status=2).stderr
+        assert (monkey.output(job) / "large").stat().st_size == 2000000
+        assert "/elsewhere/" in monkey.log(monkey.run("pwd"))
+
+
 def test_a_job_is_not_taken_for_gone_when_its_hosts_name_leads_elsewhere(tmp_path):
     with lab_and_monkey(tmp_path) as (lab, monkey):
         inventory = tmp_path / "hosts.ini"

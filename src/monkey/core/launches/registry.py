@@ -38,7 +38,7 @@ class Registry:
     ) -> None:
         """`past` has the last settings of every provider ever named: one that is removed may still hold jobs.
 
-        `in_use` gives each provider and instance that has a launch whose end is not yet known.
+        `in_use` gives each provider and instance that has a launch whose end is not yet known, or outputs to fetch.
         """
         self.context = context
         self.current: dict[str, Provider] = {}
@@ -80,9 +80,10 @@ class Registry:
             raise UsageError(self.error)
 
     def refuse_to_move_sites(self, specs: Sequence[ProviderSpec]) -> None:
-        """Looked for in a new folder, a running job would seem gone, and be started a second time."""
-        named = {spec.name: spec for spec in specs if spec.name in self._past}
-        for name, instance in self._in_use():
+        """Looked for in a new folder, outputs would seem lost, and a running job would be started a second time."""
+        past = {name: (each["type"], each["options"]) for name, each in self._past.items()}
+        named = {each.name: each for each in specs if past.get(each.name) not in (None, (each.type, each.options))}
+        for name, instance in self._in_use() if named else ():
             sites = (
                 {spec.site_of(instance) for spec in (named[name], self._last_spec(name))} if name in named else set()
             )
@@ -90,7 +91,8 @@ class Registry:
                 self._stamps[self.context.home.providers_file] = "unread"  # it takes effect once the jobs are gone
                 raise UsageError(
                     f"{self.context.home.providers_file} changes the `path`, volume or type of {instance}, "
-                    "which has jobs. Undo that, or wait until they have ended or been paused."
+                    "which has jobs, or outputs that are only there. Undo that. Then let the jobs end or pause them, "
+                    "and fetch the outputs with `monkey output` or give them up with `monkey rm`."
                 )
 
     def _switch_to(self, specs: Sequence[ProviderSpec], edited: set[str]) -> None:

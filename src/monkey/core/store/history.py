@@ -346,12 +346,14 @@ class History:
         return [rows.read_new_job(row) if row[-1] else whole[row.serial] for row in found]
 
     def places_in_use(self) -> set[tuple[str, str]]:
+        """Each provider and instance with a launch whose end is not yet known, or with the only copy of an output."""
+        away = select(attempts.c.output_provider, attempts.c.output_instance).where(_IS_AWAY, ~attempts.c.output_lost)
         query = (
             select(launches.c.provider, launches.c.instance)
             .join(jobs)
             .where(jobs.c.active == true(), launches.c.standing.in_(["live", "peer", "replaced"]))
         )
-        return {(row.provider, row.instance) for row in self.read(query)}
+        return {(provider, instance) for provider, instance in self.read(query.union(away))}
 
     def left_at_sites(self) -> set[str]:
         is_there = launches.c.logs_at_site | launches.c.name.in_(select(attempts.c.launch).where(_IS_AWAY))
