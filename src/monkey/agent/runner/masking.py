@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import json
 import os
 import urllib.parse
@@ -51,9 +52,20 @@ class Mask:
 
 
 def _forms(line: str) -> set[str]:
-    """As it is, and as JSON, Python, a URL and `set -x` show it."""
+    """As it is, and as JSON, Python, a URL, `set -x` and base64 show it."""
     in_a_url = {quote(os.fsencode(line), safe="") for quote in (urllib.parse.quote, urllib.parse.quote_plus)}
-    return {line, json.dumps(line)[1:-1], repr(line)[1:-1], line.replace("'", "'\\''"), *in_a_url}
+    return {line, json.dumps(line)[1:-1], repr(line)[1:-1], line.replace("'", "'\\''"), *in_a_url, *_in_base64(line)}
+
+
+def _in_base64(line: str) -> list[str]:
+    """Within a longer text, such as `user:password`, it may begin at any of a group's three bytes."""
+    data = os.fsencode(line)
+    shifts = range(3 if len(data) >= _SHORTEST_TYPED else 0)
+    # The characters at each end depend on its neighbours too.
+    return [
+        binascii.b2a_base64(bytes(shift) + data).decode()[(shift * 4 + 2) // 3 : (shift + len(data)) * 4 // 3]
+        for shift in shifts
+    ]
 
 
 class StreamMask:

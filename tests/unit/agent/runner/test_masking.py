@@ -1,3 +1,4 @@
+import base64
 import json
 import urllib.parse
 
@@ -56,3 +57,10 @@ def test_a_secret_that_was_typed_into_a_command_is_stored_by_its_name():
     stored = conceal("train.py --url=https://me:hunter2hunter2@host", secrets)
     assert stored == "train.py --url=https://me:***TOKEN***@host"
     assert reveal(stored, {**secrets, "TOKEN": "new"}) == "train.py --url=https://me:new@host"
+
+
+@pytest.mark.parametrize("before", ["", "a:", "me:", "you:"])
+def test_a_secret_is_masked_in_base64_wherever_it_begins(before):
+    encoded = base64.b64encode(f"{before}hunter2hunter2-long!".encode()).decode()
+    masked = Mask(["hunter2hunter2-long"]).text(encoded)
+    assert "***" in masked and len(encoded) - len(masked) >= 20
