@@ -120,6 +120,19 @@ def test_a_dockerfile_and_setup_are_built_again_only_for_what_they_copy(monkey):
         assert ("building" in monkey("logs", job).stderr) == builds
 
 
+@only("docker", soak=["podman", "apptainer"])
+def test_setup_installs_a_folder_beside_the_project_and_the_job_imports_its_own_copy(monkey):
+    # The image has no pip, so this stands in for an editable install.
+    site = "$(python3 -c 'import site; print(site.getsitepackages()[0])')"
+    pip = f'pip() {{ test -d "$3" && mkdir -p {site} && realpath "$3" > {site}/common.pth; }}'
+    configure(monkey, setup=[pip, "pip install -e ../common"])
+    for word in ("first", "edited"):
+        monkey.write("../common/mine.py", f"print({word!r})")
+        job = monkey.run("python3", "-c", "import mine")
+        assert monkey.log(job) == f"{word}\n"
+        assert ("building" in monkey("logs", job).stderr) == (word == "first")
+
+
 @only("docker", soak=["podman"])
 def test_a_failed_build_or_pull_is_told_in_the_engines_words(monkey):
     monkey.write("Dockerfile", f"FROM {IMAGE}\nRUN echo it broke && exit 3\n")

@@ -25,7 +25,6 @@ From: ../base
     cp -RP . "$root{_SETUP_FOLDER}"
     cp ../setup.sh "$root{_SETUP_FOLDER}.sh"
 %post
-    cd {_SETUP_FOLDER}
     sh -e {_SETUP_FOLDER}.sh
 """
 # Apptainer passes each SIGTERM on to its child. This shell takes that one, so that the command is warned only once.
@@ -42,7 +41,8 @@ def wrap(builder: Builder, engine: str, variables: dict[str, str], mounts: list[
     """The argv that runs the words after it in the job's image."""
     member, order = builder.member, builder.order
     image = _provide_image(builder, engine)
-    builder.copies.add_build(_SETUP_FOLDER)  # an editable install made by `setup` then imports the job's own code
+    # An editable install made by `setup` then imports the job's own code.
+    builder.copies.add_build(builder.place_in_image(_SETUP_FOLDER))
     inside = {
         "USER": builder.env.get("USER", "monkey"),
         **{name: value for name, value in builder.env.items() if name.startswith("SLURM_")},
@@ -127,7 +127,8 @@ def _convert(builder: Builder, engine: str, source: str) -> str:
 
 def _add_setup(builder: Builder, engine: str, base: str) -> str:
     def build(folder: str) -> None:
-        script = "\n".join([*exports(builder.order.env), *builder.order.setup, ""])
+        place, builder.cwd = builder.place_in_image(_SETUP_FOLDER), f"{folder}/source"
+        script = "\n".join([f"cd {shlex.quote(place)}", *exports(builder.order.env), *builder.order.setup, ""])
         files.write_atomically(f"{folder}/setup.sh", os.fsencode(script), durable=False)
         files.write_atomically(f"{folder}/image.def", _DEFINITION.encode(), durable=False)
         os.symlink(base, f"{folder}/base")

@@ -142,7 +142,7 @@ class Builder:
     def folder_for(self, kind: str, inputs: list[object], *, of_job: bool = True, any_libc: bool = False) -> str:
         lines: list[object] = [self.setup_inputs(), self.order.before] if of_job else []
         if of_job and self.order.libraries:
-            lines.append(self._place_in_build())
+            lines.append(self.place_in_build())
         if self.order.engine == "kubernetes":  # there the image is the machine
             lines.append(self.order.image)
         key = manifest.digest_of(json.dumps([kind, inputs, lines, _platform(any_libc)]).encode())[:20]
@@ -165,24 +165,27 @@ class Builder:
         usual = self.folder_for(kind, inputs, of_job=of_job, any_libc=any_libc)
         folder = env_cache.provide(self.member, usual, kind, lambda new, lock: self._build(new, lock, build, of_job))
         if of_job:
-            self.copies.add_build(os.path.normpath(f"{folder}/{self._place_in_build()}"))
+            self.copies.add_build(os.path.normpath(f"{folder}/{self.place_in_build()}"))
         return folder
 
-    def _place_in_build(self) -> str:
+    def place_in_build(self) -> str:
         """The project lies deep enough for its libraries to lie around it as they did where it was submitted."""
         paths = [os.path.relpath(path, self.order.origin) for path in self.order.libraries]
         depth = max((path.split("/").count("..") for path in paths), default=0)
         return "/".join(["source", *self.order.origin.split("/")[-depth:]]) if depth else "source"
 
+    def place_in_image(self, folder: str) -> str:
+        """Where the project is, once a build's `source` folder has been copied to this one."""
+        return folder + self.place_in_build()[len("source") :]
+
     def _build(self, folder: str, lock: int, build: Callable[[str], None], of_job: bool) -> None:
         started, env, cwd = time.monotonic(), dict(self.env), self.cwd
-        project = os.path.normpath(f"{folder}/{self._place_in_build()}")
-        sources = {os.path.normpath(f"{project}/{path}"): code for path, code in self.code.snapshots.items()}
+        project = os.path.normpath(f"{folder}/{self.place_in_build()}")
         self._locks.append(lock)
         try:
             os.makedirs(project)
             self.cwd = project
-            with self._laid_out(sources, project) if of_job else contextlib.nullcontext():
+            with self.laid_out(project) if of_job else contextlib.nullcontext():
                 build(folder)
         except BaseException:
             # While the lock is still held: a step that was cut short must not write into the next job's build.
@@ -194,8 +197,9 @@ class Builder:
         self.member.note(f"built in {time.monotonic() - started:.1f}s; later jobs reuse it")
 
     @contextlib.contextmanager
-    def _laid_out(self, sources: dict[str, str], project: str) -> Iterator[None]:
-        """Afterwards only what the build wrote is left."""
+    def laid_out(self, project: str) -> Iterator[None]:
+        """The code at this path, with its libraries around it. Afterwards only what the build wrote is left."""
+        sources = {os.path.normpath(f"{project}/{path}"): code for path, code in self.code.snapshots.items()}
         for place, code in sorted(sources.items()):
             lay_out(self.store, code, place)
         repository.lay_out(self.store, self.order, project)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
 import subprocess
-from typing import TypedDict
+from typing import ContextManager, Iterator, TypedDict
 
 from .. import files, processes
 from ..runner import background, threads
@@ -79,7 +80,8 @@ def _docker_run(
     argv += _gpu_options(order.gpus, is_podman)
     argv += _mount_options(builder, visible)
 
-    builder.copies.add_build(_SETUP_FOLDER)  # an editable install made by `setup` then imports the job's own code
+    # An editable install made by `setup` then imports the job's own code.
+    builder.copies.add_build(builder.place_in_image(_SETUP_FOLDER))
     inherited = dict(each.partition("=")[::2] for each in image["Config"].get("Env") or [])
     search_path = variables.get("PYTHONPATH", inherited.get("PYTHONPATH"))
     inside = {
@@ -164,18 +166,32 @@ def _provide_image(builder: Builder, engine: str) -> _Image:
         steps = json.dumps(["sh", "-ec", "\n".join([*exports(order.env), *order.setup])])
         recipe = f"{builder.member.scratch}/setup/Dockerfile"
         os.makedirs(os.path.dirname(recipe), exist_ok=True)
-        copy = f"COPY . {_SETUP_FOLDER}\nWORKDIR {_SETUP_FOLDER}"
+        place = builder.place_in_image(_SETUP_FOLDER)
+        copy = f"COPY . {_SETUP_FOLDER}\nWORKDIR {place}"
         files.write_atomically(recipe, f"FROM {image}\nUSER root\n{copy}\nRUN {steps}\n".encode())
-        image = _build(
-            builder, engine, [(_inspect(builder, engine, image) or {}).get("Id"), builder.setup_inputs()], recipe
-        )
+        inputs = [(_inspect(builder, engine, image) or {}).get("Id"), builder.setup_inputs()]
+        if order.libraries:
+            image = _build(builder, engine, [*inputs, place], recipe, _with_libraries(builder))
+        else:
+            image = _build(builder, engine, inputs, recipe)
     found = _inspect(builder, engine, image)
     if not found:
         raise Unprepared(f"the image {image} went missing; run the job again")
     return found
 
 
-def _build(builder: Builder, engine: str, inputs: list[object], dockerfile: str) -> str:
+@contextlib.contextmanager
+def _with_libraries(builder: Builder) -> Iterator[str]:
+    """A build context in which `../common` is beside the project."""
+    folder = f"{builder.member.scratch}/setup"
+    with builder.laid_out(f"{folder}/{builder.place_in_build()}"):
+        yield f"{folder}/source"
+
+
+def _build(
+    builder: Builder, engine: str, inputs: list[object], dockerfile: str, context: ContextManager[str] | None = None
+) -> str:
+    """`context` gives the folder to build from, if that is not the job's. It is entered only if there is a build."""
     key = manifest.digest_of(json.dumps(inputs).encode())[:20]
     tag = f"localhost/monkey-env:{key}"
     if not _inspect(builder, engine, tag):
@@ -183,5 +199,6 @@ def _build(builder: Builder, engine: str, inputs: list[object], dockerfile: str)
         with files.locked(f"{builder.member.site.host_folder}/image-{key}.lock"):
             if not _inspect(builder, engine, tag):
                 options = ["--network=host", "--force-rm", "--tag", tag, "--file", dockerfile]
-                builder.run([engine, "build", *options, "."], f"{os.path.basename(engine)} build")
+                with context or contextlib.nullcontext(".") as folder:
+                    builder.run([engine, "build", *options, folder], f"{os.path.basename(engine)} build")
     return tag

@@ -127,8 +127,8 @@ class LibraryListings:
         self.sent = self._list_modules(
             [*self._on_path(each for each in search.paths if not os.path.isabs(each)), *near]
         )
-        is_built = environment.type != "docker"
-        for path in path_dependencies(root, environment.file, [*run.setup, *run.before]) if is_built else ():
+        env_file = None if environment.type == "docker" else environment.file
+        for path in path_dependencies(root, env_file, [*run.setup, *run.before]):
             self._add_dependency(path)
         uses_shells = environment.type == "none" or environment.remote_only
         installs = [editable.installs_in(site) for site in search.sites] if uses_shells else []
