@@ -101,7 +101,7 @@ def test_every_kind_of_editable_install_is_frozen(warm, tmp_path):
     assert monkey.json("diff", again, job)["files"]["../common/src/sibling/__init__.py"] == "changed"
 
 
-def test_code_is_frozen_however_the_job_reaches_it_or_else_the_job_says_so(warm, tmp_path):
+def test_code_is_frozen_however_the_job_reaches_it(warm, tmp_path):
     site, env = make_venv(tmp_path / "venv")
     project, above = warm.project, warm.project.parent
     places = ["lib/own", "lib/gone", "../beside/added", "../flit/linked", "../sk/scikit", "../me/meson", "../far/live"]
@@ -125,15 +125,46 @@ def test_code_is_frozen_however_the_job_reaches_it_or_else_the_job_says_so(warm,
     )
     gate = warm.gate()
     job = warm.submit("--after", warm.submit(gate.wait), "PYTHONPATH=. python t.py", env={**env, "PLACE": str(above)})
-    for module in modules:
+    for module in modules[:-1]:
         module.write_text("V = 'edited'")
     shutil.rmtree(project / "lib/gone")
     gate.open()
     warm.until_state(job, "succeeded")
-    told, printed = warm.log(job).splitlines()
-    assert printed == "{'submitted'} 11 edited"
-    assert "far/live/__init__.py, which has changed since the submit" in told
+    assert warm.log(job) == "{'submitted'} 11 submitted\n"
     assert not [path for path in warm.home.glob("site/store/blobs/*/*") if b"open-sesame" in path.read_bytes()]
+
+
+def test_a_module_that_could_not_be_frozen_fails_the_job_if_it_was_edited_meanwhile(warm):
+    module = warm.write("../far/live/__init__.py", "V = 'submitted'")
+    warm.write(
+        "t.py",
+        """
+        import os, sys
+        sys.path.append(os.environ["PLACE"])
+        try:
+            from live import V
+        except Exception:
+            V = "a default"
+        print(V)
+        """,
+    )
+    env, gate = {"PLACE": str(module.parents[1])}, warm.gate()
+    after = ("--after", warm.submit(gate.wait))
+    queued = warm.submit(*after, "python3 t.py", env=env)
+    # What a job generates is no edit, whether that job or a later one imports it.
+    made = {"PLACE": str(warm.project.parent / "made")}
+    maker = warm.submit(*after, 'mkdir "$PLACE"; echo V = 1 > "$PLACE/live.py"; python3 t.py', env=made)
+    later = warm.submit("--after", maker, "python3 t.py", env=made)
+    script = warm.submit(*after, "python3", module)
+    module.write_text("V = 'edited'")
+    gate.open()
+    for job in (queued, script):
+        assert f"{module} was edited after the submit" in warm.until_state(job, "failed")["reason"]
+    warm("retry", queued, "--latest-code")
+    warm.until_state(queued, "succeeded")
+    assert warm.log(queued).endswith("edited\n")
+    warm.until_state(later, "succeeded")
+    assert warm.log(later).endswith("\n1\n")
 
 
 def test_a_script_that_goes_to_the_projects_full_path_stays_in_the_jobs_copy(warm, tmp_path):
@@ -145,7 +176,7 @@ def test_a_script_that_goes_to_the_projects_full_path_stays_in_the_jobs_copy(war
     assert warm.log(job).endswith("+ cd /usr\n+ pwd\n/usr\n")
 
 
-def test_a_full_path_to_a_program_means_the_jobs_copy_and_one_to_data_does_not(warm):
+def test_a_full_path_to_a_program_means_the_jobs_copy_and_one_to_ignored_data_does_not(warm):
     project = warm.project
     warm.write(".gitignore", "data/")
     warm.write("data/x", "data")
@@ -179,9 +210,48 @@ def test_a_full_path_to_a_program_means_the_jobs_copy_and_one_to_data_does_not(w
     made = [files_in(warm.output(warm.until_state(job, "succeeded")["id"])) for job in jobs]
     assert made[:2] == [{"sub/a": "submitted data"}, {"sub/b": "submitted data", "sub/c": "submitted\n"}]
     assert (set(made[2]), os.listdir(project / "sub")) == ({"d", "t.sh"}, ["x"])
-    done = warm("run", "-f", f"builtin cd {project}; python3 -c '' {project}/new.pt")
-    assert f"{project}/new.pt is in your own folder" in done.stderr
+    done = warm("run", "-f", f"builtin cd {project}; python3 -c '' --root {project}")
+    assert f"{project} holds more than the job gets" in done.stderr
     assert "not in the job's copy, so what it writes there is no output" in done.stdout
+
+
+def test_what_is_written_to_a_full_path_is_in_the_users_folder_and_is_output(warm):
+    project = warm.project
+    warm.write(".gitignore", "results/")
+    warm.write(".env", "HF_TOKEN=" + "abcd1234" * 4)
+    warm.write("results/earlier", "kept")
+    warm.write("t.sh", f"cp .env {project}/results/env; cat {project}/results/earlier > {project}/new/b")
+    line = f"mkdir {project}/new; sh t.sh; f() {{ echo 1 > $2/a; }}; f --out {project}/results"
+    done = warm("run", "-f", line)
+    assert "own folder" not in done.stderr
+    made = {"results/a": "1\n", "new/b": "kept"}
+    assert files_in(warm.output(warm.jobs()[0]["id"])) == made
+    assert files_in(project).items() >= {**made, "results/earlier": "kept"}.items()
+
+
+def test_a_full_path_to_an_input_is_frozen_and_what_is_written_there_is_delivered(tmp_path):
+    with Monkey(tmp_path) as monkey:
+        project = monkey.project
+        monkey.set_providers({"name": "local", "type": "local", "cpus": 1})
+        monkey.write(".gitignore", "data/")
+        inputs = [monkey.write(path, "submitted ") for path in ("c.json", "data/x", "sets/y")]
+        table, best = monkey.write("table.csv", "head\n"), monkey.write("best.json", "none")
+        monkey.write("t.sh", 'cat "$1" "$2/x" "$3/y"; echo $MONKEY_JOB_ID | tee -a "$4" > "$5"')
+        paths = (inputs[0], project / "data", project / "sets", table, best)
+        gate = monkey.gate()
+        monkey.submit(gate.wait)
+        jobs = [monkey.submit("--data", "sets", "sh", "t.sh", *paths) for _ in range(2)]
+        reader = monkey.submit("--after", jobs[1], "cat", best)
+        for each in (*inputs, best):
+            each.write_text("edited")
+        gate.open()
+        monkey.until_state(reader, "succeeded")
+        for job in jobs:
+            assert monkey.log(job) == "submitted " * 3
+            assert files_in(monkey.output(job)) == {"table.csv": f"head\n{job}\n", "best.json": f"{job}\n"}
+        assert table.read_text().split() == ["head", *jobs]
+        assert best.read_text() == monkey.log(reader) == f"{jobs[1]}\n"
+        assert [each.read_text() for each in project.glob("best.before-*.json")] == ["edited"]
 
 
 def test_a_full_path_works_on_a_machine_that_lacks_it(warm):

@@ -111,12 +111,15 @@ def test_a_user_cannot_write_to_a_large_dataset_and_spoils_it_for_no_later_job_b
     assert remote.log(remote.run("-i", "h1", "cat d/file")) == "data"
 
 
-def test_a_url_is_fetched_once_a_site(remote):
+def test_a_url_is_fetched_once_a_site_until_its_file_changes(remote):
     configure(remote, {"path": "weights.pt", "source": remote.lab.publish("w.pt", b"weights")})
-    for job in [remote.submit("-i", host, "cat weights.pt") for host in ("h1", "h1", "h2", "h1")]:
+    for job in (jobs := [remote.submit("-i", host, "cat weights.pt") for host in ("h1", "h1", "h2", "h1")]):
         remote.until_state(job, "succeeded")
         assert remote.log(job) == "weights"
-    assert remote.lab.requests("w.pt") == 2
+    assert sum("downloading" in remote("logs", job).stderr for job in jobs) == 2
+    assert remote.lab.requests("w.pt") <= len(jobs)
+    remote.lab.publish("w.pt", b"better weights")
+    assert remote.log(remote.run("-i", "h1", "cat weights.pt")) == "better weights"
 
 
 def test_a_failed_download_fails_the_job_and_is_tried_again(remote):

@@ -1,20 +1,25 @@
-"""Data from a URL or a bucket, fetched once a site."""
+"""Data from a URL or a bucket, fetched once a site for as long as it stays the same."""
 
 from __future__ import annotations
 
 import os
 import string
 import time
-from typing import Any, Callable, Dict
+from typing import TYPE_CHECKING, Any, Callable, Dict
 
 from .. import files
 from ..filesystems import netfs
 from ..site.layout import Site
 from ..site.order import Order, Unprepared
 from ..storage import manifest, trees
-from ..storage.manifest import FILE, Entry
+from ..storage.manifest import FILE, Entry, Tree
 from ..storage.store import Writer
 from .datasets import Datasets
+
+if TYPE_CHECKING:
+    from email.message import Message
+
+    from ..site.member import Member
 
 Links = Dict[str, Dict[str, Any]]  # by path within the data, or "" if that is one file: its `url` and `headers`
 
@@ -22,6 +27,7 @@ _LINKS_FRESH = 300  # seconds; older ones are asked for again, since the weakest
 _LINKS_LIFE = 7 * 86400  # of the strongest
 _THREADS, _TRIES = 8, 3
 _CHECK_TIME = 0.25
+_ASKING_TIME = 10  # seconds for a server to say whether its file has changed
 
 
 class _Abandoned(Exception):
@@ -49,18 +55,19 @@ def keep_links(site: Site, version: str, links: Links) -> None:
     os.utime(_links_path(site, version), (time.time(),) * 2)  # by this host's clock, which on NFS is not the disk's
 
 
-def fetch(site: Site, order: Order, path: str, announce: Callable[[str], None]) -> str:
+def fetch(member: Member, path: str) -> str:
     """A snapshot whose one entry is the download. The caller holds the store's lock."""
+    site, order = member.site, member.order
     netfs.make_folders(f"{site.path}/downloads")
     note, url, version = _note(site, order, path), order.downloads[path], order.versions.get(path)
     with site.lock(f"{note}.lock"):
         netfs.refresh(f"{note}.json")
         known = _fetched(site, note)
-        if known and Datasets(site).can_provide(known):
+        shown = url if version else url.partition("?")[0]  # a signed URL's query is a credential
+        if known and Datasets(site).can_provide(known) and (version or _is_current(member, f"{note}.json", url, shown)):
             os.utime(f"{note}.json")  # the cache goes by the last use
             return known
-        shown = url if version else url.partition("?")[0]  # a signed URL's query is a credential
-        announce(f"downloading {shown}")
+        member.stage(f"downloading {shown}")
         links = files.read_json(_links_path(site, version)) if version else {"": {"url": url, "headers": {}}}
         if links is None:
             site.store.forget_damaged(known or manifest.EMPTY)
@@ -68,11 +75,42 @@ def fetch(site: Site, order: Order, path: str, announce: Callable[[str], None]) 
         if version:  # should this fail, the next launch gets new ones
             os.utime(_links_path(site, version), (time.time() - _LINKS_FRESH,) * 2)
         with site.store.writer() as writer:
-            found = _download_all(site, writer, links, shown)
+            found, marks = _download_all(site, writer, links, shown)
             top = found[""] if "" in found else trees.build(writer, found)
             digest = writer.add_tree({os.path.basename(path): top}).ref
-        files.write_json(f"{note}.json", {"v": 1, "snapshot": digest})
+        files.write_json(f"{note}.json", {"v": 1, "snapshot": digest, "mark": marks.get(""), "for": order.submitted_at})
         return digest
+
+
+def _is_current(member: Member, note: str, url: str, shown: str) -> bool:
+    """Whether the URL still has the cached file. It is asked once for each submit, so a sweep's trials ask once."""
+    import http.client
+    import urllib.request
+
+    known = files.read_json(note)
+    if known.get("for", -1) >= member.order.submitted_at:
+        return True
+    try:  # This reads only the headers. A signed URL would refuse HEAD.
+        with urllib.request.build_opener().open(_quoted(url), timeout=_ASKING_TIME) as response:
+            if not known.get("mark") or _mark_of(response.headers) != known["mark"]:
+                return False
+    except (OSError, ValueError, http.client.HTTPException) as error:  # A signed URL lapses, and a node may be offline.
+        member.note(f"could not ask {shown} whether it has changed ({error}), so this is the last download of it")
+        return True
+    files.write_json(note, {**known, "for": member.order.submitted_at})
+    return True
+
+
+def _mark_of(headers: Message) -> str | None:
+    """What changes when the file does, if its server tells."""
+    return headers["ETag"] or (headers["Last-Modified"] and f"{headers['Last-Modified']} {headers['Content-Length']}")
+
+
+def _quoted(url: str) -> str:
+    """As a browser takes spaces."""
+    import urllib.parse
+
+    return urllib.parse.quote(url, safe=string.punctuation)
 
 
 def notes(site: Site) -> dict[str, str]:
@@ -109,13 +147,15 @@ def _fetched(site: Site, note: str) -> str | None:
     return str(known["snapshot"])
 
 
-def _download_all(site: Site, writer: Writer, links: Links, shown: str) -> dict[str, Entry]:
+def _download_all(site: Site, writer: Writer, links: Links, shown: str) -> tuple[Tree, dict[str, str | None]]:
+    """Each file, and its mark."""
     import http.client
     import urllib.error
     import urllib.request
     from concurrent.futures import ThreadPoolExecutor
 
-    found: dict[str, Entry] = {}
+    found: Tree = {}
+    marks: dict[str, str | None] = {}
     failures: list[Exception] = []
     opener = urllib.request.build_opener()
 
@@ -127,7 +167,7 @@ def _download_all(site: Site, writer: Writer, links: Links, shown: str) -> dict[
         for tries in range(1, _TRIES + 1):
             try:
                 go_on()
-                found[path] = _download(opener, writer, go_on, **links[path])
+                found[path], marks[path] = _download(opener, writer, go_on, **links[path])
                 return
             except _Abandoned:
                 return
@@ -152,14 +192,15 @@ def _download_all(site: Site, writer: Writer, links: Links, shown: str) -> dict[
             raise
     if failures:
         raise failures[0]
-    return found
+    return found, marks
 
 
-def _download(opener: Any, writer: Writer, go_on: Callable[[], None], url: str, headers: dict[str, str]) -> Entry:
-    import urllib.parse
+def _download(
+    opener: Any, writer: Writer, go_on: Callable[[], None], url: str, headers: dict[str, str]
+) -> tuple[Entry, str | None]:
     import urllib.request
 
-    request = urllib.request.Request(urllib.parse.quote(url, safe=string.punctuation))  # as a browser takes spaces
+    request = urllib.request.Request(_quoted(url))
     for name, value in headers.items():
         request.add_unredirected_header(name, value)
     with opener.open(request, timeout=60) as response:
@@ -172,4 +213,4 @@ def _download(opener: Any, writer: Writer, go_on: Callable[[], None], url: str, 
         blob, size = writer.add_stream(read)
     if expected is not None and size != expected:
         raise OSError(f"it broke off after {size} of {expected} bytes")
-    return Entry(FILE, blob, size, 0o644)
+    return Entry(FILE, blob, size, 0o644), _mark_of(response.headers)

@@ -56,7 +56,11 @@ class Additions:
                 return os.lstat(f"{self._member.project}/{path}").st_mtime_ns == adapted_ns
         if path in self._folders and self._is_bare(path):
             return True
-        return bool(self._files) and (path in self._env_files or self._is_carried(path))
+        return self.is_private(self._member.project, path)
+
+    def is_private(self, root: str, path: str) -> bool:
+        """Whether a file under this root is one of those that came with the secrets."""
+        return bool(self._files) and (path in self._env_files or self._is_carried(root, path))
 
     def _is_bare(self, folder: str) -> bool:
         full = f"{self._member.project}/{folder}"
@@ -73,11 +77,11 @@ class Additions:
             each for path, each in self._files.items() if path in self._env_files or any(key in each for key in keys)
         ]
 
-    def _is_carried(self, path: str) -> bool:
+    def _is_carried(self, root: str, path: str) -> bool:
         """As it was sent. One with keys is known under any name, since scripts copy their code beside their results."""
         contents = [*self._with_keys, *([self._files[path]] if path in self._files else [])]
         with contextlib.suppress(OSError):
-            found = os.lstat(full := f"{self._member.project}/{path}")
+            found = os.lstat(full := f"{root}/{path}")
             alike = [each for each in contents if len(each) == found.st_size and (each or path in self._files)]
             if alike and stat.S_ISREG(found.st_mode):
                 with open(full, "rb") as file:

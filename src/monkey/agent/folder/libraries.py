@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import functools
 import os
+import time
 from typing import TYPE_CHECKING, Iterable
 
 from .. import files
@@ -85,6 +86,7 @@ class Copies:
         # A copy stands for itself, also where the site is within a library.
         self.places = {member.project: member.project, self.folder: self.folder}
         self.builds: list[str] = []  # those places where a build may have left modules that it made
+        self._began_at = time.time()
         self._stand_for(member.project)
         if order.origin:
             self.places.update({order.origin: member.project, **self.libraries})
@@ -101,7 +103,9 @@ class Copies:
 
     def variables(self) -> dict[str, str]:
         """For the hook in the job's Python. Each folder is on a line, with its copy on the next."""
-        places = "\n".join(path for pair in self.places.items() for path in pair)
+        order, places = self.order, "\n".join(path for pair in self.places.items() for path in pair)
+        # An image may be built after the submit, so in one only the mounts hold files that the user edits.
+        editable = map(os.path.expanduser, order.mounts.values()) if order.env_type == "docker" else ["/"]
         return {
             "MONKEY_SOURCES": places,
             "MONKEY_BUILDS": "\n".join(self.builds),
@@ -109,6 +113,9 @@ class Copies:
             "MONKEY_NOT_SENT": ":".join(not_sent(self.order)[:200]),  # A variable's size is limited.
             "MONKEY_SITE": self.member.site.path,
             "MONKEY_SUBMITTED_AT": str(self.order.submitted_at or ""),
+            # What changes from here on may be the job's own work.
+            "MONKEY_BEGAN_AT": str(self._began_at if order.before or order.setup else time.time()),
+            "MONKEY_EDITABLE": "\n".join(editable),
         }
 
     def for_shells(self) -> dict[str, str]:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Iterable
 
 from .. import files
+from . import full_paths
 from .libraries import is_program, is_within, not_sent
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 _SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
 _LARGEST = 1 << 20
-_FULL_PATH = r"""(?<![\w./~:}})-])(?:{origin}|/(?=\w))[^\s"'`:;,|&<>()$\\]*"""
 _FIRST_COMMAND = r"(?m)^(?=[ \t]*[^#\s])"
 _BEFORE_AN_ASSIGNMENT = (
     r"""(?:^|[;&|({)]|(?:=|-c |eval )["'])[ \t]*"""
@@ -35,7 +35,14 @@ _DEFINE_CD = 'eval "${MONKEY_CD-}"; '
 
 def adapt(member: Member, code: Iterable[str]) -> Order:
     """Change the scripts among the paths of `code`, and return the order with its command changed likewise."""
-    order, adapter = member.order, _Adapter(member)
+    order = member.order
+    here, typed = f"{member.project}/{order.workdir}", " ".join(order.command).split()[:100]
+    places = {os.path.relpath(os.path.join(here, each), member.project) for each in typed}
+    named = places | {full_paths.from_root(order.origin, each) for each in typed if each[0] == "/"}
+    scripts = [path for path in code if path.endswith(_SCRIPTS) or path in named]
+    if order.has_project:
+        full_paths.decide(member, _texts_that_run(member, scripts))
+    adapter = _Adapter(member)
     batch_script = order.batch_script.get("path")  # It is known by the path that was typed.
     words = [
         word
@@ -45,12 +52,30 @@ def adapt(member: Member, code: Iterable[str]) -> Order:
         else adapter.word(word)
         for at, word in enumerate(order.command)
     ]
-    here = f"{member.project}/{order.workdir}"
-    named = {os.path.relpath(os.path.join(here, each), member.project) for each in " ".join(words).split()[:100]}
-    scripts = [path for path in code if path.endswith(_SCRIPTS) or path in named]
     if changed := [path for path in scripts if adapter.change_script(f"{member.project}/{path}")]:
         member.record.add(adapted={path: os.stat(f"{member.project}/{path}").st_mtime_ns for path in changed})
     return replace(order, command=words, env={name: adapter.word(value) for name, value in order.env.items()})
+
+
+def _texts_that_run(member: Member, scripts: list[str]) -> list[str]:
+    """The command, its variables, and the shell scripts that it names, however indirectly."""
+    order = member.order
+    texts = [" ".join(order.command), order.batch_script.get("text") or ""]
+    texts += [f"{name}={value}" for name, value in order.env.items()]
+    for text in texts:  # The list grows.
+        found = [path for path in scripts if os.path.basename(path) in text]
+        scripts = [path for path in scripts if path not in found]
+        texts += [_text_of(f"{member.project}/{path}") for path in found]
+    return texts
+
+
+def _text_of(path: str) -> str:
+    """Empty unless it is a shell script that can be changed."""
+    if os.path.islink(path) or not os.path.isfile(path) or os.stat(path).st_size > _LARGEST:
+        return ""
+    with open(path, "rb") as file:
+        text = os.fsdecode(file.read())
+    return text if _is_for_a_shell(text, path) else ""
 
 
 def adapted(member: Member, text: str) -> str:
@@ -71,7 +96,8 @@ class _Adapter:
     def __init__(self, member: Member) -> None:
         self.project, self.order = member.project, member.order
         self.origin = self.order.origin if self.order.has_project else ""
-        self.full_path = _FULL_PATH.format(origin=re.escape(self.origin))
+        self.full_path = full_paths.PATTERN.format(origin=re.escape(self.origin))
+        self.plan = full_paths.plan_of(member)
 
     def word(self, word: str) -> str:
         return self._with_copies(word, is_shells=False)
@@ -85,12 +111,9 @@ class _Adapter:
         return text
 
     def change_script(self, path: str) -> bool:
-        if os.path.islink(path) or not os.path.isfile(path) or (found := os.stat(path)).st_size > _LARGEST:
+        if not (text := _text_of(path)) or (changed := self.shell_text(text)) == text:
             return False
-        with open(path, "rb") as file:
-            text = os.fsdecode(file.read())
-        if not _is_for_a_shell(text, path) or (changed := self.shell_text(text)) == text:
-            return False
+        found = os.stat(path)
         files.write_atomically(path, os.fsencode(changed), durable=False)
         os.chmod(path, found.st_mode)
         os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
@@ -110,15 +133,18 @@ class _Adapter:
     def _within_copy(self, path: str) -> str | None:
         """What follows the project's folder, if the path is to mean the job's copy.
 
-        A program always does. Anything else may be data, or shared between jobs, and does only if it is out of reach.
+        A frozen path does, and so does a program. Anything else does only if the user's own is out of reach.
         """
         order = self.order
+        within = full_paths.from_root(self.origin, path) if self.plan.frozen or self.plan.live else None
+        if within and any(is_within(within, each) for each in self.plan.frozen):
+            return f"/{within}" + "/" * path.endswith("/")
         if not is_within(path, self.origin) and is_program(path):
             path = os.path.realpath(path)  # $PWD may lead through a link.
         if not is_within(os.path.normpath(path), self.origin) or not is_within(path, self.origin):
             return None
         copy = self.project + (rest := path[len(self.origin) :])
-        if is_program(copy) and os.path.isfile(copy) and not os.path.islink(copy):
+        if is_program(copy) and os.path.isfile(copy) and not os.path.islink(copy) and within not in self.plan.live:
             return rest
         mounts = [os.path.expanduser(each) for each in order.mounts.values()]
         if any(is_within(rest, each) for each in not_sent(order)) or any(is_within(path, each) for each in mounts):

@@ -32,7 +32,7 @@ from ..storage.listing import (
 from ..storage.manifest import EMPTY, FILE, FOLDER, LINK, Entry
 from ..storage.snapshot import StatCache, link_target, take_snapshot
 from ..storage.store import Writer
-from . import libraries, parents
+from . import full_paths, libraries, parents
 from .additions import Additions
 from .data_folders import DataFolders
 from .spare import Spare, is_untouched
@@ -132,7 +132,7 @@ class Workspace:
 
     def _download(self) -> dict[str, str]:
         member, order = self.member, self.order
-        fetched = {path: downloads.fetch(member.site, order, path, member.stage) for path in order.downloads}
+        fetched = {path: downloads.fetch(member, path) for path in order.downloads}
         member.record.add(downloads=fetched)
         for path, digest in fetched.items():
             if order.downloaded.get(path, digest) != digest:
@@ -287,10 +287,23 @@ class Workspace:
                 output = trees.build(
                     writer, {p: e for p, e in kept.items() if e.kind != FILE or writer.has_blob(e.ref)}
                 )
+            output = self._with_live_paths(writer, output, wanted)
             if wanted:
                 output = trees.select(writer, output.ref, wanted)
             writer.keep_only(output.ref)
         return output
+
+    def _with_live_paths(self, writer: Writer, output: Entry, wanted: Callable[[str], bool] | None) -> Entry:
+        """Add what the job wrote into the user's own folder by a full path. Its own folder's files come first."""
+        origin = self.order.origin
+
+        def is_left_out(path: str) -> bool:
+            return self.additions.is_private(origin, path) or bool(wanted and not wanted(path))
+
+        if not (written := full_paths.list_written(self.member, CACHES, is_left_out)):
+            return output
+        live = take_snapshot(writer, origin, written, {}, keep_times=True)
+        return trees.build(writer, {**dict(trees.walk(writer, live.ref)), **dict(trees.walk(writer, output.ref))})
 
     def _unwritten_code(self, writer: Writer, listing: Listing) -> str:
         submitted = [each for each in stamps(listing) if each[0] in self._code and stat.S_ISREG(each[1][0])]

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 # These are importlib's own modules. To import it by that name would slow the start of every Python.
 _BOOTSTRAP, _MACHINERY = sys.modules["_frozen_importlib"], sys.modules["_frozen_importlib_external"]
-# PyTorch and Hugging Face write modules into such folders, and import them.
-_OF_GENERATED = ("/.cache/", "_cache/", "/torchinductor", "/transformers_modules/", "/datasets_modules/")
+# PyTorch, Triton and Hugging Face write modules into such folders, and import them.
+_OF_GENERATED = ("cache/", "/torch_extensions/", "/torchinductor", "/transformers_modules/", "/datasets_modules/")
 _real_folders: "dict[str, str]" = {}
 
 
@@ -53,12 +53,8 @@ def install(
                 spec.cached = None
                 if spec.submodule_search_locations:
                     spec.submodule_search_locations = list(map(into_snapshot, spec.submodule_search_locations))
-            elif _is_a_later_edit(os.path.realpath(path)):
-                tell(
-                    os.path.dirname(path),
-                    f"the job imports {path}, which has changed since the submit; "
-                    "code is frozen if PYTHONPATH leads to it when you submit",
-                )
+            else:
+                _check_unchanged(path, spec.name.count(".") + bool(spec.submodule_search_locations), tell)
         adapt = adapter_of(spec.name)
         if adapt and path:  # With a path, the loader is this module's alone.
             _follow(spec.loader, adapt)
@@ -95,13 +91,61 @@ def _is_installed(path: str) -> bool:
     return "/site-packages/" in real or "/dist-packages/" in real or real.startswith(_OF_PYTHON)
 
 
-def _is_a_later_edit(path: str) -> bool:
+def check_script(tell: "Callable[[str, str], None]") -> None:
+    """Python would go on to run its script after an error in a hook."""
+    script = (getattr(sys, "argv", None) or [""])[0]
+    try:
+        if script.startswith("/") and script.endswith(".py") and not _is_installed(script):
+            _check_unchanged(script, 0, tell)
+    except RuntimeError as error:
+        os.write(2, os.fsencode(f"monkey: {error}\n"))
+        os._exit(1)
+
+
+def _check_unchanged(path: str, depth: int, tell: "Callable[[str, str], None]") -> None:
+    """Of a file that the job has no copy of. `depth` counts the packages between it and its folder on `sys.path`.
+
+    An edit made while the job waited fails the job. A later one may be the job's own, and would reach a command in a
+    terminal too, so that is only told.
+    """
+    real, submitted_at = os.path.realpath(path), float(os.environ.get("MONKEY_SUBMITTED_AT") or "inf")
+    if not os.path.isfile(real) or (changed_at := os.stat(real).st_mtime) <= submitted_at or _is_generated(real):
+        return
+    editable = tuple(os.path.join(os.path.realpath(each), "") for each in _lines("MONKEY_EDITABLE"))
+    is_edit = changed_at < float(os.environ.get("MONKEY_BEGAN_AT") or 0) and real.startswith(editable)
+    # A folder that is newer than the submit was made by a program, such as an earlier trial's `git clone`.
+    if is_edit and os.access(real, os.W_OK) and _made_at(real.rsplit("/", depth + 1)[0] or "/") <= submitted_at:
+        refusal = (
+            f"{path} was edited after the submit, and the job has no copy of it. `monkey retry --latest-code` runs it "
+            "as it is now. To freeze it, put its folder on PYTHONPATH when you submit"
+        )
+        if os.path.isdir(control := os.environ.get("MONKEY_CONTROL", "")):
+            with open(f"{control}/refused", "wb") as file:
+                file.write(os.fsencode(refusal))
+        raise RuntimeError(refusal)  # An ImportError would make many scripts go on without the module.
+    tell(os.path.dirname(path), f"the job uses {path} as it is now, which has changed since the submit")
+
+
+def _lines(variable: str) -> "list[str]":
+    return [line for line in os.environ.get(variable, "").split("\n") if line]
+
+
+def _is_generated(path: str) -> bool:
     is_temporary = any(name[:3] == "tmp" and len(name) == 11 for name in path.split("/"))  # as tempfile names them
-    if is_temporary or any(sign in path for sign in _OF_GENERATED) or not os.path.exists(path):
-        return False
-    own = (os.environ.get("MONKEY_SITE") or sys.prefix, sys.prefix)
-    is_own = path.startswith(tuple(os.path.realpath(each) + "/" for each in own))
-    return not is_own and os.stat(path).st_mtime > float(os.environ.get("MONKEY_SUBMITTED_AT") or "inf")
+    own = tuple(os.path.realpath(each) + "/" for each in (os.environ.get("MONKEY_SITE") or sys.prefix, sys.prefix))
+    return is_temporary or any(sign in path for sign in _OF_GENERATED) or path.startswith(own)
+
+
+def _made_at(folder: str) -> float:
+    """It is 0 where the file system does not record that. On Linux, Python has no call for it."""
+    if born := getattr(os.stat(folder), "st_birthtime", 0):
+        return float(born)
+    import subprocess
+
+    try:
+        return float(subprocess.run(["stat", "-c", "%.6W", folder], capture_output=True).stdout.replace(b",", b"."))
+    except (OSError, ValueError):
+        return 0
 
 
 _OF_PYTHON = tuple(os.path.realpath(os.path.dirname(each)) + "/" for each in (os.__file__, __file__))

@@ -141,7 +141,9 @@ if __name__ == "sitecustomize":
     _paths.run_the_copy(_into_snapshot)
     _paths.install(_tell_once)
     _describe_this_python(_redirect_editable_installs())
-    __import__("monkey_imports").install(_into_snapshot, _adapter_of, _tell_once)
+    _imports = __import__("monkey_imports")
+    _imports.check_script(_tell_once)
+    _imports.install(_into_snapshot, _adapter_of, _tell_once)
     _for_child = __import__("monkey_gpus").install(_tell_once) if "MONKEY_GPUS" in os.environ else lambda env: env
     _ADAPTERS["subprocess"] = lambda module: _paths.adapt_subprocess(module, _for_child)
     if "subprocess" in sys.modules:

@@ -18,6 +18,7 @@ from .store import Writer
 
 StatCache = Dict[str, Tuple[Stamp, str]]  # path: the digest it had with that stamp
 Progress = Callable[[int, int], None]  # bytes done, bytes in all
+OVERLAP = 512  # bytes of one chunk that are shown again with the next, so that a search misses nothing between them
 
 
 def take_snapshot(
@@ -69,10 +70,15 @@ class Reader:
     """Stores files that may be changing, and tells how far it is through `total` bytes."""
 
     def __init__(
-        self, writer: Writer, progress: Progress | None, refuses: Callable[[str, Stamp, bytes], bool] | None = None
+        self,
+        writer: Writer,
+        progress: Progress | None,
+        refuses: Callable[[str, Stamp, bytes], bool] | None = None,
+        check: Callable[[str, bytes], None] | None = None,
     ) -> None:
-        """`refuses` is shown each file's first chunk before any of it is stored."""
+        """Before any of a file is stored, `refuses` is shown its first chunk, and `check` each one. That may raise."""
         self._refuses = refuses
+        self._check = check
         self.total = self._done = 0
         self._writer = writer
         self._progress = progress
@@ -83,7 +89,7 @@ class Reader:
             descriptor = os.open(path, os.O_RDONLY)
         except FileNotFoundError:
             return None
-        remaining = 0
+        remaining, tail = 0, b""
 
         def read(limit: int) -> bytes:
             nonlocal remaining
@@ -96,13 +102,21 @@ class Reader:
                 self._progress(self._done, self.total)
             return chunk
 
+        def checked(limit: int) -> bytes:
+            nonlocal tail
+            chunk = start.pop() if start else read(limit)
+            if self._check and chunk:
+                self._check(path, tail + chunk)
+                tail = chunk[-OVERLAP:]
+            return chunk
+
         try:
             stamp = stamp_of(os.fstat(descriptor))
             settled, remaining = _is_settled(stamp), stamp[1]
             start = [read(files.CHUNK)]
             if self._refuses and self._refuses(path, stamp, start[0]):
                 return None
-            digest, size = self._writer.add_stream(lambda limit: start.pop() if start else read(limit))
+            digest, size = self._writer.add_stream(checked)
             return Read(digest, size, stamp, settled and stamp == stamp_of(os.fstat(descriptor)))
         finally:
             os.close(descriptor)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Mapping
 
 from monkey.agent.folder import parents
+from monkey.agent.folder.output_names import is_for_outputs
 from monkey.agent.storage.listing import Listing, Stamp, insert, is_environment, list_folder, stamp_of
 from monkey.client.project import ignored
 from monkey.client.project.code import CodeListing, find
@@ -27,7 +28,7 @@ class Contents:
         """`named` is what `code` in job.yml and --include name, which is taken as it is."""
         self._root = root
         self._code = code
-        self._named = named
+        self.named = named
         self._keys = Keys(home, root)
         self.answers = Answers(home, root)
         self.private = PrivateFiles(root, self.answers)
@@ -71,7 +72,7 @@ class Contents:
         self.take_keys_out(self._code.listing)
         for path in filter(self._keys.is_pasted_into, set(self.keys).intersection(read)):
             raise UsageError(
-                f"{path} has a key pasted into it, and code is stored and sent. Take the key out and pass it with "
+                f"{path} has a key in it, and code is stored and sent. Take the key out and pass it with "
                 f"--secret, or add --include {path} to send the file as it is."
             )
 
@@ -148,7 +149,7 @@ class Contents:
         for path, is_written in mentions.items():
             if 0 < path.split("/").count("..") <= parents.LEVELS and not path.endswith(".."):
                 is_folder = os.path.isdir(full := self._full(path))
-                if is_written or (is_folder and ignored.is_for_outputs(os.path.basename(path))):
+                if is_written or (is_folder and is_for_outputs(os.path.basename(path))):
                     self._folders.append(path if is_folder else os.path.dirname(path))
                 elif is_environment(full) or is_environment(f"{full}/../.."):
                     continue
@@ -161,7 +162,7 @@ class Contents:
 
     def take_keys_out(self, listing: Listing) -> None:
         for path in self._keys.take_out(listing):
-            if path in self._named:
+            if path in self.named:
                 insert(listing, path, self._list(path))
             elif not (self._travels_as_env(path) and self._carry_env(path)):
                 self.keys.append(path)

@@ -8,18 +8,14 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Literal
 
+from monkey.agent.folder.output_names import is_for_outputs, words_in
 from monkey.client.project.keys import is_dotenv
 
 Kind = Literal["cache", "output", "build", "settings", "data"]
 
 _CACHES = set("node_modules build dist htmlcov cache Thumbs.db tags coverage.xml _build target".split())
 _LITTER = (".pyc", ".swp", "~", ".bak", ".orig", ".o", ".tmp", ".aux", ".lock", ".pid", ".code-workspace", ".iml")
-_OUTPUT_WORDS = set("out output run log result checkpoint ckpt figure fig plot artifact tmp".split())
-_OUTPUT_NAMES = set("wandb mlruns mlartifacts multirun tensorboard tb save saves saved saved_model".split())
-_OUTPUT_NAMES |= set("saved_models temp work_dirs exp exps experiments catboost_info snapshots".split())
-_INPUT_WORDS = set("data dataset input conf config cfg pretrained".split())
 _OF_ONE_SAVE = set("checkpoint ckpt step epoch iter version best last latest final model run offline".split())
-_WORD_BREAKS = str.maketrans(dict.fromkeys("-_.0123456789", " "))
 _SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".py", ".sh", ".properties", ".json")
 _PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 PLACEHOLDERS = {".gitkeep", ".keep", ".gitignore", "README", "README.md"}
@@ -67,15 +63,6 @@ def _kind_of_folder(full: str, name: str, is_named_for_outputs: bool) -> Kind:
         if "data" in kinds or count > MOST_SETTINGS:
             return "data"
     return "build" if "build" in kinds else "settings" if "settings" in kinds else "output"
-
-
-def is_for_outputs(name: str) -> bool:
-    words = _words_in(name)
-    return name.lower() in _OUTPUT_NAMES or bool(words & _OUTPUT_WORDS and not words & _INPUT_WORDS)
-
-
-def _words_in(name: str) -> set[str]:
-    return {word.removesuffix("s") for word in name.lower().translate(_WORD_BREAKS).split()}
 
 
 def _is_built(name: str) -> bool:
@@ -144,7 +131,7 @@ def lasting_folders(root: str, path: str, kind: str, depth: int = 3) -> list[str
     """
     found = [path]
     for name in _folders_in(f"{root}/{path}") if depth else ():
-        is_a_save = name[0].isdigit() or (_words_in(name) & _OF_ONE_SAVE and not name.endswith("s"))
+        is_a_save = name[0].isdigit() or (words_in(name) & _OF_ONE_SAVE and not name.endswith("s"))
         is_expected = kind == "output" or is_for_outputs(name) or not os.listdir(f"{root}/{path}/{name}")
         if is_expected and not is_a_save:
             found += lasting_folders(root, f"{path}/{name}", kind, depth - 1)

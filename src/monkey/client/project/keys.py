@@ -9,7 +9,10 @@ from collections.abc import Container
 
 from monkey.agent import files
 from monkey.agent.storage.listing import Listing, Stamp, stamp_of
-from monkey.client.project import caches
+from monkey.agent.storage.snapshot import OVERLAP
+from monkey.client.project import archives, caches
+from monkey.client.project.unknown_keys import has_assigned_key, own_keys
+from monkey.common.errors import UsageError
 from monkey.common.home import Home
 
 _VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE")
@@ -80,6 +83,10 @@ def is_key(content: bytes) -> bool:
 
 
 def has_pasted_key(content: bytes) -> bool:
+    return _has_known_key(content) or has_assigned_key(content)
+
+
+def _has_known_key(content: bytes) -> bool:
     """A sample, such as a row of x or the one in AWS's manual, does not count."""
     patterns = (re.escape(start) + rest for start, rest in _PASTED.items() if start in content)
     found = (key for pattern in patterns for key in re.findall(pattern, content))
@@ -109,8 +116,30 @@ def _is_searched(name: str, size: int) -> bool:
     return size <= (_LARGEST_SOURCE if _is_source(name) else _LARGEST_BUNDLE)
 
 
-def _holds_key(name: str, content: bytes) -> bool:
-    return _is_all_key(name, content) or ((len(content) <= _LARGEST or _is_source(name)) and has_pasted_key(content))
+def _holds_key(name: str, content: bytes, *, is_data: bool = False) -> bool:
+    """In a dataset's samples, a field that is called `password` is no sign of a key."""
+    if _is_all_key(name, content):
+        return True
+    if _is_source(name):
+        return has_pasted_key(content)
+    return len(content) <= _LARGEST and (_has_known_key if is_data else has_pasted_key)(content)
+
+
+def _is_text(start: bytes) -> bool:
+    return b"\0\0\0" not in start[:1024]
+
+
+def _key_in_archive(full: str) -> str | None:
+    """The first member that is a key. Published source often has samples, so pasted keys of known kinds alone count."""
+    for path, content in archives.members(full, _LARGEST) if full.endswith(archives.ENDINGS) else ():
+        *folders, name = path.split("/")
+        if name in _NAMES - {".env"} or name.endswith(_BINARY_KEYS) or _FOLDERS.intersection(folders):
+            return path
+        if content and _is_text(content) and (_is_all_key(name, content) or _has_known_key(content)):
+            return path
+        if is_dotenv(name) and has_secret(content):
+            return path
+    return None
 
 
 def _is_named_as_key(name: str) -> bool:
@@ -140,7 +169,7 @@ class Keys:
     def __init__(self, home: Home, root: str, of: str = "") -> None:
         """`of` is the part of the root that is searched, if not all."""
         self._root = root
-        self._cache = caches.Cache(home, f"4 keys {of or root}")
+        self._cache = caches.Cache(home, f"5 keys {of or root}")
         self._harmless: set[int] = set()
         # The providers' own keys are known whatever their format.
         self._accounts: dict[Stamp, str] = {}
@@ -152,6 +181,10 @@ class Keys:
     @functools.cached_property
     def _harmless_before(self) -> set[int]:
         return set(self._cache.load())
+
+    @functools.cached_property
+    def _own(self) -> set[bytes]:
+        return own_keys()
 
     def take_out(self, listing: Listing, prefix: str = "", ignored: Container[str] = ()) -> list[str]:
         """Remove keys, files with one in them and `.env` files, and return their paths.
@@ -172,12 +205,24 @@ class Keys:
         if _is_named_as_key(name) or (stamp[1] in self._sizes and is_file and self._is_an_accounts(path, stamp)):
             return True
         if hash(stamp) not in self._harmless_before:
-            if not (is_file and _is_searched(name, stamp[1])):
+            if not is_file:
                 return False
-            content = self._read(path)
-            if _holds_key(name, content) or (path in ignored and has_secret(content)):
+            content = self._read(path) if _is_searched(name, stamp[1]) else b""
+            if _holds_key(name, content) or (path in ignored and has_secret(content)) or self._hides_key(path, content):
                 return True
         self._harmless.add(hash(stamp))
+        return False
+
+    def _hides_key(self, path: str, content: bytes) -> bool:
+        """Whether it has one of the user's own keys, or is an archive with a key. Without `content`, it is read."""
+        if _key_in_archive(full := os.path.join(self._root, path)):
+            return True
+        if content or not self._own:
+            return any(key in content for key in self._own)
+        with contextlib.suppress(FileNotFoundError), open(full, "rb") as file:
+            while _is_text(content := content[-OVERLAP:] + (chunk := file.read(files.CHUNK))) and chunk:
+                if any(key in content for key in self._own):
+                    return True
         return False
 
     def is_in_data(self, full: str, stamp: Stamp, start: bytes) -> bool:
@@ -187,8 +232,16 @@ class Keys:
             return True
         if stamp[1] in self._sizes and self._is_an_accounts(path, stamp):
             return True
-        is_text = _is_searched(name, stamp[1]) and b"\0\0\0" not in start[:1024]
-        return is_text and _holds_key(name, start)
+        if member := _key_in_archive(full):
+            raise _refusal(full, f"holds a key, {member}")
+        if not (_is_searched(name, stamp[1]) and _is_text(start)):
+            return False
+        return _holds_key(name, start if len(start) == stamp[1] else self._read(path), is_data=True)
+
+    def check_data(self, full: str, chunk: bytes) -> None:
+        """Of each chunk of a dataset's file, with the end of the one before."""
+        if _is_text(chunk) and any(key in chunk for key in self._own):
+            raise _refusal(full, "holds one of your own keys")
 
     def is_env(self, path: str) -> bool:
         """Whether it is a `.env`, by its name or its content. A cloud's own credentials file is not."""
@@ -196,9 +249,11 @@ class Keys:
         return is_dotenv(name) or _is_env(name, self._read(path))
 
     def is_pasted_into(self, path: str) -> bool:
-        """Whether it is source or settings with a key in it, and not a key itself."""
+        """Whether it is source, settings or an archive with a key in it, and not a key itself."""
         name, content = os.path.basename(path), self._read(path)
-        return not (_is_named_as_key(name) or _is_all_key(name, content)) and has_pasted_key(content)
+        if _is_named_as_key(name) or _is_all_key(name, content) or not content:
+            return False
+        return has_pasted_key(content) or self._hides_key(path, b"")
 
     def _read(self, path: str) -> bytes:
         with (
@@ -215,6 +270,14 @@ class Keys:
     def remember(self) -> None:
         if self._harmless and not self._harmless <= self._harmless_before:
             self._cache.save(self._harmless)
+
+
+def _refusal(full: str, what: str) -> UsageError:
+    """To leave the file out would change what the job learns from."""
+    return UsageError(
+        f"{full} {what}, and data is stored and sent. Take the key out, or name the file under `code` in job.yml or "
+        "with --include, to send it as it is."
+    )
 
 
 def _paths(home: Home) -> list[str]:

@@ -5,9 +5,10 @@ import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from monkey.agent.folder.output_names import is_for_writing
+from monkey.client.project.ignored import is_dataset
+
 _SEPARATORS = str.maketrans(dict.fromkeys("=,:;|&<()'\"[]`", " "))
-_FOR_WRITING = {">", ">>", "o", "tee", "mkdir", "out", "output", "save", "log", "logging", "dest"}
-_PLACES = ("dir", "path", "file", "folder", "root", "to")
 _LONGEST = 1024
 
 
@@ -19,7 +20,8 @@ def mentioned(root: str, workdir: str, commands: Iterable[Sequence[str]]) -> dic
     here = os.path.join(root, workdir)
     found: dict[str, bool] = {}
     for word, is_written in dict.fromkeys(each for command in commands for each in _words(command)):
-        for full in _paths(here, word.removesuffix("/*"), is_written):
+        word = word.removesuffix("/*")
+        for full in _input_at(root, word, is_written) if word[:1] == "/" else _paths(here, word, is_written):
             path = os.path.relpath(full, root)
             found[path] = found.get(path, True) and is_written
     found.pop(".", None)
@@ -30,11 +32,11 @@ def _words(command: Sequence[str], *, are_lines: bool = True) -> Iterator[tuple[
     """An argument may be a shell line, a path with any character in it, or options with paths among them."""
     before = ""
     for argument in command:
-        is_written = _is_for_writing(before)
+        is_written = is_for_writing(before)
         if are_lines and any(sign in argument for sign in " >;|\n"):
             yield from _words(_split(argument), are_lines=False)
         elif argument[:1] == "-" or "=" in argument:
-            is_written = _is_for_writing(argument.partition("=")[0]) or (is_written and argument[:1] != "-")
+            is_written = is_for_writing(argument.partition("=")[0]) or (is_written and argument[:1] != "-")
         pieces = argument.translate(_SEPARATORS).split() if " " not in argument or not are_lines else []
         value = argument.partition("=")[2].replace("\\=", "=").strip("'\"")
         for word in (argument, value, *pieces):
@@ -57,15 +59,16 @@ def _expanded(word: str) -> list[str]:
     return [start + choice + end for choice in choices.split(",")] if "," in choices else [word]
 
 
-def _is_for_writing(option: str) -> bool:
-    """Such as `--out`, `--save-to`, `trainer.log_dir` and `--outfile`."""
-    name = option.lower().replace("-", "_").replace(".", "_")
-    name = next((name.removesuffix(place) for place in _PLACES if name.endswith(place)), name)
-    return name.rstrip("_").rpartition("_")[2] in _FOR_WRITING and not option.endswith((".log", ".out"))
+def _input_at(root: str, full: str, is_written: bool) -> list[str]:
+    """A full path into the project counts unless it is large, since it is also how users reach data in place."""
+    if is_written or len(full) > _LONGEST or "\0" in full or not os.path.exists(full):
+        return []
+    found = [each for each in (os.path.normpath(full), os.path.realpath(full)) if each.startswith(f"{root}/")]
+    return [each for each in found[:1] if not is_dataset(each)]
 
 
 def _paths(here: str, word: str, is_written: bool) -> list[str]:
-    if not word or len(word) > _LONGEST or word[0] in "/~-*$" or "**" in word:
+    if not word or len(word) > _LONGEST or word[0] in "~-*$" or "**" in word:
         return []
     if "*" in word or "?" in word:
         import glob

@@ -1,7 +1,7 @@
 """Snapshots of the user's files, with a stat cache on disk so that the next one costs only what changed."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from monkey.agent.storage import manifest
 from monkey.agent.storage.listing import Listing, Stamp, stamps
@@ -42,24 +42,37 @@ def snapshot_repository(
 
 
 def snapshot_data(
-    home: Home, writer: Writer, source: str, name: str, progress: Progress | None, left_out: Callable[[str], None]
+    home: Home,
+    writer: Writer,
+    source: str,
+    name: str,
+    progress: Progress | None,
+    left_out: Callable[[str], None],
+    named: Collection[str] = (),
 ) -> str:
-    """A snapshot whose one entry, `name`, is the file or folder at `source`. `left_out` hears of each key in it."""
+    """A snapshot whose one entry, `name`, is the file or folder at `source`. `left_out` hears of each key in it.
+
+    The files at the real paths `named` are taken as they are.
+    """
     from monkey.client.project.data import Dataset
 
     source = os.path.realpath(source)
     keys = Keys(home, os.path.dirname(source))
 
     def is_key(path: str, stamp: Stamp, start: bytes) -> bool:
-        if found := keys.is_in_data(path, stamp, start):
+        if found := path not in named and keys.is_in_data(path, stamp, start):
             if path == source:
                 raise UsageError(f"{source} is a key or holds one, and data is stored and sent. Use --secret.")
             left_out(os.path.relpath(path, os.path.dirname(source)))
         return found
 
-    stored = Cache(home, f"4 data {source}")
+    def check(path: str, chunk: bytes) -> None:
+        if path not in named:
+            keys.check_data(path, chunk)
+
+    stored = Cache(home, f"4 data {source}" + "".join(f" {each}" for each in sorted(named) if each.startswith(source)))
     known = stored.load()
-    dataset = Dataset(writer, known, Reader(writer, progress, refuses=is_key))
+    dataset = Dataset(writer, known, Reader(writer, progress, is_key, check))
     entry = dataset.store(source)
     if dataset.cache != known:
         stored.save(dataset.cache)

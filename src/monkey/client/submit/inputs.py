@@ -6,12 +6,12 @@ import contextlib
 import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from monkey.agent import files
-from monkey.agent.folder.libraries import is_program
 from monkey.agent.runner import limits
 from monkey.agent.storage.listing import Listing, list_folder, list_paths, listed_size, stamps
 from monkey.agent.storage.store import Store
@@ -124,8 +124,8 @@ class Inputs:
             )
         if live := next(filter(self._is_live, _FULL_PATH.findall(" ".join([*command, *self.spec.env.values()]))), None):
             notes.append(
-                f"{live} is in your own folder, so it may change, and what is written there is no output. "
-                "A relative path means the job's own copy."
+                f"{live} holds more than the job gets, so it means your own folder, as a mount would: "
+                "it may change, and what is written there is no output. A relative path means the job's own copy."
             )
         return notes
 
@@ -137,12 +137,15 @@ class Inputs:
         return newest(times) or (newest(times, pattern) if (pattern := self.spec.resume.pattern) else None)
 
     def _is_live(self, path: str) -> bool:
-        """Whether it is a full path that the job will not take for its own copy. One to ignored data is meant so."""
-        if not (within := inside(self.root, [os.path.realpath(path)])):
-            return False
-        if find(self.code.listing, within[0]) is None:
-            return not (self.code.is_home or os.path.exists(path))
-        return not is_program(path)
+        """Whether it is a full path to code, and yet no frozen one. One to ignored data is meant so."""
+        if (real := os.path.realpath(path)) == self.root:
+            return not self.code.is_home
+        lacking = [each for each, kind in self.contents.left_out.items() if kind in ("data", "output", "key")]
+        return any(
+            find(self.code.listing, folder) and each.startswith(f"{folder}/")
+            for folder in inside(self.root, [real])
+            for each in lacking
+        )
 
     def summary(self) -> InputsView:
         def measure(listing: Listing) -> Amount:
@@ -169,11 +172,14 @@ class Inputs:
         if not self.options.get("yes"):
             self.project_code.confirm_size(reporter)
         home, data, seed, keys = self.home, {}, None, self.contents.keys
+        named = {os.path.realpath(f"{self.root}/{path}") for path in self.contents.named}
         with reading(home), Store(home.store).writer() as writer:
             code = self.project_code.freeze(writer, reporter)
             for path, source in self.copies.items():
                 with reporter.progress(path) as progress:
-                    data[path] = snapshot_data(home, writer, source, os.path.basename(path), progress, keys.append)
+                    data[path] = snapshot_data(
+                        home, writer, source, os.path.basename(path), progress, keys.append, named
+                    )
             if self.persisted:
                 with reporter.progress("persisted files") as progress:
                     seed = snapshot(home, writer, self.root, self.persisted, "persist", progress).ref
@@ -216,7 +222,9 @@ def code_as_it_is_now(
         code.list_libraries(Search(**job["libraries"]["search"]))
         code.sort(dict.fromkeys(taken, False) | mentioned(root, workdir, [command]), reporter, large_as_data=False)
         code.confirm_size(reporter)
-        return code.freeze(writer, reporter), code.contents.private.encoded(far=far)
+        latest = code.freeze(writer, reporter)
+    latest = replace(latest, libraries=replace(latest.libraries, taken_at=time.time()))
+    return latest, code.contents.private.encoded(far=far)
 
 
 @contextlib.contextmanager

@@ -91,7 +91,7 @@ def compose(
         pins=cast(Software, spec.pins),
         local_environments=list(spec.local_environments),
         name=details.name,
-        submitted_at=job.created_at,
+        follows=bool(job.after),
         use_env=spec.use_env,
         batch_script=cast(BatchScript, {**vars(spec.batch_script), "sweep": job.sweep} if spec.batch_script else {}),
         rank=launch.allocation.rank,

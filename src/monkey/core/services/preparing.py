@@ -80,6 +80,7 @@ class LaunchPreparer:
                 f"its secrets and shell variables are gone from {self._secret_store.folder}; `monkey rerun` it"
             )
         order = orders.compose(job, launch, details, spec, provider.spec, machine)
+        order.submitted_at = self._store.code_taken_at(job)
         typed_secrets = stored.named_secrets()
         order.command = [reveal(word, typed_secrets) for word in order.command]
         order.env = {name: reveal(text, typed_secrets) for name, text in order.env.items()}

@@ -162,6 +162,10 @@ class JobStore:
     def spec(self, name: str) -> JobSpec:
         return self._pending.specs.get(name) or self._db.spec(name)
 
+    def code_taken_at(self, job: Job) -> float:
+        """A trial has its sweep's code, a rerun its original's, and a retry may have later code."""
+        return self.spec_of(job.id).libraries.taken_at or (self.sweep(job.sweep) if job.sweep else job).created_at
+
     def spec_of(self, any_id: str) -> JobSpec:
         return self.spec(self.details(any_id).spec)
 

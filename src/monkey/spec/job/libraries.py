@@ -25,6 +25,8 @@ class Libraries:
     sent: dict[str, str] = field(default_factory=dict)  # the job names these, so they go wherever it runs
     local: dict[str, str] = field(default_factory=dict)  # only a job that gets the submitting shell imports these
     search: Search = field(default_factory=Search)
+    # When the code was taken, if not at the job's submit. It is mostly 0, so that jobs can share one spec.
+    taken_at: float = 0
 
     def snapshots(self) -> list[str]:
         return [*self.sent.values(), *self.local.values()]

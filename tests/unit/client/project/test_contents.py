@@ -1,4 +1,7 @@
+import io
 import json
+import tarfile
+import zipfile
 
 import pytest
 
@@ -226,6 +229,54 @@ def test_what_cannot_travel_so_is_left_out_or_refused(sort, name, padding):
     assert ((found := sort({name: text})).sent, found.keys) == (set(), [name])
     with pytest.raises(UsageError, match=f"--include {name}"):
         sort({}, "run", name)
+
+
+RANDOM, HEX = "q7Zk2LmW9xRt4VbN8cYp3HsD6fJa", "9f3c1e7a5b2d8046c7e1a93f5d2b8e60"
+
+
+def test_a_random_string_with_a_keys_name_is_a_key_whatever_its_kind(sort):
+    pasted = [
+        f'client = Client(api_key="{RANDOM}")',
+        f"os.environ['COMET_KEY'] = '{HEX}'",
+        f'os.getenv("BOT_TOKEN", "{RANDOM}")',
+        f'password: str = "{RANDOM}"',
+        f'headers = {{"Authorization": "Bearer {RANDOM}"}}',
+        f'connect("postgres://me:{RANDOM}@db/x")',
+        f"login(token='{RANDOM}')",
+    ]
+    harmless = [
+        f'sample = {{"token": "{HEX}", "key": "{RANDOM}", "sha256": "{HEX}"}}',
+        f'PUBLIC_KEY = "{RANDOM}"',
+        'api_key = self.settings.defaultApiKeyForGpt4Models\npassword = "your-password-goes-here-1"',
+        'MODEL_KEY = "meta-llama/Llama-3.1-8B-Instruct"\nEOS_TOKEN = "reserved_special_token_128"',
+    ]
+    found = sort({f"{number}.py": text for number, text in enumerate([*harmless, *pasted])})
+    assert found.sent == {f"{number}.py" for number in range(len(harmless))}
+    assert len(found.private.staying()) == len(pasted)
+
+
+def archive(name, members):
+    packed = io.BytesIO()
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as file:
+            for path, text in members.items():
+                file.writestr(path, text)
+    else:
+        with tarfile.open(fileobj=packed, mode="w:gz") as file:
+            for path, text in members.items():
+                (member := tarfile.TarInfo(path)).size = len(text)
+                file.addfile(member, io.BytesIO(text.encode()))
+    return packed.getvalue()
+
+
+def test_an_archive_with_a_key_and_a_large_file_with_the_users_own_are_not_sent(sort, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", RANDOM)
+    contents = {"a.zip": {"x/deploy": PEM}, "b.tgz": {"me/.aws/config": ""}, "plain.zip": {"a": "1", ".env": "LR=1"}}
+    files = {name: archive(name, members) for name, members in contents.items()}
+    files |= {"damaged.tar.gz": files["b.tgz"][:30], "log.txt": "." * ((2 << 20) - 9) + RANDOM}
+    assert sort(files).sent == {"plain.zip", "damaged.tar.gz"}
+    with pytest.raises(UsageError, match=r"--include log\.txt"):
+        sort({}, "cat", "log.txt")
 
 
 def test_an_ignored_key_is_not_sent_for_being_named_or_among_data(sort):

@@ -22,6 +22,7 @@ from monkey.client.project.snapshots import snapshot_data
 from monkey.common.errors import UsageError
 from monkey.common.home import Home
 from tests.harness import files_in, until
+from tests.unit.client.project.test_contents import PEM, RANDOM, archive
 
 
 @pytest.fixture
@@ -31,10 +32,10 @@ def data(tmp_path):
     return tmp_path / "data"
 
 
-def take(source):
+def take(source, named=()):
     home = Home(f"{source.parent}/home")
     with Store(home.store).writer() as writer:
-        return writer.store, snapshot_data(home, writer, str(source), "named", None, print)
+        return writer.store, snapshot_data(home, writer, str(source), "named", None, print, named)
 
 
 def test_links_out_of_the_data_give_way_to_what_they_lead_to(tmp_path, data):
@@ -77,6 +78,27 @@ def test_a_large_bundle_with_a_key_is_left_out_and_a_corpus_that_quotes_one_is_n
     store, digest = take(data)
     assert set(store.tree(trees.find(store, digest, "named").ref)) == {"a", *corpora}
     assert set(Keys(Home(str(tmp_path / "home")), str(data)).take_out(list_folder(str(data)))) == set(bundles)
+
+
+def test_source_in_data_is_searched_to_its_end_and_a_sample_is_not_taken_for_a_key(data):
+    (data / "n.ipynb").write_text(" " * (2 << 20) + f"api_key = '{RANDOM}'")
+    (data / "sample.json").write_text(json.dumps({"password": RANDOM}))
+    store, digest = take(data)
+    assert set(store.tree(trees.find(store, digest, "named").ref)) == {"a", "sample.json"}
+
+
+@pytest.mark.parametrize("name", ["shard.tgz", "rows.csv"])
+def test_data_that_hides_a_key_is_refused_unless_the_file_is_named(tmp_path, data, monkeypatch, name):
+    monkeypatch.setenv("SOME_TOKEN", RANDOM)
+    rows = ("." * (3 * files.CHUNK - 9) + RANDOM).encode()
+    (hiding := data / name).write_bytes(archive(name, {"deploy": PEM}) if name == "shard.tgz" else rows)
+    with pytest.raises(UsageError, match=f"{name} holds"):
+        take(data)
+    assert not [path for path in (tmp_path / "home").rglob("*") if path.is_file() and path.stat().st_size > 150]
+    store, digest = take(data, [str(hiding)])
+    assert trees.find(store, digest, f"named/{name}")
+    with pytest.raises(UsageError):
+        take(data)
 
 
 def test_the_cache_on_disk_saves_reading_and_may_be_damaged(tmp_path, data, monkeypatch):
