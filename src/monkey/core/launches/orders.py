@@ -81,6 +81,7 @@ def compose(
         cpus_given="cpus" not in spec.unstated or bool(role and "cpus" in role.resources),
         memory=launch.allocation.memory,
         gpus={str(index): uuids.get(index, "") for index in gpus},
+        gpu_share=launch.allocation.gpu_share,
         use_busy_gpus=spec.gpu_rules.use_busy,
         hide_gpus=hide_gpus,
         timeout=None if job.timeout is None else max(0, job.timeout - job.time_used),

@@ -70,6 +70,6 @@ def _candidates(registry: Registry, needs: Requirements) -> Iterator[tuple[str, 
         for provider, machine in placement.could_run(replace(needs, places=(place,)), registry.pools()):
             if place[1] or not machine.facts.get("rental", {}).get("cluster"):
                 yield provider, machine
-        provisioner = registry.provisioner(place[0])
+        provisioner = None if needs.shares_gpus else registry.provisioner(place[0])
         if provisioner and (sample := provisioner.market().sample(needs.terms.request_for(place[0]), needs.resources)):
             yield place[0], sample

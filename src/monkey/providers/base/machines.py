@@ -214,6 +214,8 @@ class _Watch:
     def _read_gpu(self, gpu: GpuState) -> Gpu:
         """One that a job holds through another provider or alias is busy: the core does not count it against this."""
         is_busy = gpu["busy"] and gpu["launch"] not in self._launches
+        if is_busy and gpu["launch"]:  # A core that has just started has yet to observe its launches.
+            is_busy = gpu["launch"] not in self.context.launches_on(self.provider.spec.name, self.link.name)
         return Gpu(gpu["index"], gpu["uuid"], gpu["name"], gpu["memory"], is_busy, gpu["holder"])
 
     def note_launches(self, names: Iterable[str]) -> None:
