@@ -8,6 +8,7 @@ import shlex
 
 from .. import files
 from ..runner import threads
+from ..site.member import Member
 from ..site.order import Unfit, Unprepared
 from ..storage import manifest
 from . import pins
@@ -28,8 +29,9 @@ From: ../base
     sh -e {_SETUP_FOLDER}.sh
 """
 # Apptainer passes each SIGTERM on to its child. This shell takes that one, so that the command is warned only once.
+# A terminal's Ctrl-C reaches it too, and is the command's alone to act on.
 # The variables come from a file because Apptainer would evaluate their values, and refuses some names.
-_ENTRY = 'trap : TERM; . "$0"; exec 3>&2 2>/dev/null; (exec 2>&3 3>&-; exec "$@")'
+_ENTRY = 'trap : TERM INT QUIT; . "$0"; exec 3>&2 2>/dev/null; (exec 2>&3 3>&-; exec "$@")'
 
 
 def is_needed_for(image: str | None) -> bool:
@@ -61,6 +63,11 @@ def wrap(builder: Builder, engine: str, variables: dict[str, str], mounts: list[
     if order.gpus or order.request.get("gpus"):
         argv.append("--nv")
     return [*argv, image, "/bin/sh", "-c", _ENTRY, script]
+
+
+def entry(member: Member, argv: list[str]) -> list[str]:
+    """What `wrap` gave, of the job's whole argv. Another container of its image sees the same files and devices."""
+    return argv[: argv.index(f"{member.scratch}/variables") + 1]
 
 
 def _gpu_variables(builder: Builder) -> dict[str, str]:

@@ -11,6 +11,7 @@ from typing import ContextManager, Iterator, TypedDict
 
 from .. import files, processes
 from ..runner import background, threads
+from ..site.member import Member
 from ..site.order import Unfit, Unprepared
 from ..storage import manifest
 from . import apptainer, pins
@@ -19,6 +20,8 @@ from .recipe import dockerfile_inputs
 
 _SETUP_FOLDER = "/tmp/monkey-setup"
 _APPTAINER = ("apptainer", "singularity")
+# The engine's own keys would swallow Ctrl-P. These are Monkey's, so they never get this far.
+_ON_A_TERMINAL = ("--tty", "--detach-keys=ctrl-],d")
 
 
 class _Image(TypedDict, total=False):
@@ -44,6 +47,22 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
     return [*argv, *processes.BEST_SHELL, f"trap exit TERM; {background.in_a_container(order.command[0])}"]
 
 
+def entry(member: Member, argv: list[str], variables: list[str], *, has_terminal: bool) -> list[str]:
+    """The words that run a further program in the container that `argv` started, and pass it these variables."""
+    if not (running := member.record.facts.get("container")):
+        return apptainer.entry(member, argv) if member.order.needs_container else []
+    options = ["--interactive", *_ON_A_TERMINAL * has_terminal, *(f"--env={name}" for name in variables)]
+    return [running[0], "exec", *options, running[1]]
+
+
+def is_up(member: Member, env: dict[str, str]) -> bool:
+    """Whether `entry` can be used yet."""
+    if not (running := member.record.facts.get("container")):
+        return True
+    argv = [running[0], "inspect", "--format={{.State.Running}}", running[1]]
+    return subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True).stdout.strip() == b"true"
+
+
 def _mount_options(builder: Builder, visible: list[str]) -> list[str]:
     writable = {builder.member.scratch, *map(os.path.expanduser, builder.order.mounts.values())}
     options = []
@@ -64,6 +83,8 @@ def _docker_run(
 
     argv = [engine, "run", "--rm", "--name", name, "--network=host", "--entrypoint="]
     argv += ["--log-driver=none", "--workdir", os.path.normpath(f"{member.project}/{order.workdir}")]
+    if order.tty:
+        argv += ["--interactive", *_ON_A_TERMINAL, "--env=TERM", "--env=COLORTERM"]
     # Data loaders pass batches through /dev/shm, and the default is 64M.
     argv.append(f"--shm-size={order.memory or os.sysconf('SC_PAGE_SIZE') * os.sysconf('SC_PHYS_PAGES') // 2}")
     # As process 1 the command would ignore SIGTERM. Podman's own --init would warn a shell but not its children.

@@ -55,6 +55,8 @@ def of_the_command(workspace: Workspace) -> str | None:
     said = files.last_text(workspace.member.stream("log"), error_line.TAIL)
     line = error_line.find(said)
     cause = left_out.explain(workspace.order, workspace.root, said) or workspace.data.explain(line or "")
+    if "BdbQuit" in (line or "") and not workspace.order.tty:
+        cause = "it came to a breakpoint, and a debugger needs a terminal; use `monkey run --tty`"
     return f"{cause} ({line})" if cause and line else cause or line
 
 

@@ -73,15 +73,15 @@ class StreamMask:
 
     def __init__(self, mask: Mask) -> None:
         self._forms = [os.fsencode(form) for form in mask.forms]
-        self._held = b""
+        self.held = b""
 
     def feed(self, chunk: bytes) -> bytes:
         """What can be shown now. An empty chunk ends the stream."""
         if not self._forms:
             return chunk
-        data = self._held + chunk
+        data = self.held + chunk
         cut = self._safe_length(data) if chunk else len(data)
-        data, self._held = data[:cut], data[cut:]
+        data, self.held = data[:cut], data[cut:]
         for form in self._forms:
             data = data.replace(form, STARS.encode())
         return data
