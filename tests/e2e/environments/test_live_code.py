@@ -149,7 +149,7 @@ def test_a_module_that_could_not_be_frozen_fails_the_job_if_it_was_edited_meanwh
         """,
     )
     env, gate = {"PLACE": str(module.parents[1])}, warm.gate()
-    after = ("--after", warm.submit(gate.wait))
+    first, after = warm.run("python3 t.py", env=env), ("--after", warm.submit(gate.wait))
     queued = warm.submit(*after, "python3 t.py", env=env)
     # What a job generates is no edit, whether that job or a later one imports it.
     made = {"PLACE": str(warm.project.parent / "made")}
@@ -158,7 +158,7 @@ def test_a_module_that_could_not_be_frozen_fails_the_job_if_it_was_edited_meanwh
     script = warm.submit(*after, "python3", module)
     module.write_text("V = 'edited'")
     gate.open()
-    for job in (queued, script):
+    for job in (queued, script, warm("rerun", first).stdout.strip()):
         assert f"{module} was edited after the submit" in warm.until_state(job, "failed")["reason"]
     warm("retry", queued, "--latest-code")
     warm.until_state(queued, "succeeded")

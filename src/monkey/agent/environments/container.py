@@ -190,7 +190,7 @@ def _provide_image(builder: Builder, engine: str) -> _Image:
         place = builder.place_in_image(_SETUP_FOLDER)
         copy = f"COPY . {_SETUP_FOLDER}\nWORKDIR {place}"
         files.write_atomically(recipe, f"FROM {image}\nUSER root\n{copy}\nRUN {steps}\n".encode())
-        inputs = [(_inspect(builder, engine, image) or {}).get("Id"), builder.setup_inputs()]
+        inputs: list[object] = [(_inspect(builder, engine, image) or {}).get("Id"), builder.setup_inputs()]
         if order.libraries:
             image = _build(builder, engine, [*inputs, place], recipe, _with_libraries(builder))
         else:

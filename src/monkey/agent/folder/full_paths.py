@@ -40,7 +40,8 @@ class Plan(NamedTuple):
 
 def decide(member: Member, texts: Iterable[str]) -> None:
     """Judge the full paths in the command, its variables and its scripts. `plan_of` then has the result."""
-    order, is_written = member.order, {}
+    order = member.order
+    is_written: dict[str, bool] = {}
     for path, before in _mentions(order.origin, texts):
         word = "".join(re.findall(_LAST_WORD, before))
         if word not in ("cd", "pushd"):

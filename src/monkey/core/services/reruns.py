@@ -82,6 +82,7 @@ class Reruns:
         if asked.shell:
             spec = self._laid_out_again(job, asked.shell.applied_to(spec).revised(asked.revision))
             confidential = replace(confidential, notify=())
+        spec = replace(spec, libraries=replace(spec.libraries, taken_at=self._store.code_taken_at(job)))
         if instance and not providers:
             self._registry.reload_or_refuse()
             providers = tuple(self._resolver.owners_of(instance, self._registry.current))
