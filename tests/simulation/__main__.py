@@ -6,6 +6,7 @@ from collections import Counter
 from tests.simulation import seeds
 
 _AT_A_TIME = 100
+_BETWEEN_REPORTS = 1000
 
 
 def main():
@@ -26,11 +27,13 @@ def main():
     failed, events, cpu_seconds = 0, Counter(), 0
     with seeds.workers(asked.processes) as pool:
         shares = [wanted[start : start + _AT_A_TIME] for start in range(0, len(wanted), _AT_A_TIME)]
-        for result in pool.map(seeds.try_seeds, shares):
+        for share, result in zip(shares, pool.map(seeds.try_seeds, shares), strict=True):
             for seed, promise in result.failures.items():
                 print(f"seed {seed}: {promise:.300}", flush=True)
             failed, cpu_seconds = failed + len(result.failures), cpu_seconds + result.cpu_seconds
             events += result.stories_with
+            if (share.stop - wanted.start) % _BETWEEN_REPORTS == 0:
+                print(f"Up to seed {share.stop}: {failed} failed, in {cpu_seconds:.0f} s of CPU.", flush=True)
     for kind, count in events.most_common() if asked.events else ():
         print(f"{count / len(wanted):7.1%} {kind}")
     print(f"{failed} of {len(wanted)} seeds failed. A seed took {cpu_seconds / len(wanted) * 1000:.0f} ms of CPU.")
