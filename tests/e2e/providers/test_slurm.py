@@ -320,6 +320,20 @@ def test_a_sweep_goes_as_arrays_that_keep_to_its_limit_with_no_core(monkey, lab,
     assert [monkey.log(job) for job in sweep["jobs"]] == [f"n={n}\n" for n in range(1, 7)]
 
 
+@pytest.mark.soak
+def test_a_trial_that_is_cancelled_in_slurm_keeps_its_place_until_its_command_is_over(monkey, lab, gate):
+    """The first trial ignores SIGTERM, and holds a lock until Slurm kills it."""
+    close_partition(lab)
+    line = f"trap '' TERM; exec 9>> {gate}; flock -n 9 && echo {{n}} >&9 && {{ [ {{n}} = 2 ] || sleep 600; }}"
+    first, second = sweep_of(monkey, "--max-parallel", "1", "-P", "n=1..2", line)["jobs"]
+    until(lambda: len(squeue(lab, "%F")) == 2, "both trials")
+    close_partition(lab, "up")
+    until(lambda: gate.exists() and gate.read_text(), "the first trial")
+    lab.login.run("scancel --state=RUNNING --me")
+    monkey.until_state(first, "cancelled")
+    assert outcomes(monkey.until_state(second, "succeeded")) == ["succeeded"]
+
+
 def test_a_sweep_whose_first_trials_fail_is_taken_out_of_the_queue(monkey, lab):
     sweep = sweep_of(monkey, "--cpus", "4", "-P", "n=1..20", "exit 1 # {n}")
     monkey.until_reason(sweep["jobs"][-1], "the first five trials all failed")

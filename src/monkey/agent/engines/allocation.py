@@ -19,7 +19,7 @@ from ..site.facts import Ending
 from ..site.layout import Launch, Site
 from ..site.order import Cause, Order
 from ..site.record import Record
-from . import slurm, steps
+from . import slurm, steps, throttle
 from .batch import Batch
 from .monitors import Monitors
 from .runner import RESTART, EngineRunner, run_next
@@ -163,6 +163,7 @@ class AllocationRunner(EngineRunner):
     def _prepare(self, held: contextlib.ExitStack) -> tuple[list[str], dict[str, str]]:
         runtime.record_engine(self.member, slurm_job=_job_id(), slurm_cluster=os.environ.get("SLURM_CLUSTER_NAME"))
         self.member.variables["SLURM_SUBMIT_DIR"] = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
+        throttle.wait_for_place(self.launch, self.order)
         return super()._prepare(held)
 
     def _start(self, argv: list[str], env: dict[str, str]) -> Ending | None:

@@ -80,6 +80,12 @@ def queue(cluster: str | None = None, *options: str) -> list[list[str]]:
     return [row for row in (line.split("|", 5) for line in listed.splitlines()) if len(row) == 6]
 
 
+def completing(array: str) -> list[int]:
+    """The array's tasks that Slurm has ended, and whose processes may still run."""
+    listed = run(["squeue", "--noheader", "--array", "--states=COMPLETING", "--format=%K", f"--jobs={array}"])
+    return [int(index) for index in listed.split() if index.isdigit()]
+
+
 def has_jobs(account: str | None, cluster: str | None) -> bool:
     """Whether this user has a job that has yet to end."""
     whose = [f"--user={os.getuid()}", *([f"--account={account}"] if account else []), *_on(cluster)]
