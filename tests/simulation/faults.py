@@ -109,7 +109,6 @@ def _any_slurm_job(world, *states):
 
 def lose_nodes(world):
     if job := _any_slurm_job(world, "RUNNING"):
-        world.tell("node fails", job.order.launch)
         world.cluster.lose_nodes(job, requeue=world.random.random() < 0.6)
 
 

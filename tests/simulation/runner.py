@@ -49,6 +49,8 @@ class Runner:
             return self._next_step_to_meet()
         if "began_at" not in record:
             return self._prepare
+        if "started_at" not in record and not self.site.has_place_for(self.order):
+            return None
         if "started_at" not in record:
             return self._start if not gang or all("began_at" in each.record for each in gang.members) else None
         return None if self._is_endless else self._work

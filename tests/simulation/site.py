@@ -132,6 +132,9 @@ class Site:
         if self.connection and self.world.happens(0.9, in_fair_weather=True):
             self.connection.notify(runner.order.launch)
 
+    def has_place_for(self, order):
+        return True
+
     def is_held_to_a_budget(self, order):
         return False
 

@@ -54,6 +54,9 @@ class Cluster(Site):
 
     def _engine_report(self, name):
         report, launch, job = self.report(name), self.launches.get(name), self.jobs.get(name)
+        if launch and launch.order.rank and (members := report["members"]):
+            lead = self.report(launch.order.gang["launches"][0])["members"]
+            members[-1] = attempts.with_lost_ending(members[-1], lead)
         is_open = launch and not report["stopped"]
         report["restartable"] = bool(is_open and not attempts.is_spent(launch.order, report["members"]))
         report |= {"grace": 30, "beat": None, "unsent": None}
@@ -172,6 +175,12 @@ class Cluster(Site):
         )
         return has_room and is_due and not self.is_down and not (order.at_once and siblings >= order.at_once)
 
+    def has_place_for(self, order):
+        """As in agent/engines/throttle.py."""
+        others = (each for each in self.runners if each.has_command and each.order.sweep == order.sweep)
+        leads = (each.order.gang["launches"][0] if each.order.gang else each.order.launch for each in others)
+        return not order.at_once or all(self.jobs[name].state == "RUNNING" for name in leads)
+
     def _close_records(self, launch):
         """Returns whether there was none left to close. A new runner does that first."""
         unfinished = [runner for runner in launch.runners if not runner.record.get("done")]
@@ -232,6 +241,10 @@ class Cluster(Site):
             elif results.is_last_word(order, facts, is_stopped=order.launch in self.markers):
                 self.failures.add(order.launch)
         super().on_news(runner)
+        job = self.jobs.get(order.launch)
+        is_winding_up = order.gang and job and job.state == "RUNNING" and attempts.is_winding_up([facts])
+        if is_winding_up and self.world.happens(0.3):  # Chance alone would seldom strike at this moment.
+            self.lose_nodes(job, requeue=self.world.happens(0.5))
 
     def warn(self, job, ending):
         for runner in self._members(job):
@@ -243,6 +256,10 @@ class Cluster(Site):
             self.warn(job, {"cause": Cause.CANCELLED, "detail": "cancelled in Slurm"})
 
     def lose_nodes(self, job, *, requeue):
+        self.world.tell("node fails", job.order.launch)
         for runner in self._members(job):
             runner.die(with_its_machine=True)
+            if runner.order.rank and "ending" in runner.record and self.world.happens(0.7):
+                self.world.tell("ending is lost", runner.name)  # Its node's cache of the shared disk had it.
+                del runner.record["ending"]
         job.state, job.runner = "PENDING" if requeue else "NODE_FAIL", None

@@ -3,6 +3,8 @@
 import os
 from dataclasses import asdict
 
+import pytest
+
 from monkey.agent import files
 from monkey.agent.engines import requests
 from monkey.agent.engines.batch import Batch
@@ -11,7 +13,9 @@ from monkey.agent.site.order import Order
 from monkey.agent.site.record import Record
 
 
-def test_a_peer_that_has_yet_to_store_its_outputs_is_followed_by_the_job_of_rank_0(tmp_path):
+@pytest.fixture
+def site(tmp_path):
+    """It has a gang of two, which is Slurm's job 7."""
     site, names = Site(str(tmp_path)), ["job.2", "job.1"]
     site.create()
     for rank, name in enumerate(names):
@@ -23,7 +27,10 @@ def test_a_peer_that_has_yet_to_store_its_outputs_is_followed_by_the_job_of_rank
     batch.parts = [{"name": "part", "id": "7", "launches": ["job.2"]}]
     os.makedirs(batch.folder)
     batch.save()
+    return site
 
+
+def test_a_peer_that_has_yet_to_store_its_outputs_is_followed_by_the_job_of_rank_0(site):
     def ticket():
         return requests.observe(site, ["job.1"])["job.1"]["ticket"]
 
@@ -33,3 +40,17 @@ def test_a_peer_that_has_yet_to_store_its_outputs_is_followed_by_the_job_of_rank
     assert ticket()["id"] == "7"
     record.add(done=True)
     assert ticket() == {"shares_allocation": True}
+
+
+def test_a_peer_whose_ending_went_with_its_node_is_followed_once_rank_0_has_succeeded(site):
+    def report():
+        return requests.observe(site, ["job.1"])["job.1"]
+
+    lead = Record.claim(site.launch("job.2").record_path(1, 0), attempt=1, rank=0, host="n1", runner=[1, 1])
+    peer = Record.claim(site.launch("job.1").record_path(1, 1), attempt=1, rank=1, host="n2", runner=[1, 1])
+    assert report()["ticket"] == {"shares_allocation": True}
+    lead.add(ending={"cause": "exited", "code": 0, "at": 0})
+    assert report()["ticket"]["id"] == "7"
+    # This is what the peer's heir records from Slurm's word, and it must not fail the job.
+    peer.add(ending={"cause": "broken", "at": 0}, done=True)
+    assert report()["members"][-1]["ending"]["told"]
