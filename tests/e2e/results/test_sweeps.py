@@ -85,6 +85,15 @@ def test_max_parallel_pause_resume_and_cancel(monkey):
     assert counts() == {"cancelled": 6}
 
 
+def test_a_cancelled_sweep_takes_a_new_budget_for_a_trial_that_was_retried(monkey):
+    found = monkey.sweep("-P", "n=1..2", "--budget", "1", "sleep", "100{n}")
+    monkey("cancel", found["id"])
+    monkey("wait", found["id"], status=1)
+    monkey("retry", found["jobs"][0])
+    monkey("resume", found["id"], "--budget", "5")
+    assert monkey.json("info", "sweep", found["id"])["budget"] == 5
+
+
 def test_tpe_carries_on_after_the_core_is_killed_and_closes_in(monkey):
     monkey.write("t.py", TRAIN)
     flags = ["-P", "x=uniform(-20,20)", "--trials", "26", "--seed", "1", "--maximize", "score", "--max-parallel", "1"]

@@ -144,13 +144,14 @@ class Control:
 
     def _steer(self, sweep_id: str, verb: str, needs: Requirements | None, terms: Mapping[str, Any]) -> None:
         sweep = self._store.sweep(sweep_id)
-        if not sweep.ended_at and not (sweep.halt == "cancelled" and verb != "retry"):
+        if not sweep.ended_at:
+            stays_cancelled = sweep.halt == "cancelled" and verb != "retry"  # Some trials may have been retried alone.
             is_held = bool(self._store.gate(sweep_id).hold)
             # A move leaves its cluster.
             kept = replace(sweep.needs.terms, cluster=None) if needs else sweep.needs.terms
             self._store.change_sweep(
                 sweep_id,
                 released=verb != "retry" and (sweep.released or (verb == "resume" and is_held)),
-                halt=_HALTS.get(verb, sweep.halt),
+                halt=sweep.halt if stays_cancelled else _HALTS.get(verb, sweep.halt),
                 needs=replace(needs or sweep.needs, terms=replace(kept, **terms)),
             )
