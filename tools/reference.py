@@ -82,6 +82,7 @@ _GUIDES = {
     "jobs/containers": ["run"],
     "jobs/steering": ["monkey cancel", "monkey pause", "monkey move", "monkey wait"],
     "jobs/cpus-and-gpus": ["monkey run", "resources", "local"],
+    "jobs/sharing-and-use": ["monkey top", "resources"],
     "jobs/results": ["monkey output", "monkey logs"],
     "jobs/resuming": ["monkey run", "monkey retry", "monkey preempt", "resume"],
     "experiments/sweeps": ["monkey sweep", "monkey compare"],

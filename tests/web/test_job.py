@@ -104,6 +104,7 @@ def test_machines_show_who_has_each_gpu_and_a_job_shows_its_use(lab, monkey, pag
     assert (use["Memory"] < 120 << 20, use["GPU"], use["GPU memory"]) == (True, 97, 4 << 30)
     page.get_by_role("link", name="holder").click()
     expect(page.locator("#usage .caption")).to_contain_text(["cores", "MiB", "97 %", "4 GiB"])
+    expect(page.locator("#use .toolbar")).to_contain_text(re.compile(r"peak memory \d.*mean GPU use \d"))
     lab.hosts["h1"].free_gpu(index)  # not before, since a caption shows the latest sample
 
 

@@ -174,6 +174,81 @@ def test_two_cores_never_give_out_the_same_gpu(monkey, host):
         end_jobs(other)
 
 
+def test_four_quarters_share_a_gpu_that_a_whole_job_then_waits_for(monkey):
+    first = submit(monkey, "T4:0.25", f"echo $MONKEY_GPU_SHARE $XLA_PYTHON_CLIENT_MEM_FRACTION; {HOLD}")
+    assert seen_by(monkey, first) == "2" and monkey.log(first).startswith("0.25 0.1875\n")
+    monkey.gpus.hold(2)  # That is the first one's process, for all that nvidia-smi says.
+    others = [submit(monkey, 0.25) for _ in range(2)]
+    assert [seen_by(monkey, job) for job in others] == ["2", "2"]
+    whole, late = submit(monkey, "T4:1"), submit(monkey, "T4:1/4")
+    until_waiting(monkey, whole, "0 of 1 GPU free, and 0.25 of a shared one")
+    until_waiting(monkey, late, f"making room for {whole}")
+    monkey.gpus.free(2)
+    monkey("cancel", first, *others)
+    assert seen_by(monkey, whole) == "2"
+    assert monkey.info(late)["state"] == "queued" and monkey.info(late)["resources"]["gpus"] == 0.25
+
+
+@pytest.mark.soak
+def test_shares_are_remembered_by_the_next_core_and_are_busy_to_another(monkey, host):
+    monkey.write("job.yml", "resources: {gpus: 'T4:1/3', cpus: 0.1}")
+    try:
+        jobs = [monkey.submit(HOLD) for _ in range(2)]
+        assert [seen_by(monkey, job) for job in jobs] == ["2", "2"]
+        with host() as other:
+            until_free(other, 3)
+            assert seen_by(other, submit(other, 0.25)) == "0"
+            end_jobs(other)
+        monkey.gpus.hold(2)
+        monkey.kill_core()
+        assert seen_by(monkey, submit(monkey, "1/3")) == "2"
+        until_waiting(monkey, monkey.submit(HOLD), "waiting for 0.1 CPUs, 0.333 of one T4 GPU")
+    finally:
+        (monkey.project / "job.yml").unlink()
+
+
+@pytest.mark.soak
+def test_trials_share_and_a_retry_and_a_rerun_take_or_keep_a_share(monkey):
+    sweep = monkey("sweep", "--cpus", 0.1, "--gpus", 0.1, "-P", "n=1..10", f": {{n}}; {HOLD}").stdout.strip()
+    assert {seen_by(monkey, job) for job in monkey.info(sweep)["jobs"]} == {"0"}
+    failed = monkey.run("--cpus", 0.1, "--gpus", 0, 'test "$MONKEY_GPU_SHARE" = 0.5', state="failed")
+    monkey("retry", failed, "--gpus", 0.5)
+    assert monkey.until_state(failed, "succeeded")["attempts"][-1]["gpus"] == [1]
+    monkey.until_state(monkey("rerun", failed).stdout.strip(), "succeeded")
+
+
+@pytest.mark.soak_on("local")
+def test_top_and_info_tell_a_busy_gpu_from_an_idle_one(monkey):
+    job = submit(monkey, 2, f"{SHOW}; exec python3 -c 'import time; held = b\"x\" * (80 << 20); time.sleep(600)'")
+    assert seen_by(monkey, job) == "0,1"
+    monkey.gpus.hold(1)
+    (row,) = until(lambda: (rows := monkey.json("top"))[0]["gpus"] and rows[0]["gpus"][1]["use"] and rows)
+    assert [(gpu["use"], gpu["memory"], gpu["idle"]) for gpu in row["gpus"]] == [(0, 0, True), (97, 4 << 30, False)]
+    assert row["id"] == job and 80 << 20 < row["memory"] < 120 << 20
+    _, idle, busy = monkey("top", job).stdout.splitlines()
+    assert job in idle and "0%  idle" in idle and busy.split() == ["1", "97%", "4G/40G"]
+    monkey("cancel", job)
+    info = monkey.until_state(job, "cancelled")
+    assert 0 < info["mean_gpu_use"] <= 48.5 and info["peak_gpu_memory"] == 4 << 30 and info["peak_memory"] > 80 << 20
+    assert "Mean GPU use" in monkey("info", job).stdout and "not running (cancelled)" in monkey("top", job).stdout
+
+
+@pytest.mark.soak
+def test_top_gives_each_sharer_its_own_part(monkey):
+    jobs = [submit(monkey, 0.25, f"echo $$; {SHOW}; exec sleep 600") for _ in range(3)]
+    assert {seen_by(monkey, job) for job in jobs} == {"0"}
+    pids = [int(monkey.log(job).split()[0]) for job in jobs]
+    monkey.gpus.work(0, {pids[0]: (60, 1024), pids[1]: (0, 512)})
+
+    def parts():
+        gpus = (gpu for row in monkey.json("top") for gpu in row["gpus"])
+        return [(gpu["use"], gpu["memory"], gpu["idle"], gpu["total_use"]) for gpu in gpus]
+
+    expected = [(60, 1 << 30, False, 60), (0, 512 << 20, True, 60), (0, 0, True, 60)]
+    until(lambda: parts() == expected, explain=parts)
+    assert "shared: 60% and 1.5G in all" in monkey("top").stdout
+
+
 @contextlib.contextmanager
 def broken(gpus):
     program = gpus.folder / "nvidia-smi"

@@ -113,6 +113,8 @@ def _story(job: FullJobView) -> list[str]:
         "Slurm job": ran.get("slurm_job") and f"{ran['slurm_job']}, on the cluster {ran['slurm_cluster']}",
         "Sweep": job["sweep"],
         "Rerun of": job["rerun_of"],
+        "In shell": job["in_job"],
+        "Idle limit": job["idle_timeout"] and format_duration(job["idle_timeout"]),
         "Project": f"{job['project']}, in {job['folder']}",
         "Starts in": job["workdir"] != "." and job["workdir"],
         "Commit": job["commit"] and job["commit"][:12] + " with uncommitted changes" * job["dirty"],

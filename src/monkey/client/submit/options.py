@@ -100,6 +100,7 @@ def spec_of(
 def revision_of(options: RetryOptions, command: list[str] | None = None, checkpoint: int | None = None) -> Revision:
     """What these options change of a job that is retried."""
     resume_with, resume_from = options.get("resume_with"), options.get("resume_from")
+    mounts, use_env = existing.mounts(options.get("mount") or ()), options.get("use_env")
     return Revision(
         **checked(options, "cpus", "memory", "gpus", *(each.name for each in fields(Changes))),
         checkpoint=checkpoint,
@@ -110,6 +111,8 @@ def revision_of(options: RetryOptions, command: list[str] | None = None, checkpo
         providers=provider_names(options.get("provider")),
         instance=options.get("instance"),
         sbatch=sbatch_of(options),
+        mounts={parsed("--mount", project_path, path): source for path, source in mounts},
+        use_env=None if use_env is None else existing.environment(use_env),
     )
 
 

@@ -116,4 +116,5 @@ def kept_at(spec: JobSpec, places: Mapping[str, str | None]) -> JobSpec:
     """For a job that may have been moved since it was submitted. What job.yml asks of each provider still holds."""
     own = {choice.name: choice.options for choice in spec.providers}
     choices = tuple(ProviderChoice(name, {**own.get(name, {}), "instance": at}) for name, at in places.items())
-    return replace(spec, providers=choices, only_providers=(), instance=None)
+    insists = spec.only_providers and (spec.sbatch or spec.batch_script)  # With -p, such a job may stay off Slurm.
+    return replace(spec, providers=choices, only_providers=tuple(places) if insists else (), instance=None)

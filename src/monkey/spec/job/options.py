@@ -66,6 +66,13 @@ class RetryOptions(TypedDict, total=False):
     sbatch: Annotated[Words | Mapping[str, object] | None, Option(
         "--sbatch KEY=VALUE", "Pass any other option to sbatch, like account=lab. It adds to those of job.yml.",
         repeats=True)]
+    mount: Annotated[Words | Mapping[str, object] | None, Option(
+        "--mount PATH=SOURCE", "Link PATH to data that is already on the machine, at SOURCE. Nothing is copied.",
+        key="data", repeats=True)]
+    use_env: Annotated[Path | None, Option(
+        "--use-env NAME|PATH", "Use a conda or virtual environment that is already on the machine, by its name or its "
+        "full path. None is built.",
+        key="run.use_env")]
     yes: Annotated[bool | None, Option(
         "-y --yes", "Agree to take more than 1G as code, and to spill from a free provider to a paid one.")]
 
@@ -121,13 +128,6 @@ class RunOptions(RetryOptions, total=False):
         "--data PATH[=SOURCE]", "Give the job data at PATH, which no job can change for another. It comes from that "
         "path itself, another path, a URL, job:JOB/SUBPATH or best:SWEEP/SUBPATH.",
         key="data", repeats=True, is_path=True)]
-    mount: Annotated[Words | Mapping[str, object] | None, Option(
-        "--mount PATH=SOURCE", "Link PATH to data that is already on the machine, at SOURCE. Nothing is copied.",
-        key="data", repeats=True)]
-    use_env: Annotated[Path | None, Option(
-        "--use-env NAME|PATH", "Use a conda or virtual environment that is already on the machine, by its name or its "
-        "full path. None is built.",
-        key="run.use_env")]
     include: Annotated[Words | None, Option(
         "--include PATH", "Send this file or folder as code, though git ignores it or it is a key.",
         repeats=True, is_path=True)]

@@ -84,10 +84,8 @@ def checked_options(given: Iterable[tuple[str, str | bool]]) -> Sbatch:
     for name, value in options.items():
         if not re.fullmatch(r"[a-z][a-z\d-]+", name):
             raise ValueError(f"give the long names of sbatch's options, such as qos or account, and not {name!r}")
-        if name in OWN:
-            raise ValueError(
-                f"Monkey sets sbatch's --{name} itself; " + (f"use {OWN[name]}" if OWN[name] else "drop it")
-            )
+        if own := next((each for each in OWN if each.startswith(name)), None):  # sbatch takes the start of a name too.
+            raise ValueError(f"Monkey sets sbatch's --{own} itself; " + (f"use {OWN[own]}" if OWN[own] else "drop it"))
         if not str(value).isprintable():
             raise ValueError(f"sbatch's --{name} has a line break or control character; write it on one line")
     return options

@@ -1,8 +1,9 @@
 """What a client hands to the core: a job's frozen inputs."""
 
 from dataclasses import field, fields, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+from monkey.common.errors import UsageError
 from monkey.common.frozen import frozen
 from monkey.spec.job import slurm
 from monkey.spec.job.cloud import Cluster
@@ -11,6 +12,9 @@ from monkey.spec.job.declaration import declared
 from monkey.spec.job.gpu_rules import VISIBLE, GpuRules
 from monkey.spec.job.libraries import Libraries
 from monkey.spec.job.options import Changes, RunOptions, Settings
+from monkey.spec.job.paths import check_overlaps
+
+T = TypeVar("T")
 
 
 @frozen()
@@ -75,10 +79,12 @@ class Revision(Changes):
     providers: tuple[str, ...] = ()
     instance: str | None = None
     sbatch: slurm.Sbatch = field(default_factory=dict)
+    mounts: dict[str, str] = field(default_factory=dict)  # Each takes the place of any data at its path.
+    use_env: str | None = None
 
     @property
     def changes_what_runs(self) -> bool:
-        return bool(self.command or self.env or self.resume_with)
+        return bool(self.command or self.env or self.resume_with or self.mounts or self.use_env)
 
     @property
     def changes_where_it_runs(self) -> bool:
@@ -170,7 +176,7 @@ class JobSpec(Settings):
         asked |= {"gpus": revision.gpus[0], "gpu_type": revision.gpus[1]} if revision.gpus else {}
         sbatch = slurm.without(self.sbatch, cpus="cpus" in asked, memory="memory" in asked, gpus="gpus" in asked)
         return replace(
-            self,
+            self._with_existing(revision),
             sbatch=slurm.merged(sbatch, revision.sbatch),
             env={**self.env, **revision.env},
             resume=replace(self.resume, **given(words=revision.resume_with, pattern=revision.resume_from)),
@@ -178,6 +184,21 @@ class JobSpec(Settings):
             unstated=tuple(name for name in self.unstated if name not in asked),
             **given(**{each.name: getattr(revision, each.name) for each in fields(Changes)}),
         )
+
+    def _with_existing(self, revision: Revision) -> "JobSpec":
+        """With the data and the environment that the revision says are already on the machine."""
+
+        def unmounted(data: dict[str, T]) -> dict[str, T]:
+            return {path: source for path, source in data.items() if path not in revision.mounts}
+
+        spec = replace(self, environment=Environment(), use_env=revision.use_env, pins={}) if revision.use_env else self
+        data, downloads, outputs = unmounted(self.data), unmounted(self.downloads), unmounted(self.outputs)
+        mounts = {**self.mounts, **revision.mounts}
+        try:
+            check_overlaps([*data, *downloads, *outputs, *mounts] if revision.mounts else [], self.persist)
+        except ValueError as error:
+            raise UsageError(f"--mount: {error}.") from None
+        return replace(spec, data=data, downloads=downloads, outputs=outputs, mounts=mounts)
 
     def snapshots(self) -> list[str]:
         code = [self.code, *self.earlier_code, *self.attempt_code, *self.libraries.snapshots()]

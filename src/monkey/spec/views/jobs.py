@@ -147,6 +147,9 @@ class FullJobView(JobView, Origin, UseSummary):
     snapshot: str
     earlier_code: Sequence[str]
     rerun_of: str | None
+    in_job: str | None  # the shell that it was sent to run in
+    idle_timeout: float | None  # Only a shell has one.
+    follows: bool
     ran_with: dict[str, Any]  # This is whatever the runner recorded of the machine and its packages.
     commit: str | None
     dirty: bool

@@ -2,8 +2,9 @@ import contextlib
 
 import pytest
 
-from monkey.agent.hardware import gpus
+from monkey.agent.hardware import gpu_shares, gpus
 from monkey.agent.site.layout import Site
+from monkey.agent.site.order import Order
 
 
 @pytest.fixture
@@ -45,3 +46,45 @@ def test_a_taken_gpu_is_busy_to_other_sites_until_it_is_let_go(answer, tmp_path)
         with pytest.raises(gpus.Taken, match="another Monkey job"):
             gpus.take(theirs, "job.2", {"0": "A"}, held)
     assert not gpus.survey(theirs)[0]["busy"]
+
+
+def test_sharers_let_in_each_other_as_far_as_there_is_room_and_no_one_else(answer, tmp_path):
+    answer("0, A, 16000, 0, T4")
+    ours, theirs = Site(f"{tmp_path}/ours"), Site(f"{tmp_path}/theirs")
+    ours.create()
+    theirs.create()
+    with contextlib.ExitStack() as held:
+        gpus.take(ours, "job.1", {"0": "A"}, held, share=0.5)
+        assert [(gpu["busy"], gpu["launch"]) for gpu in gpus.survey(theirs)] == [(True, None)]
+        answer("0, A, 16000, 900, T4", "echo 7, A, 900, python")
+        with pytest.raises(gpus.Taken, match="another process"):
+            gpus.confirm(ours, "job.1", {"0": "A"})
+        gpus.take(ours, "job.2", {"0": "A"}, held, share=0.25)
+        gpus.confirm(ours, "job.2", {"0": "A"})
+        assert gpus.survey(ours)[0]["launch"] == "job.1"
+        for site, share in ((ours, 0.5), (theirs, 0.25)):
+            with pytest.raises(gpus.Taken, match="other Monkey job"):
+                gpus.take(site, "job.3", {"0": "A"}, held, share=share)
+    assert gpus.survey(ours)[0]["launch"] is None
+
+
+def test_a_sharer_that_takes_a_busy_gpu_does_not_make_it_look_free(answer, tmp_path):
+    answer("0, A, 16000, 900, T4", "echo 7, A, 900, python")
+    (site := Site(f"{tmp_path}/ours")).create()
+    with contextlib.ExitStack() as held:
+        gpus.take(site, "job.1", {"0": "A"}, held, use_busy=True, share=0.5)
+        assert [(gpu["busy"], gpu["launch"]) for gpu in gpus.survey(site)] == [(True, None)]
+
+
+@pytest.mark.parametrize(
+    ("env", "inherited", "told"),
+    [
+        ({}, {}, {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.375"}),
+        ({}, {"XLA_CLIENT_MEM_FRACTION": ".9"}, {"XLA_CLIENT_MEM_FRACTION": "0.45"}),
+        ({"XLA_CLIENT_MEM_FRACTION": ".2"}, {}, {"XLA_CLIENT_MEM_FRACTION": "0.375"}),  # The job's own is put over it.
+    ],
+)
+def test_jax_is_told_of_a_share_under_one_name_only(env, inherited, told):
+    order = Order("launch", "job", 1, ["true"], "code", env=env, gpu_share=0.5)
+    others = {"MONKEY_GPU_SHARE": "0.5", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+    assert gpu_shares.variables(order, inherited) == {**told, **others}
