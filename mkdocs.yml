@@ -32,6 +32,7 @@ nav:
           - guides/jobs/environments.md
           - guides/jobs/containers.md
           - guides/jobs/cpus-and-gpus.md
+          - guides/jobs/sharing-and-use.md
           - guides/jobs/results.md
           - guides/jobs/steering.md
           - guides/jobs/resuming.md
