@@ -35,6 +35,7 @@ from ..storage.store import Writer
 from . import full_paths, libraries, parents
 from .additions import Additions
 from .data_folders import DataFolders
+from .followed import Followed
 from .spare import Spare, is_untouched
 
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".cache", RESERVED}
@@ -53,6 +54,7 @@ class Workspace:
         self.checkpoints = member.site.checkpoints(member.order.job)
         self.additions = Additions(member)
         self.data = DataFolders(member)
+        self.followed = Followed(member)
         self.cache: StatCache = {}
         self.restored = Restored()
         self.restored_stamps: dict[str, Stamp] = {}  # of its own files that are part of its state
@@ -92,6 +94,7 @@ class Workspace:
 
     def recall(self) -> Workspace:
         """In a process that did not prepare the folder: go by the last checkpoint."""
+        self.followed.recall()
         with contextlib.suppress(FileNotFoundError):
             if digest := restoring.latest_checkpoint(self.member):
                 with self.checkpoints.store.lock():
@@ -227,10 +230,13 @@ class Workspace:
 
     def _is_given(self, path: str, stamp: Stamp) -> bool:
         """Whether it is neither the job's code nor its work."""
-        return self._borrowed.get(path) == stamp or self.additions.hides(path) or self.data.is_as_given(path, stamp)
+        is_brought = self._borrowed.get(path) == stamp or self.followed.has_written(path)
+        return is_brought or self.additions.hides(path) or self.data.is_as_given(path, stamp)
 
     def _is_there(self, path: str) -> bool:
-        return (os.path.isdir if self._code[path].kind == FOLDER else os.path.lexists)(f"{self.root}/{path}")
+        """Whether the job itself has left it there."""
+        exists = os.path.isdir if self._code[path].kind == FOLDER else os.path.lexists
+        return exists(f"{self.root}/{path}") or self.followed.has_removed(path)
 
     def list_results(self, wanted: Callable[[str], bool] | None = None) -> Listing:
         """The project and its parents, less what they were given besides code, and less caches and environments."""
@@ -243,7 +249,7 @@ class Workspace:
                 with contextlib.suppress(FileNotFoundError):
                     if path in self._borrowed and self._borrowed[path] == stamp_of(entry.stat(follow_symlinks=False)):
                         return True
-                return wanted is not None and not wanted(parents.stored_path(path))
+                return self.followed.has_written(path) or (wanted is not None and not wanted(parents.stored_path(path)))
             persisted = any(
                 f"{each}/".startswith(f"{path}/") or path.startswith(f"{each}/") for each in self.order.persist
             )
@@ -251,6 +257,7 @@ class Workspace:
 
         listing = list_folder(self.root, skip) if os.path.isdir(self.root) else {}
         self.data.keep_written(listing)
+        self.followed.drop_empty_folders(listing)
         if self.member.has_parents and (above := parents.list_above(self.root, skip)):
             listing[".."] = above
         return listing
