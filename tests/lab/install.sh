@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs the lab's servers and fetches all that its offline hosts need. For Debian 12, as root.
 # Usage: install.sh [ssh] [aws] [containers] [images] [slurm] [sacct] [kubernetes] [web] [postgres]
-#                   [netfs] [firefox] [frameworks] [train]
+#                   [netfs] [firefox] [jupyter] [frameworks] [train]
 # With no part, all of them.
 set -euo pipefail
 umask 022
@@ -90,6 +90,12 @@ fetch_apptainer() {
   conda_env "$1" apptainer=1.4
 }
 
+fetch_jupyter() {
+  conda_env "$SCRATCH/jupyter" python=3.11 pip
+  "$SCRATCH/jupyter/bin/python" -m pip install --quiet --root-user-action ignore --only-binary :all: \
+    --target "$1" 'jupyterlab==4.*'
+}
+
 fetch_minio() {
   conda_env "$1" minio-server
 }
@@ -163,6 +169,11 @@ part_frameworks() {
   fetch frameworks
 }
 
+part_jupyter() {
+  part_slurm
+  fetch jupyter
+}
+
 part_train() {
   part_frameworks
   debian zookeeper dataset-fashion-mnist prometheus curl
@@ -183,7 +194,7 @@ part_aws() {
   fetch minio
 }
 
-[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes netfs web firefox postgres train
+[ $# -gt 0 ] || set -- ssh aws containers images slurm sacct kubernetes netfs web firefox postgres jupyter train
 for part; do declare -F "part_$part" > /dev/null || die "there is no part called '$part'"; done
 [ "$(id -u)" = 0 ] || die "run this as root"
 command -v apt-get > /dev/null || die "this needs Debian's apt"

@@ -17,6 +17,7 @@ _NEEDS = {
     "ssh": ([], []),
     "gcp": ([], []),
     "frameworks": ([], ["frameworks"]),
+    "jupyter": (["slurmctld", "slurmd", "sbatch", "munged"], ["jupyter"]),
     "train": (["java", "/usr/share/zookeeper/bin/zkServer.sh", "prometheus", "promtool"], ["frameworks"]),
     "aws": (["curl"], ["minio"]),
     "containers": (["dockerd", "podman", "newuidmap", "slirp4netns"], ["images"]),

@@ -17,6 +17,7 @@ SECTIONS = {
         ("output", "look.results", "Fetch what a job wrote, during or after its run."),
         ("wait", "look.results", "Block until jobs end; exit 0 only if all succeeded."),
         ("web", "look.web", "Open the dashboard in a browser."),
+        ("forward", "look.forward", "Carry a running job's ports to this machine."),
         ("ray", "look.ray", "Tunnel to a running Ray job's dashboard."),
     ],
     "Compare": [

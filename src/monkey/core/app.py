@@ -33,7 +33,6 @@ from monkey.core.services.preparing import LaunchPreparer
 from monkey.core.services.requirements import RequirementsResolver
 from monkey.core.services.reruns import Reruns
 from monkey.core.services.streams import JobStreams
-from monkey.core.services.tunnels import Tunnels
 from monkey.core.shutdown import Shutdown
 from monkey.core.store.ballast import Ballast
 from monkey.core.store.db.database import Database
@@ -92,7 +91,6 @@ class Core:
         self.extender = Extender(store, registry, site, secret_store, rights, self.costs, self.sweeps)
         self.labels = Labels(store, rights)
         self.streams = JobStreams(store, registry, rights, self.shutdown)
-        self.tunnels = Tunnels(store, registry, rights)
 
     def parts(self) -> list[object]:
         """For the routes, each of which names the ones that it takes."""

@@ -20,8 +20,8 @@ FOR_EVERYONE = {
     *(f"GET /v1/{name}" for name in ("difference", "output-piece", "clusters", "clusters/{name}", "provider-clusters")),
     *(f"POST /v1/{name}" for name in ("jobs", "sweeps", "reruns", "actions/{verb}", "wait", "remove", "results")),
     *(f"POST /v1/{name}" for name in ("table", "bands", "histories", "tags", "note", "sweeps/extend")),
-    *(f"POST /v1/{name}" for name in ("output", "providers", "event-files", "web", "ray", "ray/stop")),
-    *(f"POST /v1/lines/{name}" for name in ("upload", "download", "shell", "ray", "web")),
+    *(f"POST /v1/{name}" for name in ("output", "providers", "event-files", "web")),
+    *(f"POST /v1/lines/{name}" for name in ("upload", "download", "shell", "stream", "web")),
 }
 
 
@@ -136,7 +136,7 @@ def test_only_the_owner_or_an_admin_changes_a_job_or_a_sweep(team):
         ):
             status, answer = ask(bob, "POST", f"/v1/{path}", {"jobs": [target]})
             assert status == 403 and "belongs to ann" in answer["error"]
-    for path in (f"lines/shell?to={job}", "lines/shell?to=localhost", f"lines/ray?job={job}", "ray", "ray/stop"):
+    for path in (f"lines/shell?to={job}", "lines/shell?to=localhost", f"lines/stream?job={job}&endpoint=port"):
         assert ask(bob, "POST", f"/v1/{path}", {"job": job})[0] == 403
     assert job not in str(ask(bob, "POST", "/v1/wait", {"seconds": 0}))
     assert ask(ann, "POST", "/v1/actions/pause", {"jobs": [job]})[0] == 200

@@ -97,7 +97,7 @@ class TestTwoJobsOnTheSameTwoHosts:
         tunnel = check_tunnel(monkey, job, nodes=2)
         assert "<title>Ray Dashboard</title>" in fetch(monkey, tunnel["url"])[1]
         assert monkey("ray", job).stdout.split() == [tunnel["url"], "token:", tunnel["token"]]
-        assert "is taken" in monkey("ray", other, "--port", tunnel["port"], status=2).stderr
+        assert "is in use" in monkey("ray", other, "--port", tunnel["port"], status=2).stderr
         monkey("ray", job, "--stop")
         assert fetch(monkey, tunnel["url"])[0] is None
         assert monkey.json("ray", job, "--port", 8265)["url"] == "http://127.0.0.1:8265"

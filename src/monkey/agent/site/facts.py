@@ -93,6 +93,7 @@ class Facts(Owner, Results, total=False):
     added: list[str]  # Paths that Monkey put in its folder, which are no outputs.
     adapted: dict[str, int]  # the shell scripts that Monkey changed in the job's folder, each with its mtime
     log_copies: list[str]
+    awaits_viewer: bool  # Its terminal is there, though its command may have yet to start.
     started_at: float
     leader: tuple[int, object] | None  # The command's own process.
     job_decides: bool  # The job says when a checkpoint is to be taken.

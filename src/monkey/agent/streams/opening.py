@@ -8,7 +8,8 @@ from typing import Any, Callable, NamedTuple, TypedDict
 from .. import wire
 
 # Why there is no stream. A refusal with none of these codes is final.
-NOT_YET, ENDED, UNREACHABLE = "not-yet", "ended", "unreachable"
+NOT_YET, UNREACHABLE = "not-yet", "unreachable"
+ENDED, OVER = "ended", "over"  # The attempt has ended, or the whole job has.
 
 
 class Request(TypedDict):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import pwd
 import socket
@@ -14,19 +15,11 @@ _LISTENING = "0A"
 _FIRST_PERSON = 1000  # Lower ids are the system's, such as that of Docker's proxy for a published port.
 
 
-def network() -> str:
-    """The same for any two processes that have the same loopback address."""
-    try:
-        return f"{processes.boot_id().partition('+')[0]} {os.readlink('/proc/self/ns/net')}"
-    except OSError:
-        return socket.gethostname()
-
-
-def connect(port: int) -> Opened:
+def connect(port: int, token: str) -> Opened:
     """A server may listen on the node's own name alone, as those in a Slurm job are often told to."""
     host = socket.gethostname()
-    if stranger := _other_user_on(port):
-        raise NoStream(f"port {port} on {host} is in use by another user, {stranger}; give the job's server another")
+    if stranger := _stranger_on(port, token):
+        raise NoStream(f"port {port} on {host} is in use by {stranger}; give the job's server another")
     for address in ("127.0.0.1", "::1", host):
         with contextlib.suppress(OSError):
             return Opened(_dial(address, port), {})
@@ -51,17 +44,19 @@ def _dial(address: str, port: int) -> socket.socket:
     return connection
 
 
-def _other_user_on(port: int) -> str | None:
-    """On a shared node a stranger may have the port, and must not be sent the job's token or cookies."""
-    for uid in _listeners(port):
+def _stranger_on(port: int, token: str) -> str | None:
+    """On a shared node another may have the port. It must not be sent the job's cookies, or be taken for the job."""
+    for uid, inode in _listeners(port):
         if uid != os.geteuid() and uid >= _FIRST_PERSON:
             with contextlib.suppress(KeyError):  # The ids of a rootless container have no name.
-                return pwd.getpwuid(uid).pw_name
+                return f"another user, {pwd.getpwuid(uid).pw_name}"
+        if _mark_of_holder(inode) not in (None, processes.CORE, token):
+            return "another job"
     return None
 
 
-def _listeners(port: int) -> set[int]:
-    """Their user ids, where Linux tells. It lists them first, and the other sockets may be very many."""
+def _listeners(port: int) -> set[tuple[int, str]]:
+    """Their user ids and inodes, where Linux tells. It lists them first, and the other sockets may be very many."""
     found = set()
     for table in ("/proc/net/tcp", "/proc/net/tcp6"):
         with contextlib.suppress(OSError), open(table) as rows:
@@ -70,5 +65,26 @@ def _listeners(port: int) -> set[int]:
                 if row[3] != _LISTENING:
                     break
                 if row[1].endswith(f":{port:04X}"):
-                    found.add(int(row[7]))
+                    found.add((int(row[7]), row[9]))
     return found
+
+
+@functools.lru_cache(maxsize=64)
+def _mark_of_holder(inode: str) -> str | None:
+    """The token of the member that has this socket open. None if no member has, as far as can be seen."""
+    prefix = f"{processes.MARK}=".encode()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        variables = processes.read(f"/proc/{pid}/environ").split(b"\0")
+        if mark := next((each[len(prefix) :] for each in variables if each.startswith(prefix)), None):
+            with contextlib.suppress(OSError):
+                if any(
+                    _target(f"/proc/{pid}/fd/{name}") == f"socket:[{inode}]" for name in os.listdir(f"/proc/{pid}/fd")
+                ):
+                    return mark.decode(errors="replace")
+    return None
+
+
+def _target(link: str) -> str | None:
+    with contextlib.suppress(OSError):
+        return os.readlink(link)
+    return None

@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import functools
 import os
+import select
 import signal
 import socket
 import threading
@@ -15,8 +16,10 @@ from typing import Callable
 from .. import processes, wire
 from ..site.facts import Facts
 from ..site.layout import Launch, Site
+from ..site.record import Record
 from . import endpoints, ports, steps
 from .multiplexer import Multiplexer
+from .network import network
 from .opening import ENDED, NOT_YET, NoStream, Opened, Request, accepted
 
 # Each has a connection of its own, so that a transfer does not delay typing. With a small window, Ctrl-C soon ends a
@@ -86,7 +89,7 @@ class Relay:
         while True:
             if "ending" in (facts := _newest(launch)):
                 raise NoStream("its command has ended", ENDED)
-            if "started_at" in facts:
+            if "started_at" in facts or "awaits_viewer" in facts:
                 return facts
             _pause(began, facts.get("stage") or "its command has yet to start")
 
@@ -95,13 +98,13 @@ class Relay:
             raise NoStream(f"it runs on {facts['host']}, and there is no way there from {self._site.host}")
         on_traffic = None
         if request["endpoint"] == "port":
-            end, answer, _ = ports.connect(int(request["arguments"]["port"]))
+            end, answer, _ = ports.connect(int(request["arguments"]["port"]), facts["token"])
             on_traffic = functools.partial(endpoints.note_traffic, facts.get("socket"))
         elif request["endpoint"] == "ray":
             scratch = self._site.launch(request["launch"]).scratch(facts["attempt"], facts["rank"])
             end, answer, _ = ports.connect_to_ray(f"{scratch}/control")
-        elif request["endpoint"] == "network":  # Only the answer is wanted.
-            end, answer = socket.socketpair()[0], {"network": ports.network()}
+        elif request["endpoint"] == "presence":
+            end, answer = _presence(self._site.launch(request["launch"]), facts), {"network": network()}
         else:
             end, answer, _ = self._call_runner(request, facts)
         return Opened(end, {"attempt": facts["attempt"], "host": facts["host"], "answer": answer}, on_traffic)
@@ -119,6 +122,20 @@ class Relay:
         except (OSError, NoStream) as error:
             end.close()
             raise error if isinstance(error, NoStream) else NoStream("its runner hung up", NOT_YET) from None
+
+
+def _presence(launch: Launch, facts: Facts) -> socket.socket:
+    """A stream that carries nothing, and ends with the member's command."""
+    ours, theirs = socket.socketpair()
+
+    def watch() -> None:
+        with ours, contextlib.suppress(OSError):
+            while not select.select([ours], [], [], 1)[0] and processes.is_alive(facts["runner"]):
+                if "ending" in Record(launch.record_path(facts["attempt"], facts["rank"])).facts:
+                    return
+
+    threading.Thread(target=watch, daemon=True).start()
+    return theirs
 
 
 def _newest(launch: Launch) -> Facts:

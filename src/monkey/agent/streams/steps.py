@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
 from collections import defaultdict
 
 from ..engines import slurm
@@ -19,6 +20,7 @@ from .opening import UNREACHABLE, NoStream, Opened, Request
 READY = b"monkey-relay ready\n"
 _TO_START = 45.0
 _IDLE = 600  # seconds
+_AFTER_A_FAILURE = 10.0  # Each try is work for Slurm's controller.
 _PROGRAM = "import sys; sys.path[0:0] = sys.argv[1:2]; import monkey_agent.streams.relay as r; r.in_step(*sys.argv[2:])"
 
 
@@ -30,6 +32,7 @@ class Steps:
         self._role = role
         self._window = window
         self._running: dict[tuple[str, str], Multiplexer] = {}  # by launch and node
+        self._failed: dict[str, tuple[float, str]] = {}  # until when it is not tried again, and why
         self._starting: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def open(self, place: SlurmStep, request: Request) -> Opened:
@@ -37,7 +40,14 @@ class Steps:
         with self._starting[launch]:
             step = self._running.get((launch, place["node"]))
             if not step or step.is_over:
-                step = self._running[launch, place["node"]] = self._start(place, launch)
+                until, why = self._failed.get(launch, (0, ""))
+                if time.monotonic() < until:
+                    raise NoStream(why, UNREACHABLE)
+                try:
+                    step = self._running[launch, place["node"]] = self._start(place, launch)
+                except NoStream as error:
+                    self._failed[launch] = time.monotonic() + _AFTER_A_FAILURE, str(error)
+                    raise
         return step.open(request)
 
     def _cluster_of(self, launch: str) -> str | None:

@@ -3,7 +3,6 @@
 import click
 
 from monkey.cli.common import client, job_argument, json_option, note, print_json, print_lines
-from monkey.cli.look.relay import reached
 
 
 @click.command()
@@ -16,18 +15,29 @@ from monkey.cli.look.relay import reached
 def ray(job: str, port: int | None, stop: bool, as_json: bool) -> None:
     """Tunnel to a running Ray job's dashboard.
 
-    Prints a link on this machine's loopback address and the token that the page asks for, and returns. The tunnel
-    closes when the attempt ends. For a core on another machine, this relays the page until Ctrl-C.
+    Prints a link on this machine's loopback address and the token that the page asks for, and returns. It is a
+    `forward --detach` of the dashboard's port, and closes when the job ends. Each attempt has a new token.
     """
+    from monkey.client.connection.streams import open_stream
+    from monkey.client.ports import background
+    from monkey.client.ports.forward import RAY, Mapping
+    from monkey.common.errors import UsageError
+
+    if stop and port:
+        raise click.UsageError("--stop takes no --port.")
+    connection = client()
+    found = connection.get("job", job=job)
+    mapping = Mapping(found["id"], RAY, port or 0)  # letters may come to mean a newer job
     if stop:
-        if port:
-            raise click.UsageError("--stop takes no --port.")
-        client().post("ray/stop", job=job)
+        background.stop(connection, mapping)
         print_json({"url": None}) if as_json else note("The tunnel is closed.")
         return
-    connection = client()
-    job = connection.get("job", job=job)["id"]  # letters may come to mean a newer job
-    opened = connection.post("ray", job=job, port=None if connection.far else port)
-    with reached(connection, opened["port"], port, "ray", job=job) as port:
-        url = f"http://127.0.0.1:{port}"
-        print_json({"url": url, **opened, "port": port}) if as_json else print_lines([url, f"token: {opened['token']}"])
+    if found["engine"] != "ray":
+        raise UsageError(f"{mapping.job} is not a Ray job. `engine: ray` in job.yml makes one.")
+    with open_stream(connection, mapping.job, "ray", bulk=True) as dashboard:
+        token = dashboard.answer["token"]
+    mapping = background.start(connection, mapping)
+    if as_json:
+        print_json({"url": mapping.url, "port": mapping.local, "token": token})
+    else:
+        print_lines([mapping.url, f"token: {token}"])

@@ -1,4 +1,4 @@
-"""Reaching a page that the core serves on its own loopback address."""
+"""Reaching the dashboard, which the core serves on its own loopback address."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,15 +11,19 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def reached(connection: "Client", port: int, wanted: int | None, line: str, **query: str) -> Iterator[int]:
+def reached(connection: "Client", port: int, wanted: int | None) -> Iterator[int]:
     """The port here for one on the core's loopback. If that is on another machine, the block's end relays for ever."""
     if not connection.far:
         yield port
         return
-    from monkey.cli.terminal import Terminal
-    from monkey.client.connection.remote_core import ports
+    import threading
 
-    with ports.listen(wanted) as listener:
-        yield listener.getsockname()[1]
+    from monkey.cli.terminal import Terminal
+    from monkey.client.ports.listening import Listener
+
+    with Listener(wanted) as listener:
+        connection.autostart = False
+        listener.serve(lambda: connection.line("web"), Terminal().note)
+        yield listener.port
         note(f"The page is relayed from {connection.far.address} until Ctrl-C.")
-        ports.forward(listener, connection, Terminal(), line, **query)
+        threading.Event().wait()

@@ -55,7 +55,7 @@ def web(
     opened = connection.post(
         "web", port=None if connection.far else port, hosts=hosts, new_token=new_token, ticket=opening
     )
-    with reached(connection, opened["port"], port, "web") as port:
+    with reached(connection, opened["port"], port) as port:
         url, token_file = _link(port, opened["token"]), None if connection.far else opened["token_file"]
         print_json({"url": url, "port": port, "token_file": token_file}) if as_json else print_lines([url])
         _show(port, opened["ticket"])

@@ -26,11 +26,15 @@ class Ended(MonkeyError):
     """The job has ended, or at least its command has."""
 
 
+class Over(Ended):
+    """The job itself has ended, so no other attempt follows."""
+
+
 class Unreachable(MonkeyError):
     """The job's machine, or the core, can't be reached just now."""
 
 
-_ERRORS = {opening.NOT_YET: NotYet, opening.ENDED: Ended, opening.UNREACHABLE: Unreachable}
+_ERRORS = {opening.NOT_YET: NotYet, opening.ENDED: Ended, opening.OVER: Over, opening.UNREACHABLE: Unreachable}
 
 
 class Stream:
@@ -65,9 +69,13 @@ def open_stream(
     bulk: bool = False,
     wait: bool = False,
     on_wait: Callable[[str], None] | None = None,
+    known: str | None = None,
 ) -> Stream:
-    """A `bulk` stream does not delay the others. With `wait`, `on_wait` hears what NotYet and Unreachable would say."""
-    known = "" if wait else None
+    """A `bulk` stream does not delay the others. With `wait`, `on_wait` hears what NotYet and Unreachable would say.
+
+    A caller with a loop of its own gives the last error's message as `known`, and that comes again only after a while.
+    """
+    known = (known or "") if wait else known
     while True:
         try:
             line, opened = dial(client, job, endpoint, arguments, rank=rank, bulk=bulk, known=known)

@@ -116,7 +116,12 @@ class Submitter:
 
 
 def submit(command: str | Sequence[object], options: RunOptions, reporter: Reporter) -> JobView:
-    accepted: JobView = _of_one_job(command, options, reporter).send("jobs")["job"]
+    submitter = _of_one_job(command, options, reporter)
+    accepted: JobView = submitter.send("jobs")["job"]
+    if ports := submitter.inputs.spec.ports:
+        from monkey.client.ports import background
+
+        background.start_for(submitter.client, accepted["id"], ports, reporter)
     return accepted
 
 

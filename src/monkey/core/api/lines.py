@@ -19,7 +19,6 @@ from monkey.core.launches.registry import Registry
 from monkey.core.services import shells
 from monkey.core.services.dashboard import Dashboard
 from monkey.core.services.streams import JobStreams, Target
-from monkey.core.services.tunnels import Tunnels
 from monkey.core.store.job_store import JobStore
 
 router = APIRouter(prefix="/v1/lines")
@@ -81,14 +80,6 @@ async def stream(
     except NoStream as error:
         return Response(wire.pack(refusal(error)))
     return FramedDuplex(request, end, wire.pack(answer))
-
-
-@router.post("/ray")
-@for_everyone
-async def to_ray(request: Request, tunnels: Given[Tunnels], caller: Calling, job: str) -> Response:
-    """One connection to a Ray job's dashboard."""
-    tunnel = tunnels.find(caller, job)
-    return Duplex(request, _dial(tunnel.port if tunnel else None))
 
 
 @router.post("/web")

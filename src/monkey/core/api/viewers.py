@@ -1,4 +1,4 @@
-"""What `monkey web`, `monkey tensorboard` and `monkey ray` ask of the core."""
+"""What `monkey web` and `monkey tensorboard` ask of the core."""
 
 import asyncio
 import os
@@ -14,7 +14,6 @@ from monkey.core.api.results import Offset
 from monkey.core.results import browse
 from monkey.core.results.browse import Browser
 from monkey.core.services.dashboard import Dashboard
-from monkey.core.services.tunnels import Tunnels
 from monkey.core.store.job_store import JobStore
 from monkey.providers.contract import Trouble
 from monkey.spec.views.results import EventFilesView
@@ -34,12 +33,6 @@ class Opening:
 class Watched:
     jobs: list[str]  # whole ids; those that have been removed are passed over
     known: dict[str, float] = field(default_factory=dict)  # jobs that the client has whole, and when they had ended
-
-
-@dataclass
-class RayJob:
-    job: str
-    port: Port | None = None
 
 
 @router.post("/web")
@@ -103,17 +96,3 @@ async def read_output(job: NamedJob, browser: Given[Browser], file: str, start: 
     folder, _ = await browser.look(job.id, lambda folder: folder.listing(file))
     piece = await folder.read(file, start, start + browse.MOST_READ)
     return Response(piece, media_type="application/octet-stream")
-
-
-@router.post("/ray")
-@for_everyone
-async def open_tunnel(tunnels: Given[Tunnels], caller: Calling, body: RayJob) -> Response:
-    return answer(await tunnels.open(caller, body.job, body.port))
-
-
-@router.post("/ray/stop")
-@for_everyone
-async def close_tunnel(tunnels: Given[Tunnels], caller: Calling, body: RayJob) -> Response:
-    if tunnel := tunnels.find(caller, body.job):
-        tunnel.close()
-    return answer({})

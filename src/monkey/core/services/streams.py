@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from monkey.agent.streams.opening import ENDED, NOT_YET, UNREACHABLE, NoStream, Opened, Request
-from monkey.common.errors import UsageError
+from monkey.agent.streams.opening import NOT_YET, OVER, UNREACHABLE, NoStream, Opened, Request
+from monkey.common.errors import Forbidden, UsageError
 from monkey.core.auth.rights import Rights
 from monkey.core.auth.team import Caller
 from monkey.core.jobs import gangs
@@ -47,28 +47,31 @@ class JobStreams:
         while True:
             job = self._store.job(job_id)
             try:
-                end, answer, _ = await self._try(job, target, is_awaited=known is not None)
+                end, answer, _ = await self._try(caller, job, target, is_awaited=known is not None)
                 return Opened(end, {**answer, "job": job_id})
             except NoStream as error:
                 is_late = time.monotonic() > deadline or self._shutdown.is_set()
-                if error.code not in (NOT_YET, UNREACHABLE) or str(error) != known or is_late:
+                if str(error) != known or is_late:
                     raise
             if self._store.job(job_id) == job:
                 await self._store.next_change(job_id, 1)
 
-    async def _try(self, job: Job, target: Target, *, is_awaited: bool) -> Opened:
+    async def _try(self, caller: Caller, job: Job, target: Target, *, is_awaited: bool) -> Opened:
         if not 0 <= target.rank < (size := len(job.needs.members)):
             raise UsageError(
                 f"{job.id} has no rank {target.rank}, only {f'0 to {size - 1}' if size > 1 else 'rank 0'}."
             )
         if job.state in FINAL:
-            raise NoStream(f"{job.id} has ended ({job.state}), and can be reached only while it runs.", ENDED)
+            raise NoStream(f"{job.id} has ended ({job.state}), and can be reached only while it runs.", OVER)
         launch = _launch_of(job, target.rank)
         if not launch or job.state not in _UNDER_WAY or (job.state is State.PREPARING and not is_awaited):
             reason = f" ({job.reason})" if job.reason else ""
             raise NoStream(f"{job.id} is {job.state}{reason}, and can be reached only while it runs.", NOT_YET)
+        provider = self._registry.get(launch.allocation.provider)
+        if not caller.admin and (why := self._rights.why_off(provider.spec)):
+            raise Forbidden(f"{why}.")
         try:
-            link = self._registry.get(launch.allocation.provider).site(launch.allocation.instance)
+            link = provider.site(launch.allocation.instance)
             request = Request(launch=launch.name, endpoint=target.endpoint, arguments=target.arguments)
             return await link.streams.open(request, bulk=target.bulk)
         except Trouble as trouble:
