@@ -12,6 +12,7 @@ import pyte
 
 from tests.harness import until
 
+DETACH = "\x1dd"
 _ALTERNATE = 1049
 
 
@@ -43,6 +44,11 @@ class Display(pyte.HistoryScreen):
 
     def scrolled_off(self):
         return ["".join(line[x].data for x in range(self.columns)).rstrip() for line in self.history.top]
+
+
+def newest(monkey):
+    """The job that was submitted last."""
+    return max(monkey.jobs(), key=lambda job: job["created_at"])["id"]
 
 
 def _control_terminal():

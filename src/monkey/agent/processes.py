@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Iterable, Iterator, NamedTuple
+from typing import Container, Iterable, Iterator, NamedTuple
 
 from . import files
 
@@ -26,6 +26,7 @@ class Process(NamedTuple):
     group: int
     started: str  # with the pid, tells it from a later process
     name: str
+    is_stopped: bool = False
 
 
 def ps(*arguments: str) -> list[str]:
@@ -47,13 +48,13 @@ def _from_proc(pid: int) -> Process | None:
     # A zombie with several threads is a live process whose first thread has ended.
     if not fields or (fields[0] in "ZX" and fields[17] in ("0", "1")):
         return None
-    return Process(pid, int(fields[1]), int(fields[2]), fields[19], head.partition("(")[2])
+    return Process(pid, int(fields[1]), int(fields[2]), fields[19], head.partition("(")[2], fields[0] == "T")
 
 
 def _from_ps(*which: str) -> list[Process]:
     rows = [line.split(None, 9) for line in ps(*which, "-o", "pid=,ppid=,pgid=,stat=,lstart=,comm=")]
     return [
-        Process(int(row[0]), int(row[1]), int(row[2]), " ".join(row[4:9]), os.path.basename(row[-1]))
+        Process(int(row[0]), int(row[1]), int(row[2]), " ".join(row[4:9]), os.path.basename(row[-1]), row[3][0] == "T")
         for row in rows
         if not row[3].startswith("Z")
     ]
@@ -86,8 +87,21 @@ def table() -> list[Process]:
     return [process for process in found if process]
 
 
-def _marked(token: str, table: list[Process]) -> set[int]:
-    mark = f"{MARK}={token}"
+def words_of(process: Process) -> list[str]:
+    """Its argv. Without /proc, a word with a space in it comes as several."""
+    if HAS_PROC:
+        return read(f"/proc/{process.pid}/cmdline").decode(errors="replace").rstrip("\0").split("\0")
+    return " ".join(ps("-ww", "-o", "command=", "-p", str(process.pid))).split()
+
+
+def bearing(variable: str, value: str) -> list[Process]:
+    """Those that were started with this in their environment."""
+    pids = _marked(value, everyone := table(), variable)
+    return [each for each in everyone if each.pid in pids]
+
+
+def _marked(token: str, table: list[Process], variable: str = MARK) -> set[int]:
+    mark = f"{variable}={token}"
     if HAS_PROC:
         return {each.pid for each in table if mark.encode() in read(f"/proc/{each.pid}/environ").split(b"\0")}
     with_environment = ["-A", "-E", "-ww"] if sys.platform == "darwin" else ["axeww"]
@@ -128,6 +142,21 @@ def send(members: Iterable[Process], number: signal.Signals) -> None:
             os.kill(process.pid, number)
             if number == signal.SIGTERM:
                 os.kill(process.pid, signal.SIGCONT)  # a stopped process could not act on it
+
+
+def freeze(members: Iterable[Process], watchful: Container[str] = ()) -> None:
+    """A program with a `watchful` name has stopped before its children do, so it does not see them stop."""
+    for process in _parents_first(members):
+        send([process], signal.SIGSTOP)
+        deadline = time.monotonic() + (1 if process.name in watchful else 0)
+        while time.monotonic() < deadline and (now := find(process.pid)) and not now.is_stopped:
+            time.sleep(0.001)
+
+
+def thaw(members: Iterable[Process]) -> None:
+    """Children first, or a shell would take them for suspended."""
+    for process in reversed(list(_parents_first(members))):
+        send([process], signal.SIGCONT)
 
 
 def kill_family(token: str) -> None:

@@ -3,6 +3,7 @@
 SECTIONS = {
     "Run": [
         ("run", "run.run", "Snapshot the project and run a command as a job."),
+        ("attach", "run.attach", "Come back to the terminal of a job that was run with --tty."),
         ("sweep", "run.sweep", "Run a command many times, with different values."),
         ("train", "run.train", "Train a PyTorch model through failures, on Ray."),
         ("study", "run.study", "Compare the training strategies under failure, in a report."),
@@ -43,7 +44,7 @@ SECTIONS = {
         ("provider", "machines.provider", "Add, check, log in to or remove a provider."),
         ("create", "machines.instances", "Make a cloud machine or a cluster by hand."),
         ("delete", "machines.instances", "End cloud machines or a cluster."),
-        ("ssh", "machines.remote", "Open a shell in a running job's folder, or on a machine."),
+        ("ssh", "machines.remote", "Open a shell in a running job, or on a machine."),
         ("exec", "machines.remote", "Run a command on many machines at once."),
         ("cp", "machines.remote", "Copy files to or from many machines at once."),
     ],

@@ -21,7 +21,7 @@ FOR_EVERYONE = {
     *(f"POST /v1/{name}" for name in ("jobs", "sweeps", "reruns", "actions/{verb}", "wait", "remove", "results")),
     *(f"POST /v1/{name}" for name in ("table", "bands", "histories", "tags", "note", "sweeps/extend")),
     *(f"POST /v1/{name}" for name in ("output", "providers", "event-files", "web")),
-    *(f"POST /v1/lines/{name}" for name in ("upload", "download", "shell", "stream", "web")),
+    *(f"POST /v1/lines/{name}" for name in ("upload", "download", "stream", "web")),
 }
 
 

@@ -97,8 +97,4 @@ def _tops(family: list[Process]) -> list[Process]:
 
 
 def _command_line(process: Process) -> str:
-    if processes.HAS_PROC:
-        line = processes.read(f"/proc/{process.pid}/cmdline").replace(b"\0", b" ").decode(errors="replace")
-    else:
-        line = " ".join(processes.ps("-ww", "-o", "command=", "-p", str(process.pid)))
-    return line.strip() or process.name
+    return " ".join(processes.words_of(process)).strip() or process.name

@@ -11,15 +11,18 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from .. import files, processes
 from ..site.member import Member
+from ..terminal import shells
 from . import background
 from .background import Background
 from .masking import Mask, StreamMask
 
-_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
+if TYPE_CHECKING:
+    from ..terminal.terminal import Terminal
+
 # `tee` ends with its input, and the others serve Apptainer's image. A command that is still saving needs them.
 _SPARED = {"tee", "squashfuse", "squashfuse_ll", "fuse-overlayfs"}
 _SET_PIPE_SIZE = 1031
@@ -44,6 +47,10 @@ class Command:
         self.signalled = False
         self.printed = 0  # times that its log has grown
         self.on_output: Callable[[bytes], None] | None = None
+        self.on_exit: Callable[[int, int], None] | None = None  # It hears the pid and code of each other child.
+        self.terminal: Terminal | None = None  # to start it on
+        self.has_shells = False  # Some of its processes may be interactive shells.
+        self.from_set_up: set[int] = set()  # what `before` left running
         self._wakeup = wakeup
         self._adopts_orphans = processes.adopt_orphans()
         self._process: subprocess.Popen[bytes] | None = None
@@ -53,7 +60,6 @@ class Command:
         self._mask = StreamMask(Mask([]))
         self._began = 0.0
         self._background: Background | None = None
-        self._from_set_up: set[int] = set()  # what `before` left running
         self._childless = False
         self._is_gone = False  # with all that it started; without /proc, to look again would be slow
         self._workers: dict[int, int | None] = {}  # what a wrapping shell was running when it was stopped
@@ -73,20 +79,31 @@ class Command:
             with contextlib.suppress(OSError):
                 fcntl.fcntl(sink, _SET_PIPE_SIZE, files.CHUNK)
 
+        order, terminal = self.member.order, self.terminal
+        is_a_shell = shells.starts_one(order.command[0].split() if order.shell else order.command)
+
+        def on_the_terminal() -> None:
+            assert terminal
+            terminal.take_control()
+            if not is_a_shell:  # or the end of a wrapping script would kill the program that is still saving
+                signal.signal(signal.SIGHUP, signal.SIG_IGN)
+            if before_exec:
+                before_exec()
+
         def spawn(words: list[str]) -> subprocess.Popen[bytes]:
             return subprocess.Popen(
                 words,
                 env=env,
                 cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=sink,
-                stderr=sink,
+                stdin=terminal.device if terminal else subprocess.DEVNULL,
+                stdout=terminal.device if terminal else sink,
+                stderr=subprocess.STDOUT,
                 start_new_session=True,
-                preexec_fn=before_exec,
+                preexec_fn=on_the_terminal if terminal else before_exec,
             )
 
-        if self.member.order.before or self.member.order.setup:
-            self._from_set_up = {each.pid for each in self.family()}
+        if order.before or order.setup:
+            self.from_set_up = {each.pid for each in self.family()}
         try:
             self._process = spawn(argv)
         except OSError as error:
@@ -94,7 +111,11 @@ class Command:
                 raise
             self._process = spawn(["/bin/sh", "-c", '"$@"', "sh", *argv])  # a script with no #! line
         finally:
-            os.close(sink)
+            if terminal and self._process:
+                self.has_shells = True
+                terminal.begin(self._process.pid, is_a_shell=is_a_shell, log=sink)
+            else:
+                os.close(sink)
         self._began = time.monotonic()
         self.member.record.add(started_at=time.time(), stage=None, leader=processes.identity(self._process.pid))
 
@@ -114,13 +135,14 @@ class Command:
 
     def freeze(self) -> None:
         """Hold it still until `thaw`, so that its files are those of one moment."""
-        family = [each for each in self.family() if each.name not in (*_SPARED, "srun")]  # srun prints at a SIGCONT
+        # srun prints at a SIGCONT, and what the user has suspended must stay so.
+        family = [each for each in self.family() if each.name not in (*_SPARED, "srun") and not each.is_stopped]
         self._frozen += family
-        processes.send(family, signal.SIGSTOP)
+        processes.freeze(family, shells.NAMES if self.has_shells else ())
 
     def thaw(self) -> None:
         frozen, self._frozen = self._frozen, []
-        processes.send(frozen, signal.SIGCONT)
+        processes.thaw(frozen)
 
     def wait(self, seconds: float) -> None:
         """Until there is output, a signal or a child's exit, or the time is up."""
@@ -179,6 +201,8 @@ class Command:
                     self._process.returncode = code
                 elif self._background:
                     self._background.note_exit(pid, code)
+                if self.on_exit:
+                    self.on_exit(pid, code)
                 if pid in self._workers:
                     self._workers[pid] = code
         except ChildProcessError:
@@ -198,7 +222,7 @@ class Command:
         """Those that the user's command started itself. A container's engine and Ray leave their own behind."""
         if self.member.order.ray or self.member.record.facts.get("container"):
             return []
-        theirs = self._from_set_up | {each.pid for each in family if background.is_of_a_library(each)}
+        theirs = self.from_set_up | {each.pid for each in family if background.is_of_a_library(each)}
         theirs = processes.with_descendants(theirs, family)
         return [each for each in family if each.pid not in theirs and each.name not in _SPARED]
 
@@ -245,6 +269,7 @@ class Command:
                 processes.send([each for each in survivors if self._gets_warning(each)], signal.SIGTERM)
             self.thaw()
             while time.monotonic() < deadline and not is_urgent() and self._is_any_warned(self._survivors(), warn):
+                self._hang_up_on_shells()
                 self._wait_a_little()
                 self.member.beat()
         self._kill()
@@ -252,6 +277,11 @@ class Command:
             self.wait(0.01)
         if container:
             _engine(container, "rm", "--force")
+
+    def _hang_up_on_shells(self) -> None:
+        """An interactive one ignores SIGTERM, and would sit out the grace period."""
+        if self.has_shells:
+            processes.send(shells.at_their_prompts(self._remaining()), signal.SIGHUP)
 
     def _is_any_warned(self, survivors: list[processes.Process], is_warned_by_us: bool) -> bool:
         return any(map(background.can_signal, survivors)) if is_warned_by_us else bool(survivors)
@@ -286,9 +316,9 @@ class Command:
             time.sleep(0.02)
 
     def _note_workers(self, family: list[processes.Process]) -> None:
-        shells = {each.pid for each in family if each.name in _SHELLS}
-        if self._process and self._process.pid in shells:
-            self._workers = {each.pid: None for each in family if each.parent in shells and each.pid not in shells}
+        pids = {each.pid for each in family if each.name in shells.NAMES}
+        if self._process and self._process.pid in pids:
+            self._workers = {each.pid: None for each in family if each.parent in pids and each.pid not in pids}
 
     def ended_cleanly(self) -> bool:
         """Whether it chose when to exit, so that its files are as it meant them to be.
@@ -300,6 +330,9 @@ class Command:
 
     def drain(self) -> None:
         """Move to the log what has been printed so far."""
+        deadline = time.monotonic() + _TO_FOLLOW
+        while self.terminal and self.terminal.has_unlogged_output() and time.monotonic() < deadline:
+            self.wait(0.002)
         for _ in range(_MOST_LAST_CHUNKS):
             if not self._copy_output():
                 return
@@ -309,6 +342,10 @@ class Command:
             while self._unwritten and not (self._copy_output() or give_up()):
                 time.sleep(0.5)
 
+        if self.terminal:
+            self.terminal.stop_reading()
+            while self._output is not None and not (self._unwritten and give_up()):  # until the terminal closes it
+                self.wait(0.5)
         for _ in range(_MOST_LAST_CHUNKS):
             write_out()
             if not (self._copy_output() or self._unwritten):

@@ -25,6 +25,8 @@ from ..site.layout import Launch
 from ..site.member import Member
 from ..site.order import Cause, Order, Unfit
 from ..site.record import Record
+from ..terminal.entries import Setting
+from ..terminal.terminals import Terminals
 from . import collect, failures, ownership, preparation, runtime
 from .command import Command, signal_of
 from .usage import Sampler
@@ -106,6 +108,7 @@ class Runner:
         self.member = Member(self.launch, self.order, record)
         self.workspace = Workspace(self.member)
         self.command = Command(self.member, self.wakeup)
+        self.terminals = Terminals(self.member)
         self.recorder = Recorder(self.member)
         self.command.on_output = self.recorder.hear
 
@@ -123,6 +126,7 @@ class Runner:
                     self.command.name_leftovers()
                 self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
                 self.command.close_log(give_up=self.launch.is_stopped)
+                self.terminals.close(self.command.code)
                 self.member.endpoints.close()
             with contextlib.ExitStack() as store_lock:  # until the record names the output
                 results = self._results(store_lock)
@@ -187,6 +191,8 @@ class Runner:
                 os.makedirs(self.launch.logs, exist_ok=True)
                 argv, env = self._prepare(held)
                 self._watch(held)
+                if self.order.tty:
+                    env = self.terminals.prepare(env)
                 if self.connection:
                     self.connection.start_together()
                 # To other people, the GPUs looked idle all through a build.
@@ -213,11 +219,14 @@ class Runner:
 
     def _start(self, argv: list[str], env: dict[str, str]) -> Ending | None:
         cwd = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
+        data, env = self.workspace.data, {**env, "PWD": cwd}
+        self.command.terminal = self.terminals.own
         try:
-            with self.workspace.data.visible():
-                self.command.start(argv, {**env, "PWD": cwd}, cwd, self.workspace.data.before_exec)
+            with data.visible():
+                self.command.start(argv, env, cwd, data.before_exec)
         except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
             return failures.of_starting(self.member, argv[0], cwd, error)
+        self.terminals.begin(self.command, Setting(argv, env, cwd, data.visible, data.before_exec))
         return None
 
     def _supervise(self, is_in_cloud: bool) -> Ending:
@@ -258,6 +267,7 @@ class Runner:
                 cause = None
         if cause and self.connection:
             self.connection.warn()  # at once, so that the members can save together
+        self.terminals.end_entries()
         self._wind_up(cause)
         ran_for = time.monotonic() - started
         if self.checkpointer:

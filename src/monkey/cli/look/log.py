@@ -37,3 +37,11 @@ def show_log(
             if reason.encode(errors="replace") not in notes:
                 note(f"monkey: {outcome(reader.status)}")
     return reader.status
+
+
+def concluded(job: LogStatus) -> int:
+    """Say how a job has ended, unless all went well, and return the status to exit with."""
+    has_succeeded = job["state"] == "succeeded"
+    if job["reason"] or not has_succeeded:
+        note(f"monkey: {outcome(job)}")
+    return 0 if has_succeeded else int(job["exit_code"] or 1)

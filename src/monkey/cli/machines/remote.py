@@ -45,17 +45,25 @@ def _choice_options(handler: Handler) -> Handler:
 @click.argument("target", metavar="JOB|INSTANCE")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 @click.option("-t", "--tty", is_flag=True, help="Give COMMAND a terminal, as `top` needs.")
-def ssh(target: str, command: tuple[str, ...], tty: bool) -> None:
-    """Open a shell in a running job's folder, or on a machine.
+@click.option("--rank", type=int, default=0, metavar="N", help="Enter this member of a multi-node job.")
+def ssh(target: str, command: tuple[str, ...], tty: bool, rank: int) -> None:
+    """Open a shell in a running job, or on a machine.
 
-    With a COMMAND, run that there and exit with its status.
+    With a COMMAND, run that there and exit with its status. In a job it has the job's node, folder, environment,
+    container and GPUs, and it ends when the job does.
     """
     from monkey.client.machines import remote
 
     command = command[1:] if command[:1] == ("--",) else command
-    route = remote.find_route(client(), target)
+    route = remote.find_route(connection := client(), target)
+    if isinstance(route, str):
+        from monkey.cli import console
+
+        sys.exit(console.enter(connection, route, command, rank=rank, tty=tty or None))
+    if rank:
+        raise UsageError(f"--rank picks a member of a job, and {target} is a machine.")
     start = remote.as_script(command) if command else 'exec "${SHELL:-sh}"' + " -l" * bool(route["ssh"])
-    script = f"{remote.enter(route['folder'])}; {start}"
+    script = f"cd; {start}"
     if tty or not command:
         remote.open_terminal(route, script)
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -13,7 +13,6 @@ from monkey.cli.common import (
     client,
     json_option,
     note,
-    outcome,
     print_json,
     print_lines,
 )
@@ -40,6 +39,9 @@ def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool
     Several words reach the program exactly as they are. A single word is a line for bash, or for sh where there is no
     bash. A Slurm batch script brings its own options. The command starts in the same subfolder of the project's copy
     that you stand in, with nothing on stdin.
+
+    With --tty it runs on a terminal, which is joined to yours, and `run` exits with the command's status. Ctrl-] then d
+    detaches, as a lost connection does, and `monkey attach` comes back.
     """
     from monkey.cli.terminal import Terminal
     from monkey.client.batch.expanded import IsArray
@@ -52,6 +54,12 @@ def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool
 
             plan = preview(command, options, terminal)
             print_json(plan) if as_json else print_lines(describe_plan(plan))
+        elif options.get("tty"):
+            from monkey.cli import console
+
+            console.require_terminal("--tty", "Without it, `monkey run -f` shows the output and gives the status.")
+            job = submit(command, options, terminal)["id"]
+            _leave(job, console.attach(client(), job, is_new=True), as_json=as_json)
         else:
             report_submitted(submit(command, options, terminal), foreground=foreground, as_json=as_json)
     except IsArray:
@@ -62,16 +70,19 @@ def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool
 
 def report_submitted(job: JobView, *, foreground: bool, as_json: bool) -> None:
     if foreground:
-        status = follow(job["id"], to_stderr=as_json)
-        if as_json:
-            print_json(client().get("job", job=job["id"]))
-        sys.exit(status)
+        _leave(job["id"], follow(job["id"], to_stderr=as_json), as_json=as_json)
     print_json(job) if as_json else click.echo(job["id"])
+
+
+def _leave(job_id: str, status: int, *, as_json: bool) -> NoReturn:
+    if as_json:
+        print_json(client().get("job", job=job_id))
+    sys.exit(status)
 
 
 def follow(job_id: str, *, to_stderr: bool = False) -> int:
     """Stream a job's log to its end, and return the status to exit with."""
-    from monkey.cli.look.log import show_log
+    from monkey.cli.look.log import concluded, show_log
 
     note(job_id)
     try:
@@ -83,7 +94,4 @@ def follow(job_id: str, *, to_stderr: bool = False) -> int:
         letters = job_id[-3:]
         note(f"\nmonkey: {job_id} runs on. `monkey logs -f {letters}` watches it; `monkey cancel {letters}` ends it.")
         raise
-    has_succeeded = status["state"] == "succeeded"
-    if status["reason"] or not has_succeeded:
-        note(f"monkey: {outcome(status)}")
-    return 0 if has_succeeded else int(status["exit_code"] or 1)
+    return concluded(status)

@@ -40,9 +40,12 @@ class _TurnedAway(MonkeyError):
     """By an sshd with too many logins under way, as a jump host is when all its hosts are dialled at once."""
 
 
-def find_route(client: Client, to: str) -> RouteView:
-    """To a machine, or to a job's folder."""
-    route: RouteView = client.get("route", to=to)
+def find_route(client: Client, to: str) -> RouteView | str:
+    """The route to the machine with that name, or else the id of the job that it names."""
+    found = client.get("route", to=to)
+    if "job" in found:
+        return str(found["job"])
+    route: RouteView = found
     return _through_the_core(route, to) if client.far else route
 
 
@@ -63,11 +66,6 @@ def as_script(command: Sequence[str]) -> str:
         return f"exec {shlex.join(command)}"
     # Under sshd, bash would read the rc file again.
     return f"exec $(command -v bash >/dev/null && echo bash --norc || echo sh) -c {shlex.quote(command[0])}"
-
-
-def enter(folder: str | None) -> str:
-    """A line of sh that goes to a folder, or to the home."""
-    return f"cd && cd {shlex.quote(folder.removeprefix('~/'))} || exit" if folder else "cd"
 
 
 def argv_for(route: RouteView, script: str, *, terminal: bool = False) -> list[str]:

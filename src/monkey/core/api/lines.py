@@ -10,16 +10,14 @@ from monkey.agent import wire
 from monkey.agent.site.layout import Site
 from monkey.agent.storage import transfer
 from monkey.agent.streams.opening import NoStream, refusal
-from monkey.common.errors import Forbidden, MonkeyError, UsageError
+from monkey.common.errors import MonkeyError, UsageError
 from monkey.core.api import machines
 from monkey.core.api.common import Calling, Given, for_everyone
 from monkey.core.api.http.duplex import Duplex, FramedDuplex
-from monkey.core.auth.rights import Rights
 from monkey.core.launches.registry import Registry
 from monkey.core.services import shells
 from monkey.core.services.dashboard import Dashboard
 from monkey.core.services.streams import JobStreams, Target
-from monkey.core.store.job_store import JobStore
 
 router = APIRouter(prefix="/v1/lines")
 
@@ -45,15 +43,9 @@ async def download(request: Request, site: Given[Site]) -> Response:
 
 
 @router.post("/shell")
-@for_everyone
-async def shell(
-    request: Request, store: Given[JobStore], registry: Given[Registry], rights: Given[Rights], caller: Calling, to: str
-) -> Response:
-    """`to` is as for /v1/route."""
-    name, instance, _ = machines.destination(store, registry, rights, caller, to)
-    if not caller.admin and (why := rights.why_off(registry.get(name).spec)):
-        raise Forbidden(f"{why}.")
-    ssh = machines.ssh_to(registry, name, instance)
+async def shell(request: Request, registry: Given[Registry], to: str) -> Response:
+    """`to` is a machine. A job is entered by a stream."""
+    ssh = machines.ssh_to(registry, *machines.place_named(registry, to))
     return Duplex.to_thread(request, functools.partial(shells.attend, ssh=ssh))
 
 

@@ -1,17 +1,13 @@
 """What a client needs to work on machines itself: the way to each, and their health."""
 
 import asyncio
-import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fastapi import APIRouter, Response
 
-from monkey.agent.site.layout import Site
 from monkey.common.errors import Forbidden, MonkeyError, UsageError
 from monkey.core.api.common import Calling, Given, answer, for_everyone
-from monkey.core.auth.rights import Rights
-from monkey.core.auth.team import Caller
 from monkey.core.jobs.model import FINAL, Job
 from monkey.core.launches.registry import Registry
 from monkey.core.store.errors import NotFound
@@ -39,18 +35,8 @@ async def routes(registry: Given[Registry], body: Choice) -> Response:
 
 @router.get("/route")
 @for_everyone
-async def route(
-    store: Given[JobStore], registry: Given[Registry], rights: Given[Rights], caller: Calling, to: str
-) -> Response:
-    """The way to an instance, or to a running job's folder."""
-    provider, instance, folder = destination(store, registry, rights, caller, to)
-    return answer({**_route(registry, provider, instance), "folder": folder, **({} if caller.admin else {"ssh": None})})
-
-
-def destination(
-    store: JobStore, registry: Registry, rights: Rights, caller: Caller, to: str
-) -> tuple[str, str, str | None]:
-    """The provider, the instance, and for a job its folder."""
+async def route(store: Given[JobStore], registry: Given[Registry], caller: Calling, to: str) -> Response:
+    """The way to the instance with that name, or else the `job` that it names."""
     names = _names(registry)
     is_full_name = "/" in to and to.partition("/")[0] in names
     running = [] if is_full_name else _running_under(store, to)
@@ -62,31 +48,23 @@ def destination(
     if (to in names or "/" in to) and not running:
         if not caller.admin:
             raise Forbidden(f"Only an admin of this core can open a shell on {to}. Name a running job of yours.")
-        places = _choose(registry, Choice(instances=[f"{to}/{HEAD}" if to in _clusters(registry) else to]))
-        if len(places) > 1:
-            raise UsageError(f"{to} has several machines; name one of {', '.join(name for _, name in places)}.")
-        return *places[0], None
+        return answer(_route(registry, *place_named(registry, to)))
     try:
-        job = store.job(store.resolve(to))
+        return answer({"job": store.resolve(to)})
     except NotFound:
         raise UsageError(f"There is no job or instance {to!r}. See `monkey list jobs` or `list instances`.") from None
-    rights.require_control(caller, [job.id])
-    if job.state in FINAL:
-        raise MonkeyError(
-            f"{job.id} has ended, and its folder is gone. `monkey output {job.id}` fetches what it wrote."
-        )
-    if not (job.live and job.attempts and job.attempts[-1].launch == job.live.name):
-        raise MonkeyError(f"{job.id} is {job.state}, so it has no folder now. Try again once it runs.")
-    allocation = job.live.allocation
-    link = registry.get(allocation.provider).site(allocation.instance)
-    site = Site(link.facts.get("site", link.transport.site))
-    scratch = site.launch(job.live.name).scratch(job.attempts[-1].number, 0)
-    folder = os.path.normpath(f"{scratch}/project/{store.spec_of(job.id).workdir}")
-    return allocation.provider, allocation.instance, folder
+
+
+def place_named(registry: Registry, to: str) -> tuple[str, str]:
+    """The provider and the instance. A cluster stands for its head."""
+    places = _choose(registry, Choice(instances=[f"{to}/{HEAD}" if to in _clusters(registry) else to]))
+    if len(places) > 1:
+        raise UsageError(f"{to} has several machines; name one of {', '.join(name for _, name in places)}.")
+    return places[0]
 
 
 def _running_under(store: JobStore, word: str) -> list[str]:
-    """The jobs with that name or those letters that have a folder to enter."""
+    """The jobs with that name or those letters that may be entered."""
     live = (job.id for job in store.active.values() if job.live)
     return [each for each in live if word in (each[-3:], store.details(each).name)]
 

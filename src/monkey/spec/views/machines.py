@@ -1,7 +1,7 @@
 """Providers and their machines."""
 
 from collections.abc import Mapping, Sequence
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 
 class GpuView(TypedDict):
@@ -99,7 +99,7 @@ class ClusterView(TypedDict):
 
 
 class RouteView(TypedDict):
-    """How the user's own ssh reaches a machine, or a job's folder on one."""
+    """How the user's own ssh reaches a machine."""
 
     name: str
     provider: str
@@ -108,7 +108,6 @@ class RouteView(TypedDict):
     python: str
     # These are command lines by purpose: `command`, `terminal`, `open`, `ping` and `close`. `socket` is a path.
     ssh: Mapping[str, Sequence[str]] | None
-    folder: NotRequired[str | None]
 
 
 class PoolView(TypedDict):
