@@ -40,6 +40,12 @@ SHOWN_STATE = case((jobs.c.pruned & (jobs.c.state == State.CANCELLED.value), "pr
 _PARTS_OF = [table.select().where(table.c.job.in_(bindparam("serials"))) for table in (launches, attempts, members)]
 _DETAILS = select(*jobs.c[rows.DETAILS]).where(jobs.c.id == bindparam("id"))
 _STATE = select(jobs.c.state).where(jobs.c.id == bindparam("id"))
+_SETTING = select(settings.c.value).where(settings.c.key == bindparam("key"))
+_SPEC = select(specs.c.body).where(specs.c.id == bindparam("id"))
+_MADE_BY = {
+    kind: select(table.c.id).where(table.c.request == bindparam("request"))
+    for kind, table in (("job", jobs), ("sweep", sweeps))
+}
 _IS_NEW = and_(
     jobs.c.state == State.QUEUED.value,
     jobs.c.provider.is_(None),
@@ -131,10 +137,10 @@ class History:
         return self._line.read(query, parameters)
 
     def setting(self, key: str) -> Any:
-        return next((row.value for row in self.read(settings.select().where(settings.c.key == key))), None)
+        return next((row.value for row in self.read(_SETTING, key=key)), None)
 
     def _spec(self, name: str) -> JobSpec:
-        ((body,),) = self.read(select(specs.c.body).where(specs.c.id == name))
+        ((body,),) = self.read(_SPEC, id=name)
         return _spec_reader().validate_python(json.loads(body))
 
     def details(self, job_id: str) -> Details:
@@ -144,8 +150,7 @@ class History:
         return next((State(row.state) for row in self.read(_STATE, id=job_id)), None)
 
     def id_for_request(self, request: str, kind: Literal["job", "sweep"] = "job") -> str | None:
-        table = jobs if kind == "job" else sweeps
-        return next((row.id for row in self.read(select(table.c.id).where(table.c.request == request))), None)
+        return next((row.id for row in self.read(_MADE_BY[kind], request=request)), None)
 
     def notices(self) -> list[Notice]:
         return [Notice(*row) for row in self.read(select(*notices.c[Notice._fields]))]
