@@ -1,9 +1,11 @@
 """A share of a budget that one machine has been promised is not promised to another."""
 
 import asyncio
+import contextlib
 import time
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -237,5 +239,20 @@ def test_no_launch_is_judged_gone_as_the_record_of_machines_is_put_back(story, m
         core.record.is_known = False
         seen = await core.sky.observe("a", ["j1.1", "j2.1"])
         assert [each.presence for each in seen.values()] == [Presence.UNKNOWN] * 2
+
+    story(events)
+
+
+def test_a_machine_takes_no_job_until_it_is_on_record_as_ready(story):
+    """The next core would take it to have no job, and so neither stop one there nor count its spending."""
+
+    async def events(core):
+        core.launch(1, (machine := core.machine("a")).entry.name)
+        machine.entry.ready, machine.link.heartbeat = False, mock.AsyncMock(return_value={"booted": True})
+        with mock.patch.object(core.record, "save", side_effect=OSError("No space")), contextlib.suppress(OSError):
+            await machine._step()
+        assert not machine.is_up
+        await machine._step()
+        assert machine.is_up
 
     story(events)

@@ -251,12 +251,21 @@ class InstanceController:
         elif not entry.ready and not told.get("booted"):
             self._mind_silence()
         elif not entry.ready:
-            entry.ready = True
-            self._busy_at = self.alive_at = time.monotonic()  # The time that it took to boot was no silence.
-            del self._state.bad_boots[entry.request]
-            self._changed()
+            self._note_ready()
         elif not launches and min(time.monotonic() - self._busy_at, self.heartbeat.unused_for) > entry.idle_timeout:
             self.end(f"{entry.name} was idle for {format_duration(entry.idle_timeout)}")
+
+    def _note_ready(self) -> None:
+        """It gets no job unless this is saved, since the next core takes a machine that is not ready to have none."""
+        self.entry.ready = True
+        try:
+            self._state.store.save()
+        except OSError:
+            self.entry.ready = False
+            raise
+        self._busy_at = self.alive_at = time.monotonic()  # The time that it took to boot was no silence.
+        del self._state.bad_boots[self.entry.request]
+        self._changed(save=False)
 
     def _mind_silence(self) -> None:
         """Silence counts only while the cloud's API answers, since the fault may otherwise be ours."""
