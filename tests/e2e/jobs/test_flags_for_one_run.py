@@ -32,7 +32,7 @@ def test_slurm_gets_them_over_job_yml_from_a_sweep_python_a_retry_and_a_rerun(tm
         flags = ["--partition", "other", "--time", "10m", "--sbatch", f"comment={comment}"]
         plan = monkey("sweep", "--dry-run", *flags, "-P", "n=1,2", ": {n}").stdout
         assert all(f"#SBATCH --{each}\n" in plan for each in ("partition=other", "time=10", "nice=5"))
-        sweep = monkey.until_state(monkey.sweep(*flags, "-P", "n=1,2", f": {{n}}; {says}")["id"], "succeeded")
+        sweep = monkey.sweep(*flags, "-P", "n=1,2", f": {{n}}; {says}")
         keywords = f"partition='other', time='10m', sbatch={{'comment': {comment!r}}}"
         by_python = monkey.python(f"import monkey; print(monkey.run({says!r}, {keywords}).id)").strip()
         retried = monkey.run("test $SLURM_JOB_PARTITION = other && " + f"{{ {says}; }}", state="failed")

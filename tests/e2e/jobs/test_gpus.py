@@ -209,8 +209,8 @@ def test_shares_are_remembered_by_the_next_core_and_are_busy_to_another(monkey, 
 
 @pytest.mark.soak
 def test_trials_share_and_a_retry_and_a_rerun_take_or_keep_a_share(monkey):
-    sweep = monkey("sweep", "--cpus", 0.1, "--gpus", 0.1, "-P", "n=1..10", f": {{n}}; {HOLD}").stdout.strip()
-    assert {seen_by(monkey, job) for job in monkey.info(sweep)["jobs"]} == {"0"}
+    sweep = monkey.sweep("--cpus", 0.1, "--gpus", 0.1, "-P", "n=1..10", f": {{n}}; {HOLD}")
+    assert {seen_by(monkey, job) for job in sweep["jobs"]} == {"0"}
     failed = monkey.run("--cpus", 0.1, "--gpus", 0, 'test "$MONKEY_GPU_SHARE" = 0.5', state="failed")
     monkey("retry", failed, "--gpus", 0.5)
     assert monkey.until_state(failed, "succeeded")["attempts"][-1]["gpus"] == [1]
@@ -231,6 +231,12 @@ def test_top_and_info_tell_a_busy_gpu_from_an_idle_one(monkey):
     info = monkey.until_state(job, "cancelled")
     assert 0 < info["mean_gpu_use"] <= 48.5 and info["peak_gpu_memory"] == 4 << 30 and info["peak_memory"] > 80 << 20
     assert "Mean GPU use" in monkey("info", job).stdout and "not running (cancelled)" in monkey("top", job).stdout
+
+
+@pytest.mark.soak
+def test_a_script_that_tells_jax_its_own_fraction_is_left_only_that(monkey):
+    monkey.write("t.py", "import os; os.environ['XLA_CLIENT_MEM_FRACTION'] = '.1'; os.system('env | grep XLA')")
+    assert monkey.log(monkey.run("--gpus", 0.5, "python3 t.py")) == "XLA_CLIENT_MEM_FRACTION=.1\n"
 
 
 @pytest.mark.soak

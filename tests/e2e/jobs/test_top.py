@@ -51,7 +51,7 @@ def test_a_sweep_stands_for_its_running_trials(monkey):
     monkey.submit("sleep 600")
     sweep = monkey.sweep("-P", "n=1..3", "sleep 60{n}")
     until(lambda: len(monkey.json("top")) == 3)
-    assert [row["id"] for row in monkey.json("top", sweep["id"])] == monkey.info(sweep["id"])["jobs"][:2]
+    assert [row["id"] for row in monkey.json("top", sweep["id"])] == sweep["jobs"][:2]
 
 
 @soak
