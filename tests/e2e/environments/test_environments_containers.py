@@ -120,7 +120,7 @@ def test_a_dockerfile_and_setup_are_built_again_only_for_what_they_copy(monkey):
         assert ("building" in monkey("logs", job).stderr) == builds
 
 
-@only("docker", soak=["podman", "apptainer"])
+@only(soak=HOSTS)
 def test_setup_installs_a_folder_beside_the_project_and_the_job_imports_its_own_copy(monkey):
     # The image has no pip, so this stands in for an editable install.
     site = "$(python3 -c 'import site; print(site.getsitepackages()[0])')"
