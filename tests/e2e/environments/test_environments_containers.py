@@ -120,6 +120,21 @@ def test_a_dockerfile_and_setup_are_built_again_only_for_what_they_copy(monkey):
         assert ("building" in monkey("logs", job).stderr) == builds
 
 
+@only(soak=["docker", "podman"])
+def test_a_script_that_leaves_its_work_in_the_background_fails_and_one_that_waits_does_not(monkey):
+    monkey.write("left.sh", "sleep 600 &")
+    reason = monkey.info(monkey.run("sh", "left.sh", state="failed"))["reason"]
+    assert "End the script with `wait`" in reason
+    monkey.write("waits.sh", "trap 'echo saving; sleep 0.2; echo saved; exit' TERM; sleep 600 & echo idle; wait")
+    job = monkey.submit("sh", "waits.sh")
+    monkey.until_logged(job, "idle")
+    monkey("cancel", job)
+    monkey.until_state(job, "cancelled")
+    assert monkey.log(job) == "idle\nsaving\nsaved\n"
+    monkey.write("waits.sh", "echo done & wait")
+    assert monkey.log(monkey.run("sh waits.sh")) == "done\n"
+
+
 @only(soak=HOSTS)
 def test_setup_installs_a_folder_beside_the_project_and_the_job_imports_its_own_copy(monkey):
     # The image has no pip, so this stands in for an editable install.
