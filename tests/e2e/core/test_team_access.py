@@ -18,6 +18,7 @@ pytestmark = pytest.mark.xdist_group("team-access")
 FOR_EVERYONE = {
     *(f"GET /v1/{name}" for name in ("core", "jobs", "job", "thing", "sweeps", "streams", "stream", "curves", "route")),
     *(f"GET /v1/{name}" for name in ("difference", "output-piece", "clusters", "clusters/{name}", "provider-clusters")),
+    "GET /v1/top",
     *(f"POST /v1/{name}" for name in ("jobs", "sweeps", "reruns", "actions/{verb}", "wait", "remove", "results")),
     *(f"POST /v1/{name}" for name in ("table", "bands", "histories", "tags", "note", "sweeps/extend")),
     *(f"POST /v1/{name}" for name in ("output", "providers", "event-files", "web")),

@@ -39,18 +39,18 @@ class Sampler(threading.Thread):
         super().__init__(daemon=True)
         self.member = member
         self.family = family
-        self.ended = threading.Event()
+        self._ended = threading.Event()
         self._writing = threading.Lock()
         self._began = self._sampled = time.monotonic()
         self._held: dict[int, process_use.Held] = {}
         self._largest_before = process_use.largest_so_far()
         self._watches_gpus = bool(member.order.gpus or member.order.hide_gpus)
-        self._gpus = _GpuReader(member, self.ended)
+        self._gpus = _GpuReader(member, self._ended)
         self._idle_since: dict[str, float] = {}
         self._totals: Sample = {}
 
     def run(self) -> None:
-        while not self.ended.wait(_QUICKEST):
+        while not self._ended.wait(_QUICKEST):
             # It stays open, since on a network file system each opening is a question to the server.
             with contextlib.suppress(OSError), open(self.member.stream("usage"), "ab", buffering=0) as file:
                 self._keep_sampling(file)
@@ -58,7 +58,7 @@ class Sampler(threading.Thread):
     def finish(self) -> None:
         """Write the totals. They take in a peak that came after the last sample, as one that kills a job does."""
         with self._writing:
-            self.ended.set()
+            self._ended.set()
         probes.abandon()
         largest = process_use.largest_so_far()
         if largest > max(self._largest_before, _OF_THE_RUNNER) and "container" not in self.member.record.facts:
@@ -69,7 +69,7 @@ class Sampler(threading.Thread):
 
     def _keep_sampling(self, file: IO[bytes]) -> None:
         pause, written, written_at = 0.0, Sample(), 0.0
-        while not self.ended.wait(pause):
+        while not self._ended.wait(pause):
             now = time.monotonic()
             sample = self._of_processes(now)
             pause = _pause(now - self._began, time.monotonic() - now)
@@ -78,7 +78,7 @@ class Sampler(threading.Thread):
             is_news = not written or _differs(written, sample)
             if is_news or now - written_at >= min(_LONGEST_SILENCE, (now - self._began) / 100):
                 with self._writing:
-                    if not self.ended.is_set():
+                    if not self._ended.is_set():
                         file.write(self._line(sample))
                 if is_news and self.member.order.engine:  # The reader is on another node, and would wait for long.
                     os.fsync(file.fileno())
