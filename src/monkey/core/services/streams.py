@@ -65,7 +65,7 @@ class JobStreams:
             raise NoStream(f"{job.id} has ended ({job.state}), and can be reached only while it runs.", OVER)
         launch = _launch_of(job, target.rank)
         if not launch or job.state not in _UNDER_WAY or (job.state is State.PREPARING and not is_awaited):
-            reason = f" ({job.reason})" if job.reason else ""
+            reason = f" ({why})" if (why := self._store.reason(job)) else ""
             raise NoStream(f"{job.id} is {job.state}{reason}, and can be reached only while it runs.", NOT_YET)
         provider = self._registry.get(launch.allocation.provider)
         if not caller.admin and (why := self._rights.why_off(provider.spec)):
