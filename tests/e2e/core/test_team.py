@@ -13,7 +13,7 @@ import pytest
 import sqlalchemy
 
 import monkey as package
-from tests.e2e import rays
+from tests.e2e import ports, rays
 from tests.e2e.hosts import WAIT, lab_and_monkey
 from tests.e2e.teams import join
 from tests.harness import Monkey, files_in, read_until, until
@@ -190,6 +190,12 @@ def test_ones_own_core_over_ssh(_team, tmp_path):
         (job,) = laptop.json("list", "jobs")
         assert files_in(laptop.output(job["id"])) == {"where": "jumped\n"}
         assert server.sshd_log.count("Accepted publickey") == 1
+        laptop.write("server.py", ports.SERVER)
+        job = laptop.submit("--port", 7000, "python3 server.py 7000")
+        assert ports.until_served(laptop, 7000) == "jumped 1"
+        assert laptop("ssh", job, "hostname").stdout == "jumped\n"
+        assert server.sshd_log.count("Accepted publickey") == 2  # Typing has a connection of its own.
+        laptop("cancel", job)
         laptop("core", "stop")
         until(lambda: not laptop.json("core", "status")["running"], "the core to stop")
 
@@ -203,6 +209,6 @@ def test_rays_dashboard_is_relayed_to_its_owner(team):
     job = rays.start(rays.with_driver(ann), "-i", "h2")
     rays.found_by(host, job)
     assert "belongs to ann" in bob("ray", job, status=1).stderr
-    tunnel = json.loads(read_until(ann.start("ray", job, "--json").stdout, b"}\n"))
+    tunnel = ann.json("ray", job)
     assert rays.fetch(ann, f"{tunnel['url']}/api/v0/nodes", tunnel["token"])[0] == 200
     assert "<title>Ray Dashboard</title>" in rays.fetch(ann, tunnel["url"])[1]

@@ -81,6 +81,11 @@ def _serve_bulk(site: Site, channel: Channel) -> None:
     channel.die_after_silence()
     while True:
         request = channel.receive()
+        if request["op"] == "relay":  # for good
+            from ..streams import relay  # The other roles start sooner without it.
+
+            signal.alarm(0)
+            relay.main(site.path, request["role"])
         try:
             if request["op"] == "fetch":
                 store = site.store_for(request["job"])

@@ -133,7 +133,7 @@ class Multiplexer:
         ends = {stream.end.fileno(): stream for stream in self._streams.values() if stream.end}
         for descriptor, stream in ends.items():
             # Streams are read only when all is sent, so that each has its turn.
-            may_read = stream.is_read and stream.credit > 0 and not self._unsent
+            may_read = stream.is_read and (stream.credit > 0 or stream.last_word == _CLOSE) and not self._unsent
             if events := select.POLLIN * may_read | select.POLLOUT * bool(stream.due):
                 wanted[descriptor] = events
         poll = select.poll()
@@ -178,12 +178,12 @@ class Multiplexer:
     def _read(self, stream: _Stream) -> None:
         assert stream.end
         try:
-            data = stream.end.recv(min(stream.credit, _PIECE))
+            data = stream.end.recv(min(stream.credit, _PIECE) or _PIECE)
         except BlockingIOError:
             return
         except OSError:
             data = b""
-        if data and stream.last_word != _CLOSE:
+        if data and stream.last_word != _CLOSE:  # Else it is dropped, so that its writer goes on to read what is due.
             stream.credit -= len(data)
             stream.has_traffic = True
             self._send(_DATA, stream.number, data)

@@ -7,6 +7,11 @@ from typing import Any, Callable, NamedTuple, TypedDict
 
 from .. import wire
 
+# The roles of relays. Each has a connection of its own, so that a transfer does not delay typing. With a small window,
+# Ctrl-C soon ends a flood of output.
+TYPING, BULK = "typing", "streams"
+WINDOWS = {TYPING: 1 << 18, BULK: 1 << 22}
+
 # Why there is no stream. A refusal with none of these codes is final.
 NOT_YET, UNREACHABLE = "not-yet", "unreachable"
 ENDED, OVER = "ended", "over"  # The attempt has ended, or the whole job has.

@@ -20,12 +20,7 @@ from ..site.record import Record
 from . import endpoints, ports, steps
 from .multiplexer import Multiplexer
 from .network import network
-from .opening import ENDED, NOT_YET, NoStream, Opened, Request, accepted
-
-# Each has a connection of its own, so that a transfer does not delay typing. With a small window, Ctrl-C soon ends a
-# flood of output.
-TYPING, BULK = "typing", "streams"
-WINDOWS = {TYPING: 1 << 18, BULK: 1 << 22}
+from .opening import BULK, ENDED, NOT_YET, WINDOWS, NoStream, Opened, Request, accepted
 
 _PATIENCE = 2.0  # seconds, for a command that is about to start
 _FOR_THE_JOB = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")

@@ -62,11 +62,13 @@ class Requester:
         """The body as it comes. It may end early, if the core does."""
         return self._exchange("GET", path, query, None, whole=False)
 
-    def line(self, name: str, **query: object) -> socket.socket:
+    def line(self, name: str, *, is_typed: bool = False, **query: object) -> socket.socket:
         """A connection on which both sides talk at once. Its user keeps a `watch` on it."""
         tries = 0
         while True:
             connection = self._connect()
+            if self.far and is_typed:
+                connection = self.far.for_typing(connection)
             try:
                 with Watched(connection, self.watch()) as stream:  # unbuffered, to leave what follows the head
                     stream.write(self._head("POST", f"lines/{name}", query, _ENDLESS))

@@ -110,7 +110,7 @@ def dial(
     asked = {"job": job, "rank": rank, "endpoint": endpoint, "arguments": json.dumps(arguments or {}), "bulk": bulk}
     with contextlib.ExitStack() as held:
         try:
-            line = held.enter_context(client.line("stream", **asked, known=known))
+            line = held.enter_context(client.line("stream", is_typed=not bulk, **asked, known=known))
             with Watched(line, client.watch()) as reply:
                 opened = opening.accepted(wire.read_frame(reply.read))
         except opening.NoStream as error:

@@ -151,15 +151,23 @@ class Bulk:
 
         await self._use(converse)
 
+    def give_up_idle(self, transport: Transport) -> Connection | None:
+        """A connection by that way that is not in use, for one who would otherwise have to log in."""
+        self._drop_stale()
+        return self._idle.pop()[0] if self._idle and self._idle[-1][0].transport is transport else None
+
+    def _drop_stale(self) -> None:
+        if time.monotonic() - self._used_at > wire.TIMEOUT / 2:  # their agents are about to leave
+            while self._idle:
+                _hang_up(self._idle.pop()[0])
+        while self._idle and self._idle[-1][0].process.poll() is not None:
+            self._idle.pop()[0].close()
+
     async def _use(self, converse: Callable[[wire.Channel], T]) -> T:
         async with self._slots:
             await self._check()
-            if time.monotonic() - self._used_at > wire.TIMEOUT / 2:  # their agents are about to leave
-                while self._idle:
-                    _hang_up(self._idle.pop()[0])
+            self._drop_stale()
             self._used_at = time.monotonic()
-            while self._idle and self._idle[-1][0].process.poll() is not None:
-                self._idle.pop()[0].close()
             connection, channel = self._idle.pop() if self._idle else (Connection(self.transport, bulk=True), None)
 
             said = ""

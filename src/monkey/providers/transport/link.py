@@ -59,7 +59,7 @@ class Link(Requests):
         self.transport = transport
         self.is_home = transport.site == home.path
         self.bulk = Bulk(name, transport, home, self.ready, self._on_refusal)
-        self.streams = Streams(name, self._way_to, self._on_refusal)
+        self.streams = Streams(name, self._way_to, lambda way: self.bulk.give_up_idle(way), self._on_refusal)
         self.fetch_limit = fetch_limit  # larger outputs and logs stay at the site until they are asked for
         self.facts: Description = {}  # the agent's last description of its machine
         self.trouble: str | None = f"connecting to {name}"

@@ -6,20 +6,34 @@ import socket
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Self
 
+from monkey.agent import wire
 from monkey.agent.streams.multiplexer import Multiplexer
-from monkey.agent.streams.opening import UNREACHABLE, NoStream, Opened, Request
-from monkey.agent.streams.relay import BULK, TYPING, WINDOWS
+from monkey.agent.streams.opening import BULK, TYPING, UNREACHABLE, WINDOWS, NoStream, Opened, Request
 from monkey.providers.errors import Trouble
 from monkey.providers.transport.connection import Connection, Transport, in_thread
 
 _IDLE = 600  # seconds for which a relay is kept with no stream
+_TO_TURN = 5.0
 
 
 @dataclass(frozen=True)
 class _Relay:
     connection: Connection
     multiplexer: Multiplexer
+
+    @classmethod
+    def serving(cls, connection: Connection, role: str) -> Self:
+        connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, WINDOWS[role] // 4)
+        multiplexer = Multiplexer(connection.socket.fileno(), connection.socket.fileno(), WINDOWS[role])
+
+        def serve() -> None:
+            multiplexer.serve(lambda idle_for: idle_for > _IDLE)
+            connection.close()
+
+        threading.Thread(target=serve, daemon=True).start()
+        return cls(connection, multiplexer)
 
 
 class Streams:
@@ -29,11 +43,19 @@ class Streams:
     """
 
     def __init__(
-        self, name: str, way_to: Callable[[str], Awaitable[tuple[str, Transport]]], on_refusal: Callable[[str], None]
+        self,
+        name: str,
+        way_to: Callable[[str], Awaitable[tuple[str, Transport]]],
+        spare: Callable[[Transport], Connection | None],
+        on_refusal: Callable[[str], None],
     ) -> None:
-        """`way_to` takes a launch. It names the place for its relay and gives the way there, or raises Trouble."""
+        """`way_to` takes a launch. It names the place for its relay and gives the way there, or raises Trouble.
+
+        `spare` may have a connection to a bulk agent, which saves the first terminal a login.
+        """
         self._name = name
         self._way_to = way_to
+        self._spare = spare
         self._on_refusal = on_refusal
         self._relays: dict[tuple[str, str], asyncio.Task[_Relay]] = {}  # by place and role
 
@@ -62,6 +84,11 @@ class Streams:
         return task.result()
 
     async def _start(self, transport: Transport, role: str) -> _Relay:
+        spare = self._spare(transport) if role == TYPING else None
+        turned = await in_thread(lambda: _as_relay(spare, role)) if spare else None
+        return _Relay.serving(turned or await self._log_in(transport, role), role)
+
+    async def _log_in(self, transport: Transport, role: str) -> Connection:
         try:
             connection = Connection(transport, bulk=role == BULK)
         except OSError as error:
@@ -76,15 +103,18 @@ class Streams:
                 self._on_refusal(said)
             why = said.splitlines()[-1][:300] if said else error
             raise NoStream(f"{self._name} is unreachable ({why})", UNREACHABLE) from None
-        connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, WINDOWS[role] // 4)
-        multiplexer = Multiplexer(connection.socket.fileno(), connection.socket.fileno(), WINDOWS[role])
+        return connection
 
-        def serve() -> None:
-            multiplexer.serve(lambda idle_for: idle_for > _IDLE)
-            connection.close()
 
-        threading.Thread(target=serve, daemon=True).start()
-        return _Relay(connection, multiplexer)
+def _as_relay(connection: Connection, role: str) -> Connection | None:
+    try:
+        connection.socket.settimeout(_TO_TURN)
+        connection.socket.sendall(wire.pack({"op": "relay", "role": role}))
+        wire.read_frame(connection.socket.recv)
+    except OSError:
+        connection.close()
+        return None
+    return connection
 
 
 def _is_alive(task: asyncio.Task[_Relay]) -> bool:

@@ -14,6 +14,9 @@ class Way(Protocol):
 
     def connect(self, *, autostart: bool) -> socket.socket: ...
 
+    def for_typing(self, connection: socket.socket) -> socket.socket:
+        """That connection, or in its place one on which no transfer is ahead of a keystroke."""
+
     def renew(self) -> None:
         """Before the next request, let the Monkey on that machine replace an outdated core, if there is a way."""
 

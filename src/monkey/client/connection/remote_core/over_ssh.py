@@ -1,8 +1,10 @@
 """One's own core on another machine. An ssh master stays behind, and forwards a socket here to the core's."""
 
+import contextlib
 import functools
 import hashlib
 import json
+import os
 import re
 import socket
 import subprocess
@@ -37,14 +39,16 @@ _KEPT = (
 class OverSsh:
     headers = ""
 
-    def __init__(self, address: str, home: Home) -> None:
+    def __init__(self, address: str, home: Home, *, is_second: bool = False) -> None:
         found = re.fullmatch(r"ssh://((?:[^\s/:]+@)?(?:\w[\w.-]*|\[[\da-fA-F:]+\]))(?::(\d{1,5}))?/?", address)
         if not found:
             raise UsageError(f"MONKEY_CORE is {address!r}. Write it as ssh://HOST, or ssh://USER@HOST:PORT.")
         self.address = address.rstrip("/")
         self._host, self._port = re.sub(r"[][]", "", found[1]), ["-p", found[2]] if found[2] else []
         self._home = home
-        self._name = hashlib.sha256(self.address.encode(errors="replace")).hexdigest()[:10]
+        self._name = hashlib.sha256(self.address.encode(errors="replace")).hexdigest()[:10] + "t" * is_second
+        self._options = [*_KEPT, *["-oBatchMode=yes"] * is_second]
+        self._second = None if is_second else OverSsh(address, home, is_second=True)
         self._in_doubt = False
 
     def connect(self, *, autostart: bool) -> socket.socket:
@@ -66,6 +70,21 @@ class OverSsh:
             raise MonkeyError(f"ssh could not forward the socket of the core on {self._host}: {said}")
         return connection
 
+    def for_typing(self, connection: socket.socket) -> socket.socket:
+        """All that a master carries shares one TCP connection, so terminals get a second, if that needs no prompt."""
+        refused = self._home.socket(f"r{self._name}")  # It names the login beside which a second one failed.
+        with contextlib.suppress(OSError):
+            login = os.stat(self._home.socket(f"c{self._name}")).st_mtime_ns
+            if self._second and files.read_json(refused) != login:
+                try:
+                    own = self._second.connect(autostart=False)
+                except MonkeyError:
+                    files.write_json(refused, login, durable=False)
+                else:
+                    connection.close()
+                    return own
+        return connection
+
     def renew(self) -> None:
         self._in_doubt = True
 
@@ -77,10 +96,12 @@ class OverSsh:
     def hung_up(self) -> str:
         """That is all that ssh says of a core that is not running."""
         self._in_doubt = True
+        if self._second:
+            self._second.hung_up()
         return "Its sshd must have AllowTcpForwarding and AllowStreamLocalForwarding on, as they are by default."
 
     def _ask(self, verb: str) -> dict[str, Any]:
-        status, output, said = self._ssh(["-T", *_KEPT], ["sh -s"], _SCRIPT % {"verb": verb})
+        status, output, said = self._ssh(["-T", *self._options], ["sh -s"], _SCRIPT % {"verb": verb})
         _, began, answer = output.partition(f"\n{_MARKER}\n")
         if not began:
             raise MonkeyError(f"Cannot log in to {self._host}: {said} Check that `ssh {self._host}` works.")

@@ -60,6 +60,9 @@ class OverTls:
                 self._timeout = _TO_COME_BACK
                 return connection
 
+    def for_typing(self, connection: socket.socket) -> socket.socket:
+        return connection
+
     def renew(self) -> None:
         pass
 
