@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING, Callable, ContextManager, NamedTuple
 
 from .. import files, processes, wire
 from ..environments import container
+from ..shells import startup
 from ..site.member import Member
 from . import frames, shells
 
@@ -47,11 +48,11 @@ class Entry:
         self._mark = files.unique_name()
         self._status: int | None = None
 
-    def start(self, command: list[str], variables: dict[str, str]) -> None:
-        """With no words it is an interactive shell, and one word is a shell line."""
+    def start(self, command: list[str], variables: dict[str, str], kind: str) -> None:
+        """With no words it is an interactive shell of that `kind`, and one word is a shell line."""
         setting, terminal = self._setting, self.terminal
         if not command:
-            words = shells.interactive(self._member) if terminal else [*processes.BEST_SHELL, 'exec "${BASH:-sh}"']
+            words = startup.command(self._member, kind) if terminal else [*processes.BEST_SHELL, 'exec "${BASH:-sh}"']
         else:
             words = command if len(command) > 1 else [*processes.BEST_SHELL, command[0]]
         self.is_a_shell = bool(terminal) and shells.starts_one(command[0].split() if len(command) == 1 else words)

@@ -25,6 +25,8 @@ _MOST_NOTES = 10
 # These serve a container, and are not work.
 _OF_AN_ENGINE = {"docker", "docker-init", "podman", "conmon", "catatonit", "tini", "starter", "starter-suid"}
 _OF_AN_ENGINE |= {"squashfuse", "squashfuse_ll", "fuse-overlayfs", "fuse2fs"}
+# Start-up files and prompts leave these running.
+_OF_A_LOGIN = ("ssh-agent", "gpg-agent", "dbus-daemon", "dbus-launch", "gitstatusd", "atuin")
 
 
 class Terminals:
@@ -57,6 +59,7 @@ class Terminals:
         if not self._running or any(not each.is_a_shell for each in self._open_entries()):
             return True
         family = self._running[0].family()
+        family = [each for each in family if not each.name.startswith(_OF_A_LOGIN)]
         idle = {each.pid for each in shells.at_their_prompts(family)}
         while starters := {each.parent for each in family if each.pid in idle} - idle:
             idle |= starters
@@ -170,7 +173,7 @@ class Terminals:
             if not self._running:
                 raise ProcessLookupError("the job's command has ended")
             running[0].has_shells |= bool(terminal)
-            entry.start(words, variables(asked) if terminal else {})
+            entry.start(words, variables(asked) if terminal else {}, str(asked.get("shell")))
             self._entries[name], self._active_at = entry, time.monotonic()
             on_failure.pop_all()
         return entry

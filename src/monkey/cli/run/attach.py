@@ -12,13 +12,14 @@ from monkey.common.errors import MonkeyError
 @job_argument
 @click.option("--rank", type=int, default=0, metavar="N", help="Show the terminal of this member of a multi-node job.")
 def attach(job: str, rank: int) -> None:
-    """Come back to the terminal of a job that was run with --tty.
+    """Come back to the terminal of a shell, or of a job that was run with --tty.
 
     It shows the screen as it stands, and exits with the command's status. Ctrl-] then d detaches, and leaves the job
     running. A job that is queued is waited for. Several terminals may be attached at once, and each can type.
     """
     from monkey.cli import console
     from monkey.client.results.logs import FINAL
+    from monkey.client.shells import followed
 
     found = (connection := client()).get("job", job=job)
     letters = found["id"][-3:]
@@ -33,4 +34,5 @@ def attach(job: str, rank: int) -> None:
             f"output, and `monkey shell {letters}` enters it."
         )
     console.require_terminal("`monkey attach`", f"`monkey logs -f {letters}` needs none.")
-    sys.exit(console.attach(connection, found["id"], rank=rank))
+    with followed(found):
+        sys.exit(console.attach(connection, found["id"], rank=rank, until_final=not found["idle_timeout"]))

@@ -17,7 +17,12 @@ _UNSEEN = re.compile(SEQUENCE.encode() + rb"|\r")
 
 def description() -> dict[str, object]:
     """What a job needs to know of it."""
-    return {"window": window(), "term": os.environ.get("TERM", "")[:100], "colours": os.environ.get("COLORTERM")}
+    term, colours = os.environ.get("TERM", "")[:100], os.environ.get("COLORTERM")
+    return {"window": window(), "term": term, "colours": colours, "shell": users_shell()}
+
+
+def users_shell() -> str:
+    return os.path.basename(os.environ.get("SHELL", "")) or "bash"
 
 
 def window() -> tuple[int, int]:
