@@ -3,7 +3,8 @@
 SECTIONS = {
     "Run": [
         ("run", "run.run", "Snapshot the project and run a command as a job."),
-        ("attach", "run.attach", "Come back to the terminal of a job that was run with --tty."),
+        ("shell", "run.shell", "Open a shell on new resources, in a running job, or on what a job left."),
+        ("attach", "run.attach", "Come back to the terminal of a shell, or of a job that was run with --tty."),
         ("sweep", "run.sweep", "Run a command many times, with different values."),
         ("train", "run.train", "Train a PyTorch model through failures, on Ray."),
         ("study", "run.study", "Compare the training strategies under failure, in a report."),

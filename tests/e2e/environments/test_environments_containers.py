@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.e2e.jobs.test_top import WORKS, until_measured
 from tests.harness import Monkey, describe, kill
 from tests.lab import IMAGE, SshLab, require
 from tests.lab.images import Registry, install_apptainer
@@ -121,22 +120,7 @@ def test_a_dockerfile_and_setup_are_built_again_only_for_what_they_copy(monkey):
         assert ("building" in monkey("logs", job).stderr) == builds
 
 
-@only(soak=["docker", "podman"])
-def test_a_script_that_leaves_its_work_in_the_background_fails_and_one_that_waits_does_not(monkey):
-    monkey.write("left.sh", "sleep 600 &")
-    reason = monkey.info(monkey.run("sh", "left.sh", state="failed"))["reason"]
-    assert "End the script with `wait`" in reason
-    monkey.write("waits.sh", "trap 'echo saving; sleep 0.2; echo saved; exit' TERM; sleep 600 & echo idle; wait")
-    job = monkey.submit("sh", "waits.sh")
-    monkey.until_logged(job, "idle")
-    monkey("cancel", job)
-    monkey.until_state(job, "cancelled")
-    assert monkey.log(job) == "idle\nsaving\nsaved\n"
-    monkey.write("waits.sh", "echo done & wait")
-    assert monkey.log(monkey.run("sh waits.sh")) == "done\n"
-
-
-@only(soak=HOSTS)
+@only("docker", soak=["podman", "apptainer"])
 def test_setup_installs_a_folder_beside_the_project_and_the_job_imports_its_own_copy(monkey):
     # The image has no pip, so this stands in for an editable install.
     site = "$(python3 -c 'import site; print(site.getsitepackages()[0])')"
@@ -274,11 +258,3 @@ def test_apptainer_runs_a_sif_file_where_it_lies_and_explains_what_it_cannot_run
     ]:
         configure(monkey, **run)
         assert words in monkey.info(monkey.run("true", state="failed"))["reason"]
-
-
-@only(soak=HOSTS)
-def test_top_counts_what_runs_in_the_container(monkey):
-    job = monkey.submit(*WORKS)
-    until_measured(monkey, job)
-    monkey("cancel", job)
-    assert 100 << 20 < monkey.until_state(job, "cancelled")["peak_memory"] < 200 << 20

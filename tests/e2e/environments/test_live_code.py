@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from tests import wheels
-from tests.e2e.hosts import lab_and_monkey, provider
 from tests.harness import Monkey, files_in
 from tests.lab import SshLab, require
 
@@ -266,19 +265,6 @@ def test_a_full_path_works_on_a_machine_that_lacks_it(warm):
     gate.open()
     warm.until_state(job, "succeeded")
     assert files_in(warm.output(job)) == {"out.csv": "1"}
-
-
-@pytest.mark.soak
-def test_a_hosts_own_folder_at_the_projects_path_gives_no_input_and_gets_the_results(tmp_path):
-    with lab_and_monkey(tmp_path, hosts=1) as (lab, monkey):
-        project, host = monkey.project, lab.hosts["h1"]
-        monkey.set_providers(provider(lab, python=lab.python38))
-        host.run(f"mkdir -p -m 777 {project}; chmod a+x {' '.join(map(str, project.parents[:-1]))}", root=True)
-        host.run(f"echo stale > {project}/c.json")
-        monkey.write("c.json", "submitted")
-        job = monkey.run(f"cat {project}/c.json > {project}/result")
-        assert files_in(monkey.output(job)) == {"result": "submitted"}
-        assert host.run(f"cat {project}/result").stdout == "submitted"
 
 
 def check_a_sibling_is_installed(monkey):

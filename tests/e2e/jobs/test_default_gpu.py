@@ -48,7 +48,7 @@ def test_a_pytorch_project_gets_one_gpu_within_the_shells_bound_and_is_told(monk
 def test_a_job_waits_for_a_gpu_host_whose_login_is_slow(tmp_path):
     with lab_and_monkey(tmp_path) as (lab, monkey):
         lab.hosts["h2"].set_gpus(["Tesla T4"])
-        lab.hosts["h2"].run("mkdir -p .ssh; echo 'sleep 6' > .ssh/rc")
+        lab.hosts["h2"].run("echo 'sleep 6' > ~/.ssh/rc")
         monkey.write("train.py", "import torch")
         done = monkey("run", "-f", "-p", "lab", f"hostname; {SHOW}")
         assert done.stdout == "h2\n[0]\n"

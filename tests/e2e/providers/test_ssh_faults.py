@@ -260,7 +260,6 @@ def test_a_host_keeps_its_path_while_it_has_jobs(tmp_path):
         assert "/elsewhere/" in monkey.log(monkey.run("pwd"))
 
 
-@pytest.mark.soak
 def test_a_host_keeps_its_path_while_it_has_the_only_copy_of_an_output(tmp_path):
     with lab_and_monkey(tmp_path, hosts=1, fetch_limit="1M") as (lab, monkey):
         job = monkey.run("head -c 2000000 /dev/urandom > large")

@@ -14,7 +14,7 @@ from ..runner import background, threads
 from ..site.member import Member
 from ..site.order import Unfit, Unprepared
 from ..storage import manifest
-from . import apptainer, orphans, pins
+from . import apptainer, pins
 from .builder import Builder, exports
 from .recipe import dockerfile_inputs
 
@@ -41,7 +41,6 @@ def wrap(builder: Builder, variables: dict[str, str], visible: list[str], hook_f
         argv = apptainer.wrap(builder, engine, variables, _mount_options(builder, visible), hook_folder)
     else:
         argv = _docker_run(builder, engine, rootless, variables, visible, hook_folder)
-        argv += orphans.watcher(builder.member)
     if not order.shell:
         return [*argv, *order.command]
     # The container ends with its shell, so the trap makes that wait for a program that is saving its state.

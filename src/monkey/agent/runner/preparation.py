@@ -12,6 +12,7 @@ from ..folder import scripts
 from ..folder.spare import Spare
 from ..folder.workspace import Workspace
 from ..gang.variables import ray_command
+from ..shells import startup
 from .command import Command
 
 
@@ -28,6 +29,8 @@ def prepare(
         member.order = batch_scripts.adapt(member, command, held)
     if member.order.ray:
         member.order = replace(member.order, command=ray_command(member.order, environments.HOOK_FOLDER), shell=False)
+    if member.order.idle_timeout:
+        member.order = replace(member.order, command=startup.command(member, member.order.command[0]), shell=False)
     with workspace.data.visible():
         return environments.prepare(member, workspace.linked, held)
 

@@ -20,6 +20,8 @@ from ..folder.workspace import Workspace
 from ..gang.connection import GangConnection
 from ..hardware import gpus
 from ..metrics.recorder import Recorder
+from ..shells import guests
+from ..shells.shell import Shell
 from ..site.facts import Ending, Results
 from ..site.layout import Launch
 from ..site.member import Member
@@ -109,6 +111,7 @@ class Runner:
         self.workspace = Workspace(self.member)
         self.command = Command(self.member, self.wakeup)
         self.terminals = Terminals(self.member)
+        self.shell = Shell(self.workspace, self.terminals, idle) if (idle := self.order.idle_timeout) else None
         self.recorder = Recorder(self.member)
         self.command.on_output = self.recorder.hear
 
@@ -128,6 +131,8 @@ class Runner:
                 self.command.close_log(give_up=self.launch.is_stopped)
                 self.terminals.close(self.command.code)
                 self.member.endpoints.close()
+            if self.shell:
+                self.shell.outlast_guests(self._idle)
             with contextlib.ExitStack() as store_lock:  # until the record names the output
                 results = self._results(store_lock)
                 held.close()
@@ -183,7 +188,10 @@ class Runner:
                         raise Unfit(f"has no {source} to mount")
                 self.member.claim_folder()
                 order = self.order
-                gpus.take(self.member.site, self.launch.name, order.gpus, held, order.use_busy_gpus, order.gpu_share)
+                if order.within:
+                    guests.enter(self.member, order.within)
+                else:
+                    gpus.take(self.member.site, order.launch, order.gpus, held, order.use_busy_gpus, order.gpu_share)
                 if self.connection:
                     self.member.variables = self.connection.join()
                 self.member.record.add(began_at=time.time(), folder=self.member.project)
@@ -246,6 +254,8 @@ class Runner:
             self.member.endpoints.open()
             sampler = Sampler(self.member, command.family)
             sampler.start()
+            if self.shell:
+                self.shell.open()
             if self.checkpointer:
                 self.checkpointer.copies_results = is_in_cloud
                 self.checkpointer.start()
@@ -258,7 +268,10 @@ class Runner:
                 self.woken, next_look = False, now + _MARKER_POLL
                 cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
                 cause = cause or (Cause.PURGED if self.workspace.purged else None)
+                cause = cause or (Cause.IDLE if self.shell and self.shell.is_idle() else None)
                 self.member.beat()
+        if cause and self.shell:
+            self.shell.lose_resources()
         if sampler:
             sampler.finish()
         if cause and self.checkpointer:
@@ -281,7 +294,7 @@ class Runner:
         elif cause == Cause.EXITED and command.code:
             command.drain()
             ending["detail"] = failures.of_the_command(self.workspace)
-        return ending
+        return self.shell.explained(ending) if self.shell else ending
 
     def _time_to_save(self, cause: str) -> float:
         """How long a save in progress may go on before the command is signalled."""

@@ -174,6 +174,7 @@ class Cause:
 
     EXITED = "exited"  # by itself
     TIMEOUT = "timeout"
+    IDLE = "idle"  # a shell had nothing to do; its record says that it exited
     BROKEN = "broken"  # its folder or environment could not be prepared, or its command not started
     STOPPED = "stopped"  # the core asked
     SIGNALLED = "signalled"  # the machine asked, as when it shuts down

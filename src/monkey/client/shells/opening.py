@@ -12,16 +12,13 @@ from monkey.client.reporter import Reporter
 from monkey.client.submit.flags import provider_names, words
 from monkey.client.submit.options import revision_of
 from monkey.client.submit.submitter import Submitter
+from monkey.client.terminals.own import users_shell
 from monkey.common.errors import UsageError
 from monkey.spec.job.options import RunOptions
 from monkey.spec.job.shells import ShellRequest
 
 if TYPE_CHECKING:
     from monkey.spec.views.jobs import FullJobView, JobView
-
-
-def users_shell() -> str:
-    return os.path.basename(os.environ.get("SHELL", "")) or "bash"
 
 
 def on_the_project(asked: ShellRequest, options: RunOptions, reporter: Reporter) -> JobView:
@@ -34,8 +31,7 @@ def on_the_project(asked: ShellRequest, options: RunOptions, reporter: Reporter)
     if inputs.spec.roles or (inputs.spec.resources and inputs.spec.resources.nodes > 1):
         reporter.note("The project's jobs have several machines, and a shell has one.")
     inputs.spec, inputs.settings = asked.applied_to(inputs.spec), replace(inputs.settings, notify=())
-    accepted: JobView = submitter.send("jobs")["job"]
-    return accepted
+    return submitter.send_job()
 
 
 def on_what_is_left(

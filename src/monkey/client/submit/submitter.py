@@ -97,6 +97,14 @@ class Submitter:
         self._tell(answer["notes"])
         return answer
 
+    def send_job(self) -> JobView:
+        accepted: JobView = self.send("jobs")["job"]
+        if ports := self.inputs.spec.ports:
+            from monkey.client.ports import background
+
+            background.start_for(self.client, accepted["id"], ports, self.reporter)
+        return accepted
+
     def _settle(self, reporter: Reporter) -> None:
         """Ask what is open, and say what stays open."""
         inputs, spec = self.inputs, self.inputs.spec
@@ -116,13 +124,7 @@ class Submitter:
 
 
 def submit(command: str | Sequence[object], options: RunOptions, reporter: Reporter) -> JobView:
-    submitter = _of_one_job(command, options, reporter)
-    accepted: JobView = submitter.send("jobs")["job"]
-    if ports := submitter.inputs.spec.ports:
-        from monkey.client.ports import background
-
-        background.start_for(submitter.client, accepted["id"], ports, reporter)
-    return accepted
+    return _of_one_job(command, options, reporter).send_job()
 
 
 def preview(command: str | Sequence[object], options: RunOptions, reporter: Reporter) -> DryRunView:

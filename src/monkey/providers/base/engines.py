@@ -32,6 +32,7 @@ class EngineProvider:
         self.context = context
         self.home = Site(context.home.site)
         self.lost_after: float = spec.options.get("lost_after", 120)
+        self.shells: dict[str, str] = {}  # launch: that of the shell which it runs in
         self._sender = Sender()
         self._unheeded: dict[str, float] = {}  # launch: since when it has had a stop marker and no ending
         self._staging = Batcher(self._stage_all)
@@ -108,7 +109,8 @@ class EngineProvider:
         try:
             for name, report in (await self.site(instance).engine.observe(launches)).items():
                 seen = read_report(report, self.identity, restartable=report["restartable"])
-                if "within" in (report["ticket"] or {}):
+                if shell := (report["ticket"] or {}).get("within"):
+                    self.shells.pop(name, None) if seen.done else self.shells.setdefault(name, shell)
                     found[name] = seen if seen.stopped else replace(seen, presence=Presence.PRESENT)
                     continue
                 status = self._status(name, report, seen)

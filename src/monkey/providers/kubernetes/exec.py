@@ -6,12 +6,15 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
 import threading
 
 import aiohttp
 
-from monkey.providers.kubernetes.api import ROLE_ADVICE, Login
+from monkey.providers.errors import Trouble
+from monkey.providers.kubernetes.api import ROLE_ADVICE, Cluster, Login
 from monkey.providers.kubernetes.manifests import CONTAINER
+from monkey.providers.transport.connection import in_thread
 
 _STDIN, _STDOUT, _STDERR, _STATUS = range(4)  # the first byte of each message
 _PIECE = 1 << 18
@@ -106,3 +109,27 @@ class Exec:
             self._status = int(code)
         else:
             self._say(status["message"])
+
+
+async def write_file(cluster: Cluster, pod: str, path: str, data: bytes) -> None:
+    """Only the pod's user can read it. The bytes travel on stdin, since a command line is logged."""
+    argv = ["sh", "-c", 'umask 077 && head -c "$1" > "$0.part" && mv "$0.part" "$0"', path, str(len(data))]
+
+    def run() -> None:
+        assert cluster.login
+        ours, theirs = socket.socketpair()
+        with ours, tempfile.TemporaryFile() as errors:
+            with theirs:
+                process = Exec(cluster.login, pod, argv, theirs, errors.fileno())
+            try:
+                ours.settimeout(60)
+                ours.sendall(data)
+                status = process.wait(60)
+            except (OSError, subprocess.TimeoutExpired):
+                process.kill()
+                status = 255
+            if status:
+                errors.seek(0)
+                raise Trouble(f"its secrets could not be sent to {pod}: {errors.read(300).decode(errors='replace')}")
+
+    await in_thread(run)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import io
+import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,9 +16,10 @@ from monkey.agent.site.order import Order, Private
 from monkey.common.errors import MonkeyError
 from monkey.providers.base.engines import EngineProvider
 from monkey.providers.base.status_poller import Status, StatusPoller
-from monkey.providers.contract import Context, Finding, Machine, Postponed, Trouble
+from monkey.providers.contract import Context, Finding, Machine, Postponed, Seen, Trouble
 from monkey.providers.kubernetes import gpus, rights, states
 from monkey.providers.kubernetes.api import Cluster, Refusal
+from monkey.providers.kubernetes.exec import write_file
 from monkey.providers.kubernetes.jobs import Jobs
 from monkey.providers.kubernetes.manifests import CORE, NAME, PRIVATE_FILE, Manifests, Object
 from monkey.providers.transport.batching import Shared
@@ -89,7 +91,7 @@ class KubernetesProvider(EngineProvider):
 
     async def prepared(self, order: Order, private: Private, say: Callable[[str], None]) -> tuple[Order, Private]:
         """As they are to be left at the site."""
-        if time.monotonic() < self._refused[0]:
+        if time.monotonic() < self._refused[0] and not order.within:
             raise Postponed(self._refused[1])
         order = await self.with_built_image(order, say)
         if order.env_type == "docker" and not order.image:
@@ -97,6 +99,16 @@ class KubernetesProvider(EngineProvider):
             raise MonkeyError(f"{order.env_file or '`env_type: docker`'} needs {lack}; add one and `monkey retry`")
         image = order.image or order.request.get("image", self.manifests.image)
         return replace(order, image=image), Private(file=PRIVATE_FILE) if private.portable() else Private()
+
+    async def start_in_shell(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
+        """It gets no Job and no Secret. Its secrets go into the memory of the shell's pod, and stay off the volume."""
+        order, at_site = await self.prepared(order, private, say)
+        if at_site.file:
+            at_site = Private(file=f"/dev/shm/monkey-{self.manifests.name(order.launch)}.json")
+            data = json.dumps(private.portable()).encode()
+            await write_file(self.cluster, await self.pod_of(order.within or ""), at_site.file or "", data)
+        await self.stage(instance, order, at_site, say)
+        return await self.look(instance, order.launch)
 
     async def create(self, order: Order, private: Private, uid: int | None) -> None:
         if order.request.get("gpu_type"):
@@ -116,6 +128,7 @@ class KubernetesProvider(EngineProvider):
             self._nodes = [node["metadata"].get("labels", {}) for node in await self.cluster.list("nodes")]
 
     async def pod_of(self, launch: str) -> str:
+        launch = self.shells.get(launch, launch)
         if not (pod := self._pods.get(launch)):  # It may have started since the last poll.
             found = await states.survey(self.cluster, f"{NAME}={self.manifests.name(launch)}")
             pod = next((each.status.where for each in found.values()), None)

@@ -48,6 +48,8 @@ class SharedVolumeProvider(KubernetesProvider):
         return self._link
 
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
+        if order.within:
+            return await self.start_in_shell(instance, order, private, say)
         try:
             order, at_site = await self.prepared(order, private, say)
             if self._link.trouble:

@@ -20,7 +20,7 @@ from monkey.spec.providers.provider import ProviderSpec
 
 
 class SoloPodProvider(KubernetesProvider):
-    """An instance is a launch."""
+    """An instance is a launch. A job that runs in a shell has the shell's."""
 
     def __init__(self, spec: ProviderSpec, context: Context) -> None:
         super().__init__(spec, context, f"{OWN_DISK}/site")
@@ -43,7 +43,7 @@ class SoloPodProvider(KubernetesProvider):
                 fetch_limit=sys.maxsize,  # what stayed would go with the pod
                 idle_timeout=60,
                 find_pod=find_pod,
-                pod_of=self.pod_of,
+                pod_of=lambda _: self.pod_of(instance),
             )
         return self._links[instance]
 
@@ -51,6 +51,8 @@ class SoloPodProvider(KubernetesProvider):
         return self.poller.status(launch, progress=launch in self._created)
 
     async def start(self, instance: str, order: Order, private: Private, say: Callable[[str], None]) -> Seen:
+        if order.within:
+            return await self.start_in_shell(instance, order, private, say)
         order, at_site = await self.prepared(order, private, say)
         if order.launch not in self._created:
             await self.create(order, private, None)
@@ -64,14 +66,25 @@ class SoloPodProvider(KubernetesProvider):
         return await self.look(instance, order.launch)
 
     async def stop(self, instance: str, launch: str, *, hard: bool) -> None:
-        if (status := self._status_of(launch)) and status.where:
+        if (status := self._status_of(instance)) and status.where:
             await super().stop(instance, launch, hard=hard)
         else:
             await self.delete(launch)
             self._withdrawn.add(launch)
 
     async def observe(self, instance: str, launches: list[str]) -> dict[str, Seen]:
-        return {launch: replace(await self._observe(launch), site=self.identity) for launch in launches}
+        found = {
+            launch: await (self._observe(launch) if launch == instance else self._observe_in_shell(instance, launch))
+            for launch in launches
+        }
+        return {launch: replace(seen, site=self.identity) for launch, seen in found.items()}
+
+    async def _observe_in_shell(self, shell: str, launch: str) -> Seen:
+        if not (status := self._status_of(shell)) or status == states.ENDING:
+            return Seen(Presence.UNKNOWN, self.poller.trouble or "waiting for Kubernetes")
+        if not status.where:
+            return Seen(Presence.GONE, "the pod of the shell that it ran in was evicted or deleted", stopped=True)
+        return (await super().observe(shell, [launch]))[launch]
 
     async def _observe(self, launch: str) -> Seen:
         if launch in self._withdrawn:
@@ -104,6 +117,8 @@ class SoloPodProvider(KubernetesProvider):
         return Seen(Presence.PRESENT, members=(MemberReport(attempt, began_at=now, ending=end, done=True),))
 
     async def release(self, instance: str, launch: str, *, keep_logs: bool) -> None:
+        if launch != instance and (link := self._links.get(instance)) and not link.trouble:
+            await link.release(launch, keep_logs=False)
         if link := self._links.pop(launch, None):
             if not link.trouble:  # a pod that is being evicted would otherwise sit out its grace period
                 with contextlib.suppress(Trouble):

@@ -1,0 +1,93 @@
+"""A shell's hold on its resources."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from typing import Callable
+
+from ..folder.workspace import Workspace
+from ..site.facts import Ending
+from ..site.order import Cause
+from ..terminal.terminals import Terminals
+from .durations import in_words
+from .following import Following
+from .guests import Guests
+
+_LOOK_FOR_GUESTS = 0.25
+_LOOK_FOR_WORK = 10.0  # at the most, since it reads the whole process table
+_LONGEST_NOTICE = 300.0
+
+
+class Shell:
+    """The runner of a shell has one. It asks this whether the shell is idle, and lets it see the guests out.
+
+    When the user leaves the shell, its guests run to their end on its resources. When the resources are taken away,
+    the guests take a checkpoint and stop, and the core queues them again.
+    """
+
+    def __init__(self, workspace: Workspace, terminals: Terminals, idle_timeout: float) -> None:
+        self._member = member = workspace.member
+        self._terminals = terminals
+        self._idle_timeout = idle_timeout
+        self._notice = min(_LONGEST_NOTICE, idle_timeout / 3)
+        self._guests = Guests(member)
+        self._worked_at = self._looked_at = 0.0
+        self._warned_at: float | None = None
+        self._is_over = threading.Event()
+        member.endpoints.serve("follow", Following(workspace, terminals.announce).serve)
+
+    def open(self) -> None:
+        """Its command has started."""
+        self._worked_at = time.monotonic()
+        if self._member.order.engine:
+            threading.Thread(target=self._start_guests, daemon=True).start()
+
+    def _start_guests(self) -> None:
+        while not self._is_over.wait(_LOOK_FOR_GUESTS):
+            with contextlib.suppress(OSError):
+                self._guests.start_missing()
+
+    def is_idle(self) -> bool:
+        """Call it every few seconds. It says yes only once the terminal has had the whole notice."""
+        now = time.monotonic()
+        forwarded_at = now - (time.time() - self._member.endpoints.forwarded_at())
+        quiet = now - max(self._worked_at, self._terminals.typed_at, forwarded_at)
+        is_due = quiet >= self._idle_timeout - self._notice
+        if is_due or now - self._looked_at >= _LOOK_FOR_WORK:
+            self._looked_at = now
+            if self._guests.running() or self._terminals.is_busy():
+                self._worked_at, is_due = now, False
+        if not is_due:
+            self._warned_at = None
+        elif self._warned_at is None:
+            self._warned_at = now
+            notice = in_words(self._notice)
+            self._terminals.announce(f"this shell is idle, and gives its resources back in {notice}; any key keeps it")
+        return self._warned_at is not None and now - self._warned_at >= self._notice
+
+    def lose_resources(self) -> None:
+        """So that the guests save while the shell itself is stopped."""
+        self._guests.warn()
+
+    def explained(self, ending: Ending) -> Ending:
+        """A shell exits with the status of its last command, which is no verdict on the shell."""
+        if ending["cause"] == Cause.IDLE:
+            self._member.record.add(remark=f"it was idle for {in_words(self._idle_timeout)}")
+        elif ending["cause"] != Cause.EXITED or (ending["code"] or 0) < 0:
+            return ending
+        return {**ending, "cause": Cause.EXITED, "code": 0, "detail": None}
+
+    def outlast_guests(self, stop_cause: Callable[[], str | None]) -> None:
+        """Its ending is in the record, so no more can come."""
+        has_resources = self._member.record.facts["ending"]["cause"] == Cause.EXITED
+        while running := self._guests.running():
+            if has_resources and not stop_cause():
+                self._member.stage(f"the shell has ended, and keeps its resources for {', '.join(sorted(running))}")
+            else:
+                has_resources = False
+                self._guests.warn()
+            self._member.beat()
+            time.sleep(_LOOK_FOR_GUESTS)
+        self._is_over.set()
