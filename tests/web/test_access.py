@@ -65,7 +65,7 @@ def test_a_foreign_host_or_origin_is_refused_even_with_the_token(monkey, site):
 def test_it_listens_on_loopback_alone_and_has_none_of_the_private_routes(lab, site):
     with socket_in(lab) as probe, pytest.raises(ConnectionRefusedError):
         probe.connect(("10.79.0.1", site.port))  # the box's own address on its bridge
-    for path in ("/v1/jobs", "/v1/routes", "/v1/web", "/v1/reruns"):
+    for path in ("/v1/jobs", "/v1/routes", "/v1/web", "/v1/reruns", "/v1/lines/stream", "/v1/lines/shell"):
         assert site.post(path).status == 404
 
 

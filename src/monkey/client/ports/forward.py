@@ -59,7 +59,7 @@ class Forward:
     def is_direct(self) -> bool:
         """Whether the job listens on that port of this machine itself."""
         is_here = self._presence and self._presence.answer["network"] == network()
-        return bool(is_here) and self.mapping.local == self.mapping.port
+        return bool(is_here) and self.mapping.local == self.mapping.port != RAY
 
     def open(self, *, wait: bool = False) -> None:
         """Raises MonkeyError if the job does not run, and UsageError if the local port is in use."""

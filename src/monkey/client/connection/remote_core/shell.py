@@ -21,7 +21,8 @@ _FAILED = 255  # as for ssh
 def run(to: str, line: str, *, terminal: bool) -> int:
     ours, theirs = socket.socketpair()
     client = Client()
-    threading.Thread(target=_relay, args=(theirs, client.line("shell", to=to), client.watch()), daemon=True).start()
+    to_core = client.line("shell", is_typed=terminal, to=to)
+    threading.Thread(target=_relay, args=(theirs, to_core, client.watch()), daemon=True).start()
     channel, sending = Channel(ours.makefile("rb"), ours.makefile("wb")), threading.Lock()
 
     def send(data: bytes = b"", **frame: object) -> None:
