@@ -83,6 +83,7 @@ _GUIDES = {
     "jobs/steering": ["monkey cancel", "monkey pause", "monkey move", "monkey wait"],
     "jobs/cpus-and-gpus": ["monkey run", "resources", "local"],
     "jobs/sharing-and-use": ["monkey top", "resources"],
+    "jobs/ports": ["monkey forward"],
     "jobs/results": ["monkey output", "monkey logs"],
     "jobs/resuming": ["monkey run", "monkey retry", "monkey preempt", "resume"],
     "experiments/sweeps": ["monkey sweep", "monkey compare"],

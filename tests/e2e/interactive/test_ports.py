@@ -103,6 +103,7 @@ def test_a_job_on_this_machine_keeps_its_own_port(hosts):
     _, monkey = hosts
     job, _ = start_server(monkey, "-p", "local", "--port", 7200, port=7200)
     greeting = until_served(monkey, 7200)
+    assert [each["local"] for each in monkey.json("forward", job)] == [7200]
     assert until_served(monkey, forward(monkey, job, "0:7200")[1]) == greeting
 
 

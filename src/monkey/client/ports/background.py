@@ -14,7 +14,6 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
-from typing import IO
 
 from monkey.agent import files
 from monkey.client.connection.client import Client
@@ -33,26 +32,26 @@ def start(client: Client, mapping: Mapping) -> Mapping:
     before = find(client, mapping.job)
     if same := next((each for each in before if _is_like(each, mapping) and mapping.local in (0, each.local)), None):
         return same
-    with _spawn(client, mapping, wait=False) as answers:
-        answer = json.loads(answers.read() or '{"error": "The forwarding process ended as it started."}')
-    if "error" in answer:
-        raise (UsageError if answer.get("is_usage") else MonkeyError)(answer["error"])
-    return Mapping(**answer)
+    return _spawn(client, mapping, wait=False)
 
 
-def start_for(client: Client, job: str, ports: Sequence[int], reporter: Reporter) -> None:
-    """For a job that was just submitted. Each port opens here once the job runs."""
+def choose(client: Client, ports: Sequence[int]) -> dict[int, int]:
+    """The local port for each. Call it before the submit, since a job on this machine takes its ports at once."""
     promised = {each.local for each in find(client)}
+    chosen: dict[int, int] = {}
     for port in ports:
-        others = promised | set(ports) - {port}
+        others = {*promised, *chosen.values(), *(set(ports) - {port})}
         candidates = itertools.chain([port], range(port + 1 if port >= 1024 else 8000, 1 << 16), range(8000, port))
-        mapping = Mapping(
-            job, port, next(each for each in candidates if each not in others and listening.is_free(each))
-        )
-        promised.add(mapping.local)
-        _spawn(client, mapping, wait=True).close()
+        chosen[port] = next(each for each in candidates if each not in others and listening.is_free(each))
+    return chosen
+
+
+def start_for(client: Client, job: str, chosen: dict[int, int], reporter: Reporter) -> None:
+    """For a job that was just submitted. Each port opens here once the job runs."""
+    for port, local in chosen.items():
+        _spawn(client, mapping := Mapping(job, port, local), wait=True)
         fault = "is in use" if port >= 1024 else "is in use or not allowed"
-        said = f"Port {port} of {job}" if mapping.local == port else f"Port {port} {fault} on this machine, so {job}'s"
+        said = f"Port {port} of {job}" if local == port else f"Port {port} {fault} on this machine, so {job}'s"
         reporter.note(f"{said} will be at {mapping.url} while it runs.")
 
 
@@ -87,22 +86,24 @@ def _ask(path: str, request: bytes) -> Mapping | None:
     return None
 
 
-def _spawn(client: Client, mapping: Mapping, *, wait: bool) -> IO[bytes]:
-    """Returns the pipe for its first word. The shell leaves at once, so the caller has no child to wait for."""
+def _spawn(client: Client, mapping: Mapping, *, wait: bool) -> Mapping:
+    """It returns once the process can be found. The shell leaves at once, so the caller has no child to wait for."""
     env = {name: value for name, value in os.environ.items() if name not in client.secrets}
     program = [sys.executable, "-m", __name__, json.dumps(vars(mapping)), "wait" * wait]
-    answers, sink = os.pipe()
-    subprocess.run(
+    said = subprocess.run(
         ["/bin/sh", "-c", '"$@" &', "sh", *program],
         cwd="/",
         env={**env, "MONKEY_HOME": client.home.path},
         stdin=subprocess.DEVNULL,
-        stdout=sink,
+        stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
-    )
-    os.close(sink)
-    return open(answers, "rb")
+    ).stdout
+    if not said:
+        raise MonkeyError(f"A port of {mapping.job} could not be forwarded. `monkey forward {mapping.job}` says why.")
+    if "error" in (answer := json.loads(said)):
+        raise (UsageError if answer["is_usage"] else MonkeyError)(answer["error"])
+    return Mapping(**answer)
 
 
 def _answer(forward: Forward, control: socket.socket, path: str) -> None:

@@ -98,11 +98,13 @@ class Submitter:
         return answer
 
     def send_job(self) -> JobView:
-        accepted: JobView = self.send("jobs")["job"]
         if ports := self.inputs.spec.ports:
             from monkey.client.ports import background
 
-            background.start_for(self.client, accepted["id"], ports, self.reporter)
+            chosen = background.choose(self.client, ports)
+        accepted: JobView = self.send("jobs")["job"]
+        if ports:
+            background.start_for(self.client, accepted["id"], chosen, self.reporter)
         return accepted
 
     def _settle(self, reporter: Reporter) -> None:
