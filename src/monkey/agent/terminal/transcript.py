@@ -70,7 +70,9 @@ class Transcript:
         text = b"\r" * self._has_returned + _UNPRINTED.sub(b"", data).replace(b"\r\n", b"\n")
         self._has_returned = text.endswith(b"\r")
         if b"\r" in text:
-            text = re.sub(rb"\r*\n\r*", b"\n", text.rstrip(b"\r") if self._line else text.strip(b"\r"))
+            text = re.sub(rb"\r+", b"\r", re.sub(rb"\r*\n\r*", b"\n", text.rstrip(b"\r")))
+            while text.startswith(again := b"\r" + self._line):  # A prompt is drawn again when the window changes.
+                text = text[len(again) :]
         start = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
         self._line = (text[start:] if start else self._line + text)[-_LONGEST_PROMPT:]
         return text

@@ -30,6 +30,7 @@ def log_of(*events, columns=20):
         ([b"$ ", KEY, b"ac\b\x1b[1@b", KEY, b"\r\n\x1b[?2004l\rout\r\n"], b"$ abc\nout\n"),
         ([b"$ ", KEY, b"old\r\x1b[K$ recalled\r\n"], b"$ recalled\n"),
         ([b"$ ", KEY, b"a" * 18 + b" \r" + b"bb\r\n"], b"$ " + b"a" * 18 + b"bb\n"),
+        ([b"(Pdb) ", b"\r\x1b[K\r(Pdb) ", b"\r", b"(Pdb) ", KEY, b"c\r\n"], b"(Pdb) c\n"),
         ([b"Password: ", KEY, KEY, b"\r\nin\r\n"], b"Password: \nin\n"),
         ([b"a\r\n\x1b[?1049hdrawn", b"\x1b[?1049lb\r\n"], b"a\nb\n"),
         ([b"a\r\n\x1b[?1049h\x1b[Hdrawn\x1b[3;1HKeyError"], b"a\ndrawn\nKeyError\n"),
