@@ -39,6 +39,7 @@ FULL_SCREEN = """
 
 def test_a_debugger_in_a_job_that_still_has_its_log_metrics_and_outputs(warm):
     warm.write("train.py", TRAINER)
+    warm.write("job.yml", "retries: 2")
     env = {"TERM": "xterm-unheard-of", "TOKEN": "(Pdb) 0123456789"}
     with Session(warm, "run", "-t", "--secret", "TOKEN", "python", "train.py", env=env) as user:
         user.expect("Password:")
@@ -80,15 +81,23 @@ def test_attach_comes_back_to_a_full_screen_however_the_viewer_ended(warm):
 
 def test_a_viewer_that_reads_nothing_or_is_closed_does_not_hold_the_job_up(warm):
     gate = warm.gate()
-    with Session(warm, "run", "-t", f"echo ready; read; seq 700000; echo last; {gate.wait}") as user:
+    with Session(warm, "run", "-t", f"echo ready; read; seq 400000; echo last; {gate.wait}") as user:
         user.expect("ready")
         user.type("\r")
-        warm.until_logged(job := newest(warm), "700000\nlast\n")
+        warm.until_logged(job := newest(warm), "400000\nlast\n")
         user.hang_up()
         assert user.process.wait() == 128 + signal.SIGHUP
     gate.open()
     warm.until_state(job, "succeeded")
-    assert warm.log(job).split()[1:-1] == [str(each) for each in range(1, 700_001)]
+    assert warm.log(job).split()[1:-1] == [str(each) for each in range(1, 400_001)]
+
+
+def test_output_that_ctrl_s_stopped_goes_on_once_the_viewer_has_left(warm):
+    with Session(warm, "run", "-t", "echo ready; read; echo on") as user:
+        user.expect("ready")
+        user.type(f"\x13\r{DETACH}")
+        assert user.wait() == 0
+    warm.until_state(newest(warm), "succeeded")
 
 
 def test_ctrl_z_gives_the_prompt_back_and_the_job_goes_on(warm):

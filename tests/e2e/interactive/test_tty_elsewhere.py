@@ -46,7 +46,7 @@ def debug(monkey, *options, watcher=None, meanwhile=lambda job: None):
     job = newest(watcher)
     assert monkey("ssh", job, "python3", "-c", WHERE).stdout == monkey("ssh", job, "cat where").stdout
     with Session(monkey, "ssh", job, size=size) as user:
-        user.expect(f"({job[-3:]})")
+        user.until(lambda: user.text().endswith(("$", "#", ">")), "a prompt")
         user.type("echo $FLAVOUR $(stty size); sh -c 'echo $((6 * 7)); exec sleep 600'\r")
         user.expect("mint 24 200\n42")
         user.type("\x1a")

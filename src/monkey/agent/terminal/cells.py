@@ -54,10 +54,10 @@ def width(character: str) -> int:
     return 2 if unicodedata.east_asian_width(character) in "WF" else 1
 
 
-def drawn(row: Row) -> str:
+def drawn(row: Row, *, with_last_blanks: bool = False) -> str:
     """What draws it from the cursor on, and leaves the style plain."""
     cells = list(row)
-    while cells and cells[-1] == BLANK:
+    while cells and cells[-1] == BLANK and not with_last_blanks:
         cells.pop()
     pieces = []
     current: Style = ()

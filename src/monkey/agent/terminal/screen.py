@@ -93,7 +93,7 @@ class Screen:
                 drawn += _at(*self._saved[:2]) + "\x1b7"
             drawn += _at(self._y, self._x)
         if self._x == self.columns:  # Only writing the last column leaves a terminal about to wrap.
-            drawn += "\r" + cells.drawn(self._grid[self._y][: self.columns])
+            drawn += "\r" + cells.drawn(self._grid[self._y][: self.columns], with_last_blanks=True)
         return (drawn + cells.setting(self._style)).encode() + self._modes.redo()
 
     def _catch_up(self) -> None:

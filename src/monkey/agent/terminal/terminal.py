@@ -119,6 +119,19 @@ class Terminal:
             self._show(f"\r\nmonkey: {text}\r\n".encode(errors="replace"))
 
     def _read(self, log: int | None) -> None:
+        try:
+            self._read_to_the_end(log)
+            with self._changed:
+                self._show(self._for_viewers.feed(self._mask.feed(b"")))
+                last = self._transcript.finish(self._screen)
+            if log is not None:
+                with contextlib.suppress(OSError):
+                    _write(log, last)
+        finally:
+            if log is not None:
+                os.close(log)  # The runner waits for this.
+
+    def _read_to_the_end(self, log: int | None) -> None:
         last_reads = 0
         with contextlib.suppress(OSError):  # On a Mac it ends with the leader of its session.
             while last_reads < _MOST_LAST_READS:
@@ -132,13 +145,6 @@ class Terminal:
                     if last_reads:
                         break
                 self._is_reading = False
-        with self._changed:
-            self._show(self._for_viewers.feed(self._mask.feed(b"")))
-            last = self._transcript.finish(self._screen)
-        if log is not None:
-            with contextlib.suppress(OSError):
-                _write(log, last)
-            os.close(log)
 
     def _pass_on(self, chunk: bytes, log: int | None) -> None:
         with self._changed:
@@ -185,8 +191,16 @@ class Terminal:
                 self._viewers.remove(viewer)
                 if self._viewers:
                     self._set_size(self._viewers[-1].window)
+                elif not self._is_closed:
+                    self._undo_ctrl_s()
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_WR)  # The client then closes its end, which ends the listener.
+
+    def _undo_ctrl_s(self) -> None:
+        """Nobody is left to type Ctrl-Q. Linux resumes only output that was stopped by this same call."""
+        with contextlib.suppress(termios.error):
+            termios.tcflow(self.device, termios.TCOOFF)
+            termios.tcflow(self.device, termios.TCOON)
 
     def _next_frame(self, viewer: Viewer) -> bytes | None:
         with self._changed:

@@ -58,6 +58,7 @@ def run(command: tuple[str, ...], foreground: bool, dry_run: bool, as_json: bool
             from monkey.cli import console
 
             console.require_terminal("--tty", "Without it, `monkey run -f` shows the output and gives the status.")
+            options.setdefault("retries", 0)  # or job.yml's would start it again after a Ctrl-C
             job = submit(command, options, terminal)["id"]
             _leave(job, console.attach(client(), job, is_new=True), as_json=as_json)
         else:

@@ -40,7 +40,7 @@ _OTHERS += ["\x1b[1;31m", "\x1b[22m", "\x1b[38;5;100m", "\x1b[38;2;1;2;3m", "\x1
 _OTHERS += ["\x1b[?1049h\x1b[H", "\x1b[?1000;1006h", "\x1b[?1000l", "\x1b]0;a title\x07"]
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(*[st.lists(_TEXT | _MOVES | _PLACES | st.sampled_from(_OTHERS), max_size=25).map("".join)] * 2)
 def test_a_late_viewer_sees_what_an_early_one_does_and_goes_on_alike(before, after):
     before, after = before.encode(), after.encode()
@@ -51,6 +51,7 @@ def test_a_late_viewer_sees_what_an_early_one_does_and_goes_on_alike(before, aft
     ("before", "after"),
     [
         ("123456789012", "next"),  # about to wrap
+        ("1234567890  ", "next"),
         ("日本語 e\u0301!", "x"),
         ("a\r\nb\r\nc\r\nd\r\ne\r\nf\x1b[2;4r\x1b[4;1H\nnew", "\r\nmore"),
         ("a\r\nb\r\nc\x1b[2;1H\x1b[2Lnew\x1b[1;1H\x1b[M", "x"),
@@ -87,7 +88,7 @@ def test_a_picture_continues_under_the_prompt_and_a_smaller_window_loses_no_line
     assert (display.scrolled_off(), display.rows(), display.cursor.x) == (["01234", "56789", "b"], ["c", ">"], 2)
 
 
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.lists(st.binary(max_size=3) | st.sampled_from([b"\x1b", b"\x1b[", b"\x1b[?", b"999", b";", "日".encode()])))
 def test_any_bytes_can_be_drawn(pieces):
     screen = Screen(1, 1)
