@@ -22,6 +22,7 @@ from ..site.record import Record
 from . import slurm, steps, throttle
 from .batch import Batch
 from .monitors import Monitors
+from .programs import program
 from .runner import RESTART, EngineRunner, run_next
 
 _QUICKLY = 3.0  # Slurm's SIGKILL follows its SIGTERM in seconds
@@ -31,12 +32,6 @@ def lead(limit: float, order: Order) -> float:
     """How long before the time limit a job is stopped: enough to save and to store that, but little of a short one."""
     asked = float((order.batch_script.get("signal") or "@0").partition("@")[2])
     return max(min(limit / 10, order.grace + 120), min(limit / 2, asked))
-
-
-def entry_point(module: str, function: str) -> str:
-    """For `python -c`. Its arguments are the agent's folder, then those of that function of this package."""
-    load = f"import monkey_agent.engines.{module} as a"
-    return f"import sys; sys.path[0:0] = sys.argv[1:2]; {load}; a.{function}(*sys.argv[2:])"
 
 
 def _job_id() -> str:
@@ -199,15 +194,9 @@ def _run(site: Site, order: Order) -> int:
             return run_next(launch, AllocationRunner)
     if count == 1 or order.gang:
         return run_next(launch, AllocationRunner)
-    nodes = Monitors(os.environ["SLURM_JOB_ID"], count, f"{site.path}/work", _program("monitors", "serve"))
+    nodes = Monitors(os.environ["SLURM_JOB_ID"], count, f"{site.path}/work", program("monitors", "serve"))
     with contextlib.closing(nodes):
         return run_next(launch, functools.partial(AllocationRunner, nodes=nodes))
-
-
-def _program(module: str, function: str) -> list[str]:
-    """For srun, to which the function's arguments are to be added."""
-    agent = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    return [sys.executable, "-I", "-S", "-c", entry_point(module, function), agent]
 
 
 @contextlib.contextmanager
@@ -219,7 +208,7 @@ def _peers_of(site: Site, order: Order) -> Iterator[None]:
     if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):
         srun.append(f"--cpus-per-task={cpus}")
     # Not as a child: the runner would take it for part of the job, and end it.
-    detached = ["sh", "-c", '"$@" >&2 < /dev/null &', "sh", *srun, *_program("allocation", "run_peer")]
+    detached = ["sh", "-c", '"$@" >&2 < /dev/null &', "sh", *srun, *program("allocation", "run_peer")]
     alive, holder = os.pipe()
     subprocess.run([*detached, site.path, *others], pass_fds=[holder], check=True)
     os.close(holder)

@@ -5,8 +5,9 @@ import re
 import shlex
 from typing import Any
 
-from monkey.agent.engines.allocation import entry_point, lead
+from monkey.agent.engines.allocation import lead
 from monkey.agent.engines.batch import Batch
+from monkey.agent.engines.programs import entry_point
 from monkey.agent.site.order import Order
 from monkey.providers.transport import bundle
 from monkey.spec.job import slurm
