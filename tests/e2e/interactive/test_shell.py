@@ -130,6 +130,7 @@ def test_an_idle_shell_warns_and_ends_but_not_while_anything_runs_in_it(warm):
             idle.run("echo kept > result")
             idle.expect("gives its resources back in 2s")
             assert idle.wait() == 0 and "it was idle for 6s" in idle.text()
+        assert warm.until_state(idle.id, "succeeded")["reason"] == "it was idle for 6s"
         assert files_in(warm.output(idle.id)) == {"result": "kept\n"}
         for shell, gate in ((busy, first), (host, second)):
             assert warm.info(shell.id)["state"] == "running"
@@ -147,6 +148,7 @@ def test_jobs_in_a_shell_get_its_gpu_and_a_sweep_goes_one_by_one(monkey, tmp_pat
         assert shell.run("echo $CUDA_VISIBLE_DEVICES") == "1"
         gpus.hold(1)
         assert monkey("run", "-f", "--in", "shell", "echo $CUDA_VISIBLE_DEVICES").stdout == "1\n"
+        assert f"start in the shell {shell.id}" in monkey("run", "--dry-run", "--in", "shell", "true").stdout
         alone = f"mkdir {tmp_path}/busy && sleep 0.2 && rmdir {tmp_path}/busy && echo {{n}}"
         sweep = monkey.sweep("--in", shell.id, "-P", "n=1..3", alone)
         monkey("wait", sweep["id"])

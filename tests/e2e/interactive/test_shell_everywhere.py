@@ -43,7 +43,8 @@ def test_edit_and_run_again_with_no_wait_in_the_queue(monkey, place):
         assert files_in(monkey.output(job)) == {"result": "8\n"}
 
         last = monkey.until_state(monkey.submit("--in", shell.id, f"{going.wait}; echo done > result"), "running")
-        assert shell.leave() == 0
+        shell.type("false\r")
+        assert shell.leave() == 0 and f"keeps its resources for {last['id']}" in shell.text()
     monkey.until_reason(shell.id, f"keeps its resources for {last['id']}")
     assert monkey.info(queued)["state"] == "queued"
     going.open()

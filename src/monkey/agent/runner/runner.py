@@ -129,7 +129,7 @@ class Runner:
                     self.command.name_leftovers()
                 self.command.stop(self.order.grace if "code" in ending else 0, self.launch.is_stopped_hard)
                 self.command.close_log(give_up=self.launch.is_stopped)
-                self.terminals.close(self.command.code)
+                self.terminals.close(ending.get("code"))
                 self.member.endpoints.close()
             if self.shell:
                 self.shell.outlast_guests(self._idle)

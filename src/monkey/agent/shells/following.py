@@ -68,6 +68,7 @@ class Following:
                 drafts[path] = draft = f"{self._member.scratch}/.{files.unique_name()}.tmp"
                 if not _receive(channel, draft):
                     files.remove(drafts.pop(path))
+                    self._tell(path, changes[path], "could not be updated, since the disk is full")
             # What a folder holds goes before it, and comes after it.
             order = sorted((path for path in changes if not changes[path]), reverse=True)
             order += sorted(path for path in changes if changes[path])
@@ -93,10 +94,14 @@ class Following:
         if why is None:
             self._told.pop(path, None)
             self.given.update({path: new}) if new else self.given.pop(path, None)
-        elif why and self._told.get(path, ()) != new:
+        elif why:
+            self._tell(path, new, why)
+        return why is None
+
+    def _tell(self, path: str, new: Entry | None, why: str) -> None:
+        if self._told.get(path, ()) != new:
             self._told[path] = new
             self._announce(f"`{path}` {why}")
-        return why is None
 
     def _change(self, path: str, new: Entry | None, draft: str | None) -> str | None:
         """Returns why it was not made, which is empty if that is not worth telling."""

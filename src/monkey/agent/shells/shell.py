@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import signal
 import threading
 import time
-from typing import Callable
+from typing import Callable, Iterable
 
 from ..folder.workspace import Workspace
 from ..site.facts import Ending
@@ -74,9 +75,12 @@ class Shell:
     def explained(self, ending: Ending) -> Ending:
         """A shell exits with the status of its last command, which is no verdict on the shell."""
         if ending["cause"] == Cause.IDLE:
-            self._member.record.add(remark=f"it was idle for {in_words(self._idle_timeout)}")
+            self._member.record.add(remark=(remark := f"it was idle for {in_words(self._idle_timeout)}"))
+            self._terminals.announce(f"the shell has ended, since {remark}")
         elif ending["cause"] != Cause.EXITED or (ending["code"] or 0) < 0:
-            return ending
+            return {**ending, "code": ending["code"] or -signal.SIGHUP}
+        elif running := self._guests.running():
+            self._terminals.announce(_kept_for(running))
         return {**ending, "cause": Cause.EXITED, "code": 0, "detail": None}
 
     def outlast_guests(self, stop_cause: Callable[[], str | None]) -> None:
@@ -84,10 +88,14 @@ class Shell:
         has_resources = self._member.record.facts["ending"]["cause"] == Cause.EXITED
         while running := self._guests.running():
             if has_resources and not stop_cause():
-                self._member.stage(f"the shell has ended, and keeps its resources for {', '.join(sorted(running))}")
+                self._member.stage(_kept_for(running))
             else:
                 has_resources = False
                 self._guests.warn()
             self._member.beat()
             time.sleep(_LOOK_FOR_GUESTS)
         self._is_over.set()
+
+
+def _kept_for(jobs: Iterable[str]) -> str:
+    return f"the shell has ended, and keeps its resources for {', '.join(sorted(jobs))}"

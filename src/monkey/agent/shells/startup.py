@@ -89,7 +89,7 @@ unsetenv MONKEY_KEPT MONKEY_START MONKEY_PROMPT
 
 _FILES = {
     "start": _START,
-    "bashrc": "if [ -r ~/.bashrc ]; then . ~/.bashrc; fi" + _RESTORE,
+    "bashrc": "if [ -r ~/.bashrc ]; then . ~/.bashrc; fi\n: ${PROMPT_DIRTRIM:=1}" + _RESTORE,
     "shrc": 'ENV=$MONKEY_ENV\nif [ -r "$ENV" ]; then . "$ENV"; fi' + _RESTORE,
     ".zshenv": 'ZDOTDIR=$MONKEY_ZDOTDIR\nif [ -r "$ZDOTDIR/.zshenv" ]; then . "$ZDOTDIR/.zshenv"; fi\n'
     "MONKEY_ZDOTDIR=$ZDOTDIR ZDOTDIR=$MONKEY_START\n",

@@ -39,7 +39,8 @@ async def describe(
         order = orders.compose(job, job.launches[-1], Details(name, "", "", command, ""), spec, provider.spec, machine)
         shown = ("workdir", "persist", "mounts", "env_type", "env_file", "image", "env", "setup", "before", "timeout")
         plan |= {key: getattr(order, key) for key in (*shown, "no_persist", "resume_with", "use_env")}
-        return {**plan, "provider": provider_name, "instance": machine.name, "plan": provider.plan(machine.name, order)}
+        how = f"It would start in the shell {needs.within}." if needs.within else provider.plan(machine.name, order)
+        return {**plan, "provider": provider_name, "instance": machine.name, "plan": how}
     return {**plan, "provider": None, "instance": None, "plan": "It would wait: none of its machines answers now."}
 
 
