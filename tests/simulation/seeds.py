@@ -30,6 +30,7 @@ def workers(count):
 def try_seeds(seeds):
     from tests.simulation import edges, schedule
 
+    gc.collect()  # or the garbage of earlier stories would be kept for good
     gc.freeze()  # a collection would otherwise look through all of SQLAlchemy each time
     gc.set_threshold(20_000)
     result, began = Result(), time.process_time()
