@@ -34,6 +34,8 @@ class GangMemberController(LaunchController):
         """What the member's site reported, in the light of what the others' have."""
         if _milestones(seen) != _milestones(self.seen):
             self._tell([self._lead.name] if self.allocation.rank else [p.name for p in self._peers()])
+        if seen.presence is Presence.GONE:  # If it is started again, it will know nothing.
+            self._told = None
         if self.allocation.rank:
             return self._unless_rank_0_was_gone(seen)
         for peer in self._peers():
