@@ -142,6 +142,8 @@ class Promises:
             assert job.pruned or self.cancelled & {job.id, job.sweep}, f"promise 2: nobody cancelled {job.id}"
         if self.world.forced & {job.id, job.sweep}:
             self.given_up.update(each.name for each in job.launches if each.standing is Standing.VOID)
+            if job.state is State.CANCELLED and old and old.live:  # One commit may both void and settle it.
+                self.given_up.add(old.live.name)
         if job.state is State.FAILED:
             excused = job.id in self.failed or job.interruptions > job.max_interruptions or job.needs.unfit
             excused = excused or sum(not each.prefix for each in self.world.cloud.machines.values()) >= 3  # bad boots
