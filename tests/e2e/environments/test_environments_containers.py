@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.e2e.jobs.test_top import WORKS, until_measured
 from tests.harness import Monkey, describe, kill
 from tests.lab import IMAGE, SshLab, require
 from tests.lab.images import Registry, install_apptainer
@@ -258,3 +259,11 @@ def test_apptainer_runs_a_sif_file_where_it_lies_and_explains_what_it_cannot_run
     ]:
         configure(monkey, **run)
         assert words in monkey.info(monkey.run("true", state="failed"))["reason"]
+
+
+@only(soak=HOSTS)
+def test_top_counts_what_runs_in_the_container(monkey):
+    job = monkey.submit(*WORKS)
+    until_measured(monkey, job)
+    monkey("cancel", job)
+    assert 100 << 20 < monkey.until_state(job, "cancelled")["peak_memory"] < 200 << 20
