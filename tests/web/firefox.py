@@ -71,6 +71,8 @@ class Firefox:
 
         def holds():
             texts = self.texts(selector)
+            if texts is None:  # A script has no result if its page is left while it runs.
+                return False
             return len(texts) == len(parts) and all(part in text for part, text in zip(parts, texts, strict=True))
 
         until(holds, f"{parts} in {selector}", explain=lambda: self.texts(selector))
