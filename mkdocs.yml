@@ -36,6 +36,10 @@ nav:
           - guides/jobs/results.md
           - guides/jobs/steering.md
           - guides/jobs/resuming.md
+      - Work at a terminal:
+          - guides/jobs/debugging.md
+          - guides/jobs/shells.md
+          - guides/jobs/ports.md
       - Run experiments:
           - guides/experiments/sweeps.md
           - guides/experiments/tables-and-figures.md
