@@ -58,7 +58,7 @@ def find(
     if not roomy:
         if why := unfit_when_new(needs, provider):
             return why
-        idle = [name for name, room in rooms.items() if not room.use.jobs and market.takes_jobs(name)]
+        idle = [name for name, room in rooms.items() if room.is_spare and market.takes_jobs(name)]
         if isinstance(planned := market.plan(request, needs.resources, idle), str):
             if suitable:
                 min(suitable, key=lambda room: room.shortfall(wanted(room.machine))).keep(job)

@@ -51,6 +51,11 @@ class Room:
         self._kept_memory = 0
         self._kept_gpus: set[int] = set()
 
+    @property
+    def is_spare(self) -> bool:
+        """Whether it has no job, and is kept for none."""
+        return not (self.use.jobs or self._ahead)
+
     def disk_obstacle(self, job: Job, rivals: list[Machine]) -> str | None:
         """`rivals` are the machines that could also run the job, now or once they have room.
 

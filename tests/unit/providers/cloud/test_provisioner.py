@@ -315,6 +315,14 @@ def test_a_gang_that_does_not_fit_gets_no_machine_but_keeps_its_place(cloud):
     assert len(sky.store.alive()) == 1
 
 
+def test_an_idle_machine_that_is_kept_for_a_gang_does_not_make_way_for_a_job_behind_it(cloud):
+    sky = cloud(max_instances=2)
+    sky.buy(cpus=2)
+    sky.add(sky.state.market().plan(MachineRequest(), Resources(2)))
+    sky.place(gang(2, nodes=2), job(3, cpus=2))
+    assert [entry.ending for entry in sky.store.alive()] == [None, None]
+
+
 def test_a_cluster_of_a_jobs_own_is_ordered_whole_and_only_if_the_job_starts(cloud):
     sky, roles = cloud(), (Role("head"), Role("worker", 2, resources=Resources(gpus=1)))
 
