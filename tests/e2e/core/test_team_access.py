@@ -139,6 +139,7 @@ def test_only_the_owner_or_an_admin_changes_a_job_or_a_sweep(team):
             assert status == 403 and "belongs to ann" in answer["error"]
     for path in (f"lines/shell?to={job}", "lines/shell?to=localhost", f"lines/stream?job={job}&endpoint=port"):
         assert ask(bob, "POST", f"/v1/{path}", {"job": job})[0] == 403
+    assert ask(ada, "POST", f"/v1/lines/stream?job={job}&endpoint=port&call_back=absent")[0] == 403
     assert job not in str(ask(bob, "POST", "/v1/wait", {"seconds": 0}))
     assert ask(ann, "POST", "/v1/actions/pause", {"jobs": [job]})[0] == 200
     assert ask(ada, "POST", "/v1/actions/cancel", {"jobs": [job, sweep["id"]]})[0] == 200

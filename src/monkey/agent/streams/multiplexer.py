@@ -59,6 +59,7 @@ class Multiplexer:
         self._numbers = itertools.count()
         self._unsent: deque[memoryview] = deque()
         self._unparsed = b""
+        self._buffer = memoryview(bytearray(2 * _PIECE))  # A new one for each read would cost more than the copy.
         self._arriving = (0, 0)  # The stream whose data is coming in, and how much more of it.
         self._age = self._silent_for = self._idle_for = 0
         self._calls: deque[Callable[[], None]] = deque()  # from other threads
@@ -67,14 +68,12 @@ class Multiplexer:
         for descriptor in (source, sink, self._wakeup_sink):
             os.set_blocking(descriptor, False)
 
-    def open(self, request: Request) -> Opened:
-        """From any thread. It waits for the answer, and raises NoStream."""
-        ours, theirs = socket.socketpair()
-        for each in (ours, theirs):
-            each.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, min(self._window, 4 * _PIECE))
-        ours.setblocking(False)
+    def open(self, request: Request, end: socket.socket) -> dict[str, Any]:
+        """Join a copy of `end` to a new stream, from any thread. It waits for the answer, and raises NoStream."""
         stream = _Stream(next(self._numbers), self._window)
-        stream.end = ours
+        stream.end = end.dup()
+        stream.end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, min(self._window, 4 * _PIECE))
+        stream.end.setblocking(False)
 
         def ask() -> None:
             self._streams[stream.number] = stream
@@ -83,12 +82,10 @@ class Multiplexer:
         if not self._call(ask):
             self._drop(stream)
         try:
-            return Opened(theirs, accepted(stream.answers.get(timeout=_TO_ANSWER)))
-        except (NoStream, queue.Empty) as error:
-            theirs.close()
-            raise (
-                error if isinstance(error, NoStream) else NoStream("its machine gave no answer", UNREACHABLE)
-            ) from None
+            return accepted(stream.answers.get(timeout=_TO_ANSWER))
+        except queue.Empty:
+            self._call(functools.partial(self._close, stream))
+            raise NoStream("its machine gave no answer", UNREACHABLE) from None
 
     def serve(self, may_leave: Callable[[int], bool] = lambda _: False) -> None:
         """Until the connection ends, or `may_leave` says so, given the seconds for which there has been no stream."""
@@ -149,7 +146,7 @@ class Multiplexer:
             self._run_calls()
         with contextlib.suppress(BlockingIOError):
             if self._source in ready:
-                self._receive(os.read(self._source, 2 * _PIECE))
+                self._receive(bytes(self._buffer[: os.readv(self._source, [self._buffer])]))
         with contextlib.suppress(BlockingIOError):
             if self._unsent:
                 _consume(self._unsent, os.writev(self._sink, list(itertools.islice(self._unsent, 64))))
@@ -178,7 +175,7 @@ class Multiplexer:
     def _read(self, stream: _Stream) -> None:
         assert stream.end
         try:
-            data = stream.end.recv(min(stream.credit, _PIECE) or _PIECE)
+            data = bytes(self._buffer[: stream.end.recv_into(self._buffer, min(stream.credit, _PIECE) or _PIECE)])
         except BlockingIOError:
             return
         except OSError:

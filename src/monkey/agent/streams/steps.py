@@ -48,7 +48,10 @@ class Steps:
                 except NoStream as error:
                     self._failed[launch] = time.monotonic() + _AFTER_A_FAILURE, str(error)
                     raise
-        return step.open(request)
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            answer = step.open(request, theirs)
+            return Opened(ours.dup(), answer)
 
     def _cluster_of(self, launch: str) -> str | None:
         """None for the login node's own. The first member of a gang has the ticket for all."""

@@ -5,16 +5,17 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
-from monkey.agent import wire
+from monkey.agent import files, wire
 from monkey.agent.streams import opening
 from monkey.client.connection.client import Client
 from monkey.client.connection.requests import Declined
 from monkey.client.connection.splice import splice
-from monkey.client.connection.watch import Frozen, Watched
+from monkey.client.connection.watch import INTERVAL, Frozen, Watch, Watched
 from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.home import Home
 from monkey.common.ssh_messages import is_refusal
 
 
@@ -86,6 +87,9 @@ def open_stream(
             if on_wait and str(error) != known:
                 on_wait(str(error))
             known = str(error)
+    if not client.far:
+        threading.Thread(target=_keep_watch, args=(line, client.watch()), daemon=True).start()
+        return Stream(line, opened)
     ours, theirs = socket.socketpair()
 
     def carry() -> None:
@@ -94,6 +98,19 @@ def open_stream(
 
     threading.Thread(target=carry, daemon=True).start()
     return Stream(ours, opened)
+
+
+def _keep_watch(end: socket.socket, watch: Watch) -> None:
+    """End the stream if the core freezes."""
+    try:
+        while True:
+            time.sleep(INTERVAL)
+            if end.fileno() < 0:
+                return watch.reset()
+            watch.check()
+    except Frozen:
+        with contextlib.suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
 
 
 def dial(
@@ -106,13 +123,16 @@ def dial(
     bulk: bool,
     known: str | None = None,
 ) -> tuple[socket.socket, dict[str, Any]]:
-    """The framed line of a stream, and what the core says of it. With the `known` reason it waits a while for news."""
+    """A stream's line, which is framed if the core is on another machine, and what the core says of it."""
     asked = {"job": job, "rank": rank, "endpoint": endpoint, "arguments": json.dumps(arguments or {}), "bulk": bulk}
     with contextlib.ExitStack() as held:
         try:
-            line = held.enter_context(client.line("stream", is_typed=not bulk, **asked, known=known))
+            path, listener = (None, None) if client.far else held.enter_context(_awaiting_call(client.home))
+            line = held.enter_context(client.line("stream", is_typed=not bulk, **asked, known=known, call_back=path))
             with Watched(line, client.watch()) as reply:
                 opened = opening.accepted(wire.read_frame(reply.read))
+            if listener:
+                return _last_call(listener), opened
         except opening.NoStream as error:
             raise _ERRORS.get(error.code, MonkeyError)(str(error)) from None
         except (Declined, UsageError):
@@ -122,3 +142,25 @@ def dial(
             raise Unreachable(str(error) if isinstance(error, MonkeyError) else "The core hung up.") from None
         held.pop_all()
     return line, opened
+
+
+@contextlib.contextmanager
+def _awaiting_call(home: Home) -> Iterator[tuple[str, socket.socket]]:
+    path = home.socket(f"call-{files.unique_name()[:10]}")
+    try:
+        with socket.create_server(path, family=socket.AF_UNIX) as listener:
+            yield path, listener
+    finally:
+        files.remove(path)
+
+
+def _last_call(listener: socket.socket) -> socket.socket:
+    """Any before it were from a core that died on the request."""
+    listener.setblocking(False)
+    call, _ = listener.accept()
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            earlier, call = call, listener.accept()[0]
+            earlier.close()
+    call.setblocking(True)
+    return call

@@ -103,7 +103,7 @@ class Forward:
             self.close()
         elif not self._listener:
             self._listener = Listener(self.mapping.local)
-            self._listener.serve(self._dial, self._note, framed=True)
+            self._listener.serve(self._dial, self._note, framed=bool(self._client.far))
             self.mapping = replace(self.mapping, local=self._listener.port)
 
     def _listen_anywhere(self) -> None:

@@ -10,10 +10,11 @@ from monkey.agent import wire
 from monkey.agent.site.layout import Site
 from monkey.agent.storage import transfer
 from monkey.agent.streams.opening import NoStream, refusal
-from monkey.common.errors import MonkeyError, UsageError
+from monkey.common.errors import Forbidden, MonkeyError, UsageError
 from monkey.core.api import machines
 from monkey.core.api.common import Calling, Given, for_everyone
 from monkey.core.api.http.duplex import Duplex, FramedDuplex
+from monkey.core.auth.team import Team
 from monkey.core.launches.registry import Registry
 from monkey.core.services import shells
 from monkey.core.services.dashboard import Dashboard
@@ -54,6 +55,7 @@ async def shell(request: Request, registry: Given[Registry], to: str) -> Respons
 async def stream(
     request: Request,
     streams: Given[JobStreams],
+    team: Given[Team],
     caller: Calling,
     job: str,
     endpoint: str,
@@ -61,17 +63,30 @@ async def stream(
     rank: int = 0,
     bulk: bool = False,
     known: str | None = None,
+    call_back: str | None = None,
 ) -> Response:
-    """A stream to an endpoint in a running job. A first frame says who answered, or why nobody did."""
+    """A stream to an endpoint in a running job. A first frame says who answered, or why nobody did.
+
+    A client on this machine names a socket to `call_back`. The stream then goes there, past the core's event loop.
+    """
     try:
         target = Target(job, rank, endpoint, wire.unpack(arguments.encode()), bulk)
     except wire.Broken:
         raise UsageError("A stream's `arguments` must be a JSON object.") from None
+    if call_back and caller is not team.host:
+        raise Forbidden("Only the core's own account can be called back.")
     try:
-        end, answer, _ = await streams.open(caller, target, known)
+        if call_back:
+            with socket.socket(socket.AF_UNIX) as end:
+                end.setblocking(False)
+                end.connect(call_back)
+                return Response(wire.pack(await streams.open(caller, target, end, known)))
+        ours, end = socket.socketpair()
+        with ours, end:
+            greeting = wire.pack(await streams.open(caller, target, end, known))
+            return FramedDuplex(request, ours.dup(), greeting)
     except NoStream as error:
         return Response(wire.pack(refusal(error)))
-    return FramedDuplex(request, end, wire.pack(answer))
 
 
 @router.post("/web")

@@ -1,10 +1,11 @@
 """Streams from clients into running jobs."""
 
+import socket
 import time
 from dataclasses import dataclass
 from typing import Any
 
-from monkey.agent.streams.opening import NOT_YET, OVER, UNREACHABLE, NoStream, Opened, Request
+from monkey.agent.streams.opening import NOT_YET, OVER, UNREACHABLE, NoStream, Request
 from monkey.common.errors import Forbidden, UsageError
 from monkey.core.auth.rights import Rights
 from monkey.core.auth.team import Caller
@@ -40,23 +41,24 @@ class JobStreams:
     _rights: Rights
     _shutdown: Shutdown
 
-    async def open(self, caller: Caller, target: Target, known: str | None) -> Opened:
-        """With `known`, the last refusal that the client had, it waits a while for that to change."""
+    async def open(self, caller: Caller, target: Target, end: socket.socket, known: str | None) -> dict[str, Any]:
+        """Join a copy of `end` to the stream. With `known`, the last refusal, it waits a while for that to change."""
         self._rights.require_control(caller, [job_id := self._store.resolve(target.job)])
         deadline = time.monotonic() + _LONGEST_WAIT
         while True:
-            job = self._store.job(job_id)
+            job, next_try = self._store.job(job_id), time.monotonic() + 1
             try:
-                end, answer, _ = await self._try(caller, job, target, is_awaited=known is not None)
-                return Opened(end, {**answer, "job": job_id})
+                return {**await self._try(caller, job, target, end, is_awaited=known is not None), "job": job_id}
             except NoStream as error:
                 is_late = time.monotonic() > deadline or self._shutdown.is_set()
                 if str(error) != known or is_late:
                     raise
             if self._store.job(job_id) == job:
-                await self._store.next_change(job_id, 1)
+                await self._store.next_change(job_id, max(0, next_try - time.monotonic()))
 
-    async def _try(self, caller: Caller, job: Job, target: Target, *, is_awaited: bool) -> Opened:
+    async def _try(
+        self, caller: Caller, job: Job, target: Target, end: socket.socket, *, is_awaited: bool
+    ) -> dict[str, Any]:
         if not 0 <= target.rank < (size := len(job.needs.members)):
             raise UsageError(
                 f"{job.id} has no rank {target.rank}, only {f'0 to {size - 1}' if size > 1 else 'rank 0'}."
@@ -73,7 +75,7 @@ class JobStreams:
         try:
             link = provider.site(launch.allocation.instance)
             request = Request(launch=launch.name, endpoint=target.endpoint, arguments=target.arguments)
-            return await link.streams.open(request, bulk=target.bulk)
+            return await link.streams.open(request, end, bulk=target.bulk)
         except Trouble as trouble:
             raise NoStream(f"{job.id}: {trouble}.", UNREACHABLE) from None
         except NoStream as error:

@@ -6,11 +6,11 @@ import socket
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from monkey.agent import wire
 from monkey.agent.streams.multiplexer import Multiplexer
-from monkey.agent.streams.opening import BULK, TYPING, UNREACHABLE, WINDOWS, NoStream, Opened, Request
+from monkey.agent.streams.opening import BULK, TYPING, UNREACHABLE, WINDOWS, NoStream, Request
 from monkey.providers.errors import Trouble
 from monkey.providers.transport.connection import Connection, Transport, in_thread
 
@@ -59,9 +59,10 @@ class Streams:
         self._on_refusal = on_refusal
         self._relays: dict[tuple[str, str], asyncio.Task[_Relay]] = {}  # by place and role
 
-    async def open(self, request: Request, *, bulk: bool) -> Opened:
+    async def open(self, request: Request, end: socket.socket, *, bulk: bool) -> dict[str, Any]:
+        """Join a copy of `end` to the stream, and return the relay's answer."""
         relay = await self._relay(request["launch"], BULK if bulk else TYPING)
-        return await in_thread(lambda: relay.multiplexer.open(request))
+        return await in_thread(lambda: relay.multiplexer.open(request, end))
 
     def close(self) -> None:
         for task in self._relays.values():

@@ -33,7 +33,11 @@ class Pair:
         return Opened(ours, {})
 
     def open(self, endpoint="any"):
-        ends = self.opener.open({"launch": "job.1", "endpoint": endpoint, "arguments": {}}).end, self._ends.get()
+        near, given = socket.socketpair()
+        with given:
+            self.held.enter_context(near)
+            self.opener.open({"launch": "job.1", "endpoint": endpoint, "arguments": {}}, given)
+        ends = near, self._ends.get()
         for each in ends:
             self.held.enter_context(each).settimeout(60)
         return ends
