@@ -76,6 +76,8 @@ class _Attachment:
             with stream, LentTerminal() as terminal:
                 self.has_been_shown = True
                 end = (exchange := Exchange(stream.socket, terminal)).run()
+                if end is End.DETACHED:
+                    exchange.hang_up()
             if end is End.DETACHED:
                 note(f"monkey: {self.way_back()}")
                 return 0

@@ -175,6 +175,8 @@ def test_through_a_teams_core_only_the_owner_and_admins_get_in(tmp_path):
                     with Session(bob, command, job, size=(24, 200)) as user:
                         assert user.wait() == 1 and "belongs to ann" in user.text() and "Pdb" not in user.text()
                 assert ada("ssh", job, "echo $FLAVOUR").stdout == "mint\n"
+                with Session(ada, "ssh", "-t", "h1", "stty size; exit 6") as user:  # a machine, and not the job
+                    assert user.wait() == 6 and "24 80" in user.text()
                 (socket,) = lab.hosts["h1"].run("ls /tmp/monkey-*/socket").stdout.split()
                 dial = f"import socket; socket.socket(socket.AF_UNIX).connect({socket!r})"
                 as_another = f'setpriv --reuid=65534 --regid=65534 --clear-groups python3 -c "{dial}"'

@@ -80,7 +80,7 @@ class Workspace:
         else:
             os.makedirs(self.member.control, exist_ok=True)
             self.cache = lay_out(self.member.site.store, self.order.code, self.root)
-            with contextlib.suppress(FileExistsError):  # for `monkey ssh`, and paths that an earlier version gave out
+            with contextlib.suppress(FileExistsError):  # for paths that an earlier version gave out
                 os.symlink(parents.PROJECT, f"{self.member.scratch}/project")
         self._folder_mode = os.lstat(self.member.control).st_mode
         self._laid_out = dict(self.cache)

@@ -20,6 +20,10 @@ _ATTRIBUTES.update({str(base + each): "background" for base in (40, 100) for eac
 _ENDS = {"22": ("1", "2"), "39": ("38",), "49": ("48",), "59": ("58",), **{f"2{n}": (n,) for n in "345789"}}
 
 
+class Wrapped(Row):
+    """A row whose line goes on in the next."""
+
+
 @functools.lru_cache(maxsize=1024)
 def restyled(style: Style, parameters: str) -> Style:
     """After the sequence `ESC [ parameters m`."""

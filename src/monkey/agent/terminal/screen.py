@@ -7,7 +7,7 @@ import itertools
 import re
 
 from . import cells
-from .cells import BLANK, Row, Style
+from .cells import BLANK, Row, Style, Wrapped
 from .escapes import ALTERNATE_SCREENS, SEQUENCE, Modes
 
 _SCROLLBACK = 200  # rows
@@ -81,7 +81,8 @@ class Screen:
             *grid[:whole],
             *(row[: self.columns] for row in grid[whole : self.rows if self._is_addressed else used]),
         ]
-        drawn = "\r\n".join(map(cells.drawn, [*self._scrollback, *rows]))
+        above = [*self._scrollback, *rows[:whole]]
+        drawn = _as_lines(above) + "\r\n".join(map(cells.drawn, rows[whole:]))
         drawn += "\r" + _moved(len(rows) - 1 - y, "A") + _moved(x, "C")
         if self._hidden:
             drawn += "\x1b[?1049h\x1b[2J"
@@ -138,6 +139,7 @@ class Screen:
         done = 0
         while done < len(written):
             if self._x >= self.columns and self._wraps:
+                self._grid[self._y] = Wrapped(self._grid[self._y])
                 self._x = 0
                 self._line_feed()
             self._x = min(self._x, self.columns - 1)
@@ -147,7 +149,8 @@ class Screen:
             done += len(piece)
 
     def _replace(self, start: int, end: int, by: Row) -> None:
-        row = self._grid[self._y]
+        if isinstance(row := self._grid[self._y], Wrapped):
+            row = self._grid[self._y] = list(row)
         row += [BLANK] * (start - len(row))
         row[start:end] = by
         del row[self.columns :]
@@ -252,6 +255,15 @@ class Screen:
             self._hidden, self._grid = (self._grid, self._y, self._x), [[] for _ in range(self.rows)]
         elif letter == "l" and self._hidden:
             (self._grid, self._y, self._x), self._hidden = self._hidden, None
+
+
+def _as_lines(rows: list[Row]) -> str:
+    """A line that had wrapped is one line again, so that it fits a window of another width, and can be copied."""
+    pieces = []
+    for row, following in zip(rows, [*rows[1:], []]):
+        goes_on = isinstance(row, Wrapped) and any(cell != BLANK for cell in following)
+        pieces.append(cells.drawn(row, with_last_blanks=goes_on) + "\r\n" * (not goes_on))
+    return "".join(pieces)
 
 
 def _at(y: int, x: int) -> str:

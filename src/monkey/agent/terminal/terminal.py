@@ -198,6 +198,7 @@ class Terminal:
 
     def _undo_ctrl_s(self) -> None:
         """Nobody is left to type Ctrl-Q. Linux resumes only output that was stopped by this same call."""
+        select.select([self.device], [], [], 0)  # This has the kernel act on the keys that it has yet to.
         with contextlib.suppress(termios.error):
             termios.tcflow(self.device, termios.TCOOFF)
             termios.tcflow(self.device, termios.TCOON)

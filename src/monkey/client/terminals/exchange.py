@@ -58,7 +58,7 @@ class Exchange:
         return end
 
     def hang_up(self) -> None:
-        """Say that the client will not be back, and wait a moment for that to arrive."""
+        """Say that the client leaves on purpose, and wait a moment for that and the last keys to arrive."""
         with contextlib.suppress(OSError):
             self._connection.settimeout(1)
             self._connection.sendall(self._unsent + wire.pack({"hang_up": True}))

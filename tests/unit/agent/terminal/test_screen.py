@@ -88,6 +88,13 @@ def test_a_picture_continues_under_the_prompt_and_a_smaller_window_loses_no_line
     assert (display.scrolled_off(), display.rows(), display.cursor.x) == (["01234", "56789", "b"], ["c", ">"], 2)
 
 
+def test_a_line_that_had_wrapped_is_whole_in_a_wider_window():
+    screen = Screen(ROWS, COLUMNS)
+    screen.feed(b"a line that has wrapped twice\r\n> ")
+    screen.resize(3, 40)
+    assert drawn(screen.picture(), size=(3, 40)).rows() == ["a line that has wrapped twice", ">", ""]
+
+
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.lists(st.binary(max_size=3) | st.sampled_from([b"\x1b", b"\x1b[", b"\x1b[?", b"999", b";", "日".encode()])))
 def test_any_bytes_can_be_drawn(pieces):
