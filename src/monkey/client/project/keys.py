@@ -65,6 +65,10 @@ _PASTED = {
     b"ghp_": rb"([A-Za-z\d]{36})\b",
     b"github_pat_": rb"(\w{82})",
     b"glpat-": rb"([\w-]{20,})",
+    b"gsk_": rb"([A-Za-z\d]{52})\b",
+    b"AIzaSy": rb"(?<![\w+/]AIzaSy)([\w-]{33})(?![\w+/-])",
+    b"xoxb-": rb"\d+-\d+-([A-Za-z\d]{24,})",
+    b"hooks.slack.com/services/": rb"\w+/\w+/([A-Za-z\d]{24})",
 }
 _VARIABLE_FIRST = rb"(?:#.*\n|\s)*+(?:export +)?[A-Z_][A-Z\d_]*\s*=|\S+\s*\Z"
 
@@ -169,7 +173,7 @@ class Keys:
     def __init__(self, home: Home, root: str, of: str = "") -> None:
         """`of` is the part of the root that is searched, if not all."""
         self._root = root
-        self._cache = caches.Cache(home, f"5 keys {of or root}")
+        self._cache = caches.Cache(home, f"6 keys {of or root}")
         self._harmless: set[int] = set()
         # The providers' own keys are known whatever their format.
         self._accounts: dict[Stamp, str] = {}

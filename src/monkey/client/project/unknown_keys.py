@@ -9,12 +9,22 @@ _VALUE = rb"([\w+/=.-]{20,400}+)(?![(\[])"
 _ASSIGNED = rb"""(?:ord|d)?\\?["']?\]?[ \t]*(?:(?:: ?str ?)?=|:|(?<=["']),)[ \t]*b?\\?["']?""" + _VALUE
 # How it begins in lower case, and a pattern for the rest.
 _AFTER_A_NAME = dict.fromkeys([b"key", b"token", b"secret", b"passw"], _ASSIGNED)
-_ELSEWHERE = {b"bearer ": _VALUE, b"://": rb"[\w.-]{1,60}:([\w+=.-]{20,400})@"}
+_ELSEWHERE = {
+    b"bearer ": _VALUE,
+    b"://": rb"[\w.-]{1,60}:([\w+=.-]{20,400})@",
+    b"--": rb"""(?:[\w-]{0,30}(?:api.?key|(?:hf|hub|auth|access).token|password)|(?:wandb|openai).key) +["']?"""
+    + _VALUE,
+}
 _KEY_NAME = rb"""(?x)
     (?i: secret | passw(?:or)?d )$
   | (?i: (?:api|access|secret|private|auth|subscription|license|app|master|bot)[_-]?(?:key|token) )$
-  | (?<!PUBLIC)(?<!CACHE)(?<!PUB)_(?:KEY|TOKEN)$
+  | (?i: (?:openai|anthropic|gemini|groq|mistral|cohere|deepseek|wandb|comet|neptune|slack|github)[_-]?(?:key|token) )$
 """
+# Any other constant that ends so is a key too, unless it names a thing that is looked up by one.
+_CONSTANT = rb"([A-Z\d]*)_(?:KEY|TOKEN)$"
+_LOOKED_UP = rb"""(?x) PUB(?:LIC)? | CACHE | HASH | DATA(?:SET)? | SPLIT | SHARD | SAMPLE | SCENE | IMAGE | OBJECT
+  | FILE | SHEET | MODEL | WEIGHTS? | CKPT | CHECKPOINT | ARTIFACT | RUN | EXP(?:ERIMENT)? | CONFIG | TASK"""
+_FILE_NAME = rb"\.[a-z][a-z\d]{1,10}$"
 _TOKEN_NAME = rb"(?i)(?:^|hf_|hub_)token$"  # Datasets name their rows so too, but in hexadecimal.
 _SAMPLE = rb"(?i:example|sample|dummy|fake|test|xxxx|123456|abcdef|0000000|your)|Key|Secret|Token"  # or a class's name
 _OWN_FILES = ("~/.aws/credentials", "~/.netrc", "~/.cache/huggingface/token")
@@ -37,7 +47,10 @@ def _name_at(content: bytes, at: int) -> bytes:
 
 
 def _is_for_a_key(name: bytes, value: bytes) -> bool:
-    return bool(re.search(_KEY_NAME, name) or (re.search(_TOKEN_NAME, name) and value != value.lower()))
+    if re.search(_KEY_NAME, name) or (re.search(_TOKEN_NAME, name) and value != value.lower()):
+        return True
+    constant = re.search(_CONSTANT, name)
+    return constant is not None and not (re.fullmatch(_LOOKED_UP, constant[1]) or re.search(_FILE_NAME, value))
 
 
 def _is_random(value: bytes) -> bool:

@@ -243,10 +243,17 @@ def test_a_random_string_with_a_keys_name_is_a_key_whatever_its_kind(sort):
         f'headers = {{"Authorization": "Bearer {RANDOM}"}}',
         f'connect("postgres://me:{RANDOM}@db/x")',
         f"login(token='{RANDOM}')",
+        f'openai_key = "{RANDOM}"',
+        f'system("python eval.py --api-key {RANDOM} --n 1")',
+        f'Client("AIzaSy{RANDOM}ab-_d")',
+        f'Groq("gsk_{RANDOM}{RANDOM[:24]}")',
+        f'post("https://hooks.slack.com/services/T01/B04/{RANDOM[:24]}")',
     ]
     harmless = [
         f'sample = {{"token": "{HEX}", "key": "{RANDOM}", "sha256": "{HEX}"}}',
         f'PUBLIC_KEY = "{RANDOM}"',
+        f'DATASET_KEY = "{HEX}"\nFIRST_SCENE_TOKEN = "{HEX}"\nS3_KEY = "sets/{HEX}/train.parquet"',
+        f'MODEL_KEY = "ViTB16SigLIP384webli"\nsystem("python show.py --sample-token {HEX} --revision {HEX}")',
         'api_key = self.settings.defaultApiKeyForGpt4Models\npassword = "your-password-goes-here-1"',
         'MODEL_KEY = "meta-llama/Llama-3.1-8B-Instruct"\nEOS_TOKEN = "reserved_special_token_128"',
     ]
