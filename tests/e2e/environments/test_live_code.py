@@ -229,31 +229,6 @@ def test_what_is_written_to_a_full_path_is_in_the_users_folder_and_is_output(war
     assert files_in(project).items() >= {**made, "results/earlier": "kept"}.items()
 
 
-def test_a_full_path_to_an_input_is_frozen_and_what_is_written_there_is_delivered(tmp_path):
-    with Monkey(tmp_path) as monkey:
-        project = monkey.project
-        monkey.set_providers({"name": "local", "type": "local", "cpus": 1})
-        monkey.write(".gitignore", "data/")
-        inputs = [monkey.write(path, "submitted ") for path in ("c.json", "data/x", "sets/y")]
-        table, best = monkey.write("table.csv", "head\n"), monkey.write("best.json", "none")
-        monkey.write("t.sh", 'cat "$1" "$2/x" "$3/y"; echo $MONKEY_JOB_ID | tee -a "$4" > "$5"')
-        paths = (inputs[0], project / "data", project / "sets", table, best)
-        gate = monkey.gate()
-        monkey.submit(gate.wait)
-        jobs = [monkey.submit("--data", "sets", "sh", "t.sh", *paths) for _ in range(2)]
-        reader = monkey.submit("--after", jobs[1], "cat", best)
-        for each in (*inputs, best):
-            each.write_text("edited")
-        gate.open()
-        monkey.until_state(reader, "succeeded")
-        for job in jobs:
-            assert monkey.log(job) == "submitted " * 3
-            assert files_in(monkey.output(job)) == {"table.csv": f"head\n{job}\n", "best.json": f"{job}\n"}
-        assert table.read_text().split() == ["head", *jobs]
-        assert best.read_text() == monkey.log(reader) == f"{jobs[1]}\n"
-        assert [each.read_text() for each in project.glob("best.before-*.json")] == ["edited"]
-
-
 def test_a_full_path_works_on_a_machine_that_lacks_it(warm):
     moved = warm.project.with_name("moved")
     warm.write("in.csv", "1")

@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 import stat
 from typing import TYPE_CHECKING, Callable, Iterable, Iterator, NamedTuple
 
@@ -18,14 +17,15 @@ from .. import files
 from ..storage import trees
 from ..storage.listing import Listing, Stamp, insert, is_environment, list_folder, pruned, stamp_of, stamps
 from ..storage.manifest import FILE, Entry
-from ..storage.snapshot import hash_file
 from .libraries import is_program, is_within, not_sent
-from .output_names import is_for_outputs, is_for_writing
+from .output_names import is_for_outputs, is_for_writing, is_table_of_results
 
 if TYPE_CHECKING:
     from ..site.member import Member
 
-PATTERN = r"""(?<![\w./~:}})-])(?:{origin}|/(?=\w))[^\s"'`:;,|&<>()$\\]*"""
+_PATH = r"""(?<![\w./~:}})-])(?:{origin}|/(?=\w))(?:\\ |[^\s"'`:;,|&<>()$\\])*"""
+_OPEN_QUOTE = r"""["'](?:[\w.+-]+=)?$"""
+_MORE_IN_QUOTES = r"""(?:[^\s"'`;|&<>$\\/:,]|[:,](?![/ ])|/| (?![-/>]))+(?=["'$])"""
 _SHARED = (".db", ".sqlite", ".sqlite3", ".lock", ".log")  # Jobs that run together must see one file.
 _LAST_WORD = r"""(>>?|[\w.+-]+)[\s="']*$"""
 _IN_A_CHANGING_COMMAND = r"(?:^|[;&|(])\s*(?:rm|rmdir|mv|mkdir|touch|tee)\s[^;&|]*$"
@@ -78,27 +78,59 @@ def from_root(origin: str, full: str) -> str | None:
     return None
 
 
+def paths_in(origin: str, text: str) -> Iterator[tuple[int, int, str]]:
+    """Where each full path starts and ends, and the path. A quoted one may have spaces and commas in it."""
+    end = 0
+    for match in re.finditer(_PATH.format(origin=re.escape(origin)), text):
+        if (start := match.start()) >= end:
+            end, path = match.end(), match[0].replace("\\ ", " ")
+            is_quoted = re.search(_OPEN_QUOTE, text[max(0, start - 100) : start])
+            more = re.compile(_MORE_IN_QUOTES).match(text, end) if is_quoted else None
+            if more and (not os.path.isfile(path) or os.path.exists(path + more[0])):  # Otherwise it is a command.
+                end, path = more.end(), path + more[0]
+            yield start, end, path
+
+
 def _mentions(origin: str, texts: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Each path, and what precedes it on its line."""
     for line in (line for text in texts if "/" in text for line in text.replace("\\\n", " ").splitlines()):
-        for match in re.finditer(PATTERN.format(origin=re.escape(origin)), line if line.lstrip()[:1] != "#" else ""):
-            if path := from_root(origin, re.sub(r"/[^/]*[*?{].*", "", match[0])):  # A glob stands for its folder.
-                yield path, line[: match.start()][-300:]
+        for start, end, full in paths_in(origin, line if line.lstrip()[:1] != "#" else ""):
+            # A name with a glob or a variable in it stands for its folder.
+            known = re.sub(r"/[^/]*[*?{$].*", "", full + "$" * line.startswith("$", end))
+            if path := from_root(origin, known):
+                yield path, line[:start][-300:]
+
+
+def submitted_entry(member: Member, path: str) -> Entry | None:
+    """What the job's snapshots have at this path. Unlike the folders, they are the same for every attempt and trial."""
+    order, store = member.order, member.site.store
+    places = [
+        (digest, os.path.basename(top) + path[len(top) :]) for top, digest in order.data.items() if is_within(path, top)
+    ]
+    for digest, place in [*places, (order.seed, path), (order.code, path)]:
+        if digest and store.has_tree(digest) and (entry := trees.find(store, digest, place)):
+            return entry
+    return None
 
 
 def _is_submitted(member: Member, path: str) -> bool:
-    is_data = any(is_within(path, each) for each in member.order.data)
-    is_copied = os.path.lexists(f"{member.project}/{path}")
-    return is_copied or (is_data and os.path.exists(f"{member.order.origin}/{path}"))
+    linked = from_root(os.path.realpath(member.project), os.path.realpath(f"{member.project}/{path}"))
+    is_above = any(is_within(each, path) for each in (*member.order.private_files, *member.order.data))
+    return is_above or any(submitted_entry(member, each) for each in (path, linked) if each)
 
 
 def _is_for_results(member: Member, path: str) -> bool:
-    """Going by the path alone: it is new, or is a folder such as `results`. Data that was not sent is neither."""
+    """Going by the path alone: it is new, an empty file, or named like results. Data that was not sent is not."""
     if any(is_within(f"/{path}", each) for each in not_sent(member.order)) or _is_linked(member, path):
         return False
-    is_folder = os.path.isdir(f"{member.order.origin}/{path}")
-    is_named = is_for_outputs(os.path.basename(path)) if is_folder else path.endswith(_SHARED)
-    return (is_named and path not in member.order.data) or not _is_submitted(member, path)
+    full, name = f"{member.order.origin}/{path}", os.path.basename(path)
+    if os.path.isdir(full):
+        is_meant = is_for_outputs(name)
+    else:
+        entry = submitted_entry(member, path)
+        is_empty = entry is not None and entry.kind == FILE and not (entry.size or is_program(full))
+        is_meant = is_empty or name.endswith(_SHARED) or is_table_of_results(name)
+    return (is_meant and path not in member.order.data) or not _is_submitted(member, path)
 
 
 def _is_linked(member: Member, path: str) -> bool:
@@ -147,48 +179,3 @@ def list_written(member: Member, caches: Iterable[str], is_unwanted: Callable[[s
         return stamp[3] < since_ns or not os.access(f"{origin}/{path}", os.R_OK) or is_unwanted(path)
 
     return pruned(_list(origin, live, skip), is_left_out)
-
-
-def deliver(member: Member, output: str) -> None:
-    """Put what the job wrote at frozen paths into the user's folder. If that fails, the files are still outputs."""
-    frozen, store = plan_of(member).frozen, member.site.store
-    adapted = member.record.facts.get("adapted", {})
-    for path, entry in trees.walk(store, output) if frozen else ():
-        if entry.kind == FILE and path not in adapted and any(is_within(path, each) for each in frozen):
-            try:
-                _deliver_file(member, path, entry)
-            except OSError as error:
-                member.note(f"could not write `{path}` into {member.order.origin} ({error}); `monkey output` has it")
-
-
-def _deliver_file(member: Member, path: str, entry: Entry) -> None:
-    store, order = member.site.store, member.order
-    blob, target = store.blob_path(entry.ref), os.path.realpath(f"{order.origin}/{path}")
-    if os.path.exists(target) and os.stat(target).st_ctime > order.submitted_at:
-        if (present := hash_file(target)) == entry.ref or _append(member, path, blob, target):
-            return
-        if not os.path.exists(store.blob_path(present)):  # No job has these bytes, so this is their only copy.
-            stem, ending = os.path.splitext(target)
-            shutil.copy2(target, kept := f"{stem}.before-{order.job.rpartition('-')[2]}-{member.attempt}{ending}")
-            member.note(f"`{path}` had changed since the submit; that version is now {kept}")
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    temporary = f"{os.path.dirname(target)}/.{files.unique_name()}.tmp"
-    try:
-        shutil.copyfile(blob, temporary)
-        os.chmod(temporary, entry.mode)
-        os.replace(temporary, target)
-    finally:
-        files.remove(temporary)
-
-
-def _append(member: Member, path: str, blob: str, target: str) -> bool:
-    """If the job and someone else have both added to a submitted file, as trials do to a table, keep both additions."""
-    if (submitted := trees.read(member.site.store, member.order.code, path)) is None:
-        return False
-    with open(blob, "rb") as made, open(target, "rb") as present:
-        ours, theirs = made.read(), present.read()
-    if not (ours.startswith(submitted) and theirs.startswith(submitted) and submitted.endswith(b"\n")):
-        return False
-    with open(target, "ab") as file:
-        file.write(ours[len(theirs if ours.startswith(theirs) else submitted) :])
-    return True

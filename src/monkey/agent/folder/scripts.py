@@ -60,8 +60,13 @@ def adapt(member: Member, code: Iterable[str]) -> Order:
 def _texts_that_run(member: Member, scripts: list[str]) -> list[str]:
     """The command, its variables, and the shell scripts that it names, however indirectly."""
     order = member.order
-    texts = [" ".join(order.command), order.batch_script.get("text") or ""]
-    texts += [f"{name}={value}" for name, value in order.env.items()]
+    # In quotes, a word is read as one path even if it has spaces.
+    words = [
+        word if "/" not in word or order.shell or _is_shell_text(order.command[:at]) else f'"{word}"'
+        for at, word in enumerate(order.command)
+    ]
+    texts = [" ".join(words), order.batch_script.get("text") or ""]
+    texts += [f'{name}="{value}"' for name, value in order.env.items()]
     for text in texts:  # The list grows.
         found = [path for path in scripts if os.path.basename(path) in text]
         scripts = [path for path in scripts if path not in found]
@@ -96,11 +101,10 @@ class _Adapter:
     def __init__(self, member: Member) -> None:
         self.project, self.order = member.project, member.order
         self.origin = self.order.origin if self.order.has_project else ""
-        self.full_path = full_paths.PATTERN.format(origin=re.escape(self.origin))
         self.plan = full_paths.plan_of(member)
 
     def word(self, word: str) -> str:
-        return self._with_copies(word, is_shells=False)
+        return self._with_copies(f'"{word}"', is_shells=False)[1:-1]
 
     def shell_text(self, text: str) -> str:
         text = self._with_copies(text, is_shells=True)
@@ -120,15 +124,14 @@ class _Adapter:
         return True
 
     def _with_copies(self, text: str, *, is_shells: bool) -> str:
-        def copy(match: re.Match[str]) -> str:
-            if (rest := self._within_copy(match[0])) is None:
-                return match[0]
-            if not is_shells or shlex.quote(self.project) == self.project:
-                return self.project + rest
-            quote = "".join(re.findall("[\"']", text[: match.start()][-1:]))  # It is closed, and opened again.
-            return f"{quote}{shlex.quote(self.project)}{quote}{rest}"
-
-        return re.sub(self.full_path, copy, text) if self.origin and "/" in text else text
+        for start, end, path in reversed(list(full_paths.paths_in(self.origin, text)) if self.origin else []):
+            if (rest := self._within_copy(path)) is not None:
+                top = shlex.quote(self.project) if is_shells else self.project
+                if top != self.project and (quote := text[start - 1 : start]) in ("'", '"'):
+                    top = f"{quote}{top}{quote}"  # The quote is closed, and opened again.
+                is_escaped = path != text[start:end]
+                text = text[:start] + top + (rest.replace(" ", "\\ ") if is_escaped else rest) + text[end:]
+        return text
 
     def _within_copy(self, path: str) -> str | None:
         """What follows the project's folder, if the path is to mean the job's copy.

@@ -11,7 +11,7 @@ from typing import Callable
 from .. import files
 from ..checkpoints import mending
 from ..checkpoints.saver import Saver
-from ..folder import full_paths, parents
+from ..folder import delivery, parents
 from ..folder.workspace import Workspace
 from ..metrics.recorder import Recorder
 from ..site.facts import Results
@@ -50,7 +50,7 @@ def collect(
             recorder.finish(parents.real_path(path) for path, _ in trees.walk(member.site.store, output.ref))
             runtime.record_python(member)
             runtime.record_deleted(member, workspace.deleted())
-            full_paths.deliver(member, output.ref)
+            delivery.deliver(member, output.ref)
             return {"output": output.ref, "output_size": output.size}
         except (OSError, RecursionError) as error:
             store_lock.close()  # `monkey gc` is how room is made
