@@ -1,5 +1,6 @@
 """`monkey shell` on this machine. What each provider must do is in test_shell_everywhere.py."""
 
+import contextlib
 import shutil
 
 import pytest
@@ -29,12 +30,11 @@ def test_start_up_files_are_read_and_do_not_undo_the_jobs_environment(warm, tmp_
     name, text = START_UP_FILES[kind]
     home = warm.write(tmp_path / "user" / name, text) and tmp_path / "user"
     warm.write("sub/here", "in the snapshot")
-    warm.env.pop("VIRTUAL_ENV", None)
-    env = {"HOME": str(home), "ENV": str(home / ".shrc")}
+    env = {"HOME": str(home), "ENV": str(home / ".shrc"), "VIRTUAL_ENV": "/ours"}
     with Shell(warm, "--env", "GREETING=it's  $so!", kind=kind, env=env, cwd="sub") as shell:
         assert shell.run("hi") == "aliased"
         assert shell.run("cat here") == "in the snapshot"
-        assert shell.run("env printenv GREETING OWN HOME VIRTUAL_ENV MONKEY_KEPT") == f"it's  $so!\nkept\n{home}"
+        assert shell.run("env printenv GREETING OWN HOME VIRTUAL_ENV MONKEY_KEPT") == f"it's  $so!\nkept\n{home}\n/ours"
         assert shell.run("python -c 'import sys; print(sys.executable)'") == shutil.which(
             "python", path=warm.env["PATH"]
         )
@@ -120,23 +120,25 @@ def test_a_queued_shell_says_why_and_ctrl_c_leaves_nothing_queued(warm):
 
 @pytest.mark.soak
 def test_an_idle_shell_warns_and_ends_but_not_while_anything_runs_in_it(warm):
-    first, second, warning = warm.gate("first"), warm.gate("second"), "gives its resources back in 1s"
-    with Shell(warm, "--idle-timeout", "3s") as busy, Shell(warm, "--idle-timeout", "3s") as host:
-        job = warm.submit("--in", host.id, second.wait)
-        busy.run(f"(python -c 'import os, time\nwhile not os.path.exists(\"{first.path}\"): time.sleep(0.1)' &)")
-        warm.until_state(job, "running")
-        with Shell(warm, "--idle-timeout", "6s") as idle:  # It outlasts the limit of the others.
-            assert "It ends after 6s" in idle.text()
+    first, second = warm.gate("first"), warm.gate("second")
+    warm.write("wait.py", f"import os, time\nwhile not os.path.exists('{first.path}'): time.sleep(0.1)")
+    with contextlib.ExitStack() as held:
+        busy = held.enter_context(Shell(warm, "--idle-timeout", "12s"))
+        busy.run("(python wait.py &)")
+        host = held.enter_context(Shell(warm, "--idle-timeout", "12s"))
+        warm.until_state(warm.submit("--in", host.id, second.wait), "running")
+        with Shell(warm, "--idle-timeout", "15s") as idle:  # It outlasts the limit of the others.
+            assert "It ends after 15s" in idle.text()
             idle.run("echo kept > result")
-            idle.expect("gives its resources back in 2s")
-            assert idle.wait() == 0 and "it was idle for 6s" in idle.text()
-        assert warm.until_state(idle.id, "succeeded")["reason"] == "it was idle for 6s"
+            idle.expect("gives its resources back in 5s")
+            assert idle.wait() == 0 and "it was idle for 15s" in idle.text()
+        assert warm.until_state(idle.id, "succeeded")["reason"] == "it was idle for 15s"
         assert files_in(warm.output(idle.id)) == {"result": "kept\n"}
-        for shell, gate in ((busy, first), (host, second)):
-            assert warm.info(shell.id)["state"] == "running"
-            gate.open()
-            shell.expect(warning)
-            warm.until_state(shell.id, "succeeded")
+        assert [warm.info(each.id)["state"] for each in (busy, host)] == ["running"] * 2
+        first.open()
+        second.open()
+        for each in (busy, host):
+            each.expect("it was idle for 12s")
 
 
 @pytest.mark.soak

@@ -10,6 +10,7 @@ from tests.e2e.providers.test_slurm import slurm_id
 from tests.e2e.shells import Shell
 from tests.harness import files_in
 from tests.lab import IMAGE, require
+from tests.terminals import Session
 
 pytestmark = pytest.mark.soak
 
@@ -59,6 +60,27 @@ def test_slurm_takes_the_allocation(slurm, how):
     reason, steps = lose_a_shell(monkey, (gate, gate), take_away, "--gpus", "t4:2", *limit)
     assert how in reason or (how == "lost" and "node" in reason)
     assert steps == (["1", "2"] if how == "lost" else ["1", "warned", "2"])
+
+
+def test_a_shell_of_two_nodes_lasts_while_either_is_in_use(slurm):
+    lab, monkey = slurm
+    gate = lab.shared / "second-node"
+    with Shell(monkey, "--nodes", "2", "--follow", "--idle-timeout", "20s") as shell:
+        assert shell.run("srun hostname | sort | xargs") == "n1 n2"
+        assert "has several machines" in monkey("run", "--in", shell.id, "true", status=2).stderr
+        with Session(monkey, "shell", shell.id, "--rank", "1", env={"SHELL": "/bin/bash"}) as second:
+            second.expect(f"({shell.id[-3:]}) ")
+            monkey.write("new", "followed")
+            second.type(f"until cat new; do sleep 1; done; until [ -e {gate} ]; do sleep 1; done; hostname > note\r")
+            second.expect("followed")
+            with Shell(monkey, "--idle-timeout", "25s") as longer:
+                longer.expect("it was idle for 25s")
+            assert monkey.info(shell.id)["state"] == "running"
+            gate.touch()
+            second.expect("gives its resources back")
+        shell.expect("it was idle for 20s")
+    monkey.until_state(shell.id, "succeeded")
+    assert list(files_in(monkey.output(shell.id)).values()) == ["n2\n"]
 
 
 def test_kubernetes_evicts_the_pod(tmp_path):

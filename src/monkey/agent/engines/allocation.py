@@ -167,6 +167,9 @@ class AllocationRunner(EngineRunner):
             env = {**env, "SLURM_JOB_NAME": "bash"}
         elif "SLURM_ARRAY_TASK_COUNT" not in own:  # the array is Monkey's, for a sweep
             env = {name: value for name, value in env.items() if name in own or name[:12] != "SLURM_ARRAY_"}
+        if self.order.idle_timeout and self.order.gang:  # The user's srun must fit beside the other members' step.
+            env = {name: value for name, value in env.items() if not name.startswith("SLURM_MEM_PER_")}
+            env["SLURM_OVERLAP"] = "1"
         if self.order.gang:  # srun has numbered only those that it started
             env.update(dict.fromkeys(["SLURM_PROCID", "SLURM_NODEID"], str(self.order.rank)))
             env.update(dict.fromkeys(["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NNODES"], env["MONKEY_NUM_NODES"]))

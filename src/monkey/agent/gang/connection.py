@@ -47,6 +47,7 @@ class GangConnection:
         self.reserved = contextlib.ExitStack()  # ports, until the command starts
         self.opened = contextlib.ExitStack()
         self.file_lines: dict[int, network.Line] = {}  # for checkpoints, by the rank at the other end
+        self.used_at = 0.0  # of a shell: when any member last said that it is in use, on the monotonic clock
         self._wake = wake
 
     def join(self) -> dict[str, str]:
@@ -69,6 +70,10 @@ class GangConnection:
 
     def warn(self) -> None:
         """This member is to stop, so all must. Rank 0 says when, once it has taken a checkpoint."""
+        raise NotImplementedError
+
+    def note_use(self) -> None:
+        """Tell every member of a shell that this one is in use."""
         raise NotImplementedError
 
     def is_stopping(self) -> bool:

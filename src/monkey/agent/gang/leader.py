@@ -66,7 +66,10 @@ class Leader(GangConnection):
             self.opened.callback(line.close)
             self._announce_if_complete()
         while (message := line.receive()) and "ending" not in message:
-            self.must_stop() if "warned" in message else self._note_ready(rank)
+            if "in_use" in message:
+                self.note_use()
+            else:
+                self.must_stop() if "warned" in message else self._note_ready(rank)
         self._hear(rank, message.get("ending", Ending(cause=Cause.VANISHED)))
 
     def _announce_if_complete(self) -> None:
@@ -105,6 +108,11 @@ class Leader(GangConnection):
 
     def warn(self) -> None:
         self._stop_all(Cause.PEER)
+
+    def note_use(self) -> None:
+        with self._lock:
+            self.used_at = time.monotonic()
+            self._tell_all(in_use=True)
 
     def is_stopping(self) -> bool:
         return bool(self._stopped_at)

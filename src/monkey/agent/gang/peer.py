@@ -71,6 +71,9 @@ class Peer(GangConnection):
 
     def _listen(self, line: network.Line) -> None:
         while (message := line.receive()) and "stop" not in message:
+            if "in_use" in message:
+                self.used_at = time.monotonic()
+                continue
             self.roster = message.get("roster", self.roster)
             (self.go if "go" in message else self.met).set()
         self._is_orphaned = not message and self.met.is_set()
@@ -83,6 +86,10 @@ class Peer(GangConnection):
     def warn(self) -> None:
         if self._line and not self.stop_cause:
             self._line.send(warned=True)
+
+    def note_use(self) -> None:
+        if self._line:
+            self._line.send(in_use=True)
 
     def is_stopping(self) -> bool:
         return bool(self.stop_cause)

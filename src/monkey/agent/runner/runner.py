@@ -268,7 +268,7 @@ class Runner:
                 self.woken, next_look = False, now + _MARKER_POLL
                 cause = self._stop_cause() or (Cause.TIMEOUT if now >= deadline else None)
                 cause = cause or (Cause.PURGED if self.workspace.purged else None)
-                cause = cause or (Cause.IDLE if self.shell and self.shell.is_idle() else None)
+                cause = cause or (Cause.IDLE if self.shell and self.shell.is_idle(self.connection) else None)
                 self.member.beat()
         if cause and self.shell:
             self.shell.lose_resources()

@@ -9,6 +9,7 @@ import time
 from typing import Callable, Iterable
 
 from ..folder.workspace import Workspace
+from ..gang.connection import GangConnection
 from ..site.facts import Ending
 from ..site.order import Cause
 from ..terminal.terminals import Terminals
@@ -34,14 +35,14 @@ class Shell:
         self._idle_timeout = idle_timeout
         self._notice = min(_LONGEST_NOTICE, idle_timeout / 3)
         self._guests = Guests(member)
-        self._worked_at = self._looked_at = 0.0
+        self._used_at = self._looked_at = self._told_gang_at = 0.0
         self._warned_at: float | None = None
         self._is_over = threading.Event()
         member.endpoints.serve("follow", Following(workspace, terminals.announce).serve)
 
     def open(self) -> None:
         """Its command has started."""
-        self._worked_at = time.monotonic()
+        self._used_at = time.monotonic()
         if self._member.order.engine:
             threading.Thread(target=self._start_guests, daemon=True).start()
 
@@ -50,23 +51,25 @@ class Shell:
             with contextlib.suppress(OSError):
                 self._guests.start_missing()
 
-    def is_idle(self) -> bool:
-        """Call it every few seconds. It says yes only once the terminal has had the whole notice."""
-        now = time.monotonic()
+    def is_idle(self, gang: GangConnection | None) -> bool:
+        """Call it every few seconds. Only rank 0 says yes, and only once the terminal has had the whole notice."""
+        now, quiet_until_notice = time.monotonic(), self._idle_timeout - self._notice
         forwarded_at = now - (time.time() - self._member.endpoints.forwarded_at())
-        quiet = now - max(self._worked_at, self._terminals.typed_at, forwarded_at)
-        is_due = quiet >= self._idle_timeout - self._notice
-        if is_due or now - self._looked_at >= _LOOK_FOR_WORK:
+        self._used_at = max(self._used_at, self._terminals.typed_at, forwarded_at)
+        if now - self._looked_at >= min(_LOOK_FOR_WORK, self._notice) or self._warned_at:
             self._looked_at = now
             if self._guests.running() or self._terminals.is_busy():
-                self._worked_at, is_due = now, False
-        if not is_due:
+                self._used_at = now
+        if gang and self._used_at > self._told_gang_at:
+            self._told_gang_at = now
+            gang.note_use()
+        if now - max(self._used_at, gang.used_at if gang else 0) < quiet_until_notice:
             self._warned_at = None
         elif self._warned_at is None:
             self._warned_at = now
             notice = in_words(self._notice)
             self._terminals.announce(f"this shell is idle, and gives its resources back in {notice}; any key keeps it")
-        return self._warned_at is not None and now - self._warned_at >= self._notice
+        return not self._member.rank and self._warned_at is not None and now - self._warned_at >= self._notice
 
     def lose_resources(self) -> None:
         """So that the guests save while the shell itself is stopped."""

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from monkey.spec.views.jobs import FullJobView
 
 _OF_A_COMMAND = {"retries", "resume_with", "resume_from", "metric_pattern", "output_metrics", "notify", "tty"}
-_FLAGS = [name for name in declared(RunOptions) if name not in {*_OF_A_COMMAND, "nodes", "in_job"}]
+_FLAGS = [name for name in declared(RunOptions) if name not in {*_OF_A_COMMAND, "in_job"}]
 _FOR_AN_ENDED_JOB = {*declared(RetryOptions), "name", "secrets", "follow", "idle_timeout"}
 _HAS_ENDED = ("succeeded", "failed", "cancelled", "paused")
 
@@ -85,7 +85,7 @@ def _request(options: dict[str, Any]) -> ShellRequest:
     from monkey.spec.job.shells import IDLE_TIMEOUT, ShellRequest
 
     idle_timeout = parsed("--idle-timeout", positive(duration), options.pop("idle_timeout", IDLE_TIMEOUT))
-    return ShellRequest(idle_timeout, options.pop("follow", False), **checked(options, "timeout"))
+    return ShellRequest(idle_timeout, options.pop("follow", False), **checked(options, "timeout", "nodes"))
 
 
 def _enter(connection: Client, job: FullJobView, options: dict[str, Any]) -> int:

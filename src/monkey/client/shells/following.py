@@ -43,12 +43,11 @@ def following(job: FullJobView) -> Iterator[None]:
         raise UsageError(f"{job['id']} belongs to {job['owner']}, and only its owner can give it new code.")
     if not os.path.isdir(job["folder"]):
         raise UsageError(f"{job['id']} came from {job['folder']}, which is not here, so it cannot follow that.")
-    follower = Follower(job)
-    threading.Thread(target=follower.run, daemon=True).start()
-    try:
+    with contextlib.ExitStack() as held:
+        for rank in range(job["resources"]["nodes"]):
+            held.callback((follower := Follower(job, rank)).stop)
+            threading.Thread(target=follower.run, daemon=True).start()
         yield
-    finally:
-        follower.stop()
 
 
 class Follower:
@@ -58,8 +57,9 @@ class Follower:
     with the project is told on the shell's terminal, and following goes on once that is mended.
     """
 
-    def __init__(self, job: FullJobView) -> None:
+    def __init__(self, job: FullJobView, rank: int) -> None:
         self._job = job
+        self._rank = rank
         self._root = job["folder"]
         self._client = Client()
         self._store = Store(self._client.home.store)
@@ -78,11 +78,9 @@ class Follower:
     def run(self) -> None:
         while not self._is_stopped.is_set():
             try:
-                with (
-                    streams.open_stream(self._client, self._job["id"], "follow", {}, bulk=True, wait=True) as stream,
-                    stream.socket.makefile("rb") as reader,
-                    stream.socket.makefile("wb") as writer,
-                ):
+                job, rank = self._job["id"], self._rank
+                stream = streams.open_stream(self._client, job, "follow", {}, rank=rank, bulk=True, wait=True)
+                with stream, stream.socket.makefile("rb") as reader, stream.socket.makefile("wb") as writer:
                     self._follow(Channel(reader, writer))
             except (OSError, MonkeyError, Refused):
                 self._is_stopped.wait(0.2)  # The terminal has lost its stream too, and says why.

@@ -28,8 +28,8 @@ def on_the_project(asked: ShellRequest, options: RunOptions, reporter: Reporter)
         raise UsageError(
             f"{inputs.root} is no project, so there is nothing to follow. Go to one, or leave out --follow."
         )
-    if inputs.spec.roles or (inputs.spec.resources and inputs.spec.resources.nodes > 1):
-        reporter.note("The project's jobs have several machines, and a shell has one.")
+    if inputs.spec.roles or (inputs.spec.resources and inputs.spec.resources.nodes > asked.nodes):
+        reporter.note(f"The project's jobs have several machines, and this shell has {asked.nodes}; --nodes sets that.")
     inputs.spec, inputs.settings = asked.applied_to(inputs.spec), replace(inputs.settings, notify=())
     return submitter.send_job()
 

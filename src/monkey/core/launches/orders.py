@@ -116,7 +116,8 @@ def _command(rank: int, details: Details, spec: JobSpec) -> list[str]:
 def _gang(job: Job, launch: Launch, spec: JobSpec) -> Gang:
     lead, roles = gangs.lead_of(job, launch), _roles_by_rank(spec)
     launches = [each.name for each in (lead, *gangs.peers(job, lead))]
-    services = range(1, len(launches)) if spec.engine else [rank for rank, role in enumerate(roles) if role.serves]
+    is_led = spec.engine or job.needs.is_shell  # It ends when rank 0 does.
+    services = range(1, len(launches)) if is_led else [rank for rank, role in enumerate(roles) if role.serves]
     return {"launches": launches, "roles": [role.name for role in roles], "services": list(services)}
 
 

@@ -144,10 +144,6 @@ def _request_of(caller: Caller, request: str) -> str:
 def _refuse_the_unreasonable(spec: JobSpec) -> None:
     if spec.roles and spec.resources and spec.resources.nodes > 1:
         raise UsageError("job.yml has `roles`, each with its own `count`. Leave out `nodes`, or the roles.")
-    if spec.idle_timeout is not None and (spec.roles or (spec.resources or Resources()).nodes > 1):
-        raise UsageError(
-            "A shell holds one machine. For several, use `monkey run --tty --nodes N`, and `monkey shell JOB --rank N`."
-        )
     if (sum(role.count for role in spec.roles) or (spec.resources or Resources()).nodes) > _LARGEST_GANG:
         raise UsageError(f"A job can have {_LARGEST_GANG} members at most. Ask for fewer.")
     for path, url in spec.downloads.items():

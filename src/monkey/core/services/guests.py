@@ -21,8 +21,10 @@ def in_its_shell(store: JobStore, rights: Rights, caller: Caller, spec: JobSpec)
         raise UsageError(f"{shell.id} is no shell, and --in takes one. `monkey shell` opens one.")
     if shell.state in (*FINAL, State.PAUSED, State.STOPPING):
         raise UsageError(f"The shell {shell.id} holds no resources now. Leave out --in, or open another shell.")
+    if shell.needs.is_gang:
+        raise UsageError(f"The shell {shell.id} has several machines, so --in can't use it. Type the command there.")
     if spec.roles or spec.engine or (spec.batch_script and spec.batch_script.nodes > 1):
-        raise UsageError("A shell holds one machine, and this job needs several. Leave out --in.")
+        raise UsageError("This job needs several machines, and --in gives it one. Leave out --in.")
     its = store.spec_of(shell.id)
     places = dict(shell.needs.places)
     if shell.live:

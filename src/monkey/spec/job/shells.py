@@ -14,18 +14,19 @@ class ShellRequest:
     idle_timeout: float = IDLE_TIMEOUT
     follows: bool = False
     timeout: float | None = None
+    nodes: int = 1
 
     def applied_to(self, spec: JobSpec) -> JobSpec:
-        """It has one machine of those that the job would have, and none of what is meant for the job's command."""
-        resources = spec.resources and replace(spec.resources, nodes=1)
-        if spec.roles:
-            resources = replace(resources or Resources(), **spec.roles[0].resources)
+        """Its machines are like the job's first, and it has none of what is meant for the job's command."""
+        own = {**(spec.roles[0].resources if spec.roles else {}), "nodes": self.nodes}
         sbatch = {name: value for name, value in spec.sbatch.items() if not name.startswith(("nodes", "ntasks"))}
         return replace(
             spec,
-            **vars(self),
+            idle_timeout=self.idle_timeout,
+            follows=self.follows,
+            timeout=self.timeout,
             tty=True,
-            resources=resources,
+            resources=replace(spec.resources or Resources(), **own),
             roles=(),
             engine=None,
             batch_script=None,
