@@ -45,7 +45,7 @@ def test_inputs_are_frozen_and_trials_share_the_files_that_they_write(queue):
     )
     paths = (inputs[0], project / "data", project / "sets", table, best, empty, scores, new := project / "more/new.csv")
     jobs = [queue.submit("--data", "sets", "--data", "more", "sh", "t.sh", *paths) for _ in range(2)]
-    reader = queue.submit("--after", jobs[1], "cat", best)
+    reader = queue.submit("--after", jobs[1], "sh", "-c", 'cat "$0"; cp "$1/y" "$1/copy"', best, project / "sets")
     for each in inputs[:2]:
         each.write_text("edited")
     queue.hold.open()
@@ -56,6 +56,7 @@ def test_inputs_are_frozen_and_trials_share_the_files_that_they_write(queue):
     assert [each.read_text() for each in (table, scores)] == ["head\nsame\nsame\n", "2\n"]
     assert empty.read_text() == new.read_text() == "same\nsame\n"
     assert {each.read_text() for each in (best, inputs[2], made)} == {queue.log(reader)} == {f"{jobs[1]}\n"}
+    assert files_in(queue.output(reader)) == {"sets/copy": f"{jobs[1]}\n"}
     assert f"replaced the `best.json` that {jobs[0]} wrote" in queue("logs", jobs[1]).stderr
     assert not (project / "monkey-output/replaced").exists()
 

@@ -50,7 +50,9 @@ def decide(member: Member, texts: Iterable[str]) -> None:
             )
     if not is_written or order.needs_container or not os.path.isdir(order.origin):
         return
-    live = [path for path in is_written if is_written[path] or _is_for_results(member, path)]
+    live = [
+        path for path in is_written if is_written[path] or _is_for_results(member, path) or _is_handed_on(member, path)
+    ]
     frozen = [
         path
         for path in is_written
@@ -142,15 +144,18 @@ def _is_linked(member: Member, path: str) -> bool:
 def _can_be_frozen(member: Member, path: str) -> bool:
     order = member.order
     lacking = [each for each, kind in order.left_out.items() if kind in ("data", "output", "key")]
-    if _is_linked(member, path) or not _is_submitted(member, path) or any(is_within(each, path) for each in lacking):
+    is_whole = not any(is_within(each, path) for each in lacking)
+    return is_whole and _is_submitted(member, path) and not _is_linked(member, path)
+
+
+def _is_handed_on(member: Member, path: str) -> bool:
+    """As in `a && b`, a job must read what the one before it wrote."""
+    order = member.order
+    if not order.follows or is_program(f"{member.project}/{path}") or not _can_be_frozen(member, path):
         return False
-    if not order.follows or is_program(f"{member.project}/{path}"):
-        return True
-    # As in `a && b`, the job must read what the one before it wrote.
-    if any(stamp[3] / 1e9 > order.submitted_at for _, stamp in stamps(_list(order.origin, [path]))):
+    if has_changed := any(stamp[3] / 1e9 > order.submitted_at for _, stamp in stamps(_list(order.origin, [path]))):
         member.note(f"`{path}` has changed, perhaps by the job before this one, so its full path means your own folder")
-        return False
-    return True
+    return has_changed
 
 
 def _list(root: str, paths: list[str], skip: Callable[[os.DirEntry[str]], bool] = lambda _: False) -> Listing:
