@@ -1,6 +1,7 @@
 """What the core does for a gang's peers: tells them where rank 0 listens, and brings their outputs home."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from monkey.agent.site.order import Cause
@@ -85,7 +86,7 @@ class GangMemberController(LaunchController):
             self._at_home, self._output = member, output
             self._store.change(self.job_id, lambda job: gangs.noted(job, self._lead, member))
 
-    async def _final_report(self, attempt: int, is_vital: bool) -> MemberReport | None:
+    async def _final_report(self, attempt: int, is_vital: bool, say: Callable[[str], None]) -> MemberReport | None:
         """Only a success waits for a machine that is silent."""
         pause = 0.01
         while not self._has_come(attempt):
@@ -96,6 +97,8 @@ class GangMemberController(LaunchController):
                 break
             if not ((member and (member.ending or is_vital)) or (is_vital and seen.presence is Presence.UNKNOWN)):
                 return None
+            if seen.presence is Presence.UNKNOWN:
+                say(f"waiting for the outputs of rank {self.allocation.rank}: {seen.reason or 'it does not answer'}")
             await asyncio.sleep(pause := min(2, pause * 1.5))
         return self._at_home
 
@@ -104,7 +107,7 @@ class GangMemberController(LaunchController):
         if not lifecycle.counts(job, launch, seen):
             return seen, {}
         last, peers, succeeded = seen.members[-1], self._peers(), has_succeeded(job, launch, seen)
-        reports = await asyncio.gather(*(peer._final_report(last.attempt, succeeded) for peer in peers))
+        reports = await asyncio.gather(*(peer._final_report(last.attempt, succeeded, self._say) for peer in peers))
         found = {each.rank: each for each in reports if each}
         outputs = {each.rank: peer._output for peer, each in zip(peers, reports, strict=True) if each and peer._output}
         launches = gangs.peers(self._store.job(self.job_id), self._lead)
