@@ -16,6 +16,7 @@ from ..hardware import probes
 class Held(NamedTuple):
     """What one process has had. Times are in seconds of CPU, and sizes in bytes."""
 
+    parent: int
     time: float
     time_of_children: float  # that it has waited for
     memory: int
@@ -29,11 +30,32 @@ def of_processes(pids: Sequence[int]) -> dict[int, Held]:
     return {pid: held for pid in pids if (held := _from_proc(pid))}
 
 
-def time_between(before: dict[int, Held], after: dict[int, Held]) -> float:
-    """A process that ends takes its time out of the sum, unless its parent is there to inherit that."""
-    total, earlier = (sum(each.time + each.time_of_children for each in held.values()) for held in (after, before))
-    of_survivors = sum(max(0, each.time - (before[pid].time if pid in before else 0)) for pid, each in after.items())
-    return max(total - earlier, of_survivors)
+class CpuClock:
+    """Counts each second of a job's CPU time once, also that of processes that come and go between two samples.
+
+    A parent inherits all of a child's time when it waits for it, which may be long after the child has ended.
+    """
+
+    def __init__(self) -> None:
+        self._held: dict[int, Held] = {}
+        self._counted: dict[int, float] = {}  # by pid: the time that it has yet to inherit, and that is counted already
+
+    def advance(self, held: dict[int, Held]) -> float:
+        """The seconds since the last call."""
+        before, counted, self._held, self._counted = self._held, self._counted, held, {}
+        for pid in before.keys() - held.keys():
+            ended = before[pid]
+            heir = ended.parent
+            while heir in before and heir not in held:
+                heir = before[heir].parent
+            counted[heir] = counted.get(heir, 0) + ended.time + ended.time_of_children + counted.get(pid, 0)
+        seconds = 0.0
+        for pid, now in held.items():
+            then = before.get(pid, Held(0, 0, 0, 0, 0))
+            inherited = now.time_of_children - then.time_of_children - counted.get(pid, 0)
+            seconds += max(0, now.time - then.time) + max(0, inherited)
+            self._counted[pid] = max(0, -inherited)
+        return seconds
 
 
 def _from_proc(pid: int) -> Held | None:
@@ -45,12 +67,13 @@ def _from_proc(pid: int) -> Held | None:
     memory = int(share[1]) << 10 if share else int(fields[21]) * os.sysconf("SC_PAGE_SIZE")
     peak = re.search(rb"\nVmHWM:\s+(\d+)", processes.read(f"/proc/{pid}/status"))
     own, children = (sum(map(int, fields[at : at + 2])) / os.sysconf("SC_CLK_TCK") for at in (11, 13))
-    return Held(own, children, memory, int(peak[1]) << 10 if peak else memory)
+    return Held(int(fields[1]), own, children, memory, int(peak[1]) << 10 if peak else memory)
 
 
 def _from_ps(pids: Sequence[int]) -> dict[int, Held]:
     rows = [line.split() for line in processes.ps("-p", ",".join(map(str, pids)), "-o", "pid=,time=,rss=")]
-    return {int(pid): Held(_seconds(clock), 0, int(size) << 10, int(size) << 10) for pid, clock, size in rows}
+    # It does not say what a process has inherited, so the parent is of no use.
+    return {int(pid): Held(0, _seconds(clock), 0, int(size) << 10, int(size) << 10) for pid, clock, size in rows}
 
 
 def _seconds(clock: str) -> float:

@@ -42,7 +42,7 @@ class Sampler(threading.Thread):
         self._ended = threading.Event()
         self._writing = threading.Lock()
         self._began = self._sampled = time.monotonic()
-        self._held: dict[int, process_use.Held] = {}
+        self._clock = process_use.CpuClock()
         self._largest_before = process_use.largest_so_far()
         self._watches_gpus = bool(member.order.gpus or member.order.hide_gpus)
         self._gpus = _GpuReader(member, self._ended)
@@ -97,14 +97,14 @@ class Sampler(threading.Thread):
                 "set it in the command or in a shell script, or leave it as it is"
             )
         pids = self._gpus.pids = [process.pid for process in family]
-        before, self._held = self._held, process_use.of_processes(pids)
+        seconds = self._clock.advance(held := process_use.of_processes(pids))
         container = self.member.record.facts.get("container")
         if container and not process_use.is_any_contained(pids):
             cpus, memory = process_use.of_container(*container)
         else:
-            cpus = round(process_use.time_between(before, self._held) / (now - self._sampled), 2)
-            memory = sum(each.memory for each in self._held.values())
-            self._note_peak(max((each.peak for each in self._held.values()), default=0))
+            cpus = round(seconds / (now - self._sampled), 2)
+            memory = sum(each.memory for each in held.values())
+            self._note_peak(max((each.peak for each in held.values()), default=0))
         self._note_peak(memory)
         return {"cpus": cpus, "memory": memory}
 

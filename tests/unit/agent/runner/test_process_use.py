@@ -1,12 +1,25 @@
 import pytest
 
-from monkey.agent.runner.process_use import Held, of_container, time_between
+from monkey.agent.runner.process_use import CpuClock, Held, of_container
+
+
+def seconds_in(*samples):
+    """A sample has a process's own time and its children's, by pid. Each process is the parent of the next."""
+    clock = CpuClock()
+    return [clock.advance({pid: Held(pid - 1, *times, 0, 0) for pid, times in each.items()}) for each in samples]
 
 
 def test_a_process_that_ends_takes_nothing_from_the_others_time_and_counts_once():
-    before = {1: Held(10, 0, 0, 0), 2: Held(50, 0, 0, 0)}
-    assert time_between(before, {1: Held(12, 0, 0, 0)}) == 2
-    assert time_between(before, {1: Held(12, 51, 0, 0)}) == 3
+    before = {1: (10, 0), 2: (50, 0)}
+    assert seconds_in(before, {1: (12, 0)}) == [60, 2]
+    assert seconds_in(before, {1: (12, 51)}, {1: (12, 54)}) == [60, 3, 3]
+
+
+def test_a_child_that_is_waited_for_long_after_its_end_counts_once():
+    before, unwaited = {1: (1, 0), 2: (2, 0), 3: (3600, 0)}, {1: (1, 0), 2: (2, 0)}
+    assert seconds_in(before, unwaited, unwaited, {1: (1, 0), 2: (2, 3601)}) == [3603, 0, 0, 1]
+    assert seconds_in(before, unwaited, {1: (1, 3604)}) == [3603, 0, 2]
+    assert seconds_in(before, {1: (1, 0)}, {1: (1, 3604)}) == [3603, 0, 2]
 
 
 @pytest.mark.parametrize(
