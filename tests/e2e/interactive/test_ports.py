@@ -76,7 +76,7 @@ def test_what_cannot_be_forwarded_is_explained(hosts):
     assert exchange(monkey, 7001) is None
 
 
-def test_a_port_that_another_job_or_user_holds_on_the_node_is_not_taken_for_the_jobs(hosts):
+def test_a_port_that_another_job_user_or_program_holds_on_the_node_is_not_taken_for_the_jobs(hosts):
     lab, monkey = hosts
     _, port = start_server(monkey, "-i", "h2")
     other = monkey.until_state(monkey.submit("-i", "h2", "sleep", 600), "running")["id"]
@@ -88,6 +88,11 @@ def test_a_port_that_another_job_or_user_holds_on_the_node_is_not_taken_for_the_
     process, _ = forward(monkey, other, f"7101:{port}", 7100)
     assert b"in use by another job" in exchange(monkey, 7101, b"GET / HTTP/1.0\r\n\r\n")
     assert b"in use by another user, neighbour" in exchange(monkey, 7100, b"GET / HTTP/1.0\r\n\r\n")
+    host.start_daemon("service", "python3 /opt/server.py 7102")
+    host.wait_for("grep -q :1BBE /proc/net/tcp")
+    late = monkey.submit("-i", "h2", "--port", 7102, "sleep", 600)
+    assert b"had it before the job" in until(lambda: exchange(monkey, 7102, b"GET / HTTP/1.0\r\n\r\n"), "an answer")
+    assert "port 7102 is in use on h2 already" in monkey("logs", late).stderr
     sockets = host.run("ls /tmp/monkey-*/socket").stdout.split()
     connect = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
     for path in sockets:

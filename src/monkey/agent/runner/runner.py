@@ -229,6 +229,10 @@ class Runner:
         cwd = os.path.normpath(f"{self.member.project}/{self.order.workdir}")
         data, env = self.workspace.data, {**env, "PWD": cwd}
         self.command.terminal = self.terminals.own
+        if self.order.ports:
+            from ..streams import ports
+
+            ports.note_taken(self.member)
         try:
             with data.visible():
                 self.command.start(argv, env, cwd, data.before_exec)

@@ -94,6 +94,7 @@ class Facts(Owner, Results, total=False):
     adapted: dict[str, int]  # the shell scripts that Monkey changed in the job's folder, each with its mtime
     log_copies: list[str]
     awaits_viewer: bool  # Its terminal is there, though its command may have yet to start.
+    taken_ports: list[str]  # The inodes of the sockets that listened on its named ports before its command began.
     started_at: float
     leader: tuple[int, object] | None  # The command's own process.
     job_decides: bool  # The job says when a checkpoint is to be taken.

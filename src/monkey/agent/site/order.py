@@ -75,6 +75,7 @@ class Order:
     use_busy_gpus: bool = False  # other processes may be on them
     hide_gpus: bool = False  # the machine has GPUs and none is this job's
     timeout: float | None = None  # the running time that is left
+    ports: list[int] = field(default_factory=list)  # that it named, for its servers
     idle_timeout: float | None = None  # Only a shell has one.
     within: str | None = None  # the launch of the shell whose resources it runs on
     grace: float = 30

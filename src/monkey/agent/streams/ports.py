@@ -7,18 +7,37 @@ import functools
 import os
 import pwd
 import socket
+from typing import TYPE_CHECKING
 
 from .. import files, processes
 from .opening import NOT_YET, NoStream, Opened
+
+if TYPE_CHECKING:
+    from ..site.facts import Facts
+    from ..site.member import Member
 
 _LISTENING = "0A"
 _FIRST_PERSON = 1000  # Lower ids are the system's, such as that of Docker's proxy for a published port.
 
 
-def connect(port: int, token: str) -> Opened:
+def note_taken(member: Member) -> None:
+    """Call it just before the command starts. What listens then is not the job's, whoever owns it."""
+    taken = []
+    for port in member.order.ports:
+        if inodes := [inode for _, inode in _listeners(port) if _mark_of_holder(inode) != member.record.facts["token"]]:
+            member.note(
+                f"port {port} is in use on {socket.gethostname()} already, so give the job's server another, "
+                f"and reach that with `monkey forward {member.order.job} PORT`"
+            )
+            taken += inodes
+    if taken:
+        member.record.add(taken_ports=taken)
+
+
+def connect(port: int, facts: Facts) -> Opened:
     """A server may listen on the node's own name alone, as those in a Slurm job are often told to."""
     host = socket.gethostname()
-    if stranger := _stranger_on(port, token):
+    if stranger := _stranger_on(port, facts):
         raise NoStream(f"port {port} on {host} is in use by {stranger}; give the job's server another")
     for address in ("127.0.0.1", "::1", host):
         with contextlib.suppress(OSError):
@@ -44,14 +63,16 @@ def _dial(address: str, port: int) -> socket.socket:
     return connection
 
 
-def _stranger_on(port: int, token: str) -> str | None:
+def _stranger_on(port: int, facts: Facts) -> str | None:
     """On a shared node another may have the port. It must not be sent the job's cookies, or be taken for the job."""
     for uid, inode in _listeners(port):
         if uid != os.geteuid() and uid >= _FIRST_PERSON:
             with contextlib.suppress(KeyError):  # The ids of a rootless container have no name.
                 return f"another user, {pwd.getpwuid(uid).pw_name}"
-        if _mark_of_holder(inode) not in (None, processes.CORE, token):
+        if _mark_of_holder(inode) not in (None, processes.CORE, facts["token"]):
             return "another job"
+        if inode in facts.get("taken_ports", ()):
+            return "a program that had it before the job began"
     return None
 
 

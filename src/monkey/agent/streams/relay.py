@@ -93,7 +93,7 @@ class Relay:
             raise NoStream(f"it runs on {facts['host']}, and there is no way there from {self._site.host}")
         on_traffic = None
         if request["endpoint"] == "port":
-            end, answer, _ = ports.connect(int(request["arguments"]["port"]), facts["token"])
+            end, answer, _ = ports.connect(int(request["arguments"]["port"]), facts)
             on_traffic = functools.partial(endpoints.note_traffic, facts.get("socket"))
         elif request["endpoint"] == "ray":
             scratch = self._site.launch(request["launch"]).scratch(facts["attempt"], facts["rank"])

@@ -93,6 +93,7 @@ def compose(
         local_environments=list(spec.local_environments),
         name=details.name,
         follows=bool(job.after),
+        ports=list(spec.ports),
         idle_timeout=spec.idle_timeout,
         within=launch.allocation.within,
         use_env=spec.use_env,
