@@ -139,8 +139,13 @@ class Order:
         """Whether the runner starts a container for the command. On Kubernetes the pod is that already."""
         return self.env_type == "docker" and self.engine != "kubernetes" and bool(self.image or self.env_file)
 
+    @property
+    def persist_only(self) -> list[str]:
+        """The paths to which a checkpoint is limited, if any. In a shell, what was written by hand counts too."""
+        return [] if self.idle_timeout else self.persist
+
     def persists(self, path: str) -> bool:
-        return not self.no_persist and is_persisted(path, self.persist)
+        return not self.no_persist and is_persisted(path, self.persist_only)
 
     def snapshots(self) -> list[str]:
         """What must be in the site's store before it starts."""
