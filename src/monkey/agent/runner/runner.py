@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 import traceback
+from typing import TYPE_CHECKING
 
 from .. import cloud, gang
 from ..checkpoints.checkpointer import Checkpointer
@@ -20,8 +21,6 @@ from ..folder.workspace import Workspace
 from ..gang.connection import GangConnection
 from ..hardware import gpus
 from ..metrics.recorder import Recorder
-from ..shells import guests
-from ..shells.shell import Shell
 from ..site.facts import Ending, Results
 from ..site.layout import Launch
 from ..site.member import Member
@@ -32,6 +31,9 @@ from ..terminal.terminals import Terminals
 from . import collect, failures, ownership, preparation, runtime
 from .command import Command, signal_of
 from .usage import Sampler
+
+if TYPE_CHECKING:
+    from ..shells.shell import Shell
 
 WAKE = signal.SIGUSR2  # from the agent: look for a stop marker
 _WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -111,7 +113,11 @@ class Runner:
         self.workspace = Workspace(self.member)
         self.command = Command(self.member, self.wakeup)
         self.terminals = Terminals(self.member)
-        self.shell = Shell(self.workspace, self.terminals, idle) if (idle := self.order.idle_timeout) else None
+        self.shell: Shell | None = None
+        if self.order.idle_timeout:
+            from ..shells import shell  # Few jobs need it, and a runner's start is paid by all.
+
+            self.shell = shell.Shell(self.workspace, self.terminals, self.order.idle_timeout)
         self.recorder = Recorder(self.member)
         self.command.on_output = self.recorder.hear
 
@@ -189,6 +195,8 @@ class Runner:
                 self.member.claim_folder()
                 order = self.order
                 if order.within:
+                    from ..shells import guests
+
                     guests.enter(self.member, order.within)
                 else:
                     gpus.take(self.member.site, order.launch, order.gpus, held, order.use_busy_gpus, order.gpu_share)
