@@ -72,8 +72,22 @@ def test_what_cannot_be_forwarded_is_explained(hosts):
     assert re.search(r"Port 7000 is in use .* http://127.0.0.1:7001 ", said.stderr)
     answer = until(lambda: exchange(monkey, 7001, b"GET / HTTP/1.0\r\n\r\n"), "an answer")
     assert answer.startswith(b"HTTP/1.0 502") and b"nothing listens on port 7000 of h2" in answer
-    monkey("forward", said.stdout.strip(), "--stop")
-    assert exchange(monkey, 7001) is None
+    assert "named twice" in monkey("forward", job, f"7002:{port}", f"7003:{port}", "-d", status=2).stderr
+    assert "127.0.0.1:7001 is now closed" in monkey("forward", said.stdout.strip(), "7002:7000", "-d").stderr
+    monkey("forward", said.stdout.strip(), 7002, "--stop")
+    assert exchange(monkey, 7001) is None and exchange(monkey, 7002) is None
+
+
+def test_a_rerun_and_a_retry_carry_the_named_ports_again(hosts):
+    _, monkey = hosts
+    job, _ = start_server(monkey, "-i", "h1", "--port", 7050, port=7050)
+    for verb, greeting in (("rerun", "h1 1"), ("retry", "h1 2")):
+        monkey.cancel_unfinished()
+        until(lambda: not forwarders(monkey), "the forwarder to end")
+        assert "http://127.0.0.1:7050 " in monkey(verb, job).stderr
+        assert until_served(monkey, 7050) == greeting
+    monkey("pause", job)
+    assert [each["local"] for each in monkey.json("forward", job)] == [7050]
 
 
 def test_a_port_that_another_job_user_or_program_holds_on_the_node_is_not_taken_for_the_jobs(hosts):

@@ -35,21 +35,30 @@ def forward(job: str, ports: tuple[str, ...], rank: int, wait: bool, detach: boo
     if stop and (wait or detach):
         raise click.UsageError("--stop takes neither --wait nor --detach.")
     asked, connection = list(dict.fromkeys(map(parse, ports))), client()
+    if len(dict(asked)) < len(asked):
+        raise click.UsageError("A port of the job is named twice. Name each once.")
     found = connection.get("job", job=job)
     job = found["id"]  # letters may come to mean a newer job
     running = [each for each in background.find(connection, job) if each.port != RAY]
     if stop:
-        stopped = [each for each in running if not asked or (each.rank == rank and each.port in dict(asked))]
+        by_port = [each for each in running if not asked or (each.rank == rank and each.port in dict(asked))]
+        others = dict(asked).keys() - {each.port for each in by_port}  # A link shows only the local number.
+        stopped = [each for each in running if each in by_port or each.local in others]
         for each in stopped:
             background.stop(connection, each)
-        print_json([]) if as_json else note("The forwarding has ended." if stopped else "Nothing was being forwarded.")
+        none = "No such port was being forwarded." if asked else "Nothing was being forwarded."
+        print_json([]) if as_json else note("The forwarding has ended." if stopped else none)
         return
     known = {port: port for port in found["ports"]} | {each.port: each.local for each in running if each.rank == rank}
     if not (wanted := [Mapping(job, port, local, rank) for port, local in asked or known.items()]):
         raise click.UsageError(f"{job} was submitted with no --port. Name one, as in: monkey forward {job[-3:]} 8888")
-    open_stream(connection, job, "presence", rank=rank, bulk=True, wait=wait, on_wait=note).close()
-    if detach or all(each in running for each in wanted):
+    is_kept = all(each in running for each in wanted)
+    if wait or not is_kept:
+        open_stream(connection, job, "presence", rank=rank, bulk=True, wait=wait, on_wait=note).close()
+    if detach or is_kept:
         _show([background.start(connection, each) for each in wanted], as_json)
+        for each in set(running) - set(background.find(connection, job)):
+            note(f"{each.url} is now closed.")
     else:
         _carry(connection, wanted, running, as_json)
 

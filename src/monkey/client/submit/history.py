@@ -17,7 +17,7 @@ from monkey.client.reporter import Reporter
 from monkey.client.submit.flags import provider_names
 from monkey.client.submit.inputs import code_as_it_is_now
 from monkey.client.submit.options import revision_of
-from monkey.client.submit.submitter import as_command
+from monkey.client.submit.submitter import as_command, forwarder
 from monkey.common.errors import MonkeyError, UsageError
 from monkey.spec.job.options import RetryOptions, Words
 
@@ -50,6 +50,9 @@ def retry(
     revision = revision_of(options, as_command(command) if command else None, checkpoint)
     leaving.before_moving(client, jobs, revision.providers, revision.instance, reporter)
     client.home.create()
+    # Many jobs that name one port would each take another here, so they get none, as a sweep's trials do.
+    alone = client.get("thing", id=jobs[0]) if len(jobs) == 1 else {}
+    forward = forwarder(client, alone.get("ports", ()), reporter)
     with kept(Store(client.home.store)):
         found = [client.get("thing", id=each) for each in jobs] if latest_code else []
         now = {each["id"]: code_as_it_is_now(client, each, revision.command or (), reporter) for each in found}
@@ -63,6 +66,7 @@ def retry(
                 revision=revision,
                 may_spill=bool(options.get("yes")),
             )
+    forward(alone.get("id", ""))
     return changed
 
 
@@ -84,6 +88,7 @@ def rerun(
     leaving.before_moving(client, [job], provider_names(provider), instance, reporter)
     # One's own are renewed, since tokens expire. Another user's code gets only those that are named.
     offered = [each for each in original["secrets"] if each in (os.environ if original["mine"] else secret)]
+    forward = forwarder(client, original["ports"], reporter)
     answer = client.post(
         "reruns",
         request=files.unique_name(),
@@ -98,6 +103,7 @@ def rerun(
     for note in answer["notes"]:
         reporter.note(note)
     accepted: JobView = answer["job"]
+    forward(accepted["id"])
     return accepted
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from monkey.agent import files
@@ -98,13 +98,9 @@ class Submitter:
         return answer
 
     def send_job(self) -> JobView:
-        if ports := self.inputs.spec.ports:
-            from monkey.client.ports import background
-
-            chosen = background.choose(self.client, ports)
+        forward = forwarder(self.client, self.inputs.spec.ports, self.reporter)
         accepted: JobView = self.send("jobs")["job"]
-        if ports:
-            background.start_for(self.client, accepted["id"], chosen, self.reporter)
+        forward(accepted["id"])
         return accepted
 
     def _settle(self, reporter: Reporter) -> None:
@@ -123,6 +119,16 @@ class Submitter:
     def _tell(self, notes: list[str]) -> None:
         for note in notes:
             self.reporter.note(note)
+
+
+def forwarder(client: Client, ports: Sequence[int], reporter: Reporter) -> Callable[[str], None]:
+    """Make it before a job with these ports is queued, and call it with the job's id afterwards."""
+    if not ports:
+        return lambda _: None
+    from monkey.client.ports import background
+
+    chosen = background.choose(client, ports)
+    return lambda job: background.start_for(client, job, chosen, reporter)
 
 
 def submit(command: str | Sequence[object], options: RunOptions, reporter: Reporter) -> JobView:
