@@ -95,11 +95,14 @@ def test_engines_and_clouds_tell_of_use_and_refuse_a_share(where, tmp_path):
 
 
 @soak
-def test_on_slurm_a_job_shows_only_the_gpu_that_it_was_given(tmp_path):
+def test_on_slurm_a_job_shows_the_gpu_cpus_and_memory_that_it_was_given(tmp_path):
     with places.slurm_and_monkey(tmp_path) as (lab, monkey):
         lab.nodes["n2"].hold_gpu(1)
         jobs = [monkey.submit("--gpus", "t4:1", "echo has $CUDA_VISIBLE_DEVICES; sleep 600") for _ in range(2)]
         rows = until(lambda: all(row["gpus"] for row in monkey.json("top", *jobs)) and monkey.json("top", *jobs))
         shown = {monkey.log(row["id"]): [(gpu["index"], gpu["use"]) for gpu in row["gpus"]] for row in rows}
         assert shown == {"has 0\n": [(0, 0)], "has 1\n": [(1, 97)]}
+        monkey.cancel_unfinished()
+        (row,) = until_measured(monkey, monkey.submit("--sbatch", "cpus-per-task=2", "--sbatch", "mem=300M", *WORKS))
+        assert (row["cpus_reserved"], row["memory_reserved"]) == (2, 300 << 20)
         monkey.cancel_unfinished()

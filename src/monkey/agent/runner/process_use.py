@@ -12,6 +12,8 @@ from typing import NamedTuple, Sequence
 from .. import processes
 from ..hardware import probes
 
+_OF_A_FORK = 8 << 20  # bytes that a child may add before it starts its program
+
 
 class Held(NamedTuple):
     """What one process has had. Times are in seconds of CPU, and sizes in bytes."""
@@ -82,8 +84,15 @@ def _seconds(clock: str) -> float:
 
 
 def largest_so_far() -> int:
-    """The most bytes that any one child of this process has held, of those that have ended."""
-    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << (0 if sys.platform == "darwin" else 10)
+    """The most bytes that any one child of this process has held, of those that have ended.
+
+    A child begins as a copy of this process, so a figure that this process has about reached says nothing, and is 0.
+    """
+    child, own = (
+        resource.getrusage(whose).ru_maxrss << (0 if sys.platform == "darwin" else 10)
+        for whose in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF)
+    )
+    return child if child > own + _OF_A_FORK else 0
 
 
 def is_any_contained(pids: Sequence[int]) -> bool:

@@ -14,13 +14,14 @@ from ..hardware import gpu_use, probes
 from ..hardware.gpu_use import Reading
 from ..injob.monkey_gpus import VISIBLE, given_gpus, mapped
 from ..site.member import Member
+from ..site.order import Order
 from ..site.sample import VERSION, Sample
 from . import process_use
 
 _QUICKEST, _SLOWEST = 2.0, 5.0  # seconds between samples, which grow further apart as the job goes on
 _LONGEST_SILENCE = 30.0  # seconds between lines, while the samples stay alike
 _IDLE = 3  # percent; a GPU that is less busy counts as idle
-_OF_THE_RUNNER = 64 << 20  # A child that held less may have been the runner's fork, or nvidia-smi.
+_OF_A_PROBE = 64 << 20  # A child that held less may have been nvidia-smi.
 
 
 def _pause(age: float, cost: float) -> float:
@@ -61,7 +62,7 @@ class Sampler(threading.Thread):
             self._ended.set()
         probes.abandon()
         largest = process_use.largest_so_far()
-        if largest > max(self._largest_before, _OF_THE_RUNNER) and "container" not in self.member.record.facts:
+        if largest > max(self._largest_before, _OF_A_PROBE) and "container" not in self.member.record.facts:
             self._note_peak(largest)
         if self._totals:
             with contextlib.suppress(OSError), open(self.member.stream("usage"), "ab", buffering=0) as file:
@@ -106,7 +107,7 @@ class Sampler(threading.Thread):
             memory = sum(each.memory for each in held.values())
             self._note_peak(max((each.peak for each in held.values()), default=0))
         self._note_peak(memory)
-        return {"cpus": cpus, "memory": memory}
+        return {"cpus": cpus, "memory": memory, **_given_by_slurm(self.member.order)}
 
     def _note_peak(self, memory: int | None) -> None:
         if memory:
@@ -166,6 +167,15 @@ class _GpuReader(threading.Thread):
             pause = _pause(now - began, (now - asked) / 5)
             self._good_until = now + pause + 2 * (now - asked) + _SLOWEST
             self._has_asked.set()
+
+
+def _given_by_slurm(order: Order) -> Sample:
+    """sbatch's own options and the cluster's defaults may have given it more than Monkey asked for."""
+    if order.engine != "slurm" or order.gang:  # Several members may share a node.
+        return {}
+    said = (os.environ.get(f"SLURM_{name}", "") for name in ("CPUS_ON_NODE", "MEM_PER_NODE", "MEM_PER_CPU"))
+    cpus, of_node, of_cpu = (int(each) if each.isdigit() else 0 for each in said)
+    return {"given": (cpus, (of_node or of_cpu * cpus) << 20)}
 
 
 def _differs(old: Sample, new: Sample) -> bool:

@@ -26,6 +26,7 @@ class Sample(TypedDict, total=False):
     at: float
     cpus: float | None
     memory: int | None
+    given: tuple[int, int]  # the CPUs and bytes that Slurm gave it on its node; 0 where Slurm does not say
     gpus: dict[str, tuple[int | None, int | None]]  # by index: its own use in percent, and its own bytes
     cards: dict[str, Card]  # by index
     peak: int

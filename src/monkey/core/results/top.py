@@ -66,6 +66,7 @@ def _filled(blank: UseView, job: Job, rank: int, sample: Sample) -> UseView:
     attempt, now = job.attempts[-1], time.time()
     allocation, runtime = job.launch_of(attempt, rank).allocation, max(0, now - (attempt.started_at or now))
     gpus = [_gpu(index, sample) for index in sample.get("gpus", {})]
+    cpus, memory = sample.get("given", (0, 0))
     caveats = {
         "it has no sample yet": not sample,
         f"these figures are {format_duration(age := now - sample.get('at', now))} old": age > _OLD,
@@ -80,9 +81,9 @@ def _filled(blank: UseView, job: Job, rank: int, sample: Sample) -> UseView:
         "host": next((each.host for each in attempt.members if each.rank == rank), None) or allocation.instance,
         "runtime": round(runtime, 3),
         "cpus": sample.get("cpus"),
-        "cpus_reserved": allocation.cpus,
+        "cpus_reserved": cpus or allocation.cpus,
         "memory": sample.get("memory"),
-        "memory_reserved": allocation.memory or None,
+        "memory_reserved": memory or allocation.memory or None,
         "gpus": gpus,
         "sampled_at": moment(sample["at"]) if sample else None,
         "caveat": "; ".join(text for text, applies in caveats.items() if applies) or None,

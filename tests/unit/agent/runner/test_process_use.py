@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from monkey.agent.runner.process_use import CpuClock, Held, of_container
@@ -20,6 +23,19 @@ def test_a_child_that_is_waited_for_long_after_its_end_counts_once():
     assert seconds_in(before, unwaited, unwaited, {1: (1, 0), 2: (2, 3601)}) == [3603, 0, 0, 1]
     assert seconds_in(before, unwaited, {1: (1, 3604)}) == [3603, 0, 2]
     assert seconds_in(before, {1: (1, 0)}, {1: (1, 3604)}) == [3603, 0, 2]
+
+
+def test_a_small_command_is_not_given_the_size_of_the_runner_that_forked_it():
+    program = """
+import subprocess, sys
+from monkey.agent.runner.process_use import largest_so_far
+held = b"x" * (80 << 20)
+subprocess.run(["true"])
+print(largest_so_far())
+subprocess.run([sys.executable, "-c", "b'x' * (400 << 20)"])
+print(largest_so_far() // (100 << 20))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"0", b"4"]
 
 
 @pytest.mark.parametrize(
