@@ -22,6 +22,7 @@ from monkey.providers.transport.timeouts import wait_at_most
 log = logging.getLogger(__name__)
 
 _BETWEEN_SEARCHES = 60
+_FOR_A_DIAL = 25
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,7 @@ class Link(Requests):
 
     async def _way_to(self, launch: str) -> tuple[str, Transport]:
         """Where the relay for a launch's streams is to run, and the way there."""
+        await wait_at_most(_FOR_A_DIAL, self.tried)  # The command that asks may itself have started the core.
         await self.ready()
         return self.name, self.transport
 
