@@ -12,6 +12,7 @@ def test_a_retry_can_mount_data_and_use_an_environment_and_a_rerun_keeps_those(m
         (tmp_path / path).parent.mkdir()
         (tmp_path / path).write_text("mounted\n")
     monkey.write("d/a", "copied\n")
+    assert "Try --mount data=/scratch/x." in monkey("run", "--mount", "/data=/scratch/x", "true", status=2).stderr
     monkey.env["PATH"] = f"{monkey.write('bin/sbatch', mode=0o755).parent}:{monkey.env['PATH']}"  # as on a login node
     job = monkey.run("-p", "local", "--data", "d", 'cat d/a; test "${VIRTUAL_ENV##*/}" = venv', state="failed")
     assert "overlaps" in monkey("retry", job, "--mount", f"d/a={tmp_path}/set", status=2).stderr

@@ -228,6 +228,9 @@ def _data(options: RunOptions, project: Project) -> Iterable[Data]:
             source = os.path.abspath(os.path.expanduser(source))
         yield Data(_in_project("--data", project, path), source=source or None)
     for path, source in existing.mounts(options.get("mount") or ()):
+        if os.path.isabs(path) and not any(each.startswith(project.root) for each in (path, source)):
+            example = f"{os.path.basename(path.rstrip('/')) or 'data'}={source}"
+            raise UsageError(f"--mount makes a link in the job's folder, and not at {path}. Try --mount {example}.")
         yield Data(_in_project("--mount", project, path), "mount", source)
 
 
