@@ -8,6 +8,7 @@ import pytest
 from tests.e2e.clusters import slurm_and_monkey
 from tests.e2e.hosts import WAIT, lab_and_monkey, provider
 from tests.e2e.jobs.test_storage import CHECKPOINT, SITE, purge
+from tests.e2e.shells import Shell
 from tests.harness import files_in, until
 
 TOOLS = "run: {setup: ['mkdir -p ../tools/lib; echo tool > ../tools/lib/t']}\n"
@@ -74,6 +75,18 @@ def test_a_job_whose_environment_is_purged_under_it_runs_again(scratch):
     first, _ = monkey.until_state(job, "succeeded")["attempts"]
     assert "environment were purged as it ran" in first["reason"]
     assert files_in(monkey.output(job)) == {"found": "tool\n"}
+
+
+def test_a_shell_whose_environment_loses_files_says_so_and_keeps_its_work(scratch):
+    _, monkey = scratch
+    monkey.write("job.yml", TOOLS.replace("tools", "shelled"))
+    with Shell(monkey) as shell:
+        shell.run("rm /tmp/scratch/*/envs/*/shelled/lib/t; echo by hand > note")  # as `pip uninstall` does
+        shell.expect("were purged as it ran, or removed")
+        shell.run("echo later > more")
+        assert shell.leave() == 0
+    assert monkey.until_state(shell.id, "succeeded")["reason"].count("may be wrong") == 1
+    assert files_in(monkey.output(shell.id)) == {"note": "by hand\n", "more": "later\n"}
 
 
 @pytest.mark.parametrize(("removed", "attempts"), [("lib", 1), ("lib/t", 2)])

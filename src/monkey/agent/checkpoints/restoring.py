@@ -85,7 +85,7 @@ def restore(member: Member, cache: StatCache, held: contextlib.ExitStack) -> Res
     """Lay out the last checkpoint, or else the files that the job was given to start with."""
     order, site, root = member.order, member.site, member.project
     checkpoint = latest_checkpoint(member)
-    layers = [] if checkpoint and not order.persist else [(site.store, order.start)]
+    layers = [] if checkpoint and not order.persist_only else [(site.store, order.start)]
     layers += [(site.checkpoints(order.job).store, checkpoint) if checkpoint else (site.store, order.seed)]
     whole = Restored()
     for store, digest in layers:

@@ -60,6 +60,7 @@ class Workspace:
         self.restored_stamps: dict[str, Stamp] = {}  # of its own files that are part of its state
         self.linked: list[str] = []  # what the folder's links to datasets and mounts lead to
         self.purged: str | None = None  # What the job has lost as it ran, in words for the user.
+        self.on_purge: Callable[[str], None] | None = None  # If it is set, it is told of that, and the job goes on.
         self.untouched = False  # This is known only once the command has ended.
         self._borrowed: dict[str, Stamp] = {}
         self._laid_out: StatCache = {}  # the code, as it was before the command started
@@ -153,7 +154,11 @@ class Workspace:
         member = self.member
         retried_at = member.launch.ordered_at() if member.attempt > 1 else None
         if not self.purged and (lost := [each.name for each in member.inputs if each.was_purged(retried_at)]):
-            self.purged = f"files of {' and '.join(lost)} were purged as it ran, so it runs again with whole ones"
+            story = f"files of {' and '.join(lost)} were purged as it ran"
+            if self.on_purge:
+                self.on_purge(story)
+            else:
+                self.purged = f"{story}, so it runs again with whole ones"
         return self.purged
 
     def check_datasets(self) -> None:
@@ -210,7 +215,7 @@ class Workspace:
     def list_state(self) -> tuple[dict[str, Stamp], list[str], list[str]]:
         """What a checkpoint is of: the files, the empty folders, and the submitted paths that the job has removed."""
         copies = self.member.record.facts.get("log_copies", ())  # outputs, but no sign of the job's progress
-        if self.order.persist:
+        if self.order.persist_only:
             listing = list_paths(self.root, self.order.persist)
             found = {
                 path: stamp for path, stamp in stamps(listing) if not (path in copies or self._is_given(path, stamp))

@@ -245,14 +245,9 @@ class Command:
         if left := [each for each in left if background.can_signal(each)]:
             text = f"the command left {background.named(self.member, left)} running, which was stopped"
             if background.work_among(left):
-                self._remark(f"{text}; to let that finish, end the command with `wait`")
+                self.member.remark(f"{text}; to let that finish, end the command with `wait`")
             else:
                 self.member.note(text)
-
-    def _remark(self, text: str) -> None:
-        """It is added to the job's reason too."""
-        self.member.note(text)
-        self.member.record.add(remark="; ".join(filter(None, [self.member.record.facts.get("remark"), text])))
 
     def stop(self, grace: float, is_urgent: Callable[[], bool] = lambda: False, *, warn: bool = True) -> None:
         """SIGTERM, unless it has had one, then the grace period, then SIGKILL until all is gone that can be."""
@@ -301,7 +296,7 @@ class Command:
         self.code = -signal.SIGKILL if self._process and self.code is None else self.code
         self.member.record.add(unkillable=True)
         names = background.named(self.member, survivors)
-        self._remark(f"{names} could not be stopped, since {why}, and still runs on {self.member.site.host}")
+        self.member.remark(f"{names} could not be stopped, since {why}, and still runs on {self.member.site.host}")
 
     def _gets_warning(self, process: processes.Process) -> bool:
         if self.member.order.ray and self._process and self.code is None:  # the cluster must outlast its driver

@@ -38,6 +38,7 @@ class Shell:
         self._used_at = self._looked_at = self._told_gang_at = 0.0
         self._warned_at: float | None = None
         self._is_over = threading.Event()
+        workspace.on_purge = self._tell_of_purge
         member.endpoints.serve("follow", Following(workspace, terminals.announce).serve)
 
     def open(self) -> None:
@@ -71,6 +72,13 @@ class Shell:
             self._terminals.announce(f"this shell is idle, and gives its resources back in {notice}; any key keeps it")
         return not self._member.rank and self._warned_at is not None and now - self._warned_at >= self._notice
 
+    def _tell_of_purge(self, story: str) -> None:
+        """Nobody can run a shell again, and its user may have removed the files, so it goes on and keeps its work."""
+        remark = f"{story}, or removed, so what it made since may be wrong"
+        if remark not in (self._member.record.facts.get("remark") or ""):
+            self._member.remark(remark)
+            self._terminals.announce(f"{remark}; a new shell, or `monkey run --in`, gets whole ones")
+
     def lose_resources(self) -> None:
         """So that the guests save while the shell itself is stopped."""
         self._guests.warn()
@@ -78,7 +86,7 @@ class Shell:
     def explained(self, ending: Ending) -> Ending:
         """A shell exits with the status of its last command, which is no verdict on the shell."""
         if ending["cause"] == Cause.IDLE:
-            self._member.record.add(remark=(remark := f"it was idle for {in_words(self._idle_timeout)}"))
+            self._member.remark(remark := f"it was idle for {in_words(self._idle_timeout)}")
             self._terminals.announce(f"the shell has ended, since {remark}")
         elif ending["cause"] != Cause.EXITED or (ending["code"] or 0) < 0:
             return {**ending, "code": ending["code"] or -signal.SIGHUP}

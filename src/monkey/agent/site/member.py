@@ -137,6 +137,11 @@ class Member:
     def note(self, text: str) -> None:
         self.add_to_notes(f"monkey: {text}\n".encode(errors="backslashreplace"))
 
+    def remark(self, text: str) -> None:
+        """A note that is added to the job's reason too."""
+        self.note(text)
+        self.record.add(remark="; ".join(filter(None, [self.record.facts.get("remark"), text])))
+
     def add_to_notes(self, data: bytes) -> None:
         """Empty `data` says that no more is to come of a line that was left open."""
         if not (data := self._notes_mask.feed(data)):
