@@ -18,7 +18,8 @@ from monkey.agent.site.layout import Site
 from monkey.agent.storage import trees
 from monkey.agent.storage.manifest import FILE, FOLDER, LINK, Entry
 from monkey.agent.storage.store import Store
-from monkey.core.api.common import Given, NamedJob
+from monkey.core.api.common import Calling, Given, NamedJob
+from monkey.core.auth.rights import Rights
 from monkey.core.launches.store_lock import StoreLock
 from monkey.core.results import browse
 from monkey.core.results.streams import Logs
@@ -117,8 +118,11 @@ def _zipped(store: Store, entries: Iterator[tuple[str, Entry]]) -> Iterator[byte
 
 
 @router.get("/jobs/{job}/log.txt")
-async def whole_log(logs: Given[Logs], job: NamedJob, rank: int = 0) -> Response:
+async def whole_log(
+    logs: Given[Logs], rights: Given[Rights], caller: Calling, job: NamedJob, rank: int = 0
+) -> Response:
     """One member's output, through all attempts."""
+    rights.require_log(caller, job.id)
     members = [each for each in await logs.sizes(job) if each["rank"] == rank]
 
     async def pieces() -> AsyncIterator[bytes]:

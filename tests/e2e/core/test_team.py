@@ -3,22 +3,19 @@
 import json
 import os
 import re
-import sys
-import sysconfig
 import urllib.error
 import urllib.request
-from pathlib import Path
 
 import pytest
-import sqlalchemy
 
 import monkey as package
 from tests.e2e import ports, rays
 from tests.e2e.hosts import WAIT, lab_and_monkey
-from tests.e2e.teams import join
+from tests.e2e.teams import install_monkey, join, use_a_core_over_ssh
 from tests.harness import Monkey, files_in, read_until, until
 from tests.lab import require
 from tests.lab.frameworks import give_frameworks
+from tests.terminals import newest
 
 pytestmark = pytest.mark.xdist_group("team")
 
@@ -126,6 +123,11 @@ def test_the_owner_gets_a_shell_and_the_dashboard_through_the_core(team, tmp_pat
             return error.code, ""
 
     assert "by ann" in visit(f"{base}/jobs/{job}")[1] and "<td>ann</td>" in visit(base)[1]
+    assert ann.in_terminal("run", "--tty", "echo typed")[0] == 0
+    on_a_terminal = newest(host)
+    assert ann("logs", on_a_terminal).stdout == host("logs", on_a_terminal).stdout == "typed\n"
+    assert "can read a terminal's log" in bob("logs", on_a_terminal, status=1).stderr
+    assert [visit(f"{base}/jobs/{each}/log.txt")[0] for each in (job, on_a_terminal)] == [200, 403]
     assert visit(f"{base}/actions/cancel", {"jobs": [job]})[0] == 403
     assert visit(f"http://127.0.0.1:{host._client().post('web')['port']}/")[0] == 401
 
@@ -162,26 +164,11 @@ def test_a_command_sits_out_a_restart_and_an_admin_reaches_every_machine(team, t
 
 def test_ones_own_core_over_ssh(_team, tmp_path):
     lab, server = _team[0], _team[0].jumped
-    lab.box.write("/etc/ssh/ssh_config", f"Include {lab.ssh_config}\n")
-    folders = {
-        "python": sys.base_prefix,
-        "packages": Path(sqlalchemy.__file__).resolve().parents[1],
-        "src": Path(package.__file__).parents[1],
-    }
-    for name, folder in folders.items():
-        server.mount(Path(folder), f"/opt/{name}", readonly=True)
-    server.boot()
-    server.make_noisy()
     with Monkey(tmp_path, lab) as laptop:
-        laptop.env["MONKEY_CORE"] = "ssh://jumped"
+        use_a_core_over_ssh(laptop)
+        server.make_noisy()
         assert "pip install" in laptop("list", "jobs", status=1).stderr
-        python = f"/opt/python/bin/python{sysconfig.get_python_version()}"
-        launcher = (
-            f'#!/bin/sh\nLD_LIBRARY_PATH=/opt/python/lib PYTHONPATH=/opt/src:/opt/packages exec {python} -m monkey "$@"'
-        )
-        server.run(
-            "mkdir bin; cat > bin/monkey; chmod +x bin/monkey; echo 'PATH=~/bin:$PATH' >> .profile", input=launcher
-        )
+        install_monkey(server)
         laptop.write("main.sh", "hostname | tee where")
         assert laptop("run", "-f", "sh main.sh").stdout == "jumped\n"
         pid = laptop.json("core", "status")["pid"]

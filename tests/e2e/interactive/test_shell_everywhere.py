@@ -6,9 +6,9 @@ from tests.e2e.clusters import outcomes, stepper
 from tests.e2e.hosts import lab_and_monkey
 from tests.e2e.providers import test_contract as places
 from tests.e2e.shells import Shell
-from tests.e2e.teams import join
+from tests.e2e.teams import install_monkey, join, use_a_core_over_ssh
 from tests.harness import files_in
-from tests.terminals import Session
+from tests.terminals import DETACH, Session
 
 ELSEWHERE = [places.slurm, places.slurm_on_netfs, places.kubernetes, places.kubernetes_with_no_volume, places.aws]
 
@@ -106,3 +106,36 @@ def test_through_a_core_on_another_machine_only_the_owner_uses_a_shell(tmp_path)
             assert files_in(ann.output(shell.id)) == {"result": "second\n"}
             with Shell(ann, next(job["id"] for job in host.jobs() if job["state"] == "failed")) as again:
                 assert again.run("cat result") == "second"
+
+
+@pytest.mark.soak
+def test_terminals_and_shells_through_ones_own_core_over_ssh(tmp_path):
+    with lab_and_monkey(tmp_path, hosts=1) as (lab, laptop):
+        use_a_core_over_ssh(laptop)
+        install_monkey(server := lab.jumped)
+        server.make_noisy()
+        laptop.write("train.py", "open('model', 'w').write('half')\nsteps = 41\nbreakpoint()\nraise SystemExit(3)")
+        with Session(laptop, "run", "--tty", "python3", "train.py") as user:
+            user.expect("(Pdb)")
+            user.type("p steps + 1\r")
+            user.expect("\n42")
+            user.type(DETACH)
+            assert user.wait() == 0
+        (job,) = (each["id"] for each in laptop.json("list", "jobs"))
+        with Session(laptop, "attach", job) as user:
+            user.expect("42\n(Pdb)")
+            user.type("c\r")
+            assert user.wait() == 3
+
+        with Shell(laptop, job, "--follow") as shell:
+            assert shell.run("hostname; cat model") == "jumped\nhalf"
+            laptop.write("step.sh", "echo first")
+            shell.until_prints("sh step.sh", "first")
+            assert laptop("run", "-f", "--in", "shell", "sh step.sh").stdout == "first\n"
+
+            server.run(f"kill -9 {laptop.json('core', 'status')['pid']}")
+            laptop.write("step.sh", "echo second | tee result")
+            shell.until(lambda: shell.type("\x15sh step.sh\r") or "\nsecond" in shell.text(), "the edit")
+            assert shell.leave() == 0
+        laptop("wait", shell.id)
+        assert files_in(laptop.output(shell.id)) == {"model": "half", "result": "second\n"}

@@ -11,7 +11,8 @@ from fastapi.responses import StreamingResponse
 
 from monkey.agent.site.layout import Site
 from monkey.common.errors import UsageError
-from monkey.core.api.common import LONGEST_WAIT, Given, NamedJob, answer, for_everyone
+from monkey.core.api.common import LONGEST_WAIT, Calling, Given, NamedJob, answer, for_everyone
+from monkey.core.auth.rights import Rights
 from monkey.core.launches.store_lock import StoreLock
 from monkey.core.results import top
 from monkey.core.results.outputs import Choice, Lost, Outputs
@@ -64,8 +65,18 @@ async def list_streams(
 @router.get("/stream")
 @for_everyone
 async def read_stream(
-    logs: Given[Logs], job: NamedJob, attempt: int, rank: int, name: Literal["log", "notes"], start: Offset, end: Offset
+    logs: Given[Logs],
+    rights: Given[Rights],
+    caller: Calling,
+    job: NamedJob,
+    attempt: int,
+    rank: int,
+    name: Literal["log", "notes"],
+    start: Offset,
+    end: Offset,
 ) -> Response:
+    if name == "log":
+        rights.require_log(caller, job.id)
     if not (found := job.attempt(attempt)):
         raise UsageError(f"{job.id} has no attempt {attempt}.")
     pieces = logs.read(job.launch_of(found, rank), (attempt, rank, name), start, end)

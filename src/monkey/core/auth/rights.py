@@ -33,6 +33,12 @@ class Rights:
                     f"{each} belongs to {self._store.details(each).owner}. Only its owner or an admin can do that."
                 )
 
+    def require_log(self, caller: Caller, job_id: str) -> None:
+        """That of a terminal has what was typed there, such as a key, so it is as private as the terminal."""
+        if not (caller.admin or self.owns(caller, job_id)) and self._store.spec_of(job_id).tty:
+            owner = self._store.details(job_id).owner
+            raise Forbidden(f"{job_id} belongs to {owner}. Only its owner or an admin can read a terminal's log.")
+
     def why_off(self, provider: ProviderSpec) -> str | None:
         if self._team.allows_local or not capabilities_of(provider).runs_on_core:
             return None
