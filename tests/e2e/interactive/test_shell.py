@@ -71,6 +71,38 @@ def test_a_job_that_wrote_nothing_is_laid_out_too_and_can_follow_the_mend(warm):
         shell.until_prints("cat train.sh", "mended")
 
 
+@pytest.mark.soak
+def test_the_next_shell_has_the_followed_code_and_takes_the_name(warm):
+    warm.write("code", "first")
+    with Shell(warm, "--follow") as first:
+        warm.write("code", "second")
+        first.until_prints("cat code", "second")
+        first.leave()
+    warm.until_state(first.id, "succeeded")
+    with Shell(warm, first.id) as second:
+        second.until_prints("cat code", "second")
+        with Shell(warm) as third:
+            assert "could mean any" in warm("run", "--in", "shell", "true", status=2).stderr
+            third.leave()
+        warm.until_state(third.id, "succeeded")
+        assert warm.info("shell")["id"] == second.id
+        second.leave()
+    warm.until_state(second.id, "succeeded")
+    assert warm.info("shell")["id"] == third.id
+
+
+@pytest.mark.parametrize("persist", ["[saved]", pytest.param("false", marks=pytest.mark.soak)])
+def test_a_shells_checkpoints_have_all_its_work_whatever_the_job_persists(warm, persist):
+    warm.write("job.yml", f"persist: {persist}\n")
+    with Shell(warm) as shell:
+        shell.run("echo by hand > note")
+        warm.act(shell.id, "pause")
+        warm.until_state(shell.id, "paused")
+        warm.act(shell.id, "resume")
+        shell.expect(f"({shell.id[-3:]}) ", times=3)
+        assert shell.run("cat note") == "by hand"
+
+
 def test_following_keeps_what_the_shell_wrote_and_sends_no_key(warm):
     token = "ghp_" + "a1B2c3D4e5F6" * 3
     warm.git("init")
@@ -109,6 +141,22 @@ def test_following_keeps_what_the_shell_wrote_and_sends_no_key(warm):
     assert not [each for each in out.iterdir() if each.is_dir()]
 
 
+def test_a_script_that_is_adapted_to_the_jobs_folder_follows_until_the_shell_edits_it(warm):
+    warm.write("tool.py", "print(__file__)")
+    line = f"python {warm.project}/tool.py"
+    warm.write("run.sh", f"{line}; echo first")
+    with Shell(warm, "--follow") as shell:
+        copy = shell.run("sh run.sh").split()[0]
+        assert not copy.startswith(str(warm.project))
+        for word in ("second", "third"):
+            warm.write("run.sh", f"{line}; echo {word}")
+            shell.until_prints("sh run.sh", f"{copy}\n{word}")
+        shell.run("echo echo ours > run.sh")
+        warm.write("run.sh", f"{line}; echo fourth")
+        shell.expect("`run.sh` was written in this shell")
+        assert shell.run("sh run.sh") == "ours"
+
+
 def test_a_queued_shell_says_why_and_ctrl_c_leaves_nothing_queued(warm):
     warm.until_state(warm.submit("--cpus", "4", warm.gate().wait), "running")
     with Shell(warm, waits=True) as shell:
@@ -142,6 +190,21 @@ def test_an_idle_shell_warns_and_ends_but_not_while_anything_runs_in_it(warm):
 
 
 @pytest.mark.soak
+def test_an_engines_client_is_work_and_so_is_a_program_with_a_shell_of_its_own(warm, tmp_path):
+    shutil.copy(shutil.which("cat"), tmp_path / "docker")
+    warm.write("agent.py", "import subprocess\nkept = subprocess.Popen('bash', stdin=subprocess.PIPE)\ninput()")
+    with contextlib.ExitStack() as held:
+        busy = []
+        for line in (f"{tmp_path}/docker", "python agent.py"):
+            busy.append(held.enter_context(Shell(warm, "--idle-timeout", "9s")))
+            busy[-1].type(f"{line}\r")
+        with Shell(warm, "--idle-timeout", "15s") as nested:  # It outlasts the limit of the others.
+            nested.type("bash\r")
+            nested.expect("it was idle for 15s")
+        assert [warm.info(each.id)["state"] for each in busy] == ["running"] * 2
+
+
+@pytest.mark.soak
 def test_jobs_in_a_shell_get_its_gpu_and_a_sweep_goes_one_by_one(monkey, tmp_path):
     gpus = FakeGpus(tmp_path / "bin", ["A100", "A100"])
     monkey.env["PATH"] = f"{gpus.folder}:{monkey.env['PATH']}"
@@ -163,6 +226,7 @@ def test_jobs_in_a_shell_get_its_gpu_and_a_sweep_goes_one_by_one(monkey, tmp_pat
 def test_mistakes_get_the_next_step(warm):
     job = warm.until_state(warm.submit(warm.gate().wait), "running")["id"]
     assert "needs a terminal" in warm("shell", status=2).stderr
+    assert "monkey ssh JOB COMMAND" in warm("shell", job, "nvidia-smi", status=2).stderr
     assert "is no shell" in warm("run", "--in", job, "true", status=2).stderr
     assert "--gpus does not apply" in warm("run", "--in", job, "--gpus", "0", "true", status=2).stderr
     for words, advice in [((job, "--follow"), "--follow does not apply"), (("--idle-timeout", "0"), "--idle-timeout:")]:

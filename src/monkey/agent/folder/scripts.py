@@ -57,6 +57,11 @@ def adapt(member: Member, code: Iterable[str]) -> Order:
     return replace(order, command=words, env={name: adapter.word(value) for name, value in order.env.items()})
 
 
+def adapt_draft(member: Member, path: str, draft: str) -> bool:
+    """Do the same to a file that is to be at that path of the code. Returns whether it was changed."""
+    return path.endswith(_SCRIPTS) and _Adapter(member).change_script(draft, path)
+
+
 def _texts_that_run(member: Member, scripts: list[str]) -> list[str]:
     """The command, its variables, and the shell scripts that it names, however indirectly."""
     order = member.order
@@ -74,13 +79,13 @@ def _texts_that_run(member: Member, scripts: list[str]) -> list[str]:
     return texts
 
 
-def _text_of(path: str) -> str:
-    """Empty unless it is a shell script that can be changed."""
+def _text_of(path: str, name: str = "") -> str:
+    """Empty unless it is a shell script that can be changed. A draft gives the `name` that it is to have."""
     if os.path.islink(path) or not os.path.isfile(path) or os.stat(path).st_size > _LARGEST:
         return ""
     with open(path, "rb") as file:
         text = os.fsdecode(file.read())
-    return text if _is_for_a_shell(text, path) else ""
+    return text if _is_for_a_shell(text, name or path) else ""
 
 
 def adapted(member: Member, text: str) -> str:
@@ -114,8 +119,8 @@ class _Adapter:
             text = re.sub(_FIRST_COMMAND, _DEFINE_CD, text, count=1)
         return text
 
-    def change_script(self, path: str) -> bool:
-        if not (text := _text_of(path)) or (changed := self.shell_text(text)) == text:
+    def change_script(self, path: str, name: str = "") -> bool:
+        if not (text := _text_of(path, name)) or (changed := self.shell_text(text)) == text:
             return False
         found = os.stat(path)
         files.write_atomically(path, os.fsencode(changed), durable=False)

@@ -14,6 +14,7 @@ import time
 from typing import Callable
 
 from .. import files
+from ..folder import scripts
 from ..folder.workspace import Workspace
 from ..storage import trees
 from ..storage.manifest import FILE, FOLDER, LINK, Entry
@@ -35,6 +36,7 @@ class Following:
         self._followed = workspace.followed
         self._announce = announce
         self._given: dict[str, Entry] | None = None
+        self._adapted: dict[str, str] = {}  # the digest of each script that was changed as it came
         self._told: dict[str, Entry | None] = {}
         self._lock = threading.Lock()  # A stream that was cut may still be served beside its successor.
 
@@ -132,6 +134,8 @@ class Following:
         if new:
             os.makedirs(os.path.dirname(full), exist_ok=True)
         if new and draft:
+            if scripts.adapt_draft(self._member, path, draft):
+                self._adapted[path] = hash_file(draft)
             os.chmod(draft, new.mode)
             os.utime(draft, ns=(time.time_ns(), _time_for(full, new.size)))
             self._followed.note(path, os.lstat(draft))
@@ -152,7 +156,14 @@ class Following:
 
     def _is_the_shells(self, path: str, old: Entry | None) -> bool:
         full = f"{self._member.project}/{path}"
-        return os.path.lexists(full) and not (old and old.kind != FOLDER and self._holds(full, old))
+        if not os.path.lexists(full):
+            return False
+        return not (old and old.kind != FOLDER and (self._holds(full, old) or self._is_as_adapted(path, full)))
+
+    def _is_as_adapted(self, path: str, full: str) -> bool:
+        if path in self._adapted:
+            return os.path.isfile(full) and hash_file(full) == self._adapted[path]
+        return bool(self._member.record.facts.get("adapted", {}).get(path) == os.lstat(full).st_mtime_ns)
 
     def _holds(self, full: str, entry: Entry) -> bool:
         if entry.kind == FOLDER:

@@ -21,6 +21,12 @@ def among(family: list[Process]) -> list[Process]:
     return [each for each in family if each.name.lstrip("-") in NAMES and starts_one(processes.words_of(each))]
 
 
+def have_a_command(family: list[Process]) -> bool:
+    """Whether one has started anything but further shells. One with `-c` only stands between it and the runner."""
+    own = {each.pid for each in among(family) if "-c" not in processes.words_of(each)}
+    return processes.with_descendants(own, family) != own
+
+
 def at_their_prompts(family: list[Process]) -> list[Process]:
     """Those that have nothing left running."""
     parents = {each.parent for each in family}

@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     from monkey.spec.views.jobs import FullJobView
 
 _OF_A_COMMAND = {"retries", "resume_with", "resume_from", "metric_pattern", "output_metrics", "notify", "tty"}
-_FLAGS = [name for name in declared(RunOptions) if name not in {*_OF_A_COMMAND, "in_job"}]
+_FLAGS = [name for name in declared(RunOptions) if name not in {*_OF_A_COMMAND, "persist", "no_persist", "in_job"}]
 _FOR_AN_ENDED_JOB = {*declared(RetryOptions), "name", "secrets", "follow", "idle_timeout"}
 _HAS_ENDED = ("succeeded", "failed", "cancelled", "paused")
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.argument("job", required=False, shell_complete=complete_job)
 @click.option("--follow", is_flag=True, default=None, help="Keep the shell's folder in step with the project's edits.")
 @click.option(
@@ -49,8 +49,12 @@ def shell(job: str | None, **flags: Any) -> None:
     from monkey.agent.shells.durations import in_words
     from monkey.cli import console
     from monkey.cli.terminal import Terminal
-    from monkey.client.shells import followed, opening
+    from monkey.client.shells import can_follow, followed, opening
 
+    if click.get_current_context().args:
+        raise UsageError(
+            "`monkey shell` takes no command. Use `monkey run --tty COMMAND`, or in a job `monkey ssh JOB COMMAND`."
+        )
     console.require_terminal("`monkey shell`")
     options, connection = given(flags), client()
     found: FullJobView | None = connection.get("job", job=job) if job else None
@@ -58,6 +62,10 @@ def shell(job: str | None, **flags: Any) -> None:
         sys.exit(_enter(connection, found, options))
     if found:
         _refuse_others(options, _FOR_AN_ENDED_JOB, f"{found['id']} is laid out again as it was")
+        if found["follows"] and can_follow(found):  # The edits that it had followed are in no snapshot.
+            options["follow"] = True
+        elif found["follows"]:
+            note(f"monkey: {found['id']} followed a project that is not here, so its code is as when it began.")
     elif "rank" in options:
         raise UsageError("--rank picks a member of a running job. Name the job, as in: monkey shell JOB --rank 1")
     asked = _request(options)

@@ -15,14 +15,14 @@ from monkey.client.submit.submitter import Submitter
 from monkey.client.terminals.own import users_shell
 from monkey.common.errors import UsageError
 from monkey.spec.job.options import RunOptions
-from monkey.spec.job.shells import ShellRequest
+from monkey.spec.job.shells import USUAL_NAME, ShellRequest
 
 if TYPE_CHECKING:
     from monkey.spec.views.jobs import FullJobView, JobView
 
 
 def on_the_project(asked: ShellRequest, options: RunOptions, reporter: Reporter) -> JobView:
-    submitter = Submitter([users_shell()], {"name": "shell", **options}, reporter)
+    submitter = Submitter([users_shell()], {"name": USUAL_NAME, **options}, reporter)
     inputs = submitter.inputs
     if asked.follows and inputs.code.is_home:
         raise UsageError(
@@ -42,7 +42,7 @@ def on_what_is_left(
         "reruns",
         request=files.unique_name(),
         job=job["id"],
-        name=options.get("name") or "shell",
+        name=options.get("name") or USUAL_NAME,
         command=[users_shell()],
         secrets={name: os.environ[name] for name in words(options.get("secrets")) if name in os.environ},
         providers=provider_names(options.get("provider")),

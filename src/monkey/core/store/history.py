@@ -25,7 +25,7 @@ from sqlalchemy import (
 )
 
 from monkey.core.jobs.details import Details
-from monkey.core.jobs.model import Checkpoint, Job, Outcome, State
+from monkey.core.jobs.model import FINAL, Checkpoint, Job, Outcome, State
 from monkey.core.jobs.sweep import Sweep
 from monkey.core.store.db import rows
 from monkey.core.store.db.line import Line
@@ -163,6 +163,10 @@ class History:
         """Newest first, and without the trials of a sweep that has the name itself."""
         is_apart = jobs.c.sweep.is_(None) | jobs.c.sweep.not_in(select(sweeps.c.id).where(sweeps.c.name == name))
         return self._named((jobs.c.name == name) & is_apart, sweeps.c.name == name, owner, limit)
+
+    def unfinished_with_name(self, name: str, owner: str | None, limit: int) -> list[Named]:
+        is_open = jobs.c.state.not_in([state.value for state in FINAL])
+        return self._named((jobs.c.name == name) & is_open, false(), owner, limit)
 
     def _named(
         self, of_jobs: ColumnElement[bool], of_sweeps: ColumnElement[bool], owner: str | None, limit: int

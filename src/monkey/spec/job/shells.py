@@ -7,6 +7,7 @@ from monkey.spec.job.config import Resources, Resume
 from monkey.spec.job.submission import JobSpec
 
 IDLE_TIMEOUT = 30 * 60
+USUAL_NAME = "shell"
 
 
 @frozen()
@@ -32,6 +33,7 @@ class ShellRequest:
             batch_script=None,
             sbatch=sbatch if spec.batch_script else spec.sbatch,
             retries=0,
+            no_persist=False,
             resume=Resume(),
             metrics=replace(spec.metrics, from_output=False, patterns=()),
         )
