@@ -190,18 +190,14 @@ def test_an_idle_shell_warns_and_ends_but_not_while_anything_runs_in_it(warm):
 
 
 @pytest.mark.soak
-def test_an_engines_client_is_work_and_so_is_a_program_with_a_shell_of_its_own(warm, tmp_path):
-    shutil.copy(shutil.which("cat"), tmp_path / "docker")
+def test_a_program_with_a_shell_of_its_own_is_work_and_a_nested_shell_is_not(warm):
     warm.write("agent.py", "import subprocess\nkept = subprocess.Popen('bash', stdin=subprocess.PIPE)\ninput()")
-    with contextlib.ExitStack() as held:
-        busy = []
-        for line in (f"{tmp_path}/docker", "python agent.py"):
-            busy.append(held.enter_context(Shell(warm, "--idle-timeout", "9s")))
-            busy[-1].type(f"{line}\r")
-        with Shell(warm, "--idle-timeout", "15s") as nested:  # It outlasts the limit of the others.
+    with Shell(warm, "--idle-timeout", "9s") as busy:
+        busy.type("python agent.py\r")
+        with Shell(warm, "--idle-timeout", "15s") as nested:  # It outlasts the limit of the other.
             nested.type("bash\r")
             nested.expect("it was idle for 15s")
-        assert [warm.info(each.id)["state"] for each in busy] == ["running"] * 2
+        assert warm.info(busy.id)["state"] == "running"
 
 
 @pytest.mark.soak

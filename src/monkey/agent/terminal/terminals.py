@@ -60,7 +60,7 @@ class Terminals:
             return True
         family = self._running[0].family()
         family = [each for each in family if not each.name.startswith(_OF_A_LOGIN)]
-        if shells.have_a_command(family):  # It may be an engine's client, or have a shell of its own.
+        if shells.have_a_command(family):  # It is work even if it has an idle shell of its own.
             return True
         idle = {each.pid for each in shells.at_their_prompts(family)}
         while starters := {each.parent for each in family if each.pid in idle} - idle:
