@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.harness import is_alive, kill, read_until, until
+from tests.harness import files_in, is_alive, kill, read_until, until
 
 STREAM = """
 import os, monkey
@@ -101,6 +101,21 @@ def test_a_killed_runners_processes_are_ended_before_the_job_runs_again(warm):
     assert "runner" in attempts[0]["reason"] and not is_alive(command)
     states = controller.communicate()[0].split()
     assert len([state for state in states if not state.startswith(b"Z")]) == 1
+
+
+@pytest.mark.parametrize("is_start_lost", [False, True])
+def test_an_attempt_that_a_power_failure_ended_adds_nothing_to_the_outputs(monkey, is_start_lost):
+    """Neither its half-written save, nor the code that was laid out for it."""
+    monkey.write("notes.txt", "submitted")
+    first = "echo begun; sleep 999" if is_start_lost else "printf 'PK\\3\\4' > last.pt; echo begun; sleep 999"
+    job = monkey.submit(f"if [ $MONKEY_ATTEMPT = 1 ]; then {first}; fi; echo whole > last.pt")
+    monkey.until_logged(job, "begun")
+    monkey.cut_power()
+    if is_start_lost:
+        (record,) = monkey.home.glob("site/launches/*/*.record")
+        record.write_bytes(b"\n".join(line for line in record.read_bytes().split(b"\n") if b"started_at" not in line))
+    monkey("wait", job)
+    assert files_in(monkey.output(job)) == {"last.pt": "whole\n"}
 
 
 def test_a_job_whose_order_was_lost_with_the_power_starts_again_in_a_clean_folder(monkey):

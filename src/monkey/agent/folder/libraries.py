@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import functools
+import math
 import os
 import time
 from typing import TYPE_CHECKING, Iterable
@@ -173,7 +174,7 @@ def list_written(member: Member) -> Listing:
     from ..storage import trees
 
     written: Listing = {}
-    started_ns = (member.record.facts.get("started_at", 0) - 1) * 1e9  # code is laid out with a time before that
+    started_ns = (member.record.facts.get("started_at", math.inf) - 1) * 1e9  # code is laid out with an earlier time
     for library, name in _names(member.order).items():
         copy = f"{member.scratch}/{FOLDER}/{name}"
         if os.path.isdir(copy):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
 import stat
 from typing import Callable, Mapping
@@ -209,8 +210,8 @@ class Workspace:
             return True
         if self._is_prepared:
             return path in self._laid_out and self._laid_out[path][0][2] != stamp[2]
-        # Code is laid out with a time from before the start.
-        return bool(stamp[2] / 1e9 >= self.member.record.facts.get("started_at", 0) - 1)
+        # Code is laid out with a time from before the start. With no start on record, only other bytes show a write.
+        return bool(stamp[2] / 1e9 >= self.member.record.facts.get("started_at", math.inf) - 1)
 
     def list_state(self) -> tuple[dict[str, Stamp], list[str], list[str]]:
         """What a checkpoint is of: the files, the empty folders, and the submitted paths that the job has removed."""

@@ -209,15 +209,13 @@ class Outputs:
         self, job: Job, attempt: Attempt, snapshot: str, persist: Sequence[str], until: int
     ) -> dict[str, Entry]:
         """Those of an attempt's outputs that a later one did not get back, with files no newer than `until`."""
-        from monkey.agent.checkpoints.mending import PARTIAL
-
         taken, taken_at = checkpoints.last_paths(self._site, job, attempt) or ((), 0.0)
         found = {}
         for path, entry in trees.walk(self._site.store, snapshot):
             own = re.sub(r"^rank-\d+/", "", path) if job.needs.is_gang else path
             was_left_out = taken_at and own == path and path not in taken and entry.mtime_ns / 1e9 < taken_at
             was_given = until and entry.mtime_ns <= until and is_persisted(own, persist) and not was_left_out
-            if entry.kind != FOLDER and not was_given and not (until and f"{PARTIAL}/" in f"{path}/"):
+            if entry.kind != FOLDER and not was_given and not (until and _partial_of(path)):
                 found[path] = entry
         return found
 
@@ -252,6 +250,9 @@ class Outputs:
         entries, origins = dict(trees.walk(store, snapshot)), {}
         for path, (entry, attempt) in left.items():
             parents = [path[: slash.start()] for slash in re.finditer("/", path)]
+            whole = _partial_of(path)
+            if whole and (whole in entries or (whole in left and left[whole][1] > attempt)):
+                continue  # A later attempt has written it to its end.
             if path not in entries and all(
                 entries.setdefault(each, Entry(FOLDER, "")).kind == FOLDER for each in parents
             ):
@@ -272,6 +273,14 @@ class Outputs:
                 rank: top.pop(name) for rank in range(1, len(job.needs.members)) if (name := f"rank-{rank}") in top
             }
             return contents.assemble(writer, writer.add_tree(top).ref, info, parts).ref
+
+
+def _partial_of(path: str) -> str | None:
+    """The file or folder whose half-written version this is, or is in."""
+    from monkey.agent.checkpoints.mending import PARTIAL
+
+    whole, mark, _ = f"{path}/".partition(f"{PARTIAL}/")
+    return whole if mark else None
 
 
 def _named(absent: dict[str, Entry]) -> str:
