@@ -195,6 +195,14 @@ def test_an_entered_command_has_the_jobs_variables_and_its_own_streams(warm, run
     assert (warm.until_state(job, "succeeded")["reason"], warm.log(job).count("\n")) == (None, 1)
 
 
+def test_a_command_that_ends_at_once_does_not_wait_for_what_has_entered(warm):
+    gate = warm.gate()
+    job = warm.submit(f"echo began; {gate.wait}")
+    warm.until_logged(job, "began")
+    warm("ssh", job, f"touch {gate.path}; sleep 999", status=255)
+    assert not warm.until_state(job, "succeeded")["reason"]
+
+
 def test_an_entered_shell_keeps_the_jobs_variables_and_ends_with_the_job(warm, running, tmp_path):
     job, gate = running
     runner = psutil.Process(int(warm.log(job)))

@@ -51,6 +51,7 @@ class Command:
         self.terminal: Terminal | None = None  # to start it on
         self.has_shells = False  # Some of its processes may be interactive shells.
         self.from_set_up: set[int] = set()  # what `before` left running
+        self.entered: set[int] = set()  # what users have started in it, as with `monkey ssh`
         self._wakeup = wakeup
         self._adopts_orphans = processes.adopt_orphans()
         self._process: subprocess.Popen[bytes] | None = None
@@ -203,6 +204,7 @@ class Command:
                     self._background.note_exit(pid, code)
                 if self.on_exit:
                     self.on_exit(pid, code)
+                self.entered.discard(pid)
                 if pid in self._workers:
                     self._workers[pid] = code
         except ChildProcessError:
@@ -222,7 +224,7 @@ class Command:
         """Those that the user's command started itself. A container's engine and Ray leave their own behind."""
         if self.member.order.ray or self.member.record.facts.get("container"):
             return []
-        theirs = self.from_set_up | {each.pid for each in family if background.is_of_a_library(each)}
+        theirs = self.from_set_up | self.entered | {each.pid for each in family if background.is_of_a_library(each)}
         theirs = processes.with_descendants(theirs, family)
         return [each for each in family if each.pid not in theirs and each.name not in _SPARED]
 

@@ -176,6 +176,8 @@ class Terminals:
                 raise ProcessLookupError("the job's command has ended")
             running[0].has_shells |= bool(terminal)
             entry.start(words, variables(asked) if terminal else {}, str(asked.get("shell")))
+            if entry.process:
+                running[0].entered.add(entry.process.pid)
             self._entries[name], self._active_at = entry, time.monotonic()
             on_failure.pop_all()
         return entry
