@@ -30,10 +30,11 @@ def test_umask_and_search_path_are_the_submitting_shells(warm, tmp_path):
     assert warm.log(job) == "first 0002\n"
 
 
-def test_a_full_path_to_the_users_own_file_gets_a_note(warm):
+def test_a_full_path_that_stays_the_users_own_folder_gets_a_note(warm):
     script = warm.write("s.sh")
-    assert "may change" in warm("run", "--dry-run", "sh", script, warm.write("in.csv")).stderr
-    assert "may change" not in warm("run", "--dry-run", "sh", script).stderr  # The job runs its own copy of a script.
+    assert "may change" in warm("run", "--dry-run", "sh", script, warm.project).stderr
+    # The job has its own copy of a file that was submitted.
+    assert "may change" not in warm("run", "--dry-run", "sh", script, warm.write("in.csv", "1,2")).stderr
     assert "may change" not in warm("run", "--dry-run", "/bin/sh", "./s.sh").stderr
 
 

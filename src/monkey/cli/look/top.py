@@ -26,10 +26,10 @@ _HEADER = ["JOB", "NAME", "WHERE", "TIME", "CPUS", "MEMORY", "GPU", "GPU USE", "
 @jobs_argument(required=False)
 @json_option
 def top(jobs: tuple[str, ...], as_json: bool) -> None:
-    """Show the CPU, memory and GPU use of running jobs, with idle GPUs marked.
+    """Show the CPU, memory and GPU use of running jobs.
 
     It takes jobs and sweeps, and with none it shows all that run. At a terminal it keeps up to date until Ctrl-C.
-    Elsewhere, and with --json, it prints once. A figure that could not be measured is a dash.
+    Elsewhere, and with --json, it prints once. Idle GPUs are marked, and a figure that is not known is a dash.
     """
     core = client()
 

@@ -27,8 +27,10 @@ def test_a_child_that_is_waited_for_long_after_its_end_counts_once():
 
 def test_a_small_command_is_not_given_the_size_of_the_runner_that_forked_it():
     program = """
-import subprocess, sys
+import os, subprocess, sys
 from monkey.agent.runner.process_use import largest_so_far
+if os.fork():  # As a runner is made. Until then, this process has the peak of the test's own.
+    sys.exit(os.wait()[1])
 held = b"x" * (80 << 20)
 subprocess.run(["true"])
 print(largest_so_far())
