@@ -61,7 +61,8 @@ def debug(monkey, *options, watcher=None, meanwhile=lambda job: None):
         user.type("\x03")
         assert user.wait() == 3
     assert (monkey.output(job) / "result").read_text() == "42"
-    assert "***" in (log := watcher.log(job)) and "\nsettled\n(Pdb) c\ntraining\n" in log
+    log = watcher.log(job).replace("(Pdb) \r", "")  # Readline draws its prompt again for a viewer of another size.
+    assert "***" in log and "\nsettled\n(Pdb) c\ntraining" in log
     return job
 
 
